@@ -1,0 +1,575 @@
+version: 1
+title: OneStopEnglish
+licence: "CC BY-SA 4.0"
+citation: "Vajjala and Lučić 2018"
+url: https://raw.githubusercontent.com/nishkalavallabhi/OneStopEnglishCorpus/37f8db3945cd2f3cc0caafe45674147b224349be/Texts-SeparatedByReadingLevel
+mirror: onestop_english
+options: {format: onestop}
+files:
+  - {path: Adv-Txt/Amazon-adv.txt, git_blob: 6507d4720074557e8e97328aab55fda42513bb3a}
+  - {path: Adv-Txt/Amsterdam-adv.txt, git_blob: 291cdf2e4dddcf9711662f09bee793ff4d6cb025}
+  - {path: Adv-Txt/Anita-adv.txt, git_blob: b37b039b28973f7bb251bd1c77240e0357f5ba4c}
+  - {path: "Adv-Txt/Arctic mapping-adv.txt", git_blob: f04ffe42f5b6be21b53d045aba670005da642452}
+  - {path: Adv-Txt/Banksy-adv.txt, git_blob: 6b8a36706ec198b493273fc36f1a92735614f59f}
+  - {path: Adv-Txt/Billionaires-adv.txt, git_blob: 70dd3fc30c41a5c55cd1e361c8ff70526de85d37}
+  - {path: Adv-Txt/Blackberry-adv.txt, git_blob: 3bcc6769c43570e4867699a941b9eeea592d2218}
+  - {path: Adv-Txt/Bolivia-adv.txt, git_blob: 3ed637cf7a1c464faa6afba1db494f137b98d51d}
+  - {path: "Adv-Txt/Bonus pay-adv.txt", git_blob: 2fa5a8291833d9be168b778bbf2fba179b1c5a5f}
+  - {path: Adv-Txt/Brazil-adv.txt, git_blob: 83ce7c9093f18ecf9add80deb2f342551fbdab2d}
+  - {path: Adv-Txt/Cigarettes-adv.txt, git_blob: 70f9a6d19a1c0708c29824843cf964218c799411}
+  - {path: "Adv-Txt/Coal to challenge oil-adv.txt", git_blob: ed70850edbb2950138e58a46542c685ac2e8ae10}
+  - {path: Adv-Txt/Copyright-adv.txt, git_blob: 0869f90f7a7331a1ad00761b42c678e833b1dc14}
+  - {path: Adv-Txt/Crowdfunding-adv.txt, git_blob: ff09a5742ed499f983cd68cd5ccafda56b7e87db}
+  - {path: Adv-Txt/Denmark-adv.txt, git_blob: 7eebe36c69e1a0e7cd4fd3b288bdf80fa178d4a7}
+  - {path: Adv-Txt/Everest-adv.txt, git_blob: f930f306f1f5b95f1566de4de0c89cea0b2d4cc9}
+  - {path: Adv-Txt/Exercise-adv.txt, git_blob: 6c52d2f036001ea443ce3ecb01107a6f9c54a933}
+  - {path: "Adv-Txt/Facebook deserted by millions of users-adv.txt", git_blob: 6c06b8ef75198123b1beb76f0a8df3661710e627}
+  - {path: "Adv-Txt/False memory-adv.txt", git_blob: 83f79d9014bdd68a3b4d04d175e7d51795d044a9}
+  - {path: Adv-Txt/Ferguson-adv.txt, git_blob: 1b0c4f2b627dc987d07f912b057c1ea39f0bd0e3}
+  - {path: Adv-Txt/Fitness-adv.txt, git_blob: ed911735e5ebfc3fe7898553fc0db858be6e8b9d}
+  - {path: "Adv-Txt/Food shortages-adv.txt", git_blob: e1dabaa14e2464e5e01b074fac58ceec68cf3a71}
+  - {path: Adv-Txt/Gangs-adv.txt, git_blob: dc0fc6ff862e708e62e45808c9ee777c09d1262f}
+  - {path: "Adv-Txt/Gorillas and oil-adv.txt", git_blob: 5464c9c9ff2f87cc1b27bb636d6a3d9cbe523579}
+  - {path: "Adv-Txt/Greeks and drugs-adv.txt", git_blob: df8a9e2b30c28235e5cf9025f825d5f89118ee94}
+  - {path: Adv-Txt/Hillsborough-adv.txt, git_blob: 84d5094f114a286b9d42c451b79dd19b1442fd9b}
+  - {path: Adv-Txt/Insects-adv.txt, git_blob: d5a4e5991782c943f3c4509413ce33dd14c731c5}
+  - {path: "Adv-Txt/Japan menu-adv.txt", git_blob: 4ee2d2117345ac52adaaa9d536ce849095a133a6}
+  - {path: Adv-Txt/Japan-adv.txt, git_blob: 298032131474beadf1ea89fd4b3927e25dab9b6e}
+  - {path: Adv-Txt/Kashmir-adv.txt, git_blob: 99cfaf3db829f7181d39dd134fd555787a140fb1}
+  - {path: "Adv-Txt/Kate and William-adv.txt", git_blob: d2c469e88fdb8922dfc9baff5006e9c59531b990}
+  - {path: Adv-Txt/Kenya-adv.txt, git_blob: 68a6a38762133852fe7ed2691a36c9db7a4d3497}
+  - {path: Adv-Txt/Liberia-adv.txt, git_blob: b4b5b6dd39264dc087cec750779d25dfa0e148ca}
+  - {path: "Adv-Txt/Lie detector-adv.txt", git_blob: 555f56c3b0ebb6b83618b9758d148f6aea201f31}
+  - {path: "Adv-Txt/Life expectancy-adv.txt", git_blob: 5f97c4398d04b64d7bf4d6d65eeee70b84e297b6}
+  - {path: "Adv-Txt/Life on Mars-adv.txt", git_blob: bc4977005428503b27d951df97d2113fd93774dc}
+  - {path: Adv-Txt/Loterry-adv.txt, git_blob: b4f8f33f05d1353117b3de14601f529e5648c31e}
+  - {path: Adv-Txt/Malala-adv.txt, git_blob: 669b9ee7e5a81738fb9bdbfb487daba78ac71098}
+  - {path: Adv-Txt/Meteorite-adv.txt, git_blob: ed9c2ed6452dae895a901d7ca1144c820aafadc3}
+  - {path: "Adv-Txt/Midlife crisis-adv.txt", git_blob: c395a6f56ede57c5f0043877cea695fec54e6b26}
+  - {path: "Adv-Txt/Murderers beware-adv.txt", git_blob: a59667833ad7b066f96a9787e418bc7a7ab50670}
+  - {path: "Adv-Txt/NSA 2-adv.txt", git_blob: 0972a29fc36c70119b8430e378fa915b9b5ac57f}
+  - {path: "Adv-Txt/NSA scandal-adv.txt", git_blob: a208c57812acd45042b83387244492f7ecb5cfbc}
+  - {path: "Adv-Txt/Nelson Mandela-adv.txt", git_blob: 54d4842cd762c4c34110ca1c5faedeb44a59e279}
+  - {path: Adv-Txt/Nepal-adv.txt, git_blob: 4d6cf8c885d0a105391f3f244e1d504c5e546a52}
+  - {path: "Adv-Txt/Norwegian sun-adv.txt", git_blob: 3bdfc987b0b65ea268ee0376684c459491a4f3a7}
+  - {path: Adv-Txt/Obama-adv.txt, git_blob: ec241a3201121d1f38d37c3a08efe445831f4e5a}
+  - {path: "Adv-Txt/Old age-adv.txt", git_blob: 0a794ac307c24475710c2a096b99bb430ed5d3e8}
+  - {path: Adv-Txt/Organs-adv.txt, git_blob: 7202c0cd054eb3da2d7a024c335bd8ed23ba2946}
+  - {path: Adv-Txt/Pope-adv.txt, git_blob: 94a3e2271bf0dc15e8a115ada545b13d0ce0c0b3}
+  - {path: "Adv-Txt/Prince Harry-adv.txt", git_blob: 4b6b81fec8d2158125a4a7851f39818e35517fbd}
+  - {path: Adv-Txt/Rats-adv.txt, git_blob: 641b809eabef344940e962f8d88b8ec11273c4dd}
+  - {path: "Adv-Txt/Richard III-adv.txt", git_blob: d18d1735a0b7fd4a3fb8ac26ef44eb90aaa3aa6f}
+  - {path: "Adv-Txt/Royal Baby-adv.txt", git_blob: 171761537399ad06ff3fe7d081ad939f0013bc78}
+  - {path: Adv-Txt/Skydiver-adv.txt, git_blob: e459307e5887f310a49949a550c7f8740f4b45da}
+  - {path: Adv-Txt/Spain-adv.txt, git_blob: 8a6391050fb95fb42341a3387971f60f7a03abf4}
+  - {path: Adv-Txt/Starbucks-adv.txt, git_blob: 4edb2046ab91d827c67ecae9f0593cc87b7ac38f}
+  - {path: Adv-Txt/Superbugs-adv.txt, git_blob: 4aec56720b90913b0737df1996a51c6fbd092d97}
+  - {path: "Adv-Txt/Swedish prisons-adv.txt", git_blob: 9cb652561ef5dababa3e211e544b613eb3aa0f01}
+  - {path: Adv-Txt/Syria-adv.txt, git_blob: f347917195822e5b75095557619a7136260b5846}
+  - {path: Adv-Txt/Teff-adv.txt, git_blob: 713a6a2d828555cb6ca508e1f39bbc61ae2f3ae8}
+  - {path: Adv-Txt/Thatcher-adv.txt, git_blob: a2e78884391a1f03bebb9ca00b69099c0fa15084}
+  - {path: "Adv-Txt/US shutdown-adv.txt", git_blob: 3ee5ed908a5366eae7061b6fc7f15ff626a6579e}
+  - {path: Adv-Txt/Violence-adv.txt, git_blob: 9f26a543145e863a5be7c0780d1284f6fac55e37}
+  - {path: "Adv-Txt/WNL 101 year old bottle message-adv.txt", git_blob: fdfb986a4a846735f1850f2bd54544e686920633}
+  - {path: "Adv-Txt/WNL A good night sleep-adv.txt", git_blob: 2ff8e68bb9d6973583f4442d5e8fdca750bd7b9a}
+  - {path: "Adv-Txt/WNL Apple-adv.txt", git_blob: 66b0fbb468ce5349aeff14ff3601a04b35130ea3}
+  - {path: "Adv-Txt/WNL Arctic Ramadan-adv.txt", git_blob: e3f0d5576653ba4dfdd521b2442d1e78e4def319}
+  - {path: "Adv-Txt/WNL Are MOOCs the future-adv.txt", git_blob: 7b964e78d564a261bc791b69027b957bd2dfb40a}
+  - {path: "Adv-Txt/WNL Bangladesh factory owners-adv.txt", git_blob: 3aab899bf5e6c6413b0561e5d6d03bb1176addbb}
+  - {path: "Adv-Txt/WNL Bangladeshi organization-adv.txt", git_blob: faa5487cd26d23b27a7d497eaa72c66d43dde330}
+  - {path: "Adv-Txt/WNL Barack Obama-adv.txt", git_blob: 414e8e3ef977723d0e5bedb79cb319311082b092}
+  - {path: "Adv-Txt/WNL Basic phone logs-adv.txt", git_blob: ece40b2e376bfb93756d4a0c558e05fca3a0f42a}
+  - {path: "Adv-Txt/WNL Billionaires-adv.txt", git_blob: 13ebc36a4f36e27221258a16e98c02058c1e20e5}
+  - {path: "Adv-Txt/WNL Black Friday-adv.txt", git_blob: 9af619fb8a8abe5da7403ba8d0a71e0d21754846}
+  - {path: "Adv-Txt/WNL Bogus Allergy-adv.txt", git_blob: db1ddf4ec46b69e81dac59b69809491384e62907}
+  - {path: "Adv-Txt/WNL Bright Future-adv.txt", git_blob: 817ada972f6b875065f65028b06e557f0aa88d7c}
+  - {path: "Adv-Txt/WNL Brown bears-adv.txt", git_blob: ce17f31d192042138c5e0a858a26dd914b1a4e91}
+  - {path: "Adv-Txt/WNL Calais Migrants-adv.txt", git_blob: fbefd7acbc139141accf08753e4be0be58bf2500}
+  - {path: "Adv-Txt/WNL Can the US-adv.txt", git_blob: ad7017d20fe35e8f67714487d3ee9f6a85d1c0ec}
+  - {path: "Adv-Txt/WNL Canadian Pair-adv.txt", git_blob: 1dccfbce1dab4e7e019797decbe02c476fb051f7}
+  - {path: "Adv-Txt/WNL Castaway-adv.txt", git_blob: 7e2205a781daa8e5aaacdc08c68168a0ab1f747b}
+  - {path: "Adv-Txt/WNL Changing India-adv.txt", git_blob: 451ed3adcb738e56f49ee57cda6d8d5b0e18b828}
+  - {path: "Adv-Txt/WNL Coloring Books-adv.txt", git_blob: d81e49266b11af34cab7481a550d7e33da176420}
+  - {path: "Adv-Txt/WNL Criminal Links-adv.txt", git_blob: 84e861daa26ad4df6f104309a33abe80109733da}
+  - {path: "Adv-Txt/WNL Cuba-adv.txt", git_blob: ad3708aacc68b675a0ca51277c1ec578f0d7a883}
+  - {path: "Adv-Txt/WNL David Bowie-adv.txt", git_blob: 7aef5b1276d11d35736158ea2e7638d9e956e3fe}
+  - {path: "Adv-Txt/WNL David Mitchell-adv.txt", git_blob: 999549a2e2bb7d16b24d0fce4b6fe3519001ee9e}
+  - {path: "Adv-Txt/WNL Drowning in rubbish-adv.txt", git_blob: dbb47f7b9c22c51404a56940786f2ed491435ca6}
+  - {path: "Adv-Txt/WNL EU Pollution-adv.txt", git_blob: 25912e464bb2de696a3b843d391339c02a936d02}
+  - {path: "Adv-Txt/WNL Experience-adv.txt", git_blob: 75f2780241af2cd0297050e2f78de4d07ad04492}
+  - {path: "Adv-Txt/WNL Extinction-adv.txt", git_blob: 01ccca37b24e5b5578a0e721f750f7a3991f048e}
+  - {path: "Adv-Txt/WNL Extreme heat-adv.txt", git_blob: 6b35e3ad04c8c0f16d3d7f3c775a7755e423b7b2}
+  - {path: "Adv-Txt/WNL FIFA-adv.txt", git_blob: 4003a39fca5dcb3f31b48d67623c5ad642785e89}
+  - {path: "Adv-Txt/WNL Fifth of young adults-adv.txt", git_blob: 0c31ddd96021d893f961285af18b68bec75b7da2}
+  - {path: "Adv-Txt/WNL First female coach-adv.txt", git_blob: 177f5375b8c44d1e0347e1296a3ce0d3f7fbe3c5}
+  - {path: "Adv-Txt/WNL First high resolution images-adv.txt", git_blob: e57852281995f36fe9c62cd2942b8b17ff3072cd}
+  - {path: "Adv-Txt/WNL Five jobs-adv.txt", git_blob: 774ced6b99530ab6af8610d0e54f86ac13cbb068}
+  - {path: "Adv-Txt/WNL Four new elements-adv.txt", git_blob: c4feaa095748ce9e2eef3b193ea43c86445e82ac}
+  - {path: "Adv-Txt/WNL Glastonbury-adv.txt", git_blob: 3001fd52c6a9cca8afda142d760ee5b81752da86}
+  - {path: "Adv-Txt/WNL Goodbye fish and chips-adv.txt", git_blob: 1401f1d40a1ea9de22d08ff320d562b08ef062a2}
+  - {path: "Adv-Txt/WNL Google boss-adv.txt", git_blob: b3f3fb6b2dcd315d6078c796c3ec77b329a7240c}
+  - {path: "Adv-Txt/WNL Google car-adv.txt", git_blob: f2dad79b68d5e94f4d58253c4e3668b02e7afd0e}
+  - {path: "Adv-Txt/WNL How downtown Abbey-adv.txt", git_blob: e9050d714e9ca22444fbfaa63f59faab600ef36a}
+  - {path: "Adv-Txt/WNL I confused my numbers-adv.txt", git_blob: b7592d98162679640097d711c51ed598dc9ccbc0}
+  - {path: "Adv-Txt/WNL Icebucket challenge-adv.txt", git_blob: fe416167e36013f390a0fcd71a86b2751cfdf160}
+  - {path: "Adv-Txt/WNL Icelandic names-adv.txt", git_blob: bbca359332a04918a5e230dcf62af99f9291f365}
+  - {path: "Adv-Txt/WNL In flight-adv.txt", git_blob: b00d246b065fc96fcd03edfbebf22b4dce25c70e}
+  - {path: "Adv-Txt/WNL India's rich-adv.txt", git_blob: 795cb146c70638a9139fd3116c47414867ad89f7}
+  - {path: "Adv-Txt/WNL Inky the octopus-adv.txt", git_blob: a41f830a4ec89524deaa84ce5226df0849b4c865}
+  - {path: "Adv-Txt/WNL Inventions-adv.txt", git_blob: e71d491090ed282abad1a519f1546d65ee9cb944}
+  - {path: "Adv-Txt/WNL JMW Turner-adv.txt", git_blob: 8383be3b94fa0f1689b8c1f96e0250aae6e1d920}
+  - {path: "Adv-Txt/WNL Japan-adv.txt", git_blob: cbd906d68a21e59f098946ece8682612081a1ab1}
+  - {path: "Adv-Txt/WNL John Lewis-adv.txt", git_blob: aea60bb917de9da56a2335b98980cf0aec14dbb8}
+  - {path: "Adv-Txt/WNL Kate Bush-adv.txt", git_blob: 240ecd5588d3b49db6f2ddd136b82c81b77cfb38}
+  - {path: "Adv-Txt/WNL Kiruna-adv.txt", git_blob: 632e0039705a338ed3290503a53912b5612b2148}
+  - {path: "Adv-Txt/WNL Lego movie-adv.txt", git_blob: 5ef39aab39ab8e8b81f693444d73a1a6184d162e}
+  - {path: "Adv-Txt/WNL Loneliness-adv.txt", git_blob: 16641b0ad4067e43f284a3fbb1dd57f5cfc11da2}
+  - {path: "Adv-Txt/WNL Love hormonw-adv.txt", git_blob: b094ae092d9ca9cca51b9dc6aebb1df437dd93eb}
+  - {path: "Adv-Txt/WNL Making a killing-adv.txt", git_blob: e8a590b6a4befa88ffa7a78c2c40e042c2ef0a5c}
+  - {path: "Adv-Txt/WNL Man falls-adv.txt", git_blob: 8ccee2a43649ea4f147ce4aa4a977960e6a849c2}
+  - {path: "Adv-Txt/WNL Mars-adv.txt", git_blob: 1d5021cecfbc3614a04c8512b6e3137a38f1c7ab}
+  - {path: "Adv-Txt/WNL Men in black-adv.txt", git_blob: c2e851301b5bccd71ac60a92553cb5898a6f4a07}
+  - {path: "Adv-Txt/WNL Mirrors-adv.txt", git_blob: c3b3e642632ab2ee61f35ff27382c85823235d08}
+  - {path: "Adv-Txt/WNL Morocco-adv.txt", git_blob: ccef59026283231c43578ab0a98382842bd9a50d}
+  - {path: "Adv-Txt/WNL Music-adv.txt", git_blob: 9a233b511f6f0014eef5d9c05674ced274d53a21}
+  - {path: "Adv-Txt/WNL Mystery Shopper-adv.txt", git_blob: 03b5a4e3a8cfe599ce6a21b0449befa99a115e17}
+  - {path: "Adv-Txt/WNL NASA Astronaut-adv.txt", git_blob: f1804f6522bd2b5b1df82f3867f6d747eef3bde4}
+  - {path: "Adv-Txt/WNL Neuroscientists-adv.txt", git_blob: c72f22b1c16234f58fed30b55628fa36f674fd08}
+  - {path: "Adv-Txt/WNL New Orleans-adv.txt", git_blob: af13ce610ca8f33a9306ea59113ea858e68ea042}
+  - {path: "Adv-Txt/WNL Nigerian low tech-adv.txt", git_blob: 2e1b3da824e247cdbee0a5ec0685be4172ac6ced}
+  - {path: "Adv-Txt/WNL Noise pollution -adv.txt", git_blob: 90f384b9e125da11ab89f6cb484cec3d48256f61}
+  - {path: "Adv-Txt/WNL Novel way-adv.txt", git_blob: f63ec388a822088f017a14ab89efd10c0b6cdf7e}
+  - {path: "Adv-Txt/WNL On the trail-adv.txt", git_blob: 29b8e98b9785c4e8b221b2edac4bd6b89178857a}
+  - {path: "Adv-Txt/WNL Organic Food-adv.txt", git_blob: 7020cac680ac94b2d2da291f0932b604fc13eb86}
+  - {path: "Adv-Txt/WNL Pacific Islanders-adv.txt", git_blob: 990ebc877ef5e85111a309b38b6f498097b09b92}
+  - {path: "Adv-Txt/WNL Pizza chain-adv.txt", git_blob: 969361d970cb48061229cd5231fa3f89430bfab9}
+  - {path: "Adv-Txt/WNL Planet-adv.txt", git_blob: ec4a5906c473748ecc142d6d655d5a2e83833ea8}
+  - {path: "Adv-Txt/WNL Poverty-adv.txt", git_blob: 7acb6f30957d4ce069ea81fd288583e01fedcab4}
+  - {path: "Adv-Txt/WNL Revolution-adv.txt", git_blob: 8d2e859c61ae9c49a5e61362ab3c8cee1ad1047d}
+  - {path: "Adv-Txt/WNL Rwanda-adv.txt", git_blob: d7140841c8027642befc10ed6fe0d8e30f332619}
+  - {path: "Adv-Txt/WNL Satnav-adv.txt", git_blob: 43d6969bf73e4bee5813f652e492f5c61c6b0910}
+  - {path: "Adv-Txt/WNL Scarlett-adv.txt", git_blob: 3d62b6eb5d69ac0846bf6ae34cf2d1b9b1709d9c}
+  - {path: "Adv-Txt/WNL School Sports-adv.txt", git_blob: fa7becb15d6ef7ca988078b474b8aab2579ed9e7}
+  - {path: "Adv-Txt/WNL School-adv.txt", git_blob: a5aa3815e460de57742788569fd085f227f754e5}
+  - {path: "Adv-Txt/WNL Scientist-adv.txt", git_blob: 7b9916d19599828b6ee5f1ef5882afb0d5e4b4a5}
+  - {path: "Adv-Txt/WNL Scottish referendum-adv.txt", git_blob: 59db2f1a55073431fc2d325b588beabb3ccf81c9}
+  - {path: "Adv-Txt/WNL SeaWorld-adv.txt", git_blob: 4e7a756f2c80b11832326e62ffb3e7705b26f85b}
+  - {path: "Adv-Txt/WNL Shakespeare-adv.txt", git_blob: 543bdf18a19119127810d7d2cc7604e352e51f7c}
+  - {path: "Adv-Txt/WNL Ships noise-adv.txt", git_blob: b3e4861feba541f857ae262881866863ac31afb5}
+  - {path: "Adv-Txt/WNL Shocking-adv.txt", git_blob: 42c5dbddcf860bc3ee9e1ae80a4ee3d4471ba792}
+  - {path: "Adv-Txt/WNL Shops-adv.txt", git_blob: f80bb7c7f5ba5d71d18cfe1f98ac232b54f86c1e}
+  - {path: "Adv-Txt/WNL Six year olds-adv.txt", git_blob: b7d4dd1970d683830bf2e56f97c9b3792dbc5c50}
+  - {path: "Adv-Txt/WNL Spain Robin Hood-adv.txt", git_blob: ce072d4999503f102979ab2a741c65b9acbe29a8}
+  - {path: "Adv-Txt/WNL Spain Wetlands-adv.txt", git_blob: b3879ecd0799431db2b81702f7ec29e1d3a73df4}
+  - {path: "Adv-Txt/WNL Star Wars-adv.txt", git_blob: 2733b5c7d7c5c498d731e26aaa6366127e432bd9}
+  - {path: "Adv-Txt/WNL Still no flying cars-adv.txt", git_blob: 0c1f6730f5c235c0fa0cb561cb4708cddc35da5f}
+  - {path: "Adv-Txt/WNL Swarthy caveman-adv.txt", git_blob: cdd86a4127f6fc1d8bacbcfc0aab17409d2d88cc}
+  - {path: "Adv-Txt/WNL Switched Babies-adv.txt", git_blob: 41c3e9b355dfb323c3c8ef206dc9fd7a7dd7e683}
+  - {path: "Adv-Txt/WNL Ten ideas-adv.txt", git_blob: 03d226d7879885ceb958f59a1935b2f51ea415f6}
+  - {path: "Adv-Txt/WNL The Greek island-adv.txt", git_blob: 64322cd6dae6d069086f5d19f2f4f0c430e6682a}
+  - {path: "Adv-Txt/WNL The age of music-adv.txt", git_blob: 71ffcb02bcc82f8f2394853d22317a840a44a235}
+  - {path: "Adv-Txt/WNL The last-adv.txt", git_blob: 0e6bc8ad5e84c59818f84c29e8f4b56ed35c1989}
+  - {path: "Adv-Txt/WNL The lightweight-adv.txt", git_blob: 68a0a835be3e37d7a073d314629c7f02d8986a49}
+  - {path: "Adv-Txt/WNL The millenials-adv.txt", git_blob: b3da349288cb6b51f781ea9b198fdfcbca723277}
+  - {path: "Adv-Txt/WNL Tributes-adv.txt", git_blob: b422fe4969902718fd05678273ea346fe4f820b1}
+  - {path: "Adv-Txt/WNL Use of e-cig-adv.txt", git_blob: 5dbf61fa1040761db290a3fcba1d5ca083e6b4ff}
+  - {path: "Adv-Txt/WNL Vienna-adv.txt", git_blob: 97381fa37f5fbc5ccd787dfd29411bca4a52b6cc}
+  - {path: "Adv-Txt/WNL Waiters-adv.txt", git_blob: d0747810187fb85eee30c327df25d6d85a4f841a}
+  - {path: "Adv-Txt/WNL Ways Facebook changed-adv.txt", git_blob: 14bc302d812b0b0a32a77315966a0bd271e1a550}
+  - {path: "Adv-Txt/WNL We must-adv.txt", git_blob: 207d3b39cb157d054ea7897e37db5d98f2a409af}
+  - {path: "Adv-Txt/WNL Wealth therapy-adv.txt", git_blob: c3b331fd8c8b2194d7caec3e81019ae2c177185d}
+  - {path: "Adv-Txt/WNL What does Apple-adv.txt", git_blob: db51dc3b425d581774029c76627966a2046fe2d5}
+  - {path: "Adv-Txt/WNL What is world's-adv.txt", git_blob: 8a79b1b6c856e08086d9568c128da9f463b9cdb0}
+  - {path: "Adv-Txt/WNL What's the secret-adv.txt", git_blob: 96a290b439da3edac80780e331f56c3c6bff1044}
+  - {path: "Adv-Txt/WNL Who can stop Trump-adv.txt", git_blob: 64dd855c2674aa9ccadbf6b97ec2c0cfc3cc3563}
+  - {path: "Adv-Txt/WNL Who invented-adv.txt", git_blob: cf9875b2bbd83afd5ae23f7f857868ba7b7d1e70}
+  - {path: "Adv-Txt/WNL Why are people so wrong-adv.txt", git_blob: d33718a7f799308f9fc33f5a800374c307658a73}
+  - {path: "Adv-Txt/WNL Why we should -adv.txt", git_blob: ac9c2749268d8ada99c8f0964e9c51475e4a0da8}
+  - {path: "Adv-Txt/WNL Why you should start work at 10-adv.txt", git_blob: 7bec0e98372629c99817a4e16618575491485d18}
+  - {path: "Adv-Txt/WNL Will drones-adv.txt", git_blob: a946d96c38463191aec834d4a21711896c710c03}
+  - {path: "Adv-Txt/WNL Winter-adv.txt", git_blob: e38ca59ff526ce4bed1a2f870f86883b57b975f7}
+  - {path: "Adv-Txt/WNL World Cup-adv.txt", git_blob: 872d7f81829dc25a4c1a4db833eb2ed38833bb4d}
+  - {path: "Adv-Txt/WNL Young Americans-adv.txt", git_blob: e99f617342107eced49f40cc0ea2591cf62c0ac2}
+  - {path: "Adv-Txt/WNL are you a bad boyfriend-adv.txt", git_blob: 9828bef9a59ec9bba6a72a8efd1ff24a9a4f6b3e}
+  - {path: "Adv-Txt/WNL shark-adv.txt", git_blob: 7333e0efaa8e8c1151e38a395d45750a77fdcaf8}
+  - {path: "Adv-Txt/WNL six well paid jobs-adv.txt", git_blob: 5422635259678dd7cfd5f0811c1e572a96e6fa0f}
+  - {path: "Adv-Txt/Zero Hours-adv.txt", git_blob: d5f742710f1def9aca4e66fb22e558febdd23e95}
+  - {path: "Adv-Txt/climate change -adv.txt", git_blob: 59c9185714be06fac1e0aa95c47c59c415f29173}
+  - {path: Ele-Txt/Amazon-ele.txt, git_blob: 347f1106e0772cc3ddf2449880a87290479b09be}
+  - {path: Ele-Txt/Amsterdam-ele.txt, git_blob: 24f827883fad0eee405d27086db582b363d66696}
+  - {path: Ele-Txt/Anita-ele.txt, git_blob: 99c5d2ab1b2e634348cda952f108af256772794b}
+  - {path: "Ele-Txt/Arctic mapping-ele.txt", git_blob: d679a4319cc6d206e3c704c746c3bf8825a6bc8d}
+  - {path: Ele-Txt/Banksy-ele.txt, git_blob: 25954b7772707d6a4851f4cb2eee6cfcf3e1d401}
+  - {path: Ele-Txt/Billionaires-ele.txt, git_blob: 3c18706aa924408d4d6a7ed9dbd6cbe78644ea67}
+  - {path: Ele-Txt/Blackberry-ele.txt, git_blob: 66f957e201728186c404e70fdfb18ddee47d0e1e}
+  - {path: Ele-Txt/Bolivia-ele.txt, git_blob: 723acf55feb86b036eebafc1e7dcfad5d3bbe43d}
+  - {path: "Ele-Txt/Bonus pay-ele.txt", git_blob: 80199d789e93b9942813ba6777ee4ecddf7ff835}
+  - {path: Ele-Txt/Brazil-ele.txt, git_blob: 3e5a2440be6ebf2d005c111c1b018584e05dfbac}
+  - {path: Ele-Txt/Cigarettes-ele.txt, git_blob: 47d91fb882d8620738d9a7e9269c6c9e3e21116a}
+  - {path: "Ele-Txt/Coal to challenge oil-ele.txt", git_blob: 22a77ee7cc973cc035c4453b60384cc11e920eb8}
+  - {path: Ele-Txt/Copyright-ele.txt, git_blob: ee18f20c71fadd9da823c72328cc883c4f7878bb}
+  - {path: Ele-Txt/Crowdfunding-ele.txt, git_blob: 37c48ac48cf43f493d0b03ee31634aef308d8ead}
+  - {path: Ele-Txt/Denmark-ele.txt, git_blob: 234791d8ce928dbc16f9b594fb3300ae73072e13}
+  - {path: Ele-Txt/Everest-ele.txt, git_blob: 7cf56458161e1368cb70ea87adfaffe5b024557b}
+  - {path: Ele-Txt/Exercise-ele.txt, git_blob: 54a423ef5cb32dd3154477a031aa5eddfd71e90c}
+  - {path: "Ele-Txt/Facebook deserted by millions of users-ele.txt", git_blob: 2406e31ce81346d37d1de2e88ea645a8279f8d1c}
+  - {path: "Ele-Txt/False memory-ele.txt", git_blob: c0e2c54c1b6bb31de244bf22848c47fef99f3654}
+  - {path: Ele-Txt/Ferguson-ele.txt, git_blob: a6a33b47a49bab8da347364cc5210f1adf338648}
+  - {path: Ele-Txt/Fitness-ele.txt, git_blob: 14e3d532d0dcce3ea4cc026f28f9dea726208009}
+  - {path: "Ele-Txt/Food shortages-ele.txt", git_blob: 5e18c7830b431481687f3afa7f4e546b69e5dd5e}
+  - {path: Ele-Txt/Gangs-ele.txt, git_blob: fcc7113c2cac5f88217cb1baac88b531e1e0b8b4}
+  - {path: "Ele-Txt/Gorillas and oil-ele.txt", git_blob: 8ce4b4e2dc02e2cfd15e9b63ce99616475b01aaa}
+  - {path: "Ele-Txt/Greeks and drugs-ele.txt", git_blob: 681189b199223ce8f6b1e75bab22edfa2c8f675f}
+  - {path: Ele-Txt/Hillsborough-ele.txt, git_blob: 36ce60321152e7902fbc65fc603ce9b17f45fb7c}
+  - {path: Ele-Txt/Insects-ele.txt, git_blob: 75fbd12ee74260aa9d6f9fa79d59070b02e50a39}
+  - {path: "Ele-Txt/Japan menu-ele.txt", git_blob: 5690d924974ea02d2bcc5d982d03c6592eb0a9e4}
+  - {path: Ele-Txt/Japan-ele.txt, git_blob: 1564d095c8ee8083ff0dca3c2fb40126d276b7c4}
+  - {path: Ele-Txt/Kashmir-ele.txt, git_blob: 35839f3fe4e8980751b93283de8e4c5434b4c8cf}
+  - {path: "Ele-Txt/Kate and William-ele.txt", git_blob: 6e6fe1b584985d75b39761d85485eaed8c02a7f8}
+  - {path: Ele-Txt/Kenya-ele.txt, git_blob: 9ece5bb1d0339e6eb8c4c28b6bc2451510b32bc8}
+  - {path: Ele-Txt/Liberia-ele.txt, git_blob: 762942b3be9d6e712d6b6bfa89ef2a82d8b262a8}
+  - {path: "Ele-Txt/Lie detector-ele.txt", git_blob: e556f62d5a7a3e6c4a23c19fb576895adf6b59d1}
+  - {path: "Ele-Txt/Life expectancy-ele.txt", git_blob: 67673346ccde992b011d60e811ef74f07b261fdf}
+  - {path: "Ele-Txt/Life on Mars-ele.txt", git_blob: 066a4091d8e9d7b07bfe01c4a66db845486717e8}
+  - {path: Ele-Txt/Loterry-ele.txt, git_blob: eac0173b9307397f42e054df1f8e37faafcf5689}
+  - {path: Ele-Txt/Malala-ele.txt, git_blob: f73f20a25f8417964588fdbd3858601610934faa}
+  - {path: Ele-Txt/Meteorite-ele.txt, git_blob: 5de45385d1d8b518f6b4c89fb420753a76ed27af}
+  - {path: "Ele-Txt/Midlife crisis-ele.txt", git_blob: 2b88629074054ccaeac938c04d6ccd306b2b7689}
+  - {path: "Ele-Txt/Murderers beware-ele.txt", git_blob: b831a4cf9f470ae6dc873e725037b6e82b295502}
+  - {path: "Ele-Txt/NSA 2-ele.txt", git_blob: 02627cc90ffea776bcf185215d68da0f54629078}
+  - {path: "Ele-Txt/NSA scandal-ele.txt", git_blob: 16c4d3b9802d857e99cc7d780a66b619b32d95d6}
+  - {path: "Ele-Txt/Nelson Mandela-ele.txt", git_blob: 88583de8d31f0499659b46bc78cceb476699db84}
+  - {path: Ele-Txt/Nepal-ele.txt, git_blob: b0864e2588b3b1f2c06bdadad78a970d20459f81}
+  - {path: "Ele-Txt/Norwegian sun-ele.txt", git_blob: e46b14c6605945141a5c1400a1a40082c9afd042}
+  - {path: Ele-Txt/Obama-ele.txt, git_blob: a21c5ec04c14b77e84d08d69244c070b87eadffb}
+  - {path: "Ele-Txt/Old age-ele.txt", git_blob: fa040dd58cebf11b7a39d18dba6e2bb91541ff18}
+  - {path: Ele-Txt/Organs-ele.txt, git_blob: e85c192fd6db71647b6849412e5f8834be32c18a}
+  - {path: Ele-Txt/Pope-ele.txt, git_blob: 5994dd777807abdfea22d31d803ddf9bc064232d}
+  - {path: "Ele-Txt/Prince Harry-ele.txt", git_blob: 38de0c93faa650d82f51bc9c35daa9d4f2c5d15f}
+  - {path: Ele-Txt/Rats-ele.txt, git_blob: 907bcef240df4d13269f7341534b772ebe18cbc1}
+  - {path: "Ele-Txt/Richard III-ele.txt", git_blob: 088a48742359739482c6c00bc65cdf163882a5fb}
+  - {path: "Ele-Txt/Royal Baby-ele.txt", git_blob: f9f64bb67b789ed5ab41bf7838544c70faea4cb7}
+  - {path: Ele-Txt/Skydiver-ele.txt, git_blob: f9f64bb67b789ed5ab41bf7838544c70faea4cb7}
+  - {path: Ele-Txt/Spain-ele.txt, git_blob: a36b5a6243b44a6100d7a512d8393033c5171dbf}
+  - {path: Ele-Txt/Starbucks-ele.txt, git_blob: 8856a4f4bfb424288eba715a601d029fe27d6a9b}
+  - {path: Ele-Txt/Superbugs-ele.txt, git_blob: df2fb76419b9cfda56d8a7aa622b8370160de925}
+  - {path: "Ele-Txt/Swedish prisons-ele.txt", git_blob: 88b6ca9902d31e5168ab3140d3196c383d67c1f3}
+  - {path: Ele-Txt/Syria-ele.txt, git_blob: 45290ae31a1973ec11e387a340752c532264870b}
+  - {path: Ele-Txt/Teff-ele.txt, git_blob: bacea44fa3201753c45c6a4c82bdd1e45c2deffc}
+  - {path: Ele-Txt/Thatcher-ele.txt, git_blob: 53fb61ef136a26cb36a7cf23817d401c886ef2f0}
+  - {path: "Ele-Txt/US shutdown-ele.txt", git_blob: e86b353ab688b3dab04574caf132e331ab28c4f4}
+  - {path: Ele-Txt/Violence-ele.txt, git_blob: c9d30e1787c1878a3bf44ea44c7a5a63366594cd}
+  - {path: "Ele-Txt/WNL 101 year old bottle message-ele.txt", git_blob: cbc20b20da4d2776c1461b5265a3dbb73f9e6434}
+  - {path: "Ele-Txt/WNL A good night sleep-ele.txt", git_blob: ea75116c1acc729cb37f7f9da36248f7087d6144}
+  - {path: "Ele-Txt/WNL Apple-ele.txt", git_blob: 97647e3a8e88fa0be35c5dfb460d8b94bdb0b326}
+  - {path: "Ele-Txt/WNL Arctic Ramadan-ele.txt", git_blob: f2d8247ac3f452054e8594efe0a51797bdacb1a0}
+  - {path: "Ele-Txt/WNL Are MOOCs the future-ele.txt", git_blob: c6e3a20b9952d519580edb3313c9b13b4ae66aa3}
+  - {path: "Ele-Txt/WNL Bangladesh factory owners-ele.txt", git_blob: 76febf497399b67713632e5fb6008e7c21d845ad}
+  - {path: "Ele-Txt/WNL Bangladeshi organization-ele.txt", git_blob: a0cf3be1d3ac76ed64022984381b61d1a6d0d374}
+  - {path: "Ele-Txt/WNL Barack Obama-ele.txt", git_blob: ce4a84f0230e2c253e54cf8e66ba87a38e40b5e1}
+  - {path: "Ele-Txt/WNL Basic phone logs-ele.txt", git_blob: f3cc5aa07562cb39f9c78fc744073e2ae027fe3a}
+  - {path: "Ele-Txt/WNL Billionaires-ele.txt", git_blob: 06594103049ae0efe1c3cdaf7e34e1c98df86a9e}
+  - {path: "Ele-Txt/WNL Black Friday-ele.txt", git_blob: 1ef7433c20e63eb3afcbfecafae276cb2ff7835f}
+  - {path: "Ele-Txt/WNL Bogus Allergy-ele.txt", git_blob: 3d8be46841096c2e0556d4831f4ec7a3090bca83}
+  - {path: "Ele-Txt/WNL Bright Future-ele.txt", git_blob: 0290eb768a4c8c56daf7bb4c29a45fc90f344928}
+  - {path: "Ele-Txt/WNL Brown bears-ele.txt", git_blob: ed71532fd2de39d4f9421dba61882fbedbbd344f}
+  - {path: "Ele-Txt/WNL Calais Migrants-ele.txt", git_blob: 850774d5a5b9261bff934e09e6417c6c265248bd}
+  - {path: "Ele-Txt/WNL Can the US-ele.txt", git_blob: bd633228b7703392b32ee6da2a6665399f3d9b60}
+  - {path: "Ele-Txt/WNL Canadian Pair-ele.txt", git_blob: 1df46a2a12190d7047a36481e2c378d9710c47d6}
+  - {path: "Ele-Txt/WNL Castaway-ele.txt", git_blob: 129b952ee49465a9f7b0d62375179eaafe6a7f83}
+  - {path: "Ele-Txt/WNL Changing India-ele.txt", git_blob: 93a3adade337fc30f7ddb51e29aac4d33bb0298e}
+  - {path: "Ele-Txt/WNL Coloring Books-ele.txt", git_blob: 990427391a3793b0ad43824d4ce743d7828dd52c}
+  - {path: "Ele-Txt/WNL Criminal Links-ele.txt", git_blob: 42b7f1b2ba5a76a1702ba6391a9aaa17299f2520}
+  - {path: "Ele-Txt/WNL Cuba-ele.txt", git_blob: ce5f7a22dc46306569b4178f920d7110335867e1}
+  - {path: "Ele-Txt/WNL David Bowie-ele.txt", git_blob: 2d699e606da3eb1780b1894de02adbcc3714d116}
+  - {path: "Ele-Txt/WNL David Mitchell-ele.txt", git_blob: 1989917e072f18dcc000bc79744b15d497322087}
+  - {path: "Ele-Txt/WNL Drowning in rubbish-ele.txt", git_blob: 2202874d64e1522c6c6013c2160332813749f2d0}
+  - {path: "Ele-Txt/WNL EU Pollution-ele.txt", git_blob: c79a2facfecba01ae7dee3afb704f91f9715dfa8}
+  - {path: "Ele-Txt/WNL Experience-ele.txt", git_blob: a649801169d7c308652587e9e07f633a1c3dd2f0}
+  - {path: "Ele-Txt/WNL Extinction-ele.txt", git_blob: bd316bed272b695f866895a9d0458c626e6a33e6}
+  - {path: "Ele-Txt/WNL Extreme heat-ele.txt", git_blob: 71e91033d26a6d28d3b64ca36039618df079b5f0}
+  - {path: "Ele-Txt/WNL FIFA-ele.txt", git_blob: 03c93e9961f87b19b83d2bfb2fc3dc583edf8f07}
+  - {path: "Ele-Txt/WNL Fifth of young adults-ele.txt", git_blob: 28152fc187f5de672fe89b7ae1530283293bde79}
+  - {path: "Ele-Txt/WNL First female coach-ele.txt", git_blob: 6a506a1b44f181100eb946b5d401ce0261ab68c0}
+  - {path: "Ele-Txt/WNL First high resolution images-ele.txt", git_blob: e344a9be8ac2bad9785ee3d9f8f734da92c8afe2}
+  - {path: "Ele-Txt/WNL Five jobs-ele.txt", git_blob: 316b40b586bedaea7a9387468523d03d8ee53b04}
+  - {path: "Ele-Txt/WNL Four new elements-ele.txt", git_blob: 09967474b33e8d6aae02261df9a3817896b5404d}
+  - {path: "Ele-Txt/WNL Glastonbury-ele.txt", git_blob: 1198404d9ec612ce7d3f9a5f55696edccd942449}
+  - {path: "Ele-Txt/WNL Goodbye fish and chips-ele.txt", git_blob: b5224da4481a2cfea812fa43f74d335be224448a}
+  - {path: "Ele-Txt/WNL Google boss-ele.txt", git_blob: 5d1a21f58f1c52584c8d91d885b3c54b2e4b8ddf}
+  - {path: "Ele-Txt/WNL Google car-ele.txt", git_blob: a1bb939972ac03f3d2017f9453225c7de03d48e1}
+  - {path: "Ele-Txt/WNL How downtown Abbey-ele.txt", git_blob: d763a3a3a1d9e3d680e6a0204592df271b2e6524}
+  - {path: "Ele-Txt/WNL I confused my numbers-ele.txt", git_blob: 8bd017e156d386072f91b2805e1339e7f9b9c3bd}
+  - {path: "Ele-Txt/WNL Icebucket challenge-ele.txt", git_blob: fee1bbefff077f2b91b83cc843a9445a5e0b8fe0}
+  - {path: "Ele-Txt/WNL Icelandic names-ele.txt", git_blob: dc5f8c606a7a36b851b74b7a65a7e6375438063e}
+  - {path: "Ele-Txt/WNL In flight-ele.txt", git_blob: 2ad141586c2a8ec333b939c6077095f2ccd6fa7c}
+  - {path: "Ele-Txt/WNL India's rich-ele.txt", git_blob: 27717dba3ae1bb9103c38c166b495635c2fa239e}
+  - {path: "Ele-Txt/WNL Inky the octopus-ele.txt", git_blob: 33dd8b8a0ce005a0bf150e0274cc363bf3634f88}
+  - {path: "Ele-Txt/WNL Inventions-ele.txt", git_blob: e84ed2f36fced6368b03e47d71bbb0151a972b4e}
+  - {path: "Ele-Txt/WNL JMW Turner-ele.txt", git_blob: 75a3077b32945a01542fc3bbc9c34cd6e8af59c2}
+  - {path: "Ele-Txt/WNL Japan-ele.txt", git_blob: 4826afc0d829c9b484b1f2029079733a5a2b5c33}
+  - {path: "Ele-Txt/WNL John Lewis-ele.txt", git_blob: 0c372e8fd542a8b996d45ad51914c6a95a07b279}
+  - {path: "Ele-Txt/WNL Kate Bush-ele.txt", git_blob: 30c259316e2b11c2d2f531cbfbb8acd698bdbada}
+  - {path: "Ele-Txt/WNL Kiruna-ele.txt", git_blob: 1c80982f3eaf249feff9d5423cfc1a2f4d511160}
+  - {path: "Ele-Txt/WNL Lego movie-ele.txt", git_blob: 81618696addc6ad3f4a3bce85cbea3569afb91be}
+  - {path: "Ele-Txt/WNL Loneliness-ele.txt", git_blob: 28f55ecbd63dd24145145b39667dc8df6062e397}
+  - {path: "Ele-Txt/WNL Love hormonw-ele.txt", git_blob: 378872b836f505fc0d862c306a9aff307a963c97}
+  - {path: "Ele-Txt/WNL Making a killing-ele.txt", git_blob: d53cf098bc8fe3dceb21b3522be54c71cd4b6fcb}
+  - {path: "Ele-Txt/WNL Man falls-ele.txt", git_blob: 06ac07a13cbae2aa4f1942390da5e687e75b2cbd}
+  - {path: "Ele-Txt/WNL Mars-ele.txt", git_blob: eb3549fef4aaaff807cc1f87abb7c09de4d8dbfb}
+  - {path: "Ele-Txt/WNL Men in black-ele.txt", git_blob: b2885d1b5b41b7b610fe2af2b9ad07676dfff57a}
+  - {path: "Ele-Txt/WNL Mirrors-ele.txt", git_blob: ef1a0f98379b2b15556ddb969e7e427359d0af9c}
+  - {path: "Ele-Txt/WNL Morocco-ele.txt", git_blob: c3efe9d9d7ccb32d735a73af50a259acf53b90e3}
+  - {path: "Ele-Txt/WNL Music-ele.txt", git_blob: b6d3290e56854dcc99da5a963c9d8d6411f3220d}
+  - {path: "Ele-Txt/WNL Mystery Shopper-ele.txt", git_blob: 5711285768c630efa9f773832a1ae0008558c32f}
+  - {path: "Ele-Txt/WNL NASA Astronaut-ele.txt", git_blob: af5894f96162c61b5f907863f15243f35050350d}
+  - {path: "Ele-Txt/WNL Neuroscientists-ele.txt", git_blob: 3f0dc5ca8e0115e4781f8cf7905dc76d27dbd0cd}
+  - {path: "Ele-Txt/WNL New Orleans-ele.txt", git_blob: 368aa9661c637035c15db7f5243094aae38ef37d}
+  - {path: "Ele-Txt/WNL Nigerian low tech-ele.txt", git_blob: 363bc7050ce6c61bf5b9abbc2dc0869f00690144}
+  - {path: "Ele-Txt/WNL Noise pollution -ele.txt", git_blob: 0970fac3501d94fa8b0f66f8b3aeb94b408f706d}
+  - {path: "Ele-Txt/WNL Novel way-ele.txt", git_blob: e6c3e267724f5ed509e76a154a0e929d7c003f0b}
+  - {path: "Ele-Txt/WNL On the trail-ele.txt", git_blob: 0efa31512fbfd0c22e978ed3d2de5121de3410ac}
+  - {path: "Ele-Txt/WNL Organic Food-ele.txt", git_blob: 90b8f338e9e39c778b93dfc0388bad19f39238dd}
+  - {path: "Ele-Txt/WNL Pacific Islanders-ele.txt", git_blob: 1f98a388970837b3267a67a719780463a946d86d}
+  - {path: "Ele-Txt/WNL Pizza chain-ele.txt", git_blob: cafae414aad3686ac17429b10be099db699bcc55}
+  - {path: "Ele-Txt/WNL Planet-ele.txt", git_blob: 2947ac047d11db8d723aafee3f57f0690024ec32}
+  - {path: "Ele-Txt/WNL Poverty-ele.txt", git_blob: 03473db6bfe9439a75acbca1a0d2962b8bb88b93}
+  - {path: "Ele-Txt/WNL Revolution-ele.txt", git_blob: f6cbae0715d0a979869ad7852d03c9644c896350}
+  - {path: "Ele-Txt/WNL Rwanda-ele.txt", git_blob: 83b0348f90db9be53b0842afa711a13209bade36}
+  - {path: "Ele-Txt/WNL Satnav-ele.txt", git_blob: 8ed3a4e2c1bfc398cb8bc3304f40cbd104a6d39b}
+  - {path: "Ele-Txt/WNL Scarlett-ele.txt", git_blob: d26c07e9b7f557402ca4585cfd4dcc3539df1480}
+  - {path: "Ele-Txt/WNL School Sports-ele.txt", git_blob: bf88752a55df95b3456f2b3b3cbb40e409c889c1}
+  - {path: "Ele-Txt/WNL School-ele.txt", git_blob: 82c53608948eb772dc4c0a2dc96d2871aa092303}
+  - {path: "Ele-Txt/WNL Scientist-ele.txt", git_blob: 08d26a0d13ddb34b941279f94f26d07bd8820b8a}
+  - {path: "Ele-Txt/WNL Scottish referendum-ele.txt", git_blob: 922ea93946e3e3c9a488b6f3a37b5677269cc5df}
+  - {path: "Ele-Txt/WNL SeaWorld-ele.txt", git_blob: 73bfbcb59292d5072181a99f2c5b87dc0b83fb81}
+  - {path: "Ele-Txt/WNL Shakespeare-ele.txt", git_blob: 889fb0a585fe1a3fb114eed380800f297a7dfd5c}
+  - {path: "Ele-Txt/WNL Ships noise-ele.txt", git_blob: 3ce95f66ce2d5fae30e387cb452b45189358ae9e}
+  - {path: "Ele-Txt/WNL Shocking-ele.txt", git_blob: abca21b0652094628016860545e7f3d03111d85f}
+  - {path: "Ele-Txt/WNL Shops-ele.txt", git_blob: 8040bf46c131782c7dcb0e1dc64d88ed03353a6e}
+  - {path: "Ele-Txt/WNL Six year olds-ele.txt", git_blob: 18bbe911de954010a348bab75dfd6d6884d0cd79}
+  - {path: "Ele-Txt/WNL Spain Robin Hood-ele.txt", git_blob: e5818f92364736c7b2a0ca6f9c58aedade6e3b5d}
+  - {path: "Ele-Txt/WNL Spain Wetlands-ele.txt", git_blob: 2a476114e7a58516c112fe221976e6773fcbd312}
+  - {path: "Ele-Txt/WNL Star Wars-ele.txt", git_blob: 0f6bd2a68195b96532bf0359f9ea0ba6b0c08990}
+  - {path: "Ele-Txt/WNL Still no flying cars-ele.txt", git_blob: 90becd6144eea4d470aa5f35b6db2ab6c0568d77}
+  - {path: "Ele-Txt/WNL Swarthy caveman-ele.txt", git_blob: 1fd1815003ec1998b87549a5c9baf7f6d80f6dc4}
+  - {path: "Ele-Txt/WNL Switched Babies-ele.txt", git_blob: 04440b95cdd01ebd9b7e26aaead3dbe05ff5e952}
+  - {path: "Ele-Txt/WNL Ten ideas-ele.txt", git_blob: 12b159a64dca21c8b55a6264dbe89555c354ea3b}
+  - {path: "Ele-Txt/WNL The Greek island-ele.txt", git_blob: bcda8fe75b2dbf3bc49954acd249890f798d100d}
+  - {path: "Ele-Txt/WNL The age of music-ele.txt", git_blob: 4ef70ba237f66e1281431ebbf863e984632ec98c}
+  - {path: "Ele-Txt/WNL The last-ele.txt", git_blob: d6f9f3e3a8fed1f7997cb8e4f2f29e95a28d02f5}
+  - {path: "Ele-Txt/WNL The lightweight-ele.txt", git_blob: 7770054f535f2c67aa571759589cdd187c856042}
+  - {path: "Ele-Txt/WNL The millenials-ele.txt", git_blob: 6a99048e6bfee0e887faf36fdf19cd9afcf760dc}
+  - {path: "Ele-Txt/WNL Tributes-ele.txt", git_blob: 634e265d687b0636cf2b5354f69f19759744da9b}
+  - {path: "Ele-Txt/WNL Use of e-cig-ele.txt", git_blob: 39feb1e35e52a7cea1f29279b0058029822271ed}
+  - {path: "Ele-Txt/WNL Vienna-ele.txt", git_blob: 19a664849d2b6d40ebfdbe63e5688004c32c8e98}
+  - {path: "Ele-Txt/WNL Waiters-ele.txt", git_blob: 1c4b91207b89334dd5c25d83b536168b6ced217c}
+  - {path: "Ele-Txt/WNL Ways Facebook changed-ele.txt", git_blob: 832d285c719b2e18eec92951cf1596180efeb2ad}
+  - {path: "Ele-Txt/WNL We must-ele.txt", git_blob: 1c7051b537934edb78cc60c0e68a0ed3dc976487}
+  - {path: "Ele-Txt/WNL Wealth therapy-ele.txt", git_blob: d4c2f5c62aa2e8416556ddfb68708a7c258bf770}
+  - {path: "Ele-Txt/WNL What does Apple-ele.txt", git_blob: 34c03b3a90163c9953ebb7592f4a4db9978ac990}
+  - {path: "Ele-Txt/WNL What is world's-ele.txt", git_blob: 9bb0ccc3ea3f94abcf3c8fe2b8e82deed6a1dbbc}
+  - {path: "Ele-Txt/WNL What's the secret-ele.txt", git_blob: 168873a3b11d48ed3271c0f165643f065e3dd4bb}
+  - {path: "Ele-Txt/WNL Who can stop Trump-ele.txt", git_blob: 79662c83c7d5a2af5c67a345e7c1b057c4cf3166}
+  - {path: "Ele-Txt/WNL Who invented-ele.txt", git_blob: 447523130c6355e99bcd0ac949d0f54bb00b059a}
+  - {path: "Ele-Txt/WNL Why are people so wrong-ele.txt", git_blob: a0d19ac8c191bf8881afdc9bb6c7f1d53662a0f4}
+  - {path: "Ele-Txt/WNL Why we should -ele.txt", git_blob: 966b28e30403384e9d9423abe4d6005806834dfe}
+  - {path: "Ele-Txt/WNL Why you should start work at 10-ele.txt", git_blob: c0ce935e675fcfaca05cbffaa9c59fbe2682a0cf}
+  - {path: "Ele-Txt/WNL Will drones-ele.txt", git_blob: eb0792fc3e687cf6bfba8aeeb738e4885501740c}
+  - {path: "Ele-Txt/WNL Winter-ele.txt", git_blob: 483a094c58cbdb854712a4e024c0838bf142aa4c}
+  - {path: "Ele-Txt/WNL World Cup-ele.txt", git_blob: 628e2fd52a4d1fefc38a970ff65b81fe10aa2fdf}
+  - {path: "Ele-Txt/WNL Young Americans-ele.txt", git_blob: 9926410111a9ca3494731c3f6d5995dd716a55b0}
+  - {path: "Ele-Txt/WNL are you a bad boyfriend-ele.txt", git_blob: 8ecf30f8f2f4210d4a6669e9a1137c5adc104800}
+  - {path: "Ele-Txt/WNL shark-ele.txt", git_blob: 8e3b19e132b1a380c726b44edf9c0cda51ffb33e}
+  - {path: "Ele-Txt/WNL six well paid jobs-ele.txt", git_blob: b1c9dadd89cacec4f4fedb37821b2369c492a821}
+  - {path: "Ele-Txt/Zero Hours-ele.txt", git_blob: b61e20762cd18191e63cf57ca737bc4f3cea1d55}
+  - {path: "Ele-Txt/climate change -ele.txt", git_blob: 87d18eba28e9646fdfcde52087521483584119de}
+  - {path: Int-Txt/Amazon-int.txt, git_blob: c08367bab4065cfef34afbfe9c92500a2a0896a9}
+  - {path: Int-Txt/Amsterdam-int.txt, git_blob: a6531d35dc935bc64c8ee7225f0a5669c2b53f94}
+  - {path: Int-Txt/Anita-int.txt, git_blob: dd3b2eeeb770a8ce9bd22d0d9d0c8bb138f7bfe5}
+  - {path: "Int-Txt/Arctic mapping-int.txt", git_blob: ce3d7a360ed3e71ce3fa104f366e1ea0a40372d2}
+  - {path: Int-Txt/Banksy-int.txt, git_blob: c59dd9a3340ae0f48ac52bd022a1b63f93f44339}
+  - {path: Int-Txt/Billionaires-int.txt, git_blob: abbae01eaaf68ac9a501b3e9fc4004df5ba1007c}
+  - {path: Int-Txt/Blackberry-int.txt, git_blob: ac2aa4c9f47ea42906b968ef6fa08bab0338c879}
+  - {path: Int-Txt/Bolivia-int.txt, git_blob: ec6d6fb02b10c06b645774f191c09bb2c31f13d3}
+  - {path: "Int-Txt/Bonus pay-int.txt", git_blob: 79f6475dbee6463cd75fc91dd774278ef301c885}
+  - {path: Int-Txt/Brazil-int.txt, git_blob: a91e9370bd1bfe9c932dd556bfde27d54d3189b5}
+  - {path: Int-Txt/Cigarettes-int.txt, git_blob: f66802110243618f2ef49e77000bb1a93a95a36f}
+  - {path: "Int-Txt/Coal to challenge oil-int.txt", git_blob: c4d15fae1705c21332b1020ce95efc2376fc9598}
+  - {path: Int-Txt/Copyright-int.txt, git_blob: 8d6f9f7a47671bb167885eedfb264bf884fb9fcc}
+  - {path: Int-Txt/Crowdfunding-int.txt, git_blob: 0033e911ab28c1b76c88fc258b07bcbebebcd969}
+  - {path: Int-Txt/Denmark-int.txt, git_blob: 3e79e8e7c0a72766fb5ffac13bee3ed7f180c7f6}
+  - {path: Int-Txt/Everest-int.txt, git_blob: c2beab7dcbaa9edae04fc494a4ec4d8d45ef8d5a}
+  - {path: Int-Txt/Exercise-int.txt, git_blob: bae786864218a1c1e4064229d8bfc55c670af8fe}
+  - {path: "Int-Txt/Facebook deserted by millions of users-int.txt", git_blob: ceceb3a687e36eac2ffb518ee0db0e5021f337c0}
+  - {path: "Int-Txt/False memory-int.txt", git_blob: bf6c0f57e85f8f91dce1a339052bd8929694dd7d}
+  - {path: Int-Txt/Ferguson-int.txt, git_blob: 61fa279ccb7c3bae5a3f3c33dfb24813090aea39}
+  - {path: Int-Txt/Fitness-int.txt, git_blob: 2fe5a533e3a8f5b4980a2bbc955164c2701db16a}
+  - {path: "Int-Txt/Food shortages-int.txt", git_blob: 461adad120180b7c0326678cbd0afd4992c093aa}
+  - {path: Int-Txt/Gangs-int.txt, git_blob: 2c0f415d08fa47e8ddc059aa7c657834fe4fbb85}
+  - {path: "Int-Txt/Gorillas and oil-int.txt", git_blob: eec212eb6f51806b9956aa71481411da329a9b1d}
+  - {path: "Int-Txt/Greeks and drugs-int.txt", git_blob: 8a9b204dbe26647dedfb9a96d2b8bf1a7bf3d8ce}
+  - {path: Int-Txt/Hillsborough-int.txt, git_blob: 6ec915cc340f20c0c0e0b6d24c3e492a005eec09}
+  - {path: Int-Txt/Insects-int.txt, git_blob: f88e0754e119b01988355bfe79541fcd65b6f474}
+  - {path: "Int-Txt/Japan menu-int.txt", git_blob: 59f238a97aa87f251326a0db077140124eff8f29}
+  - {path: Int-Txt/Japan-int.txt, git_blob: 0e8a3469e5be157f347bbf35ccda9bd3641d86ce}
+  - {path: Int-Txt/Kashmir-int.txt, git_blob: b46326441d7fd69baf335684e57118ba5cd5dc4a}
+  - {path: "Int-Txt/Kate and William-int.txt", git_blob: 8e46140aa1b8257b24e8b6be71bb175c2e7acacc}
+  - {path: Int-Txt/Kenya-int.txt, git_blob: a6acb492249ea5531147f9fcd995a80cfce31eac}
+  - {path: Int-Txt/Liberia-int.txt, git_blob: d8ff09d2150e076b908346c50e15029d5dcec475}
+  - {path: "Int-Txt/Lie detector-int.txt", git_blob: 3d0026aa02d2e7667a1943143703b04b29adc3e0}
+  - {path: "Int-Txt/Life expectancy-int.txt", git_blob: 4d178eda4c06269f4a55575a10ea766be702f918}
+  - {path: "Int-Txt/Life on Mars-int.txt", git_blob: 8ddd37c5c573daa150bbe3855fd411ba8b6bb96f}
+  - {path: Int-Txt/Loterry-int.txt, git_blob: bec124f2934d2ea36ea68ce12d9592cd1f11f5a6}
+  - {path: Int-Txt/Malala-int.txt, git_blob: be9498d79eb47f0b1ab26838fb8872c30bfe9fab}
+  - {path: Int-Txt/Meteorite-int.txt, git_blob: 94186d7814e5dcbfc3e2606b5254ec7ecc8c1cb9}
+  - {path: "Int-Txt/Midlife crisis-int.txt", git_blob: 32b093060327dbaddcd055cb96f173bb92e015af}
+  - {path: "Int-Txt/Murderers beware-int.txt", git_blob: 58cb140522b6bcce3e86b2a442c91e0eca4759d8}
+  - {path: "Int-Txt/NSA 2-int.txt", git_blob: 25934f7ed17dcb7084d6511f87c2a81d6e079cc0}
+  - {path: "Int-Txt/NSA scandal-int.txt", git_blob: c8022c8a70531153ba24a8ae6b342c745033ccc7}
+  - {path: "Int-Txt/Nelson Mandela-int.txt", git_blob: 16eb03ef908ab377738b80227278ee167a49f2c2}
+  - {path: Int-Txt/Nepal-int.txt, git_blob: 4f89a146ab29abea2b40e56c3d5142d981e919db}
+  - {path: "Int-Txt/Norwegian sun-int.txt", git_blob: 0ec99101ed98b7bc798e04f642af0de0279c6903}
+  - {path: Int-Txt/Obama-int.txt, git_blob: f0952580eee91eb8985adf494bb598f294d88d1d}
+  - {path: "Int-Txt/Old age-int.txt", git_blob: 16fe6783aef5942384bc991cf607dd2e63b08953}
+  - {path: Int-Txt/Organs-int.txt, git_blob: 1b0b482684a889dc0d11ef4224cfe8f937651c55}
+  - {path: Int-Txt/Pope-int.txt, git_blob: b61904695b4b2a3c0bdf24dc4576309905e7449b}
+  - {path: "Int-Txt/Prince Harry-int.txt", git_blob: f49e7055cfb8d5c697659811c5c42eee90092865}
+  - {path: Int-Txt/Rats-int.txt, git_blob: 4790e627b527bacc0a187baa0f0d7c27444a8cff}
+  - {path: "Int-Txt/Richard III-int.txt", git_blob: 3307b16504329c2ecbe05d5b2940ed5a7835a2c1}
+  - {path: "Int-Txt/Royal Baby-int.txt", git_blob: 13a3b9a82a275d3346e22c4ef02806e8ddad4918}
+  - {path: Int-Txt/Skydiver-int.txt, git_blob: 38c86ba7a97e09d1cf852959eeb5e01653253dd6}
+  - {path: Int-Txt/Spain-int.txt, git_blob: f2e6eb820093730947d4ac3dc176ec6bf3dd2d06}
+  - {path: Int-Txt/Starbucks-int.txt, git_blob: dba7cf6c519936cc25969085c83eab8407bece72}
+  - {path: Int-Txt/Superbugs-int.txt, git_blob: c903fed64c6e819aa58feadf79c9fb76614df7a3}
+  - {path: "Int-Txt/Swedish prisons-int.txt", git_blob: a77f24813c080f968a1288d462d1d4175dd678c0}
+  - {path: Int-Txt/Syria-int.txt, git_blob: b019787f525b36d8a7d65b9cf485082989767505}
+  - {path: Int-Txt/Teff-int.txt, git_blob: 86b6106532d9b802dcbac40dc1dc20bd7d4d624d}
+  - {path: Int-Txt/Thatcher-int.txt, git_blob: 3b4d31210f0880c2a9266d3f888323bbc281ea35}
+  - {path: "Int-Txt/US shutdown-int.txt", git_blob: 9905bc31c86b76054658cd0e90b793b667a32717}
+  - {path: Int-Txt/Violence-int.txt, git_blob: 61b567971cf5e5049e09632029f48bb25475f02e}
+  - {path: "Int-Txt/WNL 101 year old bottle message-int.txt", git_blob: 7bdd98a21d3a5b80230c3eacdd206b2425d9a8fa}
+  - {path: "Int-Txt/WNL A good night sleep-int.txt", git_blob: ea3b49bcfecd504941e48a85e0614e0684c9a63a}
+  - {path: "Int-Txt/WNL Apple-int.txt", git_blob: fe6f224282234cf05934383dfe097ee48bc52b38}
+  - {path: "Int-Txt/WNL Arctic Ramadan-int.txt", git_blob: b5525261a428ff91ae13e287b9596e677bd07a71}
+  - {path: "Int-Txt/WNL Are MOOCs the future-int.txt", git_blob: 24a069c9b451a4ac53d8adb786e0829e79171552}
+  - {path: "Int-Txt/WNL Bangladesh factory owners-int.txt", git_blob: e4862063f605f1b63b6777cf1b7518de65c7112c}
+  - {path: "Int-Txt/WNL Bangladeshi organization-int.txt", git_blob: c1ad16b4f51a7f4a66f891dc37d62de9813369c7}
+  - {path: "Int-Txt/WNL Barack Obama-int.txt", git_blob: adcd4c1a3155081f970e8ee4b202de881798b818}
+  - {path: "Int-Txt/WNL Basic phone logs-int.txt", git_blob: 3fd1d05b0404323f9b3a256809e2aca5ca9a8cad}
+  - {path: "Int-Txt/WNL Billionaires-int.txt", git_blob: 664cc10384d463dff2bfb2ccc8d0a2d5dc488ca0}
+  - {path: "Int-Txt/WNL Black Friday-int.txt", git_blob: da1249df684f267a4286c74eaa99fb888fc5e3ba}
+  - {path: "Int-Txt/WNL Bogus Allergy-int.txt", git_blob: e3a503999da3137951eaa4ebcd041ab3928827b4}
+  - {path: "Int-Txt/WNL Bright Future-int.txt", git_blob: 365fe2baa50d9aeda3e0f90ffbe37f22e343b74e}
+  - {path: "Int-Txt/WNL Brown bears-int.txt", git_blob: c92c709a16709c1d1f3311a8c7c40d6a736f46a4}
+  - {path: "Int-Txt/WNL Calais Migrants-int.txt", git_blob: 409b5fbf3cae59e86a668c2a6f21b1e2d7a99018}
+  - {path: "Int-Txt/WNL Can the US-int.txt", git_blob: bc692caca72272d6caa8b249c789f6dbaa8352cb}
+  - {path: "Int-Txt/WNL Canadian Pair-int.txt", git_blob: 5364670f26ebc5b782f49042989ff056792f2fb5}
+  - {path: "Int-Txt/WNL Castaway-int.txt", git_blob: b94acbb57bc5636821b36ca2e2c993ad1df0fb05}
+  - {path: "Int-Txt/WNL Changing India-int.txt", git_blob: 3ee8043a371d051da50b549f2cb5cabe84952c9e}
+  - {path: "Int-Txt/WNL Coloring Books-int.txt", git_blob: 88f0029228d4688fbee5145056d06e31947febb8}
+  - {path: "Int-Txt/WNL Criminal Links-int.txt", git_blob: ca3fdef87640df60357cbc254a2b087bb8d6d310}
+  - {path: "Int-Txt/WNL Cuba-int.txt", git_blob: 0ff2a5f16e870cda285012ff3b7c3b16993b1673}
+  - {path: "Int-Txt/WNL David Bowie-int.txt", git_blob: c98c4504da16b96d99ed8ec14156cddd32881202}
+  - {path: "Int-Txt/WNL David Mitchell-int.txt", git_blob: 93f56d1df823a836713aaa1375dd4d2f8aff95b5}
+  - {path: "Int-Txt/WNL Drowning in rubbish-int.txt", git_blob: 6fa7f3c19a8570130fc2d80996ff1f5f5cd2f67c}
+  - {path: "Int-Txt/WNL EU Pollution-int.txt", git_blob: 56ad507da1997f6122841ec1f948b8a74d7884c4}
+  - {path: "Int-Txt/WNL Experience-int.txt", git_blob: 60a2a86c35f1974f9bd930f25fc8b67589fdb7e2}
+  - {path: "Int-Txt/WNL Extinction-int.txt", git_blob: 7c00f5832e2bc081cf1ae0e489bc97d4187de7d2}
+  - {path: "Int-Txt/WNL Extreme heat-int.txt", git_blob: 86d66fcfef3dbada79fb0470e36e0156ab32ee9e}
+  - {path: "Int-Txt/WNL FIFA-int.txt", git_blob: d487253753c9c52d06768096dc38533c5e48a434}
+  - {path: "Int-Txt/WNL Fifth of young adults-int.txt", git_blob: c953f865e6ce778078891b69d66c5fdb15af5b5e}
+  - {path: "Int-Txt/WNL First female coach-int.txt", git_blob: c3d8bad672b801cbd2b3c489f13f67d36b25c540}
+  - {path: "Int-Txt/WNL First high resolution images-int.txt", git_blob: 293ac289be2cdf79ad599939313e12ea9cb6a3c5}
+  - {path: "Int-Txt/WNL Five jobs-int.txt", git_blob: afdbb0506f24d30d550034e1858c383f0b44185f}
+  - {path: "Int-Txt/WNL Four new elements-int.txt", git_blob: 8c31872038d7ab0d19480015838aba4c18f67259}
+  - {path: "Int-Txt/WNL Glastonbury-int.txt", git_blob: e02b2f65b44557fb40b9899e8f5e3fc1683d7de2}
+  - {path: "Int-Txt/WNL Goodbye fish and chips-int.txt", git_blob: d41b6930c78d9a2ed01d501ae4fd98e0e0f1b6cf}
+  - {path: "Int-Txt/WNL Google boss-int.txt", git_blob: 799d0bb7873a3e162cac4a33ed033e6a4d4d787d}
+  - {path: "Int-Txt/WNL Google car-int.txt", git_blob: c2702b56a65b4bac9eb790b6b47b5dfcd945da3c}
+  - {path: "Int-Txt/WNL How downtown Abbey-int.txt", git_blob: e577d6c83a7ee6747b59b83ab4c7d635b490a1fa}
+  - {path: "Int-Txt/WNL I confused my numbers-int.txt", git_blob: 4f0ed69325869ef13eeac666710b7c6af6694fd2}
+  - {path: "Int-Txt/WNL Icebucket challenge-int.txt", git_blob: 73196689b30ff1cf50040520e528659750279f86}
+  - {path: "Int-Txt/WNL Icelandic names-int.txt", git_blob: 478adefeaaf40e9c62ece75bc34450483ea6a571}
+  - {path: "Int-Txt/WNL In flight-int.txt", git_blob: 8fded529cb56acf2b011ff1d94e23693bb257af9}
+  - {path: "Int-Txt/WNL India's rich-int.txt", git_blob: 8669d9894df5c111ff7217f2932ec3b9224b297b}
+  - {path: "Int-Txt/WNL Inky the octopus-int.txt", git_blob: 7434f1a35e43d81cf545ca3dd2ddbe13e9ff96c9}
+  - {path: "Int-Txt/WNL Inventions-int.txt", git_blob: 4003ad4228a85f05f6bfa30061b0a8fe59c753c5}
+  - {path: "Int-Txt/WNL JMW Turner-int.txt", git_blob: 4924b4afd7bd8ad59c6753cc29a5b9d31c40767c}
+  - {path: "Int-Txt/WNL Japan-int.txt", git_blob: 8ef3cbcde99f2da3986c43d7353c5225b5f4bb0e}
+  - {path: "Int-Txt/WNL John Lewis-int.txt", git_blob: decb2b733d88f0161811a9693a64da9f3c495bc2}
+  - {path: "Int-Txt/WNL Kate Bush-int.txt", git_blob: 261a5c737bd29685a7fcb92f2f6c93777a2cc3cd}
+  - {path: "Int-Txt/WNL Kiruna-int.txt", git_blob: ef51ddce06c6b6d5064b0519b1b6ce1e818817df}
+  - {path: "Int-Txt/WNL Lego movie-int.txt", git_blob: c5fb866e6bfde4ef352c0b83af6693b1999a9897}
+  - {path: "Int-Txt/WNL Loneliness-int.txt", git_blob: 017a6cdaa2fc8e17bb0348fd743161a1f5fc8408}
+  - {path: "Int-Txt/WNL Love hormonw-int.txt", git_blob: 5c1a1200535bbe1a74dddcfa13345ea0df25050b}
+  - {path: "Int-Txt/WNL Making a killing-int.txt", git_blob: 18c6626e49ee740fdf9e288d87f816fb96ae7234}
+  - {path: "Int-Txt/WNL Man falls-int.txt", git_blob: 547c7a6566391a66554fb889a88a650c77ec96e9}
+  - {path: "Int-Txt/WNL Mars-int.txt", git_blob: 09e146959ebc22f11cac693ee8c2b7f9c2dcac6a}
+  - {path: "Int-Txt/WNL Men in black-int.txt", git_blob: 966f47a75accb93cb4fece90b3942d34dd9be25b}
+  - {path: "Int-Txt/WNL Mirrors-int.txt", git_blob: 2f03d2c517508f8cc0ac91d974c003c11392bbfc}
+  - {path: "Int-Txt/WNL Morocco-int.txt", git_blob: 3a2dbdc71edac765e442982df663f7b8e33bd7eb}
+  - {path: "Int-Txt/WNL Music-int.txt", git_blob: 98e79637bc492eba2e27dd6541599584d54da86a}
+  - {path: "Int-Txt/WNL Mystery Shopper-int.txt", git_blob: b835cd37c21c1b5d61623a9198f8c5aa3efc9515}
+  - {path: "Int-Txt/WNL NASA Astronaut-int.txt", git_blob: c1481d2f7777a1843cab16075fef2f967d43eb2a}
+  - {path: "Int-Txt/WNL Neuroscientists-int.txt", git_blob: fe313006e8a55119612ab5247a655f34b022d40c}
+  - {path: "Int-Txt/WNL New Orleans-int.txt", git_blob: 5b76630c80d84fb9aced96551b230ac4f3b8ce50}
+  - {path: "Int-Txt/WNL Nigerian low tech-int.txt", git_blob: d1a3b6cbe8c8935f839aa609516f0b5491d24614}
+  - {path: "Int-Txt/WNL Noise pollution -int.txt", git_blob: f8ef72b7585ea659ed45b118a670fbe781b49cc1}
+  - {path: "Int-Txt/WNL Novel way-int.txt", git_blob: a343a78fa75a2d54ba9dd830668e1ef85740bd99}
+  - {path: "Int-Txt/WNL On the trail-int.txt", git_blob: b367273b99a7529e834f8020090f5179ae191d14}
+  - {path: "Int-Txt/WNL Organic Food-int.txt", git_blob: fe39c94f4c259b07c76af1c87019930f4f5c9ce7}
+  - {path: "Int-Txt/WNL Pacific Islanders-int.txt", git_blob: e8ed46a7db9fe0ee62f280279147ef354da47343}
+  - {path: "Int-Txt/WNL Pizza chain-int.txt", git_blob: df560b607d5d2b9aa487bc95a0dff91177fbccfd}
+  - {path: "Int-Txt/WNL Planet-int.txt", git_blob: e39303248c7ca7403173e3083e74ce4201bae73b}
+  - {path: "Int-Txt/WNL Poverty-int.txt", git_blob: e00b1f6ed088c3493a60ace92b9dd7849afa93ac}
+  - {path: "Int-Txt/WNL Revolution-int.txt", git_blob: 774acd16a16383a16e85478b2cf121a2c4fd4c12}
+  - {path: "Int-Txt/WNL Rwanda-int.txt", git_blob: c5b4dd4fa19d6edee0e4b34b63aed85d949d7a0f}
+  - {path: "Int-Txt/WNL Satnav-int.txt", git_blob: b05605416a42930737db3b69973281da85093852}
+  - {path: "Int-Txt/WNL Scarlett-int.txt", git_blob: 54c059bf59c3ed2669e31c312914d838748abebd}
+  - {path: "Int-Txt/WNL School Sports-int.txt", git_blob: 7cc3268f97ff0e4527301030e36231353c25ece4}
+  - {path: "Int-Txt/WNL School-int.txt", git_blob: 277164e0c3cdcb75b5d5dd7d92d8e2b21d401fd4}
+  - {path: "Int-Txt/WNL Scientist-int.txt", git_blob: fac19e42c8e64bcacb1230ada63026e28a55e7b1}
+  - {path: "Int-Txt/WNL Scottish referendum-int.txt", git_blob: b3a283abe82080a36348d79274d7c701e6ba2d70}
+  - {path: "Int-Txt/WNL SeaWorld-int.txt", git_blob: bc66c058604cc3094abd4ff519d86e79be445901}
+  - {path: "Int-Txt/WNL Shakespeare-int.txt", git_blob: 0afe95d3048d89eee8f5455b0e45641b3712ba03}
+  - {path: "Int-Txt/WNL Ships noise-int.txt", git_blob: d8e33247204ec5350fc666ea092909e9a16e325d}
+  - {path: "Int-Txt/WNL Shocking-int.txt", git_blob: 0b16b4e1a285d4e45f664ded344ee83ca23d7b2e}
+  - {path: "Int-Txt/WNL Shops-int.txt", git_blob: bf7be871f3b3240c7cd6eab2a194967091ad6de5}
+  - {path: "Int-Txt/WNL Six year olds-int.txt", git_blob: 43a5ea438782600b4397c9c0588bc54cdc7c8fbd}
+  - {path: "Int-Txt/WNL Spain Robin Hood-int.txt", git_blob: af77898579c95d11fdb0a69a5828816ada9d59dc}
+  - {path: "Int-Txt/WNL Spain Wetlands-int.txt", git_blob: 8770cbdba077199d072f3e17dd2c4a15b11af154}
+  - {path: "Int-Txt/WNL Star Wars-int.txt", git_blob: e7fa93949b2832b426ae4332f686e47c99ee70e6}
+  - {path: "Int-Txt/WNL Still no flying cars-int.txt", git_blob: a29c3871a642d2659d751a73b906505b3cd77af0}
+  - {path: "Int-Txt/WNL Swarthy caveman-int.txt", git_blob: ce77a0c2b98c55658d9dd95dc91f1edaa961bc1b}
+  - {path: "Int-Txt/WNL Switched Babies-int.txt", git_blob: b84d53c3e5d00953a2d22e939552aeb25a587d27}
+  - {path: "Int-Txt/WNL Ten ideas-int.txt", git_blob: 3b65a59a3c74c408b4b3fae4229df89205e6035a}
+  - {path: "Int-Txt/WNL The Greek island-int.txt", git_blob: 0a1dc3b5730ee4080360ad1d43e55d93082d5268}
+  - {path: "Int-Txt/WNL The age of music-int.txt", git_blob: 76daa1f7ac833921017e41c181a9c97e88801caa}
+  - {path: "Int-Txt/WNL The last-int.txt", git_blob: e5e27b908f735bcd26d422880d5ab99bf9263444}
+  - {path: "Int-Txt/WNL The lightweight-int.txt", git_blob: 44db4357e788c13e8a36c5d99c45bf2ced686937}
+  - {path: "Int-Txt/WNL The millenials-int.txt", git_blob: e8ee2ce2d693ea9d484fec53e01b273a7d642866}
+  - {path: "Int-Txt/WNL Tributes-int.txt", git_blob: b99564ee9031a6ea2b95155f0b71746e09144505}
+  - {path: "Int-Txt/WNL Use of e-cig-int.txt", git_blob: 76de96502e4d61bc6c7d7cfa565910e8dcabeb0f}
+  - {path: "Int-Txt/WNL Vienna-int.txt", git_blob: 73b37bd389767b14efd705bbc324e66309b1868a}
+  - {path: "Int-Txt/WNL Waiters-int.txt", git_blob: 270be0884e94a3e7568f3e0e0d58a310e0faa5cb}
+  - {path: "Int-Txt/WNL Ways Facebook changed-int.txt", git_blob: e8b8068a7ca2c7485eee76fe5b71686320a59e1c}
+  - {path: "Int-Txt/WNL We must-int.txt", git_blob: 34acf61c800b969094c2044b5e3b03a47ae4b4f5}
+  - {path: "Int-Txt/WNL Wealth therapy-int.txt", git_blob: dbdc0b2f83ae43814fa6aba87c66cf62fb93058e}
+  - {path: "Int-Txt/WNL What does Apple-int.txt", git_blob: 6f1cff8e7fd6d03be020fd368fb56d2baa1a9c9a}
+  - {path: "Int-Txt/WNL What is world's-int.txt", git_blob: f0befcfe5e1bd802a5974d0784367284de0df485}
+  - {path: "Int-Txt/WNL What's the secret-int.txt", git_blob: e32e4e8d0785cc025ce4abbf747fdb3461eef0cf}
+  - {path: "Int-Txt/WNL Who can stop Trump-int.txt", git_blob: b4ef0d6f59c4be106bbaa6668571cf2eb9d4dd1c}
+  - {path: "Int-Txt/WNL Who invented-int.txt", git_blob: 716a97117a2355094a261bd02dde2076ffc069c4}
+  - {path: "Int-Txt/WNL Why are people so wrong-int.txt", git_blob: 30d0058174ac3a089103517c8a79f8138e2769c0}
+  - {path: "Int-Txt/WNL Why we should -int.txt", git_blob: 3c24b8555c2a9983e4cd099f03fdd3925a63ac04}
+  - {path: "Int-Txt/WNL Why you should start work at 10-int.txt", git_blob: ef40b92cf6b9ae6f903e6dc8aeab0caff7706496}
+  - {path: "Int-Txt/WNL Will drones-int.txt", git_blob: 3b29691a5bc40b8116b1aa348ce83b609290cddd}
+  - {path: "Int-Txt/WNL Winter-int.txt", git_blob: 35a775645c8a7d4d266ca19da4119170a499afc3}
+  - {path: "Int-Txt/WNL World Cup-int.txt", git_blob: 81f12b3f4ca51335667b101a9247fa4d82760ff0}
+  - {path: "Int-Txt/WNL Young Americans-int.txt", git_blob: 01c3c8d6cdd2261949f1340218e3fba544ddf00c}
+  - {path: "Int-Txt/WNL are you a bad boyfriend-int.txt", git_blob: 49eab73ac5f35b953c1cc6c1053cbf61c43bb544}
+  - {path: "Int-Txt/WNL shark-int.txt", git_blob: d2f64e4ddf9cd9cf3deead519a6ad8cbd747ca41}
+  - {path: "Int-Txt/WNL six well paid jobs-int.txt", git_blob: a87850c05b1ad2d3c267fad69c633f5339fe8a01}
+  - {path: "Int-Txt/Zero Hours-int.txt", git_blob: 02e5573a236004bc1611836f70b3e61911049753}
+  - {path: "Int-Txt/climate change -int.txt", git_blob: c4ddd158ba37ead3251f2dab835c583c538ee373}

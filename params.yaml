@@ -1,0 +1,68 @@
+# docs/params.md explains every key.
+models:
+  bert:
+    source: google-bert/bert-base-uncased
+  gpt2:
+    source: openai-community/gpt2
+
+corpora:
+  main:
+    source: data/sources/sample.yaml
+
+tasks:
+  build: all
+  max_examples: 1200
+  seed: 0
+
+tokenize:
+  bos: true
+  too_long: refuse
+
+embed:
+  pooling: auto
+  dtype: float16
+  precision: float32
+  parquet: false
+
+probe:
+  tasks: all
+  profile: false
+  mlp: false
+  seeds: [0, 1, 2]
+  protocol: default
+  l2: [10, 1, 0.1, 0.01, 0.001, 0.0001]
+  training: {}
+  folds: 0
+  baselines: [majority, length, lexical]
+  controls: true
+  code_length: false
+  clustering: false
+
+words:
+  models: []
+  tasks: all
+  structural: true
+  structural_rank: 128
+  mlp: false
+  subword: mean
+  max_words: 30000
+
+similarity:
+  measures: [rsa, svcca, pwcca, cka]
+  pooling: mean
+  max_rows: 5000
+  noise_floor: true
+  words: true
+
+finetune: {}
+
+surprisal: {}
+
+report:
+  title: Layerscope report
+  figures: [svg, pdf]
+
+runtime:
+  device: auto
+  batch_tokens: null
+  cluster: none

@@ -1,0 +1,1 @@
+"""Layerscope. Only `pipeline.api` is public; every other module is private."""

@@ -1,0 +1,166 @@
+"""Layerscope in a notebook. These names are public, and run the same code as the stages.
+
+`model` is a hub id or a folder. Bad input raises `InputError`, a `ValueError`.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from pipeline.errors import InputError
+
+__all__ = [
+    "InputError", "cka", "embed", "embed_words", "probe", "pwcca", "read_corpus", "rsa",
+    "run_suite", "surprisal", "svcca",
+]  # fmt: skip
+
+_Path = str | os.PathLike[str]
+
+
+def read_corpus(path: _Path, **options: Any) -> pd.DataFrame:
+    """A row a sentence: `text`, `words`, and whatever else the source has, such as `label` and `split`.
+
+    `options` are the keys of `corpora.<name>`.
+    """
+    from pipeline.notebook.corpus import corpus_frame
+
+    return corpus_frame(path, options)
+
+
+def embed(
+    model: _Path,
+    sentences: Sequence[str],
+    pooling: str = "auto",
+    *,
+    bos: bool = True,
+    too_long: str = "refuse",
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+    device: str = "auto",
+) -> NDArray[np.float32]:
+    """Vectors of shape (layers + 1, sentences, width), in input order. `too_long` is refuse or window."""
+    from pipeline.notebook.vectors import Embedder
+
+    return Embedder(model, revision, trust_remote_code, device, bos, too_long).sentences(
+        sentences, pooling
+    )
+
+
+def embed_words(
+    model: _Path,
+    sentences: Sequence[Sequence[str]],
+    *,
+    subword: str = "mean",
+    bos: bool = True,
+    too_long: str = "refuse",
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+    device: str = "auto",
+) -> NDArray[np.float32]:
+    """Vectors of shape (layers + 1, words, width). Each sentence is a list of words."""
+    from pipeline.notebook.vectors import Embedder
+
+    return Embedder(model, revision, trust_remote_code, device, bos, too_long).words(
+        sentences, subword
+    )
+
+
+def probe(
+    features: ArrayLike,
+    labels: ArrayLike,
+    split: ArrayLike,
+    *,
+    mlp: bool = False,
+    seeds: int | Sequence[int] = 3,
+    protocol: str = "default",
+    controls: bool = False,
+    regression: bool | None = None,
+    training: dict[str, Any] | None = None,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """Test scores by layer, with 95% intervals.
+
+    `features` is (layers, examples, width), or (examples, width) for one layer. `split` names
+    train, dev or test for each example. Labels with fractions are regressed unless `regression` says.
+    """
+    from pipeline.notebook.probing import probe_frame
+
+    options = {
+        "mlp": mlp,
+        "seeds": seeds,
+        "protocol": protocol,
+        "controls": controls,
+        "training": training or {},
+    }
+    return probe_frame(features, labels, split, regression, options, device)
+
+
+def rsa(x: ArrayLike, y: ArrayLike) -> float:
+    """The mean correlation between matching rows of X Xᵀ and Y Yᵀ. Rows are examples."""
+    return _similarity("rsa", x, y)
+
+
+def svcca(x: ArrayLike, y: ArrayLike) -> float:
+    """The mean canonical correlation of the directions that hold 99% of the variance."""
+    return _similarity("svcca", x, y)
+
+
+def pwcca(x: ArrayLike, y: ArrayLike) -> float:
+    """Canonical correlations, weighted by how much of `x` each accounts for. Not symmetric."""
+    return _similarity("pwcca", x, y)
+
+
+def cka(x: ArrayLike, y: ArrayLike) -> float:
+    """Linear CKA with the unbiased estimator."""
+    return _similarity("cka", x, y)
+
+
+def _similarity(measure: str, x: ArrayLike, y: ArrayLike) -> float:
+    from pipeline.notebook.comparing import similarity
+
+    return similarity(measure, x, y)
+
+
+def surprisal(
+    model: _Path,
+    sentences: Sequence[str] | Sequence[Sequence[str]],
+    bos: bool = True,
+    boundary: bool = False,
+    *,
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """A row a word: `sentence` (its index), `position`, `word`, and `surprisal` in bits.
+
+    A sentence is a string, split at spaces, or a list of words. Without `bos`, a causal model
+    has no surprisal for the first word: it is NaN.
+    """
+    from pipeline.notebook.reading import load_reader, surprisal_frame
+
+    return surprisal_frame(
+        load_reader(model, revision, trust_remote_code, device, bos, boundary), sentences
+    )
+
+
+def run_suite(
+    model: _Path,
+    path: _Path,
+    bos: bool = True,
+    boundary: bool = False,
+    *,
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """A row an item of a SyntaxGym suite: `item`, `correct`, and each `prediction_<n>` alone."""
+    from pipeline.notebook.reading import load_reader, load_suite, suite_frame
+
+    suite = load_suite(path)
+    return suite_frame(
+        load_reader(model, revision, trust_remote_code, device, bos, boundary), suite
+    )

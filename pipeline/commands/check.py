@@ -1,0 +1,76 @@
+"""`layerscope check`: how each corpus is read, and the tasks that it gives."""
+
+from collections import Counter
+from pathlib import Path
+
+from pipeline.corpora.reading import CorpusInfo, read_source
+from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.settings import CorpusSettings, ReadOptions
+from pipeline.corpora.splits import SHARES
+from pipeline.finetune.settings import FinetuneSettings
+from pipeline.stages.params import read_params
+from pipeline.stages.preflight import check_params
+from pipeline.tasks.sentence_tasks import sentence_tasks
+from pipeline.tasks.settings import TaskSettings
+from pipeline.tasks.task import TaskSet
+
+_SHOWN = 3
+
+
+def check_sources(paths: list[Path]) -> None:
+    for path in paths:
+        _show(str(path), path, ReadOptions(), TaskSettings())
+    if paths:
+        return
+    params = read_params()
+    check_params(params)
+    print("params.yaml is valid.")
+    for name, entry in params["corpora"].items():
+        corpus = CorpusSettings.parse(entry)
+        _show(f"corpora.{name}", Path(corpus.source), corpus, TaskSettings.parse(params["tasks"]))
+    for name, entry in params["finetune"].items():
+        tuning = FinetuneSettings.parse(entry)
+        _show(f"finetune.{name}", Path(tuning.source), tuning, None)
+
+
+def tasks_of(sentences: list[Sentence], info: CorpusInfo, settings: TaskSettings) -> TaskSet:
+    return sentence_tasks(
+        sentences,
+        any(sentence.labels for sentence in sentences),
+        settings,
+        senteval="senteval" in info.formats,
+        regression=info.regression,
+        classification=info.classification,
+    )
+
+
+def _show(title: str, path: Path, options: ReadOptions, settings: TaskSettings | None) -> None:
+    stream, info = read_source(path, options)
+    sentences = list(stream)
+    lengths = [len(sentence.words) for sentence in sentences]
+    print(
+        f"\n{title}: {len(sentences):,} sentences of {min(lengths)} to {max(lengths)} words, read as {', '.join(info.formats)}"
+    )
+    lines = list(info.notes)
+    for sentence in sentences[:_SHOWN]:
+        lines.append(
+            f"{sentence.text[:80]!r} {sentence.labels or ''} {sentence.split or ''}".rstrip()
+        )
+    if columns := list(dict.fromkeys(name for sentence in sentences for name in sentence.columns)):
+        lines.append(f"Word columns: {', '.join(columns)}")
+    tasks = tasks_of(sentences, info, settings) if settings else TaskSet()
+    for task in tasks.tasks:
+        splits, labels = (
+            Counter(e.split for e in task.examples),
+            Counter(e.label for e in task.examples),
+        )
+        classes = ", ".join(f"{label} {count}" for label, count in sorted(labels.items())[:6])
+        kind = (
+            "regression"
+            if task.kind == "regression"
+            else f"{len(labels)} classes ({classes}{', ...' * (len(labels) > 6)})"
+        )
+        sizes = ", ".join(f"{splits[split]:,} {split}" for split in SHARES)
+        lines.append(" ".join([f"Task {task.name}: {kind}; {sizes}.", *task.notes]))
+    for line in [*lines, *(f"Warning: {problem}" for problem in tasks.problems())]:
+        print(f"  {line}")

@@ -1,0 +1,53 @@
+"""Bracketed constituency trees, on one line or many."""
+
+import re
+from collections.abc import Iterator
+
+from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.trees import BRACKET_TOKEN, MAX_TREE_DEPTH, parse_tree
+
+SUFFIXES = (".ptb", ".mrg", ".penn", ".tree", ".trees", ".txt")
+_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
+_ESCAPE = re.compile("|".join(_ESCAPES))
+
+
+def recognises(name: str, head: list[str]) -> bool:
+    return bool(re.match(r"\s*\(\s*[A-Z0-9-]*\s*\([^\s()]+\s", " ".join(head[:3])))
+
+
+def read(source: SourceFile) -> Iterator[Sentence]:
+    tokens: list[str] = []
+    depth = first_line = 0
+    for number, line in source.lines():
+        if not depth and line.lstrip().startswith(("#", "*x*")):
+            continue
+        for token in BRACKET_TOKEN.findall(line):
+            if not depth:
+                if token != "(":
+                    raise source.error(number, f"'{token[:40]}' lies outside any tree.")
+                first_line = number
+            elif token in ("ROOT", "TOP") and depth > 2 and tokens[-1] == "(":
+                raise source.error(first_line, "the tree that starts here is never closed.")
+            tokens.append(token)
+            depth += (token == "(") - (token == ")")
+            if depth > MAX_TREE_DEPTH:
+                raise source.error(first_line, f"the tree is over {MAX_TREE_DEPTH} levels deep.")
+            if not depth:
+                yield _sentence(source, first_line, " ".join(tokens))
+                tokens = []
+    if depth:
+        raise source.error(first_line, "the tree that starts here is never closed.")
+
+
+def _sentence(source: SourceFile, line: int, text: str) -> Sentence:
+    try:
+        tree = parse_tree(text)
+    except ValueError as error:
+        raise source.error(line, f"in the tree that starts here, {error}") from None
+    leaves = list(tree.leaves())
+    return Sentence.from_words(
+        [_ESCAPE.sub(lambda match: _ESCAPES[match[0]], leaf.word or "") for leaf in leaves],
+        columns={"xpos": [leaf.label for leaf in leaves]},
+        tree=str(tree),
+    )

@@ -1,0 +1,54 @@
+"""Hugging Face datasets, on the hub or saved to a folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.manifest import HubDataset
+from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.splits import split_named
+from pipeline.corpora.table import read_table
+
+
+def is_saved_dataset(path: Path) -> bool:
+    return (path / "dataset_dict.json").is_file() or (path / "state.json").is_file()
+
+
+def read(source: SourceFile, hub: HubDataset | None) -> Iterator[Sentence]:
+    import datasets
+
+    try:
+        if hub:
+            loaded = datasets.load_dataset(hub.path, hub.name, revision=hub.revision)
+        else:
+            loaded = datasets.load_from_disk(str(source.path))
+    except (OSError, ValueError) as error:
+        raise source.error(None, f"the dataset could not be loaded: {error}") from None
+    parts = loaded if isinstance(loaded, dict) else {"": loaded}
+    named = any(split_named(name) for name in parts)
+    for name, part in parts.items():
+        if named and not split_named(name):
+            source.notes.append(f"The split '{name}' is not train, dev or test, and is left out.")
+            continue
+        hidden = [
+            column
+            for column, feature in part.features.items()
+            if hasattr(feature, "names") and part.unique(column) == [-1]
+        ]
+        if hidden:
+            source.notes.append(f"The split '{name}' hides its '{hidden[0]}', and is left out.")
+            continue
+        rows = ([_named(row[key], kind) for key, kind in part.features.items()] for row in part)
+        for sentence in read_table(source, list(part.features), enumerate(rows, start=1)):
+            sentence.split = sentence.split or split_named(name)
+            yield sentence
+
+
+def _named(value: Any, feature: Any) -> Any:
+    """Class numbers as the names that the dataset gives them."""
+    if isinstance(value, list):
+        return [_named(item, getattr(feature, "feature", None)) for item in value]
+    if hasattr(feature, "names") and value is not None:
+        return feature.names[value] if value >= 0 else None
+    return value

@@ -1,0 +1,25 @@
+"""Parquet tables."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.table import read_table
+
+SUFFIXES = (".parquet", ".pq")
+
+
+def recognises(name: str, head: list[str]) -> bool:
+    return name.endswith(SUFFIXES)
+
+
+def read(source: SourceFile) -> Iterator[Sentence]:
+    try:
+        file = pq.ParquetFile(source.path)
+    except (pa.ArrowException, OSError) as error:
+        raise source.error(None, f"not a Parquet file ({error}).") from None
+    rows = (list(row.values()) for batch in file.iter_batches(8192) for row in batch.to_pylist())
+    yield from read_table(source, file.schema_arrow.names, enumerate(rows, start=1))

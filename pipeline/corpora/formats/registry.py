@@ -1,0 +1,55 @@
+"""The formats. Each module has `SUFFIXES`, `recognises(name, head)` and `read(source)`."""
+
+from itertools import islice
+from types import ModuleType
+
+from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.formats import (
+    brackets,
+    conllu,
+    delimited,
+    json_rows,
+    onestop,
+    parquet,
+    plain_text,
+    semeval,
+    senteval,
+    tacred,
+    xlsx,
+)
+
+# The first to recognise a file reads it, so the most specific come first.
+FORMATS: dict[str, ModuleType] = {
+    "xlsx": xlsx,
+    "parquet": parquet,
+    "onestop": onestop,
+    "conllu": conllu,
+    "senteval": senteval,
+    "semeval": semeval,
+    "brackets": brackets,
+    "tacred": tacred,
+    "json": json_rows,
+    "csv": delimited,
+    "text": plain_text,
+}
+SUFFIXES = {suffix for module in FORMATS.values() for suffix in module.SUFFIXES}
+
+
+def detect_format(source: SourceFile) -> str:
+    suffix = source.path.suffix.casefold()
+    if suffix in (".xls", ".ods", ".zip", ".gz", ".docx", ".pdf"):
+        raise source.error(
+            None, f"{suffix} files are not read. Unpack it, or save it as xlsx or CSV."
+        )
+    candidates = [name for name, module in FORMATS.items() if suffix in module.SUFFIXES]
+    if len(candidates) == 1:
+        return candidates[0]
+    limit = json_rows.MAX_DOCUMENT_CHARACTERS if suffix == ".json" else None
+    lines = source.lines(limit) if limit else source.lines()
+    head = [line[:5000] for line in islice((text for _, text in lines if text.strip()), 200)]
+    if not head:
+        raise source.error(None, "the file is empty.")
+    for name in candidates or FORMATS:
+        if FORMATS[name].recognises(source.path.name.casefold(), head):
+            return name
+    return candidates[-1]

@@ -1,0 +1,29 @@
+"""TACRED-style JSON, with the subject and object marked as in SemEval."""
+
+from collections.abc import Iterator
+
+from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.formats.json_rows import records
+from pipeline.corpora.sentence import Sentence
+
+SUFFIXES = (".json", ".jsonl")
+
+
+def recognises(name: str, head: list[str]) -> bool:
+    return any('"subj_start"' in line for line in head)
+
+
+def read(source: SourceFile) -> Iterator[Sentence]:
+    for number, record in records(source):
+        try:
+            words = [str(word) for word in record["token"]]
+            for role, mark in (("subj", "e1"), ("obj", "e2")):
+                start, end = record[f"{role}_start"], record[f"{role}_end"]
+                if not (type(start) is type(end) is int and 0 <= start <= end < len(words)):
+                    raise source.error(None, f"record {number}: {role} lies outside the tokens.")
+                words[start] = f"<{mark}>{words[start]}"
+                words[end] = f"{words[end]}</{mark}>"
+            labels = {"relation": str(record["relation"])}
+        except (KeyError, TypeError) as error:
+            raise source.error(None, f"record {number}: missing or broken field {error}.") from None
+        yield Sentence.from_words(words, labels=labels, document=record.get("docid"))

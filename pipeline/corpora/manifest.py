@@ -1,0 +1,75 @@
+"""Manifests: small YAML files that say where a corpus comes from."""
+
+from pathlib import Path, PurePosixPath
+from typing import Any, Self
+
+from pydantic import PositiveInt, field_validator, model_validator
+from ruamel.yaml import YAML, YAMLError
+
+from pipeline.errors import InputError
+from pipeline.schema import Settings
+
+FORMAT_VERSION = 1
+
+
+class RemoteFile(Settings):
+    path: str
+    sha256: str | None = None
+    git_blob: str | None = None
+    mirror: str | None = None
+    """The file's place in the mirror, where that differs from `path`."""
+    split: str | None = None
+
+    @field_validator("path", "mirror")
+    @classmethod
+    def _stays_inside(cls, path: str) -> str:
+        if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+            raise ValueError("must be a relative path without '..'")
+        return path
+
+
+class Generator(Settings):
+    sentences: PositiveInt
+    seed: int = 0
+
+
+class HubDataset(Settings):
+    path: str
+    name: str | None = None
+    revision: str | None = None
+
+
+class Manifest(Settings):
+    version: int = FORMAT_VERSION
+    title: str = ""
+    licence: str = ""
+    citation: str = ""
+    options: dict[str, Any] = {}
+    url: str = ""
+    mirror: str = ""
+    files: tuple[RemoteFile, ...] = ()
+    generator: Generator | None = None
+    dataset: HubDataset | None = None
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if sum(map(bool, (self.files, self.generator, self.dataset))) != 1:
+            raise ValueError("a manifest needs exactly one of `files`, `generator` and `dataset`")
+        if self.files and not self.url:
+            raise ValueError("`files` needs the `url` that they lie under")
+        return self
+
+
+def is_manifest(path: Path) -> bool:
+    return path.suffix.casefold() in (".yaml", ".yml")
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        values = YAML(typ="safe").load(path)
+        version = values.get("version") if isinstance(values, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise InputError(f"manifest version {version} needs a newer Layerscope.")
+        return Manifest.parse(values)
+    except (YAMLError, InputError) as error:
+        raise InputError(f"{path}: {error}") from None

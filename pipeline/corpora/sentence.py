@@ -1,0 +1,73 @@
+"""A sentence as every reader gives it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+Span = tuple[int, int]
+
+
+@dataclass(slots=True)
+class Sentence:
+    text: str
+    words: list[str]
+    spans: list[Span]
+    """Each word's characters in `text`. French `de` and `le` share the span of `du`."""
+    split: str | None = None
+    document: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, list[str | None]] = field(default_factory=dict)
+    """One value a word: `upos`, `xpos`, `feats`, `deprel`, `misc`, or the user's own."""
+    heads: list[int] | None = None
+    """Dependency heads, counted from 1, with 0 for the root."""
+    tree: str | None = None
+    fused: list[int] = field(default_factory=list)
+    """Words that continue the previous word's surface token."""
+
+    @classmethod
+    def from_text(cls, text: str, **fields: Any) -> Self:
+        matches = list(re.finditer(r"\S+", text))
+        return cls(text, [m.group() for m in matches], [m.span() for m in matches], **fields)
+
+    @classmethod
+    def from_words(cls, words: Sequence[str], **fields: Any) -> Self:
+        spans, start = [], 0
+        for word in words:
+            spans.append((start, start + len(word)))
+            start += len(word) + 1
+        return cls(" ".join(words), list(words), spans, **fields)
+
+    def tokens(self) -> list[str]:
+        """The surface tokens: `don't` and `du` are one each."""
+        return [token for token in self.token_slots() if token]
+
+    def token_slots(self) -> list[str]:
+        """One string a word: its surface token, or "" where it continues the previous one."""
+        slots, first = list(self.words), 0
+        for index in self.fused:
+            if index - 1 not in self.fused:
+                first = index - 1
+            slots[first] = self.text[self.spans[first][0] : self.spans[index][1]]
+            slots[index] = ""
+        return slots
+
+    def is_whole_token(self, index: int) -> bool:
+        return index not in self.fused and index + 1 not in self.fused
+
+    def column(self, name: str) -> list[str | None]:
+        return self.columns.get(name) or [None] * len(self.words)
+
+    def feature(self, name: str, index: int, column: str = "feats") -> str | None:
+        """One value of a `Key=Value|Key=Value` column."""
+        for pair in (self.column(column)[index] or "").split("|"):
+            key, _, value = pair.partition("=")
+            if key == name:
+                return value
+        return None
+
+    def is_punctuation(self, index: int) -> bool:
+        upos = self.column("upos")[index]
+        if upos:
+            return upos == "PUNCT"
+        return not any(character.isalnum() for character in self.words[index])

@@ -1,0 +1,100 @@
+"""The names of the splits, and seeded ways to make them."""
+
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+
+SHARES = {"train": 0.7, "dev": 0.1, "test": 0.2}
+_SPELLINGS = {
+    "train": ("train", "training", "tr", "trn"),
+    "dev": ("dev", "devel", "development", "valid", "validation", "val", "va"),
+    "test": ("test", "testing", "te", "tst"),
+}
+_SPLIT_OF = {name: split for split, names in _SPELLINGS.items() for name in names}
+
+
+def split_named(name: str) -> str | None:
+    return _SPLIT_OF.get(name.strip().casefold())
+
+
+def split_in_filename(path: Path) -> str | None:
+    # Two-letter spellings are left out: `tr` and `te` are also language codes.
+    parts = [part for part in re.split(r"[^a-z]+", path.stem.casefold()) if len(part) > 2]
+    found = {split_named(part) for part in parts} - {None}
+    return found.pop() if len(found) == 1 else None
+
+
+def seeded_rank(key: object, seed: object) -> int:
+    """A pseudo-random rank that depends on the key alone, not on its neighbours or the platform."""
+    digest = hashlib.blake2b(f"{seed}\0{key}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> 1
+
+
+def split_groups(
+    groups: Sequence[str], labels: Sequence[Hashable], seed: int, shares: dict[str, float] = SHARES
+) -> list[str]:
+    """A split for each row: a group stays whole, and each label nears the given shares."""
+    members: dict[str, Counter[Hashable]] = defaultdict(Counter)
+    for group, label in zip(groups, labels, strict=True):
+        members[group][label] += 1
+    totals = Counter(labels)
+    filled: dict[str, Counter[Hashable]] = {split: Counter() for split in shares}
+
+    def fullness(split: str, counts: Counter[Hashable]) -> float:
+        return sum(
+            n * (filled[split][label] + n / 2) / (shares[split] * totals[label])
+            for label, n in counts.items()
+        )
+
+    # Only groups large enough to upset the shares go first: ordering all by size would
+    # put the rare words of a task in some splits and the frequent ones in others.
+    def order(group: str) -> tuple[int, int]:
+        size = members[group].total()
+        return (-size if size > len(groups) / 20 else 0, seeded_rank(group, seed))
+
+    chosen = {}
+    for group in sorted(members, key=order):
+        chosen[group] = min(shares, key=lambda split: fullness(split, members[group]))
+        filled[chosen[group]].update(members[group])
+    return [chosen[group] for group in groups]
+
+
+def complete_splits(
+    given: Sequence[str | None], groups: Sequence[str], labels: Sequence[Hashable], seed: int
+) -> tuple[list[str], str | None]:
+    """Keeps the given splits and carves the missing ones out of train. Also says what it did."""
+    present = set(given)
+    if present == set(SHARES):
+        return [str(split) for split in given], None
+    if "train" not in present:
+        return split_groups(groups, labels, seed), "The splits were made (70/10/20, seeded)."
+    made = [split for split in SHARES if split not in present]
+    pool = [row for row, split in enumerate(given) if split in ("train", None)]
+    shares = {split: SHARES[split] for split in ("train", *made)}
+    carved = split_groups(
+        [groups[row] for row in pool], [labels[row] for row in pool], seed, shares
+    )
+    splits = [str(split) for split in given]
+    for row, split in zip(pool, carved, strict=True):
+        splits[row] = split
+    if not made:
+        return splits, "Rows without a split were put in train."
+    return splits, f"The {' and '.join(made)} rows were taken from train (seeded)."
+
+
+def join_groups(first: Sequence[str], second: Sequence[str | None]) -> list[str]:
+    """One group for all rows linked by either key, such as the same text or the same document."""
+    parent: dict[str, str] = {}
+
+    def root(key: str) -> str:
+        while parent.setdefault(key, key) != key:
+            parent[key] = parent[parent[key]]
+            key = parent[key]
+        return key
+
+    for a, b in zip(first, second, strict=True):
+        if b is not None:
+            parent[root(f"a{a}")] = root(f"b{b}")
+    return [root(f"a{a}") for a in first]

@@ -1,0 +1,1 @@
+"""Fine-tuning a model on labelled sentences or words."""

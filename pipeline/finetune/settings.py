@@ -1,0 +1,33 @@
+"""Params under `finetune.<name>`."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from pipeline.corpora.settings import CorpusSettings
+from pipeline.schema import Names, as_list
+
+
+class FinetuneSettings(CorpusSettings):
+    base: str
+    targets: Names = ("all",)
+    sum_words: bool = False
+    max_examples: int | None = Field(None, ge=20)
+    too_long: Literal["refuse", "drop"] = "refuse"
+    pooling: Literal["auto", "cls", "mean", "last"] = "auto"
+    mlp: bool = False
+    dropout: float = Field(0.1, ge=0, lt=1)
+    rate: PositiveFloat = 2e-5
+    head_rate: PositiveFloat = 1e-3
+    weight_decay: float = Field(0.01, ge=0)
+    warmup: float = Field(0.1, ge=0, le=1)
+    batch: PositiveInt = 16
+    epochs: PositiveInt = 3
+    checks_per_epoch: PositiveInt = 2
+    patience: PositiveInt = 3
+    seeds: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(as_list), Field(min_length=1)] = (
+        0,
+    )
+    split_seed: int = 0
+    folds: NonNegativeInt = 0
+    mixed_precision: bool = True

@@ -1,0 +1,47 @@
+"""Which token positions make up each output vector."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pipeline.models.tokenizing import Frame, Span, Tokens
+
+
+@dataclass
+class Window:
+    """One sequence for the model. Each bag is an output row and a range of positions in it."""
+
+    ids: list[int]
+    bags: dict[str, list[tuple[int, int, int]]] = field(default_factory=lambda: defaultdict(list))
+
+
+def plan_windows(
+    sentences: Sequence[Tokens], frame: Frame, poolings: Sequence[str]
+) -> tuple[list[Window], int]:
+    """The windows to run and the number of output rows: words where aligned, else sentences."""
+    windows, rows = [], 0
+    for ids, words in sentences:
+        units = [(0, len(ids))] if words is None else words
+        for low, high in frame.windows(len(ids)):
+            window = Window(frame.prefix + list(ids[low:high]) + frame.suffix)
+            shift = len(frame.prefix) - low
+            for pooling in poolings:
+                for row, unit in enumerate(units, start=rows):
+                    start, end = _narrowed(unit, pooling)
+                    start, end = max(start, low), min(end, high)
+                    if pooling == "cls":
+                        window.bags[pooling].append((row, 0, 1))
+                    elif start < end:
+                        window.bags[pooling].append((row, start + shift, end + shift))
+            windows.append(window)
+        rows += len(units)
+    return windows, rows
+
+
+def _narrowed(unit: Span, pooling: str) -> Span:
+    start, end = unit
+    if pooling == "first":
+        return start, min(end, start + 1)
+    if pooling == "last":
+        return max(start, end - 1), end
+    return start, end

@@ -1,0 +1,39 @@
+"""Params under `models.<name>`, `tokenize` and `embed`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from pipeline.schema import Settings, as_list
+
+Pooling = Literal["auto", "cls", "mean", "max", "last"]
+
+
+class ModelSettings(Settings):
+    source: str = Field(min_length=1)
+    revision: str | None = None
+    trust_remote_code: bool = False
+    random_weights: bool = False
+    seed: int = 0
+    series: str | None = None
+    step: int | None = None
+
+    @model_validator(mode="after")
+    def _series_has_a_step(self) -> Self:
+        if (self.series is None) != (self.step is None):
+            raise ValueError("`series` and `step` go together")
+        return self
+
+
+class TokenizeSettings(Settings):
+    bos: bool = True
+    too_long: Literal["refuse", "drop", "window"] = "refuse"
+
+
+class EmbedSettings(Settings):
+    pooling: Annotated[tuple[Pooling, ...], BeforeValidator(as_list), Field(min_length=1)] = (
+        "auto",
+    )
+    dtype: Literal["float16", "float32"] = "float16"
+    precision: Literal["float32", "bfloat16"] = "float32"
+    parquet: bool = False

@@ -1,0 +1,50 @@
+"""Checks on what callers pass in."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.errors import InputError
+
+
+def finite_array(values: Any, name: str, dimensions: tuple[int, ...]) -> NDArray:
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.float() if values.element_size() < 4 else values
+    try:
+        array = np.asarray(values)
+        array = array if array.dtype.kind == "f" else array.astype(np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a rectangular array of numbers.") from None
+    if array.ndim not in dimensions or not array.size:
+        wanted = " or ".join(map(str, dimensions))
+        raise InputError(
+            f"{name} must have {wanted} dimensions and not be empty; its shape is {array.shape}."
+        )
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} holds NaN or infinity.")
+    return array
+
+
+def listed(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str) or not hasattr(values, "__iter__"):
+        raise InputError(f"{name} must be a list, not one {type(values).__name__}.")
+    return list(values)
+
+
+def text_of(sentence: Any, index: int) -> str:
+    if not isinstance(sentence, str) or not sentence.strip():
+        raise InputError(
+            f"Sentence {index} must be a string that is not empty, and is {sentence!r}."
+        )
+    return str(sentence)
+
+
+def words_of(sentence: Any, index: int) -> list[str]:
+    words = listed(sentence, f"Sentence {index}")
+    if not words or not all(isinstance(word, str) and word.strip() for word in words):
+        raise InputError(
+            f"Sentence {index} must be a list of words, none of them empty: {words!r:.80}."
+        )
+    return [str(word) for word in words]

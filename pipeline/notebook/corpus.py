@@ -1,0 +1,43 @@
+"""A corpus as a DataFrame."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pipeline.corpora.labels import is_regression
+from pipeline.corpora.reading import read_source
+from pipeline.corpora.settings import ReadOptions
+
+_OPTIONAL = ("split", "document", "heads", "tree")
+
+
+def corpus_frame(path: str | os.PathLike[str], options: dict[str, Any]) -> pd.DataFrame:
+    stream, info = read_source(Path(path), ReadOptions.parse(options))
+    sentences = list(stream)
+    names = list(dict.fromkeys(name for sentence in sentences for name in sentence.labels))
+    columns: dict[str, Any] = {
+        "text": [s.text for s in sentences],
+        "words": [s.words for s in sentences],
+    }
+    if "senteval" in info.formats:
+        columns["task"] = [next(iter(s.labels), None) for s in sentences]
+        columns["label"] = [next(iter(s.labels.values()), None) for s in sentences]
+    else:
+        for name in names:
+            values = pd.Series([sentence.labels.get(name) for sentence in sentences])
+            numeric = is_regression(name, values.dropna(), info.regression, info.classification)
+            columns["label" if len(names) == 1 else name] = (
+                values.astype(float) if numeric else values
+            )
+    for name in _OPTIONAL:
+        if any(found := [getattr(sentence, name) for sentence in sentences]):
+            columns[name] = found
+    for name in dict.fromkeys(name for sentence in sentences for name in sentence.columns):
+        columns[f"word_{name}" if name in columns else name] = [
+            s.columns.get(name) for s in sentences
+        ]
+    frame = pd.DataFrame(columns)
+    frame.attrs["notes"] = info.notes
+    return frame

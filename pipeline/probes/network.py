@@ -1,0 +1,77 @@
+"""A stack of independent probes, P(h) or P(MLP(h) + h) (Zhou et al. 2024, Eq. 2)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pipeline.probes.settings import Training
+
+
+class ProbeStack:
+    """One probe a layer and seed. A probe's start and dropout depend on its seed alone."""
+
+    def __init__(
+        self,
+        shape: tuple[int, int, int],
+        seeds: Sequence[int],
+        training: Training,
+        mlp: bool,
+        device: torch.device,
+    ) -> None:
+        self.layers, width, outputs = shape
+        self.training = training
+        self.activation = getattr(functional, training.activation)
+        self.noise = [torch.Generator(device).manual_seed(seed) for seed in seeds]
+        sizes = {"head": (training.head_width or width, outputs)}
+        if training.head_width:
+            sizes["hidden"] = (width, training.head_width)
+        if mlp:
+            sizes |= {"up": (width, training.width), "down": (training.width, width)}
+        generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+        self.weights: dict[str, Tensor] = {}
+        for name, (inputs, units) in sizes.items():
+            for key, columns in ((name, inputs), (f"{name}_bias", 1)):
+                # Uniform within ±1/√inputs, as torch.nn.Linear starts.
+                draws = torch.stack([torch.rand(units, columns, generator=g) for g in generators])
+                start = ((2 * draws - 1) / inputs**0.5).to(device)
+                self.weights[key] = start.repeat(self.layers, 1, 1, 1).requires_grad_()
+
+    def __call__(self, x: Tensor, learning: bool = False) -> Tensor:
+        """From (layers, seeds or 1, rows, width) to (layers, seeds, rows, outputs)."""
+        first = "hidden" if "hidden" in self.weights else "head"
+        outputs = self._affine(first, x)
+        if "up" in self.weights:
+            inner = self._dropout(self.activation(self._affine("up", x)), learning)
+            reader, down = self.weights[first], self.weights["down"]
+            # The head is linear in the MLP's output; multiplying the two matrices first is
+            # the same function, and far less work when the head has few units.
+            if reader.shape[2] < x.shape[2]:
+                through = inner @ (reader @ down).mT
+            else:
+                through = inner @ down.mT @ reader.mT
+            outputs = outputs + through + (reader @ self.weights["down_bias"]).mT
+        if first == "hidden":
+            outputs = self._affine("head", self._dropout(self.activation(outputs), learning))
+        return outputs
+
+    def residual(self, x: Tensor) -> Tensor:
+        """MLP(h), the term that the block adds to h."""
+        return self._affine("down", self.activation(self._affine("up", x)))
+
+    def _affine(self, name: str, x: Tensor) -> Tensor:
+        weight = self.weights[name]
+        if x.shape[1] == 1:
+            # Seeds that see the same rows share one product.
+            product = (weight.flatten(1, 2) @ x[:, 0].mT).unflatten(1, weight.shape[1:3])
+        else:
+            product = weight @ x.mT
+        return (product + self.weights[f"{name}_bias"]).mT
+
+    def _dropout(self, x: Tensor, learning: bool) -> Tensor:
+        keep = 1 - self.training.dropout
+        if not learning or keep == 1:
+            return x
+        draws = [torch.rand(x.shape[2:], generator=g, device=x.device) for g in self.noise]
+        return x * ((torch.stack(draws) < keep) / keep)

@@ -1,0 +1,87 @@
+"""Params under `probe`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
+
+from pipeline.schema import Names, Settings, as_list
+
+Baseline = Literal["majority", "length", "lexical"]
+
+
+class Training(Settings):
+    """How the probes that Adam trains are built and trained."""
+
+    width: PositiveInt = 128
+    activation: Literal["relu", "gelu", "tanh"] = "relu"
+    dropout: float = Field(0.1, ge=0, lt=1)
+    head_width: NonNegativeInt = 0
+    rate: PositiveFloat = 1e-3
+    batch: PositiveInt = 64
+    max_epochs: PositiveInt = 100
+    check_every: PositiveFloat = 1
+    patience: PositiveInt = 5
+    l2: Annotated[
+        tuple[Annotated[float, Field(ge=0)], ...], BeforeValidator(as_list), Field(min_length=1)
+    ] = (0.001, 0.1)
+    stop_on: Literal["loss", "score"] = "loss"
+    shared_batches: bool = False
+
+
+PAPER_TRAINING = Training(
+    width=768, dropout=0.5, rate=5e-5, max_epochs=4, check_every=0.25, l2=(0,), stop_on="score"
+)
+
+
+class ProbeSettings(Settings):
+    tasks: Names = ("all",)
+    profile: bool = False
+    mlp: bool = False
+    seeds: tuple[NonNegativeInt, ...] = Field((0, 1, 2), min_length=1)
+    protocol: Literal["default", "paper"] = "default"
+    l2: Annotated[tuple[PositiveFloat, ...], BeforeValidator(as_list), Field(min_length=1)] = (
+        10,
+        1,
+        0.1,
+        0.01,
+        0.001,
+        0.0001,
+    )
+    training: Training = Training()
+    folds: NonNegativeInt = 0
+    baselines: Annotated[tuple[Baseline, ...], BeforeValidator(as_list)] = (
+        "majority",
+        "length",
+        "lexical",
+    )
+    controls: bool = True
+    code_length: bool = False
+    clustering: bool = False
+    cluster_layer: int = -1
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _count_means_range(cls, seeds: Any) -> Any:
+        if isinstance(seeds, list | tuple) and len(set(map(str, seeds))) < len(seeds):
+            raise ValueError("a seed is listed twice")
+        return list(range(seeds)) if type(seeds) is int else seeds
+
+    @field_validator("folds")
+    @classmethod
+    def _not_one_fold(cls, folds: int) -> int:
+        if folds == 1:
+            raise ValueError("use 0 for the fixed splits, or 2 or more for cross-validation")
+        return folds
+
+    @property
+    def adam(self) -> Training:
+        """The protocol's own values, under whatever the user set."""
+        base = PAPER_TRAINING if self.protocol == "paper" else Training()
+        return base.model_copy(update=self.training.model_dump(exclude_unset=True))

@@ -1,0 +1,85 @@
+"""A structural task, from its table of words and heads to each sentence's scores."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from pipeline.probes.data import Splits
+from pipeline.probes.outcome import Outcome, Run, outcome_tables
+from pipeline.probes.runner import LayerSource
+from pipeline.probes.structural import Parse, fit_structural
+from pipeline.probes.tree_scores import chain, score_sentence, tree_depths, tree_distances
+
+
+def probe_trees(
+    source: LayerSource,
+    table: pd.DataFrame,
+    kind: str,
+    rounds: list[Splits[NDArray]],
+    rank: int,
+    seeds: Sequence[int],
+    device: torch.device,
+) -> Outcome:
+    """`table` has a row a word, with its head as `label`. `kind` is distance or depth."""
+    heads, punctuation = table["label"].to_numpy().astype(int), table["punctuation"].to_numpy()
+    sentence_of, forms = table["sentence"].to_numpy(), table["form"].to_numpy()
+    measure = tree_distances if kind == "distance" else tree_depths
+    parses = {
+        number: Parse(np.asarray(words), measure(heads[words]))
+        for number, words in table.groupby("sentence").indices.items()
+    }
+    folds = [
+        Splits(*([parses[n] for n in np.unique(sentence_of[part])] for part in rows))
+        for rows in rounds
+    ]
+    tested = [parse for fold in folds for parse in fold.test]
+
+    def scored(predictions: Sequence[NDArray], gold: Sequence[Parse]) -> list[dict[str, Any]]:
+        pairs = zip(predictions, gold, strict=True)
+        return [
+            score_sentence(predicted, parse.gold, punctuation[parse.rows])
+            for predicted, parse in pairs
+        ]
+
+    runs, scores = [], []
+    for layer in range(source.layers):
+        vectors = torch.from_numpy(source.read(layer, np.arange(len(table)))).to(device)
+        dev, test, converged = defaultdict(list), defaultdict(list), defaultdict(list)
+        for fold in folds:
+            for seed, fit in zip(seeds, fit_structural(vectors, fold, rank, seeds), strict=True):
+                dev[seed] += scored(fit.dev, fold.dev)
+                test[seed] += scored(fit.test, fold.test)
+                converged[seed].append(fit.converged)
+        for seed in seeds:
+            found, total = (sum(score[key] for score in dev[seed]) for key in ("found", "total"))
+            runs.append(
+                Run(
+                    "structural",
+                    "task",
+                    layer,
+                    seed,
+                    found / max(total, 1),
+                    converged=all(converged[seed]),
+                )
+            )
+            scores += test[seed]
+    runs.append(Run("structural", "chain"))
+    scores += scored([chain(len(parse.rows), kind == "distance") for parse in tested], tested)
+
+    numbers = [sentence_of[parse.rows[0]] for parse in tested]
+    examples = pd.DataFrame(
+        {
+            "example": numbers,
+            "sentence": numbers,
+            "words": [forms[parse.rows].tolist() for parse in tested],
+            "heads": [heads[parse.rows].tolist() for parse in tested],
+            "punctuation": [punctuation[parse.rows].tolist() for parse in tested],
+        }
+    )
+    columns = {key: [score[key] for score in scores] for key in scores[0]}
+    return Outcome({"constant_layers": []}, outcome_tables(runs, examples, columns))

@@ -1,0 +1,91 @@
+"""Puts the report together."""
+
+import json
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+import vl_convert
+
+from pipeline.report import charts, export
+from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.curves import MAIN_METRIC
+from pipeline.report.findings import findings, headline_metrics
+from pipeline.report.inputs import StudyResults
+from pipeline.report.methods import methods_section, model_table
+from pipeline.report.mlp_section import mlp_sections
+from pipeline.report.probe_sections import probe_sections
+from pipeline.report.probe_tables import probe_tables
+from pipeline.report.settings import ReportSettings
+from pipeline.report.similarity_section import similarity_sections, similarity_table
+
+_ALWAYS_WRITTEN = ("probes", "similarity", "warnings")
+
+
+def build_report(study: StudyResults, settings: ReportSettings, folder: Path) -> None:
+    tables = probe_tables(study, settings.draws)
+    tables |= {"similarity": similarity_table(study), "models": model_table(study)}
+    sections = [
+        *probe_sections(study, tables),
+        *mlp_sections(tables),
+        *similarity_sections(study, tables["similarity"]),
+        methods_section(study, tables["models"], settings.draws),
+    ]
+    for name, table in tables.items():
+        if len(table) or name in _ALWAYS_WRITTEN:
+            export.write_table(folder / "tables", Table(name, "", table))
+    (folder / "figures").mkdir(exist_ok=True)
+    for block in (block for section in sections for block in section.blocks):
+        if isinstance(block, Figure):
+            block.spec = charts.finished(block.spec)
+            export.write_figure(folder / "figures", block, settings.figures)
+        elif block.name not in tables:
+            export.write_table(folder / "tables", block)
+    metrics = headline_metrics(tables)
+    export.write_text(folder / "metrics.json", json.dumps(metrics, indent=1) + "\n")
+    export.write_csv(folder / "curves.csv", _dvc_curves(tables["probes"]))
+    export.write_text(
+        folder / "index.html",
+        _page(study, settings, findings(tables), tables["warnings"], sections),
+    )
+
+
+def _dvc_curves(probes: pd.DataFrame) -> pd.DataFrame:
+    scores = probes[probes["metric"].isin(MAIN_METRIC.values()) & (probes["condition"] == "task")]
+    return pd.DataFrame(
+        {
+            "task": scores["corpus"] + ": " + scores["task"],
+            "curve": scores["model"] + " " + scores["pooling"] + " " + scores["probe"],
+            "layer": scores["layer"],
+            "value": scores["value"].astype(float).round(4),
+        }
+    )
+
+
+def _page(
+    study: StudyResults,
+    settings: ReportSettings,
+    found: dict[str, list[str]],
+    warnings: pd.DataFrame,
+    sections: list[Section],
+) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template("page.html.jinja").render(
+        title=settings.title,
+        formats=settings.figures,
+        generated=any(source["generated"] for source in study.sources()),
+        models=list(study.cards()),
+        findings=found,
+        warnings=Table(
+            "warnings", f"{len(warnings)} warnings", warnings, folded=len(warnings) > 12
+        ),
+        sections=sections,
+        vega=vl_convert.javascript_bundle().replace("</script", r"<\/script"),
+    )

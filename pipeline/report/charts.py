@@ -1,0 +1,210 @@
+"""Vega-Lite specs. Users' names go in as data and titles, never as fields or expressions."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+Spec = dict[str, Any]
+# Okabe and Ito's colours, then Tol's: both stay apart under the common kinds of colour blindness.
+PALETTE = "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #000000 #882255 #999933 #332288".split()
+_DASHES = {"plain probe": [1, 0], "with MLP": [5, 3]}
+_BASELINE_DASHES = {"chance": [2, 2], "length": [7, 3], "words": [8, 2, 2, 2], "chain": [1, 0]}
+_BASELINE_KINDS = {
+    "bag_of_words": "words",
+    "word_identity": "words",
+    "majority": "chance",
+    "mean": "chance",
+}
+_PANEL = {"width": 225, "height": 160}
+_SHOWN = {"filter": "indexof(hidden, datum.model) < 0"}
+
+
+def finished(spec: Spec) -> Spec:
+    """`hidden` is the list of models that the page's filter has switched off."""
+    config = {
+        "view": {"stroke": None},
+        "axis": {"gridColor": "#eeeeee", "titleFontWeight": "normal", "domainColor": "#999999"},
+        "legend": {"orient": "top", "columns": 4, "labelLimit": 220, "symbolStrokeWidth": 2},
+        "title": {"fontSize": 13, "anchor": "start"},
+    }
+    return spec | {
+        "params": [{"name": "hidden", "value": []}],
+        "config": config,
+        "background": "white",
+    }
+
+
+def data(table: pd.DataFrame, columns: Sequence[str]) -> Spec:
+    return {
+        "values": json.loads(table[list(columns)].to_json(orient="records", double_precision=4))
+    }
+
+
+def number(field: str, title: str | None, **extra: Any) -> Spec:
+    return {"field": field, "type": "quantitative", "title": title, **extra}
+
+
+def tooltips(*fields: str) -> list[Spec]:
+    return [{"field": field} for field in fields]
+
+
+def colours(field: str, names: Sequence[str], title: str | None = None) -> Spec:
+    return {"field": field, "title": title, "scale": {"domain": list(names), "range": PALETTE}}
+
+
+def panels(specs: Sequence[Spec], columns: int = 4) -> Spec:
+    return {"concat": list(specs), "columns": columns}
+
+
+def _layer_axis(field: str = "layer") -> Spec:
+    return number(field, "layer", axis={"tickMinStep": 1, "format": "d"}, scale={"nice": False})
+
+
+def curve_panel(
+    title: str, y_title: str, curves: pd.DataFrame, series: Sequence[str], levels: pd.DataFrame
+) -> Spec:
+    """`curves` has a row a series, probe and layer; `levels` the baselines' `condition` and `value`."""
+    curves = curves.assign(
+        line=["with MLP" if p.startswith("mlp") else "plain probe" for p in curves["probe"]]
+    )
+    levels = levels.assign(line=levels["condition"].replace(_BASELINE_KINDS))
+    dashes = _DASHES | _BASELINE_DASHES
+    dash = {
+        "field": "line",
+        "title": None,
+        "scale": {"range": {"field": "dash"}},
+        "sort": list(dashes),
+    }
+    curves, levels = (part.assign(dash=part["line"].map(dashes)) for part in (curves, levels))
+    shown = ["series", "probe", "layer", "value", "ci_low", "ci_high"]
+    y = number("value", y_title, scale={"zero": False})
+    colour = colours("series", series)
+    lines = {
+        "data": data(curves, [*shown, "model", "line", "dash"]),
+        "transform": [_SHOWN],
+        "encoding": {"x": _layer_axis(), "detail": {"field": "probe"}},
+        "layer": [
+            {
+                "transform": [{"filter": "datum.line == 'plain probe'"}],
+                "mark": {"type": "area", "opacity": 0.14},
+                "encoding": {
+                    "y": y | {"field": "ci_low"},
+                    "y2": {"field": "ci_high"},
+                    "fill": colour | {"legend": None},
+                },
+            },
+            {
+                "mark": {"type": "line", "strokeWidth": 1.6},
+                "encoding": {"y": y, "color": colour, "strokeDash": dash},
+            },
+            {
+                "mark": {"type": "circle", "size": 16, "opacity": 1},
+                "encoding": {
+                    "y": y,
+                    "fill": colour | {"legend": None},
+                    "tooltip": tooltips(*shown),
+                },
+            },
+        ],
+    }
+    rules = {
+        "data": data(levels, ["condition", "value", "line", "dash"]),
+        "mark": {"type": "rule", "color": "#777777"},
+        "encoding": {"y": y, "strokeDash": dash, "tooltip": tooltips("condition", "value")},
+    }
+    return {"title": title, **_PANEL, "layer": [rules, lines] if len(levels) else [lines]}
+
+
+def difference_panel(title: str, y_title: str, tests: pd.DataFrame) -> Spec:
+    """Bars by layer, coloured where the corrected test is significant."""
+    tests = tests.assign(
+        test=tests["significant"].map({True: "significant", False: "not significant"})
+    )
+    shown = ["layer_a", "difference", "ci_low", "ci_high", "q"]
+    scale = {"domain": ["significant", "not significant"], "range": [PALETTE[0], "#c4c4c4"]}
+    x = {
+        "field": "layer_a",
+        "type": "ordinal",
+        "title": "layer",
+        "axis": {"labelAngle": 0, "labelOverlap": True},
+    }
+    bars = {
+        "y": number("difference", y_title),
+        "color": {"field": "test", "title": None, "scale": scale},
+    }
+    return {
+        "title": title,
+        **_PANEL,
+        "data": data(tests, [*shown, "test"]),
+        "encoding": {"x": x, "tooltip": tooltips(*shown)},
+        "layer": [
+            {"mark": "bar", "encoding": bars},
+            {
+                "mark": "rule",
+                "encoding": {"y": number("ci_low", y_title), "y2": {"field": "ci_high"}},
+            },
+        ],
+    }
+
+
+def similarity_heatmap(title: str, cells: pd.DataFrame, models: Sequence[str], side: int) -> Spec:
+    """A block for each two models, `side` pixels in all. Rows are the first argument."""
+    axis = {
+        "labelAngle": 0,
+        "labelOverlap": True,
+        "labelSeparation": 4,
+        "ticks": False,
+        "labelFontSize": 9,
+    }
+    shown = ["model_a", "layer_a", "model_b", "layer_b", "value"]
+    block = side // len(models)
+    header = {"labelLimit": block, "labelPadding": 3}
+    return {
+        "title": title,
+        "data": data(cells.dropna(subset="value"), shown),
+        "transform": [
+            {"filter": "indexof(hidden, datum.model_a) < 0 && indexof(hidden, datum.model_b) < 0"}
+        ],
+        "facet": {
+            "row": {"field": "model_a", "title": None, "sort": list(models), "header": header},
+            "column": {"field": "model_b", "title": None, "sort": list(models), "header": header},
+        },
+        "spacing": 6,
+        "resolve": {"scale": {"x": "independent", "y": "independent"}},
+        "spec": {
+            "width": block,
+            "height": block,
+            "mark": "rect",
+            "encoding": {
+                "x": {"field": "layer_b", "type": "ordinal", "title": None, "axis": axis},
+                "y": {"field": "layer_a", "type": "ordinal", "title": None, "axis": axis},
+                "color": number(
+                    "value", None, scale={"scheme": "viridis", "domain": [0, 1], "clamp": True}
+                ),
+                "tooltip": tooltips(*shown),
+            },
+        },
+    }
+
+
+def series_panel(title: str, scores: pd.DataFrame) -> Spec:
+    """Training step against layer."""
+    return {
+        "title": title,
+        **_PANEL,
+        "data": data(scores, ["model", "step", "layer", "value"]),
+        "mark": "rect",
+        "encoding": {
+            "x": {"field": "step", "type": "ordinal", "title": "training step"},
+            "y": {
+                "field": "layer",
+                "type": "ordinal",
+                "sort": "descending",
+                "axis": {"labelOverlap": True},
+            },
+            "color": number("value", None, scale={"scheme": "viridis"}),
+            "tooltip": tooltips("model", "step", "layer", "value"),
+        },
+    }

@@ -1,0 +1,103 @@
+"""Files for a paper and a spreadsheet. Users' text stays text in each."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+import vl_convert
+
+from pipeline.report.blocks import Figure, Table
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "\n": " ",
+    # After a row's closing \\, these would be read as its options.
+    "[": "{[}",
+    "*": "{*}",
+} | {character: f"\\{character}" for character in "&%$#_{}"}
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_LONG_TABLE_ROWS = 45
+
+
+def fresh(path: Path) -> Path:
+    """An old output may be a hard link into DVC's cache, which a write would go through."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    return path
+
+
+def write_text(path: Path, text: str) -> None:
+    fresh(path).write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    safe = table.copy()
+    for name in table.select_dtypes(exclude=["number", "bool"]).columns:
+        safe[name] = table[name].astype(object).map(inert)
+    names = [
+        " ".join(filter(None, name)) if isinstance(name, tuple) else name for name in table.columns
+    ]
+    safe.columns = [inert(name) for name in names]
+    write_text(path, safe.to_csv(index=False, float_format="%.8g", lineterminator="\n"))
+
+
+def latex(table: Table) -> str:
+    """Needs the booktabs package, and longtable when it is long."""
+
+    def escaped(text: str) -> str:
+        return "".join(_LATEX.get(character, character) for character in text)
+
+    header = [
+        " & ".join(
+            rf"\multicolumn{{{span}}}{{c}}{{{escaped(title)}}}" if span > 1 else escaped(title)
+            for title, span in level
+        )
+        for level in table.header()
+    ]
+    body = [
+        " & ".join(rf"\textbf{{{escaped(text)}}}" if bold else escaped(text) for text, bold in row)
+        for row in table.rows()
+    ]
+    environment = "longtable" if len(body) > _LONG_TABLE_ROWS else "tabular"
+    alignment = "".join(
+        "r" if pd.api.types.is_numeric_dtype(dtype) else "l" for dtype in table.cells.dtypes
+    )
+    lines = [
+        rf"\begin{{{environment}}}{{{alignment}}}",
+        r"\toprule",
+        *(rf"{row} \\" for row in header),
+        r"\midrule",
+        *(rf"{row} \\" for row in body),
+        r"\bottomrule",
+        rf"\end{{{environment}}}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def write_table(folder: Path, table: Table) -> None:
+    write_csv(folder / f"{table.name}.csv", table.cells)
+    write_text(folder / f"{table.name}.tex", latex(table))
+
+
+def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...]) -> None:
+    if not formats:
+        return
+    svg = vl_convert.vegalite_to_svg(figure.spec, allowed_base_urls=[])
+    convert = {
+        "svg": str.encode,
+        "pdf": vl_convert.svg_to_pdf,
+        "png": lambda text: vl_convert.svg_to_png(text, scale=2),
+    }
+    for suffix in formats:
+        fresh(folder / f"{figure.name}.{suffix}").write_bytes(convert[suffix](svg))

@@ -1,0 +1,88 @@
+"""With and without the MLP: Table 2, Figure 2 and Table 3 of Zhou et al. 2024."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pipeline.report import charts
+from pipeline.report.blocks import Figure, Section, Table
+from pipeline.tasks.names import TASK_GROUPS
+
+_PLACE = ["corpus", "unit", "model_a", "pooling_a"]
+# The paper's two blocks of columns.
+_HALVES = (("surface", "syntactic"), ("semantic",), ("other",))
+_GROUP_OF = {task: group for group, tasks in TASK_GROUPS.items() for task in tasks}
+
+
+def mlp_sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
+    tests = tables["comparisons"].query("comparison == 'mlp' and scope == 'layer'")
+    section = Section("With and without the MLP")
+    if tests.empty:
+        if len(tables["probes"]):
+            section.text.append(
+                "Only the plain probe was trained. Add the MLP with `dvc exp run -S probe.mlp=true`."
+            )
+            yield section
+        return
+    section.text.append(
+        "Tables give test accuracy in percent, ± the standard deviation over seeds where seeds matter. "
+        "Bold marks the better of a pair where the paired test is significant after correction."
+    )
+    for (corpus, unit, model, pooling), part in tests.groupby(_PLACE, sort=False):
+        where = "corpus == @corpus and unit == @unit and model == @model and pooling == @pooling"
+        name, title = f"{corpus}_{unit}_{model}_{pooling}", f"{model} ({pooling}) on {corpus}"
+        scores = tables["probes"].query(f"{where} and condition == 'task' and metric == 'accuracy'")
+        classes = (
+            tables["tasks"]
+            .query("corpus == @corpus and unit == @unit")
+            .set_index("task")["classes"]
+        )
+        for groups in _HALVES:
+            tasks = [
+                task for task in scores["task"].unique() if _GROUP_OF.get(task, "other") in groups
+            ]
+            if tasks:
+                cells, bold = _paper_table(tasks, scores, part, classes)
+                section.blocks.append(Table(f"mlp_{name}_{groups[0]}", title, cells, bold, model))
+        spread = tables["layer_sensitivity"].query(where).set_index("task")["sensitivity"]
+        specs = [
+            charts.difference_panel(
+                task if pd.isna(spread[task]) else f"{task} (sensitivity {spread[task]:.3f})",
+                "gain from the MLP",
+                rows,
+            )
+            for task, rows in part.groupby("task", sort=False)
+        ]
+        caption = f"{title}: the MLP's gain at each layer, with paired 95% intervals."
+        section.blocks.append(
+            Figure(f"{name}_mlp_gain", caption, charts.panels(specs), model=model)
+        )
+    if len(tables["clustering"]):
+        caption = (
+            "NMI of k-means on test vectors, against a task's classes and against task identity within a group. "
+            "Each task has its own MLP, which alone can reveal task identity: compare with the untrained MLPs"
+        )
+        section.blocks.append(Table("clustering", caption, tables["clustering"]))
+    yield section
+
+
+def _paper_table(
+    tasks: list[str], scores: pd.DataFrame, tests: pd.DataFrame, classes: pd.Series
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    layers = sorted(scores["layer"].unique())
+    cells: dict[tuple[str, str, str], list[object]] = {("", "Layer", ""): list(layers)}
+    bold = {("", "Layer", ""): [False] * len(layers)}
+    for task in tasks:
+        test = tests[tests["task"] == task]
+        for label, probe, sign in (
+            ("w/o", test["probe_b"].iloc[0], -1),
+            ("w", test["probe_a"].iloc[0], 1),
+        ):
+            rows = scores[(scores["task"] == task) & (scores["probe"] == probe)]
+            key = (_GROUP_OF.get(task, "other").capitalize(), f"{task} ({classes[task]})", label)
+            cells[key] = [
+                f"{100 * value:.2f}" + ("" if pd.isna(spread) else f"±{100 * spread:.2f}")
+                for value, spread in zip(rows["value"], rows["seed_sd"], strict=True)
+            ]
+            bold[key] = list(test["significant"] & (sign * test["difference"] > 0))
+    return pd.DataFrame(cells), pd.DataFrame(bold)

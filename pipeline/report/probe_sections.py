@@ -1,0 +1,106 @@
+"""The page's sections on probes: curves, and the checks beside them."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pipeline.report import charts
+from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.curves import MAIN_METRIC
+from pipeline.report.findings import metric_name
+from pipeline.report.inputs import StudyResults
+from pipeline.report.tree_drawing import tree_chart
+
+_VIEWS = {
+    "scores": (
+        tuple(MAIN_METRIC.values()),
+        "Test scores by layer, with 95% intervals for the plain probe. Grey lines are baselines "
+        "that use no model: chance, length alone, and the words alone.",
+    ),
+    "spearman": (
+        ("distance_spearman", "depth_spearman"),
+        "Spearman's correlation between the structural probes' predictions and the gold trees.",
+    ),
+    "selectivity": (
+        ("selectivity",),
+        "Selectivity: the score on the task less that on its control task. A low value means that "
+        "the probe could have memorised its answers.",
+    ),
+    "information": (
+        ("information",),
+        "The label's entropy less the probe's held-out cross-entropy.",
+    ),
+    "compression": (
+        ("compression",),
+        "Compression: the uniform code's length over the online code's.",
+    ),
+}
+_MODEL_CONDITIONS = ("task", "control", "random_weights")
+
+
+def probe_sections(study: StudyResults, tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
+    probes = tables["probes"]
+    probes = probes.assign(series=probes["model"] + " (" + probes["pooling"] + ")")
+    for (corpus, unit), part in probes.groupby(["corpus", "unit"], sort=False):
+        section = Section(f"{unit.capitalize()} probes: {corpus}")
+        tasks = tables["tasks"].query("corpus == @corpus and unit == @unit")
+        section.text += [f"{row.task}: {row.notes}" for row in tasks.itertuples() if row.notes]
+        for view, (metrics, caption) in _VIEWS.items():
+            if len(rows := part[part["metric"].isin(metrics)]):
+                spec = _curves(rows, list(part["series"].unique()), tasks)
+                section.blocks.append(Figure(f"{corpus}_{unit}_{view}", caption, spec))
+        section.blocks += _series_figures(part, study.series, f"{corpus}_{unit}")
+        if unit == "word":
+            for (model, layer), arcs in (
+                tables["trees"].query("corpus == @corpus").groupby(["model", "layer"])
+            ):
+                caption = f"{model}, layer {layer}: gold edges above, predicted ones below, without punctuation."
+                section.blocks.append(
+                    Figure(f"{corpus}_{model}_trees", caption, tree_chart(arcs), model=model)
+                )
+        best = tables["best_layers"].query("corpus == @corpus and unit == @unit")
+        shown = "task model pooling probe metric layer tied_layers value ci_low ci_high baseline baseline_value".split()
+        caption = "The best layer on dev, its test score, and the layers that tie with it"
+        section.blocks.append(Table("best_layers", caption, best[shown], folded=True))
+        section.blocks.append(
+            Table(
+                "tasks", "The tasks", tasks.drop(columns=["corpus", "unit", "notes"]), folded=True
+            )
+        )
+        yield section
+
+
+def _curves(rows: pd.DataFrame, series: list[str], tasks: pd.DataFrame) -> charts.Spec:
+    chance = tasks.set_index("task")["chance"]
+    specs = []
+    for (task, metric), part in rows.groupby(["task", "metric"], sort=False):
+        levels = part[~part["condition"].isin(_MODEL_CONDITIONS)].drop_duplicates("condition")
+        levels = levels[["condition", "value"]]
+        if metric == "accuracy" and "majority" not in set(levels["condition"]):
+            levels = pd.DataFrame(
+                [*levels.to_numpy(), ("majority", chance[task])], columns=levels.columns
+            )
+        curves = part[part["condition"] == "task"]
+        specs.append(charts.curve_panel(task, metric_name(metric), curves, series, levels))
+    return charts.panels(specs)
+
+
+def _series_figures(
+    probes: pd.DataFrame, series: dict[str, tuple[str, int]], prefix: str
+) -> Iterator[Figure]:
+    scores = probes[probes["metric"].isin(MAIN_METRIC.values()) & (probes["condition"] == "task")]
+    scores = scores.drop_duplicates(["model", "task", "layer"])
+    for number, name in enumerate(dict.fromkeys(name for name, _ in series.values())):
+        steps = {model: step for model, (member_of, step) in series.items() if member_of == name}
+        members = scores.assign(step=scores["model"].map(steps)).dropna(subset="step")
+        if len(members):
+            specs = [
+                charts.series_panel(task, part)
+                for task, part in members.groupby("task", sort=False)
+            ]
+            spec = charts.panels(specs) | {"resolve": {"scale": {"color": "independent"}}}
+            yield Figure(
+                f"{prefix}_series_{number + 1}",
+                f"{name}: the plain probe's score over training.",
+                spec,
+            )

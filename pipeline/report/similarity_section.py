@@ -1,0 +1,51 @@
+"""Heatmaps of similarity, with each measure's noise floor."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pipeline.report import charts
+from pipeline.report.blocks import Figure, Section
+from pipeline.report.inputs import StudyResults
+
+COLUMNS = "corpus unit pooling condition measure model_a layer_a model_b layer_b value reason rows".split()
+
+
+def similarity_table(study: StudyResults) -> pd.DataFrame:
+    parts = [
+        stored.table("similarity").assign(corpus=corpus)
+        for corpus, stored in study.similarity.items()
+    ]
+    return pd.concat(parts, ignore_index=True)[COLUMNS] if parts else pd.DataFrame(columns=COLUMNS)
+
+
+def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Section]:
+    for (corpus, unit), part in table.groupby(["corpus", "unit"], sort=False):
+        models = [name for name in study.cards() if name in set(part["model_a"])]
+        observed = part[part["condition"] == "observed"]
+        section = Section(f"Similarity of {unit} vectors: {corpus}")
+        section.text.append(
+            f"Over {part['rows'].iloc[0]:,} {unit}s, pooled by {', '.join(part['pooling'].unique())}. 1 means identical. "
+            "The floor is the range that a measure gives when one side's rows are shuffled."
+        )
+        for (measure, reason), cells in observed.groupby(["measure", "reason"]):
+            section.text.append(f"{len(cells)} {measure.upper()} cells are empty: {reason}.")
+        specs = {}
+        for measure, cells in observed.dropna(subset="value").groupby("measure", sort=False):
+            floor = part.query("condition == 'permuted' and measure == @measure")["value"].dropna()
+            title = measure.upper() + (
+                f" (floor {floor.min():z.2f} to {floor.max():z.2f})" if len(floor) else ""
+            )
+            specs[measure] = charts.similarity_heatmap(
+                title, cells, models, side=min(880, 200 * max(2, len(models)))
+            )
+        caption = "Layer against layer. PWCCA is weighted by the row's layer."
+        if len(models) <= 2 and specs:
+            spec = charts.panels(list(specs.values()), columns=2)
+            section.blocks.append(Figure(f"{corpus}_{unit}_similarity", caption, spec, canvas=True))
+        else:
+            section.blocks += [
+                Figure(f"{corpus}_{unit}_{m}", caption, spec, canvas=True)
+                for m, spec in specs.items()
+            ]
+        yield section

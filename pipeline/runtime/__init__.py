@@ -1,0 +1,1 @@
+"""Where work runs. Nothing here changes what is computed."""

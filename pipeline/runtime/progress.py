@@ -1,0 +1,11 @@
+"""Progress bars that stay readable in a log file."""
+
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress(title: str, total: int, unit: str, done: int = 0) -> Any:
+    pause = 0.1 if sys.stderr.isatty() else 30
+    return tqdm(desc=title, total=total, initial=done, unit=unit, mininterval=pause, maxinterval=60)

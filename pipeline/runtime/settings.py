@@ -1,0 +1,17 @@
+"""Params under `runtime`. No stage lists them, so changing one reruns nothing."""
+
+from typing import Any
+
+from pydantic import Field, PositiveInt
+
+from pipeline.schema import Settings
+
+
+class RuntimeSettings(Settings):
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    batch_tokens: PositiveInt | None = None
+    threads: PositiveInt | None = None
+    fast_paths: bool = True
+    cluster: str = Field("none", pattern=r"^(none|gpus|slurm|(tcp|tls)://.+)$")
+    workers: PositiveInt = 2
+    slurm: dict[str, Any] = {}

@@ -1,0 +1,76 @@
+"""Every measure between every two layers, with a bounded number of them in memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from pipeline.similarity.cka import cka
+from pipeline.similarity.layer import Layer, Pair, Undefined
+from pipeline.similarity.pwcca import pwcca
+from pipeline.similarity.rsa import rsa
+from pipeline.similarity.svcca import svcca
+
+MEASURES = {"rsa": rsa, "svcca": svcca, "pwcca": pwcca, "cka": cka}
+MEMORY_BYTES = 1_200_000_000
+Loader = Callable[[], NDArray]
+
+
+class Cell(NamedTuple):
+    measure: str
+    condition: str
+    a: int
+    b: int
+    value: float | None
+    reason: str | None
+
+
+def compare(
+    x: Layer, y: Layer, a: int, b: int, measures: Sequence[str], condition: str
+) -> list[Cell]:
+    cells, pair = [], None
+    for measure in measures:
+        values: Sequence[float | None]
+        try:
+            pair = pair or Pair(x, y)
+            values, reason = MEASURES[measure](pair), None
+        except Undefined as undefined:
+            values, reason = (None, None), str(undefined)
+        cells.append(Cell(measure, condition, a, b, values[0], reason))
+        if a != b:
+            cells.append(Cell(measure, condition, b, a, values[1], reason))
+    return cells
+
+
+def similarity_grid(
+    layers: Sequence[Loader],
+    measures: Sequence[str],
+    device: torch.device,
+    floors: Sequence[tuple[int, int]] = (),
+    seed: int = 0,
+) -> Iterator[list[Cell]]:
+    """The cells of each pair in turn. Pairs in `floors` are also compared with permuted rows."""
+
+    def load(index: int) -> Layer:
+        return Layer(torch.from_numpy(layers[index]()).to(device))
+
+    start = 0
+    while start < len(layers):
+        held: dict[int, Layer] = {}
+        size = 0
+        for b in range(start, len(layers)):
+            y = load(b)
+            if size < MEMORY_BYTES:
+                held[b] = y
+                size += 8 * y.width * (y.rows + 3 * y.width)
+            shuffled = None
+            for a, x in held.items():
+                cells = compare(x, y, a, b, measures, "observed")
+                if (a, b) in floors:
+                    order = np.random.default_rng(seed).permutation(y.rows)
+                    shuffled = shuffled or y.permuted(torch.from_numpy(order).to(device))
+                    cells += compare(x, shuffled, a, b, measures, "permuted")
+                yield cells
+        start += len(held)

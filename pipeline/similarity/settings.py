@@ -1,0 +1,23 @@
+"""Params under `similarity`."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from pipeline.schema import Settings, as_list
+
+Measure = Literal["rsa", "svcca", "pwcca", "cka"]
+
+
+class SimilaritySettings(Settings):
+    measures: Annotated[tuple[Measure, ...], BeforeValidator(as_list)] = (
+        "rsa",
+        "svcca",
+        "pwcca",
+        "cka",
+    )
+    pooling: Literal["auto", "cls", "mean", "max", "last"] = "mean"
+    max_rows: int = Field(5000, ge=4)
+    noise_floor: bool = True
+    words: bool = True
+    seed: int = 0

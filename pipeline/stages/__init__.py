@@ -1,0 +1,1 @@
+"""One thin runner a DVC stage."""

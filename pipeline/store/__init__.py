@@ -1,0 +1,1 @@
+"""The on-disk formats, each with a version."""

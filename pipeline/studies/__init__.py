@@ -1,0 +1,1 @@
+"""Ready params files, and the making of a study from one."""

@@ -1,0 +1,1 @@
+"""Language models as readers: surprisal, test suites and reading times."""

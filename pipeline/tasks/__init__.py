@@ -1,0 +1,1 @@
+"""Sentences and trees in, labelled probing tasks out."""

@@ -1,0 +1,48 @@
+"""SentLen and WC."""
+
+from bisect import bisect_left
+from collections import Counter
+
+from pipeline.tasks.task import Task
+from pipeline.tasks.treebank import MIN_PER_CLASS, Candidate, Treebank
+
+_SHORTEST = 5
+_BIN_ENDS = (8, 12, 16, 20, 25, 28)
+_MAX_WORDS = 1000
+_MIN_LETTERS = 4
+
+
+def sentence_length(treebank: Treebank) -> Task:
+    candidates = [
+        Candidate(entry.text, str(bisect_left(_BIN_ENDS, entry.length)), entry.group)
+        for entry in treebank.entries
+        if _SHORTEST <= entry.length <= _BIN_ENDS[-1]
+    ]
+    return Task("SentLen", treebank.balance(candidates))
+
+
+def word_content(treebank: Treebank) -> Task:
+    """Each sentence holds one target word once. Targets are the rarest words that can fill a class."""
+    tokens = [Counter(token.lower() for token in entry.slots) for entry in treebank.entries]
+    counts = Counter(word for sentence in tokens for word in sentence if word.isalpha())
+    classes = treebank.most_classes(_MAX_WORDS)
+    per_class = max(MIN_PER_CLASS, (treebank.settings.max_examples or 0) // classes)
+    # Half as many again, since a sentence with two targets serves neither.
+    frequent = [word for word, count in counts.items() if count >= 1.5 * per_class]
+    lower_case = [word for word in frequent if 2 * treebank.word_counts[word] > counts[word]]
+    usable = [word for word in lower_case if len(word) >= _MIN_LETTERS] or lower_case
+
+    targets: set[str] = set()
+    covered = 0
+    for word in sorted(usable, key=lambda word: (counts[word], word))[:classes]:
+        covered += counts[word]
+        if covered > 0.3 * len(tokens) and len(targets) >= 2:
+            break
+        targets.add(word)
+    candidates = []
+    for entry, sentence in zip(treebank.entries, tokens, strict=True):
+        found = [word for word in sentence if word in targets]
+        if len(found) == 1 and sentence[found[0]] == 1:
+            candidates.append(Candidate(entry.text, found[0], entry.group))
+    sizes = Counter(candidate.label for candidate in candidates)
+    return Task("WC", treebank.balance([c for c in candidates if sizes[c.label] >= MIN_PER_CLASS]))

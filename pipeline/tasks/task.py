@@ -1,0 +1,86 @@
+"""A probing task: labelled examples in three splits."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pipeline.corpora.splits import SHARES
+
+_ALTERED = {("BShift", "I"), ("SOMO", "C"), ("CoordInv", "I")}
+
+
+class Unsupported(Exception):
+    """The corpus cannot give this task. The message is the reason that users see."""
+
+
+class Example(NamedTuple):
+    text: str
+    label: str
+    group: str
+    """Examples of one group never part in cross-validation."""
+    split: str = ""
+    word: int = -1
+    """The word's position in the sentence, in a word-level task."""
+
+
+@dataclass
+class Task:
+    name: str
+    examples: list[Example]
+    kind: str = "classification"
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def vet(task: Task) -> Task:
+    """Refuses a task that cannot be probed, and warns of what would skew its scores."""
+    labels: dict[str, Counter[str]] = {split: Counter() for split in SHARES}
+    splits_of_text: dict[str, str] = {}
+    shared = set()
+    for example in task.examples:
+        labels[example.split][example.label] += 1
+        if splits_of_text.setdefault(example.text, example.split) != example.split:
+            shared.add(example.text)
+    for split, counts in labels.items():
+        if not counts:
+            raise Unsupported(f"its {len(task.examples)} examples leave the {split} split empty")
+    if len(labels["train"]) == 1:
+        raise Unsupported(f"its training rows all have one label, '{next(iter(labels['train']))}'")
+    if shared:
+        task.warnings.append(f"{len(shared)} sentences are shared between splits.")
+    if task.kind == "classification":
+        known = set(labels["train"])
+        if unseen := sorted((set(labels["dev"]) | set(labels["test"])) - known):
+            listed = ", ".join(f"'{label}'" for label in unseen[:5]) + ", ..." * (len(unseen) > 5)
+            task.warnings.append(f"Classes in dev or test but not in train: {listed}.")
+        spellings = Counter(label.casefold() for label in known)
+        if twins := sorted(label for label in known if spellings[label.casefold()] > 1):
+            task.warnings.append(f"Classes that differ only by case: {', '.join(twins[:6])}.")
+    return task
+
+
+@dataclass
+class TaskSet:
+    tasks: list[Task] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    unlabelled: list[str] = field(default_factory=list)
+    """Sentences to embed even if no task uses them, for similarity."""
+
+    def add(self, task: Task) -> None:
+        try:
+            self.tasks.append(vet(task))
+        except Unsupported as reason:
+            self.skipped[task.name] = str(reason)
+
+    def sentences(self) -> dict[str, bool]:
+        """Each distinct text, and whether it is only an altered copy of a real sentence."""
+        altered = dict.fromkeys(self.unlabelled, False)
+        for task in self.tasks:
+            for example in task.examples:
+                changed = (task.name, example.label) in _ALTERED
+                altered[example.text] = altered.get(example.text, True) and changed
+        return altered
+
+    def problems(self) -> list[str]:
+        skipped = [f"{name} is skipped: {reason}." for name, reason in self.skipped.items()]
+        return skipped + [f"{task.name}: {text}" for task in self.tasks for text in task.warnings]

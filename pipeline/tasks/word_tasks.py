@@ -1,0 +1,99 @@
+"""Word-level tasks: tags, features, the user's own columns, and the structural probes' trees."""
+
+import heapq
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from pipeline.corpora.labels import is_regression
+from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.splits import SHARES, complete_splits, seeded_rank
+from pipeline.errors import suggest
+from pipeline.tasks.dependencies import base_relations
+from pipeline.tasks.labelled import splitting_groups
+from pipeline.tasks.names import DEPTH_TASK, DISTANCE_TASK
+from pipeline.tasks.settings import WordSettings
+from pipeline.tasks.task import Example, Task, TaskSet
+
+_TREEBANK_COLUMNS = ("lemma", "upos", "xpos", "feats", "deprel", "misc")
+
+
+def choose_sentences(sentences: Iterable[Sentence], settings: WordSettings) -> list[Sentence]:
+    """Distinct sentences with their splits, within the cap. The tasks asked for play no part."""
+    longest = settings.max_length or float("inf")
+    fitting = (s for s in sentences if settings.min_length <= len(s.words) <= longest)
+
+    def rank(sentence: Sentence) -> int:
+        return seeded_rank(sentence.text.casefold(), settings.seed)
+
+    cap = settings.max_words
+    ordered = heapq.nsmallest(cap, fitting, key=rank) if cap else sorted(fitting, key=rank)
+    distinct: dict[str, Sentence] = {}
+    for sentence in ordered:
+        distinct.setdefault(sentence.text.casefold(), sentence)
+    pool = list(distinct.values())
+    groups = splitting_groups([s.text for s in pool], [s.document for s in pool])
+    splits, _ = complete_splits([s.split for s in pool], groups, [0] * len(pool), settings.seed)
+    chosen = []
+    used: Counter[str] = Counter()
+    for sentence, split in zip(pool, splits, strict=True):
+        if not cap or used[split] + len(sentence.words) <= cap * SHARES[split]:
+            used[split] += len(sentence.words)
+            sentence.split = split
+            chosen.append(sentence)
+    return chosen
+
+
+def word_tasks(
+    sentences: list[Sentence],
+    settings: WordSettings,
+    regression: Collection[str] = (),
+    classification: Collection[str] = (),
+) -> TaskSet:
+    columns = list(dict.fromkeys(name for sentence in sentences for name in sentence.columns))
+    usual = [name for name in ("upos", "deprel") if name in columns] or columns[:1]
+    own = [name for name in columns if name not in _TREEBANK_COLUMNS]
+    everything = list(dict.fromkeys(usual + own))
+    names = [
+        name for asked in settings.tasks for name in (everything if asked == "all" else [asked])
+    ]
+    found = TaskSet()
+    for name in dict.fromkeys(names):
+        examples = _examples(sentences, [_values(sentence, name) for sentence in sentences])
+        if not examples:
+            found.skipped[name] = f"no word has it. {suggest(name, _available(sentences))[:-1]}"
+            continue
+        values = (example.label for example in examples)
+        tags = name.startswith("feats.") or name in _TREEBANK_COLUMNS
+        numeric = not tags and is_regression(name, values, regression, classification)
+        found.add(Task(name, examples, "regression" if numeric else "classification"))
+    heads: list[list[str | None]] = [[str(head) for head in s.heads or ()] for s in sentences]
+    for name, kind in ((DISTANCE_TASK, "distance"), (DEPTH_TASK, "depth")) * settings.structural:
+        if any(heads):
+            found.add(Task(name, _examples(sentences, heads), kind))
+        else:
+            found.skipped[name] = "the corpus has no dependency trees"
+    return found
+
+
+def _values(sentence: Sentence, name: str) -> list[str | None]:
+    column, _, key = name.partition(".")
+    if key and column in ("feats", "misc"):
+        return [sentence.feature(key, at, column) for at in range(len(sentence.words))]
+    return list(base_relations(sentence)) if name == "deprel" else sentence.column(name)
+
+
+def _examples(sentences: list[Sentence], values: list[list[str | None]]) -> list[Example]:
+    return [
+        Example(sentence.text, value, sentence.document or sentence.text, sentence.split or "", at)
+        for sentence, row in zip(sentences, values, strict=True)
+        for at, value in enumerate(row)
+        if value
+    ]
+
+
+def _available(sentences: list[Sentence]) -> list[str]:
+    names = {name for sentence in sentences for name in sentence.columns}
+    for column in names & {"feats", "misc"}:
+        cells = {cell for sentence in sentences for cell in sentence.column(column) if cell}
+        names |= {f"{column}.{pair.partition('=')[0]}" for c in cells for pair in c.split("|")}
+    return sorted(names - {"feats", "misc"})
