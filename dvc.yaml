@@ -10,7 +10,6 @@ stages:
         - ${item.source}
         - pipeline/corpora
         - pipeline/errors.py
-        - pipeline/finetune
         - pipeline/runtime/fingerprint.py
         - pipeline/runtime/shards.py
         - pipeline/schema.py
@@ -29,7 +28,6 @@ stages:
     deps:
       - data/links
       - pipeline/errors.py
-      - pipeline/finetune
       - pipeline/models/settings.py
       - pipeline/models/sources.py
       - pipeline/runtime/fingerprint.py
@@ -56,7 +54,6 @@ stages:
         - pipeline/corpora/splits.py
         - pipeline/corpora/trees.py
         - pipeline/errors.py
-        - pipeline/finetune
         - pipeline/runtime/fingerprint.py
         - pipeline/runtime/shards.py
         - pipeline/schema.py
@@ -84,7 +81,6 @@ stages:
         - pipeline/corpora/sentence.py
         - pipeline/corpora/splits.py
         - pipeline/errors.py
-        - pipeline/finetune
         - pipeline/runtime/fingerprint.py
         - pipeline/runtime/shards.py
         - pipeline/schema.py
@@ -115,7 +111,6 @@ stages:
       deps:
         - data/pins/${key}.json
         - pipeline/errors.py
-        - pipeline/finetune
         - pipeline/models/card.py
         - pipeline/models/loading.py
         - pipeline/models/settings.py
@@ -142,7 +137,40 @@ stages:
       deps:
         - data/models/${item.base}
         - ${item.source}
-        #CODE finetune
+        - pipeline/corpora
+        - pipeline/errors.py
+        - pipeline/finetune
+        - pipeline/models/card.py
+        - pipeline/models/fast_kernels.py
+        - pipeline/models/loading.py
+        - pipeline/models/settings.py
+        - pipeline/models/sources.py
+        - pipeline/models/tokenizing.py
+        - pipeline/probes/baselines.py
+        - pipeline/probes/data.py
+        - pipeline/probes/folds.py
+        - pipeline/probes/outcome.py
+        - pipeline/runtime/device.py
+        - pipeline/runtime/fingerprint.py
+        - pipeline/runtime/products.py
+        - pipeline/runtime/progress.py
+        - pipeline/runtime/settings.py
+        - pipeline/runtime/shards.py
+        - pipeline/schema.py
+        - pipeline/stages/finetune.py
+        - pipeline/stages/layout.py
+        - pipeline/stages/params.py
+        - pipeline/stages/runner.py
+        - pipeline/store/folder.py
+        - pipeline/store/model.py
+        - pipeline/store/results.py
+        - pipeline/store/tuned.py
+        - pipeline/tasks/dependencies.py
+        - pipeline/tasks/labelled.py
+        - pipeline/tasks/names.py
+        - pipeline/tasks/settings.py
+        - pipeline/tasks/task.py
+        - pipeline/tasks/word_tasks.py
       outs:
         - data/models/${key}
         - data/results/finetune/${key}
@@ -157,7 +185,6 @@ stages:
       - data/models/${item.model}
       - data/texts/${item.corpus}
       - pipeline/errors.py
-      - pipeline/finetune
       - pipeline/models/card.py
       - pipeline/models/settings.py
       - pipeline/models/tokenizing.py
@@ -184,7 +211,6 @@ stages:
       - data/texts/${item.corpus}
       - data/tokens/${item.corpus}/${item.model}
       - pipeline/errors.py
-      - pipeline/finetune
       - pipeline/models
       - pipeline/runtime
       - pipeline/schema.py
@@ -211,7 +237,6 @@ stages:
       - pipeline/corpora/sentence.py
       - pipeline/corpora/splits.py
       - pipeline/errors.py
-      - pipeline/finetune
       - pipeline/probes
       - pipeline/runtime
       - pipeline/schema.py
@@ -253,7 +278,6 @@ stages:
       - data/models/${item.model}
       - data/texts/${item.corpus}.words
       - pipeline/errors.py
-      - pipeline/finetune
       - pipeline/models/card.py
       - pipeline/models/settings.py
       - pipeline/models/tokenizing.py
@@ -280,7 +304,6 @@ stages:
       - data/texts/${item.corpus}.words
       - data/tokens/${item.corpus}/${item.model}.words
       - pipeline/errors.py
-      - pipeline/finetune
       - pipeline/models
       - pipeline/runtime
       - pipeline/schema.py
@@ -317,7 +340,6 @@ stages:
       - pipeline/corpora/sentence.py
       - pipeline/corpora/splits.py
       - pipeline/errors.py
-      - pipeline/finetune
       - pipeline/probes
       - pipeline/runtime
       - pipeline/schema.py
@@ -348,7 +370,6 @@ stages:
         - pipeline/corpora/sentence.py
         - pipeline/corpora/splits.py
         - pipeline/errors.py
-        - pipeline/finetune
         - pipeline/runtime/device.py
         - pipeline/runtime/fingerprint.py
         - pipeline/runtime/progress.py
@@ -377,7 +398,40 @@ stages:
       deps:
         - data/models/${item.model}
         - ${item.source}
-        #CODE surprisal
+        - pipeline/corpora
+        - pipeline/errors.py
+        - pipeline/finetune/examples.py
+        - pipeline/finetune/network.py
+        - pipeline/finetune/prediction.py
+        - pipeline/finetune/settings.py
+        - pipeline/models/card.py
+        - pipeline/models/fast_kernels.py
+        - pipeline/models/loading.py
+        - pipeline/models/settings.py
+        - pipeline/models/sources.py
+        - pipeline/models/tokenizing.py
+        - pipeline/runtime/device.py
+        - pipeline/runtime/fingerprint.py
+        - pipeline/runtime/products.py
+        - pipeline/runtime/progress.py
+        - pipeline/runtime/settings.py
+        - pipeline/runtime/shards.py
+        - pipeline/schema.py
+        - pipeline/stages/layout.py
+        - pipeline/stages/params.py
+        - pipeline/stages/runner.py
+        - pipeline/stages/surprisal.py
+        - pipeline/store/folder.py
+        - pipeline/store/model.py
+        - pipeline/store/results.py
+        - pipeline/store/tuned.py
+        - pipeline/surprisal
+        - pipeline/tasks/dependencies.py
+        - pipeline/tasks/labelled.py
+        - pipeline/tasks/names.py
+        - pipeline/tasks/settings.py
+        - pipeline/tasks/task.py
+        - pipeline/tasks/word_tasks.py
       outs:
         - data/results/surprisal/${key}
 
@@ -387,7 +441,6 @@ stages:
     deps:
       - data/results
       - pipeline/errors.py
-      - pipeline/finetune
       - pipeline/report
       - pipeline/runtime/fingerprint.py
       - pipeline/runtime/shards.py

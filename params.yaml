@@ -31,7 +31,8 @@ probe:
   seeds: [0, 1, 2]
   protocol: default
   l2: [10, 1, 0.1, 0.01, 0.001, 0.0001]
-  training: {}
+  training:
+    width: 64
   folds: 0
   baselines: [majority, length, lexical]
   controls: true

@@ -1,10 +1,15 @@
 """What later stages need to know of a model without loading it."""
 
 from dataclasses import dataclass
+from importlib.metadata import version
 
 from pipeline.errors import InputError, suggest
 
 POOLINGS = ("auto", "cls", "mean", "max", "last")
+
+
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in ("torch", "transformers", "tokenizers")}
 
 
 @dataclass(frozen=True)

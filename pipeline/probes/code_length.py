@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -26,7 +27,7 @@ def online_code_length(
     )
     ends = sorted({max(2, round(len(labels) * share / 100)) for share in PERCENTAGES})
     bits = np.full(len(features.train), ends[0] * math.log2(targets.outputs))
-    for known, end in zip(ends, ends[1:], strict=False):
+    for known, end in pairwise(ends):
         sent, block = order[:known], order[known:end]
         step = fit(
             Splits(features.train[:, sent], features.dev, features.train[:, block]),

@@ -37,8 +37,10 @@ def probe_labels(
         labels["control"] = labels_by_type(values, table["form"].str.casefold().to_numpy(), seed=0)
     elif settings.controls:
         labels["control"] = permuted_labels(values, table["split"].to_numpy(), seed=0)
+    classes = None if names is None else len(names)
+    # Capacity lets a probe memorise word types, but no probe can learn permuted labels.
     result = run_task(
-        source, labels, None if names is None else len(names), rounds, settings, device
+        source, labels, classes, rounds, settings, device, control_mlp="form" in table
     )
 
     runs, gold, predicted, bits = [], [], [], []

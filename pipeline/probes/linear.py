@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from pipeline.probes.data import Fit, Splits, Targets
+from pipeline.runtime.products import products
 
 MAX_ITERATIONS = 300
 _HISTORY = 8
@@ -40,12 +41,12 @@ class Rotated:
         else:
             axes = None
         reduced = train if axes is None else train @ axes
-        scatter = reduced.mT @ reduced
+        scatter = products(reduced.mT, reduced.mT)
         # MPS has no eigh.
         principal = torch.linalg.eigh(scatter.cpu() if scatter.is_mps else scatter).eigenvectors
         principal = principal.to(train.device)
         axes = torch.nn.functional.pad(principal if axes is None else axes @ principal, (0, 1))
-        rotated = Splits(*(part @ axes for part in features))
+        rotated = Splits(*(products(part, axes.mT) for part in features))
         for part in rotated:
             part[..., -1] = 1
         return cls(
@@ -140,9 +141,9 @@ def _minimise(
         )
         residual = p.scatter_add_(1, gold, p.new_full((), -1).expand(gold.shape))
         scaling = 1 / (curvature.clamp_min(1e-6) * variances[:, None] + penalty)
-        return residual @ x / rows + penalty * weights, scaling
+        return products(residual, x.mT) / rows + penalty * weights, scaling
 
-    logits = weights @ x.mT
+    logits = products(weights, x)
     loss, logs = objective(logits, weights)
     gradient, scaling = slopes(logs, weights)
     history: deque[tuple[Tensor, Tensor, Tensor]] = deque(maxlen=_HISTORY)
@@ -153,7 +154,7 @@ def _minimise(
         done |= promise <= _TOLERANCE * loss + 1e-7
         if done.all():
             break
-        change = direction @ x.mT
+        change = products(direction, x)
         step = (~done).float()
         for _ in range(25):
             new_logits, new_weights = logits.addcmul(step, change), weights.addcmul(step, direction)

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pipeline.probes.settings import Training
+from pipeline.runtime.products import products
 
 
 class ProbeStack:
@@ -48,9 +49,9 @@ class ProbeStack:
             # The head is linear in the MLP's output; multiplying the two matrices first is
             # the same function, and far less work when the head has few units.
             if reader.shape[2] < x.shape[2]:
-                through = inner @ (reader @ down).mT
+                through = products(inner, products(reader, down.mT))
             else:
-                through = inner @ down.mT @ reader.mT
+                through = products(products(inner, down), reader)
             outputs = outputs + through + (reader @ self.weights["down_bias"]).mT
         if first == "hidden":
             outputs = self._affine("head", self._dropout(self.activation(outputs), learning))
@@ -64,10 +65,11 @@ class ProbeStack:
         weight = self.weights[name]
         if x.shape[1] == 1:
             # Seeds that see the same rows share one product.
-            product = (weight.flatten(1, 2) @ x[:, 0].mT).unflatten(1, weight.shape[1:3])
+            product = products(x[:, 0], weight.flatten(1, 2))
+            product = product.unflatten(2, weight.shape[1:3]).transpose(1, 2)
         else:
-            product = weight @ x.mT
-        return (product + self.weights[f"{name}_bias"]).mT
+            product = products(x, weight)
+        return product + self.weights[f"{name}_bias"].mT
 
     def _dropout(self, x: Tensor, learning: bool) -> Tensor:
         keep = 1 - self.training.dropout

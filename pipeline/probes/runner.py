@@ -63,10 +63,14 @@ def run_task(
     rounds: list[Splits[NDArray]],
     settings: ProbeSettings,
     device: torch.device,
+    control_mlp: bool = True,
 ) -> TaskResult:
     """`labels` holds class numbers or values by condition: `task`, and perhaps `control`."""
     with _denormals_flushed():
-        results = [_run_round(source, labels, classes, rows, settings, device) for rows in rounds]
+        results = [
+            _run_round(source, labels, classes, rows, settings, device, control_mlp)
+            for rows in rounds
+        ]
     if len(results) == 1:
         return results[0]
     fits = {}
@@ -107,6 +111,7 @@ def _run_round(
     rows: Splits[NDArray],
     settings: ProbeSettings,
     device: torch.device,
+    control_mlp: bool = True,
 ) -> TaskResult:
     train_values = labels["task"][rows.train]
     centre, scale = (0, 1) if classes else (train_values.mean(), train_values.std() or 1)
@@ -137,6 +142,8 @@ def _run_round(
         stack = _Stack(source, layers, rows, settings, device)
         for name, mlp in probe_names(settings).items():
             for condition, target in targets.items():
+                if mlp and condition == "control" and not control_mlp:
+                    continue
                 views = (
                     result.views if mlp and condition == "task" and settings.clustering else None
                 )

@@ -27,7 +27,7 @@ class Training(Settings):
     batch: PositiveInt = 64
     max_epochs: PositiveInt = 100
     check_every: PositiveFloat = 1
-    patience: PositiveInt = 5
+    patience: PositiveInt = 3
     l2: Annotated[
         tuple[Annotated[float, Field(ge=0)], ...], BeforeValidator(as_list), Field(min_length=1)
     ] = (0.001, 0.1)
@@ -36,7 +36,14 @@ class Training(Settings):
 
 
 PAPER_TRAINING = Training(
-    width=768, dropout=0.5, rate=5e-5, max_epochs=4, check_every=0.25, l2=(0,), stop_on="score"
+    width=768,
+    dropout=0.5,
+    rate=5e-5,
+    max_epochs=4,
+    check_every=0.25,
+    patience=5,
+    l2=(0,),
+    stop_on="score",
 )
 
 

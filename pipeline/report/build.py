@@ -10,14 +10,17 @@ import vl_convert
 from pipeline.report import charts, export
 from pipeline.report.blocks import Figure, Section, Table
 from pipeline.report.curves import MAIN_METRIC
-from pipeline.report.findings import findings, headline_metrics
+from pipeline.report.findings import findings
+from pipeline.report.headlines import headline_metrics
 from pipeline.report.inputs import StudyResults
 from pipeline.report.methods import methods_section, model_table
 from pipeline.report.mlp_section import mlp_sections
 from pipeline.report.probe_sections import probe_sections
 from pipeline.report.probe_tables import probe_tables
+from pipeline.report.reading import reading_findings, reading_sections, reading_tables
 from pipeline.report.settings import ReportSettings
 from pipeline.report.similarity_section import similarity_sections, similarity_table
+from pipeline.report.tuning import tuning_findings, tuning_sections, tuning_table
 
 _ALWAYS_WRITTEN = ("probes", "similarity", "warnings")
 
@@ -25,10 +28,17 @@ _ALWAYS_WRITTEN = ("probes", "similarity", "warnings")
 def build_report(study: StudyResults, settings: ReportSettings, folder: Path) -> None:
     tables = probe_tables(study, settings.draws)
     tables |= {"similarity": similarity_table(study), "models": model_table(study)}
+    tables |= {
+        "finetune": tuning_table(study, settings.draws),
+        **reading_tables(study, settings.draws),
+    }
+    found = tuning_findings(tables["finetune"]) | findings(tables) | reading_findings(tables)
     sections = [
+        *tuning_sections(study, tables),
         *probe_sections(study, tables),
         *mlp_sections(tables),
         *similarity_sections(study, tables["similarity"]),
+        *reading_sections(tables),
         methods_section(study, tables["models"], settings.draws),
     ]
     for name, table in tables.items():
@@ -41,12 +51,13 @@ def build_report(study: StudyResults, settings: ReportSettings, folder: Path) ->
             export.write_figure(folder / "figures", block, settings.figures)
         elif block.name not in tables:
             export.write_table(folder / "tables", block)
-    metrics = headline_metrics(tables)
-    export.write_text(folder / "metrics.json", json.dumps(metrics, indent=1) + "\n")
-    export.write_csv(folder / "curves.csv", _dvc_curves(tables["probes"]))
+    export.write_text(
+        folder / "metrics.json", json.dumps(headline_metrics(tables), indent=1) + "\n"
+    )
+    export.write_text(folder / "curves.csv", export.csv_text(_dvc_curves(tables["probes"])))
     export.write_text(
         folder / "index.html",
-        _page(study, settings, findings(tables), tables["warnings"], sections),
+        _page(study, settings, found, tables["warnings"], sections),
     )
 
 

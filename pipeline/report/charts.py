@@ -58,7 +58,7 @@ def panels(specs: Sequence[Spec], columns: int = 4) -> Spec:
     return {"concat": list(specs), "columns": columns}
 
 
-def _layer_axis(field: str = "layer") -> Spec:
+def layer_axis(field: str = "layer") -> Spec:
     return number(field, "layer", axis={"tickMinStep": 1, "format": "d"}, scale={"nice": False})
 
 
@@ -84,7 +84,7 @@ def curve_panel(
     lines = {
         "data": data(curves, [*shown, "model", "line", "dash"]),
         "transform": [_SHOWN],
-        "encoding": {"x": _layer_axis(), "detail": {"field": "probe"}},
+        "encoding": {"x": layer_axis(), "detail": {"field": "probe"}},
         "layer": [
             {
                 "transform": [{"filter": "datum.line == 'plain probe'"}],
@@ -115,6 +115,37 @@ def curve_panel(
         "encoding": {"y": y, "strokeDash": dash, "tooltip": tooltips("condition", "value")},
     }
     return {"title": title, **_PANEL, "layer": [rules, lines] if len(levels) else [lines]}
+
+
+def line_panel(
+    title: str,
+    x: Spec,
+    y_title: str,
+    rows: pd.DataFrame,
+    series: Sequence[str],
+    legend: str = "top",
+) -> Spec:
+    """A line a `series`, with whiskers where the rows have intervals."""
+    bounds = [name for name in ("ci_low", "ci_high") if name in rows]
+    shown = ["series", x["field"], "value", *bounds]
+    y = number("value", y_title, scale={"zero": False})
+    colour = colours("series", series) | {
+        "legend": {"orient": legend, "columns": 1 if legend == "right" else 3, "labelLimit": 320}
+    }
+    layers: list[Spec] = [{"mark": {"type": "line", "point": True}, "encoding": {"y": y}}]
+    if bounds:
+        layers.append(
+            {"mark": "rule", "encoding": {"y": y | {"field": "ci_low"}, "y2": {"field": "ci_high"}}}
+        )
+    encoding = {"x": x, "color": colour, "tooltip": tooltips(*shown)}
+    size = _PANEL | ({"width": 330} if legend == "right" else {})
+    return {
+        "title": title,
+        **size,
+        "data": data(rows, shown),
+        "encoding": encoding,
+        "layer": layers,
+    }
 
 
 def difference_panel(title: str, y_title: str, tests: pd.DataFrame) -> Spec:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline.stats import metrics
 from pipeline.stats.bootstrap import Bootstrap
+from pipeline.stats.f1 import f1_scores
 
 MAIN_METRIC = {
     "classification": "accuracy",
@@ -38,16 +39,18 @@ def score_task(
     tables: dict[str, pd.DataFrame],
     bootstrap: Bootstrap,
     only_rows: NDArray | None = None,
+    f1: bool = False,
 ) -> dict[CurveKey, Curve]:
     """`only_rows` restricts the scores to the examples that another model also has."""
     runs, examples, predictions = tables["runs"], tables["examples"], tables["predictions"]
     chosen = slice(None) if only_rows is None else np.isin(example_ids(examples), only_rows)
     sentences = examples["sentence"].to_numpy()[chosen]
+    comparable = _comparable(predictions, kind)
     columns = {
         name: (column.cat.codes if column.dtype == "category" else column)
         .to_numpy()
         .reshape(len(runs), -1)
-        for name, column in _comparable(predictions, kind).items()
+        for name, column in comparable.items()
     }
     curves = {}
     for (probe, condition), members in runs.groupby(
@@ -59,7 +62,11 @@ def score_task(
             for name, column in columns.items()
         }
         dev = members["dev_score"].to_numpy(float).reshape(shape).mean(1)
-        for metric, draws in _metrics(kind, values, sentences, bootstrap).items():
+        scores = _metrics(kind, values, sentences, bootstrap)
+        if f1 and kind == "classification":
+            classes = list(comparable["gold"].cat.categories)
+            scores |= f1_scores(bootstrap, values["gold"], values["predicted"], classes, sentences)
+        for metric, draws in scores.items():
             seeds = draws.shape[-1]
             spread = draws[0].std(-1, ddof=1) if seeds > 1 else np.full(len(dev), np.nan)
             curves[CurveKey(probe, condition, metric)] = Curve(

@@ -36,7 +36,7 @@ def write_text(path: Path, text: str) -> None:
     fresh(path).write_text(text, encoding="utf-8", newline="\n")
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
+def csv_text(table: pd.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def inert(cell: object) -> object:
@@ -49,7 +49,7 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
         " ".join(filter(None, name)) if isinstance(name, tuple) else name for name in table.columns
     ]
     safe.columns = [inert(name) for name in names]
-    write_text(path, safe.to_csv(index=False, float_format="%.8g", lineterminator="\n"))
+    return str(safe.to_csv(index=False, float_format="%.8g", lineterminator="\n"))
 
 
 def latex(table: Table) -> str:
@@ -86,7 +86,7 @@ def latex(table: Table) -> str:
 
 
 def write_table(folder: Path, table: Table) -> None:
-    write_csv(folder / f"{table.name}.csv", table.cells)
+    write_text(folder / f"{table.name}.csv", csv_text(table.cells))
     write_text(folder / f"{table.name}.tex", latex(table))
 
 

@@ -1,11 +1,18 @@
-"""The plain sentences that open the report, and its headline numbers, computed from the tables."""
+"""The plain sentences that open the report, computed from the tables."""
 
 from collections import defaultdict
 from typing import Any
 
 import pandas as pd
 
-METRIC_NAMES = {"r2": "R²", "uuas": "UUAS", "rmse": "RMSE", "information": "information (bits)"}
+METRIC_NAMES = {
+    "r2": "R²",
+    "uuas": "UUAS",
+    "rmse": "RMSE",
+    "semeval_macro_f1": "official macro-F1",
+    "tacred_micro_f1": "micro-F1",
+    "information": "information (bits)",
+}
 
 
 def metric_name(metric: str) -> str:
@@ -59,19 +66,3 @@ def _peak(row: Any) -> str:
     if row.margin_low > 0 or row.margin_high < 0:
         return f"{peak}, {gap} {'above' if row.margin > 0 else 'below'} {baseline}."
     return f"{peak}, not clearly different from {baseline}."
-
-
-def headline_metrics(tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
-    """For each corpus and model, the mean over tasks of the score at the best layer."""
-    metrics: dict[str, Any] = defaultdict(lambda: defaultdict(dict))
-    keys = ["corpus", "model", "unit", "probe", "metric"]
-    for (corpus, model, unit, probe, metric), part in tables["best_layers"].groupby(
-        keys, sort=False
-    ):
-        value = part.loc[part["pooling"] == part["pooling"].iloc[0], "value"].mean()
-        prefix = "word_" * (unit == "word" and probe != "structural") + "mlp_" * probe.startswith(
-            "mlp"
-        )
-        if pd.notna(value):
-            metrics[corpus][model][prefix + metric] = round(float(value), 4)
-    return metrics

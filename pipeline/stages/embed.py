@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterator
 from dataclasses import asdict
-from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.errors import InputError
+from pipeline.models.card import library_versions
 from pipeline.models.settings import EmbedSettings
 from pipeline.models.tokenizing import Frame
 from pipeline.runtime.fingerprint import file_digest
@@ -85,7 +85,7 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
         "precision": settings.precision,
         "added_bos": frame.prefix != card.prefix,
         "losses": losses(about_tokens["counts"]),
-        "libraries": {name: version(name) for name in ("torch", "transformers", "tokenizers")},
+        "libraries": library_versions(),
     }
     EMBEDDINGS.write(output, manifest)
     for pooling in poolings * settings.parquet:

@@ -26,6 +26,6 @@ words:
   min_length: 5
   max_length: 28
 similarity:
-  max_rows: 4000
+  max_rows: 3000
 report:
   title: What the layers know of UD English EWT

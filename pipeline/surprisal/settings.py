@@ -14,4 +14,5 @@ class SurprisalSettings(CorpusSettings):
     context: PositiveInt | None = None
     target: str | None = None
     reading_time: str | None = None
+    language: str = "en"
     max_sentences: PositiveInt | None = None

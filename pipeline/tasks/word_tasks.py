@@ -14,7 +14,7 @@ from pipeline.tasks.names import DEPTH_TASK, DISTANCE_TASK
 from pipeline.tasks.settings import WordSettings
 from pipeline.tasks.task import Example, Task, TaskSet
 
-_TREEBANK_COLUMNS = ("lemma", "upos", "xpos", "feats", "deprel", "misc")
+TREEBANK_COLUMNS = ("lemma", "upos", "xpos", "feats", "deprel", "misc")
 
 
 def choose_sentences(sentences: Iterable[Sentence], settings: WordSettings) -> list[Sentence]:
@@ -51,7 +51,7 @@ def word_tasks(
 ) -> TaskSet:
     columns = list(dict.fromkeys(name for sentence in sentences for name in sentence.columns))
     usual = [name for name in ("upos", "deprel") if name in columns] or columns[:1]
-    own = [name for name in columns if name not in _TREEBANK_COLUMNS]
+    own = [name for name in columns if name not in TREEBANK_COLUMNS]
     everything = list(dict.fromkeys(usual + own))
     names = [
         name for asked in settings.tasks for name in (everything if asked == "all" else [asked])
@@ -63,7 +63,7 @@ def word_tasks(
             found.skipped[name] = f"no word has it. {suggest(name, _available(sentences))[:-1]}"
             continue
         values = (example.label for example in examples)
-        tags = name.startswith("feats.") or name in _TREEBANK_COLUMNS
+        tags = name.startswith("feats.") or name in TREEBANK_COLUMNS
         numeric = not tags and is_regression(name, values, regression, classification)
         found.add(Task(name, examples, "regression" if numeric else "classification"))
     heads: list[list[str | None]] = [[str(head) for head in s.heads or ()] for s in sentences]

@@ -1,0 +1,99 @@
+"""A shared body with one linear head a target, and perhaps a residual MLP block between."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from pipeline.finetune.examples import Encoded, Target
+from pipeline.models.fast_kernels import accelerate
+
+_PREDICTION_BATCH = 32
+
+
+class Heads(nn.Module):
+    def __init__(self, width: int, targets: Sequence[Target], mlp: bool, dropout: float) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(dropout)
+        self.outputs = nn.ModuleList(
+            nn.Linear(width, len(t.classes) if t.classes else 1) for t in targets
+        )
+        # Made last, so that a seed gives the same heads with and without it.
+        self.block = (
+            nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
+            if mlp
+            else None
+        )
+
+    def forward(self, vectors: Tensor, target: int) -> Tensor:
+        if self.block is not None:
+            vectors = self.block(vectors) + vectors
+        outputs: Tensor = self.outputs[target](self.dropout(vectors))
+        return outputs
+
+
+class TunedModel(nn.Module):
+    def __init__(self, body: Any, heads: Heads, targets: Sequence[Target], pooling: str) -> None:
+        super().__init__()
+        self.body, self.heads, self.targets, self.pooling = body, heads, targets, pooling
+
+    def forward(self, batch: Sequence[Encoded]) -> list[Tensor]:
+        """By target: a row of outputs for each sentence, or for each word of each in turn."""
+        rows = [torch.tensor(tokens.ids) for tokens in batch]
+        padding = getattr(self.body.config, "pad_token_id", None) or 0
+        ids = pad_sequence(rows, batch_first=True, padding_value=padding).to(self.body.device)
+        mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True).to(ids.device)
+        states = self.body(input_ids=ids, attention_mask=mask).last_hidden_state
+        vectors = {}
+        units = {target.unit for target in self.targets}
+        if "sentence" in units:
+            weights = torch.zeros(ids.shape)
+            for row, (start, end) in zip(weights, (tokens.own for tokens in batch), strict=True):
+                start, end = {"cls": (0, 1), "last": (end - 1, end), "mean": (start, end)}[
+                    self.pooling
+                ]
+                row[start:end] = 1 / (end - start)
+            vectors["sentence"] = (weights.to(states)[:, None] @ states)[:, 0]
+        if "word" in units:
+            places = [
+                row * ids.shape[1] + max(at, 0)
+                for row, tokens in enumerate(batch)
+                for at in tokens.firsts
+            ]
+            vectors["word"] = states.flatten(0, 1).index_select(
+                0, torch.tensor(places, device=ids.device)
+            )
+        return [
+            self.heads(vectors[target.unit], at).float() for at, target in enumerate(self.targets)
+        ]
+
+    def use_fast_kernels(self, sample: Sequence[Encoded]) -> None:
+        accelerate(self.eval().body, partial(self, sample))
+
+    @torch.no_grad()
+    def predict(self, examples: Sequence[Encoded]) -> list[list[NDArray]]:
+        """By target and sentence: class numbers, or values in the target's own units."""
+        self.eval()
+        found: list[dict[int, NDArray]] = [{} for _ in self.targets]
+        order = sorted(range(len(examples)), key=lambda at: len(examples[at].ids))
+        for start in range(0, len(order), _PREDICTION_BATCH):
+            chosen = order[start : start + _PREDICTION_BATCH]
+            for target, outputs, results in zip(
+                self.targets, self([examples[at] for at in chosen]), found, strict=True
+            ):
+                raw = outputs.cpu().numpy().astype(float)
+                values = (
+                    raw.argmax(1).astype(float)
+                    if target.classes
+                    else raw[:, 0] * target.scale + target.mean
+                )
+                if target.unit == "word":
+                    values[np.concatenate([examples[at].firsts for at in chosen]) < 0] = np.nan
+                sizes = [len(examples[at].firsts) if target.unit == "word" else 1 for at in chosen]
+                results.update(zip(chosen, np.split(values, np.cumsum(sizes)[:-1]), strict=True))
+        return [[results[at] for at in range(len(examples))] for results in found]

@@ -1,0 +1,169 @@
+"""Surprisal by word, in bits, from a causal or a masked language model."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+
+from pipeline.corpora.sentence import Sentence
+from pipeline.errors import InputError
+from pipeline.models.card import ModelCard
+from pipeline.models.fast_kernels import accelerate
+from pipeline.models.loading import Checkpoint, backend_of
+from pipeline.models.tokenizing import Frame, Span, encode
+from pipeline.runtime.device import TokenBudget, choose_device
+from pipeline.runtime.settings import RuntimeSettings
+from pipeline.surprisal.causal import CausalScorer
+from pipeline.surprisal.masked import masked_log_probabilities
+
+_SPACE_MARKS = ("Ġ", "▁")
+
+
+class Reader:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        card: ModelCard,
+        runtime: RuntimeSettings,
+        bos: bool,
+        boundary: bool,
+        context: int | None = None,
+    ) -> None:
+        tokenizer, device = checkpoint.tokenizer(), choose_device(runtime)
+        self.tokenizer, self.card, self.mask_id = (
+            backend_of(tokenizer),
+            card,
+            tokenizer.mask_token_id,
+        )
+        if not card.causal and self.mask_id is None:
+            raise InputError(
+                f"Surprisal needs a causal or a masked language model, and this {card.architecture} is neither."
+            )
+        if boundary and not card.causal:
+            raise InputError("The `boundary` correction is defined for causal models only.")
+        if card.causal:
+            card = replace(card, prefix=card.prefix if bos else [], suffix=[])
+        self.frame = Frame.of(
+            replace(card, max_tokens=min(card.max_tokens, context or card.max_tokens)), bos
+        )
+        if self.frame.room < 2:
+            raise InputError(f"context: {context} leaves no room for text.")
+        loader = (
+            transformers.AutoModelForCausalLM if card.causal else transformers.AutoModelForMaskedLM
+        )
+        self.model = checkpoint.model(loader).to(device)
+        self.budget = TokenBudget(runtime, device)
+        self.word_starts = self._word_starts() if boundary else set()
+        starts = torch.tensor(sorted(self.word_starts), device=device) if boundary else None
+        self.scorer = CausalScorer(self.model, self.budget, starts, runtime.fast_paths)
+        self._untried = runtime.fast_paths
+        self.tokens, self.bits = 0, 0.0
+
+    @property
+    def perplexity(self) -> float | None:
+        """Over every token scored so far, without the boundary correction."""
+        return 2 ** (self.bits / self.tokens) if self.tokens else None
+
+    def __call__(self, sentences: Sequence[Sentence]) -> list[NDArray]:
+        """NaN for a word with an unscored token, or with no token of its own."""
+        encoded = encode(self.tokenizer, [sentence.text for sentence in sentences])
+        for sentence, (ids, _) in zip(sentences, encoded, strict=True):
+            if not ids:
+                raise InputError(f"The sentence {sentence.text!a} has no tokens in this model.")
+        if self._untried and encoded:
+            self._untried = False
+            first = torch.tensor(
+                [self.frame.prefix + encoded[0][0][: min(8, self.frame.room)]],
+                device=self.model.device,
+            )
+            accelerate(
+                self.model,
+                lambda: [self.model(input_ids=first, attention_mask=torch.ones_like(first)).logits],
+            )
+        texts = [ids for ids, _ in encoded]
+        if self.card.causal:
+            nats = self._causal(texts)
+        else:
+            nats = [
+                self._counted(
+                    masked_log_probabilities(self.model, self.budget, self.frame, self.mask_id, ids)
+                )
+                for ids in texts
+            ]
+        return [
+            _by_word(-values / math.log(2), offsets, sentence.spans)
+            for values, (_, offsets), sentence in zip(nats, encoded, sentences, strict=True)
+        ]
+
+    def _counted(self, nats: NDArray) -> NDArray:
+        self.tokens += int(np.isfinite(nats).sum())
+        self.bits -= float(np.nansum(nats)) / math.log(2)
+        return nats
+
+    def _word_starts(self) -> set[int]:
+        starts = {
+            at for token, at in self.tokenizer.get_vocab().items() if token.startswith(_SPACE_MARKS)
+        }
+        if not starts:
+            raise InputError(
+                "The `boundary` correction needs a tokenizer that marks the start of a word."
+            )
+        return starts
+
+    def _windows(self, length: int) -> list[tuple[int, int, int]]:
+        """Start, first token scored, and end. Each later window keeps at least half of itself as context."""
+        room = self.frame.room
+        windows = [(0, 0, min(length, room))]
+        while (scored := windows[-1][2]) < length:
+            end = min(length, scored + room // 2)
+            windows.append((end - room, scored, end))
+        return windows
+
+    def _causal(self, texts: list[list[int]]) -> list[NDArray]:
+        prefix = self.frame.prefix
+        plans = [self._windows(len(ids)) for ids in texts]
+        scores = iter(
+            self.scorer(
+                [
+                    (*prefix, *ids[a:b])
+                    for ids, plan in zip(texts, plans, strict=True)
+                    for a, _, b in plan
+                ]
+            )
+        )
+        found = []
+        for ids, plan in zip(texts, plans, strict=True):
+            # Column t is what the model said after t tokens of the text.
+            said = np.full((2, len(ids) + 1), np.nan)
+            for start, scored, end in plan:
+                window = np.pad(next(scores), ((0, 0), (1, 0)), constant_values=np.nan)[
+                    :, len(prefix) :
+                ]
+                said[:, scored : end + 1] = window[:, scored - start :]
+            nats = self._counted(said[0, :-1])
+            found.append(nats + self._boundary_terms(ids, said[1]) if self.word_starts else nats)
+        return found
+
+    def _boundary_terms(self, ids: list[int], start_logs: NDArray) -> NDArray:
+        """Moves the chance that a word starts from that word to the one it ends (Pimentel and Meister 2024)."""
+        starts = np.array([token in self.word_starts for token in ids] + [True])
+        terms: NDArray = np.where(starts[1:], start_logs[1:], 0) - np.where(
+            starts[:-1], start_logs[:-1], 0
+        )
+        if not starts[0]:
+            # A text's first word carries no mark, so it is conditioned on having none.
+            terms[0] -= np.log(-np.expm1(start_logs[0]))
+        return terms
+
+
+def _by_word(bits: NDArray, offsets: Sequence[Span], spans: Sequence[Span]) -> NDArray:
+    """Each token counts once, for the first word that ends after its start. So spaces go with the next word."""
+    ends = [end for _, end in spans]
+    owners = [min(bisect_right(ends, start), len(spans) - 1) for start, _ in offsets]
+    sums = np.bincount(owners, bits, len(spans))
+    return np.where(np.bincount(owners, minlength=len(spans)) > 0, sums, np.nan)
