@@ -69,6 +69,9 @@ class Checkpoint:
             if bars:
                 transformers.logging.enable_progress_bar()
 
+    def config(self) -> Any:
+        return self._load(transformers.AutoConfig)
+
     def tokenizer(self) -> Any:
         tokenizer = self._load(transformers.AutoTokenizer)
         # With no tokenizer files, transformers builds one of special tokens alone.
@@ -83,8 +86,7 @@ class Checkpoint:
 
     def body(self, dtype: torch.dtype = torch.float32) -> Any:
         """The stack of layers without any head; of an encoder-decoder, the encoder."""
-        config = self._load(transformers.AutoConfig)
-        known = config.model_type in MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES
+        known = self.config().model_type in MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES
         loader = transformers.AutoModelForTextEncoding if known else transformers.AutoModel
         model = self.model(loader, dtype)
         _drop_pooler(model)

@@ -62,4 +62,4 @@ class Section:
 def _shown(cell: Any) -> str:
     if pd.isna(cell):
         return ""
-    return f"{cell:.3f}" if isinstance(cell, float) else str(cell)
+    return f"{cell:z.3f}" if isinstance(cell, float) else str(cell)

@@ -1,7 +1,7 @@
 """Vega-Lite specs. Users' names go in as data and titles, never as fields or expressions."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,8 +9,14 @@ import pandas as pd
 Spec = dict[str, Any]
 # Okabe and Ito's colours, then Tol's: both stay apart under the common kinds of colour blindness.
 PALETTE = "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #000000 #882255 #999933 #332288".split()
-_DASHES = {"plain probe": [1, 0], "with MLP": [5, 3]}
-_BASELINE_DASHES = {"chance": [2, 2], "length": [7, 3], "words": [8, 2, 2, 2], "chain": [1, 0]}
+_DASHES = {
+    "plain probe": [1, 0],
+    "with MLP": [4, 2],
+    "chance": [1, 3],
+    "length": [9, 4],
+    "words": [8, 2, 2, 2],
+    "chain": [2, 1],
+}
 _BASELINE_KINDS = {
     "bag_of_words": "words",
     "word_identity": "words",
@@ -26,7 +32,13 @@ def finished(spec: Spec) -> Spec:
     config = {
         "view": {"stroke": None},
         "axis": {"gridColor": "#eeeeee", "titleFontWeight": "normal", "domainColor": "#999999"},
-        "legend": {"orient": "top", "columns": 4, "labelLimit": 220, "symbolStrokeWidth": 2},
+        "legend": {
+            "orient": "top",
+            "columns": 4,
+            "labelLimit": 220,
+            "symbolStrokeWidth": 2,
+            "symbolOpacity": 1,
+        },
         "title": {"fontSize": 13, "anchor": "start"},
     }
     return spec | {
@@ -38,7 +50,7 @@ def finished(spec: Spec) -> Spec:
 
 def data(table: pd.DataFrame, columns: Sequence[str]) -> Spec:
     return {
-        "values": json.loads(table[list(columns)].to_json(orient="records", double_precision=4))
+        "values": json.loads(table[list(columns)].to_json(orient="records", double_precision=5))
     }
 
 
@@ -62,55 +74,52 @@ def layer_axis(field: str = "layer") -> Spec:
     return number(field, "layer", axis={"tickMinStep": 1, "format": "d"}, scale={"nice": False})
 
 
+def line_kinds(table: pd.DataFrame) -> pd.Series:
+    """How each row of probes.csv is drawn."""
+    own = table["probe"].str.startswith("mlp").map({True: "with MLP", False: "plain probe"})
+    return own.where(table["condition"] == "task", table["condition"].replace(_BASELINE_KINDS))
+
+
 def curve_panel(
-    title: str, y_title: str, curves: pd.DataFrame, series: Sequence[str], levels: pd.DataFrame
+    title: str, y_title: str, rows: pd.DataFrame, series: Sequence[str], kinds: Collection[str]
 ) -> Spec:
-    """`curves` has a row a series, probe and layer; `levels` the baselines' `condition` and `value`."""
-    curves = curves.assign(
-        line=["with MLP" if p.startswith("mlp") else "plain probe" for p in curves["probe"]]
-    )
-    levels = levels.assign(line=levels["condition"].replace(_BASELINE_KINDS))
-    dashes = _DASHES | _BASELINE_DASHES
+    """Curves by `series` and `line`, and a level for each baseline. `kinds` are the figure's lines."""
+    curves = rows[rows["condition"] == "task"]
+    levels = rows[rows["condition"] != "task"].drop_duplicates("condition")
+    dashes = {kind: dash for kind, dash in _DASHES.items() if kind in kinds}
     dash = {
         "field": "line",
         "title": None,
-        "scale": {"range": {"field": "dash"}},
-        "sort": list(dashes),
+        "scale": {"domain": list(dashes), "range": list(dashes.values())},
+        "legend": {"symbolType": "stroke", "symbolSize": 600, "columns": 3}
+        if len(dashes) > 1
+        else None,
     }
-    curves, levels = (part.assign(dash=part["line"].map(dashes)) for part in (curves, levels))
     shown = ["series", "probe", "layer", "value", "ci_low", "ci_high"]
     y = number("value", y_title, scale={"zero": False})
-    colour = colours("series", series)
+    band = {
+        "transform": [{"filter": "datum.line == 'plain probe'"}],
+        "mark": {"type": "area", "opacity": 0.13},
+        "encoding": {"y": y | {"field": "ci_low"}, "y2": {"field": "ci_high"}},
+    }
     lines = {
-        "data": data(curves, [*shown, "model", "line", "dash"]),
+        "data": data(curves, [*shown, "model", "line"]),
         "transform": [_SHOWN],
-        "encoding": {"x": layer_axis(), "detail": {"field": "probe"}},
+        "encoding": {"x": layer_axis(), "color": colours("series", series)},
         "layer": [
+            *([band] if curves["ci_low"].notna().any() else []),
             {
-                "transform": [{"filter": "datum.line == 'plain probe'"}],
-                "mark": {"type": "area", "opacity": 0.14},
-                "encoding": {
-                    "y": y | {"field": "ci_low"},
-                    "y2": {"field": "ci_high"},
-                    "fill": colour | {"legend": None},
-                },
+                "mark": {"type": "line", "strokeWidth": 1.5},
+                "encoding": {"y": y, "strokeDash": dash},
             },
             {
-                "mark": {"type": "line", "strokeWidth": 1.6},
-                "encoding": {"y": y, "color": colour, "strokeDash": dash},
-            },
-            {
-                "mark": {"type": "circle", "size": 16, "opacity": 1},
-                "encoding": {
-                    "y": y,
-                    "fill": colour | {"legend": None},
-                    "tooltip": tooltips(*shown),
-                },
+                "mark": {"type": "circle", "size": 14, "opacity": 1},
+                "encoding": {"y": y, "tooltip": tooltips(*shown)},
             },
         ],
     }
     rules = {
-        "data": data(levels, ["condition", "value", "line", "dash"]),
+        "data": data(levels, ["condition", "value", "line"]),
         "mark": {"type": "rule", "color": "#777777"},
         "encoding": {"y": y, "strokeDash": dash, "tooltip": tooltips("condition", "value")},
     }

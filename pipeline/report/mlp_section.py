@@ -30,6 +30,7 @@ def mlp_sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
     )
     for (corpus, unit, model, pooling), part in tests.groupby(_PLACE, sort=False):
         where = "corpus == @corpus and unit == @unit and model == @model and pooling == @pooling"
+        folded = model != tests["model_a"].iloc[0]
         name, title = f"{corpus}_{unit}_{model}_{pooling}", f"{model} ({pooling}) on {corpus}"
         scores = tables["probes"].query(f"{where} and condition == 'task' and metric == 'accuracy'")
         classes = (
@@ -43,7 +44,9 @@ def mlp_sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
             ]
             if tasks:
                 cells, bold = _paper_table(tasks, scores, part, classes)
-                section.blocks.append(Table(f"mlp_{name}_{groups[0]}", title, cells, bold, model))
+                section.blocks.append(
+                    Table(f"mlp_{name}_{groups[0]}", title, cells, bold, model, folded)
+                )
         spread = tables["layer_sensitivity"].query(where).set_index("task")["sensitivity"]
         specs = [
             charts.difference_panel(

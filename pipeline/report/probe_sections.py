@@ -15,7 +15,7 @@ _VIEWS = {
     "scores": (
         tuple(MAIN_METRIC.values()),
         "Test scores by layer, with 95% intervals for the plain probe. Grey lines are baselines "
-        "that use no model: chance, length alone, and the words alone.",
+        "that use no model, such as chance, length alone and the words alone.",
     ),
     "spearman": (
         ("distance_spearman", "depth_spearman"),
@@ -35,7 +35,6 @@ _VIEWS = {
         "Compression: the uniform code's length over the online code's.",
     ),
 }
-_MODEL_CONDITIONS = ("task", "control", "random_weights")
 
 
 def probe_sections(study: StudyResults, tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
@@ -71,18 +70,21 @@ def probe_sections(study: StudyResults, tables: dict[str, pd.DataFrame]) -> Iter
 
 
 def _curves(rows: pd.DataFrame, series: list[str], tasks: pd.DataFrame) -> charts.Spec:
-    chance = tasks.set_index("task")["chance"]
-    specs = []
-    for (task, metric), part in rows.groupby(["task", "metric"], sort=False):
-        levels = part[~part["condition"].isin(_MODEL_CONDITIONS)].drop_duplicates("condition")
-        levels = levels[["condition", "value"]]
-        if metric == "accuracy" and "majority" not in set(levels["condition"]):
-            levels = pd.DataFrame(
-                [*levels.to_numpy(), ("majority", chance[task])], columns=levels.columns
-            )
-        curves = part[part["condition"] == "task"]
-        specs.append(charts.curve_panel(task, metric_name(metric), curves, series, levels))
-    return charts.panels(specs)
+    """Chance is drawn even where the baselines are switched off."""
+    chance = rows[rows["metric"] == "accuracy"].drop_duplicates("task")
+    chance = chance.assign(
+        condition="majority", value=chance["task"].map(tasks.set_index("task")["chance"])
+    )
+    rows = pd.concat(
+        [rows[~rows["condition"].isin(("control", "random_weights"))], chance], ignore_index=True
+    )
+    rows = rows.assign(line=charts.line_kinds(rows))
+    return charts.panels(
+        [
+            charts.curve_panel(task, metric_name(metric), part, series, set(rows["line"]))
+            for (task, metric), part in rows.groupby(["task", "metric"], sort=False)
+        ]
+    )
 
 
 def _series_figures(

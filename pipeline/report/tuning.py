@@ -115,6 +115,18 @@ def tuning_sections(study: StudyResults, tables: dict[str, pd.DataFrame]) -> Ite
     yield section
 
 
+def _summary(table: pd.DataFrame) -> pd.DataFrame:
+    keys = ["model", "target", "metric"]
+    summary = table.loc[table["condition"] == "task", [*keys, *COLUMNS[5:9]]]
+    for name, conditions in (
+        ("length_alone", ["length"]),
+        ("mean_or_majority", ["mean", "majority"]),
+    ):
+        baseline = table.loc[table["condition"].isin(conditions), [*keys, "value"]]
+        summary = summary.merge(baseline.rename(columns={"value": name}), on=keys)
+    return summary
+
+
 def _drift_figures(similarity: pd.DataFrame, pairs: list[tuple[str, str]]) -> Iterator[Figure]:
     names = [f"{a} against {b}" for a, b in pairs]
     same = similarity.query("condition == 'observed' and layer_a == layer_b").dropna(subset="value")

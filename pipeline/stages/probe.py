@@ -77,14 +77,14 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
         "skipped": {
             name: reason
             for name, reason in summary["skipped"].items()
-            if unit == "word" or _wanted(name, settings, built=not summary["corpus"]["labels"])
+            if unit == "word" or is_wanted(name, settings, built=not summary["corpus"]["labels"])
         },
         "group_nmi": groups,
     }
     RESULTS.write(output, about)
 
 
-def _wanted(name: str, settings: ProbeSettings, built: bool) -> bool:
+def is_wanted(name: str, settings: ProbeSettings, built: bool) -> bool:
     in_profile = built and name in PROFILE_TASKS
     return name in settings.tasks or (settings.profile if in_profile else "all" in settings.tasks)
 
@@ -95,7 +95,7 @@ def _chosen_tasks(summary: dict[str, Any], settings: ProbeSettings, corpus: str)
         if name not in (*known, "all"):
             warn(f"probe.tasks: the corpus '{corpus}' has no task '{name}'. {suggest(name, known)}")
     built = not summary["corpus"]["labels"]
-    return [task for task in summary["tasks"] if _wanted(task["name"], settings, built)]
+    return [task for task in summary["tasks"] if is_wanted(task["name"], settings, built)]
 
 
 def _unpack(shard: dict[str, NDArray], output: Path, prefix: str) -> dict[str, Any]:

@@ -1,0 +1,180 @@
+"""`layerscope plan`: what a run will take, from the corpora, the tokenizers and the models' shapes."""
+
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from tokenizers import Tokenizer
+
+from pipeline.commands.check import tasks_of
+from pipeline.corpora.reading import read_source
+from pipeline.corpora.settings import CorpusSettings
+from pipeline.models.loading import Checkpoint, backend_of
+from pipeline.models.settings import EmbedSettings, ModelSettings
+from pipeline.models.tokenizing import encode
+from pipeline.probes.settings import ProbeSettings
+from pipeline.runtime.device import choose_device
+from pipeline.runtime.products import products
+from pipeline.runtime.settings import RuntimeSettings
+from pipeline.similarity.settings import SimilaritySettings
+from pipeline.stages.params import read_params
+from pipeline.stages.preflight import check_params
+from pipeline.stages.probe import is_wanted
+from pipeline.store.embeddings import dump_bytes
+from pipeline.tasks.settings import TaskSettings, WordSettings
+from pipeline.tasks.task import Task
+from pipeline.tasks.word_tasks import choose_sentences, word_tasks
+
+# The share of the device's matrix-product rate that each kind of work reaches, and the typical
+# work of a probe. They are rough, and so is the time that they give.
+_EFFICIENCY = {"embed": 0.65, "probe": 0.1, "similarity": 0.13}
+_SOLVER_ITERATIONS = 80
+_EPOCHS = 12
+
+
+@dataclass
+class _Shape:
+    tokenizer: Tokenizer
+    has_cls: bool
+    layers: int
+    width: int
+    operations_per_token: int
+
+    @classmethod
+    def of(cls, settings: ModelSettings) -> "_Shape":
+        checkpoint = Checkpoint.find(settings.source, settings.revision, settings.trust_remote_code)
+        config, tokenizer = checkpoint.config(), checkpoint.tokenizer()
+        layers, width = config.num_hidden_layers, config.hidden_size
+        inner = getattr(config, "intermediate_size", None) or 4 * width
+        operations = 2 * layers * width * (4 * width + 2 * inner)
+        return cls(
+            backend_of(tokenizer), tokenizer.cls_token is not None, layers + 1, width, operations
+        )
+
+
+def print_plan() -> None:
+    params = read_params()
+    check_params(params)
+    rate = _product_rate(choose_device(RuntimeSettings.parse(params.get("runtime", {}))))
+    shapes = {
+        name: _Shape.of(ModelSettings.parse(entry)) for name, entry in params["models"].items()
+    }
+    for name, entry in params["finetune"].items():
+        while entry["base"] not in shapes:
+            entry = params["finetune"][entry["base"]]
+        shapes[name] = shapes[entry["base"]]
+    rows = [row for corpus in params["corpora"] for row in _corpus_rows(params, corpus, shapes)]
+    table = pd.DataFrame(
+        rows, columns=["model", "corpus", "unit", "sentences", "tokens", "GB", *_EFFICIENCY]
+    )
+    for work, efficiency in _EFFICIENCY.items():
+        table[work] /= rate * efficiency * 60
+    counts = dict.fromkeys(("sentences", "tokens"), "{:,}".format)
+    if rows:
+        print(table.to_string(index=False, formatters=counts, float_format="{:.2f}".format))
+    print(
+        f"\nDumps: {table['GB'].sum():.2f} GB, of {shutil.disk_usage('.').free / 1e9:.0f} GB free.\n"
+        f"Time from nothing: roughly {table[list(_EFFICIENCY)].sum(axis=None):.0f} minutes (the last three columns), "
+        f"at this device's {rate / 1e9:.0f} GFLOP/s. Downloads, fine-tuning and surprisal are not counted."
+    )
+
+
+def _corpus_rows(
+    params: dict[str, Any], corpus: str, shapes: dict[str, _Shape]
+) -> list[tuple[Any, ...]]:
+    settings = CorpusSettings.parse(params["corpora"][corpus])
+    embed, probe = EmbedSettings.parse(params["embed"]), ProbeSettings.parse(params["probe"])
+    words, similarity = (
+        WordSettings.parse(params["words"]),
+        SimilaritySettings.parse(params["similarity"]),
+    )
+    stream, info = read_source(Path(settings.source), settings)
+    sentences = list(stream)
+    found = tasks_of(sentences, info, TaskSettings.parse(params["tasks"]))
+    built = not any(sentence.labels for sentence in sentences)
+    chosen = choose_sentences(sentences if words.models else [], words)
+    texts = list(found.sentences())
+    units = {
+        "sentence": (
+            list(shapes),
+            texts,
+            len(texts),
+            [t for t in found.tasks if is_wanted(t.name, probe, built)],
+            probe,
+        ),
+        "word": (
+            list(words.models),
+            [sentence.text for sentence in chosen],
+            sum(len(sentence.words) for sentence in chosen),
+            word_tasks(chosen, words, info.regression, info.classification).tasks,
+            probe.model_copy(update={"mlp": words.mlp}),
+        ),
+    }
+    rows = []
+    for unit, (models, texts, count, tasks, probing) in units.items():
+        for name in models:
+            shape = shapes[name]
+            tokens = sum(
+                len(ids)
+                for at in range(0, len(texts), 8192)
+                for ids, _ in encode(shape.tokenizer, texts[at : at + 8192])
+            )
+            auto = "cls" if shape.has_cls else "mean"
+            poolings = {auto if p == "auto" else p for p in (*embed.pooling, similarity.pooling)}
+            floats = (
+                count * shape.layers * shape.width * (len(poolings) if unit == "sentence" else 1)
+            )
+            pairs = (
+                shape.layers
+                * sum(shapes[other].layers for other in models)
+                / 2
+                * bool(similarity.measures)
+            )
+            work = (
+                (tokens + 2 * len(texts)) * shape.operations_per_token,
+                shape.layers * sum(_probe_operations(task, shape.width, probing) for task in tasks),
+                pairs * 4 * min(count, similarity.max_rows) * shape.width**2,
+            )
+            rows.append(
+                (
+                    name,
+                    corpus,
+                    unit,
+                    len(texts),
+                    tokens,
+                    dump_bytes(floats, embed.dtype, embed.parquet) / 1e9,
+                    *work,
+                )
+            )
+    return rows
+
+
+def _probe_operations(task: Task, width: int, settings: ProbeSettings) -> float:
+    """For one layer."""
+    cells = 0.7 * len(task.examples) * width * max(1, settings.folds)
+    passes = min(_EPOCHS, settings.adam.max_epochs) * len(settings.seeds)
+    if task.kind in ("distance", "depth"):
+        return 4 * cells * 128 * passes / 3
+    # Below a few classes, reading the features costs more than multiplying them.
+    outputs = max(
+        4, len({example.label for example in task.examples}) if task.kind == "classification" else 1
+    )
+    fits = 1 + settings.controls + settings.code_length
+    linear = (
+        cells * outputs * fits * (passes if settings.protocol == "paper" else _SOLVER_ITERATIONS)
+    )
+    return linear + settings.mlp * 4 * cells * settings.adam.width * passes * len(settings.adam.l2)
+
+
+def _product_rate(device: torch.device) -> float:
+    a, b = torch.ones(1, 2048, 768, device=device), torch.ones(1, 3072, 768, device=device)
+    seconds = []
+    for _ in range(5):
+        start = time.perf_counter()
+        products(a, b)[0, 0, 0].item()
+        seconds.append(time.perf_counter() - start)
+    return 2 * 2048 * 768 * 3072 / min(seconds)

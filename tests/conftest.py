@@ -1,0 +1,61 @@
+import json
+import os
+import shutil
+
+# Test processes run side by side, and two threads each would only get in each other's way.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["DVC_NO_ANALYTICS"] = "1"
+
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from tests import tiny_models
+from tests.study import Study, offline_hub
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One folder for all of pytest's workers."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session")
+def models(shared_folder):
+    """A folder with a tiny random model of each family."""
+    folder = shared_folder / "models"
+    with FileLock(shared_folder / "models.lock"):
+        if not folder.exists():
+            tiny_models.save_all(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def mirror():
+    folder = os.environ.get("LAYERSCOPE_MIRROR", "")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs real corpora: point LAYERSCOPE_MIRROR at a folder of them")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def finished(shared_folder, models):
+    """A study of two tiny hub models that has run and been committed. Tests work on copies."""
+    with FileLock(shared_folder / "finished.lock"):
+        home = shared_folder / "finished"
+        if not (home / "environment.json").exists():
+            shutil.rmtree(home, ignore_errors=True)
+            home.mkdir()
+            study = Study.create(home / "study", offline_hub(models, home / "hub"))
+            study.shrink(bert="tiny/bert", gpt2="tiny/gpt2").run("dvc", "repro")
+            study.commit()
+            changed = dict(study.environment.items() - os.environ.items())
+            (home / "environment.json").write_text(json.dumps(changed))
+    return Study(home / "study", os.environ | json.loads((home / "environment.json").read_text()))
+
+
+@pytest.fixture
+def study(finished, tmp_path):
+    return finished.copy(tmp_path / "study")

@@ -1,0 +1,104 @@
+"""Word probes, twins, fine-tuning and surprisal, through DVC."""
+
+import io
+
+import pandas as pd
+import pytest
+
+from pipeline.corpora.sample.grammar import generate
+from tests.unit.test_surprisal import suite_file
+
+
+def test_every_check_joins_without_redoing_a_dump(study):
+    study.set(
+        {
+            "words.models": ["bert"],
+            "words.structural_rank": 8,
+            "probe.seeds": 1,
+            "probe.tasks": ["BShift"],
+        }
+    )
+    study.set({"probe.profile": True, "probe.code_length": True, "probe.folds": 3})
+    study.set({"models.gpt2": {"source": "tiny/bert", "random_weights": True, "seed": 1}})
+    ran = study.stages_run()
+    assert "embed_words@bert-main" in ran
+    assert not {"embed@bert-main", "tasks@main"} & ran
+
+    probes = study.table("probes").query("model == 'bert'")
+    assert {"uuas", "distance_spearman", "depth_spearman", "root_accuracy"} == set(
+        probes.query("probe == 'structural'")["metric"]
+    )
+    assert {"selectivity", "information", "compression", "r2", "rmse", "spearman"} < set(
+        probes["metric"]
+    )
+    assert {"chain", "word_identity", "random_weights", "mean"} < set(probes["condition"])
+    twin = study.table("probes").query(
+        "model == 'gpt2' and condition == 'task' and metric == 'accuracy'"
+    )
+    assert list(
+        probes.query("condition == 'random_weights' and metric == 'accuracy'")["value"]
+    ) == list(twin["value"])
+    assert set(study.table("similarity")["unit"]) == {"sentence", "word"}
+    assert set(study.table("trees")["tree"]) == {"gold", "predicted"}
+    assert (
+        len(
+            pd.read_parquet(study.folder / "data/results/probes/main/bert/task_00_examples.parquet")
+        )
+        == 120
+    )
+
+
+def test_a_tuned_model_is_a_model_like_any_other(study):
+    sentences = [s for s in generate(300, 0) if len(s.text) < 55]
+    rows = [(n, word, len(word) + 0.5) for n, s in enumerate(sentences) for word in s.words]
+    pd.DataFrame(rows, columns=["sentence_id", "word", "TRT"]).to_csv(
+        study.folder / "gaze.csv", index=False
+    )
+    suite = suite_file(study.folder, "(3;%a%) < (3;%b-x%)").name
+    study.set(
+        {
+            "probe.tasks": ["SentLen"],
+            "finetune": {
+                "gaze": {"base": "bert", "source": "gaze.csv", "epochs": 1, "seeds": [0, 1]}
+            },
+        }
+    )
+    study.set(
+        {
+            "surprisal": {
+                "suite": {"model": "gpt2", "source": suite, "suites": "all"},
+                "times": {"model": "gpt2", "source": "gaze.csv", "reading_time": "TRT"},
+                "gazed": {"model": "gaze", "source": suite, "suites": "all", "target": "TRT"},
+            }
+        }
+    )
+    study.run("dvc", "repro")
+    assert set(study.table("finetune")["condition"]) == {"task", "mean", "length"}
+    assert "gaze" in set(study.table("probes")["model"]) & set(study.table("similarity")["model_a"])
+    assert (
+        study.table("suites").query("run == 'suite' and criterion == 'all'")["correct"].item() == 2
+    )
+    assert set(study.table("suites")["measure"]) == {"surprisal", "TRT"}
+    assert "r2_gain" in set(study.table("reading_times")["metric"])
+
+    results = study.folder / "data/results/finetune/gaze"
+    examples, kept = (
+        pd.read_parquet(results / f"target_00_{name}.parquet")
+        for name in ("examples", "predictions")
+    )
+    words = examples.groupby("sentence", sort=False)["text"].agg(" ".join)
+    (study.folder / "new.txt").write_text("\n".join(words))
+    predicted = pd.read_csv(io.StringIO(study.run("layerscope", "predict", "gaze", "new.txt")))
+    assert list(predicted["TRT"]) == pytest.approx(
+        list(kept.query("seed == 0")["predicted"]), abs=1e-3
+    )
+
+    study.set({"finetune.gaze.rate": 0.001})
+    own = {
+        "finetune@gaze",
+        "tokenize_tuned@gaze-main",
+        "embed_tuned@gaze-main",
+        "probe_tuned@gaze-main",
+        "surprisal@gazed",
+    }
+    assert study.stages_run() == own | {"similarity@main", "report"}

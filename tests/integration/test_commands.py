@@ -1,0 +1,93 @@
+import json
+
+import pytest
+
+from pipeline.stages.params import read_params
+from pipeline.stages.preflight import check_params
+from pipeline.studies.project import RECORD, study_names, study_params
+from pipeline.runtime.fingerprint import file_digest
+from tests.study import ROOT, Study
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    return Study.create(tmp_path / "study", name="treebank")
+
+
+def test_init_makes_a_committed_study_and_never_overwrites(fresh):
+    assert fresh.run("git", "rev-list", "--count", "HEAD").strip() == "1"
+    assert fresh.run("git", "status", "--porcelain") == ""
+    assert "probe_words@bert-main" in fresh.run("dvc", "stage", "list", "--name-only")
+    assert read_params(fresh.folder / "params.yaml")["corpora"]["main"]["source"].endswith(
+        "ewt.yaml"
+    )
+    assert "not an empty folder" in fresh.run("layerscope", "init", ".", fails=True)
+    assert "Did you mean 'compass'" in fresh.run(
+        "layerscope", "init", "x", "--study", "compas", fails=True
+    )
+
+
+@pytest.mark.parametrize("name", study_names())
+def test_every_study_is_valid(name, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert check_params(json.loads(json.dumps(study_params(name)))) is None
+
+
+@pytest.mark.parametrize(
+    ("section", "values", "message"),
+    [
+        ("models", {"My-Model": {"source": "x"}}, "models.My-Model: a name"),
+        ("models", {"size": {"source": "x"}}, "models.size: a name"),
+        ("finetune", None, "finetune: must hold"),
+        ("porbe", {}, "Did you mean 'probe'"),
+        (
+            "probe",
+            {"training": {"widht": 3}},
+            "probe.training.widht: unknown key. Did you mean 'width'",
+        ),
+        ("embed", {"pooling": "avg"}, "embed.pooling: .*'avg'"),
+        ("words", {"models": ["brt"]}, "words.models: no model 'brt'"),
+    ],
+)
+def test_bad_params_are_named(section, values, message, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    with pytest.raises(ValueError, match=message):
+        check_params(read_params(ROOT / "pipeline/studies/sample.yaml") | {section: values})
+
+
+def test_upgrade_keeps_params_and_asks_before_replacing_edits(fresh):
+    record = json.loads((fresh.folder / RECORD).read_text())
+    for name in ("pipeline/errors.py", "pipeline/api.py", "pipeline/gone.py"):
+        (fresh.folder / name).write_text("# an older release\n")
+        record["files"][name] = file_digest(fresh.folder / name)
+    (fresh.folder / RECORD).write_text(json.dumps(record | {"layerscope": "0.0.1"}))
+    (fresh.folder / "pipeline/api.py").write_text("# my edit\n")
+    fresh.set({"probe.folds": 4})
+    before = fresh.contents("pipeline")
+    assert "runs Layerscope 0.0.1" in fresh.run("layerscope", "check", "data/sources/sample.yaml")
+    assert "You edited pipeline/api.py," in fresh.run("layerscope", "upgrade", fails=True)
+    assert fresh.contents("pipeline") == before
+
+    fresh.run("layerscope", "upgrade", "--force")
+    assert (fresh.folder / "pipeline/api.py.orig").read_text() == "# my edit\n"
+    assert (fresh.folder / "pipeline/errors.py").read_text() == (
+        ROOT / "pipeline/errors.py"
+    ).read_text()
+    assert not (fresh.folder / "pipeline/gone.py").exists()
+    assert read_params(fresh.folder / "params.yaml")["probe"]["folds"] == 4
+
+    (fresh.folder / RECORD).write_text(json.dumps(record | {"layerscope": "99.0"}))
+    assert "newer" in fresh.run("layerscope", "upgrade", fails=True)
+
+
+def test_plan_counts_what_the_run_then_does(finished):
+    counts = json.loads((finished.folder / "data/tokens/main/bert/manifest.json").read_text())[
+        "counts"
+    ]
+    line = next(
+        line
+        for line in finished.run("layerscope", "plan").splitlines()
+        if line.lstrip().startswith("bert")
+    )
+    assert f"{counts['sentences']:,}" in line
+    assert f"{counts['tokens']:,}" in line

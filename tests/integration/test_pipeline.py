@@ -1,0 +1,151 @@
+"""Only what changed is recomputed, with real DVC."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline import api
+from pipeline.tasks.names import SENTEVAL_TASKS
+from tests.tiny_models import save_model
+
+PROBE_KEYS = "model corpus task unit pooling protocol probe condition layer metric".split()
+
+
+def test_the_tables_are_whole_and_follow_from_the_predictions(finished):
+    probes = finished.table("probes")
+    assert list(probes.columns[:13]) == [*PROBE_KEYS, "value", "ci_low", "ci_high"]
+    assert not probes.duplicated(PROBE_KEYS).any()
+    assert set(probes["condition"]) == {"task", "control", "majority", "length", "bag_of_words"}
+    scores = probes.query("condition == 'task' and metric == 'accuracy'")
+    assert list(scores["task"].unique()) == list(SENTEVAL_TASKS)
+    assert len(scores) == 2 * 10 * 3
+    assert set(zip(scores["model"], scores["pooling"], strict=True)) == {
+        ("bert", "cls"),
+        ("gpt2", "mean"),
+    }
+
+    predictions = pd.read_parquet(
+        finished.folder / "data/results/probes/main/gpt2/task_00_predictions.parquet"
+    )
+    predictions = predictions.query("condition == 'task'")
+    correct = (predictions["gold"].astype(str) == predictions["predicted"].astype(str)).groupby(
+        predictions["layer"]
+    )
+    assert list(scores.query("model == 'gpt2' and task == 'SentLen'")["value"]) == pytest.approx(
+        list(correct.mean())
+    )
+    assert "is generated" in (finished.folder / "reports/index.html").read_text()
+    assert set(json.loads(finished.run("dvc", "metrics", "show", "--json"))[""]["data"]) == {
+        "reports/metrics.json"
+    }
+
+
+def test_the_dump_and_similarity_equal_the_apis(finished, models):
+    vectors = {}
+    for name in ("bert", "gpt2"):
+        folder = finished.folder / "data/embeddings/main" / name
+        texts = pd.read_parquet(folder / "index.parquet")["text"]
+        assert texts.is_unique
+        vectors[name] = np.load(folder / "mean_02.npy")
+        np.testing.assert_allclose(
+            vectors[name], api.embed(models / name, texts, pooling="mean")[2], rtol=1e-3, atol=1e-4
+        )
+    rows = pd.read_parquet(finished.folder / "data/labels/main/natural.parquet")["row"]
+    cells = finished.table("similarity").query("condition == 'observed'")
+    assert len(cells) == 4 * 6 * 6
+    for cell in cells.query("layer_a == 2 and layer_b == 2").itertuples():
+        expected = getattr(api, cell.measure)(
+            vectors[cell.model_a][rows], vectors[cell.model_b][rows]
+        )
+        assert cell.value == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_second_run_and_a_runtime_change_run_nothing(study):
+    study.set({"runtime.batch_tokens": 77})
+    assert study.stages_run() == set()
+    assert "up to date" in study.run("dvc", "status")
+    study.run("dvc", "plots", "show")
+    assert "SentLen" in (study.folder / "dvc_plots/index.html").read_text()
+
+
+def test_the_mlp_reruns_only_probes_and_report(study):
+    ran = study.stages_run(
+        "dvc", "exp", "run", "-S", "probe.mlp=true", "-S", "probe.clustering=true"
+    )
+    assert ran == {"probe@bert-main", "probe@gpt2-main", "report"}
+    assert set(study.table("probes")["probe"]) == {"linear", "mlp"}
+    assert len(study.table("mlp_main_sentence_bert_cls_semantic").columns) == 1 + 2 * 5
+    assert set(study.table("clustering")["reading"]) == {"classes", "task identity"}
+
+
+def test_editing_report_code_reruns_only_the_report_which_gives_the_same_bytes(study):
+    before = study.contents("reports")
+    with (study.folder / "pipeline/report/charts.py").open("a") as code:
+        code.write("# edited\n")
+    assert study.stages_run() == {"report"}
+    assert study.contents("reports") == before
+
+
+def test_a_local_model_is_added_watched_and_removed(study, models, tmp_path):
+    folder = shutil.copytree(models / "llama", tmp_path / "checkpoint")
+    own = {"model@mine", "tokenize@mine-main", "embed@mine-main", "probe@mine-main"}
+    study.set({"models.mine": {"source": str(folder)}})
+    assert study.stages_run() == own | {"locate", "similarity@main", "report"}
+    assert study.stages_run() == set()
+
+    before = study.table("models").set_index("model")["weights_sha256"]["mine"]
+    save_model("llama", folder, seed=1)
+    assert study.stages_run() == own | {"locate", "similarity@main", "report"}
+    assert study.table("models").set_index("model")["weights_sha256"]["mine"] != before
+
+    study.set({"models.gpt2": ...})
+    assert study.stages_run() == {"locate", "similarity@main", "report"}
+    assert (
+        set(study.table("probes")["model"])
+        == set(study.table("similarity")["model_a"])
+        == {"bert", "mine"}
+    )
+    assert not (study.folder / "data/embeddings/main/gpt2").exists()
+
+    # A co-author has the results but not the folder.
+    study.run("dvc", "remote", "add", "-d", "shared", str(tmp_path / "remote"))
+    study.commit()
+    study.run("dvc", "push")
+    shutil.rmtree(folder)
+    clone = study.clone(tmp_path / "clone")
+    clone.run("dvc", "pull")
+    assert clone.stages_run() == {"locate"}
+
+
+def test_a_second_clone_recomputes_nothing(study, tmp_path):
+    study.run("dvc", "remote", "add", "-d", "shared", str(tmp_path / "remote"))
+    study.commit()
+    study.run("dvc", "push")
+    clone = study.clone(tmp_path / "clone")
+    clone.run("dvc", "pull")
+    assert clone.stages_run() == set()
+    assert clone.contents("reports") == study.contents("reports")
+    assert clone.run("git", "status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"probe.mpl": True}, "probe.mpl: unknown key. Did you mean 'mlp'?"),
+        ({"probe.tasks": ["SentLn"]}, "Did you mean 'SentLen'?"),
+        (
+            {"models.other": {"source": "tiny/nothing"}},
+            "models.other.source: The model 'tiny/nothing'",
+        ),
+        ({"corpora.main.source": "broken.conllu"}, "broken.conllu, line 2: expected 10"),
+    ],
+)
+def test_slips_stop_the_run_before_any_model_is_loaded(study, changes, message):
+    (study.folder / "broken.conllu").write_text("# text = a\n1\ta\n")
+    study.set(changes | {"tokenize.bos": False})
+    output = study.run("dvc", "repro", fails=True)
+    assert message in output
+    assert "stage 'embed" not in output

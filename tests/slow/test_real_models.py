@@ -1,0 +1,58 @@
+"""Published models, downloaded from the hub."""
+
+import numpy as np
+import pytest
+
+from pipeline import api
+from tests.oracles import minicons_surprisal, one_at_a_time, relative_error
+
+pytestmark = pytest.mark.slow
+GPT2 = "openai-community/gpt2"
+SENTENCES = [
+    "The horse raced past the barn fell.",
+    "The horse raced past the 18th gate, didn't it?",
+    "Hi",
+    "Naïve  cafés close.",
+    "Go",
+]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "google-bert/bert-base-uncased",
+        "albert/albert-base-v2",
+        GPT2,
+        "FacebookAI/roberta-base",
+        "distilbert/distilbert-base-uncased",
+        "EleutherAI/pythia-70m",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "google-t5/t5-small",
+    ],
+)
+def test_vectors_equal_transformers_one_sentence_at_a_time(model):
+    assert (
+        relative_error(
+            api.embed(model, SENTENCES, pooling="mean"), one_at_a_time(model, SENTENCES)["mean"]
+        )
+        < 1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("suite", "correct", "items"), [("npz_ambig", 22, 24), ("npz_obj", 24, 24), ("mvrr", 22, 28)]
+)
+def test_gpt2_gives_the_counts_of_hu_et_al(mirror, suite, correct, items):
+    found = api.run_suite(GPT2, mirror / f"syntaxgym/{suite}.json", bos=False, boundary=False)
+    assert (found["correct"].sum(), len(found)) == (correct, items)
+
+
+@pytest.mark.parametrize(("bos", "boundary"), [(True, False), (True, True), (False, False)])
+def test_gpt2_surprisal_agrees_with_minicons(bos, boundary):
+    found = api.surprisal(GPT2, SENTENCES[:2], bos=bos, boundary=boundary)
+    later = found["position"] > 0
+    np.testing.assert_allclose(
+        found["surprisal"][later],
+        minicons_surprisal(GPT2, SENTENCES[:2], bos, boundary)[later],
+        atol=1e-3,
+    )

@@ -1,0 +1,115 @@
+"""Driving a real study through the real commands."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from ruamel.yaml import YAML
+
+ROOT = Path(__file__).parents[1]
+SMALL = {
+    "tasks.max_examples": 120,
+    "probe.seeds": 2,
+    "probe.training": {"width": 8, "max_epochs": 3},
+    "report.figures": [],
+    "report.draws": 100,
+    "words.max_words": 1200,
+}
+
+
+def offline_hub(models, folder):
+    """The hub's cache as it would be after downloading the tiny models, as tiny/<family>."""
+    for model in models.iterdir():
+        repository = folder / f"models--tiny--{model.name}"
+        shutil.copytree(model, repository / "snapshots" / ("a" * 40))
+        (repository / "refs").mkdir()
+        (repository / "refs/main").write_text("a" * 40)
+    return {"HF_HUB_CACHE": str(folder), "HF_HUB_OFFLINE": "1"}
+
+
+@dataclass
+class Study:
+    folder: Path
+    environment: dict
+
+    @classmethod
+    def create(
+        cls, folder, environment=None, name="sample", bin_folder=Path(sys.executable).parent
+    ):
+        identity = {
+            f"GIT_{who}_{what}": "test@example.org"
+            for who in ("AUTHOR", "COMMITTER")
+            for what in ("NAME", "EMAIL")
+        }
+        paths = {
+            "PATH": f"{bin_folder}{os.pathsep}{os.environ['PATH']}",
+            "DVC_SITE_CACHE_DIR": str(folder.parent / "dvc-state"),
+        }
+        environment = os.environ | identity | paths | (environment or {})
+        cls(folder.parent, environment).run("layerscope", "init", folder.name, "--study", name)
+        return cls(folder, environment)
+
+    def shrink(self, **models):
+        (self.folder / "data/sources/sample.yaml").write_text("generator: {sentences: 1500}\n")
+        self.set(
+            SMALL | {"models": {name: {"source": str(source)} for name, source in models.items()}}
+        )
+        return self
+
+    def run(self, *command, fails=False):
+        done = subprocess.run(
+            command,
+            cwd=self.folder,
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            stdin=subprocess.DEVNULL,
+        )
+        output = done.stdout + done.stderr
+        assert bool(done.returncode) == fails, output
+        assert "Traceback" not in output, output
+        return output
+
+    def stage(self, *arguments, fails=False):
+        return self.run(
+            "python", "-m", f"pipeline.stages.{arguments[0]}", *arguments[1:], fails=fails
+        )
+
+    def stages_run(self, *command):
+        return set(re.findall(r"Running stage '(.*?)'", self.run(*(command or ("dvc", "repro")))))
+
+    def set(self, changes):
+        params = YAML().load(self.folder / "params.yaml")
+        for key, value in changes.items():
+            *sections, last = key.split(".")
+            place = params
+            for section in sections:
+                place = place[section]
+            if value is ...:
+                del place[last]
+            else:
+                place[last] = value
+        YAML().dump(params, self.folder / "params.yaml")
+
+    def commit(self):
+        self.run("git", "add", "-A")
+        self.run("git", "commit", "-qm", "Save", "--allow-empty")
+
+    def copy(self, folder):
+        return Study(shutil.copytree(self.folder, folder, symlinks=True), self.environment)
+
+    def clone(self, folder):
+        self.run("git", "clone", "-q", ".", str(folder))
+        return Study(folder, self.environment)
+
+    def table(self, name):
+        return pd.read_csv(self.folder / f"reports/tables/{name}.csv")
+
+    def contents(self, folder):
+        files = (path for path in sorted((self.folder / folder).rglob("*")) if path.is_file())
+        return {str(path.relative_to(self.folder)): path.read_bytes() for path in files}

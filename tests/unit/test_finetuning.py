@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+import torch
+
+from pipeline.corpora.sample.grammar import generate
+from pipeline.finetune.evaluation import target_tables
+from pipeline.finetune.examples import training_data
+from pipeline.finetune.network import Heads, TunedModel
+from pipeline.finetune.settings import FinetuneSettings
+from pipeline.finetune.training import Training, scaled_targets
+from pipeline.models.loading import Checkpoint, backend_of, describe
+from pipeline.models.tokenizing import Frame
+from pipeline.probes.folds import make_rounds
+from pipeline.report.curves import score_task
+from pipeline.stats.bootstrap import Bootstrap
+
+
+def training(models, tmp_path, family="bert", **options):
+    """Three targets at once: a sentence's class, a sentence's number and a word's number."""
+    sentences = [s for s in generate(900, 0) if len(s.text) < 50]
+    for s in sentences:
+        articles = [word == "the" for word in s.words]
+        s.labels = {
+            "has_the": str(any(articles)),
+            "share": repr(100.5 + 40 * float(np.mean(articles))),
+        }
+        s.columns = {"gaze": [str(200.5 + 50 * article) for article in articles]}
+    settings = FinetuneSettings(
+        base="b",
+        source="s",
+        **{"rate": 5e-3, "head_rate": 1e-2, "epochs": 8, "patience": 9} | options,
+    )
+    checkpoint = Checkpoint.find(str(models / family))
+    body, tokenizer = checkpoint.body(), checkpoint.tokenizer()
+    data = training_data(
+        sentences, backend_of(tokenizer), Frame.of(describe(body, tokenizer), True), settings
+    )
+    (rows,) = make_rounds(data.splits, data.groups, data.groups, 0)
+    targets = scaled_targets(data, rows.train)
+    torch.manual_seed(0)
+    model = TunedModel(body, Heads(16, targets, settings.mlp, 0.1), targets, "mean")
+    model.use_fast_kernels(data.encoded[:2])
+    return Training(model, data, rows, settings, 0, torch.device("cpu"), tmp_path / "state")
+
+
+@pytest.mark.parametrize(("family", "mlp"), [("albert", False), ("gpt2", True)])
+def test_every_head_learns_what_length_cannot_tell(models, tmp_path, family, mlp):
+    run = training(models, tmp_path, family, mlp=mlp)
+    run.run("test")
+    predictions = run.model.predict([run.data.encoded[row] for row in run.rows.test])
+    for at, (kind, metric) in enumerate(
+        [("classification", "accuracy"), ("regression", "r2"), ("regression", "r2")]
+    ):
+        tables = target_tables(run.data, at, [run.rows], {0: [np.concatenate(predictions[at])]})
+        curves = score_task(kind, tables, Bootstrap(tables["examples"]["sentence"].to_numpy()))
+        assert curves["tuned", "task", metric].draws[0, 0] > max(
+            0.7, curves["tuned", "length", metric].draws[0, 0]
+        )
+
+
+@pytest.mark.parametrize("family", ["roberta", "gpt2", "t5"])
+def test_padding_changes_no_prediction(models, tmp_path, family):
+    run = training(models, tmp_path, family)
+    together = run.model.predict(run.data.encoded[:8])
+    for row in range(8):
+        for target, alone in enumerate(run.model.predict([run.data.encoded[row]])):
+            np.testing.assert_allclose(together[target][row], alone[0], rtol=1e-4)
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(models, tmp_path, monkeypatch):
+    whole = training(models, tmp_path, epochs=2)
+    checks = whole.run("whole")
+    whole.state_file.unlink()
+    loss, steps = Training._loss, []
+
+    def interrupted(*args):
+        steps.append(None)
+        if len(steps) == int(checks[1, 0]) + 2:
+            raise KeyboardInterrupt
+        return loss(*args)
+
+    monkeypatch.setattr(Training, "_loss", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        training(models, tmp_path, epochs=2).run("broken")
+    resumed = training(models, tmp_path, epochs=2)
+    np.testing.assert_array_equal(resumed.run("resumed"), checks)
+    assert len(steps) == checks[-1, 0] + 2
+    np.testing.assert_equal(resumed.weights(), whole.weights())
+
+
+def test_training_stops_early_and_returns_to_its_best(models, tmp_path, monkeypatch):
+    scores, seen = iter([0.1, 0.5, 0.4, 0.3, 0.9]), []
+    monkeypatch.setattr(
+        Training, "_dev_score", lambda self: seen.append(self.weights()) or next(scores)
+    )
+    run = training(models, tmp_path, patience=2)
+    assert len(run.run("test")) == 4
+    np.testing.assert_equal(run.weights(), seen[1])
+
+
+def test_word_targets_can_be_summed_and_scaling_sees_only_train(models, tmp_path):
+    run = training(models, tmp_path, sum_words=True, targets="gaze")
+    (target,) = run.model.targets
+    sums = [sum(map(float, run.data.sentences[row].columns["gaze"])) for row in run.rows.train]
+    assert (target.name, target.unit) == ("gaze_sum", "sentence")
+    assert (target.mean, target.scale) == pytest.approx((np.mean(sums), np.std(sums)))

@@ -1,0 +1,277 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import StandardScaler
+
+from pipeline import api
+from pipeline.probes import baselines, runner
+from pipeline.probes.adam import batch_orders, fit_adam
+from pipeline.probes.data import Splits, Targets
+from pipeline.probes.folds import make_rounds
+from pipeline.probes.labelled import probe_labels
+from pipeline.probes.network import ProbeStack
+from pipeline.probes.runner import LayerSource, run_task
+from pipeline.probes.settings import ProbeSettings, Training
+from pipeline.report.curves import score_task
+from pipeline.runtime.products import products
+from pipeline.stats.bootstrap import Bootstrap
+
+CPU = torch.device("cpu")
+
+
+def planted(rows=600, classes=3, width=12, strengths=(0, 0.4, 1.2, 0.3), seed=0):
+    random = np.random.default_rng(seed)
+    labels = random.integers(classes, size=rows)
+    means = random.normal(size=(classes, width))
+    features = np.stack([s * means[labels] + random.normal(size=(rows, width)) for s in strengths])
+    split = np.array(["train"] * 7 + ["dev"] + ["test"] * 2)[np.arange(rows) % 10]
+    return (features * np.geomspace(0.1, 30, width) + 4).astype(np.float32), labels, split
+
+
+def source_of(features):
+    return LayerSource(lambda layer, rows: features[layer, rows], len(features), features.shape[2])
+
+
+def fitted(features, labels, split, classes, **options):
+    rounds = make_rounds(split, split, labels, 0)
+    return run_task(
+        source_of(features), {"task": labels}, classes, rounds, ProbeSettings(**options), CPU
+    )
+
+
+@pytest.mark.parametrize(("classes", "width"), [(2, 12), (5, 12), (3, 900)])
+def test_linear_probes_agree_with_scikit_learn(classes, width):
+    features, labels, split = planted(classes=classes, width=width, strengths=(0.1, 0.4))
+    fit = fitted(features, labels, split, classes, l2=0.05).fits["linear", "task"]
+    train, test = split == "train", split == "test"
+    assert fit.converged.all()
+    for layer, x in enumerate(features.astype(float)):
+        x = StandardScaler().fit(x[train]).transform(x)
+        # With two classes scikit-learn has one weight vector where softmax has two.
+        strength = (2 if classes == 2 else 1) / (0.05 * train.sum())
+        model = LogisticRegression(C=strength, tol=1e-8, max_iter=2000).fit(x[train], labels[train])
+        assert np.mean(fit.predicted[layer, 0] == model.predict(x[test])) >= 0.98
+        bits = log_loss(labels[test], model.predict_proba(x[test])) / math.log(2)
+        assert fit.bits[layer, 0].mean() == pytest.approx(bits, abs=0.02)
+
+
+def test_ridge_agrees_with_scikit_learn():
+    features, _, split = planted()
+    values = 50 + features[2, :, :4].sum(1).astype(float)
+    fit = fitted(features, values, split, None, l2=0.1).fits["linear", "task"]
+    train = split == "train"
+    x = StandardScaler().fit(features[2, train]).transform(features[2])
+    expected = Ridge(0.1 * train.sum()).fit(x[train], values[train]).predict(x[split == "test"])
+    np.testing.assert_allclose(fit.predicted[2, 0], expected, rtol=1e-4)
+
+
+def test_the_planted_layer_is_found():
+    scores = api.probe(*planted()).set_index("layer")
+    assert scores["value"].idxmax() == 2
+    assert scores.loc[2, "ci_low"] > scores.loc[0, "ci_high"]
+
+
+def test_test_labels_and_vectors_shape_no_probe():
+    features, labels, split = planted()
+    before = fitted(features, labels, split, 3, mlp=True, seeds=1).fits
+    labels[split == "test"] = 0
+    features[:, -1] = 1e4
+    for key, fit in fitted(features, labels, split, 3, mlp=True, seeds=1).fits.items():
+        np.testing.assert_array_equal(fit.predicted[..., :-1], before[key].predicted[..., :-1])
+
+
+def test_only_the_mlp_solves_xor():
+    x = np.random.default_rng(0).normal(size=(2000, 4))
+    scores = api.probe(x, x[:, 0] * x[:, 1] > 0, planted(2000)[2], mlp=True, seeds=2).set_index(
+        "probe"
+    )["value"]
+    assert scores["linear"] < 0.65
+    assert scores["mlp"] > 0.9
+
+
+def test_a_constant_layer_scores_chance():
+    _, labels, split = planted()
+    scores = api.probe(np.full((600, 8), 0.1, np.float32), labels, split)
+    assert scores["value"][0] == np.mean(
+        labels[split == "test"] == np.bincount(labels[split == "train"]).argmax()
+    )
+
+
+@pytest.mark.parametrize("head_width", [0, 5])
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_stack_trains_as_a_loop_of_torch_modules_does(head_width, shared):
+    features, labels, split = planted(strengths=(0.5, 1))
+    x = Splits(*(torch.from_numpy(features[:, split == name]) / 10 for name in Splits._fields))
+    y = Splits(*(torch.from_numpy(labels[split == name]) for name in Splits._fields))
+    training = Training(
+        width=7,
+        dropout=0,
+        head_width=head_width,
+        max_epochs=2,
+        check_every=2,
+        l2=0.01,
+        shared_batches=shared,
+    )
+    start = ProbeStack((2, 12, 3), [4, 5], training, True, CPU).weights
+    _, stack = fit_adam(x, Targets(y, 3), [4, 5], training, mlp=True)
+
+    for layer, seed in ((0, 0), (1, 1)):
+        modules = {
+            name: torch.nn.Linear(w.shape[3], w.shape[2])
+            for name, w in start.items()
+            if "bias" not in name
+        }
+        for name, module in modules.items():
+            module.weight.data = start[name][layer, seed].detach().clone()
+            module.bias.data = start[f"{name}_bias"][layer, seed, :, 0].detach().clone()
+
+        def forward(h, modules=modules):
+            h = modules["down"](modules["up"](h).relu()) + h
+            return modules["head"](modules["hidden"](h).relu() if head_width else h)
+
+        optimiser = torch.optim.Adam(
+            [
+                {"params": [m.weight for m in modules.values()], "weight_decay": 0.01},
+                {"params": [m.bias for m in modules.values()]},
+            ]
+        )
+        for rows in batch_orders(len(y.train), [4, 5], training):
+            rows = rows[0 if shared else seed]
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(
+                forward(x.train[layer, rows]), y.train[rows]
+            ).backward()
+            optimiser.step()
+        torch.testing.assert_close(
+            stack(x.test[:, None])[layer, seed], forward(x.test[layer]), atol=1e-4, rtol=1e-4
+        )
+
+
+@pytest.mark.parametrize("protocol", ["default", "paper"])
+def test_a_probe_does_not_depend_on_its_stack(monkeypatch, protocol):
+    features, labels, split = planted()
+    options = {"mlp": True, "protocol": protocol, "training": {"width": 8, "max_epochs": 6}}
+    together = fitted(features, labels, split, 3, seeds=[0, 1], **options).fits
+    monkeypatch.setitem(runner._STACK_FLOATS, "cpu", 1)
+    for key, alone in fitted(features, labels, split, 3, seeds=[1], **options).fits.items():
+        np.testing.assert_allclose(alone.bits[:, -1], together[key].bits[:, -1], atol=2e-2)
+
+
+def test_large_products_and_their_gradients_equal_torchs():
+    a, b = (torch.randn(2, rows, 400, requires_grad=True) for rows in (300, 200))
+    found, expected = products(a, b), a @ b.mT
+    slope = torch.randn_like(expected)
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
+    torch.testing.assert_close(
+        torch.autograd.grad(found, (a, b), slope),
+        torch.autograd.grad(expected, (a, b), slope),
+        atol=1e-3,
+        rtol=1e-4,
+    )
+
+
+def test_code_length_equals_a_scikit_learn_transmission():
+    features, labels, split = planted(rows=1000, strengths=(0, 1.5))
+    result = fitted(features, labels, split, 3, code_length=True)
+    compression = result.uniform_code_length / result.code_length
+    assert 0.9 < compression[0] < 1.02
+    assert compression[1] > 5
+
+    found = fitted(features, labels, split, 3, code_length=True, l2=1).code_length[1]
+    order = torch.randperm(700, generator=torch.Generator().manual_seed(0)).numpy()
+    x, y = (
+        StandardScaler().fit_transform(features[1, split == "train"])[order],
+        labels[split == "train"][order],
+    )
+    ends = [2, 3, 6, 11, 22, 44, 88, 175, 350, 700]
+    bits = 2 * math.log2(3)
+    for known, end in zip(ends[:-1], ends[1:], strict=True):  # noqa: RUF007
+        # Rows of next to no weight let scikit-learn know every class from the first block on.
+        model = LogisticRegression(C=1 / known, tol=1e-8, max_iter=1000)
+        model.fit([*x[:known], *np.zeros((3, 12))], [*y[:known], 0, 1, 2], [1] * known + [1e-6] * 3)
+        p = model.predict_proba(x[known:end])[range(end - known), y[known:end]]
+        bits -= np.log2((known * p + 1 / 3) / (known + 1)).sum()
+    assert found == pytest.approx(bits, rel=0.01)
+
+
+def test_a_probe_that_memorises_word_types_has_low_selectivity():
+    random = np.random.default_rng(0)
+    types, tags = random.integers(60, size=3000), random.integers(4, size=60)
+    identity = random.normal(size=(60, 64))[types]
+    abstract = np.eye(64)[tags[types]] + 0.05 * random.normal(size=(3000, 64))
+    rows, split = np.arange(3000), planted(3000)[2]
+    table = pd.DataFrame(
+        {
+            "row": rows,
+            "sentence": rows,
+            "split": split,
+            "label": tags[types].astype(str),
+            "form": types.astype(str),
+        }
+    )
+    table = table.assign(text=table["form"], length=1)
+    source = source_of(np.stack([identity, abstract]).astype(np.float32))
+    outcome = probe_labels(
+        source, table, "classification", make_rounds(split, rows, rows, 0), ProbeSettings(), CPU
+    )
+    curves = score_task("classification", outcome.tables, Bootstrap(rows))
+    assert curves["linear", "task", "accuracy"].draws[0].min() > 0.98
+    memorising, knowing = curves["linear", "task", "selectivity"].draws[0]
+    assert memorising < 0.03
+    assert knowing > 0.4
+    assert curves["linear", "word_identity", "accuracy"].draws[0] == 1
+    assert curves["linear", "task", "information"].draws[0] == pytest.approx([2, 2], abs=0.15)
+
+
+def test_clustering_sees_what_the_mlp_adds():
+    features, labels, split = planted(strengths=(0, 1.5))
+    result = fitted(features, labels, split, 3, mlp=True, seeds=1, clustering=True)
+    np.testing.assert_allclose(
+        result.views["without_mlp"], features[1, split == "test"], rtol=1e-3, atol=1e-3
+    )
+    assert not np.allclose(result.views["with_mlp"], result.views["untrained_mlp"])
+
+
+def test_folds_test_each_row_once_and_keep_groups_whole():
+    groups = np.random.default_rng(0).integers(23, size=300)
+    rounds = make_rounds(groups, groups, groups % 2, folds=5)
+    assert sorted(np.concatenate([rows.test for rows in rounds])) == list(range(300))
+    for rows in rounds:
+        assert sum(len(set(groups[part])) for part in rows) == 23
+    with pytest.raises(ValueError, match="too few"):
+        make_rounds(groups, groups % 2, groups, folds=5)
+
+
+def test_baselines_know_only_their_own_cue():
+    lengths = np.tile([3, 4, 9, 10], 25)
+    words = np.repeat([0, 1], 4).tolist() * 13
+    texts = [f"{['cat', 'dog'][word]} sat" for word in words[:100]]
+    rows, by_word = (
+        Splits(np.arange(64), np.arange(64, 80), np.arange(80, 96)),
+        np.array(words[:100]),
+    )
+    long = (lengths > 5).astype(int)
+    assert (baselines.by_length(lengths, long, rows, False) == long[rows.test]).all()
+    assert (baselines.by_length(lengths, by_word, rows, False) == by_word[rows.test]).mean() == 0.5
+    assert (baselines.bag_of_words(texts, by_word, rows, False) == by_word[rows.test]).all()
+    np.testing.assert_allclose(
+        baselines.by_length(lengths, 2.0 * lengths, rows, True), 2 * lengths[rows.test]
+    )
+
+
+def test_bad_probe_input_is_refused():
+    features, labels, split = planted()
+    for arguments, cause in (
+        ((features, labels[1:], split), "599 labels"),
+        ((features, labels * 0, split), "one label"),
+        ((features, labels, ["train"] * 600), "test split"),
+        ((features, labels, ["tarin"] * 600), "tarin"),
+        ((features * np.inf, labels, split), "infinity"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            api.probe(*arguments)

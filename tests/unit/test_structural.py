@@ -1,0 +1,72 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
+from scipy.stats import spearmanr
+
+from pipeline.corpora.sample.grammar import generate
+from pipeline.probes.folds import make_rounds
+from pipeline.probes.runner import LayerSource
+from pipeline.probes.tree_scores import (
+    chain,
+    score_sentence,
+    spanning_tree,
+    tree_depths,
+    tree_distances,
+)
+from pipeline.probes.trees import probe_trees
+from pipeline.report.curves import score_task
+from pipeline.stats.bootstrap import Bootstrap
+
+
+def test_distances_and_spanning_trees_equal_scipys():
+    random = np.random.default_rng(0)
+    for sentence in generate(30, 0):
+        heads = np.array(sentence.heads)
+        links = np.eye(len(heads) + 1)[heads][:, 1:]
+        expected = shortest_path(links, directed=False)
+        np.testing.assert_array_equal(tree_distances(heads), expected)
+        np.testing.assert_array_equal(tree_depths(heads), expected[sentence.heads.index(0)])
+        noisy = np.triu(random.random(expected.shape), 1)
+        edges = {
+            tuple(sorted(edge))
+            for edge in zip(*minimum_spanning_tree(noisy).nonzero(), strict=True)
+        }
+        assert set(spanning_tree(noisy + noisy.T, np.arange(len(heads)))) == edges
+
+
+def test_scores_of_a_worked_example():
+    # The old dog barked .
+    heads, punctuation = np.array([3, 3, 4, 0, 4]), np.arange(5) == 4
+    gold = tree_distances(heads)
+    scores = score_sentence(chain(5, True), gold, punctuation)
+    assert (scores["found"], scores["total"]) == (2, 3)
+    rows = [spearmanr(a, b).statistic for a, b in zip(chain(5, True), gold, strict=True)]
+    assert scores["spearman"] == pytest.approx(np.mean(rows))
+    assert score_sentence(np.array([3, 3, 2, 1, 0]), tree_depths(heads), punctuation)["found"] == 1
+
+
+@pytest.mark.parametrize(("kind", "metric"), [("distance", "uuas"), ("depth", "root_accuracy")])
+def test_a_planted_tree_is_recovered_and_noise_is_not(kind, metric):
+    random, rows, vectors = np.random.default_rng(0), [], []
+    for number, sentence in enumerate(s for s in generate(900, 0) if len(s.words) <= 12):
+        axes = np.eye(12)[random.permutation(12)]
+        for at, head in enumerate(sentence.heads):
+            split = ["train", "train", "train", "dev", "test"][number % 5]
+            rows.append((number, split, str(head), sentence.words[at], sentence.is_punctuation(at)))
+            # One axis a link makes squared distance the distance in the tree.
+            point = np.zeros(12)
+            while sentence.heads[at]:
+                point, at = point + axes[at], sentence.heads[at] - 1
+            vectors.append(point)
+    table = pd.DataFrame(rows, columns=["sentence", "split", "label", "form", "punctuation"])
+    layers = np.stack([random.normal(size=np.shape(vectors)), vectors]).astype(np.float32)
+    source = LayerSource(lambda layer, chosen: layers[layer, chosen], 2, 12)
+    rounds = make_rounds(table["split"].to_numpy(), table["sentence"], table["sentence"], 0)
+    outcome = probe_trees(source, table, kind, rounds, 12, [0], torch.device("cpu"))
+    curves = score_task(kind, outcome.tables, Bootstrap(table["sentence"].to_numpy()))
+    noise, signal = curves["structural", "task", metric].draws[0]
+    assert noise < 0.45
+    assert signal > 0.9 > curves["structural", "chain", metric].draws[0, 0]
+    assert curves["structural", "task", f"{kind}_spearman"].draws[0, 1] > 0.8
