@@ -445,6 +445,7 @@ stages:
       - pipeline/runtime/fingerprint.py
       - pipeline/runtime/shards.py
       - pipeline/schema.py
+      - pipeline/similarity/columns.py
       - pipeline/stages/layout.py
       - pipeline/stages/params.py
       - pipeline/stages/report.py

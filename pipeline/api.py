@@ -22,7 +22,7 @@ _Path = str | os.PathLike[str]
 
 
 def read_corpus(path: _Path, **options: Any) -> pd.DataFrame:
-    """A row a sentence: `text`, `words`, and whatever else the source has, such as `label` and `split`.
+    """A row a sentence: `text`, `words`, and what else the source has, such as `label`.
 
     `options` are the keys of `corpora.<name>`.
     """
@@ -42,7 +42,10 @@ def embed(
     trust_remote_code: bool = False,
     device: str = "auto",
 ) -> NDArray[np.float32]:
-    """Vectors of shape (layers + 1, sentences, width), in input order. `too_long` is refuse or window."""
+    """Vectors of shape (layers + 1, sentences, width), in input order.
+
+    `too_long` is refuse or window.
+    """
     from pipeline.notebook.vectors import Embedder
 
     return Embedder(model, revision, trust_remote_code, device, bos, too_long).sentences(
@@ -85,7 +88,7 @@ def probe(
     """Test scores by layer, with 95% intervals.
 
     `features` is (layers, examples, width), or (examples, width) for one layer. `split` names
-    train, dev or test for each example. Labels with fractions are regressed unless `regression` says.
+    each example's split. Labels with fractions are regressed, unless `regression` says otherwise.
     """
     from pipeline.notebook.probing import probe_frame
 

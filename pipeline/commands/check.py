@@ -49,7 +49,8 @@ def _show(title: str, path: Path, options: ReadOptions, settings: TaskSettings |
     sentences = list(stream)
     lengths = [len(sentence.words) for sentence in sentences]
     print(
-        f"\n{title}: {len(sentences):,} sentences of {min(lengths)} to {max(lengths)} words, read as {', '.join(info.formats)}"
+        f"\n{title}: {len(sentences):,} sentences of {min(lengths)} to {max(lengths)} words, "
+        f"read as {', '.join(info.formats)}"
     )
     lines = list(info.notes)
     for sentence in sentences[:_SHOWN]:

@@ -1,4 +1,4 @@
-"""`layerscope plan`: what a run will take, from the corpora, the tokenizers and the models' shapes."""
+"""`layerscope plan`: what a run will take, from the corpora, tokenizers and model shapes."""
 
 import shutil
 import time
@@ -77,9 +77,10 @@ def print_plan() -> None:
     if rows:
         print(table.to_string(index=False, formatters=counts, float_format="{:.2f}".format))
     print(
-        f"\nDumps: {table['GB'].sum():.2f} GB, of {shutil.disk_usage('.').free / 1e9:.0f} GB free.\n"
-        f"Time from nothing: roughly {table[list(_EFFICIENCY)].sum(axis=None):.0f} minutes (the last three columns), "
-        f"at this device's {rate / 1e9:.0f} GFLOP/s. Downloads, fine-tuning and surprisal are not counted."
+        f"\nDumps: {table['GB'].sum():.2f} GB, of {shutil.disk_usage('.').free / 1e9:.0f} GB "
+        f"free.\nTime from nothing: roughly {table[list(_EFFICIENCY)].sum(axis=None):.0f} minutes "
+        f"(the last three columns), at this device's {rate / 1e9:.0f} GFLOP/s. Downloads, "
+        "fine-tuning and surprisal are not counted."
     )
 
 

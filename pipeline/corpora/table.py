@@ -67,7 +67,8 @@ class _Table:
         parts = ("text", "word", "sentence", "order", "split", "document")
         positions = {part: getattr(self.columns, part) for part in parts}
         roles = [f"{part}: {self.header[at]}" for part, at in positions.items() if at is not None]
-        return f"Columns read as {'; '.join(roles)}; labels: {', '.join(self.columns.labels) or 'none'}."
+        labels = ", ".join(self.columns.labels) or "none"
+        return f"Columns read as {'; '.join(roles)}; labels: {labels}."
 
     def clean(self, rows: Iterable[_Row]) -> Iterator[_Row]:
         width = len(self.header)

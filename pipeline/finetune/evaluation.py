@@ -1,7 +1,5 @@
 """A tuned model's test predictions, beside those of the mean and of length alone."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -16,7 +14,7 @@ def target_tables(
     data: TrainingData,
     target: int,
     rounds: list[Splits[NDArray]],
-    predictions: dict[int, Sequence[NDArray]],
+    predictions: dict[int, list[NDArray]],
 ) -> dict[str, pd.DataFrame]:
     """`predictions` holds, by seed and round, a value for each test sentence or word."""
     classes, by_word = data.targets[target].classes, data.targets[target].unit == "word"

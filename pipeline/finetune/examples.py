@@ -43,7 +43,10 @@ class TrainingData:
     encoded: list[Encoded]
     targets: list[Target]
     values: list[list[NDArray]]
-    """By target and sentence: one value, or one a word. Class numbers or raw values; NaN is missing."""
+    """By target and sentence: one value, or one a word.
+
+    Class numbers or raw values; NaN is missing.
+    """
     splits: NDArray
     groups: NDArray
     notes: list[str] = field(default_factory=list)
@@ -72,7 +75,7 @@ def encode_sentences(
 
 
 def unreadable(sentence: Sentence, frame: Frame) -> str:
-    return f"The sentence {sentence.text[:60]!r} has no tokens, or more than the model's {frame.room:,}."
+    return f"The sentence {sentence.text[:60]!r} has no tokens, or more than {frame.room:,}."
 
 
 def training_data(

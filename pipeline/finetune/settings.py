@@ -12,15 +12,15 @@ class FinetuneSettings(CorpusSettings):
     base: str
     targets: Names = ("all",)
     sum_words: bool = False
-    max_examples: int | None = Field(None, ge=20)
+    max_examples: int | None = Field(default=None, ge=20)
     too_long: Literal["refuse", "drop"] = "refuse"
     pooling: Literal["auto", "cls", "mean", "last"] = "auto"
     mlp: bool = False
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
     rate: PositiveFloat = 2e-5
     head_rate: PositiveFloat = 1e-3
-    weight_decay: float = Field(0.01, ge=0)
-    warmup: float = Field(0.1, ge=0, le=1)
+    weight_decay: float = Field(default=0.01, ge=0)
+    warmup: float = Field(default=0.1, ge=0, le=1)
     batch: PositiveInt = 16
     epochs: PositiveInt = 3
     checks_per_epoch: PositiveInt = 2

@@ -73,7 +73,7 @@ class Training:
                     >= settings.patience
                 ):
                     break
-                # Rate and dropout follow from the step alone, so a resumed run repeats an unbroken one.
+                # Rate and dropout follow from the step alone, so resuming changes nothing.
                 for group, rate, factor in zip(
                     optimiser.param_groups, schedule.base_lrs, schedule.lr_lambdas, strict=True
                 ):

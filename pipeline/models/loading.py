@@ -60,7 +60,8 @@ class Checkpoint:
         except _LOAD_ERRORS as error:
             if "trust_remote_code" in str(error):
                 raise InputError(
-                    f"'{self.location}' runs code of its own. Read it, then set `trust_remote_code: true`."
+                    f"'{self.location}' runs code of its own. Read it, then set "
+                    "`trust_remote_code: true`."
                 ) from None
             cause = str(error).strip().partition("\n")[0]
             raise InputError(f"The model '{self.location}' could not be loaded: {cause}") from None
@@ -100,8 +101,8 @@ class Checkpoint:
         model, report = self._load(loader, dtype=dtype, output_loading_info=True)
         if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             raise InputError(
-                f"'{self.location}' lacks {len(missing)} weights that {type(model).__name__} needs, "
-                f"such as {missing[0]}. They would be random."
+                f"'{self.location}' lacks {len(missing)} weights that {type(model).__name__} "
+                f"needs, such as {missing[0]}. They would be random."
             )
         model.config.use_cache = False
         return model.eval()

@@ -49,8 +49,9 @@ def hub_commit(source: str, revision: str | None) -> str:
         )
     except errors.LocalEntryNotFoundError:
         cause = (
-            "is not a folder and not in the hub's cache, and the hub refused it or is out of reach. "
-            "Check the name; if you are offline, download the model elsewhere and name its folder."
+            "is not a folder and not in the hub's cache, and the hub refused it or is out of "
+            "reach. Check the name; if you are offline, download the model elsewhere and name "
+            "its folder."
         )
     except errors.EntryNotFoundError:
         cause = "has no config.json on the hub, so it is not a transformers model."

@@ -67,6 +67,7 @@ class Embedder:
                 if start == end:
                     codes = " ".join(f"U+{ord(character):04X}" for character in word)
                     raise InputError(
-                        f"In sentence {index}, the word {word!r} ({codes}) has no subword in this model."
+                        f"In sentence {index}, the word {word!r} ({codes}) has no subword "
+                        "in this model."
                     )
         return self.extract(tokens, self.frame, [subword])[subword]

@@ -33,7 +33,7 @@ def by_lookup(keys: NDArray, labels: NDArray, rows: Splits[NDArray], numeric: bo
 
 
 def by_length(lengths: NDArray, labels: NDArray, rows: Splits[NDArray], numeric: bool) -> NDArray:
-    """For numbers, a line in the length, its root and its logarithm; for classes, the nearest length's."""
+    """A line in the length, its root and its logarithm; or the nearest length's class."""
     if numeric:
         basis = np.column_stack([np.ones(len(lengths)), lengths, np.sqrt(lengths), np.log(lengths)])
         predicted: NDArray = (

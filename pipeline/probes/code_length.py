@@ -1,4 +1,4 @@
-"""Online code length (Voita and Titov 2020): the bits that send train's labels, given its vectors."""
+"""Online code length (Voita and Titov 2020): the bits to send train's labels."""
 
 import math
 from collections.abc import Callable
@@ -20,7 +20,7 @@ def online_code_length(
     fit: Callable[[Splits[Tensor], Targets], Fit],
     seed: int,
 ) -> NDArray:
-    """Bits by layer. The first block is sent uniformly, each later one by a probe of all before it."""
+    """Bits by layer. The first block is sent uniformly, the rest by a probe of all before."""
     labels = targets.values.train
     order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(seed)).to(
         labels.device

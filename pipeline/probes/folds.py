@@ -13,7 +13,7 @@ _INNER_SHARES = {"train": 0.875, "dev": 0.125}
 def make_rounds(
     splits: NDArray, groups: NDArray, strata: NDArray, folds: int, seed: int = 0
 ) -> list[Splits[NDArray]]:
-    """One round on the fixed splits, or `folds` rounds that test each row once and keep groups whole."""
+    """The fixed splits, or `folds` rounds that test each row once and keep groups whole."""
     if not folds:
         for name in Splits._fields:
             if name not in splits:

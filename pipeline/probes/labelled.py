@@ -26,7 +26,7 @@ def probe_labels(
     settings: ProbeSettings,
     device: torch.device,
 ) -> Outcome:
-    """`table` has `row`, `sentence`, `split`, `label`, `length` and `text`, and for words `form`."""
+    """`table` has `row`, `sentence`, `split`, `label`, `length`, `text`, and for words `form`."""
     numeric = kind == "regression"
     if numeric:
         names, values = None, table["label"].to_numpy().astype(float)
@@ -48,7 +48,7 @@ def probe_labels(
     for (probe, condition), fit in result.fits.items():
         seeds = [None] if is_convex(settings, probes[probe]) else settings.seeds
         for layer, at in np.ndindex(fit.dev_score.shape):
-            facts = (fit.dev_score[layer, at], fit.l2[layer, at], fit.converged[layer, at])
+            facts = [part[layer, at].item() for part in (fit.dev_score, fit.l2, fit.converged)]
             runs.append(Run(probe, condition, layer, seeds[at], *facts))
             gold.append(labels[condition][result.rows])
             predicted.append(fit.predicted[layer, at])

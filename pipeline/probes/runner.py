@@ -41,7 +41,7 @@ class TaskResult:
     code_length: NDArray | None = None
     uniform_code_length: float = 0
     views: dict[str, NDArray] = field(default_factory=dict)
-    """Test vectors for clustering: as they are, through the trained MLP, and through an untrained one."""
+    """Test vectors to cluster: plain, through the trained MLP, and through an untrained one."""
 
 
 def probe_names(settings: ProbeSettings) -> dict[str, bool]:

@@ -21,7 +21,7 @@ class Training(Settings):
 
     width: PositiveInt = 128
     activation: Literal["relu", "gelu", "tanh"] = "relu"
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
     head_width: NonNegativeInt = 0
     rate: PositiveFloat = 1e-3
     batch: PositiveInt = 64
@@ -51,7 +51,7 @@ class ProbeSettings(Settings):
     tasks: Names = ("all",)
     profile: bool = False
     mlp: bool = False
-    seeds: tuple[NonNegativeInt, ...] = Field((0, 1, 2), min_length=1)
+    seeds: tuple[NonNegativeInt, ...] = Field(default=(0, 1, 2), min_length=1)
     protocol: Literal["default", "paper"] = "default"
     l2: Annotated[tuple[PositiveFloat, ...], BeforeValidator(as_list), Field(min_length=1)] = (
         10,

@@ -43,7 +43,7 @@ class _Batch(NamedTuple):
 
 
 def fit_structural(
-    vectors: Tensor, parses: Splits[Sequence[Parse]], rank: int, seeds: Sequence[int]
+    vectors: Tensor, parses: Splits[list[Parse]], rank: int, seeds: Sequence[int]
 ) -> list[StructuralFit]:
     """One fit a seed, on one layer's word vectors, standardised on train."""
     train_rows = torch.from_numpy(np.concatenate([parse.rows for parse in parses.train]))

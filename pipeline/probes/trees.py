@@ -49,7 +49,9 @@ def probe_trees(
     runs, scores = [], []
     for layer in range(source.layers):
         vectors = torch.from_numpy(source.read(layer, np.arange(len(table)))).to(device)
-        dev, test, converged = defaultdict(list), defaultdict(list), defaultdict(list)
+        dev: dict[int, list[dict[str, Any]]] = defaultdict(list)
+        test: dict[int, list[dict[str, Any]]] = defaultdict(list)
+        converged = defaultdict(list)
         for fold in folds:
             for seed, fit in zip(seeds, fit_structural(vectors, fold, rank, seeds), strict=True):
                 dev[seed] += scored(fit.dev, fold.dev)

@@ -98,5 +98,5 @@ def _page(
             "warnings", f"{len(warnings)} warnings", warnings, folded=len(warnings) > 12
         ),
         sections=sections,
-        vega=vl_convert.javascript_bundle().replace("</script", r"<\/script"),
+        vega=vl_convert.javascript_bundle(None).replace("</script", r"<\/script"),
     )

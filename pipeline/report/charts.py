@@ -83,7 +83,10 @@ def line_kinds(table: pd.DataFrame) -> pd.Series:
 def curve_panel(
     title: str, y_title: str, rows: pd.DataFrame, series: Sequence[str], kinds: Collection[str]
 ) -> Spec:
-    """Curves by `series` and `line`, and a level for each baseline. `kinds` are the figure's lines."""
+    """Curves by `series` and `line`, and a level for each baseline.
+
+    `kinds` are the figure's lines.
+    """
     curves = rows[rows["condition"] == "task"]
     levels = rows[rows["condition"] != "task"].drop_duplicates("condition")
     dashes = {kind: dash for kind, dash in _DASHES.items() if kind in kinds}

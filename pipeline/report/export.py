@@ -1,6 +1,7 @@
 """Files for a paper and a spreadsheet. Users' text stays text in each."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -94,7 +95,7 @@ def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...]) -> None
     if not formats:
         return
     svg = vl_convert.vegalite_to_svg(figure.spec, allowed_base_urls=[])
-    convert = {
+    convert: dict[str, Callable[[str], bytes]] = {
         "svg": str.encode,
         "pdf": vl_convert.svg_to_pdf,
         "png": lambda text: vl_convert.svg_to_png(text, scale=2),

@@ -37,7 +37,8 @@ def findings(tables: dict[str, pd.DataFrame]) -> dict[str, list[str]]:
             cells = part[part["scope"] == "layer"]
             better, worse = (len(side) for side in _sides(cells))
             found[f"{a} on {corpus}: {unit}s, {pooling_a}"].append(
-                f"The MLP helps in {better} and hurts in {worse} of {len(cells)} task × layer cells, after correction."
+                f"The MLP helps in {better} and hurts in {worse} of {len(cells)} task × layer "
+                "cells, after correction."
             )
         else:
             ahead, behind = (

@@ -47,7 +47,10 @@ def _paragraphs(study: StudyResults, draws: int) -> Iterator[str]:
         for about in [*(a["dump"] for a in abouts), *others]
         for entry in about["libraries"].items()
     }
-    yield f"Layerscope {__version__}, with {', '.join(' '.join(entry) for entry in sorted(libraries))}."
+    yield (
+        f"Layerscope {__version__}, with "
+        f"{', '.join(' '.join(entry) for entry in sorted(libraries))}."
+    )
     for source in study.sources():
         credit = "; ".join(filter(None, [source["citation"], source["licence"]]))
         size = f", {source['sentences']:,} sentences" if source.get("sentences") else ""
@@ -71,28 +74,32 @@ def _probing(abouts: list[dict[str, Any]], draws: int) -> Iterator[str]:
         + "Where a model ends in a norm, its last layer is taken after it. "
         * any(d["model"]["final_norm"] for d in dumps)
         + "Causal models were given their BOS token. " * any(dump["added_bos"] for dump in dumps)
-        + f"Models ran in {dumps[0]['precision']}. Sentence tasks from SentEval's list follow Conneau et al. 2018."
+        + f"Models ran in {dumps[0]['precision']}. "
+        + "Sentence tasks from SentEval's list follow Conneau et al. 2018."
     )
     adam = (
-        f"trained by Adam (rate {training['rate']:g}, batch {training['batch']}, at most {training['max_epochs']} epochs, "
-        f"dev checked every {training['check_every']:g} epochs, patience {training['patience']}) "
-        f"with seeds {', '.join(map(str, settings['seeds']))}"
+        f"trained by Adam (rate {training['rate']:g}, batch {training['batch']}, at most "
+        f"{training['max_epochs']} epochs, dev checked every {training['check_every']:g} epochs, "
+        f"patience {training['patience']}) with seeds {', '.join(map(str, settings['seeds']))}"
     )
     if settings["protocol"] == "paper":
         probes = f"Probes follow the protocol of Zhou et al. 2024: raw vectors, {adam}."
     else:
         penalties = ", ".join(f"{penalty:g}" for penalty in settings["l2"])
         probes = (
-            "Features were standardised on train. Linear probes were solved to their optimum, which no seed "
-            f"changes, with the L2 penalty chosen on dev from {penalties}."
+            "Features were standardised on train. Linear probes were solved to their optimum, "
+            f"which no seed changes, with the L2 penalty chosen on dev from {penalties}."
         )
     if any(about["settings"]["mlp"] for about in abouts):
         probes += (
-            f" The MLP probe is P(MLP(h) + h) (Zhou et al. 2024), with {training['width']} {training['activation']} "
-            f"units and dropout {training['dropout']:g}, {adam}."
+            f" The MLP probe is P(MLP(h) + h) (Zhou et al. 2024), with {training['width']} "
+            f"{training['activation']} units and dropout {training['dropout']:g}, {adam}."
         )
     if training["head_width"]:
-        probes += f" Every head has a hidden layer of {training['head_width']} units, and is trained by Adam."
+        probes += (
+            f" Every head has a hidden layer of {training['head_width']} units, and is "
+            "trained by Adam."
+        )
     yield probes
     checks = {
         f"Scores pool the test rows of {settings['folds']} grouped folds.": settings["folds"],
@@ -104,9 +111,10 @@ def _probing(abouts: list[dict[str, Any]], draws: int) -> Iterator[str]:
     }
     yield " ".join(
         [
-            f"Intervals are 95% percentile intervals from {draws:,} bootstrap draws of test sentences and seeds. "
-            "Paired tests use the same draws, corrected by Benjamini-Hochberg over each task × layer grid. "
-            "The best layer is chosen on dev. The information estimate follows Pimentel et al. 2020.",
+            f"Intervals are 95% percentile intervals from {draws:,} bootstrap draws of test "
+            "sentences and seeds. Paired tests use the same draws, corrected by "
+            "Benjamini-Hochberg over each task × layer grid. The best layer is chosen on dev. "
+            "The information estimate follows Pimentel et al. 2020.",
             *(sentence for sentence, applies in checks.items() if applies),
         ]
     )

@@ -20,13 +20,15 @@ def mlp_sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
     if tests.empty:
         if len(tables["probes"]):
             section.text.append(
-                "Only the plain probe was trained. Add the MLP with `dvc exp run -S probe.mlp=true`."
+                "Only the plain probe was trained. Add the MLP with `dvc exp run -S "
+                "probe.mlp=true`."
             )
             yield section
         return
     section.text.append(
-        "Tables give test accuracy in percent, ± the standard deviation over seeds where seeds matter. "
-        "Bold marks the better of a pair where the paired test is significant after correction."
+        "Tables give test accuracy in percent, ± the standard deviation over seeds where seeds "
+        "matter. Bold marks the better of a pair where the paired test is significant after "
+        "correction."
     )
     for (corpus, unit, model, pooling), part in tests.groupby(_PLACE, sort=False):
         where = "corpus == @corpus and unit == @unit and model == @model and pooling == @pooling"
@@ -62,8 +64,9 @@ def mlp_sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
         )
     if len(tables["clustering"]):
         caption = (
-            "NMI of k-means on test vectors, against a task's classes and against task identity within a group. "
-            "Each task has its own MLP, which alone can reveal task identity: compare with the untrained MLPs"
+            "NMI of k-means on test vectors, against a task's classes and against task identity "
+            "within a group. Each task has its own MLP, which alone can reveal task identity: "
+            "compare with the untrained MLPs"
         )
         section.blocks.append(Table("clustering", caption, tables["clustering"]))
     yield section

@@ -9,6 +9,7 @@ from pipeline.report.blocks import Figure, Section, Table
 from pipeline.report.curves import MAIN_METRIC
 from pipeline.report.findings import metric_name
 from pipeline.report.inputs import StudyResults
+from pipeline.report.scores import BEST_COLUMNS, KEYS
 from pipeline.report.tree_drawing import tree_chart
 
 _VIEWS = {
@@ -53,12 +54,15 @@ def probe_sections(study: StudyResults, tables: dict[str, pd.DataFrame]) -> Iter
             for (model, layer), arcs in (
                 tables["trees"].query("corpus == @corpus").groupby(["model", "layer"])
             ):
-                caption = f"{model}, layer {layer}: gold edges above, predicted ones below, without punctuation."
+                caption = (
+                    f"{model}, layer {layer}: gold edges above, predicted ones below, without "
+                    "punctuation."
+                )
                 section.blocks.append(
                     Figure(f"{corpus}_{model}_trees", caption, tree_chart(arcs), model=model)
                 )
         best = tables["best_layers"].query("corpus == @corpus and unit == @unit")
-        shown = "task model pooling probe metric layer tied_layers value ci_low ci_high baseline baseline_value".split()
+        shown = ["task", "model", "pooling", *BEST_COLUMNS[len(KEYS) : -3]]
         caption = "The best layer on dev, its test score, and the layers that tie with it"
         section.blocks.append(Table("best_layers", caption, best[shown], folded=True))
         section.blocks.append(

@@ -118,7 +118,10 @@ def reading_findings(tables: dict[str, pd.DataFrame]) -> dict[str, list[str]]:
         (tables["perplexity"], "Perplexity is {perplexity:,.1f} over {tokens:,} tokens of {data}."),
         (
             tables["reading_times"].query("metric == 'r2_gain'"),
-            "It adds {value:.3f} ({ci_low:.3f} to {ci_high:.3f}) to the held-out R² of reading times.",
+            (
+                "It adds {value:.3f} ({ci_low:.3f} to {ci_high:.3f}) to the held-out R² of "
+                "reading times."
+            ),
         ),
     )
     for table, saying in sayings:
@@ -158,13 +161,19 @@ def reading_sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
                 )
             )
         spec = charts.panels(specs, columns=2) | {"resolve": {"scale": {"color": "independent"}}}
-        caption = f"{_setting(regions.iloc[0])}. Region sums, averaged over items, with 95% intervals; surprisal is in bits."
+        caption = (
+            f"{_setting(regions.iloc[0])}. Region sums, averaged over items, with 95% "
+            "intervals; surprisal is in bits."
+        )
         section.blocks.append(
             Figure(f"{run}_regions", caption, spec, model=regions["model"].iloc[0])
         )
     captions = {
         "perplexity": "Perplexity: 2 to the mean bits a token",
-        "reading_times": "Held-out fit to reading times, over the length and frequency of the word and the one before",
+        "reading_times": (
+            "Held-out fit to reading times, over the length and frequency of the word and "
+            "the one before"
+        ),
     }
     section.blocks += [
         Table(name, caption, tables[name])

@@ -9,7 +9,7 @@ from pipeline.schema import Settings, as_list
 
 class ReportSettings(Settings):
     title: str = "Layerscope report"
-    draws: int = Field(1000, ge=100)
+    draws: int = Field(default=1000, ge=100)
     figures: Annotated[tuple[Literal["svg", "pdf", "png"], ...], BeforeValidator(as_list)] = (
         "svg",
         "pdf",

@@ -7,8 +7,9 @@ import pandas as pd
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.report.inputs import StudyResults
+from pipeline.similarity.columns import SIMILARITY_COLUMNS
 
-COLUMNS = "corpus unit pooling condition measure model_a layer_a model_b layer_b value reason rows".split()
+COLUMNS = ["corpus", *SIMILARITY_COLUMNS]
 
 
 def similarity_table(study: StudyResults) -> pd.DataFrame:
@@ -25,8 +26,9 @@ def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Se
         observed = part[part["condition"] == "observed"]
         section = Section(f"Similarity of {unit} vectors: {corpus}")
         section.text.append(
-            f"Over {part['rows'].iloc[0]:,} {unit}s, pooled by {', '.join(part['pooling'].unique())}. 1 means identical. "
-            "The floor is the range that a measure gives when one side's rows are shuffled."
+            f"Over {part['rows'].iloc[0]:,} {unit}s, pooled by "
+            f"{', '.join(part['pooling'].unique())}. 1 means identical. The floor is the range "
+            "that a measure gives when one side's rows are shuffled."
         )
         for (measure, reason), cells in observed.groupby(["measure", "reason"]):
             section.text.append(f"{len(cells)} {measure.upper()} cells are empty: {reason}.")

@@ -17,7 +17,10 @@ _WORD_SEPARATOR = " | "
 
 
 def arc_rows(probed: Probed) -> Iterator[Row]:
-    """At the best layer and first seed. Sentences are picked by length alone, not by how well they went."""
+    """At the best layer and first seed.
+
+    Sentences are picked by length alone, not by how well they went.
+    """
     if probed.about["kind"] != "distance":
         return
     examples, runs = probed.tables["examples"], probed.tables["runs"]

@@ -13,7 +13,9 @@ from pipeline.report.inputs import StudyResults
 from pipeline.report.scores import estimate
 from pipeline.stats.bootstrap import Bootstrap
 
-COLUMNS = "model target unit condition metric value ci_low ci_high seed_sd over_length over_length_low over_length_high".split()
+_SCORE = ("value", "ci_low", "ci_high")
+_MARGIN = ("over_length", "over_length_low", "over_length_high")
+COLUMNS = ["model", "target", "unit", "condition", "metric", *_SCORE, "seed_sd", *_MARGIN]
 _HEADLINES = ("semeval_macro_f1", "tacred_micro_f1", "accuracy", "r2")
 
 
@@ -36,11 +38,11 @@ def tuning_table(study: StudyResults, draws: int) -> pd.DataFrame:
                     "unit": target["unit"],
                     "seed_sd": curve.seed_spread[0],
                 }
-                row |= key._asdict() | estimate(curve.draws[:, 0], *COLUMNS[5:8])
+                row |= key._asdict() | estimate(curve.draws[:, 0], *_SCORE)
                 if key.condition == "task":
                     row |= estimate(
                         (curve.draws - curves[key._replace(condition="length")].draws)[:, 0],
-                        *COLUMNS[-3:],
+                        *_MARGIN,
                     )
                 rows.append(row)
     return pd.DataFrame(rows, columns=COLUMNS)
@@ -61,8 +63,9 @@ def tuning_findings(table: pd.DataFrame) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for row in headline_rows(table).itertuples():
         found.setdefault(f"{row.model} after tuning", []).append(
-            f"{row.target}: {metric_name(row.metric)} {row.value:.3f} on held-out sentences, against "
-            f"{row.value - row.over_length:z.3f} from length alone (difference {row.over_length_low:+.3f} to {row.over_length_high:+.3f})."
+            f"{row.target}: {metric_name(row.metric)} {row.value:.3f} on held-out sentences, "
+            f"against {row.value - row.over_length:z.3f} from length alone (difference "
+            f"{row.over_length_low:+.3f} to {row.over_length_high:+.3f})."
         )
     return found
 
@@ -77,15 +80,14 @@ def tuning_sections(study: StudyResults, tables: dict[str, pd.DataFrame]) -> Ite
             f"{name}: {settings['base']} tuned on {stored.about['corpus']['title']} "
             f"({', '.join(f'{count:,} {split}' for split, count in sizes.items())} sentences"
             + f" in the first of {settings['folds']} folds" * bool(settings["folds"])
-            + f") for at most {settings['epochs']} epochs, at rate {settings['rate']:g} and batch {settings['batch']}, "
+            + f") for at most {settings['epochs']} epochs, "
+            + f"at rate {settings['rate']:g} and batch {settings['batch']}, "
             + "with the residual MLP block, " * settings["mlp"]
-            + f"with seeds {', '.join(map(str, settings['seeds']))}. The first seed's checkpoint is the one analysed."
+            + f"with seeds {', '.join(map(str, settings['seeds']))}. "
+            + "The first seed's checkpoint is the one analysed."
         )
-    section.blocks.append(
-        Table(
-            "finetune", "Test scores beside the baselines, with 95% intervals", tables["finetune"]
-        )
-    )
+    caption = "Test scores with 95% intervals, beside the baselines"
+    section.blocks.append(Table("finetune_summary", caption, _summary(tables["finetune"])))
     bases = {name: stored.about["settings"]["base"] for name, stored in study.finetune.items()}
     tests = tables["comparisons"].query("comparison == 'models' and scope == 'layer'")
     for (corpus, unit, tuned, base, pooling), part in tests.groupby(
@@ -117,7 +119,7 @@ def tuning_sections(study: StudyResults, tables: dict[str, pd.DataFrame]) -> Ite
 
 def _summary(table: pd.DataFrame) -> pd.DataFrame:
     keys = ["model", "target", "metric"]
-    summary = table.loc[table["condition"] == "task", [*keys, *COLUMNS[5:9]]]
+    summary = table.loc[table["condition"] == "task", [*keys, *_SCORE, "seed_sd"]]
     for name, conditions in (
         ("length_alone", ["length"]),
         ("mean_or_majority", ["mean", "majority"]),
@@ -144,6 +146,9 @@ def _drift_figures(similarity: pd.DataFrame, pairs: list[tuple[str, str]]) -> It
         ]
         yield Figure(
             f"{corpus}_{unit}_drift",
-            f"Each tuned layer against the same layer of its base, and of other tuned models, on {corpus}.",
+            (
+                "Each tuned layer against the same layer of its base, and of other tuned "
+                f"models, on {corpus}."
+            ),
             charts.panels(specs),
         )

@@ -8,10 +8,10 @@ from pipeline.schema import Settings
 
 
 class RuntimeSettings(Settings):
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     batch_tokens: PositiveInt | None = None
     threads: PositiveInt | None = None
     fast_paths: bool = True
-    cluster: str = Field("none", pattern=r"^(none|gpus|slurm|(tcp|tls)://.+)$")
+    cluster: str = Field(default="none", pattern=r"^(none|gpus|slurm|(tcp|tls)://.+)$")
     workers: PositiveInt = 2
     slurm: dict[str, Any] = {}

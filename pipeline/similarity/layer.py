@@ -53,7 +53,7 @@ class Layer:
         return ((raw @ self.scatter) * raw).sum(1).clamp_min(0).sqrt()
 
     def permuted(self, order: Tensor) -> "Layer":
-        """The rows in another order, which leaves the scatter and all that follows from it alone."""
+        """The rows in another order, which leaves the scatter and its spectrum alone."""
         other = copy(self)
         other.centred, other.row_energy = self.centred[order], self.row_energy[order]
         other.__dict__.pop("row_spread", None)

@@ -17,7 +17,7 @@ class SimilaritySettings(Settings):
         "cka",
     )
     pooling: Literal["auto", "cls", "mean", "max", "last"] = "mean"
-    max_rows: int = Field(5000, ge=4)
+    max_rows: int = Field(default=5000, ge=4)
     noise_floor: bool = True
     words: bool = True
     seed: int = 0

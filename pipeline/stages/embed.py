@@ -98,8 +98,9 @@ def _require_space(scratch: Path, size: int) -> None:
     )
     if needed > (free := shutil.disk_usage(scratch).free):
         raise InputError(
-            f"The dump needs {needed / 1e9:.2f} GB more, and the disk has {free / 1e9:.2f} GB free. "
-            "Free some space (`dvc gc`), or lower `tasks.max_examples` or `words.max_words`."
+            f"The dump needs {needed / 1e9:.2f} GB more, and the disk has {free / 1e9:.2f} GB "
+            "free. Free some space (`dvc gc`), or lower `tasks.max_examples` or "
+            "`words.max_words`."
         )
 
 

@@ -1,4 +1,7 @@
-"""Fine-tunes a model over its seeds and folds. The first run's checkpoint becomes the tuned model."""
+"""Fine-tunes a model over its seeds and folds.
+
+The first run's checkpoint becomes the tuned model.
+"""
 
 from dataclasses import asdict, replace
 from itertools import product
@@ -90,7 +93,7 @@ def main(stage: Stage, name: str) -> None:
         write_tuned(layout.model(name), model, checkpoint.tokenizer())
         write_card(layout.model(name), card, tokenizer)
 
-    tables = {}
+    tables: dict[str, Any] = {}
     for at in range(len(data.targets)):
         predictions = {
             seed: [finished[fold, seed][f"target/{at}"] for fold in range(len(rounds))]

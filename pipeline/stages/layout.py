@@ -48,7 +48,10 @@ def results(stage: str, name: str) -> Path:
 
 
 def prune(folder: Path, wanted: Collection[Path]) -> None:
-    """Removes what params no longer name, which would alter the folder's hash. DVC's cache keeps it."""
+    """Removes what params no longer name, which would alter the folder's hash.
+
+    DVC's cache keeps it.
+    """
     for path in sorted(folder.glob("*")):
         if path in wanted:
             continue

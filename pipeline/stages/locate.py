@@ -50,7 +50,8 @@ def _pin(stage: Stage, name: str, settings: ModelSettings) -> dict[str, Any]:
         if earlier["request"] == request:
             if "files" in earlier:
                 warn(
-                    f"{settings.source} is not on this machine, so '{name}' is the copy that DVC holds."
+                    f"{settings.source} is not on this machine, so '{name}' is the copy "
+                    "that DVC holds."
                 )
             return earlier
     return {"request": request, "commit": hub_commit(settings.source, settings.revision)}

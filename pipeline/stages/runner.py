@@ -49,7 +49,7 @@ class Stage:
         return scratch_folder(layout.SCRATCH / self.name, digest(computing_code_digest(), inputs))
 
     def refuse_edits(self) -> None:
-        """DVC hashes dependencies after a stage, and would record edited ones as if they were used."""
+        """DVC hashes dependencies after a stage, and would record edits as if they were used."""
         params, code = read_params(), code_digests()
         loaded = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
         edited = [
@@ -100,7 +100,8 @@ def run(name: str, main: Callable[..., None]) -> None:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         sys.exit(
-            f"Error in {name}: the disk is full. Free some space and run again; finished shards are kept."
+            f"Error in {name}: the disk is full. Free some space and run again; finished "
+            "shards are kept."
         )
     except KeyboardInterrupt:
         sys.exit(130)

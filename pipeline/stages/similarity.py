@@ -9,16 +9,13 @@ import pandas as pd
 
 from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.similarity.columns import SIMILARITY_COLUMNS, SIMILARITY_KEYS
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.stages import layout
 from pipeline.stages.runner import Stage, run
 from pipeline.store.embeddings import Dump
 from pipeline.store.labels import natural_rows
 from pipeline.store.results import write_results
-
-_COLUMNS = (
-    "unit pooling condition measure model_a layer_a model_b layer_b value reason rows".split()
-)
 
 
 def main(stage: Stage, corpus: str) -> None:
@@ -35,8 +32,10 @@ def main(stage: Stage, corpus: str) -> None:
         if of_unit and settings.measures and (unit == "sentence" or settings.words):
             dumps = {name: Dump(folder) for name, folder in of_unit.items()}
             records += _compare(stage, corpus, unit, dumps, settings)
-    table = pd.DataFrame(records, columns=_COLUMNS).astype({"value": float, "reason": "string"})
-    table = table.sort_values(_COLUMNS[:8])
+    table = pd.DataFrame(records, columns=SIMILARITY_COLUMNS).astype(
+        {"value": float, "reason": "string"}
+    )
+    table = table.sort_values(SIMILARITY_KEYS)
     write_results(
         layout.results("similarity", corpus),
         {"settings": settings.model_dump()},

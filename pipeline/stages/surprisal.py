@@ -101,7 +101,8 @@ def _measure(settings: SurprisalSettings, runtime: RuntimeSettings) -> Measure:
     if target is None:
         if card.tuned_from:
             raise InputError(
-                f"'{settings.model}' is tuned and no longer predicts words. Set `target` to one of its gaze measures."
+                f"'{settings.model}' is tuned and no longer predicts words. Set `target` to "
+                "one of its gaze measures."
             )
         return Reader(
             Checkpoint.of(card, folder),
@@ -115,7 +116,8 @@ def _measure(settings: SurprisalSettings, runtime: RuntimeSettings) -> Measure:
     usable = [head.name for head in tuned.targets if head.unit == "word" and not head.classes]
     if target not in usable:
         raise InputError(
-            f"target: '{settings.model}' predicts no number a word called '{target}'. {suggest(target, usable)}"
+            f"target: '{settings.model}' predicts no number a word called '{target}'. "
+            f"{suggest(target, usable)}"
         )
     return lambda sentences: predict(tuned, tokenizer, Frame.of(card, bos=True), sentences)[target]
 
@@ -148,7 +150,8 @@ def _reading_times(sentences: list[Sentence], column: str) -> np.ndarray:
     cells = [cell for sentence in sentences for cell in sentence.column(column)]
     if not any(cells):
         raise InputError(
-            f"reading_time: no word has '{column}'. {suggest(column, sentences[0].columns)} See `label_columns`."
+            f"reading_time: no word has '{column}'. {suggest(column, sentences[0].columns)} "
+            "See `label_columns`."
         )
     is_regression(column, filter(None, cells), [column], ())
     return np.array([float(cell or "nan") for cell in cells])

@@ -22,7 +22,10 @@ class Bootstrap:
         return counts
 
     def sums(self, values: NDArray, sentences: NDArray) -> NDArray:
-        """Each draw's sum of `values` (..., examples), as (draws + 1, ...). A sentence's words go together."""
+        """Each draw's sum of `values` (..., examples), as (draws + 1, ...).
+
+        A sentence's words go together.
+        """
         order = np.argsort(sentences, kind="stable")
         present, starts = np.unique(sentences[order], return_index=True)
         flat = np.reshape(values, (-1, len(sentences)))[:, order]

@@ -1,4 +1,4 @@
-"""A model's folder: a transformers checkpoint, or for a hub model its tokenizer alone, and a card."""
+"""A model's folder: a card, a tokenizer and, unless it is on the hub, a checkpoint."""
 
 from dataclasses import asdict
 from pathlib import Path

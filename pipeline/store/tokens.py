@@ -50,7 +50,8 @@ def rows_per_sentence(folder: Path) -> NDArray[np.int32]:
 def read_tokens(folder: Path, start: int, stop: int) -> list[Tokens]:
     """Reads only the row groups that hold these sentences."""
     file = pq.ParquetFile(folder / "tokens.parquet")
-    found, first = [], 0
+    found: list[Tokens] = []
+    first = 0
     for group in range(file.num_row_groups):
         size = file.metadata.row_group(group).num_rows
         low, high = max(start - first, 0), min(stop - first, size)

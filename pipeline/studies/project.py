@@ -125,7 +125,7 @@ def version_warning(folder: Path) -> str | None:
         or (theirs := _read_record(folder)["layerscope"]) == __version__
     ):
         return None
-    return f"this study runs Layerscope {theirs}, and this command is {__version__}. See `layerscope upgrade`."
+    return f"this study runs Layerscope {theirs}, not {__version__}. See `layerscope upgrade`."
 
 
 def upgrade_study(folder: Path, force: bool) -> list[str]:
@@ -151,8 +151,8 @@ def upgrade_study(folder: Path, force: bool) -> list[str]:
                 edited.append(name)
     if edited and not force:
         raise InputError(
-            f"You edited {', '.join(edited)}, which the upgrade would replace. Nothing was changed. "
-            "`--force` replaces them and keeps yours as NAME.orig."
+            f"You edited {', '.join(edited)}, which the upgrade would replace. Nothing was "
+            "changed. `--force` replaces them and keeps yours as NAME.orig."
         )
     for name in changed:
         if name in edited:

@@ -23,8 +23,10 @@ Ids = tuple[int, ...]
 
 
 class CausalScorer:
-    """For ids of length n, an array (2, n) in nats: at each position, the log-probability of the next
-    id, and that of the next token starting a word. What is not defined or not asked for is NaN.
+    """For ids of length n, an array (2, n) in nats.
+
+    At each position it holds the log-probability of the next id, and that of the next token
+    starting a word. What is not defined or not asked for is NaN.
     """
 
     def __init__(
@@ -83,7 +85,10 @@ class CausalScorer:
             yield pack
 
     def _try_packed(self, pack: list[Ids]) -> list[NDArray] | None:
-        """The first pack is also run plainly. A model that gives another answer is never packed again."""
+        """The first pack is also run plainly.
+
+        A model that gives another answer is never packed again.
+        """
         if self._checked:
             return self._packed(pack)
         try:

@@ -42,7 +42,8 @@ class Reader:
         )
         if not card.causal and self.mask_id is None:
             raise InputError(
-                f"Surprisal needs a causal or a masked language model, and this {card.architecture} is neither."
+                "Surprisal needs a causal or a masked language model, and this "
+                f"{card.architecture} is neither."
             )
         if boundary and not card.causal:
             raise InputError("The `boundary` correction is defined for causal models only.")
@@ -116,7 +117,10 @@ class Reader:
         return starts
 
     def _windows(self, length: int) -> list[tuple[int, int, int]]:
-        """Start, first token scored, and end. Each later window keeps at least half of itself as context."""
+        """Start, first token scored, and end.
+
+        Each later window keeps at least half of itself as context.
+        """
         room = self.frame.room
         windows = [(0, 0, min(length, room))]
         while (scored := windows[-1][2]) < length:
@@ -150,7 +154,7 @@ class Reader:
         return found
 
     def _boundary_terms(self, ids: list[int], start_logs: NDArray) -> NDArray:
-        """Moves the chance that a word starts from that word to the one it ends (Pimentel and Meister 2024)."""
+        """Charges a word boundary to the word that it ends (Pimentel and Meister 2024)."""
         starts = np.array([token in self.word_starts for token in ids] + [True])
         terms: NDArray = np.where(starts[1:], start_logs[1:], 0) - np.where(
             starts[:-1], start_logs[:-1], 0
@@ -162,7 +166,10 @@ class Reader:
 
 
 def _by_word(bits: NDArray, offsets: Sequence[Span], spans: Sequence[Span]) -> NDArray:
-    """Each token counts once, for the first word that ends after its start. So spaces go with the next word."""
+    """Each token counts once, for the first word that ends after its start.
+
+    So spaces go with the next word.
+    """
     ends = [end for _, end in spans]
     owners = [min(bisect_right(ends, start), len(spans) - 1) for start, _ in offsets]
     sums = np.bincount(owners, bits, len(spans))

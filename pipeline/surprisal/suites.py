@@ -125,11 +125,12 @@ def run_suite(suite: Suite, measure: Measure) -> tuple[pd.DataFrame, pd.DataFram
             )
     items = []
     for number, totals in sums.items():
-        for condition, region in (r for formula in suite.predictions for r in formula.references):
-            if np.isnan(totals[condition, region]):
+        for condition, used in (r for formula in suite.predictions for r in formula.references):
+            if np.isnan(totals[condition, used]):
                 raise InputError(
-                    f"{suite.name}, item {number}: region {region or '*'} of '{condition}' holds a word with no "
-                    "surprisal. Without a BOS token the first word has none: set `bos: true`."
+                    f"{suite.name}, item {number}: region {used or '*'} of '{condition}' holds a "
+                    "word with no surprisal. Without a BOS token the first word has none: set "
+                    "`bos: true`."
                 )
         verdicts = {
             f"prediction_{n}": formula.holds(totals)

@@ -9,7 +9,7 @@ from pipeline.schema import Names, Settings
 
 class TaskSettings(Settings):
     build: Names = ("all",)
-    max_examples: int | None = Field(1200, ge=20)
+    max_examples: int | None = Field(default=1200, ge=20)
     min_words: PositiveInt = 5
     max_words: PositiveInt = 28
     seed: int = 0
@@ -22,7 +22,7 @@ class WordSettings(Settings):
     structural_rank: PositiveInt = 128
     mlp: bool = False
     subword: Literal["mean", "first", "last"] = "mean"
-    max_words: int | None = Field(30_000, ge=100)
+    max_words: int | None = Field(default=30_000, ge=100)
     min_length: PositiveInt = 1
     max_length: PositiveInt | None = None
     seed: int = 0

@@ -22,7 +22,10 @@ def sentence_length(treebank: Treebank) -> Task:
 
 
 def word_content(treebank: Treebank) -> Task:
-    """Each sentence holds one target word once. Targets are the rarest words that can fill a class."""
+    """Each sentence holds one target word once.
+
+    Targets are the rarest words that can fill a class.
+    """
     tokens = [Counter(token.lower() for token in entry.slots) for entry in treebank.entries]
     counts = Counter(word for sentence in tokens for word in sentence if word.isalpha())
     classes = treebank.most_classes(_MAX_WORDS)

@@ -48,7 +48,10 @@ class Candidate(NamedTuple):
 
 
 class Treebank:
-    """Distinct sentences in one seeded order. Every task draws from its front, so they share most."""
+    """Distinct sentences in one seeded order.
+
+    Every task draws from its front, so they share most.
+    """
 
     def __init__(self, sentences: Iterable[Sentence], settings: TaskSettings) -> None:
         self.settings = settings

@@ -57,7 +57,10 @@ def test_a_full_disk_is_named_and_a_cut_shard_recomputed(study):
 
 def test_embed_refuses_a_disk_that_is_too_small(study):
     script = AFTER_FIRST_SHARD.format(stage="embed", fault="pass")
-    small_disk = "import shutil; usage = shutil.disk_usage('.')._replace(free=10); shutil.disk_usage = lambda path: usage"
+    small_disk = (
+        "import shutil; usage = shutil.disk_usage('.')._replace(free=10); shutil.disk_usage = "
+        "lambda path: usage"
+    )
     assert "GB free" in study.run("python", "-c", small_disk + script, fails=True)
 
 
@@ -69,7 +72,10 @@ def test_two_runs_at_once_are_refused(study):
 
 def test_edits_during_a_stage_fail_it(study):
     study.set({"probe.tasks": ["Tense"]})
-    edits = "open('pipeline/probes/linear.py', 'a').write('#'); p = open('params.yaml').read(); open('params.yaml', 'w').write(p.replace('Tense', 'WC'))"
+    edits = (
+        "open('pipeline/probes/linear.py', 'a').write('#'); p = open('params.yaml').read(); "
+        "open('params.yaml', 'w').write(p.replace('Tense', 'WC'))"
+    )
     assert "probe, pipeline/probes/linear.py changed while" in run_with_fault(study, "probe", edits)
 
 

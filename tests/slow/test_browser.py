@@ -82,7 +82,8 @@ def test_the_report_draws_offline_with_tooltips_and_filters(tmp_path):
         page.wait_for_selector("#vg-tooltip-element.visible:has-text('ci_low')")
         page.uncheck("#filter input[value=step_0]")
         page.wait_for_function(
-            "document.querySelector('figure').querySelectorAll('.mark-symbol.role-mark path').length == 125"
+            "document.querySelector('figure').querySelectorAll('.mark-symbol.role-mark "
+            "path').length == 125"
         )
         assert complaints == []
         assert requests == [(tmp_path / "index.html").as_uri()]

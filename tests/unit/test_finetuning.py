@@ -28,7 +28,7 @@ def training(models, tmp_path, family="bert", **options):
     settings = FinetuneSettings(
         base="b",
         source="s",
-        **{"rate": 5e-3, "head_rate": 1e-2, "epochs": 8, "patience": 9} | options,
+        **{"rate": 5e-3, "head_rate": 1e-2, "epochs": 20, "patience": 9} | options,
     )
     checkpoint = Checkpoint.find(str(models / family))
     body, tokenizer = checkpoint.body(), checkpoint.tokenizer()

@@ -11,7 +11,11 @@ from hypothesis import strategies as st
 
 from pipeline.api import read_corpus
 
-CLEAN = 'text,label,split\nThe café is closed.,None,train\nNA,007,dev\n"Well, ça va très bien",null,test\n'
+CLEAN = """text,label,split
+The café is closed.,None,train
+NA,007,dev
+"Well, ça va très bien",null,test
+"""
 EXPECTED = {
     "text": ["The café is closed.", "NA", "Well, ça va très bien"],
     "label": ["None", "007", "null"],

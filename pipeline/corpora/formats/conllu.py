@@ -65,7 +65,9 @@ def _sentence(source: SourceFile, rows: list[_Row], document: str | None) -> Sen
         raise source.error(rows[0][0], "the sentence has no words.")
 
     forms = [cells[1] for _, cells in words]
-    text, spans, fused = "", [], []
+    text = ""
+    spans: list[Span] = []
+    fused: list[int] = []
     while (first := len(spans)) < len(words):
         _, end, cells = ranges.get(first, (0, first + 1, words[first][1]))
         spans += _spans_in_token(cells[1], forms[first:end], len(text))

@@ -11,11 +11,13 @@ NOUNS = {
         photographer historian detective apprentice volunteer landlord shepherd captain athlete
         translator surgeon priest tenant guest""",
     "animal": """dog cat horse rabbit fox wolf goat cow pig duck goose owl eagle sparrow mouse
-        squirrel bear tiger lion monkey donkey puppy kitten lamb turtle frog parrot otter swan hen""",
+        squirrel bear tiger lion monkey donkey puppy kitten lamb turtle frog parrot otter
+        swan hen""",
     "food": """apple cake sandwich potato tomato carrot pie biscuit sausage pancake onion peach
         pear banana cookie omelette salad pizza dumpling mushroom strawberry melon muffin egg""",
     "writing": """letter book report article poem novel essay contract message note diary story
-        newspaper magazine manuscript recipe review proposal invitation speech chapter script memo""",
+        newspaper magazine manuscript recipe review proposal invitation speech chapter
+        script memo""",
     "vehicle": """car truck bus van tractor taxi wagon jeep ambulance carriage limousine trailer""",
     "building": """house school church library museum hospital factory hotel cottage castle barn
         theatre office station warehouse cabin restaurant bakery palace temple garage shop""",
@@ -24,7 +26,8 @@ NOUNS = {
     "object": """lamp clock chair table basket bottle mirror ladder box bucket hammer knife camera
         radio computer telephone umbrella suitcase vase kettle bowl shelf desk bicycle guitar piano
         violin telescope candle key""",
-    "garment": """coat shirt jacket hat scarf dress sweater uniform skirt glove boot apron robe tie""",
+    "garment": """coat shirt jacket hat scarf dress sweater uniform skirt glove boot apron
+        robe tie""",
     "event": """meeting concert wedding festival lecture party conference election trial ceremony
         parade exhibition race debate interview rehearsal auction banquet tournament workshop""",
     "idea": """plan idea theory decision question problem rule method argument offer suggestion

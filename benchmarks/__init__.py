@@ -1,0 +1,1 @@
+"""Layerscope beside the usual ways to do the same work. Run with `make bench`."""

@@ -1,0 +1,55 @@
+"""GPT-2 on the six garden-path suites. Loading the model is not timed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from minicons.scorer import IncrementalLMScorer
+
+from benchmarks.measure import Row, require_same, timed
+from pipeline.corpora.download import fetch
+from pipeline.corpora.manifest import read_manifest
+from pipeline.corpora.sentence import Sentence
+from pipeline.notebook.reading import load_reader
+from pipeline.surprisal.suites import read_suite
+
+MODEL = "openai-community/gpt2"
+BATCH = 32
+
+
+def rows() -> Iterator[Row]:
+    manifest = read_manifest(Path("data/sources/syntaxgym.yaml"))
+    suites = [
+        read_suite(fetch(manifest, file))
+        for file in manifest.files
+        if file.path.startswith(("npz", "mvrr"))
+    ]
+    conditions = [
+        regions for suite in suites for item in suite.items.values() for regions in item.values()
+    ]
+    sentences = [
+        Sentence.from_words([word for words in regions.values() for word in words])
+        for regions in conditions
+    ]
+    texts = [sentence.text for sentence in sentences]
+    reader, scorer = (
+        load_reader(MODEL, None, False, "cpu", True, False),
+        IncrementalLMScorer(MODEL, "cpu"),
+    )
+
+    def minicons(batch: list[str]) -> list[float]:
+        scores = scorer.token_score(batch, surprisal=True, base_two=True, bos_token=True)
+        return [sum(bits for _, bits in tokens) for tokens in scores]
+
+    reader(sentences[:1])
+    minicons(texts[:1])
+    found, ours = timed(lambda: [words.sum() for words in reader(sentences)])
+    expected, theirs = timed(
+        lambda: [
+            bits for at in range(0, len(texts), BATCH) for bits in minicons(texts[at : at + BATCH])
+        ]
+    )
+    require_same("surprisal", np.abs(np.subtract(found, expected)).max(), 5e-3)
+    yield Row(
+        f"Surprisal, {len(texts)} suite sentences", "minicons, batches of 32", ours, theirs, 1.5
+    )
