@@ -4,7 +4,7 @@ from collections import Counter
 
 FAMILIES = ("bert", "albert", "distilbert", "roberta", "gpt2", "gpt_neox", "llama", "t5")
 CAUSAL = ("gpt2", "gpt_neox", "llama")
-POSITIONS = 64
+POSITIONS = 128
 ALPHABET = [chr(code) for code in range(33, 127)]
 
 

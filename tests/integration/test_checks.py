@@ -48,6 +48,7 @@ def test_every_check_joins_without_redoing_a_dump(study):
     )
 
 
+@pytest.mark.slow
 def test_a_tuned_model_is_a_model_like_any_other(study):
     sentences = [s for s in generate(300, 0) if len(s.text) < 55]
     rows = [(n, word, len(word) + 0.5) for n, s in enumerate(sentences) for word in s.words]

@@ -82,7 +82,7 @@ def test_a_packing_that_disagrees_is_dropped_aloud(models, monkeypatch, capsys):
 
 
 def test_a_sliding_window_scores_every_word_with_context(models):
-    words = list(np.random.default_rng(0).choice(["the", "and", "in", "that"], 150))
+    words = list(np.random.default_rng(0).choice(["the", "and", "in", "that"], 300))
     found = api.surprisal(models / "llama", [words])["surprisal"].to_numpy()
     room = POSITIONS - 1
     assert np.isfinite(found).all()
@@ -103,7 +103,7 @@ def test_masked_models_get_pseudo_log_likelihood(models):
     assert list(api.surprisal(models / "bert", ["the 18th"])["surprisal"]) == pytest.approx(
         [bits[0], sum(bits[1:])], abs=1e-4
     )
-    assert api.surprisal(models / "bert", [["the"] * 100])["surprisal"].notna().all()
+    assert api.surprisal(models / "bert", [["the"] * 150])["surprisal"].notna().all()
     with pytest.raises(ValueError, match="causal models only"):
         api.surprisal(models / "bert", ["a"], boundary=True)
     with pytest.raises(ValueError, match="neither"):
