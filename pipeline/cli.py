@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, print_any_text
 from pipeline.studies.project import create_study, study_names, upgrade_study, version_warning
 from pipeline.version import __version__
 
@@ -100,6 +100,7 @@ def predict(
 
 
 def main() -> None:
+    print_any_text()
     try:
         app()
     except (InputError, OSError) as error:

@@ -1,11 +1,19 @@
-"""The error that users are meant to read."""
+"""The error that users are meant to read, and help with saying it."""
 
+import io
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """Bad input. Commands and stages print the message without a traceback."""
+
+
+def print_any_text() -> None:
+    """A terminal that lacks a character of the user's data must not end the run."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -22,7 +22,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_UNDECODED = re.compile("[\udc80-\udcff\0]")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 @dataclass
@@ -66,6 +66,8 @@ class SourceFile:
                     line = line.removesuffix("\n")
                     if len(line) > limit:
                         raise self.error(number, f"the line is over {limit:,} characters long.")
+                    if "\0" in line:
+                        raise self.error(number, "the line holds a NUL character, so is it text?")
                     if _UNDECODED.search(line):
                         raise self.error(number, self._not_text())
                     # Joined files carry byte-order marks in the middle, and DOS an end mark.

@@ -10,12 +10,11 @@ from typing import Any
 
 from pipeline.corpora.columns import Columns, choose_columns, column_key
 from pipeline.corpora.decoding import SourceFile
-from pipeline.corpora.labels import is_number
+from pipeline.corpora.labels import is_number, plain_number
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.splits import split_named
 from pipeline.errors import InputError
 
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _Row = tuple[int, list[Any]]
 
@@ -154,14 +153,14 @@ class _Table:
             raise self.source.error(
                 line, f"the label '{name}' is empty. Fill it in, or set `empty_labels: skip`."
             )
-        if name in self.source.options.classification or not _DECIMAL_COMMA.fullmatch(value):
+        if name in self.source.options.classification:
             return value
         if self.delimiter != ";" and _THOUSANDS.fullmatch(value):
             raise self.source.error(
                 line,
                 f"'{value}' under '{name}' may hold a decimal or a thousands comma. Use a point.",
             )
-        return value.replace(",", ".")
+        return plain_number(value)
 
     def _number(self, line: int, name: str, value: str) -> float:
         number = re.sub(r"^0+(?=\d)", "", self._value(line, name, value) or "")

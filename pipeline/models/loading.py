@@ -3,6 +3,7 @@
 import hashlib
 import os
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -45,6 +46,11 @@ class Checkpoint:
         return cls(str(folder), None, card.trust_remote_code)
 
     def _load(self, loader: Any, **options: Any) -> Any:
+        if self.revision and Path(self.location).is_dir():
+            raise InputError(
+                f"'{self.location}' was pinned as a hub model, and now a folder has that name. "
+                f"Rename the folder, or write ./{self.location} to use it."
+            )
         verbosity = transformers.logging.get_verbosity()
         bars = transformers.logging.is_progress_bar_enabled()
         transformers.logging.set_verbosity_error()

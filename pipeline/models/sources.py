@@ -1,5 +1,6 @@
 """Finding a model: a folder's files, or the commit that a hub id stands for."""
 
+import os
 import re
 from pathlib import Path
 
@@ -11,7 +12,9 @@ _TRAINING_STATE = re.compile(r"(trainer_state|optimizer|scheduler|rng_state|.*_r
 
 def local_folder(source: str) -> Path | None:
     folder = Path(source).expanduser()
-    return folder if folder.is_dir() else None
+    # A queued experiment runs in a copy that lacks untracked folders; DVC_ROOT is the original.
+    places = (folder, Path(os.environ.get("DVC_ROOT", ""), folder))
+    return next((place for place in places if place.is_dir()), None)
 
 
 def model_files(folder: Path) -> list[Path]:

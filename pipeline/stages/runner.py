@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, print_any_text
 from pipeline.runtime.fingerprint import PACKAGE, code_digests, computing_code_digest, digest
 from pipeline.schema import Settings
 from pipeline.stages import layout
@@ -88,6 +88,7 @@ def warn(message: str) -> None:
 
 def run(name: str, main: Callable[..., None]) -> None:
     """Calls `main` with the stage and the command's arguments."""
+    print_any_text()
     arguments = sys.argv[1:]
     name = f"{name}@{'-'.join(arguments)}" if arguments else name
     try:

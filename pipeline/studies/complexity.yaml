@@ -10,12 +10,12 @@ finetune:
     base: albert
     source: data/sources/onestop_english.yaml
     max_examples: 4000
-    epochs: 2
-    rate: 0.00002
+    epochs: 1
+    rate: 0.00003
     seeds: [0]
 tasks:
   build: []
-  max_examples: 3000
+  max_examples: 2400
 embed:
   pooling: mean
 probe:

@@ -52,7 +52,7 @@ def read_suite(path: Path) -> Suite:
         _check_references(suite)
     except InputError as error:
         raise source.error(None, f"{error}.") from None
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
         raise source.error(
             None, f"not a SyntaxGym suite ({type(error).__name__}: {error})."
         ) from None

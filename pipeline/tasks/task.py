@@ -1,5 +1,6 @@
 """A probing task: labelled examples in three splits."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -32,6 +33,10 @@ class Task:
     warnings: list[str] = field(default_factory=list)
 
 
+def _loosely(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+
+
 def vet(task: Task) -> Task:
     """Refuses a task that cannot be probed, and warns of what would skew its scores."""
     labels: dict[str, Counter[str]] = {split: Counter() for split in SHARES}
@@ -53,9 +58,11 @@ def vet(task: Task) -> Task:
         if unseen := sorted((set(labels["dev"]) | set(labels["test"])) - known):
             listed = ", ".join(f"'{label}'" for label in unseen[:5]) + ", ..." * (len(unseen) > 5)
             task.warnings.append(f"Classes in dev or test but not in train: {listed}.")
-        spellings = Counter(label.casefold() for label in known)
-        if twins := sorted(label for label in known if spellings[label.casefold()] > 1):
-            task.warnings.append(f"Classes that differ only by case: {', '.join(twins[:6])}.")
+        spellings = Counter(map(_loosely, known))
+        if twins := sorted(label for label in known if spellings[_loosely(label)] > 1):
+            task.warnings.append(
+                f"Classes that differ only by case, width or a full stop: {', '.join(twins[:6])}."
+            )
     return task
 
 

@@ -81,6 +81,12 @@ def test_temporary_and_queued_experiments_reuse_the_dumps(study):
     assert sum("accuracy" in column for column in shown[0].split(",")) == 2
 
 
+def test_a_temporary_experiment_finds_a_model_beside_the_study(study, models, tmp_path):
+    shutil.copytree(models / "roberta", tmp_path / "checkpoint")
+    changes = ("-S", "models.bert.source=../checkpoint", "-S", "probe.tasks=[WC]")
+    assert "embed@bert-main" in study.stages_run("dvc", "exp", "run", "--temp", *changes)
+
+
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():

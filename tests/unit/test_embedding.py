@@ -117,7 +117,9 @@ def test_long_sentences_are_refused_or_windowed_never_cut(models, family):
     assert api.embed(models / family, ["." * (POSITIONS - 2)]).shape == (3, 1, 16)
     with pytest.raises(ValueError, match="too_long"):
         api.embed(models / family, ["." * (POSITIONS - 1)])
-    windowed = api.embed(models / family, ["." * 100 + "!" * 100], pooling="mean", too_long="window")
+    windowed = api.embed(
+        models / family, ["." * 100 + "!" * 100], pooling="mean", too_long="window"
+    )
     halves = api.embed(models / family, ["." * 100, "!" * 100], pooling="mean")
     assert relative_error(windowed[:, 0], halves.mean(1)) < 1e-4
     assert (

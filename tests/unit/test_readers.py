@@ -100,6 +100,8 @@ def test_a_manifest_can_name_a_dataset(read, tmp_path, monkeypatch):
 
 
 def test_decimal_commas_and_rater_means(read):
+    grouped = "text;score\na;1.200,5\nb;1,200.5\nc;1\u00a0200,5\nd;1.200\ne;\u22121.000.000\n"
+    assert list(read("a.csv", grouped)["label"]) == [1200.5, 1200.5, 1200.5, 1.2, -1e6]
     assert list(read("a.csv", "text;score\na;1,5\nb;2,125\n")["label"]) == [1.5, 2.125]
     assert list(read("a.csv", "ID,SENTENCE,judgement1,judgement2\n1,a,1,2\n2,b,7,\n")["label"]) == [
         1.5,
