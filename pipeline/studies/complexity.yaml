@@ -9,13 +9,13 @@ finetune:
   albert_readability:
     base: albert
     source: data/sources/onestop_english.yaml
-    max_examples: 4000
+    max_examples: 2400
     epochs: 1
     rate: 0.00003
     seeds: [0]
 tasks:
   build: []
-  max_examples: 2400
+  max_examples: 2000
 embed:
   pooling: mean
 probe:

@@ -21,7 +21,7 @@ probe:
   clustering: true
 words:
   models: [bert]
-  tasks: [upos, deprel, feats.Number]
+  tasks: [upos, feats.Number]
   max_words: 40000
   min_length: 5
   max_length: 28
