@@ -1,6 +1,7 @@
 """Vega-Lite specs. Users' names go in as data and titles, never as fields or expressions."""
 
 import json
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -203,6 +204,7 @@ def similarity_heatmap(title: str, cells: pd.DataFrame, models: Sequence[str], s
     }
     shown = ["model_a", "layer_a", "model_b", "layer_b", "value"]
     block = side // len(models)
+    lowest = min(0, math.floor(10 * cells["value"].min()) / 10)
     header = {"labelLimit": block, "labelPadding": 3}
     return {
         "title": title,
@@ -223,9 +225,7 @@ def similarity_heatmap(title: str, cells: pd.DataFrame, models: Sequence[str], s
             "encoding": {
                 "x": {"field": "layer_b", "type": "ordinal", "title": None, "axis": axis},
                 "y": {"field": "layer_a", "type": "ordinal", "title": None, "axis": axis},
-                "color": number(
-                    "value", None, scale={"scheme": "viridis", "domain": [0, 1], "clamp": True}
-                ),
+                "color": number("value", None, scale={"scheme": "viridis", "domain": [lowest, 1]}),
                 "tooltip": tooltips(*shown),
             },
         },

@@ -30,6 +30,11 @@ def mlp_sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
         "matter. Bold marks the better of a pair where the paired test is significant after "
         "correction."
     )
+    if tables["probes"].query("probe == 'linear' and protocol == 'default'").size:
+        section.text.append(
+            "The linear probe is solved exactly and the MLP probe is trained by Adam, so a "
+            "difference includes the optimiser. `probe.protocol: paper` trains both alike."
+        )
     for (corpus, unit, model, pooling), part in tests.groupby(_PLACE, sort=False):
         where = "corpus == @corpus and unit == @unit and model == @model and pooling == @pooling"
         folded = model != tests["model_a"].iloc[0]

@@ -44,6 +44,7 @@ def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Se
         caption = "Layer against layer. PWCCA is weighted by the row's layer."
         if len(models) <= 2 and specs:
             spec = charts.panels(list(specs.values()), columns=2)
+            spec["resolve"] = {"scale": {"color": "independent"}}
             section.blocks.append(Figure(f"{corpus}_{unit}_similarity", caption, spec, canvas=True))
         else:
             section.blocks += [
