@@ -25,6 +25,7 @@ _BASELINE_KINDS = {
     "mean": "chance",
 }
 _PANEL = {"width": 225, "height": 160}
+_LARGE_PANEL = {"width": 460, "height": 260}
 _SHOWN = {"filter": "indexof(hidden, datum.model) < 0"}
 
 
@@ -68,6 +69,9 @@ def colours(field: str, names: Sequence[str], title: str | None = None) -> Spec:
 
 
 def panels(specs: Sequence[Spec], columns: int = 4) -> Spec:
+    """One or two small panels are enlarged to fill the row."""
+    if len(specs) <= 2:
+        specs = [s | _LARGE_PANEL if s.get("width") == _PANEL["width"] else s for s in specs]
     return {"concat": list(specs), "columns": columns}
 
 

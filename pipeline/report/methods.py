@@ -7,6 +7,7 @@ import pandas as pd
 
 from pipeline.report.blocks import Section, Table
 from pipeline.report.inputs import StudyResults
+from pipeline.tasks.names import SENTEVAL_TASKS
 from pipeline.version import __version__
 
 
@@ -75,7 +76,8 @@ def _probing(abouts: list[dict[str, Any]], draws: int) -> Iterator[str]:
         * any(d["model"]["final_norm"] for d in dumps)
         + "Causal models were given their BOS token. " * any(dump["added_bos"] for dump in dumps)
         + f"Models ran in {dumps[0]['precision']}. "
-        + "Sentence tasks from SentEval's list follow Conneau et al. 2018."
+        + "The SentEval tasks follow Conneau et al. 2018."
+        * any(task["name"] in SENTEVAL_TASKS for about in abouts for task in about["tasks"])
     )
     adam = (
         f"trained by Adam (rate {training['rate']:g}, batch {training['batch']}, at most "
