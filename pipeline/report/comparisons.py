@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
+import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from pipeline.report.probed import Probed
 from pipeline.report.scores import Row
@@ -51,18 +51,21 @@ def _compare(comparison: str, a: Probed, probe_a: str, b: Probed, probe_b: str) 
         for side, p in (("a", a), ("b", b))
         for key in ("model", "pooling")
     }
-    for scope, pairs in scopes.items():
-        layers_a, layers_b = (list(side) for side in zip(*pairs, strict=True))
-        differences: NDArray = draws_a[:, layers_a] - draws_b[:, layers_b]
-        for values in zip(
-            layers_a, layers_b, *interval(differences), p_values(differences), strict=True
-        ):
-            yield shared | {"scope": scope} | dict(zip(COLUMNS[-6:], values, strict=True))
+    differences = {
+        scope: np.stack([draws_a[:, i] - draws_b[:, j] for i, j in pairs], 1)
+        for scope, pairs in scopes.items()
+    }
+    # Layer 0 is left out of the mean, as in Zhou et al. 2024.
+    differences["mean"] = differences["layer"][:, 1:].mean(1, keepdims=True)
+    for scope, draws in differences.items():
+        tests = zip(*interval(draws), p_values(draws), strict=True)
+        for layers, test in zip(scopes.get(scope, [(None, None)]), tests, strict=True):
+            yield shared | {"scope": scope} | dict(zip(COLUMNS[-6:], (*layers, *test), strict=True))
 
 
 def corrected(rows: Sequence[Row]) -> pd.DataFrame:
     """Adds q: Benjamini-Hochberg over the task × layer grid of each pair that is compared."""
-    table = pd.DataFrame(rows, columns=COLUMNS)
+    table = pd.DataFrame(rows, columns=COLUMNS).astype({"layer_a": "Int64", "layer_b": "Int64"})
     table["q"] = table.groupby(FAMILY)["p"].transform(benjamini_hochberg) if rows else []
     table["significant"] = table["q"] < ALPHA
     return table

@@ -1,4 +1,5 @@
 import pandas as pd
+import pytest
 
 from pipeline.report.build import build_report
 from pipeline.report.probe_tables import probe_tables
@@ -17,6 +18,8 @@ def test_findings_name_the_planted_layer_and_the_better_model(tmp_path):
     assert "strong (mean) beats weak (mean) on Planted, and trails it on no task" in page
     tests = pd.read_csv(tmp_path / "tables/comparisons.csv").query("scope == 'layer'")
     assert list(tests.loc[tests["significant"], "layer_a"]) == [2]
+    mean = pd.read_csv(tmp_path / "tables/comparisons.csv").query("scope == 'mean'")
+    assert mean["difference"].item() == pytest.approx(tests["difference"][1:].mean(), abs=1e-6)
     assert (tmp_path / "figures/main_sentence_scores.pdf").read_bytes().startswith(b"%PDF")
     assert "Planted" in (tmp_path / "figures/main_sentence_scores.svg").read_text()
 
