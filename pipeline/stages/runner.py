@@ -57,13 +57,15 @@ class Stage:
             for key in sorted(self._read - {"runtime"})
             if _look_up(params, key) != _look_up(self._params, key)
         ]
+        # The report's files include templates, and only the check of params loads any elsewhere.
         edited += [
             f"pipeline/{name}"
             for name, before in self._code.items()
             if code.get(name) != before
             and (
-                str(PACKAGE / name) in loaded
-                or (self.name == "report" and name.startswith("report/"))
+                self.name == "report"
+                if name.startswith("report/")
+                else str(PACKAGE / name) in loaded
             )
         ]
         edited += [str(path) for path, before in self._watched.items() if _state(path) != before]
