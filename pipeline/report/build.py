@@ -88,6 +88,8 @@ def _page(
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    # The snippet is optional, though its type stub says otherwise.
+    bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]
     return environment.get_template("page.html.jinja").render(
         title=settings.title,
         formats=settings.figures,
@@ -98,5 +100,5 @@ def _page(
             "warnings", f"{len(warnings)} warnings", warnings, folded=len(warnings) > 12
         ),
         sections=sections,
-        vega=vl_convert.javascript_bundle(None).replace("</script", r"<\/script"),
+        vega=bundle.replace("</script", r"<\/script"),
     )
