@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pipeline.errors import InputError
 from pipeline.report.curves import MAIN_METRIC, Curve, CurveKey, example_ids, score_task
 from pipeline.report.inputs import StudyResults
 from pipeline.stats.bootstrap import Bootstrap
@@ -59,6 +60,8 @@ def by_task(study: StudyResults, draws: int) -> Iterator[list[Probed]]:
         for about in stored.about["tasks"]:
             places[corpus, unit, about["name"]].append((model, stored, about))
     for (corpus, unit, task), members in places.items():
+        if any(about["examples"] != members[0][2]["examples"] for _, _, about in members):
+            raise InputError(f"The models were probed on different {task} data. Run `dvc repro`.")
         group = []
         for model, stored, about in members:
             keys = {"model": model, "corpus": corpus, "task": task, "unit": unit}

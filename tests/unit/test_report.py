@@ -31,6 +31,13 @@ def test_models_are_compared_only_on_examples_that_both_have():
     assert (tables["comparisons"][["difference", "ci_low", "ci_high"]] == 0).all(axis=None)
 
 
+def test_results_from_different_versions_of_a_task_are_refused():
+    stale = probed([0, 1], "b")
+    stale.about["tasks"][0]["examples"]["test"] = 60
+    with pytest.raises(ValueError, match="different Planted data"):
+        probe_tables(study_of(fresh=probed([0, 1], "a"), stale=stale), 100)
+
+
 def test_doubtful_results_are_flagged():
     stuck = probed(
         [0, 0],
