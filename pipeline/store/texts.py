@@ -27,11 +27,6 @@ def write_texts(
     TEXTS.write(folder, {"unit": "sentence" if spans is None else "word", "sentences": len(texts)})
 
 
-def read_texts(folder: Path) -> pa.Table:
-    TEXTS.read(folder)
-    return pq.read_table(folder / "texts.parquet")
-
-
 def text_batches(folder: Path) -> Iterator[dict[str, list]]:
     TEXTS.read(folder)
     for batch in pq.ParquetFile(folder / "texts.parquet").iter_batches(8192):
