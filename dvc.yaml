@@ -96,6 +96,7 @@ stages:
         - pipeline/tasks/labelled.py
         - pipeline/tasks/names.py
         - pipeline/tasks/settings.py
+        - pipeline/tasks/spool.py
         - pipeline/tasks/task.py
         - pipeline/tasks/word_tasks.py
       outs:
@@ -169,6 +170,7 @@ stages:
         - pipeline/tasks/labelled.py
         - pipeline/tasks/names.py
         - pipeline/tasks/settings.py
+        - pipeline/tasks/spool.py
         - pipeline/tasks/task.py
         - pipeline/tasks/word_tasks.py
       outs:
@@ -430,6 +432,7 @@ stages:
         - pipeline/tasks/labelled.py
         - pipeline/tasks/names.py
         - pipeline/tasks/settings.py
+        - pipeline/tasks/spool.py
         - pipeline/tasks/task.py
         - pipeline/tasks/word_tasks.py
       outs:

@@ -1,6 +1,8 @@
 """`layerscope check`: how each corpus is read, and the tasks that it gives."""
 
 from collections import Counter
+from collections.abc import Collection
+from itertools import islice
 from pathlib import Path
 
 from pipeline.corpora.reading import CorpusInfo, read_source
@@ -12,6 +14,7 @@ from pipeline.stages.params import read_params
 from pipeline.stages.preflight import check_params
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings
+from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import TaskSet
 
 _SHOWN = 3
@@ -33,7 +36,12 @@ def check_sources(paths: list[Path]) -> None:
         _show(f"finetune.{name}", Path(tuning.source), tuning, None)
 
 
-def tasks_of(sentences: list[Sentence], info: CorpusInfo, settings: TaskSettings) -> TaskSet:
+def read_whole(path: Path, options: ReadOptions) -> tuple[Spool[Sentence], CorpusInfo]:
+    stream, info = read_source(path, options)
+    return Spool(Sentence, map(Sentence.fields, stream)), info
+
+
+def tasks_of(sentences: Collection[Sentence], info: CorpusInfo, settings: TaskSettings) -> TaskSet:
     return sentence_tasks(
         sentences,
         any(sentence.labels for sentence in sentences),
@@ -45,15 +53,14 @@ def tasks_of(sentences: list[Sentence], info: CorpusInfo, settings: TaskSettings
 
 
 def _show(title: str, path: Path, options: ReadOptions, settings: TaskSettings | None) -> None:
-    stream, info = read_source(path, options)
-    sentences = list(stream)
+    sentences, info = read_whole(path, options)
     lengths = [len(sentence.words) for sentence in sentences]
     print(
         f"\n{title}: {len(sentences):,} sentences of {min(lengths)} to {max(lengths)} words, "
         f"read as {', '.join(info.formats)}"
     )
     lines = list(info.notes)
-    for sentence in sentences[:_SHOWN]:
+    for sentence in islice(sentences, _SHOWN):
         lines.append(
             f"{sentence.text[:80]!r} {sentence.labels or ''} {sentence.split or ''}".rstrip()
         )

@@ -10,8 +10,7 @@ import pandas as pd
 import torch
 from tokenizers import Tokenizer
 
-from pipeline.commands.check import tasks_of
-from pipeline.corpora.reading import read_source
+from pipeline.commands.check import read_whole, tasks_of
 from pipeline.corpora.settings import CorpusSettings
 from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.settings import EmbedSettings, ModelSettings
@@ -93,12 +92,11 @@ def _corpus_rows(
         WordSettings.parse(params["words"]),
         SimilaritySettings.parse(params["similarity"]),
     )
-    stream, info = read_source(Path(settings.source), settings)
-    sentences = list(stream)
+    sentences, info = read_whole(Path(settings.source), settings)
     found = tasks_of(sentences, info, TaskSettings.parse(params["tasks"]))
     built = not any(sentence.labels for sentence in sentences)
     chosen = choose_sentences(sentences if words.models else [], words)
-    texts = list(found.sentences())
+    texts = list({text for text, _ in found.uses()})
     units = {
         "sentence": (
             list(shapes),

@@ -38,6 +38,10 @@ class Sentence:
             start += len(word) + 1
         return cls(" ".join(words), list(words), spans, **fields)
 
+    def fields(self) -> list[Any]:
+        """The arguments that make this sentence again."""
+        return [getattr(self, name) for name in self.__dataclass_fields__]
+
     def tokens(self) -> list[str]:
         """The surface tokens: `don't` and `du` are one each."""
         return [token for token in self.token_slots() if token]

@@ -36,9 +36,9 @@ def split_groups(
     groups: Sequence[str], labels: Sequence[Hashable], seed: int, shares: dict[str, float] = SHARES
 ) -> list[str]:
     """A split for each row: a group stays whole, and each label nears the given shares."""
-    members: dict[str, Counter[Hashable]] = defaultdict(Counter)
+    members: dict[str, list[Hashable]] = defaultdict(list)
     for group, label in zip(groups, labels, strict=True):
-        members[group][label] += 1
+        members[group].append(label)
     totals = Counter(labels)
     filled: dict[str, Counter[Hashable]] = {split: Counter() for split in shares}
 
@@ -51,13 +51,14 @@ def split_groups(
     # Only groups large enough to upset the shares go first: ordering all by size would
     # put the rare words of a task in some splits and the frequent ones in others.
     def order(group: str) -> tuple[int, int]:
-        size = members[group].total()
+        size = len(members[group])
         return (-size if size > len(groups) / 20 else 0, seeded_rank(group, seed))
 
     chosen = {}
     for group in sorted(members, key=order):
-        chosen[group] = min(shares, key=lambda split: fullness(split, members[group]))
-        filled[chosen[group]].update(members[group])
+        counts = Counter(members[group])
+        chosen[group] = min(shares, key=lambda split: fullness(split, counts))
+        filled[chosen[group]].update(counts)
     return [chosen[group] for group in groups]
 
 

@@ -4,7 +4,8 @@ from pipeline.stages import layout
 from pipeline.stages.runner import Stage, run, warn
 from pipeline.store.corpus import CORPUS, read_corpus
 from pipeline.store.labels import write_sentence_labels
-from pipeline.store.texts import by_length, write_texts
+from pipeline.store.texts import write_texts
+from pipeline.tasks.distinct import DistinctTexts
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings
 
@@ -20,11 +21,10 @@ def main(stage: Stage, corpus: str) -> None:
         regression=info["regression"],
         classification=info["classification"],
     )
-    altered = tasks.sentences()
-    texts = sorted(altered, key=by_length)
-    write_texts(layout.texts(corpus, "sentence"), texts)
-    write_sentence_labels(layout.labels(corpus, "sentence"), tasks, texts, altered, info)
-    print(f"{len(tasks.tasks)} tasks over {len(texts):,} distinct sentences.")
+    texts = DistinctTexts(tasks.uses())
+    count = write_texts(layout.texts(corpus, "sentence"), texts.batches())
+    write_sentence_labels(layout.labels(corpus, "sentence"), tasks, texts.rows, texts.natural, info)
+    print(f"{len(tasks.tasks)} tasks over {count:,} distinct sentences.")
     for problem in tasks.problems():
         warn(problem)
 

@@ -4,7 +4,7 @@ from pipeline.stages import layout
 from pipeline.stages.runner import Stage, run, warn
 from pipeline.store.corpus import CORPUS, read_corpus
 from pipeline.store.labels import write_word_labels
-from pipeline.store.texts import by_length, write_texts
+from pipeline.store.texts import by_length, write_word_texts
 from pipeline.tasks.settings import WordSettings
 from pipeline.tasks.word_tasks import choose_sentences, word_tasks
 
@@ -17,7 +17,7 @@ def main(stage: Stage, corpus: str) -> None:
     )
     sentences.sort(key=lambda sentence: by_length(sentence.text))
     tasks = word_tasks(sentences, settings, info["regression"], info["classification"])
-    write_texts(
+    write_word_texts(
         layout.texts(corpus, "word"), [s.text for s in sentences], [s.spans for s in sentences]
     )
     write_word_labels(layout.labels(corpus, "word"), tasks, sentences)

@@ -1,12 +1,15 @@
 """Tasks on disk: tables of labels that point at the rows of a dump."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from sys import intern
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from pipeline.corpora.sentence import Sentence
 from pipeline.store.folder import Format, write_table
@@ -19,18 +22,13 @@ LABELS = Format("labels", 1)
 
 
 def write_sentence_labels(
-    folder: Path,
-    tasks: TaskSet,
-    texts: Sequence[str],
-    altered: Mapping[str, bool],
-    corpus: dict[str, Any],
+    folder: Path, tasks: TaskSet, rows: NDArray, natural: Sequence[int], corpus: dict[str, Any]
 ) -> None:
-    position = {text: at for at, text in enumerate(texts)}
+    """`rows` holds the dump's row for each example, task after task."""
     for index, task in enumerate(tasks.tasks):
-        rows = [position[example.text] for example in task.examples]
+        own, rows = np.split(rows, [len(task.examples)])
         lengths = [len(example.text.split()) for example in task.examples]
-        _write_task(folder, index, task, {"row": rows, "sentence": rows, "length": lengths})
-    natural = [at for at, text in enumerate(texts) if not altered[text]]
+        _write_task(folder, index, task, {"row": own, "sentence": own, "length": lengths})
     _write_summary(folder, tasks, natural, {"unit": "sentence", "corpus": corpus})
 
 
@@ -53,18 +51,20 @@ def write_word_labels(folder: Path, tasks: TaskSet, sentences: Sequence[Sentence
     _write_summary(folder, tasks, range(words), {"unit": "word"})
 
 
-def _write_task(folder: Path, index: int, task: Task, columns: dict[str, list[Any]]) -> None:
+def _write_task(folder: Path, index: int, task: Task, columns: dict[str, Any]) -> None:
     groups: dict[str, int] = {}
-    columns["split"] = [example.split for example in task.examples]
-    columns["label"] = [example.label for example in task.examples]
-    columns["group"] = [groups.setdefault(example.group, len(groups)) for example in task.examples]
+    columns |= {"split": [], "label": [], "group": []}
+    for example in task.examples:
+        columns["split"].append(intern(example.split))
+        columns["label"].append(intern(example.label))
+        columns["group"].append(groups.setdefault(example.group, len(groups)))
     write_table(folder / f"task_{index:02}.parquet", pa.table(columns))
 
 
 def _write_summary(
     folder: Path, tasks: TaskSet, natural: Sequence[int], about: dict[str, Any]
 ) -> None:
-    write_table(folder / "natural.parquet", pa.table({"row": pa.array(natural, pa.int64())}))
+    write_table(folder / "natural.parquet", pa.table({"row": np.array(natural, np.int64)}))
     summaries = [
         {
             "name": task.name,

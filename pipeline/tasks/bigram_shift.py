@@ -1,14 +1,20 @@
 """BShift: were two neighbouring words swapped?"""
 
+from collections.abc import Iterator
+
+from pipeline.tasks.balancing import Candidate, balance
 from pipeline.tasks.task import Task
-from pipeline.tasks.treebank import Candidate, Entry, Treebank, spaced
+from pipeline.tasks.treebank import Entry, Treebank, spaced
 
 _QUOTES = ('"', "``", "''", "“", "”", "«", "»", "„")
 
 
 def bigram_shift(treebank: Treebank) -> Task:
-    candidates = []
-    for entry in treebank.entries:
+    return Task("BShift", balance(_candidates(treebank), treebank.settings))
+
+
+def _candidates(treebank: Treebank) -> Iterator[Candidate]:
+    for entry in treebank:
         places = [] if any(quote in entry.text for quote in _QUOTES) else _swappable(entry)
         if not places:
             continue
@@ -17,8 +23,7 @@ def bigram_shift(treebank: Treebank) -> Task:
         slots[at], slots[at + 1] = slots[at + 1], slots[at]
         if not treebank.holds(altered := spaced(slots)):
             text, label = random.choice([(entry.text, "O"), (altered, "I")])
-            candidates.append(Candidate(text, label, entry.group))
-    return Task("BShift", treebank.balance(candidates))
+            yield Candidate(text, label, entry.group)
 
 
 def _swappable(entry: Entry) -> list[int]:

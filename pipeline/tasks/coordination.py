@@ -1,19 +1,24 @@
 """CoordInv: were two coordinated clauses swapped?"""
 
 from collections import Counter
+from collections.abc import Iterator
 
+from pipeline.tasks.balancing import Candidate, balance
 from pipeline.tasks.dependencies import base_relations, dependents, subtree
 from pipeline.tasks.task import Task
-from pipeline.tasks.treebank import Candidate, Entry, Treebank, spaced
+from pipeline.tasks.treebank import Entry, Treebank, spaced
 
 _SUBJECTS = ("nsubj", "csubj", "expl")
 
 
 def coordination_inversion(treebank: Treebank) -> Task:
     treebank.require_trees()
-    inner_forms = Counter(word for entry in treebank.entries for word in entry.sentence.words[1:])
-    candidates = []
-    for entry in treebank.entries:
+    return Task("CoordInv", balance(_candidates(treebank), treebank.settings))
+
+
+def _candidates(treebank: Treebank) -> Iterator[Candidate]:
+    inner_forms = treebank.word_counts - Counter(entry.sentence.words[0] for entry in treebank)
+    for entry in treebank:
         if (at := _clause_conjunction(entry)) is None:
             continue
         slots, sentence = entry.slots, entry.sentence
@@ -45,8 +50,7 @@ def coordination_inversion(treebank: Treebank) -> Task:
             text, label, stratum = treebank.random("CoordInv", entry).choice(
                 [(entry.text, "O", longer), (altered, "I", -longer)]
             )
-            candidates.append(Candidate(text, label, entry.group, stratum))
-    return Task("CoordInv", treebank.balance(candidates))
+            yield Candidate(text, label, entry.group, stratum)
 
 
 def _clause_conjunction(entry: Entry) -> int | None:

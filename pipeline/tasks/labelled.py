@@ -1,10 +1,11 @@
 """Tasks whose labels come with the corpus."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pipeline.corpora.splits import complete_splits, join_groups, seeded_rank
 from pipeline.tasks.settings import TaskSettings
+from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Example, Task
 
 _MIN_DOCUMENTS = 10
@@ -18,16 +19,16 @@ def splitting_groups(texts: Sequence[str], documents: Sequence[str | None]) -> l
 
 
 def labelled_task(
-    name: str, rows: list[Example], kind: str, settings: TaskSettings, keep_class_shares: bool
+    name: str, given: Iterable[Example], kind: str, settings: TaskSettings, keep_class_shares: bool
 ) -> Task:
-    """`rows` hold the document, if any, as their group, and the split that the file gave, if any.
+    """`given` holds the document, if any, as the group, and the split that the file gave, if any.
 
     The cap ignores labels unless `keep_class_shares`, so that relabelling selects the same
     sentences and nothing is embedded again.
     """
     notes = []
     cap = settings.max_examples
-    rows = sorted(rows, key=lambda row: (seeded_rank(row.text, settings.seed), row))
+    rows = sorted(given, key=lambda row: (seeded_rank(row.text, settings.seed), row))
     if cap and len(rows) > cap:
         notes.append(f"{cap:,} of {len(rows):,} examples are used (`tasks.max_examples`).")
         cells: dict[tuple[str, str], list[Example]] = defaultdict(list)
@@ -44,8 +45,8 @@ def labelled_task(
     splits, note = complete_splits(
         [row.split or None for row in rows], groups, strata, settings.seed
     )
-    examples = [
+    examples = (
         Example(row.text, row.label, group, split)
         for row, group, split in zip(rows, groups, splits, strict=True)
-    ]
-    return Task(name, examples, kind, [*notes, note] if note else notes)
+    )
+    return Task(name, Spool(Example, examples), kind, [*notes, note] if note else notes)

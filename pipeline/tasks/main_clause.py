@@ -1,12 +1,15 @@
 """Tense, SubjNum and ObjNum, from dependencies where there are any, else from constituents."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.trees import Tree
+from pipeline.tasks.balancing import Candidate, balance
 from pipeline.tasks.dependencies import base_relations, dependents
+from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Task
-from pipeline.tasks.treebank import Candidate, Entry, Treebank
+from pipeline.tasks.treebank import Entry, Treebank
 
 _TENSE_OF_FEATURE = {"Past": "PAST", "Imp": "PAST", "Pres": "PRES"}
 _TENSE_OF_TAG = {"VBD": "PAST", "VBP": "PRES", "VBZ": "PRES"}
@@ -30,20 +33,22 @@ def object_number(treebank: Treebank) -> Task:
 
 def _task(name: str, treebank: Treebank, role: str) -> Task:
     treebank.require_trees()
-    found = []
-    for entry in treebank.entries:
+    return Task(name, balance(_candidates(treebank, role), treebank.settings, disjoint=True))
+
+
+def _candidates(treebank: Treebank, role: str) -> Iterator[Candidate]:
+    found = Spool(Candidate)
+    for entry in treebank:
         if target := _target(entry, role):
             found.append(
                 Candidate(entry.text, target[1], entry.sentence.words[target[0]].casefold())
             )
     class_sizes = Counter(candidate.label for candidate in found)
     uses: Counter[str] = Counter()
-    candidates = []
     for candidate in found:
         uses[candidate.group] += 1
         if uses[candidate.group] <= max(3, _MAX_WORD_SHARE * class_sizes[candidate.label]):
-            candidates.append(candidate)
-    return Task(name, treebank.balance(candidates, disjoint=True))
+            yield candidate
 
 
 def _target(entry: Entry, role: str) -> _Target:

@@ -2,11 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from itertools import pairwise
+from sys import intern
 
 from pipeline.corpora.splits import seeded_rank
+from pipeline.tasks.balancing import Candidate, balance
 from pipeline.tasks.task import Task, Unsupported
-from pipeline.tasks.treebank import Candidate, Entry, Treebank, spaced
+from pipeline.tasks.treebank import Entry, Treebank, spaced
 
 # A word trades places only within its bucket, and a bucket stays in one split.
 _BUCKETS = 10
@@ -15,23 +18,32 @@ _TRIES = 30
 
 
 def odd_man_out(treebank: Treebank) -> Task:
-    counts = treebank.word_counts
-    bigrams = Counter(pair for entry in treebank.entries for pair in pairwise(entry.sentence.words))
-    vague = {word for word, _ in counts.most_common(_COMMONEST_EXCLUDED)}
-    slots = {entry: _content_slots(entry, treebank, vague) for entry in treebank.entries}
+    return Task("SOMO", balance(_candidates(treebank), treebank.settings, disjoint=True))
+
+
+def _candidates(treebank: Treebank) -> Iterator[Candidate]:
+    vague = {word for word, _ in treebank.word_counts.most_common(_COMMONEST_EXCLUDED)}
+    buckets = {
+        word: seeded_rank(word, treebank.settings.seed) % _BUCKETS
+        for word, count in treebank.word_counts.items()
+        if count > 1 and word.isalpha() and word == word.lower() and word not in vague
+    }
+    bigrams: Counter[tuple[str, str]] = Counter()
     # A word is listed once for each use, so replacements are as frequent as the originals.
     stock: dict[tuple[object, ...], list[str]] = defaultdict(list)
-    for entry, places in slots.items():
-        for at, kind in places:
-            stock[kind].append(entry.sentence.words[at])
+    for entry in treebank:
+        words = list(map(intern, entry.sentence.words))
+        bigrams.update(pairwise(words))
+        for at, kind in _content_slots(entry, buckets):
+            stock[kind].append(words[at])
     if not stock:
         raise Unsupported("the corpus has no words tagged as nouns or verbs")
 
     def similar(a: int, b: int) -> bool:
         return abs(math.log2((a + 1) / (b + 1))) <= 1
 
-    candidates = []
-    for entry, places in slots.items():
+    for entry in treebank:
+        places = _content_slots(entry, buckets)
         random, words = treebank.random("SOMO", entry), entry.sentence.words
         for _ in range(_TRIES if places else 0):
             at, kind = random.choice(places)
@@ -47,14 +59,11 @@ def odd_man_out(treebank: Treebank) -> Task:
                 )
             ):
                 text, label = random.choice([(entry.text, "O"), (altered, "C")])
-                candidates.append(Candidate(text, label, str(kind[0])))
+                yield Candidate(text, label, str(kind[0]))
                 break
-    return Task("SOMO", treebank.balance(candidates, disjoint=True))
 
 
-def _content_slots(
-    entry: Entry, treebank: Treebank, vague: set[str]
-) -> list[tuple[int, tuple[object, ...]]]:
+def _content_slots(entry: Entry, buckets: dict[str, int]) -> list[tuple[int, tuple[object, ...]]]:
     """Inner nouns and verbs, each with what a replacement must share."""
     sentence = entry.sentence
     upos, xpos, feats = (sentence.column(name) for name in ("upos", "xpos", "feats"))
@@ -62,9 +71,8 @@ def _content_slots(
     for at, word in enumerate(sentence.words[1:-1], start=1):
         tag = upos[at] or xpos[at] or ""
         content = tag in ("NOUN", "VERB", "NN", "NNS") or tag.startswith("VB")
-        plain = word.isalpha() and word == word.lower() and sentence.is_whole_token(at)
-        if content and plain and word not in vague and treebank.word_counts[word] > 1:
-            bucket = seeded_rank(word, treebank.settings.seed) % _BUCKETS
+        if content and word in buckets and sentence.is_whole_token(at):
             # The same kind of first letter keeps `a`/`an` and `le`/`l'` right.
-            places.append((at, (bucket, tag, xpos[at], feats[at], word[0] in "aeiouéèêâîô")))
+            vowel = word[0] in "aeiouéèêâîô"
+            places.append((at, (buckets[word], tag, xpos[at], feats[at], vowel)))
     return places

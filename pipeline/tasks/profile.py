@@ -1,12 +1,14 @@
 """The linguistic profile: numbers computed from a sentence's trees, as regression targets."""
 
+from collections.abc import Iterable
 from statistics import fmean
 
 from pipeline.corpora.splits import split_groups
 from pipeline.tasks.dependencies import base_relations, word_depths
 from pipeline.tasks.names import PROFILE_TASKS
+from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Example, Task
-from pipeline.tasks.treebank import Entry, Treebank
+from pipeline.tasks.treebank import Entry
 
 _CLAUSAL = ("csubj", "ccomp", "xcomp", "advcl", "acl")
 _LEXICAL = ("NOUN", "PROPN", "VERB", "ADJ", "ADV")
@@ -34,10 +36,9 @@ def measure(entry: Entry) -> dict[str, float]:
     return values
 
 
-def profile_tasks(entries: list[Entry], treebank: Treebank) -> list[Task]:
-    texts = [entry.text for entry in entries]
-    splits = split_groups(texts, [0] * len(texts), treebank.settings.seed)
-    examples: dict[str, list[Example]] = {name: [] for name in PROFILE_TASKS}
+def profile_tasks(entries: Iterable[Entry], texts: list[str], seed: int) -> list[Task]:
+    splits = split_groups(texts, [0] * len(texts), seed)
+    examples = {name: Spool(Example) for name in PROFILE_TASKS}
     for entry, split in zip(entries, splits, strict=True):
         for name, value in measure(entry).items():
             examples[name].append(Example(entry.text, repr(float(value)), entry.group, split))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from itertools import chain
+from itertools import chain, islice
 
 from pipeline.corpora.labels import is_regression
 from pipeline.corpora.sentence import Sentence
@@ -15,6 +15,7 @@ from pipeline.tasks.names import SENTEVAL_TASKS
 from pipeline.tasks.odd_man_out import odd_man_out
 from pipeline.tasks.profile import profile_tasks
 from pipeline.tasks.settings import TaskSettings
+from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Example, Task, TaskSet, Unsupported
 from pipeline.tasks.treebank import Treebank
 
@@ -44,7 +45,7 @@ def sentence_tasks(
     """A labelled corpus gives a task a label; any other gives the ten and the profile."""
     if not labelled:
         return _built(Treebank(sentences, settings))
-    rows: dict[str, list[Example]] = defaultdict(list)
+    rows: dict[str, Spool[Example]] = defaultdict(lambda: Spool(Example))
     for sentence in sentences:
         for name, label in sentence.labels.items():
             rows[name].append(
@@ -80,19 +81,19 @@ def _chosen(settings: TaskSettings, available: list[str]) -> list[str]:
 
 def _built(treebank: Treebank) -> TaskSet:
     settings = treebank.settings
-    if not treebank.entries:
+    if not treebank:
         raise InputError(
             f"The corpus has no sentence of {settings.min_words} to {settings.max_words} words. "
             "See `tasks.min_words` and `tasks.max_words`."
         )
     # Always embedded, so that switching the profile on reuses the dump.
-    base = treebank.entries[: settings.max_examples]
-    found = TaskSet(unlabelled=[entry.text for entry in base])
+    base = [entry.text for entry in islice(treebank, settings.max_examples)]
+    found = TaskSet(unlabelled=base)
     for name in _chosen(settings, list(BUILDERS)):
         try:
             found.add(BUILDERS[name](treebank))
         except Unsupported as reason:
             found.skipped[name] = str(reason)
-    for task in profile_tasks(base, treebank):
+    for task in profile_tasks(islice(treebank, len(base)), base, settings.seed):
         found.add(task)
     return found

@@ -3,8 +3,10 @@
 from bisect import bisect_left
 from collections import Counter
 
+from pipeline.tasks.balancing import Candidate, balance
+from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Task
-from pipeline.tasks.treebank import MIN_PER_CLASS, Candidate, Treebank
+from pipeline.tasks.treebank import MIN_PER_CLASS, Treebank
 
 _SHORTEST = 5
 _BIN_ENDS = (8, 12, 16, 20, 25, 28)
@@ -13,12 +15,12 @@ _MIN_LETTERS = 4
 
 
 def sentence_length(treebank: Treebank) -> Task:
-    candidates = [
+    candidates = (
         Candidate(entry.text, str(bisect_left(_BIN_ENDS, entry.length)), entry.group)
-        for entry in treebank.entries
+        for entry in treebank
         if _SHORTEST <= entry.length <= _BIN_ENDS[-1]
-    ]
-    return Task("SentLen", treebank.balance(candidates))
+    )
+    return Task("SentLen", balance(candidates, treebank.settings))
 
 
 def word_content(treebank: Treebank) -> Task:
@@ -26,8 +28,9 @@ def word_content(treebank: Treebank) -> Task:
 
     Targets are the rarest words that can fill a class.
     """
-    tokens = [Counter(token.lower() for token in entry.slots) for entry in treebank.entries]
-    counts = Counter(word for sentence in tokens for word in sentence if word.isalpha())
+    counts: Counter[str] = Counter()
+    for entry in treebank:
+        counts.update(filter(str.isalpha, set(map(str.lower, entry.slots))))
     classes = treebank.most_classes(_MAX_WORDS)
     per_class = max(MIN_PER_CLASS, (treebank.settings.max_examples or 0) // classes)
     # Half as many again, since a sentence with two targets serves neither.
@@ -39,13 +42,14 @@ def word_content(treebank: Treebank) -> Task:
     covered = 0
     for word in sorted(usable, key=lambda word: (counts[word], word))[:classes]:
         covered += counts[word]
-        if covered > 0.3 * len(tokens) and len(targets) >= 2:
+        if covered > 0.3 * len(treebank) and len(targets) >= 2:
             break
         targets.add(word)
-    candidates = []
-    for entry, sentence in zip(treebank.entries, tokens, strict=True):
-        found = [word for word in sentence if word in targets]
-        if len(found) == 1 and sentence[found[0]] == 1:
-            candidates.append(Candidate(entry.text, found[0], entry.group))
-    sizes = Counter(candidate.label for candidate in candidates)
-    return Task("WC", treebank.balance([c for c in candidates if sizes[c.label] >= MIN_PER_CLASS]))
+    found = Spool(Candidate)
+    for entry in treebank:
+        held = [word for word in map(str.lower, entry.slots) if word in targets]
+        if len(held) == 1:
+            found.append(Candidate(entry.text, held[0], entry.group))
+    sizes = Counter(candidate.label for candidate in found)
+    candidates = (candidate for candidate in found if sizes[candidate.label] >= MIN_PER_CLASS)
+    return Task("WC", balance(candidates, treebank.settings))

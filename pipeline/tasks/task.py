@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ class Example(NamedTuple):
 @dataclass
 class Task:
     name: str
-    examples: list[Example]
+    examples: Collection[Example]
     kind: str = "classification"
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -79,14 +80,13 @@ class TaskSet:
         except Unsupported as reason:
             self.skipped[task.name] = str(reason)
 
-    def sentences(self) -> dict[str, bool]:
-        """Each distinct text, and whether it is only an altered copy of a real sentence."""
-        altered = dict.fromkeys(self.unlabelled, False)
+    def uses(self) -> Iterator[tuple[str, bool]]:
+        """Each example's text, task by task, then the unlabelled; and whether it was altered."""
         for task in self.tasks:
             for example in task.examples:
-                changed = (task.name, example.label) in _ALTERED
-                altered[example.text] = altered.get(example.text, True) and changed
-        return altered
+                yield example.text, (task.name, example.label) in _ALTERED
+        for text in self.unlabelled:
+            yield text, False
 
     def problems(self) -> list[str]:
         skipped = [f"{name} is skipped: {reason}." for name, reason in self.skipped.items()]

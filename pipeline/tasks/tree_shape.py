@@ -2,9 +2,11 @@
 
 from collections import Counter
 
+from pipeline.tasks.balancing import Candidate, balance
 from pipeline.tasks.dependencies import base_relations, dependents, word_depths
+from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Task
-from pipeline.tasks.treebank import MIN_PER_CLASS, Candidate, Entry, Treebank
+from pipeline.tasks.treebank import MIN_PER_CLASS, Entry, Treebank
 
 _MAX_DEPTHS = 8
 _MAX_SEQUENCES = 20
@@ -15,8 +17,12 @@ _INNER_PUNCTUATION = {",", ":", "``", "''", "-LRB-", "-RRB-", "HYPH", "NFP"}
 def tree_depth(treebank: Treebank) -> Task:
     """Every sentence length holds each depth equally often, so length says nothing."""
     treebank.require_trees()
-    depths = {entry: _depth(entry, treebank.has_constituents) for entry in treebank.entries}
-    counts = Counter((depth, entry.length) for entry, depth in depths.items() if depth)
+    found = Spool(Candidate)
+    counts: Counter[tuple[int, int]] = Counter()
+    for entry in treebank:
+        if depth := _depth(entry, treebank.has_constituents):
+            found.append(Candidate(entry.text, str(depth), entry.group, entry.length))
+            counts[depth, entry.length] += 1
     lengths = {length for _, length in counts}
 
     def supply(window: range) -> int:
@@ -32,31 +38,27 @@ def tree_depth(treebank: Treebank) -> Task:
         key=lambda w: (len(w), supply(w)),
         default=range(0),
     )
-    candidates = [
-        Candidate(entry.text, str(depth), entry.group, entry.length)
-        for entry, depth in depths.items()
-        if depth in window
-    ]
-    return Task("TreeDepth", treebank.balance(candidates), notes=_notes(treebank))
+    candidates = (candidate for candidate in found if int(candidate.label) in window)
+    return Task("TreeDepth", balance(candidates, treebank.settings), notes=_notes(treebank))
 
 
 def top_constituents(treebank: Treebank) -> Task:
     treebank.require_trees()
-    sequences = {
-        entry: _top_sequence(entry, treebank.has_constituents) for entry in treebank.entries
-    }
-    common = Counter(filter(None, sequences.values())).most_common(
-        treebank.most_classes(_MAX_SEQUENCES) - 1
-    )
+    found = Spool(Candidate)
+    counts: Counter[str] = Counter()
+    for entry in treebank:
+        if sequence := _top_sequence(entry, treebank.has_constituents):
+            found.append(Candidate(entry.text, sequence, entry.group))
+            counts[sequence] += 1
+    common = counts.most_common(treebank.most_classes(_MAX_SEQUENCES) - 1)
     kept = {sequence for sequence, count in common if count >= 1.5 * MIN_PER_CLASS}
-    candidates = [
-        Candidate(entry.text, sequence if sequence in kept else "OTHER", entry.group)
-        for entry, sequence in sequences.items()
-        if sequence
-    ]
-    if sum(candidate.label == "OTHER" for candidate in candidates) < MIN_PER_CLASS:
-        candidates = [candidate for candidate in candidates if candidate.label != "OTHER"]
-    return Task("TopConst", treebank.balance(candidates), notes=_notes(treebank))
+    with_other = len(found) - sum(counts[sequence] for sequence in kept) >= MIN_PER_CLASS
+    candidates = (
+        candidate if candidate.label in kept else candidate._replace(label="OTHER")
+        for candidate in found
+        if with_other or candidate.label in kept
+    )
+    return Task("TopConst", balance(candidates, treebank.settings), notes=_notes(treebank))
 
 
 def _notes(treebank: Treebank) -> list[str]:

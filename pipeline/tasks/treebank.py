@@ -1,19 +1,22 @@
-"""The sentences that tasks are built from, and the balancing that all builders share."""
+"""The sentences that tasks are built from."""
 
-import heapq
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+import math
+from array import array
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from random import Random
-from typing import NamedTuple
+
+import numpy as np
 
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.splits import SHARES, seeded_rank, split_groups
+from pipeline.corpora.splits import seeded_rank
 from pipeline.corpora.trees import Tree, parse_tree
 from pipeline.tasks.settings import TaskSettings
-from pipeline.tasks.task import Example, Unsupported
+from pipeline.tasks.spool import Spool
+from pipeline.tasks.task import Unsupported
 
-MIN_EXAMPLES = 100
 MIN_PER_CLASS = 20
 # Rare constructions need many more sentences to choose from than the cap lets through.
 _POOL_PER_EXAMPLE = 20
@@ -27,7 +30,7 @@ class Entry:
         self.sentence = sentence
         self.slots = sentence.token_slots()
         self.text = spaced(self.slots)
-        self.length = sum(map(bool, self.slots))
+        self.length = len(self.slots) - self.slots.count("")
         self.group = sentence.document or self.text
 
     @cached_property
@@ -39,43 +42,47 @@ def spaced(slots: Iterable[str]) -> str:
     return " ".join(filter(None, slots))
 
 
-class Candidate(NamedTuple):
-    text: str
-    label: str
-    group: str
-    stratum: Hashable = None
-    """Classes are balanced within each stratum, so that it says nothing about the label."""
-
-
 class Treebank:
-    """Distinct sentences in one seeded order.
+    """Distinct sentences in one seeded order, read from disk on each walk.
 
     Every task draws from its front, so they share most.
     """
 
     def __init__(self, sentences: Iterable[Sentence], settings: TaskSettings) -> None:
         self.settings = settings
-        entries = (Entry(sentence) for sentence in sentences)
-        fitting = (e for e in entries if settings.min_words <= e.length <= settings.max_words)
+        cap = settings.max_examples
+        pool = max(_MIN_POOL, _POOL_PER_EXAMPLE * cap) if cap else None
+        self._sentences, ranks, worst = Spool(Sentence), array("q"), math.inf
+        for entry in map(Entry, sentences):
+            fits = settings.min_words <= entry.length <= settings.max_words
+            if fits and (rank := self._rank(entry.text)) <= worst:
+                self._sentences.append(entry.sentence.fields())
+                ranks.append(rank)
+                if pool and len(ranks) % pool == 0:
+                    worst = int(np.partition(ranks, pool - 1)[pool - 1])
+        order = np.argsort(ranks, kind="stable")[:pool]
+        distinct, first = np.unique(np.asarray(ranks)[order], return_index=True)
+        self._ranks, self._order = (array("q", part.tobytes()) for part in (distinct, order[first]))
 
-        def rank(entry: Entry) -> int:
-            return seeded_rank(entry.text.casefold(), settings.seed)
+        self.word_counts: Counter[str] = Counter()
+        self.has_constituents = self.has_dependencies = False
+        for entry in self:
+            self.word_counts.update(entry.sentence.words)
+            self.has_constituents |= bool(entry.sentence.tree)
+            self.has_dependencies |= bool(entry.sentence.heads)
 
-        if settings.max_examples:
-            pool = max(_MIN_POOL, _POOL_PER_EXAMPLE * settings.max_examples)
-            ordered = heapq.nsmallest(pool, fitting, key=rank)
-        else:
-            ordered = sorted(fitting, key=rank)
-        distinct: dict[str, Entry] = {}
-        for entry in ordered:
-            distinct.setdefault(entry.text.casefold(), entry)
-        self.entries = list(distinct.values())
-        self._texts = set(distinct)
-        self.has_constituents = any(entry.sentence.tree for entry in self.entries)
-        self.has_dependencies = any(entry.sentence.heads for entry in self.entries)
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return (Entry(self._sentences[at]) for at in self._order)
+
+    def _rank(self, text: str) -> int:
+        return seeded_rank(text.casefold(), self.settings.seed)
 
     def holds(self, text: str) -> bool:
-        return text.casefold() in self._texts
+        at = bisect_left(self._ranks, rank := self._rank(text))
+        return rank in self._ranks[at : at + 1]
 
     def random(self, task: str, entry: Entry) -> Random:
         return Random(seeded_rank(f"{task} {entry.text}", self.settings.seed))
@@ -84,56 +91,6 @@ class Treebank:
         if not (self.has_constituents or self.has_dependencies):
             raise Unsupported("the corpus has no trees")
 
-    def balance(self, candidates: Sequence[Candidate], disjoint: bool = False) -> list[Example]:
-        """Equal classes in every split, up to the cap. `disjoint` keeps each group in one split."""
-        candidates = list({c.text.casefold(): c for c in candidates}.values())
-        labels = sorted({candidate.label for candidate in candidates})
-        if len(labels) < 2:
-            raise Unsupported(f"the corpus gives {len(labels)} of its classes")
-        cap = self.settings.max_examples
-        most = cap // len(labels) if cap else len(candidates)
-        if disjoint:
-            groups, classes = [c.group for c in candidates], [c.label for c in candidates]
-            splits = split_groups(groups, classes, self.settings.seed)
-            rounds = []
-            for split, share in SHARES.items():
-                inside = [c for c, s in zip(candidates, splits, strict=True) if s == split]
-                matched = _one_of_each(inside, labels)[: round(most * share)]
-                if not matched:
-                    raise Unsupported(f"too few target words to fill the {split} split")
-                rounds += [(split, members) for members in matched]
-        else:
-            matched = _one_of_each(candidates, labels)[:most]
-            names = [str(index) for index in range(len(matched))]
-            splits = split_groups(names, [0] * len(names), self.settings.seed)
-            rounds = list(zip(splits, matched, strict=True))
-        examples = [Example(c.text, c.label, c.group, s) for s, members in rounds for c in members]
-        needed = min(MIN_EXAMPLES, (cap or MIN_EXAMPLES) // 2)
-        if len(examples) < needed:
-            raise Unsupported(
-                f"the corpus gives {len(examples)} balanced examples; {needed} are needed"
-            )
-        return examples
-
     def most_classes(self, limit: int) -> int:
         cap = self.settings.max_examples
         return min(limit, max(2, cap // MIN_PER_CLASS)) if cap else limit
-
-    @cached_property
-    def word_counts(self) -> Counter[str]:
-        return Counter(word for entry in self.entries for word in entry.sentence.words)
-
-
-def _one_of_each(candidates: Sequence[Candidate], labels: list[str]) -> list[list[Candidate]]:
-    """Rounds of one candidate a class from one stratum, in the order in which they fill."""
-    queues: dict[Hashable, dict[str, list[Candidate]]] = defaultdict(lambda: defaultdict(list))
-    reached: Counter[tuple[Hashable, int]] = Counter()
-    rounds = []
-    for candidate in candidates:
-        queue = queues[candidate.stratum]
-        turn = len(queue[candidate.label])
-        queue[candidate.label].append(candidate)
-        reached[candidate.stratum, turn] += 1
-        if reached[candidate.stratum, turn] == len(labels):
-            rounds.append([queue[label][turn] for label in labels])
-    return rounds

@@ -177,7 +177,7 @@ def test_relabelling_selects_the_same_sentences():
         labelled([(f"s {n}", str(n % k), None) for n in range(300)], max_examples=50)
         for k in (2, 3)
     )
-    assert first.sentences() == second.sentences()
+    assert set(first.uses()) == set(second.uses())
 
 
 def test_doubtful_labels_get_a_message_naming_them():
