@@ -57,5 +57,15 @@ def finished(shared_folder, models):
 
 
 @pytest.fixture
+def onednn(monkeypatch):
+    """Takes the oneDNN path on any processor that has it."""
+    from pipeline.runtime import products
+
+    if not products._onednn_works():
+        pytest.skip("this build of torch has no oneDNN")
+    monkeypatch.setattr(products, "_onednn_pays", lambda: True)
+
+
+@pytest.fixture
 def study(finished, tmp_path):
     return finished.copy(tmp_path / "study")

@@ -1,8 +1,4 @@
-"""The forward pass: every layer and pooling at once.
-
-Only sequences of one length share a batch. There is then no padding to compute or to mask,
-and a sentence's vectors cannot depend on its neighbours, whatever the architecture.
-"""
+"""Sentences to vectors: every layer and pooling from one pass, without padding."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,9 +13,10 @@ from torch import Tensor
 from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
 from pipeline.models.fast_kernels import accelerate
+from pipeline.models.forward import Forward, plain_states
 from pipeline.models.pooling import Window, plan_windows
 from pipeline.models.tokenizing import Frame, Tokens
-from pipeline.runtime.device import TokenBudget, choose_device
+from pipeline.runtime.device import TokenBudget, choose_device, indices_on
 from pipeline.runtime.settings import RuntimeSettings
 
 
@@ -28,6 +25,7 @@ class Extractor:
         self.device = choose_device(runtime)
         self.model, self.card = model.to(self.device), card
         self.budget = TokenBudget(runtime, self.device)
+        self.forward = Forward(self.model, runtime.fast_paths)
         self._untried = runtime.fast_paths
 
     def __call__(
@@ -35,12 +33,11 @@ class Extractor:
     ) -> dict[str, NDArray[np.float32]]:
         """By pooling, an array (layers + 1, rows, width). A row without tokens is zero."""
         windows, rows = plan_windows(sentences, frame, poolings)
-        by_length: dict[int, list[Window]] = defaultdict(list)
-        for window in windows:
-            by_length[len(window.ids)].append(window)
+        windows.sort(key=lambda window: -len(window.ids))
+        self.forward.restart()
         if self._untried and windows:
             self._untried = False
-            accelerate(self.model, partial(self._states, windows[:1]))
+            accelerate(self.model, partial(plain_states, self.model, [windows[0].ids]))
 
         shape = (self.card.layers + 1, rows, self.card.width)
         with torch.inference_mode():
@@ -52,13 +49,13 @@ class Extractor:
                 for pooling in poolings
             }
             counts = {pooling: np.zeros(rows, np.float32) for pooling in poolings}
-            for length, group in sorted(by_length.items(), reverse=True):
-                for pooled in self.budget.map(partial(self._pool, group), len(group), length):
-                    for pooling, (targets, sizes, vectors) in pooled.items():
-                        at, total = self._on_device(targets), totals[pooling]
-                        combine = torch.maximum if pooling == "max" else torch.add
-                        total[:, at] = combine(total[:, at], vectors)
-                        counts[pooling][targets] += sizes
+            lengths = [len(window.ids) for window in windows]
+            for pooled in self.budget.map(lambda part: self._pool(windows[part]), lengths):
+                for pooling, (targets, sizes, vectors) in pooled.items():
+                    at, total = indices_on(self.device, targets), totals[pooling]
+                    combine = torch.maximum if pooling == "max" else torch.add
+                    total[:, at] = combine(total[:, at], vectors)
+                    counts[pooling][targets] += sizes
             results = {pooling: total.cpu().numpy() for pooling, total in totals.items()}
         for pooling, result in results.items():
             result[:, counts[pooling] == 0] = 0
@@ -70,36 +67,23 @@ class Extractor:
                 )
         return results
 
-    def _on_device(self, values: Any) -> Tensor:
-        tensor = torch.as_tensor(values, dtype=torch.long)
-        if self.device.type == "cuda":
-            return tensor.pin_memory().to(self.device, non_blocking=True)
-        return tensor.to(self.device)
-
-    def _states(self, windows: Sequence[Window]) -> list[Tensor]:
-        ids = self._on_device([window.ids for window in windows])
-        output = self.model(
-            input_ids=ids, attention_mask=torch.ones_like(ids), output_hidden_states=True
-        )
-        return list(output.hidden_states)
-
-    def _pool(
-        self, group: list[Window], part: slice
-    ) -> dict[str, tuple[list[int], NDArray, Tensor]]:
+    def _pool(self, windows: list[Window]) -> dict[str, tuple[list[int], NDArray, Tensor]]:
         """By pooling: distinct rows, their token counts, and their sums or maxima."""
-        windows = group[part]
-        states = [state.flatten(0, 1) for state in self._states(windows)]
-        length = len(windows[0].ids)
+        states = self.forward([window.ids for window in windows])
         bags: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for index, window in enumerate(windows):
+        offset = 0
+        for window in windows:
             for pooling, entries in window.bags.items():
                 for row, start, end in entries:
-                    bags[pooling][row] += range(index * length + start, index * length + end)
+                    bags[pooling][row] += range(offset + start, offset + end)
+            offset += len(window.ids)
         pooled = {}
         for pooling, members in bags.items():
             sizes = np.array([len(positions) for positions in members.values()])
-            flat = self._on_device([at for positions in members.values() for at in positions])
-            starts = self._on_device(np.cumsum(sizes) - sizes)
+            flat = indices_on(
+                self.device, [at for positions in members.values() for at in positions]
+            )
+            starts = indices_on(self.device, np.cumsum(sizes) - sizes)
             mode = "max" if pooling == "max" else "sum"
             layers = [
                 torch.nn.functional.embedding_bag(flat, s.float(), starts, mode=mode)

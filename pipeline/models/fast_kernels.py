@@ -1,10 +1,11 @@
-"""Faster CPU kernels for a loaded model, kept only if they reproduce its plain output.
+"""Faster kernels for a loaded model, kept only if they reproduce its plain output.
 
-Linear layers go through oneDNN, and GPT-2's GELU takes one pass instead of five.
+Linear layers go through oneDNN where that pays, and GPT-2's GELU takes one pass instead of five.
 """
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -24,30 +25,30 @@ def _linear(module: Any, inputs: Tensor) -> Tensor:
     )
 
 
-def accelerate(model: nn.Module, run: Callable[[], list[Tensor]]) -> bool:
+def _kernels(model: nn.Module) -> dict[nn.Module, Callable[..., Tensor]]:
+    weight, kernels = next(model.parameters()), dict[nn.Module, Callable[..., Tensor]]()
+    for module in model.modules():
+        if type(module) in (nn.Linear, Conv1D) and has_onednn(weight):
+            kernels[module] = partial(_linear, module)
+        elif type(module) is NewGELUActivation and weight.dtype == torch.float32:
+            kernels[module] = partial(nn.functional.gelu, approximate="tanh")
+    return kernels
+
+
+@torch.no_grad()
+def accelerate(model: nn.Module, run: Callable[[], list[Tensor]]) -> None:
     """Swaps the kernels in if `run`, a first batch through `model`, gives the same with them."""
-    if not has_onednn(next(model.parameters())):
-        return False
-    with torch.no_grad():
-        plain = run()
-        swapped: list[Any] = []
-        for module in model.modules():
-            if type(module) in (nn.Linear, Conv1D):
-                module.forward = partial(_linear, module)
-            elif type(module) is NewGELUActivation:
-                module.forward = partial(nn.functional.gelu, approximate="tanh")
-            else:
-                continue
-            swapped.append(module)
-        try:
-            if agree(run(), plain):
-                return True
-        except (RuntimeError, AttributeError):
-            pass
-    for module in swapped:
+    if not (kernels := _kernels(model)):
+        return
+    plain = run()
+    for module, kernel in kernels.items():
+        module.forward = kernel
+    with suppress(RuntimeError, AttributeError):
+        if agree(run(), plain):
+            return
+    for module in kernels:
         del module.forward
-    print("The fast CPU kernels do not reproduce this model, so it runs plainly.", file=sys.stderr)
-    return False
+    print("The fast kernels do not reproduce this model, so it runs plainly.", file=sys.stderr)
 
 
 def agree(fast: list[Tensor], plain: list[Tensor], tolerance: float = TOLERANCE) -> bool:

@@ -177,10 +177,14 @@ def _max_tokens(model: Any, tokenizer: Any) -> int:
     positions = getattr(model.config, "max_position_embeddings", None)
     if not positions or positions < 0:
         return int(min(tokenizer.model_max_length, _UNLIMITED))
+    return int(positions - first_position(model))
+
+
+def first_position(model: Any) -> int:
+    """RoBERTa counts positions from just after its padding index."""
     table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     padding = getattr(table, "padding_idx", None)
-    # RoBERTa counts positions from just after its padding index.
-    return int(positions if padding is None else positions - padding - 1)
+    return 0 if padding is None else int(padding) + 1
 
 
 def random_twin(model: Any, card: ModelCard, seed: int) -> tuple[Any, ModelCard]:

@@ -1,7 +1,9 @@
 """Float32 matrix products on the CPU through oneDNN.
 
 torch sends them to MKL, which leaves AVX-512 idle on AMD processors. oneDNN, which torch also
-ships, is twice as fast there, and computes in the same precision.
+ships, is twice as fast there, and computes in the same precision. Without AVX-512 it is the
+slower of the two. The choice goes by the processor, not by a timing, so that reruns give the
+same bytes.
 """
 
 from functools import cache
@@ -30,8 +32,14 @@ def _onednn_works() -> bool:
         return False
 
 
+@cache
+def _onednn_pays() -> bool:
+    processor = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+    return "AMD" in processor and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 def has_onednn(tensor: Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype == torch.float32 and _onednn_works()
+    return tensor.is_cpu and tensor.dtype == torch.float32 and _onednn_pays() and _onednn_works()
 
 
 class _Linear(torch.autograd.Function):

@@ -140,7 +140,7 @@ class CausalScorer:
             by_length[len(ids)].append(ids)
         found: dict[Ids, NDArray] = {}
         for length, group in by_length.items():
-            batches = self.budget.map(partial(self._plain_batch, group), len(group), length)
+            batches = self.budget.map(partial(self._plain_batch, group), [length] * len(group))
             found.update(zip(group, (values for batch in batches for values in batch), strict=True))
         return found
 

@@ -18,7 +18,7 @@ def masked_log_probabilities(
     length = min(len(ids), frame.room) + len(frame.prefix) + len(frame.suffix)
     with torch.inference_mode():
         return np.concatenate(
-            list(budget.map(partial(_batch, model, frame, mask_id, ids), len(ids), length))
+            list(budget.map(partial(_batch, model, frame, mask_id, ids), [length] * len(ids)))
         )
 
 

@@ -11,11 +11,8 @@ from hypothesis import strategies as st
 from pipeline import api
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
-from pipeline.models import fast_kernels
 from pipeline.models.loading import Checkpoint, backend_of, describe, random_twin
 from pipeline.models.tokenizing import align, encode
-from pipeline.runtime.device import TokenBudget
-from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.embeddings import narrowed, write_arrays
 from tests.oracles import one_at_a_time, relative_error
 from tests.tiny_models import CAUSAL, FAMILIES, POSITIONS
@@ -141,24 +138,6 @@ def test_every_matrix_of_a_random_twin_differs(models, family):
         assert (twin.get_parameter(name) == weight).float().mean() < 0.05, name
     assert twin_card.random_twin_of == card.weights_sha256 != twin_card.weights_sha256
     assert random_twin(body, card, seed=1)[1] == twin_card
-
-
-def test_a_fast_kernel_that_disagrees_is_dropped_aloud(models, monkeypatch, capsys):
-    expected = api.embed(models / "bert", SENTENCES)
-    monkeypatch.setattr(fast_kernels, "has_onednn", lambda tensor: True)
-    monkeypatch.setattr(fast_kernels, "linear", lambda *a: 1.01 * torch.nn.functional.linear(*a))
-    assert relative_error(api.embed(models / "bert", SENTENCES), expected) < 1e-5
-    assert "runs plainly" in capsys.readouterr().err
-
-
-def test_out_of_memory_halves_the_batch_and_goes_on():
-    def compute(part):
-        if part.stop - part.start > 3:
-            raise torch.OutOfMemoryError("CUDA out of memory")
-        return list(range(20))[part]
-
-    budget = TokenBudget(RuntimeSettings(batch_tokens=200), torch.device("cpu"))
-    assert [row for batch in budget.map(compute, 20, 10) for row in batch] == list(range(20))
 
 
 def test_float16_overflow_widens_the_array(tmp_path):

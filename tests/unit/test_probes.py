@@ -162,7 +162,7 @@ def test_a_probe_does_not_depend_on_its_stack(monkeypatch, protocol):
         np.testing.assert_allclose(alone.bits[:, -1], together[key].bits[:, -1], atol=2e-2)
 
 
-def test_large_products_and_their_gradients_equal_torchs():
+def test_large_products_and_their_gradients_equal_torchs(onednn):
     a, b = (torch.randn(2, rows, 400, requires_grad=True) for rows in (300, 200))
     found, expected = products(a, b), a @ b.mT
     slope = torch.randn_like(expected)

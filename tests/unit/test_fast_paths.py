@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from pipeline import api
+from pipeline.models import fast_kernels, forward
+from pipeline.models.forward import Forward
+from pipeline.runtime.device import TokenBudget
+from pipeline.runtime.settings import RuntimeSettings
+from tests.oracles import one_at_a_time, relative_error
+from tests.tiny_models import FAMILIES
+
+SENTENCES = ["The dog sat.", "Hi", "A cat that we saw ran off.", "The cat sat.", "No"]
+TINY = {
+    "vocab_size": 50,
+    "pad_token_id": 0,
+    "hidden_size": 16,
+    "intermediate_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "initializer_range": 0.2,
+}
+
+
+def batch_of(*lengths):
+    random = np.random.default_rng(0)
+    return [random.integers(5, 50, length).tolist() for length in lengths]
+
+
+def built(family, **options):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, use_cache=False, **TINY | options)
+    return transformers.AutoModel.from_config(config).eval()
+
+
+@torch.no_grad()
+def assert_plain(run, batch):
+    alone = [
+        run.model(input_ids=torch.tensor([ids]), output_hidden_states=True).hidden_states
+        for ids in batch
+    ]
+    expected = torch.cat([torch.cat(states) for states in alone], 1)
+    assert relative_error(torch.stack(run(batch)).numpy(), expected.numpy()) < 1e-4
+
+
+@pytest.mark.parametrize("family", [family for family in FAMILIES if family != "t5"])
+def test_a_pack_longer_than_the_context_takes_one_pass(models, family, capsys):
+    run = Forward(transformers.AutoModel.from_pretrained(models / family), packing=True)
+    assert_plain(run, batch_of(100, 40, 40, 7, 1))
+    passes = []
+    run.model.register_forward_hook(lambda *_: passes.append(1))
+    run(batch_of(9, 8, 8, 2))
+    assert len(passes) == 1
+    assert "runs plainly" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("mistral", {"sliding_window": 12, "num_key_value_heads": 1}),
+        ("modernbert", {"local_attention": 16}),
+        ("lfm2", {"layer_types": ["conv", "full_attention"], "num_key_value_heads": 1}),
+    ],
+)
+def test_windows_and_convolutions_fall_back_aloud(family, options, capsys):
+    run = Forward(built(family, **options), packing=True)
+    assert_plain(run, batch_of(14, 6, 5, 5))
+    assert_plain(run, batch_of(4, 3))
+    assert capsys.readouterr().err.count("runs plainly") == 1
+
+
+def test_a_fault_that_only_a_larger_pack_shows_is_caught(monkeypatch, capsys):
+    def wrong_when_far(model, batch, right=forward.packed_states):
+        return [torch.cat([state[:20], 1.01 * state[20:]]) for state in right(model, batch)]
+
+    monkeypatch.setattr(forward, "packed_states", wrong_when_far)
+    run = Forward(built("bert"), packing=True)
+    assert_plain(run, batch_of(9, 8))
+    assert "runs plainly" not in capsys.readouterr().err
+    assert_plain(run, batch_of(8, 8, 7))
+    assert "runs plainly" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2"])
+@pytest.mark.parametrize("sound", [True, False])
+def test_fast_kernels_are_kept_only_if_they_agree(
+    models, onednn, monkeypatch, capsys, family, sound
+):
+    if not sound:
+        monkeypatch.setattr(fast_kernels, "linear", lambda *a: torch.nn.functional.linear(*a) * 1.1)
+    found = api.embed(models / family, SENTENCES, pooling="mean")
+    assert relative_error(found, one_at_a_time(models / family, SENTENCES)["mean"]) < 1e-4
+    assert ("runs plainly" not in capsys.readouterr().err) == sound
+
+
+def test_out_of_memory_halves_the_batch_and_goes_on():
+    lengths = list(range(30, 0, -1))
+
+    def compute(part):
+        if sum(lengths[part]) > 60:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return lengths[part]
+
+    budget = TokenBudget(RuntimeSettings(batch_tokens=400), torch.device("cpu"))
+    assert [length for batch in budget.map(compute, lengths) for length in batch] == lengths
+    with pytest.raises(ValueError, match="61 tokens"):
+        list(budget.map(compute, lengths := [61, 2]))
