@@ -93,13 +93,14 @@ def _train(
     best = [weight.detach().clone() for weight in weights]
     merit = torch.full(weights[0].shape[:2], -torch.inf, device=x.device)
     waited = torch.zeros_like(merit)
+    every_row = x.flatten(0, 1)
+    layer_starts = x.shape[1] * torch.arange(len(x), device=x.device)[:, None, None]
     for step, rows in zip(count(1), batch_orders(x.shape[1], seeds, training)):
         rows = rows.to(x.device)
-        batch = x.index_select(1, rows.flatten()).unflatten(1, rows.shape)
+        batch = every_row.index_select(0, (layer_starts + rows).flatten())
+        outputs = stack(batch.view(len(x), *rows.shape, -1), learning=True)
         optimiser.zero_grad()
-        targets.loss(stack(batch, learning=True), targets.values.train[rows]).mean(
-            -1
-        ).sum().backward()
+        targets.loss(outputs, targets.values.train[rows]).mean(-1).sum().backward()
         optimiser.step()
         if step % interval and step < steps_per_epoch * training.max_epochs:
             continue

@@ -71,6 +71,7 @@ def products(a: Tensor, b: Tensor) -> Tensor:
     """a @ b.mT for stacks of matrices with the same leading axes, on any device."""
     least = _MIN_WHEN_TRAINING if a.requires_grad or b.requires_grad else _MIN_MULTIPLICATIONS
     if a.shape[-2] * a.shape[-1] * b.shape[-2] < least or not has_onednn(a):
-        return a @ b.mT
+        # Taken this way round, a weight's gradient comes in the weight's own layout.
+        return (b @ a.mT).mT if b.requires_grad and b.stride(-1) == 1 else a @ b.mT
     parts = [linear(*pair) for pair in zip(a.flatten(0, -3), b.flatten(0, -3), strict=True)]
     return (parts[0] if len(parts) == 1 else torch.stack(parts)).view(*a.shape[:-1], b.shape[-2])
