@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 # Stages run `python -m pipeline...`, which must be the environment's.
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test test-slow lint bench
+.PHONY: run test test-slow lint bench bench-scale
 
 run: .venv/.base
 	"$(BIN)/dvc" repro
@@ -22,6 +22,10 @@ lint: .venv/.dev
 
 bench: .venv/.bench
 	"$(BIN)/python" -m benchmarks $(ROWS)
+
+bench-scale: .venv/.base
+	"$(BIN)/python" -m benchmarks.scale
+	"$(BIN)/python" -m benchmarks.memory
 
 .venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Layerscope needs Python 3.11 or newer: make PYTHON=...")'

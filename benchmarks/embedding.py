@@ -9,14 +9,16 @@ import torch
 from minicons.cwe import CWE
 from numpy.typing import NDArray
 
-from benchmarks.measure import Row, require_same, timed
+from benchmarks.measure import Row, race, require_same
+from benchmarks.usual.vectors import first_and_mean, hidden_states
 from pipeline import api
 from pipeline.notebook.vectors import Embedder
 from pipeline.runtime.products import products
 
 MODELS = {"BERT-base": "google-bert/bert-base-uncased", "GPT-2": "openai-community/gpt2"}
 SENTENCES = 512
-BATCH = 32
+# Twelve blocks, each with four square matrices for attention and eight's worth in its MLP.
+MULTIPLICATIONS_PER_TOKEN = 12 * 12 * 768**2
 
 
 def rows() -> Iterator[Row]:
@@ -28,51 +30,38 @@ def rows() -> Iterator[Row]:
 
 def _compare(name: str, source: str, texts: list[str]) -> Iterator[Row]:
     embedder, theirs = Embedder(source, None, False, "cpu", False, "refuse"), CWE(source, "cpu")
-    embedder.sentences(texts[:8], "mean")
-    expected, ours = timed(lambda: embedder.sentences(texts, "mean"))
-
-    def plain(batch: list[str]) -> Any:
-        encoded = theirs.tokenizer(batch, padding=True, return_tensors="pt")
-        return theirs.model(**encoded, output_hidden_states=True, use_cache=False).hidden_states
+    plain = partial(hidden_states, theirs.model, theirs.tokenizer)
+    lengths = [len(ids) for ids in theirs.tokenizer(texts)["input_ids"]]
 
     def minicons(batch: list[str]) -> Any:
         return theirs.encode_text(batch, layer="all")[1]
 
-    plain(texts[:8])
-    by_length = np.argsort(
-        [len(ids) for ids in theirs.tokenizer(texts)["input_ids"]], kind="stable"
-    )
+    def in_order(states: Callable[[list[str]], Any], order: NDArray) -> NDArray:
+        _, mean = first_and_mean(states, theirs.tokenizer, [texts[at] for at in order])
+        return np.asarray(mean[:, np.argsort(order)])
+
+    as_given, by_length = np.arange(len(texts)), np.argsort(lengths, kind="stable")
     baselines = (
-        ("transformers, padded batches of 32", plain, np.arange(len(texts)), 3),
-        ("the same, sorted by length", plain, by_length, 1.15),
-        ("minicons, batches of 32", minicons, np.arange(len(texts)), None),
+        ("transformers, padded batches of 32", partial(in_order, plain, as_given), 3),
+        ("the same, sorted by length", partial(in_order, plain, by_length), 1.15),
+        ("minicons, batches of 32", partial(in_order, minicons, as_given), None),
+    )
+    embedder.sentences(texts[:64], "mean")
+    in_order(plain, by_length[:8])
+    (expected, ours), (_, bound), *others = race(
+        lambda: embedder.sentences(texts, "mean"),
+        partial(_multiply, sum(lengths) * MULTIPLICATIONS_PER_TOKEN),
+        *(side for _, side, _ in baselines),
     )
     work = f"{name}, {SENTENCES} EWT sentences"
-    for against, states, order, target in baselines:
-        found, seconds = timed(partial(_batched, states, theirs.tokenizer, texts, order))
+    for (against, _, target), (found, seconds) in zip(baselines, others, strict=True):
         error = np.linalg.norm(found - expected, axis=-1) / np.linalg.norm(expected, axis=-1)
         require_same(against, error.max(), 1e-4)
         yield Row(work, against, ours, seconds, target)
-
-    tokens = sum(map(len, theirs.tokenizer(texts)["input_ids"]))
-    a, b = torch.randn(1, 2048, 768), torch.randn(1, 3072, 768)
-    for against, product in (("torch's", lambda: a @ b.mT), ("oneDNN's", lambda: products(a, b))):
-        per_multiplication = min(timed(product)[1] for _ in range(10)) / (2048 * 768 * 3072)
-        bound = tokens * 12 * 12 * 768**2 * per_multiplication
-        yield Row(work, f"its matrix products alone, at {against} best rate", ours, bound, 0.85)
+    yield Row(work, "as many multiplications, in bare products", ours, bound, 0.85)
 
 
-@torch.inference_mode()
-def _batched(
-    states: Callable[[list[str]], Any], tokenizer: Any, texts: list[str], order: NDArray
-) -> NDArray:
-    parts = []
-    for start in range(0, len(texts), BATCH):
-        batch = [texts[at] for at in order[start : start + BATCH]]
-        encoded = tokenizer(
-            batch, padding=True, return_tensors="pt", return_special_tokens_mask=True
-        )
-        own = (encoded["attention_mask"] * (1 - encoded["special_tokens_mask"])).float()
-        weights = (own / own.sum(1, keepdim=True))[:, None]
-        parts.append(torch.stack([(weights @ layer)[:, 0] for layer in states(batch)]))
-    return torch.cat(parts, 1).numpy()[:, np.argsort(order)]
+def _multiply(multiplications: int) -> None:
+    a, b = torch.randn(1, 1024, 768), torch.randn(1, 3072, 768)
+    for _ in range(round(multiplications / (1024 * 768 * 3072))):
+        products(a, b)

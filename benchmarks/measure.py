@@ -2,9 +2,13 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from statistics import median
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
+ROUNDS = 3
+# A run this long already averages over the machine's swings.
+_LONG_SECONDS = 30
 
 
 class Row(NamedTuple):
@@ -19,6 +23,16 @@ def timed(work: Callable[[], T]) -> tuple[T, float]:
     start = time.perf_counter()
     result = work()
     return result, time.perf_counter() - start
+
+
+def race(*sides: Callable[[], Any]) -> list[tuple[Any, float]]:
+    """Each side's answer and median time. Sides take turns, so a slow spell falls on them all."""
+    runs: list[list[tuple[Any, float]]] = [[] for _ in sides]
+    for _ in range(ROUNDS):
+        for side, own in zip(sides, runs, strict=True):
+            if not own or own[0][1] < _LONG_SECONDS:
+                own.append(timed(side))
+    return [(own[0][0], median(seconds for _, seconds in own)) for own in runs]
 
 
 def require_same(what: str, difference: float, tolerance: float) -> None:

@@ -1,6 +1,6 @@
-"""13 layers of 5,000 × 768. Pair-by-pair baselines run two pairs, scaled to all 78."""
+"""13 layers of 5,000 × 768. Pair-by-pair baselines run four pairs, scaled to all 78."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -10,39 +10,44 @@ from ckatorch import cka_base
 from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 
-from benchmarks.measure import Row, require_same, timed
-from pipeline.similarity.grid import MEASURES, similarity_grid
-from tests import oracles
+from benchmarks.measure import Row, race, require_same, timed
+from benchmarks.usual.measures import MEASURES
+from pipeline.similarity.grid import similarity_grid
 
 LAYERS = 13
-SAMPLED = ((2, 3), (1, 11))
-_Measure = Callable[[NDArray, NDArray], float]
+SAMPLED = ((2, 3), (1, 11), (8, 5), (12, 7))
+_Measures = Mapping[str, Callable[[NDArray, NDArray], float]]
+_Cells = dict[tuple[str, int, int], float]
 
 
 def rows() -> Iterator[Row]:
     random = np.random.default_rng(0)
     walk = random.normal(size=(LAYERS, 5000, 768)).cumsum(0) * np.arange(1, 769) ** -0.5 + 0.1
-    layers = list(walk.astype(np.float32))
-    textbook = {name: getattr(oracles, name) for name in MEASURES}
-    yield _compare("Four measures", "the textbook forms", layers, textbook, 10)
-    yield _compare("CKA", "ckatorch", layers, {"cka": _ckatorch}, 10)
-    yield _compare("SVCCA", "scikit-learn's PCA and cca-zoo", layers, {"svcca": _cca_zoo}, 10)
+    layers = walk.astype(np.float32)
+    yield _compare("Four measures", "the textbook forms", layers, MEASURES)
+    yield _compare("CKA", "ckatorch", layers, {"cka": _ckatorch})
+    yield _compare("SVCCA", "scikit-learn's PCA and cca-zoo", layers, {"svcca": _cca_zoo})
 
 
-def _compare(
-    work: str, against: str, layers: Sequence[NDArray], measures: dict[str, _Measure], target: float
-) -> Row:
-    grid = similarity_grid([layer.copy for layer in layers], list(measures), torch.device("cpu"))
-    cells, ours = timed(lambda: {(c.measure, c.a, c.b): c.value for pair in grid for c in pair})
-    theirs = 0.0
+def _compare(work: str, against: str, layers: NDArray, measures: _Measures) -> Row:
+    def grid() -> _Cells:
+        pairs = similarity_grid([x.copy for x in layers], list(measures), torch.device("cpu"))
+        return {(c.measure, c.a, c.b): c.value or 0 for pair in pairs for c in pair}
+
+    ((cells, ours),) = race(grid)
+    theirs = pair_by_pair(layers, measures, cells, 1e-5)
+    return Row(f"{work}, 13 × 13 layers", against, ours, theirs, 10)
+
+
+def pair_by_pair(layers: NDArray, measures: _Measures, expected: _Cells, tolerance: float) -> float:
+    """Seconds for every pair, from the sampled ones, which must agree with `expected`."""
+    total = 0.0
     for name, measure in measures.items():
-        for a, b in [*SAMPLED, *(pair[::-1] for pair in SAMPLED if name == "pwcca")]:
-            value, seconds = timed(
-                partial(measure, layers[a].astype(float), layers[b].astype(float))
-            )
-            require_same(name, abs(value - (cells[name, a, b] or 0)), 1e-5)
-            theirs += seconds / len(SAMPLED) * LAYERS * (LAYERS - 1) / 2
-    return Row(f"{work}, 13 × 13 layers", against, ours, theirs, target)
+        for a, b in SAMPLED:
+            value, seconds = timed(partial(measure, *layers[[a, b]].astype(float)))
+            require_same(name, abs(value - expected[name, a, b]), tolerance)
+            total += seconds
+    return total / len(SAMPLED) * LAYERS * (LAYERS - 1) / 2
 
 
 def _ckatorch(x: NDArray, y: NDArray) -> float:

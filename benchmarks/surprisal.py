@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from minicons.scorer import IncrementalLMScorer
 
-from benchmarks.measure import Row, require_same, timed
+from benchmarks.measure import Row, race, require_same
 from pipeline.corpora.download import fetch
 from pipeline.corpora.manifest import read_manifest
 from pipeline.corpora.sentence import Sentence
@@ -43,11 +43,10 @@ def rows() -> Iterator[Row]:
 
     reader(sentences[:1])
     minicons(texts[:1])
-    found, ours = timed(lambda: [words.sum() for words in reader(sentences)])
-    expected, theirs = timed(
-        lambda: [
-            bits for at in range(0, len(texts), BATCH) for bits in minicons(texts[at : at + BATCH])
-        ]
+    batches = [texts[at : at + BATCH] for at in range(0, len(texts), BATCH)]
+    (found, ours), (expected, theirs) = race(
+        lambda: [words.sum() for words in reader(sentences)],
+        lambda: [bits for batch in batches for bits in minicons(batch)],
     )
     require_same("surprisal", np.abs(np.subtract(found, expected)).max(), 5e-3)
     yield Row(

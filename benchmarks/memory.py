@@ -1,0 +1,64 @@
+"""Probes at the paper's size, 100,000 training rows × 768 × 13 layers, read from a dump on disk."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import torch
+
+from benchmarks.studies import run
+from pipeline.probes.data import Splits
+from pipeline.probes.labelled import probe_labels
+from pipeline.probes.runner import LayerSource
+from pipeline.probes.settings import ProbeSettings
+from pipeline.store.embeddings import EMBEDDINGS, Dump, array_name
+
+LAYERS, WIDTH = 13, 768
+ROWS = Splits(*np.split(np.arange(120_000), [100_000, 110_000]))
+CASES = {
+    "6 classes, to convergence, with the control": (6, {}),
+    "1,000 classes, to convergence, one penalty": (1000, {"l2": 1, "controls": False}),
+    "1,000 classes, the paper's linear and MLP probes, one epoch": (
+        1000,
+        {"protocol": "paper", "mlp": True, "seeds": 1, "controls": False}
+        | {"training": {"max_epochs": 1, "check_every": 1}},
+    ),
+}
+LABELS = np.random.default_rng(0).integers(1000, size=120_000)
+
+
+def write_dump(folder: Path) -> None:
+    random = np.random.default_rng(1)
+    signal = sum(
+        random.normal(0, 0.1, (n, WIDTH)).astype(np.float32)[LABELS % n] for n in (6, 1000)
+    )
+    for layer in range(LAYERS):
+        vectors = signal + random.standard_normal((len(LABELS), WIDTH), np.float32)
+        np.save(folder / array_name("mean", layer), vectors.astype(np.float16))
+    EMBEDDINGS.write(folder, {"layers": list(range(LAYERS)), "model": {"width": WIDTH}})
+
+
+def probe(folder: str, case: str) -> None:
+    classes, params = CASES[case]
+    every = np.concatenate(ROWS)
+    table = pd.DataFrame({"row": every, "sentence": every, "label": LABELS % classes, "text": ""})
+    table["split"] = np.repeat(Splits._fields, [len(part) for part in ROWS])
+    source = LayerSource(partial(Dump(Path(folder)).vectors, "mean"), LAYERS, WIDTH)
+    settings = ProbeSettings.parse(params | {"baselines": []})
+    probe_labels(source, table, "classification", [ROWS], settings, torch.device("cpu"))
+
+
+def main() -> None:
+    print("| Probes | Time, peak memory |\n|---|---|")
+    with TemporaryDirectory() as folder:
+        write_dump(Path(folder))
+        for case in CASES:
+            cost = run(Path.cwd(), "python", "-m", "benchmarks.memory", folder, case)
+            print(f"| {case} | {cost} |", flush=True)
+
+
+if __name__ == "__main__":
+    probe(*sys.argv[1:]) if sys.argv[1:] else main()

@@ -1,0 +1,76 @@
+"""Each stage's time and peak memory on generated corpora, in the paper's proportions.
+
+`python -m benchmarks.scale 12000 120000` picks other sizes.
+"""
+
+import json
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+import transformers
+
+from benchmarks.studies import new_study, run_stage
+
+SIZES = (12_000, 120_000, 1_200_000)
+STAGES = {
+    "prepare": ["main"],
+    "tasks": ["main"],
+    "tokenize": ["only", "main"],
+    "embed": ["only", "main"],
+    "probe": ["only", "main"],
+    "similarity": ["main"],
+    "report": [],
+}
+
+
+def save_small_model(folder: str) -> None:
+    """Random weights cost as much to run as trained ones."""
+    torch.manual_seed(0)
+    config = transformers.BertConfig(
+        hidden_size=64, num_hidden_layers=2, num_attention_heads=2, intermediate_size=256
+    )
+    transformers.BertModel(config).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained("google-bert/bert-base-uncased").save_pretrained(
+        folder
+    )
+
+
+def measure(model: str, sentences: int) -> dict[str, str]:
+    with new_study(model, tasks={"max_examples": sentences // 10}) as study:
+        (study / "data/sources/sample.yaml").write_text(f"generator: {{sentences: {sentences}}}\n")
+        run_stage(study, "locate")
+        run_stage(study, "model", "only")
+        cells = {}
+        for stage, arguments in STAGES.items():
+            cells[stage] = str(run_stage(study, stage, *arguments))
+            print(f"{sentences:,} sentences, {stage}: {cells[stage]}", file=sys.stderr)
+            if stage == "prepare":
+                run_stage(study, "word_tasks", "main")
+        return _counts(study) | cells
+
+
+def _counts(study: Path) -> dict[str, str]:
+    texts, labels = (
+        json.loads((study / f"data/{kind}/main/manifest.json").read_text())
+        for kind in ("texts", "labels")
+    )
+    examples = sum(
+        sum(task["examples"].values()) for task in labels["tasks"] if task["classes"] is not None
+    )
+    return {"Examples in the ten tasks": f"{examples:,}", "Embedded": f"{texts['sentences']:,}"}
+
+
+def main(sizes: list[int]) -> None:
+    with TemporaryDirectory() as model:
+        save_small_model(model)
+        columns = [measure(model, size) for size in sizes]
+    print("| Sentences |", " | ".join(f"{size:,}" for size in sizes), "|")
+    print("|---" * (len(sizes) + 1) + "|")
+    for row in columns[0]:
+        print(f"| {row} |", " | ".join(column[row] for column in columns), "|")
+
+
+if __name__ == "__main__":
+    main([int(size) for size in sys.argv[1:] or SIZES])
