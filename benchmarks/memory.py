@@ -4,6 +4,7 @@ import sys
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from pipeline.store.embeddings import EMBEDDINGS, Dump, array_name
 
 LAYERS, WIDTH = 13, 768
 ROWS = Splits(*np.split(np.arange(120_000), [100_000, 110_000]))
-CASES = {
+CASES: dict[str, tuple[int, dict[str, Any]]] = {
     "6 classes, to convergence, with the control": (6, {}),
     "1,000 classes, to convergence, one penalty": (1000, {"l2": 1, "controls": False}),
     "1,000 classes, the paper's linear and MLP probes, one epoch": (

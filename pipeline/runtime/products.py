@@ -34,8 +34,9 @@ def _onednn_works() -> bool:
 
 @cache
 def _onednn_pays() -> bool:
-    processor = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
-    return "AMD" in processor and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()
+    is_amd = "AMD" in capabilities.get("cpu_name", "")
+    return is_amd and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def has_onednn(tensor: Tensor) -> bool:
