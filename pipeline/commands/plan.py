@@ -30,7 +30,7 @@ from pipeline.tasks.word_tasks import choose_sentences, word_tasks
 
 # The share of the device's matrix-product rate that each kind of work reaches, and the typical
 # work of a probe. They are rough, and so is the time that they give.
-_EFFICIENCY = {"embed": 0.65, "probe": 0.1, "similarity": 0.13}
+_EFFICIENCY = {"embed": 0.85, "probe": 0.1, "similarity": 0.2}
 _SOLVER_ITERATIONS = 80
 _EPOCHS = 12
 
