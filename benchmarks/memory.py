@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 import torch
 
+from benchmarks.measure import require_same
 from benchmarks.studies import run
+from pipeline.probes.baselines import bag_of_words
 from pipeline.probes.data import Splits
 from pipeline.probes.labelled import probe_labels
 from pipeline.probes.runner import LayerSource
@@ -28,6 +30,7 @@ CASES: dict[str, tuple[int, dict[str, Any]]] = {
         | {"training": {"max_epochs": 1, "check_every": 1}},
     ),
 }
+LEXICAL = "1,000 classes, the bag-of-words baseline on 50,000 words"
 LABELS = np.random.default_rng(0).integers(1000, size=120_000)
 
 
@@ -52,14 +55,28 @@ def probe(folder: str, case: str) -> None:
     probe_labels(source, table, "classification", [ROWS], settings, torch.device("cpu"))
 
 
+def bag_of_zipfian_words() -> None:
+    """As in WC, each sentence holds its class's word."""
+    shares = 1 / np.arange(1, 50_001)
+    words = np.random.default_rng(2).choice(len(shares), (len(LABELS), 14), p=shares / shares.sum())
+    texts = [f"w{c} {' '.join(map(str, row))}" for c, row in zip(LABELS, words, strict=True)]
+    errors = bag_of_words(texts, LABELS, ROWS, numeric=False) != LABELS[ROWS.test]
+    require_same("The planted words", errors.mean(), 0.01)
+
+
 def main() -> None:
     print("| Probes | Time, peak memory |\n|---|---|")
     with TemporaryDirectory() as folder:
         write_dump(Path(folder))
-        for case in CASES:
+        for case in (*CASES, LEXICAL):
             cost = run(Path.cwd(), "python", "-m", "benchmarks.memory", folder, case)
             print(f"| {case} | {cost} |", flush=True)
 
 
 if __name__ == "__main__":
-    probe(*sys.argv[1:]) if sys.argv[1:] else main()
+    if LEXICAL in sys.argv:
+        bag_of_zipfian_words()
+    elif sys.argv[1:]:
+        probe(*sys.argv[1:])
+    else:
+        main()

@@ -10,8 +10,12 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.svm import LinearSVC
 
 from pipeline.probes.data import Splits
+
+# The multinomial solver holds 200 bytes a weight: 10 GB for 1,000 classes of 50,000 words.
+_MAX_JOINT_WEIGHTS = 5_000_000
 
 
 def majority(labels: NDArray, rows: Splits[NDArray], numeric: bool) -> NDArray:
@@ -49,14 +53,21 @@ def bag_of_words(
     texts: Sequence[str], labels: NDArray, rows: Splits[NDArray], numeric: bool
 ) -> NDArray:
     """A linear model of TF-IDF weights, its penalty chosen on dev."""
-    if len(np.unique(labels[rows.train])) == 1:
+    classes = len(np.unique(labels[rows.train]))
+    if classes == 1:
         return majority(labels, rows, numeric)
     vectoriser = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", dtype=np.float32)
     train = vectoriser.fit_transform([texts[row] for row in rows.train])
     dev, test = (vectoriser.transform([texts[row] for row in part]) for part in rows[1:])
 
     def fitted(strength: float) -> Any:
-        model = Ridge(1 / strength) if numeric else LogisticRegression(C=strength, max_iter=200)
+        if numeric:
+            model = Ridge(1 / strength)
+        elif classes * train.shape[1] <= _MAX_JOINT_WEIGHTS:
+            model = LogisticRegression(C=strength, max_iter=200)
+        else:
+            # One class at a time. A hinge needs a smaller C than a log loss for the same fit.
+            model = LinearSVC(C=strength / 10, dual=True, tol=0.1, random_state=0)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             return model.fit(train, labels[rows.train])

@@ -247,6 +247,16 @@ def test_folds_test_each_row_once_and_keep_groups_whole():
         make_rounds(groups, groups % 2, groups, folds=5)
 
 
+def test_a_bag_of_words_too_large_to_fit_jointly_still_finds_the_word(monkeypatch):
+    monkeypatch.setattr(baselines, "_MAX_JOINT_WEIGHTS", 100)
+    monkeypatch.delattr(baselines, "LogisticRegression")
+    random = np.random.default_rng(0)
+    labels, noise = np.arange(800) % 20, random.integers(300, size=(800, 6))
+    texts = [f"w{c} {' '.join(map(str, row))}" for c, row in zip(labels, noise, strict=True)]
+    rows = Splits(*np.split(np.arange(800), [600, 700]))
+    assert (baselines.bag_of_words(texts, labels, rows, False) == labels[rows.test]).all()
+
+
 def test_baselines_know_only_their_own_cue():
     lengths = np.tile([3, 4, 9, 10], 25)
     words = np.repeat([0, 1], 4).tolist() * 13
