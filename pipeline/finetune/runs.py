@@ -12,7 +12,6 @@ from pipeline.finetune.examples import TrainingData
 from pipeline.finetune.network import Heads, TunedModel
 from pipeline.finetune.settings import FinetuneSettings
 from pipeline.finetune.training import Training, load_weights, scaled_targets, under
-from pipeline.models.card import ModelCard
 from pipeline.models.loading import Checkpoint
 from pipeline.probes.data import Splits
 from pipeline.runtime.device import choose_device
@@ -25,7 +24,8 @@ Results = dict[tuple[int, int], dict[str, NDArray]]
 @dataclass
 class Runs:
     checkpoint: Checkpoint
-    card: ModelCard
+    width: int
+    pooling: str
     data: TrainingData
     rounds: list[Splits[NDArray]]
     settings: FinetuneSettings
@@ -59,5 +59,5 @@ class Runs:
     def _untrained(self, fold: int, seed: int) -> TunedModel:
         body, targets = self.checkpoint.body(), scaled_targets(self.data, self.rounds[fold].train)
         torch.manual_seed(seed)
-        heads = Heads(self.card.width, targets, self.settings.mlp, self.settings.dropout)
-        return TunedModel(body, heads, targets, self.card.resolve_pooling(self.settings.pooling))
+        heads = Heads(self.width, targets, self.settings.mlp, self.settings.dropout)
+        return TunedModel(body, heads, targets, self.pooling)

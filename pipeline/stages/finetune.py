@@ -29,6 +29,7 @@ def main(stage: Stage, name: str) -> None:
     )
     base = layout.model(settings.base)
     card, tokenizer = read_card(base), read_tokenizer(base)
+    pooling = card.resolve_pooling(settings.pooling)
     sentences, info = read_source(stage.watch(Path(settings.source)), settings)
     settings = settings.model_copy(
         update={"regression": tuple(info.regression), "classification": tuple(info.classification)}
@@ -47,7 +48,7 @@ def main(stage: Stage, name: str) -> None:
     rounds = make_rounds(
         data.splits, data.groups, np.zeros(len(data.groups)), settings.folds, settings.split_seed
     )
-    runs = Runs(checkpoint, card, data, rounds, settings)
+    runs = Runs(checkpoint, card.width, pooling, data, rounds, settings)
     with stage.scratch(card, settings, digest(data.sentences)) as scratch:
         model, finished = runs.train(scratch, runtime, stage.name)
         card = replace(card, weights_sha256=weights_digest(model.body), tuned_from=settings.base)
