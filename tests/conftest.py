@@ -1,6 +1,4 @@
-import json
 import os
-import shutil
 
 # Test processes run side by side, and two threads each would only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -12,7 +10,7 @@ import pytest
 from filelock import FileLock
 
 from tests import tiny_models
-from tests.study import Study, offline_hub
+from tests.study import Study, made_once, offline_hub
 
 
 @pytest.fixture(scope="session")
@@ -43,17 +41,14 @@ def mirror():
 @pytest.fixture(scope="session")
 def finished(shared_folder, models):
     """A study of two tiny hub models that has run and been committed. Tests work on copies."""
-    with FileLock(shared_folder / "finished.lock"):
-        home = shared_folder / "finished"
-        if not (home / "environment.json").exists():
-            shutil.rmtree(home, ignore_errors=True)
-            home.mkdir()
-            study = Study.create(home / "study", offline_hub(models, home / "hub"))
-            study.shrink(bert="tiny/bert", gpt2="tiny/gpt2").run("dvc", "repro")
-            study.commit()
-            changed = dict(study.environment.items() - os.environ.items())
-            (home / "environment.json").write_text(json.dumps(changed))
-    return Study(home / "study", os.environ | json.loads((home / "environment.json").read_text()))
+
+    def make(home):
+        study = Study.create(home / "study", offline_hub(models, home / "hub"))
+        study.shrink(bert="tiny/bert", gpt2="tiny/gpt2").run("dvc", "repro")
+        study.commit()
+        return study
+
+    return made_once(shared_folder / "finished", make)
 
 
 @pytest.fixture

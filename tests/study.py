@@ -1,5 +1,6 @@
 """Driving a real study through the real commands."""
 
+import json
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+from filelock import FileLock
 from ruamel.yaml import YAML
 
 ROOT = Path(__file__).parents[1]
@@ -30,6 +32,17 @@ def offline_hub(models, folder):
         (repository / "refs").mkdir()
         (repository / "refs/main").write_text("a" * 40)
     return {"HF_HUB_CACHE": str(folder), "HF_HUB_OFFLINE": "1"}
+
+
+def made_once(home, make):
+    """The study that `make(home)` leaves in home/study, made by the first worker to ask."""
+    record = home / "environment.json"
+    with FileLock(f"{home}.lock"):
+        if not record.exists():
+            shutil.rmtree(home, ignore_errors=True)
+            home.mkdir()
+            record.write_text(json.dumps(dict(make(home).environment.items() - os.environ.items())))
+    return Study(home / "study", os.environ | json.loads(record.read_text()))
 
 
 @dataclass
@@ -99,6 +112,18 @@ class Study:
     def commit(self):
         self.run("git", "add", "-A")
         self.run("git", "commit", "-qm", "Save", "--allow-empty")
+
+    def using(self, **variables):
+        return Study(self.folder, self.environment | variables)
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_text(text)
+        return files
+
+    def read(self, names):
+        return {name: (self.folder / name).read_text() for name in names}
 
     def copy(self, folder):
         return Study(shutil.copytree(self.folder, folder, symlinks=True), self.environment)

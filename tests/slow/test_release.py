@@ -1,0 +1,215 @@
+"""The two promises: a released program keeps working, and what a release stored still opens."""
+
+import io
+import json
+import re
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline.corpora.sample.grammar import generate
+from pipeline.version import __version__
+from tests.study import ROOT, Study, made_once, offline_hub
+from tests.tiny_models import save_model
+from tests.unit.test_surprisal import suite_file
+
+pytestmark = pytest.mark.slow
+
+RELEASES = {"0.1.0": "aa7fb86"}
+PARAMS = {
+    "tasks.build": ["SentLen", "TreeDepth", "BShift"],
+    "embed.parquet": True,
+    "probe.mlp": True,
+    "probe.clustering": True,
+    "words.models": ["bert"],
+    "words.structural_rank": 8,
+    "report.figures": ["svg"],
+    "finetune": {"tuned": {"base": "bert", "source": "reviews.csv", "epochs": 1, "seeds": 3}},
+    "surprisal": {
+        "suite": {"model": "gpt2", "source": "toy.json", "suites": "all"},
+        "times": {"model": "gpt2", "source": "gaze.csv", "reading_time": "TRT"},
+    },
+}
+
+
+def unpack(commit, folder):
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"needs the released commit {commit}, which this copy's history lacks")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+
+
+def write_inputs(folder):
+    sentences = [s for s in generate(600, 0) if len(s.text) < 55]
+    reviews = [
+        (s.text, "long" if len(s.text) > 40 else "short", ("train", "dev", "train", "test")[n % 4])
+        for n, s in enumerate(sentences)
+    ]
+    gaze = [(n, word, len(word) + 0.5) for n, s in enumerate(sentences[:60]) for word in s.words]
+    for name, rows, columns in (
+        ("reviews", reviews, ["text", "label", "split"]),
+        ("gaze", gaze, ["sentence_id", "word", "TRT"]),
+    ):
+        pd.DataFrame(rows, columns=columns).to_csv(folder / f"{name}.csv", index=False)
+    suite_file(folder, "(3;%a%) < (3;%b-x%)")
+
+
+@pytest.fixture(scope="session", params=RELEASES)
+def version(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def released(version, shared_folder, models):
+    """A study with every stage, made and run by the released code."""
+
+    def make(home):
+        unpack(RELEASES[version], home / "code")
+        # The released docs' examples name this model, and its layers up to 8.
+        save_model("bert", home / "models/bert", layers=8)
+        hub = offline_hub(home / "models", home / "hub")
+        (home / "hub/models--tiny--bert").rename(
+            home / "hub/models--google-bert--bert-base-uncased"
+        )
+        study = Study.create(home / "study", hub | {"PYTHONPATH": str(home / "code")})
+        shutil.copytree(models / "gpt2", study.folder / "checkpoints/gpt2")
+        write_inputs(study.folder)
+        study.shrink(bert="google-bert/bert-base-uncased", gpt2="checkpoints/gpt2").set(PARAMS)
+        assert study.run("layerscope", "--version").strip() == version
+        study.run("dvc", "repro")
+        study.commit()
+        return study
+
+    return made_once(shared_folder / f"release-{version}", make)
+
+
+@pytest.fixture
+def old(released, tmp_path):
+    """A copy of the released study, on a machine that now has today's Layerscope."""
+    return released.copy(tmp_path / "study").using(PYTHONPATH=str(ROOT))
+
+
+def assert_keeps(new, old, name):
+    """`new` starts with the columns of `old`, and has each of its rows."""
+    assert list(new.columns[: old.shape[1]]) == list(old.columns), name
+    keys = [column for column in old if old[column].dtype.kind != "f"]
+    old, new = (
+        table.astype(dict.fromkeys(keys, str))
+        .assign(repeat=lambda rows: rows.groupby(keys, dropna=False).cumcount())
+        .set_index([*keys, "repeat"])
+        for table in (old, new)
+    )
+    assert old.index.isin(new.index).all(), name
+    np.testing.assert_allclose(new.reindex(old.index)[old.columns], old, atol=1e-5, err_msg=name)
+
+
+def assert_keeps_report(study, released):
+    tables = sorted((released.folder / "reports/tables").glob("*.csv"))
+    assert len(tables) >= 15
+    for path in tables:
+        assert_keeps(study.table(path.stem), released.table(path.stem), path.name)
+    assert set(released.contents("reports")) <= set(study.contents("reports"))
+    before, after = (
+        pd.json_normalize(json.loads((side.folder / "reports/metrics.json").read_text()))
+        for side in (released, study)
+    )
+    pd.testing.assert_frame_equal(after[before.columns], before)
+
+
+def test_the_released_api_gives_the_same_answers(released, old):
+    program = str(Path(__file__).with_name("released_calls.py"))
+    before, after = (
+        json.loads(re.search(r'\{"code".*', side.run("python", program))[0])
+        for side in (released, old)
+    )
+    assert Path(before["code"]).is_relative_to(released.folder.parent / "code")
+    assert Path(after["code"]).is_relative_to(ROOT / "pipeline")
+    assert set(before["signatures"]) <= set(before["results"])
+    for name, parameters in before["signatures"].items():
+        positional = [entry for entry in parameters if entry[1] != "KEYWORD_ONLY"]
+        assert after["signatures"][name][: len(positional)] == positional
+        assert all(entry in after["signatures"][name] for entry in parameters)
+    for name, expected in before["results"].items():
+        found = after["results"][name]
+        if isinstance(expected, dict):
+            pd.testing.assert_frame_equal(
+                pd.DataFrame(found), pd.DataFrame(expected), atol=1e-5, obj=name
+            )
+        else:
+            np.testing.assert_allclose(found, expected, atol=1e-5, err_msg=name)
+
+
+def test_the_released_docs_examples_and_commands_run(version, released, old, tmp_path):
+    docs = released.folder.parent / "code/docs"
+    pages = "".join(page.read_text() for page in sorted(docs.glob("*.md")))
+    examples = re.findall(r"```python\n(.*?)```", pages, re.DOTALL)
+    assert len(examples) == 2
+    # -P keeps the study's own copy of the released code off the path.
+    old.run("python", "-P", "-c", "\n".join(examples))
+
+    shown = {
+        "check": [[], ["reviews.csv", "gaze.csv"]],
+        "plan": [[]],
+        "predict": [["tuned", "reviews.csv"]],
+        "init": [[tmp_path / "new"]],
+        "upgrade": [[], [old.folder, "--force"]],
+    }
+    assert set(re.findall(r"`layerscope (\w+)", (docs / "api.md").read_text())) == set(shown)
+    shown["init"] += [
+        [tmp_path / study.stem, "--study", study.stem]
+        for study in (docs.parent / "pipeline/studies").glob("*.yaml")
+    ]
+    for command, calls in shown.items():
+        for arguments in calls:
+            output = old.run("layerscope", command, *arguments)
+            warned = f"this study runs Layerscope {version}, not {__version__}" in output
+            assert warned == (command not in ("init", "upgrade")), output
+    assert "Warning: this study runs" not in old.run("layerscope", "check", "reviews.csv")
+
+
+def test_a_released_checkpoint_predicts_the_same(released, old, tmp_path):
+    options = ("reviews.csv", "--text-column", "text", "--device", "cpu", "-o")
+    released.run("layerscope", "predict", "tuned", *options, tmp_path / "before.csv")
+    old.run("layerscope", "predict", "data/models/tuned", *options, tmp_path / "after.csv")
+    assert len(pd.read_csv(tmp_path / "before.csv")) > 100
+    assert (tmp_path / "after.csv").read_text() == (tmp_path / "before.csv").read_text()
+
+
+def test_todays_stages_read_what_the_release_stored(released, old):
+    old.run("layerscope", "upgrade")
+    old.stage("report")
+    assert_keeps_report(old, released)
+    # Each stage comes before those that would rewrite its inputs.
+    for stage, output in {
+        "similarity main": "results/similarity/main",
+        "probe bert main word": "results/probes/main/bert.words",
+        "probe tuned main": "results/probes/main/tuned",
+        "embed gpt2 main": "embeddings/main/gpt2",
+        "surprisal times": "results/surprisal/times",
+    }.items():
+        shutil.rmtree(old.folder / "data" / output)
+        old.stage(*stage.split())
+    old.stage("report")
+    assert_keeps_report(old, released)
+
+
+def test_an_upgraded_study_keeps_every_table(released, old):
+    params, data = old.read(["params.yaml"]), old.contents("data/embeddings")
+    old.run("layerscope", "upgrade")
+    assert (old.read(["params.yaml"]), old.contents("data/embeddings")) == (params, data)
+    old.run("dvc", "repro")
+    assert old.stages_run() == set()
+    assert_keeps_report(old, released)
+    for name in released.contents("data/embeddings") | released.contents("data/results"):
+        before, after = released.folder / name, old.folder / name
+        if name.endswith(".npy"):
+            np.testing.assert_allclose(np.load(after), np.load(before), rtol=2e-3, atol=1e-4)
+        elif name.endswith(".parquet"):
+            before, after = pd.read_parquet(before), pd.read_parquet(after)
+            pd.testing.assert_frame_equal(after[before.columns], before, atol=1e-3, obj=name)
