@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, field_validator
 
-from pipeline.errors import InputError, suggest
+from pipeline.errors import InputError, half_character, suggest
 
 
 def as_list(value: Any) -> Any:
@@ -17,6 +17,14 @@ Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*")
+    @classmethod
+    def _whole_characters(cls, value: Any) -> Any:
+        for text in value if isinstance(value, dict | tuple) else [value]:
+            if isinstance(text, str) and (cause := half_character(text)):
+                raise ValueError(cause)
+        return value
 
     @classmethod
     def parse(cls, values: Any, where: str = "") -> Self:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from pipeline.api import read_corpus
 from tests import tiny_models
 from tests.study import Study, made_once, offline_hub
 
@@ -59,6 +60,15 @@ def onednn(monkeypatch):
     if not products._onednn_works():
         pytest.skip("this build of torch has no oneDNN")
     monkeypatch.setattr(products, "_onednn_pays", lambda: True)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content, **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_corpus(tmp_path / name, **options)
+
+    return read
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pathlib import Path
 import chardet
 
 from pipeline.corpora.settings import ReadOptions
-from pipeline.errors import InputError
+from pipeline.errors import InputError, half_character
 
 MAX_LINE_CHARACTERS = 1_000_000
 _SAMPLE_BYTES = 1 << 22
@@ -35,6 +35,11 @@ class SourceFile:
 
     def error(self, line: int | None, cause: str) -> InputError:
         return InputError(f"{self.path}{f', line {line}' if line else ''}: {cause}")
+
+    def require_characters(self, line: int | None, text: str) -> None:
+        """For text that came from escapes, which can spell what no encoding can."""
+        if cause := half_character(text):
+            raise self.error(line, cause)
 
     @cached_property
     def encoding(self) -> str:

@@ -7,6 +7,12 @@ from collections.abc import Collection, Iterable
 from pipeline.errors import InputError
 
 MAX_INTEGER_CLASSES = 20
+# Scores square their errors, which must stay finite.
+MAX_MAGNITUDE = 1e100
+# What Python, R, SQL and spreadsheets write in place of a number.
+_NOT_A_NUMBER = re.compile(
+    r"[-+]?(nan|inf|infinity)|na|#?n/a|<na>|null|none|#(div/0|num|ref|value)!", re.IGNORECASE
+)
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 # The mark between groups of digits, which is never the decimal mark as well.
@@ -36,13 +42,18 @@ def is_regression(
     if name in classification:
         return False
     distinct = set(values)
-    numbers = {value for value in distinct if is_number(value)}
+    written_as_numbers = set(filter(is_number, distinct))
+    numbers = {value for value in written_as_numbers if abs(float(value)) <= MAX_MAGNITUDE}
     words = sorted(distinct - numbers)
     many = len(numbers) > MAX_INTEGER_CLASSES
     numeric = many or any(not float(number).is_integer() for number in numbers)
-    if words and (name in regression or (numeric and len(numbers) > len(words))):
+    only_gaps = written_as_numbers and all(
+        word in written_as_numbers or _NOT_A_NUMBER.fullmatch(word) for word in words
+    )
+    if words and (name in regression or only_gaps or (numeric and len(numbers) > len(words))):
+        beyond = f", which is beyond ±{MAX_MAGNITUDE:g}" if is_number(words[0]) else ""
         raise InputError(
-            f"The label '{name}' holds numbers, but also {words[0]!r}. Mend or empty that cell, "
-            f"or set `classification: [{name}]`."
+            f"The label '{name}' holds numbers, but also {words[0]!r}{beyond}. Mend that cell, "
+            f"empty it and set `empty_labels: skip`, or set `classification: [{name}]`."
         )
     return name in regression or (numeric and not words)

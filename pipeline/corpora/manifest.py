@@ -1,31 +1,42 @@
 """Manifests: small YAML files that say where a corpus comes from."""
 
-from pathlib import Path, PurePosixPath
-from typing import Any, Self
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any, Self
 
-from pydantic import PositiveInt, field_validator, model_validator
+from pydantic import AfterValidator, PositiveInt, field_validator, model_validator
 from ruamel.yaml import YAML, YAMLError
 
+from pipeline.corpora.splits import split_named
 from pipeline.errors import InputError
 from pipeline.schema import Settings
 
 FORMAT_VERSION = 1
 
 
+def _stays_inside(path: str) -> str:
+    # Windows' rules take both kinds of slash, and know of drives.
+    if PureWindowsPath(path).anchor or ".." in PureWindowsPath(path).parts:
+        raise ValueError("must be a relative path without '..'")
+    return path
+
+
+InnerPath = Annotated[str, AfterValidator(_stays_inside)]
+
+
 class RemoteFile(Settings):
-    path: str
+    path: InnerPath
     sha256: str | None = None
     git_blob: str | None = None
-    mirror: str | None = None
+    mirror: InnerPath | None = None
     """The file's place in the mirror, where that differs from `path`."""
     split: str | None = None
 
-    @field_validator("path", "mirror")
+    @field_validator("split")
     @classmethod
-    def _stays_inside(cls, path: str) -> str:
-        if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
-            raise ValueError("must be a relative path without '..'")
-        return path
+    def _names_a_split(cls, name: str | None) -> str | None:
+        if name and not split_named(name):
+            raise ValueError("must be train, dev or test")
+        return split_named(name or "")
 
 
 class Generator(Settings):
@@ -46,7 +57,7 @@ class Manifest(Settings):
     citation: str = ""
     options: dict[str, Any] = {}
     url: str = ""
-    mirror: str = ""
+    mirror: InnerPath = ""
     files: tuple[RemoteFile, ...] = ()
     generator: Generator | None = None
     dataset: HubDataset | None = None

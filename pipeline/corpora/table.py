@@ -5,12 +5,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from statistics import fmean
 from typing import Any
 
 from pipeline.corpora.columns import Columns, choose_columns, column_key
 from pipeline.corpora.decoding import SourceFile
-from pipeline.corpora.labels import is_number, plain_number
+from pipeline.corpora.labels import MAX_MAGNITUDE, is_number, plain_number
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.splits import split_named
 from pipeline.errors import InputError
@@ -23,6 +24,7 @@ def read_table(
     source: SourceFile, header: Sequence[Any], rows: Iterable[_Row], delimiter: str = ""
 ) -> Iterator[Sentence]:
     names = [_text(name) for name in header]
+    source.require_characters(None, "".join(names))
     try:
         columns = choose_columns(names, source.options)
     except InputError as error:
@@ -62,10 +64,12 @@ class _Table:
     columns: Columns
     delimiter: str
 
-    def describe(self) -> str:
+    def _roles(self) -> dict[str, int]:
         parts = ("text", "word", "sentence", "order", "split", "document")
-        positions = {part: getattr(self.columns, part) for part in parts}
-        roles = [f"{part}: {self.header[at]}" for part, at in positions.items() if at is not None]
+        return {part: at for part in parts if (at := getattr(self.columns, part)) is not None}
+
+    def describe(self) -> str:
+        roles = [f"{part}: {self.header[at]}" for part, at in self._roles().items()]
         labels = ", ".join(self.columns.labels) or "none"
         return f"Columns read as {'; '.join(roles)}; labels: {labels}."
 
@@ -73,6 +77,7 @@ class _Table:
         width = len(self.header)
         named = max(at for at, name in enumerate(self.header) if name) + 1
         keys = [column_key(name) for name in self.header]
+        used = [*self._roles().values(), *chain.from_iterable(self.columns.labels.values())]
         for line, raw in rows:
             cells = [[_text(item) for item in c] if isinstance(c, list) else _text(c) for c in raw]
             if not any(cells) or (
@@ -83,7 +88,12 @@ class _Table:
                 raise self.source.error(
                     line, f"the row has more cells than the header's {named}. Is a cell unquoted?"
                 )
-            yield line, cells + [""] * (width - len(cells))
+            cells += [""] * (width - len(cells))
+            for cell in (cells[at] for at in used):
+                self.source.require_characters(
+                    line, cell if isinstance(cell, str) else " ".join(cell)
+                )
+            yield line, cells
 
     def required(self, line: int, cells: list[Any], at: int) -> Any:
         if not cells[at]:
@@ -166,4 +176,6 @@ class _Table:
         number = re.sub(r"^0+(?=\d)", "", self._value(line, name, value) or "")
         if not is_number(number):
             raise self.source.error(line, f"'{value}' under '{name}' is not a number.")
+        if abs(float(number)) > MAX_MAGNITUDE:
+            raise self.source.error(line, f"'{value}' under '{name}' is beyond ±{MAX_MAGNITUDE:g}.")
         return float(number)

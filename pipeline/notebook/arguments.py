@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, half_character
 
 
 def finite_array(values: Any, name: str, dimensions: tuple[int, ...]) -> NDArray:
@@ -38,6 +38,8 @@ def text_of(sentence: Any, index: int) -> str:
         raise InputError(
             f"Sentence {index} must be a string that is not empty, and is {sentence!r}."
         )
+    if cause := half_character(sentence):
+        raise InputError(f"Sentence {index}: {cause}")
     return str(sentence)
 
 
@@ -47,4 +49,4 @@ def words_of(sentence: Any, index: int) -> list[str]:
         raise InputError(
             f"Sentence {index} must be a list of words, none of them empty: {words!r:.80}."
         )
-    return [str(word) for word in words]
+    return [text_of(word, index) for word in words]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pipeline.corpora.labels import is_regression
+from pipeline.corpora.labels import MAX_MAGNITUDE, is_regression
 from pipeline.corpora.splits import complete_splits, split_named
 from pipeline.errors import InputError
 from pipeline.notebook.arguments import finite_array, listed
@@ -77,6 +77,8 @@ def _task_table(
         regression = values.dtype.kind == "f" and is_regression("labels", map(str, values), (), ())
     if regression and values.dtype.kind not in "fiub":
         raise InputError("Regression needs labels that are numbers.")
+    if regression and (huge := values.astype(float).abs() > MAX_MAGNITUDE).any():
+        raise InputError(f"Label {huge.idxmax()} is beyond ±{MAX_MAGNITUDE:g}.")
     given = [split_named(str(name)) for name in names]
     if None in given:
         raise InputError(f"The split {names[given.index(None)]!r} is not train, dev or test.")

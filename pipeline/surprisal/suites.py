@@ -1,5 +1,6 @@
 """SyntaxGym suites: reading them, and judging their items by any word-level measure."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,6 +57,8 @@ def read_suite(path: Path) -> Suite:
         raise source.error(
             None, f"not a SyntaxGym suite ({type(error).__name__}: {error})."
         ) from None
+    texts = [suite.region_names, suite.items]
+    source.require_characters(None, json.dumps(texts, ensure_ascii=False))
     return suite
 
 

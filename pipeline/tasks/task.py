@@ -38,6 +38,16 @@ def _loosely(label: str) -> str:
     return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
 
 
+def _too_many_classes(task: Task, classes: int) -> str | None:
+    """Splits are stratified, and a class reaches dev only with its sixth example."""
+    if task.kind != "classification" or classes < max(10, len(task.examples) / 5):
+        return None
+    return (
+        f"it has {classes:,} different values in {len(task.examples):,} examples. If it is an id "
+        "or free text, see `label_columns`"
+    )
+
+
 def vet(task: Task) -> Task:
     """Refuses a task that cannot be probed, and warns of what would skew its scores."""
     labels: dict[str, Counter[str]] = {split: Counter() for split in SHARES}
@@ -47,9 +57,14 @@ def vet(task: Task) -> Task:
         labels[example.split][example.label] += 1
         if splits_of_text.setdefault(example.text, example.split) != example.split:
             shared.add(example.text)
+    too_many = _too_many_classes(task, len(set().union(*labels.values())))
     for split, counts in labels.items():
         if not counts:
-            raise Unsupported(f"its {len(task.examples)} examples leave the {split} split empty")
+            raise Unsupported(
+                too_many or f"its {len(task.examples)} examples leave the {split} split empty"
+            )
+    if too_many:
+        task.warnings.append(f"Most classes are too rare to learn: {too_many}.")
     if len(labels["train"]) == 1:
         raise Unsupported(f"its training rows all have one label, '{next(iter(labels['train']))}'")
     if shared:

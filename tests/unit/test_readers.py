@@ -33,15 +33,6 @@ seeded = settings(
 )
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(name, content, **options):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_corpus(tmp_path / name, **options)
-
-    return read
-
-
 def columns(frame):
     return frame[list(EXPECTED)].to_dict("list")
 

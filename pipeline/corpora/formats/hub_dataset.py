@@ -23,8 +23,14 @@ def read(source: SourceFile, hub: HubDataset | None) -> Iterator[Sentence]:
             loaded = datasets.load_dataset(hub.path, hub.name, revision=hub.revision)
         else:
             loaded = datasets.load_from_disk(str(source.path))
-    except (OSError, ValueError) as error:
-        raise source.error(None, f"the dataset could not be loaded: {error}") from None
+    except Exception as error:  # The library has many kinds, and so have the readers under it.
+        cause = str(error.__cause__ or error)
+        if "scripts are no longer supported" in cause:
+            cause = (
+                "it needs a loading script, and those are not run. Name a copy that holds data "
+                "files; the hub often has one as `revision: refs/convert/parquet`."
+            )
+        raise source.error(None, f"the dataset could not be loaded: {cause}") from None
     parts = loaded if isinstance(loaded, dict) else {"": loaded}
     named = any(split_named(name) for name in parts)
     for name, part in parts.items():

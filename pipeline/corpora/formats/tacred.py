@@ -26,4 +26,6 @@ def read(source: SourceFile) -> Iterator[Sentence]:
             labels = {"relation": str(record["relation"])}
         except (KeyError, TypeError) as error:
             raise source.error(None, f"record {number}: missing or broken field {error}.") from None
-        yield Sentence.from_words(words, labels=labels, document=record.get("docid"))
+        document = None if record.get("docid") is None else str(record["docid"])
+        source.require_characters(number, " ".join([*words, labels["relation"], document or ""]))
+        yield Sentence.from_words(words, labels=labels, document=document)
