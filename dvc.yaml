@@ -10,6 +10,7 @@ stages:
         - ${item.source}
         - pipeline/corpora
         - pipeline/errors.py
+        - pipeline/runtime/batches.py
         - pipeline/runtime/fingerprint.py
         - pipeline/runtime/shards.py
         - pipeline/schema.py
@@ -54,6 +55,7 @@ stages:
         - pipeline/corpora/splits.py
         - pipeline/corpora/trees.py
         - pipeline/errors.py
+        - pipeline/runtime/batches.py
         - pipeline/runtime/fingerprint.py
         - pipeline/runtime/shards.py
         - pipeline/schema.py
@@ -81,6 +83,7 @@ stages:
         - pipeline/corpora/sentence.py
         - pipeline/corpora/splits.py
         - pipeline/errors.py
+        - pipeline/runtime/batches.py
         - pipeline/runtime/fingerprint.py
         - pipeline/runtime/shards.py
         - pipeline/schema.py
@@ -151,6 +154,7 @@ stages:
         - pipeline/probes/data.py
         - pipeline/probes/folds.py
         - pipeline/probes/outcome.py
+        - pipeline/runtime/batches.py
         - pipeline/runtime/device.py
         - pipeline/runtime/fingerprint.py
         - pipeline/runtime/products.py
@@ -190,6 +194,7 @@ stages:
       - pipeline/models/card.py
       - pipeline/models/settings.py
       - pipeline/models/tokenizing.py
+      - pipeline/runtime/batches.py
       - pipeline/runtime/fingerprint.py
       - pipeline/runtime/shards.py
       - pipeline/schema.py
@@ -283,6 +288,7 @@ stages:
       - pipeline/models/card.py
       - pipeline/models/settings.py
       - pipeline/models/tokenizing.py
+      - pipeline/runtime/batches.py
       - pipeline/runtime/fingerprint.py
       - pipeline/runtime/shards.py
       - pipeline/schema.py
@@ -412,6 +418,7 @@ stages:
         - pipeline/models/settings.py
         - pipeline/models/sources.py
         - pipeline/models/tokenizing.py
+        - pipeline/runtime/batches.py
         - pipeline/runtime/device.py
         - pipeline/runtime/fingerprint.py
         - pipeline/runtime/products.py

@@ -1,7 +1,7 @@
 """Text to token ids, and words to their subwords. Nothing here imports torch."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
 from pipeline.models.settings import TokenizeSettings
+from pipeline.runtime.batches import batches
 
 Span = tuple[int, int]
 
@@ -40,11 +41,12 @@ class Frame:
         return [(length * n // count, length * (n + 1) // count) for n in range(count)]
 
 
-def encode(tokenizer: Tokenizer, texts: Sequence[str]) -> list[tuple[list[int], list[Span]]]:
+def encode(tokenizer: Tokenizer, texts: Iterable[str]) -> Iterator[tuple[list[int], list[Span]]]:
     """Ids and character offsets. A literal `[SEP]` in the text is text."""
     tokenizer.encode_special_tokens = True
-    encodings = tokenizer.encode_batch(list(texts), add_special_tokens=False)
-    return [(encoding.ids, encoding.offsets) for encoding in encodings]
+    for batch in batches(texts, len):
+        for encoding in tokenizer.encode_batch(batch, add_special_tokens=False):
+            yield encoding.ids, encoding.offsets
 
 
 def align(offsets: Sequence[Span], spans: Sequence[Sequence[int]]) -> list[Span]:

@@ -16,6 +16,7 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError, suggest
 from pipeline.models.card import library_versions
 from pipeline.models.tokenizing import Frame
+from pipeline.runtime.batches import batches
 from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages import layout
@@ -140,9 +141,9 @@ def _suite_tables(suites: list[Suite], measure: Measure, title: str) -> dict[str
 def _words(sentences: list[Sentence], measure: Measure, title: str) -> pd.DataFrame:
     values = []
     with progress(title, len(sentences), "sentence") as bar:
-        for start in range(0, len(sentences), _SENTENCES_AT_ONCE):
-            values += measure(sentences[start : start + _SENTENCES_AT_ONCE])
-            bar.update(len(values) - start)
+        for batch in batches(sentences, lambda sentence: len(sentence.text), _SENTENCES_AT_ONCE):
+            values += measure(batch)
+            bar.update(len(batch))
     return word_table(sentences, values)
 
 

@@ -1,7 +1,10 @@
 """Builds a corpus's sentence tasks, and the table of sentences that they need."""
 
+from itertools import chain
+
+from pipeline.errors import warn
 from pipeline.stages import layout
-from pipeline.stages.runner import Stage, run, warn
+from pipeline.stages.runner import Stage, run
 from pipeline.store.corpus import CORPUS, read_corpus
 from pipeline.store.labels import write_sentence_labels
 from pipeline.store.texts import write_texts
@@ -22,7 +25,7 @@ def main(stage: Stage, corpus: str) -> None:
         classification=info["classification"],
     )
     texts = DistinctTexts(tasks.uses())
-    count = write_texts(layout.texts(corpus, "sentence"), texts.batches())
+    count = write_texts(layout.texts(corpus, "sentence"), chain.from_iterable(texts.batches()))
     write_sentence_labels(layout.labels(corpus, "sentence"), tasks, texts.rows, texts.natural, info)
     print(f"{len(tasks.tasks)} tasks over {count:,} distinct sentences.")
     for problem in tasks.problems():

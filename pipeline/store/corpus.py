@@ -1,17 +1,16 @@
 """A prepared corpus: every sentence as it was read, in Parquet."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.corpora.sentence import Sentence
-from pipeline.store.folder import Format
+from pipeline.runtime.batches import batches
+from pipeline.store.folder import Format, fresh, row_groups
 
 CORPUS = Format("corpus", 1)
-_BATCH = 4096
 _SCHEMA = pa.schema(
     {
         "text": pa.string(),
@@ -30,11 +29,10 @@ _SCHEMA = pa.schema(
 
 def write_corpus(folder: Path, sentences: Iterable[Sentence]) -> list[str]:
     """Streams the sentences to disk, and returns the names of their labels."""
-    folder.mkdir(parents=True, exist_ok=True)
-    stream = iter(sentences)
+    path = fresh(folder / "sentences.parquet")
     labels: dict[str, str] = {}
-    with pq.ParquetWriter(folder / "sentences.parquet", _SCHEMA, compression="zstd") as writer:
-        while batch := list(islice(stream, _BATCH)):
+    with pq.ParquetWriter(path, _SCHEMA, compression="zstd") as writer:
+        for batch in batches(sentences, lambda sentence: len(sentence.text), rows=4096):
             for sentence in batch:
                 labels.update(sentence.labels)
             columns = {name: [getattr(s, name) for s in batch] for name in _SCHEMA.names}
@@ -46,7 +44,7 @@ def read_corpus(folder: Path, annotated: bool = True) -> Iterator[Sentence]:
     """Without `annotated`, sentences come without their words, many times faster."""
     CORPUS.read(folder)
     columns = None if annotated else ["text", "split", "document", "labels"]
-    for batch in pq.ParquetFile(folder / "sentences.parquet").iter_batches(_BATCH, columns=columns):
+    for batch in row_groups(folder / "sentences.parquet", columns):
         for row in batch.to_pylist():
             row = {"words": [], "spans": [], "columns": []} | row
             row["labels"], row["columns"] = dict(row["labels"]), dict(row["columns"])

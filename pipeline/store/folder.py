@@ -1,6 +1,8 @@
 """What every output folder has: a manifest with its format and version."""
 
 import json
+import stat
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +14,36 @@ from pipeline.errors import InputError
 MANIFEST = "manifest.json"
 
 
-def write_json(path: Path, content: Any) -> None:
+def remove(path: Path) -> None:
+    """DVC's outputs are read-only, and Windows will not delete such a file as it is."""
+    try:
+        path.unlink(missing_ok=True)
+    except PermissionError:
+        path.chmod(path.stat().st_mode | stat.S_IWRITE)
+        path.unlink()
+
+
+def fresh(path: Path) -> Path:
+    """An old output may be a hard link into DVC's cache, which a write would go through."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    # An old output may be a hard link into DVC's cache, which a write would go through.
-    path.unlink(missing_ok=True)
+    remove(path)
+    return path
+
+
+def write_json(path: Path, content: Any) -> None:
     text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
-    path.write_text(text + "\n", encoding="utf-8", newline="\n")
+    fresh(path).write_text(text + "\n", encoding="utf-8", newline="\n")
 
 
 def write_table(path: Path, table: pa.Table) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)
-    pq.write_table(table.replace_schema_metadata(), path, compression="zstd")
+    pq.write_table(table.replace_schema_metadata(), fresh(path), compression="zstd")
+
+
+def row_groups(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    """A table in the batches in which it was written, and so within their bound."""
+    file = pq.ParquetFile(path)
+    for group in range(file.num_row_groups):
+        yield file.read_row_group(group, columns)
 
 
 class Format:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pipeline.models.tokenizing import Frame, Tokens
-from pipeline.store.folder import Format
+from pipeline.store.folder import Format, fresh, row_groups
 
 TOKENS = Format("tokens", 1)
 _SCHEMA = pa.schema(
@@ -19,9 +20,8 @@ _SCHEMA = pa.schema(
 
 
 def write_tokens(folder: Path, batches: Iterable[list[Tokens]], frame: Frame) -> dict[str, int]:
-    folder.mkdir(parents=True, exist_ok=True)
     counts = dict.fromkeys(("sentences", "tokens", "dropped", "windowed", "swallowed_words"), 0)
-    with pq.ParquetWriter(folder / "tokens.parquet", _SCHEMA, compression="zstd") as writer:
+    with pq.ParquetWriter(fresh(folder / "tokens.parquet"), _SCHEMA, compression="zstd") as writer:
         for batch in batches:
             for ids, words in batch:
                 counts["sentences"] += 1
@@ -45,6 +45,11 @@ def rows_per_sentence(folder: Path) -> NDArray[np.int32]:
         "rows"
     ].to_numpy()
     return rows
+
+
+def tokens_per_sentence(folder: Path) -> NDArray[np.int32]:
+    groups = row_groups(folder / "tokens.parquet", ["ids"])
+    return np.concatenate([pc.list_value_length(group["ids"]) for group in groups])
 
 
 def read_tokens(folder: Path, start: int, stop: int) -> list[Tokens]:

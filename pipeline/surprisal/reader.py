@@ -72,7 +72,7 @@ class Reader:
 
     def __call__(self, sentences: Sequence[Sentence]) -> list[NDArray]:
         """NaN for a word with an unscored token, or with no token of its own."""
-        encoded = encode(self.tokenizer, [sentence.text for sentence in sentences])
+        encoded = list(encode(self.tokenizer, (sentence.text for sentence in sentences)))
         for sentence, (ids, _) in zip(sentences, encoded, strict=True):
             if not ids:
                 raise InputError(f"The sentence {sentence.text!a} has no tokens in this model.")

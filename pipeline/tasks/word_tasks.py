@@ -2,7 +2,9 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 from pipeline.corpora.labels import is_regression
 from pipeline.corpora.sentence import Sentence
@@ -12,34 +14,48 @@ from pipeline.tasks.dependencies import base_relations
 from pipeline.tasks.labelled import splitting_groups
 from pipeline.tasks.names import DEPTH_TASK, DISTANCE_TASK
 from pipeline.tasks.settings import WordSettings
+from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Example, Task, TaskSet
 
 TREEBANK_COLUMNS = ("lemma", "upos", "xpos", "feats", "deprel", "misc")
+
+
+class _Entry(NamedTuple):
+    """What choosing needs of a sentence. Its annotation, many times larger, waits on disk."""
+
+    rank: int
+    at: int
+    text: str
+    words: int
+    document: str | None
+    split: str | None
 
 
 def choose_sentences(sentences: Iterable[Sentence], settings: WordSettings) -> list[Sentence]:
     """Distinct sentences with their splits, within the cap. The tasks asked for play no part."""
     longest = settings.max_length or float("inf")
     fitting = (s for s in sentences if settings.min_length <= len(s.words) <= longest)
+    spool = Spool(Sentence)
 
-    def rank(sentence: Sentence) -> int:
-        return seeded_rank(sentence.text.casefold(), settings.seed)
+    def entries() -> Iterator[_Entry]:
+        for at, s in enumerate(fitting):
+            spool.append(s.fields())
+            rank = seeded_rank(s.text.casefold(), settings.seed)
+            yield _Entry(rank, at, s.text, len(s.words), s.document, s.split)
 
     cap = settings.max_words
-    ordered = heapq.nsmallest(cap, fitting, key=rank) if cap else sorted(fitting, key=rank)
-    distinct: dict[str, Sentence] = {}
-    for sentence in ordered:
-        distinct.setdefault(sentence.text.casefold(), sentence)
+    distinct: dict[str, _Entry] = {}
+    for entry in heapq.nsmallest(cap, entries()) if cap else sorted(entries()):
+        distinct.setdefault(entry.text.casefold(), entry)
     pool = list(distinct.values())
     groups = splitting_groups([s.text for s in pool], [s.document for s in pool])
     splits, _ = complete_splits([s.split for s in pool], groups, [0] * len(pool), settings.seed)
     chosen = []
     used: Counter[str] = Counter()
-    for sentence, split in zip(pool, splits, strict=True):
-        if not cap or used[split] + len(sentence.words) <= cap * SHARES[split]:
-            used[split] += len(sentence.words)
-            sentence.split = split
-            chosen.append(sentence)
+    for entry, split in zip(pool, splits, strict=True):
+        if not cap or used[split] + entry.words <= cap * SHARES[split]:
+            used[split] += entry.words
+            chosen.append(replace(spool[entry.at], split=split))
     return chosen
 
 

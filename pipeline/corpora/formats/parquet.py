@@ -18,8 +18,9 @@ def recognises(name: str, head: list[str]) -> bool:
 
 def read(source: SourceFile) -> Iterator[Sentence]:
     try:
-        file = pq.ParquetFile(source.path)
+        file = pq.ParquetFile(source.path, buffer_size=1 << 20, pre_buffer=False)
     except (pa.ArrowException, OSError) as error:
         raise source.error(None, f"not a Parquet file ({error}).") from None
-    rows = (list(row.values()) for batch in file.iter_batches(8192) for row in batch.to_pylist())
+    # Few rows at a time, since nothing says beforehand how long their texts are.
+    rows = (list(row.values()) for batch in file.iter_batches(64) for row in batch.to_pylist())
     yield from read_table(source, file.schema_arrow.names, enumerate(rows, start=1))
