@@ -1,5 +1,28 @@
 # Each stage lists the code that it imports, and a test holds these lists to the imports.
 stages:
+  # Every other stage is downstream of this one, which checks the params before anything is cleared.
+  locate:
+    cmd: python -m pipeline.stages.locate
+    params: [models, corpora, finetune, surprisal, embed, similarity.pooling]
+    deps:
+      - data/links
+      - pipeline/errors.py
+      - pipeline/models/settings.py
+      - pipeline/models/sources.py
+      - pipeline/runtime/fingerprint.py
+      - pipeline/runtime/shards.py
+      - pipeline/schema.py
+      - pipeline/stages/layout.py
+      - pipeline/stages/locate.py
+      - pipeline/stages/params.py
+      - pipeline/stages/runner.py
+      - pipeline/store/folder.py
+      - pipeline/store/pins.py
+      - pipeline/store/written.py
+    outs:
+      - data/pins:
+          persist: true
+
   prepare:
     foreach: ${corpora}
     do:
@@ -8,6 +31,7 @@ stages:
         - corpora.${key}
       deps:
         - ${item.source}
+        - data/pins/corpora.${key}.json
         - pipeline/corpora
         - pipeline/errors.py
         - pipeline/runtime/batches.py
@@ -22,26 +46,6 @@ stages:
         - pipeline/store/folder.py
       outs:
         - data/corpora/${key}
-
-  locate:
-    cmd: python -m pipeline.stages.locate
-    params: [models]
-    deps:
-      - data/links
-      - pipeline/errors.py
-      - pipeline/models/settings.py
-      - pipeline/models/sources.py
-      - pipeline/runtime/fingerprint.py
-      - pipeline/runtime/shards.py
-      - pipeline/schema.py
-      - pipeline/stages/layout.py
-      - pipeline/stages/locate.py
-      - pipeline/stages/params.py
-      - pipeline/stages/runner.py
-      - pipeline/store/folder.py
-    outs:
-      - data/pins:
-          persist: true
 
   tasks:
     foreach: ${corpora}
@@ -123,12 +127,12 @@ stages:
         - pipeline/runtime/shards.py
         - pipeline/schema.py
         - pipeline/stages/layout.py
-        - pipeline/stages/locate.py
         - pipeline/stages/model.py
         - pipeline/stages/params.py
         - pipeline/stages/runner.py
         - pipeline/store/folder.py
         - pipeline/store/model.py
+        - pipeline/store/pins.py
       outs:
         - data/models/${key}
 
@@ -141,6 +145,7 @@ stages:
       deps:
         - data/models/${item.base}
         - ${item.source}
+        - data/pins/finetune.${key}.json
         - pipeline/corpora
         - pipeline/errors.py
         - pipeline/finetune
@@ -170,6 +175,7 @@ stages:
         - pipeline/store/model.py
         - pipeline/store/results.py
         - pipeline/store/tuned.py
+        - pipeline/store/written.py
         - pipeline/tasks/dependencies.py
         - pipeline/tasks/labelled.py
         - pipeline/tasks/names.py
@@ -231,6 +237,7 @@ stages:
       - pipeline/store/model.py
       - pipeline/store/texts.py
       - pipeline/store/tokens.py
+      - pipeline/store/written.py
     outs:
       - data/embeddings/${item.corpus}/${item.model}
 
@@ -256,6 +263,7 @@ stages:
       - pipeline/store/folder.py
       - pipeline/store/labels.py
       - pipeline/store/results.py
+      - pipeline/store/written.py
       - pipeline/tasks/controls.py
       - pipeline/tasks/names.py
       - pipeline/tasks/task.py
@@ -325,6 +333,7 @@ stages:
       - pipeline/store/model.py
       - pipeline/store/texts.py
       - pipeline/store/tokens.py
+      - pipeline/store/written.py
     outs:
       - data/embeddings/${item.corpus}/${item.model}.words
 
@@ -360,6 +369,7 @@ stages:
       - pipeline/store/folder.py
       - pipeline/store/labels.py
       - pipeline/store/results.py
+      - pipeline/store/written.py
       - pipeline/tasks/controls.py
       - pipeline/tasks/names.py
       - pipeline/tasks/task.py
@@ -393,6 +403,7 @@ stages:
         - pipeline/store/folder.py
         - pipeline/store/labels.py
         - pipeline/store/results.py
+        - pipeline/store/written.py
         - pipeline/tasks/task.py
       outs:
         - data/results/similarity/${key}
@@ -406,6 +417,7 @@ stages:
       deps:
         - data/models/${item.model}
         - ${item.source}
+        - data/pins/surprisal.${key}.json
         - pipeline/corpora
         - pipeline/errors.py
         - pipeline/finetune/examples.py
@@ -434,6 +446,7 @@ stages:
         - pipeline/store/model.py
         - pipeline/store/results.py
         - pipeline/store/tuned.py
+        - pipeline/store/written.py
         - pipeline/surprisal
         - pipeline/tasks/dependencies.py
         - pipeline/tasks/labelled.py
@@ -463,12 +476,16 @@ stages:
       - pipeline/stats
       - pipeline/store/folder.py
       - pipeline/store/results.py
+      - pipeline/store/written.py
       - pipeline/tasks/names.py
       - pipeline/version.py
     outs:
       - reports/index.html
-      - reports/tables
-      - reports/figures
+      # Users keep files of their own in these two.
+      - reports/tables:
+          persist: true
+      - reports/figures:
+          persist: true
       - reports/curves.csv:
           cache: false
     metrics:

@@ -22,6 +22,19 @@ SMALL = {
     "report.draws": 100,
     "words.max_words": 1200,
 }
+USERS_FILES = {
+    name: f"The only copy of {name}"
+    for name in (
+        "data/embeddings/main/umap/coords.npy",
+        "data/pins/notes.txt",
+        "data/results/notes.txt",
+        "data/results/probes/main/by_hand/scores.csv",
+        "reports/figures/mine.png",
+        "reports/figures/main_sentence_scores_edited.svg",
+        "reports/tables/mine.csv",
+        "reports/tables/first_draft/probes.csv",
+    )
+}
 
 
 def offline_hub(models, folder):

@@ -11,7 +11,7 @@ from pipeline.corpora.settings import CorpusSettings, ReadOptions
 from pipeline.corpora.splits import SHARES
 from pipeline.finetune.settings import FinetuneSettings
 from pipeline.stages.params import read_params
-from pipeline.stages.preflight import check_params
+from pipeline.stages.preflight import check_study
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings
 from pipeline.tasks.spool import Spool
@@ -26,7 +26,7 @@ def check_sources(paths: list[Path]) -> None:
     if paths:
         return
     params = read_params()
-    check_params(params)
+    check_study(params)
     print("params.yaml is valid.")
     for name, entry in params["corpora"].items():
         corpus = CorpusSettings.parse(entry)

@@ -18,10 +18,11 @@ from pipeline.models.tokenizing import encode
 from pipeline.probes.settings import ProbeSettings
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.products import products
+from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.similarity.settings import SimilaritySettings
-from pipeline.stages.params import read_params
-from pipeline.stages.preflight import check_params
+from pipeline.stages.params import lineage, read_params
+from pipeline.stages.preflight import check_study
 from pipeline.stages.probe import is_wanted
 from pipeline.store.embeddings import dump_bytes
 from pipeline.tasks.settings import TaskSettings, WordSettings
@@ -57,15 +58,13 @@ class _Shape:
 
 def print_plan() -> None:
     params = read_params()
-    check_params(params)
+    check_study(params)
     rate = _product_rate(choose_device(RuntimeSettings.parse(params.get("runtime", {}))))
     shapes = {
         name: _Shape.of(ModelSettings.parse(entry)) for name, entry in params["models"].items()
     }
-    for name, entry in params["finetune"].items():
-        while entry["base"] not in shapes:
-            entry = params["finetune"][entry["base"]]
-        shapes[name] = shapes[entry["base"]]
+    for name in params["finetune"]:
+        shapes[name] = shapes[lineage(params["finetune"], name)[-1]]
     rows = [row for corpus in params["corpora"] for row in _corpus_rows(params, corpus, shapes)]
     table = pd.DataFrame(
         rows, columns=["model", "corpus", "unit", "sentences", "tokens", "GB", *_EFFICIENCY]
@@ -76,8 +75,9 @@ def print_plan() -> None:
     if rows:
         print(table.to_string(index=False, formatters=counts, float_format="{:.2f}".format))
     print(
-        f"\nDumps: {table['GB'].sum():.2f} GB, of {shutil.disk_usage('.').free / 1e9:.0f} GB "
-        f"free.\nTime from nothing: roughly {table[list(_EFFICIENCY)].sum(axis=None):.0f} minutes "
+        f"\nDumps: {byte_size(1e9 * table['GB'].sum())}, and the largest twice over while it is "
+        f"written, of {byte_size(shutil.disk_usage('.').free)} free.\n"
+        f"Time from nothing: roughly {table[list(_EFFICIENCY)].sum(axis=None):.0f} minutes "
         f"(the last three columns), at this device's {rate / 1e9:.0f} GFLOP/s. Downloads, "
         "fine-tuning and surprisal are not counted."
     )
@@ -117,11 +117,7 @@ def _corpus_rows(
     for unit, (models, texts, count, tasks, probing) in units.items():
         for name in models:
             shape = shapes[name]
-            tokens = sum(
-                len(ids)
-                for at in range(0, len(texts), 8192)
-                for ids, _ in encode(shape.tokenizer, texts[at : at + 8192])
-            )
+            tokens = sum(len(ids) for ids, _ in encode(shape.tokenizer, texts))
             auto = "cls" if shape.has_cls else "mean"
             poolings = {auto if p == "auto" else p for p in (*embed.pooling, similarity.pooling)}
             floats = (

@@ -15,6 +15,7 @@ from pipeline.report.export import csv_text, write_text
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages import layout
+from pipeline.store.folder import fresh
 from pipeline.store.model import read_card, read_tokenizer
 from pipeline.store.tuned import read_tuned
 
@@ -23,7 +24,7 @@ def write_predictions(
     model: str, source: Path, output: Path | None, text_column: str | None, device: str
 ) -> None:
     """A row a sentence, or a row a word if the model has a word-level head."""
-    if output and output.resolve() == source.resolve():
+    if output and output.exists() and output.resolve().is_relative_to(source.resolve()):
         raise InputError(f"The output would replace the input, {source}.")
     sentences = list(read_source(source, ReadOptions(label_columns=(), text_column=text_column))[0])
     folder = layout.model(model) if layout.model(model).is_dir() else Path(model)
@@ -44,6 +45,6 @@ def write_predictions(
         )
         table[f"predicted_{name}" if name in table else name] = values
     if output:
-        write_text(output, csv_text(table))
+        write_text(fresh(output), csv_text(table))
     else:
         sys.stdout.write(csv_text(table))

@@ -31,3 +31,13 @@ class FinetuneSettings(CorpusSettings):
     split_seed: int = 0
     folds: NonNegativeInt = 0
     mixed_precision: bool = True
+
+
+def seed_warnings(seeds: object) -> list[str]:
+    """For `seeds` as the user wrote it."""
+    if not isinstance(seeds, int) or not seeds:
+        return []
+    return [
+        f"`seeds: {seeds}` is the one seed {seeds} here, though under `probe` it is a count. "
+        f"Write [{seeds}] to say so, or list each seed, as in [0, 1, 2]."
+    ]

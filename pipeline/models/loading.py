@@ -135,11 +135,19 @@ def backend_of(tokenizer: Any) -> Tokenizer:
     return backend
 
 
-def describe(model: Any, tokenizer: Any, hashed: bool = True) -> ModelCard:
+def _special_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
+    """Those that the tokenizer puts before a sentence, and after it."""
     encoding = backend_of(tokenizer).encode("one two three")
     own = [at for at, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
-    prefix, suffix = encoding.ids[: own[0]], encoding.ids[own[-1] + 1 :]
+    return encoding.ids[: own[0]], encoding.ids[own[-1] + 1 :]
 
+
+def opens_with_cls(tokenizer: Any) -> bool:
+    return _special_tokens(tokenizer)[0][:1] == [tokenizer.cls_token_id]
+
+
+def describe(model: Any, tokenizer: Any, hashed: bool = True) -> ModelCard:
+    prefix, suffix = _special_tokens(tokenizer)
     vocabulary = model.get_input_embeddings().weight.shape[0]
     if tokenizer.vocab_size > vocabulary:
         raise InputError(
@@ -168,7 +176,7 @@ def describe(model: Any, tokenizer: Any, hashed: bool = True) -> ModelCard:
         prefix=prefix,
         suffix=suffix,
         bos=tokenizer.bos_token_id,
-        has_cls=not causal and prefix[:1] == [tokenizer.cls_token_id],
+        has_cls=not causal and opens_with_cls(tokenizer),
         weights_sha256=weights_digest(model) if hashed else "",
     )
 

@@ -19,7 +19,7 @@ COLUMNS = [
 
 
 def comparison_rows(group: list[Probed]) -> Iterator[Row]:
-    """Differences are a - b, where a is the MLP probe or the model listed later."""
+    """Differences are a - b, where a is the MLP probe or the later model of the group."""
     for probed in group:
         if len(probed.probes) == 2:
             yield from _compare("mlp", probed, probed.probes[1], probed, probed.probes[0])

@@ -26,15 +26,9 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _LONG_TABLE_ROWS = 45
 
 
-def fresh(path: Path) -> Path:
-    """An old output may be a hard link into DVC's cache, which a write would go through."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)
-    return path
-
-
 def write_text(path: Path, text: str) -> None:
-    fresh(path).write_text(text, encoding="utf-8", newline="\n")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", newline="\n")
 
 
 def csv_text(table: pd.DataFrame) -> str:
@@ -101,4 +95,4 @@ def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...]) -> None
         "png": lambda text: vl_convert.svg_to_png(text, scale=2),
     }
     for suffix in formats:
-        fresh(folder / f"{figure.name}.{suffix}").write_bytes(convert[suffix](svg))
+        (folder / f"{figure.name}.{suffix}").write_bytes(convert[suffix](svg))

@@ -1,14 +1,21 @@
-"""Digests of files and of this package's own code."""
+"""Digests of files, of this package's own code, and of the libraries under it."""
 
 import hashlib
+from importlib.metadata import version
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1]
+_NUMERICAL = "accelerate numpy pandas pyarrow scikit-learn scipy tokenizers torch transformers"
 
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def folder_digest(folder: Path) -> str:
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return digest([(path.relative_to(folder).as_posix(), file_digest(path)) for path in files])
 
 
 def digest(*parts: object) -> str:
@@ -20,8 +27,10 @@ def code_digests() -> dict[str, str]:
     return {path.relative_to(PACKAGE).as_posix(): file_digest(path) for path in paths}
 
 
-def computing_code_digest() -> str:
-    """One digest of all the code that a shard can depend on."""
-    return digest(
-        [e for e in code_digests().items() if not e[0].startswith(("report/", "studies/"))]
-    )
+def computing_code_digest(files: dict[str, str]) -> str:
+    """From `code_digests`, one digest of all the code that a shard can depend on."""
+    return digest([e for e in files.items() if not e[0].startswith(("report/", "studies/"))])
+
+
+def numerical_libraries() -> dict[str, str]:
+    return {name: version(name) for name in _NUMERICAL.split()}

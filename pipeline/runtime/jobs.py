@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 from pipeline.errors import InputError
-from pipeline.runtime.fingerprint import computing_code_digest
+from pipeline.runtime.fingerprint import code_digests, computing_code_digest
 from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.runtime.shards import is_finished, write_shard
@@ -39,7 +39,7 @@ def run_jobs(jobs: Sequence[Job], folder: Path, runtime: RuntimeSettings, title:
         with _client(runtime) as client:
             from distributed import as_completed
 
-            code = computing_code_digest()
+            code = computing_code_digest(code_digests())
             futures = [client.submit(_run_on_worker, *entry, code, pure=False) for entry in waiting]
             for future in as_completed(futures):
                 future.result()
@@ -48,7 +48,7 @@ def run_jobs(jobs: Sequence[Job], folder: Path, runtime: RuntimeSettings, title:
 
 
 def _run_on_worker(job: Job, path: Path, code: str) -> None:
-    if computing_code_digest() != code:
+    if computing_code_digest(code_digests()) != code:
         raise InputError(
             "A worker runs other code than this study. Start it in the study's folder."
         )

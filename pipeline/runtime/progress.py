@@ -1,9 +1,14 @@
-"""Progress bars that stay readable in a log file."""
+"""Progress bars that stay readable in a log file, and sizes as they show them."""
 
 import sys
 from typing import Any
 
 from tqdm import tqdm
+
+
+def byte_size(count: float) -> str:
+    """Three digits and the unit that suits them, such as 1.25MB."""
+    return str(tqdm.format_sizeof(count, "B"))
 
 
 def progress(title: str, total: int, unit: str, done: int = 0) -> Any:

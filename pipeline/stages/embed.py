@@ -10,20 +10,23 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, warn
 from pipeline.models.card import library_versions
 from pipeline.models.settings import EmbedSettings
 from pipeline.models.tokenizing import Frame
-from pipeline.runtime.fingerprint import file_digest
+from pipeline.runtime.batches import batches
+from pipeline.runtime.fingerprint import folder_digest
 from pipeline.runtime.jobs import run_jobs
+from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.runtime.shards import read_shard
 from pipeline.stages import layout
-from pipeline.stages.runner import Stage, run, warn
+from pipeline.stages.runner import Stage, run
 from pipeline.store.embeddings import EMBEDDINGS, Dump, dump_bytes, write_arrays, write_index
 from pipeline.store.model import read_card
 from pipeline.store.texts import text_batches
-from pipeline.store.tokens import TOKENS, losses, rows_per_sentence
+from pipeline.store.tokens import TOKENS, losses, rows_per_sentence, tokens_per_sentence
+from pipeline.store.written import record
 
 _SHARD_BYTES = 256_000_000
 _SHARD_ROWS = {"sentence": 1024, "word": 8192}
@@ -48,29 +51,18 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
         raise InputError(f"The corpus '{corpus}' has no sentence to embed for its {unit} tasks.")
 
     row_floats = len(poolings) * (card.layers + 1) * card.width
-    shard_rows = max(_SHARD_ROWS[unit], rows // _MANY_SHARDS)
-    shard_rows = min(shard_rows, max(64, _SHARD_BYTES // (4 * row_floats)))
-    ends = np.searchsorted(
-        np.cumsum(row_counts), np.arange(shard_rows, rows, shard_rows), side="right"
-    )
-    bounds = sorted({0, *ends.tolist(), len(row_counts)})
+    shards = _shards(row_counts, tokens_per_sentence(tokens), row_floats, _SHARD_ROWS[unit])
+    model_digest = folder_digest(layout.model(model))
+    scratch = stage.scratch(model_digest, folder_digest(tokens))
+    _require_space(scratch, rows * row_floats, settings)
+    from pipeline.stages.embed_job import EmbedJob
 
-    inputs = (card, file_digest(tokens / "tokens.parquet"), about_tokens, poolings, settings)
-    with stage.scratch(*inputs) as scratch:
-        _require_space(scratch, dump_bytes(rows * row_floats, settings.dtype, settings.parquet))
-        from pipeline.stages.embed_job import EmbedJob
-
-        folders = (layout.model(model).resolve(), card.weights_sha256, tokens.resolve())
-        frame = Frame(**about_tokens["frame"])
-        jobs = [
-            EmbedJob(*folders, range(*span), frame, poolings, settings, runtime)
-            for span in pairwise(bounds)
-        ]
-        kept: list[NDArray] = []
-        types = write_arrays(
-            output, _consume(run_jobs(jobs, scratch, runtime, stage.name), kept), rows
-        )
-        write_index(output, _index(layout.texts(corpus, unit), np.concatenate(kept)))
+    inputs = (layout.model(model).resolve(), model_digest, tokens.resolve())
+    frame = Frame(**about_tokens["frame"])
+    jobs = [EmbedJob(*inputs, shard, frame, poolings, settings, runtime) for shard in shards]
+    kept: list[NDArray] = []
+    types = write_arrays(output, _vectors(run_jobs(jobs, scratch, runtime, stage.name), kept), rows)
+    write_index(output, _index(layout.texts(corpus, unit), np.concatenate(kept)))
 
     if widened := [name for name, dtype in types.items() if dtype != settings.dtype]:
         warn(f"{', '.join(widened)} overflow float16, and are stored as float32.")
@@ -90,27 +82,39 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     EMBEDDINGS.write(output, manifest)
     for pooling in poolings * settings.parquet:
         Dump(output).write_parquet(pooling)
+    record(output)
 
 
-def _require_space(scratch: Path, size: int) -> None:
-    needed = (
-        size + min(size, _SHARD_BYTES) - sum(shard.stat().st_size for shard in scratch.iterdir())
-    )
+def _shards(rows: NDArray, tokens: NDArray, row_floats: int, least_rows: int) -> list[range]:
+    """Ranges of sentences, from the rows and tokens of each, with neither too many to hold."""
+    total = int(rows.sum())
+    size = min(max(least_rows, total // _MANY_SHARDS), max(64, _SHARD_BYTES // (4 * row_floats)))
+    ends = np.searchsorted(np.cumsum(rows), np.arange(size, total, size), side="right")
+    return [
+        range(part[0], part[-1] + 1)
+        for start, stop in pairwise(sorted({0, *ends.tolist(), len(rows)}))
+        for part in batches(range(start, stop), tokens.item, rows=stop - start)
+    ]
+
+
+def _require_space(scratch: Path, floats: int, settings: EmbedSettings) -> None:
+    """The shards stay until the dump is whole, so for a while the disk holds both."""
+    finished = sum(shard.stat().st_size for shard in scratch.iterdir())
+    shards = max(0, dump_bytes(floats, settings.dtype, parquet=False) - finished)
+    needed = shards + dump_bytes(floats, settings.dtype, settings.parquet)
     if needed > (free := shutil.disk_usage(scratch).free):
         raise InputError(
-            f"The dump needs {needed / 1e9:.2f} GB more, and the disk has {free / 1e9:.2f} GB "
-            "free. Free some space (`dvc gc`), or lower `tasks.max_examples` or "
-            "`words.max_words`."
+            f"The dump and its shards need {byte_size(needed)}, and the disk has "
+            f"{byte_size(free)} free. Free some space (`dvc gc`), or lower `tasks.max_examples` "
+            "or `words.max_words`."
         )
 
 
-def _consume(paths: list[Path], kept: list[NDArray]) -> Iterator[dict[str, NDArray]]:
-    """Deletes each shard once it is joined, so that the disk holds the dump once."""
-    for path in paths:
-        shard = read_shard(path)
-        kept.append(shard.pop("kept"))
-        yield shard
-        path.unlink()
+def _vectors(shards: list[Path], kept: list[NDArray]) -> Iterator[dict[str, NDArray]]:
+    for path in shards:
+        arrays = read_shard(path)
+        kept.append(arrays.pop("kept"))
+        yield arrays
 
 
 def _index(texts: Path, kept: NDArray) -> Iterator[pa.Table]:

@@ -19,8 +19,8 @@ from pipeline.store.tokens import read_tokens
 
 
 @lru_cache(maxsize=1)
-def _extractor(folder: Path, weights: str, precision: str, runtime: str) -> Extractor:
-    """A process loads a model once. `weights` tells apart two models that shared a folder."""
+def _extractor(folder: Path, digest: str, precision: str, runtime: str) -> Extractor:
+    """A process loads a model once. `digest` tells apart two models that shared a folder."""
     card = read_card(folder)
     body = Checkpoint.of(card, folder).body(getattr(torch, precision))
     return Extractor(body, card, RuntimeSettings.model_validate_json(runtime))
@@ -29,7 +29,7 @@ def _extractor(folder: Path, weights: str, precision: str, runtime: str) -> Extr
 @dataclass(frozen=True)
 class EmbedJob:
     model: Path
-    weights: str
+    model_digest: str
     tokens: Path
     sentences: range
     frame: Frame
@@ -39,7 +39,7 @@ class EmbedJob:
 
     def __call__(self) -> dict[str, NDArray]:
         extract = _extractor(
-            self.model, self.weights, self.settings.precision, self.runtime.model_dump_json()
+            self.model, self.model_digest, self.settings.precision, self.runtime.model_dump_json()
         )
         tokens = read_tokens(self.tokens, self.sentences.start, self.sentences.stop)
         arrays = {

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from pipeline.corpora.reading import read_source
+from pipeline.errors import warn
 from pipeline.finetune.examples import training_data
-from pipeline.finetune.settings import FinetuneSettings
+from pipeline.finetune.settings import FinetuneSettings, seed_warnings
 from pipeline.models.card import library_versions
 from pipeline.models.tokenizing import Frame
-from pipeline.runtime.fingerprint import digest
+from pipeline.runtime.fingerprint import digest, folder_digest
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages import layout
-from pipeline.stages.runner import Stage, run, warn
+from pipeline.stages.runner import Stage, run
 from pipeline.store.model import read_card, read_tokenizer, write_card
 from pipeline.store.results import write_results
 
@@ -35,6 +36,7 @@ def main(stage: Stage, name: str) -> None:
         update={"regression": tuple(info.regression), "classification": tuple(info.classification)}
     )
     data = training_data(list(sentences), tokenizer, Frame.of(card, bos=True), settings)
+    data.warnings += seed_warnings(stage.param(f"finetune.{name}.seeds"))
     for message in data.warnings:
         warn(message)
 
@@ -42,6 +44,7 @@ def main(stage: Stage, name: str) -> None:
     from pipeline.finetune.runs import Runs
     from pipeline.models.loading import Checkpoint, weights_digest
     from pipeline.probes.folds import make_rounds
+    from pipeline.runtime.device import choose_device
     from pipeline.store.tuned import write_tuned
 
     checkpoint = Checkpoint.of(card, base)
@@ -49,12 +52,15 @@ def main(stage: Stage, name: str) -> None:
         data.splits, data.groups, np.zeros(len(data.groups)), settings.folds, settings.split_seed
     )
     runs = Runs(checkpoint, card.width, pooling, data, rounds, settings)
-    with stage.scratch(card, settings, digest(data.sentences)) as scratch:
-        model, finished = runs.train(scratch, runtime, stage.name)
-        card = replace(card, weights_sha256=weights_digest(model.body), tuned_from=settings.base)
-        card = replace(card, hub_id=None, revision=None, random_twin_of=None)
-        write_tuned(layout.model(name), model, checkpoint.tokenizer())
-        write_card(layout.model(name), card, tokenizer)
+    # The device decides the precision of training and the draws of dropout.
+    scratch = stage.scratch(
+        folder_digest(base), settings, digest(data.sentences), choose_device(runtime).type
+    )
+    model, finished = runs.train(scratch, runtime, stage.name)
+    card = replace(card, weights_sha256=weights_digest(model.body), tuned_from=settings.base)
+    card = replace(card, hub_id=None, revision=None, random_twin_of=None)
+    write_card(layout.model(name), card, tokenizer)
+    write_tuned(layout.model(name), model, checkpoint.tokenizer())
 
     tables: dict[str, Any] = {}
     for at in range(len(data.targets)):

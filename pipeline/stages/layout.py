@@ -1,11 +1,10 @@
 """Where stages put things. dvc.yaml spells out the same paths."""
 
-import shutil
-from collections.abc import Collection
 from pathlib import Path
 
-LINKS = Path("data/links")
+MODEL_LINKS = Path("data/links/delete-this-folder-if-a-model-has-moved")
 PINS = Path("data/pins")
+EMBEDDINGS = Path("data/embeddings")
 RESULTS = Path("data/results")
 SCRATCH = Path("data/.scratch")
 REPORTS = Path("reports")
@@ -36,7 +35,7 @@ def tokens(model: str, corpus: str, unit: str) -> Path:
 
 
 def embeddings(model: str, corpus: str, unit: str) -> Path:
-    return Path("data/embeddings", corpus, _of_unit(model, unit))
+    return EMBEDDINGS / corpus / _of_unit(model, unit)
 
 
 def probes(model: str, corpus: str, unit: str) -> Path:
@@ -45,19 +44,3 @@ def probes(model: str, corpus: str, unit: str) -> Path:
 
 def results(stage: str, name: str) -> Path:
     return RESULTS / stage / name
-
-
-def prune(folder: Path, wanted: Collection[Path]) -> None:
-    """Removes what params no longer name, which would alter the folder's hash.
-
-    DVC's cache keeps it.
-    """
-    for path in sorted(folder.glob("*")):
-        if path in wanted:
-            continue
-        if any(path in kept.parents for kept in wanted):
-            prune(path, wanted)
-        elif path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink()

@@ -2,25 +2,26 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 from pipeline.errors import InputError
 from pipeline.models.settings import ModelSettings
 from pipeline.models.sources import local_folder
 from pipeline.runtime.fingerprint import file_digest
 from pipeline.stages import layout
-from pipeline.stages.locate import pin_format
 from pipeline.stages.runner import Stage, run
+from pipeline.store.folder import fresh
+from pipeline.store.pins import pin_format
 
 
 def main(stage: Stage, name: str) -> None:
     from pipeline.models.loading import Checkpoint, backend_of, describe, random_twin
-    from pipeline.store.model import write_card
+    from pipeline.store.model import CARD_FILES, write_card
 
     settings = stage.settings(ModelSettings, f"models.{name}")
     pin = pin_format(name).read(layout.PINS)
     checkpoint = Checkpoint(settings.source, pin.get("commit"), settings.trust_remote_code)
-    output = layout.model(name)
-    output.mkdir(parents=True, exist_ok=True)
+    files: dict[Path, str] = {}
     if "files" in pin:
         folder = local_folder(settings.source)
         if folder is None:
@@ -28,11 +29,10 @@ def main(stage: Stage, name: str) -> None:
                 f"models.{name}.source: no folder {settings.source}. Restore it, or `dvc pull`."
             )
         checkpoint = replace(checkpoint, location=str(folder))
-        for file, expected in pin["files"].items():
-            if file_digest(stage.watch(folder / file)) != expected:
-                raise InputError(f"{folder / file} changed during the run. Run it again.")
-            if not settings.random_weights or file.endswith(".py"):
-                shutil.copyfile(folder / file, output / file)
+        files = {stage.watch(folder / file): sha256 for file, sha256 in pin["files"].items()}
+    for file, expected in files.items():
+        if file_digest(file) != expected:
+            raise InputError(f"{file} changed during the run. Run it again.")
 
     tokenizer, body = checkpoint.tokenizer(), checkpoint.body()
     card = replace(
@@ -41,12 +41,19 @@ def main(stage: Stage, name: str) -> None:
         trust_remote_code=settings.trust_remote_code,
     )
     if settings.random_weights:
-        twin, card = random_twin(body, card, settings.seed)
-        twin.save_pretrained(output)
-        tokenizer.save_pretrained(output)
+        body, card = random_twin(body, card, settings.seed)
     elif checkpoint.revision:
         card = replace(card, hub_id=settings.source)
+
+    output = layout.model(name)
     write_card(output, card, backend_of(tokenizer))
+    for file in files:
+        # A source that is a copy of one of these folders has a card of its own.
+        if file.name not in CARD_FILES and (not settings.random_weights or file.suffix == ".py"):
+            shutil.copyfile(file, fresh(output / file.name))
+    if settings.random_weights:
+        body.save_pretrained(output)
+        tokenizer.save_pretrained(output)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.corpora.settings import CorpusSettings
-from pipeline.errors import InputError, suggest
-from pipeline.finetune.settings import FinetuneSettings
+from pipeline.errors import InputError, suggest, warn
+from pipeline.finetune.settings import FinetuneSettings, seed_warnings
 from pipeline.models.settings import EmbedSettings, ModelSettings, TokenizeSettings
 from pipeline.probes.settings import ProbeSettings
 from pipeline.report.settings import ReportSettings
@@ -18,6 +18,8 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.stages import layout
+from pipeline.stages.params import DATA_GROUPS, lineage
+from pipeline.stages.placement import files_at_risk
 from pipeline.store.corpus import CORPUS
 from pipeline.surprisal.settings import SurprisalSettings
 from pipeline.tasks.names import PROFILE_TASKS, SENTEVAL_TASKS
@@ -44,6 +46,22 @@ _NAME = re.compile(r"[a-z][a-z0-9_]*")
 _RESERVED = ("size", "nfiles")
 
 
+def check_stage(name: str, params: dict[str, Any]) -> None:
+    if name == "locate":
+        check_study(params)
+    else:
+        check_params(params, prepared=name.startswith(("tasks", "tokenize", "embed", "probe")))
+
+
+def check_study(params: dict[str, Any]) -> None:
+    """With what is too slow or too loud to repeat in every stage."""
+    check_params(params)
+    _refuse(_missing_poolings(params))
+    for name, entry in params["finetune"].items():
+        for message in seed_warnings(entry.get("seeds")):
+            warn(f"finetune.{name}: {message}")
+
+
 def check_params(params: dict[str, Any], prepared: bool = False) -> None:
     """`prepared` says that the prepared corpora are up to date."""
     known = [*GROUPS, *SECTIONS]
@@ -68,7 +86,12 @@ def check_params(params: dict[str, Any], prepared: bool = False) -> None:
             kind.parse(values, key)
         except InputError as error:
             problems.append(str(error))
-    problems = problems or _broken_references(params) + (_unknown_tasks(params) if prepared else [])
+    _refuse(problems)
+    _refuse(_broken_references(params) + (_unknown_tasks(params) if prepared else []))
+    _refuse(files_at_risk(params))
+
+
+def _refuse(problems: list[str]) -> None:
     if problems:
         raise InputError("In params.yaml:\n" + "\n".join(problems))
 
@@ -94,13 +117,50 @@ def _broken_references(params: dict[str, Any]) -> list[str]:
         for key, name in uses
         if name not in models
     ]
-    for group in ("corpora", "finetune", "surprisal"):
+    for name in params["finetune"]:
+        if name in (bases := lineage(params["finetune"], name))[1:]:
+            problems.append(
+                f"finetune.{name}.base: the bases form a cycle, {' → '.join(bases)}. "
+                "One of them must be a name under `models`."
+            )
+    for group in DATA_GROUPS:
         for name, entry in params[group].items():
             if not Path(entry["source"]).exists():
                 problems.append(f"{group}.{name}.source: no file or folder '{entry['source']}'.")
     if not params["corpora"] and not params["finetune"] and not params["surprisal"]:
         problems.append("corpora: name at least one, or there is nothing to report.")
     return problems
+
+
+def _missing_poolings(params: dict[str, Any]) -> list[str]:
+    """Only `cls` can be missing, and a model's tokenizer shows that without its weights."""
+    uses = []
+    if params["corpora"]:
+        for key, asked in (
+            ("embed", EmbedSettings.parse(params.get("embed", {})).pooling),
+            ("similarity", [SimilaritySettings.parse(params.get("similarity", {})).pooling]),
+        ):
+            if "cls" in asked:
+                uses += [(key, model) for model in params["models"]]
+    for name, entry in params["finetune"].items():
+        if entry.get("pooling") == "cls":
+            uses.append((f"finetune.{name}", lineage(params["finetune"], name)[-1]))
+    return [
+        f"{key}.pooling: the model '{model}' has no token for 'cls'. Use auto, mean or last."
+        for key, model in uses
+        if _lacks_cls(ModelSettings.parse(params["models"][model]))
+    ]
+
+
+def _lacks_cls(settings: ModelSettings) -> bool:
+    from pipeline.models.loading import Checkpoint, opens_with_cls
+
+    try:
+        checkpoint = Checkpoint.find(settings.source, settings.revision, settings.trust_remote_code)
+        return not opens_with_cls(checkpoint.tokenizer())
+    except InputError:
+        # The model's own stages explain that, or go on with the copy that DVC holds.
+        return False
 
 
 def _unknown_tasks(params: dict[str, Any]) -> list[str]:

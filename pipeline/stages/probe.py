@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.errors import InputError, suggest
+from pipeline.errors import InputError, suggest, warn
 from pipeline.probes.settings import ProbeSettings
-from pipeline.runtime.fingerprint import file_digest
+from pipeline.runtime.fingerprint import folder_digest
 from pipeline.runtime.jobs import run_jobs
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.runtime.shards import read_shard
 from pipeline.stages import layout
-from pipeline.stages.runner import Stage, run, warn
+from pipeline.stages.runner import Stage, run
 from pipeline.store.embeddings import Dump
+from pipeline.store.folder import fresh
 from pipeline.store.labels import LABELS
-from pipeline.store.results import RESULTS
+from pipeline.store.results import write_results
 from pipeline.tasks.names import PROFILE_TASKS, TASK_GROUPS
 
 WORD_PARAMS = (
@@ -58,17 +59,9 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
         for pooling in dump.manifest["probe_poolings"]
         for task in tasks
     ]
-    inputs = [
-        file_digest(path)
-        for path in (*sorted(labels.iterdir()), *sorted(dump.folder.glob("*.npy")))
-    ]
-    output.mkdir(parents=True, exist_ok=True)
-    with stage.scratch(inputs, dump.manifest, tasks, settings, settings.adam, rank) as scratch:
-        paths = run_jobs(jobs, scratch, runtime, stage.name)
-        probed = [
-            _unpack(read_shard(path), output, f"task_{at:02}") for at, path in enumerate(paths)
-        ]
-        groups = _cluster_groups(probed, paths, settings)
+    scratch = stage.scratch(folder_digest(labels), folder_digest(dump.folder))
+    paths = run_jobs(jobs, scratch, runtime, stage.name)
+    probed = [_unpack(read_shard(path), output, f"task_{at:02}") for at, path in enumerate(paths)]
     about = {
         "dump": dump.manifest,
         "corpus": summary.get("corpus"),
@@ -79,9 +72,9 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
             for name, reason in summary["skipped"].items()
             if unit == "word" or is_wanted(name, settings, built=not summary["corpus"]["labels"])
         },
-        "group_nmi": groups,
+        "group_nmi": _cluster_groups(probed, paths, settings),
     }
-    RESULTS.write(output, about)
+    write_results(output, about, {})
 
 
 def is_wanted(name: str, settings: ProbeSettings, built: bool) -> bool:
@@ -102,8 +95,7 @@ def _unpack(shard: dict[str, NDArray], output: Path, prefix: str) -> dict[str, A
     for name, content in shard.items():
         if name.startswith("table_"):
             path = output / f"{prefix}_{name.removeprefix('table_')}.parquet"
-            path.unlink(missing_ok=True)
-            path.write_bytes(content.tobytes())
+            fresh(path).write_bytes(content.tobytes())
     return dict(json.loads(shard["about"].item()), file=prefix)
 
 

@@ -1,18 +1,23 @@
 """What every stage does around its work: check params first, explain errors, and notice edits."""
 
-import errno
 import importlib
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pipeline.errors import InputError, print_any_text
-from pipeline.runtime.fingerprint import PACKAGE, code_digests, computing_code_digest, digest
+from pipeline.errors import InputError, is_disk_full, print_any_text
+from pipeline.runtime.fingerprint import (
+    PACKAGE,
+    code_digests,
+    computing_code_digest,
+    digest,
+    numerical_libraries,
+)
 from pipeline.schema import Settings
 from pipeline.stages import layout
-from pipeline.stages.params import read_params
+from pipeline.stages.params import lineage, read_params
 
 S = TypeVar("S", bound=Settings)
 
@@ -24,8 +29,9 @@ class Stage:
         self._params = read_params()
         self._read: set[str] = set()
         self._watched: dict[Path, object] = {}
-        prepared = name.startswith(("tasks", "tokenize", "embed", "probe"))
-        importlib.import_module("pipeline.stages.preflight").check_params(self._params, prepared)
+        self.cleanup = ExitStack()
+        self.keeps_shards = False
+        importlib.import_module("pipeline.stages.preflight").check_stage(name, self._params)
 
     def param(self, key: str) -> Any:
         self._read.add(key)
@@ -35,18 +41,27 @@ class Stage:
         return kind.parse(self.param(key) or {}, key)
 
     def model_names(self) -> list[str]:
-        return [*self.param("models"), *self.param("finetune")]
+        """By name, with every tuned model after its base."""
+        tuned = self.param("finetune")
+        return sorted([*self.param("models"), *tuned], key=lambda name: len(lineage(tuned, name)))
 
     def watch(self, path: Path) -> Path:
         """Marks an input of the user's, which must not change while the stage runs."""
         self._watched[path] = _state(path)
         return path
 
-    def scratch(self, *inputs: object) -> AbstractContextManager[Path]:
-        """A folder that survives a kill, for as long as the code and `inputs` stay the same."""
+    def scratch(self, *inputs: object) -> Path:
+        """A folder for shards, which stays until the stage has written all its outputs.
+
+        A later run finds it if the code, the libraries, the params read so far and `inputs`
+        are the same. `inputs` must stand for every file that the work reads.
+        """
         from pipeline.runtime.shards import scratch_folder
 
-        return scratch_folder(layout.SCRATCH / self.name, digest(computing_code_digest(), inputs))
+        params = {key: _look_up(self._params, key) for key in sorted(self._read - {"runtime"})}
+        key = digest(computing_code_digest(self._code), numerical_libraries(), params, inputs)
+        self.keeps_shards = True
+        return self.cleanup.enter_context(scratch_folder(layout.SCRATCH / self.name, key))
 
     def refuse_edits(self) -> None:
         """DVC hashes dependencies after a stage, and would record edits as if they were used."""
@@ -84,27 +99,23 @@ def _state(path: Path) -> object:
     return [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
-def warn(message: str) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
-
-
 def run(name: str, main: Callable[..., None]) -> None:
     """Calls `main` with the stage and the command's arguments."""
     print_any_text()
     arguments = sys.argv[1:]
     name = f"{name}@{'-'.join(arguments)}" if arguments else name
+    stage = None
     try:
         stage = Stage(name)
-        main(stage, *arguments)
+        with stage.cleanup:
+            main(stage, *arguments)
         stage.refuse_edits()
     except InputError as error:
         sys.exit(f"Error in {name}: {error}")
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    except Exception as error:
+        if not is_disk_full(error):
             raise
-        sys.exit(
-            f"Error in {name}: the disk is full. Free some space and run again; finished "
-            "shards are kept."
-        )
+        kept = " Finished shards are kept." if stage and stage.keeps_shards else ""
+        sys.exit(f"Error in {name}: the disk is full. Free some space and run again.{kept}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -16,6 +16,7 @@ from pipeline.stages.runner import Stage, run
 from pipeline.store.embeddings import Dump
 from pipeline.store.labels import natural_rows
 from pipeline.store.results import write_results
+from pipeline.store.written import prune
 
 
 def main(stage: Stage, corpus: str) -> None:
@@ -26,7 +27,7 @@ def main(stage: Stage, corpus: str) -> None:
         for unit in models
     }
     wanted = [folder for of_unit in folders.values() for folder in of_unit.values()]
-    layout.prune(wanted[0].parent, wanted)
+    prune(wanted[0].parent, wanted)
     records = []
     for unit, of_unit in folders.items():
         if of_unit and settings.measures and (unit == "sentence" or settings.words):

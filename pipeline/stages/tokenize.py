@@ -1,9 +1,10 @@
 """Tokenizes a corpus's sentences for one model, without importing torch."""
 
+from pipeline.errors import warn
 from pipeline.models.settings import TokenizeSettings
 from pipeline.models.tokenizing import Frame, tokenize
 from pipeline.stages import layout
-from pipeline.stages.runner import Stage, run, warn
+from pipeline.stages.runner import Stage, run
 from pipeline.store.model import read_card, read_tokenizer
 from pipeline.store.texts import text_batches
 from pipeline.store.tokens import losses, write_tokens

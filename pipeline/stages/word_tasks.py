@@ -1,7 +1,8 @@
 """Builds a corpus's word tasks, and the table of sentences whose words they need."""
 
+from pipeline.errors import warn
 from pipeline.stages import layout
-from pipeline.stages.runner import Stage, run, warn
+from pipeline.stages.runner import Stage, run
 from pipeline.store.corpus import CORPUS, read_corpus
 from pipeline.store.labels import write_word_labels
 from pipeline.store.texts import by_length, write_word_texts

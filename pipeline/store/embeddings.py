@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pipeline.errors import InputError
-from pipeline.store.folder import Format
+from pipeline.store.folder import Format, fresh
 
 EMBEDDINGS = Format("embeddings", 1)
 _BLOCK_ROWS = 8192
@@ -51,8 +51,7 @@ def write_arrays(
 
 
 def _start_array(path: Path, dtype: np.dtype, shape: tuple[int, ...]) -> None:
-    path.unlink(missing_ok=True)
-    with path.open("wb") as stream:
+    with fresh(path).open("wb") as stream:
         header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(stream, header)
 
@@ -73,7 +72,9 @@ def write_index(folder: Path, parts: Iterable[pa.Table]) -> None:
     """Row n of the index describes row n of every array."""
     tables = iter(parts)
     first = next(tables)
-    with pq.ParquetWriter(folder / "index.parquet", first.schema, compression="zstd") as writer:
+    with pq.ParquetWriter(
+        fresh(folder / "index.parquet"), first.schema, compression="zstd"
+    ) as writer:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
@@ -124,7 +125,9 @@ class Dump:
                 flat = self._mapped(pooling, layer)[start:stop].astype(np.float32).ravel()
                 columns[f"layer_{layer}"] = pa.FixedSizeListArray.from_arrays(flat, self.width)
             table = pa.table(columns)
-            writer = writer or pq.ParquetWriter(self.folder / f"{pooling}.parquet", table.schema)
+            writer = writer or pq.ParquetWriter(
+                fresh(self.folder / f"{pooling}.parquet"), table.schema
+            )
             writer.write_table(table)
         if writer:
             writer.close()

@@ -6,15 +6,18 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from pipeline.models.card import ModelCard
-from pipeline.store.folder import Format
+from pipeline.store.folder import Format, fresh
 
 MODEL = Format("model", 1, "layerscope.json")
+_TOKENIZER = "layerscope_tokenizer.json"
+CARD_FILES = (MODEL.file, _TOKENIZER)
 
 
 def write_card(folder: Path, card: ModelCard, tokenizer: Tokenizer) -> None:
+    """Comes before the weights: a folder without a card is taken to be the user's."""
     MODEL.write(folder, asdict(card))
     # The tokenizer as transformers configured it, which a checkpoint's own file need not be.
-    tokenizer.save(str(folder / "layerscope_tokenizer.json"), pretty=False)
+    tokenizer.save(str(fresh(folder / _TOKENIZER)), pretty=False)
 
 
 def read_card(folder: Path) -> ModelCard:
@@ -22,5 +25,5 @@ def read_card(folder: Path) -> ModelCard:
 
 
 def read_tokenizer(folder: Path) -> Tokenizer:
-    tokenizer: Tokenizer = Tokenizer.from_file(str(folder / "layerscope_tokenizer.json"))
+    tokenizer: Tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
     return tokenizer

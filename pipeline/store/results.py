@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.store.folder import Format, write_table
+from pipeline.store.written import record
 
 RESULTS = Format("results", 1)
 
@@ -17,6 +18,7 @@ def write_results(folder: Path, about: dict[str, Any], tables: Mapping[str, pd.D
     for name, table in tables.items():
         write_table(folder / f"{name}.parquet", pa.Table.from_pandas(table, preserve_index=False))
     RESULTS.write(folder, about)
+    record(folder)
 
 
 class Results:

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 
 from pipeline.errors import InputError, suggest
 from pipeline.runtime.fingerprint import PACKAGE, file_digest
+from pipeline.store.written import set_aside
 from pipeline.version import __version__
 
 RECORD = ".layerscope.json"
@@ -48,6 +49,8 @@ def _managed_files() -> dict[str, Path]:
     others = [
         _TEMPLATE / "dvc.yaml",
         _TEMPLATE / "data/links/README.md",
+        _TEMPLATE / "data/.dvcignore",
+        _TEMPLATE / "reports/.dvcignore",
         *_TEMPLATE.glob("data/sources/*.yaml"),
     ]
     files = {path.relative_to(PACKAGE.parent).as_posix(): path for path in code}
@@ -156,10 +159,7 @@ def upgrade_study(folder: Path, force: bool) -> list[str]:
         )
     for name in changed:
         if name in edited:
-            backup = folder / f"{name}.orig"
-            while backup.exists():
-                backup = backup.with_name(f"{backup.name}.orig")
-            (folder / name).rename(backup)
+            set_aside(folder / name)
         if name in files:
             _copy(files[name], folder / name)
         else:

@@ -1,27 +1,49 @@
 """A kill, a full disk, a damaged shard or an edit never gives a wrong result."""
 
+import json
+import re
 import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
 from filelock import FileLock
 
+from pipeline import api
+from pipeline.corpora.sample.grammar import generate
+
 OUTPUTS = {"embed": "data/embeddings/main/bert", "probe": "data/results/probes/main/bert"}
-# Runs a stage with `write_shard` wrapped, so that the fault strikes just after the first shard.
-AFTER_FIRST_SHARD = """
+KILL, FULL_DISK = "os.kill(os.getpid(), 9)", "raise OSError(errno.ENOSPC, 'full')"
+# Runs a stage with one function wrapped, so that the fault strikes just after its first call.
+_WITH_FAULT = """
 import errno, os, runpy, sys
-from pipeline.runtime import jobs
-write = jobs.write_shard
-def faulty(path, arrays):
-    write(path, arrays)
+import {module} as module
+real = module.{function}
+def faulty(*arguments):
+    real(*arguments)
     {fault}
-jobs.write_shard = faulty
-sys.argv[1:] = ["bert", "main"]
+module.{function} = faulty
+sys.argv[1:] = {arguments}
 runpy.run_module("pipeline.stages.{stage}", run_name="__main__")
 """
 
 
-def run_with_fault(study, stage, fault):
-    return study.run("python", "-c", AFTER_FIRST_SHARD.format(stage=stage, fault=fault), fails=True)
+def run_with_fault(
+    study, stage, fault, after="pipeline.runtime.shards.write_shard", arguments=("bert", "main")
+):
+    module, _, function = after.rpartition(".")
+    script = _WITH_FAULT.format(
+        module=module, function=function, fault=fault, stage=stage, arguments=list(arguments)
+    )
+    return study.run("python", "-c", script, fails=True)
+
+
+def change_activation(folder):
+    """Another model, with the same weights."""
+    config = json.loads((folder / "config.json").read_text())
+    config["hidden_act"] = "relu" if config["hidden_act"] == "gelu" else "gelu"
+    (folder / "config.json").unlink()
+    (folder / "config.json").write_text(json.dumps(config))
 
 
 def with_two_shards(study):
@@ -39,29 +61,106 @@ def test_a_killed_stage_resumes_to_the_same_bytes(study, stage):
         with_two_shards(study)
     unbroken = study.contents(OUTPUTS[stage])
     shutil.rmtree(study.folder / OUTPUTS[stage])
-    run_with_fault(study, stage, "os.kill(os.getpid(), 9)")
-    assert "resuming with 1 of" in study.stage(stage, "bert", "main")
+    run_with_fault(study, stage, KILL)
+    # The stage's last act is to record its files. Until then, no shard may go.
+    output = run_with_fault(study, stage, FULL_DISK, after="pipeline.store.written.record")
+    assert "resuming with 1 of" in output
+    assert "Finished shards are kept" in output
+    assert re.search(r"resuming with (\d+) of \1 ", study.stage(stage, "bert", "main"))
+    assert not list((study.folder / "data/.scratch").rglob("*.npz"))
     assert study.contents(OUTPUTS[stage]) == unbroken
 
 
 def test_a_full_disk_is_named_and_a_cut_shard_recomputed(study):
     unbroken = study.contents(OUTPUTS["probe"])
-    assert "the disk is full" in run_with_fault(
-        study, "probe", "raise OSError(errno.ENOSPC, 'full')"
-    )
+    assert "the disk is full" in run_with_fault(study, "probe", FULL_DISK)
     (shard,) = (study.folder / "data/.scratch").rglob("*.npz")
     shard.write_bytes(shard.read_bytes()[:-40])
     assert "damaged" in study.stage("probe", "bert", "main")
     assert study.contents(OUTPUTS["probe"]) == unbroken
 
 
-def test_embed_refuses_a_disk_that_is_too_small(study):
-    script = AFTER_FIRST_SHARD.format(stage="embed", fault="pass")
-    small_disk = (
-        "import shutil; usage = shutil.disk_usage('.')._replace(free=10); shutil.disk_usage = "
-        "lambda path: usage"
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", OUTPUTS)
+def test_shards_of_another_library_are_not_resumed(study, stage):
+    run_with_fault(study, stage, KILL)
+    study.write({"pyarrow-99.0.dist-info/METADATA": "Name: pyarrow\nVersion: 99.0\n"})
+    assert "resuming" not in study.stage(stage, "bert", "main")
+
+
+@pytest.mark.slow
+def test_shards_of_other_inputs_are_not_resumed(study):
+    run_with_fault(study, "probe", KILL)
+    index = study.folder / OUTPUTS["embed"] / "index.parquet"
+    table = pd.read_parquet(index)
+    index.unlink()
+    table.assign(kept=table.index % 9 > 0).to_parquet(index)
+    assert "resuming" not in study.stage("probe", "bert", "main")
+
+
+@pytest.mark.slow
+def test_a_changed_config_ends_every_resume(study, models):
+    sentences = [s.text for s in generate(300, 0) if len(s.text) < 55]
+    study.write(
+        {"ratings.jsonl": "\n".join(json.dumps({"text": t, "y": len(t) / 7}) for t in sentences)}
     )
-    assert "GB free" in study.run("python", "-c", small_disk + script, fails=True)
+    shutil.copytree(models / "bert", study.folder / "mine")
+    study.set({"models.bert.source": "mine"})
+    study.set({"finetune": {"tuned": {"base": "bert", "source": "ratings.jsonl", "epochs": 1}}})
+    study.run("dvc", "repro", "tokenize@bert-main")
+    run_with_fault(study, "embed", KILL)
+    assert "Finished shards are kept" in run_with_fault(
+        study, "finetune", FULL_DISK, "pipeline.store.written.record", ["tuned"]
+    )
+    assert list((study.folder / "data/.scratch/finetune@tuned").rglob("0.npz"))
+    before = study.contents("data/models/tuned")
+
+    change_activation(study.folder / "mine")
+    assert "esuming" not in study.run("dvc", "repro", "embed@bert-main", "finetune@tuned")
+    weights = "data/models/tuned/model.safetensors"
+    assert study.contents("data/models/tuned")[weights] != before[weights]
+    dump = study.folder / OUTPUTS["embed"]
+    expected = api.embed(study.folder / "mine", pd.read_parquet(dump / "index.parquet")["text"])
+    np.testing.assert_allclose(np.load(dump / "cls_02.npy"), expected[2], rtol=1e-3, atol=1e-4)
+
+
+def run_after(study, preparation, stage, *arguments):
+    module = f"pipeline.stages.{stage}"
+    script = f"{preparation}; import runpy; runpy.run_module('{module}', run_name='__main__')"
+    return study.run("python", "-c", script, *arguments, fails=True)
+
+
+def test_embed_refuses_a_disk_without_room_for_the_dump_and_its_shards(study):
+    dump = sum(path.stat().st_size for path in (study.folder / OUTPUTS["embed"]).glob("*.npy"))
+    small_disk = (
+        f"import shutil; usage = shutil.disk_usage('.')._replace(free={1.5 * dump}); "
+        "shutil.disk_usage = lambda path: usage"
+    )
+    sizes = re.search(
+        r"need (.*)kB, .* has (.*)kB free", run_after(study, small_disk, "embed", "bert", "main")
+    )
+    assert [float(size) for size in sizes.groups()] == pytest.approx(
+        [dump / 500, dump / 667], rel=0.02
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("limit", "stage"),
+    [
+        (2_000, "model bert"),
+        (30_000, "model bert"),
+        (2_000, "prepare main"),
+        (2_000, "embed gpt2 main"),
+        (2_000, "similarity main"),
+        (2_000, "report"),
+    ],
+)
+def test_a_full_disk_is_named_whichever_library_meets_it(study, limit, stage):
+    """The smaller limit stops the model's tokenizer, and the larger its weights."""
+    study.set({"models.bert.random_weights": True})
+    limited = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
+    assert "the disk is full" in run_after(study, limited, *stage.split())
 
 
 def test_two_runs_at_once_are_refused(study):

@@ -9,6 +9,7 @@ import pytest
 
 from pipeline import api
 from pipeline.tasks.names import SENTEVAL_TASKS
+from tests.study import USERS_FILES
 from tests.tiny_models import save_model
 
 PROBE_KEYS = "model corpus task unit pooling protocol probe condition layer metric".split()
@@ -72,9 +73,12 @@ def test_a_second_run_and_a_runtime_change_run_nothing(study):
 
 
 def test_the_mlp_reruns_only_probes_and_report(study):
+    mine = study.write({n: text for n, text in USERS_FILES.items() if "embeddings" not in n})
     ran = study.stages_run(
         "dvc", "exp", "run", "-S", "probe.mlp=true", "-S", "probe.clustering=true"
     )
+    assert study.read(mine) == mine
+    assert study.run("git", "status", "--porcelain", "reports/.dvcignore") == ""
     assert ran == {"probe@bert-main", "probe@gpt2-main", "report"}
     assert set(study.table("probes")["probe"]) == {"linear", "mlp"}
     assert len(study.table("mlp_main_sentence_bert_cls_semantic").columns) == 1 + 2 * 5
@@ -85,6 +89,8 @@ def test_editing_report_code_reruns_only_the_report_which_gives_the_same_bytes(s
     before = study.contents("reports")
     with (study.folder / "pipeline/report/charts.py").open("a") as code:
         code.write("# edited\n")
+    # DVC does not see the order of keys, so it may not matter.
+    study.set({"models": {name: {"source": f"tiny/{name}"} for name in ("gpt2", "bert")}})
     assert study.stages_run() == {"report"}
     assert study.contents("reports") == before
 

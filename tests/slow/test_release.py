@@ -14,7 +14,7 @@ import pytest
 
 from pipeline.corpora.sample.grammar import generate
 from pipeline.version import __version__
-from tests.study import ROOT, Study, made_once, offline_hub
+from tests.study import ROOT, USERS_FILES, Study, made_once, offline_hub
 from tests.tiny_models import save_model
 from tests.unit.test_surprisal import suite_file
 
@@ -199,6 +199,19 @@ def test_todays_stages_read_what_the_release_stored(released, old):
     assert_keeps_report(old, released)
 
 
+def test_a_releases_leftovers_are_told_from_the_users_files(old):
+    mine = old.write(USERS_FILES)
+    shutil.copytree(old.folder / "data/results/surprisal/times", old.folder / "data/results/kept")
+    old.run("layerscope", "upgrade")
+    old.set({"surprisal.times": ..., "report.draws": 101})
+    assert "Removed from data/results/surprisal/times" in old.stage("report")
+    assert not (old.folder / "data/results/surprisal/times").exists()
+    assert not (old.folder / "reports/tables/reading_times.csv").exists()
+    assert not list(old.folder.rglob("*.orig"))
+    assert old.read(mine) == mine
+    assert len(old.contents("data/results/kept")) == 3
+
+
 def test_an_upgraded_study_keeps_every_table(released, old):
     params, data = old.read(["params.yaml"]), old.contents("data/embeddings")
     old.run("layerscope", "upgrade")
@@ -206,6 +219,9 @@ def test_an_upgraded_study_keeps_every_table(released, old):
     old.run("dvc", "repro")
     assert old.stages_run() == set()
     assert_keeps_report(old, released)
+    assert not list(old.folder.rglob("*.orig"))
+    for listing in ("reports/.dvcignore", "data/.dvcignore"):
+        assert (old.folder / listing).read_text() == (ROOT / listing).read_text()
     for name in released.contents("data/embeddings") | released.contents("data/results"):
         before, after = released.folder / name, old.folder / name
         if name.endswith(".npy"):

@@ -1,0 +1,83 @@
+"""Finds users' files in the places that a run clears."""
+
+import os
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from pipeline.stages import layout
+from pipeline.stages.params import DATA_GROUPS
+from pipeline.store.folder import MANIFEST
+from pipeline.store.model import MODEL
+
+
+def outputs(params: dict[str, Any]) -> Iterator[Path]:
+    """The `outs` of dvc.yaml under these params. A test holds the two together."""
+    models = [*params["models"], *params["finetune"]]
+    units = {"sentence": models, "word": params.get("words", {}).get("models", [])}
+    yield layout.PINS
+    yield from map(layout.model, models)
+    for corpus in params["corpora"]:
+        yield from (layout.corpus(corpus), layout.results("similarity", corpus))
+        for unit, names in units.items():
+            yield from (layout.texts(corpus, unit), layout.labels(corpus, unit))
+            for place, name in product((layout.tokens, layout.embeddings, layout.probes), names):
+                yield place(name, corpus, unit)
+    for group in ("finetune", "surprisal"):
+        yield from (layout.results(group, name) for name in params[group])
+    for name in ("index.html", "tables", "figures", "curves.csv", "metrics.json"):
+        yield layout.REPORTS / name
+
+
+def files_at_risk(params: dict[str, Any]) -> list[str]:
+    # An experiment that runs in a copy brings its outputs back to DVC_ROOT when it is applied.
+    roots = {Path.cwd(), Path(os.environ.get("DVC_ROOT", "")).resolve()}
+    # Outputs that the params no longer name are pruned.
+    earlier = [
+        manifest.parent
+        for folder in (layout.RESULTS, layout.EMBEDDINGS)
+        for manifest in folder.rglob(MANIFEST)
+    ]
+    places = [*outputs(params), *earlier, layout.SCRATCH, layout.MODEL_LINKS]
+    cleared = {_identity(root / place): place for root in roots for place in places}
+    problems = []
+    for group in ("models", *DATA_GROUPS):
+        for name, entry in params[group].items():
+            source = Path(os.path.expanduser(entry["source"]))  # noqa: PTH111
+            homes = (home for root in roots for home in _homes(root / source))
+            if place := next(filter(None, (cleared.get(_identity(home)) for home in homes)), None):
+                problems.append(
+                    f"{group}.{name}.source: '{entry['source']}' lies in {place}, which a run "
+                    "clears. Move it elsewhere, such as data/private/, and change `source`."
+                )
+    return problems or list(_foreign_checkpoints(params))
+
+
+def _homes(source: Path) -> Iterator[Path]:
+    """Every place whose removal would take the source, or a file that it links to."""
+    links = [path for path in source.rglob("*") if path.is_symlink()]
+    for path in (source, *links):
+        for end in (Path(os.path.realpath(path)), Path(os.path.realpath(path.parent))):
+            yield from (end, *end.parents)
+
+
+def _identity(path: Path) -> object:
+    """The same for every spelling of a place, even on a disk that ignores case."""
+    try:
+        status = path.stat()
+    except OSError:
+        return os.path.realpath(path)
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+
+
+def _foreign_checkpoints(params: dict[str, Any]) -> Iterator[str]:
+    """People keep checkpoints under data/models, where each of our own folders has a card."""
+    for group in ("models", "finetune"):
+        for name in params[group]:
+            folder = layout.model(name)
+            if any(folder.glob("*")) and not (folder / MODEL.file).exists():
+                yield (
+                    f"{group}.{name}: a run would clear {folder}, which holds files that "
+                    "Layerscope did not write. Move or delete them, or choose another name."
+                )

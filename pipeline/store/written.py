@@ -1,0 +1,107 @@
+"""The record of which files Layerscope wrote, without which it deletes nothing.
+
+A record names its own folder, so that a user's copy of a folder is the user's.
+"""
+
+import filecmp
+import hashlib
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from pipeline.errors import InputError, warn
+from pipeline.runtime.fingerprint import file_digest
+from pipeline.store.folder import Format, fresh, remove
+
+WRITTEN = Format("written", 1, ".layerscope-files.json")
+
+
+def record(folder: Path, names: Collection[str] | None = None) -> None:
+    """Claims the files with these names, or else all that are in the folder."""
+    if names is None:
+        names = {path.name for path in folder.iterdir() if path.is_file()} - {WRITTEN.file}
+    files = {name: file_digest(folder / name) for name in sorted(names)}
+    WRITTEN.write(folder, {"folder": folder.as_posix(), "files": files})
+
+
+def own_files(folder: Path) -> list[Path]:
+    """Those that are still as Layerscope wrote them."""
+    files = [path for path in sorted(folder.glob("*")) if path.is_file()]
+    if folder / WRITTEN.file not in files:
+        hashes = _recorded_by_dvc(folder) if files else {}
+        return [path for path in files if path.name in hashes and hashes[path.name] == _md5(path)]
+    try:
+        claim = WRITTEN.read(folder)
+    except InputError:
+        return []
+    hashes = claim["files"] if claim["folder"] == folder.as_posix() else {}
+    return [
+        path for path in files if path.name in hashes and hashes[path.name] == file_digest(path)
+    ]
+
+
+def publish(finished: Path, folder: Path) -> None:
+    """Replaces Layerscope's files in `folder` by those in `finished`. All others survive."""
+    own, names = own_files(folder), sorted(path.name for path in finished.glob("*"))
+    _remove_outdated(folder, [path for path in own if path.name not in names])
+    for name in names:
+        new, target = finished / name, folder / name
+        if target.exists() and target not in own and not filecmp.cmp(new, target, shallow=False):
+            warn(f"{target} is not as Layerscope wrote it, so it is kept as {set_aside(target)}.")
+        shutil.copyfile(new, fresh(target))
+    record(folder, names)
+
+
+def prune(folder: Path, wanted: Collection[Path]) -> None:
+    """Removes the outputs below `folder` that params no longer name, which would alter its hash."""
+    for path in sorted(folder.glob("*")):
+        if path in wanted or path.is_symlink() or not path.is_dir():
+            continue
+        held = any(path.iterdir())
+        if own := own_files(path):
+            _remove_outdated(path, own)
+            remove(path / WRITTEN.file)
+        prune(path, wanted)
+        if held:
+            with suppress(OSError):
+                path.rmdir()
+
+
+def set_aside(path: Path) -> Path:
+    """Renames a file of the user's to the first free NAME.orig."""
+    backup = path
+    while backup.exists():
+        backup = backup.with_name(f"{backup.name}.orig")
+    return path.rename(backup)
+
+
+def _remove_outdated(folder: Path, files: list[Path]) -> None:
+    for path in files:
+        remove(path)
+    if files:
+        names = ", ".join(path.name for path in files)
+        print(f"Removed from {folder}, as the params no longer ask for them: {names}.")
+
+
+def _recorded_by_dvc(folder: Path) -> dict[str, str]:
+    """The MD5 of each file of an output of release 0.1.0, which kept no record of its own."""
+    try:
+        stages = YAML(typ="safe").load(Path("dvc.lock"))["stages"].values()
+        hashes = {out["path"]: out["md5"] for stage in stages for out in stage.get("outs", ())}
+        listing = hashes[folder.as_posix()]
+        cache = subprocess.check_output([sys.executable, "-m", "dvc", "cache", "dir"], text=True)
+        entries = Path(cache.strip(), "files/md5", listing[:2], listing[2:]).read_bytes()
+    except (FileNotFoundError, KeyError, subprocess.CalledProcessError):
+        return {}
+    return {entry["relpath"]: entry["md5"] for entry in json.loads(entries)}
+
+
+def _md5(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()

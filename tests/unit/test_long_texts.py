@@ -1,0 +1,73 @@
+"""No batch grows with the length of the texts."""
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.corpora.sentence import Sentence
+from pipeline.models.tokenizing import encode
+from pipeline.runtime.batches import MAX_CHARACTERS, batches
+from pipeline.stages.embed import _shards
+from pipeline.stages.surprisal import _words
+from pipeline.store.corpus import CORPUS, read_corpus, write_corpus
+from pipeline.store.texts import text_batches, write_texts, write_word_texts
+from tests.unit.test_readers import seeded
+
+TEXTS = [f"{n:04} " * 5000 for n in range(25)]
+BATCHES = [10, 10, 5]
+
+
+@seeded
+@given(st.lists(st.integers(0, 2 * MAX_CHARACTERS)), st.integers(1, 5))
+def test_batches_keep_every_item_in_order_within_both_bounds(sizes, rows):
+    found = list(batches(sizes, int, rows))
+    assert [size for batch in found for size in batch] == sizes
+    assert all(0 < len(batch) <= rows for batch in found)
+    assert all(sum(batch) <= MAX_CHARACTERS or len(batch) == 1 for batch in found)
+
+
+def test_a_corpus_is_stored_in_bounded_batches(tmp_path):
+    CORPUS.write(tmp_path, {"labels": write_corpus(tmp_path, map(Sentence.from_text, TEXTS))})
+    layout = pq.read_metadata(tmp_path / "sentences.parquet")
+    assert [layout.row_group(at).num_rows for at in range(layout.num_row_groups)] == BATCHES
+    assert [sentence.text for sentence in read_corpus(tmp_path)] == TEXTS
+
+
+@pytest.mark.parametrize("unit", ["sentence", "word"])
+def test_texts_come_in_bounded_batches(tmp_path, unit):
+    if unit == "word":
+        write_word_texts(tmp_path, TEXTS, [[(0, 4)]] * len(TEXTS))
+    else:
+        write_texts(tmp_path, TEXTS)
+    assert [batch["text"] for batch in text_batches(tmp_path)] == [
+        TEXTS[:10],
+        TEXTS[10:20],
+        TEXTS[20:],
+    ]
+
+
+def test_tokenizers_and_surprisal_get_bounded_batches():
+    sizes = []
+
+    class Counting:
+        def encode_batch(self, texts, **options):
+            sizes.append(len(texts))
+            return []
+
+        def __call__(self, sentences):
+            sizes.append(len(sentences))
+            return [np.zeros(len(sentence.words)) for sentence in sentences]
+
+    list(encode(Counting(), TEXTS))
+    _words(list(map(Sentence.from_text, TEXTS)), Counting(), "test")
+    assert sizes == 2 * BATCHES
+
+
+def test_shards_are_cut_by_tokens_as_well_as_by_rows():
+    rows = np.ones(2500, int)
+    assert list(map(len, _shards(rows, 20 * rows, 100, 1024))) == [1024, 1024, 452]
+    shards = _shards(rows, 5000 * rows, 100, 1024)
+    assert max(map(len, shards)) == MAX_CHARACTERS // 5000
+    assert [at for shard in shards for at in shard] == list(range(2500))
