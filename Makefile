@@ -26,6 +26,7 @@ bench: .venv/.bench
 bench-scale: .venv/.base
 	"$(BIN)/python" -m benchmarks.scale
 	"$(BIN)/python" -m benchmarks.memory
+	"$(BIN)/python" -m benchmarks.long_texts
 
 .venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Layerscope needs Python 3.11 or newer: make PYTHON=...")'

@@ -62,14 +62,17 @@ def _counts(study: Path) -> dict[str, str]:
     return {"Examples in the ten tasks": f"{examples:,}", "Embedded": f"{texts['sentences']:,}"}
 
 
+def print_table(heading: str, columns: dict[int, dict[str, str]]) -> None:
+    print(f"| {heading} |", " | ".join(f"{size:,}" for size in columns), "|")
+    print("|---" * (len(columns) + 1) + "|")
+    for row in next(iter(columns.values())):
+        print(f"| {row} |", " | ".join(column[row] for column in columns.values()), "|")
+
+
 def main(sizes: list[int]) -> None:
     with TemporaryDirectory() as model:
         save_small_model(model)
-        columns = [measure(model, size) for size in sizes]
-    print("| Sentences |", " | ".join(f"{size:,}" for size in sizes), "|")
-    print("|---" * (len(sizes) + 1) + "|")
-    for row in columns[0]:
-        print(f"| {row} |", " | ".join(column[row] for column in columns), "|")
+        print_table("Sentences", {size: measure(model, size) for size in sizes})
 
 
 if __name__ == "__main__":
