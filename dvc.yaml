@@ -133,6 +133,7 @@ stages:
         - pipeline/store/folder.py
         - pipeline/store/model.py
         - pipeline/store/pins.py
+        - pipeline/store/written.py
       outs:
         - data/models/${key}
 
@@ -212,6 +213,7 @@ stages:
       - pipeline/store/model.py
       - pipeline/store/texts.py
       - pipeline/store/tokens.py
+      - pipeline/store/written.py
     outs:
       - data/tokens/${item.corpus}/${item.model}
 
@@ -308,6 +310,7 @@ stages:
       - pipeline/store/model.py
       - pipeline/store/texts.py
       - pipeline/store/tokens.py
+      - pipeline/store/written.py
     outs:
       - data/tokens/${item.corpus}/${item.model}.words
 

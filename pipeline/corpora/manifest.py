@@ -3,10 +3,9 @@
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, PositiveInt, field_validator, model_validator
+from pydantic import AfterValidator, PositiveInt, model_validator
 from ruamel.yaml import YAML, YAMLError
 
-from pipeline.corpora.splits import split_named
 from pipeline.errors import InputError
 from pipeline.schema import Settings
 
@@ -30,13 +29,6 @@ class RemoteFile(Settings):
     mirror: InnerPath | None = None
     """The file's place in the mirror, where that differs from `path`."""
     split: str | None = None
-
-    @field_validator("split")
-    @classmethod
-    def _names_a_split(cls, name: str | None) -> str | None:
-        if name and not split_named(name):
-            raise ValueError("must be train, dev or test")
-        return split_named(name or "")
 
 
 class Generator(Settings):

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
+from pipeline.errors import InputError
+
 SHARES = {"train": 0.7, "dev": 0.1, "test": 0.2}
 _SPELLINGS = {
     "train": ("train", "training", "tr", "trn"),
@@ -71,6 +73,8 @@ def complete_splits(
         return [str(split) for split in given], None
     if "train" not in present:
         return split_groups(groups, labels, seed), "The splits were made (70/10/20, seeded)."
+    if unknown := sorted(map(str, present - {*SHARES, None})):
+        raise InputError(f"The manifest's split '{unknown[0]}' is not train, dev or test.")
     made = [split for split in SHARES if split not in present]
     pool = [row for row, split in enumerate(given) if split in ("train", None)]
     shares = {split: SHARES[split] for split in ("train", *made)}

@@ -10,7 +10,10 @@ import torch
 import transformers
 from safetensors import SafetensorError
 from tokenizers import Tokenizer
-from transformers.models.auto.modeling_auto import MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_MASKED_LM_MAPPING_NAMES,
+    MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES,
+)
 
 from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
@@ -142,8 +145,19 @@ def _special_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
     return encoding.ids[: own[0]], encoding.ids[own[-1] + 1 :]
 
 
-def opens_with_cls(tokenizer: Any) -> bool:
+def _opens_with_cls(tokenizer: Any) -> bool:
     return _special_tokens(tokenizer)[0][:1] == [tokenizer.cls_token_id]
+
+
+def has_cls(checkpoint: Checkpoint) -> bool:
+    """As on the model's card. Loads the weights only if the model may be causal all the same."""
+    tokenizer, config = checkpoint.tokenizer(), checkpoint.config()
+    if not _opens_with_cls(tokenizer):
+        return False
+    masked = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    if masked and not getattr(config, "is_decoder", False):
+        return True
+    return describe(checkpoint.body(), tokenizer, hashed=False).has_cls
 
 
 def describe(model: Any, tokenizer: Any, hashed: bool = True) -> ModelCard:
@@ -176,7 +190,7 @@ def describe(model: Any, tokenizer: Any, hashed: bool = True) -> ModelCard:
         prefix=prefix,
         suffix=suffix,
         bos=tokenizer.bos_token_id,
-        has_cls=not causal and opens_with_cls(tokenizer),
+        has_cls=not causal and _opens_with_cls(tokenizer),
         weights_sha256=weights_digest(model) if hashed else "",
     )
 

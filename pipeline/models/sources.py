@@ -10,8 +10,13 @@ _MODEL_FILE = re.compile(r".*\.(json|safetensors|txt|model|py|tiktoken)|pytorch_
 _TRAINING_STATE = re.compile(r"(trainer_state|optimizer|scheduler|rng_state|.*_results).*")
 
 
+def at_home(source: str) -> Path:
+    """`Path.expanduser` would raise for a typo such as ~models."""
+    return Path(os.path.expanduser(source))  # noqa: PTH111
+
+
 def local_folder(source: str) -> Path | None:
-    folder = Path(source).expanduser()
+    folder = at_home(source)
     # A queued experiment runs in a copy that lacks untracked folders; DVC_ROOT is the original.
     places = (folder, Path(os.environ.get("DVC_ROOT", ""), folder))
     return next((place for place in places if place.is_dir()), None)

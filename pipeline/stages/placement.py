@@ -6,10 +6,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from pipeline.models.sources import at_home
 from pipeline.stages import layout
 from pipeline.stages.params import DATA_GROUPS
 from pipeline.store.folder import MANIFEST
 from pipeline.store.model import MODEL
+from pipeline.store.written import WRITTEN, is_own
 
 
 def outputs(params: dict[str, Any]) -> Iterator[Path]:
@@ -33,18 +35,19 @@ def outputs(params: dict[str, Any]) -> Iterator[Path]:
 def files_at_risk(params: dict[str, Any]) -> list[str]:
     # An experiment that runs in a copy brings its outputs back to DVC_ROOT when it is applied.
     roots = {Path.cwd(), Path(os.environ.get("DVC_ROOT", "")).resolve()}
-    # Outputs that the params no longer name are pruned.
-    earlier = [
-        manifest.parent
-        for folder in (layout.RESULTS, layout.EMBEDDINGS)
-        for manifest in folder.rglob(MANIFEST)
+    places = [*outputs(params), layout.SCRATCH, layout.MODEL_LINKS]
+    # Outputs that the params no longer name go too, by pruning or by DVC's next checkout.
+    manifests = [
+        *layout.RESULTS.rglob(MANIFEST),
+        *layout.EMBEDDINGS.rglob(MANIFEST),
+        *layout.model("").glob(f"*/{MODEL.file}"),
     ]
-    places = [*outputs(params), *earlier, layout.SCRATCH, layout.MODEL_LINKS]
+    places += filter(is_own, {manifest.parent for manifest in manifests} - set(places))
     cleared = {_identity(root / place): place for root in roots for place in places}
     problems = []
     for group in ("models", *DATA_GROUPS):
         for name, entry in params[group].items():
-            source = Path(os.path.expanduser(entry["source"]))  # noqa: PTH111
+            source = at_home(entry["source"])
             homes = (home for root in roots for home in _homes(root / source))
             if place := next(filter(None, (cleared.get(_identity(home)) for home in homes)), None):
                 problems.append(
@@ -72,11 +75,14 @@ def _identity(path: Path) -> object:
 
 
 def _foreign_checkpoints(params: dict[str, Any]) -> Iterator[str]:
-    """People keep checkpoints under data/models, where each of our own folders has a card."""
+    """People keep checkpoints under data/models, whether or not a source names them."""
     for group in ("models", "finetune"):
         for name in params[group]:
             folder = layout.model(name)
-            if any(folder.glob("*")) and not (folder / MODEL.file).exists():
+            # Release 0.1.0 left a card but no record.
+            recorded = (folder / WRITTEN.file).exists()
+            ours = is_own(folder) if recorded else (folder / MODEL.file).exists()
+            if any(folder.glob("*")) and not ours:
                 yield (
                     f"{group}.{name}: a run would clear {folder}, which holds files that "
                     "Layerscope did not write. Move or delete them, or choose another name."

@@ -133,7 +133,7 @@ def _broken_references(params: dict[str, Any]) -> list[str]:
 
 
 def _missing_poolings(params: dict[str, Any]) -> list[str]:
-    """Only `cls` can be missing, and a model's tokenizer shows that without its weights."""
+    """Only `cls` can be missing, so no model is looked at unless it is asked for by name."""
     uses = []
     if params["corpora"]:
         for key, asked in (
@@ -146,18 +146,19 @@ def _missing_poolings(params: dict[str, Any]) -> list[str]:
         if entry.get("pooling") == "cls":
             uses.append((f"finetune.{name}", lineage(params["finetune"], name)[-1]))
     return [
-        f"{key}.pooling: the model '{model}' has no token for 'cls'. Use auto, mean or last."
+        f"{key}.pooling: the model '{model}' is causal or has no token for 'cls'. "
+        "Use auto, mean or last."
         for key, model in uses
         if _lacks_cls(ModelSettings.parse(params["models"][model]))
     ]
 
 
 def _lacks_cls(settings: ModelSettings) -> bool:
-    from pipeline.models.loading import Checkpoint, opens_with_cls
+    from pipeline.models.loading import Checkpoint, has_cls
 
     try:
         checkpoint = Checkpoint.find(settings.source, settings.revision, settings.trust_remote_code)
-        return not opens_with_cls(checkpoint.tokenizer())
+        return not has_cls(checkpoint)
     except InputError:
         # The model's own stages explain that, or go on with the copy that DVC holds.
         return False

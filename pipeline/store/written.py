@@ -1,11 +1,13 @@
 """The record of which files Layerscope wrote, without which it deletes nothing.
 
-A record names its own folder, so that a user's copy of a folder is the user's.
+A record names its own folder, so that a user's copy of a folder is the user's. Release 0.1.0
+kept no record, so for its outputs DVC's own stands in.
 """
 
 import filecmp
 import hashlib
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -17,9 +19,12 @@ from ruamel.yaml import YAML
 
 from pipeline.errors import InputError, warn
 from pipeline.runtime.fingerprint import file_digest
-from pipeline.store.folder import Format, fresh, remove
+from pipeline.store.folder import MANIFEST, Format, fresh, remove
 
 WRITTEN = Format("written", 1, ".layerscope-files.json")
+_RELEASED_STAGE = re.compile(
+    r"python -m pipeline\.stages\.(locate|model|finetune|embed|probe|similarity|surprisal|report)\b"
+)
 
 
 def record(folder: Path, names: Collection[str] | None = None) -> None:
@@ -30,20 +35,19 @@ def record(folder: Path, names: Collection[str] | None = None) -> None:
     WRITTEN.write(folder, {"folder": folder.as_posix(), "files": files})
 
 
+def is_own(folder: Path) -> bool:
+    """Whether a stage wrote this folder, in this place."""
+    return bool(_claimed(folder) if (folder / WRITTEN.file).exists() else _dvc_listing(folder))
+
+
 def own_files(folder: Path) -> list[Path]:
     """Those that are still as Layerscope wrote them."""
     files = [path for path in sorted(folder.glob("*")) if path.is_file()]
-    if folder / WRITTEN.file not in files:
-        hashes = _recorded_by_dvc(folder) if files else {}
-        return [path for path in files if path.name in hashes and hashes[path.name] == _md5(path)]
-    try:
-        claim = WRITTEN.read(folder)
-    except InputError:
-        return []
-    hashes = claim["files"] if claim["folder"] == folder.as_posix() else {}
-    return [
-        path for path in files if path.name in hashes and hashes[path.name] == file_digest(path)
-    ]
+    if folder / WRITTEN.file in files:
+        hashes, hash_of = _claimed(folder), file_digest
+    else:
+        hashes, hash_of = _recorded_by_dvc(folder) if files else {}, _md5
+    return [path for path in files if path.name in hashes and hashes[path.name] == hash_of(path)]
 
 
 def publish(finished: Path, folder: Path) -> None:
@@ -64,7 +68,7 @@ def prune(folder: Path, wanted: Collection[Path]) -> None:
         if path in wanted or path.is_symlink() or not path.is_dir():
             continue
         held = any(path.iterdir())
-        if own := own_files(path):
+        if (path / MANIFEST).exists() and (own := own_files(path)):
             _remove_outdated(path, own)
             remove(path / WRITTEN.file)
         prune(path, wanted)
@@ -89,17 +93,32 @@ def _remove_outdated(folder: Path, files: list[Path]) -> None:
         print(f"Removed from {folder}, as the params no longer ask for them: {names}.")
 
 
-def _recorded_by_dvc(folder: Path) -> dict[str, str]:
-    """The MD5 of each file of an output of release 0.1.0, which kept no record of its own."""
+def _claimed(folder: Path) -> dict[str, str]:
     try:
-        stages = YAML(typ="safe").load(Path("dvc.lock"))["stages"].values()
-        hashes = {out["path"]: out["md5"] for stage in stages for out in stage.get("outs", ())}
-        listing = hashes[folder.as_posix()]
-        cache = subprocess.check_output([sys.executable, "-m", "dvc", "cache", "dir"], text=True)
-        entries = Path(cache.strip(), "files/md5", listing[:2], listing[2:]).read_bytes()
-    except (FileNotFoundError, KeyError, subprocess.CalledProcessError):
+        claim = WRITTEN.read(folder)
+    except InputError:
         return {}
-    return {entry["relpath"]: entry["md5"] for entry in json.loads(entries)}
+    return dict(claim["files"]) if claim["folder"] == folder.as_posix() else {}
+
+
+def _dvc_listing(folder: Path) -> str | None:
+    """The folder's hash in dvc.lock, if it is the output of one of our stages."""
+    lock = Path("dvc.lock")
+    for stage in YAML(typ="safe").load(lock)["stages"].values() if lock.exists() else ():
+        for output in stage.get("outs", ()) if _RELEASED_STAGE.match(str(stage["cmd"])) else ():
+            if output["path"] == folder.as_posix():
+                return str(output["md5"])
+    return None
+
+
+def _recorded_by_dvc(folder: Path) -> dict[str, str]:
+    """The MD5 of each file, from the listing in DVC's cache."""
+    if not (listing := _dvc_listing(folder)):
+        return {}
+    cache = subprocess.check_output([sys.executable, "-m", "dvc", "cache", "dir"], text=True)
+    path = Path(cache.strip(), "files/md5", listing[:2], listing[2:])
+    entries = json.loads(path.read_bytes()) if path.exists() else []
+    return {entry["relpath"]: entry["md5"] for entry in entries}
 
 
 def _md5(path: Path) -> str:

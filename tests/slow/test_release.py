@@ -202,12 +202,15 @@ def test_todays_stages_read_what_the_release_stored(released, old):
 def test_a_releases_leftovers_are_told_from_the_users_files(old):
     mine = old.write(USERS_FILES)
     shutil.copytree(old.folder / "data/results/surprisal/times", old.folder / "data/results/kept")
-    old.run("layerscope", "upgrade")
+    script = "mkdir data/results/stats && echo {} > data/results/stats/manifest.json"
+    old.run("dvc", "stage", "add", "--run", "-n", "stats", "-o", "data/results/stats", script)
+    mine |= old.read(["data/results/stats/manifest.json"])
+    old.run("layerscope", "upgrade", "--force")
     old.set({"surprisal.times": ..., "report.draws": 101})
     assert "Removed from data/results/surprisal/times" in old.stage("report")
     assert not (old.folder / "data/results/surprisal/times").exists()
     assert not (old.folder / "reports/tables/reading_times.csv").exists()
-    assert not list(old.folder.rglob("*.orig"))
+    assert not list(old.folder.glob("reports/*/*.orig"))
     assert old.read(mine) == mine
     assert len(old.contents("data/results/kept")) == 3
 

@@ -7,6 +7,7 @@ import pytest
 
 from pipeline import api
 from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.splits import complete_splits
 from pipeline.surprisal.suites import read_suite
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings
@@ -105,10 +106,7 @@ def test_a_manifest_cannot_reach_outside_the_mirror(read, manifest, path):
         read("m.yaml", "url: unused\n" + manifest.format(path))
 
 
-def test_a_manifests_splits_are_spelled_as_anywhere_else(read, tmp_path, monkeypatch):
-    monkeypatch.setenv("LAYERSCOPE_MIRROR", str(tmp_path))
-    read("a.txt", "A sentence.")
-    manifest = "url: unused\nfiles: [{{path: a.txt, mirror: null, split: {}}}]"
-    assert list(read("m.yaml", manifest.format("valid"))["split"]) == ["dev"]
-    with pytest.raises(ValueError, match="split: must be train, dev or test"):
-        read("m.yaml", manifest.format("extra"))
+def test_an_unknown_split_beside_train_is_named():
+    with pytest.raises(api.InputError, match="split 'extra' is not train, dev or test"):
+        complete_splits(["train", "extra"], "ab", "ab", 0)
+    assert complete_splits(["all"], "a", "a", 0)[0] == ["train"]

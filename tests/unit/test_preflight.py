@@ -1,6 +1,8 @@
 """What stops a run at its start."""
 
+import re
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,8 @@ from pipeline.stages.params import read_params
 from pipeline.stages.placement import outputs
 from pipeline.stages.preflight import check_params, check_study
 from pipeline.stages.runner import Stage
+from pipeline.store.results import write_results
+from pipeline.store.written import record
 from tests.study import ROOT
 
 
@@ -75,16 +79,15 @@ def test_a_source_inside_an_output_is_refused(params, entry, place):
         "linked_files",
         "data/models/bert/link_out",
         "data/results/surprisal/removed/words.parquet",
+        "data/models/removed",
     ],
 )
 def test_every_way_into_an_output_is_seen(params, source, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    for name in (
-        "data/private/x",
-        "linked_files/x",
-        "data/results/surprisal/removed/manifest.json",
-    ):
+    for name in ("data/private/x", "linked_files/x"):
         touch(name)
+    write_results(Path("data/results/surprisal/removed"), {}, {})
+    record(Path(touch("data/models/removed/layerscope.json")).parent)
     Path("linked_files/weights").symlink_to(tmp_path / touch("data/models/bert/weights"))
     Path("linked_folder").symlink_to("data/models/bert")
     Path("linked_parent").symlink_to("data/models")
@@ -105,16 +108,20 @@ def test_an_experiment_in_a_copy_guards_the_study_too(params, tmp_path, monkeypa
     "source", ["data/results/ratings.csv", "data/models/bert_2/a.csv", "reports/a.csv"]
 )
 def test_a_source_beside_the_outputs_is_welcome(params, source):
+    touch("data/results/manifest.json")
+    params["models"]["bert"]["source"] = "~no_such_user/bert"
     params["corpora"]["main"]["source"] = touch(source)
     assert check_params(params) is None
 
 
 def test_a_name_may_not_take_over_a_users_checkpoint(params):
-    touch("data/models/tuned/model.safetensors")
-    with pytest.raises(ValueError, match=r"finetune\.tuned: a run would clear data/models/tuned"):
-        check_params(params)
-    touch("data/models/tuned/layerscope.json")
+    record(Path(touch("data/models/bert/layerscope.json")).parent)
     assert check_params(params) is None
+    shutil.copytree("data/models/bert", "data/models/gpt2")
+    touch("data/models/tuned/model.safetensors")
+    with pytest.raises(ValueError, match="a run would clear") as error:
+        check_params(params)
+    assert re.findall(r"would clear data/models/(\w+)", str(error.value)) == ["gpt2", "tuned"]
 
 
 @pytest.mark.parametrize(
@@ -141,11 +148,22 @@ def test_a_pooling_that_a_model_lacks_is_refused(params, key):
     params["finetune"]["tuned"]["base"] = "gpt2"
     params["finetune"]["again"] = {"base": "tuned", "source": "a.csv"}
     (params.get(key) or params["finetune"]["again"])["pooling"] = "cls"
-    with pytest.raises(ValueError, match=f"{key}.pooling: the model 'gpt2' has no token") as error:
+    with pytest.raises(ValueError, match=f"{key}.pooling: the model 'gpt2' is causal or") as error:
         check_study(params)
     assert "'bert'" not in str(error.value)
     params["models"]["gpt2"] = params["models"]["bert"]
     assert check_study(params) is None
+
+
+@pytest.mark.parametrize(("family", "refused"), [("gpt2", True), ("bert", False)])
+def test_a_cls_token_does_not_help_a_causal_model(params, models, family, refused):
+    shutil.copytree(models / family, "mine")
+    for file in (models / "bert").glob("tokenizer*"):
+        shutil.copy(file, "mine")
+    params["models"]["gpt2"]["source"] = "mine"
+    params["embed"]["pooling"] = "cls"
+    with pytest.raises(ValueError, match="'gpt2' is causal") if refused else nullcontext():
+        assert check_study(params) is None
 
 
 @pytest.mark.parametrize(("seeds", "warned"), [(3, True), ([3], False), (0, False)])
