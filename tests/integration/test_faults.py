@@ -110,7 +110,7 @@ def test_a_changed_config_ends_every_resume(study, models):
     study.run("dvc", "repro", "tokenize@bert-main")
     run_with_fault(study, "embed", KILL)
     assert "Finished shards are kept" in run_with_fault(
-        study, "finetune", FULL_DISK, "pipeline.store.written.record", ["tuned"]
+        study, "finetune", FULL_DISK, "pipeline.store.results.write_results", ["tuned"]
     )
     assert list((study.folder / "data/.scratch/finetune@tuned").rglob("0.npz"))
     before = study.contents("data/models/tuned")

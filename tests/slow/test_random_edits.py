@@ -1,5 +1,6 @@
 """A study's tables follow from its final state alone, whatever was done to it on the way."""
 
+import fnmatch
 import os
 import shutil
 import subprocess
@@ -103,9 +104,8 @@ def assert_is_current(researcher):
             folder / "ckpt" / name, pd.read_parquet(dump / "index.parquet")["text"]
         )
         np.testing.assert_allclose(np.load(dump / "cls_01.npy"), expected[1], rtol=1e-3, atol=1e-4)
-    columns = pd.read_csv(folder / RATINGS).filter(
-        like=researcher.corpus["mean_of"]["size"].rstrip("*")
-    )
+    ratings = pd.read_csv(folder / RATINGS)
+    columns = ratings[fnmatch.filter(ratings, researcher.corpus["mean_of"]["size"])]
     labels = [float(s.labels["size"]) for s in read_corpus(folder / "data/corpora/main")]
     np.testing.assert_allclose(labels, columns.mean(axis=1))
     assert researcher.study.read(researcher.mine) == researcher.mine
