@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.errors import InputError, print_any_text
+from pipeline.errors import InputError, print_any_text, warn
 from pipeline.studies.project import create_study, study_names, upgrade_study, version_warning
 from pipeline.version import __version__
 
@@ -30,7 +30,7 @@ def _before(
     if context.invoked_subcommand not in ("init", "upgrade") and (
         warning := version_warning(Path())
     ):
-        print(f"Warning: {warning}", file=sys.stderr)
+        warn(warning)
 
 
 @app.command()

@@ -145,14 +145,14 @@ def _special_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
     return encoding.ids[: own[0]], encoding.ids[own[-1] + 1 :]
 
 
-def _opens_with_cls(tokenizer: Any) -> bool:
-    return _special_tokens(tokenizer)[0][:1] == [tokenizer.cls_token_id]
+def _opens_with_cls(prefix: list[int], tokenizer: Any) -> bool:
+    return prefix[:1] == [tokenizer.cls_token_id]
 
 
 def has_cls(checkpoint: Checkpoint) -> bool:
     """As on the model's card. Loads the weights only if the model may be causal all the same."""
     tokenizer, config = checkpoint.tokenizer(), checkpoint.config()
-    if not _opens_with_cls(tokenizer):
+    if not _opens_with_cls(_special_tokens(tokenizer)[0], tokenizer):
         return False
     masked = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
     if masked and not getattr(config, "is_decoder", False):
@@ -190,7 +190,7 @@ def describe(model: Any, tokenizer: Any, hashed: bool = True) -> ModelCard:
         prefix=prefix,
         suffix=suffix,
         bos=tokenizer.bos_token_id,
-        has_cls=not causal and _opens_with_cls(tokenizer),
+        has_cls=not causal and _opens_with_cls(prefix, tokenizer),
         weights_sha256=weights_digest(model) if hashed else "",
     )
 

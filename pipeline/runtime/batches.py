@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
-# A tokenizer takes up to 200 bytes a character, and a sentence's lists of words about 40.
+# A tokenizer's output, and a sentence's lists of words, are many times the size of the text.
 MAX_CHARACTERS = 250_000
 
 

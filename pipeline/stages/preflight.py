@@ -145,11 +145,13 @@ def _missing_poolings(params: dict[str, Any]) -> list[str]:
     for name, entry in params["finetune"].items():
         if entry.get("pooling") == "cls":
             uses.append((f"finetune.{name}", lineage(params["finetune"], name)[-1]))
+    used = {model for _, model in uses}
+    lacking = {name for name in used if _lacks_cls(ModelSettings.parse(params["models"][name]))}
     return [
         f"{key}.pooling: the model '{model}' is causal or has no token for 'cls'. "
         "Use auto, mean or last."
         for key, model in uses
-        if _lacks_cls(ModelSettings.parse(params["models"][model]))
+        if model in lacking
     ]
 
 

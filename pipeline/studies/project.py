@@ -12,7 +12,6 @@ from ruamel.yaml import YAML
 
 from pipeline.errors import InputError, suggest
 from pipeline.runtime.fingerprint import PACKAGE, file_digest
-from pipeline.store.written import set_aside
 from pipeline.version import __version__
 
 RECORD = ".layerscope.json"
@@ -133,6 +132,9 @@ def version_warning(folder: Path) -> str | None:
 
 def upgrade_study(folder: Path, force: bool) -> list[str]:
     """Returns the files that changed. Nothing is touched if an edit of the user's is in the way."""
+    # Here, so that the other commands start without pyarrow.
+    from pipeline.store.written import set_aside
+
     record, files = _read_record(folder), _managed_files()
     if record["version"] > _RECORD_VERSION or _release(record["layerscope"]) > _release(
         __version__
