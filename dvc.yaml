@@ -152,8 +152,11 @@ stages:
         - pipeline/finetune
         - pipeline/models/card.py
         - pipeline/models/fast_kernels.py
+        - pipeline/models/language_model.py
         - pipeline/models/loading.py
+        - pipeline/models/packing.py
         - pipeline/models/settings.py
+        - pipeline/models/sites.py
         - pipeline/models/sources.py
         - pipeline/models/tokenizing.py
         - pipeline/probes/baselines.py
@@ -163,7 +166,6 @@ stages:
         - pipeline/runtime/batches.py
         - pipeline/runtime/device.py
         - pipeline/runtime/fingerprint.py
-        - pipeline/runtime/products.py
         - pipeline/runtime/progress.py
         - pipeline/runtime/settings.py
         - pipeline/runtime/shards.py
@@ -429,14 +431,16 @@ stages:
         - pipeline/finetune/settings.py
         - pipeline/models/card.py
         - pipeline/models/fast_kernels.py
+        - pipeline/models/language_model.py
         - pipeline/models/loading.py
+        - pipeline/models/packing.py
         - pipeline/models/settings.py
+        - pipeline/models/sites.py
         - pipeline/models/sources.py
         - pipeline/models/tokenizing.py
         - pipeline/runtime/batches.py
         - pipeline/runtime/device.py
         - pipeline/runtime/fingerprint.py
-        - pipeline/runtime/products.py
         - pipeline/runtime/progress.py
         - pipeline/runtime/settings.py
         - pipeline/runtime/shards.py

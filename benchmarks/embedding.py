@@ -13,7 +13,6 @@ from benchmarks.measure import Row, race, require_same
 from benchmarks.usual.vectors import first_and_mean, hidden_states
 from pipeline import api
 from pipeline.notebook.vectors import Embedder
-from pipeline.runtime.products import products
 
 MODELS = {"BERT-base": "google-bert/bert-base-uncased", "GPT-2": "openai-community/gpt2"}
 SENTENCES = 512
@@ -64,4 +63,4 @@ def _compare(name: str, source: str, texts: list[str]) -> Iterator[Row]:
 def _multiply(multiplications: int) -> None:
     a, b = torch.randn(1, 1024, 768), torch.randn(1, 3072, 768)
     for _ in range(round(multiplications / (1024 * 768 * 3072))):
-        products(a, b)
+        a @ b.mT

@@ -53,16 +53,6 @@ def finished(shared_folder, models):
 
 
 @pytest.fixture
-def onednn(monkeypatch):
-    """Takes the oneDNN path on any processor that has it."""
-    from pipeline.runtime import products
-
-    if not products._onednn_works():
-        pytest.skip("this build of torch has no oneDNN")
-    monkeypatch.setattr(products, "_onednn_pays", lambda: True)
-
-
-@pytest.fixture
 def read(tmp_path):
     def read(name, content, **options):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -17,7 +17,6 @@ from pipeline.models.settings import EmbedSettings, ModelSettings
 from pipeline.models.tokenizing import encode
 from pipeline.probes.settings import ProbeSettings
 from pipeline.runtime.device import choose_device
-from pipeline.runtime.products import products
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.similarity.settings import SimilaritySettings
@@ -47,7 +46,7 @@ class _Shape:
     @classmethod
     def of(cls, settings: ModelSettings) -> "_Shape":
         checkpoint = Checkpoint.find(settings.source, settings.revision, settings.trust_remote_code)
-        config, tokenizer = checkpoint.config(), checkpoint.tokenizer()
+        config, tokenizer = checkpoint.config(), checkpoint.tokenizer
         layers, width = config.num_hidden_layers, config.hidden_size
         inner = getattr(config, "intermediate_size", None) or 4 * width
         operations = 2 * layers * width * (4 * width + 2 * inner)
@@ -170,6 +169,6 @@ def _product_rate(device: torch.device) -> float:
     seconds = []
     for _ in range(5):
         start = time.perf_counter()
-        products(a, b)[0, 0, 0].item()
+        (a @ b.mT)[0, 0, 0].item()
         seconds.append(time.perf_counter() - start)
     return 2 * 2048 * 768 * 3072 / min(seconds)

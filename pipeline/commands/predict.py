@@ -12,7 +12,6 @@ from pipeline.errors import InputError
 from pipeline.finetune.prediction import predict
 from pipeline.models.tokenizing import Frame
 from pipeline.report.export import csv_text, write_text
-from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages import layout
 from pipeline.store.folder import fresh
@@ -28,7 +27,7 @@ def write_predictions(
         raise InputError(f"The output would replace the input, {source}.")
     sentences = list(read_source(source, ReadOptions(label_columns=(), text_column=text_column))[0])
     folder = layout.model(model) if layout.model(model).is_dir() else Path(model)
-    tuned = read_tuned(folder, choose_device(RuntimeSettings.parse({"device": device})))
+    tuned = read_tuned(folder, RuntimeSettings.parse({"device": device}))
     answers = predict(
         tuned, read_tokenizer(folder), Frame.of(read_card(folder), bos=True), sentences
     )

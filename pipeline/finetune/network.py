@@ -1,17 +1,14 @@
 """A shared body with one linear head a target, and perhaps a residual MLP block between."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
 from pipeline.finetune.examples import Encoded, Target
-from pipeline.models.fast_kernels import accelerate
+from pipeline.models.language_model import LanguageModel
 
 _PREDICTION_BATCH = 32
 
@@ -38,21 +35,20 @@ class Heads(nn.Module):
 
 
 class TunedModel(nn.Module):
-    def __init__(self, body: Any, heads: Heads, targets: Sequence[Target], pooling: str) -> None:
+    def __init__(
+        self, model: LanguageModel, heads: Heads, targets: Sequence[Target], pooling: str
+    ) -> None:
         super().__init__()
-        self.body, self.heads, self.targets, self.pooling = body, heads, targets, pooling
+        self.model, self.targets, self.pooling = model, targets, pooling
+        self.body, self.heads = model.network, heads.to(model.device)
 
     def forward(self, batch: Sequence[Encoded]) -> list[Tensor]:
         """By target: a row of outputs for each sentence, or for each word of each in turn."""
-        rows = [torch.tensor(tokens.ids) for tokens in batch]
-        padding = getattr(self.body.config, "pad_token_id", None) or 0
-        ids = pad_sequence(rows, batch_first=True, padding_value=padding).to(self.body.device)
-        mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True).to(ids.device)
-        states = self.body(input_ids=ids, attention_mask=mask).last_hidden_state
+        states = self.model.padded_output([tokens.ids for tokens in batch])
         vectors = {}
         units = {target.unit for target in self.targets}
         if "sentence" in units:
-            weights = torch.zeros(ids.shape)
+            weights = torch.zeros(states.shape[:2])
             for row, (start, end) in zip(weights, (tokens.own for tokens in batch), strict=True):
                 start, end = {"cls": (0, 1), "last": (end - 1, end), "mean": (start, end)}[
                     self.pooling
@@ -61,19 +57,16 @@ class TunedModel(nn.Module):
             vectors["sentence"] = (weights.to(states)[:, None] @ states)[:, 0]
         if "word" in units:
             places = [
-                row * ids.shape[1] + max(at, 0)
+                row * states.shape[1] + max(at, 0)
                 for row, tokens in enumerate(batch)
                 for at in tokens.firsts
             ]
             vectors["word"] = states.flatten(0, 1).index_select(
-                0, torch.tensor(places, device=ids.device)
+                0, torch.tensor(places, device=states.device)
             )
         return [
             self.heads(vectors[target.unit], at).float() for at, target in enumerate(self.targets)
         ]
-
-    def use_fast_kernels(self, sample: Sequence[Encoded]) -> None:
-        accelerate(self.eval().body, partial(self, sample))
 
     @torch.no_grad()
     def predict(self, examples: Sequence[Encoded]) -> list[list[NDArray]]:

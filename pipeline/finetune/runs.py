@@ -12,6 +12,8 @@ from pipeline.finetune.examples import TrainingData
 from pipeline.finetune.network import Heads, TunedModel
 from pipeline.finetune.settings import FinetuneSettings
 from pipeline.finetune.training import Training, load_weights, scaled_targets, under
+from pipeline.models.card import ModelCard
+from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.probes.data import Splits
 from pipeline.runtime.device import choose_device
@@ -24,7 +26,7 @@ Results = dict[tuple[int, int], dict[str, NDArray]]
 @dataclass
 class Runs:
     checkpoint: Checkpoint
-    width: int
+    card: ModelCard
     pooling: str
     data: TrainingData
     rounds: list[Splits[NDArray]]
@@ -39,9 +41,7 @@ class Runs:
         results: Results = {}
         for index, (fold, seed) in enumerate(runs):
             if not is_finished(shard := scratch / f"{index}.npz"):
-                model, rows = self._untrained(fold, seed).to(device), self.rounds[fold]
-                if runtime.fast_paths:
-                    model.use_fast_kernels(self.data.encoded[:2])
+                model, rows = self._untrained(fold, seed, runtime), self.rounds[fold]
                 state = scratch / f"{index}.state"
                 training = Training(model, self.data, rows, self.settings, seed, device, state)
                 arrays = {"checks": training.run(f"{title} (run {index + 1} of {len(runs)})")}
@@ -52,12 +52,13 @@ class Runs:
                 write_shard(shard, arrays)
                 state.unlink()
             results[fold, seed] = read_shard(shard)
-        first = self._untrained(*runs[0])
+        first = self._untrained(*runs[0], RuntimeSettings(device="cpu"))
         load_weights(first, under("weights", results[runs[0]]))
         return first, results
 
-    def _untrained(self, fold: int, seed: int) -> TunedModel:
-        body, targets = self.checkpoint.body(), scaled_targets(self.data, self.rounds[fold].train)
+    def _untrained(self, fold: int, seed: int, runtime: RuntimeSettings) -> TunedModel:
+        body = LanguageModel.load(self.checkpoint, runtime, self.card)
+        targets = scaled_targets(self.data, self.rounds[fold].train)
         torch.manual_seed(seed)
-        heads = Heads(self.width, targets, self.settings.mlp, self.settings.dropout)
+        heads = Heads(self.card.width, targets, self.settings.mlp, self.settings.dropout)
         return TunedModel(body, heads, targets, self.pooling)

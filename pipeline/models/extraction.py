@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,22 +9,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.errors import InputError
-from pipeline.models.card import ModelCard
-from pipeline.models.fast_kernels import accelerate
-from pipeline.models.forward import Forward, plain_states
+from pipeline.models.language_model import LanguageModel
 from pipeline.models.pooling import Window, plan_windows
 from pipeline.models.tokenizing import Frame, Tokens
-from pipeline.runtime.device import TokenBudget, choose_device, indices_on
-from pipeline.runtime.settings import RuntimeSettings
+from pipeline.runtime.device import indices_on
 
 
 class Extractor:
-    def __init__(self, model: Any, card: ModelCard, runtime: RuntimeSettings) -> None:
-        self.device = choose_device(runtime)
-        self.model, self.card = model.to(self.device), card
-        self.budget = TokenBudget(runtime, self.device)
-        self.forward = Forward(self.model, runtime.fast_paths)
-        self._untried = runtime.fast_paths
+    def __init__(self, model: LanguageModel) -> None:
+        self.model, self.card, self.device = model, model.card, model.device
 
     def __call__(
         self, sentences: Sequence[Tokens], frame: Frame, poolings: Sequence[str]
@@ -34,10 +25,7 @@ class Extractor:
         """By pooling, an array (layers + 1, rows, width). A row without tokens is zero."""
         windows, rows = plan_windows(sentences, frame, poolings)
         windows.sort(key=lambda window: -len(window.ids))
-        self.forward.restart()
-        if self._untried and windows:
-            self._untried = False
-            accelerate(self.model, partial(plain_states, self.model, [windows[0].ids]))
+        self.model.forget_checks()
 
         shape = (self.card.layers + 1, rows, self.card.width)
         with torch.inference_mode():
@@ -50,7 +38,7 @@ class Extractor:
             }
             counts = {pooling: np.zeros(rows, np.float32) for pooling in poolings}
             lengths = [len(window.ids) for window in windows]
-            for pooled in self.budget.map(lambda part: self._pool(windows[part]), lengths):
+            for pooled in self.model.budget.map(lambda part: self._pool(windows[part]), lengths):
                 for pooling, (targets, sizes, vectors) in pooled.items():
                     at, total = indices_on(self.device, targets), totals[pooling]
                     combine = torch.maximum if pooling == "max" else torch.add
@@ -69,7 +57,7 @@ class Extractor:
 
     def _pool(self, windows: list[Window]) -> dict[str, tuple[list[int], NDArray, Tensor]]:
         """By pooling: distinct rows, their token counts, and their sums or maxima."""
-        states = self.forward([window.ids for window in windows])
+        states = self.model.states([window.ids for window in windows])
         bags: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
         offset = 0
         for window in windows:

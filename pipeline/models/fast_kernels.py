@@ -1,57 +1,33 @@
-"""Faster kernels for a loaded model, kept only if they reproduce its plain output.
-
-Linear layers go through oneDNN where that pays, and GPT-2's GELU takes one pass instead of five.
-"""
+"""GPT-2's GELU in one pass instead of five, kept only if it reproduces the model's plain output."""
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
-from transformers.pytorch_utils import Conv1D
-
-from pipeline.runtime.products import has_onednn, linear
 
 TOLERANCE = 2e-5
-
-
-def _linear(module: Any, inputs: Tensor) -> Tensor:
-    return linear(
-        inputs, module.weight.t() if isinstance(module, Conv1D) else module.weight, module.bias
-    )
-
-
-def _kernels(model: nn.Module) -> dict[nn.Module, Callable[..., Tensor]]:
-    weight, kernels = next(model.parameters()), dict[nn.Module, Callable[..., Tensor]]()
-    for module in model.modules():
-        if type(module) in (nn.Linear, Conv1D) and has_onednn(weight):
-            kernels[module] = partial(_linear, module)
-        elif type(module) is NewGELUActivation and weight.dtype == torch.float32:
-            kernels[module] = partial(nn.functional.gelu, approximate="tanh")
-    return kernels
+_fused_gelu = partial(nn.functional.gelu, approximate="tanh")
 
 
 @torch.no_grad()
-def accelerate(model: nn.Module, run: Callable[[], list[Tensor]]) -> None:
-    """Swaps the kernels in if `run`, a first batch through `model`, gives the same with them."""
-    if not (kernels := _kernels(model)):
+def use_fast_kernels(network: nn.Module, run: Callable[[], list[Tensor]]) -> None:
+    """Swaps the kernel in if `run`, a pass through `network`, gives the same with it."""
+    modules = [module for module in network.modules() if type(module) is NewGELUActivation]
+    if not modules or next(network.parameters()).dtype != torch.float32:
         return
     plain = run()
-    for module, kernel in kernels.items():
-        module.forward = kernel
-    with suppress(RuntimeError, AttributeError):
-        if agree(run(), plain):
-            return
-    for module in kernels:
-        del module.forward
-    print("The fast kernels do not reproduce this model, so it runs plainly.", file=sys.stderr)
+    for module in modules:
+        module.forward = _fused_gelu
+    if not agree(run(), plain):
+        for module in modules:
+            del module.forward
+        print("The fast kernels do not reproduce this model, so it runs plainly.", file=sys.stderr)
 
 
-def agree(fast: list[Tensor], plain: list[Tensor], tolerance: float = TOLERANCE) -> bool:
+def agree(fast: list[Tensor], plain: list[Tensor]) -> bool:
     return all(
-        bool((a - b).norm() <= tolerance * b.norm()) for a, b in zip(fast, plain, strict=True)
+        bool((a - b).norm() <= TOLERANCE * b.norm()) for a, b in zip(fast, plain, strict=True)
     )

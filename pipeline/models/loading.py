@@ -3,6 +3,7 @@
 import hashlib
 import os
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -82,6 +83,7 @@ class Checkpoint:
     def config(self) -> Any:
         return self._load(transformers.AutoConfig)
 
+    @cached_property
     def tokenizer(self) -> Any:
         tokenizer = self._load(transformers.AutoTokenizer)
         # With no tokenizer files, transformers builds one of special tokens alone.
@@ -98,7 +100,7 @@ class Checkpoint:
         """The stack of layers without any head; of an encoder-decoder, the encoder."""
         known = self.config().model_type in MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES
         loader = transformers.AutoModelForTextEncoding if known else transformers.AutoModel
-        model = self.model(loader, dtype)
+        model = self._network(loader, dtype)
         _drop_pooler(model)
         return (
             model.get_encoder()
@@ -106,7 +108,18 @@ class Checkpoint:
             else model
         )
 
-    def model(self, loader: Any, dtype: torch.dtype = torch.float32) -> Any:
+    def with_head(self, card: ModelCard, dtype: torch.dtype = torch.float32) -> Any:
+        """The body under its head for next tokens, or for masked ones."""
+        if card.causal:
+            return self._network(transformers.AutoModelForCausalLM, dtype)
+        if self.tokenizer.mask_token_id is None:
+            raise InputError(
+                "Surprisal needs a causal or a masked language model, and this "
+                f"{card.architecture} is neither."
+            )
+        return self._network(transformers.AutoModelForMaskedLM, dtype)
+
+    def _network(self, loader: Any, dtype: torch.dtype) -> Any:
         model, report = self._load(loader, dtype=dtype, output_loading_info=True)
         if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             raise InputError(
@@ -151,13 +164,19 @@ def _opens_with_cls(prefix: list[int], tokenizer: Any) -> bool:
 
 def has_cls(checkpoint: Checkpoint) -> bool:
     """As on the model's card. Loads the weights only if the model may be causal all the same."""
-    tokenizer, config = checkpoint.tokenizer(), checkpoint.config()
+    tokenizer, config = checkpoint.tokenizer, checkpoint.config()
     if not _opens_with_cls(_special_tokens(tokenizer)[0], tokenizer):
         return False
     masked = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
     if masked and not getattr(config, "is_decoder", False):
         return True
     return describe(checkpoint.body(), tokenizer, hashed=False).has_cls
+
+
+def sample_ids(model: Any) -> torch.Tensor:
+    """Two short sequences that begin alike and end apart."""
+    middle = model.get_input_embeddings().weight.shape[0] // 2
+    return middle + torch.tensor([[0, 1, 0, 1], [0, 1, 2, 2]], device=model.device)
 
 
 def describe(model: Any, tokenizer: Any, hashed: bool = True) -> ModelCard:
@@ -168,10 +187,8 @@ def describe(model: Any, tokenizer: Any, hashed: bool = True) -> ModelCard:
             f"The tokenizer has {tokenizer.vocab_size:,} tokens, but the model only {vocabulary:,}."
         )
     # A model is causal if the end of a text leaves its beginning untouched.
-    a, b, c = (vocabulary // 2 + offset for offset in range(3))
-    ids = torch.tensor([[a, b, a, b], [a, b, c, c]], device=model.device)
     with torch.inference_mode():
-        states = model(input_ids=ids, output_hidden_states=True).hidden_states
+        states = model(input_ids=sample_ids(model), output_hidden_states=True).hidden_states
     if len({state.shape for state in states}) > 1:
         raise InputError(f"The layers of this {model.config.model_type} differ in shape.")
     beginning = states[-1][:, :2].float()

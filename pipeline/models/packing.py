@@ -5,7 +5,8 @@ long sequence, and attention runs on the sequences of each length as an ordinary
 """
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from typing import Any
 
@@ -29,23 +30,22 @@ def can_pack(model: Any) -> bool:
     )
 
 
-def packed_states(model: Any, sequences: Sequence[Sequence[int]]) -> list[Tensor]:
-    """Each layer as (tokens, width). The caller must check that the model treats it rightly."""
+@contextmanager
+def packed_inputs(model: Any, sequences: Sequence[Sequence[int]]) -> Iterator[Mapping[str, object]]:
+    """The arguments of a packed pass. The caller must check that the model treats it rightly."""
     first = first_position(model)
     ids = [token for sequence in sequences for token in sequence]
     positions = [first + at for sequence in sequences for at in range(len(sequence))]
     batches = [(len(list(same)), length) for length, same in groupby(map(len, sequences))]
     plain, model.config._attn_implementation = model.config._attn_implementation, _NAME
     try:
-        output = model(
-            input_ids=indices_on(model.device, [ids]),
-            position_ids=indices_on(model.device, [positions]),
-            output_hidden_states=True,
-            packed_batches=batches,
-        )
+        yield {
+            "input_ids": indices_on(model.device, [ids]),
+            "position_ids": indices_on(model.device, [positions]),
+            "packed_batches": batches,
+        }
     finally:
         model.config._attn_implementation = plain
-    return [state[0] for state in output.hidden_states]
 
 
 def _attention(

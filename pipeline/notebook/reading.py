@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from pipeline.corpora.sentence import Sentence
-from pipeline.models.loading import Checkpoint, describe
+from pipeline.models.language_model import LanguageModel
+from pipeline.models.loading import Checkpoint
 from pipeline.notebook.arguments import listed, text_of, words_of
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.surprisal.reader import Reader
@@ -25,8 +26,8 @@ def load_reader(
 ) -> Reader:
     runtime = RuntimeSettings.parse({"device": device})
     checkpoint = Checkpoint.find(os.fspath(model), revision, trust_remote_code)
-    card = describe(checkpoint.body(), checkpoint.tokenizer(), hashed=False)
-    return Reader(checkpoint, card, runtime, bos, boundary)
+    loaded = LanguageModel.load(checkpoint, runtime, head=True)
+    return Reader(loaded, checkpoint.tokenizer, bos, boundary)
 
 
 def load_suite(path: str | os.PathLike[str]) -> Suite:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError
 from pipeline.models.extraction import Extractor
-from pipeline.models.loading import Checkpoint, backend_of, describe
+from pipeline.models.language_model import LanguageModel
+from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.settings import TokenizeSettings
 from pipeline.models.tokenizing import Frame, tokenize
 from pipeline.notebook.arguments import listed, text_of, words_of
@@ -31,10 +32,10 @@ class Embedder:
         self.settings = TokenizeSettings.parse({"bos": bos, "too_long": too_long})
         runtime = RuntimeSettings.parse({"device": device})
         checkpoint = Checkpoint.find(os.fspath(model), revision, trust_remote_code)
-        tokenizer, body = checkpoint.tokenizer(), checkpoint.body()
-        self.card = describe(body, tokenizer, hashed=False)
-        self.tokenizer, self.frame = backend_of(tokenizer), Frame.of(self.card, bos)
-        self.extract = Extractor(body, self.card, runtime)
+        self.tokenizer = backend_of(checkpoint.tokenizer)
+        model = LanguageModel.load(checkpoint, runtime)
+        self.card, self.frame = model.card, Frame.of(model.card, bos)
+        self.extract = Extractor(model)
 
     def sentences(self, sentences: Any, pooling: str) -> NDArray[np.float32]:
         pooling = self.card.resolve_pooling(pooling)

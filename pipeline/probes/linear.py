@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from pipeline.probes.data import Fit, Splits, Targets
-from pipeline.runtime.products import products
 
 MAX_ITERATIONS = 300
 _HISTORY = 8
@@ -41,12 +40,12 @@ class Rotated:
         else:
             axes = None
         reduced = train if axes is None else train @ axes
-        scatter = products(reduced.mT, reduced.mT)
+        scatter = reduced.mT @ reduced
         # MPS has no eigh.
         principal = torch.linalg.eigh(scatter.cpu() if scatter.is_mps else scatter).eigenvectors
         principal = principal.to(train.device)
         axes = torch.nn.functional.pad(principal if axes is None else axes @ principal, (0, 1))
-        rotated = Splits(*(products(part, axes.mT) for part in features))
+        rotated = Splits(*(part @ axes for part in features))
         for part in rotated:
             part[..., -1] = 1
         return cls(
@@ -141,9 +140,9 @@ def _minimise(
         )
         residual = p.scatter_add_(1, gold, p.new_full((), -1).expand(gold.shape))
         scaling = 1 / (curvature.clamp_min(1e-6) * variances[:, None] + penalty)
-        return products(residual, x.mT) / rows + penalty * weights, scaling
+        return residual @ x / rows + penalty * weights, scaling
 
-    logits = products(weights, x)
+    logits = weights @ x.mT
     loss, logs = objective(logits, weights)
     gradient, scaling = slopes(logs, weights)
     history: deque[tuple[Tensor, Tensor, Tensor]] = deque(maxlen=_HISTORY)
@@ -154,7 +153,7 @@ def _minimise(
         done |= promise <= _TOLERANCE * loss + 1e-7
         if done.all():
             break
-        change = products(direction, x)
+        change = direction @ x.mT
         step = (~done).float()
         for _ in range(25):
             new_logits, new_weights = logits.addcmul(step, change), weights.addcmul(step, direction)

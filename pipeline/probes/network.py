@@ -7,7 +7,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from pipeline.probes.settings import Training
-from pipeline.runtime.products import products
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b.mT, taken so that the gradient of a weight `b` comes in the weight's own layout."""
+    return (b @ a.mT).mT if b.requires_grad and b.stride(-1) == 1 else a @ b.mT
 
 
 class ProbeStack:
@@ -49,9 +53,9 @@ class ProbeStack:
             # The head is linear in the MLP's output; multiplying the two matrices first is
             # the same function, and far less work when the head has few units.
             if reader.shape[2] < x.shape[2]:
-                through = products(inner, products(reader, down.mT))
+                through = _product(inner, _product(reader, down.mT))
             else:
-                through = products(products(inner, down), reader)
+                through = _product(_product(inner, down), reader)
             outputs = outputs + through + (reader @ self.weights["down_bias"]).mT
         if first == "hidden":
             outputs = self._affine("head", self._dropout(self.activation(outputs), learning))
@@ -65,10 +69,10 @@ class ProbeStack:
         weight = self.weights[name]
         if x.shape[1] == 1:
             # Seeds that see the same rows share one product.
-            product = products(x[:, 0], weight.flatten(1, 2))
+            product = _product(x[:, 0], weight.flatten(1, 2))
             product = product.unflatten(2, weight.shape[1:3]).transpose(1, 2)
         else:
-            product = products(x, weight)
+            product = _product(x, weight)
         return product + self.weights[f"{name}_bias"].mT
 
     def _dropout(self, x: Tensor, learning: bool) -> Tensor:

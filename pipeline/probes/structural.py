@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.probes.data import Splits
-from pipeline.runtime.products import products
 
 MAX_EPOCHS = 40
 _BATCH_SENTENCES = 20
@@ -69,7 +68,7 @@ def _batches(vectors: Tensor, parses: Sequence[Parse]) -> list[_Batch]:
 
 
 def _predict(batch: _Batch, projection: Tensor, shift: Tensor) -> Tensor:
-    points = products(batch.vectors.flatten(0, 1)[None], projection.t()[None])
+    points = batch.vectors.flatten(0, 1)[None] @ projection[None]
     points = points.view(*batch.vectors.shape[:2], -1)
     if batch.gold.dim() == 2:
         # Standardising moved the origin, from which depth is measured, so it is learned.

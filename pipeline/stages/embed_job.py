@@ -5,10 +5,10 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from pipeline.models.extraction import Extractor
+from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.models.settings import EmbedSettings
 from pipeline.models.tokenizing import Frame
@@ -21,9 +21,10 @@ from pipeline.store.tokens import read_tokens
 @lru_cache(maxsize=1)
 def _extractor(folder: Path, digest: str, precision: str, runtime: str) -> Extractor:
     """A process loads a model once. `digest` tells apart two models that shared a folder."""
-    card = read_card(folder)
-    body = Checkpoint.of(card, folder).body(getattr(torch, precision))
-    return Extractor(body, card, RuntimeSettings.model_validate_json(runtime))
+    card, settings = read_card(folder), RuntimeSettings.model_validate_json(runtime)
+    return Extractor(
+        LanguageModel.load(Checkpoint.of(card, folder), settings, card, precision=precision)
+    )
 
 
 @dataclass(frozen=True)

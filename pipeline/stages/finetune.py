@@ -51,7 +51,7 @@ def main(stage: Stage, name: str) -> None:
     rounds = make_rounds(
         data.splits, data.groups, np.zeros(len(data.groups)), settings.folds, settings.split_seed
     )
-    runs = Runs(checkpoint, card.width, pooling, data, rounds, settings)
+    runs = Runs(checkpoint, card, pooling, data, rounds, settings)
     # The device decides the precision of training and the draws of dropout.
     scratch = stage.scratch(
         folder_digest(base), settings, digest(data.sentences), choose_device(runtime).type
@@ -60,7 +60,7 @@ def main(stage: Stage, name: str) -> None:
     card = replace(card, weights_sha256=weights_digest(model.body), tuned_from=settings.base)
     card = replace(card, hub_id=None, revision=None, random_twin_of=None)
     write_card(layout.model(name), card, tokenizer)
-    write_tuned(layout.model(name), model, checkpoint.tokenizer())
+    write_tuned(layout.model(name), model, checkpoint.tokenizer)
 
     tables: dict[str, Any] = {}
     for at in range(len(data.targets)):

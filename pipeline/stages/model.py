@@ -34,7 +34,7 @@ def main(stage: Stage, name: str) -> None:
         if file_digest(file) != expected:
             raise InputError(f"{file} changed during the run. Run it again.")
 
-    tokenizer, body = checkpoint.tokenizer(), checkpoint.body()
+    tokenizer, body = checkpoint.tokenizer, checkpoint.body()
     card = replace(
         describe(body, tokenizer),
         revision=checkpoint.revision,

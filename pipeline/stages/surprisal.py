@@ -92,8 +92,8 @@ def _suites(source: Path, names: tuple[str, ...]) -> tuple[list[Suite], CorpusIn
 
 def _measure(settings: SurprisalSettings, runtime: RuntimeSettings) -> Measure:
     from pipeline.finetune.prediction import predict
+    from pipeline.models.language_model import LanguageModel
     from pipeline.models.loading import Checkpoint
-    from pipeline.runtime.device import choose_device
     from pipeline.store.tuned import read_tuned
     from pipeline.surprisal.reader import Reader
 
@@ -105,15 +105,12 @@ def _measure(settings: SurprisalSettings, runtime: RuntimeSettings) -> Measure:
                 f"'{settings.model}' is tuned and no longer predicts words. Set `target` to "
                 "one of its gaze measures."
             )
+        checkpoint = Checkpoint.of(card, folder)
+        model = LanguageModel.load(checkpoint, runtime, card, head=True)
         return Reader(
-            Checkpoint.of(card, folder),
-            card,
-            runtime,
-            settings.bos,
-            settings.boundary,
-            settings.context,
+            model, checkpoint.tokenizer, settings.bos, settings.boundary, settings.context
         )
-    tuned, tokenizer = read_tuned(folder, choose_device(runtime)), read_tokenizer(folder)
+    tuned, tokenizer = read_tuned(folder, runtime), read_tokenizer(folder)
     usable = [head.name for head in tuned.targets if head.unit == "word" and not head.classes]
     if target not in usable:
         raise InputError(

@@ -4,13 +4,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors.torch import load_file, save_file
 
 from pipeline.errors import InputError
 from pipeline.finetune.examples import Target
 from pipeline.finetune.network import Heads, TunedModel
+from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
+from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.folder import Format
 from pipeline.store.model import read_card
 
@@ -27,7 +28,7 @@ def write_tuned(folder: Path, model: TunedModel, tokenizer: Any) -> None:
     )
 
 
-def read_tuned(folder: Path, device: torch.device) -> TunedModel:
+def read_tuned(folder: Path, runtime: RuntimeSettings) -> TunedModel:
     if not (folder / HEADS.file).exists():
         raise InputError(
             f"{folder} is not a tuned model: it has no {HEADS.file}. Has its stage run?"
@@ -36,8 +37,6 @@ def read_tuned(folder: Path, device: torch.device) -> TunedModel:
     targets = [Target(**target) for target in about["targets"]]
     heads = Heads(card.width, targets, about["mlp"], dropout=0)
     heads.load_state_dict(load_file(folder / "heads.safetensors"))
-    return (
-        TunedModel(Checkpoint.of(card, folder).body(), heads, targets, about["pooling"])
-        .to(device)
-        .eval()
-    )
+    plainly = runtime.model_copy(update={"fast_paths": False})
+    body = LanguageModel.load(Checkpoint.of(card, folder), plainly, card)
+    return TunedModel(body, heads, targets, about["pooling"]).eval()

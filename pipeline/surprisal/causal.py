@@ -8,14 +8,13 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.runtime.device import TokenBudget
+from pipeline.models.language_model import LanguageModel
 
 _PACK_TOKENS = 256
 _AGREEMENT_NATS = 5e-4
@@ -29,17 +28,17 @@ class CausalScorer:
     starting a word. What is not defined or not asked for is NaN.
     """
 
-    def __init__(
-        self, model: Any, budget: TokenBudget, word_starts: Tensor | None, packing: bool
-    ) -> None:
-        self.model, self.budget, self.word_starts = model, budget, word_starts
+    def __init__(self, model: LanguageModel, word_starts: Tensor | None) -> None:
+        self.model, self.word_starts = model, word_starts
         # Some models cut attention off by index, which packing must never reach.
         limits = [
-            getattr(model.config, key, None)
+            getattr(model.network.config, key, None)
             for key in ("sliding_window", "window_size", "max_position_embeddings")
         ]
         self.pack_tokens = (
-            min(_PACK_TOKENS, *(limit or _PACK_TOKENS for limit in limits)) if packing else 0
+            min(_PACK_TOKENS, *(limit or _PACK_TOKENS for limit in limits))
+            if model.fast_paths
+            else 0
         )
         self._checked = False
 
@@ -92,9 +91,10 @@ class CausalScorer:
         if self._checked:
             return self._packed(pack)
         try:
-            scores = self._packed(pack)
-            # The last text lies furthest from its ancestors, and after all that it must not see.
-            plain = self._plain([pack[0], pack[-1]])
+            with self.model.self_check():
+                scores = self._packed(pack)
+                # The last text lies furthest from its ancestors, after all that it must not see.
+                plain = self._plain([pack[0], pack[-1]])
             self._checked = all(
                 np.allclose(
                     scores[at], plain[pack[at]], rtol=0, atol=_AGREEMENT_NATS, equal_nan=True
@@ -104,7 +104,7 @@ class CausalScorer:
         except (RuntimeError, TypeError, ValueError, IndexError):
             pass
         if self._checked:
-            return scores
+            return self._packed(pack) if self.model.is_altered else scores
         print(
             "Packing does not reproduce this model's scores, so it runs plainly.", file=sys.stderr
         )
@@ -123,15 +123,15 @@ class CausalScorer:
         for (parent, _), node in nodes.items():
             if parent >= 0:
                 sees[node] |= sees[parent]
-        device, dtype = self.model.device, self.model.dtype
+        device, dtype = self.model.device, self.model.network.dtype
         mask = torch.zeros(sees.shape, dtype=dtype).masked_fill_(
             ~torch.from_numpy(sees), torch.finfo(dtype).min
         )
-        logits = self.model(
-            input_ids=torch.tensor([[token for _, token in nodes]], device=device),
+        logits = self.model.logits(
+            torch.tensor([[token for _, token in nodes]], device=device),
             position_ids=torch.from_numpy(sees.sum(1) - 1)[None].to(device),
             attention_mask=mask[None, None].to(device),
-        ).logits[0]
+        )[0]
         return self._read(logits, pack, paths)
 
     def _plain(self, sequences: list[Ids]) -> dict[Ids, NDArray]:
@@ -140,13 +140,15 @@ class CausalScorer:
             by_length[len(ids)].append(ids)
         found: dict[Ids, NDArray] = {}
         for length, group in by_length.items():
-            batches = self.budget.map(partial(self._plain_batch, group), [length] * len(group))
+            batches = self.model.budget.map(
+                partial(self._plain_batch, group), [length] * len(group)
+            )
             found.update(zip(group, (values for batch in batches for values in batch), strict=True))
         return found
 
     def _plain_batch(self, group: list[Ids], part: slice) -> list[NDArray]:
         inputs = torch.tensor([self._inputs(ids) for ids in group[part]], device=self.model.device)
-        logits = self.model(input_ids=inputs, attention_mask=torch.ones_like(inputs)).logits
+        logits = self.model.logits(inputs)
         return self._read(
             logits.flatten(0, 1),
             group[part],

@@ -1,28 +1,29 @@
 """Pseudo-log-likelihood of a masked model: each token scored with only itself masked."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from pipeline.models.language_model import LanguageModel
 from pipeline.models.tokenizing import Frame
-from pipeline.runtime.device import TokenBudget
 
 
 def masked_log_probabilities(
-    model: Any, budget: TokenBudget, frame: Frame, mask_id: int, ids: list[int]
+    model: LanguageModel, frame: Frame, mask_id: int, ids: list[int]
 ) -> NDArray:
     """In nats. In a text too long for the model, each token gets the window centred on it."""
     length = min(len(ids), frame.room) + len(frame.prefix) + len(frame.suffix)
     with torch.inference_mode():
         return np.concatenate(
-            list(budget.map(partial(_batch, model, frame, mask_id, ids), [length] * len(ids)))
+            list(model.budget.map(partial(_batch, model, frame, mask_id, ids), [length] * len(ids)))
         )
 
 
-def _batch(model: Any, frame: Frame, mask_id: int, ids: list[int], part: slice) -> NDArray:
+def _batch(
+    model: LanguageModel, frame: Frame, mask_id: int, ids: list[int], part: slice
+) -> NDArray:
     rows, places = [], []
     for at in range(len(ids))[part]:
         start = max(0, min(at - frame.room // 2, len(ids) - frame.room))
@@ -37,9 +38,7 @@ def _batch(model: Any, frame: Frame, mask_id: int, ids: list[int], part: slice) 
         )
         places.append(len(frame.prefix) + at - start)
     inputs = torch.tensor(rows, device=model.device)
-    logits = model(input_ids=inputs, attention_mask=torch.ones_like(inputs)).logits[
-        range(len(rows)), places
-    ]
+    logits = model.logits(inputs)[range(len(rows)), places]
     scores: NDArray = (
         logits.float().log_softmax(-1)[range(len(rows)), ids[part]].cpu().numpy().astype(float)
     )

@@ -4,20 +4,17 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
-import transformers
 from numpy.typing import NDArray
 
 from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError
-from pipeline.models.card import ModelCard
-from pipeline.models.fast_kernels import accelerate
-from pipeline.models.loading import Checkpoint, backend_of
+from pipeline.models.language_model import LanguageModel
+from pipeline.models.loading import backend_of
 from pipeline.models.tokenizing import Frame, Span, encode
-from pipeline.runtime.device import TokenBudget, choose_device
-from pipeline.runtime.settings import RuntimeSettings
 from pipeline.surprisal.causal import CausalScorer
 from pipeline.surprisal.masked import masked_log_probabilities
 
@@ -27,24 +24,14 @@ _SPACE_MARKS = ("Ġ", "▁")
 class Reader:
     def __init__(
         self,
-        checkpoint: Checkpoint,
-        card: ModelCard,
-        runtime: RuntimeSettings,
+        model: LanguageModel,
+        tokenizer: Any,
         bos: bool,
         boundary: bool,
         context: int | None = None,
     ) -> None:
-        tokenizer, device = checkpoint.tokenizer(), choose_device(runtime)
-        self.tokenizer, self.card, self.mask_id = (
-            backend_of(tokenizer),
-            card,
-            tokenizer.mask_token_id,
-        )
-        if not card.causal and self.mask_id is None:
-            raise InputError(
-                "Surprisal needs a causal or a masked language model, and this "
-                f"{card.architecture} is neither."
-            )
+        self.model, card = model, model.card
+        self.tokenizer, self.mask_id = backend_of(tokenizer), tokenizer.mask_token_id
         if boundary and not card.causal:
             raise InputError("The `boundary` correction is defined for causal models only.")
         if card.causal:
@@ -54,15 +41,9 @@ class Reader:
         )
         if self.frame.room < 2:
             raise InputError(f"context: {context} leaves no room for text.")
-        loader = (
-            transformers.AutoModelForCausalLM if card.causal else transformers.AutoModelForMaskedLM
-        )
-        self.model = checkpoint.model(loader).to(device)
-        self.budget = TokenBudget(runtime, device)
         self.word_starts = self._word_starts() if boundary else set()
-        starts = torch.tensor(sorted(self.word_starts), device=device) if boundary else None
-        self.scorer = CausalScorer(self.model, self.budget, starts, runtime.fast_paths)
-        self._untried = runtime.fast_paths
+        starts = torch.tensor(sorted(self.word_starts), device=model.device) if boundary else None
+        self.scorer = CausalScorer(model, starts)
         self.tokens, self.bits = 0, 0.0
 
     @property
@@ -76,24 +57,12 @@ class Reader:
         for sentence, (ids, _) in zip(sentences, encoded, strict=True):
             if not ids:
                 raise InputError(f"The sentence {sentence.text!a} has no tokens in this model.")
-        if self._untried and encoded:
-            self._untried = False
-            first = torch.tensor(
-                [self.frame.prefix + encoded[0][0][: min(8, self.frame.room)]],
-                device=self.model.device,
-            )
-            accelerate(
-                self.model,
-                lambda: [self.model(input_ids=first, attention_mask=torch.ones_like(first)).logits],
-            )
         texts = [ids for ids, _ in encoded]
-        if self.card.causal:
+        if self.model.card.causal:
             nats = self._causal(texts)
         else:
             nats = [
-                self._counted(
-                    masked_log_probabilities(self.model, self.budget, self.frame, self.mask_id, ids)
-                )
+                self._counted(masked_log_probabilities(self.model, self.frame, self.mask_id, ids))
                 for ids in texts
             ]
         return [

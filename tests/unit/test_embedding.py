@@ -23,7 +23,7 @@ each_family = pytest.mark.parametrize("family", FAMILIES)
 
 def loaded(folder):
     checkpoint = Checkpoint.find(str(folder))
-    body, tokenizer = checkpoint.body(), checkpoint.tokenizer()
+    body, tokenizer = checkpoint.body(), checkpoint.tokenizer
     return body, tokenizer, describe(body, tokenizer)
 
 
@@ -79,7 +79,7 @@ def test_word_vectors_are_those_of_their_own_subwords(models, family):
 
 def test_alignment_equals_a_search_for_overlaps(models):
     tokenizers = [
-        backend_of(Checkpoint.find(str(models / f)).tokenizer()) for f in ("bert", "gpt2", "t5")
+        backend_of(Checkpoint.find(str(models / f)).tokenizer) for f in ("bert", "gpt2", "t5")
     ]
 
     @settings(derandomize=True, deadline=None, database=None)

@@ -1,11 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 import transformers
 
 from pipeline import api
-from pipeline.models import fast_kernels, forward
-from pipeline.models.forward import Forward
+from pipeline.models import fast_kernels
+from pipeline.models.language_model import LanguageModel
 from pipeline.runtime.device import TokenBudget
 from pipeline.runtime.settings import RuntimeSettings
 from tests.oracles import one_at_a_time, relative_error
@@ -28,29 +30,34 @@ def batch_of(*lengths):
     return [random.integers(5, 50, length).tolist() for length in lengths]
 
 
+def wrapped(network):
+    card = SimpleNamespace(layers=2, architecture=network.config.model_type)
+    return LanguageModel(network, card, RuntimeSettings(device="cpu"))
+
+
 def built(family, **options):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, use_cache=False, **TINY | options)
-    return transformers.AutoModel.from_config(config).eval()
+    return wrapped(transformers.AutoModel.from_config(config).eval())
 
 
 @torch.no_grad()
 def assert_plain(run, batch):
     alone = [
-        run.model(input_ids=torch.tensor([ids]), output_hidden_states=True).hidden_states
+        run.network(input_ids=torch.tensor([ids]), output_hidden_states=True).hidden_states
         for ids in batch
     ]
     expected = torch.cat([torch.cat(states) for states in alone], 1)
-    assert relative_error(torch.stack(run(batch)).numpy(), expected.numpy()) < 1e-4
+    assert relative_error(torch.stack(run.states(batch)).numpy(), expected.numpy()) < 1e-4
 
 
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family != "t5"])
 def test_a_pack_longer_than_the_context_takes_one_pass(models, family, capsys):
-    run = Forward(transformers.AutoModel.from_pretrained(models / family), packing=True)
+    run = wrapped(transformers.AutoModel.from_pretrained(models / family))
     assert_plain(run, batch_of(100, 40, 40, 7, 1))
     passes = []
-    run.model.register_forward_hook(lambda *_: passes.append(1))
-    run(batch_of(9, 8, 8, 2))
+    run.network.register_forward_hook(lambda *_: passes.append(1))
+    run.states(batch_of(9, 8, 8, 2))
     assert len(passes) == 1
     assert "runs plainly" not in capsys.readouterr().err
 
@@ -64,31 +71,29 @@ def test_a_pack_longer_than_the_context_takes_one_pass(models, family, capsys):
     ],
 )
 def test_windows_and_convolutions_fall_back_aloud(family, options, capsys):
-    run = Forward(built(family, **options), packing=True)
+    run = built(family, **options)
     assert_plain(run, batch_of(14, 6, 5, 5))
     assert_plain(run, batch_of(4, 3))
     assert capsys.readouterr().err.count("runs plainly") == 1
 
 
 def test_a_fault_that_only_a_larger_pack_shows_is_caught(monkeypatch, capsys):
-    def wrong_when_far(model, batch, right=forward.packed_states):
-        return [torch.cat([state[:20], 1.01 * state[20:]]) for state in right(model, batch)]
+    def wrong_when_far(*args, right=LanguageModel._packed_states):
+        return [torch.cat([state[:20], 1.01 * state[20:]]) for state in right(*args)]
 
-    monkeypatch.setattr(forward, "packed_states", wrong_when_far)
-    run = Forward(built("bert"), packing=True)
+    monkeypatch.setattr(LanguageModel, "_packed_states", wrong_when_far)
+    run = built("bert")
     assert_plain(run, batch_of(9, 8))
     assert "runs plainly" not in capsys.readouterr().err
     assert_plain(run, batch_of(8, 8, 7))
     assert "runs plainly" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("family", ["bert", "gpt2"])
+@pytest.mark.parametrize("family", ["albert", "gpt2"])
 @pytest.mark.parametrize("sound", [True, False])
-def test_fast_kernels_are_kept_only_if_they_agree(
-    models, onednn, monkeypatch, capsys, family, sound
-):
+def test_fast_kernels_are_kept_only_if_they_agree(models, monkeypatch, capsys, family, sound):
     if not sound:
-        monkeypatch.setattr(fast_kernels, "linear", lambda *a: torch.nn.functional.linear(*a) * 1.1)
+        monkeypatch.setattr(fast_kernels, "_fused_gelu", torch.relu)
     found = api.embed(models / family, SENTENCES, pooling="mean")
     assert relative_error(found, one_at_a_time(models / family, SENTENCES)["mean"]) < 1e-4
     assert ("runs plainly" not in capsys.readouterr().err) == sound

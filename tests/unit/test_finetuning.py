@@ -8,10 +8,12 @@ from pipeline.finetune.examples import training_data
 from pipeline.finetune.network import Heads, TunedModel
 from pipeline.finetune.settings import FinetuneSettings
 from pipeline.finetune.training import Training, scaled_targets
-from pipeline.models.loading import Checkpoint, backend_of, describe
+from pipeline.models.language_model import LanguageModel
+from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.tokenizing import Frame
 from pipeline.probes.folds import make_rounds
 from pipeline.report.curves import score_task
+from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stats.bootstrap import Bootstrap
 
 
@@ -31,15 +33,14 @@ def training(models, tmp_path, family="bert", **options):
         **{"rate": 5e-3, "head_rate": 1e-2, "epochs": 20, "patience": 9} | options,
     )
     checkpoint = Checkpoint.find(str(models / family))
-    body, tokenizer = checkpoint.body(), checkpoint.tokenizer()
+    body = LanguageModel.load(checkpoint, RuntimeSettings(device="cpu"))
     data = training_data(
-        sentences, backend_of(tokenizer), Frame.of(describe(body, tokenizer), True), settings
+        sentences, backend_of(checkpoint.tokenizer), Frame.of(body.card, True), settings
     )
     (rows,) = make_rounds(data.splits, data.groups, data.groups, 0)
     targets = scaled_targets(data, rows.train)
     torch.manual_seed(0)
     model = TunedModel(body, Heads(16, targets, settings.mlp, 0.1), targets, "mean")
-    model.use_fast_kernels(data.encoded[:2])
     return Training(model, data, rows, settings, 0, torch.device("cpu"), tmp_path / "state")
 
 

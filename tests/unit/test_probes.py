@@ -18,7 +18,6 @@ from pipeline.probes.network import ProbeStack
 from pipeline.probes.runner import LayerSource, run_task
 from pipeline.probes.settings import ProbeSettings, Training
 from pipeline.report.curves import score_task
-from pipeline.runtime.products import products
 from pipeline.stats.bootstrap import Bootstrap
 
 CPU = torch.device("cpu")
@@ -160,19 +159,6 @@ def test_a_probe_does_not_depend_on_its_stack(monkeypatch, protocol):
     monkeypatch.setitem(runner._STACK_FLOATS, "cpu", 1)
     for key, alone in fitted(features, labels, split, 3, seeds=[1], **options).fits.items():
         np.testing.assert_allclose(alone.bits[:, -1], together[key].bits[:, -1], atol=2e-2)
-
-
-def test_large_products_and_their_gradients_equal_torchs(onednn):
-    a, b = (torch.randn(2, rows, 400, requires_grad=True) for rows in (300, 200))
-    found, expected = products(a, b), a @ b.mT
-    slope = torch.randn_like(expected)
-    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
-    torch.testing.assert_close(
-        torch.autograd.grad(found, (a, b), slope),
-        torch.autograd.grad(expected, (a, b), slope),
-        atol=1e-3,
-        rtol=1e-4,
-    )
 
 
 def test_code_length_equals_a_scikit_learn_transmission():
