@@ -1,10 +1,8 @@
 """Probes at the paper's size, 100,000 training rows × 768 × 13 layers, read from a dump on disk."""
 
 import sys
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,16 +10,16 @@ import torch
 
 from benchmarks.measure import require_same
 from benchmarks.studies import run
-from pipeline.probes.baselines import bag_of_words
-from pipeline.probes.data import Splits
+from pipeline.evaluation.baselines import bag_of_words
+from pipeline.evaluation.splits import Splits
+from pipeline.models.card import ModelCard
 from pipeline.probes.labelled import probe_labels
-from pipeline.probes.runner import LayerSource
 from pipeline.probes.settings import ProbeSettings
-from pipeline.store.embeddings import EMBEDDINGS, Dump, array_name
+from pipeline.vectors.stored import DUMP, Dump, DumpManifest, array_name
 
 LAYERS, WIDTH = 13, 768
 ROWS = Splits(*np.split(np.arange(120_000), [100_000, 110_000]))
-CASES: dict[str, tuple[int, dict[str, Any]]] = {
+CASES: dict[str, tuple[int, dict[str, object]]] = {
     "6 classes, to convergence, with the control": (6, {}),
     "1,000 classes, to convergence, one penalty": (1000, {"l2": 1, "controls": False}),
     "1,000 classes, the paper's linear and MLP probes, one epoch": (
@@ -42,7 +40,21 @@ def write_dump(folder: Path) -> None:
     for layer in range(LAYERS):
         vectors = signal + random.standard_normal((len(LABELS), WIDTH), np.float32)
         np.save(folder / array_name("mean", layer), vectors.astype(np.float16))
-    EMBEDDINGS.write(folder, {"layers": list(range(LAYERS)), "model": {"width": WIDTH}})
+    card = ModelCard("planted", LAYERS - 1, WIDTH, 0, False, False, [], [], None, False, "")
+    manifest = DumpManifest(
+        unit="sentence",
+        rows=len(LABELS),
+        model=card,
+        layers=card.layer_names(),
+        probe_poolings=["mean"],
+        similarity_pooling="mean",
+        arrays={},
+        precision="float32",
+        added_bos=False,
+        losses=[],
+        libraries={},
+    )
+    DUMP.write(folder, manifest)
 
 
 def probe(folder: str, case: str) -> None:
@@ -50,7 +62,7 @@ def probe(folder: str, case: str) -> None:
     every = np.concatenate(ROWS)
     table = pd.DataFrame({"row": every, "sentence": every, "label": LABELS % classes, "text": ""})
     table["split"] = np.repeat(Splits._fields, [len(part) for part in ROWS])
-    source = LayerSource(partial(Dump(Path(folder)).vectors, "mean"), LAYERS, WIDTH)
+    source = Dump(Path(folder)).vectors("mean")
     settings = ProbeSettings.parse(params | {"baselines": []})
     probe_labels(source, table, "classification", [ROWS], settings, torch.device("cpu"))
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from benchmarks.measure import Row, race, require_same
 from benchmarks.usual.probes import scikit_learn, torch_loop
-from pipeline.probes.data import Splits
-from pipeline.probes.runner import LayerSource, run_task
+from pipeline.evaluation.splits import Splits
+from pipeline.probes.runner import TaskRunner
 from pipeline.probes.settings import ProbeSettings
+from pipeline.vectors.source import Vectors
 
 LAYERS, WIDTH, CLASSES, SEEDS = 12, 768, 6, 5
 ROWS = Splits(np.arange(3200), np.arange(3200, 3600), np.arange(3600, 4600))
@@ -33,11 +34,11 @@ def planted() -> tuple[NDArray, NDArray]:
 
 def rows() -> Iterator[Row]:
     features, labels = planted()
-    source = LayerSource(lambda layer, chosen: features[layer, chosen], LAYERS, WIDTH)
+    vectors, classes = Vectors.of(features), list(map(str, range(CLASSES)))
 
     def ours(settings: ProbeSettings) -> NDArray:
-        result = run_task(source, {"task": labels}, CLASSES, [ROWS], settings, CPU)
-        fit = result.fits["mlp" if settings.mlp else "linear", "task"]
+        result = TaskRunner(vectors, {"task": labels}, classes, settings, CPU).run([ROWS])
+        fit = result.tested["mlp" if settings.mlp else "linear", "task"]
         return np.asarray((fit.predicted == labels[ROWS.test]).mean((1, 2)))
 
     def loop(settings: ProbeSettings) -> NDArray:

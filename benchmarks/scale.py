@@ -21,6 +21,7 @@ STAGES = {
     "embed": ["only", "main"],
     "probe": ["only", "main"],
     "similarity": ["main"],
+    "score": [],
     "report": [],
 }
 
@@ -41,13 +42,14 @@ def measure(model: str, sentences: int) -> dict[str, str]:
     with new_study(model, tasks={"max_examples": sentences // 10}) as study:
         (study / "data/sources/sample.yaml").write_text(f"generator: {{sentences: {sentences}}}\n")
         run_stage(study, "locate")
+        run_stage(study, "options")
         run_stage(study, "model", "only")
         cells = {}
         for stage, arguments in STAGES.items():
             cells[stage] = str(run_stage(study, stage, *arguments))
             print(f"{sentences:,} sentences, {stage}: {cells[stage]}", file=sys.stderr)
             if stage == "prepare":
-                run_stage(study, "word_tasks", "main")
+                run_stage(study, "tasks", "main", "word")
         return _counts(study) | cells
 
 

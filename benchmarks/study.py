@@ -20,12 +20,11 @@ from benchmarks.studies import new_study, run
 from benchmarks.usual.measures import MEASURES
 from benchmarks.usual.probes import scikit_learn, standardised, torch_loop
 from benchmarks.usual.vectors import first_and_mean, hidden_states
-from pipeline.probes.data import Splits
+from pipeline.evaluation.controls import permuted_labels
+from pipeline.evaluation.splits import Splits
 from pipeline.probes.settings import ProbeSettings
-from pipeline.stages import layout
-from pipeline.store.embeddings import Dump
-from pipeline.store.labels import LABELS, natural_rows, read_task
-from pipeline.tasks.controls import permuted_labels
+from pipeline.tasks.stored import LABELS, labels_folder, natural_rows, read_task
+from pipeline.vectors.stored import Dump, dump_folder
 
 MODEL = "google-bert/bert-base-uncased"
 EXAMPLES = 600
@@ -44,7 +43,7 @@ def rows() -> Iterator[Row]:
     with new_study(MODEL, corpora=corpora, tasks={"max_examples": EXAMPLES}) as study:
         first = run(study, "dvc", "repro").seconds
         again = run(study, "dvc", "exp", "run", "-S", "probe.mlp=true").seconds
-        tasks, natural = _tasks(study), natural_rows(study / layout.labels("main", "sentence"))
+        tasks, natural = _tasks(study), natural_rows(study / labels_folder("main", "sentence"))
         scores = pd.read_csv(study / "reports/tables/probes.csv")
         cells = pd.read_csv(study / "reports/tables/similarity.csv")
 
@@ -72,15 +71,15 @@ def rows() -> Iterator[Row]:
 
 
 def _tasks(study: Path) -> list[_Task]:
-    folder = study / layout.labels("main", "sentence")
-    texts = Dump(study / layout.embeddings("only", "main", "sentence")).index("text")
+    folder = study / labels_folder("main", "sentence")
+    texts = Dump(study / dump_folder("only", "main", "sentence")).index("text")
     tasks = []
-    for summary in LABELS.read(folder)["tasks"]:
-        if summary["kind"] == "classification":
+    for summary in LABELS.read(folder).tasks:
+        if summary.kind == "classification":
             table = read_task(folder, summary)
             table["text"] = texts.take(table["row"].to_numpy()).to_pylist()
             parts = Splits(*(np.flatnonzero(table["split"] == name) for name in Splits._fields))
-            tasks.append(_Task(summary["name"], table, pd.factorize(table["label"])[0], parts))
+            tasks.append(_Task(summary.name, table, pd.factorize(table["label"])[0], parts))
     return tasks
 
 

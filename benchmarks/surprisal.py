@@ -10,7 +10,7 @@ from benchmarks.measure import Row, race, require_same
 from pipeline.corpora.download import fetch
 from pipeline.corpora.manifest import read_manifest
 from pipeline.corpora.sentence import Sentence
-from pipeline.notebook.reading import load_reader
+from pipeline.notebook.surprisals import load_reader
 from pipeline.surprisal.suites import read_suite
 
 MODEL = "openai-community/gpt2"

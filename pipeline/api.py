@@ -92,7 +92,7 @@ def probe(
     """
     from pipeline.notebook.probing import probe_frame
 
-    options = {
+    options: dict[str, object] = {
         "mlp": mlp,
         "seeds": seeds,
         "protocol": protocol,
@@ -143,7 +143,7 @@ def surprisal(
     A sentence is a string, split at spaces, or a list of words. Without `bos`, a causal model
     has no surprisal for the first word: it is NaN.
     """
-    from pipeline.notebook.reading import load_reader, surprisal_frame
+    from pipeline.notebook.surprisals import load_reader, surprisal_frame
 
     return surprisal_frame(
         load_reader(model, revision, trust_remote_code, device, bos, boundary), sentences
@@ -161,7 +161,7 @@ def run_suite(
     device: str = "auto",
 ) -> pd.DataFrame:
     """A row an item of a SyntaxGym suite: `item`, `correct`, and each `prediction_<n>` alone."""
-    from pipeline.notebook.reading import load_reader, load_suite, suite_frame
+    from pipeline.notebook.surprisals import load_reader, load_suite, suite_frame
 
     suite = load_suite(path)
     return suite_frame(

@@ -1,5 +1,7 @@
 """The `layerscope` command."""
 
+import os
+import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +9,13 @@ from typing import Annotated
 import typer
 
 from pipeline.errors import InputError, print_any_text, warn
-from pipeline.studies.project import create_study, study_names, upgrade_study, version_warning
+from pipeline.studies.project import (
+    create_study,
+    has_own_code,
+    study_names,
+    upgrade_study,
+    version_warning,
+)
 from pipeline.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -27,10 +35,16 @@ def _before(
     ] = False,
 ) -> None:
     """What does each layer of a language model know? Make a study, then run `dvc repro` in it."""
-    if context.invoked_subcommand not in ("init", "upgrade") and (
-        warning := version_warning(Path())
-    ):
+    if context.invoked_subcommand in ("init", "upgrade"):
+        return
+    if warning := version_warning(Path()):
         warn(warning)
+    elif has_own_code(Path()):
+        # The study's stages run its own copy, which may know formats, tasks, probes and measures
+        # that the installed one does not.
+        path = os.pathsep.join(filter(None, [str(Path.cwd()), os.environ.get("PYTHONPATH")]))
+        command = [sys.executable, "-m", "pipeline.cli", *sys.argv[1:]]
+        raise typer.Exit(subprocess.call(command, env=os.environ | {"PYTHONPATH": path}))
 
 
 @app.command()
@@ -102,7 +116,7 @@ def predict(
 def main() -> None:
     print_any_text()
     try:
-        app()
+        app(prog_name="layerscope")
     except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")
 

@@ -62,5 +62,13 @@ def read(tmp_path):
 
 
 @pytest.fixture
+def planted(tmp_path, monkeypatch):
+    from tests.synthetic_results import PlantedStudy
+
+    monkeypatch.chdir(tmp_path)
+    return PlantedStudy()
+
+
+@pytest.fixture
 def study(finished, tmp_path):
     return finished.copy(tmp_path / "study")

@@ -11,8 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from pipeline.probes.data import Splits
-from pipeline.probes.settings import ProbeSettings, Training
+from pipeline.evaluation.splits import Splits
+from pipeline.probes.settings import AdamSettings, ProbeSettings
 
 
 def standardised(layer: NDArray, rows: Splits[NDArray]) -> NDArray:
@@ -33,7 +33,7 @@ def scikit_learn(layer: NDArray, labels: NDArray, rows: Splits[NDArray]) -> floa
 
 
 class _Probe(nn.Module):
-    def __init__(self, width: int, classes: int, training: Training, mlp: bool) -> None:
+    def __init__(self, width: int, classes: int, training: AdamSettings, mlp: bool) -> None:
         super().__init__()
         self.head, self.block = nn.Linear(width, classes), None
         if mlp:
@@ -45,7 +45,12 @@ class _Probe(nn.Module):
 
 
 def torch_loop(
-    layer: NDArray, labels: NDArray, rows: Splits[NDArray], training: Training, mlp: bool, seed: int
+    layer: NDArray,
+    labels: NDArray,
+    rows: Splits[NDArray],
+    training: AdamSettings,
+    mlp: bool,
+    seed: int,
 ) -> float:
     x, y = torch.from_numpy(layer), torch.from_numpy(labels)
     train, every = torch.from_numpy(rows.train), int(training.check_every)

@@ -1,21 +1,21 @@
 """`layerscope check`: how each corpus is read, and the tasks that it gives."""
 
 from collections import Counter
-from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 
-from pipeline.corpora.reading import CorpusInfo, read_source
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
-from pipeline.corpora.splits import SHARES
+from pipeline.corpora.sources import read_source
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.evaluation.splits import SHARES
 from pipeline.finetune.settings import FinetuneSettings
 from pipeline.stages.params import read_params
 from pipeline.stages.preflight import check_study
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings
 from pipeline.tasks.spool import Spool
-from pipeline.tasks.task import TaskSet
+from pipeline.tasks.task import Task, TaskSet
 
 _SHOWN = 3
 
@@ -41,17 +41,6 @@ def read_whole(path: Path, options: ReadOptions) -> tuple[Spool[Sentence], Corpu
     return Spool(Sentence, map(Sentence.fields, stream)), info
 
 
-def tasks_of(sentences: Collection[Sentence], info: CorpusInfo, settings: TaskSettings) -> TaskSet:
-    return sentence_tasks(
-        sentences,
-        any(sentence.labels for sentence in sentences),
-        settings,
-        senteval="senteval" in info.formats,
-        regression=info.regression,
-        classification=info.classification,
-    )
-
-
 def _show(title: str, path: Path, options: ReadOptions, settings: TaskSettings | None) -> None:
     sentences, info = read_whole(path, options)
     lengths = [len(sentence.words) for sentence in sentences]
@@ -66,19 +55,21 @@ def _show(title: str, path: Path, options: ReadOptions, settings: TaskSettings |
         )
     if columns := list(dict.fromkeys(name for sentence in sentences for name in sentence.columns)):
         lines.append(f"Word columns: {', '.join(columns)}")
-    tasks = tasks_of(sentences, info, settings) if settings else TaskSet()
+    tasks = sentence_tasks(sentences, info, settings) if settings else TaskSet()
     for task in tasks.tasks:
-        splits, labels = (
-            Counter(e.split for e in task.examples),
-            Counter(e.label for e in task.examples),
-        )
-        classes = ", ".join(f"{label} {count}" for label, count in sorted(labels.items())[:6])
-        kind = (
-            "regression"
-            if task.kind == "regression"
-            else f"{len(labels)} classes ({classes}{', ...' * (len(labels) > 6)})"
-        )
-        sizes = ", ".join(f"{splits[split]:,} {split}" for split in SHARES)
-        lines.append(" ".join([f"Task {task.name}: {kind}; {sizes}.", *task.notes]))
+        lines.append(_task_line(task))
     for line in [*lines, *(f"Warning: {problem}" for problem in tasks.problems())]:
         print(f"  {line}")
+
+
+def _task_line(task: Task) -> str:
+    splits = Counter(example.split for example in task.examples)
+    kind = "regression"
+    if task.kind == "classification":
+        labels = sorted(Counter(example.label for example in task.examples).items())
+        shown = [f"{label} {count}" for label, count in labels[:6]]
+        if len(labels) > 6:
+            shown.append("...")
+        kind = f"{len(labels)} classes ({', '.join(shown)})"
+    sizes = ", ".join(f"{splits[split]:,} {split}" for split in SHARES)
+    return " ".join([f"Task {task.name}: {kind}; {sizes}.", *task.notes])

@@ -10,23 +10,24 @@ import pandas as pd
 import torch
 from tokenizers import Tokenizer
 
-from pipeline.commands.check import read_whole, tasks_of
+from pipeline.commands.check import read_whole
 from pipeline.corpora.settings import CorpusSettings
 from pipeline.models.loading import Checkpoint, backend_of
-from pipeline.models.settings import EmbedSettings, ModelSettings
+from pipeline.models.settings import ModelSettings
 from pipeline.models.tokenizing import encode
 from pipeline.probes.settings import ProbeSettings
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.similarity.settings import SimilaritySettings
-from pipeline.stages.params import lineage, read_params
+from pipeline.stages.params import Params, lineage, read_params
 from pipeline.stages.preflight import check_study
-from pipeline.stages.probe import is_wanted
-from pipeline.store.embeddings import dump_bytes
+from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings
 from pipeline.tasks.task import Task
 from pipeline.tasks.word_tasks import choose_sentences, word_tasks
+from pipeline.vectors.settings import EmbedSettings
+from pipeline.vectors.writing import dump_bytes
 
 # The share of the device's matrix-product rate that each kind of work reaches, and the typical
 # work of a probe. They are rough, and so is the time that they give.
@@ -82,9 +83,7 @@ def print_plan() -> None:
     )
 
 
-def _corpus_rows(
-    params: dict[str, Any], corpus: str, shapes: dict[str, _Shape]
-) -> list[tuple[Any, ...]]:
+def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list[tuple[Any, ...]]:
     settings = CorpusSettings.parse(params["corpora"][corpus])
     embed, probe = EmbedSettings.parse(params["embed"]), ProbeSettings.parse(params["probe"])
     words, similarity = (
@@ -92,8 +91,7 @@ def _corpus_rows(
         SimilaritySettings.parse(params["similarity"]),
     )
     sentences, info = read_whole(Path(settings.source), settings)
-    found = tasks_of(sentences, info, TaskSettings.parse(params["tasks"]))
-    built = not any(sentence.labels for sentence in sentences)
+    found = sentence_tasks(sentences, info, TaskSettings.parse(params["tasks"]))
     chosen = choose_sentences(sentences if words.models else [], words)
     texts = list({text for text, _ in found.uses()})
     units = {
@@ -101,7 +99,7 @@ def _corpus_rows(
             list(shapes),
             texts,
             len(texts),
-            [t for t in found.tasks if is_wanted(t.name, probe, built)],
+            [t for t in found.tasks if probe.wants(t.name, t.name in found.profile)],
             probe,
         ),
         "word": (
@@ -122,12 +120,8 @@ def _corpus_rows(
             floats = (
                 count * shape.layers * shape.width * (len(poolings) if unit == "sentence" else 1)
             )
-            pairs = (
-                shape.layers
-                * sum(shapes[other].layers for other in models)
-                / 2
-                * bool(similarity.measures)
-            )
+            compared = models if similarity.measures else []
+            pairs = shape.layers * sum(shapes[other].layers for other in compared) / 2
             work = (
                 (tokens + 2 * len(texts)) * shape.operations_per_token,
                 shape.layers * sum(_probe_operations(task, shape.width, probing) for task in tasks),
@@ -161,7 +155,9 @@ def _probe_operations(task: Task, width: int, settings: ProbeSettings) -> float:
     linear = (
         cells * outputs * fits * (passes if settings.protocol == "paper" else _SOLVER_ITERATIONS)
     )
-    return linear + settings.mlp * 4 * cells * settings.adam.width * passes * len(settings.adam.l2)
+    if not (settings.mlp or "mlp" in settings.kinds):
+        return linear
+    return linear + 4 * cells * settings.adam.width * passes * len(settings.adam.l2)
 
 
 def _product_rate(device: torch.device) -> float:

@@ -6,17 +6,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.corpora.reading import read_source
 from pipeline.corpora.settings import ReadOptions
+from pipeline.corpora.sources import read_source
 from pipeline.errors import InputError
+from pipeline.finetune.checkpoint import read_tuned
 from pipeline.finetune.prediction import predict
+from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.tokenizing import Frame
 from pipeline.report.export import csv_text, write_text
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.stages import layout
 from pipeline.store.folder import fresh
-from pipeline.store.model import read_card, read_tokenizer
-from pipeline.store.tuned import read_tuned
 
 
 def write_predictions(
@@ -26,10 +25,10 @@ def write_predictions(
     if output and output.exists() and output.resolve().is_relative_to(source.resolve()):
         raise InputError(f"The output would replace the input, {source}.")
     sentences = list(read_source(source, ReadOptions(label_columns=(), text_column=text_column))[0])
-    folder = layout.model(model) if layout.model(model).is_dir() else Path(model)
+    folder = MODELS / model if (MODELS / model).is_dir() else Path(model)
     tuned = read_tuned(folder, RuntimeSettings.parse({"device": device}))
     answers = predict(
-        tuned, read_tokenizer(folder), Frame.of(read_card(folder), bos=True), sentences
+        tuned, read_tokenizer(folder), Frame.of(MODEL.read(folder), bos=True), sentences
     )
 
     by_word = any(target.unit == "word" for target in tuned.targets)

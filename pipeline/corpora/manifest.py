@@ -1,7 +1,7 @@
 """Manifests: small YAML files that say where a corpus comes from."""
 
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, PositiveInt, model_validator
 from ruamel.yaml import YAML, YAMLError
@@ -47,7 +47,7 @@ class Manifest(Settings):
     title: str = ""
     licence: str = ""
     citation: str = ""
-    options: dict[str, Any] = {}
+    options: dict[str, object] = {}
     url: str = ""
     mirror: InnerPath = ""
     files: tuple[RemoteFile, ...] = ()

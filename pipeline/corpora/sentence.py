@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 Span = tuple[int, int]
+TREEBANK_COLUMNS = ("lemma", "upos", "xpos", "feats", "deprel", "misc")
 
 
 @dataclass(slots=True)

@@ -13,7 +13,7 @@ from pipeline.corpora.columns import Columns, choose_columns, column_key
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.labels import MAX_MAGNITUDE, is_number, plain_number
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.splits import split_named
+from pipeline.corpora.split_names import split_named
 from pipeline.errors import InputError
 
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")

@@ -8,24 +8,13 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from pipeline.corpora.labels import is_regression
-from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.splits import complete_splits, seeded_rank
+from pipeline.corpora.sentence import TREEBANK_COLUMNS, Sentence
 from pipeline.errors import InputError, suggest
+from pipeline.evaluation.splits import complete_splits, seeded_rank, splitting_groups
+from pipeline.evaluation.vetting import Unsupported, vet
 from pipeline.finetune.settings import FinetuneSettings
+from pipeline.finetune.stored import Target
 from pipeline.models.tokenizing import Frame, align, encode
-from pipeline.tasks.labelled import splitting_groups
-from pipeline.tasks.task import Example, Task, Unsupported, vet
-from pipeline.tasks.word_tasks import TREEBANK_COLUMNS
-
-
-@dataclass
-class Target:
-    name: str
-    unit: str
-    classes: list[str] | None
-    mean: float = 0.0
-    scale: float = 1.0
-    """A regression head works in z-scores of train."""
 
 
 @dataclass
@@ -125,7 +114,8 @@ def training_data(
     data = TrainingData(
         sentences, encoded, targets, values, np.array(splits), np.array(groups), notes, warnings
     )
-    data.notes += [note] if note else []
+    if note:
+        data.notes.append(note)
     _vet(data)
     return data
 
@@ -167,20 +157,13 @@ def _as_numbers(
 
 def _vet(data: TrainingData) -> None:
     for target, values in zip(data.targets, data.values, strict=True):
-        examples = [
-            Example(
-                sentence.text,
-                target.classes[int(value)] if target.classes else str(value),
-                "",
-                split,
-            )
+        examples = (
+            (sentence.text, target.classes[int(value)] if target.classes else str(value), split)
             for sentence, split, row in zip(data.sentences, data.splits, values, strict=True)
             for value in row[~np.isnan(row)]
-        ]
+        )
         try:
-            task = vet(
-                Task(target.name, examples, "classification" if target.classes else "regression")
-            )
+            cautions = vet(examples, classification=bool(target.classes))
         except Unsupported as reason:
             raise InputError(f"'{target.name}' cannot be learned: {reason}.") from None
-        data.warnings += [message for message in task.warnings if message not in data.warnings]
+        data.warnings += [c.message for c in cautions if c.message not in data.warnings]

@@ -7,7 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from pipeline.finetune.examples import Encoded, Target
+from pipeline.finetune.examples import Encoded
+from pipeline.finetune.stored import Target
 from pipeline.models.language_model import LanguageModel
 
 _PREDICTION_BATCH = 32

@@ -1,64 +1,117 @@
 """One training for each fold and seed, each kept as a shard so that a killed stage resumes."""
 
-from dataclasses import dataclass
+import shutil
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
+from safetensors.numpy import load_file, save_file
 
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.evaluation.folds import make_rounds
+from pipeline.finetune.checkpoint import write_tuned
 from pipeline.finetune.examples import TrainingData
 from pipeline.finetune.network import Heads, TunedModel
 from pipeline.finetune.settings import FinetuneSettings
-from pipeline.finetune.training import Training, load_weights, scaled_targets, under
-from pipeline.models.card import ModelCard
+from pipeline.finetune.stored import TUNING_RESULTS, DevChecks, TuningManifest, target_prefix
+from pipeline.finetune.tables import target_tables
+from pipeline.finetune.training import Trainer, load_weights, scaled_targets
+from pipeline.models.card import ModelCard, library_versions
 from pipeline.models.language_model import LanguageModel
-from pipeline.models.loading import Checkpoint
-from pipeline.probes.data import Splits
-from pipeline.runtime.device import choose_device
+from pipeline.models.loading import Checkpoint, weights_digest
+from pipeline.models.stored import MODEL, read_tokenizer, write_card
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.runtime.shards import is_finished, read_shard, write_shard
+from pipeline.store.results import write_results
+from pipeline.store.shards import is_finished, verified, write_shard
 
-Results = dict[tuple[int, int], dict[str, NDArray]]
+_CHECKS, _WEIGHTS = "checks.npy", "weights.safetensors"
 
 
-@dataclass
 class Runs:
-    checkpoint: Checkpoint
-    card: ModelCard
-    pooling: str
-    data: TrainingData
-    rounds: list[Splits[NDArray]]
-    settings: FinetuneSettings
+    def __init__(
+        self, base: Path, data: TrainingData, settings: FinetuneSettings, scratch: Path
+    ) -> None:
+        self.base, self.data, self.settings, self.card = base, data, settings, MODEL.read(base)
+        self.checkpoint = Checkpoint.of(self.card, base)
+        strata = np.zeros(len(data.groups))
+        self.rounds = make_rounds(
+            data.splits, data.groups, strata, settings.folds, settings.split_seed
+        )
+        self.shards = {
+            (fold, seed): scratch / f"fold_{fold}_seed_{seed}"
+            for fold, seed in product(range(len(self.rounds)), settings.seeds)
+        }
+        self.first = next(iter(self.shards))
 
-    def train(
-        self, scratch: Path, runtime: RuntimeSettings, title: str
-    ) -> tuple[TunedModel, Results]:
-        """The first run's model, and by fold and seed, the dev checks and test predictions."""
-        device = choose_device(runtime)
-        runs = list(product(range(len(self.rounds)), self.settings.seeds))
-        results: Results = {}
-        for index, (fold, seed) in enumerate(runs):
-            if not is_finished(shard := scratch / f"{index}.npz"):
-                model, rows = self._untrained(fold, seed, runtime), self.rounds[fold]
-                state = scratch / f"{index}.state"
-                training = Training(model, self.data, rows, self.settings, seed, device, state)
-                arrays = {"checks": training.run(f"{title} (run {index + 1} of {len(runs)})")}
-                predicted = model.predict([self.data.encoded[row] for row in rows.test])
-                arrays |= {f"target/{at}": np.concatenate(p) for at, p in enumerate(predicted)}
-                if index == 0:
-                    arrays |= {f"weights/{key}": w for key, w in training.weights().items()}
-                write_shard(shard, arrays)
-                state.unlink()
-            results[fold, seed] = read_shard(shard)
-        first = self._untrained(*runs[0], RuntimeSettings(device="cpu"))
-        load_weights(first, under("weights", results[runs[0]]))
-        return first, results
+    def train(self, runtime: RuntimeSettings, title: str) -> None:
+        for number, ((fold, seed), shard) in enumerate(self.shards.items(), start=1):
+            if not is_finished(shard):
+                self._train(fold, seed, runtime, f"{title} (run {number} of {len(self.shards)})")
+
+    def _train(self, fold: int, seed: int, runtime: RuntimeSettings, title: str) -> None:
+        model, rows = self._untrained(fold, seed, runtime), self.rounds[fold]
+        states = self.shards[fold, seed].with_suffix(".states")
+        trainer = Trainer(model, self.data, rows, self.settings, seed, states)
+        checks = trainer.run(title)
+        predicted = model.predict([self.data.encoded[row] for row in rows.test])
+
+        def write(folder: Path) -> None:
+            np.save(folder / _CHECKS, checks)
+            for at, values in enumerate(predicted):
+                np.save(folder / f"{target_prefix(at)}.npy", np.concatenate(values))
+            if (fold, seed) == self.first:
+                save_file(trainer.weights(), folder / _WEIGHTS)
+
+        write_shard(self.shards[fold, seed], write)
+        shutil.rmtree(states)
 
     def _untrained(self, fold: int, seed: int, runtime: RuntimeSettings) -> TunedModel:
         body = LanguageModel.load(self.checkpoint, runtime, self.card)
         targets = scaled_targets(self.data, self.rounds[fold].train)
         torch.manual_seed(seed)
         heads = Heads(self.card.width, targets, self.settings.mlp, self.settings.dropout)
-        return TunedModel(body, heads, targets, self.pooling)
+        return TunedModel(body, heads, targets, self.card.resolve_pooling(self.settings.pooling))
+
+    def write_model(self, folder: Path) -> ModelCard:
+        """The first run's."""
+        model = self._untrained(*self.first, RuntimeSettings(device="cpu"))
+        load_weights(model, load_file(verified(self.shards[self.first]) / _WEIGHTS))
+        card = replace(self.card, hub_id=None, revision=None, random_twin_of=None)
+        card = replace(
+            card, weights_sha256=weights_digest(model.body), tuned_from=self.settings.base
+        )
+        write_card(folder, card, read_tokenizer(self.base))
+        write_tuned(folder, model, self.checkpoint.tokenizer)
+        return card
+
+    def write_results(self, folder: Path, card: ModelCard, corpus: CorpusInfo) -> None:
+        checks = [
+            DevChecks(fold=fold, seed=seed, dev=np.load(verified(shard) / _CHECKS).tolist())
+            for (fold, seed), shard in self.shards.items()
+        ]
+        tables: dict[str, pd.DataFrame] = {}
+        for at in range(len(self.data.targets)):
+            predictions = {seed: self._predicted(at, seed) for seed in self.settings.seeds}
+            tables |= target_tables(self.data, at, self.rounds, predictions).named(
+                target_prefix(at)
+            )
+        manifest = TuningManifest(
+            model=card,
+            corpus=replace(corpus, notes=corpus.notes + self.data.notes),
+            settings=self.settings,
+            targets=self.data.targets,
+            sentences={split: len(rows) for split, rows in self.rounds[0]._asdict().items()},
+            checks=checks,
+            warnings=self.data.warnings,
+            libraries=library_versions(),
+        )
+        write_results(folder, TUNING_RESULTS, manifest, tables)
+
+    def _predicted(self, target: int, seed: int) -> list[NDArray]:
+        """By fold."""
+        file = f"{target_prefix(target)}.npy"
+        return [np.load(self.shards[fold, seed] / file) for fold in range(len(self.rounds))]

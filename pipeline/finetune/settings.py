@@ -4,11 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from pipeline.corpora.settings import CorpusSettings
+from pipeline.corpora.settings import CorpusSettings, ReadOptions
 from pipeline.schema import Names, as_list
 
 
-class FinetuneSettings(CorpusSettings):
+class FinetuneOptions(ReadOptions):
+    """All but `source`, which may be a path of one machine, and so stays out of results."""
+
     base: str
     targets: Names = ("all",)
     sum_words: bool = False
@@ -31,6 +33,10 @@ class FinetuneSettings(CorpusSettings):
     split_seed: int = 0
     folds: NonNegativeInt = 0
     mixed_precision: bool = True
+
+
+class FinetuneSettings(FinetuneOptions, CorpusSettings):
+    pass
 
 
 def seed_warnings(seeds: object) -> list[str]:

@@ -1,29 +1,40 @@
 """One fine-tuning run under accelerate, with early stopping, that can resume after a kill."""
 
+import shutil
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from accelerate import Accelerator
 from numpy.typing import NDArray
+from safetensors.numpy import load_file, save_file
 from torch import Tensor
 from transformers import get_linear_schedule_with_warmup
 
 from pipeline.errors import InputError
-from pipeline.finetune.examples import Target, TrainingData
+from pipeline.evaluation.splits import Splits
+from pipeline.finetune.examples import TrainingData
 from pipeline.finetune.network import TunedModel
 from pipeline.finetune.settings import FinetuneSettings
-from pipeline.probes.data import Splits
+from pipeline.finetune.stored import Target
 from pipeline.runtime.progress import progress
-from pipeline.runtime.shards import is_finished, read_shard, write_shard
+from pipeline.store.shards import is_finished, write_shard
 
 # Sentences are sorted by length within this many batches: little padding, yet a random order.
 _BATCHES_PER_POOL = 25
+# What AdamW keeps for each parameter.
+_MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+
+
+class _Check(NamedTuple):
+    step: int
+    score: float
 
 
 def scaled_targets(data: TrainingData, train: NDArray) -> list[Target]:
@@ -40,15 +51,14 @@ def scaled_targets(data: TrainingData, train: NDArray) -> list[Target]:
 
 
 @dataclass
-class Training:
+class Trainer:
     model: TunedModel
     data: TrainingData
     rows: Splits[NDArray]
     settings: FinetuneSettings
     seed: int
-    device: torch.device
-    state_file: Path
-    """Rewritten at each dev check. accelerate's own checkpoints would be pickles."""
+    states: Path
+    """Holds a shard from the latest dev check. accelerate's own checkpoints would be pickles."""
 
     def run(self, title: str) -> NDArray:
         """Leaves the model at its best dev score. Returns each check's step and dev score."""
@@ -62,7 +72,7 @@ class Training:
         )
         schedule = get_linear_schedule_with_warmup(optimiser, int(settings.warmup * steps), steps)
         checks, best = self._resume(optimiser)
-        done = int(checks[-1][0]) if checks else 0
+        done = checks[-1].step if checks else 0
         model, stepper = accelerator.prepare(self.model, optimiser)
 
         with progress(title, steps, "step", done) as bar:
@@ -89,7 +99,7 @@ class Training:
                     score = self._dev_score()
                     if all(score > earlier for _, earlier in checks):
                         best = self.weights()
-                    checks.append((step, score))
+                    checks.append(_Check(step, score))
                     bar.set_postfix(dev=f"{score:.3f}", refresh=False)
                     self._save(optimiser, checks, best)
         load_weights(self.model, best)
@@ -102,23 +112,23 @@ class Training:
         }
 
     def _accelerator(self) -> Any:
-        precision = "no"
-        if self.device.type == "cuda":
-            torch.cuda.set_device(self.device.index or 0)
+        device, precision = self.model.body.device, "no"
+        if device.type == "cuda":
+            torch.cuda.set_device(device.index or 0)
             if self.settings.mixed_precision:
                 precision = (
                     "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
                 )
         return Accelerator(
-            cpu=self.device.type == "cpu", mixed_precision=precision, device_placement=False
+            cpu=device.type == "cpu", mixed_precision=precision, device_placement=False
         )
 
-    def _parameter_groups(self) -> list[dict[str, Any]]:
+    def _parameter_groups(self) -> list[dict[str, object]]:
         return [
             {
                 "params": [weight for weight in part.parameters() if (weight.dim() > 1) == decayed],
                 "lr": rate,
-                "weight_decay": self.settings.weight_decay * decayed,
+                "weight_decay": self.settings.weight_decay if decayed else 0.0,
             }
             for part, rate in (
                 (self.model.body, self.settings.rate),
@@ -192,36 +202,35 @@ class Training:
             )
         return float(np.mean(scores))
 
-    def _save(self, optimiser: Any, checks: list[Any], best: dict[str, NDArray]) -> None:
-        arrays = {"checks": np.array(checks)}
-        arrays |= {f"now/{name}": weight for name, weight in self.weights().items()}
-        arrays |= {f"best/{name}": weight for name, weight in best.items()}
-        for index, moments in optimiser.state_dict()["state"].items():
-            arrays |= {
-                f"adam/{index}/{name}": value.cpu().numpy() for name, value in moments.items()
-            }
-        write_shard(self.state_file, arrays)
+    def _save(self, optimiser: Any, checks: list[_Check], best: dict[str, NDArray]) -> None:
+        def write(folder: Path) -> None:
+            np.save(folder / "checks.npy", checks)
+            save_file(self.weights(), folder / "now.safetensors")
+            save_file(best, folder / "best.safetensors")
+            moments = optimiser.state_dict()["state"]
+            for name in _MOMENTS:
+                arrays = {str(at): state[name].cpu().numpy() for at, state in moments.items()}
+                save_file(arrays, folder / f"{name}.safetensors")
 
-    def _resume(self, optimiser: Any) -> tuple[list[Any], dict[str, NDArray]]:
-        if not is_finished(self.state_file):
+        earlier = list(self.states.iterdir())
+        write_shard(self.states / f"step_{checks[-1].step:09}", write)
+        for state in earlier:
+            shutil.rmtree(state)
+
+    def _resume(self, optimiser: Any) -> tuple[list[_Check], dict[str, NDArray]]:
+        self.states.mkdir(exist_ok=True)
+        folder = next(filter(is_finished, sorted(self.states.glob("step_*"), reverse=True)), None)
+        if folder is None:
             return [], {}
-        arrays = read_shard(self.state_file)
-        load_weights(self.model, under("now", arrays))
-        state: dict[int, dict[str, Tensor]] = {}
-        for key, value in under("adam", arrays).items():
-            index, name = key.split("/")
-            state.setdefault(int(index), {})[name] = torch.from_numpy(value)
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
-        print(f"Resuming after step {int(arrays['checks'][-1][0])}.")
-        return arrays["checks"].tolist(), under("best", arrays)
-
-
-def under(prefix: str, arrays: dict[str, NDArray]) -> dict[str, NDArray]:
-    return {
-        key.removeprefix(f"{prefix}/"): value
-        for key, value in arrays.items()
-        if key.startswith(f"{prefix}/")
-    }
+        load_weights(self.model, load_file(folder / "now.safetensors"))
+        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for name in _MOMENTS:
+            for at, array in load_file(folder / f"{name}.safetensors").items():
+                moments[int(at)][name] = torch.tensor(array)
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        checks = [_Check(int(step), score) for step, score in np.load(folder / "checks.npy")]
+        print(f"Resuming after step {checks[-1].step}.")
+        return checks, load_file(folder / "best.safetensors")
 
 
 @torch.no_grad()

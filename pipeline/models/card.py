@@ -58,5 +58,6 @@ class ModelCard:
 
     def layer_names(self) -> list[str]:
         names = ["embeddings", *(f"block {n}" for n in range(1, self.layers + 1))]
-        names[-1] += ", after the final norm" * self.final_norm
+        if self.final_norm:
+            names[-1] += ", after the final norm"
         return names

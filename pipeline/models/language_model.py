@@ -31,7 +31,7 @@ class LanguageModel:
         self.network = network.to(self.device)
         self.budget = TokenBudget(runtime, self.device)
         self._alterations: list[tuple[Place, Alteration]] = []
-        self._warned = False
+        self._packing = self._warned = False
         self.forget_checks()
         if self.fast_paths:
             use_fast_kernels(self.network, self._sample_states)

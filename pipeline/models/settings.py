@@ -1,12 +1,10 @@
-"""Params under `models.<name>`, `tokenize` and `embed`."""
+"""Params under `models.<name>` and `tokenize`."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from pipeline.schema import Settings, as_list
-
-Pooling = Literal["auto", "cls", "mean", "max", "last"]
+from pipeline.schema import Settings
 
 
 class ModelSettings(Settings):
@@ -28,12 +26,3 @@ class ModelSettings(Settings):
 class TokenizeSettings(Settings):
     bos: bool = True
     too_long: Literal["refuse", "drop", "window"] = "refuse"
-
-
-class EmbedSettings(Settings):
-    pooling: Annotated[tuple[Pooling, ...], BeforeValidator(as_list), Field(min_length=1)] = (
-        "auto",
-    )
-    dtype: Literal["float16", "float32"] = "float16"
-    precision: Literal["float32", "bfloat16"] = "float32"
-    parquet: bool = False

@@ -69,7 +69,8 @@ def find_sites(network: nn.Module, run: Callable[[], Sequence[Tensor]]) -> dict[
         width = run()[0].shape[-1]
         with _Trace(width).watching(network) as trace:
             states = run()
-    places, finished = {}, -1
+    places: dict[Site, Place] = {}
+    finished = -1
     for layer, (before, after) in enumerate(pairwise(map(trace.copy, states)), start=1):
         block = trace.block(before, after, since=finished)
         if block is None:

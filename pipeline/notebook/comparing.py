@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 
 from pipeline.errors import InputError
 from pipeline.notebook.arguments import finite_array
-from pipeline.similarity.grid import MEASURES
 from pipeline.similarity.layer import Layer, Pair, Undefined
+from pipeline.similarity.registry import MEASURES
 
 
 def similarity(measure: str, x: ArrayLike, y: ArrayLike) -> float:
@@ -17,6 +17,8 @@ def similarity(measure: str, x: ArrayLike, y: ArrayLike) -> float:
             f"x has {len(arrays[0])} rows and y has {len(arrays[1])}; rows are the same examples."
         )
     try:
-        return MEASURES[measure](Pair(*(Layer(torch.from_numpy(np.array(a))) for a in arrays)))[0]
+        return MEASURES[measure].compute(
+            Pair(*(Layer(torch.from_numpy(np.array(a))) for a in arrays))
+        )[0]
     except Undefined as reason:
         raise InputError(f"{measure} is undefined here: {reason}.") from None

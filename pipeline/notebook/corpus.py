@@ -1,23 +1,23 @@
 """A corpus as a DataFrame."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from pipeline.corpora.labels import is_regression
-from pipeline.corpora.reading import read_source
 from pipeline.corpora.settings import ReadOptions
+from pipeline.corpora.sources import read_source
 
 _OPTIONAL = ("split", "document", "heads", "tree")
 
 
-def corpus_frame(path: str | os.PathLike[str], options: dict[str, Any]) -> pd.DataFrame:
+def corpus_frame(path: str | os.PathLike[str], options: Mapping[str, object]) -> pd.DataFrame:
     stream, info = read_source(Path(path), ReadOptions.parse(options))
     sentences = list(stream)
     names = list(dict.fromkeys(name for sentence in sentences for name in sentence.labels))
-    columns: dict[str, Any] = {
+    columns: dict[str, object] = {
         "text": [s.text for s in sentences],
         "words": [s.words for s in sentences],
     }

@@ -8,18 +8,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pipeline.corpora.labels import MAX_MAGNITUDE, is_regression
-from pipeline.corpora.splits import complete_splits, split_named
+from pipeline.corpora.split_names import split_named
 from pipeline.errors import InputError
+from pipeline.evaluation.folds import make_rounds
+from pipeline.evaluation.splits import complete_splits
+from pipeline.evaluation.vetting import Unsupported, vet
 from pipeline.notebook.arguments import finite_array, listed
-from pipeline.probes.folds import make_rounds
 from pipeline.probes.labelled import probe_labels
-from pipeline.probes.runner import LayerSource
 from pipeline.probes.settings import ProbeSettings
-from pipeline.report.curves import score_task
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.stats.bootstrap import Bootstrap, interval
-from pipeline.tasks.task import Example, Task, Unsupported, vet
+from pipeline.scoring.bootstrap import Bootstrap, interval
+from pipeline.scoring.curves import score_task
+from pipeline.vectors.source import Vectors
 
 
 def probe_frame(
@@ -27,23 +28,20 @@ def probe_frame(
     labels: Any,
     split: Any,
     regression: bool | None,
-    options: dict[str, Any],
+    options: dict[str, object],
     device: str,
 ) -> pd.DataFrame:
-    if isinstance(options["seeds"], range | np.ndarray):
-        options = options | {"seeds": [int(seed) for seed in options["seeds"]]}
+    if isinstance(seeds := options["seeds"], range | np.ndarray):
+        options = options | {"seeds": [int(seed) for seed in seeds]}
     settings = ProbeSettings.parse(options | {"baselines": []})
     array = finite_array(features, "features", (2, 3))
     stack = array if array.ndim == 3 else array[None]
     table, kind = _task_table(labels, split, stack.shape[1], regression)
-    source = LayerSource(
-        lambda layer, rows: stack[layer, rows].astype(np.float32), len(stack), stack.shape[2]
-    )
     rounds = make_rounds(
         table["split"].to_numpy(), table["row"].to_numpy(), np.zeros(len(table)), folds=0
     )
     outcome = probe_labels(
-        source,
+        Vectors.of(stack),
         table,
         kind,
         rounds,
@@ -51,7 +49,7 @@ def probe_frame(
         choose_device(RuntimeSettings.parse({"device": device})),
     )
     curves = score_task(
-        kind, outcome.tables, Bootstrap(outcome.tables["examples"]["sentence"].to_numpy())
+        kind, outcome.predictions, Bootstrap(outcome.predictions.examples["sentence"].to_numpy())
     )
     rows = [
         (key.probe, key.condition, layer, key.metric, *scores)
@@ -92,11 +90,11 @@ def _task_table(
     )
     splits, _ = complete_splits(given, ids, [""] * examples if regression else texts, seed=0)
     try:
-        task = vet(Task("labels", list(map(Example, ids, texts, ids, splits)), kind))
+        cautions = vet(zip(ids, texts, splits, strict=True), classification=not regression)
     except Unsupported as reason:
         raise InputError(f"The task cannot be probed: {reason}.") from None
-    for message in task.warnings:
-        warnings.warn(message, stacklevel=4)
+    for caution in cautions:
+        warnings.warn(caution.message, stacklevel=4)
     rows = np.arange(examples)
     return pd.DataFrame(
         {"row": rows, "sentence": rows, "split": splits, "label": texts, "text": ids}

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError
-from pipeline.models.extraction import Extractor
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.settings import TokenizeSettings
 from pipeline.models.tokenizing import Frame, tokenize
 from pipeline.notebook.arguments import listed, text_of, words_of
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.vectors.extraction import Extractor
 
 
 class Embedder:
@@ -33,9 +33,9 @@ class Embedder:
         runtime = RuntimeSettings.parse({"device": device})
         checkpoint = Checkpoint.find(os.fspath(model), revision, trust_remote_code)
         self.tokenizer = backend_of(checkpoint.tokenizer)
-        model = LanguageModel.load(checkpoint, runtime)
-        self.card, self.frame = model.card, Frame.of(model.card, bos)
-        self.extract = Extractor(model)
+        loaded = LanguageModel.load(checkpoint, runtime)
+        self.card, self.frame = loaded.card, Frame.of(loaded.card, bos)
+        self.extract = Extractor(loaded)
 
     def sentences(self, sentences: Any, pooling: str) -> NDArray[np.float32]:
         pooling = self.card.resolve_pooling(pooling)

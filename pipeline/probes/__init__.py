@@ -1,1 +1,1 @@
-"""Arrays in, predictions out."""
+"""Vectors and labels in; fitted probes and their predictions out."""

@@ -1,7 +1,6 @@
 """Online code length (Voita and Titov 2020): the bits to send train's labels."""
 
 import math
-from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -9,29 +8,27 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.probes.data import Fit, Splits, Targets
+from pipeline.evaluation.splits import Splits
+from pipeline.probes.kind import Kind
+from pipeline.probes.stack import Prepared
+from pipeline.probes.testing import fit_and_test
 
 PERCENTAGES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.25, 12.5, 25, 50, 100)
 
 
 def online_code_length(
-    features: Splits[Tensor],
-    targets: Targets,
-    fit: Callable[[Splits[Tensor], Targets], Fit],
-    seed: int,
+    kind: Kind, prepared: Prepared, labels: Splits[Tensor], classes: int
 ) -> NDArray:
     """Bits by layer. The first block is sent uniformly, the rest by a probe of all before."""
-    labels = targets.values.train
-    order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(seed)).to(
-        labels.device
-    )
-    ends = sorted({max(2, round(len(labels) * share / 100)) for share in PERCENTAGES})
-    bits = np.full(len(features.train), ends[0] * math.log2(targets.outputs))
+    x, rows = prepared.features, len(labels.train)
+    generator = torch.Generator().manual_seed(kind.settings.seeds[0])
+    order = torch.randperm(rows, generator=generator).to(labels.train.device)
+    ends = sorted({max(2, round(rows * share / 100)) for share in PERCENTAGES})
+    bits = np.full(len(x.train), ends[0] * math.log2(classes))
     for known, end in pairwise(ends):
         sent, block = order[:known], order[known:end]
-        step = fit(
-            Splits(features.train[:, sent], features.dev, features.train[:, block]),
-            Targets(Splits(labels[sent], targets.values.dev, labels[block]), targets.classes),
-        )
-        bits += step.bits.sum(-1, dtype=np.float64).mean(1)
+        features = Splits(x.train[:, sent], x.dev, x.train[:, block])
+        gold = Splits(labels.train[sent], labels.dev, labels.train[block])
+        for layers, _, tested in fit_and_test(kind, features, prepared.variances, gold, classes):
+            bits[layers] += tested.bits.sum(-1, dtype=np.float64).mean(1)
     return bits

@@ -1,30 +1,43 @@
-"""What a probe is given and what it returns."""
+"""What a kind of probe is given, and what it returns."""
 
 import math
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from enum import Enum, auto
+from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-T = TypeVar("T")
-# A feature whose spread is this small a part of its size is a constant with rounding error.
-_CONSTANT = 1e-6
+# Each tensor begins with the axes (layers, seeds).
+Weights = dict[str, Tensor]
 
 
-class Splits(NamedTuple, Generic[T]):
-    train: T
-    dev: T
-    test: T
+class Basis(Enum):
+    """The coordinates in which a kind wants its features."""
+
+    PROTOCOL = auto()
+    """Standardised on train, or raw under the paper's protocol."""
+    MODEL = auto()
+    """The model's own units, under either protocol; the origin may have moved."""
+    PRINCIPAL = auto()
+    """Standardised, on train's principal axes, then a constant one. For linear probes only."""
 
 
-@dataclass
+class Features(NamedTuple):
+    """Each as (layers, rows, width)."""
+
+    train: Tensor
+    dev: Tensor
+    variances: Tensor | None = None
+    """On the principal basis, the mean square along each axis, as (layers, width)."""
+
+
+@dataclass(frozen=True)
 class Targets:
     """Class numbers, or with `classes` None, values standardised on train."""
 
-    values: Splits[Tensor]
+    train: Tensor
+    dev: Tensor
     classes: int | None
 
     @property
@@ -44,45 +57,22 @@ class Targets:
             return -self.loss(outputs, values)
         return (outputs.argmax(-1) == values).float()
 
-    def read_test(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    def answers(self, outputs: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Predictions, and for classes the bits that each gold label costs."""
         if self.classes is None:
             return outputs[..., 0], torch.full_like(outputs[..., 0], math.nan)
         # One example's worth of uniform mass keeps the cost of an unseen class finite.
-        seen = len(self.values.train)
-        probability = (-self.loss(outputs, self.values.test)).exp()
+        seen, probability = len(self.train), (-self.loss(outputs, values)).exp()
         return outputs.argmax(-1), -((seen * probability + 1 / self.classes) / (seen + 1)).log2()
 
 
-@dataclass
-class Fit:
-    """Arrays of shape (layers, seeds), with test examples as a further axis where they apply."""
-
-    predicted: NDArray
-    bits: NDArray
-    dev_score: NDArray
-    l2: NDArray
-    converged: NDArray
-
-    @classmethod
-    def of(cls, *tensors: Tensor) -> "Fit":
-        return cls(*(tensor.cpu().numpy() for tensor in tensors))
-
-    @classmethod
-    def over_layers(cls, fits: "list[Fit]") -> "Fit":
-        return cls(
-            *(
-                np.concatenate(parts)
-                for parts in zip(*(vars(f).values() for f in fits), strict=True)
-            )
-        )
+class Solution(NamedTuple):
+    weights: Weights
+    l2: Tensor | float = math.nan
+    """The penalty that dev chose, as (layers, seeds)."""
+    converged: Tensor | bool = True
 
 
-def standardise(features: Splits[Tensor]) -> tuple[Tensor, Tensor]:
-    """In place, by train's statistics, which it returns. Features are (layers, rows, width)."""
-    spread, mean = torch.std_mean(features.train, dim=1, keepdim=True, correction=0)
-    varies = spread > _CONSTANT * mean.abs()
-    scale = torch.where(varies, 1 / spread, 0)
-    for part in features:
-        part.sub_(mean).mul_(scale)
-    return mean, spread
+def affine(weights: Tensor, bias: Tensor) -> Weights:
+    """A linear probe without seeds, from (layers, outputs, width) and (layers, outputs)."""
+    return {"head": weights[:, None], "head_bias": bias[:, None, :, None]}

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pipeline.probes.settings import Training
+from pipeline.probes.data import Weights
+from pipeline.probes.settings import AdamSettings
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
@@ -14,34 +15,39 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
     return (b @ a.mT).mT if b.requires_grad and b.stride(-1) == 1 else a @ b.mT
 
 
+def initial_weights(
+    shape: tuple[int, int, int],
+    seeds: Sequence[int],
+    adam: AdamSettings,
+    mlp: bool,
+    device: torch.device,
+) -> Weights:
+    """For `shape` (layers, width, outputs). A probe's start depends on its seed alone."""
+    layers, width, outputs = shape
+    sizes = {"head": (adam.head_width or width, outputs)}
+    if adam.head_width:
+        sizes["hidden"] = (width, adam.head_width)
+    if mlp:
+        sizes |= {"up": (width, adam.width), "down": (adam.width, width)}
+    generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+    weights = {}
+    for name, (inputs, units) in sizes.items():
+        for key, columns in ((name, inputs), (f"{name}_bias", 1)):
+            # Uniform within ±1/√inputs, as torch.nn.Linear starts.
+            draws = torch.stack([torch.rand(units, columns, generator=g) for g in generators])
+            start = ((2 * draws - 1) / inputs**0.5).to(device)
+            weights[key] = start.repeat(layers, 1, 1, 1).requires_grad_()
+    return weights
+
+
 class ProbeStack:
-    """One probe a layer and seed. A probe's start and dropout depend on its seed alone."""
+    """One probe a layer and seed. For learning, `noise` has each seed's generator of dropout."""
 
     def __init__(
-        self,
-        shape: tuple[int, int, int],
-        seeds: Sequence[int],
-        training: Training,
-        mlp: bool,
-        device: torch.device,
+        self, weights: Weights, adam: AdamSettings, noise: Sequence[torch.Generator] = ()
     ) -> None:
-        self.layers, width, outputs = shape
-        self.training = training
-        self.activation = getattr(functional, training.activation)
-        self.noise = [torch.Generator(device).manual_seed(seed) for seed in seeds]
-        sizes = {"head": (training.head_width or width, outputs)}
-        if training.head_width:
-            sizes["hidden"] = (width, training.head_width)
-        if mlp:
-            sizes |= {"up": (width, training.width), "down": (training.width, width)}
-        generators = [torch.Generator().manual_seed(seed) for seed in seeds]
-        self.weights: dict[str, Tensor] = {}
-        for name, (inputs, units) in sizes.items():
-            for key, columns in ((name, inputs), (f"{name}_bias", 1)):
-                # Uniform within ±1/√inputs, as torch.nn.Linear starts.
-                draws = torch.stack([torch.rand(units, columns, generator=g) for g in generators])
-                start = ((2 * draws - 1) / inputs**0.5).to(device)
-                self.weights[key] = start.repeat(self.layers, 1, 1, 1).requires_grad_()
+        self.weights, self.adam, self.noise = weights, adam, noise
+        self.activation = getattr(functional, adam.activation)
 
     def __call__(self, x: Tensor, learning: bool = False) -> Tensor:
         """From (layers, seeds or 1, rows, width) to (layers, seeds, rows, outputs)."""
@@ -76,7 +82,7 @@ class ProbeStack:
         return product + self.weights[f"{name}_bias"].mT
 
     def _dropout(self, x: Tensor, learning: bool) -> Tensor:
-        keep = 1 - self.training.dropout
+        keep = 1 - self.adam.dropout
         if not learning or keep == 1:
             return x
         draws = [torch.rand(x.shape[2:], generator=g, device=x.device) for g in self.noise]

@@ -1,8 +1,9 @@
 """Params under `probe`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeInt,
@@ -11,12 +12,14 @@ from pydantic import (
     field_validator,
 )
 
+from pipeline.probes.registry import KINDS
 from pipeline.schema import Names, Settings, as_list
 
 Baseline = Literal["majority", "length", "lexical"]
+KindName = Annotated[str, AfterValidator(KINDS.known)]
 
 
-class Training(Settings):
+class AdamSettings(Settings):
     """How the probes that Adam trains are built and trained."""
 
     width: PositiveInt = 128
@@ -35,7 +38,7 @@ class Training(Settings):
     shared_batches: bool = False
 
 
-PAPER_TRAINING = Training(
+PAPER_ADAM = AdamSettings(
     width=768,
     dropout=0.5,
     rate=5e-5,
@@ -51,6 +54,7 @@ class ProbeSettings(Settings):
     tasks: Names = ("all",)
     profile: bool = False
     mlp: bool = False
+    kinds: Annotated[tuple[KindName, ...], BeforeValidator(as_list)] = ()
     seeds: tuple[NonNegativeInt, ...] = Field(default=(0, 1, 2), min_length=1)
     protocol: Literal["default", "paper"] = "default"
     l2: Annotated[tuple[PositiveFloat, ...], BeforeValidator(as_list), Field(min_length=1)] = (
@@ -61,7 +65,7 @@ class ProbeSettings(Settings):
         0.001,
         0.0001,
     )
-    training: Training = Training()
+    training: AdamSettings = AdamSettings()
     folds: NonNegativeInt = 0
     baselines: Annotated[tuple[Baseline, ...], BeforeValidator(as_list)] = (
         "majority",
@@ -88,7 +92,14 @@ class ProbeSettings(Settings):
         return folds
 
     @property
-    def adam(self) -> Training:
+    def adam(self) -> AdamSettings:
         """The protocol's own values, under whatever the user set."""
-        base = PAPER_TRAINING if self.protocol == "paper" else Training()
+        base = PAPER_ADAM if self.protocol == "paper" else AdamSettings()
         return base.model_copy(update=self.training.model_dump(exclude_unset=True))
+
+    def resolved(self) -> Self:
+        """With `training` written out, so that stored settings need no defaults."""
+        return self.model_copy(update={"training": self.adam})
+
+    def wants(self, task: str, in_profile: bool) -> bool:
+        return task in self.tasks or (self.profile if in_profile else "all" in self.tasks)

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.probes.data import Splits
+from pipeline.evaluation.splits import Splits
 
 MAX_EPOCHS = 40
 _BATCH_SENTENCES = 20

@@ -1,10 +1,20 @@
 """Gold distances and depths, and one sentence's scores against them."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
+
+
+class TreeScore(NamedTuple):
+    length: int
+    spearman: float
+    found: int
+    total: int
+    """Edges, or roots, among the words that are not punctuation."""
+    predicted: list[int]
+    """The root, or the two ends of each edge in turn."""
 
 
 def tree_distances(heads: NDArray) -> NDArray:
@@ -60,17 +70,13 @@ def _spearman(predicted: NDArray, gold: NDArray) -> float:
     return float(np.mean((a * b).sum(-1) / np.where(spread > 0, spread, 1)))
 
 
-def score_sentence(predicted: NDArray, gold: NDArray, punctuation: NDArray) -> dict[str, Any]:
-    """`found` of `total` edges, or roots, among the words that are not punctuation."""
-    words = np.flatnonzero(~punctuation)
-    scores: dict[str, Any] = {"length": len(gold), "spearman": _spearman(predicted, gold)}
+def score_sentence(predicted: NDArray, gold: NDArray, punctuation: NDArray) -> TreeScore:
+    words, spearman = np.flatnonzero(~punctuation), _spearman(predicted, gold)
     if gold.ndim == 1:
         root = int(words[predicted[words].argmin()]) if len(words) else -1
-        found = root >= 0 and gold[root] == 0
-        return scores | {"found": int(found), "total": int(root >= 0), "predicted": [root]}
+        found = int(root >= 0 and gold[root] == 0)
+        return TreeScore(len(gold), spearman, found, int(root >= 0), [root])
     edges = spanning_tree(predicted, words)
-    return scores | {
-        "found": sum(int(gold[edge] == 1) for edge in edges),
-        "total": int((gold[np.ix_(words, words)] == 1).sum()) // 2,
-        "predicted": [word for edge in edges for word in edge],
-    }
+    found = sum(int(gold[edge] == 1) for edge in edges)
+    total = int((gold[np.ix_(words, words)] == 1).sum()) // 2
+    return TreeScore(len(gold), spearman, found, total, [word for edge in edges for word in edge])

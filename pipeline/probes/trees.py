@@ -2,22 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from pipeline.probes.data import Splits
-from pipeline.probes.outcome import Outcome, Run, outcome_tables
-from pipeline.probes.runner import LayerSource
+from pipeline.evaluation.splits import Splits
+from pipeline.evaluation.stored import Predictions, Run
+from pipeline.probes.labelled import Outcome
+from pipeline.probes.stored import Checks
 from pipeline.probes.structural import Parse, fit_structural
-from pipeline.probes.tree_scores import chain, score_sentence, tree_depths, tree_distances
+from pipeline.probes.tree_scores import (
+    TreeScore,
+    chain,
+    score_sentence,
+    tree_depths,
+    tree_distances,
+)
+from pipeline.vectors.source import Vectors
 
 
 def probe_trees(
-    source: LayerSource,
+    source: Vectors,
     table: pd.DataFrame,
     kind: str,
     rounds: list[Splits[NDArray]],
@@ -39,7 +46,7 @@ def probe_trees(
     ]
     tested = [parse for fold in folds for parse in fold.test]
 
-    def scored(predictions: Sequence[NDArray], gold: Sequence[Parse]) -> list[dict[str, Any]]:
+    def scored(predictions: Sequence[NDArray], gold: Sequence[Parse]) -> list[TreeScore]:
         pairs = zip(predictions, gold, strict=True)
         return [
             score_sentence(predicted, parse.gold, punctuation[parse.rows])
@@ -49,8 +56,8 @@ def probe_trees(
     runs, scores = [], []
     for layer in range(source.layers):
         vectors = torch.from_numpy(source.read(layer, np.arange(len(table)))).to(device)
-        dev: dict[int, list[dict[str, Any]]] = defaultdict(list)
-        test: dict[int, list[dict[str, Any]]] = defaultdict(list)
+        dev: dict[int, list[TreeScore]] = defaultdict(list)
+        test: dict[int, list[TreeScore]] = defaultdict(list)
         converged = defaultdict(list)
         for fold in folds:
             for seed, fit in zip(seeds, fit_structural(vectors, fold, rank, seeds), strict=True):
@@ -58,7 +65,8 @@ def probe_trees(
                 test[seed] += scored(fit.test, fold.test)
                 converged[seed].append(fit.converged)
         for seed in seeds:
-            found, total = (sum(score[key] for score in dev[seed]) for key in ("found", "total"))
+            found = sum(score.found for score in dev[seed])
+            total = sum(score.total for score in dev[seed])
             runs.append(
                 Run(
                     "structural",
@@ -83,5 +91,5 @@ def probe_trees(
             "punctuation": [punctuation[parse.rows].tolist() for parse in tested],
         }
     )
-    columns = {key: [score[key] for score in scores] for key in scores[0]}
-    return Outcome({"constant_layers": []}, outcome_tables(runs, examples, columns))
+    columns = {key: [getattr(score, key) for score in scores] for key in TreeScore._fields}
+    return Outcome(Predictions.of(runs, examples, columns), Checks())

@@ -1,1 +1,1 @@
-"""Results in; tables, figures and a page out."""
+"""Scores in; text, figures and a page out. It computes no statistic."""

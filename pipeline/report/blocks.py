@@ -1,16 +1,17 @@
 """The parts of a page."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import pandas as pd
+
+from pipeline.report.charts import Spec
 
 
 @dataclass
 class Figure:
     name: str
     caption: str
-    spec: dict[str, Any]
+    spec: Spec
     """Vega-Lite. The one spec gives the page's chart, the SVG and the PDF."""
     canvas: bool = False
     model: str | None = None
@@ -59,7 +60,7 @@ class Section:
     blocks: list[Figure | Table] = field(default_factory=list)
 
 
-def _shown(cell: Any) -> str:
+def _shown(cell: object) -> str:
     if pd.isna(cell):
         return ""
     return f"{cell:z.3f}" if isinstance(cell, float) else str(cell)

@@ -9,37 +9,36 @@ import vl_convert
 
 from pipeline.report import charts, export
 from pipeline.report.blocks import Figure, Section, Table
-from pipeline.report.curves import MAIN_METRIC
 from pipeline.report.findings import findings
-from pipeline.report.headlines import headline_metrics
-from pipeline.report.inputs import StudyResults
-from pipeline.report.methods import methods_section, model_table
+from pipeline.report.kinds_section import kinds_sections
+from pipeline.report.methods import methods_section
 from pipeline.report.mlp_section import mlp_sections
-from pipeline.report.probe_sections import probe_sections
-from pipeline.report.probe_tables import probe_tables
-from pipeline.report.reading import reading_findings, reading_sections, reading_tables
+from pipeline.report.probe_sections import Series, probe_sections
 from pipeline.report.settings import ReportSettings
-from pipeline.report.similarity_section import similarity_sections, similarity_table
-from pipeline.report.tuning import tuning_findings, tuning_sections, tuning_table
+from pipeline.report.similarity_section import similarity_sections
+from pipeline.report.surprisal_section import surprisal_findings, surprisal_sections
+from pipeline.report.tuning_section import tuning_findings, tuning_sections
+from pipeline.scoring.stored import MAIN_METRIC, SCORES, StudyResults
+from pipeline.store.results import read_results
 
 _ALWAYS_WRITTEN = ("probes", "similarity", "warnings")
 
 
-def build_report(study: StudyResults, settings: ReportSettings, folder: Path) -> None:
-    tables = probe_tables(study, settings.draws)
-    tables |= {"similarity": similarity_table(study), "models": model_table(study)}
-    tables |= {
-        "finetune": tuning_table(study, settings.draws),
-        **reading_tables(study, settings.draws),
-    }
-    found = tuning_findings(tables["finetune"]) | findings(tables) | reading_findings(tables)
+def build_report(
+    study: StudyResults, scores: Path, series: Series, settings: ReportSettings, folder: Path
+) -> None:
+    scored = read_results(scores, SCORES)
+    tables = {name: scored.table(name) for name in scored.manifest.tables}
+    found = tuning_findings(tables.pop("finetune_quoted"))
+    found |= findings(study, tables) | surprisal_findings(tables)
     sections = [
         *tuning_sections(study, tables),
-        *probe_sections(study, tables),
-        *mlp_sections(tables),
+        *probe_sections(study, tables, series),
+        *mlp_sections(study, tables),
+        *kinds_sections(study, tables),
         *similarity_sections(study, tables["similarity"]),
-        *reading_sections(tables),
-        methods_section(study, tables["models"], settings.draws),
+        *surprisal_sections(tables),
+        methods_section(study, tables["models"], scored.manifest.draws),
     ]
     for name, table in tables.items():
         if len(table) or name in _ALWAYS_WRITTEN:
@@ -52,7 +51,7 @@ def build_report(study: StudyResults, settings: ReportSettings, folder: Path) ->
         elif block.name not in tables:
             export.write_table(folder / "tables", block)
     export.write_text(
-        folder / "metrics.json", json.dumps(headline_metrics(tables), indent=1) + "\n"
+        folder / "metrics.json", json.dumps(scored.manifest.headlines, indent=1) + "\n"
     )
     export.write_text(folder / "curves.csv", export.csv_text(_dvc_curves(tables["probes"])))
     export.write_text(
@@ -93,7 +92,7 @@ def _page(
     return environment.get_template("page.html.jinja").render(
         title=settings.title,
         formats=settings.figures,
-        generated=any(source["generated"] for source in study.sources()),
+        generated=any(source.generated for source in study.sources()),
         models=list(study.cards()),
         findings=found,
         warnings=Table(

@@ -2,10 +2,13 @@
 
 import json
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import pandas as pd
+
+from pipeline.probes.stored import ProbeInfo
 
 Spec = dict[str, Any]
 # Okabe and Ito's colours, then Tol's: both stay apart under the common kinds of colour blindness.
@@ -18,6 +21,8 @@ _DASHES = {
     "words": [8, 2, 2, 2],
     "chain": [2, 1],
 }
+# For further kinds of probe, in turn.
+_SPARE_DASHES = ([2, 4], [12, 2], [5, 2, 1, 2, 1, 2], [1, 6])
 _BASELINE_KINDS = {
     "bag_of_words": "words",
     "word_identity": "words",
@@ -79,9 +84,10 @@ def layer_axis(field: str = "layer") -> Spec:
     return number(field, "layer", axis={"tickMinStep": 1, "format": "d"}, scale={"nice": False})
 
 
-def line_kinds(table: pd.DataFrame) -> pd.Series:
-    """How each row of probes.csv is drawn."""
-    own = table["probe"].str.startswith("mlp").map({True: "with MLP", False: "plain probe"})
+def line_kinds(table: pd.DataFrame, added: Mapping[str, ProbeInfo]) -> pd.Series:
+    """How each row of probes.csv is drawn. `added` are the probes that are not plain."""
+    names = {name: "with MLP" if p.kind == "mlp" else p.title for name, p in added.items()}
+    own = table["probe"].map(lambda probe: names.get(probe, "plain probe"))
     return own.where(table["condition"] == "task", table["condition"].replace(_BASELINE_KINDS))
 
 
@@ -95,6 +101,7 @@ def curve_panel(
     curves = rows[rows["condition"] == "task"]
     levels = rows[rows["condition"] != "task"].drop_duplicates("condition")
     dashes = {kind: dash for kind, dash in _DASHES.items() if kind in kinds}
+    dashes |= dict(zip(sorted(set(kinds) - set(_DASHES)), cycle(_SPARE_DASHES)))
     dash = {
         "field": "line",
         "title": None,

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from pipeline.scoring.stored import StudyResults, Tables
+
 METRIC_NAMES = {
     "r2": "R²",
     "uuas": "UUAS",
@@ -19,26 +21,24 @@ def metric_name(metric: str) -> str:
     return METRIC_NAMES.get(metric, metric.replace("_", " "))
 
 
-def plain_probes(table: pd.DataFrame) -> pd.DataFrame:
-    return table[~table["probe"].str.startswith("mlp")] if len(table) else table
-
-
-def findings(tables: dict[str, pd.DataFrame]) -> dict[str, list[str]]:
+def findings(study: StudyResults, tables: Tables) -> dict[str, list[str]]:
     """Sentences under headings."""
-    found = defaultdict(list)
-    for row in plain_probes(tables["best_layers"]).itertuples():
+    found, added, best = defaultdict(list), study.added_probes(), tables["best_layers"]
+    for row in best[~best["probe"].isin(added)].itertuples():
         found[f"{row.model} on {row.corpus}: {row.unit}s, {row.pooling}"].append(_peak(row))
     tests = tables["comparisons"]
     pairs = ["comparison", "corpus", "unit", "model_a", "pooling_a", "model_b", "pooling_b"]
     for (comparison, corpus, unit, a, pooling_a, b, pooling_b), part in tests.groupby(
         pairs, sort=False
     ):
-        if comparison == "mlp":
-            cells = part[part["scope"] == "layer"]
+        if comparison != "models":
+            probe, cells = added[part["probe_a"].iloc[0]], part[part["scope"] == "layer"]
             better, worse = (len(side) for side in _sides(cells))
+            verdict = f"beats the {probe.compared_with} probe in {better} and trails it in {worse}"
+            if comparison == "mlp":
+                verdict = f"helps in {better} and hurts in {worse}"
             found[f"{a} on {corpus}: {unit}s, {pooling_a}"].append(
-                f"The MLP helps in {better} and hurts in {worse} of {len(cells)} task × layer "
-                "cells, after correction."
+                f"The {probe.title} {verdict} of {len(cells)} task × layer cells, after correction."
             )
         else:
             ahead, behind = (

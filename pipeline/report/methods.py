@@ -1,37 +1,13 @@
 """What was run: the table of models, and a methods section that a paper can draw on."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from pipeline.probes.stored import ProbeManifest
 from pipeline.report.blocks import Section, Table
-from pipeline.report.inputs import StudyResults
-from pipeline.tasks.names import SENTEVAL_TASKS
+from pipeline.scoring.stored import StudyResults
 from pipeline.version import __version__
-
-
-def model_table(study: StudyResults) -> pd.DataFrame:
-    def origin(card: dict[str, Any]) -> str:
-        if card["tuned_from"]:
-            return f"tuned from {card['tuned_from']}"
-        return "random weights" if card["random_twin_of"] else card["hub_id"] or "a local folder"
-
-    rows = [
-        (
-            name,
-            origin(card),
-            card["revision"],
-            card["architecture"],
-            card["layers"],
-            card["width"],
-            card["weights_sha256"][:16],
-        )
-        for name, card in study.cards().items()
-    ]
-    return pd.DataFrame(
-        rows, columns="model source revision architecture layers width weights_sha256".split()
-    )
 
 
 def methods_section(study: StudyResults, models: pd.DataFrame, draws: int) -> Section:
@@ -41,82 +17,54 @@ def methods_section(study: StudyResults, models: pd.DataFrame, draws: int) -> Se
 
 
 def _paragraphs(study: StudyResults, draws: int) -> Iterator[str]:
-    abouts = [stored.about for stored in study.probes.values()]
-    others = [stored.about for stored in (*study.finetune.values(), *study.surprisal.values())]
-    libraries = {
-        entry
-        for about in [*(a["dump"] for a in abouts), *others]
-        for entry in about["libraries"].items()
-    }
-    yield (
-        f"Layerscope {__version__}, with "
-        f"{', '.join(' '.join(entry) for entry in sorted(libraries))}."
-    )
+    probed = [results.manifest for results in study.probes.values()]
+    versions = [manifest.dump.libraries for manifest in probed]
+    versions += [results.manifest.libraries for results in study.finetune.values()]
+    versions += [results.manifest.libraries for results in study.surprisal.values()]
+    libraries = sorted({" ".join(entry) for used in versions for entry in used.items()})
+    yield f"Layerscope {__version__}, with {', '.join(libraries)}."
     for source in study.sources():
-        credit = "; ".join(filter(None, [source["citation"], source["licence"]]))
-        size = f", {source['sentences']:,} sentences" if source.get("sentences") else ""
-        yield " ".join(
-            [f"Data: {source['title']}{f' ({credit})' if credit else ''}{size}.", *source["notes"]]
-        )
-    if abouts:
-        yield from _probing(abouts, draws)
-    if study.similarity:
-        yield (
-            "RSA, SVCCA (Raghu et al. 2017) and PWCCA (Morcos et al. 2018) follow Sarti 2020; "
-            "CKA is linear, with the unbiased estimator."
-        )
+        credit = "; ".join(filter(None, [source.citation, source.licence]))
+        size = f", {source.sentences:,} sentences" if source.sentences else ""
+        title = f"{source.title} ({credit})" if credit else source.title
+        yield " ".join([f"Data: {title}{size}.", *source.notes])
+    if probed:
+        yield " ".join(_vectors(probed))
+        yield _each_once(probe.description for manifest in probed for probe in manifest.probes)
+        yield " ".join(_checks(probed, draws))
+    compared = [results.manifest for results in study.similarity.values()]
+    if measures := [measure for manifest in compared for measure in manifest.measures.values()]:
+        yield _each_once(measure.description for measure in measures)
 
 
-def _probing(abouts: list[dict[str, Any]], draws: int) -> Iterator[str]:
-    settings, dumps = abouts[0]["settings"], [about["dump"] for about in abouts]
-    training = settings["training"]
+def _each_once(sentences: Iterable[str]) -> str:
+    return " ".join(dict.fromkeys(sentences))
+
+
+def _vectors(probed: list[ProbeManifest]) -> Iterator[str]:
+    yield "Layer 0 is the embedding output."
+    if any(manifest.dump.model.final_norm for manifest in probed):
+        yield "Where a model ends in a norm, its last layer is taken after it."
+    if any(manifest.dump.added_bos for manifest in probed):
+        yield "Causal models were given their BOS token."
+    yield f"Models ran in {probed[0].dump.precision}."
+    if any(task.family for manifest in probed for task in manifest.tasks):
+        yield "The SentEval tasks follow Conneau et al. 2018."
+
+
+def _checks(probed: list[ProbeManifest], draws: int) -> Iterator[str]:
+    settings = probed[0].settings
     yield (
-        "Layer 0 is the embedding output. "
-        + "Where a model ends in a norm, its last layer is taken after it. "
-        * any(d["model"]["final_norm"] for d in dumps)
-        + "Causal models were given their BOS token. " * any(dump["added_bos"] for dump in dumps)
-        + f"Models ran in {dumps[0]['precision']}. "
-        + "The SentEval tasks follow Conneau et al. 2018."
-        * any(task["name"] in SENTEVAL_TASKS for about in abouts for task in about["tasks"])
+        f"Intervals are 95% percentile intervals from {draws:,} bootstrap draws of test "
+        "sentences and seeds. Paired tests use the same draws, corrected by "
+        "Benjamini-Hochberg over each task × layer grid. The best layer is chosen on dev. "
+        "The information estimate follows Pimentel et al. 2020."
     )
-    adam = (
-        f"trained by Adam (rate {training['rate']:g}, batch {training['batch']}, at most "
-        f"{training['max_epochs']} epochs, dev checked every {training['check_every']:g} epochs, "
-        f"patience {training['patience']}) with seeds {', '.join(map(str, settings['seeds']))}"
-    )
-    if settings["protocol"] == "paper":
-        probes = f"Probes follow the protocol of Zhou et al. 2024: raw vectors, {adam}."
-    else:
-        penalties = ", ".join(f"{penalty:g}" for penalty in settings["l2"])
-        probes = (
-            "Features were standardised on train. Linear probes were solved to their optimum, "
-            f"which no seed changes, with the L2 penalty chosen on dev from {penalties}."
-        )
-    if any(about["settings"]["mlp"] for about in abouts):
-        probes += (
-            f" The MLP probe is P(MLP(h) + h) (Zhou et al. 2024), with {training['width']} "
-            f"{training['activation']} units and dropout {training['dropout']:g}, {adam}."
-        )
-    if training["head_width"]:
-        probes += (
-            f" Every head has a hidden layer of {training['head_width']} units, and is "
-            "trained by Adam."
-        )
-    yield probes
-    checks = {
-        f"Scores pool the test rows of {settings['folds']} grouped folds.": settings["folds"],
-        "Control tasks follow Hewitt and Liang 2019.": settings["controls"],
-        "Online code length follows Voita and Titov 2020.": settings["code_length"],
-        "Structural probes follow Hewitt and Manning 2019.": any(
-            task["kind"] == "distance" for about in abouts for task in about["tasks"]
-        ),
-    }
-    yield " ".join(
-        [
-            f"Intervals are 95% percentile intervals from {draws:,} bootstrap draws of test "
-            "sentences and seeds. Paired tests use the same draws, corrected by "
-            "Benjamini-Hochberg over each task × layer grid. The best layer is chosen on dev. "
-            "The information estimate follows Pimentel et al. 2020.",
-            *(sentence for sentence, applies in checks.items() if applies),
-        ]
-    )
+    if settings.folds:
+        yield f"Scores pool the test rows of {settings.folds} grouped folds."
+    if settings.controls:
+        yield "Control tasks follow Hewitt and Liang 2019."
+    if settings.code_length:
+        yield "Online code length follows Voita and Titov 2020."
+    if any(task.kind == "distance" for manifest in probed for task in manifest.tasks):
+        yield "Structural probes follow Hewitt and Manning 2019."

@@ -6,22 +6,20 @@ import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section, Table
-from pipeline.tasks.names import TASK_GROUPS
+from pipeline.scoring.stored import StudyResults, Tables
 
 _PLACE = ["corpus", "unit", "model_a", "pooling_a"]
 # The paper's two blocks of columns.
 _HALVES = (("surface", "syntactic"), ("semantic",), ("other",))
-_GROUP_OF = {task: group for group, tasks in TASK_GROUPS.items() for task in tasks}
 
 
-def mlp_sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
+def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     tests = tables["comparisons"].query("comparison == 'mlp' and scope == 'layer'")
     section = Section("With and without the MLP")
     if tests.empty:
         if len(tables["probes"]):
             section.text.append(
-                "Only the plain probe was trained. Add the MLP with `dvc exp run -S "
-                "probe.mlp=true`."
+                "The MLP probe was not trained. Add it with `dvc exp run -S probe.mlp=true`."
             )
             yield section
         return
@@ -35,6 +33,8 @@ def mlp_sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
             "The linear probe is solved exactly and the MLP probe is trained by Adam, so a "
             "difference includes the optimiser. `probe.protocol: paper` trains both alike."
         )
+    probed = [task for results in study.probes.values() for task in results.manifest.tasks]
+    families = {task.name: task.family or "other" for task in probed}
     for (corpus, unit, model, pooling), part in tests.groupby(_PLACE, sort=False):
         where = "corpus == @corpus and unit == @unit and model == @model and pooling == @pooling"
         folded = model != tests["model_a"].iloc[0]
@@ -46,9 +46,9 @@ def mlp_sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
             .set_index("task")["classes"]
         )
         for groups in _HALVES:
-            tasks = [
-                task for task in scores["task"].unique() if _GROUP_OF.get(task, "other") in groups
-            ]
+            tasks = {
+                task: families[task] for task in scores["task"].unique() if families[task] in groups
+            }
             if tasks:
                 cells, bold = _paper_table(tasks, scores, part, classes)
                 section.blocks.append(
@@ -78,19 +78,19 @@ def mlp_sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
 
 
 def _paper_table(
-    tasks: list[str], scores: pd.DataFrame, tests: pd.DataFrame, classes: pd.Series
+    families: dict[str, str], scores: pd.DataFrame, tests: pd.DataFrame, classes: pd.Series
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     layers = sorted(scores["layer"].unique())
     cells: dict[tuple[str, str, str], list[object]] = {("", "Layer", ""): list(layers)}
     bold = {("", "Layer", ""): [False] * len(layers)}
-    for task in tasks:
+    for task, family in families.items():
         test = tests[tests["task"] == task]
         for label, probe, sign in (
             ("w/o", test["probe_b"].iloc[0], -1),
             ("w", test["probe_a"].iloc[0], 1),
         ):
             rows = scores[(scores["task"] == task) & (scores["probe"] == probe)]
-            key = (_GROUP_OF.get(task, "other").capitalize(), f"{task} ({classes[task]})", label)
+            key = (family.capitalize(), f"{task} ({classes[task]})", label)
             cells[key] = [
                 f"{100 * value:.2f}" + ("" if pd.isna(spread) else f"±{100 * spread:.2f}")
                 for value, spread in zip(rows["value"], rows["seed_sd"], strict=True)

@@ -4,14 +4,18 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pipeline.probes.stored import ProbeInfo
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section, Table
-from pipeline.report.curves import MAIN_METRIC
 from pipeline.report.findings import metric_name
-from pipeline.report.inputs import StudyResults
-from pipeline.report.scores import BEST_COLUMNS, KEYS
 from pipeline.report.tree_drawing import tree_chart
+from pipeline.scoring.stored import MAIN_METRIC, StudyResults, Tables
 
+# The series and training step of each model that has them.
+Series = dict[str, tuple[str, int]]
+_BEST_SHOWN = (
+    "task model pooling probe metric layer tied_layers value ci_low ci_high baseline baseline_value"
+).split()
 _VIEWS = {
     "scores": (
         tuple(MAIN_METRIC.values()),
@@ -38,7 +42,7 @@ _VIEWS = {
 }
 
 
-def probe_sections(study: StudyResults, tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
+def probe_sections(study: StudyResults, tables: Tables, series: Series) -> Iterator[Section]:
     probes = tables["probes"]
     probes = probes.assign(series=probes["model"] + " (" + probes["pooling"] + ")")
     for (corpus, unit), part in probes.groupby(["corpus", "unit"], sort=False):
@@ -47,9 +51,9 @@ def probe_sections(study: StudyResults, tables: dict[str, pd.DataFrame]) -> Iter
         section.text += [f"{row.task}: {row.notes}" for row in tasks.itertuples() if row.notes]
         for view, (metrics, caption) in _VIEWS.items():
             if len(rows := part[part["metric"].isin(metrics)]):
-                spec = _curves(rows, list(part["series"].unique()), tasks)
+                spec = _curves(rows, list(part["series"].unique()), tasks, study.added_probes())
                 section.blocks.append(Figure(f"{corpus}_{unit}_{view}", caption, spec))
-        section.blocks += _series_figures(part, study.series, f"{corpus}_{unit}")
+        section.blocks += _series_figures(part, series, f"{corpus}_{unit}")
         if unit == "word":
             for (model, layer), arcs in (
                 tables["trees"].query("corpus == @corpus").groupby(["model", "layer"])
@@ -62,9 +66,8 @@ def probe_sections(study: StudyResults, tables: dict[str, pd.DataFrame]) -> Iter
                     Figure(f"{corpus}_{model}_trees", caption, tree_chart(arcs), model=model)
                 )
         best = tables["best_layers"].query("corpus == @corpus and unit == @unit")
-        shown = ["task", "model", "pooling", *BEST_COLUMNS[len(KEYS) : -3]]
         caption = "The best layer on dev, its test score, and the layers that tie with it"
-        section.blocks.append(Table("best_layers", caption, best[shown], folded=True))
+        section.blocks.append(Table("best_layers", caption, best[_BEST_SHOWN], folded=True))
         section.blocks.append(
             Table(
                 "tasks", "The tasks", tasks.drop(columns=["corpus", "unit", "notes"]), folded=True
@@ -73,7 +76,9 @@ def probe_sections(study: StudyResults, tables: dict[str, pd.DataFrame]) -> Iter
         yield section
 
 
-def _curves(rows: pd.DataFrame, series: list[str], tasks: pd.DataFrame) -> charts.Spec:
+def _curves(
+    rows: pd.DataFrame, series: list[str], tasks: pd.DataFrame, added: dict[str, ProbeInfo]
+) -> charts.Spec:
     """Chance is drawn even where the baselines are switched off."""
     chance = rows[rows["metric"] == "accuracy"].drop_duplicates("task")
     chance = chance.assign(
@@ -82,7 +87,7 @@ def _curves(rows: pd.DataFrame, series: list[str], tasks: pd.DataFrame) -> chart
     rows = pd.concat(
         [rows[~rows["condition"].isin(("control", "random_weights"))], chance], ignore_index=True
     )
-    rows = rows.assign(line=charts.line_kinds(rows))
+    rows = rows.assign(line=charts.line_kinds(rows, added))
     return charts.panels(
         [
             charts.curve_panel(task, metric_name(metric), part, series, set(rows["line"]))
@@ -91,9 +96,7 @@ def _curves(rows: pd.DataFrame, series: list[str], tasks: pd.DataFrame) -> chart
     )
 
 
-def _series_figures(
-    probes: pd.DataFrame, series: dict[str, tuple[str, int]], prefix: str
-) -> Iterator[Figure]:
+def _series_figures(probes: pd.DataFrame, series: Series, prefix: str) -> Iterator[Figure]:
     scores = probes[probes["metric"].isin(MAIN_METRIC.values()) & (probes["condition"] == "task")]
     scores = scores.drop_duplicates(["model", "task", "layer"])
     for number, name in enumerate(dict.fromkeys(name for name, _ in series.values())):

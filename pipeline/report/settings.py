@@ -2,14 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
-from pipeline.schema import Settings, as_list
+from pipeline.schema import as_list
+from pipeline.scoring.settings import ScoringSettings
 
 
-class ReportSettings(Settings):
+class ReportSettings(ScoringSettings):
     title: str = "Layerscope report"
-    draws: int = Field(default=1000, ge=100)
     figures: Annotated[tuple[Literal["svg", "pdf", "png"], ...], BeforeValidator(as_list)] = (
         "svg",
         "pdf",

@@ -6,23 +6,13 @@ import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
-from pipeline.report.inputs import StudyResults
-from pipeline.similarity.columns import SIMILARITY_COLUMNS
-
-COLUMNS = ["corpus", *SIMILARITY_COLUMNS]
-
-
-def similarity_table(study: StudyResults) -> pd.DataFrame:
-    parts = [
-        stored.table("similarity").assign(corpus=corpus)
-        for corpus, stored in study.similarity.items()
-    ]
-    return pd.concat(parts, ignore_index=True)[COLUMNS] if parts else pd.DataFrame(columns=COLUMNS)
+from pipeline.scoring.stored import StudyResults
 
 
 def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Section]:
     for (corpus, unit), part in table.groupby(["corpus", "unit"], sort=False):
         models = [name for name in study.cards() if name in set(part["model_a"])]
+        titles = {name: m.title for name, m in study.similarity[corpus].manifest.measures.items()}
         observed = part[part["condition"] == "observed"]
         section = Section(f"Similarity of {unit} vectors: {corpus}")
         section.text.append(
@@ -31,17 +21,17 @@ def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Se
             "that a measure gives when one side's rows are shuffled."
         )
         for (measure, reason), cells in observed.groupby(["measure", "reason"]):
-            section.text.append(f"{len(cells)} {measure.upper()} cells are empty: {reason}.")
+            section.text.append(f"{len(cells)} {titles[measure]} cells are empty: {reason}.")
         specs = {}
         for measure, cells in observed.dropna(subset="value").groupby("measure", sort=False):
             floor = part.query("condition == 'permuted' and measure == @measure")["value"].dropna()
-            title = measure.upper() + (
+            title = titles[measure] + (
                 f" (floor {floor.min():z.2f} to {floor.max():z.2f})" if len(floor) else ""
             )
             specs[measure] = charts.similarity_heatmap(
                 title, cells, models, side=min(880, 200 * max(2, len(models)))
             )
-        caption = "Layer against layer. PWCCA is weighted by the row's layer."
+        caption = "Layer against layer. Where order matters, the row's layer is the first argument."
         if len(models) <= 2 and specs:
             spec = charts.panels(list(specs.values()), columns=2)
             spec["resolve"] = {"scale": {"color": "independent"}}

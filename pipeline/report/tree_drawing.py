@@ -1,62 +1,21 @@
 """A few predicted trees, drawn against the gold ones."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
-from pipeline.report.probed import Probed
-from pipeline.report.scores import Row
+from pipeline.report.charts import Spec
+from pipeline.scoring.stored import WORD_SEPARATOR
 
-COLUMNS = "model corpus layer sentence words tree first second correct".split()
-_SENTENCES = 3
-_LENGTHS = (8, 14)
 _ARC_POINTS = 16
-_WORD_SEPARATOR = " | "
 
 
-def arc_rows(probed: Probed) -> Iterator[Row]:
-    """At the best layer and first seed.
-
-    Sentences are picked by length alone, not by how well they went.
-    """
-    if probed.about["kind"] != "distance":
-        return
-    examples, runs = probed.tables["examples"], probed.tables["runs"]
-    layer = int(probed.main_curve("structural").dev.argmax())
-    first_run = runs.index[runs["layer"] == layer][0]
-    fitting = examples[examples["words"].map(len).between(*_LENGTHS)]
-    for at, example in (
-        fitting.iloc[:: max(1, len(fitting) // _SENTENCES)].head(_SENTENCES).iterrows()
-    ):
-        flat = probed.tables["predictions"]["predicted"][first_run * len(examples) + at].tolist()
-        predicted = set(zip(flat[::2], flat[1::2], strict=True))
-        gold = {
-            (min(word, head - 1), max(word, head - 1))
-            for word, head in enumerate(example["heads"].tolist())
-            if head and not example["punctuation"][[word, head - 1]].any()
-        }
-        place = {
-            "layer": layer,
-            "sentence": example["sentence"],
-            "words": _WORD_SEPARATOR.join(example["words"]),
-        }
-        for tree, edges in (("gold", gold), ("predicted", predicted)):
-            for edge in sorted(edges):
-                yield (
-                    probed.keys
-                    | place
-                    | {"tree": tree, "first": edge[0], "second": edge[1], "correct": edge in gold}
-                )
-
-
-def tree_chart(arcs: pd.DataFrame) -> dict[str, Any]:
+def tree_chart(arcs: pd.DataFrame) -> Spec:
     return {"vconcat": [_one_tree(part) for _, part in arcs.groupby("sentence", sort=False)]}
 
 
-def _one_tree(arcs: pd.DataFrame) -> dict[str, Any]:
-    words = arcs["words"].iloc[0].split(_WORD_SEPARATOR)
+def _one_tree(arcs: pd.DataFrame) -> Spec:
+    words = arcs["words"].iloc[0].split(WORD_SEPARATOR)
     points = []
     for number, arc in enumerate(arcs.itertuples()):
         kind = (

@@ -3,43 +3,39 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Protocol
-
-from numpy.typing import NDArray
+from typing import Any
 
 from pipeline.errors import InputError
-from pipeline.runtime.fingerprint import code_digests, computing_code_digest
 from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.runtime.shards import is_finished, write_shard
+from pipeline.store.fingerprint import code_digests, digest
+from pipeline.store.shards import is_finished, write_shard
 
 # A worker with several threads still has one model and one device.
 _ONE_AT_A_TIME = threading.Lock()
-
-
-class Job(Protocol):
-    def __call__(self) -> Mapping[str, NDArray]: ...
+# A job writes its files into the folder that it is given.
+Job = Callable[[Path], None]
 
 
 def run_jobs(jobs: Sequence[Job], folder: Path, runtime: RuntimeSettings, title: str) -> list[Path]:
     """The shard of each job, running only those that an earlier run did not finish."""
-    paths = [folder / f"{index:06}.npz" for index in range(len(jobs))]
+    paths = [folder / f"{index:06}" for index in range(len(jobs))]
     waiting = [(job, path) for job, path in zip(jobs, paths, strict=True) if not is_finished(path)]
     if finished := len(jobs) - len(waiting):
         print(f"{title}: resuming with {finished} of {len(jobs)} shards done.", file=sys.stderr)
     with progress(title, len(jobs), "shard", finished) as bar:
         if runtime.cluster == "none" or not waiting:
             for job, path in waiting:
-                write_shard(path, job())
+                write_shard(path, job)
                 bar.update()
             return paths
         with _client(runtime) as client:
             from distributed import as_completed
 
-            code = computing_code_digest(code_digests())
+            code = _computing_code()
             futures = [client.submit(_run_on_worker, *entry, code, pure=False) for entry in waiting]
             for future in as_completed(futures):
                 future.result()
@@ -47,8 +43,14 @@ def run_jobs(jobs: Sequence[Job], folder: Path, runtime: RuntimeSettings, title:
     return paths
 
 
+def _computing_code() -> str:
+    """One digest of all the code that a job can reach."""
+    aside = ("pipeline/report/", "pipeline/scoring/", "pipeline/studies/")
+    return digest([entry for entry in code_digests().items() if not entry[0].startswith(aside)])
+
+
 def _run_on_worker(job: Job, path: Path, code: str) -> None:
-    if computing_code_digest(code_digests()) != code:
+    if _computing_code() != code:
         raise InputError(
             "A worker runs other code than this study. Start it in the study's folder."
         )
@@ -56,7 +58,7 @@ def _run_on_worker(job: Job, path: Path, code: str) -> None:
         raise InputError(f"A worker cannot see {path.parent}. Workers need a shared filesystem.")
     with _ONE_AT_A_TIME:
         if not is_finished(path):
-            write_shard(path, job())
+            write_shard(path, job)
 
 
 @contextmanager

@@ -1,8 +1,6 @@
 """Params under `runtime`. No stage lists them, so changing one reruns nothing."""
 
-from typing import Any
-
-from pydantic import Field, PositiveInt
+from pydantic import Field, JsonValue, PositiveInt
 
 from pipeline.schema import Settings
 
@@ -14,4 +12,4 @@ class RuntimeSettings(Settings):
     fast_paths: bool = True
     cluster: str = Field(default="none", pattern=r"^(none|gpus|slurm|(tcp|tls)://.+)$")
     workers: PositiveInt = 2
-    slurm: dict[str, Any] = {}
+    slurm: dict[str, JsonValue] = {}

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from pipeline.similarity.layer import Layer, Pair, Undefined
+from pipeline.similarity.layer import Layer, Measure, Pair, Undefined
 
 
 def cka(pair: Pair) -> tuple[float, float]:
@@ -28,3 +28,6 @@ def _hsic(cross: Tensor, x: Layer, y: Layer) -> Tensor:
         - n / (n - 2) * (x.row_energy @ y.row_energy)
         + x.row_energy.sum() * y.row_energy.sum() / ((n - 1) * (n - 2))
     )
+
+
+MEASURE = Measure(cka, "CKA", "CKA is linear, with the unbiased estimator.")

@@ -7,13 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from pipeline.similarity.cka import cka
 from pipeline.similarity.layer import Layer, Pair, Undefined
-from pipeline.similarity.pwcca import pwcca
-from pipeline.similarity.rsa import rsa
-from pipeline.similarity.svcca import svcca
+from pipeline.similarity.registry import MEASURES
 
-MEASURES = {"rsa": rsa, "svcca": svcca, "pwcca": pwcca, "cka": cka}
 MEMORY_BYTES = 1_200_000_000
 Loader = Callable[[], NDArray]
 
@@ -35,7 +31,7 @@ def compare(
         values: Sequence[float | None]
         try:
             pair = pair or Pair(x, y)
-            values, reason = MEASURES[measure](pair), None
+            values, reason = MEASURES[measure].compute(pair), None
         except Undefined as undefined:
             values, reason = (None, None), str(undefined)
         cells.append(Cell(measure, condition, a, b, values[0], reason))

@@ -1,6 +1,8 @@
 """The products that the measures share: once a layer, and once a pair. All in float64."""
 
+from collections.abc import Callable
 from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -29,6 +31,7 @@ class Layer:
         # Rows that differ only in the last bit of a float32 are one vector, computed twice.
         noise = _CONSTANT_TOLERANCE if vectors.dtype != torch.float64 else _CONSTANT_TOLERANCE**2
         self.constant = bool(self.row_energy.mean() <= noise * self.mean.square().sum())
+        self._derived: dict[Callable[[Layer], Tensor], Tensor] = {}
 
     @cached_property
     def scatter(self) -> Tensor:
@@ -46,17 +49,17 @@ class Layer:
         values, directions = self.spectrum
         return directions / values
 
-    @cached_property
-    def row_spread(self) -> Tensor:
-        """The centred norm of each row of X Xᵀ."""
-        raw = self.centred + self.mean
-        return ((raw @ self.scatter) * raw).sum(1).clamp_min(0).sqrt()
+    def once(self, derive: Callable[["Layer"], Tensor]) -> Tensor:
+        """What a measure needs of one layer, kept for all the pairs that the layer is in."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        return self._derived[derive]
 
     def permuted(self, order: Tensor) -> "Layer":
         """The rows in another order, which leaves the scatter and its spectrum alone."""
         other = copy(self)
         other.centred, other.row_energy = self.centred[order], self.row_energy[order]
-        other.__dict__.pop("row_spread", None)
+        other._derived = {}
         return other
 
 
@@ -81,3 +84,12 @@ class Pair:
                 f"CCA needs more examples than the two widths together, or it finds perfect "
                 f"correlations in noise: there are {self.x.rows} rows for {x_width} + {y_width}"
             )
+
+
+@dataclass(frozen=True)
+class Measure:
+    compute: Callable[[Pair], tuple[float, float]]
+    """The similarity of x to y, and of y to x. It may raise `Undefined`."""
+    title: str
+    description: str
+    """Its sentence in the report's methods."""

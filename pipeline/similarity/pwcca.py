@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pipeline.similarity.layer import Layer, Pair
+from pipeline.similarity.layer import Layer, Measure, Pair
 
 # Below this, squaring the matrix has cost a singular vector too many digits.
 _SMALLEST_SAFE_CORRELATION = 1e-6
@@ -35,3 +35,10 @@ def _weighted(layer: Layer, variates: Tensor, correlations: Tensor) -> float:
     values, directions = layer.spectrum
     weights = ((directions * values) @ variates).abs().sum(0)
     return float(weights @ correlations.clamp(max=1) / weights.sum())
+
+
+MEASURE = Measure(
+    pwcca,
+    "PWCCA",
+    "PWCCA (Morcos et al. 2018) is weighted by its first argument, as in Sarti 2020.",
+)

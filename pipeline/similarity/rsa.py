@@ -1,6 +1,8 @@
 """Representational similarity analysis as in Sarti 2020, §2.3.2."""
 
-from pipeline.similarity.layer import Pair, Undefined
+from torch import Tensor
+
+from pipeline.similarity.layer import Layer, Measure, Pair, Undefined
 
 
 def rsa(pair: Pair) -> tuple[float, float]:
@@ -9,10 +11,19 @@ def rsa(pair: Pair) -> tuple[float, float]:
     r_k = x_kᵀ Cxy y_k / √(x_kᵀ Cxx x_k · y_kᵀ Cyy y_k), with x_k and y_k not centred.
     """
     x, y = pair.x, pair.y
-    spread = x.row_spread * y.row_spread
+    spread = x.once(_row_spread) * y.once(_row_spread)
     if not spread.all():
         raise Undefined("an example is equally similar to all others, as a zero vector is")
     projected = (x.mean @ pair.cross).addmm(x.centred, pair.cross)
     covariance = projected @ y.mean + projected.mul_(y.centred).sum(1)
     value = float((covariance / spread).mean().clamp(-1, 1))
     return value, value
+
+
+def _row_spread(layer: Layer) -> Tensor:
+    """The centred norm of each row of X Xᵀ."""
+    raw = layer.centred + layer.mean
+    return ((raw @ layer.scatter) * raw).sum(1).clamp_min(0).sqrt()
+
+
+MEASURE = Measure(rsa, "RSA", "RSA follows Sarti 2020.")

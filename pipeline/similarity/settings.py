@@ -2,11 +2,12 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from pipeline.schema import Settings, as_list
+from pipeline.similarity.registry import MEASURES
 
-Measure = Literal["rsa", "svcca", "pwcca", "cka"]
+Measure = Annotated[str, AfterValidator(MEASURES.known)]
 
 
 class SimilaritySettings(Settings):

@@ -2,7 +2,7 @@
 
 import torch
 
-from pipeline.similarity.layer import Layer, Pair
+from pipeline.similarity.layer import Layer, Measure, Pair
 
 VARIANCE_KEPT = 0.99
 
@@ -20,3 +20,8 @@ def svcca(pair: Pair) -> tuple[float, float]:
 def _leading(layer: Layer) -> int:
     held = layer.spectrum[0].square().cumsum(0)
     return int((held < VARIANCE_KEPT * held[-1]).sum()) + 1
+
+
+MEASURE = Measure(
+    svcca, "SVCCA", "SVCCA (Raghu et al. 2017) keeps 99% of the variance, as in Sarti 2020."
+)

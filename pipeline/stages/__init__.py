@@ -1,1 +1,1 @@
-"""One thin runner a DVC stage."""
+"""One module a stage: read, call, write."""

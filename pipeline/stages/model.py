@@ -7,29 +7,27 @@ from pathlib import Path
 from pipeline.errors import InputError
 from pipeline.models.settings import ModelSettings
 from pipeline.models.sources import local_folder
-from pipeline.runtime.fingerprint import file_digest
-from pipeline.stages import layout
+from pipeline.models.stored import CARD_FILES, MODELS, PINS, pin_format, write_card
 from pipeline.stages.runner import Stage, run
+from pipeline.store.fingerprint import file_digest
 from pipeline.store.folder import fresh
-from pipeline.store.pins import pin_format
 
 
 def main(stage: Stage, name: str) -> None:
     from pipeline.models.loading import Checkpoint, backend_of, describe, random_twin
-    from pipeline.store.model import CARD_FILES, write_card
 
     settings = stage.settings(ModelSettings, f"models.{name}")
-    pin = pin_format(name).read(layout.PINS)
-    checkpoint = Checkpoint(settings.source, pin.get("commit"), settings.trust_remote_code)
+    pin = pin_format(name).read(PINS)
+    checkpoint = Checkpoint(settings.source, pin.commit, settings.trust_remote_code)
     files: dict[Path, str] = {}
-    if "files" in pin:
+    if pin.files:
         folder = local_folder(settings.source)
         if folder is None:
             raise InputError(
                 f"models.{name}.source: no folder {settings.source}. Restore it, or `dvc pull`."
             )
         checkpoint = replace(checkpoint, location=str(folder))
-        files = {stage.watch(folder / file): sha256 for file, sha256 in pin["files"].items()}
+        files = {stage.watch(folder / file): sha256 for file, sha256 in pin.files.items()}
     for file, expected in files.items():
         if file_digest(file) != expected:
             raise InputError(f"{file} changed during the run. Run it again.")
@@ -45,7 +43,7 @@ def main(stage: Stage, name: str) -> None:
     elif checkpoint.revision:
         card = replace(card, hub_id=settings.source)
 
-    output = layout.model(name)
+    output = MODELS / name
     write_card(output, card, backend_of(tokenizer))
     for file in files:
         # A source that is a copy of one of these folders has a card of its own.

@@ -1,18 +1,23 @@
 """Reading params.yaml the way DVC does."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
 from pipeline.errors import InputError
+from pipeline.store.folder import fresh
 
 PARAMS = Path("params.yaml")
 # The groups whose entries each read a `source` of sentences.
 DATA_GROUPS = ("corpora", "finetune", "surprisal")
+# Optional keys that a stage depends on, each through a file that the `options` stage writes.
+OPTIONS = {key: Path(f"data/.options/{key}.json") for key in ("report.draws", "words.kinds")}
+Params = dict[str, Any]
 
 
-def read_params(path: Path = PARAMS) -> dict[str, Any]:
+def read_params(path: Path = PARAMS) -> Params:
     try:
         params = YAML(typ="safe").load(path)
     except FileNotFoundError:
@@ -24,7 +29,7 @@ def read_params(path: Path = PARAMS) -> dict[str, Any]:
     return _sorted(params)
 
 
-def _sorted(params: dict[str, Any]) -> dict[str, Any]:
+def _sorted(params: Params) -> Params:
     """DVC does not see the order of keys, so no stage may."""
     return {
         key: _sorted(params[key]) if isinstance(params[key], dict) else params[key]
@@ -32,7 +37,20 @@ def _sorted(params: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def lineage(finetune: dict[str, Any], name: str) -> list[str]:
+def write_option(key: str, value: object) -> None:
+    section = {} if value is None else {key.partition(".")[2]: value}
+    fresh(OPTIONS[key]).write_text(json.dumps(section), encoding="utf-8")
+
+
+def read_option(key: str) -> Any:
+    """The key's section with that key alone, or empty if params.yaml lacks it."""
+    try:
+        return json.loads(OPTIONS[key].read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        raise InputError(f"{OPTIONS[key]} is missing. Run `dvc pull` or `dvc repro`.") from None
+
+
+def lineage(finetune: Params, name: str) -> list[str]:
     """A model, its base, the base of that, and so on. A cycle ends on the name that repeats."""
     names = [name]
     while names[-1] in finetune and names[-1] not in names[:-1]:

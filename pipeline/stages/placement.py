@@ -4,43 +4,51 @@ import os
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from typing import Any
 
+from pipeline.corpora.stored import corpus_folder
+from pipeline.finetune.stored import tuning_folder
 from pipeline.models.sources import at_home
-from pipeline.stages import layout
-from pipeline.stages.params import DATA_GROUPS
-from pipeline.store.folder import MANIFEST
-from pipeline.store.model import MODEL
+from pipeline.models.stored import MODEL, MODEL_LINKS, MODELS, PINS
+from pipeline.models.token_table import tokens_folder
+from pipeline.probes.stored import probes_folder
+from pipeline.report.stored import REPORT_OUTPUTS
+from pipeline.scoring.stored import SCORES_FOLDER
+from pipeline.similarity.stored import similarity_folder
+from pipeline.stages.params import DATA_GROUPS, OPTIONS, Params
+from pipeline.store.manifest import MANIFEST
+from pipeline.store.results import RESULTS
+from pipeline.store.shards import SCRATCH
 from pipeline.store.written import WRITTEN, is_own
+from pipeline.surprisal.stored import surprisal_folder
+from pipeline.tasks.stored import labels_folder, texts_folder
+from pipeline.vectors.stored import DUMPS, dump_folder
 
 
-def outputs(params: dict[str, Any]) -> Iterator[Path]:
+def outputs(params: Params) -> Iterator[Path]:
     """The `outs` of dvc.yaml under these params. A test holds the two together."""
     models = [*params["models"], *params["finetune"]]
     units = {"sentence": models, "word": params.get("words", {}).get("models", [])}
-    yield layout.PINS
-    yield from map(layout.model, models)
+    yield from (PINS, *OPTIONS.values(), SCORES_FOLDER, *REPORT_OUTPUTS)
+    yield from (MODELS / name for name in models)
     for corpus in params["corpora"]:
-        yield from (layout.corpus(corpus), layout.results("similarity", corpus))
+        yield from (corpus_folder(corpus), similarity_folder(corpus))
         for unit, names in units.items():
-            yield from (layout.texts(corpus, unit), layout.labels(corpus, unit))
-            for place, name in product((layout.tokens, layout.embeddings, layout.probes), names):
+            yield from (texts_folder(corpus, unit), labels_folder(corpus, unit))
+            for place, name in product((tokens_folder, dump_folder, probes_folder), names):
                 yield place(name, corpus, unit)
-    for group in ("finetune", "surprisal"):
-        yield from (layout.results(group, name) for name in params[group])
-    for name in ("index.html", "tables", "figures", "curves.csv", "metrics.json"):
-        yield layout.REPORTS / name
+    yield from map(tuning_folder, params["finetune"])
+    yield from map(surprisal_folder, params["surprisal"])
 
 
-def files_at_risk(params: dict[str, Any]) -> list[str]:
+def files_at_risk(params: Params) -> list[str]:
     # An experiment that runs in a copy brings its outputs back to DVC_ROOT when it is applied.
     roots = {Path.cwd(), Path(os.environ.get("DVC_ROOT", "")).resolve()}
-    places = [*outputs(params), layout.SCRATCH, layout.MODEL_LINKS]
+    places = [*outputs(params), SCRATCH, MODEL_LINKS]
     # Outputs that the params no longer name go too, by pruning or by DVC's next checkout.
     manifests = [
-        *layout.RESULTS.rglob(MANIFEST),
-        *layout.EMBEDDINGS.rglob(MANIFEST),
-        *layout.model("").glob(f"*/{MODEL.file}"),
+        *RESULTS.rglob(MANIFEST),
+        *DUMPS.rglob(MANIFEST),
+        *MODELS.glob(f"*/{MODEL.file}"),
     ]
     places += filter(is_own, {manifest.parent for manifest in manifests} - set(places))
     cleared = {_identity(root / place): place for root in roots for place in places}
@@ -74,11 +82,11 @@ def _identity(path: Path) -> object:
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
 
 
-def _foreign_checkpoints(params: dict[str, Any]) -> Iterator[str]:
+def _foreign_checkpoints(params: Params) -> Iterator[str]:
     """People keep checkpoints under data/models, whether or not a source names them."""
     for group in ("models", "finetune"):
         for name in params[group]:
-            folder = layout.model(name)
+            folder = MODELS / name
             # Release 0.1.0 left a card but no record.
             recorded = (folder / WRITTEN.file).exists()
             ours = is_own(folder) if recorded else (folder / MODEL.file).exists()

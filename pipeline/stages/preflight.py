@@ -6,24 +6,25 @@ it, or the settings that it imports, among their dependencies.
 
 import re
 from pathlib import Path
-from typing import Any
 
 from pipeline.corpora.settings import CorpusSettings
+from pipeline.corpora.stored import CORPUS, corpus_folder
 from pipeline.errors import InputError, suggest, warn
 from pipeline.finetune.settings import FinetuneSettings, seed_warnings
-from pipeline.models.settings import EmbedSettings, ModelSettings, TokenizeSettings
+from pipeline.models.settings import ModelSettings, TokenizeSettings
+from pipeline.probes.registry import KINDS
 from pipeline.probes.settings import ProbeSettings
 from pipeline.report.settings import ReportSettings
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings
 from pipeline.similarity.settings import SimilaritySettings
-from pipeline.stages import layout
-from pipeline.stages.params import DATA_GROUPS, lineage
+from pipeline.stages.params import DATA_GROUPS, Params, lineage
 from pipeline.stages.placement import files_at_risk
-from pipeline.store.corpus import CORPUS
 from pipeline.surprisal.settings import SurprisalSettings
-from pipeline.tasks.names import PROFILE_TASKS, SENTEVAL_TASKS
+from pipeline.tasks.names import PROFILE_TASKS
+from pipeline.tasks.registry import BUILDERS
 from pipeline.tasks.settings import TaskSettings, WordSettings
+from pipeline.vectors.settings import EmbedSettings
 
 GROUPS: dict[str, type[Settings]] = {
     "models": ModelSettings,
@@ -46,14 +47,14 @@ _NAME = re.compile(r"[a-z][a-z0-9_]*")
 _RESERVED = ("size", "nfiles")
 
 
-def check_stage(name: str, params: dict[str, Any]) -> None:
+def check_stage(name: str, params: Params) -> None:
     if name == "locate":
         check_study(params)
     else:
         check_params(params, prepared=name.startswith(("tasks", "tokenize", "embed", "probe")))
 
 
-def check_study(params: dict[str, Any]) -> None:
+def check_study(params: Params) -> None:
     """With what is too slow or too loud to repeat in every stage."""
     check_params(params)
     _refuse(_missing_poolings(params))
@@ -62,7 +63,7 @@ def check_study(params: dict[str, Any]) -> None:
             warn(f"finetune.{name}: {message}")
 
 
-def check_params(params: dict[str, Any], prepared: bool = False) -> None:
+def check_params(params: Params, prepared: bool = False) -> None:
     """`prepared` says that the prepared corpora are up to date."""
     known = [*GROUPS, *SECTIONS]
     problems = [
@@ -96,7 +97,7 @@ def _refuse(problems: list[str]) -> None:
         raise InputError("In params.yaml:\n" + "\n".join(problems))
 
 
-def _broken_references(params: dict[str, Any]) -> list[str]:
+def _broken_references(params: Params) -> list[str]:
     models = [*params["models"], *params["finetune"]]
     problems = [] if params["models"] else ["models: name at least one."]
     problems += [
@@ -117,6 +118,11 @@ def _broken_references(params: dict[str, Any]) -> list[str]:
         for key, name in uses
         if name not in models
     ]
+    problems += [
+        f"words.kinds: no probe '{name}'. {suggest(name, KINDS)}"
+        for name in WordSettings.parse(params.get("words", {})).kinds
+        if name not in KINDS
+    ]
     for name in params["finetune"]:
         if name in (bases := lineage(params["finetune"], name))[1:]:
             problems.append(
@@ -132,7 +138,7 @@ def _broken_references(params: dict[str, Any]) -> list[str]:
     return problems
 
 
-def _missing_poolings(params: dict[str, Any]) -> list[str]:
+def _missing_poolings(params: Params) -> list[str]:
     """Only `cls` can be missing, so no model is looked at unless it is asked for by name."""
     uses = []
     if params["corpora"]:
@@ -166,18 +172,18 @@ def _lacks_cls(settings: ModelSettings) -> bool:
         return False
 
 
-def _unknown_tasks(params: dict[str, Any]) -> list[str]:
+def _unknown_tasks(params: Params) -> list[str]:
     """A name that is not built in may be a label, which is known once every corpus is prepared."""
-    known = ["all", *SENTEVAL_TASKS, *PROFILE_TASKS]
+    known = ["all", *BUILDERS, *PROFILE_TASKS]
     asked = [
         name for name in ProbeSettings.parse(params.get("probe", {})).tasks if name not in known
     ]
     if not asked:
         return []
     for name in params["corpora"]:
-        if not (layout.corpus(name) / CORPUS.file).exists():
+        if not (corpus_folder(name) / CORPUS.file).exists():
             return []
-        known += CORPUS.read(layout.corpus(name))["labels"]
+        known += CORPUS.read(corpus_folder(name)).labels
     return [
         f"probe.tasks: no task '{name}'. {suggest(name, known)}"
         for name in asked

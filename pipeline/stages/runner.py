@@ -7,17 +7,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ruamel.yaml import YAML
+
 from pipeline.errors import InputError, is_disk_full, print_any_text
-from pipeline.runtime.fingerprint import (
-    PACKAGE,
-    code_digests,
-    computing_code_digest,
-    digest,
-    numerical_libraries,
-)
+from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings
-from pipeline.stages import layout
 from pipeline.stages.params import lineage, read_params
+from pipeline.store.fingerprint import PACKAGE, code_digests, digest, numerical_libraries
+from pipeline.store.shards import scratch_folder
 
 S = TypeVar("S", bound=Settings)
 
@@ -25,13 +22,15 @@ S = TypeVar("S", bound=Settings)
 class Stage:
     def __init__(self, name: str) -> None:
         self.name = name
-        self._code = code_digests()
+        self._listed = listed_code(name.partition("@")[0])
+        self._code = code_digests(self._listed)
         self._params = read_params()
         self._read: set[str] = set()
         self._watched: dict[Path, object] = {}
         self.cleanup = ExitStack()
         self.keeps_shards = False
         importlib.import_module("pipeline.stages.preflight").check_stage(name, self._params)
+        self.runtime = RuntimeSettings.parse(self._params.get("runtime") or {}, "runtime")
 
     def param(self, key: str) -> Any:
         self._read.add(key)
@@ -40,10 +39,11 @@ class Stage:
     def settings(self, kind: type[S], key: str) -> S:
         return kind.parse(self.param(key) or {}, key)
 
-    def model_names(self) -> list[str]:
-        """By name, with every tuned model after its base."""
+    def models_by_unit(self) -> dict[str, list[str]]:
+        """For sentences by name, with every tuned model after its base."""
         tuned = self.param("finetune")
-        return sorted([*self.param("models"), *tuned], key=lambda name: len(lineage(tuned, name)))
+        names = sorted([*self.param("models"), *tuned], key=lambda name: len(lineage(tuned, name)))
+        return {"sentence": names, "word": self.param("words.models")}
 
     def watch(self, path: Path) -> Path:
         """Marks an input of the user's, which must not change while the stage runs."""
@@ -53,39 +53,32 @@ class Stage:
     def scratch(self, *inputs: object) -> Path:
         """A folder for shards, which stays until the stage has written all its outputs.
 
-        A later run finds it if the code, the libraries, the params read so far and `inputs`
+        A later run finds it if its code, the libraries, the params read so far and `inputs`
         are the same. `inputs` must stand for every file that the work reads.
         """
-        from pipeline.runtime.shards import scratch_folder
-
-        params = {key: _look_up(self._params, key) for key in sorted(self._read - {"runtime"})}
-        key = digest(computing_code_digest(self._code), numerical_libraries(), params, inputs)
+        params = {key: _look_up(self._params, key) for key in sorted(self._read)}
+        key = digest(self._code, numerical_libraries(), params, inputs)
         self.keeps_shards = True
-        return self.cleanup.enter_context(scratch_folder(layout.SCRATCH / self.name, key))
+        return self.cleanup.enter_context(scratch_folder(self.name, key))
 
     def refuse_edits(self) -> None:
         """DVC hashes dependencies after a stage, and would record edits as if they were used."""
-        params, code = read_params(), code_digests()
-        loaded = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
+        params, code = read_params(), code_digests(self._listed)
         edited = [
             key
-            for key in sorted(self._read - {"runtime"})
+            for key in sorted(self._read)
             if _look_up(params, key) != _look_up(self._params, key)
         ]
-        # The report's files include templates, and only the check of params loads any elsewhere.
-        edited += [
-            f"pipeline/{name}"
-            for name, before in self._code.items()
-            if code.get(name) != before
-            and (
-                self.name == "report"
-                if name.startswith("report/")
-                else str(PACKAGE / name) in loaded
-            )
-        ]
+        edited += [name for name in code | self._code if code.get(name) != self._code.get(name)]
         edited += [str(path) for path, before in self._watched.items() if _state(path) != before]
         if edited:
             raise InputError(f"{', '.join(edited)} changed while the stage ran. Run it again.")
+
+
+def listed_code(name: str) -> list[str]:
+    """The code that can change a stage's result, as dvc.yaml lists it."""
+    stage = YAML(typ="safe").load(PACKAGE.parent / "dvc.yaml")["stages"][name]
+    return [dep for dep in stage.get("do", stage)["deps"] if dep.startswith("pipeline/")]
 
 
 def _look_up(params: Any, key: str) -> Any:

@@ -1,33 +1,29 @@
-"""Builds a corpus's sentence tasks, and the table of sentences that they need."""
+"""Builds a corpus's tasks of one unit, and the table of texts that they need."""
 
-from itertools import chain
-
+from pipeline.corpora.stored import CORPUS, corpus_folder, read_corpus
 from pipeline.errors import warn
-from pipeline.stages import layout
 from pipeline.stages.runner import Stage, run
-from pipeline.store.corpus import CORPUS, read_corpus
-from pipeline.store.labels import write_sentence_labels
-from pipeline.store.texts import write_texts
-from pipeline.tasks.distinct import DistinctTexts
+from pipeline.tasks.rows import write_tasks
 from pipeline.tasks.sentence_tasks import sentence_tasks
-from pipeline.tasks.settings import TaskSettings
+from pipeline.tasks.settings import TaskSettings, WordSettings
+from pipeline.tasks.stored import labels_folder, texts_folder
+from pipeline.tasks.task import TaskSet
+from pipeline.tasks.word_tasks import choose_sentences, word_tasks
 
 
-def main(stage: Stage, corpus: str) -> None:
-    info = CORPUS.read(layout.corpus(corpus))
-    labelled = bool(info["labels"])
-    tasks = sentence_tasks(
-        read_corpus(layout.corpus(corpus), annotated=not labelled),
-        labelled,
-        stage.settings(TaskSettings, "tasks"),
-        senteval="senteval" in info["formats"],
-        regression=info["regression"],
-        classification=info["classification"],
-    )
-    texts = DistinctTexts(tasks.uses())
-    count = write_texts(layout.texts(corpus, "sentence"), chain.from_iterable(texts.batches()))
-    write_sentence_labels(layout.labels(corpus, "sentence"), tasks, texts.rows, texts.natural, info)
-    print(f"{len(tasks.tasks)} tasks over {count:,} distinct sentences.")
+def main(stage: Stage, corpus: str, unit: str = "sentence") -> None:
+    folder = corpus_folder(corpus)
+    info = CORPUS.read(folder)
+    if unit == "sentence":
+        sentences = read_corpus(folder, annotated=not info.labels)
+        tasks = sentence_tasks(sentences, info, stage.settings(TaskSettings, "tasks"))
+    elif (words := stage.settings(WordSettings, "words")).models:
+        chosen = choose_sentences(read_corpus(folder), words)
+        tasks = word_tasks(chosen, words, info.regression, info.classification)
+    else:
+        tasks = TaskSet()
+    count = write_tasks(tasks, info, unit, texts_folder(corpus, unit), labels_folder(corpus, unit))
+    print(f"{len(tasks.tasks)} {unit} tasks over {count:,} distinct sentences.")
     for problem in tasks.problems():
         warn(problem)
 

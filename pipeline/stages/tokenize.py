@@ -1,26 +1,25 @@
-"""Tokenizes a corpus's sentences for one model, without importing torch."""
+"""Tokenizes a corpus's texts for one model, without importing torch."""
 
 from pipeline.errors import warn
 from pipeline.models.settings import TokenizeSettings
+from pipeline.models.stored import MODEL, MODELS, read_tokenizer
+from pipeline.models.token_table import tokens_folder, write_tokens
 from pipeline.models.tokenizing import Frame, tokenize
-from pipeline.stages import layout
 from pipeline.stages.runner import Stage, run
-from pipeline.store.model import read_card, read_tokenizer
-from pipeline.store.texts import text_batches
-from pipeline.store.tokens import losses, write_tokens
+from pipeline.tasks.stored import text_batches, texts_folder
 
 
 def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     settings = stage.settings(TokenizeSettings, "tokenize")
-    frame = Frame.of(read_card(layout.model(model)), settings.bos)
-    tokenizer = read_tokenizer(layout.model(model))
+    frame = Frame.of(MODEL.read(MODELS / model), settings.bos)
+    tokenizer = read_tokenizer(MODELS / model)
     batches = (
-        tokenize(tokenizer, frame, settings, batch["text"], batch.get("spans"))
-        for batch in text_batches(layout.texts(corpus, unit))
+        tokenize(tokenizer, frame, settings, batch.texts, batch.spans)
+        for batch in text_batches(texts_folder(corpus, unit))
     )
-    counts = write_tokens(layout.tokens(model, corpus, unit), batches, frame)
-    print(f"{counts['sentences']:,} sentences, {counts['tokens']:,} tokens.")
-    for loss in losses(counts):
+    counts = write_tokens(tokens_folder(model, corpus, unit), batches, frame)
+    print(f"{counts.sentences:,} sentences, {counts.tokens:,} tokens.")
+    for loss in counts.losses():
         warn(loss)
 
 

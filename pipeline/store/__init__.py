@@ -1,1 +1,1 @@
-"""The on-disk formats, each with a version."""
+"""How outputs are kept: typed manifests, migrations, shards. Nothing here shapes a result."""

@@ -1,31 +1,42 @@
-"""Results: Parquet tables and a manifest that holds all a report needs to know of them."""
+"""An analysis's results: Parquet tables, and a manifest that says how they came about."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.store.folder import Format, write_table
+from pipeline.store.folder import write_table
+from pipeline.store.manifest import Format
 from pipeline.store.written import record
 
-RESULTS = Format("results", 1)
+if TYPE_CHECKING:
+    import pandas as pd
+
+RESULTS = Path("data/results")
+M = TypeVar("M")
 
 
-def write_results(folder: Path, about: dict[str, Any], tables: Mapping[str, pd.DataFrame]) -> None:
-    for name, table in tables.items():
-        write_table(folder / f"{name}.parquet", pa.Table.from_pandas(table, preserve_index=False))
-    RESULTS.write(folder, about)
-    record(folder)
+@dataclass(frozen=True)
+class Results(Generic[M]):
+    folder: Path
+    manifest: M
 
-
-class Results:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.about = RESULTS.read(folder)
-
-    def table(self, name: str) -> pd.DataFrame:
+    def table(self, name: str) -> "pd.DataFrame":
         table: pd.DataFrame = pq.read_table(self.folder / f"{name}.parquet").to_pandas()
         return table
+
+
+def read_results(folder: Path, form: Format[M]) -> Results[M]:
+    return Results(folder, form.read(folder))
+
+
+def write_results(
+    folder: Path, form: Format[M], manifest: M, tables: Mapping[str, "pd.DataFrame"]
+) -> None:
+    for name, table in tables.items():
+        write_table(folder / f"{name}.parquet", pa.Table.from_pandas(table, preserve_index=False))
+    form.write(folder, manifest)
+    record(folder)

@@ -18,10 +18,18 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from pipeline.errors import InputError, warn
-from pipeline.runtime.fingerprint import file_digest
-from pipeline.store.folder import MANIFEST, Format, fresh, remove
+from pipeline.store.fingerprint import file_digest
+from pipeline.store.folder import fresh, remove
+from pipeline.store.manifest import MANIFEST, Format, Record
 
-WRITTEN = Format("written", 1, ".layerscope-files.json")
+
+class Claim(Record):
+    folder: str
+    files: dict[str, str]
+    """With their SHA-256."""
+
+
+WRITTEN = Format("written", 1, Claim, ".layerscope-files.json")
 _RELEASED_STAGE = re.compile(
     r"python -m pipeline\.stages\.(locate|model|finetune|embed|probe|similarity|surprisal|report)\b"
 )
@@ -32,7 +40,7 @@ def record(folder: Path, names: Collection[str] | None = None) -> None:
     if names is None:
         names = {path.name for path in folder.iterdir() if path.is_file()} - {WRITTEN.file}
     files = {name: file_digest(folder / name) for name in sorted(names)}
-    WRITTEN.write(folder, {"folder": folder.as_posix(), "files": files})
+    WRITTEN.write(folder, Claim(folder=folder.as_posix(), files=files))
 
 
 def is_own(folder: Path) -> bool:
@@ -98,7 +106,7 @@ def _claimed(folder: Path) -> dict[str, str]:
         claim = WRITTEN.read(folder)
     except InputError:
         return {}
-    return dict(claim["files"]) if claim["folder"] == folder.as_posix() else {}
+    return claim.files if claim.folder == folder.as_posix() else {}
 
 
 def _dvc_listing(folder: Path) -> str | None:

@@ -6,12 +6,12 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 
 from pipeline.errors import InputError, suggest
-from pipeline.runtime.fingerprint import PACKAGE, file_digest
+from pipeline.store.fingerprint import PACKAGE, file_digest
 from pipeline.version import __version__
 
 RECORD = ".layerscope.json"
@@ -24,6 +24,13 @@ _DVC_CONFIG = (
     '[core]\n    analytics = false\n    check_update = false\n[cache]\n    type = "hardlink,copy"\n'
 )
 _GROUPS = ("models", "corpora", "finetune", "surprisal")
+
+
+class _StudyRecord(NamedTuple):
+    version: int
+    layerscope: str
+    files: dict[str, str]
+    """The SHA-256 of each file that `upgrade` manages, as it was given."""
 
 
 def study_names() -> list[str]:
@@ -65,18 +72,18 @@ def _copy(source: Path, target: Path) -> None:
 
 def _write_record(folder: Path, files: dict[str, Path]) -> None:
     hashes = {name: file_digest(path) for name, path in files.items()}
-    record = {"version": _RECORD_VERSION, "layerscope": __version__, "files": hashes}
+    record = _StudyRecord(_RECORD_VERSION, __version__, hashes)._asdict()
     (folder / RECORD).write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
 
 
-def _read_record(folder: Path) -> dict[str, Any]:
+def _read_record(folder: Path) -> _StudyRecord:
     try:
-        record: dict[str, Any] = json.loads((folder / RECORD).read_text(encoding="utf-8"))
-    except (OSError, ValueError):
+        fields = json.loads((folder / RECORD).read_text(encoding="utf-8"))
+        return _StudyRecord(*(fields[name] for name in _StudyRecord._fields))
+    except (OSError, ValueError, KeyError, TypeError):
         raise InputError(
             f"{folder.resolve()} is not a study: it has no readable {RECORD}."
         ) from None
-    return record
 
 
 def _run(folder: Path, *command: str) -> None:
@@ -122,12 +129,16 @@ def create_study(folder: Path, name: str) -> None:
 
 
 def version_warning(folder: Path) -> str | None:
-    if (
-        not (folder / RECORD).exists()
-        or (theirs := _read_record(folder)["layerscope"]) == __version__
-    ):
+    if not (folder / RECORD).exists() or (theirs := _read_record(folder).layerscope) == __version__:
         return None
     return f"this study runs Layerscope {theirs}, not {__version__}. See `layerscope upgrade`."
+
+
+def has_own_code(folder: Path) -> bool:
+    """Whether this is a study of this release, whose copy of the code is not the one running."""
+    own = folder / PACKAGE.name
+    is_study = (folder / RECORD).exists() and (own / "cli.py").exists()
+    return is_study and not version_warning(folder) and own.resolve() != PACKAGE
 
 
 def upgrade_study(folder: Path, force: bool) -> list[str]:
@@ -136,17 +147,15 @@ def upgrade_study(folder: Path, force: bool) -> list[str]:
     from pipeline.store.written import set_aside
 
     record, files = _read_record(folder), _managed_files()
-    if record["version"] > _RECORD_VERSION or _release(record["layerscope"]) > _release(
-        __version__
-    ):
+    if record.version > _RECORD_VERSION or _release(record.layerscope) > _release(__version__):
         raise InputError(
-            f"The study runs Layerscope {record['layerscope']}, newer than this {__version__}."
+            f"The study runs Layerscope {record.layerscope}, newer than this {__version__}."
         )
     changed, edited = [], []
-    for name in sorted({*files, *record["files"]}):
+    for name in sorted({*files, *record.files}):
         present = file_digest(folder / name) if (folder / name).is_file() else None
         before, wanted = (
-            record["files"].get(name),
+            record.files.get(name),
             file_digest(files[name]) if name in files else None,
         )
         # An edit to a file that the new release leaves alone stays, unless it is forced out.

@@ -2,11 +2,13 @@
 
 from pydantic import PositiveInt
 
-from pipeline.corpora.settings import CorpusSettings
+from pipeline.corpora.settings import CorpusSettings, ReadOptions
 from pipeline.schema import Names
 
 
-class SurprisalSettings(CorpusSettings):
+class SurprisalOptions(ReadOptions):
+    """All but `source`, which may be a path of one machine, and so stays out of results."""
+
     model: str
     suites: Names = ()
     bos: bool = True
@@ -16,3 +18,7 @@ class SurprisalSettings(CorpusSettings):
     reading_time: str | None = None
     language: str = "en"
     max_sentences: PositiveInt | None = None
+
+
+class SurprisalSettings(SurprisalOptions, CorpusSettings):
+    pass

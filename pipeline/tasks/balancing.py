@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.corpora.splits import SHARES, seeded_rank, split_groups
+from pipeline.evaluation.splits import SHARES, seeded_rank, split_groups
+from pipeline.evaluation.vetting import Unsupported
 from pipeline.tasks.settings import TaskSettings
 from pipeline.tasks.spool import Spool
-from pipeline.tasks.task import Example, Unsupported
+from pipeline.tasks.task import Example
 
 MIN_EXAMPLES = 100
 
@@ -53,8 +54,8 @@ def balance(
         splits = split_groups(names, [0] * len(names), settings.seed)
     examples = Spool(Example)
     for members, split in zip(rounds, splits, strict=True):
-        for text, label, group, _ in map(offered.candidates.__getitem__, members):
-            examples.append(Example(text, label, group, split))
+        for candidate in map(offered.candidates.__getitem__, members):
+            examples.append(Example(candidate.text, candidate.label, candidate.group, split))
     needed = min(MIN_EXAMPLES, (cap or MIN_EXAMPLES) // 2)
     if len(examples) < needed:
         raise Unsupported(

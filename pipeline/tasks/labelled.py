@@ -1,21 +1,12 @@
 """Tasks whose labels come with the corpus."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from pipeline.corpora.splits import complete_splits, join_groups, seeded_rank
+from pipeline.evaluation.splits import complete_splits, seeded_rank, splitting_groups
 from pipeline.tasks.settings import TaskSettings
 from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Example, Task
-
-_MIN_DOCUMENTS = 10
-
-
-def splitting_groups(texts: Sequence[str], documents: Sequence[str | None]) -> list[str]:
-    """Duplicates always stay together, and documents where enough of them remain apart."""
-    keys = [" ".join(text.casefold().split()) for text in texts]
-    joined = join_groups(keys, documents)
-    return joined if len(set(joined)) >= _MIN_DOCUMENTS else keys
 
 
 def labelled_task(
@@ -46,7 +37,7 @@ def labelled_task(
         [row.split or None for row in rows], groups, strata, settings.seed
     )
     examples = (
-        Example(row.text, row.label, group, split)
+        row._replace(group=group, split=split)
         for row, group, split in zip(rows, groups, splits, strict=True)
     )
     return Task(name, Spool(Example, examples), kind, [*notes, note] if note else notes)

@@ -1,11 +1,12 @@
 """The names of the built-in tasks."""
 
-TASK_GROUPS = {
+_FAMILIES = {
     "surface": ("SentLen", "WC"),
     "syntactic": ("TreeDepth", "TopConst", "BShift"),
     "semantic": ("Tense", "SubjNum", "ObjNum", "SOMO", "CoordInv"),
 }
-SENTEVAL_TASKS = tuple(task for tasks in TASK_GROUPS.values() for task in tasks)
+FAMILY_OF = {task: family for family, tasks in _FAMILIES.items() for task in tasks}
+SENTEVAL_TASKS = tuple(FAMILY_OF)
 PROFILE_TASKS = (
     "length",
     "parse_depth",

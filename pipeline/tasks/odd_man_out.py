@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 from sys import intern
 
-from pipeline.corpora.splits import seeded_rank
+from pipeline.evaluation.splits import seeded_rank
+from pipeline.evaluation.vetting import Unsupported
 from pipeline.tasks.balancing import Candidate, balance
-from pipeline.tasks.task import Task, Unsupported
+from pipeline.tasks.task import Task
 from pipeline.tasks.treebank import Entry, Treebank, spaced
 
 # A word trades places only within its bucket, and a bucket stays in one split.

@@ -1,56 +1,40 @@
 """All sentence-level tasks of a corpus."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain, islice
 
+from pipeline.corpora.formats.senteval import ALTERED_LABELS
 from pipeline.corpora.labels import is_regression
 from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError, suggest
-from pipeline.tasks import main_clause, surface, tree_shape
-from pipeline.tasks.bigram_shift import bigram_shift
-from pipeline.tasks.coordination import coordination_inversion
+from pipeline.evaluation.vetting import Unsupported
 from pipeline.tasks.labelled import labelled_task
 from pipeline.tasks.names import SENTEVAL_TASKS
-from pipeline.tasks.odd_man_out import odd_man_out
 from pipeline.tasks.profile import profile_tasks
+from pipeline.tasks.registry import BUILDERS
 from pipeline.tasks.settings import TaskSettings
 from pipeline.tasks.spool import Spool
-from pipeline.tasks.task import Example, Task, TaskSet, Unsupported
+from pipeline.tasks.task import Example, Task, TaskSet
 from pipeline.tasks.treebank import Treebank
-
-BUILDERS: dict[str, Callable[[Treebank], Task]] = {
-    "SentLen": surface.sentence_length,
-    "WC": surface.word_content,
-    "TreeDepth": tree_shape.tree_depth,
-    "TopConst": tree_shape.top_constituents,
-    "BShift": bigram_shift,
-    "Tense": main_clause.tense,
-    "SubjNum": main_clause.subject_number,
-    "ObjNum": main_clause.object_number,
-    "SOMO": odd_man_out,
-    "CoordInv": coordination_inversion,
-}
 
 
 def sentence_tasks(
-    sentences: Iterable[Sentence],
-    labelled: bool,
-    settings: TaskSettings,
-    *,
-    senteval: bool = False,
-    regression: Collection[str] = (),
-    classification: Collection[str] = (),
+    sentences: Iterable[Sentence], corpus: CorpusInfo, settings: TaskSettings
 ) -> TaskSet:
-    """A labelled corpus gives a task a label; any other gives the ten and the profile."""
-    if not labelled:
+    """A labelled corpus gives a task a label; any other gives the built ones and the profile."""
+    if not corpus.labels:
         return _built(Treebank(sentences, settings))
     rows: dict[str, Spool[Example]] = defaultdict(lambda: Spool(Example))
     for sentence in sentences:
+        place = (sentence.document or "", sentence.split or "")
         for name, label in sentence.labels.items():
-            rows[name].append(
-                Example(sentence.text, label, sentence.document or "", sentence.split or "")
-            )
+            altered = ALTERED_LABELS.get(name) == label
+            rows[name].append(Example(sentence.text, label, *place, altered=altered))
+    senteval = "senteval" in corpus.formats
+    regression, classification = corpus.regression, corpus.classification
     for name in chain(regression, classification):
         if name not in rows:
             raise InputError(f"The corpus has no label '{name}'. {suggest(name, rows)}")
@@ -74,7 +58,7 @@ def _chosen(settings: TaskSettings, available: list[str]) -> list[str]:
     if "all" in settings.build:
         return available
     for name in settings.build:
-        if name not in (*available, *SENTEVAL_TASKS):
+        if name not in (*available, *BUILDERS):
             raise InputError(f"tasks.build: no task '{name}'. {suggest(name, available)}")
     return [name for name in available if name in settings.build]
 
@@ -91,9 +75,19 @@ def _built(treebank: Treebank) -> TaskSet:
     found = TaskSet(unlabelled=base)
     for name in _chosen(settings, list(BUILDERS)):
         try:
-            found.add(BUILDERS[name](treebank))
+            found.add(_with_alterations_marked(BUILDERS[name](treebank), treebank))
         except Unsupported as reason:
             found.skipped[name] = str(reason)
     for task in profile_tasks(islice(treebank, len(base)), base, settings.seed):
         found.add(task)
+        found.profile.append(task.name)
     return found
+
+
+def _with_alterations_marked(task: Task, treebank: Treebank) -> Task:
+    """Any text that the corpus lacks was altered, so no builder has to say so."""
+    marked = (
+        example if treebank.holds(example.text) else example._replace(altered=True)
+        for example in task.examples
+    )
+    return replace(task, examples=Spool(Example, marked))

@@ -21,6 +21,7 @@ class WordSettings(Settings):
     structural: bool = True
     structural_rank: PositiveInt = 128
     mlp: bool = False
+    kinds: Names = ()
     subword: Literal["mean", "first", "last"] = "mean"
     max_words: int | None = Field(default=30_000, ge=100)
     min_length: PositiveInt = 1

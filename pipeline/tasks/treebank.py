@@ -11,11 +11,11 @@ from random import Random
 import numpy as np
 
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.splits import seeded_rank
 from pipeline.corpora.trees import Tree, parse_tree
+from pipeline.evaluation.splits import seeded_rank
+from pipeline.evaluation.vetting import Unsupported
 from pipeline.tasks.settings import TaskSettings
 from pipeline.tasks.spool import Spool
-from pipeline.tasks.task import Unsupported
 
 MIN_PER_CLASS = 20
 # Rare constructions need many more sentences to choose from than the cap lets through.

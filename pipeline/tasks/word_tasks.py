@@ -7,17 +7,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.corpora.labels import is_regression
-from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.splits import SHARES, complete_splits, seeded_rank
+from pipeline.corpora.sentence import TREEBANK_COLUMNS, Sentence
 from pipeline.errors import suggest
+from pipeline.evaluation.splits import SHARES, complete_splits, seeded_rank, splitting_groups
 from pipeline.tasks.dependencies import base_relations
-from pipeline.tasks.labelled import splitting_groups
 from pipeline.tasks.names import DEPTH_TASK, DISTANCE_TASK
 from pipeline.tasks.settings import WordSettings
 from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Example, Task, TaskSet
-
-TREEBANK_COLUMNS = ("lemma", "upos", "xpos", "feats", "deprel", "misc")
 
 
 class _Entry(NamedTuple):
@@ -56,7 +53,7 @@ def choose_sentences(sentences: Iterable[Sentence], settings: WordSettings) -> l
         if not cap or used[split] + entry.words <= cap * SHARES[split]:
             used[split] += entry.words
             chosen.append(replace(spool[entry.at], split=split))
-    return chosen
+    return sorted(chosen, key=lambda sentence: (len(sentence.text), sentence.text))
 
 
 def word_tasks(
@@ -72,7 +69,8 @@ def word_tasks(
     names = [
         name for asked in settings.tasks for name in (everything if asked == "all" else [asked])
     ]
-    found = TaskSet()
+    by_text = {sentence.text: sentence for sentence in sentences}
+    found = TaskSet(unlabelled=list(by_text), sentences=by_text)
     for name in dict.fromkeys(names):
         examples = _examples(sentences, [_values(sentence, name) for sentence in sentences])
         if not examples:
@@ -82,8 +80,10 @@ def word_tasks(
         tags = name.startswith("feats.") or name in TREEBANK_COLUMNS
         numeric = not tags and is_regression(name, values, regression, classification)
         found.add(Task(name, examples, "regression" if numeric else "classification"))
+    if not settings.structural:
+        return found
     heads: list[list[str | None]] = [[str(head) for head in s.heads or ()] for s in sentences]
-    for name, kind in ((DISTANCE_TASK, "distance"), (DEPTH_TASK, "depth")) * settings.structural:
+    for name, kind in ((DISTANCE_TASK, "distance"), (DEPTH_TASK, "depth")):
         if any(heads):
             found.add(Task(name, _examples(sentences, heads), kind))
         else:
@@ -100,7 +100,13 @@ def _values(sentence: Sentence, name: str) -> list[str | None]:
 
 def _examples(sentences: list[Sentence], values: list[list[str | None]]) -> list[Example]:
     return [
-        Example(sentence.text, value, sentence.document or sentence.text, sentence.split or "", at)
+        Example(
+            sentence.text,
+            value,
+            sentence.document or sentence.text,
+            sentence.split or "",
+            ((at, at + 1),),
+        )
         for sentence, row in zip(sentences, values, strict=True)
         for at, value in enumerate(row)
         if value

@@ -102,4 +102,4 @@ def test_a_tuned_model_is_a_model_like_any_other(study):
         "probe_tuned@gaze-main",
         "surprisal@gazed",
     }
-    assert study.stages_run() == own | {"locate", "similarity@main", "report"}
+    assert study.stages_run() == own | {"locate", "similarity@main", "score", "report"}

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from pipeline.runtime.fingerprint import file_digest
 from pipeline.stages.params import read_params
 from pipeline.stages.preflight import check_params
+from pipeline.store.fingerprint import file_digest
 from pipeline.studies.project import RECORD, study_names, study_params
 from tests.study import ROOT, Study
 

@@ -29,13 +29,18 @@ runpy.run_module("pipeline.stages.{stage}", run_name="__main__")
 
 
 def run_with_fault(
-    study, stage, fault, after="pipeline.runtime.shards.write_shard", arguments=("bert", "main")
+    study, stage, fault, after="pipeline.store.shards.write_shard", arguments=("bert", "main")
 ):
     module, _, function = after.rpartition(".")
     script = _WITH_FAULT.format(
         module=module, function=function, fault=fault, stage=stage, arguments=list(arguments)
     )
     return study.run("python", "-c", script, fails=True)
+
+
+def shards(study):
+    found = (file.parent for file in study.folder.glob("data/.scratch/*/*/*/checksums.json"))
+    return [shard for shard in found if shard.suffix != ".partial"]
 
 
 def change_activation(folder):
@@ -67,15 +72,16 @@ def test_a_killed_stage_resumes_to_the_same_bytes(study, stage):
     assert "resuming with 1 of" in output
     assert "Finished shards are kept" in output
     assert re.search(r"resuming with (\d+) of \1 ", study.stage(stage, "bert", "main"))
-    assert not list((study.folder / "data/.scratch").rglob("*.npz"))
+    assert not shards(study)
     assert study.contents(OUTPUTS[stage]) == unbroken
 
 
 def test_a_full_disk_is_named_and_a_cut_shard_recomputed(study):
     unbroken = study.contents(OUTPUTS["probe"])
     assert "the disk is full" in run_with_fault(study, "probe", FULL_DISK)
-    (shard,) = (study.folder / "data/.scratch").rglob("*.npz")
-    shard.write_bytes(shard.read_bytes()[:-40])
+    (shard,) = shards(study)
+    (table,) = shard.glob("*_predictions.parquet")
+    table.write_bytes(table.read_bytes()[:-40])
     assert "damaged" in study.stage("probe", "bert", "main")
     assert study.contents(OUTPUTS["probe"]) == unbroken
 
@@ -112,7 +118,7 @@ def test_a_changed_config_ends_every_resume(study, models):
     assert "Finished shards are kept" in run_with_fault(
         study, "finetune", FULL_DISK, "pipeline.store.results.write_results", ["tuned"]
     )
-    assert list((study.folder / "data/.scratch/finetune@tuned").rglob("0.npz"))
+    assert "fold_0_seed_0" in [shard.name for shard in shards(study)]
     before = study.contents("data/models/tuned")
 
     change_activation(study.folder / "mine")
@@ -182,5 +188,5 @@ def test_a_newer_format_is_refused(study):
     manifest = study.folder / OUTPUTS["probe"] / "manifest.json"
     text = manifest.read_text()
     manifest.unlink()
-    manifest.write_text(text.replace('"version": 1', '"version": 99', 1))
-    assert "format 99" in study.stage("report", fails=True)
+    manifest.write_text(text.replace('"version": 2', '"version": 99', 1))
+    assert "format 99" in study.stage("score", fails=True)

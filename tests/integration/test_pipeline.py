@@ -79,7 +79,7 @@ def test_the_mlp_reruns_only_probes_and_report(study):
     )
     assert study.read(mine) == mine
     assert study.run("git", "status", "--porcelain", "reports/.dvcignore") == ""
-    assert ran == {"probe@bert-main", "probe@gpt2-main", "report"}
+    assert ran == {"probe@bert-main", "probe@gpt2-main", "score", "report"}
     assert set(study.table("probes")["probe"]) == {"linear", "mlp"}
     assert len(study.table("mlp_main_sentence_bert_cls_semantic").columns) == 1 + 2 * 5
     assert set(study.table("clustering")["reading"]) == {"classes", "task identity"}
@@ -99,16 +99,16 @@ def test_a_local_model_is_added_watched_and_removed(study, models, tmp_path):
     folder = shutil.copytree(models / "llama", tmp_path / "checkpoint")
     own = {"model@mine", "tokenize@mine-main", "embed@mine-main", "probe@mine-main"}
     study.set({"models.mine": {"source": str(folder)}})
-    assert study.stages_run() == own | {"locate", "similarity@main", "report"}
+    assert study.stages_run() == own | {"locate", "similarity@main", "score", "report"}
     assert study.stages_run() == set()
 
     before = study.table("models").set_index("model")["weights_sha256"]["mine"]
     save_model("llama", folder, seed=1)
-    assert study.stages_run() == own | {"locate", "similarity@main", "report"}
+    assert study.stages_run() == own | {"locate", "similarity@main", "score", "report"}
     assert study.table("models").set_index("model")["weights_sha256"]["mine"] != before
 
     study.set({"models.gpt2": ...})
-    assert study.stages_run() == {"locate", "similarity@main", "report"}
+    assert study.stages_run() == {"locate", "similarity@main", "score", "report"}
     assert (
         set(study.table("probes")["model"])
         == set(study.table("similarity")["model_a"])

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from pipeline.store.corpus import read_corpus
+from pipeline.corpora.stored import read_corpus
 from tests.study import USERS_FILES
 from tests.tiny_models import save_model
 

@@ -95,6 +95,10 @@ def old(released, tmp_path):
     return released.copy(tmp_path / "study").using(PYTHONPATH=str(ROOT))
 
 
+def rebuild_report(study):
+    return "".join(study.stage(name) for name in ("options", "score", "report"))
+
+
 def assert_keeps(new, old, name):
     """`new` starts with the columns of `old`, and has each of its rows."""
     assert list(new.columns[: old.shape[1]]) == list(old.columns), name
@@ -183,7 +187,7 @@ def test_a_released_checkpoint_predicts_the_same(released, old, tmp_path):
 
 def test_todays_stages_read_what_the_release_stored(released, old):
     old.run("layerscope", "upgrade")
-    old.stage("report")
+    rebuild_report(old)
     assert_keeps_report(old, released)
     # Each stage comes before those that would rewrite its inputs.
     for stage, output in {
@@ -195,7 +199,7 @@ def test_todays_stages_read_what_the_release_stored(released, old):
     }.items():
         shutil.rmtree(old.folder / "data" / output)
         old.stage(*stage.split())
-    old.stage("report")
+    rebuild_report(old)
     assert_keeps_report(old, released)
 
 
@@ -207,7 +211,7 @@ def test_a_releases_leftovers_are_told_from_the_users_files(old):
     mine |= old.read(["data/results/stats/manifest.json"])
     old.run("layerscope", "upgrade", "--force")
     old.set({"surprisal.times": ..., "report.draws": 101})
-    assert "Removed from data/results/surprisal/times" in old.stage("report")
+    assert "Removed from data/results/surprisal/times" in rebuild_report(old)
     assert not (old.folder / "data/results/surprisal/times").exists()
     assert not (old.folder / "reports/tables/reading_times.csv").exists()
     assert not list(old.folder.glob("reports/*/*.orig"))

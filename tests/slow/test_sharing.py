@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.integration.test_faults import OUTPUTS, with_two_shards
+from tests.integration.test_faults import OUTPUTS, shards, with_two_shards
 
 pytestmark = pytest.mark.slow
 
@@ -58,7 +58,7 @@ def test_temporary_and_queued_experiments_reuse_the_dumps(study):
     ran = study.stages_run(
         "dvc", "exp", "run", "--temp", "--name", "apart", "-S", "probe.tasks=[Tense]"
     )
-    assert ran == {"probe@bert-main", "probe@gpt2-main", "report"}
+    assert ran == {"probe@bert-main", "probe@gpt2-main", "score", "report"}
     study.run(
         "dvc",
         "exp",
@@ -138,7 +138,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(study, tmp_path):
             shutil.rmtree(study.folder / folder)
         study.stage("embed", "bert", "main")
         probing = start("python", "-m", "pipeline.stages.probe", "bert", "main")
-        wait_for(lambda: any((study.folder / "data/.scratch").rglob("*.npz")))
+        wait_for(lambda: shards(study))
         workers[0].kill()
         assert probing.wait(300) == 0
     assert {stage: study.contents(folder) for stage, folder in OUTPUTS.items()} == local

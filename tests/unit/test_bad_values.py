@@ -7,7 +7,8 @@ import pytest
 
 from pipeline import api
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.splits import complete_splits
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.evaluation.splits import complete_splits
 from pipeline.surprisal.suites import read_suite
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings
@@ -45,7 +46,7 @@ def test_numbers_that_overflow_are_refused_in_means_and_in_the_api(read):
 
 def tasks_with(labels):
     rows = [Sentence.from_text(f"Row {n}", labels={"who": who}) for n, who in enumerate(labels)]
-    return sentence_tasks(rows, True, TaskSettings())
+    return sentence_tasks(rows, CorpusInfo("own", labels=["who"]), TaskSettings())
 
 
 def test_a_nearly_unique_label_is_called_that():

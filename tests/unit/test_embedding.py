@@ -13,7 +13,7 @@ from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
 from pipeline.models.loading import Checkpoint, backend_of, describe, random_twin
 from pipeline.models.tokenizing import align, encode
-from pipeline.store.embeddings import narrowed, write_arrays
+from pipeline.vectors.writing import narrowed, write_arrays
 from tests.oracles import one_at_a_time, relative_error
 from tests.tiny_models import CAUSAL, FAMILIES, POSITIONS
 

@@ -1,20 +1,22 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
 
 from pipeline.corpora.sample.grammar import generate
-from pipeline.finetune.evaluation import target_tables
+from pipeline.evaluation.folds import make_rounds
 from pipeline.finetune.examples import training_data
 from pipeline.finetune.network import Heads, TunedModel
 from pipeline.finetune.settings import FinetuneSettings
-from pipeline.finetune.training import Training, scaled_targets
+from pipeline.finetune.tables import target_tables
+from pipeline.finetune.training import Trainer, scaled_targets
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.tokenizing import Frame
-from pipeline.probes.folds import make_rounds
-from pipeline.report.curves import score_task
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.stats.bootstrap import Bootstrap
+from pipeline.scoring.bootstrap import Bootstrap
+from pipeline.scoring.curves import score_task
 
 
 def training(models, tmp_path, family="bert", **options):
@@ -41,7 +43,7 @@ def training(models, tmp_path, family="bert", **options):
     targets = scaled_targets(data, rows.train)
     torch.manual_seed(0)
     model = TunedModel(body, Heads(16, targets, settings.mlp, 0.1), targets, "mean")
-    return Training(model, data, rows, settings, 0, torch.device("cpu"), tmp_path / "state")
+    return Trainer(model, data, rows, settings, 0, tmp_path / "state")
 
 
 @pytest.mark.parametrize(("family", "mlp"), [("albert", False), ("gpt2", True)])
@@ -53,7 +55,7 @@ def test_every_head_learns_what_length_cannot_tell(models, tmp_path, family, mlp
         [("classification", "accuracy"), ("regression", "r2"), ("regression", "r2")]
     ):
         tables = target_tables(run.data, at, [run.rows], {0: [np.concatenate(predictions[at])]})
-        curves = score_task(kind, tables, Bootstrap(tables["examples"]["sentence"].to_numpy()))
+        curves = score_task(kind, tables, Bootstrap(tables.examples["sentence"].to_numpy()))
         assert curves["tuned", "task", metric].draws[0, 0] > max(
             0.7, curves["tuned", "length", metric].draws[0, 0]
         )
@@ -71,8 +73,8 @@ def test_padding_changes_no_prediction(models, tmp_path, family):
 def test_an_interrupted_run_resumes_to_the_same_weights(models, tmp_path, monkeypatch):
     whole = training(models, tmp_path, epochs=2)
     checks = whole.run("whole")
-    whole.state_file.unlink()
-    loss, steps = Training._loss, []
+    shutil.rmtree(whole.states)
+    loss, steps = Trainer._loss, []
 
     def interrupted(*args):
         steps.append(None)
@@ -80,7 +82,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(models, tmp_path, monkey
             raise KeyboardInterrupt
         return loss(*args)
 
-    monkeypatch.setattr(Training, "_loss", interrupted)
+    monkeypatch.setattr(Trainer, "_loss", interrupted)
     with pytest.raises(KeyboardInterrupt):
         training(models, tmp_path, epochs=2).run("broken")
     resumed = training(models, tmp_path, epochs=2)
@@ -92,7 +94,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(models, tmp_path, monkey
 def test_training_stops_early_and_returns_to_its_best(models, tmp_path, monkeypatch):
     scores, seen = iter([0.1, 0.5, 0.4, 0.3, 0.9]), []
     monkeypatch.setattr(
-        Training, "_dev_score", lambda self: seen.append(self.weights()) or next(scores)
+        Trainer, "_dev_score", lambda self: seen.append(self.weights()) or next(scores)
     )
     run = training(models, tmp_path, patience=2)
     assert len(run.run("test")) == 4

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.stored import CorpusInfo, read_corpus, write_corpus
 from pipeline.models.tokenizing import encode
 from pipeline.runtime.batches import MAX_CHARACTERS, batches
-from pipeline.stages.embed import _shards
-from pipeline.stages.surprisal import _words
-from pipeline.store.corpus import CORPUS, read_corpus, write_corpus
-from pipeline.store.texts import text_batches, write_texts, write_word_texts
+from pipeline.surprisal.runs import measure_words
+from pipeline.tasks.stored import text_batches, write_texts
+from pipeline.vectors.dumping import cut_shards
 from tests.unit.test_readers import seeded
 
 TEXTS = [f"{n:04} " * 5000 for n in range(25)]
@@ -29,19 +29,16 @@ def test_batches_keep_every_item_in_order_within_both_bounds(sizes, rows):
 
 
 def test_a_corpus_is_stored_in_bounded_batches(tmp_path):
-    CORPUS.write(tmp_path, {"labels": write_corpus(tmp_path, map(Sentence.from_text, TEXTS))})
+    write_corpus(tmp_path, map(Sentence.from_text, TEXTS), CorpusInfo("long"))
     layout = pq.read_metadata(tmp_path / "sentences.parquet")
     assert [layout.row_group(at).num_rows for at in range(layout.num_row_groups)] == BATCHES
     assert [sentence.text for sentence in read_corpus(tmp_path)] == TEXTS
 
 
-@pytest.mark.parametrize("unit", ["sentence", "word"])
-def test_texts_come_in_bounded_batches(tmp_path, unit):
-    if unit == "word":
-        write_word_texts(tmp_path, TEXTS, [[(0, 4)]] * len(TEXTS))
-    else:
-        write_texts(tmp_path, TEXTS)
-    assert [batch["text"] for batch in text_batches(tmp_path)] == [
+@pytest.mark.parametrize("spans", [None, [(0, 4)]])
+def test_texts_come_in_bounded_batches(tmp_path, spans):
+    write_texts(tmp_path, "any", ((text, spans) for text in TEXTS), with_spans=bool(spans))
+    assert [batch.texts for batch in text_batches(tmp_path)] == [
         TEXTS[:10],
         TEXTS[10:20],
         TEXTS[20:],
@@ -61,13 +58,13 @@ def test_tokenizers_and_surprisal_get_bounded_batches():
             return [np.zeros(len(sentence.words)) for sentence in sentences]
 
     list(encode(Counting(), TEXTS))
-    _words(list(map(Sentence.from_text, TEXTS)), Counting(), "test")
+    measure_words(list(map(Sentence.from_text, TEXTS)), Counting(), "test")
     assert sizes == 2 * BATCHES
 
 
 def test_shards_are_cut_by_tokens_as_well_as_by_rows():
     rows = np.ones(2500, int)
-    assert list(map(len, _shards(rows, 20 * rows, 100, 1024))) == [1024, 1024, 452]
-    shards = _shards(rows, 5000 * rows, 100, 1024)
+    assert list(map(len, cut_shards(rows, 20 * rows, 100, 1024))) == [1024, 1024, 452]
+    shards = cut_shards(rows, 5000 * rows, 100, 1024)
     assert max(map(len, shards)) == MAX_CHARACTERS // 5000
     assert [at for shard in shards for at in shard] == list(range(2500))

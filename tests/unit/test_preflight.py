@@ -9,11 +9,12 @@ import pytest
 from dvc.repo import Repo
 from ruamel.yaml import YAML
 
+from pipeline.similarity.dumps import write_similarity
+from pipeline.similarity.settings import SimilaritySettings
 from pipeline.stages.params import read_params
 from pipeline.stages.placement import outputs
 from pipeline.stages.preflight import check_params, check_study
 from pipeline.stages.runner import Stage
-from pipeline.store.results import write_results
 from pipeline.store.written import record
 from tests.study import ROOT
 
@@ -42,7 +43,8 @@ def test_the_guard_knows_every_output_and_comes_before_every_stage(params):
     with Repo.init(no_scm=True) as repo:
         assert {out.def_path for out in repo.index.outs} == {p.as_posix() for p in outputs(params)}
         first = [stage.name for stage, upstream in repo.index.graph.out_degree if not upstream]
-    assert first == ["locate"]
+    # `options` clears two files of its own, and no folder.
+    assert sorted(first) == ["locate", "options"]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +80,7 @@ def test_a_source_inside_an_output_is_refused(params, entry, place):
         "linked_parent/bert",
         "linked_files",
         "data/models/bert/link_out",
-        "data/results/surprisal/removed/words.parquet",
+        "data/results/similarity/removed/similarity.parquet",
         "data/models/removed",
     ],
 )
@@ -86,7 +88,7 @@ def test_every_way_into_an_output_is_seen(params, source, tmp_path, monkeypatch)
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in ("data/private/x", "linked_files/x"):
         touch(name)
-    write_results(Path("data/results/surprisal/removed"), {}, {})
+    write_similarity(Path("data/results/similarity/removed"), [], SimilaritySettings())
     record(Path(touch("data/models/removed/layerscope.json")).parent)
     Path("linked_files/weights").symlink_to(tmp_path / touch("data/models/bert/weights"))
     Path("linked_folder").symlink_to("data/models/bert")
@@ -139,7 +141,7 @@ def test_no_stage_sees_the_order_of_keys(params):
     params["models"] = dict(reversed(params["models"].items()))
     params["corpora"]["main"]["mean_of"] = {"y": "y*", "x": "x*"}
     YAML().dump(params, Path("params.yaml"))
-    assert Stage("report").model_names() == ["bert", "gpt2", "b", "z", "a"]
+    assert Stage("report").models_by_unit()["sentence"] == ["bert", "gpt2", "b", "z", "a"]
     assert list(Stage("report").param("corpora.main.mean_of")) == ["x", "y"]
 
 

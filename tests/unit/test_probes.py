@@ -9,16 +9,19 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
 from pipeline import api
-from pipeline.probes import baselines, runner
-from pipeline.probes.adam import batch_orders, fit_adam
-from pipeline.probes.data import Splits, Targets
-from pipeline.probes.folds import make_rounds
+from pipeline.evaluation import baselines
+from pipeline.evaluation.folds import make_rounds
+from pipeline.evaluation.splits import Splits
+from pipeline.probes import runner
+from pipeline.probes.data import Features, Targets
 from pipeline.probes.labelled import probe_labels
-from pipeline.probes.network import ProbeStack
-from pipeline.probes.runner import LayerSource, run_task
-from pipeline.probes.settings import ProbeSettings, Training
-from pipeline.report.curves import score_task
-from pipeline.stats.bootstrap import Bootstrap
+from pipeline.probes.network import ProbeStack, initial_weights
+from pipeline.probes.runner import TaskRunner
+from pipeline.probes.settings import AdamSettings, ProbeSettings
+from pipeline.probes.solvers.adam import batch_orders, fit_adam
+from pipeline.scoring.bootstrap import Bootstrap
+from pipeline.scoring.curves import score_task
+from pipeline.vectors.source import Vectors
 
 CPU = torch.device("cpu")
 
@@ -32,21 +35,16 @@ def planted(rows=600, classes=3, width=12, strengths=(0, 0.4, 1.2, 0.3), seed=0)
     return (features * np.geomspace(0.1, 30, width) + 4).astype(np.float32), labels, split
 
 
-def source_of(features):
-    return LayerSource(lambda layer, rows: features[layer, rows], len(features), features.shape[2])
-
-
-def fitted(features, labels, split, classes, **options):
-    rounds = make_rounds(split, split, labels, 0)
-    return run_task(
-        source_of(features), {"task": labels}, classes, rounds, ProbeSettings(**options), CPU
-    )
+def fitted(features, labels, split, classes, keep=(), **options):
+    names, settings = classes and list("abcde"[:classes]), ProbeSettings(**options)
+    task = TaskRunner(Vectors.of(features), {"task": labels}, names, settings, CPU, keep=keep)
+    return task.run(make_rounds(split, split, labels, 0))
 
 
 @pytest.mark.parametrize(("classes", "width"), [(2, 12), (5, 12), (3, 900)])
 def test_linear_probes_agree_with_scikit_learn(classes, width):
     features, labels, split = planted(classes=classes, width=width, strengths=(0.1, 0.4))
-    fit = fitted(features, labels, split, classes, l2=0.05).fits["linear", "task"]
+    fit = fitted(features, labels, split, classes, l2=0.05).tested["linear", "task"]
     train, test = split == "train", split == "test"
     assert fit.converged.all()
     for layer, x in enumerate(features.astype(float)):
@@ -62,7 +60,7 @@ def test_linear_probes_agree_with_scikit_learn(classes, width):
 def test_ridge_agrees_with_scikit_learn():
     features, _, split = planted()
     values = 50 + features[2, :, :4].sum(1).astype(float)
-    fit = fitted(features, values, split, None, l2=0.1).fits["linear", "task"]
+    fit = fitted(features, values, split, None, l2=0.1).tested["linear", "task"]
     train = split == "train"
     x = StandardScaler().fit(features[2, train]).transform(features[2])
     expected = Ridge(0.1 * train.sum()).fit(x[train], values[train]).predict(x[split == "test"])
@@ -77,10 +75,10 @@ def test_the_planted_layer_is_found():
 
 def test_test_labels_and_vectors_shape_no_probe():
     features, labels, split = planted()
-    before = fitted(features, labels, split, 3, mlp=True, seeds=1).fits
+    before = fitted(features, labels, split, 3, mlp=True, seeds=1).tested
     labels[split == "test"] = 0
     features[:, -1] = 1e4
-    for key, fit in fitted(features, labels, split, 3, mlp=True, seeds=1).fits.items():
+    for key, fit in fitted(features, labels, split, 3, mlp=True, seeds=1).tested.items():
         np.testing.assert_array_equal(fit.predicted[..., :-1], before[key].predicted[..., :-1])
 
 
@@ -107,7 +105,7 @@ def test_the_stack_trains_as_a_loop_of_torch_modules_does(head_width, shared):
     features, labels, split = planted(strengths=(0.5, 1))
     x = Splits(*(torch.from_numpy(features[:, split == name]) / 10 for name in Splits._fields))
     y = Splits(*(torch.from_numpy(labels[split == name]) for name in Splits._fields))
-    training = Training(
+    training = AdamSettings(
         width=7,
         dropout=0,
         head_width=head_width,
@@ -116,8 +114,9 @@ def test_the_stack_trains_as_a_loop_of_torch_modules_does(head_width, shared):
         l2=0.01,
         shared_batches=shared,
     )
-    start = ProbeStack((2, 12, 3), [4, 5], training, True, CPU).weights
-    _, stack = fit_adam(x, Targets(y, 3), [4, 5], training, mlp=True)
+    start = initial_weights((2, 12, 3), [4, 5], training, True, CPU)
+    solution = fit_adam(Features(*x[:2]), Targets(*y[:2], 3), [4, 5], training, mlp=True)
+    stack = ProbeStack(solution.weights, training)
 
     for layer, seed in ((0, 0), (1, 1)):
         modules = {
@@ -155,9 +154,9 @@ def test_the_stack_trains_as_a_loop_of_torch_modules_does(head_width, shared):
 def test_a_probe_does_not_depend_on_its_stack(monkeypatch, protocol):
     features, labels, split = planted()
     options = {"mlp": True, "protocol": protocol, "training": {"width": 8, "max_epochs": 6}}
-    together = fitted(features, labels, split, 3, seeds=[0, 1], **options).fits
-    monkeypatch.setitem(runner._STACK_FLOATS, "cpu", 1)
-    for key, alone in fitted(features, labels, split, 3, seeds=[1], **options).fits.items():
+    together = fitted(features, labels, split, 3, seeds=[0, 1], **options).tested
+    monkeypatch.setattr(runner, "_CPU_FLOATS", 1)
+    for key, alone in fitted(features, labels, split, 3, seeds=[1], **options).tested.items():
         np.testing.assert_allclose(alone.bits[:, -1], together[key].bits[:, -1], atol=2e-2)
 
 
@@ -201,11 +200,11 @@ def test_a_probe_that_memorises_word_types_has_low_selectivity():
         }
     )
     table = table.assign(text=table["form"], length=1)
-    source = source_of(np.stack([identity, abstract]).astype(np.float32))
+    source = Vectors.of(np.stack([identity, abstract]).astype(np.float32))
     outcome = probe_labels(
-        source, table, "classification", make_rounds(split, rows, rows, 0), ProbeSettings(), CPU
+        source, table, "classification", make_rounds(split, rows, rows, 0), ProbeSettings(), CPU, 1
     )
-    curves = score_task("classification", outcome.tables, Bootstrap(rows))
+    curves = score_task("classification", outcome.predictions, Bootstrap(rows))
     assert curves["linear", "task", "accuracy"].draws[0].min() > 0.98
     memorising, knowing = curves["linear", "task", "selectivity"].draws[0]
     assert memorising < 0.03
@@ -216,11 +215,14 @@ def test_a_probe_that_memorises_word_types_has_low_selectivity():
 
 def test_clustering_sees_what_the_mlp_adds():
     features, labels, split = planted(strengths=(0, 1.5))
-    result = fitted(features, labels, split, 3, mlp=True, seeds=1, clustering=True)
-    np.testing.assert_allclose(
-        result.views["without_mlp"], features[1, split == "test"], rtol=1e-3, atol=1e-3
+    rows, settings = np.arange(600), ProbeSettings(mlp=True, seeds=1, clustering=True, baselines=[])
+    table = pd.DataFrame(
+        {"row": rows, "sentence": rows, "split": split, "label": labels, "text": ""}
     )
-    assert not np.allclose(result.views["with_mlp"], result.views["untrained_mlp"])
+    rounds = make_rounds(split, rows, rows, 0)
+    views = probe_labels(Vectors.of(features), table, "classification", rounds, settings, CPU).views
+    np.testing.assert_allclose(views.without_mlp, features[1, split == "test"], atol=1e-3)
+    assert not np.allclose(views.with_mlp, views.untrained_mlp)
 
 
 def test_folds_test_each_row_once_and_keep_groups_whole():

@@ -3,14 +3,19 @@
 import ast
 import os
 import re
+from functools import cache
 
 import grimp
 import pytest
 from ruamel.yaml import YAML
 
-from pipeline.probes.settings import Training
+from pipeline.corpora.formats.registry import FORMATS
+from pipeline.probes.registry import KINDS
+from pipeline.probes.settings import AdamSettings
+from pipeline.similarity.registry import MEASURES
 from pipeline.stages.preflight import GROUPS, SECTIONS
 from pipeline.stages.probe import WORD_PARAMS
+from pipeline.tasks.registry import BUILDERS
 from tests.study import ROOT
 
 STAGES = {
@@ -19,21 +24,49 @@ STAGES = {
 }
 
 
+# They schedule, store and explain, and cannot change a result.
+PLUMBING = ("errors", "registry", "runtime", "schema", "store", "stages.params", "stages.runner")
+REGISTRIES = {
+    "corpora.formats": FORMATS,
+    "tasks": BUILDERS,
+    "probes": KINDS,
+    "similarity": MEASURES,
+}
+
+
+@cache
+def import_graph():
+    graph = grimp.build_graph("pipeline", cache_dir=None, exclude_type_checking_imports=True)
+    for package, registry in REGISTRIES.items():
+        for entry in registry.entries.values():
+            imported = entry.partition(":")[0]
+            graph.add_import(importer=f"pipeline.{package}.registry", imported=imported)
+    return graph
+
+
+def code_that_matters(stage):
+    """The places that a stage's imports reach. Reading a package's params or files is no use."""
+    reached, waiting = {stage}, [stage]
+    while waiting:
+        for module in import_graph().find_modules_directly_imported_by(waiting.pop()) - reached:
+            name = module.removeprefix("pipeline.")
+            is_plumbing = name in PLUMBING or name.partition(".")[0] in PLUMBING
+            if not is_plumbing and not name.endswith((".stored", ".settings")):
+                reached.add(module)
+                waiting.append(module)
+    packages = {"/".join(module.split(".")[:2]) for module in reached - {stage}}
+    places = {place if (ROOT / place).is_dir() else f"{place}.py" for place in packages}
+    return places | {f"{stage.replace('.', '/')}.py"}
+
+
 @pytest.mark.parametrize("name", STAGES)
-def test_a_stage_depends_on_all_the_code_it_imports(name):
-    graph, module = grimp.build_graph("pipeline", cache_dir=None), STAGES[name]["cmd"].split()[2]
-    listed = [ROOT / dep for dep in STAGES[name]["deps"] if dep.startswith("pipeline")]
-    assert all(path.exists() for path in listed)
-    for imported in graph.find_upstream_modules(module) | {module}:
-        file = ROOT / f"{imported.replace('.', '/')}.py"
-        assert not file.exists() or {file, *file.parents} & set(listed), (
-            f"{name} must list {file.relative_to(ROOT)}"
-        )
-    assert name == "report" or not any("report" in path.relative_to(ROOT).parts for path in listed)
+def test_a_stage_lists_the_code_that_can_change_its_result_and_no_other(name):
+    listed = {dep for dep in STAGES[name]["deps"] if dep.startswith("pipeline")}
+    assert listed == code_that_matters(STAGES[name]["cmd"].split()[2])
     assert not any(param.startswith("runtime") for param in STAGES[name]["params"])
 
 
-def test_package_files_hold_no_code_since_no_stage_lists_them():
+def test_package_files_hold_no_code_since_the_imports_above_pass_them_by():
     assert all(
         len(ast.parse(path.read_text()).body) == 1
         for path in (ROOT / "pipeline").rglob("__init__.py")
@@ -51,7 +84,7 @@ def test_the_checkout_is_the_sample_study():
 
 def test_every_param_is_documented():
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/params.md").read_text()))
-    for settings in (*GROUPS.values(), *SECTIONS.values(), Training):
+    for settings in (*GROUPS.values(), *SECTIONS.values(), AdamSettings):
         assert set(settings.model_fields) <= documented
 
 

@@ -1,62 +1,55 @@
+from pathlib import Path
+
+import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.report.build import build_report
-from pipeline.report.probe_tables import probe_tables
-from pipeline.report.settings import ReportSettings
-from tests.synthetic_results import probed, study_of
+from tests.synthetic_results import ROWS, PlantedStudy
 
 
-def test_findings_name_the_planted_layer_and_the_better_model(tmp_path):
-    study = study_of(
-        weak=probed([0, 0.2, 0.2, 0.2], "a"), strong=probed([0, 0.3, 2, 0.3], "b", seed=1)
-    )
-    build_report(study, ReportSettings(), tmp_path)
-    page = (tmp_path / "index.html").read_text()
+def test_findings_name_the_planted_layer_and_the_better_model(planted):
+    planted.add("weak", [0, 0.2, 0.2, 0.2]).add("strong", [0, 0.3, 2, 0.3], seed=1)
+    page = planted.report(figures=["svg", "pdf"])
     assert "Planted peaks at layer 2 with accuracy" in page
     assert "points above the best baseline" in page
     assert "strong (mean) beats weak (mean) on Planted, and trails it on no task" in page
-    tests = pd.read_csv(tmp_path / "tables/comparisons.csv").query("scope == 'layer'")
+    tests = pd.read_csv("reports/tables/comparisons.csv").query("scope == 'layer'")
     assert list(tests.loc[tests["significant"], "layer_a"]) == [2]
-    mean = pd.read_csv(tmp_path / "tables/comparisons.csv").query("scope == 'mean'")
+    mean = pd.read_csv("reports/tables/comparisons.csv").query("scope == 'mean'")
     assert mean["difference"].item() == pytest.approx(tests["difference"][1:].mean(), abs=1e-6)
-    assert (tmp_path / "figures/main_sentence_scores.pdf").read_bytes().startswith(b"%PDF")
-    assert "Planted" in (tmp_path / "figures/main_sentence_scores.svg").read_text()
+    assert Path("reports/figures/main_sentence_scores.pdf").read_bytes().startswith(b"%PDF")
+    assert "Planted" in Path("reports/figures/main_sentence_scores.svg").read_text()
 
 
-def test_models_are_compared_only_on_examples_that_both_have():
-    tables = probe_tables(
-        study_of(whole=probed([0.5, 1], "a"), partial=probed([0.5, 1], "b", skip=150)), 200
-    )
-    assert (tables["comparisons"][["difference", "ci_low", "ci_high"]] == 0).all(axis=None)
+def test_models_are_compared_only_on_examples_that_both_have(planted):
+    tests = planted.add("whole", [0.5, 1]).add("partial", [0.5, 1], skip=150).table("comparisons")
+    assert (tests[["difference", "ci_low", "ci_high"]] == 0).all(axis=None)
 
 
-def test_results_from_different_versions_of_a_task_are_refused():
-    stale = probed([0, 1], "b")
-    stale.about["tasks"][0]["examples"]["test"] = 60
+def test_results_from_different_versions_of_a_task_are_refused(planted):
+    planted.add("stale", [0, 1]).set_task("Planted", sizes=(60, 440, 500))
     with pytest.raises(ValueError, match="different Planted data"):
-        probe_tables(study_of(fresh=probed([0, 1], "a"), stale=stale), 100)
+        planted.add("fresh", [0, 1]).table("probes")
 
 
-def test_doubtful_results_are_flagged():
-    stuck = probed(
-        [0, 0],
-        "same",
-        skip=150,
-        protocol="paper",
-        training={"rate": 1e-9, "max_epochs": 1, "patience": 9},
-    )
-    stuck.tables["t_predictions"].loc[:, "predicted"] = "0"
-    kinds = set(probe_tables(study_of(a=stuck, b=probed([1, 1], "same")), 100)["warnings"]["kind"])
+def test_doubtful_results_are_flagged(planted):
+    assert planted.add("sound", [1, 1], "same").table("warnings").empty
+    # Far from the origin and untrained, a probe gives one answer.
+    far = np.random.default_rng(0).normal(1000, size=(2, len(ROWS), 4))
+    training = {"rate": 1e-9, "max_epochs": 1, "patience": 9}
+    planted.add_vectors("stuck", far, "same", skip=150, protocol="paper", training=training)
+    kinds = set(planted.table("warnings")["kind"])
     assert kinds == {"collapsed", "not converged", "few test rows", "identical weights"}
-    assert probe_tables(study_of(a=probed([1, 1], "a")), 100)["warnings"].empty
 
 
-def test_users_text_stays_text(tmp_path):
+def test_a_warnings_kind_does_not_come_from_its_words(planted):
+    planted.set_task("Planted", labels=["shared", *(ROWS[1:] % 2)])
+    (warning,) = planted.add("a", [1, 1]).table("warnings").itertuples()
+    assert (warning.kind, "'shared'" in warning.message) == ("labels", True)
+
+
+def test_users_text_stays_text(planted):
     name = "=1+1 </script><b>50% & a_b"
-    build_report(
-        study_of(a=probed([0, 1], "a", task=name)), ReportSettings(title=name, figures=[]), tmp_path
-    )
-    assert "<b>50%" not in (tmp_path / "index.html").read_text()
-    assert set(pd.read_csv(tmp_path / "tables/probes.csv")["task"]) == {f"'{name}"}
-    assert r"\textless{}b\textgreater{}50\% \& a\_b" in (tmp_path / "tables/tasks.tex").read_text()
+    assert "<b>50%" not in PlantedStudy(name).add("a", [0, 1]).report(title=name)
+    assert set(pd.read_csv("reports/tables/probes.csv")["task"]) == {f"'{name}"}
+    assert r"\textless{}b\textgreater{}50\% \& a\_b" in Path("reports/tables/tasks.tex").read_text()

@@ -21,5 +21,5 @@ def test_each_use_points_at_its_distinct_text():
     distinct = DistinctTexts(uses)
     texts = [text for batch in distinct.batches() for text in batch]
     assert texts == sorted({text for text, _ in uses}, key=int)
-    assert [texts[row] for row in distinct.rows] == [text for text, _ in uses]
+    assert [texts[row] for row in distinct.numbers()] == [text for text, _ in uses]
     assert {texts[row] for row in distinct.natural} == {t for t, altered in uses if not altered}

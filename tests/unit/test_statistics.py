@@ -4,10 +4,10 @@ from scipy.stats import spearmanr
 from sklearn.metrics import f1_score, r2_score, root_mean_squared_error
 
 from pipeline import api
-from pipeline.stats.bootstrap import Bootstrap, interval
-from pipeline.stats.f1 import f1_scores
-from pipeline.stats.metrics import regression_scores, spearman_by_length
-from pipeline.stats.significance import (
+from pipeline.scoring.bootstrap import Bootstrap, interval
+from pipeline.scoring.f1 import f1_scores
+from pipeline.scoring.metrics import regression_scores, spearman_by_length
+from pipeline.scoring.significance import (
     benjamini_hochberg,
     best_and_ties,
     layer_sensitivity,

@@ -6,8 +6,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 from scipy.stats import spearmanr
 
 from pipeline.corpora.sample.grammar import generate
-from pipeline.probes.folds import make_rounds
-from pipeline.probes.runner import LayerSource
+from pipeline.evaluation.folds import make_rounds
 from pipeline.probes.tree_scores import (
     chain,
     score_sentence,
@@ -16,8 +15,9 @@ from pipeline.probes.tree_scores import (
     tree_distances,
 )
 from pipeline.probes.trees import probe_trees
-from pipeline.report.curves import score_task
-from pipeline.stats.bootstrap import Bootstrap
+from pipeline.scoring.bootstrap import Bootstrap
+from pipeline.scoring.curves import score_task
+from pipeline.vectors.source import Vectors
 
 
 def test_distances_and_spanning_trees_equal_scipys():
@@ -62,10 +62,10 @@ def test_a_planted_tree_is_recovered_and_noise_is_not(kind, metric):
             vectors.append(point)
     table = pd.DataFrame(rows, columns=["sentence", "split", "label", "form", "punctuation"])
     layers = np.stack([random.normal(size=np.shape(vectors)), vectors]).astype(np.float32)
-    source = LayerSource(lambda layer, chosen: layers[layer, chosen], 2, 12)
+    source = Vectors.of(layers)
     rounds = make_rounds(table["split"].to_numpy(), table["sentence"], table["sentence"], 0)
     outcome = probe_trees(source, table, kind, rounds, 12, [0], torch.device("cpu"))
-    curves = score_task(kind, outcome.tables, Bootstrap(table["sentence"].to_numpy()))
+    curves = score_task(kind, outcome.predictions, Bootstrap(table["sentence"].to_numpy()))
     noise, signal = curves["structural", "task", metric].draws[0]
     assert noise < 0.45
     assert signal > 0.9 > curves["structural", "chain", metric].draws[0, 0]

@@ -5,10 +5,11 @@ import nltk
 import numpy as np
 import pytest
 
-from pipeline.corpora.reading import read_source
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
+from pipeline.corpora.sources import read_source
+from pipeline.corpora.stored import CorpusInfo
 from pipeline.tasks.main_clause import _from_constituents, _from_dependencies
 from pipeline.tasks.names import SENTEVAL_TASKS
 from pipeline.tasks.profile import measure
@@ -25,7 +26,7 @@ def built(request):
     if request.param != "sample":
         request.getfixturevalue("mirror")
     sentences = list(read_source(SOURCES / f"{request.param}.yaml", ReadOptions())[0])
-    found = sentence_tasks(sentences, False, TaskSettings())
+    found = sentence_tasks(sentences, CorpusInfo("built"), TaskSettings())
     assert set(found.skipped) == (
         set() if request.param in ("sample", "ud_en_ewt") else {"CoordInv"}
     )
@@ -148,7 +149,7 @@ def test_word_tasks_keep_to_the_cap_and_name_what_is_missing():
         {s.text: s for s in sentences},
     )
     assert 1900 < len(tasks["upos"]) <= 2000
-    assert all(by_text[e.text].columns["upos"][e.word] == e.label for e in tasks["upos"])
+    assert all(by_text[e.text].columns["upos"][e.ranges[0][0]] == e.label for e in tasks["upos"])
     assert {example.label for example in tasks["feats.Number"]} == {"Sing", "Plur"}
     assert len({(e.group, e.split) for e in tasks["upos"]}) == len({e.group for e in tasks["upos"]})
     assert "feats.Number" in found.skipped["feats.Numbr"]
@@ -159,7 +160,7 @@ def labelled(rows, **settings):
         Sentence.from_text(text, labels={"label": label}, split=split)
         for text, label, split in rows
     ]
-    return sentence_tasks(sentences, True, TaskSettings(**settings))
+    return sentence_tasks(sentences, CorpusInfo("own", labels=["label"]), TaskSettings(**settings))
 
 
 def test_made_splits_are_stratified_and_keep_duplicates_together():

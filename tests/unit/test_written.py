@@ -5,11 +5,11 @@ import shutil
 import stat
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
-from pipeline.stages.report import _show_to_dvc
-from pipeline.store.results import write_results
+from pipeline.report.stored import show_to_dvc
+from pipeline.similarity.dumps import write_similarity
+from pipeline.similarity.settings import SimilaritySettings
 from pipeline.store.written import WRITTEN, prune, publish
 
 RESULTS = Path("results")
@@ -33,17 +33,20 @@ def held(folder):
 
 
 def results(name):
-    write_results(RESULTS / name, {}, {"words": pd.DataFrame({"word": ["a"]})})
+    write_similarity(RESULTS / name, [], SimilaritySettings())
     return RESULTS / name
 
 
 def test_pruning_takes_outdated_outputs_and_says_so(capsys):
     wanted, _ = results("probes/main/bert"), results("probes/other/bert")
     prune(RESULTS, [wanted])
-    assert held(RESULTS) == {"probes/main/bert/manifest.json", "probes/main/bert/words.parquet"}
+    assert held(RESULTS) == {
+        "probes/main/bert/manifest.json",
+        "probes/main/bert/similarity.parquet",
+    }
     assert not (RESULTS / "probes/other").exists()
     said = capsys.readouterr().out
-    assert all(part in said for part in ("probes/other/bert", "manifest.json, words.parquet"))
+    assert all(part in said for part in ("probes/other/bert", "manifest.json, similarity.parquet"))
 
 
 def test_pruning_leaves_all_that_is_the_users():
@@ -52,7 +55,7 @@ def test_pruning_leaves_all_that_is_the_users():
     results("before").rename(RESULTS / "renamed")
     (RESULTS / "link").symlink_to(results("../elsewhere").resolve())
     (RESULTS / "empty").mkdir()
-    put(RESULTS, {"notes.txt": "", "old/notes.txt": "", "old/words.parquet": "edited"})
+    put(RESULTS, {"notes.txt": "", "old/notes.txt": "", "old/similarity.parquet": "edited"})
     put(RESULTS, {"umap/manifest.json": "{}", f"umap/{WRITTEN.file}": "damaged"})
     before = held(RESULTS)
     prune(RESULTS, [])
@@ -103,7 +106,5 @@ def test_a_new_kind_of_table_is_shown_to_dvc():
     rules = "/tables/*\n!/tables/mlp_*.csv\n"
     listing = put("reports", {".dvcignore": rules}) / ".dvcignore"
     for _ in range(2):
-        _show_to_dvc(
-            put("new", {"tables/mlp_a.csv": "", "tables/errors.csv": "", "index.html": ""})
-        )
+        show_to_dvc(put("new", {"tables/mlp_a.csv": "", "tables/errors.csv": "", "index.html": ""}))
         assert listing.read_text() == f"{rules}!/tables/errors.csv\n"

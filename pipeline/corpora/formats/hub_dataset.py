@@ -7,7 +7,7 @@ from typing import Any
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.manifest import HubDataset
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.splits import split_named
+from pipeline.corpora.split_names import split_named
 from pipeline.corpora.table import read_table
 
 

@@ -4,34 +4,26 @@ from itertools import islice
 from types import ModuleType
 
 from pipeline.corpora.decoding import SourceFile
-from pipeline.corpora.formats import (
-    brackets,
-    conllu,
-    delimited,
-    json_rows,
-    onestop,
-    parquet,
-    plain_text,
-    semeval,
-    senteval,
-    tacred,
-    xlsx,
-)
+from pipeline.corpora.formats import json_rows
+from pipeline.registry import Registry
 
 # The first to recognise a file reads it, so the most specific come first.
-FORMATS: dict[str, ModuleType] = {
-    "xlsx": xlsx,
-    "parquet": parquet,
-    "onestop": onestop,
-    "conllu": conllu,
-    "senteval": senteval,
-    "semeval": semeval,
-    "brackets": brackets,
-    "tacred": tacred,
-    "json": json_rows,
-    "csv": delimited,
-    "text": plain_text,
-}
+FORMATS: Registry[ModuleType] = Registry(
+    "pipeline.corpora.formats",
+    {
+        "xlsx": "xlsx",
+        "parquet": "parquet",
+        "onestop": "onestop",
+        "conllu": "conllu",
+        "senteval": "senteval",
+        "semeval": "semeval",
+        "brackets": "brackets",
+        "tacred": "tacred",
+        "json": "json_rows",
+        "csv": "delimited",
+        "text": "plain_text",
+    },
+)
 SUFFIXES = {suffix for module in FORMATS.values() for suffix in module.SUFFIXES}
 
 

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.splits import split_named
+from pipeline.corpora.split_names import split_named
 
 SUFFIXES = (".txt", ".tsv")
+# The labels with which the files mark a sentence that was changed.
+ALTERED_LABELS = {"BShift": "I", "SOMO": "C", "CoordInv": "I"}
 _TASK_OF_FILE = {
     "sentence_length": "SentLen",
     "word_content": "WC",

@@ -1,0 +1,94 @@
+"""A corpus source (file, folder or manifest) to a stream of sentences."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.download import fetch
+from pipeline.corpora.formats import hub_dataset
+from pipeline.corpora.formats.registry import FORMATS, SUFFIXES, detect_format
+from pipeline.corpora.manifest import Manifest, is_manifest, read_manifest
+from pipeline.corpora.sample.grammar import generate
+from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.settings import ReadOptions
+from pipeline.corpora.split_names import split_in_filename
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.errors import InputError, suggest
+
+_NOT_DATA = re.compile(r"[._~]|(readme|licen[cs]e|copying|changelog|citation)\b", re.IGNORECASE)
+
+
+def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], CorpusInfo]:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder.")
+    info = CorpusInfo(title=path.resolve().name)
+    manifest = read_manifest(path) if is_manifest(path) else None
+    if manifest:
+        chosen = options.model_dump(exclude_unset=True, include=set(ReadOptions.model_fields))
+        options = ReadOptions.parse(manifest.options | chosen, f"{path}: options")
+        info = CorpusInfo(manifest.title or path.stem, manifest.licence, manifest.citation)
+    if options.format not in ("auto", *FORMATS):
+        raise InputError(
+            f"format: '{options.format}' is unknown. {suggest(options.format, FORMATS)}"
+        )
+    info.regression, info.classification = list(options.regression), list(options.classification)
+
+    def counted() -> Iterator[Sentence]:
+        labels: dict[str, str] = {}
+        for sentence in _sentences(path, manifest, options, info):
+            info.sentences += 1
+            labels |= sentence.labels
+            yield sentence
+        info.labels = list(labels)
+
+    return counted(), info
+
+
+def data_files(folder: Path) -> list[Path]:
+    files = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.is_file()
+        and path.suffix.casefold() in SUFFIXES
+        and not any(_NOT_DATA.match(part) for part in path.relative_to(folder).parts)
+    )
+    if not files:
+        raise InputError(f"{folder}: no data file in it ({', '.join(sorted(SUFFIXES))}).")
+    return files
+
+
+def _sentences(
+    path: Path, manifest: Manifest | None, options: ReadOptions, info: CorpusInfo
+) -> Iterator[Sentence]:
+    if manifest and manifest.generator:
+        info.generated, info.formats = True, ["generated"]
+        yield from generate(manifest.generator.sentences, manifest.generator.seed)
+    elif (manifest and manifest.dataset) or hub_dataset.is_saved_dataset(path):
+        source = SourceFile(path, options, info.notes)
+        info.formats = ["dataset"]
+        yield from hub_dataset.read(source, manifest.dataset if manifest else None)
+    elif manifest:
+        for file in manifest.files:
+            yield from _read_file(fetch(manifest, file), file.split, options, info)
+    elif path.is_dir():
+        for member in data_files(path):
+            yield from _read_file(member, split_in_filename(member), options, info)
+    else:
+        yield from _read_file(path, None, options, info)
+
+
+def _read_file(
+    path: Path, split: str | None, options: ReadOptions, info: CorpusInfo
+) -> Iterator[Sentence]:
+    source = SourceFile(path, options)
+    name = detect_format(source) if options.format == "auto" else options.format
+    empty = True
+    for sentence in FORMATS[name].read(source):
+        empty = False
+        sentence.split = sentence.split or split
+        yield sentence
+    if empty:
+        raise source.error(None, "the file is empty: it holds no sentence.")
+    info.formats = list(dict.fromkeys([*info.formats, name]))
+    info.notes.extend(note for note in source.notes if note not in info.notes)

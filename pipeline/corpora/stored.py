@@ -1,0 +1,71 @@
+"""A prepared corpus: every sentence as it was read, in Parquet."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.corpora.sentence import Sentence
+from pipeline.runtime.batches import batches
+from pipeline.store.folder import fresh, row_groups
+from pipeline.store.manifest import Format
+
+
+@dataclass
+class CorpusInfo:
+    """Where a corpus came from and how it was read. Complete once its sentences are consumed."""
+
+    title: str
+    licence: str = ""
+    citation: str = ""
+    generated: bool = False
+    sentences: int = 0
+    formats: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    regression: list[str] = field(default_factory=list)
+    classification: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    """The names of the labels that whole sentences have."""
+
+
+CORPUS = Format("corpus", 1, CorpusInfo)
+_SCHEMA = pa.schema(
+    {
+        "text": pa.string(),
+        "words": pa.list_(pa.string()),
+        "spans": pa.list_(pa.list_(pa.int32())),
+        "split": pa.string(),
+        "document": pa.string(),
+        "labels": pa.map_(pa.string(), pa.string()),
+        "columns": pa.map_(pa.string(), pa.list_(pa.string())),
+        "heads": pa.list_(pa.int32()),
+        "tree": pa.string(),
+        "fused": pa.list_(pa.int32()),
+    }
+)
+
+
+def corpus_folder(name: str) -> Path:
+    return Path("data/corpora", name)
+
+
+def write_corpus(folder: Path, sentences: Iterable[Sentence], info: CorpusInfo) -> None:
+    path = fresh(folder / "sentences.parquet")
+    with pq.ParquetWriter(path, _SCHEMA, compression="zstd") as writer:
+        for batch in batches(sentences, lambda sentence: len(sentence.text), rows=4096):
+            columns = {name: [getattr(s, name) for s in batch] for name in _SCHEMA.names}
+            writer.write_table(pa.table(columns, schema=_SCHEMA))
+    CORPUS.write(folder, info)
+
+
+def read_corpus(folder: Path, annotated: bool = True) -> Iterator[Sentence]:
+    """Without `annotated`, sentences come without their words, many times faster."""
+    CORPUS.read(folder)
+    columns = None if annotated else ["text", "split", "document", "labels"]
+    for batch in row_groups(folder / "sentences.parquet", columns):
+        for row in batch.to_pylist():
+            row = {"words": [], "spans": [], "columns": []} | row
+            row["labels"], row["columns"] = dict(row["labels"]), dict(row["columns"])
+            yield Sentence(**row)

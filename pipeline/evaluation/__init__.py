@@ -1,0 +1,1 @@
+"""What probing and fine-tuning share: splits, folds, baselines and tables of predictions."""

@@ -1,0 +1,102 @@
+"""Seeded ways to split examples, which keep groups whole."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from pipeline.errors import InputError
+
+SHARES = {"train": 0.7, "dev": 0.1, "test": 0.2}
+_MIN_DOCUMENTS = 10
+T = TypeVar("T")
+
+
+class Splits(NamedTuple, Generic[T]):
+    train: T
+    dev: T
+    test: T
+
+
+def seeded_rank(key: object, seed: object) -> int:
+    """A pseudo-random rank that depends on the key alone, not on its neighbours or the platform."""
+    digest = hashlib.blake2b(f"{seed}\0{key}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> 1
+
+
+def split_groups(
+    groups: Sequence[str], labels: Sequence[Hashable], seed: int, shares: dict[str, float] = SHARES
+) -> list[str]:
+    """A split for each row: a group stays whole, and each label nears the given shares."""
+    members: dict[str, list[Hashable]] = defaultdict(list)
+    for group, label in zip(groups, labels, strict=True):
+        members[group].append(label)
+    totals = Counter(labels)
+    filled: dict[str, Counter[Hashable]] = {split: Counter() for split in shares}
+
+    def fullness(split: str, counts: Counter[Hashable]) -> float:
+        return sum(
+            n * (filled[split][label] + n / 2) / (shares[split] * totals[label])
+            for label, n in counts.items()
+        )
+
+    # Only groups large enough to upset the shares go first: ordering all by size would
+    # put the rare words of a task in some splits and the frequent ones in others.
+    def order(group: str) -> tuple[int, int]:
+        size = len(members[group])
+        return (-size if size > len(groups) / 20 else 0, seeded_rank(group, seed))
+
+    chosen = {}
+    for group in sorted(members, key=order):
+        counts = Counter(members[group])
+        chosen[group] = min(shares, key=lambda split: fullness(split, counts))
+        filled[chosen[group]].update(counts)
+    return [chosen[group] for group in groups]
+
+
+def complete_splits(
+    given: Sequence[str | None], groups: Sequence[str], labels: Sequence[Hashable], seed: int
+) -> tuple[list[str], str | None]:
+    """Keeps the given splits and carves the missing ones out of train. Also says what it did."""
+    present = set(given)
+    if present == set(SHARES):
+        return [str(split) for split in given], None
+    if "train" not in present:
+        return split_groups(groups, labels, seed), "The splits were made (70/10/20, seeded)."
+    if unknown := sorted(map(str, present - {*SHARES, None})):
+        raise InputError(f"The manifest's split '{unknown[0]}' is not train, dev or test.")
+    made = [split for split in SHARES if split not in present]
+    pool = [row for row, split in enumerate(given) if split in ("train", None)]
+    shares = {split: SHARES[split] for split in ("train", *made)}
+    carved = split_groups(
+        [groups[row] for row in pool], [labels[row] for row in pool], seed, shares
+    )
+    splits = [str(split) for split in given]
+    for row, split in zip(pool, carved, strict=True):
+        splits[row] = split
+    if not made:
+        return splits, "Rows without a split were put in train."
+    return splits, f"The {' and '.join(made)} rows were taken from train (seeded)."
+
+
+def join_groups(first: Sequence[str], second: Sequence[str | None]) -> list[str]:
+    """One group for all rows linked by either key, such as the same text or the same document."""
+    parent: dict[str, str] = {}
+
+    def root(key: str) -> str:
+        while parent.setdefault(key, key) != key:
+            parent[key] = parent[parent[key]]
+            key = parent[key]
+        return key
+
+    for a, b in zip(first, second, strict=True):
+        if b is not None:
+            parent[root(f"a{a}")] = root(f"b{b}")
+    return [root(f"a{a}") for a in first]
+
+
+def splitting_groups(texts: Sequence[str], documents: Sequence[str | None]) -> list[str]:
+    """Duplicates always stay together, and documents where enough of them remain apart."""
+    keys = [" ".join(text.casefold().split()) for text in texts]
+    joined = join_groups(keys, documents)
+    return joined if len(set(joined)) >= _MIN_DOCUMENTS else keys

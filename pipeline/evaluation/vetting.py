@@ -1,0 +1,70 @@
+"""Whether labelled examples can be learned, and what would skew their scores."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pipeline.evaluation.splits import SHARES
+
+
+class Unsupported(Exception):
+    """The corpus cannot give this task. The message is the reason that users see."""
+
+
+@dataclass(frozen=True)
+class Caution:
+    kind: str
+    """Its heading in warnings.csv."""
+    message: str
+
+
+def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[Caution]:
+    """From each example's text, label and split. Raises `Unsupported` if nothing can be learned."""
+    labels: dict[str, Counter[str]] = {split: Counter() for split in SHARES}
+    split_of_text: dict[str, str] = {}
+    shared = set()
+    for text, label, split in examples:
+        labels[split][label] += 1
+        if split_of_text.setdefault(text, split) != split:
+            shared.add(text)
+    total, classes = sum(map(Counter.total, labels.values())), set().union(*labels.values())
+    too_many = _too_many_classes(len(classes), total) if classification else None
+    for split, counts in labels.items():
+        if not counts:
+            raise Unsupported(too_many or f"its {total} examples leave the {split} split empty")
+    if len(labels["train"]) == 1:
+        raise Unsupported(f"its training rows all have one label, '{next(iter(labels['train']))}'")
+
+    cautions = []
+    if too_many:
+        cautions.append(Caution("labels", f"Most classes are too rare to learn: {too_many}."))
+    if shared:
+        message = f"{len(shared)} sentences are shared between splits."
+        cautions.append(Caution("shared sentences", message))
+    if classification:
+        cautions += [Caution("labels", text) for text in _odd_classes(classes, labels["train"])]
+    return cautions
+
+
+def _too_many_classes(classes: int, examples: int) -> str | None:
+    """Splits are stratified, and a class reaches dev only with its sixth example."""
+    if classes < max(10, examples / 5):
+        return None
+    return (
+        f"it has {classes:,} different values in {examples:,} examples. If it is an id "
+        "or free text, see `label_columns`"
+    )
+
+
+def _odd_classes(classes: set[str], trained: Counter[str]) -> Iterable[str]:
+    if unseen := [f"'{label}'" for label in sorted(classes - set(trained))]:
+        shown = [*unseen[:5], "..."] if len(unseen) > 5 else unseen
+        yield f"Classes in dev or test but not in train: {', '.join(shown)}."
+    spellings = Counter(map(_loosely, trained))
+    if twins := sorted(label for label in trained if spellings[_loosely(label)] > 1):
+        yield f"Classes that differ only by case, width or a full stop: {', '.join(twins[:6])}."
+
+
+def _loosely(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")

@@ -1,0 +1,46 @@
+"""A tuned model's folder: a model's folder like any other, plus its heads."""
+
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file, save_file
+
+from pipeline.errors import InputError
+from pipeline.finetune.network import Heads, TunedModel
+from pipeline.finetune.stored import Target
+from pipeline.models.language_model import LanguageModel
+from pipeline.models.loading import Checkpoint
+from pipeline.models.stored import MODEL
+from pipeline.runtime.settings import RuntimeSettings
+from pipeline.store.manifest import Format, Record
+
+
+class HeadsManifest(Record):
+    targets: list[Target]
+    pooling: str
+    mlp: bool
+
+
+HEADS = Format("heads", 1, HeadsManifest, "heads.json")
+
+
+def write_tuned(folder: Path, model: TunedModel, tokenizer: Any) -> None:
+    model.body.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    save_file(model.heads.state_dict(), folder / "heads.safetensors")
+    mlp = model.heads.block is not None
+    HEADS.write(folder, HeadsManifest(targets=list(model.targets), pooling=model.pooling, mlp=mlp))
+
+
+def read_tuned(folder: Path, runtime: RuntimeSettings) -> TunedModel:
+    if not (folder / HEADS.file).exists():
+        raise InputError(
+            f"{folder} is not a tuned model: it has no {HEADS.file}. Has its stage run?"
+        )
+    manifest, card = HEADS.read(folder), MODEL.read(folder)
+    heads = Heads(card.width, manifest.targets, manifest.mlp, dropout=0)
+    heads.load_state_dict(load_file(folder / "heads.safetensors"))
+    # Plain kernels, so that a checkpoint's predictions never change in their last digits.
+    plainly = runtime.model_copy(update={"fast_paths": False})
+    body = LanguageModel.load(Checkpoint.of(card, folder), plainly, card)
+    return TunedModel(body, heads, manifest.targets, manifest.pooling).eval()

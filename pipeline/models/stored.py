@@ -1,0 +1,45 @@
+"""A model's pin, and its folder: a card, a tokenizer and, unless it is on the hub, a checkpoint."""
+
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from pipeline.models.card import ModelCard
+from pipeline.store.folder import fresh
+from pipeline.store.manifest import Format, Record
+from pipeline.store.written import WRITTEN, record
+
+
+class Pin(Record):
+    """What a `source` stood for."""
+
+    request: str
+    """A digest of the params that name it."""
+    commit: str | None = None
+    files: dict[str, str] | None = None
+    """A folder's files, with their SHA-256."""
+
+
+PINS = Path("data/pins")
+MODELS = Path("data/models")
+MODEL_LINKS = Path("data/links/delete-this-folder-if-a-model-has-moved")
+MODEL = Format("model", 1, ModelCard, "layerscope.json")
+_TOKENIZER = "layerscope_tokenizer.json"
+CARD_FILES = (MODEL.file, _TOKENIZER, WRITTEN.file)
+
+
+def pin_format(name: str) -> Format[Pin]:
+    return Format("pin", 1, Pin, f"{name}.json")
+
+
+def write_card(folder: Path, card: ModelCard, tokenizer: Tokenizer) -> None:
+    """Comes before the weights, so that what a killed stage leaves is not taken for the user's."""
+    MODEL.write(folder, card)
+    record(folder, [MODEL.file])
+    # The tokenizer as transformers configured it, which a checkpoint's own file need not be.
+    tokenizer.save(str(fresh(folder / _TOKENIZER)), pretty=False)
+
+
+def read_tokenizer(folder: Path) -> Tokenizer:
+    tokenizer: Tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
+    return tokenizer

@@ -1,0 +1,96 @@
+"""Token ids and word alignments, a row a sentence, in the order of the texts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from pipeline.models.tokenizing import Frame, Tokens
+from pipeline.store.folder import fresh, of_unit, row_groups
+from pipeline.store.manifest import Format, Record
+
+
+@dataclass
+class Counts:
+    sentences: int = 0
+    tokens: int = 0
+    dropped: int = 0
+    windowed: int = 0
+    swallowed_words: int = 0
+
+    def losses(self) -> list[str]:
+        """What tokenizing did that a reader of the results must know."""
+        sayings = (
+            (self.dropped, "sentences were dropped, being too long or without tokens"),
+            (self.windowed, "sentences were too long, and were read in windows"),
+            (self.swallowed_words, "words have no subword, and are left out"),
+        )
+        return [f"{count:,} {saying}." for count, saying in sayings if count]
+
+
+class TokensManifest(Record):
+    frame: Frame
+    counts: Counts
+
+
+TOKENS = Format("tokens", 1, TokensManifest)
+_SCHEMA = pa.schema(
+    {"ids": pa.list_(pa.int32()), "words": pa.list_(pa.list_(pa.int32())), "rows": pa.int32()}
+)
+
+
+def tokens_folder(model: str, corpus: str, unit: str) -> Path:
+    return Path("data/tokens", corpus, of_unit(model, unit))
+
+
+def write_tokens(folder: Path, batches: Iterable[list[Tokens]], frame: Frame) -> Counts:
+    counts = Counts()
+    with pq.ParquetWriter(fresh(folder / "tokens.parquet"), _SCHEMA, compression="zstd") as writer:
+        for batch in batches:
+            for ids, words in batch:
+                counts.sentences += 1
+                counts.tokens += len(ids)
+                counts.dropped += not ids
+                counts.windowed += len(ids) > frame.room
+                if ids and words:
+                    counts.swallowed_words += sum(start == end for start, end in words)
+            columns = {
+                "ids": [ids for ids, _ in batch],
+                "words": [words for _, words in batch],
+                "rows": [1 if words is None else len(words) for _, words in batch],
+            }
+            writer.write_table(pa.table(columns, schema=_SCHEMA))
+    TOKENS.write(folder, TokensManifest(frame=frame, counts=counts))
+    return counts
+
+
+def rows_per_sentence(folder: Path) -> NDArray[np.int32]:
+    rows: NDArray[np.int32] = pq.read_table(folder / "tokens.parquet", columns=["rows"])[
+        "rows"
+    ].to_numpy()
+    return rows
+
+
+def tokens_per_sentence(folder: Path) -> NDArray[np.int32]:
+    groups = row_groups(folder / "tokens.parquet", ["ids"])
+    return np.concatenate([pc.list_value_length(group["ids"]) for group in groups])
+
+
+def read_tokens(folder: Path, start: int, stop: int) -> list[Tokens]:
+    """Reads only the row groups that hold these sentences."""
+    file = pq.ParquetFile(folder / "tokens.parquet")
+    found: list[Tokens] = []
+    first = 0
+    for group in range(file.num_row_groups):
+        size = file.metadata.row_group(group).num_rows
+        low, high = max(start - first, 0), min(stop - first, size)
+        if low < high:
+            part = file.read_row_group(group).slice(low, high - low)
+            found += map(Tokens, part["ids"].to_pylist(), part["words"].to_pylist())
+        first += size
+    return found

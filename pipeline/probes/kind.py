@@ -1,0 +1,68 @@
+"""What a kind of probe has to provide."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from torch import Tensor
+
+from pipeline.probes.data import Basis, Features, Solution, Targets, Weights
+from pipeline.probes.registry import KINDS, PLAIN
+from pipeline.probes.settings import ProbeSettings
+from pipeline.probes.stored import ProbeInfo
+
+
+class Kind(ABC):
+    """It sees train and dev alone. Testing, controls, folds and statistics are done for it."""
+
+    title: ClassVar[str]
+    """As the report says it, after "the"."""
+    compared_with: ClassVar[str | None] = PLAIN
+    regresses: ClassVar[bool] = True
+
+    def __init__(self, key: str, settings: ProbeSettings) -> None:
+        self.key, self.settings = key, settings
+        # In the `probe` column of every table.
+        self.name = key
+        self.basis = Basis.PROTOCOL
+        # One for each fit of a layer. None where no seed could change the result.
+        self.seeds: Sequence[int | None] = [None]
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Its sentences in the report's methods."""
+
+    @abstractmethod
+    def fit(self, features: Features, targets: Targets) -> Solution:
+        """An independent probe for each layer of `features`."""
+
+    def outputs(self, weights: Weights, x: Tensor) -> Tensor:
+        """From (layers, rows, width) to logits or values (layers, seeds, rows, outputs)."""
+        return x[:, None] @ weights["head"].mT + weights["head_bias"].mT
+
+    def layers_at_once(self, features: Features, targets: Targets) -> int:
+        return len(features.train)
+
+    def info(self) -> ProbeInfo:
+        other = make_kind(self.compared_with, self.settings) if self.compared_with else None
+        return ProbeInfo(
+            name=self.name,
+            kind=self.key,
+            title=self.title,
+            compared_with=other.name if other else None,
+            description=self.describe(),
+        )
+
+
+def make_kind(key: str, settings: ProbeSettings) -> Kind:
+    return KINDS[key](key, settings)
+
+
+def chosen_kinds(settings: ProbeSettings) -> list[Kind]:
+    """The plain probe, those asked for and those that they are compared with, as registered."""
+    chosen = {PLAIN, *settings.kinds}
+    if settings.mlp:
+        chosen.add("mlp")
+    while missing := {KINDS[key].compared_with or PLAIN for key in chosen} - chosen:
+        chosen |= missing
+    return [make_kind(key, settings) for key in KINDS if key in chosen]

@@ -1,0 +1,94 @@
+"""Planning a dump's probes as one job a task and pooling, and gathering their results."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from pipeline.errors import InputError, suggest, warn
+from pipeline.probes.clustering import Views, task_identity_nmi
+from pipeline.probes.job import PROBED_TASK, VIEWS, ProbeJob
+from pipeline.probes.kind import chosen_kinds
+from pipeline.probes.settings import ProbeSettings
+from pipeline.probes.stored import PROBE_RESULTS, FamilyNmi, ProbedTask, ProbeManifest
+from pipeline.runtime.settings import RuntimeSettings
+from pipeline.store.fingerprint import folder_digest
+from pipeline.store.folder import fresh
+from pipeline.store.results import write_results
+from pipeline.store.shards import verified
+from pipeline.tasks.stored import LABELS
+from pipeline.vectors.stored import Dump
+
+
+class ProbePlan:
+    def __init__(
+        self, dump: Path, labels: Path, settings: ProbeSettings, structural_rank: int = 0
+    ) -> None:
+        self.dump, self.labels, self.manifest = Dump(dump), labels, LABELS.read(labels)
+        self.settings, self.structural_rank = settings, structural_rank
+        self.probes = [kind.info() for kind in chosen_kinds(settings)]
+        self._check()
+
+    def _check(self) -> None:
+        settings, layers = self.settings, self.dump.layers
+        known = [*(task.name for task in self.manifest.tasks), *self.manifest.skipped]
+        for name in settings.tasks:
+            if name not in (*known, "all"):
+                warn(f"probe.tasks: this corpus has no task '{name}'. {suggest(name, known)}")
+        if settings.clustering and not -layers <= settings.cluster_layer < layers:
+            raise InputError(f"probe.cluster_layer: this model has layers 0 to {layers - 1}.")
+        if settings.clustering and all(probe.kind != "mlp" for probe in self.probes):
+            warn("`probe.clustering` compares vectors with and without the MLP: set `probe.mlp`.")
+
+    def _wanted(self, task: str) -> bool:
+        return self.settings.wants(task, in_profile=task in self.manifest.profile)
+
+    def inputs(self) -> tuple[object, ...]:
+        """With the code, all that decides a shard."""
+        return folder_digest(self.labels), folder_digest(self.dump.folder), self.settings
+
+    def jobs(self, runtime: RuntimeSettings) -> list[ProbeJob]:
+        job = partial(
+            ProbeJob,
+            self.dump.folder.resolve(),
+            self.labels.resolve(),
+            settings=self.settings,
+            structural_rank=self.structural_rank,
+            runtime=runtime,
+        )
+        tasks = [task for task in self.manifest.tasks if self._wanted(task.name)]
+        return [
+            job(task, pooling, f"task_{at:02}")
+            for at, (pooling, task) in enumerate(product(self.dump.manifest.probe_poolings, tasks))
+        ]
+
+    def write(self, folder: Path, shards: Sequence[Path]) -> None:
+        for shard in shards:
+            for table in verified(shard).glob("*.parquet"):
+                shutil.copyfile(table, fresh(folder / table.name))
+        tasks = [PROBED_TASK.read(shard) for shard in shards]
+        skipped = self.manifest.skipped
+        manifest = ProbeManifest(
+            dump=self.dump.manifest,
+            corpus=self.manifest.corpus,
+            settings=self.settings.resolved(),
+            probes=self.probes,
+            tasks=tasks,
+            skipped={name: reason for name, reason in skipped.items() if self._wanted(name)},
+            group_nmi=list(self._cluster_families(tasks, shards)),
+        )
+        write_results(folder, PROBE_RESULTS, manifest, {})
+
+    def _cluster_families(
+        self, tasks: Sequence[ProbedTask], shards: Sequence[Path]
+    ) -> Iterator[FamilyNmi]:
+        members: dict[tuple[str, str], list[Path]] = defaultdict(list)
+        for task, shard in zip(tasks, shards, strict=True):
+            if task.family and task.nmi:
+                members[task.family, task.pooling].append(shard / VIEWS)
+        for (family, pooling), files in members.items():
+            if len(files) > 1:
+                nmi = task_identity_nmi(list(map(Views.load, files)), self.settings.seeds)
+                yield FamilyNmi(group=family, pooling=pooling, nmi=nmi)

@@ -1,0 +1,1 @@
+"""The optimisers. Each fits many independent probes at once."""

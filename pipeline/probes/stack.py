@@ -1,0 +1,93 @@
+"""Some layers' features on the device, prepared once for every probe and condition."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from pipeline.evaluation.splits import Splits
+from pipeline.probes.data import Basis, Weights
+from pipeline.vectors.source import Vectors
+
+# A feature whose spread is this small a part of its size is a constant with rounding error.
+_CONSTANT = 1e-6
+
+
+def standardised(x: Tensor, mean: Tensor, spread: Tensor) -> Tensor:
+    """In place. A feature without spread becomes zero."""
+    return x.sub_(mean).mul_(torch.where(spread > 0, 1 / spread, 0))
+
+
+class Prepared(NamedTuple):
+    """Features (layers, rows, width) on one basis, and the way there from the model's units."""
+
+    features: Splits[Tensor]
+    mean: Tensor
+    spread: Tensor
+    axes: Tensor | None = None
+    variances: Tensor | None = None
+
+    def portable(self, weights: Weights, at: int) -> tuple[Weights, Tensor, Tensor]:
+        """A probe of layer `at` on the CPU and off any axes, with that layer's mean and spread."""
+        if self.axes is not None:
+            head, bias = weights["head"], weights["head_bias"]
+            weights = {"head": head @ self.axes[at].mT, "head_bias": bias + head[..., -1:]}
+        tensors = {name: tensor.detach().cpu() for name, tensor in weights.items()}
+        return tensors, self.mean[[at]].cpu(), self.spread[[at]].cpu()
+
+
+class Stack:
+    def __init__(
+        self,
+        vectors: Vectors,
+        layers: range,
+        rows: Splits[NDArray],
+        standardise: bool,
+        device: torch.device,
+    ) -> None:
+        features = Splits(
+            *(torch.empty(len(layers), len(part), vectors.width, device=device) for part in rows)
+        )
+        everything, sizes = np.concatenate(rows), [len(part) for part in rows]
+        for at, layer in enumerate(layers):
+            parts = torch.from_numpy(vectors.read(layer, everything)).split(sizes)
+            for stacked, part in zip(features, parts, strict=True):
+                stacked[at] = part
+        mean = torch.zeros(len(layers), 1, vectors.width, device=device)
+        spread = torch.ones_like(mean)
+        if standardise:
+            spread, mean = torch.std_mean(features.train, dim=1, keepdim=True, correction=0)
+            spread = torch.where(spread > _CONSTANT * mean.abs(), spread, 0)
+            for part in features:
+                standardised(part, mean, spread)
+        self._base = Prepared(features, mean, spread)
+
+    def on(self, basis: Basis) -> Prepared:
+        if basis is Basis.PRINCIPAL:
+            return self._principal
+        if basis is Basis.MODEL:
+            features, mean, spread = self._base.features, self._base.mean, self._base.spread
+            centred = Splits(*(part * spread for part in features))
+            return Prepared(centred, mean, (spread > 0).float())
+        return self._base
+
+    @cached_property
+    def _principal(self) -> Prepared:
+        train = self._base.features.train
+        span = None
+        if train.shape[1] < train.shape[2] / 2:
+            span = torch.linalg.qr(train.mT.cpu()).Q.to(train.device)
+        reduced = train if span is None else train @ span
+        scatter = reduced.mT @ reduced
+        # MPS has no eigh.
+        principal = torch.linalg.eigh(scatter.cpu() if scatter.is_mps else scatter).eigenvectors
+        principal = principal.to(train.device)
+        axes = torch.nn.functional.pad(principal if span is None else span @ principal, (0, 1))
+        rotated = Splits(*(part @ axes for part in self._base.features))
+        for part in rotated:
+            part[..., -1] = 1
+        variances = torch.linalg.vector_norm(rotated.train, dim=1).square() / train.shape[1]
+        return self._base._replace(features=rotated, axes=axes, variances=variances)

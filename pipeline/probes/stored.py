@@ -1,0 +1,68 @@
+"""The probes' results for one model, corpus and unit."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.probes.settings import ProbeSettings
+from pipeline.store.folder import of_unit
+from pipeline.store.manifest import Format, Record
+from pipeline.store.results import RESULTS
+from pipeline.tasks.stored import TaskSummary
+from pipeline.vectors.stored import DumpManifest
+
+
+class ProbeInfo(Record):
+    """All that scoring and the report know of a kind of probe."""
+
+    name: str
+    kind: str
+    title: str
+    compared_with: str | None
+    """Another probe's name. None for the plain probe."""
+    description: str
+
+
+@dataclass(frozen=True)
+class Nmi:
+    without_mlp: float
+    with_mlp: float
+    untrained_mlp: float
+
+
+class Checks(Record):
+    constant_layers: list[int] = []
+    """Such as BERT's layer 0 under `cls`, where a probe that always answers alike is no fault."""
+    chance: float | None = None
+    code_length: list[float] | None = None
+    uniform_code_length: float | None = None
+    nmi: Nmi | None = None
+
+
+class ProbedTask(Checks, TaskSummary):
+    """`file` begins the names of its three tables."""
+
+    pooling: str
+
+
+class FamilyNmi(Record):
+    group: str
+    pooling: str
+    nmi: Nmi
+
+
+class ProbeManifest(Record):
+    dump: DumpManifest
+    corpus: CorpusInfo | None
+    settings: ProbeSettings
+    probes: list[ProbeInfo]
+    tasks: list[ProbedTask]
+    skipped: dict[str, str]
+    group_nmi: list[FamilyNmi]
+
+
+PROBE_RESULTS = Format("results/probes", 2, ProbeManifest)
+
+
+def probes_folder(model: str, corpus: str, unit: str) -> Path:
+    return RESULTS / "probes" / corpus / of_unit(model, unit)

@@ -1,0 +1,44 @@
+"""What the kinds that are small networks share."""
+
+from typing import ClassVar
+
+from torch import Tensor
+
+from pipeline.probes.data import Features, Solution, Targets, Weights
+from pipeline.probes.kind import Kind
+from pipeline.probes.network import ProbeStack
+from pipeline.probes.settings import ProbeSettings
+from pipeline.probes.solvers.adam import fit_adam
+
+# Stacking pays until the weights outgrow the processor's cache, or the GPU's memory.
+_CPU_WEIGHTS, _GPU_WEIGHTS = 1_000_000, 100_000_000
+
+
+class TrainedByAdam(Kind):
+    has_block: ClassVar[bool] = False
+    """Whether a residual MLP comes before the head."""
+
+    def __init__(self, key: str, settings: ProbeSettings) -> None:
+        super().__init__(key, settings)
+        self.adam, self.seeds = settings.adam, settings.seeds
+
+    def recipe(self) -> str:
+        adam = self.adam
+        return (
+            f"trained by Adam (rate {adam.rate:g}, batch {adam.batch}, at most {adam.max_epochs} "
+            f"epochs, dev checked every {adam.check_every:g} epochs, patience {adam.patience}) "
+            f"with seeds {', '.join(map(str, self.settings.seeds))}"
+        )
+
+    def fit(self, features: Features, targets: Targets) -> Solution:
+        return fit_adam(features, targets, self.settings.seeds, self.adam, self.has_block)
+
+    def outputs(self, weights: Weights, x: Tensor) -> Tensor:
+        return ProbeStack(weights, self.adam)(x[:, None])
+
+    def layers_at_once(self, features: Features, targets: Targets) -> int:
+        units = self.adam.head_width or targets.outputs
+        if self.has_block:
+            units += 2 * self.adam.width
+        budget = _CPU_WEIGHTS if features.train.is_cpu else _GPU_WEIGHTS
+        return max(1, budget // (len(self.seeds) * features.train.shape[2] * units))

@@ -1,0 +1,32 @@
+"""Any further kind of probe, against the one that it is compared with."""
+
+from collections.abc import Iterator
+
+from pipeline.report import charts
+from pipeline.report.blocks import Figure, Section
+from pipeline.report.findings import metric_name
+from pipeline.scoring.stored import StudyResults, Tables
+
+
+def kinds_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
+    tests = tables["comparisons"].query("scope == 'layer'")
+    for probe in study.added_probes().values():
+        own = tests[tests["comparison"] == probe.kind]
+        # The MLP has a section of its own, after the paper.
+        if probe.kind == "mlp" or own.empty:
+            continue
+        section = Section(f"The {probe.title}", [probe.description])
+        for (corpus, unit, model, pooling), part in own.groupby(
+            ["corpus", "unit", "model_a", "pooling_a"], sort=False
+        ):
+            specs = [
+                charts.difference_panel(task, f"difference in {metric_name(metric)}", rows)
+                for (task, metric), rows in part.groupby(["task", "metric"], sort=False)
+            ]
+            caption = (
+                f"{model} ({pooling}) on {corpus}: the {probe.title}'s score less the "
+                f"{probe.compared_with} probe's, with paired 95% intervals."
+            )
+            name = f"{corpus}_{unit}_{model}_{pooling}_{probe.kind}_paired"
+            section.blocks.append(Figure(name, caption, charts.panels(specs), model=model))
+        yield section

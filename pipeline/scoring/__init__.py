@@ -1,0 +1,1 @@
+"""Predictions in; metrics, intervals, paired tests and chosen layers out."""

@@ -1,0 +1,46 @@
+"""F1 scores under a bootstrap. Labels are class numbers of shape (..., examples)."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.scoring.bootstrap import Bootstrap
+
+_DIRECTION = re.compile(r"\(e[12],e[12]\)$")
+
+
+def f1_scores(
+    bootstrap: Bootstrap,
+    gold: NDArray,
+    predicted: NDArray,
+    classes: Sequence[str],
+    sentences: NDArray,
+) -> dict[str, NDArray]:
+    """Macro-F1, and for relation labels their benchmark's own score.
+
+    SemEval-2010 Task 8 averages over relations without `Other`: the two directions are one class,
+    and the wrong direction is an error. TACRED pools all relations but `no_relation`.
+    """
+    groupings: dict[str, list[str | None]] = {"macro_f1": list(classes)}
+    if all(name == "Other" or _DIRECTION.search(name) for name in classes):
+        groupings["semeval_macro_f1"] = [
+            None if name == "Other" else _DIRECTION.sub("", name) for name in classes
+        ]
+    elif "no_relation" in classes:
+        groupings["tacred_micro_f1"] = [
+            None if name == "no_relation" else "relation" for name in classes
+        ]
+    scores = {}
+    for metric, groups in groupings.items():
+        by_group = []
+        for group in dict.fromkeys(filter(None, groups)):
+            member = np.array([other == group for other in groups])
+            if member[gold].any():
+                hits = bootstrap.sums(member[gold] & (predicted == gold), sentences)
+                claims = bootstrap.sums(member[gold].astype(int) + member[predicted], sentences)
+                by_group.append(np.where(claims > 0, 2 * hits / np.maximum(claims, 1), np.nan))
+        if by_group:
+            scores[metric] = np.ma.masked_invalid(by_group).mean(0).filled(np.nan)
+    return scores

@@ -1,0 +1,79 @@
+"""Every table that comes from the probes."""
+
+from collections.abc import Iterator
+from dataclasses import astuple
+
+import pandas as pd
+
+from pipeline.scoring.arcs import Arc, arcs
+from pipeline.scoring.cautions import Doubt, study_doubts, task_doubts
+from pipeline.scoring.comparisons import Comparison, comparisons, corrected
+from pipeline.scoring.probe_rows import BestLayer, Score, best_layers, scores
+from pipeline.scoring.probed import Keys, Probed, by_task
+from pipeline.scoring.significance import layer_sensitivity
+from pipeline.scoring.stored import StudyResults, Tables
+
+_TASK_COLUMNS = "corpus unit task kind classes train dev test chance notes".split()
+_CLUSTER_COLUMNS = (
+    "model corpus pooling layer reading subject without_mlp with_mlp untrained_mlp".split()
+)
+_SENSITIVITY_COLUMNS = (
+    "model corpus unit pooling task mean_gain sensitivity layers_better layers_worse".split()
+)
+
+
+def probe_tables(study: StudyResults, draws: int) -> Tables:
+    curves, best, tasks, doubts = [], [], [], list(study_doubts(study))
+    paired: list[Comparison] = []
+    trees: list[Arc] = []
+    for group in by_task(study, draws):
+        paired += comparisons(group)
+        tasks.append(_task_row(group[0]))
+        for probed in group:
+            curves += [probed.keys + row for row in scores(probed, group)]
+            best += [probed.keys + row for row in best_layers(probed, group)]
+            trees += arcs(probed)
+            doubts += task_doubts(probed)
+    tests = corrected(paired)
+    return {
+        "probes": pd.DataFrame(curves, columns=Keys._fields + Score._fields),
+        "best_layers": pd.DataFrame(best, columns=Keys._fields + BestLayer._fields),
+        "comparisons": tests,
+        "layer_sensitivity": pd.DataFrame(list(_sensitivity(tests)), columns=_SENSITIVITY_COLUMNS),
+        "clustering": pd.DataFrame(list(_cluster_rows(study)), columns=_CLUSTER_COLUMNS),
+        "tasks": pd.DataFrame(tasks, columns=_TASK_COLUMNS).astype(
+            {"classes": "Int64", "chance": float}
+        ),
+        "trees": pd.DataFrame(trees, columns=Arc._fields),
+        "warnings": pd.DataFrame(doubts, columns=Doubt._fields).drop_duplicates(),
+    }
+
+
+def _task_row(probed: Probed) -> tuple[object, ...]:
+    task, (_, corpus, unit) = probed.task, probed.place
+    sizes = [task.examples[split] for split in ("train", "dev", "test")]
+    notes = " ".join(task.notes)
+    return corpus, unit, task.name, task.kind, task.classes, *sizes, task.chance, notes
+
+
+def _sensitivity(tests: pd.DataFrame) -> Iterator[tuple[object, ...]]:
+    """Over layers 1 and up, as in Zhou et al. 2024."""
+    gains = tests[
+        (tests["comparison"] == "mlp") & (tests["scope"] == "layer") & (tests["layer_a"] > 0)
+    ]
+    for key, part in gains.groupby(["model_a", "corpus", "unit", "pooling_a", "task"], sort=False):
+        gain, sure = part["difference"].to_numpy(), part["significant"].to_numpy()
+        better, worse = (sure & (gain > 0)).sum(), (sure & (gain < 0)).sum()
+        yield *key, gain.mean(), layer_sensitivity(gain), better, worse
+
+
+def _cluster_rows(study: StudyResults) -> Iterator[tuple[object, ...]]:
+    for (model, corpus, _), results in study.probes.items():
+        manifest = results.manifest
+        layer = manifest.settings.cluster_layer % len(manifest.dump.layers)
+        for task in manifest.tasks:
+            if task.nmi:
+                yield model, corpus, task.pooling, layer, "classes", task.name, *astuple(task.nmi)
+        for family in manifest.group_nmi:
+            subject = ("task identity", family.group)
+            yield model, corpus, family.pooling, layer, *subject, *astuple(family.nmi)

@@ -1,0 +1,90 @@
+"""One task as one model answered it, and the walk over all of them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.errors import InputError
+from pipeline.evaluation.stored import Predictions
+from pipeline.probes.stored import ProbedTask, ProbeManifest
+from pipeline.scoring.bootstrap import Bootstrap
+from pipeline.scoring.curves import Curve, CurveKey, example_ids, score_task
+from pipeline.scoring.stored import MAIN_METRIC, Place, StudyResults
+
+
+class Keys(NamedTuple):
+    model: str
+    corpus: str
+    task: str
+    unit: str
+    pooling: str
+    protocol: str
+
+
+@dataclass
+class Probed:
+    place: Place
+    task: ProbedTask
+    manifest: ProbeManifest
+    tables: Predictions
+    bootstrap: Bootstrap
+
+    @property
+    def keys(self) -> Keys:
+        model, corpus, unit = self.place
+        protocol = self.manifest.settings.protocol
+        return Keys(model, corpus, self.task.name, unit, self.task.pooling, protocol)
+
+    @cached_property
+    def curves(self) -> dict[CurveKey, Curve]:
+        return score_task(self.task.kind, self.tables, self.bootstrap)
+
+    @property
+    def metric(self) -> str:
+        return MAIN_METRIC[self.task.kind]
+
+    @property
+    def probes(self) -> list[str]:
+        """The plain probe comes first."""
+        return list(dict.fromkeys(key.probe for key in self.curves if key.condition == "task"))
+
+    def main_curve(self, probe: str) -> Curve:
+        return self.curves[CurveKey(probe, "task", self.metric)]
+
+    def paired_draws(self, other: "Probed", probe: str) -> NDArray:
+        """Its main scores on the test examples that `other` has too."""
+        mine, theirs = (example_ids(side.tables.examples) for side in (self, other))
+        if np.isin(mine, theirs).all():
+            return self.main_curve(probe).draws
+        curves = score_task(self.task.kind, self.tables, self.bootstrap, theirs)
+        return curves[CurveKey(probe, "task", self.metric)].draws
+
+    def is_twin_of(self, other: "Probed") -> bool:
+        mine, theirs = self.manifest.dump.model, other.manifest.dump.model
+        same_pooling = self.task.pooling == other.task.pooling
+        return same_pooling and mine.random_twin_of == theirs.weights_sha256
+
+
+def by_task(study: StudyResults, draws: int) -> Iterator[list[Probed]]:
+    """Each task's results for all models, under one bootstrap. Only one task is in memory."""
+    groups: dict[tuple[str, str, str], list[tuple[Place, ProbedTask]]] = defaultdict(list)
+    for place, results in study.probes.items():
+        for task in results.manifest.tasks:
+            groups[place.corpus, place.unit, task.name].append((place, task))
+    for members in groups.values():
+        _, first = members[0]
+        if any(task.examples != first.examples for _, task in members):
+            raise InputError(
+                f"The models were probed on different {first.name} data. Run `dvc repro`."
+            )
+        tables = [Predictions.read(study.probes[place], task.file) for place, task in members]
+        bootstrap = Bootstrap(np.concatenate([own.examples["sentence"] for own in tables]), draws)
+        yield [
+            Probed(place, task, study.probes[place].manifest, own, bootstrap)
+            for (place, task), own in zip(members, tables, strict=True)
+        ]

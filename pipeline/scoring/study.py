@@ -1,0 +1,50 @@
+"""Every table of scores, from a study's results."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from pipeline.scoring.headlines import headline_metrics
+from pipeline.scoring.probe_tables import probe_tables
+from pipeline.scoring.stored import ScoresManifest, StudyResults, Tables, write_scores
+from pipeline.scoring.surprisal_tables import surprisal_tables
+from pipeline.scoring.tuning_tables import tuning_tables
+from pipeline.similarity.stored import SimilarityRow
+
+if TYPE_CHECKING:
+    from pipeline.models.card import ModelCard
+
+_MODEL_COLUMNS = "model source revision architecture layers width weights_sha256".split()
+
+
+def score_study(study: StudyResults, draws: int, folder: Path) -> None:
+    """`draws` is the size of every bootstrap."""
+    tables: Tables = {"similarity": _similarity_table(study), "models": _model_table(study)}
+    for analysis in (probe_tables, tuning_tables, surprisal_tables):
+        tables |= analysis(study, draws)
+    headlines = headline_metrics(study, tables)
+    write_scores(folder, ScoresManifest(draws=draws, headlines=headlines, tables=[*tables]), tables)
+
+
+def _similarity_table(study: StudyResults) -> pd.DataFrame:
+    columns = ["corpus", *SimilarityRow._fields]
+    parts = [
+        results.table("similarity").assign(corpus=corpus)
+        for corpus, results in study.similarity.items()
+    ]
+    return pd.concat(parts, ignore_index=True)[columns] if parts else pd.DataFrame(columns=columns)
+
+
+def _model_table(study: StudyResults) -> pd.DataFrame:
+    rows = []
+    for name, card in study.cards().items():
+        shape = (card.architecture, card.layers, card.width)
+        rows.append((name, _origin(card), card.revision, *shape, card.weights_sha256[:16]))
+    return pd.DataFrame(rows, columns=_MODEL_COLUMNS)
+
+
+def _origin(card: "ModelCard") -> str:
+    if card.tuned_from:
+        return f"tuned from {card.tuned_from}"
+    return "random weights" if card.random_twin_of else card.hub_id or "a local folder"

@@ -1,0 +1,18 @@
+"""The measures of similarity."""
+
+from typing import TYPE_CHECKING
+
+from pipeline.registry import Registry
+
+if TYPE_CHECKING:
+    from pipeline.similarity.layer import Measure
+
+MEASURES: Registry["Measure"] = Registry(
+    "pipeline.similarity",
+    {
+        "rsa": "rsa:MEASURE",
+        "svcca": "svcca:MEASURE",
+        "pwcca": "pwcca:MEASURE",
+        "cka": "cka:MEASURE",
+    },
+)

@@ -1,0 +1,20 @@
+"""Turns the results that params name into scores, intervals and paired tests."""
+
+from pipeline.scoring.settings import ScoringSettings
+from pipeline.scoring.stored import SCORES_FOLDER, StudyResults
+from pipeline.scoring.study import score_study
+from pipeline.stages.params import DATA_GROUPS, read_option
+from pipeline.stages.runner import Stage, run
+from pipeline.store.results import RESULTS
+from pipeline.store.written import prune
+
+
+def main(stage: Stage) -> None:
+    study = StudyResults.read(stage.models_by_unit(), *map(stage.param, DATA_GROUPS))
+    prune(RESULTS, list(study.folders()))
+    settings = ScoringSettings.parse(read_option("report.draws"), "report")
+    score_study(study, settings.draws, SCORES_FOLDER)
+
+
+if __name__ == "__main__":
+    run("score", main)

@@ -1,0 +1,62 @@
+"""What every output folder has: a manifest with its format, its version and typed content."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter
+
+from pipeline.errors import InputError
+from pipeline.store.folder import fresh
+from pipeline.store.migrations import migrate
+
+MANIFEST = "manifest.json"
+T = TypeVar("T")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+@dataclass(frozen=True)
+class Format(Generic[T]):
+    name: str
+    """The file gives only what comes before a slash: every analysis stores `results`."""
+    version: int
+    content: type[T]
+    file: str = MANIFEST
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[T]:
+        return TypeAdapter(self.content)
+
+    @property
+    def _stored_name(self) -> str:
+        return self.name.partition("/")[0]
+
+    def write(self, folder: Path, content: T) -> None:
+        fields = {"format": self._stored_name, "version": self.version}
+        fields |= self._adapter.dump_python(content, mode="json")
+        text = json.dumps(fields, indent=1, ensure_ascii=False, allow_nan=False)
+        fresh(folder / self.file).write_text(text + "\n", encoding="utf-8", newline="\n")
+
+    def read(self, folder: Path) -> T:
+        path = folder / self.file
+        try:
+            fields = json.loads(path.read_text(encoding="utf-8"))
+            name, version = fields.pop("format"), fields.pop("version")
+            if name == self._stored_name and version <= self.version:
+                current = migrate(self.name, fields, version, self.version)
+                return self._adapter.validate_python(current)
+        except FileNotFoundError:
+            raise InputError(f"{path} is missing. Run `dvc pull` or `dvc repro`.") from None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is damaged. Delete it and run `dvc repro`.") from error
+        if name != self._stored_name:
+            raise InputError(f"{folder} holds {name}, not {self._stored_name}.")
+        raise InputError(
+            f"{folder} has {name} format {version}, and this Layerscope reads up to "
+            f"{self.version}. Install a newer one and run `layerscope upgrade`."
+        )

@@ -1,0 +1,30 @@
+"""The results of one entry under `surprisal`."""
+
+from pathlib import Path
+
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.models.card import ModelCard
+from pipeline.store.manifest import Format, Record
+from pipeline.store.results import RESULTS
+from pipeline.surprisal.settings import SurprisalOptions
+
+
+class SurprisalManifest(Record):
+    model: ModelCard
+    corpus: CorpusInfo
+    settings: SurprisalOptions
+    libraries: dict[str, str]
+    warnings: list[str]
+    suites: dict[str, list[str]] | None = None
+    """Each suite's predictions, as written."""
+    perplexity: float | None = None
+    tokens: int | None = None
+    time_per_bit: float | None = None
+    """Set if reading times were fitted."""
+
+
+SURPRISAL_RESULTS = Format("results/surprisal", 1, SurprisalManifest)
+
+
+def surprisal_folder(name: str) -> Path:
+    return RESULTS / "surprisal" / name

@@ -1,0 +1,120 @@
+"""From what examples point at to the rows of a dump, for texts, words, spans and pairs alike."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from sys import intern
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pipeline.corpora.sentence import Span
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.store.folder import write_table
+from pipeline.tasks.distinct import DistinctTexts
+from pipeline.tasks.names import FAMILY_OF
+from pipeline.tasks.stored import (
+    LABELS,
+    NATURAL,
+    ROW_COLUMNS,
+    LabelsManifest,
+    TaskSummary,
+    write_texts,
+)
+from pipeline.tasks.task import Task, TaskSet, WordRange
+
+
+def write_tasks(tasks: TaskSet, corpus: CorpusInfo, unit: str, texts: Path, labels: Path) -> int:
+    """Writes both folders, and returns the number of distinct texts."""
+    rows = _Rows(tasks)
+    count = write_texts(texts, unit, rows.entries(), with_spans=bool(tasks.sentences))
+    numbers, summaries = rows.distinct.numbers(), []
+    for index, task in enumerate(tasks.tasks):
+        own, numbers = np.split(numbers, [len(task.examples)])
+        table = rows.table(task, own)
+        summaries.append(_summary(task, table, f"task_{index:02}.parquet"))
+        write_table(labels / summaries[-1].file, table)
+    write_table(labels / NATURAL, pa.table({"row": rows.natural()}))
+    manifest = LabelsManifest(
+        unit=unit, corpus=corpus, tasks=summaries, skipped=tasks.skipped, profile=tasks.profile
+    )
+    LABELS.write(labels, manifest)
+    return count
+
+
+class _Rows:
+    """A text without words is one row. Any other has a row a word, then one a longer range."""
+
+    def __init__(self, tasks: TaskSet) -> None:
+        self.sentences, self.distinct = tasks.sentences, DistinctTexts(tasks.uses())
+        # By text, where each longer range lies among its rows.
+        self.phrases: dict[str, dict[WordRange, int]] = defaultdict(dict)
+        for task in tasks.tasks if self.sentences else ():
+            for example in task.examples:
+                for start, end in example.ranges:
+                    if end - start > 1:
+                        places, words = self.phrases[example.text], self._words(example.text)
+                        places.setdefault((start, end), words + len(places))
+        self.starts, self.plain = array("q", [0]), array("q")
+
+    def _words(self, text: str) -> int:
+        return len(self.sentences[text].words)
+
+    def entries(self) -> Iterator[tuple[str, list[Span] | None]]:
+        """Must be run to its end before the other methods."""
+        for text in chain.from_iterable(self.distinct.batches()):
+            spans = None
+            if self.sentences:
+                words, phrases = self.sentences[text].spans, self.phrases.get(text, {})
+                spans = [*words, *((words[start][0], words[end - 1][1]) for start, end in phrases)]
+            self.starts.append(self.starts[-1] + (len(spans) if spans else 1))
+            self.plain.append(self._words(text) if spans else 1)
+            yield text, spans
+
+    def natural(self) -> NDArray:
+        rows = (
+            range(self.starts[text], self.starts[text] + self.plain[text])
+            for text in self.distinct.natural
+        )
+        return np.fromiter(chain.from_iterable(rows), np.int64)
+
+    def table(self, task: Task, numbers: NDArray) -> pa.Table:
+        """`numbers` are those of the examples' texts. A range's length is in characters."""
+        columns: dict[str, list[object]] = defaultdict(list)
+        groups: dict[str, int] = {}
+        for example in task.examples:
+            columns["split"].append(intern(example.split))
+            columns["label"].append(intern(example.label))
+            columns["group"].append(groups.setdefault(example.group, len(groups)))
+            if not example.ranges:
+                columns["row"].append(0)
+                columns["length"].append(len(example.text.split()))
+                continue
+            sentence = self.sentences[example.text]
+            for name, (start, end) in zip(ROW_COLUMNS, example.ranges, strict=False):
+                single = end - start == 1
+                columns[name].append(start if single else self.phrases[example.text][start, end])
+            form = "\t".join(" ".join(sentence.words[start:end]) for start, end in example.ranges)
+            columns["form"].append(form)
+            columns["length"].append(len(form))
+            columns["punctuation"].append(sentence.is_punctuation(example.ranges[0][0]))
+        first_rows = np.asarray(self.starts)[numbers]
+        rows = {name: first_rows + columns[name] for name in ROW_COLUMNS if name in columns}
+        return pa.table({**columns, **rows, "sentence": numbers})
+
+
+def _summary(task: Task, table: pa.Table, file: str) -> TaskSummary:
+    return TaskSummary(
+        name=task.name,
+        kind=task.kind,
+        file=file,
+        classes=len(table["label"].unique()) if task.kind == "classification" else None,
+        examples=dict(sorted(Counter(table["split"].to_pylist()).items())),
+        notes=task.notes,
+        warnings=task.warnings,
+        family=FAMILY_OF.get(task.name),
+        ranges=len(next(iter(task.examples)).ranges),
+    )

@@ -1,0 +1,105 @@
+"""Tasks on disk: a table of distinct texts, and tables of labels that point at a dump's rows.
+
+The texts hold no labels, so relabelling leaves them, and with them the dump, alone.
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from pipeline.corpora.sentence import Span
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.evaluation.vetting import Caution
+from pipeline.runtime.batches import batches
+from pipeline.store.folder import fresh, of_unit, row_groups
+from pipeline.store.manifest import Format, Record
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class TextsManifest(Record):
+    unit: str
+    sentences: int
+
+
+class TaskSummary(Record):
+    name: str
+    kind: str
+    file: str
+    classes: int | None
+    examples: dict[str, int]
+    """By split."""
+    notes: list[str]
+    warnings: list[Caution]
+    family: str | None
+    """Of a SentEval task: surface, syntactic or semantic."""
+    ranges: int
+    """How many ranges of words each example points at."""
+
+
+class LabelsManifest(Record):
+    unit: str
+    corpus: CorpusInfo | None
+    tasks: list[TaskSummary]
+    skipped: dict[str, str]
+    profile: list[str]
+
+
+class TextBatch(NamedTuple):
+    texts: list[str]
+    spans: list[list[Span]] | None
+    """For each text, the characters of each of its rows. None where a text is one row."""
+
+
+TEXTS = Format("texts", 1, TextsManifest)
+LABELS = Format("labels", 2, LabelsManifest)
+# A task's columns that hold rows of the dump, for its first range and its second.
+ROW_COLUMNS = ("row", "second_row")
+NATURAL = "natural.parquet"
+
+
+def texts_folder(corpus: str, unit: str) -> Path:
+    return Path("data/texts", of_unit(corpus, unit))
+
+
+def labels_folder(corpus: str, unit: str) -> Path:
+    return Path("data/labels", of_unit(corpus, unit))
+
+
+def write_texts(
+    folder: Path, unit: str, entries: Iterable[tuple[str, list[Span] | None]], with_spans: bool
+) -> int:
+    """Returns their number."""
+    schema, count = pa.schema({"text": pa.string()}), 0
+    if with_spans:
+        schema = schema.append(pa.field("spans", pa.list_(pa.list_(pa.int32()))))
+    with pq.ParquetWriter(fresh(folder / "texts.parquet"), schema, compression="zstd") as writer:
+        for batch in batches(entries, lambda entry: len(entry[0])):
+            texts, spans = zip(*batch, strict=True)
+            writer.write_table(pa.table({"text": texts, "spans": spans}, schema=schema))
+            count += len(batch)
+    TEXTS.write(folder, TextsManifest(unit=unit, sentences=count))
+    return count
+
+
+def text_batches(folder: Path) -> Iterator[TextBatch]:
+    TEXTS.read(folder)
+    for group in row_groups(folder / "texts.parquet"):
+        columns = group.to_pydict()
+        yield TextBatch(columns["text"], columns.get("spans"))
+
+
+def read_task(folder: Path, task: TaskSummary) -> "pd.DataFrame":
+    table: pd.DataFrame = pq.read_table(folder / task.file).to_pandas()
+    return table
+
+
+def natural_rows(folder: Path) -> NDArray:
+    """The dump's rows that are whole texts or single words, and not of altered copies."""
+    rows: NDArray = pq.read_table(folder / NATURAL)["row"].to_numpy()
+    return rows
