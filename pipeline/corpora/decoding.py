@@ -1,6 +1,5 @@
 """Bytes to lines, whatever program saved the file."""
 
-import codecs
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -14,13 +13,17 @@ from pipeline.corpora.settings import ReadOptions
 from pipeline.errors import InputError, half_character
 
 MAX_LINE_CHARACTERS = 1_000_000
-_SAMPLE_BYTES = 1 << 22
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+_HEAD_BYTES = 1 << 22
+# All that chardet scores. Damage to UTF-8 beyond it cannot sway the guess, so `lines` names it.
+_SAMPLE_BYTES = 1 << 14
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+# Without cp1252's rivals (cp850, mac-roman, …), which win by chance on a few accented letters.
+_CANDIDATES = (
+    *_MARKED,
+    *"ascii utf-8 utf-16-le utf-16-be utf-32-le utf-32-be".split(),
+    *"cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp874".split(),
+    *"iso8859-2 iso8859-5 iso8859-6 iso8859-7 koi8-r koi8-u mac-cyrillic kz1048".split(),
+    *"cp737 cp852 cp855 cp862 cp866 cp932 euc-jp gb18030 big5 cp949 johab".split(),
 )
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -43,23 +46,25 @@ class SourceFile:
 
     @cached_property
     def encoding(self) -> str:
+        """The one that a byte-order mark names, or else the user's, or else chardet's guess."""
+        chosen = self.options.encoding
         with self.path.open("rb") as stream:
-            head = stream.read(_SAMPLE_BYTES)
-        for mark, encoding in _MARKS:
-            if head.startswith(mark):
-                return encoding
-        if self.options.encoding:
-            return self.options.encoding
-        if head.count(0) > len(head) / 8:
-            return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-        # A file that is mostly UTF-8 is damaged UTF-8, and `lines` will name the spot.
-        text = head.decode("utf-8", errors="surrogateescape")
-        broken = len(_UNDECODED.findall(text))
-        if len(text) - len(text.encode("ascii", errors="ignore")) >= 2 * broken:
+            # Four bytes hold any mark, which is all that overrules the user.
+            sample = stream.read(4) if chosen else _telling(stream.read(_HEAD_BYTES))
+        found = chardet.detect(
+            sample, max_bytes=_SAMPLE_BYTES, include_encodings=_CANDIDATES, compat_names=False
+        )["encoding"]
+        if chosen and found not in _MARKED:
+            return chosen
+        # None is chardet's word for binary, and it says so of any text that starts with "BM".
+        if found is None or found == "ascii":
             return "utf-8"
-        guess = _guess_encoding(head)
-        self.notes.append(f"Not UTF-8: read as {guess}, a guess. Set `encoding` if it is wrong.")
-        return guess
+        if found not in ("utf-8", *_MARKED):
+            self.notes.append(
+                f"Not UTF-8: read as {found}, a guess. Set `encoding` if it is wrong; "
+                "`encoding: utf-8` finds the line in a damaged UTF-8 file."
+            )
+        return found
 
     def lines(self, limit: int = MAX_LINE_CHARACTERS) -> Iterator[tuple[int, str]]:
         """Numbered lines in NFC, without their line ends."""
@@ -87,13 +92,9 @@ class SourceFile:
         return f"this is not {self.encoding} text. Save the file as UTF-8, or set `encoding`."
 
 
-def _guess_encoding(head: bytes) -> str:
-    telling = b"\n".join(line for line in head.splitlines() if not line.isascii())
-    guesses = chardet.detect_all(telling[:200_000], ignore_threshold=True)
-    best = guesses[0]
-    # A few accented letters fit many code pages; the commonest wins a near tie.
-    for guess in guesses:
-        western = (guess["encoding"] or "").casefold() in ("windows-1252", "iso-8859-1", "cp1252")
-        if western and guess["confidence"] >= 0.7 * best["confidence"]:
-            return "cp1252"
-    return codecs.lookup(best["encoding"] or "utf-8").name
+def _telling(head: bytes) -> bytes:
+    """Leaves out the ASCII lines, which would fill the sample and say nothing."""
+    if b"\0" in head:  # UTF-16 and UTF-32 cannot be cut at a byte.
+        return head
+    lines = re.findall(rb"[^\r\n]{1,1000}\s?", head)
+    return b"".join(line for line in lines if not line.isascii()) + b"\n"

@@ -10,6 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pipeline.api import read_corpus
+from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.settings import ReadOptions
 
 CLEAN = """text,label,split
 The café is closed.,None,train
@@ -56,6 +58,91 @@ def columns(frame):
 )
 def test_a_table_reads_the_same_however_it_was_saved(read, content):
     assert columns(read("a.csv", content)) == EXPECTED
+
+
+@pytest.fixture
+def decode(tmp_path):
+    def decode(content, **options):
+        (tmp_path / "a.txt").write_bytes(content)
+        source = SourceFile(tmp_path / "a.txt", ReadOptions(**options))
+        return "\n".join(line for _, line in source.lines()), " ".join(source.notes)
+
+    return decode
+
+
+@pytest.mark.parametrize("plain_lines", [0, 200_000])
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "The café is closed."),
+        ("cp1252", "She said “no” and didn’t stay."),
+        ("cp1252", "Die Tür ist zu."),
+        ("cp1252", "La canción es de José."),
+        ("cp1250", "Dzisiaj świeci słońce, więc pójdę na długi spacer."),
+        ("cp1251", "Сегодня хорошая погода, и мы идём гулять."),
+        ("koi8-r", "Сегодня хорошая погода, и мы идём гулять."),
+        ("cp1253", "Άλλη μια μέρα ο καιρός είναι πολύ καλός."),
+        ("cp1254", "Bugün hava çok güzel, dışarı çıkacağız."),
+        ("cp1255", "היום מזג האוויר יפה ואנחנו יוצאים לטייל."),
+        ("cp1256", "الطقس جميل اليوم وسنذهب إلى الحديقة."),
+        ("cp932", "今日は天気がいいので、散歩に行きます。"),
+        ("gb18030", "今天天气很好，我们一起去公园散步。"),
+        ("big5hkscs", "今天天氣很好，我們一起去公園散步。"),
+        ("cp949", "오늘은 날씨가 좋아서 산책을 갑니다."),
+    ],
+)
+def test_a_code_page_is_found_wherever_it_shows_and_is_named(decode, encoding, text, plain_lines):
+    text = "Plain words.\n" * plain_lines + text
+    found, note = decode(text.encode(encoding))
+    assert found == text
+    assert f"read as {encoding}, a guess" in note
+
+
+@pytest.mark.parametrize("between", [" ", "\r"])
+def test_a_late_accent_is_found_without_line_feeds(decode, between):
+    text = f"Plain words.{between}" * 5000 + "Le café est fermé."
+    assert decode(text.encode("cp1252"))[0].endswith("Le café est fermé.")
+
+
+@pytest.mark.parametrize("ending", ["", " café"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Like UTF-7: +ZeVnLIqe-",
+        "Like HZ: ~{<:Ky2;S{#,~}",
+        "Like ISO-2022: \x1b$B$3$s\x1b(B",
+        "\x01\x02\x1b[0m",
+        '<meta charset="koi8-r">',
+        "# coding: cp1251",
+        "BMW starts as a bitmap does.",
+        pytest.param("Plain words.\n" * 330_000, id="past the head"),
+    ],
+)
+def test_utf8_is_not_taken_for_what_it_resembles(decode, text, ending):
+    assert decode(f"{text}{ending}\n".encode()) == (text + ending, "")
+
+
+@pytest.mark.parametrize("chosen", [None, "cp1252", "utf-8"])
+@pytest.mark.parametrize("saved", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_byte_order_mark_overrules_the_option(decode, saved, chosen):
+    text = "不是上面\n\nété"
+    assert decode(f"\ufeff{text}".encode(saved), encoding=chosen) == (text, "")
+
+
+def test_the_option_overrules_a_guess(decode):
+    assert decode("été".encode("mac-roman"), encoding="mac-roman") == ("été", "")
+    assert decode("é".encode(), encoding="cp1252") == ("Ã©", "")
+
+
+def test_utf16_without_a_mark_is_a_guess_too(decode):
+    assert "read as utf-16-be, a guess" in decode(CLEAN.encode("utf-16-be"))[1]
+
+
+def test_early_damage_to_utf8_draws_a_note_that_leads_to_its_line(decode):
+    content = "Le café est fermé.\n".encode() + b"Le caf\xe9 est ouvert.\n"
+    assert "`encoding: utf-8` finds the line" in decode(content)[1]
+    with pytest.raises(ValueError, match="line 2: this is not utf-8"):
+        decode(content, encoding="utf-8")
 
 
 @pytest.mark.parametrize("kind", ["xlsx", "parquet", "jsonl", "json", "dataset"])
@@ -168,7 +255,13 @@ def test_relation_formats_mark_their_entities(read):
         ("a.csv", "text,label,split\na,b,tset\n", "line 2: the split 'tset'"),
         ("a.csv", 'text,score\na,"1,234"\n', "line 2: .* thousands comma"),
         ("a.csv", "text,score\na,1.5\nb,2.5\nc,3.5\nd,n/a\n", "also 'n/a'"),
-        ("a.txt", "é é é\n".encode() + b"\xff\n", "line 2: this is not utf-8"),
+        pytest.param(
+            "a.txt",
+            "é é é\n".encode() * 3000 + b"\xff\n",
+            "line 3001: this is not utf-8",
+            id="byte",
+        ),
+        ("a.txt", "One sentence.\nAnother\0 one.\n", "line 2: the line holds a NUL"),
         pytest.param("a.txt", "a\n" + "b" * 1_000_001, "line 2: the line is over", id="long line"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2: not JSON"),
         ("a.jsonl", '{"words": ["a"], "tags": ["x", "y"]}', "line 1: 1 words but 2"),
