@@ -1,24 +1,35 @@
-"""Verified downloads, by way of a mirror and a cache."""
+"""Verified downloads, by way of a mirror and a cache, and the members of archives."""
 
 import hashlib
+import lzma
 import os
+import tarfile
 import tempfile
-import time
-from pathlib import Path
+import zipfile
+import zlib
+from pathlib import Path, PureWindowsPath
 from urllib.parse import quote
 
-import requests
 from tqdm import tqdm
 
 from pipeline.corpora.manifest import Manifest, RemoteFile
 from pipeline.errors import InputError
 
 ATTEMPTS = 3
-FIRST_PAUSE_SECONDS = 1.0
+# Each compression has an error of its own, and a zip with a password raises RuntimeError.
+_BROKEN = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    OSError,
+    RuntimeError,
+)
 
 
-class _Refused(Exception):
-    """An answer that asking again will not change."""
+class _Failed(Exception):
+    """Why a URL did not give the file. pooch does not try again after this one."""
 
 
 def fetch(manifest: Manifest, file: RemoteFile) -> Path:
@@ -42,18 +53,33 @@ def fetch(manifest: Manifest, file: RemoteFile) -> Path:
 
     folder = _cache() / hashlib.sha256(manifest.url.encode()).hexdigest()[:16]
     target = folder / file.path
-    if target.is_file() and _matches(target, file):
-        return target
+    if target.is_file():
+        if _matches(target, file):
+            return target
+        target.unlink()
     failures = []
     for url in urls:
-        failure = _download_with_retries(url, target, file)
-        if failure is None:
+        try:
+            _download(url, target, file)
             return target
-        failures.append(f"  {url}: {failure}")
+        except _Failed as failure:
+            failures.append(f"  {url}: {failure}")
     raise InputError(
         f"Could not download {file.path}:\n" + "\n".join(failures) + "\nNothing was kept. "
         f"Try again, or save the file as {in_mirror} in a folder and point LAYERSCOPE_MIRROR at it."
     )
+
+
+def fetch_parts(manifest: Manifest, file: RemoteFile) -> list[tuple[Path, str | None]]:
+    """What there is to read of `file`, each with its split: its members, or else itself."""
+    path = fetch(manifest, file)
+    if not file.members:
+        return [(path, file.split)]
+    # Kept by the archive's content, so that one that has changed finds no old members.
+    folder = _cache() / "unpacked" / _digest(path, "sha256")
+    if missing := {m.path for m in file.members if not (folder / m.path).is_file()}:
+        _unpack(path, sorted(missing), folder)
+    return [(folder / member.path, member.split or file.split) for member in file.members]
 
 
 def _cache() -> Path:
@@ -61,50 +87,88 @@ def _cache() -> Path:
     return Path(os.environ.get("LAYERSCOPE_CACHE") or home / "layerscope")
 
 
-def _matches(path: Path, file: RemoteFile) -> bool:
-    sha256 = hashlib.sha256()
-    blob = hashlib.sha1(b"blob %d\0" % path.stat().st_size, usedforsecurity=False)
+def _digest(path: Path, algorithm: str, header: bytes = b"") -> str:
+    digest = hashlib.new(algorithm, header, usedforsecurity=False)
     with path.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            sha256.update(block)
-            blob.update(block)
-    return file.sha256 in (None, sha256.hexdigest()) and file.git_blob in (None, blob.hexdigest())
+        return hashlib.file_digest(stream, lambda: digest).hexdigest()
 
 
-def _download_with_retries(url: str, target: Path, file: RemoteFile) -> str | None:
-    """Returns why it failed, or None."""
-    for attempt in range(ATTEMPTS):
-        if attempt:
-            time.sleep(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1))
-        try:
-            _download(url, target, file)
-            return None
-        except _Refused as refusal:
-            return str(refusal)
-        except requests.exceptions.ChunkedEncodingError:
-            failure = "the transfer was cut"
-        except requests.HTTPError as error:
-            failure = str(error)
-        except requests.RequestException as error:
-            failure = f"no connection ({type(error).__name__})"
-    return f"{failure}, {ATTEMPTS} times"
+def _matches(path: Path, file: RemoteFile) -> bool:
+    # Not left to pooch, which cannot check a git blob id.
+    header = b"blob %d\0" % path.stat().st_size
+    return (file.sha256 is None or file.sha256 == _digest(path, "sha256")) and (
+        file.git_blob is None or file.git_blob == _digest(path, "sha1", header)
+    )
 
 
 def _download(url: str, target: Path, file: RemoteFile) -> None:
-    with requests.get(url, stream=True, timeout=(10, 60)) as response:
-        if 400 <= response.status_code < 500 and response.status_code != 429:
-            raise _Refused(f"HTTP {response.status_code}")
-        response.raise_for_status()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        total = int(response.headers.get("Content-Length", 0)) or None
-        with (
-            tempfile.TemporaryDirectory(dir=target.parent) as scratch,
-            tqdm(desc=target.name, total=total, unit="B", unit_scale=True, disable=None) as bar,
-        ):
-            partial = Path(scratch, "partial")
-            with partial.open("wb") as stream:
-                for block in response.iter_content(1 << 16):
-                    bar.update(stream.write(block))
-            if not _matches(partial, file):
-                raise _Refused("the file does not match the checksum in its manifest")
-            partial.replace(target)
+    import pooch
+    import requests
+
+    def transfer(url: str, partial: str, _: object) -> None:
+        Path(partial).unlink()  # pooch makes it private, and a cache may be shared.
+        try:
+            with tqdm(desc=target.name, total=1, unit="B", unit_scale=True, disable=None) as bar:
+                pooch.HTTPDownloader(bar, 1 << 16, timeout=(10, 60))(url, partial, None)
+        except requests.HTTPError as error:
+            if (status := error.response.status_code) < 500 and status != 429:
+                raise _Failed(f"HTTP {status}") from None
+            raise
+        if not _matches(Path(partial), file):
+            raise _Failed("the file does not match the checksum in its manifest")
+
+    pooch.get_logger().setLevel("WARNING")
+    store = pooch.Pooch(
+        target.parent.absolute(),
+        base_url="",
+        registry={target.name: None},
+        urls={target.name: url},
+        retry_if_failed=ATTEMPTS - 1,
+    )
+    try:
+        store.fetch(target.name, downloader=transfer)
+    except requests.exceptions.ChunkedEncodingError:
+        raise _Failed(f"the transfer was cut, {ATTEMPTS} times") from None
+    except requests.HTTPError as error:
+        raise _Failed(f"{error}, {ATTEMPTS} times") from None
+    except requests.RequestException as error:
+        raise _Failed(f"no connection ({type(error).__name__}), {ATTEMPTS} times") from None
+
+
+def _unpack(archive: Path, members: list[str], folder: Path) -> None:
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
+    folder.mkdir(parents=True, exist_ok=True)
+    # pooch takes any file that exists for complete, so only whole ones are moved into place.
+    with tempfile.TemporaryDirectory(dir=folder.parent.absolute()) as scratch:
+        try:
+            if is_tar := tarfile.is_tarfile(archive):
+                _require_plain_files(archive, members)
+            processor = pooch.Untar if is_tar else pooch.Unzip
+            processor(members, extract_dir=scratch)(str(archive), "download", None)
+        except _BROKEN as error:
+            raise InputError(
+                f"{archive} could not be unpacked as a zip or tar archive ({error}). "
+                "If it is damaged, remove it and try again."
+            ) from None
+        if absent := [member for member in members if not Path(scratch, member).is_file()]:
+            raise InputError(
+                f"{archive} holds no file {', '.join(absent)}. "
+                "Under `members`, give each file's whole path within the archive."
+            )
+        for member in set(map(Path, members)):
+            (folder / member).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / member).replace(folder / member)
+
+
+def _require_plain_files(archive: Path, members: list[str]) -> None:
+    """pooch unpacks whatever starts with a member's path, and unfiltered before Python 3.12."""
+    starts = tuple(map(os.path.normpath, members))
+    with tarfile.open(archive) as entries:
+        for entry in entries:
+            plain = (entry.isfile() or entry.isdir()) and ".." not in PureWindowsPath(
+                entry.name
+            ).parts
+            if not plain and os.path.normpath(entry.name).startswith(starts):
+                raise InputError(f"{archive}: {entry.name} is not a plain file within the archive.")

@@ -22,6 +22,11 @@ def _stays_inside(path: str) -> str:
 InnerPath = Annotated[str, AfterValidator(_stays_inside)]
 
 
+class Member(Settings):
+    path: InnerPath
+    split: str | None = None
+
+
 class RemoteFile(Settings):
     path: InnerPath
     sha256: str | None = None
@@ -29,6 +34,8 @@ class RemoteFile(Settings):
     mirror: InnerPath | None = None
     """The file's place in the mirror, where that differs from `path`."""
     split: str | None = None
+    members: tuple[Member, ...] = ()
+    """If there are any, the file is a zip or tar archive, and they are what is read."""
 
 
 class Generator(Settings):

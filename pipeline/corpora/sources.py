@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pipeline.corpora.decoding import SourceFile
-from pipeline.corpora.download import fetch
+from pipeline.corpora.download import fetch_parts
 from pipeline.corpora.formats import hub_dataset
 from pipeline.corpora.formats.registry import FORMATS, SUFFIXES, detect_format
 from pipeline.corpora.manifest import Manifest, is_manifest, read_manifest
@@ -70,7 +70,8 @@ def _sentences(
         yield from hub_dataset.read(source, manifest.dataset if manifest else None)
     elif manifest:
         for file in manifest.files:
-            yield from _read_file(fetch(manifest, file), file.split, options, info)
+            for part, split in fetch_parts(manifest, file):
+                yield from _read_file(part, split, options, info)
     elif path.is_dir():
         for member in data_files(path):
             yield from _read_file(member, split_in_filename(member), options, info)

@@ -1,29 +1,54 @@
 import hashlib
+import io
 import subprocess
+import sys
+import tarfile
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from pipeline.api import read_corpus
-from pipeline.corpora import download
+from pipeline.errors import InputError
 
 CONTENT = b"One sentence.\nAnother one.\n"
 CHECKSUM = f"sha256: '{hashlib.sha256(CONTENT).hexdigest()}'"
+MEMBERS = "[{path: in/a.txt}, {path: b.txt, split: test}]"
+PACKED = {"in/a.txt": "One.", "in/a.txt.old": "Unread.", "b.txt": "Two."}
+UNPACKED = [["One.", "train"], ["Two.", "test"]]
+
+
+def pack(kind, files=PACKED):
+    stream = io.BytesIO()
+    if kind == "zip":
+        with zipfile.ZipFile(stream, "w") as archive:
+            for name, text in files.items():
+                archive.writestr(name, text)
+    else:
+        with tarfile.open(fileobj=stream, mode=f"w:{kind}") as archive:
+            for name, text in files.items():
+                entry = tarfile.TarInfo(f"./{name}")
+                if text is None:
+                    entry.type, entry.linkname = tarfile.SYMTYPE, "../../../m.yaml"
+                entry.size = len(text or "")
+                archive.addfile(entry, io.BytesIO((text or "").encode()))
+    return stream.getvalue()
 
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    """Answers each request as the next word of its `script` says."""
+    """Answers each request as the next word of its `script` says, or with its next bytes."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             server.asked.append(self.path)
             action = server.script.pop(0)
-            self.send_response({"missing": 404, "busy": 503}.get(action, 200))
-            self.send_header("Content-Length", str(len(CONTENT)))
+            whole = action if isinstance(action, bytes) else CONTENT
+            self.send_response({"missing": 404, "limit": 429, "busy": 503}.get(action, 200))
+            self.send_header("Content-Length", str(len(whole)))
             self.end_headers()
-            self.wfile.write({"cut": CONTENT[:5], "wrong": CONTENT.upper()}.get(action, CONTENT))
+            self.wfile.write({"cut": whole[:5], "wrong": whole.upper()}.get(action, whole))
 
         def log_message(self, *args):
             pass
@@ -34,13 +59,18 @@ def server(tmp_path, monkeypatch):
         )
         return list(read_corpus(tmp_path / "m.yaml")["text"])
 
+    def unpack(members=MEMBERS, checksum=""):
+        entry = f"path: all, split: train, members: {members}, {checksum}"
+        (tmp_path / "m.yaml").write_text(f"url: {server.url}\nfiles: [{{{entry}}}]")
+        return read_corpus(tmp_path / "m.yaml")[["text", "split"]].to_numpy().tolist()
+
     server = HTTPServer(("127.0.0.1", 0), Handler)
-    server.asked, server.script, server.read = [], [], read
+    server.asked, server.script, server.read, server.unpack = [], [], read, unpack
     server.url = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setenv("LAYERSCOPE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("LAYERSCOPE_MIRROR", raising=False)
-    monkeypatch.setattr(download, "FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server
     server.shutdown()
@@ -54,7 +84,13 @@ def test_a_download_is_retried_and_then_cached(server):
 
 
 @pytest.mark.parametrize(
-    ("script", "cause"), [(["cut"] * 3, "was cut"), (["wrong"], "checksum"), (["missing"], "404")]
+    ("script", "cause"),
+    [
+        (["cut"] * 3, "was cut, 3 times"),
+        (["limit", "busy", "busy"], "503.*3 times"),
+        (["wrong"], "checksum"),
+        (["missing"], "404"),
+    ],
 )
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(server, tmp_path, script, cause):
     server.script = script
@@ -92,3 +128,87 @@ def test_a_mirror_url_comes_first(server, monkeypatch):
     server.script = ["missing", "whole"]
     assert len(server.read()) == 2
     assert server.asked == ["/mirror/set/a.txt", "/up/a.txt"]
+
+
+def test_the_released_cache_is_used_and_a_stale_file_in_it_replaced(server, tmp_path, capfd):
+    folder = hashlib.sha256(f"{server.url}/up".encode()).hexdigest()[:16]
+    cached = tmp_path / "cache" / folder / "a.txt"
+    cached.parent.mkdir(parents=True)
+    cached.write_bytes(CONTENT)
+    mode = cached.stat().st_mode
+    assert len(server.read()) == 2
+    assert not server.asked
+    cached.write_bytes(b"stale")
+    server.script = ["whole"]
+    assert len(server.read()) == 2
+    assert cached.stat().st_mode == mode
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_file_needs_no_checksum(server):
+    server.script = ["cut", "whole"]
+    assert server.read("") == server.read("") == ["One sentence.", "Another one."]
+
+
+def test_pooch_is_not_imported_at_the_start():
+    code = "import sys, pipeline.corpora.reading; sys.exit('pooch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("kind", ["zip", "", "gz", "bz2", "xz"])
+def test_an_archives_members_are_read_with_their_splits(server, kind):
+    server.script = [pack(kind)]
+    assert server.unpack("[{path: ./in/a.txt}]") == UNPACKED[:1]
+    assert server.unpack() == server.unpack() == UNPACKED
+
+
+def test_a_changed_archive_is_unpacked_again(server):
+    for text in ("Old.", "New."):
+        server.script = [archive := pack("zip", PACKED | {"b.txt": text})]
+        checksum = f"sha256: '{hashlib.sha256(archive).hexdigest()}'"
+        assert server.unpack(checksum=checksum)[1] == [text, "test"]
+
+
+def test_an_archive_in_a_mirror_is_unpacked_elsewhere(server, tmp_path, monkeypatch):
+    (tmp_path / "mirror").mkdir()
+    monkeypatch.setenv("DVC_ROOT", str(tmp_path))
+    monkeypatch.setenv("LAYERSCOPE_MIRROR", "mirror")
+    for text in ("Old.", "New."):
+        (tmp_path / "mirror/all").write_bytes(pack("gz", PACKED | {"b.txt": text}))
+        assert server.unpack()[1] == [text, "test"]
+    assert [path.name for path in (tmp_path / "mirror").iterdir()] == ["all"]
+
+
+def test_an_interrupted_extraction_is_not_served(server, monkeypatch):
+    def interrupt(source, target, *_):
+        target.write(source.read(2))
+        raise KeyboardInterrupt
+
+    server.script = [pack("zip")]
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("shutil.copyfileobj", interrupt)
+        server.unpack()
+    assert server.unpack() == UNPACKED
+
+
+@pytest.mark.parametrize(
+    ("archive", "members", "message"),
+    [
+        (pack("zip"), "[{path: a.txt}]", "holds no file a.txt"),
+        (pack("gz"), "[{path: in}]", "holds no file in"),
+        (b"", "[{path: ../a.txt}]", "relative path without"),
+        (b"", "[{path: /a.txt}]", "relative path without"),
+        (CONTENT, MEMBERS, "could not be unpacked"),
+        (pack("zip").replace(b"One.", b"Eno."), MEMBERS, "could not be unpacked"),
+        *((pack(kind)[:90], MEMBERS, "could not be unpacked") for kind in ("zip", "gz", "xz")),
+        (pack("")[:514], MEMBERS, "could not be unpacked"),
+        (pack("", PACKED | {"b.txt": None}), MEMBERS, "b.txt is not a plain file"),
+        (pack("", PACKED | {"x/../b.txt2": "x"}), MEMBERS, "b.txt2 is not a plain file"),
+    ],
+    ids=lambda value: "archive" if isinstance(value, bytes) else None,
+)
+def test_a_bad_archive_or_member_is_refused(server, tmp_path, archive, members, message):
+    server.script = [archive]
+    with pytest.raises(InputError, match=message):
+        server.unpack(members)
+    assert not [path for path in (tmp_path / "cache/unpacked").rglob("*") if path.is_file()]
