@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from collections import Counter
 
 import conllu
@@ -217,6 +218,27 @@ def test_conllu_ranges_empty_nodes_and_odd_forms(read):
     assert (row.heads, row.document) == ([3, 3, 0, 3], "d1")
 
 
+@pytest.mark.parametrize(
+    ("misc", "text"),
+    [("A=b|SpaceAfter=No|C", "du #10 000."), ("CorrectSpaceAfter=No", "du #10 000 .")],
+)
+def test_conllu_space_after_is_a_whole_key_and_misc_stays_raw(read, misc, text):
+    (row,) = read("a.conllu", CONLLU.replace("SpaceAfter=No", misc)).itertuples()
+    assert (row.text, row.misc[2]) == (text, misc)
+
+
+def test_conllu_forms_keep_runs_of_spaces_and_numbers_may_be_padded(read):
+    content = CONLLU.replace("10 000", "10  000").replace("3\t", "03\t")
+    (row,) = read("a.conllu", content).itertuples()
+    assert (row.words[2], row.heads) == ("#10  000", [3, 3, 0, 3])
+
+
+def test_conllu_documents_without_an_id_are_numbered(read):
+    comments = ["# newdoc", "# newdocs = 2", "#newdoc  id=x=1", "# newdoc id ="]
+    content = "\n\n".join(CONLLU.replace("# newdoc id = d1", line) for line in comments)
+    assert list(read("a.conllu", content)["document"]) == ["a:1", "a:1", "x=1", "a:3"]
+
+
 def test_trees_lose_their_traces_and_escapes(read):
     frame = read(
         "a.mrg", "( (S (NP-SBJ (-NONE- *))\n (VP (VB Go) (-LRB- -LRB-))))\n(ROOT (X (Y y)))"
@@ -268,6 +290,10 @@ def test_relation_formats_mark_their_entities(read):
         ("a.conllu", CONLLU.replace("\tcase\t", "\t"), "line 3: expected 10"),
         ("a.conllu", CONLLU.replace("3\tcase", "9\tcase"), "line 3: the head '9'"),
         ("a.conllu", CONLLU.replace("3\tcase", "2\tcase").replace("3\tdet", "1\tdet"), "cycle"),
+        ("a.conllu", CONLLU.replace("3\tcase", "-1\tcase"), "line 3: the head '-1'"),
+        ("a.conllu", CONLLU.replace("3\tcase", "3.1\tcase"), "line 3: the head '3.1'"),
+        ("a.conllu", CONLLU.replace("1-2", "1-x"), "line 2: expected word number 1"),
+        ("a.conllu", CONLLU.replace("1-2", "1-9"), "line 2: the range does not fit"),
         ("a.conllu", CONLLU + "\n" + CONLLU, "line 9: expected word number 5"),
         ("a.ptb", "(S (X x))\n(S (X x)", "line 2: .* never closed"),
         ("a.ptb", "(S (X x)))", "line 1: .* outside any tree"),
@@ -329,12 +355,18 @@ def test_damage_gives_sentences_or_a_clear_error_never_a_crash(read, sample, at,
 @pytest.mark.parametrize(
     "file", ["ud_en_ewt/en_ewt-ud-dev.conllu", "ud_fr_gsd/fr_gsd-ud-test.conllu"]
 )
-def test_treebanks_equal_the_conllu_package(mirror, file):
-    expected = conllu.parse((mirror / file).read_text(encoding="utf-8"))
-    for row, sentence in zip(read_corpus(mirror / file).itertuples(), expected, strict=True):
+def test_treebanks_equal_the_conllu_package_and_their_own_lines(mirror, file):
+    content = (mirror / file).read_text(encoding="utf-8")
+    frame = read_corpus(mirror / file)
+    for row, sentence in zip(frame.itertuples(), conllu.parse(content), strict=True):
         words = [word for word in sentence if isinstance(word["id"], int)]
         assert (row.words, row.heads) == ([w["form"] for w in words], [w["head"] for w in words])
-        assert row.text.split() == sentence.metadata["text"].split()
+    # The reader shares its field parsers with the package, so these checks use neither.
+    texts = re.findall(r"^# text = (.*)", content, re.MULTILINE)
+    assert [text.split() for text in frame["text"]] == [text.split() for text in texts]
+    cells = [line.split("\t") for line in re.findall(r"^\d+\t.*", content, re.MULTILINE)]
+    assert list(frame["words"].explode()) == [word[1] for word in cells]
+    assert list(frame["heads"].explode()) == [int(word[6]) for word in cells]
 
 
 def test_real_trees_equal_nltks(mirror):

@@ -1,18 +1,21 @@
 """CoNLL-U treebanks.
 
-Parsed here rather than by the `conllu` package, which gives no line numbers and splits
-forms on runs of spaces. The tests compare the two on real treebanks.
+The `conllu` package parses the fields. Lines are split here, since its own reader gives no
+line numbers and splits forms on runs of spaces.
 """
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+
+from conllu.exceptions import ParseException
+from conllu.parser import parse_dict_value, parse_id_value, parse_nullable_value, parse_pair_value
 
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.sentence import Sentence, Span
 
 SUFFIXES = (".conllu", ".conll", ".txt", ".tsv")
 _COLUMNS = {"lemma": 2, "upos": 3, "xpos": 4, "feats": 5, "deprel": 7, "misc": 9}
-_ID = re.compile(r"([0-9]{1,6})(?:([-.])([0-9]{1,6}))?")
 _Row = tuple[int, list[str]]
 
 
@@ -32,9 +35,11 @@ def read(source: SourceFile) -> Iterator[Sentence]:
         if rows and not line:
             yield _sentence(source, rows, document)
             rows = []
-        if start := re.match(r"#\s*newdoc\b(?:\s+id\s*=\s*(.*))?", line):
+        key, value = parse_pair_value(line[1:])
+        if re.match(r"newdoc\b", key):
             documents += 1
-            document = start.group(1) or f"{source.path.stem}:{documents}"
+            name = value if key.split() == ["newdoc", "id"] else None
+            document = name or f"{source.path.stem}:{documents}"
     if rows:
         yield _sentence(source, rows, document)
 
@@ -45,17 +50,18 @@ def _sentence(source: SourceFile, rows: list[_Row], document: str | None) -> Sen
     for number, cells in rows:
         if len(cells) != 10:
             raise source.error(number, f"expected 10 tab-separated fields, found {len(cells)}.")
-        identifier = _ID.fullmatch(cells[0])
-        if identifier and identifier[2] == ".":
+        identifier = _identifier(cells[0])
+        start, joint, last = identifier if isinstance(identifier, tuple) else (identifier, "", 0)
+        if joint == ".":
             continue
-        if not identifier or int(identifier[1]) != len(words) + 1:
+        if start != len(words) + 1:
             raise source.error(
                 number, f"expected word number {len(words) + 1}, found '{cells[0]}'."
             )
         if not cells[1]:
             raise source.error(number, "the word's form is empty.")
-        if identifier[2]:
-            ranges[len(words)] = (number, int(identifier[3]), cells)
+        if joint == "-":
+            ranges[len(words)] = (number, last, cells)
         else:
             words.append((number, cells))
     for first, (number, end, _) in ranges.items():
@@ -72,9 +78,9 @@ def _sentence(source: SourceFile, rows: list[_Row], document: str | None) -> Sen
         _, end, cells = ranges.get(first, (0, first + 1, words[first][1]))
         spans += _spans_in_token(cells[1], forms[first:end], len(text))
         fused += range(first + 1, end)
-        text += cells[1] + ("" if "SpaceAfter=No" in cells[9] else " ")
+        text += cells[1] + (" " if _space_after(cells[9]) else "")
     columns = {
-        name: [None if cells[at] == "_" else cells[at] for _, cells in words]
+        name: [parse_nullable_value(cells[at]) for _, cells in words]
         for name, at in _COLUMNS.items()
     }
     return Sentence(
@@ -86,6 +92,20 @@ def _sentence(source: SourceFile, rows: list[_Row], document: str | None) -> Sen
         heads=_heads(source, words),
         fused=fused,
     )
+
+
+@lru_cache(maxsize=4096)
+def _identifier(cell: str) -> int | tuple[int, str, int] | None:
+    """A word's number, a range or an empty node, or None. Zeros may pad the numbers."""
+    try:
+        return parse_id_value(re.sub(r"\b0+(?=[0-9])", "", cell))
+    except (ParseException, ValueError):
+        return None
+
+
+@lru_cache(maxsize=4096)
+def _space_after(misc: str) -> bool:
+    return (parse_dict_value(misc) or {}).get("SpaceAfter") != "No"
 
 
 def _spans_in_token(token: str, forms: list[str], start: int) -> list[Span]:
@@ -102,9 +122,10 @@ def _heads(source: SourceFile, words: list[_Row]) -> list[int] | None:
         return None
     heads = []
     for number, cells in words:
-        if not re.fullmatch(r"[0-9]{1,6}", cells[6]) or int(cells[6]) > len(words):
+        head = _identifier(cells[6])
+        if not isinstance(head, int) or head > len(words):
             raise source.error(number, f"the head '{cells[6]}' is not a word of this sentence.")
-        heads.append(int(cells[6]))
+        heads.append(head)
     if heads.count(0) != 1:
         raise source.error(words[0][0], f"the sentence has {heads.count(0)} roots, not one.")
     rooted = {0}
