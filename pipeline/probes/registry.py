@@ -13,5 +13,6 @@ KINDS: Registry[type["Kind"]] = Registry(
     {
         "linear": "linear:Linear",
         "mlp": "mlp:ResidualMlp",
+        "mass_mean": "mass_mean:MassMean",
     },
 )
