@@ -14,5 +14,6 @@ MEASURES: Registry["Measure"] = Registry(
         "svcca": "svcca:MEASURE",
         "pwcca": "pwcca:MEASURE",
         "cka": "cka:MEASURE",
+        "mutual_knn": "mutual_knn:MEASURE",
     },
 )
