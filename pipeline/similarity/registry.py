@@ -15,5 +15,6 @@ MEASURES: Registry["Measure"] = Registry(
         "pwcca": "pwcca:MEASURE",
         "cka": "cka:MEASURE",
         "mutual_knn": "mutual_knn:MEASURE",
+        "procrustes": "procrustes:MEASURE",
     },
 )
