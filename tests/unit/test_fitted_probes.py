@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from pipeline.probes.fitted import Probe
 from pipeline.probes.registry import KINDS
-from tests.unit.test_probes import fitted, planted
+from tests.unit.test_probes import fitted, planted_layers
 
 TRAINING = {"width": 8, "max_epochs": 3}
 VARIANTS = {
@@ -27,7 +27,7 @@ def kept_probe(kind, features, labels, split, classes, tmp_path, **options):
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_saved_probe_repeats_its_test_answers(kind, variant, tmp_path):
-    features, labels, split = planted()
+    features, labels, split = planted_layers()
     features[..., 3] = 7
     probe, predicted, bits = kept_probe(
         kind, features, labels, split, 3, tmp_path, **VARIANTS[variant]
@@ -42,14 +42,14 @@ def test_a_saved_probe_repeats_its_test_answers(kind, variant, tmp_path):
 @pytest.mark.parametrize("width", [12, 900])
 @pytest.mark.parametrize("protocol", ["default", "paper"])
 def test_linear_weights_are_in_the_models_own_units(protocol, width, tmp_path):
-    features, labels, split = planted(width=width)
+    features, labels, split = planted_layers(width=width)
     probe, *_ = kept_probe("linear", features, labels, split, 3, tmp_path, protocol=protocol)
     logits = features[1:3] @ probe.weights.mT + probe.bias[:, None]
     np.testing.assert_allclose(softmax(logits, -1), probe.predict_proba(features[1:3]), atol=1e-4)
 
 
 def test_a_regression_probe_gives_the_labels_own_units(tmp_path):
-    features, _, split = planted()
+    features, _, split = planted_layers()
     values = 50 + 3 * features[2, :, 5].astype(float)
     probe, predicted, _ = kept_probe("linear", features, values, split, None, tmp_path)
     np.testing.assert_allclose(probe.predict(features[1:3, split == "test"]), predicted, rtol=1e-5)
@@ -58,7 +58,7 @@ def test_a_regression_probe_gives_the_labels_own_units(tmp_path):
 
 
 def test_misuse_is_named(tmp_path):
-    features, labels, split = planted()
+    features, labels, split = planted_layers()
     probe, *_ = kept_probe("mlp", features, labels, split, 3, tmp_path, training=TRAINING)
     with pytest.raises(ValueError, match=r"shape \(2, examples, 12\), not \(4, 600, 12\)"):
         probe.predict(features)

@@ -26,7 +26,7 @@ from pipeline.vectors.source import Vectors
 CPU = torch.device("cpu")
 
 
-def planted(rows=600, classes=3, width=12, strengths=(0, 0.4, 1.2, 0.3), seed=0):
+def planted_layers(rows=600, classes=3, width=12, strengths=(0, 0.4, 1.2, 0.3), seed=0):
     random = np.random.default_rng(seed)
     labels = random.integers(classes, size=rows)
     means = random.normal(size=(classes, width))
@@ -43,7 +43,7 @@ def fitted(features, labels, split, classes, keep=(), **options):
 
 @pytest.mark.parametrize(("classes", "width"), [(2, 12), (5, 12), (3, 900)])
 def test_linear_probes_agree_with_scikit_learn(classes, width):
-    features, labels, split = planted(classes=classes, width=width, strengths=(0.1, 0.4))
+    features, labels, split = planted_layers(classes=classes, width=width, strengths=(0.1, 0.4))
     fit = fitted(features, labels, split, classes, l2=0.05).tested["linear", "task"]
     train, test = split == "train", split == "test"
     assert fit.converged.all()
@@ -58,7 +58,7 @@ def test_linear_probes_agree_with_scikit_learn(classes, width):
 
 
 def test_ridge_agrees_with_scikit_learn():
-    features, _, split = planted()
+    features, _, split = planted_layers()
     values = 50 + features[2, :, :4].sum(1).astype(float)
     fit = fitted(features, values, split, None, l2=0.1).tested["linear", "task"]
     train = split == "train"
@@ -68,13 +68,13 @@ def test_ridge_agrees_with_scikit_learn():
 
 
 def test_the_planted_layer_is_found():
-    scores = api.probe(*planted()).set_index("layer")
+    scores = api.probe(*planted_layers()).set_index("layer")
     assert scores["value"].idxmax() == 2
     assert scores.loc[2, "ci_low"] > scores.loc[0, "ci_high"]
 
 
 def test_test_labels_and_vectors_shape_no_probe():
-    features, labels, split = planted()
+    features, labels, split = planted_layers()
     before = fitted(features, labels, split, 3, mlp=True, seeds=1).tested
     labels[split == "test"] = 0
     features[:, -1] = 1e4
@@ -84,15 +84,15 @@ def test_test_labels_and_vectors_shape_no_probe():
 
 def test_only_the_mlp_solves_xor():
     x = np.random.default_rng(0).normal(size=(2000, 4))
-    scores = api.probe(x, x[:, 0] * x[:, 1] > 0, planted(2000)[2], mlp=True, seeds=2).set_index(
-        "probe"
-    )["value"]
+    scores = api.probe(
+        x, x[:, 0] * x[:, 1] > 0, planted_layers(2000)[2], mlp=True, seeds=2
+    ).set_index("probe")["value"]
     assert scores["linear"] < 0.65
     assert scores["mlp"] > 0.9
 
 
 def test_a_constant_layer_scores_chance():
-    _, labels, split = planted()
+    _, labels, split = planted_layers()
     scores = api.probe(np.full((600, 8), 0.1, np.float32), labels, split)
     assert scores["value"][0] == np.mean(
         labels[split == "test"] == np.bincount(labels[split == "train"]).argmax()
@@ -102,7 +102,7 @@ def test_a_constant_layer_scores_chance():
 @pytest.mark.parametrize("head_width", [0, 5])
 @pytest.mark.parametrize("shared", [False, True])
 def test_the_stack_trains_as_a_loop_of_torch_modules_does(head_width, shared):
-    features, labels, split = planted(strengths=(0.5, 1))
+    features, labels, split = planted_layers(strengths=(0.5, 1))
     x = Splits(*(torch.from_numpy(features[:, split == name]) / 10 for name in Splits._fields))
     y = Splits(*(torch.from_numpy(labels[split == name]) for name in Splits._fields))
     training = AdamSettings(
@@ -152,7 +152,7 @@ def test_the_stack_trains_as_a_loop_of_torch_modules_does(head_width, shared):
 
 @pytest.mark.parametrize("protocol", ["default", "paper"])
 def test_a_probe_does_not_depend_on_its_stack(monkeypatch, protocol):
-    features, labels, split = planted()
+    features, labels, split = planted_layers()
     options = {"mlp": True, "protocol": protocol, "training": {"width": 8, "max_epochs": 6}}
     together = fitted(features, labels, split, 3, seeds=[0, 1], **options).tested
     monkeypatch.setattr(runner, "_CPU_FLOATS", 1)
@@ -161,7 +161,7 @@ def test_a_probe_does_not_depend_on_its_stack(monkeypatch, protocol):
 
 
 def test_code_length_equals_a_scikit_learn_transmission():
-    features, labels, split = planted(rows=1000, strengths=(0, 1.5))
+    features, labels, split = planted_layers(rows=1000, strengths=(0, 1.5))
     result = fitted(features, labels, split, 3, code_length=True)
     compression = result.uniform_code_length / result.code_length
     assert 0.9 < compression[0] < 1.02
@@ -189,7 +189,7 @@ def test_a_probe_that_memorises_word_types_has_low_selectivity():
     types, tags = random.integers(60, size=3000), random.integers(4, size=60)
     identity = random.normal(size=(60, 64))[types]
     abstract = np.eye(64)[tags[types]] + 0.05 * random.normal(size=(3000, 64))
-    rows, split = np.arange(3000), planted(3000)[2]
+    rows, split = np.arange(3000), planted_layers(3000)[2]
     table = pd.DataFrame(
         {
             "row": rows,
@@ -214,7 +214,7 @@ def test_a_probe_that_memorises_word_types_has_low_selectivity():
 
 
 def test_clustering_sees_what_the_mlp_adds():
-    features, labels, split = planted(strengths=(0, 1.5))
+    features, labels, split = planted_layers(strengths=(0, 1.5))
     rows, settings = np.arange(600), ProbeSettings(mlp=True, seeds=1, clustering=True, baselines=[])
     table = pd.DataFrame(
         {"row": rows, "sentence": rows, "split": split, "label": labels, "text": ""}
@@ -263,7 +263,7 @@ def test_baselines_know_only_their_own_cue():
 
 
 def test_bad_probe_input_is_refused():
-    features, labels, split = planted()
+    features, labels, split = planted_layers()
     for arguments, cause in (
         ((features, labels[1:], split), "599 labels"),
         ((features, labels * 0, split), "one label"),

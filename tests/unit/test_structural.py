@@ -41,10 +41,10 @@ def test_scores_of_a_worked_example():
     heads, punctuation = np.array([3, 3, 4, 0, 4]), np.arange(5) == 4
     gold = tree_distances(heads)
     scores = score_sentence(chain(5, True), gold, punctuation)
-    assert (scores["found"], scores["total"]) == (2, 3)
+    assert (scores.found, scores.total) == (2, 3)
     rows = [spearmanr(a, b).statistic for a, b in zip(chain(5, True), gold, strict=True)]
-    assert scores["spearman"] == pytest.approx(np.mean(rows))
-    assert score_sentence(np.array([3, 3, 2, 1, 0]), tree_depths(heads), punctuation)["found"] == 1
+    assert scores.spearman == pytest.approx(np.mean(rows))
+    assert score_sentence(np.array([3, 3, 2, 1, 0]), tree_depths(heads), punctuation).found == 1
 
 
 @pytest.mark.parametrize(("kind", "metric"), [("distance", "uuas"), ("depth", "root_accuracy")])
