@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pipeline.corpora.settings import ReadOptions
-from pipeline.corpora.sources import read_source
-from pipeline.errors import InputError
+from pipeline.corpora.sources import guesses, read_source
+from pipeline.errors import InputError, warn
 from pipeline.finetune.checkpoint import read_tuned
 from pipeline.finetune.prediction import predict
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
@@ -24,7 +24,10 @@ def write_predictions(
     """A row a sentence, or a row a word if the model has a word-level head."""
     if output and output.exists() and output.resolve().is_relative_to(source.resolve()):
         raise InputError(f"The output would replace the input, {source}.")
-    sentences = list(read_source(source, ReadOptions(label_columns=(), text_column=text_column))[0])
+    stream, info = read_source(source, ReadOptions(label_columns=(), text_column=text_column))
+    sentences = list(stream)
+    for guess in guesses(info):
+        warn(guess)
     folder = MODELS / model if (MODELS / model).is_dir() else Path(model)
     tuned = read_tuned(folder, RuntimeSettings.parse({"device": device}))
     answers = predict(

@@ -28,6 +28,10 @@ _CANDIDATES = (
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
+class Guess(str):
+    """A note that is also shown as a warning, since the text is wrong if the guess is."""
+
+
 @dataclass
 class SourceFile:
     """A file to read, with the user's options and a record of how it was read."""
@@ -60,10 +64,11 @@ class SourceFile:
         if found is None or found == "ascii":
             return "utf-8"
         if found not in ("utf-8", *_MARKED):
-            self.notes.append(
+            note = (
                 f"Not UTF-8: read as {found}, a guess. Set `encoding` if it is wrong; "
                 "`encoding: utf-8` finds the line in a damaged UTF-8 file."
             )
+            self.notes.append(Guess(note))
         return found
 
     def lines(self, limit: int = MAX_LINE_CHARACTERS) -> Iterator[tuple[int, str]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.decoding import Guess, SourceFile
 from pipeline.corpora.download import fetch_parts
 from pipeline.corpora.formats import hub_dataset
 from pipeline.corpora.formats.registry import FORMATS, SUFFIXES, detect_format
@@ -43,6 +43,11 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
         info.labels = list(labels)
 
     return counted(), info
+
+
+def guesses(info: CorpusInfo) -> list[str]:
+    """The notes to warn of, once the sentences have been read."""
+    return [note for note in info.notes if isinstance(note, Guess)]
 
 
 def data_files(folder: Path) -> list[Path]:

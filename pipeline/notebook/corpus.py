@@ -1,6 +1,7 @@
 """A corpus as a DataFrame."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from pipeline.corpora.labels import is_regression
 from pipeline.corpora.settings import ReadOptions
-from pipeline.corpora.sources import read_source
+from pipeline.corpora.sources import guesses, read_source
 
 _OPTIONAL = ("split", "document", "heads", "tree")
 
@@ -16,6 +17,8 @@ _OPTIONAL = ("split", "document", "heads", "tree")
 def corpus_frame(path: str | os.PathLike[str], options: Mapping[str, object]) -> pd.DataFrame:
     stream, info = read_source(Path(path), ReadOptions.parse(options))
     sentences = list(stream)
+    for guess in guesses(info):
+        warnings.warn(guess, stacklevel=3)
     names = list(dict.fromkeys(name for sentence in sentences for name in sentence.labels))
     columns: dict[str, object] = {
         "text": [s.text for s in sentences],
@@ -39,5 +42,5 @@ def corpus_frame(path: str | os.PathLike[str], options: Mapping[str, object]) ->
             s.columns.get(name) for s in sentences
         ]
     frame = pd.DataFrame(columns)
-    frame.attrs["notes"] = info.notes
+    frame.attrs["notes"] = list(map(str, info.notes))
     return frame

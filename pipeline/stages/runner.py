@@ -1,5 +1,7 @@
 """What every stage does around its work: check params first, explain errors, and notice edits."""
 
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Callable
@@ -95,6 +97,8 @@ def _state(path: Path) -> object:
 def run(name: str, main: Callable[..., None]) -> None:
     """Calls `main` with the stage and the command's arguments."""
     print_any_text()
+    # At exit Python would search all of torch and transformers for garbage, which takes seconds.
+    atexit.register(gc.freeze)
     arguments = sys.argv[1:]
     name = f"{name}@{'-'.join(arguments)}" if arguments else name
     stage = None

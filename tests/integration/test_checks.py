@@ -20,7 +20,9 @@ def test_every_check_joins_without_redoing_a_dump(study):
     )
     study.set({"probe.profile": True, "probe.code_length": True, "probe.folds": 3})
     study.set({"models.gpt2": {"source": "tiny/bert", "random_weights": True, "seed": 1}})
+    study.set({"words.kinds": ["mass_mean"], "similarity.measures": ["cka", "procrustes"]})
     ran = study.stages_run()
+    assert study.run("git", "status", "--porcelain", "reports/.dvcignore") == ""
     assert "embed_words@bert-main" in ran
     assert not {"embed@bert-main", "tasks@main"} & ran
 
@@ -39,6 +41,7 @@ def test_every_check_joins_without_redoing_a_dump(study):
         probes.query("condition == 'random_weights' and metric == 'accuracy'")["value"]
     ) == list(twin["value"])
     assert set(study.table("similarity")["unit"]) == {"sentence", "word"}
+    assert set(probes.query("probe == 'mass_mean'")["unit"]) == {"word"}
     assert set(study.table("trees")["tree"]) == {"gold", "predicted"}
     assert (
         len(

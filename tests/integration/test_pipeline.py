@@ -64,7 +64,15 @@ def test_the_dump_and_similarity_equal_the_apis(finished, models):
         assert cell.value == pytest.approx(expected, abs=1e-6)
 
 
-def test_a_second_run_and_a_runtime_change_run_nothing(study):
+def edit_code(study, *names):
+    for name in names:
+        with (study.folder / "pipeline" / name).open("a") as code:
+            code.write("# edited\n")
+
+
+def test_a_second_run_and_changes_to_the_runtime_or_its_code_run_nothing(study):
+    edit_code(study, "runtime/jobs.py", "runtime/progress.py", "store/migrations.py")
+    edit_code(study, "finetune/training.py", "surprisal/reader.py", "stages/placement.py")
     study.set({"runtime.batch_tokens": 77})
     assert study.stages_run() == set()
     assert "up to date" in study.run("dvc", "status")
@@ -87,12 +95,19 @@ def test_the_mlp_reruns_only_probes_and_report(study):
 
 def test_editing_report_code_reruns_only_the_report_which_gives_the_same_bytes(study):
     before = study.contents("reports")
-    with (study.folder / "pipeline/report/charts.py").open("a") as code:
-        code.write("# edited\n")
+    edit_code(study, "report/charts.py")
     # DVC does not see the order of keys, so it may not matter.
     study.set({"models": {name: {"source": f"tiny/{name}"} for name in ("gpt2", "bert")}})
     assert study.stages_run() == {"report"}
     assert study.contents("reports") == before
+
+
+def test_a_title_is_not_scored_again_but_the_optional_draws_are(study):
+    study.set({"report.title": "Another"})
+    assert study.stages_run("dvc", "repro", "score") == {"options"}
+    study.set({"report.draws": ...})
+    assert study.stages_run("dvc", "repro", "score") == {"options", "score"}
+    assert json.loads((study.folder / "data/.scores/manifest.json").read_text())["draws"] == 1000
 
 
 def test_a_local_model_is_added_watched_and_removed(study, models, tmp_path):

@@ -33,6 +33,10 @@ def test_a_new_environment_gives_a_report(origin, models, tmp_path):
     study = Study.create(tmp_path / "study", environment, bin_folder=tmp_path / "venv/bin").shrink(
         bert="tiny/bert"
     )
+    assert (
+        study.run("python", "-Pc", "import layerscope; print(layerscope.embed.__name__)")
+        == "embed\n"
+    )
     study.run("dvc", "repro")
     assert study.table("probes")["task"].nunique() == 10
 

@@ -195,6 +195,8 @@ def test_todays_stages_read_what_the_release_stored(released, old):
         "probe bert main word": "results/probes/main/bert.words",
         "probe tuned main": "results/probes/main/tuned",
         "embed gpt2 main": "embeddings/main/gpt2",
+        "tokenize bert main word": "tokens/main/bert.words",
+        "tasks main": "labels/main",
         "surprisal times": "results/surprisal/times",
     }.items():
         shutil.rmtree(old.folder / "data" / output)

@@ -9,6 +9,8 @@ import grimp
 import pytest
 from ruamel.yaml import YAML
 
+import layerscope
+from pipeline import api
 from pipeline.corpora.formats.registry import FORMATS
 from pipeline.probes.registry import KINDS
 from pipeline.probes.settings import AdamSettings
@@ -71,6 +73,11 @@ def test_package_files_hold_no_code_since_the_imports_above_pass_them_by():
         len(ast.parse(path.read_text()).body) == 1
         for path in (ROOT / "pipeline").rglob("__init__.py")
     )
+
+
+def test_layerscope_gives_the_names_of_the_api():
+    assert layerscope.__all__ == api.__all__
+    assert all(getattr(layerscope, name) is getattr(api, name) for name in api.__all__)
 
 
 def test_word_probes_list_the_params_they_read():

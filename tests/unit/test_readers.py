@@ -130,6 +130,14 @@ def test_a_byte_order_mark_overrules_the_option(decode, saved, chosen):
     assert decode(f"\ufeff{text}".encode(saved), encoding=chosen) == (text, "")
 
 
+def test_the_api_warns_of_a_guessed_encoding_and_of_no_other(read, recwarn):
+    read("a.csv", CLEAN.encode("utf-16"))
+    read("a.csv", CLEAN.encode("cp1252"), encoding="cp1252")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="read as cp1252, a guess"):
+        read("a.csv", CLEAN.encode("cp1252"))
+
+
 def test_the_option_overrules_a_guess(decode):
     assert decode("été".encode("mac-roman"), encoding="mac-roman") == ("été", "")
     assert decode("é".encode(), encoding="cp1252") == ("Ã©", "")

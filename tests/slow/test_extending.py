@@ -1,0 +1,45 @@
+"""The recipes of docs/extending.md, followed in a study's own copy of the code."""
+
+import re
+
+import pytest
+
+from tests.study import ROOT
+
+pytestmark = pytest.mark.slow
+_RECIPE = r"Save this as `(\S+)`:\n\n```python\n(.*?)```\n\nAdd `(.*?)` to `(\S+?)`"
+
+
+def follow(study, *files):
+    recipes = re.findall(_RECIPE, (ROOT / "docs/extending.md").read_text(), re.DOTALL)
+    recipes = {path.rpartition("/")[2]: (path, *rest) for path, *rest in recipes}
+    for path, code, line, registry in map(recipes.get, files):
+        entries = (study.folder / registry).read_text()
+        study.write({path: code, registry: entries.replace("    {\n", f"    {{\n        {line}\n")})
+
+
+def test_a_probe_and_a_measure_reach_the_report_and_rerun_no_dump(study):
+    study.set({"probe.kinds": ["least_squares"], "similarity.measures": ["rv"]})
+    study.set({"probe.tasks": ["SentLen"]})
+    assert "probe.kinds: no such name" in study.run("layerscope", "check", fails=True)
+    follow(study, "least_squares.py", "rv.py")
+    assert "params.yaml is valid" in study.run("layerscope", "check")
+    ran = study.stages_run()
+    assert ran == {"probe@bert-main", "probe@gpt2-main", "similarity@main", "score", "report"}
+
+    assert set(study.table("probes")["probe"]) == {"linear", "least_squares"}
+    assert set(study.table("comparisons")["comparison"]) == {"least_squares", "models"}
+    own = "condition == 'observed' and model_a == model_b == 'gpt2' and layer_a == layer_b"
+    assert list(study.table("similarity").query(own)["value"]) == pytest.approx([1, 1, 1])
+    page = (study.folder / "reports/index.html").read_text()
+    for text in ("least-squares probe beats", "on one-hot labels", "RV (floor", "centred Gram"):
+        assert text in page
+
+
+def test_a_task_and_a_format_are_checked_and_built(study):
+    follow(study, "comma.py", "fasttext.py")
+    study.write({"a.ft": "".join(f"__label__{n % 2} Sentence {n}\n" for n in range(40))})
+    shown = study.run("layerscope", "check", "a.ft", "data/sources/sample.yaml")
+    assert all(text in shown for text in ("read as fasttext", "Task label: 2", "Task Comma: 2"))
+    study.set({"probe.tasks": ["Comma"]})
+    assert "11 sentence tasks" in study.stage("tasks", "main")
