@@ -161,6 +161,7 @@ stages:
         - data/labels/${key}/natural.parquet
         - data/labels/${key}.words/natural.parquet
         - pipeline/similarity
+        - pipeline/vectors
         - pipeline/stages/similarity.py
       outs:
         - data/results/similarity/${key}
@@ -187,13 +188,23 @@ stages:
   score:
     cmd: python -m pipeline.stages.score
     params: [models, corpora, finetune, surprisal, words.models]
-    deps: [data/results, data/.options/report.draws.json, pipeline/scoring, pipeline/stages/score.py]
+    deps:
+      - data/results
+      - data/.options/report.draws.json
+      - pipeline/scoring
+      - pipeline/stages/score.py
     outs: [data/.scores]
 
   report:
     cmd: python -m pipeline.stages.report
     params: [report, models, corpora, finetune, surprisal, words.models]
-    deps: [data/results, data/.scores, pipeline/report, pipeline/stages/report.py, pipeline/version.py]
+    deps:
+      - data/results
+      - data/.scores
+      - pipeline/report
+      - pipeline/scoring
+      - pipeline/version.py
+      - pipeline/stages/report.py
     outs:
       - reports/index.html
       # Users keep files of their own in these two.

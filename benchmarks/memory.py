@@ -15,7 +15,8 @@ from pipeline.evaluation.splits import Splits
 from pipeline.models.card import ModelCard
 from pipeline.probes.labelled import probe_labels
 from pipeline.probes.settings import ProbeSettings
-from pipeline.vectors.stored import DUMP, Dump, DumpManifest, array_name
+from pipeline.vectors.dump import Dump
+from pipeline.vectors.stored import DUMP, DumpManifest, array_name
 
 LAYERS, WIDTH = 13, 768
 ROWS = Splits(*np.split(np.arange(120_000), [100_000, 110_000]))

@@ -24,7 +24,8 @@ from pipeline.evaluation.controls import permuted_labels
 from pipeline.evaluation.splits import Splits
 from pipeline.probes.settings import ProbeSettings
 from pipeline.tasks.stored import LABELS, labels_folder, natural_rows, read_task
-from pipeline.vectors.stored import Dump, dump_folder
+from pipeline.vectors.dump import Dump
+from pipeline.vectors.stored import dump_folder
 
 MODEL = "google-bert/bert-base-uncased"
 EXAMPLES = 600

@@ -13,7 +13,8 @@ from pipeline.report.build import build_report
 from pipeline.report.settings import ReportSettings
 from pipeline.runtime.jobs import run_jobs
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.scoring.stored import SCORES, SCORES_FOLDER, StudyResults
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.stored import SCORES, SCORES_FOLDER
 from pipeline.scoring.study import score_study
 from pipeline.similarity.dumps import compare_dumps, write_similarity
 from pipeline.similarity.settings import SimilaritySettings
@@ -23,7 +24,8 @@ from pipeline.store.shards import scratch_folder
 from pipeline.tasks.rows import write_tasks
 from pipeline.tasks.stored import labels_folder, natural_rows, text_batches, texts_folder
 from pipeline.tasks.task import Example, Task, TaskSet
-from pipeline.vectors.stored import DUMP, Dump, DumpManifest, array_name, dump_folder
+from pipeline.vectors.dump import Dump
+from pipeline.vectors.stored import DUMP, DumpManifest, array_name, dump_folder
 from pipeline.vectors.writing import write_arrays, write_index
 
 CPU = RuntimeSettings(device="cpu")

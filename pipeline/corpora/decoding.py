@@ -21,7 +21,7 @@ _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _CANDIDATES = (
     *_MARKED,
     *"ascii utf-8 utf-16-le utf-16-be utf-32-le utf-32-be".split(),
-    *"cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp874".split(),
+    *"cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258 cp874".split(),
     *"iso8859-2 iso8859-5 iso8859-6 iso8859-7 koi8-r koi8-u mac-cyrillic kz1048".split(),
     *"cp737 cp852 cp855 cp862 cp866 cp932 euc-jp gb18030 big5 cp949 johab".split(),
 )
@@ -54,7 +54,11 @@ class SourceFile:
         chosen = self.options.encoding
         with self.path.open("rb") as stream:
             # Four bytes hold any mark, which is all that overrules the user.
-            sample = stream.read(4) if chosen else _telling(stream.read(_HEAD_BYTES))
+            sample = stream.read(4)
+            if not chosen:
+                # To a line's end, since half of a character would look like a code page.
+                sample += stream.read(_HEAD_BYTES) + stream.readline(MAX_LINE_CHARACTERS)
+                sample = _telling(sample)
         found = chardet.detect(
             sample, max_bytes=_SAMPLE_BYTES, include_encodings=_CANDIDATES, compat_names=False
         )["encoding"]

@@ -89,7 +89,7 @@ class LanguageModel:
             # Finding the sites takes a plain pass, which cannot be made in the midst of a pack.
             self._place(site)
         if self._packing and len(batch[0]) != len(batch[-1]):
-            if states := self._checked_pack(batch, sites):
+            if (states := self._checked_pack(batch, sites)) is not None:
                 return states
             if not self._warned:
                 print(
@@ -155,13 +155,9 @@ class LanguageModel:
             return self._capture(sites, **inputs)
 
     def _checked_pack(self, batch: Batch, sites: Sequence[Site] | None) -> list[Tensor] | None:
-        """Checks the first pack, and each that is larger than any checked.
-
-        The longest sequence shows a lost attention window. The last shows a leak between
-        neighbours, and anything that counts positions from the start of the pack.
-        """
-        tokens = sum(map(len, batch))
-        if tokens <= self._checked_tokens:
+        """Checks the first pack, and each that is larger than any checked."""
+        tokens, with_hooks = sum(map(len, batch)), sites is not None or self.is_altered
+        if with_hooks and tokens <= self._checked_tokens:
             return self._packed_states(batch, sites)
         with self.self_check():
             try:
@@ -170,16 +166,20 @@ class LanguageModel:
                 if is_out_of_memory(error):
                     raise
                 return None
-            for ids, part in (
-                (batch[0], slice(len(batch[0]))),
-                (batch[-1], slice(-len(batch[-1]), None)),
-            ):
-                if not agree([state[part] for state in states], self._plain_states([ids])):
-                    return None
-        self._checked_tokens = tokens
-        if sites is None and not self.is_altered:
-            return states
-        return self._packed_states(batch, sites)
+            if tokens > self._checked_tokens and not self._ends_agree(batch, states):
+                return None
+        self._checked_tokens = max(tokens, self._checked_tokens)
+        return self._packed_states(batch, sites) if with_hooks else states
+
+    def _ends_agree(self, batch: Batch, packed: list[Tensor]) -> bool:
+        """The longest sequence shows a lost attention window. The last shows a leak between
+        neighbours, and anything that counts positions from the start of the pack.
+        """
+        first, last = batch[0], batch[-1]
+        return all(
+            agree([state[part] for state in packed], self._plain_states([ids]))
+            for ids, part in ((first, slice(len(first))), (last, slice(-len(last), None)))
+        )
 
     def _sample_states(self) -> list[Tensor]:
         ids = sample_ids(self.network)

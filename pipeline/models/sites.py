@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 Alteration = Callable[[Tensor], Tensor]
 _ADDITIONS = ("add", "add_", "__add__", "__iadd__", "__radd__")
+_TOLERANCE = 1e-3
 
 
 class Site(NamedTuple):
@@ -64,7 +65,10 @@ def _hook(place: Place, function: Alteration) -> Any:
 
 
 def find_sites(network: nn.Module, run: Callable[[], Sequence[Tensor]]) -> dict[Site, Place]:
-    """The sites that can be told apart. `run` makes a short pass, and gives `hidden_states`."""
+    """The sites that can be told apart.
+
+    `run` passes two short sequences of one length, and gives `hidden_states`.
+    """
     with torch.no_grad():
         width = run()[0].shape[-1]
         with _Trace(width).watching(network) as trace:
@@ -75,16 +79,31 @@ def find_sites(network: nn.Module, run: Callable[[], Sequence[Tensor]]) -> dict[
         block = trace.block(before, after, since=finished)
         if block is None:
             return places
-        finished = block.end
-        places[Site("residual", layer - 1)] = Place(block.module, block.number, is_input=True)
+        finished, entry = block.end, Place(block.module, block.number, is_input=True)
+        if not _carries_all(entry, run, states[-1]):
+            continue
+        places[Site("residual", layer - 1)] = entry
         if len(branches := trace.branches(block)) == 2:
             for kind, call in zip(("attention", "mlp"), branches, strict=True):
                 places[Site(kind, layer)] = Place(call.module, call.number)
     # The last layer comes from the last block, or from a norm after it.
     later = [call for call in trace.calls if call.end >= finished]
-    if last := _producer(later, trace.copy(states[-1])):
+    last = _producer(later, trace.copy(states[-1]))
+    if last and _carries_all(Place(last.module, last.number), run, states[-1]):
         places[Site("residual", len(states) - 1)] = Place(last.module, last.number)
     return places
+
+
+@torch.no_grad()
+def _carries_all(place: Place, run: Callable[[], Sequence[Tensor]], last: Tensor) -> bool:
+    """Swapping the two sequences at `place` must swap the last layer, or the stream goes around."""
+
+    def swapped(states: Tensor) -> Tensor:
+        return states.reshape(2, -1).flip(0).reshape(states.shape)
+
+    with hooked([(place, swapped)]):
+        error = run()[-1] - swapped(last)
+    return bool(error.float().norm() <= _TOLERANCE * (last - swapped(last)).float().norm())
 
 
 @dataclass(eq=False)

@@ -16,7 +16,7 @@ from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.manifest import Format
 from pipeline.tasks.stored import ROW_COLUMNS, TaskSummary, read_task
-from pipeline.vectors.stored import Dump
+from pipeline.vectors.dump import Dump
 
 # What a shard holds beside its tables.
 PROBED_TASK = Format("probed task", 1, ProbedTask)

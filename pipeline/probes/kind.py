@@ -17,11 +17,12 @@ class Kind(ABC):
 
     title: ClassVar[str]
     """As the report says it, after "the"."""
-    compared_with: ClassVar[str | None] = PLAIN
+    compared_with: ClassVar[str] = PLAIN
     regresses: ClassVar[bool] = True
 
     def __init__(self, key: str, settings: ProbeSettings) -> None:
         self.key, self.settings = key, settings
+        self.is_plain = key == PLAIN
         # In the `probe` column of every table.
         self.name = key
         self.basis = Basis.PROTOCOL
@@ -44,12 +45,12 @@ class Kind(ABC):
         return len(features.train)
 
     def info(self) -> ProbeInfo:
-        other = make_kind(self.compared_with, self.settings) if self.compared_with else None
+        other = make_kind(self.compared_with, self.settings)
         return ProbeInfo(
             name=self.name,
             kind=self.key,
             title=self.title,
-            compared_with=other.name if other else None,
+            compared_with=None if self.is_plain else other.name,
             description=self.describe(),
         )
 
@@ -59,10 +60,11 @@ def make_kind(key: str, settings: ProbeSettings) -> Kind:
 
 
 def chosen_kinds(settings: ProbeSettings) -> list[Kind]:
-    """The plain probe, those asked for and those that they are compared with, as registered."""
+    """The plain probe first, then those asked for and those that they are compared with."""
     chosen = {PLAIN, *settings.kinds}
     if settings.mlp:
         chosen.add("mlp")
-    while missing := {KINDS[key].compared_with or PLAIN for key in chosen} - chosen:
+    while missing := {KINDS[key].compared_with for key in chosen} - chosen:
         chosen |= missing
-    return [make_kind(key, settings) for key in KINDS if key in chosen]
+    others = [key for key in KINDS if key in chosen and key != PLAIN]
+    return [make_kind(key, settings) for key in (PLAIN, *others)]

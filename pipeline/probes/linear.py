@@ -13,7 +13,6 @@ class Linear(TrainedByAdam):
     """Solved exactly, unless the paper's protocol or a hidden layer in the head calls for Adam."""
 
     title = "plain probe"
-    compared_with = None
 
     def __init__(self, key: str, settings: ProbeSettings) -> None:
         super().__init__(key, settings)

@@ -35,9 +35,10 @@ class MassMean(Kind):
 
     def fit(self, features: Features, targets: Targets) -> Solution:
         x = features.train
-        counts = torch.bincount(targets.train, minlength=targets.outputs)
-        sums = x.new_zeros(len(x), targets.outputs, x.shape[2]).index_add_(1, targets.train, x)
-        means = sums / counts.clamp_min(1)[:, None]
+        # A product, since sums by index are not repeatable on a GPU.
+        members = (torch.arange(targets.outputs, device=x.device)[:, None] == targets.train).to(x)
+        counts = members.sum(1)
+        means = members @ x / counts.clamp_min(1)[:, None]
         # Far from the origin, as raw vectors are, the logits would lose their digits.
         origin = x.mean(1, keepdim=True)
         weights = means - origin

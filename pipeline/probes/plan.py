@@ -19,7 +19,7 @@ from pipeline.store.folder import fresh
 from pipeline.store.results import write_results
 from pipeline.store.shards import verified
 from pipeline.tasks.stored import LABELS
-from pipeline.vectors.stored import Dump
+from pipeline.vectors.dump import Dump
 
 
 class ProbePlan:

@@ -92,7 +92,7 @@ class TaskRunner:
                         if condition == "task" and set(self.keep) & set(layers[part]):
                             header = self._header(kind, centre, scale)
                             kept[kind.key] += self._kept(header, weights, prepared, layers, part)
-                if self.settings.code_length and classes and not kind.compared_with:
+                if self.settings.code_length and classes and kind.is_plain:
                     lengths.append(online_code_length(kind, prepared, labels["task"], classes))
             del stack, prepared
 
@@ -115,7 +115,7 @@ class TaskRunner:
         return torch.as_tensor(values).to(dtype).to(self.device)
 
     def _conditions(self, kind: Kind) -> list[str]:
-        return list(self.labels) if self.control_all or not kind.compared_with else ["task"]
+        return list(self.labels) if self.control_all or kind.is_plain else ["task"]
 
     def _stacks(self, examples: int) -> Iterator[range]:
         floats = examples * (self.vectors.width + 4 * (len(self.classes) if self.classes else 1))

@@ -18,7 +18,8 @@ from pipeline.report.settings import ReportSettings
 from pipeline.report.similarity_section import similarity_sections
 from pipeline.report.surprisal_section import surprisal_findings, surprisal_sections
 from pipeline.report.tuning_section import tuning_findings, tuning_sections
-from pipeline.scoring.stored import MAIN_METRIC, SCORES, StudyResults
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.stored import MAIN_METRIC, SCORES
 from pipeline.store.results import read_results
 
 _ALWAYS_WRITTEN = ("probes", "similarity", "warnings")

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.scoring.stored import StudyResults, Tables
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.stored import Tables
 
 METRIC_NAMES = {
     "r2": "R²",

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.report.findings import metric_name
-from pipeline.scoring.stored import StudyResults, Tables
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.stored import Tables
 
 
 def kinds_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from pipeline.probes.stored import ProbeManifest
 from pipeline.report.blocks import Section, Table
-from pipeline.scoring.stored import StudyResults
+from pipeline.scoring.results import StudyResults
 from pipeline.version import __version__
 
 

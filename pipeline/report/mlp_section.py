@@ -6,7 +6,8 @@ import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section, Table
-from pipeline.scoring.stored import StudyResults, Tables
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.stored import Tables
 
 _PLACE = ["corpus", "unit", "model_a", "pooling_a"]
 # The paper's two blocks of columns.

@@ -9,7 +9,8 @@ from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section, Table
 from pipeline.report.findings import metric_name
 from pipeline.report.tree_drawing import tree_chart
-from pipeline.scoring.stored import MAIN_METRIC, StudyResults, Tables
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.stored import MAIN_METRIC, Tables
 
 # The series and training step of each model that has them.
 Series = dict[str, tuple[str, int]]

@@ -6,7 +6,7 @@ import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
-from pipeline.scoring.stored import StudyResults
+from pipeline.scoring.results import StudyResults
 
 
 def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Section]:

@@ -9,7 +9,8 @@ from pipeline.finetune.stored import TuningManifest
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section, Table
 from pipeline.report.findings import metric_name
-from pipeline.scoring.stored import StudyResults, Tables
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.stored import Tables
 
 
 def tuning_findings(quoted: pd.DataFrame) -> dict[str, list[str]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.scoring.probe_rows import layer_ranges
 from pipeline.scoring.probed import Probed
-from pipeline.scoring.stored import StudyResults
+from pipeline.scoring.results import StudyResults
 
 MIN_TEST_ROWS = 200
 _COLLAPSED_SHARE = 0.99

@@ -10,8 +10,9 @@ from pipeline.scoring.cautions import Doubt, study_doubts, task_doubts
 from pipeline.scoring.comparisons import Comparison, comparisons, corrected
 from pipeline.scoring.probe_rows import BestLayer, Score, best_layers, scores
 from pipeline.scoring.probed import Keys, Probed, by_task
+from pipeline.scoring.results import StudyResults
 from pipeline.scoring.significance import layer_sensitivity
-from pipeline.scoring.stored import StudyResults, Tables
+from pipeline.scoring.stored import Tables
 
 _TASK_COLUMNS = "corpus unit task kind classes train dev test chance notes".split()
 _CLUSTER_COLUMNS = (

@@ -14,7 +14,8 @@ from pipeline.evaluation.stored import Predictions
 from pipeline.probes.stored import ProbedTask, ProbeManifest
 from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.curves import Curve, CurveKey, example_ids, score_task
-from pipeline.scoring.stored import MAIN_METRIC, Place, StudyResults
+from pipeline.scoring.results import Place, StudyResults
+from pipeline.scoring.stored import MAIN_METRIC
 
 
 class Keys(NamedTuple):

@@ -7,7 +7,8 @@ import pandas as pd
 
 from pipeline.scoring.headlines import headline_metrics
 from pipeline.scoring.probe_tables import probe_tables
-from pipeline.scoring.stored import ScoresManifest, StudyResults, Tables, write_scores
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.stored import ScoresManifest, Tables, write_scores
 from pipeline.scoring.surprisal_tables import surprisal_tables
 from pipeline.scoring.tuning_tables import tuning_tables
 from pipeline.similarity.stored import SimilarityRow

@@ -9,7 +9,8 @@ from scipy.stats import binomtest
 
 from pipeline.scoring.bootstrap import Bootstrap, estimate
 from pipeline.scoring.metrics import regression_scores
-from pipeline.scoring.stored import StudyResults, Tables
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.stored import Tables
 
 _RUN = ["run", "model", "measure", "bos", "boundary"]
 _COLUMNS = {

@@ -10,7 +10,8 @@ from pipeline.evaluation.stored import Predictions
 from pipeline.finetune.stored import TuningManifest, target_prefix
 from pipeline.scoring.bootstrap import Bootstrap, estimate
 from pipeline.scoring.curves import score_task
-from pipeline.scoring.stored import StudyResults, Tables
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.stored import Tables
 from pipeline.store.results import Results
 
 # The first of these that a target has is the score that its field would quote.

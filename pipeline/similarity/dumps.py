@@ -22,7 +22,7 @@ from pipeline.similarity.stored import (
     SimilarityRow,
 )
 from pipeline.store.results import write_results
-from pipeline.vectors.stored import Dump
+from pipeline.vectors.dump import Dump
 
 _KEYS = "unit pooling condition measure model_a layer_a model_b layer_b".split()
 

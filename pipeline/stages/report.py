@@ -6,7 +6,8 @@ from tempfile import TemporaryDirectory
 from pipeline.report.build import build_report
 from pipeline.report.settings import ReportSettings
 from pipeline.report.stored import REPORTS, publish_report
-from pipeline.scoring.stored import SCORES_FOLDER, StudyResults
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.stored import SCORES_FOLDER
 from pipeline.stages.params import DATA_GROUPS
 from pipeline.stages.runner import Stage, run
 

@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from pipeline.errors import InputError, is_disk_full, print_any_text
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings
-from pipeline.stages.params import lineage, read_params
+from pipeline.stages.params import read_params
 from pipeline.store.fingerprint import PACKAGE, code_digests, digest, numerical_libraries
 from pipeline.store.shards import scratch_folder
 
@@ -42,9 +42,7 @@ class Stage:
         return kind.parse(self.param(key) or {}, key)
 
     def models_by_unit(self) -> dict[str, list[str]]:
-        """For sentences by name, with every tuned model after its base."""
-        tuned = self.param("finetune")
-        names = sorted([*self.param("models"), *tuned], key=lambda name: len(lineage(tuned, name)))
+        names = [*self.param("models"), *self.param("finetune")]
         return {"sentence": names, "word": self.param("words.models")}
 
     def watch(self, path: Path) -> Path:

@@ -1,7 +1,8 @@
 """Turns the results that params name into scores, intervals and paired tests."""
 
+from pipeline.scoring.results import StudyResults
 from pipeline.scoring.settings import ScoringSettings
-from pipeline.scoring.stored import SCORES_FOLDER, StudyResults
+from pipeline.scoring.stored import SCORES_FOLDER
 from pipeline.scoring.study import score_study
 from pipeline.stages.params import DATA_GROUPS, read_option
 from pipeline.stages.runner import Stage, run

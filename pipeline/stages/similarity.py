@@ -6,7 +6,8 @@ from pipeline.similarity.stored import SimilarityRow, similarity_folder
 from pipeline.stages.runner import Stage, run
 from pipeline.store.written import prune
 from pipeline.tasks.stored import labels_folder, natural_rows
-from pipeline.vectors.stored import DUMPS, Dump, dump_folder
+from pipeline.vectors.dump import Dump
+from pipeline.vectors.stored import DUMPS, dump_folder
 
 
 def main(stage: Stage, corpus: str) -> None:

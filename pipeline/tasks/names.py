@@ -16,5 +16,3 @@ PROFILE_TASKS = (
     "subordination",
     "lexical_density",
 )
-DISTANCE_TASK = "tree_distance"
-DEPTH_TASK = "word_depth"

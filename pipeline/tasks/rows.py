@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from pipeline.corpora.sentence import Span
 from pipeline.corpora.stored import CorpusInfo
+from pipeline.errors import InputError
 from pipeline.store.folder import write_table
 from pipeline.tasks.distinct import DistinctTexts
 from pipeline.tasks.names import FAMILY_OF
@@ -93,7 +94,8 @@ class _Rows:
                 columns["row"].append(0)
                 columns["length"].append(len(example.text.split()))
                 continue
-            sentence = self.sentences[example.text]
+            if not (sentence := self.sentences.get(example.text)):
+                raise InputError(f"{task.name} points at words, so it belongs in word_registry.py.")
             for name, (start, end) in zip(ROW_COLUMNS, example.ranges, strict=False):
                 single = end - start == 1
                 columns[name].append(start if single else self.phrases[example.text][start, end])

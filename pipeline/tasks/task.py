@@ -22,6 +22,12 @@ class Example(NamedTuple):
     """The text is a changed copy of a real one, so similarity leaves it out."""
 
 
+def pointing_at(sentence: Sentence, label: str, *ranges: WordRange) -> Example:
+    """An example about one or two ranges of words, in its sentence's split."""
+    group = sentence.document or sentence.text
+    return Example(sentence.text, label, group, sentence.split or "", ranges)
+
+
 @dataclass
 class Task:
     name: str

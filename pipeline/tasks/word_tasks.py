@@ -10,11 +10,14 @@ from pipeline.corpora.labels import is_regression
 from pipeline.corpora.sentence import TREEBANK_COLUMNS, Sentence
 from pipeline.errors import suggest
 from pipeline.evaluation.splits import SHARES, complete_splits, seeded_rank, splitting_groups
+from pipeline.evaluation.vetting import Unsupported
 from pipeline.tasks.dependencies import base_relations
-from pipeline.tasks.names import DEPTH_TASK, DISTANCE_TASK
 from pipeline.tasks.settings import WordSettings
 from pipeline.tasks.spool import Spool
-from pipeline.tasks.task import Example, Task, TaskSet
+from pipeline.tasks.task import Task, TaskSet, pointing_at
+from pipeline.tasks.word_registry import WORD_BUILDERS
+
+_STRUCTURAL = ("tree_distance", "word_depth")
 
 
 class _Entry(NamedTuple):
@@ -71,24 +74,37 @@ def word_tasks(
     ]
     by_text = {sentence.text: sentence for sentence in sentences}
     found = TaskSet(unlabelled=list(by_text), sentences=by_text)
+    if settings.structural:
+        names += _STRUCTURAL
     for name in dict.fromkeys(names):
-        examples = _examples(sentences, [_values(sentence, name) for sentence in sentences])
-        if not examples:
-            found.skipped[name] = f"no word has it. {suggest(name, _available(sentences))[:-1]}"
-            continue
-        values = (example.label for example in examples)
-        tags = name.startswith("feats.") or name in TREEBANK_COLUMNS
-        numeric = not tags and is_regression(name, values, regression, classification)
-        found.add(Task(name, examples, "regression" if numeric else "classification"))
-    if not settings.structural:
-        return found
-    heads: list[list[str | None]] = [[str(head) for head in s.heads or ()] for s in sentences]
-    for name, kind in ((DISTANCE_TASK, "distance"), (DEPTH_TASK, "depth")):
-        if any(heads):
-            found.add(Task(name, _examples(sentences, heads), kind))
-        else:
-            found.skipped[name] = "the corpus has no dependency trees"
+        try:
+            if name in WORD_BUILDERS and name not in columns:
+                found.add(WORD_BUILDERS[name](sentences))
+            else:
+                found.add(_column_task(sentences, name, regression, classification))
+        except Unsupported as reason:
+            found.skipped[name] = str(reason)
     return found
+
+
+def _column_task(
+    sentences: list[Sentence],
+    name: str,
+    regression: Collection[str],
+    classification: Collection[str],
+) -> Task:
+    examples = [
+        pointing_at(sentence, value, (at, at + 1))
+        for sentence in sentences
+        for at, value in enumerate(_values(sentence, name))
+        if value
+    ]
+    if not examples:
+        raise Unsupported(f"no word has it. {suggest(name, _available(sentences))[:-1]}")
+    values = (example.label for example in examples)
+    tags = name.startswith("feats.") or name in TREEBANK_COLUMNS
+    numeric = not tags and is_regression(name, values, regression, classification)
+    return Task(name, examples, "regression" if numeric else "classification")
 
 
 def _values(sentence: Sentence, name: str) -> list[str | None]:
@@ -96,21 +112,6 @@ def _values(sentence: Sentence, name: str) -> list[str | None]:
     if key and column in ("feats", "misc"):
         return [sentence.feature(key, at, column) for at in range(len(sentence.words))]
     return list(base_relations(sentence)) if name == "deprel" else sentence.column(name)
-
-
-def _examples(sentences: list[Sentence], values: list[list[str | None]]) -> list[Example]:
-    return [
-        Example(
-            sentence.text,
-            value,
-            sentence.document or sentence.text,
-            sentence.split or "",
-            ((at, at + 1),),
-        )
-        for sentence, row in zip(sentences, values, strict=True)
-        for at, value in enumerate(row)
-        if value
-    ]
 
 
 def _available(sentences: list[Sentence]) -> list[str]:

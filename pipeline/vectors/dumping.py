@@ -18,9 +18,10 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.fingerprint import folder_digest
 from pipeline.store.written import record
 from pipeline.tasks.stored import TEXTS, text_batches
+from pipeline.vectors.dump import Dump
 from pipeline.vectors.job import EmbedJob, kept_rows, shard_arrays
 from pipeline.vectors.settings import EmbedSettings
-from pipeline.vectors.stored import DUMP, Dump, DumpManifest
+from pipeline.vectors.stored import DUMP, DumpManifest
 from pipeline.vectors.writing import dump_bytes, write_arrays, write_index, write_parquet
 
 _SHARD_BYTES = 256_000_000

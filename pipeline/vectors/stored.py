@@ -1,18 +1,10 @@
 """Dumps: one memory-mappable .npy a layer and pooling, a Parquet index and a manifest."""
 
-from functools import partial
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-from numpy.typing import NDArray
-
-from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
 from pipeline.store.folder import of_unit
 from pipeline.store.manifest import Format, Record
-from pipeline.vectors.source import Vectors
 
 
 class DumpManifest(Record):
@@ -34,7 +26,6 @@ class DumpManifest(Record):
 DUMPS = Path("data/embeddings")
 DUMP = Format("embeddings", 1, DumpManifest)
 INDEX = "index.parquet"
-_MAPPED_ROWS = 65_536
 
 
 def dump_folder(model: str, corpus: str, unit: str) -> Path:
@@ -43,39 +34,3 @@ def dump_folder(model: str, corpus: str, unit: str) -> Path:
 
 def array_name(pooling: str, layer: int) -> str:
     return f"{pooling}_{layer:02}"
-
-
-class Dump:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.manifest = folder, DUMP.read(folder)
-        self.layers, self.width = len(self.manifest.layers), self.manifest.model.width
-
-    def index(self, column: str) -> pa.ChunkedArray:
-        return pq.read_table(self.folder / INDEX, columns=[column])[column]
-
-    def kept(self) -> NDArray[np.bool_]:
-        """False for a dropped sentence or a word without subwords, whose vector means nothing."""
-        kept: NDArray[np.bool_] = self.index("kept").to_numpy()
-        return kept
-
-    def vectors(self, pooling: str) -> Vectors:
-        return Vectors(partial(self._read, pooling), self.layers, self.width)
-
-    def _read(self, pooling: str, layer: int, rows: NDArray) -> NDArray[np.float32]:
-        """Maps the file anew for each block, so that its pages never pile up in memory."""
-        vectors = np.empty((len(rows), self.width), np.float32)
-        blocks = rows // _MAPPED_ROWS
-        for block in np.unique(blocks):
-            inside = blocks == block
-            vectors[inside] = self._mapped(pooling, layer)[rows[inside]]
-        return vectors
-
-    def _mapped(self, pooling: str, layer: int) -> NDArray:
-        path = self.folder / f"{array_name(pooling, layer)}.npy"
-        try:
-            array: NDArray = np.load(path, mmap_mode="r")
-        except (OSError, ValueError, EOFError):
-            raise InputError(
-                f"{path} is missing or cut short. Run `dvc pull` or `dvc repro`."
-            ) from None
-        return array

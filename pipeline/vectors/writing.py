@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from pipeline.store.folder import fresh
 from pipeline.tasks.stored import TextBatch
-from pipeline.vectors.stored import INDEX, Dump
+from pipeline.vectors.dump import Dump
+from pipeline.vectors.stored import INDEX
 
 _BLOCK_ROWS = 8192
 

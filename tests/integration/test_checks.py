@@ -83,6 +83,8 @@ def test_a_tuned_model_is_a_model_like_any_other(study):
         study.table("suites").query("run == 'suite' and criterion == 'all'")["correct"].item() == 2
     )
     assert set(study.table("suites")["measure"]) == {"surprisal", "TRT"}
+    tests = study.table("comparisons")
+    assert "gaze" in set(tests["model_a"]) - set(tests["model_b"])
     assert "r2_gain" in set(study.table("reading_times")["metric"])
 
     results = study.folder / "data/results/finetune/gaze"

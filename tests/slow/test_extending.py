@@ -29,6 +29,8 @@ def test_a_probe_and_a_measure_reach_the_report_and_rerun_no_dump(study):
 
     assert set(study.table("probes")["probe"]) == {"linear", "least_squares"}
     assert set(study.table("comparisons")["comparison"]) == {"least_squares", "models"}
+    assert set(study.table("comparisons")["probe_b"]) == {"linear"}
+    assert set(study.table("probes").query("condition == 'majority'")["probe"]) == {"linear"}
     own = "condition == 'observed' and model_a == model_b == 'gpt2' and layer_a == layer_b"
     assert list(study.table("similarity").query(own)["value"]) == pytest.approx([1, 1, 1])
     page = (study.folder / "reports/index.html").read_text()
@@ -38,8 +40,19 @@ def test_a_probe_and_a_measure_reach_the_report_and_rerun_no_dump(study):
 
 def test_a_task_and_a_format_are_checked_and_built(study):
     follow(study, "comma.py", "fasttext.py")
-    study.write({"a.ft": "".join(f"__label__{n % 2} Sentence {n}\n" for n in range(40))})
-    shown = study.run("layerscope", "check", "a.ft", "data/sources/sample.yaml")
+    study.write({"a.txt": "".join(f"__label__{n % 2} Sentence {n}\n" for n in range(40))})
+    shown = study.run("layerscope", "check", "a.txt", "data/sources/sample.yaml")
     assert all(text in shown for text in ("read as fasttext", "Task label: 2", "Task Comma: 2"))
     study.set({"probe.tasks": ["Comma"]})
     assert "11 sentence tasks" in study.stage("tasks", "main")
+
+
+def test_a_task_about_pairs_of_words_is_probed(study):
+    follow(study, "arcs.py")
+    study.set({"words.models": ["gpt2"], "words.tasks": ["arcs"], "words.structural": False})
+    study.set({"similarity.words": False, "probe.l2": 0.1})
+    assert "embed@gpt2-main" not in study.stages_run()
+    (best,) = study.table("best_layers").query("task == 'arcs'").itertuples()
+    majority = study.table("tasks").set_index("task")["chance"]["arcs"]
+    assert best.unit == "word"
+    assert best.ci_low > majority

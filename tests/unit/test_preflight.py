@@ -141,7 +141,7 @@ def test_no_stage_sees_the_order_of_keys(params):
     params["models"] = dict(reversed(params["models"].items()))
     params["corpora"]["main"]["mean_of"] = {"y": "y*", "x": "x*"}
     YAML().dump(params, Path("params.yaml"))
-    assert Stage("report").models_by_unit()["sentence"] == ["bert", "gpt2", "b", "z", "a"]
+    assert Stage("report").models_by_unit()["sentence"] == ["bert", "gpt2", "a", "b", "z"]
     assert list(Stage("report").param("corpora.main.mean_of")) == ["x", "y"]
 
 

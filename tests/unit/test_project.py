@@ -18,6 +18,7 @@ from pipeline.similarity.registry import MEASURES
 from pipeline.stages.preflight import GROUPS, SECTIONS
 from pipeline.stages.probe import WORD_PARAMS
 from pipeline.tasks.registry import BUILDERS
+from pipeline.tasks.word_registry import WORD_BUILDERS
 from tests.study import ROOT
 
 STAGES = {
@@ -29,20 +30,21 @@ STAGES = {
 # They schedule, store and explain, and cannot change a result.
 PLUMBING = ("errors", "registry", "runtime", "schema", "store", "stages.params", "stages.runner")
 REGISTRIES = {
-    "corpora.formats": FORMATS,
-    "tasks": BUILDERS,
-    "probes": KINDS,
-    "similarity": MEASURES,
+    "corpora.formats.registry": FORMATS,
+    "tasks.registry": BUILDERS,
+    "tasks.word_registry": WORD_BUILDERS,
+    "probes.registry": KINDS,
+    "similarity.registry": MEASURES,
 }
 
 
 @cache
 def import_graph():
     graph = grimp.build_graph("pipeline", cache_dir=None, exclude_type_checking_imports=True)
-    for package, registry in REGISTRIES.items():
+    for module, registry in REGISTRIES.items():
         for entry in registry.entries.values():
             imported = entry.partition(":")[0]
-            graph.add_import(importer=f"pipeline.{package}.registry", imported=imported)
+            graph.add_import(importer=f"pipeline.{module}", imported=imported)
     return graph
 
 

@@ -138,6 +138,13 @@ def test_the_api_warns_of_a_guessed_encoding_and_of_no_other(read, recwarn):
         read("a.csv", CLEAN.encode("cp1252"))
 
 
+@pytest.mark.parametrize("shift", range(6))
+def test_utf8_may_have_a_character_across_the_end_of_the_sample(decode, monkeypatch, shift):
+    monkeypatch.setattr("pipeline.corpora.decoding._HEAD_BYTES", 100)
+    text = "a" * (98 + shift) + "é end"
+    assert decode(text.encode()) == (text, "")
+
+
 def test_the_option_overrules_a_guess(decode):
     assert decode("été".encode("mac-roman"), encoding="mac-roman") == ("été", "")
     assert decode("é".encode(), encoding="cp1252") == ("Ã©", "")

@@ -138,6 +138,13 @@ def test_gradients_flow_through_an_alteration_in_training(models):
 
 
 @pytest.mark.parametrize(
+    ("family", "options"), [("xlm", {"pad_index": 0}), ("deberta-v2", {"conv_kernel_size": 3})]
+)
+def test_a_place_that_the_stream_goes_around_is_no_site(family, options):
+    assert Site("residual", 0) not in built(family, **options).sites
+
+
+@pytest.mark.parametrize(
     ("family", "site", "message"),
     [
         ("bert", Site("residual", 3), "no site 'residual' at layer 3, only 0 to 2"),

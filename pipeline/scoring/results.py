@@ -1,0 +1,81 @@
+"""All the results of a study, in the order in which tables and legends show them."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.finetune.stored import TUNING_RESULTS, TuningManifest, tuning_folder
+from pipeline.probes.stored import PROBE_RESULTS, ProbeInfo, ProbeManifest, probes_folder
+from pipeline.similarity.stored import SIMILARITY_RESULTS, SimilarityManifest, similarity_folder
+from pipeline.store.results import Results, read_results
+from pipeline.surprisal.stored import SURPRISAL_RESULTS, SurprisalManifest, surprisal_folder
+
+if TYPE_CHECKING:
+    from pipeline.models.card import ModelCard
+
+
+class Place(NamedTuple):
+    model: str
+    corpus: str
+    unit: str
+
+
+@dataclass
+class StudyResults:
+    probes: Mapping[Place, Results[ProbeManifest]] = field(default_factory=dict)
+    similarity: Mapping[str, Results[SimilarityManifest]] = field(default_factory=dict)
+    finetune: Mapping[str, Results[TuningManifest]] = field(default_factory=dict)
+    surprisal: Mapping[str, Results[SurprisalManifest]] = field(default_factory=dict)
+
+    @classmethod
+    def read(
+        cls,
+        models: Mapping[str, Sequence[str]],
+        corpora: Collection[str],
+        finetune: Collection[str],
+        surprisal: Collection[str],
+    ) -> Self:
+        """Those with these names, never whatever is on disk. `models` are by unit."""
+        tuned = {name: read_results(tuning_folder(name), TUNING_RESULTS) for name in finetune}
+
+        def tunings(model: str) -> int:
+            return 1 + tunings(tuned[model].manifest.settings.base) if model in tuned else 0
+
+        # A later model is side a of a comparison, so a tuned one must follow its base.
+        models = {**models, "sentence": sorted(sorted(models["sentence"]), key=tunings)}
+        places = [
+            Place(model, corpus, unit)
+            for corpus in corpora
+            for unit, names in models.items()
+            for model in names
+        ]
+        return cls(
+            {place: read_results(probes_folder(*place), PROBE_RESULTS) for place in places},
+            {name: read_results(similarity_folder(name), SIMILARITY_RESULTS) for name in corpora},
+            tuned,
+            {name: read_results(surprisal_folder(name), SURPRISAL_RESULTS) for name in surprisal},
+        )
+
+    def folders(self) -> Iterator[Path]:
+        for group in (self.probes, self.similarity, self.finetune, self.surprisal):
+            yield from (results.folder for results in group.values())
+
+    def cards(self) -> dict[str, "ModelCard"]:
+        cards = {place.model: found.manifest.dump.model for place, found in self.probes.items()}
+        cards |= {name: found.manifest.model for name, found in self.finetune.items()}
+        readers = [found.manifest for found in self.surprisal.values()]
+        return cards | {reader.settings.model: reader.model for reader in readers}
+
+    def sources(self) -> list[CorpusInfo]:
+        """How each corpus was read, and whose it is."""
+        found = [results.manifest.corpus for results in self.probes.values()]
+        found += [results.manifest.corpus for results in self.finetune.values()]
+        found += [results.manifest.corpus for results in self.surprisal.values()]
+        return list({source.title: source for source in found if source}.values())
+
+    def added_probes(self) -> dict[str, ProbeInfo]:
+        """By name, the probes that stand beside another. All others are plain."""
+        probes = (probe for found in self.probes.values() for probe in found.manifest.probes)
+        return {probe.name: probe for probe in probes if probe.compared_with}
