@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from pipeline.tasks.stored import LABELS
 from tests.study import ROOT
 
 pytestmark = pytest.mark.slow
@@ -44,7 +45,8 @@ def test_a_task_and_a_format_are_checked_and_built(study):
     shown = study.run("layerscope", "check", "a.txt", "data/sources/sample.yaml")
     assert all(text in shown for text in ("read as fasttext", "Task label: 2", "Task Comma: 2"))
     study.set({"probe.tasks": ["Comma"]})
-    assert "11 sentence tasks" in study.stage("tasks", "main")
+    study.stage("tasks", "main")
+    assert "Comma" in [task.name for task in LABELS.read(study.folder / "data/labels/main").tasks]
 
 
 def test_a_task_about_pairs_of_words_is_probed(study):

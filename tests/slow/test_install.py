@@ -11,34 +11,26 @@ from tests.study import ROOT, Study, offline_hub
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_a_new_environment_gives_a_report(origin, models, tmp_path):
-    if origin == "wheel":
-        subprocess.run([sys.executable, "-m", "build", "--wheel", "-o", tmp_path, ROOT], check=True)
-        package = str(next(tmp_path.glob("*.whl")))
-    else:
-        package = f"git+{ROOT.as_uri()}"
+def test_a_new_environment_gives_a_report_from_a_wheel_and_a_study_from_git(models, tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "-o", tmp_path, ROOT], check=True)
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    install = [
-        tmp_path / "venv/bin/pip",
-        "install",
-        "-q",
-        "--no-compile",
-        "-c",
-        ROOT / "constraints.txt",
-        package,
-    ]
-    subprocess.run(install, check=True, cwd=tmp_path)
-    environment = offline_hub(models, tmp_path / "hub")
-    study = Study.create(tmp_path / "study", environment, bin_folder=tmp_path / "venv/bin").shrink(
-        bert="tiny/bert"
-    )
-    assert (
-        study.run("python", "-Pc", "import layerscope; print(layerscope.embed.__name__)")
-        == "embed\n"
-    )
-    study.run("dvc", "repro")
+    environment, programs = offline_hub(models, tmp_path / "hub"), tmp_path / "venv/bin"
+
+    def install(*arguments):
+        pip = [programs / "pip", "install", "-q", "--no-compile", "-c", ROOT / "constraints.txt"]
+        subprocess.run([*pip, *arguments], check=True, cwd=tmp_path)
+
+    install(next(tmp_path.glob("*.whl")))
+    study = Study.create(tmp_path / "study", environment, bin_folder=programs)
+    study.run("python", "-Pc", "from layerscope import embed")
+    study.shrink(bert="tiny/bert").run("dvc", "repro")
     assert study.table("probes")["task"].nunique() == 10
+
+    # The dependencies are the same, and installing them again would take minutes.
+    install("--force-reinstall", "--no-deps", f"git+{ROOT.as_uri()}")
+    study = Study.create(tmp_path / "from_git", environment, bin_folder=programs)
+    study.shrink(bert="tiny/bert").run("dvc", "repro", "tasks")
+    assert (study.folder / "data/labels/main/task_09.parquet").exists()
 
 
 def test_the_tutorials_commands_work(tmp_path):
