@@ -151,7 +151,7 @@ def test_a_file_needs_no_checksum(server):
 
 
 def test_pooch_is_not_imported_at_the_start():
-    code = "import sys, pipeline.corpora.reading; sys.exit('pooch' in sys.modules)"
+    code = "import sys, pipeline.corpora.sources; sys.exit('pooch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -8,11 +8,11 @@ from tests.synthetic_results import ROWS, PlantedStudy
 
 
 def test_findings_name_the_planted_layer_and_the_better_model(planted):
-    planted.add("weak", [0, 0.2, 0.2, 0.2]).add("strong", [0, 0.3, 2, 0.3], seed=1)
+    planted.add("faint", [0, 0.2, 0.2, 0.2]).add("strong", [0, 0.3, 2, 0.3], seed=1)
     page = planted.report(figures=["svg", "pdf"])
     assert "Planted peaks at layer 2 with accuracy" in page
     assert "points above the best baseline" in page
-    assert "strong (mean) beats weak (mean) on Planted, and trails it on no task" in page
+    assert "strong (mean) beats faint (mean) on Planted, and trails it on no task" in page
     tests = pd.read_csv("reports/tables/comparisons.csv").query("scope == 'layer'")
     assert list(tests.loc[tests["significant"], "layer_a"]) == [2]
     mean = pd.read_csv("reports/tables/comparisons.csv").query("scope == 'mean'")
