@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from pipeline.corpora.sentence import Sentence
 from pipeline.tasks.balancing import Candidate, balance
 from pipeline.tasks.dependencies import base_relations, dependents, subtree
 from pipeline.tasks.task import Task
@@ -47,10 +48,21 @@ def _candidates(treebank: Treebank) -> Iterator[Candidate]:
         if not treebank.holds(altered):
             lengths = [sum(map(bool, clause)) for clause in (first, second)]
             longer = (lengths[0] > lengths[1]) - (lengths[0] < lengths[1])
+            # A pronoun mostly follows its noun, so the first word alone would give the order away.
+            pronoun = _is_pronoun(sentence, 0) - _is_pronoun(sentence, at + 1)
+            # One number for each way in which the two clauses can differ. A swap negates it.
+            cues = longer + 3 * pronoun
             text, label, stratum = treebank.random("CoordInv", entry).choice(
-                [(entry.text, "O", longer), (altered, "I", -longer)]
+                [(entry.text, "O", cues), (altered, "I", -cues)]
             )
             yield Candidate(text, label, entry.group, stratum)
+
+
+def _is_pronoun(sentence: Sentence, at: int) -> bool:
+    """Possessives such as "his" count as determiners, where the tags tell them apart."""
+    if sentence.column("xpos")[at] == "PRP$" or sentence.feature("Poss", at):
+        return False
+    return sentence.column("upos")[at] == "PRON" or sentence.column("xpos")[at] == "PRP"
 
 
 def _clause_conjunction(entry: Entry) -> int | None:
