@@ -10,12 +10,14 @@ stages:
       - data/pins:
           persist: true
 
-  # DVC can watch only the keys that params.yaml has, and these two are optional.
+  # DVC can watch only the keys that params.yaml has, and these are optional.
   options:
     cmd: python -m pipeline.stages.options
-    params: [report, words]
+    params: [probe, report, tasks, words]
     deps: [pipeline/stages/options.py]
-    outs: [data/.options/report.draws.json, data/.options/words.kinds.json]
+    outs: [data/.options/probe.beyond_layer.json, data/.options/probe.metric.json,
+           data/.options/report.draws.json, data/.options/tasks.splits.json,
+           data/.options/words.kinds.json]
 
   prepare:
     foreach: ${corpora}
@@ -52,6 +54,7 @@ stages:
         - finetune.${key}
       deps:
         - ${item.source}
+        - data/.options/tasks.splits.json
         - data/models/${item.base}
         - data/pins/finetune.${key}.json
         - pipeline/corpora
@@ -70,6 +73,7 @@ stages:
     cmd: python -m pipeline.stages.tasks ${item.corpus} ${unit}
     params: [tasks]
     deps:
+      - data/.options/tasks.splits.json
       - data/corpora/${item.corpus}
       - pipeline/corpora
       - pipeline/evaluation
@@ -143,6 +147,8 @@ stages:
     params: [probe.seeds, probe.protocol, probe.l2, probe.training, probe.folds, probe.baselines,
              probe.controls, probe.code_length, words.mlp, words.structural_rank]
     deps:
+      - data/.options/probe.beyond_layer.json
+      - data/.options/probe.metric.json
       - data/.options/words.kinds.json
       - data/embeddings/${item.corpus}/${item.model}.words
       - data/labels/${item.corpus}.words

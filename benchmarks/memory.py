@@ -10,10 +10,10 @@ import torch
 
 from benchmarks.measure import require_same
 from benchmarks.studies import run
-from pipeline.evaluation.baselines import bag_of_words
+from pipeline.evaluation.cues import baseline_answers
 from pipeline.evaluation.splits import Splits
 from pipeline.models.card import ModelCard
-from pipeline.probes.labelled import probe_labels
+from pipeline.probes.labelled import LabelledTask, probe_labels
 from pipeline.probes.settings import ProbeSettings
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.stored import DUMP, DumpManifest, array_name
@@ -65,7 +65,9 @@ def probe(folder: str, case: str) -> None:
     table["split"] = np.repeat(Splits._fields, [len(part) for part in ROWS])
     source = Dump(Path(folder)).vectors("mean")
     settings = ProbeSettings.parse(params | {"baselines": []})
-    probe_labels(source, table, "classification", [ROWS], settings, torch.device("cpu"))
+    probe_labels(
+        source, LabelledTask(table, "classification", [ROWS]), settings, torch.device("cpu")
+    )
 
 
 def bag_of_zipfian_words() -> None:
@@ -73,7 +75,9 @@ def bag_of_zipfian_words() -> None:
     shares = 1 / np.arange(1, 50_001)
     words = np.random.default_rng(2).choice(len(shares), (len(LABELS), 14), p=shares / shares.sum())
     texts = [f"w{c} {' '.join(map(str, row))}" for c, row in zip(LABELS, words, strict=True)]
-    errors = bag_of_words(texts, LABELS, ROWS, numeric=False) != LABELS[ROWS.test]
+    table, classes = pd.DataFrame({"text": texts}), list(map(str, np.unique(LABELS)))
+    ((_, outputs),) = baseline_answers(table, ["lexical"], None, LABELS, [ROWS], classes)
+    errors = outputs.argmax(1) != LABELS[ROWS.test]
     require_same("The planted words", errors.mean(), 0.01)
 
 

@@ -15,7 +15,7 @@ from pipeline.errors import InputError
 
 __all__ = [
     "InputError", "cka", "embed", "embed_words", "probe", "pwcca", "read_corpus", "rsa",
-    "run_suite", "surprisal", "svcca",
+    "run_suite", "similarity", "surprisal", "svcca",
 ]  # fmt: skip
 
 _Path = str | os.PathLike[str]
@@ -84,13 +84,17 @@ def probe(
     regression: bool | None = None,
     training: dict[str, Any] | None = None,
     device: str = "auto",
+    metrics: str | Sequence[str] | None = None,
+    groups: ArrayLike | None = None,
 ) -> pd.DataFrame:
     """Test scores by layer, with 95% intervals.
 
     `features` is (layers, examples, width), or (examples, width) for one layer. `split` names
     each example's split. Labels with fractions are regressed, unless `regression` says otherwise.
+    `metrics` may add macro_f1 and auroc. Examples that share a value of `groups` stay together
+    when dev is taken from train, and in the bootstrap.
     """
-    from pipeline.notebook.probing import probe_frame
+    from pipeline.notebook.probing import Given, probe_frame
 
     options: dict[str, object] = {
         "mlp": mlp,
@@ -99,33 +103,48 @@ def probe(
         "controls": controls,
         "training": training or {},
     }
-    return probe_frame(features, labels, split, regression, options, device)
+    return probe_frame(features, Given(labels, split, groups, regression), options, metrics, device)
 
 
-def rsa(x: ArrayLike, y: ArrayLike) -> float:
+def rsa(x: ArrayLike, y: ArrayLike, *, standardise: bool = False) -> float:
     """The mean correlation between matching rows of X Xᵀ and Y Yᵀ. Rows are examples."""
-    return _similarity("rsa", x, y)
+    return _similarity("rsa", x, y, standardise)
 
 
-def svcca(x: ArrayLike, y: ArrayLike) -> float:
+def svcca(x: ArrayLike, y: ArrayLike, *, standardise: bool = False) -> float:
     """The mean canonical correlation of the directions that hold 99% of the variance."""
-    return _similarity("svcca", x, y)
+    return _similarity("svcca", x, y, standardise)
 
 
-def pwcca(x: ArrayLike, y: ArrayLike) -> float:
+def pwcca(x: ArrayLike, y: ArrayLike, *, standardise: bool = False) -> float:
     """Canonical correlations, weighted by how much of `x` each accounts for. Not symmetric."""
-    return _similarity("pwcca", x, y)
+    return _similarity("pwcca", x, y, standardise)
 
 
-def cka(x: ArrayLike, y: ArrayLike) -> float:
+def cka(x: ArrayLike, y: ArrayLike, *, standardise: bool = False) -> float:
     """Linear CKA with the unbiased estimator."""
-    return _similarity("cka", x, y)
+    return _similarity("cka", x, y, standardise)
 
 
-def _similarity(measure: str, x: ArrayLike, y: ArrayLike) -> float:
-    from pipeline.notebook.comparing import similarity
+def _similarity(measure: str, x: ArrayLike, y: ArrayLike, standardise: bool) -> float:
+    from pipeline.notebook import comparing
 
-    return similarity(measure, x, y)
+    return comparing.similarity(measure, x, y, standardise)
+
+
+def similarity(
+    a: ArrayLike,
+    b: ArrayLike | None = None,
+    measures: str | Sequence[str] = ("rsa", "svcca", "pwcca", "cka"),
+    standardise: bool = False,
+) -> pd.DataFrame:
+    """Every layer of `a` against every layer of `b`, or of `a`. Each is (layers, examples, width).
+
+    Rows of `measure, layer_a, layer_b, value`. `standardise` z-scores each neuron first.
+    """
+    from pipeline.notebook.comparing import similarity_frame
+
+    return similarity_frame(a, b, measures, standardise)
 
 
 def surprisal(

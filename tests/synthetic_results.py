@@ -16,7 +16,7 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import SCORES, SCORES_FOLDER
 from pipeline.scoring.study import score_study
-from pipeline.similarity.dumps import compare_dumps, write_similarity
+from pipeline.similarity.dumps import DumpComparison, write_similarity
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.similarity.stored import similarity_folder
 from pipeline.store.results import read_results
@@ -67,7 +67,7 @@ class PlantedStudy:
     """In the working directory. Example n is row n, and its label is n % 2."""
 
     def __init__(self, task="Planted"):
-        self.models, self.measures = [], []
+        self.models, self.measures, self.standardise = [], [], False
         self.set_task(task)
 
     def set_task(self, name, sizes=(300, 200, 500), labels=ROWS % 2):
@@ -95,10 +95,10 @@ class PlantedStudy:
 
     def _scored(self, draws):
         dumps = {name: Dump(dump_folder(name, *PLACE)) for name in self.models}
-        settings, rows = SimilaritySettings(measures=self.measures), []
-        if self.measures:
-            rows = compare_dumps(dumps, natural_rows(labels_folder(*PLACE)), settings, CPU)
-        write_similarity(similarity_folder("main"), rows, settings)
+        settings = SimilaritySettings(measures=self.measures, standardise=self.standardise)
+        rows = natural_rows(labels_folder(*PLACE))
+        compared = [DumpComparison(dumps, rows, settings)] if self.measures else []
+        write_similarity(similarity_folder("main"), compared, settings, CPU)
         study = StudyResults.read({"sentence": self.models}, ["main"], [], [])
         score_study(study, draws, SCORES_FOLDER)
         return study

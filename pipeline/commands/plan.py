@@ -91,8 +91,9 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
         SimilaritySettings.parse(params["similarity"]),
     )
     sentences, info = read_whole(Path(settings.source), settings)
-    found = sentence_tasks(sentences, info, TaskSettings.parse(params["tasks"]))
-    chosen = choose_sentences(sentences if words.models else [], words)
+    building = TaskSettings.parse(params["tasks"])
+    found = sentence_tasks(sentences, info, building)
+    chosen = choose_sentences(sentences if words.models else [], words, building.splits == "stable")
     texts = list({text for text, _ in found.uses()})
     units = {
         "sentence": (
@@ -106,7 +107,7 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
             list(words.models),
             [sentence.text for sentence in chosen],
             sum(len(sentence.words) for sentence in chosen),
-            word_tasks(chosen, words, info.regression, info.classification).tasks,
+            word_tasks(chosen, words, info).tasks,
             probe.model_copy(update={"mlp": words.mlp}),
         ),
     }
@@ -122,9 +123,11 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
             )
             compared = models if similarity.measures else []
             pairs = shape.layers * sum(shapes[other].layers for other in compared) / 2
+            probed = len({auto if p == "auto" else p for p in embed.pooling})
+            fitted = shape.layers * (probed if unit == "sentence" else 1)
             work = (
                 (tokens + 2 * len(texts)) * shape.operations_per_token,
-                shape.layers * sum(_probe_operations(task, shape.width, probing) for task in tasks),
+                fitted * sum(_probe_operations(task, shape.width, probing) for task in tasks),
                 pairs * 4 * min(count, similarity.max_rows) * shape.width**2,
             )
             rows.append(

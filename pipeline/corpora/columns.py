@@ -27,7 +27,7 @@ _RATER = re.compile(r"(judge?ment|rater|rating|annotator)_?\d+")
 
 @dataclass(frozen=True)
 class Columns:
-    """Positions in a row. A label with several positions is their mean."""
+    """Positions in a row. `labels` holds the covariates too, and for a mean several positions."""
 
     text: int | None
     word: int | None
@@ -86,7 +86,10 @@ def choose_columns(header: Sequence[str], options: ReadOptions) -> Columns:
     if text is None and word is None:
         raise InputError(f"no column is clearly the text. {listing} Set `text_column`.")
     split, document = find("split"), find("document")
-    taken = {text, word, sentence, order, split, document}
+    covariates = {name: [named(name, "covariate_columns")] for name in options.covariate_columns}
+    if both := [name for name in covariates if column_key(name) in reserved]:
+        raise InputError(f"'{both[0]}' is under both `label_columns` and `covariate_columns`.")
+    taken = {text, word, sentence, order, split, document, *(at for (at,) in covariates.values())}
 
     means = {}
     for name, pattern in options.mean_of.items():
@@ -118,6 +121,5 @@ def choose_columns(header: Sequence[str], options: ReadOptions) -> Columns:
         names = {at: keys[at] if _LABEL.fullmatch(keys[at]) else header[at] for at in obvious}
         labels = {name: [named(name, "label_columns")] for name in names.values()}
     unused = [header[at] for at in rest if [at] not in labels.values()]
-    return Columns(
-        text, word, sentence, order, split, document, labels | means, frozenset(means), unused
-    )
+    read = labels | means | covariates
+    return Columns(text, word, sentence, order, split, document, read, frozenset(means), unused)

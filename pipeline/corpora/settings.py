@@ -12,6 +12,7 @@ class ReadOptions(Settings):
     sheet: str | None = None
     text_column: str | None = None
     label_columns: Names | None = None
+    covariate_columns: Names = ()
     split_column: str | None = None
     document_column: str | None = None
     word_column: str | None = None
@@ -21,6 +22,7 @@ class ReadOptions(Settings):
     empty_labels: Literal["refuse", "skip"] = "refuse"
     regression: Names = ()
     classification: Names = ()
+    language: str | None = "en"
 
 
 class CorpusSettings(ReadOptions):

@@ -33,14 +33,22 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
             f"format: '{options.format}' is unknown. {suggest(options.format, FORMATS)}"
         )
     info.regression, info.classification = list(options.regression), list(options.classification)
+    info.covariates, info.language = list(options.covariate_columns), options.language
 
     def counted() -> Iterator[Sentence]:
         labels: dict[str, str] = {}
+        columns: dict[str, object] = {}
         for sentence in _sentences(path, manifest, options, info):
             info.sentences += 1
             labels |= sentence.labels
+            columns |= sentence.columns
             yield sentence
-        info.labels = list(labels)
+        info.labels = [name for name in labels if name not in info.covariates]
+        for name in info.covariates:
+            if name not in (known := [*labels, *columns]):
+                raise InputError(
+                    f"covariate_columns: {path} has no '{name}'. {suggest(name, known)}"
+                )
 
     return counted(), info
 

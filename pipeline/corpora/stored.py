@@ -28,6 +28,9 @@ class CorpusInfo:
     classification: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     """The names of the labels that whole sentences have."""
+    covariates: list[str] = field(default_factory=list)
+    """They are read as labels are, but are given to the probes rather than predicted."""
+    language: str | None = "en"
 
 
 CORPUS = Format("corpus", 1, CorpusInfo)

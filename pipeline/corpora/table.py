@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from pipeline.corpora.columns import Columns, choose_columns, column_key
-from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.decoding import Guess, SourceFile
 from pipeline.corpora.labels import MAX_MAGNITUDE, is_number, plain_number
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.split_names import split_named
@@ -70,7 +70,9 @@ class _Table:
 
     def describe(self) -> str:
         roles = [f"{part}: {self.header[at]}" for part, at in self._roles().items()]
-        labels = ", ".join(self.columns.labels) or "none"
+        if covariates := self.source.options.covariate_columns:
+            roles.append(f"covariates: {', '.join(covariates)}")
+        labels = ", ".join(name for name in self.columns.labels if name not in covariates) or "none"
         return f"Columns read as {'; '.join(roles)}; labels: {labels}."
 
     def clean(self, rows: Iterable[_Row]) -> Iterator[_Row]:
@@ -130,6 +132,13 @@ class _Table:
                     )
                 placed[place] = (line, cells)
             rows = [placed[place] for place in sorted(placed)]
+        if (at := self.columns.document) is not None and len({row[at] for _, row in rows}) > 1:
+            note = Guess(
+                f"'{self.header[at]}' varies within a sentence, and a sentence is never divided: "
+                "each goes by its first word's."
+            )
+            if note not in self.source.notes:
+                self.source.notes.append(note)
         words = [self.required(line, cells, self.columns.word or 0) for line, cells in rows]
         # ZuCo marks the end of a sentence inside its last word.
         words[-1] = words[-1].removesuffix("<EOS>") or words[-1]

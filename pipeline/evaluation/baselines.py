@@ -1,44 +1,65 @@
-"""What can be predicted without the model: from the majority, the length, or the words."""
+"""Predictors that use no model.
+
+Each gives its outputs on the test rows: values, or with `classes`, (rows, classes), highest for
+the class that it answers.
+"""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from pipeline.evaluation.splits import Splits
 
 # The multinomial solver holds 200 bytes a weight: 10 GB for 1,000 classes of 50,000 words.
 _MAX_JOINT_WEIGHTS = 5_000_000
+_NEVER = -1e30
+# The things of one kind that a text holds, such as its words or their endings.
+Analyser = Callable[[str], list[str]]
 
 
-def majority(labels: NDArray, rows: Splits[NDArray], numeric: bool) -> NDArray:
-    """Train's commonest class, or its mean."""
+def majority(labels: NDArray, rows: Splits[NDArray], classes: int | None) -> NDArray:
+    """Train's shares of the classes, or its mean."""
     train = labels[rows.train]
-    return np.full(len(rows.test), train.mean() if numeric else np.bincount(train).argmax())
+    if not classes:
+        return np.full(len(rows.test), train.mean())
+    shares = np.bincount(train, minlength=classes) / len(train)
+    return np.broadcast_to(shares, (len(rows.test), classes))
 
 
-def by_lookup(keys: NDArray, labels: NDArray, rows: Splits[NDArray], numeric: bool) -> NDArray:
-    """The commonest class, or the mean, of the training rows with the same key."""
-    train = pd.DataFrame({"key": keys[rows.train], "label": labels[rows.train]})
-    if numeric:
-        table = train.groupby("key")["label"].mean()
+def by_lookup(
+    keys: NDArray, labels: NDArray, rows: Splits[NDArray], classes: int | None
+) -> NDArray:
+    """As `majority`, among the training rows with the same key where there are any."""
+    codes, distinct = pd.factorize(keys)
+    train, test = codes[rows.train], codes[rows.test]
+    seen = np.bincount(train, minlength=len(distinct))[test]
+    if classes:
+        cells = (np.ones(len(train)), (train, labels[rows.train]))
+        sums, seen = (
+            sparse.csr_array(cells, (len(distinct), classes))[test].toarray(),
+            seen[:, None],
+        )
     else:
-        counts = train.groupby(["key", "label"]).size().sort_values(ascending=False, kind="stable")
-        table = counts.reset_index().drop_duplicates("key").set_index("key")["label"]
-    found = table.reindex(keys[rows.test]).to_numpy(float)
-    return np.where(np.isnan(found), majority(labels, rows, numeric), found).astype(labels.dtype)
+        sums = np.bincount(train, labels[rows.train], len(distinct))[test]
+    return np.where(seen > 0, sums / np.maximum(seen, 1), majority(labels, rows, classes))
 
 
-def by_length(lengths: NDArray, labels: NDArray, rows: Splits[NDArray], numeric: bool) -> NDArray:
-    """A line in the length, its root and its logarithm; or the nearest length's class."""
-    if numeric:
+def by_length(
+    lengths: NDArray, labels: NDArray, rows: Splits[NDArray], classes: int | None
+) -> NDArray:
+    """A line in the length, its root and its logarithm; or the nearest length's classes."""
+    if not classes:
         basis = np.column_stack([np.ones(len(lengths)), lengths, np.sqrt(lengths), np.log(lengths)])
         predicted: NDArray = (
             basis[rows.test] @ np.linalg.lstsq(basis[rows.train], labels[rows.train])[0]
@@ -46,31 +67,64 @@ def by_length(lengths: NDArray, labels: NDArray, rows: Splits[NDArray], numeric:
         return predicted
     seen = np.unique(lengths[rows.train])
     nearest = seen[np.searchsorted((seen[1:] + seen[:-1]) / 2, lengths)]
-    return by_lookup(nearest, labels, rows, numeric)
+    return by_lookup(nearest, labels, rows, classes)
 
 
-def bag_of_words(
-    texts: Sequence[str], labels: NDArray, rows: Splits[NDArray], numeric: bool
+def by_numbers(
+    numbers: NDArray, labels: NDArray, rows: Splits[NDArray], classes: int | None
 ) -> NDArray:
-    """A linear model of TF-IDF weights, its penalty chosen on dev."""
-    classes = len(np.unique(labels[rows.train]))
-    if classes == 1:
-        return majority(labels, rows, numeric)
-    vectoriser = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", dtype=np.float32)
-    train = vectoriser.fit_transform([texts[row] for row in rows.train])
-    dev, test = (vectoriser.transform([texts[row] for row in part]) for part in rows[1:])
+    """Ridge regression on a few standardised columns."""
+    assert not classes, "only for values"
+    model = make_pipeline(StandardScaler(), Ridge()).fit(numbers[rows.train], labels[rows.train])
+    return np.asarray(model.predict(numbers[rows.test]))
+
+
+def by_terms(
+    analysers: Sequence[Analyser],
+    least: int,
+    texts: Sequence[str],
+    labels: NDArray,
+    rows: Splits[NDArray],
+    classes: int | None,
+) -> NDArray:
+    """A linear model of TF-IDF weights, its penalty chosen on dev.
+
+    Each analyser's terms weigh the same in all. A term counts if `least` training texts hold it.
+    """
+    blocks = [found for analyser in analysers if (found := _weights(analyser, least, texts, rows))]
+    seen = np.unique(labels[rows.train])
+    if len(seen) == 1 or not blocks:
+        return majority(labels, rows, classes)
+    x = Splits(*(sparse.hstack(parts, "csr") for parts in zip(*blocks, strict=True)))
 
     def fitted(strength: float) -> Any:
-        if numeric:
+        if not classes:
             model = Ridge(1 / strength)
-        elif classes * train.shape[1] <= _MAX_JOINT_WEIGHTS:
+        elif len(seen) * x.train.shape[1] <= _MAX_JOINT_WEIGHTS:
             model = LogisticRegression(C=strength, max_iter=200)
         else:
             # One class at a time. A hinge needs a smaller C than a log loss for the same fit.
             model = LinearSVC(C=strength / 10, dual=True, tol=0.1, random_state=0)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            return model.fit(train, labels[rows.train])
+            return model.fit(x.train, labels[rows.train])
 
-    best = max(map(fitted, (0.3, 3, 30)), key=lambda model: model.score(dev, labels[rows.dev]))
-    return np.asarray(best.predict(test))
+    best = max(map(fitted, (0.3, 3, 30)), key=lambda model: model.score(x.dev, labels[rows.dev]))
+    if not classes:
+        return np.asarray(best.predict(x.test))
+    found = getattr(best, "predict_proba", best.decision_function)(x.test)
+    outputs = np.full((len(rows.test), classes), _NEVER)
+    outputs[:, seen] = np.column_stack([-found, found]) if found.ndim == 1 else found
+    return outputs
+
+
+def _weights(
+    analyser: Analyser, least: int, texts: Sequence[str], rows: Splits[NDArray]
+) -> Splits[Any] | None:
+    vectoriser = TfidfVectorizer(analyzer=analyser, min_df=least, dtype=np.float32)
+    train, dev, test = ([texts[row] for row in part] for part in rows)
+    try:
+        return Splits(vectoriser.fit_transform(train), *map(vectoriser.transform, (dev, test)))
+    except ValueError:
+        # No term is common enough.
+        return None

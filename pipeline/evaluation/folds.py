@@ -27,7 +27,7 @@ def make_rounds(
         inner = np.array(
             split_groups(names[rest].tolist(), labels[rest].tolist(), seed, _INNER_SHARES)
         )
-        # With few groups the shares may leave dev empty; the smallest group then serves.
+        # With large groups the shares may leave dev empty; the smallest group then serves.
         if len(rest) and "dev" not in inner:
             members, sizes = np.unique(names[rest], return_counts=True)
             inner = np.where(names[rest] == members[sizes.argmin()], "dev", "train")
@@ -35,5 +35,8 @@ def make_rounds(
             Splits(rest[inner == "train"], rest[inner == "dev"], np.flatnonzero(fold_of == fold))
         )
     if not all(len(part) for rows in rounds for part in rows):
-        raise InputError(f"{len(set(names))} groups of examples are too few for {folds} folds.")
+        raise InputError(
+            f"{len(set(names))} documents, or other groups of examples, are too few for {folds} "
+            "folds. A group is never divided."
+        )
     return rounds

@@ -2,14 +2,16 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from pipeline.errors import InputError
 
 SHARES = {"train": 0.7, "dev": 0.1, "test": 0.2}
-_MIN_DOCUMENTS = 10
+_FEW_GROUPS = 10
 T = TypeVar("T")
+# From each row's group and label, a seed and the shares, to each row's split.
+Splitter = Callable[[Sequence[str], Sequence[Hashable], int, dict[str, float]], list[str]]
 
 
 class Splits(NamedTuple, Generic[T]):
@@ -51,52 +53,38 @@ def split_groups(
         counts = Counter(members[group])
         chosen[group] = min(shares, key=lambda split: fullness(split, counts))
         filled[chosen[group]].update(counts)
+    if len(shares) <= len(members) < _FEW_GROUPS:
+        # So few groups can near the shares best by leaving a split empty.
+        for split in shares:
+            if split not in chosen.values():
+                held = Counter(chosen.values())
+                spare = (group for group in chosen if held[chosen[group]] > 1)
+                chosen[min(spare, key=lambda group: len(members[group]))] = split
     return [chosen[group] for group in groups]
 
 
 def complete_splits(
-    given: Sequence[str | None], groups: Sequence[str], labels: Sequence[Hashable], seed: int
+    given: Sequence[str | None],
+    groups: Sequence[str],
+    labels: Sequence[Hashable],
+    seed: int,
+    splitter: Splitter = split_groups,
 ) -> tuple[list[str], str | None]:
     """Keeps the given splits and carves the missing ones out of train. Also says what it did."""
     present = set(given)
     if present == set(SHARES):
         return [str(split) for split in given], None
     if "train" not in present:
-        return split_groups(groups, labels, seed), "The splits were made (70/10/20, seeded)."
+        return splitter(groups, labels, seed, SHARES), "The splits were made (70/10/20, seeded)."
     if unknown := sorted(map(str, present - {*SHARES, None})):
         raise InputError(f"The manifest's split '{unknown[0]}' is not train, dev or test.")
     made = [split for split in SHARES if split not in present]
     pool = [row for row, split in enumerate(given) if split in ("train", None)]
     shares = {split: SHARES[split] for split in ("train", *made)}
-    carved = split_groups(
-        [groups[row] for row in pool], [labels[row] for row in pool], seed, shares
-    )
+    carved = splitter([groups[row] for row in pool], [labels[row] for row in pool], seed, shares)
     splits = [str(split) for split in given]
     for row, split in zip(pool, carved, strict=True):
         splits[row] = split
     if not made:
         return splits, "Rows without a split were put in train."
     return splits, f"The {' and '.join(made)} rows were taken from train (seeded)."
-
-
-def join_groups(first: Sequence[str], second: Sequence[str | None]) -> list[str]:
-    """One group for all rows linked by either key, such as the same text or the same document."""
-    parent: dict[str, str] = {}
-
-    def root(key: str) -> str:
-        while parent.setdefault(key, key) != key:
-            parent[key] = parent[parent[key]]
-            key = parent[key]
-        return key
-
-    for a, b in zip(first, second, strict=True):
-        if b is not None:
-            parent[root(f"a{a}")] = root(f"b{b}")
-    return [root(f"a{a}") for a in first]
-
-
-def splitting_groups(texts: Sequence[str], documents: Sequence[str | None]) -> list[str]:
-    """Duplicates always stay together, and documents where enough of them remain apart."""
-    keys = [" ".join(text.casefold().split()) for text in texts]
-    joined = join_groups(keys, documents)
-    return joined if len(set(joined)) >= _MIN_DOCUMENTS else keys

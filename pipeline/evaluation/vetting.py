@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pipeline.evaluation.splits import SHARES
+from pipeline.evaluation.stored import SKEWED_SHARE
 
 
 class Unsupported(Exception):
@@ -44,6 +45,13 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
         cautions.append(Caution("shared sentences", message))
     if classification:
         cautions += [Caution("labels", text) for text in _odd_classes(classes, labels["train"])]
+        commonest, count = labels["train"].most_common(1)[0]
+        if (share := count / labels["train"].total()) >= SKEWED_SHARE:
+            message = (
+                f"'{commonest}' is {share:.0%} of train, so accuracy says little. Read AUROC or "
+                "macro-F1."
+            )
+            cautions.append(Caution("skewed labels", message))
     return cautions
 
 

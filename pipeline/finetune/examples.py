@@ -1,7 +1,7 @@
 """Sentences to training examples: tokens, targets and splits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,8 @@ from tokenizers import Tokenizer
 from pipeline.corpora.labels import is_regression
 from pipeline.corpora.sentence import TREEBANK_COLUMNS, Sentence
 from pipeline.errors import InputError, suggest
-from pipeline.evaluation.splits import complete_splits, seeded_rank, splitting_groups
+from pipeline.evaluation.partition import Partition, partition
+from pipeline.evaluation.splits import seeded_rank
 from pipeline.evaluation.vetting import Unsupported, vet
 from pipeline.finetune.settings import FinetuneSettings
 from pipeline.finetune.stored import Target
@@ -68,12 +69,23 @@ def unreadable(sentence: Sentence, frame: Frame) -> str:
 
 
 def training_data(
-    sentences: list[Sentence], tokenizer: Tokenizer, frame: Frame, settings: FinetuneSettings
+    sentences: list[Sentence],
+    tokenizer: Tokenizer,
+    frame: Frame,
+    settings: FinetuneSettings,
+    stable: bool = False,
 ) -> TrainingData:
+    """With `stable`, a sentence lies in the split that probing gives it, whatever either's cap."""
     notes, warnings = [], []
     sentences = sorted(
         sentences, key=lambda sentence: seeded_rank(sentence.text, settings.split_seed)
     )
+    if stable:
+        made = _partition(sentences, settings, stable)
+        sentences = [
+            replace(s, split=split) for s, split in zip(sentences, made.splits, strict=True)
+        ]
+        notes += made.notes
     if settings.max_examples and len(sentences) > settings.max_examples:
         notes.append(f"{settings.max_examples:,} of {len(sentences):,} sentences are used.")
         sentences = sentences[: settings.max_examples]
@@ -105,26 +117,35 @@ def training_data(
     ):
         warnings.append(f"{swallowed:,} words have no subword, and are left out.")
 
-    groups = splitting_groups([s.text for s in sentences], [s.document for s in sentences])
-    stratified = targets[0].unit == "sentence" and targets[0].classes
-    strata = [str(row[0]) if stratified else "" for row in values[0]]
-    splits, note = complete_splits(
-        [s.split for s in sentences], groups, strata, settings.split_seed
-    )
-    data = TrainingData(
-        sentences, encoded, targets, values, np.array(splits), np.array(groups), notes, warnings
-    )
-    if note:
-        data.notes.append(note)
+    made = _partition(sentences, settings, stable)
+    notes += made.notes
+    warnings += [caution.message for caution in made.warnings]
+    places = np.array(made.splits), np.array(made.groups)
+    data = TrainingData(sentences, encoded, targets, values, *places, notes, warnings)
     _vet(data)
     return data
+
+
+def _partition(sentences: list[Sentence], settings: FinetuneSettings, stable: bool) -> Partition:
+    """Stratified by the first target, if it gives whole sentences a class."""
+    name, unit = next(iter(_chosen_targets(sentences, settings).items()))
+    strata = [sentence.labels.get(name, "") for sentence in sentences]
+    kinds = settings.regression, settings.classification
+    if unit == "word" or is_regression(name, filter(None, strata), *kinds):
+        strata = [""] * len(sentences)
+    texts, documents = [s.text for s in sentences], [s.document for s in sentences]
+    given = [sentence.split for sentence in sentences]
+    return partition(texts, documents, given, strata, settings.split_seed, stable)
 
 
 def _chosen_targets(sentences: list[Sentence], settings: FinetuneSettings) -> dict[str, str]:
     units = {name: "sentence" for sentence in sentences for name in sentence.labels}
     units |= {name: "word" for sentence in sentences for name in sentence.columns}
     usual = [
-        name for name, unit in units.items() if unit == "sentence" or name not in TREEBANK_COLUMNS
+        name
+        for name, unit in units.items()
+        if (unit == "sentence" or name not in TREEBANK_COLUMNS)
+        and name not in settings.covariate_columns
     ]
     names = usual if "all" in settings.targets else settings.targets
     if not names:

@@ -6,7 +6,6 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
@@ -17,8 +16,8 @@ from pipeline.finetune.checkpoint import write_tuned
 from pipeline.finetune.examples import TrainingData
 from pipeline.finetune.network import Heads, TunedModel
 from pipeline.finetune.settings import FinetuneSettings
-from pipeline.finetune.stored import TUNING_RESULTS, DevChecks, TuningManifest, target_prefix
-from pipeline.finetune.tables import target_tables
+from pipeline.finetune.stored import SEEN, TUNING_RESULTS, DevChecks, TuningManifest, target_prefix
+from pipeline.finetune.tables import seen_table, target_tables
 from pipeline.finetune.training import Trainer, load_weights, scaled_targets
 from pipeline.models.card import ModelCard, library_versions
 from pipeline.models.language_model import LanguageModel
@@ -93,10 +92,10 @@ class Runs:
             DevChecks(fold=fold, seed=seed, dev=np.load(verified(shard) / _CHECKS).tolist())
             for (fold, seed), shard in self.shards.items()
         ]
-        tables: dict[str, pd.DataFrame] = {}
+        tables = {SEEN: seen_table(self.data, self.rounds[0])}
         for at in range(len(self.data.targets)):
             predictions = {seed: self._predicted(at, seed) for seed in self.settings.seeds}
-            tables |= target_tables(self.data, at, self.rounds, predictions).named(
+            tables |= target_tables(self.data, at, self.rounds, predictions, corpus.language).named(
                 target_prefix(at)
             )
         manifest = TuningManifest(

@@ -37,9 +37,13 @@ class TuningManifest(Record):
     checks: list[DevChecks]
     warnings: list[str]
     libraries: dict[str, str]
+    lists_seen: bool = True
+    """Whether the results have the table `SEEN`."""
 
 
-TUNING_RESULTS = Format("results/finetune", 1, TuningManifest)
+# The digests of the sentences that the checkpoint was trained or chosen on.
+SEEN = "seen"
+TUNING_RESULTS = Format("results/finetune", 2, TuningManifest)
 
 
 def tuning_folder(name: str) -> Path:

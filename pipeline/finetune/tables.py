@@ -1,13 +1,24 @@
-"""A tuned model's test predictions, beside those of the mean and of length alone."""
+"""A tuned model's test predictions, beside those of every baseline."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.evaluation import baselines
+from pipeline.evaluation.cues import baseline_answers
 from pipeline.evaluation.splits import Splits
-from pipeline.evaluation.stored import Predictions, Run
+from pipeline.evaluation.stored import (
+    Answers,
+    Predictions,
+    Run,
+    WordPlace,
+    tested_examples,
+    text_digest,
+)
 from pipeline.finetune.examples import TrainingData
+
+_BASELINES = ("majority", "length", "lexical", "surface")
 
 
 def target_tables(
@@ -15,18 +26,13 @@ def target_tables(
     target: int,
     rounds: list[Splits[NDArray]],
     predictions: dict[int, list[NDArray]],
+    language: str | None,
 ) -> Predictions:
     """`predictions` holds, by seed and round, a value for each test sentence or word."""
     classes, by_word = data.targets[target].classes, data.targets[target].unit == "word"
     sizes = np.array([len(row) for row in data.values[target]])
     starts, gold = np.cumsum(sizes) - sizes, np.concatenate(data.values[target])
     known = ~np.isnan(gold)
-    texts = np.array(
-        [text for s in data.sentences for text in (s.words if by_word else [s.text])], object
-    )
-    lengths = np.array(
-        [len(text) for text in texts] if by_word else [len(s.words) for s in data.sentences]
-    )
 
     def units(sentences: NDArray) -> NDArray:
         return np.concatenate(
@@ -35,32 +41,35 @@ def target_tables(
 
     every = [Splits(*map(units, rows)) for rows in rounds]
     labelled = [Splits(*(part[known[part]] for part in rows)) for rows in every]
-    tested = np.concatenate([rows.test for rows in labelled])
     scored = known[np.concatenate([rows.test for rows in every])]
     labels = np.nan_to_num(gold).astype(int if classes else float)
+    table = pd.DataFrame(_examples(data, by_word))
 
-    runs = [Run("tuned", "task", 0, seed) for seed in predictions]
-    answers = [np.concatenate(parts)[scored] for parts in predictions.values()]
-    runs += [Run("tuned", "majority" if classes else "mean"), Run("tuned", "length")]
-    answers.append(
-        np.concatenate([baselines.majority(labels, rows, not classes) for rows in labelled])
-    )
-    answers.append(
-        np.concatenate(
-            [baselines.by_length(lengths, labels, rows, not classes) for rows in labelled]
-        )
+    answers = [
+        Answers.of(Run("tuned", "task", 0, seed), np.concatenate(parts)[scored])
+        for seed, parts in predictions.items()
+    ]
+    for name, outputs in baseline_answers(table, _BASELINES, language, labels, labelled, classes):
+        answers.append(Answers.of(Run("tuned", name), outputs))
+    examples = tested_examples(table, [rows.test for rows in labelled])
+    return Predictions.of_answers(
+        answers, [labels[examples["example"]]] * len(answers), examples, classes
     )
 
-    columns = {"gold": np.tile(labels[tested], len(runs)), "predicted": np.concatenate(answers)}
-    if classes:
-        columns = {
-            key: pd.Categorical.from_codes(codes.astype(int), classes)
-            for key, codes in columns.items()
-        }
-    sentence_of = np.repeat(np.arange(len(sizes)), sizes)
-    examples = pd.DataFrame(
-        {"example": tested, "sentence": sentence_of[tested], "text": texts[tested]}
-    )
-    return Predictions.of(
-        runs, examples, columns | {"bits": np.full(len(runs) * len(tested), np.nan)}
-    )
+
+def _examples(data: TrainingData, by_word: bool) -> Iterator[dict[str, object]]:
+    groups = pd.factorize(data.groups)[0]
+    for number, sentence in enumerate(data.sentences):
+        shared = {"sentence": number, "group": groups[number], "digest": text_digest(sentence.text)}
+        if not by_word:
+            yield shared | {"text": sentence.text, "length": len(sentence.words)}
+            continue
+        for at, word in enumerate(sentence.words):
+            place = WordPlace.of(sentence.words, at, at + 1)._asdict()
+            yield shared | place | {"text": word, "form": word, "length": len(word)}
+
+
+def seen_table(data: TrainingData, rows: Splits[NDArray]) -> pd.DataFrame:
+    """The sentences that shaped the checkpoint: dev chose its weights too."""
+    seen = {text_digest(data.sentences[row].text) for row in (*rows.train, *rows.dev)}
+    return pd.DataFrame({"digest": sorted(seen)})

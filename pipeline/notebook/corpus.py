@@ -31,7 +31,7 @@ def corpus_frame(path: str | os.PathLike[str], options: Mapping[str, object]) ->
         for name in names:
             values = pd.Series([sentence.labels.get(name) for sentence in sentences])
             numeric = is_regression(name, values.dropna(), info.regression, info.classification)
-            columns["label" if len(names) == 1 else name] = (
+            columns["label" if info.labels == [name] else name] = (
                 values.astype(float) if numeric else values
             )
     for name in _OPTIONAL:

@@ -41,7 +41,8 @@ class Views(NamedTuple):
         return cls(*np.load(path))
 
     def nmi(self, labels: NDArray, seeds: Sequence[int]) -> Nmi:
-        return Nmi(*(kmeans_nmi(view, labels, seeds) for view in self))
+        plain, adjusted = zip(*(kmeans_nmi(view, labels, seeds) for view in self), strict=True)
+        return Nmi(*plain, *adjusted)
 
 
 def task_identity_nmi(tasks: Sequence[Views], seeds: Sequence[int]) -> Nmi:
@@ -50,12 +51,15 @@ def task_identity_nmi(tasks: Sequence[Views], seeds: Sequence[int]) -> Nmi:
     return Views(*map(np.concatenate, zip(*tasks, strict=True))).nmi(identity, seeds)
 
 
-def kmeans_nmi(vectors: NDArray, labels: NDArray, seeds: Sequence[int]) -> float:
-    """NMI between the labels and as many k-means clusters, averaged over seeds."""
+def kmeans_nmi(vectors: NDArray, labels: NDArray, seeds: Sequence[int]) -> list[float]:
+    """NMI and its adjusted form, between the labels and as many k-means clusters, over seeds."""
     # Here, since scikit-learn takes a second to import and most runs cluster nothing.
     from sklearn.cluster import KMeans
-    from sklearn.metrics import normalized_mutual_info_score
+    from sklearn.metrics import adjusted_mutual_info_score, normalized_mutual_info_score
 
     clusters = len(np.unique(labels))
-    found = (KMeans(clusters, n_init=3, random_state=seed).fit_predict(vectors) for seed in seeds)
-    return float(np.mean([normalized_mutual_info_score(labels, assigned) for assigned in found]))
+    found = [KMeans(clusters, n_init=3, random_state=seed).fit_predict(vectors) for seed in seeds]
+    return [
+        float(np.mean([score(labels, assigned) for assigned in found]))
+        for score in (normalized_mutual_info_score, adjusted_mutual_info_score)
+    ]

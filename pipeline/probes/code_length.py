@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.evaluation.splits import Splits
+from pipeline.probes.data import Features, Targets
 from pipeline.probes.kind import Kind
 from pipeline.probes.stack import Prepared
 from pipeline.probes.testing import fit_and_test
@@ -27,8 +28,15 @@ def online_code_length(
     bits = np.full(len(x.train), ends[0] * math.log2(classes))
     for known, end in pairwise(ends):
         sent, block = order[:known], order[known:end]
-        features = Splits(x.train[:, sent], x.dev, x.train[:, block])
-        gold = Splits(labels.train[sent], labels.dev, labels.train[block])
-        for layers, _, tested in fit_and_test(kind, features, prepared.variances, gold, classes):
+        features = Features(x.train[:, sent], x.dev, prepared.variances)
+        targets = Targets(labels.train[sent], labels.dev, classes, "loss")
+        test = x.train[:, block], labels.train[block]
+        for layers, _, tested in fit_and_test(kind, features, targets, test):
             bits[layers] += tested.bits.sum(-1, dtype=np.float64).mean(1)
     return bits
+
+
+def prior_code_length(train: NDArray) -> float:
+    """The bits that knowing only the classes' shares would leave."""
+    counts = np.unique(train, return_counts=True)[1]
+    return float(-counts @ np.log2(counts / len(train)))

@@ -30,6 +30,16 @@ class Features(NamedTuple):
     dev: Tensor
     variances: Tensor | None = None
     """On the principal basis, the mean square along each axis, as (layers, width)."""
+    plain: Weights | None = None
+    """For a kind that `extends_plain`, that probe's weights on the protocol's basis."""
+
+    def of_layers(self, part: slice) -> "Features":
+        return Features(
+            self.train[part],
+            self.dev[part],
+            None if self.variances is None else self.variances[part],
+            self.plain and {name: weight[part] for name, weight in self.plain.items()},
+        )
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,8 @@ class Targets:
     train: Tensor
     dev: Tensor
     classes: int | None
+    metric: str = "loss"
+    """What the probe will be judged by: accuracy, auroc, macro_f1, r2, or its loss itself."""
 
     @property
     def outputs(self) -> int:
@@ -50,6 +62,17 @@ class Targets:
             return (outputs[..., 0] - values).square()
         chosen = values.expand(outputs.shape[:-1]).unsqueeze(-1)
         return -outputs.log_softmax(-1).gather(-1, chosen)[..., 0]
+
+    def dev_loss(self, outputs: Tensor, values: Tensor) -> Tensor:
+        """As `loss`, but as if dev held one more row, of any class (after Platt 1999).
+
+        A dev set without an error would otherwise reward confidence without bound.
+        """
+        if self.classes is None:
+            return self.loss(outputs, values)
+        log_p = outputs.log_softmax(-1)
+        own = log_p.gather(-1, values.expand(outputs.shape[:-1]).unsqueeze(-1))[..., 0]
+        return -torch.lerp(own, log_p.mean(-1), 1 / (len(self.dev) + 1))
 
     def score(self, outputs: Tensor, values: Tensor) -> Tensor:
         """Per example; higher is better."""

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pipeline.errors import InputError
 from pipeline.evaluation.folds import make_rounds
-from pipeline.probes.labelled import Outcome, probe_labels
+from pipeline.probes.labelled import LabelledTask, Outcome, probe_labels
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stored import ProbedTask
 from pipeline.probes.trees import probe_trees
@@ -32,10 +32,14 @@ class ProbeJob:
     file: str
     settings: ProbeSettings
     structural_rank: int
+    language: str | None
     runtime: RuntimeSettings
 
     def __call__(self, shard: Path) -> None:
-        predictions, checks, views = self._probe()
+        try:
+            predictions, checks, views = self._probe()
+        except InputError as error:
+            raise InputError(f"{self.task.name}: {error}") from None
         for name, table in predictions.named(self.file).items():
             table.to_parquet(shard / f"{name}.parquet", index=False, compression="zstd")
         if views:
@@ -56,12 +60,10 @@ class ProbeJob:
 
         strata = table["label"] if task.kind == "classification" else np.zeros(len(table))
         splits, groups = table["split"].to_numpy(), table["group"].to_numpy()
-        try:
-            rounds = make_rounds(splits, groups, np.asarray(strata), settings.folds)
-        except InputError as error:
-            raise InputError(f"{task.name}: {error}") from None
+        rounds = make_rounds(splits, groups, np.asarray(strata), settings.folds)
         device = choose_device(self.runtime)
         if structural:
             rank = self.structural_rank
             return probe_trees(vectors, table, task.kind, rounds, rank, settings.seeds, device)
-        return probe_labels(vectors, table, task.kind, rounds, settings, device, task.ranges)
+        labelled = LabelledTask(table, task.kind, rounds, self.language)
+        return probe_labels(vectors, labelled, settings, device)

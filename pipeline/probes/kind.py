@@ -7,7 +7,7 @@ from typing import ClassVar
 from torch import Tensor
 
 from pipeline.probes.data import Basis, Features, Solution, Targets, Weights
-from pipeline.probes.registry import KINDS, PLAIN
+from pipeline.probes.registry import EXACT, KINDS, PLAIN
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stored import ProbeInfo
 
@@ -28,6 +28,8 @@ class Kind(ABC):
         self.basis = Basis.PROTOCOL
         # One for each fit of a layer. None where no seed could change the result.
         self.seeds: Sequence[int | None] = [None]
+        # Whether it is given the plain probe's weights, as `features.plain`.
+        self.extends_plain = False
 
     @abstractmethod
     def describe(self) -> str:
@@ -60,10 +62,17 @@ def make_kind(key: str, settings: ProbeSettings) -> Kind:
 
 
 def chosen_kinds(settings: ProbeSettings) -> list[Kind]:
-    """The plain probe first, then those asked for and those that they are compared with."""
+    """The plain probe first, then those asked for and those that they are compared with.
+
+    The paper's protocol can leave the plain probe far from its optimum, so that is shown too.
+    """
     chosen = {PLAIN, *settings.kinds}
     if settings.mlp:
         chosen.add("mlp")
+    if settings.protocol == "paper":
+        chosen.add(EXACT)
+    elif settings.exact:
+        chosen.discard(EXACT)
     while missing := {KINDS[key].compared_with for key in chosen} - chosen:
         chosen |= missing
     others = [key for key in KINDS if key in chosen and key != PLAIN]

@@ -1,21 +1,26 @@
 """A classification or regression task, from its table to its predictions."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from pipeline.evaluation.controls import labels_by_type, permuted_labels
 from pipeline.evaluation.splits import Splits
-from pipeline.evaluation.stored import Predictions, Run
+from pipeline.evaluation.stored import Answers, Predictions, Run, tested_examples
+from pipeline.probes.choosing import require_rankable, suited_metric
 from pipeline.probes.clustering import Views
+from pipeline.probes.code_length import prior_code_length
+from pipeline.probes.conditional import conditional_probes
+from pipeline.probes.registry import EXACT, PLAIN
 from pipeline.probes.runner import TaskResult, TaskRunner
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stored import Checks
+from pipeline.probes.testing import Tested
 from pipeline.vectors.source import Vectors
 
 _CONSTANCY_SAMPLE = 64
@@ -27,106 +32,117 @@ class Outcome(NamedTuple):
     views: Views | None = None
 
 
-def probe_labels(
-    vectors: Vectors,
-    table: pd.DataFrame,
-    kind: str,
-    rounds: list[Splits[NDArray]],
-    settings: ProbeSettings,
-    device: torch.device,
-    ranges: int = 0,
-) -> Outcome:
-    """`table` has `row`, `sentence`, `split`, `label`, `length` and `text`.
+@dataclass
+class LabelledTask:
+    table: pd.DataFrame
+    """With `row`, `sentence`, `split`, `label`, `length` and `text`, and perhaps `group`.
 
-    If its examples point at one or two `ranges` of words, `form` gives those words.
+    If its examples point at words, `form` gives those words.
     """
-    classes = None
-    if kind == "regression":
+    kind: str
+    rounds: list[Splits[NDArray]]
+    language: str | None = None
+    wants_auroc: bool = False
+    """Even if it has more than two classes, and AUROC does not choose its layer."""
+
+
+def probe_labels(
+    vectors: Vectors, task: LabelledTask, settings: ProbeSettings, device: torch.device
+) -> Outcome:
+    table, rounds = task.table, task.rounds
+    runner = _runner(vectors, task, settings, device)
+    result, values = runner.run(rounds), runner.labels["task"]
+    seeds = {kind.name: kind.seeds for kind in runner.kinds}
+    answers = [
+        own
+        for (probe, condition), tested in result.tested.items()
+        for own in _answers(probe, condition, tested, list(seeds[probe]))
+    ]
+    for condition, tested in conditional_probes(runner, table, rounds):
+        answers += _answers(PLAIN if settings.exact else EXACT, condition, tested, [None])
+    if settings.baselines:
+        # Here, since scikit-learn takes a second to import.
+        from pipeline.evaluation.cues import baseline_answers
+
+        cues = (table, settings.baselines, task.language)
+        for name, outputs in baseline_answers(*cues, values, rounds, runner.classes):
+            answers.append(Answers.of(Run(runner.kinds[0].name, name), outputs, runner.ranked))
+    gold = [runner.labels.get(own.run.condition, values)[result.rows] for own in answers]
+    examples = tested_examples(table, [rows.test for rows in rounds])
+
+    views = None
+    if runner.classes and "mlp" in result.probes:
+        (layer,) = runner.keep
+        views = Views.of(result.probes["mlp"], vectors.read(layer, rounds[0].test))
+    predictions = Predictions.of_answers(answers, gold, examples, runner.classes)
+    return Outcome(predictions, _checks(runner, task, result, views), views)
+
+
+def _runner(
+    vectors: Vectors, task: LabelledTask, settings: ProbeSettings, device: torch.device
+) -> TaskRunner:
+    table, classes = task.table, None
+    if task.kind == "regression":
         values = table["label"].to_numpy().astype(float)
     else:
         values, names = pd.factorize(table["label"], sort=True)
         classes = list(map(str, names))
-    labels = {"task": values}
-    if settings.controls and ranges:
+    labels, of_words = {"task": values}, "form" in table
+    if settings.controls and of_words:
         labels["control"] = labels_by_type(values, table["form"].str.casefold().to_numpy(), seed=0)
     elif settings.controls:
         labels["control"] = permuted_labels(values, table["split"].to_numpy(), seed=0)
-    clustered = [settings.cluster_layer % vectors.layers] if settings.clustering else []
-    # Capacity lets a probe memorise word types, but no probe can learn permuted labels.
-    runner = TaskRunner(
-        vectors, labels, classes, settings, device, control_all=ranges > 0, keep=clustered
+    count = len(classes) if classes else None
+    metric = suited_metric(settings.metric, values[table["split"] == "train"], count)
+    if ranked := bool(count) and (count == 2 or metric == "auroc" or task.wants_auroc):
+        require_rankable(count or 0)
+    return TaskRunner(
+        vectors,
+        labels,
+        classes,
+        settings,
+        device,
+        # Capacity lets a probe memorise word types, but no probe can learn permuted labels.
+        control_all=of_words,
+        keep=[settings.cluster_layer % vectors.layers] if settings.clustering else [],
+        metric=metric,
+        ranked=ranked,
     )
-    result = runner.run(rounds)
-
-    views = None
-    if classes and "mlp" in result.probes:
-        views = Views.of(result.probes["mlp"], vectors.read(clustered[0], rounds[0].test))
-    coded = result.code_length is not None
-    checks = Checks(
-        constant_layers=_constant_layers(vectors, len(table)),
-        chance=_chance(values, rounds) if classes else None,
-        code_length=np.asarray(result.code_length).tolist(),
-        uniform_code_length=result.uniform_code_length if coded else None,
-        nmi=views.nmi(values[rounds[0].test], settings.seeds) if views else None,
-    )
-    baselines = {
-        name: np.concatenate([predict(values, rows, not classes) for rows in rounds])
-        for name, predict in _baselines(table, ranges, not classes, settings)
-    }
-    return Outcome(_tabulated(runner, result, baselines, table), checks, views)
 
 
-def _tabulated(
-    runner: TaskRunner, result: TaskResult, baselines: dict[str, NDArray], table: pd.DataFrame
-) -> Predictions:
-    runs, gold, predicted, bits = [], [], [], []
-    seeds = {kind.name: kind.seeds for kind in runner.kinds}
-    for (probe, condition), tested in result.tested.items():
-        for layer, at in np.ndindex(tested.dev_score.shape):
-            facts = (tested.dev_score, tested.l2, tested.converged)
-            own = [fact[layer, at].item() for fact in facts]
-            runs.append(Run(probe, condition, layer, seeds[probe][at], *own))
-            gold.append(runner.labels[condition][result.rows])
-            predicted.append(tested.predicted[layer, at])
-            bits.append(tested.bits[layer, at])
-    for name, answers in baselines.items():
-        runs.append(Run(runner.kinds[0].name, name))
-        gold.append(runner.labels["task"][result.rows])
-        predicted.append(answers)
-        bits.append(np.full(len(result.rows), np.nan, np.float32))
-
-    def column(parts: list[NDArray]) -> ArrayLike:
-        joined = np.concatenate(parts)
-        return pd.Categorical.from_codes(joined, runner.classes) if runner.classes else joined
-
-    rows = table.iloc[result.rows]
-    examples = pd.DataFrame(
-        {"example": result.rows, **{c: rows[c].to_numpy() for c in ("row", "sentence", "text")}}
-    )
-    columns = {"gold": column(gold), "predicted": column(predicted), "bits": np.concatenate(bits)}
-    return Predictions.of(runs, examples, columns)
+def _answers(
+    probe: str, condition: str, tested: Tested, seeds: list[int | None]
+) -> Iterator[Answers]:
+    for at in np.ndindex(tested.l2.shape):
+        dev = tested.dev_scores[at]
+        facts = dev.mean().item(), tested.l2[at].item(), tested.converged[at].item()
+        run = Run(probe, condition, at[0], seeds[at[1]], *facts, dev.tolist())
+        yield Answers(run, tested.predicted[at], tested.bits[at], tested.odds[at])
 
 
-def _baselines(
-    table: pd.DataFrame, ranges: int, numeric: bool, settings: ProbeSettings
-) -> Iterator[tuple[str, Callable[..., NDArray]]]:
-    if not settings.baselines:
-        return
-    from pipeline.evaluation import baselines
-
-    if "majority" in settings.baselines:
-        yield "mean" if numeric else "majority", baselines.majority
-    if "length" in settings.baselines:
-        yield "length", partial(baselines.by_length, table["length"].to_numpy())
-    if "lexical" in settings.baselines and ranges:
-        yield "word_identity", partial(baselines.by_lookup, table["form"].to_numpy())
-    elif "lexical" in settings.baselines:
-        yield "bag_of_words", partial(baselines.bag_of_words, table["text"].tolist())
-
-
-def _chance(values: NDArray, rounds: list[Splits[NDArray]]) -> float:
+def _checks(
+    runner: TaskRunner, task: LabelledTask, result: TaskResult, views: Views | None
+) -> Checks:
+    values, rounds = runner.labels["task"], task.rounds
+    constant = _constant_layers(runner.vectors, len(values))
+    if not runner.classes:
+        return Checks(constant_layers=constant)
     hits = [values[rows.test] == np.bincount(values[rows.train]).argmax() for rows in rounds]
-    return float(np.concatenate(hits).mean())
+    checks = Checks(
+        constant_layers=constant,
+        chance=float(np.concatenate(hits).mean()),
+        metric=runner.metric,
+        nmi=views.nmi(values[rounds[0].test], runner.settings.seeds) if views else None,
+    )
+    if result.code_length is None:
+        return checks
+    trains = [values[rows.train] for rows in rounds]
+    lengths = {
+        "code_length": result.code_length.tolist(),
+        "uniform_code_length": float(np.mean([*map(len, trains)]) * np.log2(len(runner.classes))),
+        "prior_code_length": float(np.mean([*map(prior_code_length, trains)])),
+    }
+    return checks.model_copy(update=lengths)
 
 
 def _constant_layers(vectors: Vectors, examples: int) -> list[int]:

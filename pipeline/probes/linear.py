@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from pipeline.probes.data import Basis, Features, Solution, Targets, Weights
+from pipeline.probes.exact import solved
 from pipeline.probes.kind import Kind
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.solvers.convex import fit_convex
@@ -16,7 +17,7 @@ class Linear(TrainedByAdam):
 
     def __init__(self, key: str, settings: ProbeSettings) -> None:
         super().__init__(key, settings)
-        self.exact = settings.protocol == "default" and not self.adam.head_width
+        self.exact = settings.exact
         if self.exact:
             self.basis, self.seeds = Basis.PRINCIPAL, [None]
         if self.adam.head_width:
@@ -24,15 +25,16 @@ class Linear(TrainedByAdam):
 
     def describe(self) -> str:
         if self.settings.protocol == "paper":
-            text = f"Probes follow the protocol of Zhou et al. 2024: raw vectors, {self.recipe()}."
-        elif self.exact:
-            penalties = ", ".join(f"{penalty:g}" for penalty in self.settings.l2)
+            departures = ", ".join(self.settings.departures())
+            but = f", except in {departures}" if departures else ""
             text = (
-                "Features were standardised on train. Linear probes were solved to their optimum, "
-                f"which no seed changes, with the L2 penalty chosen on dev from {penalties}."
+                f"Probes follow the protocol of Zhou et al. 2024{but}: raw vectors, "
+                f"{self.recipe()}."
             )
+        elif self.exact:
+            text = f"The linear probe {solved(self.settings)}"
         else:
-            text = f"Features were standardised on train, and probes {self.recipe()}."
+            text = f"Features were standardised on train, and probes were {self.recipe()}."
         if self.adam.head_width:
             text += f" Every head has a hidden layer of {self.adam.head_width} units."
         return text

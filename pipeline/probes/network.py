@@ -9,10 +9,28 @@ from torch.nn import functional
 from pipeline.probes.data import Weights
 from pipeline.probes.settings import AdamSettings
 
+# A softmax's weights have one direction fewer than classes, up to the solver's tolerance.
+_RANK_TOLERANCE = 1e-2
+
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
     """a @ b.mT, taken so that the gradient of a weight `b` comes in the weight's own layout."""
     return (b @ a.mT).mT if b.requires_grad and b.stride(-1) == 1 else a @ b.mT
+
+
+def branched(plain: Weights, seeds: Sequence[int], adam: AdamSettings) -> Weights:
+    """A fixed linear probe P, with an MLP that adds nothing yet.
+
+    `out` is P times the MLP's second matrix. It is learned as one, since a P that found nothing
+    is nearly zero, and would pass on nothing of the MLP either.
+    """
+    layers, _, outputs, width = plain["head"].shape
+    drawn = initial_weights((layers, width, outputs), seeds, adam, True, plain["head"].device)
+    weights = {name: plain[name].repeat(1, len(seeds), 1, 1) for name in ("head", "head_bias")}
+    weights |= {name: drawn[name] for name in ("up", "up_bias")}
+    for name, columns in (("out", adam.width), ("out_bias", 1)):
+        weights[name] = drawn["up"].new_zeros(layers, len(seeds), outputs, columns).requires_grad_()
+    return weights
 
 
 def initial_weights(
@@ -55,6 +73,8 @@ class ProbeStack:
         outputs = self._affine(first, x)
         if "up" in self.weights:
             inner = self._dropout(self.activation(self._affine("up", x)), learning)
+            if "out" in self.weights:
+                return outputs + self._affine("out", inner)
             reader, down = self.weights[first], self.weights["down"]
             # The head is linear in the MLP's output; multiplying the two matrices first is
             # the same function, and far less work when the head has few units.
@@ -68,8 +88,12 @@ class ProbeStack:
         return outputs
 
     def residual(self, x: Tensor) -> Tensor:
-        """MLP(h), the term that the block adds to h."""
-        return self._affine("down", self.activation(self._affine("up", x)))
+        """MLP(h), the term that the block adds to h. From `out`, the least that would do."""
+        inner = self.activation(self._affine("up", x))
+        if "down" in self.weights:
+            return self._affine("down", inner)
+        inverse = torch.linalg.pinv(self.weights["head"], rtol=_RANK_TOLERANCE)
+        return self._affine("out", inner) @ inverse.mT
 
     def _affine(self, name: str, x: Tensor) -> Tensor:
         weight = self.weights[name]

@@ -37,8 +37,12 @@ class ProbePlan:
         for name in settings.tasks:
             if name not in (*known, "all"):
                 warn(f"probe.tasks: this corpus has no task '{name}'. {suggest(name, known)}")
-        if settings.clustering and not -layers <= settings.cluster_layer < layers:
-            raise InputError(f"probe.cluster_layer: this model has layers 0 to {layers - 1}.")
+        for key, layer in (
+            ("cluster_layer", settings.cluster_layer if settings.clustering else 0),
+            ("beyond_layer", settings.beyond_layer or 0),
+        ):
+            if not -layers <= layer < layers:
+                raise InputError(f"probe.{key}: this model has layers 0 to {layers - 1}.")
         if settings.clustering and all(probe.kind != "mlp" for probe in self.probes):
             warn("`probe.clustering` compares vectors with and without the MLP: set `probe.mlp`.")
 
@@ -56,6 +60,7 @@ class ProbePlan:
             self.labels.resolve(),
             settings=self.settings,
             structural_rank=self.structural_rank,
+            language=self.manifest.corpus.language if self.manifest.corpus else None,
             runtime=runtime,
         )
         tasks = [task for task in self.manifest.tasks if self._wanted(task.name)]

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pipeline.evaluation.splits import Splits
 from pipeline.probes.code_length import online_code_length
-from pipeline.probes.data import Weights
+from pipeline.probes.data import Features, Targets, Weights
 from pipeline.probes.fitted import Probe, ProbeHeader
 from pipeline.probes.kind import Kind, chosen_kinds
 from pipeline.probes.settings import ProbeSettings
@@ -33,7 +33,6 @@ class TaskResult(NamedTuple):
     probes: dict[str, Probe]
     """By kind, at the layers to keep. Folds fit a probe each, and these are the first's."""
     code_length: NDArray | None
-    uniform_code_length: float
 
 
 @dataclass
@@ -48,9 +47,17 @@ class TaskRunner:
     """Whether every kind gets the control, or only the plain probe."""
     keep: Collection[int] = ()
     """The layers whose probes are returned. A wide model's take gigabytes in all."""
+    metric: str = "accuracy"
+    """What dev judges the probes of a classification by."""
+    ranked: bool = False
+    """Whether the answers need their log-odds."""
+    kinds: Sequence[Kind] = ()
+    """If not those that the settings choose."""
+    emphasis: NDArray | None = None
+    """Each feature's spread after standardising. The penalty spares one that has more."""
 
     def __post_init__(self) -> None:
-        kinds = chosen_kinds(self.settings)
+        kinds = self.kinds or chosen_kinds(self.settings)
         self.kinds = [kind for kind in kinds if self.classes or kind.regresses]
 
     def run(self, rounds: Sequence[Splits[NDArray]]) -> TaskResult:
@@ -65,7 +72,6 @@ class TaskRunner:
             },
             results[0].probes,
             np.mean(lengths, 0) if lengths else None,
-            float(np.mean([result.uniform_code_length for result in results])),
         )
 
     def _round(self, rows: Splits[NDArray]) -> TaskResult:
@@ -81,14 +87,18 @@ class TaskRunner:
         lengths = []
         for layers in self._stacks(sum(map(len, rows))):
             standardise = self.settings.protocol == "default"
-            stack = Stack(self.vectors, layers, rows, standardise, self.device)
+            stack = Stack(self.vectors, layers, rows, standardise, self.device, self.emphasis)
+            plain: dict[str, Weights] = {}
             for kind in self.kinds:
                 prepared = stack.on(kind.basis)
                 for condition in self._conditions(kind):
-                    for part, weights, answers in fit_and_test(
-                        kind, prepared.features, prepared.variances, labels[condition], classes
+                    start = plain[condition] if kind.extends_plain else None
+                    for part, weights, answers in self._fit(
+                        kind, prepared, labels[condition], start
                     ):
                         tested[kind.name, condition].append(answers)
+                        if kind.is_plain and self.settings.exact:
+                            plain[condition] = prepared.off_axes(weights, part)
                         if condition == "task" and set(self.keep) & set(layers[part]):
                             header = self._header(kind, centre, scale)
                             kept[kind.key] += self._kept(header, weights, prepared, layers, part)
@@ -107,8 +117,15 @@ class TaskRunner:
             joined,
             {key: Probe.over_layers(parts) for key, parts in kept.items()},
             np.concatenate(lengths) if lengths else None,
-            len(rows.train) * np.log2(classes or 1),
         )
+
+    def _fit(
+        self, kind: Kind, prepared: Prepared, labels: Splits[Tensor], plain: Weights | None
+    ) -> Iterator[tuple[slice, Weights, Tested]]:
+        x, classes = prepared.features, len(self.classes) if self.classes else None
+        features = Features(x.train, x.dev, prepared.variances, plain)
+        targets = Targets(labels.train, labels.dev, classes, self.metric if classes else "r2")
+        return fit_and_test(kind, features, targets, (x.test, labels.test), self.ranked)
 
     def _tensor(self, values: NDArray) -> Tensor:
         dtype = torch.long if self.classes else torch.float32

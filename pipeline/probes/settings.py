@@ -10,12 +10,13 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     field_validator,
+    model_validator,
 )
 
 from pipeline.probes.registry import KINDS
 from pipeline.schema import Names, Settings, as_list
 
-Baseline = Literal["majority", "length", "lexical"]
+Baseline = Literal["majority", "length", "lexical", "surface"]
 KindName = Annotated[str, AfterValidator(KINDS.known)]
 
 
@@ -37,6 +38,13 @@ class AdamSettings(Settings):
     stop_on: Literal["loss", "score"] = "loss"
     shared_batches: bool = False
 
+    @model_validator(mode="before")
+    @classmethod
+    def _auto_means_unset(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return {k: v for k, v in values.items() if v != "auto" or k not in cls.model_fields}
+
 
 PAPER_ADAM = AdamSettings(
     width=768,
@@ -48,6 +56,9 @@ PAPER_ADAM = AdamSettings(
     l2=(0,),
     stop_on="score",
 )
+PAPER_SEEDS = 5
+# An MLP that starts at zero gets worse on dev for some epochs, before it finds what there is.
+_BRANCH_ADAM = AdamSettings(patience=10)
 
 
 class ProbeSettings(Settings):
@@ -66,16 +77,26 @@ class ProbeSettings(Settings):
         0.0001,
     )
     training: AdamSettings = AdamSettings()
+    metric: Literal["auto", "accuracy", "macro_f1", "auroc"] = "auto"
+    beyond_layer: int | None = None
     folds: NonNegativeInt = 0
     baselines: Annotated[tuple[Baseline, ...], BeforeValidator(as_list)] = (
         "majority",
         "length",
         "lexical",
+        "surface",
     )
     controls: bool = True
     code_length: bool = False
     clustering: bool = False
     cluster_layer: int = -1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _auto_seeds(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or str(values.get("seeds")) != "auto":
+            return values
+        return values | {"seeds": PAPER_SEEDS if values.get("protocol") == "paper" else 3}
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -94,8 +115,20 @@ class ProbeSettings(Settings):
     @property
     def adam(self) -> AdamSettings:
         """The protocol's own values, under whatever the user set."""
-        base = PAPER_ADAM if self.protocol == "paper" else AdamSettings()
+        base = AdamSettings() if self.training.head_width else _BRANCH_ADAM
+        if self.protocol == "paper":
+            base = PAPER_ADAM
         return base.model_copy(update=self.training.model_dump(exclude_unset=True))
+
+    @property
+    def exact(self) -> bool:
+        """Whether the plain probe is solved, rather than trained by Adam."""
+        return self.protocol == "default" and not self.adam.head_width
+
+    def departures(self) -> list[str]:
+        """The params that differ from the paper's protocol."""
+        changed = [name for name, value in self.adam if value != getattr(PAPER_ADAM, name)]
+        return changed if len(self.seeds) == PAPER_SEEDS else [*changed, "seeds"]
 
     def resolved(self) -> Self:
         """With `training` written out, so that stored settings need no defaults."""

@@ -30,13 +30,29 @@ class Prepared(NamedTuple):
     axes: Tensor | None = None
     variances: Tensor | None = None
 
+    def off_axes(self, weights: Weights, part: slice) -> Weights:
+        """The probes of these layers, as they would read the features before any rotation."""
+        if self.axes is None:
+            return weights
+        head, bias = weights["head"], weights["head_bias"]
+        return {"head": head @ self.axes[part, None].mT, "head_bias": bias + head[..., -1:]}
+
     def portable(self, weights: Weights, at: int) -> tuple[Weights, Tensor, Tensor]:
         """A probe of layer `at` on the CPU and off any axes, with that layer's mean and spread."""
-        if self.axes is not None:
-            head, bias = weights["head"], weights["head_bias"]
-            weights = {"head": head @ self.axes[at].mT, "head_bias": bias + head[..., -1:]}
+        weights = self.off_axes(weights, slice(at, at + 1))
         tensors = {name: tensor.detach().cpu() for name, tensor in weights.items()}
         return tensors, self.mean[[at]].cpu(), self.spread[[at]].cpu()
+
+
+def _standardised(features: Splits[Tensor], emphasis: NDArray | None = None) -> Prepared:
+    """In place."""
+    spread, mean = torch.std_mean(features.train, dim=1, keepdim=True, correction=0)
+    spread = torch.where(spread > _CONSTANT * mean.abs(), spread, 0)
+    if emphasis is not None:
+        spread /= torch.from_numpy(emphasis).to(spread)
+    for part in features:
+        standardised(part, mean, spread)
+    return Prepared(features, mean, spread)
 
 
 class Stack:
@@ -47,7 +63,9 @@ class Stack:
         rows: Splits[NDArray],
         standardise: bool,
         device: torch.device,
+        emphasis: NDArray | None = None,
     ) -> None:
+        """`emphasis` is the spread that standardising gives each feature, if not 1."""
         features = Splits(
             *(torch.empty(len(layers), len(part), vectors.width, device=device) for part in rows)
         )
@@ -57,13 +75,9 @@ class Stack:
             for stacked, part in zip(features, parts, strict=True):
                 stacked[at] = part
         mean = torch.zeros(len(layers), 1, vectors.width, device=device)
-        spread = torch.ones_like(mean)
+        self._base, self._is_raw = Prepared(features, mean, torch.ones_like(mean)), not standardise
         if standardise:
-            spread, mean = torch.std_mean(features.train, dim=1, keepdim=True, correction=0)
-            spread = torch.where(spread > _CONSTANT * mean.abs(), spread, 0)
-            for part in features:
-                standardised(part, mean, spread)
-        self._base = Prepared(features, mean, spread)
+            self._base = _standardised(features, emphasis)
 
     def on(self, basis: Basis) -> Prepared:
         if basis is Basis.PRINCIPAL:
@@ -76,7 +90,10 @@ class Stack:
 
     @cached_property
     def _principal(self) -> Prepared:
-        train = self._base.features.train
+        base = self._base
+        if self._is_raw:
+            base = _standardised(Splits(*(part.clone() for part in base.features)))
+        train = base.features.train
         span = None
         if train.shape[1] < train.shape[2] / 2:
             span = torch.linalg.qr(train.mT.cpu()).Q.to(train.device)
@@ -86,8 +103,8 @@ class Stack:
         principal = torch.linalg.eigh(scatter.cpu() if scatter.is_mps else scatter).eigenvectors
         principal = principal.to(train.device)
         axes = torch.nn.functional.pad(principal if span is None else span @ principal, (0, 1))
-        rotated = Splits(*(part @ axes for part in self._base.features))
+        rotated = Splits(*(part @ axes for part in base.features))
         for part in rotated:
             part[..., -1] = 1
         variances = torch.linalg.vector_norm(rotated.train, dim=1).square() / train.shape[1]
-        return self._base._replace(features=rotated, axes=axes, variances=variances)
+        return base._replace(features=rotated, axes=axes, variances=variances)

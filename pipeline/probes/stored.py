@@ -28,14 +28,21 @@ class Nmi:
     without_mlp: float
     with_mlp: float
     untrained_mlp: float
+    adjusted_without_mlp: float | None = None
+    adjusted_with_mlp: float | None = None
+    adjusted_untrained_mlp: float | None = None
+    """Adjusted for chance: NMI is high for noise where classes are many and small."""
 
 
 class Checks(Record):
     constant_layers: list[int] = []
     """Such as BERT's layer 0 under `cls`, where a probe that always answers alike is no fault."""
     chance: float | None = None
+    metric: str | None = None
+    """What chose the layer, where the kind of task leaves a choice."""
     code_length: list[float] | None = None
     uniform_code_length: float | None = None
+    prior_code_length: float | None = None
     nmi: Nmi | None = None
 
 
@@ -61,6 +68,8 @@ class ProbeManifest(Record):
     group_nmi: list[FamilyNmi]
 
 
+# A condition of conditional probing is one of the first two, then what is given.
+ALONE, BESIDE, COVARIATES = "only_", "beside_", "covariates"
 PROBE_RESULTS = Format("results/probes", 2, ProbeManifest)
 
 

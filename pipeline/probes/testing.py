@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.evaluation.splits import Splits
+from pipeline.probes.choosing import dev_score, log_odds
 from pipeline.probes.data import Features, Targets, Weights
 from pipeline.probes.kind import Kind
 
@@ -16,11 +16,15 @@ _ROWS_AT_ONCE = 1024
 
 
 class Tested(NamedTuple):
-    """Arrays of shape (layers, seeds), with test examples as a further axis where they apply."""
+    """Each array begins with the axes (layers, seeds)."""
 
     predicted: NDArray
     bits: NDArray
-    dev_score: NDArray
+    """These two go on by test example."""
+    odds: NDArray
+    """By test example and class, or with no class if they were not asked for."""
+    dev_scores: NDArray
+    """By fold."""
     l2: NDArray
     converged: NDArray
 
@@ -30,40 +34,35 @@ class Tested(NamedTuple):
 
     @classmethod
     def over_folds(cls, parts: Sequence[Self]) -> Self:
-        return cls(
-            np.concatenate([part.predicted for part in parts], -1),
-            np.concatenate([part.bits for part in parts], -1),
-            np.mean([part.dev_score for part in parts], 0),
-            np.median([part.l2 for part in parts], 0),
-            np.all([part.converged for part in parts], 0),
-        )
+        *answers, l2, converged = zip(*parts, strict=True)
+        joined = (np.concatenate(arrays, 2) for arrays in answers)
+        return cls._make([*joined, np.median(l2, 0), np.all(converged, 0)])
 
 
 def fit_and_test(
-    kind: Kind,
-    x: Splits[Tensor],
-    variances: Tensor | None,
-    labels: Splits[Tensor],
-    classes: int | None,
+    kind: Kind, x: Features, targets: Targets, test: tuple[Tensor, Tensor], ranked: bool = False
 ) -> Iterator[tuple[slice, Weights, Tested]]:
-    """For each run of layers that the kind takes at once: which they are, and what came of them."""
-    targets = Targets(labels.train, labels.dev, classes)
-    together = kind.layers_at_once(Features(x.train, x.dev), targets)
+    """For each run of layers that the kind takes at once: which they are, and what came of them.
+
+    `test` holds features and labels. `ranked` asks for the log-odds that AUROC needs.
+    """
+    together = kind.layers_at_once(x, targets)
     for first in range(0, len(x.train), together):
         part = slice(first, first + together)
-        features = Features(
-            x.train[part], x.dev[part], None if variances is None else variances[part]
-        )
+        features = x.of_layers(part)
         weights, l2, converged = kind.fit(features, targets)
         with torch.no_grad():
-            dev = _outputs(kind, weights, features.dev, labels.dev)
-            scores = torch.stack([targets.score(*block).sum(-1) for block in dev])
-            dev_score = scores.sum(0) / len(labels.dev)
-            test = _outputs(kind, weights, x.test[part], labels.test)
-            answers = [targets.answers(*block) for block in test]
-        predicted, bits = (torch.cat(blocks, -1) for blocks in zip(*answers, strict=True))
-        facts = (torch.as_tensor(fact).expand(dev_score.shape) for fact in (l2, converged))
-        tensors = (predicted, bits, dev_score, *facts)
+            dev = dev_score(targets, _outputs(kind, weights, features.dev, targets.dev))
+            answers = [
+                (
+                    *targets.answers(outputs, gold),
+                    log_odds(outputs) if ranked else outputs[..., :0].clone(),
+                )
+                for outputs, gold in _outputs(kind, weights, test[0][part], test[1])
+            ]
+        joined = (torch.cat(blocks, 2) for blocks in zip(*answers, strict=True))
+        facts = (torch.as_tensor(fact).expand(dev.shape) for fact in (l2, converged))
+        tensors = (*joined, dev[..., None], *facts)
         yield part, weights, Tested(*(tensor.cpu().numpy() for tensor in tensors))
 
 

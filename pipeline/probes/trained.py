@@ -39,6 +39,6 @@ class TrainedByAdam(Kind):
     def layers_at_once(self, features: Features, targets: Targets) -> int:
         units = self.adam.head_width or targets.outputs
         if self.has_block:
-            units += 2 * self.adam.width
+            units += self.adam.width if self.extends_plain else 2 * self.adam.width
         budget = _CPU_WEIGHTS if features.train.is_cpu else _GPU_WEIGHTS
         return max(1, budget // (len(self.seeds) * features.train.shape[2] * units))

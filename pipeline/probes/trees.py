@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from pipeline.evaluation.splits import Splits
-from pipeline.evaluation.stored import Predictions, Run
+from pipeline.evaluation.stored import Predictions, Run, tested_examples
 from pipeline.probes.labelled import Outcome
 from pipeline.probes.stored import Checks
 from pipeline.probes.structural import Parse, fit_structural
@@ -56,40 +57,32 @@ def probe_trees(
     runs, scores = [], []
     for layer in range(source.layers):
         vectors = torch.from_numpy(source.read(layer, np.arange(len(table)))).to(device)
-        dev: dict[int, list[TreeScore]] = defaultdict(list)
+        dev: dict[int, list[float]] = defaultdict(list)
         test: dict[int, list[TreeScore]] = defaultdict(list)
         converged = defaultdict(list)
         for fold in folds:
             for seed, fit in zip(seeds, fit_structural(vectors, fold, rank, seeds), strict=True):
-                dev[seed] += scored(fit.dev, fold.dev)
+                dev[seed].append(_share_found(scored(fit.dev, fold.dev)))
                 test[seed] += scored(fit.test, fold.test)
                 converged[seed].append(fit.converged)
         for seed in seeds:
-            found = sum(score.found for score in dev[seed])
-            total = sum(score.total for score in dev[seed])
-            runs.append(
-                Run(
-                    "structural",
-                    "task",
-                    layer,
-                    seed,
-                    found / max(total, 1),
-                    converged=all(converged[seed]),
-                )
-            )
+            run = Run("structural", "task", layer, seed, fmean(dev[seed]))
+            runs.append(run._replace(converged=all(converged[seed]), fold_dev_scores=dev[seed]))
             scores += test[seed]
     runs.append(Run("structural", "chain"))
     scores += scored([chain(len(parse.rows), kind == "distance") for parse in tested], tested)
 
-    numbers = [sentence_of[parse.rows[0]] for parse in tested]
-    examples = pd.DataFrame(
-        {
-            "example": numbers,
-            "sentence": numbers,
-            "words": [forms[parse.rows].tolist() for parse in tested],
-            "heads": [heads[parse.rows].tolist() for parse in tested],
-            "punctuation": [punctuation[parse.rows].tolist() for parse in tested],
-        }
+    first_words = [np.array([parse.rows[0] for parse in fold.test]) for fold in folds]
+    examples = tested_examples(table.drop(columns=["row", "text"], errors="ignore"), first_words)
+    examples = examples.assign(
+        example=examples["sentence"],
+        words=[forms[parse.rows].tolist() for parse in tested],
+        heads=[heads[parse.rows].tolist() for parse in tested],
+        punctuation=[punctuation[parse.rows].tolist() for parse in tested],
     )
     columns = {key: [getattr(score, key) for score in scores] for key in TreeScore._fields}
     return Outcome(Predictions.of(runs, examples, columns), Checks())
+
+
+def _share_found(scores: Sequence[TreeScore]) -> float:
+    return sum(score.found for score in scores) / max(sum(score.total for score in scores), 1)

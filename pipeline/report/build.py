@@ -9,6 +9,7 @@ import vl_convert
 
 from pipeline.report import charts, export
 from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.conditional_section import conditional_findings, conditional_sections
 from pipeline.report.findings import findings
 from pipeline.report.kinds_section import kinds_sections
 from pipeline.report.methods import methods_section
@@ -30,16 +31,18 @@ def build_report(
 ) -> None:
     scored = read_results(scores, SCORES)
     tables = {name: scored.table(name) for name in scored.manifest.tables}
-    found = tuning_findings(tables.pop("finetune_quoted"))
-    found |= findings(study, tables) | surprisal_findings(tables)
+    found = tuning_findings(tables.pop("finetune_quoted"), tables["finetune_comparisons"])
+    found |= findings(study, tables) | conditional_findings(tables["conditional"])
+    found |= surprisal_findings(tables)
     sections = [
         *tuning_sections(study, tables),
         *probe_sections(study, tables, series),
         *mlp_sections(study, tables),
         *kinds_sections(study, tables),
+        *conditional_sections(tables["conditional"]),
         *similarity_sections(study, tables["similarity"]),
         *surprisal_sections(tables),
-        methods_section(study, tables["models"], scored.manifest.draws),
+        methods_section(study, tables, scored.manifest.draws),
     ]
     for name, table in tables.items():
         if len(table) or name in _ALWAYS_WRITTEN:

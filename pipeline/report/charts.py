@@ -19,15 +19,19 @@ _DASHES = {
     "chance": [1, 3],
     "length": [9, 4],
     "words": [8, 2, 2, 2],
+    "surface": [6, 2, 1, 2, 1, 2],
     "chain": [2, 1],
 }
-# For further kinds of probe, in turn.
-_SPARE_DASHES = ([2, 4], [12, 2], [5, 2, 1, 2, 1, 2], [1, 6])
+# For further kinds of probe and baseline, in turn.
+_SPARE_DASHES = ([2, 4], [12, 2], [3, 2, 3, 6], [1, 6], [14, 3, 3, 3])
 _BASELINE_KINDS = {
     "bag_of_words": "words",
     "word_identity": "words",
     "majority": "chance",
     "mean": "chance",
+    "length_frequency": "length, frequency",
+    "between_entities": "between entities",
+    "only_covariates": "covariates",
 }
 _PANEL = {"width": 225, "height": 160}
 _LARGE_PANEL = {"width": 460, "height": 260}

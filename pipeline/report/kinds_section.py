@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
-from pipeline.report.findings import metric_name
+from pipeline.report.wording import metric_name
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
 

@@ -4,19 +4,21 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from pipeline.probes.stored import ProbeManifest
+from pipeline.probes.settings import ProbeSettings
+from pipeline.probes.stored import BESIDE, ProbeManifest
 from pipeline.report.blocks import Section, Table
+from pipeline.report.wording import metric_name
 from pipeline.scoring.results import StudyResults
+from pipeline.scoring.stored import Tables
 from pipeline.version import __version__
 
 
-def methods_section(study: StudyResults, models: pd.DataFrame, draws: int) -> Section:
-    return Section(
-        "What was run", list(_paragraphs(study, draws)), [Table("models", "The models", models)]
-    )
+def methods_section(study: StudyResults, tables: Tables, draws: int) -> Section:
+    models = Table("models", "The models", tables["models"])
+    return Section("What was run", list(_paragraphs(study, tables, draws)), [models])
 
 
-def _paragraphs(study: StudyResults, draws: int) -> Iterator[str]:
+def _paragraphs(study: StudyResults, tables: Tables, draws: int) -> Iterator[str]:
     probed = [results.manifest for results in study.probes.values()]
     versions = [manifest.dump.libraries for manifest in probed]
     versions += [results.manifest.libraries for results in study.finetune.values()]
@@ -30,11 +32,17 @@ def _paragraphs(study: StudyResults, draws: int) -> Iterator[str]:
         yield " ".join([f"Data: {title}{size}.", *source.notes])
     if probed:
         yield " ".join(_vectors(probed))
-        yield _each_once(probe.description for manifest in probed for probe in manifest.probes)
-        yield " ".join(_checks(probed, draws))
-    compared = [results.manifest for results in study.similarity.values()]
-    if measures := [measure for manifest in compared for measure in manifest.measures.values()]:
-        yield _each_once(measure.description for measure in measures)
+    if len(tables["probes"]):
+        yield _each_once(_probes(probed, tables["probes"]))
+        yield " ".join(_checks(probed[0].settings, tables, draws))
+    measured = set(tables["similarity"].dropna(subset="value")["measure"])
+    if measured:
+        yield _each_once(
+            measure.description
+            for results in study.similarity.values()
+            for name, measure in results.manifest.measures.items()
+            if name in measured
+        )
 
 
 def _each_once(sentences: Iterable[str]) -> str:
@@ -52,19 +60,46 @@ def _vectors(probed: list[ProbeManifest]) -> Iterator[str]:
         yield "The SentEval tasks follow Conneau et al. 2018."
 
 
-def _checks(probed: list[ProbeManifest], draws: int) -> Iterator[str]:
-    settings = probed[0].settings
-    yield (
-        f"Intervals are 95% percentile intervals from {draws:,} bootstrap draws of test "
-        "sentences and seeds. Paired tests use the same draws, corrected by "
-        "Benjamini-Hochberg over each task × layer grid. The best layer is chosen on dev. "
-        "The information estimate follows Pimentel et al. 2020."
+def _probes(probed: list[ProbeManifest], scores: pd.DataFrame) -> Iterator[str]:
+    """Only those that ran: a kind may skip every task."""
+    ran = set(scores.loc[scores["condition"] == "task", "probe"])
+    yield from (
+        probe.description for found in probed for probe in found.probes if probe.name in ran
     )
+    if "structural" in ran:
+        yield "Structural probes follow Hewitt and Manning 2019, and were trained by Adam."
+    if scores["condition"].str.startswith(BESIDE).any():
+        yield "Conditional probing follows Hewitt et al. 2021, with the exact linear probe."
+
+
+def _checks(settings: ProbeSettings, tables: Tables, draws: int) -> Iterator[str]:
+    scores = tables["probes"]
+    yield (
+        f"Intervals are 95% percentile intervals from {draws:,} bootstrap draws of seeds and of "
+        "test sentences, or of whole documents or other groups where the test set has enough."
+    )
+    if len(tables["comparisons"]) or len(tables["conditional"]):
+        yield (
+            "A paired test is a t-test on the same draws, and where right answers are counted, "
+            "an exact sign-flip test as well; the larger p is corrected by Benjamini-Hochberg over "
+            "each task × layer grid."
+        )
+    metrics = " or ".join(map(metric_name, tables["tasks"]["chosen_by"].unique()))
+    yield f"Each task's layer was chosen on dev, by {metrics}."
     if settings.folds:
         yield f"Scores pool the test rows of {settings.folds} grouped folds."
-    if settings.controls:
-        yield "Control tasks follow Hewitt and Liang 2019."
-    if settings.code_length:
-        yield "Online code length follows Voita and Titov 2020."
-    if any(task.kind == "distance" for manifest in probed for task in manifest.tasks):
-        yield "Structural probes follow Hewitt and Manning 2019."
+    controlled = set(scores.loc[scores["condition"] == "control", "unit"])
+    for ran, sentence in (
+        (
+            "information" in set(scores["metric"]),
+            "The information estimate follows Pimentel et al. 2020.",
+        ),
+        ("sentence" in controlled, "Sentence probes were also fitted to permuted labels."),
+        ("word" in controlled, "Control tasks for words follow Hewitt and Liang 2019."),
+        (
+            "code_length" in set(scores["metric"]),
+            "Online code length follows Voita and Titov 2020.",
+        ),
+    ):
+        if ran:
+            yield sentence

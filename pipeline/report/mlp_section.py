@@ -6,6 +6,7 @@ import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.wording import metric_name
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
 
@@ -25,14 +26,14 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
             yield section
         return
     section.text.append(
-        "Tables give test accuracy in percent, ± the standard deviation over seeds where seeds "
-        "matter. Bold marks the better of a pair where the paired test is significant after "
-        "correction."
+        "Tables give test accuracy in percent, or the metric named, ± the standard deviation over "
+        "seeds where seeds matter. Bold marks the better of a pair where the paired test is "
+        "significant after correction."
     )
-    if tables["probes"].query("probe == 'linear' and protocol == 'default'").size:
+    if any(results.manifest.settings.protocol == "paper" for results in study.probes.values()):
         section.text.append(
-            "The linear probe is solved exactly and the MLP probe is trained by Adam, so a "
-            "difference includes the optimiser. `probe.protocol: paper` trains both alike."
+            "Adam trains both probes alike, for a few epochs, so the MLP can gain by merely "
+            "learning faster. The exact linear probe shows how far a linear one can get."
         )
     probed = [task for results in study.probes.values() for task in results.manifest.tasks]
     families = {task.name: task.family or "other" for task in probed}
@@ -40,7 +41,8 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
         where = "corpus == @corpus and unit == @unit and model == @model and pooling == @pooling"
         folded = model != tests["model_a"].iloc[0]
         name, title = f"{corpus}_{unit}_{model}_{pooling}", f"{model} ({pooling}) on {corpus}"
-        scores = tables["probes"].query(f"{where} and condition == 'task' and metric == 'accuracy'")
+        compared = part.loc[part["metric"] != "r2", ["task", "metric"]].drop_duplicates()
+        scores = tables["probes"].query(f"{where} and condition == 'task'").merge(compared)
         classes = (
             tables["tasks"]
             .query("corpus == @corpus and unit == @unit")
@@ -72,7 +74,8 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
         caption = (
             "NMI of k-means on test vectors, against a task's classes and against task identity "
             "within a group. Each task has its own MLP, which alone can reveal task identity: "
-            "compare with the untrained MLPs"
+            "compare with the untrained MLPs. Noise has a high NMI where classes are many and "
+            "small, and an adjusted score of 0"
         )
         section.blocks.append(Table("clustering", caption, tables["clustering"]))
     yield section
@@ -86,12 +89,17 @@ def _paper_table(
     bold = {("", "Layer", ""): [False] * len(layers)}
     for task, family in families.items():
         test = tests[tests["task"] == task]
+        metric = test["metric"].iloc[0]
+        named = "" if metric == "accuracy" else f", {metric_name(metric)}"
         for label, probe, sign in (
             ("w/o", test["probe_b"].iloc[0], -1),
             ("w", test["probe_a"].iloc[0], 1),
+            ("exact", "exact_linear", 0),
         ):
             rows = scores[(scores["task"] == task) & (scores["probe"] == probe)]
-            key = (family.capitalize(), f"{task} ({classes[task]})", label)
+            if rows.empty:
+                continue
+            key = (family.capitalize(), f"{task} ({classes[task]}){named}", label)
             cells[key] = [
                 f"{100 * value:.2f}" + ("" if pd.isna(spread) else f"±{100 * spread:.2f}")
                 for value, spread in zip(rows["value"], rows["seed_sd"], strict=True)

@@ -7,10 +7,10 @@ import pandas as pd
 from pipeline.probes.stored import ProbeInfo
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section, Table
-from pipeline.report.findings import metric_name
 from pipeline.report.tree_drawing import tree_chart
+from pipeline.report.wording import metric_name
 from pipeline.scoring.results import StudyResults
-from pipeline.scoring.stored import MAIN_METRIC, Tables
+from pipeline.scoring.stored import MAIN_METRIC, Tables, is_baseline
 
 # The series and training step of each model that has them.
 Series = dict[str, tuple[str, int]]
@@ -21,7 +21,12 @@ _VIEWS = {
     "scores": (
         tuple(MAIN_METRIC.values()),
         "Test scores by layer, with 95% intervals for the plain probe. Grey lines are baselines "
-        "that use no model, such as chance, length alone and the words alone.",
+        "that use no model, such as chance, length alone, the words alone and their surface "
+        "forms.",
+    ),
+    "choice": (
+        ("auroc", "macro_f1"),
+        "The metric that chose the layer, for the tasks where that is not accuracy.",
     ),
     "spearman": (
         ("distance_spearman", "depth_spearman"),
@@ -29,8 +34,8 @@ _VIEWS = {
     ),
     "selectivity": (
         ("selectivity",),
-        "Selectivity: the score on the task less that on its control task. A low value means that "
-        "the probe could have memorised its answers.",
+        "Selectivity: the score on the task less that on a random label for each word type. A low "
+        "value means that the probe could have memorised its answers.",
     ),
     "information": (
         ("information",),
@@ -38,9 +43,14 @@ _VIEWS = {
     ),
     "compression": (
         ("compression",),
-        "Compression: the uniform code's length over the online code's.",
+        "Compression: the uniform code's length over the online code's. The grey line is what the "
+        "shares of the classes give alone.",
     ),
 }
+_PERMUTED = (
+    "The score on the task less that on permuted labels. No probe can learn those, so this shows "
+    "the margin over chance, and says nothing of memorising."
+)
 
 
 def probe_sections(study: StudyResults, tables: Tables, series: Series) -> Iterator[Section]:
@@ -51,7 +61,14 @@ def probe_sections(study: StudyResults, tables: Tables, series: Series) -> Itera
         tasks = tables["tasks"].query("corpus == @corpus and unit == @unit")
         section.text += [f"{row.task}: {row.notes}" for row in tasks.itertuples() if row.notes]
         for view, (metrics, caption) in _VIEWS.items():
-            if len(rows := part[part["metric"].isin(metrics)]):
+            rows = part[part["metric"].isin(metrics)]
+            if view == "choice":
+                rows = rows[
+                    rows["metric"] == rows["task"].map(tasks.set_index("task")["chosen_by"])
+                ]
+            if view == "selectivity" and unit == "sentence":
+                caption = _PERMUTED
+            if len(rows):
                 spec = _curves(rows, list(part["series"].unique()), tasks, study.added_probes())
                 section.blocks.append(Figure(f"{corpus}_{unit}_{view}", caption, spec))
         section.blocks += _series_figures(part, series, f"{corpus}_{unit}")
@@ -67,14 +84,21 @@ def probe_sections(study: StudyResults, tables: Tables, series: Series) -> Itera
                     Figure(f"{corpus}_{model}_trees", caption, tree_chart(arcs), model=model)
                 )
         best = tables["best_layers"].query("corpus == @corpus and unit == @unit")
-        caption = "The best layer on dev, its test score, and the layers that tie with it"
-        section.blocks.append(Table("best_layers", caption, best[_BEST_SHOWN], folded=True))
+        caption = "The layer chosen on dev, its test score, and those not shown to be worse"
+        section.blocks.append(Table("best_layers", caption, _shown(best), folded=True))
+        if len(chosen := tables["chosen_scores"].query("corpus == @corpus and unit == @unit")):
+            caption = "The same layers, in the metric that chose them"
+            section.blocks.append(Table("chosen_scores", caption, _shown(chosen), folded=True))
         section.blocks.append(
             Table(
                 "tasks", "The tasks", tasks.drop(columns=["corpus", "unit", "notes"]), folded=True
             )
         )
         yield section
+
+
+def _shown(best: pd.DataFrame) -> pd.DataFrame:
+    return best[_BEST_SHOWN].rename(columns={"tied_layers": "not_shown_worse"})
 
 
 def _curves(
@@ -85,9 +109,8 @@ def _curves(
     chance = chance.assign(
         condition="majority", value=chance["task"].map(tasks.set_index("task")["chance"])
     )
-    rows = pd.concat(
-        [rows[~rows["condition"].isin(("control", "random_weights"))], chance], ignore_index=True
-    )
+    drawn = (rows["condition"] == "task") | rows["condition"].map(is_baseline)
+    rows = pd.concat([rows[drawn], chance], ignore_index=True)
     rows = rows.assign(line=charts.line_kinds(rows, added))
     return charts.panels(
         [

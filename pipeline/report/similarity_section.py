@@ -7,6 +7,7 @@ import pandas as pd
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.scoring.results import StudyResults
+from pipeline.similarity.stored import STANDARDISED
 
 
 def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Section]:
@@ -20,10 +21,17 @@ def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Se
             f"{', '.join(part['pooling'].unique())}. 1 means identical. The floor is the range "
             "that a measure gives when one side's rows are shuffled."
         )
+        if any(name.endswith(STANDARDISED) for name in titles):
+            section.text.append(
+                "A standardised measure gives each neuron the same variance. A few neurons with "
+                "far more than the rest can decide a raw one."
+            )
         for (measure, reason), cells in observed.groupby(["measure", "reason"]):
             section.text.append(f"{len(cells)} {titles[measure]} cells are empty: {reason}.")
         specs = {}
-        for measure, cells in observed.dropna(subset="value").groupby("measure", sort=False):
+        by_measure = dict(iter(observed.dropna(subset="value").groupby("measure")))
+        for measure in sorted(by_measure, key=lambda name: not name.endswith(STANDARDISED)):
+            cells = by_measure[measure]
             floor = part.query("condition == 'permuted' and measure == @measure")["value"].dropna()
             title = titles[measure] + (
                 f" (floor {floor.min():z.2f} to {floor.max():z.2f})" if len(floor) else ""

@@ -18,9 +18,15 @@ def _setting(row: pd.Series) -> str:
 
 def surprisal_findings(tables: Tables) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
+    perplexities, size = (
+        tables["perplexity"],
+        "is {perplexity:,.1f} over {tokens:,} tokens of {data}.",
+    )
+    masked = perplexities["measure"] == "pseudo-surprisal"
     sayings = (
         (tables["suites"].query("criterion == 'all'"), "{suite}: {correct} of {items} items pass."),
-        (tables["perplexity"], "Perplexity is {perplexity:,.1f} over {tokens:,} tokens of {data}."),
+        (perplexities[~masked], f"Perplexity {size}"),
+        (perplexities[masked], f"Pseudo-perplexity {size} It is not comparable with a perplexity."),
         (
             tables["reading_times"].query("metric == 'r2_gain'"),
             (
@@ -74,10 +80,10 @@ def surprisal_sections(tables: Tables) -> Iterator[Section]:
             Figure(f"{run}_regions", caption, spec, model=regions["model"].iloc[0])
         )
     captions = {
-        "perplexity": "Perplexity: 2 to the mean bits a token",
+        "perplexity": "Perplexity, or for a masked model pseudo-perplexity: 2 to the mean bits",
         "reading_times": (
-            "Held-out fit to reading times, over the length and frequency of the word and "
-            "the one before"
+            "Held-out fit to reading times, over the word's position, and the length and "
+            "frequency of it and the one before"
         ),
     }
     section.blocks += [

@@ -8,18 +8,34 @@ import pandas as pd
 from pipeline.finetune.stored import TuningManifest
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section, Table
-from pipeline.report.findings import metric_name
+from pipeline.report.wording import metric_name, spoken
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
+from pipeline.similarity.stored import STANDARDISED
 
 
-def tuning_findings(quoted: pd.DataFrame) -> dict[str, list[str]]:
+def tuning_findings(quoted: pd.DataFrame, tests: pd.DataFrame) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for row in quoted.itertuples():
+        verdict = "not clearly different from"
+        if row.margin_low > 0 or row.margin_high < 0:
+            verdict = "above" if row.margin > 0 else "below"
         found.setdefault(f"{row.model} after tuning", []).append(
             f"{row.target}: {metric_name(row.metric)} {row.value:.3f} on held-out sentences, "
-            f"against {row.value - row.over_length:z.3f} from length alone (difference "
-            f"{row.over_length_low:+.3f} to {row.over_length_high:+.3f})."
+            f"{verdict} the {row.baseline_value:z.3f} of the best baseline "
+            f"({spoken(row.baseline)}; difference {row.margin_low:+.3f} to {row.margin_high:+.3f})."
+        )
+    wanted = quoted[["model", "target", "metric"]].rename(columns={"model": "model_a"})
+    for row in tests.merge(wanted).itertuples():
+        verdict = "is not shown to differ from"
+        if row.significant:
+            verdict = "beats" if row.difference > 0 else "trails"
+        caveat = ""
+        if row.significant and row.seeds == 1:
+            caveat = " With one seed, this may be the luck of a run."
+        found.setdefault("Tuned models against each other", []).append(
+            f"{row.target}: {row.model_a} {verdict} {row.model_b} in {metric_name(row.metric)} "
+            f"({row.difference:+.3f}; p = {row.p:.2g}, {row.q:.2g} after correction).{caveat}"
         )
     return found
 
@@ -31,8 +47,13 @@ def tuning_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     section = Section("Fine-tuning", recipes)
     caption = "Test scores with 95% intervals, beside the baselines"
     section.blocks.append(Table("finetune_summary", caption, _summary(tables["finetune"])))
+    if len(paired := tables["finetune_comparisons"]):
+        caption = "Paired tests on the examples that both were tested on: a less b"
+        section.blocks.append(Table("finetune_comparisons", caption, paired))
     bases = {name: results.manifest.settings.base for name, results in study.finetune.items()}
-    tests = tables["comparisons"].query("comparison == 'models' and scope == 'layer'")
+    tests = tables["comparisons"].query(
+        "comparison == 'models' and scope == 'layer' and pooling_a == pooling_b"
+    )
     for (corpus, unit, tuned, base, pooling), part in tests.groupby(
         ["corpus", "unit", "model_a", "model_b", "pooling_a"], sort=False
     ):
@@ -84,7 +105,7 @@ def _summary(table: pd.DataFrame) -> pd.DataFrame:
     ):
         baseline = table.loc[table["condition"].isin(conditions), [*keys, "value"]]
         summary = summary.merge(baseline.rename(columns={"value": name}), on=keys)
-    return summary
+    return summary.merge(table.query("condition == 'task'")[[*keys, "baseline", "baseline_value"]])
 
 
 def _drift_figures(
@@ -99,6 +120,9 @@ def _drift_figures(
         ["corpus", "unit"], sort=False
     ):
         measures = study.similarity[corpus].manifest.measures
+        part = part.sort_values(
+            "measure", key=lambda m: ~m.str.endswith(STANDARDISED), kind="stable"
+        )
         specs = [
             charts.line_panel(
                 measures[measure].title, charts.layer_axis("layer_a"), "similarity", rows, names

@@ -30,7 +30,7 @@ def arcs(probed: Probed) -> Iterator[Arc]:
     if probed.task.kind != "distance":
         return
     examples, runs, predictions = probed.tables
-    layer = int(probed.main_curve("structural").dev.argmax())
+    layer = probed.main_curve("structural").layer
     first_run = runs.index[runs["layer"] == layer][0]
     fitting = examples[examples["words"].map(len).between(*_LENGTHS)]
     chosen = fitting.iloc[:: max(1, len(fitting) // _SENTENCES)].head(_SENTENCES)

@@ -1,41 +1,96 @@
-"""A bootstrap over sentences and seeds. Row 0 of every result is the estimate itself."""
+"""A bootstrap over seeds, and sentences or their groups. Row 0 of every result is the estimate."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy import stats
 
 DRAWS = 1000
 LEVEL = 0.95
+MIN_GROUPS = 10
+# Where one group outweighs all others, no number of draws can show its uncertainty.
+_MIN_FREEDOM = 3
+# One fold's test rows train the others, so their errors go together. On noise, where that is
+# worst, the pooled score has about this many times the variance of independent rows.
+_FOLD_VARIANCE = 1.5
 
 
 class Bootstrap:
-    """Scores that share one of these share their draws, so their differences are paired."""
+    """Scores that share one of these share their draws, so their differences are paired.
 
-    def __init__(self, sentences: NDArray, draws: int = DRAWS, seed: int = 0) -> None:
-        self.sentences, self.draws, self.seed = np.unique(sentences), draws, seed
-        self._counts = self._resample(len(self.sentences), stream=0)
+    It draws units: whole `groups` where there are enough, or else sentences.
+    """
 
-    def _resample(self, size: int, stream: int) -> NDArray:
+    def __init__(
+        self,
+        sentences: NDArray,
+        draws: int = DRAWS,
+        seed: int = 0,
+        groups: NDArray | None = None,
+        cross_validated: bool = False,
+    ) -> None:
+        self.sentences, first = np.unique(sentences, return_index=True)
+        self.draws, self.seed = draws, seed
+        self._unit_of = np.arange(len(first))
+        self.units = drawn = len(first)
+        self.freedom: float = max(1, self.units - 1)
+        group_of = self._unit_of if groups is None else pd.factorize(groups[first])[0]
+        self.groups = int(group_of.max()) + 1
+        if MIN_GROUPS <= self.groups < self.units:
+            self._unit_of, self.units = group_of, self.groups
+            drawn, self.freedom = _fewer(np.bincount(self._units(sentences)))
+        # From the variance of the draws to that of the estimate.
+        self.variance_factor = drawn / self.units * (self.freedom + 1) / self.freedom
+        if cross_validated:
+            drawn = max(1, round(drawn / _FOLD_VARIANCE))
+        self._counts = self._resample(self.units, drawn, stream=0)
+
+    @classmethod
+    def of(cls, tables: Sequence[pd.DataFrame], draws: int = DRAWS) -> Self:
+        """For the examples of any of these tables."""
+        grouped = all("group" in table for table in tables)
+        groups = np.concatenate([table["group"] for table in tables]) if grouped else None
+        folded = any("fold" in table and table["fold"].any() for table in tables)
+        sentences = np.concatenate([table["sentence"] for table in tables])
+        return cls(sentences, draws, groups=groups, cross_validated=folded)
+
+    def _resample(self, size: int, drawn: int, stream: int) -> NDArray:
         random = np.random.default_rng([self.seed, stream])
         counts = np.ones((self.draws + 1, size), np.uint16)
         for row in counts[1:]:
-            row[:] = np.bincount(random.integers(size, size=size), minlength=size)
+            row[:] = np.bincount(random.integers(size, size=drawn), minlength=size)
         return counts
 
-    def sums(self, values: NDArray, sentences: NDArray) -> NDArray:
-        """Each draw's sum of `values` (..., examples), as (draws + 1, ...).
+    def _units(self, sentences: NDArray) -> NDArray:
+        return np.asarray(self._unit_of[np.searchsorted(self.sentences, sentences)])
 
-        A sentence's words go together.
-        """
-        order = np.argsort(sentences, kind="stable")
-        present, starts = np.unique(sentences[order], return_index=True)
+    def weights(self, sentences: NDArray) -> NDArray:
+        """How often each example is drawn, as (examples, draws + 1)."""
+        return np.ascontiguousarray(self._counts.T[self._units(sentences)])
+
+    def _present(self, values: NDArray, sentences: NDArray) -> tuple[NDArray, NDArray]:
+        """The units that have examples, and the sums of `values` in them, as (-1, units)."""
+        units = self._units(sentences)
+        order = np.argsort(units, kind="stable")
+        present, starts = np.unique(units[order], return_index=True)
         flat = np.reshape(values, (-1, len(sentences)))[:, order]
-        totals = np.zeros((len(flat), len(self.sentences)))
-        totals[:, np.searchsorted(self.sentences, present)] = np.add.reduceat(
-            flat, starts, 1, float
-        )
-        sums = np.concatenate([block @ totals.T for block in np.array_split(self._counts, 8)])
+        return present, np.add.reduceat(flat, starts, 1, float)
+
+    def totals(self, values: NDArray, sentences: NDArray) -> NDArray:
+        """From (scores, examples) to the sum in each unit, as (scores, units)."""
+        totals = np.zeros((len(values), self.units))
+        present, sums = self._present(values, sentences)
+        totals[:, present] = sums
+        return totals
+
+    def sums(self, values: NDArray, sentences: NDArray) -> NDArray:
+        """Each draw's sum of `values` (..., examples), as (draws + 1, ...). Only for ratios."""
+        present, totals = self._present(values, sentences)
+        counts = self._counts if len(present) == self.units else self._counts[:, present]
+        sums = np.concatenate([block @ totals.T for block in np.array_split(counts, 8)])
         return sums.reshape(self.draws + 1, *np.shape(values)[:-1])
 
     def ratio(self, numerator: NDArray, denominator: NDArray, sentences: NDArray) -> NDArray:
@@ -51,9 +106,21 @@ class Bootstrap:
     def over_seeds(self, draws: NDArray) -> NDArray:
         """Averages the last axis, resampling it too."""
         seeds = draws.shape[-1]
-        counts = self._resample(seeds, stream=1) if seeds > 1 else np.ones((len(draws), 1))
+        counts = self._resample(seeds, seeds, stream=1) if seeds > 1 else np.ones((len(draws), 1))
         averaged: NDArray = np.einsum("d...s,ds->d...", draws, counts / seeds)
         return averaged
+
+
+def _fewer(sizes: NDArray) -> tuple[int, float]:
+    """How many of the groups with these sizes to draw, and their degrees of freedom.
+
+    Drawing them all gives too narrow an interval when they are few. Drawing fewer widens it to
+    Student's, for as many equal groups as these are worth.
+    """
+    freedom = max(_MIN_FREEDOM, sizes.sum() ** 2 / (sizes @ sizes) - 1)
+    edge = (1 + LEVEL) / 2
+    share = freedom / (freedom + 1) * (stats.norm.ppf(edge) / stats.t.ppf(edge, freedom)) ** 2
+    return round(share * len(sizes)), freedom
 
 
 def interval(draws: NDArray) -> tuple[NDArray, NDArray, NDArray]:

@@ -1,17 +1,26 @@
 """Reasons to doubt a number: the rows of warnings.csv."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
+from pipeline.evaluation.stored import SKEWED_SHARE, Predictions, text_digest
+from pipeline.finetune.stored import SEEN
+from pipeline.scoring.bootstrap import MIN_GROUPS, Bootstrap, estimate
+from pipeline.scoring.curves import Curve, CurveKey
 from pipeline.scoring.probe_rows import layer_ranges
 from pipeline.scoring.probed import Probed
 from pipeline.scoring.results import StudyResults
+from pipeline.similarity.stored import FEW_NEURONS, Dominated
 
 MIN_TEST_ROWS = 200
 _COLLAPSED_SHARE = 0.99
+_WELL_SHORT = 0.05
+_EXACT = "exact_linear"
 
 
 class Doubt(NamedTuple):
@@ -22,7 +31,7 @@ class Doubt(NamedTuple):
     message: str
 
 
-def task_doubts(probed: Probed) -> Iterator[Doubt]:
+def task_doubts(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
     task, (model, corpus, _) = probed.task, probed.place
     runs, tested = probed.tables.runs, len(probed.tables.examples)
     for caution in task.warnings:
@@ -30,10 +39,19 @@ def task_doubts(probed: Probed) -> Iterator[Doubt]:
     if tested < MIN_TEST_ROWS:
         message = f"Only {tested} test rows; see `probe.folds`."
         yield Doubt("few test rows", corpus, None, task.name, message)
+    if narrow := few_groups(probed.bootstrap):
+        yield Doubt("few test documents", corpus, None, task.name, narrow)
+    if probed.manifest.settings.folds and "fold" not in probed.tables.examples:
+        message = "Test rows helped to choose the best layer in these old results. Run `dvc repro`."
+        yield Doubt("chosen on test", corpus, model, task.name, message)
+    if short := undertrained(probed.curves, probed.probes[0], probed.metric):
+        yield Doubt("undertrained", corpus, model, task.name, f"{short} ({task.pooling}).")
+    yield from _seen_in_tuning(probed, study)
 
     judged = (runs["condition"] == "task") & ~runs["layer"].isin(task.constant_layers)
     flags = {"not converged": (~runs["converged"], "was still improving when training ended")}
-    if task.kind == "classification":
+    # AUROC does not go by the answers, and for a rare class one answer can be the best.
+    if task.kind == "classification" and probed.metric != "auroc":
         predicted = probed.tables.predictions["predicted"].cat.codes.to_numpy()
         commonest = np.array([np.bincount(run).max() for run in predicted.reshape(len(runs), -1)])
         collapsed = commonest / tested >= _COLLAPSED_SHARE
@@ -43,6 +61,60 @@ def task_doubts(probed: Probed) -> Iterator[Doubt]:
             layers = layer_ranges(sorted(set(members["layer"])))
             message = f"The {probe} probe ({task.pooling}) {saying}, at layers {layers}."
             yield Doubt(kind, corpus, model, task.name, message)
+
+
+def few_groups(bootstrap: Bootstrap) -> str | None:
+    if bootstrap.groups == bootstrap.units:
+        return None
+    return (
+        f"The test rows come from only {bootstrap.groups} documents or other groups, and "
+        f"resampling them takes {MIN_GROUPS}. Intervals and tests hold for these alone, and are "
+        "too narrow for new ones."
+    )
+
+
+def undertrained(curves: Mapping[CurveKey, Curve], plain: str, metric: str) -> str | None:
+    """If the plain probe falls well short of the exact one, on average over the layers."""
+    if not (exact := curves.get(CurveKey(_EXACT, "task", metric))):
+        return None
+    gap = estimate((exact.draws - curves[CurveKey(plain, "task", metric)].draws).mean(1))
+    if not (gap.value >= _WELL_SHORT and gap.ci_low > 0):
+        return None
+    return (
+        f"The {plain} probe is undertrained, so a gain from the MLP may be only faster learning: "
+        f"its {metric} is {gap.value:.2f} below the exact linear probe's, on average over layers"
+    )
+
+
+def is_skewed(tables: Predictions) -> bool:
+    gold = tables.predictions["gold"][: len(tables.examples)]
+    return bool(gold.value_counts(normalize=True).max() >= SKEWED_SHARE)
+
+
+def sentence_digests(examples: pd.DataFrame, unit: str) -> NDArray:
+    """Results of 0.1.0 do not say which sentence a word is from; those digests are None."""
+    if "digest" in examples:
+        return np.asarray(examples["digest"])
+    if unit == "sentence":
+        return np.array([*map(text_digest, examples["text"])])
+    return np.full(len(examples), None)
+
+
+def _seen_in_tuning(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
+    (model, corpus, unit), examples = probed.place, probed.tables.examples
+    tuned = model
+    while tuned in study.finetune:
+        results = study.finetune[tuned]
+        if results.manifest.lists_seen:
+            digests = pd.Series(sentence_digests(examples, unit))
+            if seen := digests.isin(results.table(SEEN)["digest"]).sum():
+                message = (
+                    f"{seen:,} of {len(examples):,} test rows are from sentences that {tuned} was "
+                    "tuned on, which flatters it. To hold out the same rows, set `tasks.splits: "
+                    "stable`, one seed for both, and no folds."
+                )
+                yield Doubt("tuned on test rows", corpus, model, probed.task.name, message)
+        tuned = results.manifest.settings.base
 
 
 def study_doubts(study: StudyResults) -> Iterator[Doubt]:
@@ -58,7 +130,18 @@ def study_doubts(study: StudyResults) -> Iterator[Doubt]:
             yield Doubt("skipped", corpus, None, task, f"Skipped: {reason}.")
         for loss in results.manifest.dump.losses:
             yield Doubt("tokenizing", corpus, model, None, loss)
+    for corpus, compared in study.similarity.items():
+        for found in compared.manifest.dominated:
+            yield Doubt("few neurons", corpus, found.model, None, _dominated(found))
     for kind, entries in (("fine-tuning", study.finetune), ("surprisal", study.surprisal)):
         for name, entry in entries.items():
             for message in entry.manifest.warnings:
                 yield Doubt(kind, None, name, None, message)
+
+
+def _dominated(found: Dominated) -> str:
+    return (
+        f"{FEW_NEURONS} neurons hold up to {found.share:.0%} of the variance of the {found.unit} "
+        f"vectors, at layers {layer_ranges(found.layers)}, and may decide the raw similarities. "
+        "Read the standardised ones (`similarity.standardise`)."
+    )

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from pipeline.scoring.bootstrap import interval
 from pipeline.scoring.probed import Probed
-from pipeline.scoring.significance import ALPHA, benjamini_hochberg, p_values
+from pipeline.scoring.significance import corrected, paired_tests
 
 # The tests that are corrected together share these.
 _FAMILY = "comparison corpus unit model_a pooling_a model_b pooling_b scope".split()
@@ -47,42 +45,36 @@ def comparisons(group: list[Probed]) -> Iterator[Comparison]:
         first_poolings = all(
             side.task.pooling == side.manifest.dump.probe_poolings[0] for side in (a, b)
         )
-        if a.place.model != b.place.model and (first_poolings or a.task.pooling == b.task.pooling):
+        comparable = a.metric == b.metric and (first_poolings or a.task.pooling == b.task.pooling)
+        if a.place.model != b.place.model and comparable:
             yield from _compare("models", a, a.probes[0], b, b.probes[0])
 
 
 def _compare(
     comparison: str, a: Probed, probe_a: str, b: Probed, probe_b: str
 ) -> Iterator[Comparison]:
-    draws_a, draws_b = a.paired_draws(b, probe_a), b.paired_draws(a, probe_b)
-    last_a, last_b = draws_a.shape[1] - 1, draws_b.shape[1] - 1
+    curve_a, curve_b = a.paired_curve(b, probe_a), b.paired_curve(a, probe_b)
+    last_a, last_b = curve_a.draws.shape[1] - 1, curve_b.draws.shape[1] - 1
     # Models of different depth are paired at the same share of it.
     steps = min(last_a, last_b)
+    at_a, at_b = ([round(n * last / steps) for n in range(steps + 1)] for last in (last_a, last_b))
     scopes = {
-        "layer": [(round(n * last_a / steps), round(n * last_b / steps)) for n in range(steps + 1)],
-        "best": [
-            (int(a.main_curve(probe_a).dev.argmax()), int(b.main_curve(probe_b).dev.argmax()))
-        ],
+        "layer": (curve_a.layers.take(at_a), curve_b.layers.take(at_b)),
+        "best": (curve_a.best, curve_b.best),
+        # Layer 0 is left out of the mean, as in Zhou et al. 2024.
+        "mean": (curve_a.layers.take(at_a[1:]).mean(), curve_b.layers.take(at_b[1:]).mean()),
     }
-    differences = {
-        scope: np.stack([draws_a[:, i] - draws_b[:, j] for i, j in pairs], 1)
-        for scope, pairs in scopes.items()
-    }
-    # Layer 0 is left out of the mean, as in Zhou et al. 2024.
-    differences["mean"] = differences["layer"][:, 1:].mean(1, keepdims=True)
+    layers = {"layer": list(zip(at_a, at_b, strict=True)), "best": [(curve_a.layer, curve_b.layer)]}
     place = (comparison, a.place.corpus, a.place.unit)
     sides = (a.place.model, a.task.pooling, b.place.model, b.task.pooling)
     subject = (a.task.name, a.metric, probe_a, probe_b)
-    for scope, draws in differences.items():
-        tests = zip(*interval(draws), p_values(draws), strict=True)
-        for layers, test in zip(scopes.get(scope, [(None, None)]), tests, strict=True):
-            yield Comparison(*place, *sides, scope, *subject, *layers, *test)
+    for scope, scores in scopes.items():
+        tests = paired_tests(*scores, a.bootstrap)
+        for pair, test in zip(layers.get(scope, [(None, None)]), tests, strict=True):
+            yield Comparison(*place, *sides, scope, *subject, *pair, *test)
 
 
-def corrected(rows: Sequence[Comparison]) -> pd.DataFrame:
-    """Adds q: Benjamini-Hochberg over the task × layer grid of each pair that is compared."""
+def comparison_table(rows: Sequence[Comparison]) -> pd.DataFrame:
+    """With q: Benjamini-Hochberg over the task × layer grid of each pair that is compared."""
     table = pd.DataFrame(rows, columns=Comparison._fields)
-    table = table.astype({"layer_a": "Int64", "layer_b": "Int64"})
-    table["q"] = table.groupby(_FAMILY)["p"].transform(benjamini_hochberg) if rows else []
-    table["significant"] = table["q"] < ALPHA
-    return table
+    return corrected(table.astype({"layer_a": "Int64", "layer_b": "Int64"}), _FAMILY)

@@ -1,17 +1,22 @@
 """A task's stored predictions to scores by layer, with their bootstrap draws."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.evaluation.stored import Predictions
+from pipeline.evaluation.stored import EVIDENCE, Predictions
 from pipeline.scoring import metrics
+from pipeline.scoring.auroc import auroc
 from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.f1 import f1_scores
+from pipeline.scoring.significance import Scores
 from pipeline.scoring.stored import MAIN_METRIC
+
+FURTHER_METRICS = ("macro_f1", "auroc")
 
 
 class CurveKey(NamedTuple):
@@ -22,24 +27,26 @@ class CurveKey(NamedTuple):
 
 @dataclass
 class Curve:
-    """A baseline's curve has one layer, and `dev` is NaN."""
+    """A baseline's curve has one layer."""
 
-    draws: NDArray
-    seed_spread: NDArray
-    dev: NDArray
+    layers: Scores
+    best: Scores
+    """With each fold's test rows answered at the layer that its own dev chose."""
+    chosen: list[int]
+    """That layer, by fold."""
+    layer: int
+    """The one that most folds chose."""
+
+    @property
+    def draws(self) -> NDArray:
+        return self.layers.draws
 
 
 def score_task(
-    kind: str,
-    tables: Predictions,
-    bootstrap: Bootstrap,
-    only_rows: NDArray | None = None,
-    f1: bool = False,
+    kind: str, tables: Predictions, bootstrap: Bootstrap, further: Collection[str] = ()
 ) -> dict[CurveKey, Curve]:
-    """`only_rows` restricts the scores to the examples that another model also has."""
+    """`further` may name those of `FURTHER_METRICS`. AUROC needs the predictions' evidence."""
     examples, runs, predictions = tables
-    chosen = slice(None) if only_rows is None else np.isin(example_ids(examples), only_rows)
-    sentences = examples["sentence"].to_numpy()[chosen]
     comparable = _comparable(predictions, kind)
     columns = {
         name: (column.cat.codes if column.dtype == "category" else column)
@@ -47,40 +54,39 @@ def score_task(
         .reshape(len(runs), -1)
         for name, column in comparable.items()
     }
+    classes = list(comparable["gold"].cat.categories) if kind == "classification" else []
+    scorer = _Scorer(kind, examples, bootstrap, classes)
     curves = {}
     for (probe, condition), members in runs.groupby(
         ["probe", "condition"], sort=False, observed=True
     ):
-        shape = (members["layer"].nunique(dropna=False), -1)
-        values = {
-            name: column[members.index][:, chosen].reshape(*shape, len(sentences))
-            for name, column in columns.items()
-        }
-        dev = members["dev_score"].to_numpy(float).reshape(shape).mean(1)
-        scores = _metrics(kind, values, sentences, bootstrap)
-        if f1 and kind == "classification":
-            classes = list(comparable["gold"].cat.categories)
-            scores |= f1_scores(bootstrap, values["gold"], values["predicted"], classes, sentences)
-        for metric, draws in scores.items():
-            seeds = draws.shape[-1]
-            spread = draws[0].std(-1, ddof=1) if seeds > 1 else np.full(len(dev), np.nan)
-            curves[CurveKey(probe, condition, metric)] = Curve(
-                bootstrap.over_seeds(draws), spread, dev
-            )
+        shape = (members["layer"].nunique(dropna=False), -1, len(examples))
+        values = {name: column[members.index].reshape(shape) for name, column in columns.items()}
+        wanted = () if condition == "control" else further
+        for metric, curve in scorer.curves(values, _dev_scores(members, shape[0]), wanted).items():
+            curves[CurveKey(probe, condition, metric)] = curve
     main = MAIN_METRIC[kind]
     for key, control in list(curves.items()):
         if key.condition == "control" and key.metric == main:
             task = curves[key._replace(condition="task")]
-            unknown = np.full(len(task.dev), np.nan)
-            curves[CurveKey(key.probe, "task", "selectivity")] = Curve(
-                task.draws - control.draws, unknown, task.dev
-            )
+            gap = Scores(task.draws - control.draws, np.zeros((task.draws.shape[1], 1)))
+            selectivity = replace(task, layers=gap, best=gap.take([task.layer]))
+            curves[CurveKey(key.probe, "task", "selectivity")] = selectivity
     return curves
 
 
-def example_ids(examples: pd.DataFrame) -> NDArray:
-    """What identifies an example across models, of which one may have dropped some."""
-    return np.asarray(examples["row" if "row" in examples else "sentence"])
+def only(tables: Predictions, rows: NDArray) -> Predictions:
+    """With the examples at these places alone."""
+    examples, runs, predictions = tables
+    every_run = len(examples) * np.arange(len(runs))[:, None] + rows
+    return Predictions(examples.iloc[rows], runs, predictions.iloc[every_run.ravel()])
+
+
+def _dev_scores(runs: pd.DataFrame, layers: int) -> NDArray:
+    """(layers, folds), averaged over seeds. Results of 0.1.0 have only the mean over folds."""
+    by_fold = list(runs.get("fold_dev_scores", [()]))
+    scores = np.stack(by_fold) if len(by_fold[0]) else runs[["dev_score"]].to_numpy(float)
+    return np.asarray(scores.reshape(layers, -1, scores.shape[1]).mean(1))
 
 
 def _comparable(predictions: pd.DataFrame, kind: str) -> dict[str, pd.Series]:
@@ -95,25 +101,71 @@ def _comparable(predictions: pd.DataFrame, kind: str) -> dict[str, pd.Series]:
         "gold": gold.cat.set_categories(classes),
         "predicted": predicted.cat.set_categories(classes),
         "bits": predictions["bits"],
+        **{name: predictions[name] for name in predictions if name.startswith(EVIDENCE)},
     }
 
 
-def _metrics(
-    kind: str, values: dict[str, NDArray], sentences: NDArray, bootstrap: Bootstrap
-) -> dict[str, NDArray]:
-    if kind == "regression":
-        return metrics.regression_scores(bootstrap, values["gold"], values["predicted"], sentences)
-    if kind == "classification":
-        found = {"accuracy": bootstrap.mean(values["predicted"] == values["gold"], sentences)}
+class _Scorer:
+    """Its `values` are columns of the predictions, as (layers, seeds, examples)."""
+
+    def __init__(
+        self, kind: str, examples: pd.DataFrame, bootstrap: Bootstrap, classes: list[str]
+    ) -> None:
+        self.kind, self.bootstrap, self.classes = kind, bootstrap, classes
+        self.sentences = examples["sentence"].to_numpy()
+        self.folds = np.asarray(examples.get("fold", np.zeros(len(examples), int)))
+
+    def curves(
+        self, values: dict[str, NDArray], dev: NDArray, further: Collection[str]
+    ) -> dict[str, Curve]:
+        chosen, layers = dev.argmax(0), len(dev)
+        votes = np.bincount(chosen, minlength=layers)
+        best = layer = int(np.where(votes == votes.max(), dev.mean(1), -np.inf).argmax())
+        if votes.max() < len(chosen):
+            # One more row after the layers. By the mean over folds, test rows would help choose.
+            picks, best = chosen[self.folds][None, None], layers
+            values = {
+                name: np.concatenate([column, np.take_along_axis(column, picks, 0)])
+                for name, column in values.items()
+            }
+        curves = {}
+        for metric, draws in self._metrics(values, further).items():
+            hits = self._hits(values) if metric == MAIN_METRIC[self.kind] else None
+            scores = Scores(self.bootstrap.over_seeds(draws), draws[0], hits)
+            parts = scores.take(range(layers)), scores.take([best])
+            curves[metric] = Curve(*parts, chosen.tolist(), layer)
+        return curves
+
+    def _hits(self, values: dict[str, NDArray]) -> NDArray | None:
+        if self.kind == "regression":
+            return None
+        right = values["found"] if "found" in values else values["predicted"] == values["gold"]
+        return self.bootstrap.totals(right.sum(1), self.sentences)
+
+    def _metrics(self, values: dict[str, NDArray], further: Collection[str]) -> dict[str, NDArray]:
+        bootstrap, sentences = self.bootstrap, self.sentences
+        if self.kind == "classification":
+            return self._class_metrics(values, further)
+        if self.kind == "regression":
+            gold, predicted = values["gold"], values["predicted"]
+            return metrics.regression_scores(bootstrap, gold, predicted, sentences)
+        found = bootstrap.ratio(values["found"], values["total"][0, 0], sentences)
+        lengths = values["length"][0, 0]
+        spearman = metrics.spearman_by_length(bootstrap, values["spearman"], lengths, sentences)
+        return {MAIN_METRIC[self.kind]: found, f"{self.kind}_spearman": spearman}
+
+    def _class_metrics(
+        self, values: dict[str, NDArray], further: Collection[str]
+    ) -> dict[str, NDArray]:
+        bootstrap, sentences, gold = self.bootstrap, self.sentences, values["gold"][0, 0]
+        found = {"accuracy": bootstrap.mean(values["predicted"] == gold, sentences)}
         if np.isfinite(values["bits"]).all():
-            found["information"] = metrics.information(
-                bootstrap, values["gold"][0, 0], values["bits"], sentences
-            )
+            found["information"] = metrics.information(bootstrap, gold, values["bits"], sentences)
+        if "macro_f1" in further:
+            found |= f1_scores(bootstrap, gold, values["predicted"], self.classes, sentences)
+        if "auroc" in further and any(name.startswith(EVIDENCE) for name in values):
+            evidence = {at: values.get(EVIDENCE + name) for at, name in enumerate(self.classes)}
+            ranked = {at: column for at, column in evidence.items() if column is not None}
+            shape = found["accuracy"].shape
+            found["auroc"] = auroc(bootstrap, gold, ranked, sentences, self.folds, shape)
         return found
-    lengths = values["length"][0, 0]
-    return {
-        MAIN_METRIC[kind]: bootstrap.ratio(values["found"], values["total"][0, 0], sentences),
-        f"{kind}_spearman": metrics.spearman_by_length(
-            bootstrap, values["spearman"], lengths, sentences
-        ),
-    }

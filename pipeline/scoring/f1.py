@@ -1,4 +1,4 @@
-"""F1 scores under a bootstrap. Labels are class numbers of shape (..., examples)."""
+"""F1 scores under a bootstrap. Labels are class numbers, and predictions are (..., examples)."""
 
 import re
 from collections.abc import Sequence
@@ -34,13 +34,24 @@ def f1_scores(
         ]
     scores = {}
     for metric, groups in groupings.items():
-        by_group = []
+        total = counted = np.zeros(())
         for group in dict.fromkeys(filter(None, groups)):
             member = np.array([other == group for other in groups])
             if member[gold].any():
-                hits = bootstrap.sums(member[gold] & (predicted == gold), sentences)
-                claims = bootstrap.sums(member[gold].astype(int) + member[predicted], sentences)
-                by_group.append(np.where(claims > 0, 2 * hits / np.maximum(claims, 1), np.nan))
-        if by_group:
-            scores[metric] = np.ma.masked_invalid(by_group).mean(0).filled(np.nan)
+                hits, claims = _counts(bootstrap, member, gold, predicted, sentences)
+                total, counted = total + 2 * hits / np.maximum(claims, 1), counted + (claims > 0)
+        if counted.any():
+            scores[metric] = total / np.where(counted > 0, counted, np.nan)
     return scores
+
+
+def _counts(
+    bootstrap: Bootstrap, member: NDArray, gold: NDArray, predicted: NDArray, sentences: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Right answers, and gold labels plus predictions, of the classes where `member` holds."""
+    # Of many classes, each concerns few examples.
+    concerned = member[gold] | member[predicted].reshape(-1, len(gold)).any(0)
+    gold, predicted = gold[concerned], predicted[..., concerned]
+    hits, claims = member[gold] & (predicted == gold), member[gold].astype(int) + member[predicted]
+    sums = bootstrap.sums(np.stack([hits, claims]), sentences[concerned])
+    return sums[:, 0], sums[:, 1]

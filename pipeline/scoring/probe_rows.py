@@ -5,12 +5,12 @@ from math import nan
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pipeline.scoring.bootstrap import estimate, interval
-from pipeline.scoring.curves import Curve
+from pipeline.scoring.curves import CurveKey
 from pipeline.scoring.probed import Probed
-from pipeline.scoring.significance import best_and_ties
+from pipeline.scoring.significance import not_shown_worse
+from pipeline.scoring.stored import is_baseline
 
 
 class Score(NamedTuple):
@@ -37,6 +37,9 @@ class BestLayer(NamedTuple):
     margin: float = nan
     margin_low: float = nan
     margin_high: float = nan
+    chosen_by: str = ""
+    fold_layers: str = ""
+    above_chance: bool = False
 
 
 def scores(probed: Probed, group: list[Probed]) -> Iterator[Score]:
@@ -44,40 +47,65 @@ def scores(probed: Probed, group: list[Probed]) -> Iterator[Score]:
     if twin := _twin(probed, group):
         own = {key: curve for key, curve in twin.curves.items() if key.condition == "task"}
         curves |= {key._replace(condition="random_weights"): curve for key, curve in own.items()}
+    layers = len(probed.manifest.dump.layers)
+    if task.prior_code_length and task.uniform_code_length:
+        # Skewed classes compress with no probe at all.
+        prior = task.uniform_code_length / task.prior_code_length
+        yield from (
+            Score(probed.probes[0], "majority", n, "compression", prior) for n in range(layers)
+        )
     if task.code_length and task.uniform_code_length:
         compression = [task.uniform_code_length / bits for bits in task.code_length]
         for metric, values in (("code_length", task.code_length), ("compression", compression)):
             for layer, value in enumerate(values):
                 yield Score(probed.probes[0], "task", layer, metric, value)
-    layers = len(probed.manifest.dump.layers)
     for key, curve in curves.items():
         # A baseline is repeated for each layer, so that it joins to the scores beside it.
         columns = [
-            np.broadcast_to(part, layers) for part in (*interval(curve.draws), curve.seed_spread)
+            np.broadcast_to(part, layers)
+            for part in (*interval(curve.draws), curve.layers.seed_spread)
         ]
         for layer, row in enumerate(zip(*columns, strict=True)):
             yield Score(key.probe, key.condition, layer, key.metric, *row)
 
 
-def best_layers(probed: Probed, group: list[Probed]) -> Iterator[BestLayer]:
+def best_layers(probed: Probed, group: list[Probed], metric: str) -> Iterator[BestLayer]:
+    """Scored by `metric`, which need not be the one that chose the layer."""
     baselines = {
         key.condition: curve.draws[:, 0]
         for key, curve in probed.curves.items()
-        if key.metric == probed.metric and key.condition not in ("task", "control")
+        if key.metric == metric and is_baseline(key.condition)
     }
     twin = _twin(probed, group)
     for probe in probed.probes:
-        curve = probed.main_curve(probe)
+        key = CurveKey(probe, "task", metric)
+        curve = probed.curves[key]
         if twin:
-            baselines["random_weights"] = _at_best(twin.main_curve(probe))
-        layer, ties = best_and_ties(curve.dev, curve.draws)
-        best = (probe, probed.metric, layer, layer_ranges(ties), *estimate(_at_best(curve)))
+            baselines["random_weights"] = twin.curves[key].best.draws[:, 0]
+        draws, others = curve.best.draws[:, 0], not_shown_worse(curve.layers, curve.best)
+        score, ties = estimate(draws), layer_ranges([n for n in others if n != curve.layer])
+        best = (probe, metric, curve.layer, ties, *score)
+        row = BestLayer(*best)
         if baselines:
             name = max(baselines, key=lambda name: baselines[name][0])
-            margin = estimate(_at_best(curve) - baselines[name])
-            yield BestLayer(*best, name, baselines[name][0], *margin)
-        else:
-            yield BestLayer(*best)
+            row = BestLayer(*best, name, baselines[name][0], *estimate(draws - baselines[name]))
+        yield row._replace(
+            chosen_by=probed.metric,
+            fold_layers=", ".join(map(str, curve.chosen)) if len(curve.chosen) > 1 else "",
+            above_chance=score.ci_low > _chance(probed, metric),
+        )
+
+
+def _chance(probed: Probed, metric: str) -> float:
+    """What can be had without looking at the example."""
+    if chain := probed.curves.get(CurveKey("structural", "chain", metric)):
+        return float(chain.draws[0, 0])
+    if metric == "r2":
+        return 0
+    if metric == "auroc":
+        return 0.5
+    guessing = 1 / probed.tables.predictions["gold"][: len(probed.tables.examples)].nunique()
+    return float(max(guessing, probed.task.chance or 0) if metric == "accuracy" else guessing)
 
 
 def layer_ranges(layers: list[int]) -> str:
@@ -92,7 +120,3 @@ def layer_ranges(layers: list[int]) -> str:
 
 def _twin(probed: Probed, group: list[Probed]) -> Probed | None:
     return next((other for other in group if other.is_twin_of(probed)), None)
-
-
-def _at_best(curve: Curve) -> NDArray:
-    return curve.draws[:, int(curve.dev.argmax())]

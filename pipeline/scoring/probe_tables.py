@@ -1,30 +1,34 @@
 """Every table that comes from the probes."""
 
 from collections.abc import Iterator
-from dataclasses import astuple
+from dataclasses import astuple, fields
 
 import pandas as pd
 
+from pipeline.probes.stored import Nmi
 from pipeline.scoring.arcs import Arc, arcs
 from pipeline.scoring.cautions import Doubt, study_doubts, task_doubts
-from pipeline.scoring.comparisons import Comparison, comparisons, corrected
+from pipeline.scoring.comparisons import Comparison, comparison_table, comparisons
+from pipeline.scoring.conditional import FAMILY, Addition, additions
 from pipeline.scoring.probe_rows import BestLayer, Score, best_layers, scores
 from pipeline.scoring.probed import Keys, Probed, by_task
 from pipeline.scoring.results import StudyResults
-from pipeline.scoring.significance import layer_sensitivity
-from pipeline.scoring.stored import Tables
+from pipeline.scoring.significance import corrected, layer_sensitivity
+from pipeline.scoring.stored import MAIN_METRIC, Tables
 
-_TASK_COLUMNS = "corpus unit task kind classes train dev test chance notes".split()
-_CLUSTER_COLUMNS = (
-    "model corpus pooling layer reading subject without_mlp with_mlp untrained_mlp".split()
-)
+_TASK_COLUMNS = "corpus unit task kind classes train dev test chance notes chosen_by".split()
+_CLUSTER_COLUMNS = [
+    *"model corpus pooling layer reading subject".split(),
+    *(field.name for field in fields(Nmi)),
+]
 _SENSITIVITY_COLUMNS = (
     "model corpus unit pooling task mean_gain sensitivity layers_better layers_worse".split()
 )
 
 
 def probe_tables(study: StudyResults, draws: int) -> Tables:
-    curves, best, tasks, doubts = [], [], [], list(study_doubts(study))
+    curves, best, chosen, added, tasks = [], [], [], [], []
+    doubts = list(study_doubts(study))
     paired: list[Comparison] = []
     trees: list[Arc] = []
     for group in by_task(study, draws):
@@ -32,14 +36,22 @@ def probe_tables(study: StudyResults, draws: int) -> Tables:
         tasks.append(_task_row(group[0]))
         for probed in group:
             curves += [probed.keys + row for row in scores(probed, group)]
-            best += [probed.keys + row for row in best_layers(probed, group)]
+            main = MAIN_METRIC[probed.task.kind]
+            best += [probed.keys + row for row in best_layers(probed, group, main)]
+            if probed.metric != main:
+                chosen += [probed.keys + row for row in best_layers(probed, group, probed.metric)]
+            added += [probed.keys + row for row in additions(probed)]
             trees += arcs(probed)
-            doubts += task_doubts(probed)
-    tests = corrected(paired)
+            doubts += task_doubts(probed, study)
+    tests = comparison_table(paired)
     return {
         "probes": pd.DataFrame(curves, columns=Keys._fields + Score._fields),
         "best_layers": pd.DataFrame(best, columns=Keys._fields + BestLayer._fields),
+        "chosen_scores": pd.DataFrame(chosen, columns=Keys._fields + BestLayer._fields),
         "comparisons": tests,
+        "conditional": corrected(
+            pd.DataFrame(added, columns=Keys._fields + Addition._fields), FAMILY
+        ),
         "layer_sensitivity": pd.DataFrame(list(_sensitivity(tests)), columns=_SENSITIVITY_COLUMNS),
         "clustering": pd.DataFrame(list(_cluster_rows(study)), columns=_CLUSTER_COLUMNS),
         "tasks": pd.DataFrame(tasks, columns=_TASK_COLUMNS).astype(
@@ -54,7 +66,17 @@ def _task_row(probed: Probed) -> tuple[object, ...]:
     task, (_, corpus, unit) = probed.task, probed.place
     sizes = [task.examples[split] for split in ("train", "dev", "test")]
     notes = " ".join(task.notes)
-    return corpus, unit, task.name, task.kind, task.classes, *sizes, task.chance, notes
+    return (
+        corpus,
+        unit,
+        task.name,
+        task.kind,
+        task.classes,
+        *sizes,
+        task.chance,
+        notes,
+        probed.metric,
+    )
 
 
 def _sensitivity(tests: pd.DataFrame) -> Iterator[tuple[object, ...]]:

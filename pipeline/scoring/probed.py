@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from pipeline.errors import InputError
 from pipeline.evaluation.stored import Predictions
 from pipeline.probes.stored import ProbedTask, ProbeManifest
 from pipeline.scoring.bootstrap import Bootstrap
-from pipeline.scoring.curves import Curve, CurveKey, example_ids, score_task
+from pipeline.scoring.curves import FURTHER_METRICS, Curve, CurveKey, only, score_task
 from pipeline.scoring.results import Place, StudyResults
 from pipeline.scoring.stored import MAIN_METRIC
 
@@ -43,11 +44,12 @@ class Probed:
 
     @cached_property
     def curves(self) -> dict[CurveKey, Curve]:
-        return score_task(self.task.kind, self.tables, self.bootstrap)
+        return score_task(self.task.kind, self.tables, self.bootstrap, FURTHER_METRICS)
 
     @property
     def metric(self) -> str:
-        return MAIN_METRIC[self.task.kind]
+        """The one that chose the layer. Comparisons use it too."""
+        return self.task.metric or MAIN_METRIC[self.task.kind]
 
     @property
     def probes(self) -> list[str]:
@@ -57,18 +59,24 @@ class Probed:
     def main_curve(self, probe: str) -> Curve:
         return self.curves[CurveKey(probe, "task", self.metric)]
 
-    def paired_draws(self, other: "Probed", probe: str) -> NDArray:
-        """Its main scores on the test examples that `other` has too."""
-        mine, theirs = (example_ids(side.tables.examples) for side in (self, other))
-        if np.isin(mine, theirs).all():
-            return self.main_curve(probe).draws
-        curves = score_task(self.task.kind, self.tables, self.bootstrap, theirs)
-        return curves[CurveKey(probe, "task", self.metric)].draws
+    def paired_curve(self, other: "Probed", probe: str) -> Curve:
+        """Its main curve on the test examples that `other` has too."""
+        mine, theirs = (_example_ids(side.tables.examples) for side in (self, other))
+        if (shared := np.isin(mine, theirs)).all():
+            return self.main_curve(probe)
+        tables = only(self.tables, np.flatnonzero(shared))
+        curves = score_task(self.task.kind, tables, self.bootstrap, [self.metric])
+        return curves[CurveKey(probe, "task", self.metric)]
 
     def is_twin_of(self, other: "Probed") -> bool:
         mine, theirs = self.manifest.dump.model, other.manifest.dump.model
         same_pooling = self.task.pooling == other.task.pooling
         return same_pooling and mine.random_twin_of == theirs.weights_sha256
+
+
+def _example_ids(examples: pd.DataFrame) -> NDArray:
+    """What identifies an example across models, of which one may have dropped some."""
+    return np.asarray(examples["row" if "row" in examples else "sentence"])
 
 
 def by_task(study: StudyResults, draws: int) -> Iterator[list[Probed]]:
@@ -84,7 +92,7 @@ def by_task(study: StudyResults, draws: int) -> Iterator[list[Probed]]:
                 f"The models were probed on different {first.name} data. Run `dvc repro`."
             )
         tables = [Predictions.read(study.probes[place], task.file) for place, task in members]
-        bootstrap = Bootstrap(np.concatenate([own.examples["sentence"] for own in tables]), draws)
+        bootstrap = Bootstrap.of([own.examples for own in tables], draws)
         yield [
             Probed(place, task, study.probes[place].manifest, own, bootstrap)
             for (place, task), own in zip(members, tables, strict=True)

@@ -1,34 +1,126 @@
 """Paired tests from bootstrap draws, and their correction."""
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy.stats import false_discovery_control, norm
+from collections.abc import Iterator, Sequence
+from math import lcm
+from typing import NamedTuple
 
-from pipeline.scoring.bootstrap import interval
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import fft, stats
+
+from pipeline.scoring.bootstrap import Bootstrap, interval
 
 ALPHA = 0.05
 
 
-def p_values(differences: NDArray) -> NDArray:
-    """Two-sided, from the bootstrap's standard error.
+class Scores(NamedTuple):
+    """Some scores on one test set, such as a probe's at each layer."""
+
+    draws: NDArray
+    """(draws + 1, scores), averaged over seeds."""
+    by_seed: NDArray
+    """(scores, seeds)."""
+    hits: NDArray | None = None
+    """If a score counts right answers: (scores, the bootstrap's units), summed over seeds."""
+
+    def take(self, places: Sequence[int]) -> "Scores":
+        at = list(places)
+        hits = None if self.hits is None else self.hits[at]
+        return Scores(self.draws[:, at], self.by_seed[at], hits)
+
+    def mean(self) -> "Scores":
+        """Only for comparing with a mean of as many."""
+        hits = None if self.hits is None else self.hits.sum(0, keepdims=True)
+        return Scores(self.draws.mean(1, keepdims=True), self.by_seed.mean(0, keepdims=True), hits)
+
+    @property
+    def seeds(self) -> int:
+        return int(self.by_seed.shape[1])
+
+    @property
+    def seed_spread(self) -> NDArray:
+        unknown = np.full(len(self.by_seed), np.nan)
+        return np.asarray(self.by_seed.std(1, ddof=1)) if self.seeds > 1 else unknown
+
+
+class Test(NamedTuple):
+    difference: float
+    ci_low: float
+    ci_high: float
+    p: float
+
+
+def paired_tests(a: Scores, b: Scores, bootstrap: Bootstrap) -> Iterator[Test]:
+    """Of a − b. Where answers are counted, p is the larger of the t-test's and the exact one's.
+
+    The first is liberal where few answers differ, and the second knows nothing of seeds.
+    """
+    differences = a.draws - b.draws
+    p = _t_test(differences, bootstrap, *_seed_variance(a, b))
+    if a.hits is not None and b.hits is not None:
+        both = lcm(a.seeds, b.seeds)
+        gaps = a.hits * (both // a.seeds) - b.hits * (both // b.seeds)
+        p = np.maximum(p, [sign_flip_test(np.rint(row).astype(int)) for row in gaps])
+    return map(Test._make, zip(*interval(differences), p, strict=True))
+
+
+def _seed_variance(a: Scores, b: Scores) -> tuple[NDArray, int]:
+    """What seeds add to the variance of the difference, and how many it is known from."""
+    sides = [a.by_seed - b.by_seed] if a.seeds == b.seeds else [a.by_seed, b.by_seed]
+    sides = [side for side in sides if side.shape[1] > 1]
+    variance = sum(side.var(1, ddof=1) / side.shape[1] for side in sides)
+    return np.asarray(variance), min((side.shape[1] for side in sides), default=2)
+
+
+def _t_test(differences: NDArray, bootstrap: Bootstrap, of_seeds: NDArray, seeds: int) -> NDArray:
+    """Two-sided, from the bootstrap's standard error, with Satterthwaite's degrees of freedom.
 
     Counting draws could give no p below 1/draws, too coarse to correct over hundreds of cells.
     """
-    spread = np.ma.masked_invalid(differences[1:]).std(0).filled(np.nan)
+    drawn = np.ma.masked_invalid(differences[1:]).var(0).filled(np.nan)
+    # Resampling n seeds shows only (n − 1) / n of their variance.
+    of_units = np.maximum(drawn - of_seeds * (seeds - 1) / seeds, 0) * bootstrap.variance_factor
+    variance = of_units + of_seeds
     with np.errstate(invalid="ignore", divide="ignore"):
-        p = 2 * norm.sf(np.abs(differences[0]) / spread)
+        freedom = variance**2 / (of_units**2 / bootstrap.freedom + of_seeds**2 / (seeds - 1))
+        ratio = np.abs(differences[0]) / np.sqrt(variance)
+        p = 2 * stats.t.sf(ratio, np.where(variance > 0, freedom, bootstrap.freedom))
     return np.where(np.isnan(p) | (np.abs(differences[0]) < 1e-12), 1.0, p)
 
 
+def sign_flip_test(gaps: NDArray) -> float:
+    """The exact two-sided p of a sum of whole numbers, if each could as well have the other sign.
+
+    With gaps of ±1 it is McNemar's test. The distribution comes from its Fourier transform, so a
+    p below about 1e-15 is rounding error.
+    """
+    sizes, counts = np.unique(np.abs(gaps[gaps != 0]), return_counts=True)
+    total = int(sizes @ counts)
+    length = fft.next_fast_len(total + 1, real=True)
+    angles = np.pi * np.arange(length // 2 + 1) / length
+    spectrum = np.exp(-1j * total * angles)
+    for size, count in zip(sizes, counts, strict=True):
+        spectrum *= np.cos(size * angles) ** count
+    # Of the sum of the gaps that come out positive.
+    masses = fft.irfft(spectrum, length)
+    return float(np.clip(2 * masses[: (total - abs(gaps.sum())) // 2 + 1].sum(), 0, 1))
+
+
 def benjamini_hochberg(p: NDArray) -> NDArray:
-    return np.asarray(false_discovery_control(p, method="bh"))
+    return np.asarray(stats.false_discovery_control(p, method="bh"))
 
 
-def best_and_ties(dev_scores: NDArray, test_draws: NDArray) -> tuple[int, list[int]]:
-    """The best layer on dev, and the others that test does not show to be worse."""
-    best = int(np.argmax(dev_scores))
-    _, _, high = interval(test_draws - test_draws[:, [best]])
-    return best, [layer for layer in np.flatnonzero(high >= -1e-12).tolist() if layer != best]
+def corrected(tests: pd.DataFrame, family: list[str]) -> pd.DataFrame:
+    """Adds q and the verdict. The tests that are corrected together share `family`."""
+    q = tests.groupby(family)["p"].transform(benjamini_hochberg) if len(tests) else tests["p"]
+    return tests.assign(q=q, significant=q < ALPHA)
+
+
+def not_shown_worse(layers: Scores, best: Scores) -> list[int]:
+    """The layers whose paired interval against the best does not lie wholly below zero."""
+    _, _, high = interval(layers.draws - best.draws)
+    return list(np.flatnonzero(high >= -1e-12).tolist())
 
 
 def layer_sensitivity(gains: NDArray) -> float:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline.probes.stored import ALONE, BESIDE, COVARIATES
 from pipeline.store.folder import fresh
 from pipeline.store.manifest import Format, Record
 
@@ -19,6 +20,12 @@ MAIN_METRIC = {
 # Between the words of a sentence in trees.csv.
 WORD_SEPARATOR = " | "
 Tables = dict[str, "pd.DataFrame"]
+
+
+def is_baseline(condition: str) -> bool:
+    """Whether this condition of a task uses no model."""
+    of_a_model = condition.startswith((ALONE, BESIDE)) and condition != ALONE + COVARIATES
+    return not of_a_model and condition not in ("task", "control", "random_weights")
 
 
 class ScoresManifest(Record):

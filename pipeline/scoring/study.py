@@ -23,7 +23,9 @@ def score_study(study: StudyResults, draws: int, folder: Path) -> None:
     """`draws` is the size of every bootstrap."""
     tables: Tables = {"similarity": _similarity_table(study), "models": _model_table(study)}
     for analysis in (probe_tables, tuning_tables, surprisal_tables):
-        tables |= analysis(study, draws)
+        for name, table in analysis(study, draws).items():
+            # Several analyses add to the warnings.
+            tables[name] = pd.concat([tables[name], table]) if name in tables else table
     headlines = headline_metrics(study, tables)
     write_scores(folder, ScoresManifest(draws=draws, headlines=headlines, tables=[*tables]), tables)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline.similarity.layer import Layer, Pair, Undefined
 from pipeline.similarity.registry import MEASURES
+from pipeline.similarity.stored import STANDARDISED
 
 MEMORY_BYTES = 1_200_000_000
 Loader = Callable[[], NDArray]
@@ -31,7 +32,9 @@ def compare(
         values: Sequence[float | None]
         try:
             pair = pair or Pair(x, y)
-            values, reason = MEASURES[measure].compute(pair), None
+            name = measure.removesuffix(STANDARDISED)
+            values = MEASURES[name].compute(pair if name == measure else pair.standardised)
+            reason = None
         except Undefined as undefined:
             values, reason = (None, None), str(undefined)
         cells.append(Cell(measure, condition, a, b, values[0], reason))
@@ -46,21 +49,27 @@ def similarity_grid(
     device: torch.device,
     floors: Sequence[tuple[int, int]] = (),
     seed: int = 0,
+    between: int = 0,
 ) -> Iterator[list[Cell]]:
-    """The cells of each pair in turn. Pairs in `floors` are also compared with permuted rows."""
+    """The cells of each pair in turn. Pairs in `floors` are also compared with permuted rows.
+
+    With `between`, only the layers before that one are compared, and only with the rest.
+    """
 
     def load(index: int) -> Layer:
         return Layer(torch.from_numpy(layers[index]()).to(device))
 
-    start = 0
-    while start < len(layers):
+    start, forms = 0, 1 + any(name.endswith(STANDARDISED) for name in measures)
+    while start < (between or len(layers)):
         held: dict[int, Layer] = {}
         size = 0
         for b in range(start, len(layers)):
             y = load(b)
-            if size < MEMORY_BYTES:
+            if size < MEMORY_BYTES and b < (between or len(layers)):
                 held[b] = y
-                size += 8 * y.width * (y.rows + 3 * y.width)
+                size += forms * 8 * y.width * (y.rows + 3 * y.width)
+            if b < between:
+                continue
             shuffled = None
             for a, x in held.items():
                 cells = compare(x, y, a, b, measures, "observed")

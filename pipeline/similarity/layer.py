@@ -9,11 +9,14 @@ import torch
 from torch import Tensor
 
 from pipeline.errors import InputError
+from pipeline.similarity.stored import FEW_NEURONS
 
 # Directions with a smaller share of the top variance are rounding error, such as the one
 # that layer norm removes.
 _RANK_TOLERANCE = 1e-12
 _CONSTANT_TOLERANCE = 1e-12
+# In a narrower layer, a few neurons are much of it anyway.
+_MIN_WIDTH = 16
 
 
 class Undefined(InputError):
@@ -30,6 +33,7 @@ class Layer:
         self.row_energy = self.centred.square().sum(1)
         # Rows that differ only in the last bit of a float32 are one vector, computed twice.
         noise = _CONSTANT_TOLERANCE if vectors.dtype != torch.float64 else _CONSTANT_TOLERANCE**2
+        self._noise = noise
         self.constant = bool(self.row_energy.mean() <= noise * self.mean.square().sum())
         self._derived: dict[Callable[[Layer], Tensor], Tensor] = {}
 
@@ -49,6 +53,24 @@ class Layer:
         values, directions = self.spectrum
         return directions / values
 
+    @cached_property
+    def scale(self) -> Tensor:
+        """What z-scores each neuron. One that is constant but for rounding stays out."""
+        spread = torch.linalg.vector_norm(self.centred, dim=0) / self.rows**0.5
+        return torch.where(spread > self._noise**0.5 * self.mean.abs(), 1 / spread, 0)
+
+    @cached_property
+    def standardised(self) -> "Layer":
+        return Layer(self.centred * self.scale)
+
+    def dominance(self) -> float | None:
+        """The share of the variance that a few neurons hold, if that is most of it."""
+        if self.constant or self.width < _MIN_WIDTH:
+            return None
+        energy = torch.linalg.vector_norm(self.centred, dim=0).square()
+        share = float(energy.topk(FEW_NEURONS).values.sum() / energy.sum())
+        return share if share > 0.5 else None
+
     def once(self, derive: Callable[["Layer"], Tensor]) -> Tensor:
         """What a measure needs of one layer, kept for all the pairs that the layer is in."""
         if derive not in self._derived:
@@ -60,6 +82,8 @@ class Layer:
         other = copy(self)
         other.centred, other.row_energy = self.centred[order], self.row_energy[order]
         other._derived = {}
+        if "standardised" in vars(self):
+            other.standardised = self.standardised.permuted(order)
         return other
 
 
@@ -77,6 +101,13 @@ class Pair:
     def whitened(self) -> Tensor:
         """Its singular values are the canonical correlations; its axes the principal directions."""
         return self.x.whitener.T @ self.cross @ self.y.whitener
+
+    @cached_property
+    def standardised(self) -> "Pair":
+        pair = Pair(self.x.standardised, self.y.standardised)
+        # Scaling this product is far less work than taking another.
+        pair.cross = self.x.scale[:, None] * self.cross * self.y.scale
+        return pair
 
     def require_more_rows_than(self, x_width: int, y_width: int) -> None:
         if self.x.rows <= x_width + y_width:

@@ -17,6 +17,7 @@ class SimilaritySettings(Settings):
         "pwcca",
         "cka",
     )
+    standardise: bool = False
     pooling: Literal["auto", "cls", "mean", "max", "last"] = "mean"
     max_rows: int = Field(default=5000, ge=4)
     noise_floor: bool = True

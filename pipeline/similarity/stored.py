@@ -7,6 +7,10 @@ from pipeline.similarity.settings import SimilaritySettings
 from pipeline.store.manifest import Format, Record
 from pipeline.store.results import RESULTS
 
+# Ends the name of a measure that is taken on z-scored neurons.
+STANDARDISED = "_standardised"
+FEW_NEURONS = 3
+
 
 class SimilarityRow(NamedTuple):
     unit: str
@@ -30,9 +34,20 @@ class MeasureInfo(Record):
     description: str
 
 
+class Dominated(Record):
+    """The layers of a model in which `FEW_NEURONS` hold most of the variance."""
+
+    unit: str
+    model: str
+    layers: list[int]
+    share: float
+    """The largest."""
+
+
 class SimilarityManifest(Record):
     settings: SimilaritySettings
     measures: dict[str, MeasureInfo]
+    dominated: list[Dominated] = []
 
 
 SIMILARITY_RESULTS = Format("results/similarity", 2, SimilarityManifest)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pipeline.corpora.sources import read_source
 from pipeline.errors import warn
+from pipeline.evaluation.frequency import zipf_scale
 from pipeline.finetune.examples import training_data
 from pipeline.finetune.runs import Runs
 from pipeline.finetune.settings import FinetuneSettings, seed_warnings
@@ -11,6 +12,7 @@ from pipeline.finetune.stored import tuning_folder
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.tokenizing import Frame
 from pipeline.runtime.device import choose_device
+from pipeline.stages.params import read_option
 from pipeline.stages.runner import Stage, run
 from pipeline.store.fingerprint import digest, folder_digest
 
@@ -21,17 +23,25 @@ def main(stage: Stage, name: str) -> None:
     sentences, info = read_source(stage.watch(Path(settings.source)), settings)
     # A manifest may add to what the params say of the labels.
     settings = settings.model_copy(
-        update={"regression": tuple(info.regression), "classification": tuple(info.classification)}
+        update={
+            "regression": tuple(info.regression),
+            "classification": tuple(info.classification),
+            "covariate_columns": tuple(info.covariates),
+        }
     )
+    stable = read_option("tasks.splits").get("splits") == "stable"
     frame = Frame.of(MODEL.read(base), bos=True)
-    data = training_data(list(sentences), read_tokenizer(base), frame, settings)
+    data = training_data(list(sentences), read_tokenizer(base), frame, settings, stable)
+    if not all(target.classes for target in data.targets):
+        # The baselines need it, and come only after training.
+        zipf_scale(info.language)
     data.warnings += seed_warnings(stage.param(f"finetune.{name}.seeds"))
     for message in data.warnings:
         warn(message)
 
     # The device decides the precision of training and the draws of dropout.
     device = choose_device(stage.runtime).type
-    scratch = stage.scratch(folder_digest(base), settings, digest(data.sentences), device)
+    scratch = stage.scratch(folder_digest(base), settings, digest(data.sentences), stable, device)
     runs = Runs(base, data, settings, scratch)
     runs.train(stage.runtime, stage.name)
     runs.write_results(tuning_folder(name), runs.write_model(MODELS / name), info)

@@ -13,7 +13,10 @@ PARAMS = Path("params.yaml")
 # The groups whose entries each read a `source` of sentences.
 DATA_GROUPS = ("corpora", "finetune", "surprisal")
 # Optional keys that a stage depends on, each through a file that the `options` stage writes.
-OPTIONS = {key: Path(f"data/.options/{key}.json") for key in ("report.draws", "words.kinds")}
+OPTIONS = {
+    key: Path(f"data/.options/{key}.json")
+    for key in ("probe.beyond_layer", "probe.metric", "report.draws", "tasks.splits", "words.kinds")
+}
 Params = dict[str, Any]
 
 

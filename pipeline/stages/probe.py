@@ -17,7 +17,9 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     inputs = dump_folder(model, corpus, unit), labels_folder(corpus, unit)
     if unit == "word":
         values = {key: stage.param(f"probe.{key}") for key in WORD_PARAMS}
-        values |= {"mlp": stage.param("words.mlp"), **read_option("words.kinds")}
+        values |= {"mlp": stage.param("words.mlp")}
+        for key in ("words.kinds", "probe.metric", "probe.beyond_layer"):
+            values |= read_option(key)
         settings = ProbeSettings.parse(values, "probe")
         plan = ProbePlan(*inputs, settings, stage.param("words.structural_rank"))
     else:

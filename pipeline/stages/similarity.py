@@ -1,8 +1,8 @@
 """Compares every layer of every model on one corpus."""
 
-from pipeline.similarity.dumps import compare_dumps, write_similarity
+from pipeline.similarity.dumps import DumpComparison, write_similarity
 from pipeline.similarity.settings import SimilaritySettings
-from pipeline.similarity.stored import SimilarityRow, similarity_folder
+from pipeline.similarity.stored import similarity_folder
 from pipeline.stages.runner import Stage, run
 from pipeline.store.written import prune
 from pipeline.tasks.stored import labels_folder, natural_rows
@@ -14,13 +14,13 @@ def main(stage: Stage, corpus: str) -> None:
     settings, models = stage.settings(SimilaritySettings, "similarity"), stage.models_by_unit()
     wanted = [dump_folder(name, corpus, unit) for unit, names in models.items() for name in names]
     prune(DUMPS / corpus, wanted)
-    rows: list[SimilarityRow] = []
+    comparisons = []
     for unit, names in models.items():
         if names and settings.measures and (unit == "sentence" or settings.words):
             dumps = {name: Dump(dump_folder(name, corpus, unit)) for name in sorted(names)}
             natural = natural_rows(labels_folder(corpus, unit))
-            rows += compare_dumps(dumps, natural, settings, stage.runtime)
-    write_similarity(similarity_folder(corpus), rows, settings)
+            comparisons.append(DumpComparison(dumps, natural, settings))
+    write_similarity(similarity_folder(corpus), comparisons, settings, stage.runtime)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from pipeline.corpora.stored import CORPUS, corpus_folder, read_corpus
 from pipeline.errors import warn
+from pipeline.stages.params import read_option
 from pipeline.stages.runner import Stage, run
 from pipeline.tasks.rows import write_tasks
 from pipeline.tasks.sentence_tasks import sentence_tasks
@@ -18,8 +19,8 @@ def main(stage: Stage, corpus: str, unit: str = "sentence") -> None:
         sentences = read_corpus(folder, annotated=not info.labels)
         tasks = sentence_tasks(sentences, info, stage.settings(TaskSettings, "tasks"))
     elif (words := stage.settings(WordSettings, "words")).models:
-        chosen = choose_sentences(read_corpus(folder), words)
-        tasks = word_tasks(chosen, words, info.regression, info.classification)
+        stable = read_option("tasks.splits").get("splits") == "stable"
+        tasks = word_tasks(choose_sentences(read_corpus(folder), words, stable), words, info)
     else:
         tasks = TaskSet()
     count = write_tasks(tasks, info, unit, texts_folder(corpus, unit), labels_folder(corpus, unit))

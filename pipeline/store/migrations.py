@@ -61,9 +61,14 @@ def _similarity_results_1(results: Json) -> Json:
     return results | {"measures": measures}
 
 
+def _tuning_results_1(results: Json) -> Json:
+    return results | {"lists_seen": False}
+
+
 # By format, and the version that a step starts from.
 STEPS: dict[tuple[str, int], Callable[[Json], Json]] = {
     ("labels", 1): _labels_1,
+    ("results/finetune", 1): _tuning_results_1,
     ("results/probes", 1): _probe_results_1,
     ("results/similarity", 1): _similarity_results_1,
 }

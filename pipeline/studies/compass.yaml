@@ -7,6 +7,8 @@ corpora:
     source: data/sources/senteval.yaml
 tasks:
   max_examples: null
+embed:
+  pooling: auto
 probe:
   mlp: true
   seeds: [0, 1, 2, 3, 4]

@@ -11,7 +11,8 @@ corpora:
 
 tasks:
   build: all
-  max_examples: 1200
+  max_examples: auto
+  splits: stable
   seed: 0
 
 tokenize:
@@ -19,7 +20,7 @@ tokenize:
   too_long: refuse
 
 embed:
-  pooling: auto
+  pooling: [auto, mean]
   dtype: float16
   precision: float32
   parquet: false
@@ -28,13 +29,15 @@ probe:
   tasks: all
   profile: false
   mlp: false
-  seeds: [0, 1, 2]
+  seeds: auto
   protocol: default
   l2: [10, 1, 0.1, 0.01, 0.001, 0.0001]
   training:
-    width: 64
+    width: auto
+  metric: auto
+  beyond_layer: null
   folds: 0
-  baselines: [majority, length, lexical]
+  baselines: [majority, length, lexical, surface]
   controls: true
   code_length: false
   clustering: false
@@ -50,6 +53,7 @@ words:
 
 similarity:
   measures: [rsa, svcca, pwcca, cka]
+  standardise: true
   pooling: mean
   max_rows: 5000
   noise_floor: true

@@ -73,7 +73,7 @@ class SurprisalRun:
         if times is not None:
             tables["words"]["reading_time"] = times
             tables["fit"], found["time_per_bit"] = reading_time_fit(
-                tables["words"], settings.language
+                tables["words"], corpus.language
             )
         return self._manifest(corpus, **found), tables
 

@@ -16,7 +16,6 @@ class SurprisalOptions(ReadOptions):
     context: PositiveInt | None = None
     target: str | None = None
     reading_time: str | None = None
-    language: str = "en"
     max_sentences: PositiveInt | None = None
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError
+from pipeline.evaluation.frequency import zipf_scale
 
 FOLDS = 10
 _BLOCK_WORDS = 100
@@ -37,18 +38,14 @@ def word_table(sentences: Sequence[Sentence], values: Sequence[NDArray]) -> pd.D
     return pd.DataFrame(rows, columns=["sentence", "position", "word", "surprisal"])
 
 
-def reading_time_fit(words: pd.DataFrame, language: str) -> tuple[pd.DataFrame, float]:
+def reading_time_fit(words: pd.DataFrame, language: str | None) -> tuple[pd.DataFrame, float]:
     """Held-out errors of two linear models of `reading_time`, and the time per unit of surprisal.
 
-    The baseline knows the length and frequency of the word and of the one before. The full model
-    adds the surprisal of both. Whole texts are held out, where there are enough of them.
+    The baseline knows the word's position, and the length and frequency of it and of the one
+    before. The full model adds the surprisal of both. Whole texts are held out, where there are
+    enough of them.
     """
-    from wordfreq import zipf_frequency
-
-    try:
-        frequency = words["word"].map(lambda word: zipf_frequency(word, language))
-    except (LookupError, ImportError, ValueError) as error:
-        raise InputError(f"language: no word frequencies for '{language}' ({error}).") from None
+    frequency = words["word"].map(zipf_scale(language))
     own = pd.DataFrame(
         {"length": words["word"].str.len(), "frequency": frequency, "surprisal": words["surprisal"]}
     )
@@ -65,7 +62,8 @@ def reading_time_fit(words: pd.DataFrame, language: str) -> tuple[pd.DataFrame, 
     fold = pd.factorize(texts)[0] % FOLDS
 
     times = table["reading_time"].to_numpy()
-    baseline = ["length", "frequency", "previous_length", "previous_frequency"]
+    table["log_position"] = np.log1p(table["position"])
+    baseline = "position log_position length frequency previous_length previous_frequency".split()
     fit = table[["sentence", "position", "block", "reading_time"]].copy()
     for name, columns in (
         ("baseline", baseline),

@@ -31,7 +31,7 @@ def balance(
 ) -> Spool[Example]:
     """Takes the earliest candidates, up to the cap. `disjoint` keeps each group in one split."""
     offered = _Offered(candidates, disjoint)
-    classes, cap = len(offered.classes), settings.max_examples
+    classes, cap = len(offered.classes), settings.cap
     if classes < 2:
         raise Unsupported(f"the corpus gives {classes} of its classes")
     most = cap // classes if cap else len(offered.distinct)

@@ -3,41 +3,59 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from pipeline.evaluation.splits import complete_splits, seeded_rank, splitting_groups
+from pipeline.evaluation.partition import Partition, partition
+from pipeline.evaluation.splits import seeded_rank
 from pipeline.tasks.settings import TaskSettings
 from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Example, Task
 
 
 def labelled_task(
-    name: str, given: Iterable[Example], kind: str, settings: TaskSettings, keep_class_shares: bool
+    name: str, given: Iterable[Example], kind: str, settings: TaskSettings, senteval: bool
 ) -> Task:
     """`given` holds the document, if any, as the group, and the split that the file gave, if any.
 
-    The cap ignores labels unless `keep_class_shares`, so that relabelling selects the same
-    sentences and nothing is embedded again.
+    The cap ignores labels, so that relabelling selects the same sentences and nothing is embedded
+    again. SentEval's files keep their class shares.
     """
-    notes = []
-    cap = settings.max_examples
     rows = sorted(given, key=lambda row: (seeded_rank(row.text, settings.seed), row))
-    if cap and len(rows) > cap:
-        notes.append(f"{cap:,} of {len(rows):,} examples are used (`tasks.max_examples`).")
-        cells: dict[tuple[str, str], list[Example]] = defaultdict(list)
-        for row in rows:
-            cells[row.split, row.label if keep_class_shares else ""].append(row)
-        progress = [
-            ((index + 0.5) / len(cell), seeded_rank(key, settings.seed), row)
-            for key, cell in cells.items()
-            for index, row in enumerate(cell)
-        ]
-        rows = [row for *_, row in sorted(progress)[:cap]]
-    groups = splitting_groups([row.text for row in rows], [row.group or None for row in rows])
-    strata = [row.label if kind == "classification" else "" for row in rows]
-    splits, note = complete_splits(
-        [row.split or None for row in rows], groups, strata, settings.seed
+    cap, total = settings.cap if senteval else settings.own_cap, len(rows)
+    if settings.splits == "stable":
+        # Before the cap, which then moves no row: fine-tuning may have another.
+        rows, made = _placed(rows, kind, settings)
+        rows = _capped(rows, cap, settings.seed, senteval)
+    else:
+        rows, made = _placed(_capped(rows, cap, settings.seed, senteval), kind, settings)
+    notes = made.notes
+    if len(rows) < total:
+        notes = [f"{len(rows):,} of {total:,} examples are used (`tasks.max_examples`).", *notes]
+    return Task(name, Spool(Example, rows), kind, notes, made.warnings)
+
+
+def _capped(rows: list[Example], cap: int | None, seed: int, by_class: bool) -> list[Example]:
+    if not cap or len(rows) <= cap:
+        return rows
+    cells: dict[tuple[str, str], list[Example]] = defaultdict(list)
+    for row in rows:
+        cells[row.split, row.label if by_class else ""].append(row)
+    progress = [
+        ((index + 0.5) / len(cell), seeded_rank(key, seed), row)
+        for key, cell in cells.items()
+        for index, row in enumerate(cell)
+    ]
+    return [row for *_, row in sorted(progress)[:cap]]
+
+
+def _placed(
+    rows: list[Example], kind: str, settings: TaskSettings
+) -> tuple[list[Example], Partition]:
+    made = partition(
+        [row.text for row in rows],
+        [row.group or None for row in rows],
+        [row.split or None for row in rows],
+        [row.label if kind == "classification" else "" for row in rows],
+        settings.seed,
+        settings.splits == "stable",
     )
-    examples = (
-        row._replace(group=group, split=split)
-        for row, group, split in zip(rows, groups, splits, strict=True)
-    )
-    return Task(name, Spool(Example, examples), kind, [*notes, note] if note else notes)
+    places = zip(rows, made.groups, made.splits, strict=True)
+    return [row._replace(group=group, split=split) for row, group, split in places], made

@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from sys import intern
@@ -14,7 +15,9 @@ from numpy.typing import NDArray
 from pipeline.corpora.sentence import Span
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError
+from pipeline.evaluation.stored import WordPlace, text_digest
 from pipeline.store.folder import write_table
+from pipeline.tasks.covariates import covariate_columns
 from pipeline.tasks.distinct import DistinctTexts
 from pipeline.tasks.names import FAMILY_OF
 from pipeline.tasks.stored import (
@@ -36,6 +39,8 @@ def write_tasks(tasks: TaskSet, corpus: CorpusInfo, unit: str, texts: Path, labe
     for index, task in enumerate(tasks.tasks):
         own, numbers = np.split(numbers, [len(task.examples)])
         table = rows.table(task, own)
+        for name, values in covariate_columns(task, corpus):
+            table = table.append_column(name, values)
         summaries.append(_summary(task, table, f"task_{index:02}.parquet"))
         write_table(labels / summaries[-1].file, table)
     write_table(labels / NATURAL, pa.table({"row": rows.natural()}))
@@ -86,6 +91,7 @@ class _Rows:
         """`numbers` are those of the examples' texts. A range's length is in characters."""
         columns: dict[str, list[object]] = defaultdict(list)
         groups: dict[str, int] = {}
+        digest = lru_cache(1)(text_digest)
         for example in task.examples:
             columns["split"].append(intern(example.split))
             columns["label"].append(intern(example.label))
@@ -103,6 +109,10 @@ class _Rows:
             columns["form"].append(form)
             columns["length"].append(len(form))
             columns["punctuation"].append(sentence.is_punctuation(example.ranges[0][0]))
+            columns["digest"].append(digest(example.text))
+            place = WordPlace.of(sentence.words, *example.ranges[0])
+            for name, value in zip(WordPlace._fields, place, strict=True):
+                columns[name].append(value)
         first_rows = np.asarray(self.starts)[numbers]
         rows = {name: first_rows + columns[name] for name in ROW_COLUMNS if name in columns}
         return pa.table({**columns, **rows, "sentence": numbers})

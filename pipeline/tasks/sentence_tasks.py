@@ -30,20 +30,22 @@ def sentence_tasks(
     rows: dict[str, Spool[Example]] = defaultdict(lambda: Spool(Example))
     for sentence in sentences:
         place = (sentence.document or "", sentence.split or "")
+        known = tuple(sentence.labels.get(name, "") for name in corpus.covariates)
         for name, label in sentence.labels.items():
             altered = ALTERED_LABELS.get(name) == label
-            rows[name].append(Example(sentence.text, label, *place, altered=altered))
+            rows[name].append(Example(sentence.text, label, *place, (), altered, known))
     senteval = "senteval" in corpus.formats
     regression, classification = corpus.regression, corpus.classification
     for name in chain(regression, classification):
         if name not in rows:
             raise InputError(f"The corpus has no label '{name}'. {suggest(name, rows)}")
     found = TaskSet()
-    for name in _chosen(settings, sorted(rows, key=_paper_order)):
+    for name in _chosen(settings, sorted(corpus.labels, key=_paper_order)):
         values = (row.label for row in rows[name])
         numeric = not senteval and is_regression(name, values, regression, classification)
         kind = "regression" if numeric else "classification"
-        found.add(labelled_task(name, rows.pop(name), kind, settings, keep_class_shares=senteval))
+        task = labelled_task(name, rows.pop(name), kind, settings, senteval)
+        found.add(replace(task, covariates=corpus.covariates))
     if not found.tasks:
         reasons = " ".join(f"'{name}': {reason}." for name, reason in found.skipped.items())
         raise InputError(f"No label of the corpus can be probed. {reasons}")
@@ -71,7 +73,7 @@ def _built(treebank: Treebank) -> TaskSet:
             "See `tasks.min_words` and `tasks.max_words`."
         )
     # Always embedded, so that switching the profile on reuses the dump.
-    base = [entry.text for entry in islice(treebank, settings.max_examples)]
+    base = [entry.text for entry in islice(treebank, settings.cap)]
     found = TaskSet(unlabelled=base)
     for name in _chosen(settings, list(BUILDERS)):
         try:

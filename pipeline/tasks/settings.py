@@ -1,18 +1,31 @@
 """Params under `tasks` and `words`."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
 from pipeline.schema import Names, Settings
 
+_USUAL_CAP = 1200
+
 
 class TaskSettings(Settings):
     build: Names = ("all",)
-    max_examples: int | None = Field(default=1200, ge=20)
+    max_examples: Annotated[int, Field(ge=20)] | Literal["auto"] | None = _USUAL_CAP
+    splits: Literal["stratified", "stable"] = "stratified"
     min_words: PositiveInt = 5
     max_words: PositiveInt = 28
     seed: int = 0
+
+    @property
+    def cap(self) -> int | None:
+        """On built tasks and SentEval's."""
+        return _USUAL_CAP if self.max_examples == "auto" else self.max_examples
+
+    @property
+    def own_cap(self) -> int | None:
+        """On the user's own labels."""
+        return None if self.max_examples == "auto" else self.max_examples
 
 
 class WordSettings(Settings):

@@ -60,6 +60,8 @@ TEXTS = Format("texts", 1, TextsManifest)
 LABELS = Format("labels", 2, LabelsManifest)
 # A task's columns that hold rows of the dump, for its first range and its second.
 ROW_COLUMNS = ("row", "second_row")
+# Begins the name of a task's column that holds a covariate.
+COVARIATE = "covariate_"
 NATURAL = "natural.parquet"
 
 

@@ -32,7 +32,7 @@ def word_content(treebank: Treebank) -> Task:
     for entry in treebank:
         counts.update(filter(str.isalpha, set(map(str.lower, entry.slots))))
     classes = treebank.most_classes(_MAX_WORDS)
-    per_class = max(MIN_PER_CLASS, (treebank.settings.max_examples or 0) // classes)
+    per_class = max(MIN_PER_CLASS, (treebank.settings.cap or 0) // classes)
     # Half as many again, since a sentence with two targets serves neither.
     frequent = [word for word, count in counts.items() if count >= 1.5 * per_class]
     lower_case = [word for word in frequent if 2 * treebank.word_counts[word] > counts[word]]

@@ -20,6 +20,8 @@ class Example(NamedTuple):
     """The words that the label is about: none for the whole text, or one range, or a pair."""
     altered: bool = False
     """The text is a changed copy of a real one, so similarity leaves it out."""
+    covariates: tuple[str, ...] = ()
+    """A value for each of its task's, or "" where it has none."""
 
 
 def pointing_at(sentence: Sentence, label: str, *ranges: WordRange) -> Example:
@@ -36,6 +38,7 @@ class Task:
     kind: str = "classification"
     notes: list[str] = field(default_factory=list)
     warnings: list[Caution] = field(default_factory=list)
+    covariates: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -32,7 +32,7 @@ def tree_depth(treebank: Treebank) -> Task:
     windows = [range(low, low + width) for low in present for width in range(2, _MAX_DEPTHS + 1)]
     # More depths mean fewer matched sentences: take the most that keep half of what is possible.
     best = max(map(supply, windows), default=0)
-    enough = min(best, treebank.settings.max_examples or best) / 2
+    enough = min(best, treebank.settings.cap or best) / 2
     window = max(
         (w for w in windows if supply(w) >= enough),
         key=lambda w: (len(w), supply(w)),

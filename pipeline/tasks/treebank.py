@@ -50,7 +50,7 @@ class Treebank:
 
     def __init__(self, sentences: Iterable[Sentence], settings: TaskSettings) -> None:
         self.settings = settings
-        cap = settings.max_examples
+        cap = settings.cap
         pool = max(_MIN_POOL, _POOL_PER_EXAMPLE * cap) if cap else None
         self._sentences, ranks, worst = Spool(Sentence), array("q"), math.inf
         for entry in map(Entry, sentences):
@@ -92,5 +92,5 @@ class Treebank:
             raise Unsupported("the corpus has no trees")
 
     def most_classes(self, limit: int) -> int:
-        cap = self.settings.max_examples
+        cap = self.settings.cap
         return min(limit, max(2, cap // MIN_PER_CLASS)) if cap else limit

@@ -2,14 +2,16 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.corpora.labels import is_regression
 from pipeline.corpora.sentence import TREEBANK_COLUMNS, Sentence
+from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import suggest
-from pipeline.evaluation.splits import SHARES, complete_splits, seeded_rank, splitting_groups
+from pipeline.evaluation.partition import partition, shared_documents
+from pipeline.evaluation.splits import SHARES, seeded_rank
 from pipeline.evaluation.vetting import Unsupported
 from pipeline.tasks.dependencies import base_relations
 from pipeline.tasks.settings import WordSettings
@@ -31,7 +33,9 @@ class _Entry(NamedTuple):
     split: str | None
 
 
-def choose_sentences(sentences: Iterable[Sentence], settings: WordSettings) -> list[Sentence]:
+def choose_sentences(
+    sentences: Iterable[Sentence], settings: WordSettings, stable: bool = False
+) -> list[Sentence]:
     """Distinct sentences with their splits, within the cap. The tasks asked for play no part."""
     longest = settings.max_length or float("inf")
     fitting = (s for s in sentences if settings.min_length <= len(s.words) <= longest)
@@ -48,8 +52,8 @@ def choose_sentences(sentences: Iterable[Sentence], settings: WordSettings) -> l
     for entry in heapq.nsmallest(cap, entries()) if cap else sorted(entries()):
         distinct.setdefault(entry.text.casefold(), entry)
     pool = list(distinct.values())
-    groups = splitting_groups([s.text for s in pool], [s.document for s in pool])
-    splits, _ = complete_splits([s.split for s in pool], groups, [0] * len(pool), settings.seed)
+    places = [s.text for s in pool], [s.document for s in pool], [s.split for s in pool]
+    splits = partition(*places, [0] * len(pool), settings.seed, stable).splits
     chosen = []
     used: Counter[str] = Counter()
     for entry, split in zip(pool, splits, strict=True):
@@ -59,13 +63,9 @@ def choose_sentences(sentences: Iterable[Sentence], settings: WordSettings) -> l
     return sorted(chosen, key=lambda sentence: (len(sentence.text), sentence.text))
 
 
-def word_tasks(
-    sentences: list[Sentence],
-    settings: WordSettings,
-    regression: Collection[str] = (),
-    classification: Collection[str] = (),
-) -> TaskSet:
-    columns = list(dict.fromkeys(name for sentence in sentences for name in sentence.columns))
+def word_tasks(sentences: list[Sentence], settings: WordSettings, corpus: CorpusInfo) -> TaskSet:
+    present = dict.fromkeys(name for sentence in sentences for name in sentence.columns)
+    columns = [name for name in present if name not in corpus.covariates]
     usual = [name for name in ("upos", "deprel") if name in columns] or columns[:1]
     own = [name for name in columns if name not in TREEBANK_COLUMNS]
     everything = list(dict.fromkeys(usual + own))
@@ -76,35 +76,36 @@ def word_tasks(
     found = TaskSet(unlabelled=list(by_text), sentences=by_text)
     if settings.structural:
         names += _STRUCTURAL
+    shared = shared_documents([s.document for s in sentences], [s.split for s in sentences])
     for name in dict.fromkeys(names):
         try:
             if name in WORD_BUILDERS and name not in columns:
-                found.add(WORD_BUILDERS[name](sentences))
+                task = WORD_BUILDERS[name](sentences)
             else:
-                found.add(_column_task(sentences, name, regression, classification))
+                task = _column_task(sentences, name, corpus)
+            found.add(replace(task, warnings=task.warnings + shared))
         except Unsupported as reason:
             found.skipped[name] = str(reason)
     return found
 
 
-def _column_task(
-    sentences: list[Sentence],
-    name: str,
-    regression: Collection[str],
-    classification: Collection[str],
-) -> Task:
-    examples = [
-        pointing_at(sentence, value, (at, at + 1))
-        for sentence in sentences
-        for at, value in enumerate(_values(sentence, name))
-        if value
-    ]
+def _column_task(sentences: list[Sentence], name: str, corpus: CorpusInfo) -> Task:
+    covariates, examples = [other for other in corpus.covariates if other != name], []
+    for sentence in sentences:
+        columns = [_values(sentence, other) for other in covariates]
+        whole = [sentence.labels.get(other, "") for other in covariates]
+        for at, value in enumerate(_values(sentence, name)):
+            if value:
+                known = tuple(own[at] or shared for own, shared in zip(columns, whole, strict=True))
+                example = pointing_at(sentence, value, (at, at + 1))
+                examples.append(example._replace(covariates=known))
     if not examples:
         raise Unsupported(f"no word has it. {suggest(name, _available(sentences))[:-1]}")
     values = (example.label for example in examples)
     tags = name.startswith("feats.") or name in TREEBANK_COLUMNS
-    numeric = not tags and is_regression(name, values, regression, classification)
-    return Task(name, examples, "regression" if numeric else "classification")
+    numeric = not tags and is_regression(name, values, corpus.regression, corpus.classification)
+    kind = "regression" if numeric else "classification"
+    return Task(name, examples, kind, covariates=covariates)
 
 
 def _values(sentence: Sentence, name: str) -> list[str | None]:

@@ -9,12 +9,11 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
 from pipeline import api
-from pipeline.evaluation import baselines
 from pipeline.evaluation.folds import make_rounds
 from pipeline.evaluation.splits import Splits
 from pipeline.probes import runner
 from pipeline.probes.data import Features, Targets
-from pipeline.probes.labelled import probe_labels
+from pipeline.probes.labelled import LabelledTask, probe_labels
 from pipeline.probes.network import ProbeStack, initial_weights
 from pipeline.probes.runner import TaskRunner
 from pipeline.probes.settings import AdamSettings, ProbeSettings
@@ -163,7 +162,7 @@ def test_a_probe_does_not_depend_on_its_stack(monkeypatch, protocol):
 def test_code_length_equals_a_scikit_learn_transmission():
     features, labels, split = planted_layers(rows=1000, strengths=(0, 1.5))
     result = fitted(features, labels, split, 3, code_length=True)
-    compression = result.uniform_code_length / result.code_length
+    compression = 700 * math.log2(3) / result.code_length
     assert 0.9 < compression[0] < 1.02
     assert compression[1] > 5
 
@@ -201,9 +200,8 @@ def test_a_probe_that_memorises_word_types_has_low_selectivity():
     )
     table = table.assign(text=table["form"], length=1)
     source = Vectors.of(np.stack([identity, abstract]).astype(np.float32))
-    outcome = probe_labels(
-        source, table, "classification", make_rounds(split, rows, rows, 0), ProbeSettings(), CPU, 1
-    )
+    task = LabelledTask(table, "classification", make_rounds(split, rows, rows, 0))
+    outcome = probe_labels(source, task, ProbeSettings(baselines="lexical"), CPU)
     curves = score_task("classification", outcome.predictions, Bootstrap(rows))
     assert curves["linear", "task", "accuracy"].draws[0].min() > 0.98
     memorising, knowing = curves["linear", "task", "selectivity"].draws[0]
@@ -219,8 +217,8 @@ def test_clustering_sees_what_the_mlp_adds():
     table = pd.DataFrame(
         {"row": rows, "sentence": rows, "split": split, "label": labels, "text": ""}
     )
-    rounds = make_rounds(split, rows, rows, 0)
-    views = probe_labels(Vectors.of(features), table, "classification", rounds, settings, CPU).views
+    task = LabelledTask(table, "classification", make_rounds(split, rows, rows, 0))
+    views = probe_labels(Vectors.of(features), task, settings, CPU).views
     np.testing.assert_allclose(views.without_mlp, features[1, split == "test"], atol=1e-3)
     assert not np.allclose(views.with_mlp, views.untrained_mlp)
 
@@ -233,33 +231,6 @@ def test_folds_test_each_row_once_and_keep_groups_whole():
         assert sum(len(set(groups[part])) for part in rows) == 23
     with pytest.raises(ValueError, match="too few"):
         make_rounds(groups, groups % 2, groups, folds=5)
-
-
-def test_a_bag_of_words_too_large_to_fit_jointly_still_finds_the_word(monkeypatch):
-    monkeypatch.setattr(baselines, "_MAX_JOINT_WEIGHTS", 100)
-    monkeypatch.delattr(baselines, "LogisticRegression")
-    random = np.random.default_rng(0)
-    labels, noise = np.arange(800) % 20, random.integers(300, size=(800, 6))
-    texts = [f"w{c} {' '.join(map(str, row))}" for c, row in zip(labels, noise, strict=True)]
-    rows = Splits(*np.split(np.arange(800), [600, 700]))
-    assert (baselines.bag_of_words(texts, labels, rows, False) == labels[rows.test]).all()
-
-
-def test_baselines_know_only_their_own_cue():
-    lengths = np.tile([3, 4, 9, 10], 25)
-    words = np.repeat([0, 1], 4).tolist() * 13
-    texts = [f"{['cat', 'dog'][word]} sat" for word in words[:100]]
-    rows, by_word = (
-        Splits(np.arange(64), np.arange(64, 80), np.arange(80, 96)),
-        np.array(words[:100]),
-    )
-    long = (lengths > 5).astype(int)
-    assert (baselines.by_length(lengths, long, rows, False) == long[rows.test]).all()
-    assert (baselines.by_length(lengths, by_word, rows, False) == by_word[rows.test]).mean() == 0.5
-    assert (baselines.bag_of_words(texts, by_word, rows, False) == by_word[rows.test]).all()
-    np.testing.assert_allclose(
-        baselines.by_length(lengths, 2.0 * lengths, rows, True), 2 * lengths[rows.test]
-    )
 
 
 def test_bad_probe_input_is_refused():

@@ -143,7 +143,7 @@ def test_the_profile_of_a_worked_example():
 def test_word_tasks_keep_to_the_cap_and_name_what_is_missing():
     settings = WordSettings(max_words=2000, tasks=["upos", "feats.Number", "feats.Numbr"])
     sentences = choose_sentences(generate(500, 0), settings)
-    found = word_tasks(sentences, settings)
+    found = word_tasks(sentences, settings, CorpusInfo("sample"))
     tasks, by_text = (
         {task.name: task.examples for task in found.tasks},
         {s.text: s for s in sentences},

@@ -7,24 +7,34 @@ import torch
 from torch import Tensor
 
 from pipeline.probes.data import Features, Solution, Targets
-from pipeline.probes.network import ProbeStack, initial_weights
+from pipeline.probes.network import ProbeStack, branched, initial_weights
 from pipeline.probes.settings import AdamSettings
 
 _EVALUATION_ROWS = 1024
 # A smaller gain than this share does not renew a probe's patience.
 _PROGRESS = 1e-3
+# A matrix that starts at zero learns this much faster, or patience ends before it has grown.
+_OUT_RATE = 3
 
 
 def fit_adam(
     features: Features, targets: Targets, seeds: Sequence[int], adam: AdamSettings, mlp: bool
 ) -> Solution:
-    """Minimises mean loss + λ/2 ‖W‖² for each λ, and keeps for each probe what dev prefers."""
+    """Minimises mean loss + λ/2 ‖W‖² for each λ, and keeps for each probe what dev prefers.
+
+    With `features.plain`, only an MLP beside that probe is trained, and dev may prefer none.
+    """
     (layers, _, width), device = features.train.shape, features.train.device
     kept: list[Tensor] = []
     for penalty in adam.l2:
-        start = initial_weights((layers, width, targets.outputs), seeds, adam, mlp, device)
+        if features.plain:
+            start = branched(features.plain, seeds, adam)
+        else:
+            start = initial_weights((layers, width, targets.outputs), seeds, adam, mlp, device)
         noise = [torch.Generator(device).manual_seed(seed) for seed in seeds]
         stack = ProbeStack(start, adam, noise)
+        if features.plain and not kept:
+            kept = _untrained(stack, features, targets)
         merit, converged, weights = _train(stack, features, targets, seeds, penalty)
         found = [merit, converged, torch.full_like(merit, penalty), *weights]
         if kept:
@@ -34,6 +44,13 @@ def fit_adam(
     return Solution(dict(zip(start, weights, strict=True)), penalties, converged)
 
 
+@torch.no_grad()
+def _untrained(stack: ProbeStack, features: Features, targets: Targets) -> list[Tensor]:
+    merit = _dev_merit(stack, features.dev, targets)
+    weights = [weight.detach().clone() for weight in stack.weights.values()]
+    return [merit, torch.ones_like(merit).bool(), torch.full_like(merit, torch.nan), *weights]
+
+
 def _keep_where(better: Tensor, kept: list[Tensor], found: list[Tensor]) -> None:
     for old, new in zip(kept, found, strict=True):
         old[better] = new.detach()[better]
@@ -41,7 +58,9 @@ def _keep_where(better: Tensor, kept: list[Tensor], found: list[Tensor]) -> None
 
 def _dev_merit(stack: ProbeStack, dev: Tensor, targets: Targets) -> Tensor:
     """The mean score, or the negated mean loss: higher is better either way."""
-    measure, sign = (targets.score, 1) if stack.adam.stop_on == "score" else (targets.loss, -1)
+    # A branch is judged as the probe that it extends was.
+    loss = targets.dev_loss if "out" in stack.weights else targets.loss
+    measure, sign = (targets.score, 1) if stack.adam.stop_on == "score" else (loss, -1)
     blocks = zip(dev.split(_EVALUATION_ROWS, 1), targets.dev.split(_EVALUATION_ROWS), strict=True)
     sums = [measure(stack(x[:, None]), gold).sum(-1) for x, gold in blocks]
     return sign * torch.stack(sums).sum(0) / len(targets.dev)
@@ -67,8 +86,13 @@ def _train(
     adam, x = stack.adam, features.train
     weights = list(stack.weights.values())
     groups = [
-        {"params": [weight], "weight_decay": 0 if name.endswith("_bias") else penalty}
+        {
+            "params": [weight],
+            "weight_decay": 0 if name.endswith("_bias") else penalty,
+            "lr": adam.rate * (_OUT_RATE if name == "out" else 1),
+        }
         for name, weight in stack.weights.items()
+        if weight.requires_grad
     ]
     optimiser = torch.optim.Adam(groups, lr=adam.rate, fused=True)
     steps_per_epoch = -(-x.shape[1] // adam.batch)

@@ -1,0 +1,65 @@
+"""Conditional probing (Hewitt et al. 2021): each layer beside something that is already known."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pipeline.evaluation.splits import Splits
+from pipeline.probes.kind import make_kind
+from pipeline.probes.registry import PLAIN
+from pipeline.probes.runner import TaskRunner
+from pipeline.probes.settings import ProbeSettings
+from pipeline.probes.stored import ALONE, BESIDE, COVARIATES
+from pipeline.probes.testing import Tested
+from pipeline.tasks.stored import COVARIATE
+from pipeline.vectors.source import Vectors
+
+
+def conditional_probes(
+    runner: TaskRunner, table: pd.DataFrame, rounds: list[Splits[NDArray]]
+) -> Iterator[tuple[str, Tested]]:
+    """By condition, the exact linear probe on what is given alone, and beside each layer."""
+    settings, vectors = ProbeSettings(l2=runner.settings.l2), runner.vectors
+    exact = replace(
+        runner,
+        labels={"task": runner.labels["task"]},
+        settings=settings,
+        keep=(),
+        kinds=[make_kind(PLAIN, settings)],
+    )
+    for name, given in _given(vectors, table, runner.settings.beyond_layer):
+        # Under one penalty, a few covariates would drown in a wide layer's noise.
+        weight = np.sqrt(max(1, vectors.width / given.width))
+        emphasis = np.repeat([weight, 1], [given.width, vectors.width])
+        for condition, own in (
+            (ALONE, replace(exact, vectors=given)),
+            (BESIDE, replace(exact, vectors=_side_by_side(given, vectors), emphasis=emphasis)),
+        ):
+            yield condition + name, own.run(rounds).tested[PLAIN, "task"]
+
+
+def _given(vectors: Vectors, table: pd.DataFrame, at: int | None) -> Iterator[tuple[str, Vectors]]:
+    if at is not None:
+        layer = at % vectors.layers
+        yield f"layer_{layer}", Vectors(lambda _, rows: vectors.read(layer, rows), 1, vectors.width)
+    if names := [name for name in table if name.startswith(COVARIATE)]:
+        yield COVARIATES, Vectors.of(np.hstack([_encoded(table[name]) for name in names])[None])
+
+
+def _encoded(values: pd.Series) -> NDArray:
+    """A column for each class; or the number, and whether it is missing."""
+    if values.dtype.kind != "f":
+        return np.asarray(pd.get_dummies(values, dummy_na=True), np.float32)
+    # Here, as float32 could lose the differences between large numbers, such as timestamps.
+    scores = ((values - values.mean()) / (values.std() or 1)).fillna(0)
+    return np.column_stack([scores, values.isna()] if values.hasnans else [scores]).astype("f4")
+
+
+def _side_by_side(given: Vectors, vectors: Vectors) -> Vectors:
+    def read(layer: int, rows: NDArray) -> NDArray[np.float32]:
+        return np.hstack([given.read(0, rows), vectors.read(layer, rows)])
+
+    return Vectors(read, vectors.layers, given.width + vectors.width)

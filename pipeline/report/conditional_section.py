@@ -1,0 +1,53 @@
+"""Conditional probing: what each layer adds to something that is already known."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pipeline.report import charts
+from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.wording import amount, metric_name, spoken
+
+_SHOWN = "task model pooling given metric layer alone difference ci_low ci_high q".split()
+
+
+def conditional_findings(tests: pd.DataFrame) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for row in tests.query("scope == 'best' and metric != 'information'").itertuples():
+        heading = (
+            f"{row.model} on {row.corpus}, beyond {spoken(row.given)}: {row.unit}s, {row.pooling}"
+        )
+        verdict = "is not shown to add anything"
+        if row.significant and row.difference > 0:
+            verdict = f"adds {amount(row.difference, row.metric)} of {metric_name(row.metric)}"
+        found.setdefault(heading, []).append(
+            f"{row.task}: layer {row.layer}, chosen on dev, {verdict}."
+        )
+    return found
+
+
+def conditional_sections(tests: pd.DataFrame) -> Iterator[Section]:
+    if tests.empty:
+        return
+    text = (
+        "A linear probe reads each layer together with what is given, and another reads what is "
+        "given alone. Their difference is what the layer adds. Below zero, the layer's further "
+        "features cost more in noise than they bring."
+    )
+    section = Section("What the layers add", [text])
+    by_layer = tests.query("scope == 'layer' and metric != 'information'")
+    for (corpus, unit, model, pooling, given), part in by_layer.groupby(
+        ["corpus", "unit", "model", "pooling", "given"], sort=False
+    ):
+        specs = [
+            charts.difference_panel(
+                task, f"{metric_name(metric)} added", rows.rename(columns={"layer": "layer_a"})
+            )
+            for (task, metric), rows in part.groupby(["task", "metric"], sort=False)
+        ]
+        caption = f"{model} ({pooling}) on {corpus}, beyond {spoken(given)}, with 95% intervals."
+        name = f"{corpus}_{unit}_{model}_{pooling}_{given}_paired"
+        section.blocks.append(Figure(name, caption, charts.panels(specs), model=model))
+    best = tests.query("scope == 'best'")[_SHOWN]
+    section.blocks.append(Table("conditional", "At the layer chosen on dev", best, folded=True))
+    yield section
