@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from benchmarks.measure import Row, race, require_same
 from benchmarks.usual.probes import scikit_learn, torch_loop
 from pipeline.evaluation.splits import Splits
+from pipeline.probes.kind import chosen_kinds
+from pipeline.probes.registry import EXACT
 from pipeline.probes.runner import TaskRunner
 from pipeline.probes.settings import ProbeSettings
 from pipeline.vectors.source import Vectors
@@ -37,7 +39,10 @@ def rows() -> Iterator[Row]:
     vectors, classes = Vectors.of(features), list(map(str, range(CLASSES)))
 
     def ours(settings: ProbeSettings) -> NDArray:
-        result = TaskRunner(vectors, {"task": labels}, classes, settings, CPU).run([ROWS])
+        # Not the exact probe that a study adds under the paper's protocol, which has its own row.
+        kinds = [kind for kind in chosen_kinds(settings) if kind.key != EXACT]
+        runner = TaskRunner(vectors, {"task": labels}, classes, settings, CPU, kinds=kinds)
+        result = runner.run([ROWS])
         fit = result.tested["mlp" if settings.mlp else "linear", "task"]
         return np.asarray((fit.predicted == labels[ROWS.test]).mean((1, 2)))
 

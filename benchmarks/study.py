@@ -18,7 +18,13 @@ from benchmarks.measure import Row, require_same, timed
 from benchmarks.similarity import pair_by_pair
 from benchmarks.studies import new_study, run
 from benchmarks.usual.measures import MEASURES
-from benchmarks.usual.probes import scikit_learn, standardised, torch_loop
+from benchmarks.usual.probes import (
+    accuracy,
+    calibrated_logits,
+    scikit_learn,
+    standardised,
+    torch_loop,
+)
 from benchmarks.usual.vectors import first_and_mean, hidden_states
 from pipeline.evaluation.controls import permuted_labels
 from pipeline.evaluation.splits import Splits
@@ -29,7 +35,14 @@ from pipeline.vectors.stored import dump_folder
 
 MODEL = "google-bert/bert-base-uncased"
 EXAMPLES = 600
-SETTINGS = ProbeSettings.parse({"training": {"width": 64}})
+SETTINGS = ProbeSettings()
+# The script probes one pooling, and takes the raw measures.
+PARAMS: dict[str, dict[str, object]] = {
+    "corpora": {"main": {"source": "data/sources/ud_en_ewt.yaml"}},
+    "tasks": {"max_examples": EXAMPLES},
+    "embed": {"pooling": "auto"},
+    "similarity": {"standardise": False},
+}
 
 
 class _Task(NamedTuple):
@@ -40,8 +53,7 @@ class _Task(NamedTuple):
 
 
 def rows() -> Iterator[Row]:
-    corpora = {"main": {"source": "data/sources/ud_en_ewt.yaml"}}
-    with new_study(MODEL, corpora=corpora, tasks={"max_examples": EXAMPLES}) as study:
+    with new_study(MODEL, **PARAMS) as study:
         first = run(study, "dvc", "repro").seconds
         again = run(study, "dvc", "exp", "run", "-S", "probe.mlp=true").seconds
         tasks, natural = _tasks(study), natural_rows(study / labels_folder("main", "sentence"))
@@ -50,8 +62,12 @@ def rows() -> Iterator[Row]:
 
     vectors, embedding = timed(partial(_embed, tasks))
     cls, mean = zip(*vectors, strict=True)
-    linear_scores, linear = timed(lambda: list(map(_linear_probes, tasks, cls)))
-    mlp_scores, mlp = timed(lambda: list(map(_mlp_probes, tasks, cls)))
+    logits, linear = timed(lambda: list(map(_linear_probes, tasks, cls)))
+    mlp_scores, mlp = timed(lambda: list(map(_mlp_probes, tasks, cls, logits)))
+    linear_scores = [
+        [accuracy(layer, task.labels, task.rows) for layer in own]
+        for task, own in zip(tasks, logits, strict=True)
+    ]
     scores = scores.query("condition == 'task' and metric == 'accuracy'")
     scores = scores.set_index(["probe", "task", "layer"])["value"].sort_index()
     for probe, found, tolerance in (("linear", linear_scores, 0.01), ("mlp", mlp_scores, 0.03)):
@@ -90,16 +106,16 @@ def _embed(tasks: list[_Task]) -> list[NDArray]:
     return [first_and_mean(states, tokenizer, task.table["text"].tolist()) for task in tasks]
 
 
-def _linear_probes(task: _Task, layers: NDArray) -> list[float]:
+def _linear_probes(task: _Task, layers: NDArray) -> list[NDArray]:
     control = permuted_labels(task.labels, task.table["split"].to_numpy(), seed=0)
     for layer in layers:
         scikit_learn(layer, control, task.rows)
-    return [scikit_learn(layer, task.labels, task.rows) for layer in layers]
+    return [calibrated_logits(standardised(x, task.rows), task.labels, task.rows) for x in layers]
 
 
-def _mlp_probes(task: _Task, layers: NDArray) -> NDArray:
-    scores = [
-        [torch_loop(x, task.labels, task.rows, SETTINGS.adam, True, s) for s in SETTINGS.seeds]
-        for x in (standardised(layer, task.rows) for layer in layers)
-    ]
+def _mlp_probes(task: _Task, layers: NDArray, logits: list[NDArray]) -> NDArray:
+    scores = []
+    for layer, linear in zip(layers, logits, strict=True):
+        loop = partial(torch_loop, standardised(layer, task.rows), task.labels, task.rows)
+        scores.append([loop(SETTINGS.adam, True, seed, linear) for seed in SETTINGS.seeds])
     return np.asarray(np.mean(scores, 1))

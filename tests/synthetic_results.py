@@ -5,6 +5,18 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.corpora.stored import CorpusInfo
+from pipeline.evaluation.folds import make_rounds
+from pipeline.finetune.examples import TrainingData
+from pipeline.finetune.settings import FinetuneOptions
+from pipeline.finetune.stored import (
+    SEEN,
+    TUNING_RESULTS,
+    Target,
+    TuningManifest,
+    target_prefix,
+    tuning_folder,
+)
+from pipeline.finetune.tables import seen_table, target_tables
 from pipeline.models.card import ModelCard
 from pipeline.probes.plan import ProbePlan
 from pipeline.probes.settings import ProbeSettings
@@ -19,7 +31,7 @@ from pipeline.scoring.study import score_study
 from pipeline.similarity.dumps import DumpComparison, write_similarity
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.similarity.stored import similarity_folder
-from pipeline.store.results import read_results
+from pipeline.store.results import read_results, write_results
 from pipeline.store.shards import scratch_folder
 from pipeline.tasks.rows import write_tasks
 from pipeline.tasks.stored import labels_folder, natural_rows, text_batches, texts_folder
@@ -33,11 +45,11 @@ ROWS = np.arange(1000)
 PLACE = ("main", "sentence")
 
 
-def write_dump(folder, vectors, weights="", kept=None, texts=None):
+def write_dump(folder, vectors, weights="", kept=None, texts=None, pooling="mean"):
     """`vectors` is (layers, rows, width), or any iterable of layers."""
     types = {}
     for layer, array in enumerate(vectors):
-        types |= write_arrays(folder, [{array_name("mean", layer): array}], len(array))
+        types |= write_arrays(folder, [{array_name(pooling, layer): array}], len(array))
     rows, width = array.shape
     card = ModelCard("bert", len(types) - 1, width, 64, False, False, [], [], None, True, weights)
     write_index(folder, text_batches(texts), np.ones(rows, bool) if kept is None else kept)
@@ -46,8 +58,8 @@ def write_dump(folder, vectors, weights="", kept=None, texts=None):
         rows=rows,
         model=card,
         layers=card.layer_names(),
-        probe_poolings=["mean"],
-        similarity_pooling="mean",
+        probe_poolings=[pooling],
+        similarity_pooling=pooling,
         arrays=types,
         precision="float32",
         added_bos=False,
@@ -68,16 +80,32 @@ class PlantedStudy:
 
     def __init__(self, task="Planted"):
         self.models, self.measures, self.standardise = [], [], False
+        self.tuned = []
         self.set_task(task)
 
-    def set_task(self, name, sizes=(300, 200, 500), labels=ROWS % 2):
+    def set_task(
+        self,
+        name,
+        sizes=(300, 200, 500),
+        labels=ROWS % 2,
+        groups=ROWS,
+        covariate=None,
+        kind="classification",
+    ):
         splits = np.repeat(["test", "dev", "train"], sizes).tolist()
         tasks = TaskSet()
-        examples = [Example(f"{n:04}", str(labels[n]), str(n), splits[n]) for n in ROWS]
-        tasks.add(Task(name, examples))
+        examples = [Example(f"{n:04}", str(labels[n]), str(groups[n]), splits[n]) for n in ROWS]
+        task = Task(name, examples, kind)
+        if covariate is not None:
+            task.covariates = ["known"]
+            task.examples = [
+                e._replace(covariates=(str(v),)) for e, v in zip(examples, covariate, strict=True)
+            ]
+        tasks.add(task)
         write_tasks(
             tasks, CorpusInfo(name), "sentence", texts_folder(*PLACE), labels_folder(*PLACE)
         )
+        return self
 
     def add(self, model, strengths, weights=None, skip=0, seed=0, **options):
         """Its layer n holds the label with `strengths[n]`. It lacks the first `skip` rows."""
@@ -85,12 +113,42 @@ class PlantedStudy:
         signal = np.multiply.outer(strengths, ROWS % 2)[..., None]
         return self.add_vectors(model, noise + signal, weights, skip, **options)
 
-    def add_vectors(self, model, vectors, weights=None, skip=0, **options):
+    def add_vectors(self, model, vectors, weights=None, skip=0, pooling="mean", **options):
         dump, texts = dump_folder(model, *PLACE), texts_folder(*PLACE)
-        write_dump(dump, vectors.astype(np.float32), weights or model, skip <= ROWS, texts)
+        write_dump(dump, vectors.astype(np.float32), weights or model, skip <= ROWS, texts, pooling)
         options = {"baselines": ["majority", "length"]} | options
         probe_dump(dump, labels_folder(*PLACE), probes_folder(model, *PLACE), **options)
         self.models.append(model)
+        return self
+
+    def add_tuned(self, model, sentences, correct, base="base"):
+        """Results of tuning on `sentences`, whose splits are given and whose label is 0 or 1.
+
+        `correct` is (seeds, test sentences).
+        """
+        gold, splits = (
+            np.array(column)
+            for column in zip(*((float(s.labels["y"]), s.split) for s in sentences), strict=True)
+        )
+        groups = np.array([s.document or s.text for s in sentences])
+        targets = [Target("y", "sentence", ["0", "1"])]
+        data = TrainingData(sentences, [], targets, [list(gold[:, None])], splits, groups)
+        (rows,) = make_rounds(splits, groups, gold, 0)
+        answers = {seed: [(gold[rows.test] + ~right) % 2] for seed, right in enumerate(correct)}
+        tables = target_tables(data, 0, [rows], answers, None).named(target_prefix(0))
+        manifest = TuningManifest(
+            model=ModelCard("bert", 1, 4, 64, False, False, [], [], None, True, model),
+            corpus=CorpusInfo("planted"),
+            settings=FinetuneOptions(base=base),
+            targets=targets,
+            sentences={},
+            checks=[],
+            warnings=[],
+            libraries={},
+        )
+        tables[SEEN] = seen_table(data, rows)
+        write_results(tuning_folder(model), TUNING_RESULTS, manifest, tables)
+        self.tuned.append(model)
         return self
 
     def _scored(self, draws):
@@ -99,13 +157,16 @@ class PlantedStudy:
         rows = natural_rows(labels_folder(*PLACE))
         compared = [DumpComparison(dumps, rows, settings)] if self.measures else []
         write_similarity(similarity_folder("main"), compared, settings, CPU)
-        study = StudyResults.read({"sentence": self.models}, ["main"], [], [])
+        study = StudyResults.read({"sentence": self.models}, ["main"], self.tuned, [])
         score_study(study, draws, SCORES_FOLDER)
         return study
 
     def table(self, name, draws=200):
         self._scored(draws)
         return read_results(SCORES_FOLDER, SCORES).table(name)
+
+    def doubts(self):
+        return set(self.table("warnings")["kind"])
 
     def report(self, series=None, **options):
         """Writes it to `reports`, and returns the page."""

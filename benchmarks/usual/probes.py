@@ -1,47 +1,84 @@
 """One probe at a time, with Layerscope's objective and stopping rules. Each gives test accuracy."""
 
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from pipeline.evaluation.splits import Splits
 from pipeline.probes.settings import AdamSettings, ProbeSettings
+
+_MULTIPLES = (2 ** np.arange(-6, 4.5, 0.5)).tolist()
 
 
 def standardised(layer: NDArray, rows: Splits[NDArray]) -> NDArray:
     return np.asarray(StandardScaler().fit(layer[rows.train]).transform(layer))
 
 
-def scikit_learn(layer: NDArray, labels: NDArray, rows: Splits[NDArray]) -> float:
-    """Once a layer, as seeds do not matter, and leaving the path as early as Layerscope does."""
-    x = standardised(layer, rows)
-    model, best = LogisticRegression(max_iter=1000, warm_start=True), (np.inf, 0.0)
+def calibrated_logits(x: NDArray, labels: NDArray, rows: Splits[NDArray]) -> NDArray:
+    """For every row. Once a layer, and leaving the path as early as Layerscope does."""
+    model = LogisticRegression(max_iter=1000, warm_start=True)
+    best, least, kept = np.inf, np.inf, np.empty(0)
+    gold, smoothing = torch.from_numpy(labels[rows.dev]), 1 / (len(rows.dev) + 1)
     for penalty in ProbeSettings().l2:
-        model.set_params(C=1 / (penalty * len(rows.train))).fit(x[rows.train], labels[rows.train])
-        loss = log_loss(labels[rows.dev], model.predict_proba(x[rows.dev]), labels=model.classes_)
-        best = min(best, (loss, model.score(x[rows.test], labels[rows.test])))
-        if loss > 1.15 * best[0] + 0.01:
+        # With two classes scikit-learn has one weight vector where softmax has two.
+        strength = (2 if labels.max() == 1 else 1) / (penalty * len(rows.train))
+        logits = (
+            model.set_params(C=strength).fit(x[rows.train], labels[rows.train]).decision_function(x)
+        )
+        logits = np.column_stack([-logits, logits]) / 2 if logits.ndim == 1 else logits
+        dev = torch.from_numpy(logits[rows.dev])
+        loss, multiple = min(
+            (cross_entropy(t * dev, gold, label_smoothing=smoothing).item(), t) for t in _MULTIPLES
+        )
+        unscaled = cross_entropy(dev, gold).item()
+        least = min(least, unscaled)
+        if loss < best:
+            best, kept = loss, multiple * logits
+        elif unscaled > 1.15 * least + 0.01:
             break
-    return best[1]
+    return kept
+
+
+def scikit_learn(layer: NDArray, labels: NDArray, rows: Splits[NDArray]) -> float:
+    logits = calibrated_logits(standardised(layer, rows), labels, rows)
+    return accuracy(logits, labels, rows)
+
+
+def accuracy(logits: NDArray, labels: NDArray, rows: Splits[NDArray]) -> float:
+    return float(np.mean(logits[rows.test].argmax(1) == labels[rows.test]))
 
 
 class _Probe(nn.Module):
-    def __init__(self, width: int, classes: int, training: AdamSettings, mlp: bool) -> None:
-        super().__init__()
-        self.head, self.block = nn.Linear(width, classes), None
-        if mlp:
-            up, down = nn.Linear(width, training.width), nn.Linear(training.width, width)
-            self.block = nn.Sequential(up, nn.ReLU(), nn.Dropout(training.dropout), down)
+    """With `linear`, a fixed probe's logits for every row, it is an MLP that adds to them."""
 
-    def forward(self, h: torch.Tensor) -> torch.Tensor:
-        return self.head(h if self.block is None else self.block(h) + h)
+    def __init__(
+        self, x: Tensor, classes: int, training: AdamSettings, mlp: bool, linear: Tensor | None
+    ) -> None:
+        super().__init__()
+        width, self.x, self.linear, self.block = x.shape[1], x, linear, nn.Sequential()
+        self.head = nn.Linear(width if linear is None else training.width, classes)
+        if mlp:
+            self.block += nn.Sequential(
+                nn.Linear(width, training.width), nn.ReLU(), nn.Dropout(training.dropout)
+            )
+        if linear is not None:
+            nn.init.zeros_(self.head.weight)
+            nn.init.zeros_(self.head.bias)
+        elif mlp:
+            self.block.append(nn.Linear(training.width, width))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        h = self.x[rows]
+        if self.linear is not None:
+            return self.linear[rows] + self.head(self.block(h))
+        return self.head(self.block(h) + h if self.block else h)
 
 
 def torch_loop(
@@ -51,29 +88,42 @@ def torch_loop(
     training: AdamSettings,
     mlp: bool,
     seed: int,
+    linear: NDArray | None = None,
 ) -> float:
-    x, y = torch.from_numpy(layer), torch.from_numpy(labels)
-    train, every = torch.from_numpy(rows.train), int(training.check_every)
-    best = (np.inf, _Probe(x.shape[1], labels.max() + 1, training, mlp))
+    y, (train, dev, test) = torch.from_numpy(labels), map(torch.from_numpy, rows)
+    fixed = None if linear is None else torch.from_numpy(linear).float()
+    make = partial(_Probe, torch.from_numpy(layer), labels.max() + 1, training, mlp, fixed)
+    every, smoothing = int(training.check_every), 0 if linear is None else 1 / (len(dev) + 1)
+
+    @torch.no_grad()
+    def dev_loss(model: _Probe) -> float:
+        return cross_entropy(model.eval()(dev), y[dev], label_smoothing=smoothing).item()
+
+    model = make()
+    best = (np.inf if linear is None else dev_loss(model), deepcopy(model.state_dict()))
     for penalty in training.l2:
         torch.manual_seed(seed)
-        model = _Probe(x.shape[1], labels.max() + 1, training, mlp)
-        optimiser = torch.optim.Adam(model.parameters(), training.rate, weight_decay=penalty)
+        model = make()
+        head = {
+            "params": model.head.parameters(),
+            "lr": training.rate * (1 if linear is None else 3),
+        }
+        groups = [head, {"params": model.block.parameters()}]
+        optimiser = torch.optim.Adam(groups, training.rate, weight_decay=penalty)
         lowest, waited = np.inf, 0
         for _ in range(training.max_epochs // every):
             model.train()
             for _ in range(every):
                 for batch in train[torch.randperm(len(train))].split(training.batch):
                     optimiser.zero_grad()
-                    cross_entropy(model(x[batch]), y[batch]).backward()
+                    cross_entropy(model(batch), y[batch]).backward()
                     optimiser.step()
-            with torch.no_grad():
-                loss = cross_entropy(model.eval()(x[rows.dev]), y[rows.dev]).item()
-            if loss < best[0]:
-                best = (loss, deepcopy(model))
+            if (loss := dev_loss(model)) < best[0]:
+                best = (loss, deepcopy(model.state_dict()))
             waited = 0 if loss < lowest - 1e-3 * loss - 1e-4 else waited + 1
             lowest = min(lowest, loss)
             if waited == training.patience:
                 break
+    model.load_state_dict(best[1])
     with torch.no_grad():
-        return float((best[1](x[rows.test]).argmax(1) == y[rows.test]).float().mean())
+        return float((model.eval()(test).argmax(1) == y[test]).float().mean())

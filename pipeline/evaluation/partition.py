@@ -10,8 +10,8 @@ from pipeline.evaluation.vetting import Caution
 # A split by name may get as little as this much of its share, before groups are dealt instead.
 _LEAST_OF_SHARE = 0.25
 _DEALT = (
-    "There are too few texts or documents to split each by its name alone, so a row may change "
-    "its split when the file grows. A split column fixes them."
+    "There are too few texts or documents to split each by its name alone, so rows may move "
+    "between {} when the file grows. A split column fixes them."
 )
 
 
@@ -41,16 +41,31 @@ def partition(
         groups = names = keys
     else:
         names = _names(groups, keys, documents)
-    notes = []
     if stable:
         splits, note = complete_splits(given, names, strata, seed, _by_name)
-        if note and not _is_usable(splits, given, strata):
-            notes.append(_DEALT)
-    if notes or not stable:
+    else:
         splits, note = complete_splits(given, groups, strata, seed)
-    return Partition(
-        splits, groups, [note, *notes] if note else [], shared_documents(documents, splits)
-    )
+    notes = [note] if note else []
+    if stable and note and not _is_usable(splits, given, strata):
+        splits, moving = _dealt(splits, given, groups, strata, seed)
+        notes.append(_DEALT.format(moving))
+    return Partition(splits, groups, notes, shared_documents(documents, splits))
+
+
+def _dealt(
+    by_name: list[str],
+    given: Sequence[str | None],
+    groups: Sequence[str],
+    strata: Sequence[Hashable],
+    seed: int,
+) -> tuple[list[str], str]:
+    """Usable splits, with the test rows of `by_name` if possible; and the splits that moved."""
+    if "dev" not in given:
+        kept = ["test" if split == "test" else "train" for split in by_name]
+        splits, _ = complete_splits(kept, groups, strata, seed)
+        if "test" in kept and _is_usable(splits, given, strata):
+            return splits, "train and dev"
+    return complete_splits(given, groups, strata, seed)[0], "the splits"
 
 
 def _joined(texts: Sequence[str], documents: Sequence[str | None]) -> list[str]:

@@ -18,7 +18,7 @@ from pipeline.similarity.settings import SimilaritySettings
 from pipeline.similarity.stored import FEW_NEURONS, STANDARDISED
 
 
-def similarity(measure: str, x: ArrayLike, y: ArrayLike, standardise: bool) -> float:
+def similarity(measure: str, x: ArrayLike, y: ArrayLike, standardise: bool = False) -> float:
     arrays = {"x": finite_array(x, "x", (2,)), "y": finite_array(y, "y", (2,))}
     _require_same_rows(arrays)
     layers = [_layer(array) for array in arrays.values()]

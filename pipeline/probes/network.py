@@ -9,8 +9,7 @@ from torch.nn import functional
 from pipeline.probes.data import Weights
 from pipeline.probes.settings import AdamSettings
 
-# A softmax's weights have one direction fewer than classes, up to the solver's tolerance.
-_RANK_TOLERANCE = 1e-2
+_RANK_TOLERANCE = 1e-4
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
@@ -92,8 +91,11 @@ class ProbeStack:
         inner = self.activation(self._affine("up", x))
         if "down" in self.weights:
             return self._affine("down", inner)
-        inverse = torch.linalg.pinv(self.weights["head"], rtol=_RANK_TOLERANCE)
-        return self._affine("out", inner) @ inverse.mT
+        head, added = self.weights["head"], self._affine("out", inner)
+        if head.shape[2] > 1:
+            # A softmax is blind to what all classes share.
+            head = head - head.mean(2, keepdim=True)
+        return added @ torch.linalg.pinv(head, rtol=_RANK_TOLERANCE).mT
 
     def _affine(self, name: str, x: Tensor) -> Tensor:
         weight = self.weights[name]

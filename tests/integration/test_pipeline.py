@@ -19,12 +19,15 @@ def test_the_tables_are_whole_and_follow_from_the_predictions(finished):
     probes = finished.table("probes")
     assert list(probes.columns[:13]) == [*PROBE_KEYS, "value", "ci_low", "ci_high"]
     assert not probes.duplicated(PROBE_KEYS).any()
-    assert set(probes["condition"]) == {"task", "control", "majority", "length", "bag_of_words"}
+    assert set(probes["condition"]) == {
+        *"task control majority length bag_of_words surface".split()
+    }
     scores = probes.query("condition == 'task' and metric == 'accuracy'")
     assert list(scores["task"].unique()) == list(SENTEVAL_TASKS)
-    assert len(scores) == 2 * 10 * 3
+    assert len(scores) == 3 * 10 * 3
     assert set(zip(scores["model"], scores["pooling"], strict=True)) == {
         ("bert", "cls"),
+        ("bert", "mean"),
         ("gpt2", "mean"),
     }
 
@@ -56,10 +59,11 @@ def test_the_dump_and_similarity_equal_the_apis(finished, models):
         )
     rows = pd.read_parquet(finished.folder / "data/labels/main/natural.parquet")["row"]
     cells = finished.table("similarity").query("condition == 'observed'")
-    assert len(cells) == 4 * 6 * 6
+    assert len(cells) == 2 * 4 * 6 * 6
     for cell in cells.query("layer_a == 2 and layer_b == 2").itertuples():
-        expected = getattr(api, cell.measure)(
-            vectors[cell.model_a][rows], vectors[cell.model_b][rows]
+        name, _, form = cell.measure.partition("_")
+        expected = getattr(api, name)(
+            vectors[cell.model_a][rows], vectors[cell.model_b][rows], standardise=bool(form)
         )
         assert cell.value == pytest.approx(expected, abs=1e-6)
 
@@ -87,7 +91,7 @@ def test_the_mlp_reruns_only_probes_and_report(study):
     )
     assert study.read(mine) == mine
     assert study.run("git", "status", "--porcelain", "reports/.dvcignore") == ""
-    assert ran == {"probe@bert-main", "probe@gpt2-main", "score", "report"}
+    assert ran == {"options", "probe@bert-main", "probe@gpt2-main", "score", "report"}
     assert set(study.table("probes")["probe"]) == {"linear", "mlp"}
     assert len(study.table("mlp_main_sentence_bert_cls_semantic").columns) == 1 + 2 * 5
     assert set(study.table("clustering")["reading"]) == {"classes", "task identity"}

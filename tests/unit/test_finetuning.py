@@ -54,7 +54,8 @@ def test_every_head_learns_what_length_cannot_tell(models, tmp_path, family, mlp
     for at, (kind, metric) in enumerate(
         [("classification", "accuracy"), ("regression", "r2"), ("regression", "r2")]
     ):
-        tables = target_tables(run.data, at, [run.rows], {0: [np.concatenate(predictions[at])]})
+        answers = {0: [np.concatenate(predictions[at])]}
+        tables = target_tables(run.data, at, [run.rows], answers, None)
         curves = score_task(kind, tables, Bootstrap(tables.examples["sentence"].to_numpy()))
         assert curves["tuned", "task", metric].draws[0, 0] > max(
             0.7, curves["tuned", "length", metric].draws[0, 0]

@@ -17,6 +17,7 @@ from pipeline.stages.preflight import check_params, check_study
 from pipeline.stages.runner import Stage
 from pipeline.store.written import record
 from tests.study import ROOT
+from tests.synthetic_results import CPU
 
 
 @pytest.fixture
@@ -88,7 +89,7 @@ def test_every_way_into_an_output_is_seen(params, source, tmp_path, monkeypatch)
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in ("data/private/x", "linked_files/x"):
         touch(name)
-    write_similarity(Path("data/results/similarity/removed"), [], SimilaritySettings())
+    write_similarity(Path("data/results/similarity/removed"), [], SimilaritySettings(), CPU)
     record(Path(touch("data/models/removed/layerscope.json")).parent)
     Path("linked_files/weights").symlink_to(tmp_path / touch("data/models/bert/weights"))
     Path("linked_folder").symlink_to("data/models/bert")

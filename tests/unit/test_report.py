@@ -1,16 +1,22 @@
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import entropy
 
+from pipeline.probes.clustering import Views
+from pipeline.report.surprisal_section import surprisal_findings
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.surprisal_tables import surprisal_tables
 from tests.synthetic_results import ROWS, PlantedStudy
 
 
 def test_findings_name_the_planted_layer_and_the_better_model(planted):
     planted.add("faint", [0, 0.2, 0.2, 0.2]).add("strong", [0, 0.3, 2, 0.3], seed=1)
     page = planted.report(figures=["svg", "pdf"])
-    assert "Planted peaks at layer 2 with accuracy" in page
+    assert "Planted peaks at layer 2 (chosen on dev) with accuracy" in page
     assert "points above the best baseline" in page
     assert "strong (mean) beats faint (mean) on Planted, and trails it on no task" in page
     tests = pd.read_csv("reports/tables/comparisons.csv").query("scope == 'layer'")
@@ -53,3 +59,78 @@ def test_users_text_stays_text(planted):
     assert "<b>50%" not in PlantedStudy(name).add("a", [0, 1]).report(title=name)
     assert set(pd.read_csv("reports/tables/probes.csv")["task"]) == {f"'{name}"}
     assert r"\textless{}b\textgreater{}50\% \& a\_b" in Path("reports/tables/tasks.tex").read_text()
+
+
+def test_a_task_at_chance_has_no_peak(planted):
+    page = planted.add("blank", [0, 0, 0]).report()
+    assert "Planted is not shown to be above chance" in page
+    assert "peaks" not in page
+
+
+def test_equal_layers_are_not_shown_to_be_worse_and_never_tied(planted):
+    page = planted.add("flat", [0, 9, 9, 9]).report()
+    assert "Not shown to be worse: 2, 3." in page
+    assert not re.search(r"\btie[ds]?\b", page.partition("<script>")[0])
+
+
+def test_models_are_not_compared_across_poolings(planted):
+    page = planted.add("faint", [0, 0.2], pooling="cls").add("strong", [0, 2]).report()
+    assert "strong (mean) and faint (cls) are not compared" in page
+    assert " beats " not in page.partition("<script>")[0]
+
+
+def test_the_adjusted_nmi_of_noise_is_zero_where_the_plain_one_is_high():
+    random, labels = np.random.default_rng(0), np.arange(240) % 60
+    noise = random.normal(size=(240, 8))
+    nmi = Views(noise, 0.01 * noise + random.normal(size=(60, 8))[labels], noise).nmi(labels, [0])
+    assert nmi.without_mlp > 0.55
+    assert abs(nmi.adjusted_without_mlp) < 0.03
+    assert nmi.adjusted_with_mlp > 0.95
+
+
+def methods(page):
+    return page.partition("<script>")[0].rpartition("What was run")[2]
+
+
+def test_the_methods_tell_only_of_what_ran(planted):
+    planted.measures = ["cka"]
+    planted.add("a", [0, 1], code_length=True, kinds="mass_mean")
+    text = methods(planted.report())
+    for said in (
+        "optimum",
+        "permuted labels",
+        "Voita",
+        "Pimentel",
+        "mass-mean",
+        "CKA",
+        "Benjamini",
+    ):
+        assert said in text
+    for unsaid in ("Hewitt", "Adam", "SVCCA", "folds"):
+        assert unsaid not in text
+
+    other = PlantedStudy().set_task("Values", labels=ROWS % 2 + ROWS / 1e4, kind="regression")
+    options = {"protocol": "default", "training": {"head_width": 2, "max_epochs": 1}}
+    other.add("a", [0, 1], code_length=True, kinds="mass_mean", controls=False, **options)
+    text = methods(other.report())
+    assert "Adam" in text
+    for unsaid in ("optimum", "permuted", "Voita", "Pimentel", "mass-mean", "CKA", "Benjamini"):
+        assert unsaid not in text
+
+
+def test_compression_stands_beside_that_of_the_prior(planted):
+    planted.set_task("Rare", labels=ROWS % 10 == 0).add("blank", [0, 0], code_length=True)
+    rows = planted.table("probes").query("metric == 'compression' and layer == 0")
+    values = rows.set_index("condition")["value"]
+    assert values["majority"] == pytest.approx(1 / entropy([0.1, 0.9], base=2))
+    assert 1.5 < values["task"] < values["majority"]
+
+
+@pytest.mark.parametrize(
+    ("measure", "name"), [("surprisal", "Perplexity"), ("pseudo-surprisal", "Pseudo-perplexity")]
+)
+def test_a_masked_model_has_a_pseudo_perplexity(measure, name):
+    tables = surprisal_tables(StudyResults(), 100)
+    tables["perplexity"].loc[0] = ["run", "model", measure, True, False, "data", 9, 4.0]
+    ((sentence,),) = surprisal_findings(tables).values()
+    assert sentence.startswith(f"{name} is 4.0")

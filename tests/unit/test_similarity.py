@@ -1,9 +1,10 @@
+import warnings
 from itertools import product
 
 import numpy as np
 import pytest
 import torch
-from scipy.stats import ortho_group
+from scipy.stats import ortho_group, zscore
 
 from pipeline import api
 from pipeline.similarity import grid
@@ -107,3 +108,68 @@ def test_the_grid_gives_every_ordered_pair_and_a_floor_whatever_fits_in_memory(m
         )
         assert cells[name, "observed", 3, 0].value is None
         assert "same vector" in cells[name, "observed", 3, 0].reason
+
+
+@each_measure
+def test_the_standardised_form_is_the_textbook_one_on_z_scores(name):
+    x, y = related()
+    expected = getattr(oracles, name)(zscore(x), zscore(y))
+    x = np.column_stack([x, np.full(len(x), 0.1)])
+    assert getattr(api, name)(x, y, standardise=True) == pytest.approx(expected, abs=1e-9)
+
+
+def with_loud_neurons(loudness, rows=1000):
+    """Two layers that are the same but for three neurons."""
+    random = np.random.default_rng(0)
+    layers = np.tile(random.normal(size=(rows, 64)), (2, 1, 1))
+    layers[1, :, :3] = loudness * random.normal(size=(rows, 3))
+    return layers
+
+
+def test_the_api_warns_when_a_few_neurons_decide():
+    loud = with_loud_neurons(30)
+    with pytest.warns(UserWarning, match="3 neurons hold up to 98%") as caught:
+        assert api.cka(*loud) < 0.1
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        assert api.cka(*loud, standardise=True) > 0.9
+        assert api.cka(*with_loud_neurons(1)) > 0.9
+
+
+@pytest.mark.parametrize("loudness", [1, 30])
+def test_the_report_shows_the_standardised_form_first_and_warns(planted, loudness):
+    planted.measures, planted.standardise = ["cka"], True
+    page = planted.add_vectors("a", with_loud_neurons(loudness)).report()
+    assert page.index('"Standardised CKA (floor') < page.index('"CKA (floor')
+    assert ("vectors, at layers 1, and may decide" in page) == (loudness > 1)
+    cells = planted.table("similarity").query("measure == 'cka_standardised'")
+    assert cells.query("condition == 'observed'")["value"].min() > 0.9
+    assert cells.query("condition == 'permuted'")["value"].abs().max() < 0.01
+
+
+@pytest.mark.parametrize("memory", [1, 10**9])
+@pytest.mark.parametrize("standardise", [False, True])
+def test_stacks_of_layers_equal_the_single_measures(monkeypatch, memory, standardise):
+    monkeypatch.setattr(grid, "MEMORY_BYTES", memory)
+    a, b = (np.stack(side) for side in zip(*(related(seed=n) for n in range(3)), strict=True))
+    for other, stack in ((b[:2], b[:2]), (None, a)):
+        table = api.similarity(a, other, standardise=standardise)
+        assert list(table) == ["measure", "layer_a", "layer_b", "value"]
+        keys = [tuple(row) for row in table.iloc[:, :3].to_numpy()]
+        assert keys == list(product(MEASURES, range(3), range(len(stack))))
+        for (name, i, j), value in zip(keys, table["value"], strict=True):
+            expected = getattr(api, name)(a[i], stack[j], standardise=standardise)
+            assert value == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_constant_layer_in_a_stack_is_nan_with_the_reason():
+    stack = np.stack([np.ones((200, 12)), related()[0]])
+    with pytest.warns(UserWarning, match="same vector"):
+        assert list(api.similarity(stack, measures="cka")["value"].isna()) == [1, 1, 1, 0]
+    for arguments, cause in (
+        ((stack[0],), "same vector"),
+        ((stack, stack[:, 1:]), "199"),
+        ((stack, None, "ckaa"), "Did you mean"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            api.similarity(*arguments)

@@ -11,6 +11,7 @@ from pipeline.report.stored import show_to_dvc
 from pipeline.similarity.dumps import write_similarity
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.store.written import WRITTEN, prune, publish
+from tests.synthetic_results import CPU
 
 RESULTS = Path("results")
 
@@ -33,7 +34,7 @@ def held(folder):
 
 
 def results(name):
-    write_similarity(RESULTS / name, [], SimilaritySettings())
+    write_similarity(RESULTS / name, [], SimilaritySettings(), CPU)
     return RESULTS / name
 
 

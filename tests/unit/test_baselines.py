@@ -1,0 +1,163 @@
+"""Each baseline finds its own cue, and nothing where there is none."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import r2_score
+from wordfreq import top_n_list, zipf_frequency
+
+from pipeline.corpora.sentence import Sentence
+from pipeline.evaluation import baselines
+from pipeline.evaluation.cues import baseline_answers
+from pipeline.evaluation.splits import Splits
+from pipeline.evaluation.stored import WordPlace
+from pipeline.surprisal.words import reading_time_fit
+
+ROWS = Splits(*np.split(np.arange(1000), [600, 700]))
+LABELS = np.random.default_rng(0).integers(2, size=1000)
+KINDS = ("majority", "length", "lexical", "surface")
+
+
+def made_up(count, seed=0):
+    """Words that never recur."""
+    letters = np.random.default_rng(seed).choice(list("bcdfghklmnprtvz"), (1000, count, 7))
+    return [["".join(word) for word in row] for row in letters]
+
+
+def scores(table, labels=LABELS, classes=("a", "b"), language="en"):
+    found = dict(baseline_answers(table, KINDS, language, labels, [ROWS], classes))
+    gold = labels[ROWS.test]
+    if classes:
+        return {name: np.mean(outputs.argmax(1) == gold) for name, outputs in found.items()}
+    return {name: r2_score(gold, outputs) for name, outputs in found.items()}
+
+
+def sentences(texts):
+    return pd.DataFrame({"text": texts, "length": [len(text.split()) for text in texts]})
+
+
+def words(forms):
+    """In sentences of ten."""
+    places = [WordPlace.of(forms[n - n % 10 :][:10], n % 10, n % 10 + 1) for n in range(len(forms))]
+    return pd.DataFrame(places).assign(form=forms, text=forms, length=list(map(len, forms)))
+
+
+CUES = {
+    "nothing": (lambda w, y: " ".join(w), set()),
+    "length": (lambda w, y: " ".join(w[: 2 + 2 * y]), {"length"}),
+    "word": (lambda w, y: f"{w[0]} {['cat', 'dog'][y]} {w[1]}", {"bag_of_words", "surface"}),
+    "ending": (lambda w, y: f"{w[0]} {w[1]}{['ed', 'es'][y]} {w[2]}", {"surface"}),
+    "first word": (lambda w, y: [f"he {w[0]} {w[1]}", f"{w[0]} he {w[1]}"][y], {"surface"}),
+    "bigram": (lambda w, y: f"{w[0]} {w[1]} {['of it', 'it of'][y]} {w[2]}", {"surface"}),
+}
+
+
+@pytest.mark.parametrize("cue", CUES)
+def test_sentence_baselines_know_only_their_own_cue(cue):
+    write, solvers = CUES[cue]
+    found = scores(sentences([write(own, y) for own, y in zip(made_up(4), LABELS, strict=True)]))
+    assert set(found) == {"majority", "length", "bag_of_words", "surface"}
+    if cue == "length":
+        # More words have more endings.
+        del found["surface"]
+    assert {name for name, score in found.items() if score > 0.95} == solvers
+    assert all(score < 0.62 for name, score in found.items() if name not in solvers)
+
+
+@pytest.mark.parametrize("between", [True, False])
+def test_relations_get_the_words_between_the_entities(between):
+    texts = []
+    for (a, b, c, d), label in zip(made_up(4), LABELS, strict=True):
+        cue, other = ("causes", "follows")[:: 1 - 2 * label]
+        inside = cue if between else "and"
+        texts.append(f"{c} {other} {d} <e1>{a}</e1> {c} {inside} {d} <e2>{b}</e2>")
+    found = scores(sentences(texts))["between_entities"]
+    assert found == 1 if between else found < 0.6
+
+
+def test_a_words_ending_is_known_though_the_word_is_new():
+    forms = [f"{word}{['ed', 'ly'][y]}" for (word,), y in zip(made_up(1), LABELS, strict=True)]
+    found = scores(words(forms))
+    assert (found["surface"], found["word_identity"] < 0.6) == (1, True)
+    assert scores(words(forms), LABELS[::-1])["surface"] < 0.6
+
+
+@pytest.mark.parametrize("cue", ["frequency", "position", "nothing"])
+def test_gaze_gets_length_frequency_and_position(cue):
+    random = np.random.default_rng(0)
+    forms = random.choice([w for w in top_n_list("de", 20_000) if len(w) == 6], 1000).tolist()
+    times = random.normal(size=1000) / 20
+    if cue == "frequency":
+        times -= [zipf_frequency(form, "de") for form in forms]
+    elif cue == "position":
+        times += np.arange(1000) % 10 == 9
+    found = scores(words(forms), times, None, "de")
+    assert found["length"] < 0.02
+    assert found["length_frequency"] < 0.02 if cue == "nothing" else found["length_frequency"] > 0.9
+
+
+def test_a_language_without_frequencies_is_refused_unless_none_is_named():
+    table = words([word for (word,) in made_up(1)])
+    assert "length_frequency" in scores(table, LABELS / 2, None, None)
+    with pytest.raises(ValueError, match="no word frequencies for 'xx'"):
+        scores(table, LABELS / 2, None, "xx")
+
+
+@pytest.mark.parametrize("own_effect", [0, 1])
+def test_surprisal_gets_no_credit_for_position(own_effect):
+    random, position = np.random.default_rng(0), np.arange(1000) % 20
+    own = random.normal(size=1000)
+    table = pd.DataFrame({"sentence": np.arange(1000) // 20, "position": position, "word": "the"})
+    table["surprisal"] = 20 - position / 2 + own
+    table["reading_time"] = 300 - position + own_effect * own + random.normal(size=1000)
+    fit, _ = reading_time_fit(table, "en")
+    gain = 1 - fit["full_error"].var() / fit["baseline_error"].var()
+    assert gain == pytest.approx(own_effect / 2, abs=0.06)
+
+
+def test_a_bag_of_words_too_large_to_fit_jointly_still_finds_the_word(monkeypatch):
+    monkeypatch.setattr(baselines, "_MAX_JOINT_WEIGHTS", 100)
+    monkeypatch.delattr(baselines, "LogisticRegression")
+    for classes in (2, 20):
+        labels = np.arange(1000) % classes
+        texts = [f"w{c} {' '.join(row)}" for c, row in zip(labels, made_up(3), strict=True)]
+        assert scores(sentences(texts), labels, range(classes))["bag_of_words"] == 1
+
+
+def reviews(telling):
+    splits = np.repeat(Splits._fields, [len(part) for part in ROWS])
+    return [
+        Sentence.from_text(
+            f"{a} {['bad', 'fun'][y] if telling else b}", labels={"y": str(y)}, split=s
+        )
+        for (a, b), y, s in zip(made_up(2), LABELS, splits, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("telling", "verdict"), [(True, "below the 1.000"), (False, "above the 0.")]
+)
+def test_a_tuned_model_is_set_beside_its_strongest_baseline(planted, telling, verdict):
+    planted.add("base", [0, 1]).add_tuned("tuned", reviews(telling), np.arange(300)[None] % 10 > 0)
+    assert f"accuracy 0.900 on held-out sentences, {verdict}" in planted.report(draws=200)
+    (row,) = planted.table("finetune_quoted").itertuples()
+    assert row.over_length > 0.3
+    assert not telling or row.baseline == "bag_of_words"
+
+
+@pytest.mark.parametrize(
+    ("skill", "verdict"), [(0.7, "is not shown to differ from"), (0.9, "beats"), (0.5, "trails")]
+)
+def test_tuned_models_are_compared_on_the_examples_that_both_have(planted, skill, verdict):
+    random, sentences = np.random.default_rng(0), reviews(False)
+    planted.add("base", [0, 1]).add_tuned("plain", sentences, random.random((3, 300)) < 0.7)
+    planted.add_tuned("with_mlp", sentences[:-20][::-1], random.random((3, 280)) < skill)
+    assert f"y: with_mlp {verdict} plain in accuracy" in planted.report(draws=200)
+    assert set(planted.table("finetune_comparisons")["examples"]) == {280}
+
+
+def test_the_same_answers_in_another_order_do_not_differ(planted):
+    sentences, right = reviews(False), np.random.default_rng(0).random((1, 300)) < 0.7
+    planted.add("base", [0, 1]).add_tuned("a", sentences, right)
+    tests = planted.add_tuned("b", sentences[::-1], right[:, ::-1]).table("finetune_comparisons")
+    assert (tests[["difference", "ci_low", "ci_high"]] == 0).all(axis=None)

@@ -1,0 +1,166 @@
+"""What dev chooses: the penalty and the layer."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.metrics import f1_score, roc_auc_score
+
+from pipeline import api
+from pipeline.evaluation.folds import make_rounds
+from pipeline.probes.choosing import dev_score, log_odds
+from pipeline.probes.data import Targets
+from pipeline.probes.labelled import LabelledTask, probe_labels
+from pipeline.probes.runner import TaskRunner
+from pipeline.probes.settings import ProbeSettings
+from pipeline.scoring.bootstrap import Bootstrap, estimate
+from pipeline.scoring.curves import score_task
+from pipeline.vectors.source import Vectors
+from tests.synthetic_results import ROWS, PlantedStudy
+from tests.unit.test_probes import CPU, planted_layers
+
+
+def predictions(features, labels, folds=0, **options):
+    rows, split = np.arange(len(labels)), planted_layers(len(labels))[2]
+    table = pd.DataFrame({"row": rows, "sentence": rows, "split": split, "label": labels})
+    task = LabelledTask(table, "classification", make_rounds(split, rows, labels, folds))
+    settings = ProbeSettings(baselines=[], controls=False, **options)
+    return probe_labels(Vectors.of(features), task, settings, CPU).predictions
+
+
+@pytest.mark.parametrize(("signal", "least", "most"), [(0.06, 0.02, 1), (0, -0.015, 0.015)])
+def test_a_weak_signal_is_found_that_plain_dev_loss_misses(signal, least, most):
+    """It lies in a faint direction, which only a probe that overfits the others can reach."""
+    random, labels, split = (
+        np.random.default_rng(0),
+        np.arange(1500) // 10 % 2,
+        planted_layers(1500)[2],
+    )
+    noise = random.normal(size=(12, 1500, 200)) * np.repeat([3, 0.1], [10, 190])
+    noise[..., -1] += signal * labels
+    features = noise @ np.linalg.qr(random.normal(size=(200, 200)))[0]
+
+    def accuracy(metric):
+        runner = TaskRunner(
+            Vectors.of(features), {"task": labels}, ["a", "b"], ProbeSettings(), CPU, metric=metric
+        )
+        result = runner.run(make_rounds(split, split, labels, 0))
+        return np.mean(result.tested["linear", "task"].predicted == labels[result.rows])
+
+    assert least < accuracy("accuracy") - accuracy("loss") < most
+
+
+def coverage(folds, trials):
+    """Layers share half of their noise, as a model's do."""
+    sides = []
+    for seed in range(trials):
+        random = np.random.default_rng(seed)
+        features = random.normal(size=(8, 300, 6)) + random.normal(size=(300, 6))
+        tables = predictions(features, random.permutation(300) % 2, folds, l2=1)
+        curves = score_task("classification", tables, Bootstrap.of([tables.examples], 200))
+        best = estimate(curves["linear", "task", "accuracy"].best.draws[:, 0])
+        sides.append((best.ci_low > 0.5, best.ci_high < 0.5))
+    return np.mean(sides, 0)
+
+
+@pytest.mark.parametrize("folds", [0, 4])
+def test_on_noise_the_best_layers_interval_covers_chance(folds):
+    above, below = coverage(folds, trials=120)
+    assert above <= 0.05
+    assert 0.91 <= 1 - above - below < 1
+
+
+def test_each_fold_is_answered_at_the_layer_that_its_own_dev_chose():
+    random = np.random.default_rng(0)
+    tables = predictions(random.normal(size=(6, 200, 4)), random.integers(2, size=200), folds=5)
+    examples, runs, answers = tables
+    chosen = np.stack(runs["fold_dev_scores"]).argmax(0)
+    assert len(set(chosen)) > 1
+    answers = answers.merge(examples[["example", "fold"]])
+    own = answers[answers["layer"] == chosen[answers["fold"]]]
+    curves = score_task("classification", tables, Bootstrap.of([examples]))
+    best = curves["linear", "task", "accuracy"].best
+    assert best.draws[0, 0] == np.mean(own["gold"] == own["predicted"])
+
+
+def test_folds_find_a_planted_layer(planted):
+    (best,) = planted.add("a", [0, 0.3, 2, 0.3], folds=3).table("best_layers").itertuples()
+    assert (best.layer, best.fold_layers, best.above_chance) == (2, "2, 2, 2", True)
+
+
+def test_with_rare_positives_the_peak_is_not_put_at_an_empty_layer_0():
+    layers = {"auto": [], "accuracy": []}
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        labels = (random.random(1500) < 0.07).astype(int)
+        features = random.normal(size=(3, 1500, 8)) + np.outer([0, 0.25, 0.4], labels)[..., None]
+        for metric, found in layers.items():
+            found.append(predictions(features, labels, metric=metric).runs["dev_score"].argmax())
+    assert layers["auto"].count(0) <= 1
+    assert layers["accuracy"].count(0) >= 10
+
+
+@pytest.mark.parametrize(("classes", "metric"), [(2, "auroc"), (3, "macro_f1")])
+def test_skewed_labels_are_warned_of_and_read_in_a_metric_that_suits(planted, classes, metric):
+    labels = np.where(classes > ROWS % 20, ROWS % 20, 0)
+    layers = np.random.default_rng(0).normal(size=(2, len(ROWS), 4))
+    layers[1] += 3 * np.eye(4)[labels]
+    page = planted.set_task("Rare", labels=labels).add_vectors("a", layers).report(draws=200)
+    assert "skewed labels" in planted.doubts()
+    assert (
+        f"peaks at layer 1 (chosen on dev) with {'AUROC' if classes == 2 else 'macro-F1'}" in page
+    )
+    (best,), (chosen,) = (planted.table(n).itertuples() for n in ("best_layers", "chosen_scores"))
+    assert (best.metric, best.chosen_by, chosen.metric) == ("accuracy", metric, metric)
+    assert chosen.margin_low > 0.3
+
+
+def test_skewed_noise_has_no_peak_and_even_labels_no_warning(planted):
+    assert "skewed labels" not in planted.add("even", [0, 1]).doubts()
+    assert planted.table("chosen_scores").empty
+    study = PlantedStudy().set_task("Rare", labels=ROWS // 2 % 14 == 0)
+    for seed in range(8):
+        study.add(f"blank{seed}", [0, 0], seed=seed)
+    assert study.report(draws=200).count("Rare is not shown to be above chance: AUROC") >= 7
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_dev_scores_equal_scikit_learns(classes):
+    generator = torch.Generator().manual_seed(0)
+    gold = torch.randint(classes, (80,), generator=generator)
+    logits = torch.randn(1, 1, 80, classes, generator=generator) + torch.eye(classes)[gold]
+    p = logits[0, 0].double().softmax(-1)
+    torch.testing.assert_close(log_odds(logits)[0, 0], p.logit().float(), atol=1e-5, rtol=1e-5)
+    assert log_odds(1e3 * logits).isfinite().all()
+    expected = {
+        "auroc": roc_auc_score(gold, p[:, 1] if classes == 2 else p, multi_class="ovr"),
+        "macro_f1": f1_score(gold, p.argmax(1), average="macro"),
+    }
+    for metric, value in expected.items():
+        found = dev_score(Targets(gold, gold, classes, metric), [(logits, gold)])
+        assert found.item() == pytest.approx(value)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_api_adds_metrics_only_when_asked(classes):
+    arguments = planted_layers(classes=classes)
+    with warnings.catch_warnings(action="error"):
+        plain, more = api.probe(*arguments), api.probe(*arguments, metrics=["macro_f1", "auroc"])
+    pd.testing.assert_frame_equal(more[: len(plain)], plain)
+    assert set(plain["metric"]) == {"accuracy"}
+    values = more.pivot(index="layer", columns="metric", values="value")
+    assert values.loc[0, "auroc"] == pytest.approx(0.5, abs=0.1)
+    assert values.loc[2, ["auroc", "macro_f1"]].min() > 0.95
+
+
+def test_metrics_that_cannot_be_had_are_refused():
+    features, labels, split = planted_layers()
+    for given, metrics, cause in (
+        (labels, "auc", "auroc"),
+        (labels + 0.5, "auroc", "regressed"),
+        (np.arange(600) // 5, "auroc", "at most 100 classes"),
+    ):
+        with pytest.raises(ValueError, match=cause), warnings.catch_warnings(action="ignore"):
+            api.probe(features, given, split, metrics=metrics)
