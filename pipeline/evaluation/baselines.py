@@ -6,6 +6,7 @@ the class that it answers.
 
 import warnings
 from collections.abc import Callable, Sequence
+from itertools import product, starmap
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -83,11 +85,12 @@ def by_terms(
     analysers: Sequence[Analyser],
     least: int,
     texts: Sequence[str],
+    metric: str,
     labels: NDArray,
     rows: Splits[NDArray],
     classes: int | None,
 ) -> NDArray:
-    """A linear model of TF-IDF weights, its penalty chosen on dev.
+    """A linear model of TF-IDF weights, its penalty chosen on dev by `metric`.
 
     Each analyser's terms weigh the same in all. A term counts if `least` training texts hold it.
     """
@@ -97,25 +100,44 @@ def by_terms(
         return majority(labels, rows, classes)
     x = Splits(*(sparse.hstack(parts, "csr") for parts in zip(*blocks, strict=True)))
 
-    def fitted(strength: float) -> Any:
+    def fitted(strength: float, weights: str | None) -> Any:
         if not classes:
             model = Ridge(1 / strength)
         elif len(seen) * x.train.shape[1] <= _MAX_JOINT_WEIGHTS:
-            model = LogisticRegression(C=strength, max_iter=200)
+            model = LogisticRegression(C=strength, max_iter=200, class_weight=weights)
         else:
             # One class at a time. A hinge needs a smaller C than a log loss for the same fit.
-            model = LinearSVC(C=strength / 10, dual=True, tol=0.1, random_state=0)
+            model = LinearSVC(
+                C=strength / 10, dual=True, tol=0.1, random_state=0, class_weight=weights
+            )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             return model.fit(x.train, labels[rows.train])
 
-    best = max(map(fitted, (0.3, 3, 30)), key=lambda model: model.score(x.dev, labels[rows.dev]))
-    if not classes:
-        return np.asarray(best.predict(x.test))
-    found = getattr(best, "predict_proba", best.decision_function)(x.test)
-    outputs = np.full((len(rows.test), classes), _NEVER)
-    outputs[:, seen] = np.column_stack([-found, found]) if found.ndim == 1 else found
-    return outputs
+    def outputs(model: Any, features: Any) -> NDArray:
+        if not classes:
+            return np.asarray(model.predict(features))
+        found = getattr(model, "predict_proba", model.decision_function)(features)
+        evidence = np.full((features.shape[0], classes), _NEVER)
+        evidence[:, seen] = np.column_stack([-found, found]) if found.ndim == 1 else found
+        return evidence
+
+    # Unweighted, it would seldom answer a rare class, and be too easy to beat in macro-F1.
+    weightings = (None, "balanced") if classes and metric == "macro_f1" else (None,)
+    models = starmap(fitted, product((0.3, 3, 30), weightings))
+    best = max(models, key=lambda model: _merit(metric, outputs(model, x.dev), labels[rows.dev]))
+    return outputs(best, x.test)
+
+
+def _merit(metric: str, outputs: NDArray, gold: NDArray) -> float:
+    if outputs.ndim == 1:
+        return -float(np.mean((outputs - gold) ** 2))
+    present = np.unique(gold)
+    if metric == "auroc" and len(present) > 1:
+        return float(np.mean([roc_auc_score(gold == own, outputs[:, own]) for own in present]))
+    if metric == "macro_f1":
+        return float(f1_score(gold, outputs.argmax(1), labels=present, average="macro"))
+    return float(np.mean(outputs.argmax(1) == gold))
 
 
 def _weights(

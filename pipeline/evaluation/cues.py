@@ -28,6 +28,7 @@ def baseline_answers(
     labels: NDArray,
     rounds: Sequence[Splits[NDArray]],
     classes: Sequence[str] | None,
+    metric: str = "accuracy",
 ) -> Iterator[tuple[str, NDArray]]:
     """Each baseline's name, and its outputs on all test rows. `kinds` are `probe.baselines`.
 
@@ -35,12 +36,12 @@ def baseline_answers(
     columns of `WordPlace`.
     """
     count = len(classes) if classes else None
-    for name, baseline in _baselines(table, kinds, not classes, language):
+    for name, baseline in _baselines(table, kinds, not classes, language, metric):
         yield name, np.concatenate([baseline(labels, rows, count) for rows in rounds])
 
 
 def _baselines(
-    table: pd.DataFrame, kinds: Collection[str], numeric: bool, language: str | None
+    table: pd.DataFrame, kinds: Collection[str], numeric: bool, language: str | None, metric: str
 ) -> Iterator[tuple[str, _Baseline]]:
     if "majority" in kinds:
         yield "mean" if numeric else "majority", baselines.majority
@@ -50,17 +51,23 @@ def _baselines(
     if "lexical" in kinds and of_words:
         yield "word_identity", partial(baselines.by_lookup, table["form"].to_numpy())
     elif "lexical" in kinds:
-        yield "bag_of_words", partial(baselines.by_terms, [_tokens], 1, table["text"].tolist())
+        yield (
+            "bag_of_words",
+            partial(baselines.by_terms, [_tokens], 1, table["text"].tolist(), metric),
+        )
     if "surface" not in kinds:
         return
     if of_words:
         texts = (table["before"] + "\n" + table["form"] + "\n" + table["after"]).tolist()
-        yield "surface", partial(baselines.by_terms, [_spelling, _neighbours], 2, texts)
+        yield "surface", partial(baselines.by_terms, [_spelling, _neighbours], 2, texts, metric)
     else:
         texts = table["text"].tolist()
-        yield "surface", partial(baselines.by_terms, [_endings, _opening, _bigrams], 2, texts)
+        yield (
+            "surface",
+            partial(baselines.by_terms, [_endings, _opening, _bigrams], 2, texts, metric),
+        )
         if all(len(_MARK.findall(text)) == 4 for text in texts):
-            yield "between_entities", partial(baselines.by_terms, [_between], 1, texts)
+            yield "between_entities", partial(baselines.by_terms, [_between], 1, texts, metric)
     if numeric:
         numbers = (_word_numbers if of_words else _sentence_numbers)(table, language)
         yield "length_frequency", partial(baselines.by_numbers, numbers)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from pipeline.evaluation.splits import SHARES, complete_splits, seeded_rank
 from pipeline.evaluation.vetting import Caution
 
-# A split by name may get as little as this much of its share, before groups are dealt instead.
-_LEAST_OF_SHARE = 0.25
+# What each split must get by name, or groups are dealt instead.
+_LEAST_SHARES = {"train": 0.5, "dev": 0.025, "test": 0.05}
 _DEALT = (
     "There are too few texts or documents to split each by its name alone, so rows may move "
     "between {} when the file grows. A split column fixes them."
@@ -119,8 +119,7 @@ def _is_usable(
     pool = sum(split in ("train", None) for split in given)
     classes = min(2, len(set(strata)))
     return all(
-        counts[split].total() >= _LEAST_OF_SHARE * SHARES[split] * pool
-        and len(counts[split]) >= classes
+        counts[split].total() >= _LEAST_SHARES[split] * pool and len(counts[split]) >= classes
         for split in {"train"} | (set(SHARES) - set(given))
     )
 

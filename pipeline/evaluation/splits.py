@@ -75,7 +75,9 @@ def complete_splits(
     if present == set(SHARES):
         return [str(split) for split in given], None
     if "train" not in present:
-        return splitter(groups, labels, seed, SHARES), "The splits were made (70/10/20, seeded)."
+        return splitter(
+            groups, labels, seed, SHARES
+        ), "The splits were made (seeded, aiming at 70/10/20)."
     if unknown := sorted(map(str, present - {*SHARES, None})):
         raise InputError(f"The manifest's split '{unknown[0]}' is not train, dev or test.")
     made = [split for split in SHARES if split not in present]

@@ -33,6 +33,10 @@ class Run(NamedTuple):
     """What `dev_score` is the mean of, if the run has layers to choose from."""
 
 
+def is_skewed(labels: ArrayLike) -> bool:
+    return bool(pd.Series(labels).value_counts(normalize=True).max() >= SKEWED_SHARE)
+
+
 def text_digest(text: str) -> int:
     """How results name a sentence, whatever its case and spacing, which tasks may change."""
     digest = hashlib.blake2b("".join(text.casefold().split()).encode(), digest_size=8).digest()

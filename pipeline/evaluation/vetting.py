@@ -45,6 +45,15 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
         cautions.append(Caution("shared sentences", message))
     if classification:
         cautions += [Caution("labels", text) for text in _odd_classes(classes, labels["train"])]
+        for split in ("dev", "test"):
+            if len(labels[split]) == 1:
+                message = f"Every {split} row has the label '{next(iter(labels[split]))}'"
+                loss = (
+                    "the penalty and layer are chosen blind"
+                    if split == "dev"
+                    else "scores say little"
+                )
+                cautions.append(Caution("labels", f"{message}, so {loss}."))
         commonest, count = labels["train"].most_common(1)[0]
         if (share := count / labels["train"].total()) >= SKEWED_SHARE:
             message = (

@@ -13,6 +13,7 @@ from pipeline.evaluation.stored import (
     Predictions,
     Run,
     WordPlace,
+    is_skewed,
     tested_examples,
     text_digest,
 )
@@ -49,7 +50,10 @@ def target_tables(
         Answers.of(Run("tuned", "task", 0, seed), np.concatenate(parts)[scored])
         for seed, parts in predictions.items()
     ]
-    for name, outputs in baseline_answers(table, _BASELINES, language, labels, labelled, classes):
+    cues, metric = (table, _BASELINES, language), "accuracy"
+    if classes and is_skewed(labels[labelled[0].train]):
+        metric = "macro_f1"
+    for name, outputs in baseline_answers(*cues, labels, labelled, classes, metric):
         answers.append(Answers.of(Run("tuned", name), outputs))
     examples = tested_examples(table, [rows.test for rows in labelled])
     return Predictions.of_answers(

@@ -23,7 +23,7 @@ from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings, as_list
 from pipeline.scoring.bootstrap import Bootstrap, interval
-from pipeline.scoring.cautions import few_groups, undertrained
+from pipeline.scoring.cautions import few_groups, few_positives, undertrained
 from pipeline.scoring.curves import score_task
 from pipeline.scoring.stored import MAIN_METRIC
 from pipeline.vectors.source import Vectors
@@ -65,7 +65,12 @@ def probe_frame(
     bootstrap = Bootstrap.of([predictions.examples])
     curves = score_task(kind, predictions, bootstrap, further)
     shortfall = undertrained(curves, next(iter(curves)).probe, MAIN_METRIC[kind])
-    for message in filter(None, (few_groups(bootstrap), shortfall and f"{shortfall}.")):
+    doubts = [
+        few_groups(bootstrap),
+        shortfall and f"{shortfall}.",
+        *map(few_positives, curves.values()),
+    ]
+    for message in dict.fromkeys(filter(None, doubts)):
         warnings.warn(message, stacklevel=3)
     rows = [
         (key.probe, key.condition, layer, key.metric, *scores)

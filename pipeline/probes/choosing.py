@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.errors import InputError
-from pipeline.evaluation.stored import SKEWED_SHARE
+from pipeline.evaluation.stored import is_skewed
 from pipeline.probes.data import Targets
 
 # AUROC keeps a number for each class, example and probe.
 MAX_RANKED_CLASSES = 100
+_FEW_CLASSES = 20
 
 
 def suited_metric(asked: str, train: NDArray, classes: int | None) -> str:
@@ -20,9 +20,10 @@ def suited_metric(asked: str, train: NDArray, classes: int | None) -> str:
         return "r2"
     if asked != "auto":
         return asked
-    if np.bincount(train).max() < SKEWED_SHARE * len(train):
+    if not is_skewed(train):
         return "accuracy"
-    return "auroc" if classes == 2 else "macro_f1"
+    # On a weak signal every layer answers the commonest class, and macro-F1 is as blind.
+    return "auroc" if classes <= _FEW_CLASSES else "macro_f1"
 
 
 def require_rankable(classes: int) -> None:

@@ -30,23 +30,28 @@ def conditional_probes(
         keep=(),
         kinds=[make_kind(PLAIN, settings)],
     )
-    for name, given in _given(vectors, table, runner.settings.beyond_layer):
+    for name, given, spreads in _given(vectors, table, runner.settings.beyond_layer):
         # Under one penalty, a few covariates would drown in a wide layer's noise.
-        weight = np.sqrt(max(1, vectors.width / given.width))
-        emphasis = np.repeat([weight, 1], [given.width, vectors.width])
+        weight = np.sqrt(max(1, vectors.width / (spreads @ spreads)))
+        emphasis = np.concatenate([weight * spreads, np.ones(vectors.width)])
         for condition, own in (
-            (ALONE, replace(exact, vectors=given)),
+            (ALONE, replace(exact, vectors=given, emphasis=spreads)),
             (BESIDE, replace(exact, vectors=_side_by_side(given, vectors), emphasis=emphasis)),
         ):
             yield condition + name, own.run(rounds).tested[PLAIN, "task"]
 
 
-def _given(vectors: Vectors, table: pd.DataFrame, at: int | None) -> Iterator[tuple[str, Vectors]]:
+def _given(
+    vectors: Vectors, table: pd.DataFrame, at: int | None
+) -> Iterator[tuple[str, Vectors, NDArray]]:
+    """With each feature's spread. A covariate has the same variance in any number of columns."""
     if at is not None:
         layer = at % vectors.layers
-        yield f"layer_{layer}", Vectors(lambda _, rows: vectors.read(layer, rows), 1, vectors.width)
-    if names := [name for name in table if name.startswith(COVARIATE)]:
-        yield COVARIATES, Vectors.of(np.hstack([_encoded(table[name]) for name in names])[None])
+        alone = Vectors(lambda _, rows: vectors.read(layer, rows), 1, vectors.width)
+        yield f"layer_{layer}", alone, np.ones(vectors.width)
+    if blocks := [_encoded(table[name]) for name in table if name.startswith(COVARIATE)]:
+        widths = np.array([block.shape[1] for block in blocks])
+        yield COVARIATES, Vectors.of(np.hstack(blocks)[None]), np.repeat(widths**-0.5, widths)
 
 
 def _encoded(values: pd.Series) -> NDArray:

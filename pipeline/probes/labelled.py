@@ -65,7 +65,7 @@ def probe_labels(
         from pipeline.evaluation.cues import baseline_answers
 
         cues = (table, settings.baselines, task.language)
-        for name, outputs in baseline_answers(*cues, values, rounds, runner.classes):
+        for name, outputs in baseline_answers(*cues, values, rounds, runner.classes, runner.metric):
             answers.append(Answers.of(Run(runner.kinds[0].name, name), outputs, runner.ranked))
     gold = [runner.labels.get(own.run.condition, values)[result.rows] for own in answers]
     examples = tested_examples(table, [rows.test for rows in rounds])

@@ -63,12 +63,14 @@ def _sides(tests: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def _peak(row: Any) -> str:
+    if pd.isna(row.value):
+        return f"{row.task} has no {metric_name(row.metric)}, as its test rows have one label."
     score = f"{metric_name(row.metric)} {level(row.value, row.metric)}"
     chosen = "chosen on dev"
     if len(set(row.fold_layers.split(", "))) > 1:
         chosen = f"the folds chose {row.fold_layers} on dev"
     if not row.above_chance:
-        floor = "the chain" if row.probe == "structural" else "chance"
+        floor = "the chain and chance" if row.probe == "structural" else "chance"
         return (
             f"{row.task} is not shown to be above {floor}: {score} at layer {row.layer} ({chosen})."
         )

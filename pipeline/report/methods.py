@@ -76,7 +76,8 @@ def _checks(settings: ProbeSettings, tables: Tables, draws: int) -> Iterator[str
     scores = tables["probes"]
     yield (
         f"Intervals are 95% percentile intervals from {draws:,} bootstrap draws of seeds and of "
-        "test sentences, or of whole documents or other groups where the test set has enough."
+        "test sentences. Where the results name ten or more documents or other groups, whole ones "
+        "are drawn, and fewer than all, so that the interval is as wide as Student's."
     )
     if len(tables["comparisons"]) or len(tables["conditional"]):
         yield (
@@ -88,6 +89,11 @@ def _checks(settings: ProbeSettings, tables: Tables, draws: int) -> Iterator[str
     yield f"Each task's layer was chosen on dev, by {metrics}."
     if settings.folds:
         yield f"Scores pool the test rows of {settings.folds} grouped folds."
+    if settings.folds and "chosen on test" not in set(tables["warnings"]["kind"]):
+        yield (
+            "Each fold chose its own layer. As folds are not independent, a third fewer rows are "
+            "drawn, which raises the variance by half."
+        )
     controlled = set(scores.loc[scores["condition"] == "control", "unit"])
     for ran, sentence in (
         (

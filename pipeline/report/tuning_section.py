@@ -16,6 +16,8 @@ from pipeline.similarity.stored import STANDARDISED
 
 def tuning_findings(quoted: pd.DataFrame, tests: pd.DataFrame) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
+    # Of skewed labels, macro-F1 follows accuracy and says more.
+    quoted = quoted.drop_duplicates(["model", "target"], keep="last")
     for row in quoted.itertuples():
         verdict = "not clearly different from"
         if row.margin_low > 0 or row.margin_high < 0:

@@ -46,3 +46,16 @@ def _wins(values: NDArray, weights: NDArray, positive: NDArray, negative: NDArra
         below[np.searchsorted(ranked, own, "left")] + below[np.searchsorted(ranked, own, "right")]
     )
     return np.asarray(np.einsum("pd,pd->d", weights[positive], twice, dtype=float) / 2)
+
+
+def null_variance(holders: NDArray) -> float:
+    """Of the AUROC of random ranks, from how many units hold each class (Mann and Whitney).
+
+    It is exact for two classes, and errs high for more.
+    """
+    return float(np.sum(1 / holders) / (12 * max(1, len(holders) - 1) ** 2))
+
+
+def rare_count(holders: NDArray) -> int:
+    """How many units hold a typical class other than the commonest."""
+    return int(np.median(np.sort(holders)[:-1])) if len(holders) > 1 else 0

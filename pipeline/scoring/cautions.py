@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.evaluation.stored import SKEWED_SHARE, Predictions, text_digest
+from pipeline.evaluation.stored import text_digest
 from pipeline.finetune.stored import SEEN
+from pipeline.scoring.auroc import rare_count
 from pipeline.scoring.bootstrap import MIN_GROUPS, Bootstrap, estimate
 from pipeline.scoring.curves import Curve, CurveKey
 from pipeline.scoring.probe_rows import layer_ranges
@@ -41,6 +42,8 @@ def task_doubts(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
         yield Doubt("few test rows", corpus, None, task.name, message)
     if narrow := few_groups(probed.bootstrap):
         yield Doubt("few test documents", corpus, None, task.name, narrow)
+    if rare := few_positives(probed.main_curve(probed.probes[0])):
+        yield Doubt("few positives", corpus, None, task.name, rare)
     if probed.manifest.settings.folds and "fold" not in probed.tables.examples:
         message = "Test rows helped to choose the best layer in these old results. Run `dvc repro`."
         yield Doubt("chosen on test", corpus, model, task.name, message)
@@ -73,6 +76,15 @@ def few_groups(bootstrap: Bootstrap) -> str | None:
     )
 
 
+def few_positives(curve: Curve) -> str | None:
+    if curve.best.holders is None or (count := rare_count(curve.best.holders)) >= MIN_GROUPS:
+        return None
+    return (
+        f"Only about {count} test sentences or groups hold a rarer class, so the intervals of "
+        "AUROC are too narrow. Cross-validation would test them all."
+    )
+
+
 def undertrained(curves: Mapping[CurveKey, Curve], plain: str, metric: str) -> str | None:
     """If the plain probe falls well short of the exact one, on average over the layers."""
     if not (exact := curves.get(CurveKey(_EXACT, "task", metric))):
@@ -84,11 +96,6 @@ def undertrained(curves: Mapping[CurveKey, Curve], plain: str, metric: str) -> s
         f"The {plain} probe is undertrained, so a gain from the MLP may be only faster learning: "
         f"its {metric} is {gap.value:.2f} below the exact linear probe's, on average over layers"
     )
-
-
-def is_skewed(tables: Predictions) -> bool:
-    gold = tables.predictions["gold"][: len(tables.examples)]
-    return bool(gold.value_counts(normalize=True).max() >= SKEWED_SHARE)
 
 
 def sentence_digests(examples: pd.DataFrame, unit: str) -> NDArray:

@@ -131,7 +131,8 @@ class _Scorer:
         curves = {}
         for metric, draws in self._metrics(values, further).items():
             hits = self._hits(values) if metric == MAIN_METRIC[self.kind] else None
-            scores = Scores(self.bootstrap.over_seeds(draws), draws[0], hits)
+            holders = self._holders(values["gold"][0, 0]) if metric == "auroc" else None
+            scores = Scores(self.bootstrap.over_seeds(draws), draws[0], hits, holders)
             parts = scores.take(range(layers)), scores.take([best])
             curves[metric] = Curve(*parts, chosen.tolist(), layer)
         return curves
@@ -141,6 +142,10 @@ class _Scorer:
             return None
         right = values["found"] if "found" in values else values["predicted"] == values["gold"]
         return self.bootstrap.totals(right.sum(1), self.sentences)
+
+    def _holders(self, gold: NDArray) -> NDArray:
+        members = np.unique(gold)[:, None] == gold
+        return np.asarray(np.count_nonzero(self.bootstrap.totals(members, self.sentences), 1))
 
     def _metrics(self, values: dict[str, NDArray], further: Collection[str]) -> dict[str, NDArray]:
         bootstrap, sentences = self.bootstrap, self.sentences

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import fft, stats
 
+from pipeline.scoring.auroc import null_variance, rare_count
 from pipeline.scoring.bootstrap import Bootstrap, interval
 
 ALPHA = 0.05
@@ -23,16 +24,19 @@ class Scores(NamedTuple):
     """(scores, seeds)."""
     hits: NDArray | None = None
     """If a score counts right answers: (scores, the bootstrap's units), summed over seeds."""
+    holders: NDArray | None = None
+    """For AUROC, how many of those units hold each class. It rests on the fewest."""
 
     def take(self, places: Sequence[int]) -> "Scores":
         at = list(places)
         hits = None if self.hits is None else self.hits[at]
-        return Scores(self.draws[:, at], self.by_seed[at], hits)
+        return Scores(self.draws[:, at], self.by_seed[at], hits, self.holders)
 
     def mean(self) -> "Scores":
         """Only for comparing with a mean of as many."""
         hits = None if self.hits is None else self.hits.sum(0, keepdims=True)
-        return Scores(self.draws.mean(1, keepdims=True), self.by_seed.mean(0, keepdims=True), hits)
+        means = self.draws.mean(1, keepdims=True), self.by_seed.mean(0, keepdims=True)
+        return Scores(*means, hits, self.holders)
 
     @property
     def seeds(self) -> int:
@@ -57,7 +61,7 @@ def paired_tests(a: Scores, b: Scores, bootstrap: Bootstrap) -> Iterator[Test]:
     The first is liberal where few answers differ, and the second knows nothing of seeds.
     """
     differences = a.draws - b.draws
-    p = _t_test(differences, bootstrap, *_seed_variance(a, b))
+    p = _t_test(differences, bootstrap, *_seed_variance(a, b), a.holders)
     if a.hits is not None and b.hits is not None:
         both = lcm(a.seeds, b.seeds)
         gaps = a.hits * (both // a.seeds) - b.hits * (both // b.seeds)
@@ -73,7 +77,13 @@ def _seed_variance(a: Scores, b: Scores) -> tuple[NDArray, int]:
     return np.asarray(variance), min((side.shape[1] for side in sides), default=2)
 
 
-def _t_test(differences: NDArray, bootstrap: Bootstrap, of_seeds: NDArray, seeds: int) -> NDArray:
+def _t_test(
+    differences: NDArray,
+    bootstrap: Bootstrap,
+    of_seeds: NDArray,
+    seeds: int,
+    holders: NDArray | None,
+) -> NDArray:
     """Two-sided, from the bootstrap's standard error, with Satterthwaite's degrees of freedom.
 
     Counting draws could give no p below 1/draws, too coarse to correct over hundreds of cells.
@@ -81,11 +91,16 @@ def _t_test(differences: NDArray, bootstrap: Bootstrap, of_seeds: NDArray, seeds
     drawn = np.ma.masked_invalid(differences[1:]).var(0).filled(np.nan)
     # Resampling n seeds shows only (n − 1) / n of their variance.
     of_units = np.maximum(drawn - of_seeds * (seeds - 1) / seeds, 0) * bootstrap.variance_factor
+    units = bootstrap.freedom
+    if holders is not None:
+        # A few positives can agree by luck. One more of each class, ranked at random, cannot.
+        of_units += 2 * null_variance(holders**2)
+        units = min(units, rare_count(holders))
     variance = of_units + of_seeds
     with np.errstate(invalid="ignore", divide="ignore"):
-        freedom = variance**2 / (of_units**2 / bootstrap.freedom + of_seeds**2 / (seeds - 1))
+        freedom = variance**2 / (of_units**2 / units + of_seeds**2 / (seeds - 1))
         ratio = np.abs(differences[0]) / np.sqrt(variance)
-        p = 2 * stats.t.sf(ratio, np.where(variance > 0, freedom, bootstrap.freedom))
+        p = 2 * stats.t.sf(ratio, np.where(variance > 0, freedom, units))
     return np.where(np.isnan(p) | (np.abs(differences[0]) < 1e-12), 1.0, p)
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.evaluation.stored import Predictions
+from pipeline.evaluation.stored import Predictions, is_skewed
 from pipeline.finetune.stored import Target, target_prefix
 from pipeline.scoring.bootstrap import Bootstrap, estimate
-from pipeline.scoring.cautions import Doubt, few_groups, is_skewed, sentence_digests
+from pipeline.scoring.cautions import Doubt, few_groups, sentence_digests
 from pipeline.scoring.curves import Curve, CurveKey, only, score_task
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.significance import corrected, paired_tests
@@ -67,7 +67,7 @@ class _Tuned:
 
     def quoted(self) -> list[str]:
         metric = next(name for name in _QUOTED if CurveKey("tuned", "task", name) in self.curves)
-        skewed = metric == "accuracy" and is_skewed(self.tables)
+        skewed = metric == "accuracy" and is_skewed(self.tables.predictions["gold"])
         return [metric, "macro_f1"] if skewed else [metric]
 
 

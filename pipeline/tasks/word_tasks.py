@@ -48,19 +48,26 @@ def choose_sentences(
             yield _Entry(rank, at, s.text, len(s.words), s.document, s.split)
 
     cap = settings.max_words
+    # Stable splits come before the cap and with every duplicate, as they do for fine-tuning.
+    offered = _placed(sorted(entries()), settings.seed, True) if stable else entries()
     distinct: dict[str, _Entry] = {}
-    for entry in heapq.nsmallest(cap, entries()) if cap else sorted(entries()):
+    for entry in heapq.nsmallest(cap, offered) if cap else sorted(offered):
         distinct.setdefault(entry.text.casefold(), entry)
     pool = list(distinct.values())
-    places = [s.text for s in pool], [s.document for s in pool], [s.split for s in pool]
-    splits = partition(*places, [0] * len(pool), settings.seed, stable).splits
     chosen = []
     used: Counter[str] = Counter()
-    for entry, split in zip(pool, splits, strict=True):
+    for entry in pool if stable else _placed(pool, settings.seed, False):
+        split = str(entry.split)
         if not cap or used[split] + entry.words <= cap * SHARES[split]:
             used[split] += entry.words
             chosen.append(replace(spool[entry.at], split=split))
     return sorted(chosen, key=lambda sentence: (len(sentence.text), sentence.text))
+
+
+def _placed(entries: list[_Entry], seed: int, stable: bool) -> list[_Entry]:
+    texts, documents = [e.text for e in entries], [e.document for e in entries]
+    made = partition(texts, documents, [e.split for e in entries], [0] * len(entries), seed, stable)
+    return [entry._replace(split=split) for entry, split in zip(entries, made.splits, strict=True)]
 
 
 def word_tasks(sentences: list[Sentence], settings: WordSettings, corpus: CorpusInfo) -> TaskSet:

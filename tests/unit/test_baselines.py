@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import r2_score
+from sklearn.metrics import f1_score, r2_score
 from wordfreq import top_n_list, zipf_frequency
 
 from pipeline.corpora.sentence import Sentence
@@ -161,3 +161,14 @@ def test_the_same_answers_in_another_order_do_not_differ(planted):
     planted.add("base", [0, 1]).add_tuned("a", sentences, right)
     tests = planted.add_tuned("b", sentences[::-1], right[:, ::-1]).table("finetune_comparisons")
     assert (tests[["difference", "ci_low", "ci_high"]] == 0).all(axis=None)
+
+
+def test_under_macro_f1_the_words_answer_rare_classes():
+    random = np.random.default_rng(0)
+    labels = random.choice(3, 1000, p=[0.9, 0.05, 0.05])
+    hinted = np.where(random.random(1000) < 0.8, labels, random.integers(3, size=1000))
+    table, found = sentences([f"hint{hint}" for hint in hinted]), {}
+    for metric in ("accuracy", "macro_f1"):
+        ((_, outputs),) = baseline_answers(table, ["lexical"], None, labels, [ROWS], "abc", metric)
+        found[metric] = f1_score(labels[ROWS.test], outputs.argmax(1), average="macro")
+    assert found["macro_f1"] > found["accuracy"] + 0.1

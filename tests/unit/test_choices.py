@@ -15,8 +15,10 @@ from pipeline.probes.data import Targets
 from pipeline.probes.labelled import LabelledTask, probe_labels
 from pipeline.probes.runner import TaskRunner
 from pipeline.probes.settings import ProbeSettings
+from pipeline.scoring.auroc import auroc, null_variance
 from pipeline.scoring.bootstrap import Bootstrap, estimate
 from pipeline.scoring.curves import score_task
+from pipeline.scoring.significance import Scores, paired_tests
 from pipeline.vectors.source import Vectors
 from tests.synthetic_results import ROWS, PlantedStudy
 from tests.unit.test_probes import CPU, planted_layers
@@ -90,28 +92,33 @@ def test_folds_find_a_planted_layer(planted):
     assert (best.layer, best.fold_layers, best.above_chance) == (2, "2, 2, 2", True)
 
 
-def test_with_rare_positives_the_peak_is_not_put_at_an_empty_layer_0():
+@pytest.mark.parametrize("classes", [2, 3])
+def test_with_rare_classes_the_peak_is_not_put_at_an_empty_layer_0(classes):
     layers = {"auto": [], "accuracy": []}
     for seed in range(20):
         random = np.random.default_rng(seed)
-        labels = (random.random(1500) < 0.07).astype(int)
-        features = random.normal(size=(3, 1500, 8)) + np.outer([0, 0.25, 0.4], labels)[..., None]
+        labels = (random.random(1500) < 0.07) * random.integers(1, classes, 1500)
+        cues = np.array([[0] * 8, [1] * 8, [1, -1] * 4])[labels]
+        features = random.normal(size=(3, 1500, 8)) + np.multiply.outer([0, 0.25, 0.4], cues)
         for metric, found in layers.items():
             found.append(predictions(features, labels, metric=metric).runs["dev_score"].argmax())
     assert layers["auto"].count(0) <= 1
     assert layers["accuracy"].count(0) >= 10
 
 
-@pytest.mark.parametrize(("classes", "metric"), [(2, "auroc"), (3, "macro_f1")])
-def test_skewed_labels_are_warned_of_and_read_in_a_metric_that_suits(planted, classes, metric):
+@pytest.mark.parametrize(("classes", "asked"), [(2, "auto"), (3, "auto"), (3, "macro_f1")])
+def test_skewed_labels_are_warned_of_and_read_in_a_metric_that_suits(planted, classes, asked):
+    metric, name = ("auroc", "AUROC") if asked == "auto" else (asked, "macro-F1")
     labels = np.where(classes > ROWS % 20, ROWS % 20, 0)
     layers = np.random.default_rng(0).normal(size=(2, len(ROWS), 4))
     layers[1] += 3 * np.eye(4)[labels]
-    page = planted.set_task("Rare", labels=labels).add_vectors("a", layers).report(draws=200)
-    assert "skewed labels" in planted.doubts()
-    assert (
-        f"peaks at layer 1 (chosen on dev) with {'AUROC' if classes == 2 else 'macro-F1'}" in page
+    page = (
+        planted.set_task("Rare", labels=labels)
+        .add_vectors("a", layers, metric=asked)
+        .report(draws=200)
     )
+    assert "skewed labels" in planted.doubts()
+    assert f"peaks at layer 1 (chosen on dev) with {name}" in page
     (best,), (chosen,) = (planted.table(n).itertuples() for n in ("best_layers", "chosen_scores"))
     assert (best.metric, best.chosen_by, chosen.metric) == ("accuracy", metric, metric)
     assert chosen.margin_low > 0.3
@@ -164,3 +171,36 @@ def test_metrics_that_cannot_be_had_are_refused():
     ):
         with pytest.raises(ValueError, match=cause), warnings.catch_warnings(action="ignore"):
             api.probe(features, given, split, metrics=metrics)
+
+
+@pytest.mark.parametrize("positives", [1, 3, 14])
+def test_a_few_positives_seldom_make_noise_significant_in_auroc(positives):
+    random, rows = np.random.default_rng(0), np.arange(200)
+    bootstrap, gold, holders = (
+        Bootstrap(rows, 200),
+        rows < positives,
+        np.array([200 - positives, positives]),
+    )
+
+    def scores(signal):
+        evidence = {1: random.normal(size=(300, 200)) + signal * gold}
+        draws = auroc(bootstrap, gold, evidence, rows, 0 * rows, (201, 300))
+        return Scores(draws, draws[0, :, None], None, holders)
+
+    noise = scores(0)
+    assert noise.draws[0].var() == pytest.approx(null_variance(holders), rel=0.2)
+    assert np.mean([test.p < 0.05 for test in paired_tests(noise, scores(0), bootstrap)]) <= 0.06
+    found = np.mean([test.p < 0.05 for test in paired_tests(scores(4), noise, bootstrap)])
+    assert positives < 10 or found > 0.95
+
+
+@pytest.mark.parametrize(
+    ("positives", "said"), [(0, "has no AUROC"), (1, "is not shown"), (6, "peaks")]
+)
+def test_a_test_set_with_few_positives_is_warned_of(planted, positives, said):
+    labels = np.where(ROWS < 300, positives > ROWS, ROWS % 14 == 0)
+    layers = np.random.default_rng(0).normal(size=(2, len(ROWS), 4)) + 3 * labels[:, None]
+    page = planted.set_task("Rare", labels=labels).add_vectors("a", layers).report(draws=200)
+    assert f"Rare {said}" in page
+    assert "few positives" in planted.doubts()
+    assert ("Every test row has the label" in page) == (not positives)

@@ -97,3 +97,10 @@ def test_covariate_columns_are_given_and_never_predicted(tmp_path, monkeypatch):
     assert all(
         7 * float(e.label) == pytest.approx(2 * float(e.covariates[0])) for e in task.examples
     )
+
+
+def test_a_layer_does_not_win_by_holding_a_rating_as_a_number(planted):
+    rating = ROWS % 19
+    planted.set_task("Rated", (850, 50, 100), rating + 6 * NEW, covariate=rating, kind="regression")
+    tests = planted.add_vectors("a", holding(rating, rating, width=4)).table("conditional")
+    assert not (tests["significant"] & (tests["difference"] > 0)).any()

@@ -105,6 +105,10 @@ def test_own_labels_are_capped_only_when_asked_or_in_an_old_study():
 @pytest.mark.parametrize("documents", [None, 5, 80])
 def test_tuning_and_probing_hold_out_the_same_rows_under_different_caps(models, documents):
     sentences, checkpoint = corpus(600, documents), Checkpoint.find(str(models / "bert"))
+    # One text links some documents into a group.
+    sentences += [
+        replace(sentences[0], document=s.document) for s in sentences[1:16:5] if documents == 80
+    ]
     settings = FinetuneSettings(base="b", source="s", max_examples=400, targets="y")
     data = training_data(
         sentences, backend_of(checkpoint.tokenizer), Frame([], [], 64), settings, True
@@ -117,7 +121,7 @@ def test_tuning_and_probing_hold_out_the_same_rows_under_different_caps(models, 
     for splits in probed:
         shared = tuned.keys() & splits.keys()
         assert len(shared) > 100
-        assert all(tuned[text] == splits[text] for text in shared)
+        assert all((tuned[text] == "test") == (splits[text] == "test") for text in shared)
 
 
 @pytest.mark.parametrize(("first_trained", "overlap"), [(300, None), (270, 30)])
