@@ -92,15 +92,16 @@ def by_terms(
 ) -> NDArray:
     """A linear model of TF-IDF weights, its penalty chosen on dev by `metric`.
 
-    Each analyser's terms weigh the same in all. A term counts if `least` training texts hold it.
+    Each analyser's terms weigh the same in all, and dev may prefer the first's alone. A term
+    counts if `least` training texts hold it.
     """
     blocks = [found for analyser in analysers if (found := _weights(analyser, least, texts, rows))]
     seen = np.unique(labels[rows.train])
     if len(seen) == 1 or not blocks:
         return majority(labels, rows, classes)
-    x = Splits(*(sparse.hstack(parts, "csr") for parts in zip(*blocks, strict=True)))
+    joined = Splits(*(sparse.hstack(parts, "csr") for parts in zip(*blocks, strict=True)))
 
-    def fitted(strength: float, weights: str | None) -> Any:
+    def fitted(x: Splits[Any], strength: float, weights: str | None) -> tuple[Any, Splits[Any]]:
         if not classes:
             model = Ridge(1 / strength)
         elif len(seen) * x.train.shape[1] <= _MAX_JOINT_WEIGHTS:
@@ -112,7 +113,7 @@ def by_terms(
             )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            return model.fit(x.train, labels[rows.train])
+            return model.fit(x.train, labels[rows.train]), x
 
     def outputs(model: Any, features: Any) -> NDArray:
         if not classes:
@@ -124,8 +125,9 @@ def by_terms(
 
     # Unweighted, it would seldom answer a rare class, and be too easy to beat in macro-F1.
     weightings = (None, "balanced") if classes and metric == "macro_f1" else (None,)
-    models = starmap(fitted, product((0.3, 3, 30), weightings))
-    best = max(models, key=lambda model: _merit(metric, outputs(model, x.dev), labels[rows.dev]))
+    choices = [joined, blocks[0]] if len(blocks) > 1 else [joined]
+    fits, gold = starmap(fitted, product(choices, (0.3, 3, 30), weightings)), labels[rows.dev]
+    best, x = max(fits, key=lambda fit: _merit(metric, outputs(fit[0], fit[1].dev), gold))
     return outputs(best, x.test)
 
 
