@@ -14,6 +14,8 @@ corpora:
     source: data/sources/ud_en_ewt.yaml
 tasks:
   max_examples: 2400
+embed:
+  pooling: auto
 probe:
   profile: true
   mlp: true

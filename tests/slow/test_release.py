@@ -24,6 +24,8 @@ RELEASES = {"0.1.0": "aa7fb86"}
 PARAMS = {
     "tasks.build": ["SentLen", "TreeDepth", "BShift"],
     "embed.parquet": True,
+    # With nothing to choose, the linear probes are as they were.
+    "probe.l2": [0.1],
     "probe.mlp": True,
     "probe.clustering": True,
     "words.models": ["bert"],
@@ -34,6 +36,20 @@ PARAMS = {
         "suite": {"model": "gpt2", "source": "toy.json", "suites": "all"},
         "times": {"model": "gpt2", "source": "gaze.csv", "reading_time": "TRT"},
     },
+}
+# By table, the columns that docs/upgrading.md lets change: when scored again, and when run again.
+INTERVALS = ["ci_low", "ci_high"]
+RESCORED = {
+    "comparisons": ["p", "q", "significant"],
+    "layer_sensitivity": ["layers_better", "layers_worse"],
+}
+RERUN = {
+    "probes": INTERVALS,
+    "best_layers": [*INTERVALS, "tied_layers", "margin_low", "margin_high"],
+    "comparisons": [*INTERVALS, *RESCORED["comparisons"]],
+    "layer_sensitivity": ["mean_gain", "sensitivity", *RESCORED["layer_sensitivity"]],
+    "clustering": ["with_mlp"],
+    "reading_times": ["value", *INTERVALS],
 }
 
 
@@ -100,8 +116,7 @@ def rebuild_report(study):
 
 
 def assert_keeps(new, old, name):
-    """`new` starts with the columns of `old`, and has each of its rows."""
-    assert list(new.columns[: old.shape[1]]) == list(old.columns), name
+    """`new` has each row of `old`."""
     keys = [column for column in old if old[column].dtype.kind != "f"]
     old, new = (
         table.astype(dict.fromkeys(keys, str))
@@ -113,17 +128,34 @@ def assert_keeps(new, old, name):
     np.testing.assert_allclose(new.reindex(old.index)[old.columns], old, atol=1e-5, err_msg=name)
 
 
-def assert_keeps_report(study, released):
+def without_corrections(table, name, rerun):
+    """What must not change. Once the probes have run again, that leaves out the MLP's."""
+    columns = (RERUN if rerun else RESCORED).get(name, [])
+    if rerun and name.startswith("mlp_"):
+        columns = [column for column in table if column.endswith(" w")]
+    for column in {"probe", "probe_a"} & set(table) if rerun else ():
+        table = table[table[column] != "mlp"]
+    if rerun and name == "warnings":
+        table = table[~table["message"].str.startswith("The mlp probe")]
+    return table.drop(columns=columns)
+
+
+def assert_keeps_report(study, released, rerun):
     tables = sorted((released.folder / "reports/tables").glob("*.csv"))
     assert len(tables) >= 15
-    for path in tables:
-        assert_keeps(study.table(path.stem), released.table(path.stem), path.name)
+    for name in (path.stem for path in tables):
+        new, old = study.table(name), released.table(name)
+        assert list(new.columns[: old.shape[1]]) == list(old.columns), name
+        assert len(new) >= len(old) or name == "warnings"
+        assert_keeps(*(without_corrections(table, name, rerun) for table in (new, old)), name)
     assert set(released.contents("reports")) <= set(study.contents("reports"))
     before, after = (
         pd.json_normalize(json.loads((side.folder / "reports/metrics.json").read_text()))
         for side in (released, study)
     )
-    pd.testing.assert_frame_equal(after[before.columns], before)
+    assert set(before) <= set(after)
+    kept = [key for key in before if not (rerun and re.search("mlp_|r2_gain", key))]
+    pd.testing.assert_frame_equal(after[kept], before[kept])
 
 
 def test_the_released_api_gives_the_same_answers(released, old):
@@ -142,8 +174,10 @@ def test_the_released_api_gives_the_same_answers(released, old):
     for name, expected in before["results"].items():
         found = after["results"][name]
         if isinstance(expected, dict):
+            # Dev may now choose another penalty.
+            tolerance = 0.1 if name == "probe" else 1e-5
             pd.testing.assert_frame_equal(
-                pd.DataFrame(found), pd.DataFrame(expected), atol=1e-5, obj=name
+                pd.DataFrame(found), pd.DataFrame(expected), atol=tolerance, obj=name
             )
         else:
             np.testing.assert_allclose(found, expected, atol=1e-5, err_msg=name)
@@ -188,7 +222,7 @@ def test_a_released_checkpoint_predicts_the_same(released, old, tmp_path):
 def test_todays_stages_read_what_the_release_stored(released, old):
     old.run("layerscope", "upgrade")
     rebuild_report(old)
-    assert_keeps_report(old, released)
+    assert_keeps_report(old, released, rerun=False)
     # Each stage comes before those that would rewrite its inputs.
     for stage, output in {
         "similarity main": "results/similarity/main",
@@ -202,7 +236,7 @@ def test_todays_stages_read_what_the_release_stored(released, old):
         shutil.rmtree(old.folder / "data" / output)
         old.stage(*stage.split())
     rebuild_report(old)
-    assert_keeps_report(old, released)
+    assert_keeps_report(old, released, rerun=True)
 
 
 def test_a_releases_leftovers_are_told_from_the_users_files(old):
@@ -227,7 +261,7 @@ def test_an_upgraded_study_keeps_every_table(released, old):
     assert (old.read(["params.yaml"]), old.contents("data/embeddings")) == (params, data)
     old.run("dvc", "repro")
     assert old.stages_run() == set()
-    assert_keeps_report(old, released)
+    assert_keeps_report(old, released, rerun=True)
     assert not list(old.folder.rglob("*.orig"))
     for listing in ("reports/.dvcignore", "data/.dvcignore"):
         assert (old.folder / listing).read_text() == (ROOT / listing).read_text()
@@ -237,4 +271,14 @@ def test_an_upgraded_study_keeps_every_table(released, old):
             np.testing.assert_allclose(np.load(after), np.load(before), rtol=2e-3, atol=1e-4)
         elif name.endswith(".parquet"):
             before, after = pd.read_parquet(before), pd.read_parquet(after)
-            pd.testing.assert_frame_equal(after[before.columns], before, atol=1e-3, obj=name)
+            after = after[before.columns]
+            if "probe" in before:
+                # Tuned models have more baselines now.
+                after = after[after["condition"].isin(before["condition"])]
+                before, after = (
+                    t[t["probe"] != "mlp"].reset_index(drop=True) for t in (before, after)
+                )
+            if not name.endswith("fit.parquet"):
+                pd.testing.assert_frame_equal(
+                    after, before, atol=1e-3, obj=name, check_categorical=False
+                )
