@@ -197,6 +197,7 @@ stages:
     deps:
       - data/results
       - data/.options/report.draws.json
+      - pipeline/evaluation
       - pipeline/scoring
       - pipeline/stages/score.py
     outs: [data/.scores]

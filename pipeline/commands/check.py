@@ -12,6 +12,7 @@ from pipeline.evaluation.splits import SHARES
 from pipeline.finetune.settings import FinetuneSettings
 from pipeline.stages.params import read_params
 from pipeline.stages.preflight import check_study
+from pipeline.studies.project import study_params
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings
 from pipeline.tasks.spool import Spool
@@ -22,7 +23,7 @@ _SHOWN = 3
 
 def check_sources(paths: list[Path]) -> None:
     for path in paths:
-        _show(str(path), path, ReadOptions(), TaskSettings())
+        _show(str(path), path, ReadOptions(), TaskSettings.parse(study_params("sample")["tasks"]))
     if paths:
         return
     params = read_params()

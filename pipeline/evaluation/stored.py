@@ -11,8 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from pipeline.store.results import Results
 
-# Labels are skewed where one class has this share: accuracy then moves too little to go by.
-SKEWED_SHARE = 0.75
 # With a class's name, the column that ranks the examples by how likely they are to be of it.
 EVIDENCE = "evidence_"
 _EXAMPLE_COLUMNS = ("row", "sentence", "text", "group", "digest")
@@ -31,10 +29,6 @@ class Run(NamedTuple):
     converged: bool = True
     fold_dev_scores: Sequence[float] = ()
     """What `dev_score` is the mean of, if the run has layers to choose from."""
-
-
-def is_skewed(labels: ArrayLike) -> bool:
-    return bool(pd.Series(labels).value_counts(normalize=True).max() >= SKEWED_SHARE)
 
 
 def text_digest(text: str) -> int:

@@ -2,11 +2,13 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from pipeline.evaluation.splits import SHARES
-from pipeline.evaluation.stored import SKEWED_SHARE
+
+# Labels are skewed where one class has this share: accuracy then moves too little to go by.
+_SKEWED_SHARE = 0.75
 
 
 class Unsupported(Exception):
@@ -18,6 +20,11 @@ class Caution:
     kind: str
     """Its heading in warnings.csv."""
     message: str
+
+
+def is_skewed(labels: Iterable[Hashable]) -> bool:
+    counts = Counter(labels)
+    return max(counts.values()) >= _SKEWED_SHARE * counts.total()
 
 
 def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[Caution]:
@@ -34,6 +41,8 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
     for split, counts in labels.items():
         if not counts:
             raise Unsupported(too_many or f"its {total} examples leave the {split} split empty")
+    if too_many and not labels["train"].keys() & labels["test"].keys():
+        raise Unsupported(too_many)
     if len(labels["train"]) == 1:
         raise Unsupported(f"its training rows all have one label, '{next(iter(labels['train']))}'")
 
@@ -55,7 +64,7 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
                 )
                 cautions.append(Caution("labels", f"{message}, so {loss}."))
         commonest, count = labels["train"].most_common(1)[0]
-        if (share := count / labels["train"].total()) >= SKEWED_SHARE:
+        if (share := count / labels["train"].total()) >= _SKEWED_SHARE:
             message = (
                 f"'{commonest}' is {share:.0%} of train, so accuracy says little. Read AUROC or "
                 "macro-F1."

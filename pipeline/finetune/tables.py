@@ -13,10 +13,10 @@ from pipeline.evaluation.stored import (
     Predictions,
     Run,
     WordPlace,
-    is_skewed,
     tested_examples,
     text_digest,
 )
+from pipeline.evaluation.vetting import is_skewed
 from pipeline.finetune.examples import TrainingData
 
 _BASELINES = ("majority", "length", "lexical", "surface")

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.errors import InputError
-from pipeline.evaluation.stored import is_skewed
+from pipeline.evaluation.vetting import is_skewed
 from pipeline.probes.data import Targets
 
 # AUROC keeps a number for each class, example and probe.

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.evaluation.stored import Predictions, is_skewed
+from pipeline.evaluation.stored import Predictions
+from pipeline.evaluation.vetting import is_skewed
 from pipeline.finetune.stored import Target, target_prefix
 from pipeline.scoring.bootstrap import Bootstrap, estimate
 from pipeline.scoring.cautions import Doubt, few_groups, sentence_digests

@@ -26,7 +26,13 @@ def test_a_probe_and_a_measure_reach_the_report_and_rerun_no_dump(study):
     follow(study, "least_squares.py", "rv.py")
     assert "params.yaml is valid" in study.run("layerscope", "check")
     ran = study.stages_run()
-    assert ran == {"probe@bert-main", "probe@gpt2-main", "similarity@main", "score", "report"}
+    assert ran - {"options"} == {
+        "probe@bert-main",
+        "probe@gpt2-main",
+        "similarity@main",
+        "score",
+        "report",
+    }
 
     assert set(study.table("probes")["probe"]) == {"linear", "least_squares"}
     assert set(study.table("comparisons")["comparison"]) == {"least_squares", "models"}

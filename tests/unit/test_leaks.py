@@ -184,3 +184,9 @@ def test_pronouns_do_not_give_away_the_samples_inverted_clauses():
     assert len(examples) > 300
     for cue in (first, second):
         assert np.mean(np.equal(cue, inverted)) == pytest.approx(0.5, abs=0.03)
+
+
+def test_an_id_is_no_task_in_a_new_study_either():
+    sentences = [replace(s, labels={"y": f"id {n}"}) for n, s in enumerate(corpus(300))]
+    with pytest.raises(ValueError, match="300 different values"):
+        task_of(sentences, **NEW)
