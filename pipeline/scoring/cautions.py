@@ -40,7 +40,7 @@ def task_doubts(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
     if tested < MIN_TEST_ROWS:
         message = f"Only {tested} test rows; see `probe.folds`."
         yield Doubt("few test rows", corpus, None, task.name, message)
-    if narrow := few_groups(probed.bootstrap):
+    if not task.random_groups and (narrow := few_groups(probed.bootstrap)):
         yield Doubt("few test documents", corpus, None, task.name, narrow)
     if rare := few_positives(probed.main_curve(probed.probes[0])):
         yield Doubt("few positives", corpus, None, task.name, rare)

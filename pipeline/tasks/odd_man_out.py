@@ -19,7 +19,8 @@ _TRIES = 30
 
 
 def odd_man_out(treebank: Treebank) -> Task:
-    return Task("SOMO", balance(_candidates(treebank), treebank.settings, disjoint=True))
+    examples = balance(_candidates(treebank), treebank.settings, disjoint=True)
+    return Task("SOMO", examples, random_groups=True)
 
 
 def _candidates(treebank: Treebank) -> Iterator[Candidate]:

@@ -127,6 +127,7 @@ def _summary(task: Task, table: pa.Table, file: str) -> TaskSummary:
         examples=dict(sorted(Counter(table["split"].to_pylist()).items())),
         notes=task.notes,
         warnings=task.warnings,
+        random_groups=task.random_groups,
         family=FAMILY_OF.get(task.name),
         ranges=len(next(iter(task.examples)).ranges),
     )

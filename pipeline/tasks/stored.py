@@ -40,6 +40,7 @@ class TaskSummary(Record):
     """Of a SentEval task: surface, syntactic or semantic."""
     ranges: int
     """How many ranges of words each example points at."""
+    random_groups: bool = False
 
 
 class LabelsManifest(Record):

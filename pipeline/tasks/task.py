@@ -39,6 +39,8 @@ class Task:
     notes: list[str] = field(default_factory=list)
     warnings: list[Caution] = field(default_factory=list)
     covariates: list[str] = field(default_factory=list)
+    random_groups: bool = False
+    """Its groups are lots, so their examples are no more alike than any others."""
 
 
 @dataclass

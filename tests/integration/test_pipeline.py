@@ -41,6 +41,9 @@ def test_the_tables_are_whole_and_follow_from_the_predictions(finished):
     assert list(scores.query("model == 'gpt2' and task == 'SentLen'")["value"]) == pytest.approx(
         list(correct.mean())
     )
+    assert "SOMO" not in set(
+        finished.table("warnings").query("kind != 'few test rows'").query("model.isna()")["task"]
+    )
     assert "is generated" in (finished.folder / "reports/index.html").read_text()
     assert set(json.loads(finished.run("dvc", "metrics", "show", "--json"))[""]["data"]) == {
         "reports/metrics.json"

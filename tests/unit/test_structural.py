@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +19,8 @@ from pipeline.probes.tree_scores import (
 from pipeline.probes.trees import probe_trees
 from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.curves import score_task
+from pipeline.scoring.probe_rows import best_layers
+from pipeline.scoring.probed import Probed
 from pipeline.vectors.source import Vectors
 
 
@@ -70,3 +74,19 @@ def test_a_planted_tree_is_recovered_and_noise_is_not(kind, metric):
     assert noise < 0.45
     assert signal > 0.9 > curves["structural", "chain", metric].draws[0, 0]
     assert curves["structural", "task", f"{kind}_spearman"].draws[0, 1] > 0.8
+
+
+def test_a_random_word_is_the_floor_where_the_root_is_never_first():
+    rows = [
+        (number, ["train", "dev", "test"][number % 3], str(head), "w", False)
+        for number in range(600)
+        for head in (4, 4, 4, 0)
+    ]
+    table = pd.DataFrame(rows, columns=["sentence", "split", "label", "form", "punctuation"])
+    noise = Vectors.of(np.random.default_rng(0).normal(size=(1, len(rows), 4)))
+    rounds = make_rounds(table["split"].to_numpy(), table["sentence"], table["sentence"], 0)
+    tables = probe_trees(noise, table, "depth", rounds, 4, [0], torch.device("cpu")).predictions
+    task = SimpleNamespace(kind="depth", metric=None)
+    probed = Probed(None, task, None, tables, Bootstrap.of([tables.examples]))
+    (best,) = best_layers(probed, [], "root_accuracy")
+    assert (best.baseline_value, best.margin_low > 0, best.above_chance) == (0, True, False)
