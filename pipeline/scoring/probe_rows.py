@@ -111,7 +111,7 @@ def _chance(probed: Probed, metric: str) -> float:
     """What can be had without looking at the example."""
     if chain := probed.curves.get(CurveKey("structural", "chain", metric)):
         # Where the root is seldom first, any one word is a better guess than the chain's.
-        words = [max(1, sum(~marks)) for marks in probed.tables.examples["punctuation"]]
+        words = [max(1, len(marks) - sum(marks)) for marks in probed.tables.examples["punctuation"]]
         return float(max(chain.draws[0, 0], np.mean(np.reciprocal(words, dtype=float))))
     if metric == "r2":
         return 0
