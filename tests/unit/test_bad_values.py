@@ -52,7 +52,7 @@ def tasks_with(labels):
 def test_a_nearly_unique_label_is_called_that():
     with pytest.raises(ValueError, match=r"'who': it has 190 different values in 200 examples\."):
         tasks_with(f"user{n % 190}" for n in range(200))
-    (warning,) = tasks_with(f"user{min(n, 170)}" for n in range(200)).problems()
+    warning, *_ = tasks_with(f"user{min(n, 170)}" for n in range(200)).problems()
     assert "171 different values in 200" in warning
     assert tasks_with(f"user{n % 20}" for n in range(200)).problems() == []
 

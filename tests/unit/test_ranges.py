@@ -60,7 +60,7 @@ def digit_sentences(count):
 
 
 def test_each_range_is_a_row_and_similarity_sees_the_words_alone():
-    sentences = digit_sentences(40)
+    sentences = digit_sentences(200)
     rows = written(
         pointing(
             sentences,
@@ -69,7 +69,7 @@ def test_each_range_is_a_row_and_similarity_sees_the_words_alone():
             pair=lambda words: (f"{words[4]} {words[5]}\t{words[0]}", ((4, 6), (0, 1))),
         )
     )
-    assert len(rows) == 40 * (6 + 2)
+    assert len(rows) == 200 * (6 + 2)
     for task in LABELS.read(LABELLED).tasks:
         table = read_task(LABELLED, task)
         pointed = table[["row", "second_row"][: task.ranges]].map(rows.__getitem__)
