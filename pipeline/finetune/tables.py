@@ -56,9 +56,9 @@ def target_tables(
     for name, outputs in baseline_answers(*cues, labels, labelled, classes, metric):
         answers.append(Answers.of(Run("tuned", name), outputs))
     examples = tested_examples(table, [rows.test for rows in labelled])
-    return Predictions.of_answers(
-        answers, [labels[examples["example"]]] * len(answers), examples, classes
-    )
+    tested = [labels[examples["example"]]] * len(answers)
+    tables = Predictions.of_answers(answers, tested, examples, classes)
+    return tables._replace(predictions=tables.predictions.astype({"bits": float}))
 
 
 def _examples(data: TrainingData, by_word: bool) -> Iterator[dict[str, object]]:

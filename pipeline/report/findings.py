@@ -75,7 +75,7 @@ def _peak(row: Any) -> str:
             f"{row.task} is not shown to be above {floor}: {score} at layer {row.layer} ({chosen})."
         )
     peak = f"{row.task} peaks at layer {row.layer} ({chosen}) with {score}"
-    others = f" Not shown to be worse: {row.tied_layers}." if row.tied_layers else ""
+    others = f" Layers not shown to be worse: {row.tied_layers}." if row.tied_layers else ""
     if pd.isna(row.baseline):
         return f"{peak}.{others}"
     margin = "not clearly different from"

@@ -77,7 +77,9 @@ def test_a_tuned_model_is_a_model_like_any_other(study):
         }
     )
     study.run("dvc", "repro")
-    assert set(study.table("finetune")["condition"]) == {"task", "mean", "length"}
+    assert set(study.table("finetune")["condition"]) == {
+        *"task mean length word_identity surface length_frequency".split()
+    }
     assert "gaze" in set(study.table("probes")["model"]) & set(study.table("similarity")["model_a"])
     assert (
         study.table("suites").query("run == 'suite' and criterion == 'all'")["correct"].item() == 2

@@ -69,7 +69,7 @@ def test_a_task_at_chance_has_no_peak(planted):
 
 def test_equal_layers_are_not_shown_to_be_worse_and_never_tied(planted):
     page = planted.add("flat", [0, 9, 9, 9]).report()
-    assert "Not shown to be worse: 2, 3." in page
+    assert "Layers not shown to be worse: 2, 3." in page
     assert not re.search(r"\btie[ds]?\b", page.partition("<script>")[0])
 
 
