@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -108,7 +109,7 @@ def torch_loop(
             "params": model.head.parameters(),
             "lr": training.rate * (1 if linear is None else 3),
         }
-        groups = [head, {"params": model.block.parameters()}]
+        groups: list[dict[str, Any]] = [head, {"params": model.block.parameters()}]
         optimiser = torch.optim.Adam(groups, training.rate, weight_decay=penalty)
         lowest, waited = np.inf, 0
         for _ in range(training.max_epochs // every):
