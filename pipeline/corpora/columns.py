@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Any
 
 from pipeline.corpora.settings import ReadOptions
@@ -38,6 +39,9 @@ class Columns:
     labels: dict[str, list[int]]
     means: frozenset[str]
     unused: list[str]
+    second: int | None
+    targets: list[list[int]]
+    """For each target its column, or those of its start and its end."""
 
 
 def column_key(name: Any) -> str:
@@ -67,6 +71,17 @@ def choose_columns(header: Sequence[str], options: ReadOptions) -> Columns:
             raise InputError(f"two columns are called '{name}'. Rename one.")
         return keys.index(column_key(name))
 
+    second = None
+    if options.second_text_column:
+        second = named(options.second_text_column, "second_text_column")
+    targets = [
+        [
+            named(part, "target_column")
+            for part in ([name] if column_key(name) in keys else name.split(":", 1))
+        ]
+        for name in options.target_column
+    ]
+    pointing = {at for at in (second, *chain.from_iterable(targets)) if at is not None}
     reserved = {column_key(name) for name in options.label_columns or ()}
 
     def find(part: str) -> int | None:
@@ -74,6 +89,7 @@ def choose_columns(header: Sequence[str], options: ReadOptions) -> Columns:
         if chosen := getattr(options, param):
             return named(chosen, param)
         found = [name for name in _USUAL[part] if name in keys and name not in reserved]
+        found = [name for name in found if keys.index(name) not in pointing]
         if part == "text" and len(found) > 1:
             raise InputError(f"{' and '.join(found)} could each be the text. Set `{param}`.")
         return named(found[0], param) if found else None
@@ -99,7 +115,7 @@ def choose_columns(header: Sequence[str], options: ReadOptions) -> Columns:
     raters = [at for at, key in enumerate(keys) if _RATER.fullmatch(key)]
     if not means and options.label_columns is None and len(raters) > 1:
         means["mean_rating"] = raters
-    taken |= {at for positions in means.values() for at in positions}
+    taken |= {at for positions in means.values() for at in positions} | pointing
 
     described = (*_USUAL["text"], *_USUAL["document"])
     rest = [
@@ -122,4 +138,5 @@ def choose_columns(header: Sequence[str], options: ReadOptions) -> Columns:
         labels = {name: [named(name, "label_columns")] for name in names.values()}
     unused = [header[at] for at in rest if [at] not in labels.values()]
     read = labels | means | covariates
-    return Columns(text, word, sentence, order, split, document, read, frozenset(means), unused)
+    places = (text, word, sentence, order, split, document)
+    return Columns(*places, read, frozenset(means), unused, second, targets)

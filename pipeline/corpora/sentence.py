@@ -7,6 +7,12 @@ from typing import Any, Self
 
 Span = tuple[int, int]
 TREEBANK_COLUMNS = ("lemma", "upos", "xpos", "feats", "deprel", "misc")
+# Between the two texts of a pair, wherever they travel as one.
+PAIR_SEPARATOR = "\t"
+
+
+def joined(first: str, second: str) -> str:
+    return PAIR_SEPARATOR.join(text.replace(PAIR_SEPARATOR, " ") for text in (first, second))
 
 
 @dataclass(slots=True)
@@ -25,6 +31,10 @@ class Sentence:
     tree: str | None = None
     fused: list[int] = field(default_factory=list)
     """Words that continue the previous word's surface token."""
+    second: str | None = None
+    """Its partner in a pair."""
+    targets: list[Span] = field(default_factory=list)
+    """The characters of `whole_text` that its labels are about: none, one range or two."""
 
     @classmethod
     def from_text(cls, text: str, **fields: Any) -> Self:
@@ -38,6 +48,10 @@ class Sentence:
             spans.append((start, start + len(word)))
             start += len(word) + 1
         return cls(" ".join(words), list(words), spans, **fields)
+
+    @property
+    def whole_text(self) -> str:
+        return self.text if self.second is None else joined(self.text, self.second)
 
     def fields(self) -> list[Any]:
         """The arguments that make this sentence again."""

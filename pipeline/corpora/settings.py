@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from pipeline.schema import Names, Settings
 
 
@@ -11,6 +13,9 @@ class ReadOptions(Settings):
     delimiter: str | None = None
     sheet: str | None = None
     text_column: str | None = None
+    second_text_column: str | None = None
+    target_column: Names = Field(default=(), max_length=2)
+    target_as: Literal["auto", "text", "word", "word_from_1", "characters"] = "auto"
     label_columns: Names | None = None
     covariate_columns: Names = ()
     split_column: str | None = None
@@ -23,6 +28,7 @@ class ReadOptions(Settings):
     regression: Names = ()
     classification: Names = ()
     language: str | None = "en"
+    test_only: bool = False
 
 
 class CorpusSettings(ReadOptions):

@@ -14,6 +14,7 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.split_names import split_in_filename
 from pipeline.corpora.stored import CorpusInfo
+from pipeline.corpora.targets import unmarked
 from pipeline.errors import InputError, suggest
 
 _NOT_DATA = re.compile(r"[._~]|(readme|licen[cs]e|copying|changelog|citation)\b", re.IGNORECASE)
@@ -34,12 +35,23 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
         )
     info.regression, info.classification = list(options.regression), list(options.classification)
     info.covariates, info.language = list(options.covariate_columns), options.language
+    info.target_columns, info.target_as = list(options.target_column), options.target_as
+    info.second_text_column, info.test_only = options.second_text_column, options.test_only
 
     def counted() -> Iterator[Sentence]:
         labels: dict[str, str] = {}
         columns: dict[str, object] = {}
         for sentence in _sentences(path, manifest, options, info):
             info.sentences += 1
+            if len(sentence.targets) != len(options.target_column) or (
+                options.second_text_column and sentence.second is None
+            ):
+                raise InputError(
+                    f"{path} is not a table, so `target_column` and `second_text_column` name "
+                    "nothing in it."
+                )
+            if options.test_only:
+                sentence.split = "test"
             labels |= sentence.labels
             columns |= sentence.columns
             yield sentence
@@ -100,6 +112,8 @@ def _read_file(
     empty = True
     for sentence in FORMATS[name].read(source):
         empty = False
+        if options.target_column and name in ("semeval", "tacred"):
+            sentence = unmarked(sentence, options.target_column)
         sentence.split = sentence.split or split
         yield sentence
     if empty:

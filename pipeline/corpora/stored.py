@@ -31,6 +31,10 @@ class CorpusInfo:
     covariates: list[str] = field(default_factory=list)
     """They are read as labels are, but are given to the probes rather than predicted."""
     language: str | None = "en"
+    target_columns: list[str] = field(default_factory=list)
+    target_as: str = "auto"
+    second_text_column: str | None = None
+    test_only: bool = False
 
 
 CORPUS = Format("corpus", 1, CorpusInfo)
@@ -46,6 +50,8 @@ _SCHEMA = pa.schema(
         "heads": pa.list_(pa.int32()),
         "tree": pa.string(),
         "fused": pa.list_(pa.int32()),
+        "second": pa.string(),
+        "targets": pa.list_(pa.list_(pa.int32())),
     }
 )
 
@@ -65,8 +71,9 @@ def write_corpus(folder: Path, sentences: Iterable[Sentence], info: CorpusInfo) 
 
 def read_corpus(folder: Path, annotated: bool = True) -> Iterator[Sentence]:
     """Without `annotated`, sentences come without their words, many times faster."""
-    CORPUS.read(folder)
-    columns = None if annotated else ["text", "split", "document", "labels"]
+    info = CORPUS.read(folder)
+    whole = annotated or info.target_columns or info.second_text_column
+    columns = None if whole else ["text", "split", "document", "labels"]
     for batch in row_groups(folder / "sentences.parquet", columns):
         for row in batch.to_pylist():
             row = {"words": [], "spans": [], "columns": []} | row

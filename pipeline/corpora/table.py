@@ -12,8 +12,9 @@ from typing import Any
 from pipeline.corpora.columns import Columns, choose_columns, column_key
 from pipeline.corpora.decoding import Guess, SourceFile
 from pipeline.corpora.labels import MAX_MAGNITUDE, is_number, plain_number
-from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.sentence import PAIR_SEPARATOR, Sentence
 from pipeline.corpora.split_names import split_named
+from pipeline.corpora.targets import TargetColumn
 from pipeline.errors import InputError
 
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -37,6 +38,8 @@ def read_table(
     for line, cells in table.clean(rows):
         if columns.word is None or isinstance(cells[columns.word], list):
             yield table.sentence_of_row(line, cells)
+        elif columns.targets or columns.second is not None:
+            raise source.error(line, "a target or a second text needs a row for each sentence.")
         elif columns.sentence is None:
             raise source.error(
                 line, "each row is one word, so set `sentence_column` to group them."
@@ -64,12 +67,17 @@ class _Table:
     columns: Columns
     delimiter: str
 
+    def __post_init__(self) -> None:
+        self._targets = [TargetColumn(self.source, n) for n in self.source.options.target_column]
+
     def _roles(self) -> dict[str, int]:
-        parts = ("text", "word", "sentence", "order", "split", "document")
+        parts = ("text", "second", "word", "sentence", "order", "split", "document")
         return {part: at for part in parts if (at := getattr(self.columns, part)) is not None}
 
     def describe(self) -> str:
         roles = [f"{part}: {self.header[at]}" for part, at in self._roles().items()]
+        if targets := self.source.options.target_column:
+            roles.append(f"target: {', '.join(targets)}")
         if covariates := self.source.options.covariate_columns:
             roles.append(f"covariates: {', '.join(covariates)}")
         labels = ", ".join(name for name in self.columns.labels if name not in covariates) or "none"
@@ -119,7 +127,24 @@ class _Table:
                 sentence.columns[name] = [self._value(line, name, item) for item in value]
             elif (label := self._label(line, cells, name)) is not None:
                 sentence.labels[name] = label
+        self._point(line, cells, sentence)
         return sentence
+
+    def _point(self, line: int, cells: list[Any], sentence: Sentence) -> None:
+        """Adds the partner and the targets. Of a pair's two targets, each is in its own text."""
+        homes = [(sentence, 0), (sentence, 0)]
+        if self.columns.second is not None:
+            content = self.required(line, cells, self.columns.second)
+            make: Any = Sentence.from_words if isinstance(content, list) else Sentence.from_text
+            homes[1] = (make(content), len(sentence.text) + len(PAIR_SEPARATOR))
+            sentence.second = homes[1][0].text
+        for column, positions, (home, shift) in zip(
+            self._targets, self.columns.targets, homes, strict=False
+        ):
+            parts = (self.required(line, cells, at) for at in positions)
+            cell = ":".join(" ".join(part) if isinstance(part, list) else part for part in parts)
+            start, end = column.find(line, cell, home)
+            sentence.targets.append((start + shift, end + shift))
 
     def sentence_of_words(self, rows: list[_Row]) -> Sentence:
         if (order := self.columns.order) is not None:

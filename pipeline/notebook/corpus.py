@@ -34,6 +34,12 @@ def corpus_frame(path: str | os.PathLike[str], options: Mapping[str, object]) ->
             columns["label" if info.labels == [name] else name] = (
                 values.astype(float) if numeric else values
             )
+    if info.second_text_column:
+        columns["second"] = [s.second for s in sentences]
+    for at, name in enumerate(("target", "second_target")[: len(info.target_columns)]):
+        spans = [s.targets[at] for s in sentences]
+        columns[name] = [s.whole_text[slice(*s.targets[at])] for s in sentences]
+        columns[f"{name}_span"] = spans
     for name in _OPTIONAL:
         if any(found := [getattr(sentence, name) for sentence in sentences]):
             columns[name] = found
