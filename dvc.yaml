@@ -1,5 +1,6 @@
 # A stage lists the code that can change its result, and a test holds each list to the imports.
 # docs/extending.md has the rule.
+vars: [{transfer: {}}]
 stages:
   # Every stage that clears a folder is downstream of this one, which checks the params first.
   locate:
@@ -12,11 +13,12 @@ stages:
 
   # DVC can watch only the keys that params.yaml has, and these are optional.
   options:
-    cmd: python -m pipeline.stages.options
+    cmd: python -m pipeline.stages.options ${transfer}
     params: [probe, report, tasks, words]
     deps: [pipeline/stages/options.py]
-    outs: [data/.options/probe.beyond_layer.json, data/.options/probe.metric.json,
-           data/.options/report.draws.json, data/.options/tasks.splits.json,
+    outs: [data/.options/probe.beyond_layer.json, data/.options/probe.keep.json,
+           data/.options/probe.metric.json, data/.options/report.draws.json,
+           data/.options/tasks.splits.json, data/.options/transfer.json,
            data/.options/words.kinds.json]
 
   prepare:
@@ -148,6 +150,7 @@ stages:
              probe.controls, probe.code_length, words.mlp, words.structural_rank]
     deps:
       - data/.options/probe.beyond_layer.json
+      - data/.options/probe.keep.json
       - data/.options/probe.metric.json
       - data/.options/words.kinds.json
       - data/embeddings/${item.corpus}/${item.model}.words
@@ -156,6 +159,16 @@ stages:
       - pipeline/probes
       - pipeline/vectors
       - pipeline/stages/probe.py
+
+  transfer:
+    foreach: ${transfer}
+    do:
+      cmd: python -m pipeline.stages.transfer ${key}
+      params: ["transfer.${key}", corpora, models, finetune, words.models]
+      deps: ["data/embeddings/${key}", "data/labels/${key}", "data/labels/${key}.words",
+             data/results/probes, pipeline/evaluation, pipeline/probes, pipeline/transfer,
+             pipeline/vectors, pipeline/stages/transfer.py]
+      outs: ["data/results/transfer/${key}"]
 
   similarity:
     foreach: ${corpora}
@@ -197,6 +210,7 @@ stages:
     deps:
       - data/results
       - data/.options/report.draws.json
+      - data/.options/transfer.json
       - pipeline/evaluation
       - pipeline/scoring
       - pipeline/stages/score.py
@@ -207,6 +221,7 @@ stages:
     params: [report, models, corpora, finetune, surprisal, words.models]
     deps:
       - data/results
+      - data/.options/transfer.json
       - data/.scores
       - pipeline/report
       - pipeline/scoring

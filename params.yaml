@@ -36,6 +36,7 @@ probe:
     width: auto
   metric: auto
   beyond_layer: null
+  keep: chosen
   folds: 0
   baselines: [majority, length, lexical, surface]
   controls: true

@@ -48,7 +48,7 @@ def embed(
     """
     from pipeline.notebook.vectors import Embedder
 
-    return Embedder(model, revision, trust_remote_code, device, bos, too_long).sentences(
+    return Embedder.load(model, revision, trust_remote_code, device, bos, too_long).sentences(
         sentences, pooling
     )
 
@@ -67,7 +67,7 @@ def embed_words(
     """Vectors of shape (layers + 1, words, width). Each sentence is a list of words."""
     from pipeline.notebook.vectors import Embedder
 
-    return Embedder(model, revision, trust_remote_code, device, bos, too_long).words(
+    return Embedder.load(model, revision, trust_remote_code, device, bos, too_long).words(
         sentences, subword
     )
 

@@ -25,7 +25,8 @@ from pipeline.stages.preflight import check_study
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings
 from pipeline.tasks.task import Task
-from pipeline.tasks.word_tasks import choose_sentences, word_tasks
+from pipeline.tasks.word_sample import choose_sentences
+from pipeline.tasks.word_tasks import word_tasks
 from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.writing import dump_bytes
 
@@ -93,7 +94,8 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
     sentences, info = read_whole(Path(settings.source), settings)
     building = TaskSettings.parse(params["tasks"])
     found = sentence_tasks(sentences, info, building)
-    chosen = choose_sentences(sentences if words.models else [], words, building.splits == "stable")
+    stable = building.splits == "stable"
+    chosen = choose_sentences(sentences if words.models else [], words, stable, info.test_only)
     texts = list({text for text, _ in found.uses()})
     units = {
         "sentence": (
@@ -105,8 +107,8 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
         ),
         "word": (
             list(words.models),
-            [sentence.text for sentence in chosen],
-            sum(len(sentence.words) for sentence in chosen),
+            [sentence.text for sentence in chosen.sentences],
+            sum(len(sentence.words) for sentence in chosen.sentences),
             word_tasks(chosen, words, info).tasks,
             probe.model_copy(update={"mlp": words.mlp}),
         ),

@@ -33,7 +33,8 @@ def baseline_answers(
     """Each baseline's name, and its outputs on all test rows. `kinds` are `probe.baselines`.
 
     `table` has `length` and `text`. Examples that point at words have those as `form`, and the
-    columns of `WordPlace`.
+    columns of `WordPlace`; targets have their `context`, and two ranges the words `between`. A
+    pair's texts are joined by a tab, and the latter is also `second`.
     """
     count = len(classes) if classes else None
     for name, baseline in _baselines(table, kinds, not classes, language, metric):
@@ -50,16 +51,22 @@ def _baselines(
     of_words = "form" in table
     if "lexical" in kinds and of_words:
         yield "word_identity", partial(baselines.by_lookup, table["form"].to_numpy())
-    elif "lexical" in kinds:
-        yield (
-            "bag_of_words",
-            partial(baselines.by_terms, [_tokens], 1, table["text"].tolist(), metric),
-        )
+    if "lexical" in kinds and ("context" in table or not of_words):
+        texts = table["context" if of_words else "text"].tolist()
+        yield "bag_of_words", partial(baselines.by_terms, [_tokens], 1, texts, metric)
+    if "lexical" in kinds and "second" in table:
+        texts = table["second"].tolist()
+        yield "second_text", partial(baselines.by_terms, [_bigrams], 1, texts, metric)
+        texts = table["context" if of_words else "text"].tolist()
+        yield "word_overlap", partial(baselines.by_terms, [_overlap, _unshared], 1, texts, metric)
     if "surface" not in kinds:
         return
     if of_words:
         texts = (table["before"] + "\n" + table["form"] + "\n" + table["after"]).tolist()
         yield "surface", partial(baselines.by_terms, [_spelling, _neighbours], 2, texts, metric)
+        if "between" in table:
+            texts = table["between"].tolist()
+            yield "between_entities", partial(baselines.by_terms, [_bigrams], 1, texts, metric)
     else:
         texts = table["text"].tolist()
         yield (
@@ -77,8 +84,22 @@ def _tokens(text: str) -> list[str]:
     return _TOKEN.findall(text.lower())
 
 
-def _endings(text: str) -> list[str]:
+def _overlap(pair: str) -> list[str]:
+    """How much of each text the other repeats, as the tenths that the share reaches."""
+    first, second = (set(_tokens(text)) for text in pair.split("\t"))
+    return [
+        f"{side} {tenth}"
+        for side, own in enumerate((first, second))
+        for tenth in range(1 + 10 * len(first & second) // max(1, len(own)))
+    ]
 
+
+def _unshared(pair: str) -> list[str]:
+    first, second = (set(_tokens(text)) for text in pair.split("\t"))
+    return [f"{word in first} {word}" for word in sorted(first ^ second)]
+
+
+def _endings(text: str) -> list[str]:
     sizes = range(1, _LONGEST_ENDING + 1)
     return [word[-size:] for word in _tokens(text) for size in sizes if len(word) > size]
 

@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from sys import intern
 
 from pipeline.evaluation.splits import SHARES
 
@@ -63,14 +64,32 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
                     else "scores say little"
                 )
                 cautions.append(Caution("labels", f"{message}, so {loss}."))
-        commonest, count = labels["train"].most_common(1)[0]
-        if (share := count / labels["train"].total()) >= _SKEWED_SHARE:
+        if is_skewed(labels["train"].elements()):
+            commonest, count = labels["train"].most_common(1)[0]
+            share = count / labels["train"].total()
             message = (
                 f"'{commonest}' is {share:.0%} of train, so accuracy says little. Read AUROC or "
                 "macro-F1."
             )
             cautions.append(Caution("skewed labels", message))
     return cautions
+
+
+def conflicts(examples: Iterable[tuple[Hashable, str]]) -> list[Caution]:
+    """From what each example points at, and its class."""
+    first: dict[int, str] = {}
+    clashes = set()
+    for subject, label in examples:
+        if first.setdefault(hash(subject), intern(label)) != label:
+            clashes.add(hash(subject))
+    if not clashes:
+        return []
+    message = (
+        f"{len(clashes):,} texts or words have conflicting labels, which no probe can tell apart. "
+        "If a label is about one word, or a pair of texts, see `target_column` and "
+        "`second_text_column`."
+    )
+    return [Caution("conflicting labels", message)]
 
 
 def _too_many_classes(classes: int, examples: int) -> str | None:

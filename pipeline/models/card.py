@@ -40,11 +40,14 @@ class ModelCard:
             return [self.bos]
         return self.prefix
 
-    def resolve_pooling(self, pooling: str) -> str:
+    def resolve_pooling(self, pooling: str, targeted: bool = False) -> str:
+        """`targeted` says that the vector is of some words, which a first token is not."""
         if pooling not in POOLINGS:
             raise InputError(f"Unknown pooling '{pooling}'. {suggest(str(pooling), POOLINGS)}")
         if pooling == "auto":
-            return "cls" if self.has_cls else "mean"
+            return "cls" if self.has_cls and not targeted else "mean"
+        if pooling == "cls" and targeted:
+            raise InputError("Pooling 'cls' would ignore the target words. Use auto, mean or last.")
         if pooling == "cls" and not self.has_cls:
             why = (
                 "is causal, so its first position sees one token"

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, Self
 
 import torch
@@ -17,6 +17,7 @@ from pipeline.models.fast_kernels import agree, use_fast_kernels
 from pipeline.models.loading import Checkpoint, describe, sample_ids
 from pipeline.models.packing import can_pack, packed_inputs
 from pipeline.models.sites import Alteration, Place, Site, find_sites, hooked
+from pipeline.models.tokenizing import TypedIds
 from pipeline.runtime.device import TokenBudget, choose_device, indices_on, is_out_of_memory
 from pipeline.runtime.settings import RuntimeSettings
 
@@ -143,16 +144,26 @@ class LanguageModel:
     def _plain_states(self, batch: Batch, sites: Sequence[Site] | None = None) -> list[Tensor]:
         """Only neighbours of one length share a pass."""
         passes = []
-        for _, same in groupby(batch, len):
-            ids = indices_on(self.device, list(same))
-            passes.append(self._capture(sites, input_ids=ids, attention_mask=torch.ones_like(ids)))
+        for _, alike in groupby(batch, len):
+            ids = indices_on(self.device, same := list(alike))
+            inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+            passes.append(self._capture(sites, **inputs, **self._token_types(same, len(same))))
         if len(passes) == 1:
             return passes[0]
         return [torch.cat(parts) for parts in zip(*passes, strict=True)]
 
     def _packed_states(self, batch: Batch, sites: Sequence[Site] | None = None) -> list[Tensor]:
         with packed_inputs(self.network, batch) as inputs:
-            return self._capture(sites, **inputs)
+            return self._capture(sites, **inputs, **self._token_types(batch, rows=1))
+
+    def _token_types(self, batch: Batch, rows: int) -> dict[str, Tensor]:
+        """Only for a model that has embeddings for them. GPT-2 would take them for words."""
+        has_types = (getattr(self.network.config, "type_vocab_size", 0) or 0) > 1
+        if not has_types or not any(isinstance(ids, TypedIds) for ids in batch):
+            return {}
+        types = (ids.types if isinstance(ids, TypedIds) else [0] * len(ids) for ids in batch)
+        flat = indices_on(self.device, list(chain.from_iterable(types)))
+        return {"token_type_ids": flat.view(rows, -1)}
 
     def _checked_pack(self, batch: Batch, sites: Sequence[Site] | None) -> list[Tensor] | None:
         """Checks the first pack, and each that is larger than any checked."""

@@ -14,6 +14,8 @@ from pipeline.models.tokenizing import Frame, Tokens
 from pipeline.store.folder import fresh, of_unit, row_groups
 from pipeline.store.manifest import Format, Record
 
+_FEW_UNKNOWN = 0.01
+
 
 @dataclass
 class Counts:
@@ -22,6 +24,26 @@ class Counts:
     dropped: int = 0
     windowed: int = 0
     swallowed_words: int = 0
+    unknown: int = 0
+
+    def add(self, tokens: Tokens, frame: Frame, unknown_id: int | None) -> None:
+        ids, words, _ = tokens
+        self.sentences += 1
+        self.tokens += len(ids)
+        self.dropped += not ids
+        self.windowed += len(ids) > frame.room
+        if unknown_id is not None:
+            self.unknown += ids.count(unknown_id)
+        if ids and words:
+            self.swallowed_words += sum(start == end for start, end in words)
+
+    def unknown_share(self) -> list[str]:
+        if self.unknown <= _FEW_UNKNOWN * self.tokens:
+            return []
+        return [
+            f"{self.unknown / self.tokens:.0%} of the tokens are unknown to the model, which gives "
+            "them all one embedding. Does it cover this script?"
+        ]
 
     def losses(self) -> list[str]:
         """What tokenizing did that a reader of the results must know."""
@@ -30,7 +52,7 @@ class Counts:
             (self.windowed, "sentences were too long, and were read in windows"),
             (self.swallowed_words, "words have no subword, and are left out"),
         )
-        return [f"{count:,} {saying}." for count, saying in sayings if count]
+        return [f"{count:,} {saying}." for count, saying in sayings if count] + self.unknown_share()
 
 
 class TokensManifest(Record):
@@ -40,7 +62,12 @@ class TokensManifest(Record):
 
 TOKENS = Format("tokens", 1, TokensManifest)
 _SCHEMA = pa.schema(
-    {"ids": pa.list_(pa.int32()), "words": pa.list_(pa.list_(pa.int32())), "rows": pa.int32()}
+    {
+        "ids": pa.list_(pa.int32()),
+        "words": pa.list_(pa.list_(pa.int32())),
+        "second": pa.int32(),
+        "rows": pa.int32(),
+    }
 )
 
 
@@ -48,22 +75,14 @@ def tokens_folder(model: str, corpus: str, unit: str) -> Path:
     return Path("data/tokens", corpus, of_unit(model, unit))
 
 
-def write_tokens(folder: Path, batches: Iterable[list[Tokens]], frame: Frame) -> Counts:
+def write_tokens(folder: Path, batches: Iterable[list[Tokens]], frame: Frame, unknown_id: int | None = None) -> Counts:
     counts = Counts()
     with pq.ParquetWriter(fresh(folder / "tokens.parquet"), _SCHEMA, compression="zstd") as writer:
         for batch in batches:
-            for ids, words in batch:
-                counts.sentences += 1
-                counts.tokens += len(ids)
-                counts.dropped += not ids
-                counts.windowed += len(ids) > frame.room
-                if ids and words:
-                    counts.swallowed_words += sum(start == end for start, end in words)
-            columns = {
-                "ids": [ids for ids, _ in batch],
-                "words": [words for _, words in batch],
-                "rows": [1 if words is None else len(words) for _, words in batch],
-            }
+            for tokens in batch:
+                counts.add(tokens, frame, unknown_id)
+            columns = dict(zip(Tokens._fields, zip(*batch, strict=True), strict=True))
+            columns["rows"] = tuple(1 if words is None else len(words) for words in columns["words"])
             writer.write_table(pa.table(columns, schema=_SCHEMA))
     TOKENS.write(folder, TokensManifest(frame=frame, counts=counts))
     return counts
@@ -91,6 +110,8 @@ def read_tokens(folder: Path, start: int, stop: int) -> list[Tokens]:
         low, high = max(start - first, 0), min(stop - first, size)
         if low < high:
             part = file.read_row_group(group).slice(low, high - low)
-            found += map(Tokens, part["ids"].to_pylist(), part["words"].to_pylist())
+            # Release 0.1.0 had no pairs.
+            columns = (part[name] for name in Tokens._fields if name in part.column_names)
+            found += map(Tokens, *(column.to_pylist() for column in columns))
         first += size
     return found

@@ -2,10 +2,11 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tokenizers import Tokenizer
+from tokenizers.models import Unigram
 
 from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
@@ -20,6 +21,16 @@ class Tokens(NamedTuple):
     """The sentence's own tokens, without special ones. Empty if it was dropped."""
     words: list[Span] | None = None
     """Each word's range in `ids`. Empty for a word that the tokenizer swallows."""
+    second: int | None = None
+    """Where in `ids` a pair's second text starts, after the frame's `joint`."""
+
+
+class TypedIds(list[int]):
+    """A sequence for the model, whose tokens are not all of type 0."""
+
+    def __init__(self, ids: Iterable[int], types: list[int]) -> None:
+        super().__init__(ids)
+        self.types = types
 
 
 @dataclass(frozen=True)
@@ -29,11 +40,29 @@ class Frame:
     prefix: list[int]
     suffix: list[int]
     room: int
+    joint: list[int] | None = None
+    """Those between the texts of a pair. None where texts come singly."""
+    second_type: int = 0
 
     @classmethod
     def of(cls, card: ModelCard, bos: bool) -> "Frame":
         prefix = card.opening(bos)
         return cls(prefix, card.suffix, card.max_tokens - len(prefix) - len(card.suffix))
+
+    def for_pairs(self, tokenizer: Tokenizer) -> "Frame":
+        single, pair = tokenizer.encode("one two"), tokenizer.encode("one two", "one two")
+        own, first, second = (
+            [at for at, found in enumerate(encoding.sequence_ids) if found == sequence]
+            for encoding, sequence in ((single, 0), (pair, 0), (pair, 1))
+        )
+        around = single.ids[: own[0]], single.ids[own[-1] + 1 :]
+        if not second or (pair.ids[: first[0]], pair.ids[second[-1] + 1 :]) != around:
+            raise InputError(
+                "This tokenizer has no way to join a pair that matches its single sentences. "
+                "Join the two texts in one column."
+            )
+        joint = pair.ids[first[-1] + 1 : second[0]]
+        return replace(self, joint=joint, second_type=pair.type_ids[second[0]])
 
     def windows(self, length: int) -> list[Span]:
         """The fewest even, consecutive ranges that each fit."""
@@ -47,6 +76,26 @@ def encode(tokenizer: Tokenizer, texts: Iterable[str]) -> Iterator[tuple[list[in
     for batch in batches(texts, len):
         for encoding in tokenizer.encode_batch(batch, add_special_tokens=False):
             yield encoding.ids, encoding.offsets
+
+
+def _encode_pairs(
+    tokenizer: Tokenizer, joint: list[int], pairs: Sequence[str]
+) -> Iterator[tuple[list[int], list[Span], int | None]]:
+    """As `encode`, and where the second text starts. The joint stands for the tab between them."""
+    halves = encode(tokenizer, (text for pair in pairs for text in pair.split("\t")))
+    for pair, (ids, offsets), (more, later) in zip(pairs, halves, halves, strict=True):
+        shift = pair.index("\t") + 1
+        offsets += [(shift - 1, shift)] * len(joint) + [(a + shift, b + shift) for a, b in later]
+        yield (ids + joint + more, offsets, len(ids + joint)) if ids and more else ([], [], None)
+
+
+def unknown_id(tokenizer: Tokenizer) -> int | None:
+    """A unigram model does not say what it calls that token, but all call it one of these."""
+    names = [getattr(tokenizer.model, "unk_token", None)]
+    if isinstance(tokenizer.model, Unigram):
+        names = ["<unk>", "[UNK]"]
+    ids = (tokenizer.token_to_id(name) for name in names if name)
+    return next((found for found in ids if found is not None), None)
 
 
 def align(offsets: Sequence[Span], spans: Sequence[Sequence[int]]) -> list[Span]:
@@ -67,7 +116,12 @@ def tokenize(
     spans: Sequence[Sequence[Sequence[int]]] | None = None,
 ) -> list[Tokens]:
     found = []
-    for index, (ids, offsets) in enumerate(encode(tokenizer, texts)):
+    encoded: Iterator[tuple[list[int], list[Span], int | None]] = (
+        ((ids, offsets, None) for ids, offsets in encode(tokenizer, texts))
+        if frame.joint is None
+        else _encode_pairs(tokenizer, frame.joint, texts)
+    )
+    for index, (ids, offsets, second) in enumerate(encoded):
         if len(ids) > frame.room and settings.too_long != "window":
             if settings.too_long == "refuse":
                 raise InputError(
@@ -75,5 +129,5 @@ def tokenize(
                     f"takes {frame.room:,}. Set `tokenize.too_long` to window or drop."
                 )
             ids, offsets = [], []
-        found.append(Tokens(ids, None if spans is None else align(offsets, spans[index])))
+        found.append(Tokens(ids, None if spans is None else align(offsets, spans[index]), second))
     return found

@@ -5,18 +5,23 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pipeline.errors import InputError
 from pipeline.evaluation.folds import make_rounds
+from pipeline.evaluation.splits import Splits
+from pipeline.probes.examples import identities, task_examples
+from pipeline.probes.fitted import STRUCTURAL, Provenance
 from pipeline.probes.labelled import LabelledTask, Outcome, probe_labels
 from pipeline.probes.settings import ProbeSettings
-from pipeline.probes.stored import ProbedTask
+from pipeline.probes.stored import ProbedTask, probe_file, seen_table
 from pipeline.probes.trees import probe_trees
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.manifest import Format
-from pipeline.tasks.stored import ROW_COLUMNS, TaskSummary, read_task
+from pipeline.tasks.stored import TaskSummary
 from pipeline.vectors.dump import Dump
+from pipeline.vectors.source import Vectors
 
 # What a shard holds beside its tables.
 PROBED_TASK = Format("probed task", 1, ProbedTask)
@@ -30,40 +35,42 @@ class ProbeJob:
     task: TaskSummary
     pooling: str
     file: str
+    provenance: Provenance
     settings: ProbeSettings
     structural_rank: int
     language: str | None
     runtime: RuntimeSettings
 
     def __call__(self, shard: Path) -> None:
-        try:
-            predictions, checks, views = self._probe()
-        except InputError as error:
-            raise InputError(f"{self.task.name}: {error}") from None
-        for name, table in predictions.named(self.file).items():
-            table.to_parquet(shard / f"{name}.parquet", index=False, compression="zstd")
-        if views:
-            views.save(shard / VIEWS)
-        fields = dict(self.task) | dict(checks) | {"pooling": self.pooling, "file": self.file}
-        PROBED_TASK.write(shard, ProbedTask.model_validate(fields))
-
-    def _probe(self) -> Outcome:
-        dump, task, settings = Dump(self.dump), self.task, self.settings
-        structural = task.kind in ("distance", "depth")
-        table, columns = read_task(self.labels, task), list(ROW_COLUMNS[: max(1, task.ranges)])
-        kept = pd.Series(dump.kept()[table[columns].to_numpy()].all(1))
-        if structural:
-            kept = kept.groupby(table["sentence"]).transform("all")
-        table = table[kept].reset_index(drop=True)
-        table["text"] = dump.index("text").take(table["row"].to_numpy()).to_pandas()
-        vectors = dump.vectors(self.pooling).at([table[name].to_numpy() for name in columns])
-
+        dump, task = Dump(self.dump), self.task
+        table, vectors = task_examples(dump, self.labels, task, self.pooling)
         strata = table["label"] if task.kind == "classification" else np.zeros(len(table))
         splits, groups = table["split"].to_numpy(), table["group"].to_numpy()
-        rounds = make_rounds(splits, groups, np.asarray(strata), settings.folds)
-        device = choose_device(self.runtime)
-        if structural:
-            rank = self.structural_rank
-            return probe_trees(vectors, table, task.kind, rounds, rank, settings.seeds, device)
-        labelled = LabelledTask(table, task.kind, rounds, self.language)
+        try:
+            rounds = make_rounds(splits, groups, np.asarray(strata), self.settings.folds)
+            predictions, checks, probes, views = self._probe(vectors, table, rounds)
+        except InputError as error:
+            raise InputError(f"{task.name}: {error}") from None
+        seen = identities(table.iloc[np.concatenate([rounds[0].train, rounds[0].dev])])
+        tables = predictions.named(self.file) | {seen_table(self.file): seen.drop_duplicates()}
+        for name, part in tables.items():
+            part.to_parquet(shard / f"{name}.parquet", index=False, compression="zstd")
+        if views:
+            views.save(shard / VIEWS)
+        origin, kept = dump.manifest.origin(self.pooling, task.ranges), {}
+        for name, probe in probes.items() if self.settings.keep != "none" else ():
+            layers = sorted({*self.settings.kept_layers(dump.layers), probe.chosen_layer or 0})
+            probe = probe.at(*layers).described(origin=origin, study=self.provenance)
+            probe.save(shard / probe_file(self.file, name))
+            kept[name] = layers
+        own = {"pooling": self.pooling, "file": self.file, "kept": kept}
+        PROBED_TASK.write(shard, ProbedTask.model_validate(dict(task) | dict(checks) | own))
+
+    def _probe(
+        self, vectors: Vectors, table: pd.DataFrame, rounds: list[Splits[NDArray]]
+    ) -> Outcome:
+        kind, settings, device = self.task.kind, self.settings, choose_device(self.runtime)
+        if kind in STRUCTURAL:
+            return probe_trees(vectors, table, kind, rounds, self.structural_rank, settings, device)
+        labelled = LabelledTask(table, kind, rounds, self.language)
         return probe_labels(vectors, labelled, settings, device)

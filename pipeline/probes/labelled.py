@@ -16,6 +16,7 @@ from pipeline.probes.choosing import require_rankable, suited_metric
 from pipeline.probes.clustering import Views
 from pipeline.probes.code_length import prior_code_length
 from pipeline.probes.conditional import conditional_probes
+from pipeline.probes.fitted import Probe
 from pipeline.probes.registry import EXACT, PLAIN
 from pipeline.probes.runner import TaskResult, TaskRunner
 from pipeline.probes.settings import ProbeSettings
@@ -24,11 +25,13 @@ from pipeline.probes.testing import Tested
 from pipeline.vectors.source import Vectors
 
 _CONSTANCY_SAMPLE = 64
+_FEW_TYPES = 20
 
 
 class Outcome(NamedTuple):
     predictions: Predictions
     checks: Checks
+    probes: dict[str, Probe]
     views: Views | None = None
 
 
@@ -50,7 +53,7 @@ def probe_labels(
     vectors: Vectors, task: LabelledTask, settings: ProbeSettings, device: torch.device
 ) -> Outcome:
     table, rounds = task.table, task.rounds
-    runner = _runner(vectors, task, settings, device)
+    runner = task_runner(vectors, task, settings, device)
     result, values = runner.run(rounds), runner.labels["task"]
     seeds = {kind.name: kind.seeds for kind in runner.kinds}
     answers = [
@@ -71,14 +74,15 @@ def probe_labels(
     examples = tested_examples(table, [rows.test for rows in rounds])
 
     views = None
-    if runner.classes and "mlp" in result.probes:
-        (layer,) = runner.keep
-        views = Views.of(result.probes["mlp"], vectors.read(layer, rounds[0].test))
+    mlp = next((probe for probe in result.probes.values() if probe.header.kind == "mlp"), None)
+    if settings.clustering and runner.classes and mlp:
+        layer = settings.cluster_layer % vectors.layers
+        views = Views.of(mlp.at(layer), vectors.read(layer, rounds[0].test))
     predictions = Predictions.of_answers(answers, gold, examples, runner.classes)
-    return Outcome(predictions, _checks(runner, task, result, views), views)
+    return Outcome(predictions, _checks(runner, task, result, views), result.probes, views)
 
 
-def _runner(
+def task_runner(
     vectors: Vectors, task: LabelledTask, settings: ProbeSettings, device: torch.device
 ) -> TaskRunner:
     table, classes = task.table, None
@@ -87,8 +91,8 @@ def _runner(
     else:
         values, names = pd.factorize(table["label"], sort=True)
         classes = list(map(str, names))
-    labels, of_words = {"task": values}, "form" in table
-    if settings.controls and of_words:
+    labels, by_type = {"task": values}, _has_word_types(table)
+    if settings.controls and by_type:
         labels["control"] = labels_by_type(values, table["form"].str.casefold().to_numpy(), seed=0)
     elif settings.controls:
         labels["control"] = permuted_labels(values, table["split"].to_numpy(), seed=0)
@@ -96,6 +100,7 @@ def _runner(
     metric = suited_metric(settings.metric, values[table["split"] == "train"], count)
     if ranked := bool(count) and (count == 2 or metric == "auroc" or task.wants_auroc):
         require_rankable(count or 0)
+    clustered = [settings.cluster_layer % vectors.layers] if settings.clustering else []
     return TaskRunner(
         vectors,
         labels,
@@ -103,11 +108,18 @@ def _runner(
         settings,
         device,
         # Capacity lets a probe memorise word types, but no probe can learn permuted labels.
-        control_all=of_words,
-        keep=[settings.cluster_layer % vectors.layers] if settings.clustering else [],
+        control_all=by_type,
+        keep=[*settings.kept_layers(vectors.layers), *clustered],
         metric=metric,
         ranked=ranked,
     )
+
+
+def _has_word_types(table: pd.DataFrame) -> bool:
+    """A few target words would leave a label for each type nothing to memorise."""
+    if "context" in table:
+        return bool(table["form"].str.casefold().nunique() >= _FEW_TYPES)
+    return "form" in table
 
 
 def _answers(
@@ -125,11 +137,13 @@ def _checks(
 ) -> Checks:
     values, rounds = runner.labels["task"], task.rounds
     constant = _constant_layers(runner.vectors, len(values))
+    by_type = _has_word_types(task.table)
     if not runner.classes:
-        return Checks(constant_layers=constant)
+        return Checks(constant_layers=constant, control_by_type=by_type)
     hits = [values[rows.test] == np.bincount(values[rows.train]).argmax() for rows in rounds]
     checks = Checks(
         constant_layers=constant,
+        control_by_type=by_type,
         chance=float(np.concatenate(hits).mean()),
         metric=runner.metric,
         nmi=views.nmi(values[rounds[0].test], runner.settings.seeds) if views else None,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pipeline.errors import InputError, suggest, warn
 from pipeline.probes.clustering import Views, task_identity_nmi
+from pipeline.probes.fitted import Provenance
 from pipeline.probes.job import PROBED_TASK, VIEWS, ProbeJob
 from pipeline.probes.kind import chosen_kinds
 from pipeline.probes.settings import ProbeSettings
@@ -18,7 +19,7 @@ from pipeline.store.fingerprint import folder_digest
 from pipeline.store.folder import fresh
 from pipeline.store.results import write_results
 from pipeline.store.shards import verified
-from pipeline.tasks.stored import LABELS
+from pipeline.tasks.stored import LABELS, SPANS, TaskSummary
 from pipeline.vectors.dump import Dump
 
 
@@ -40,6 +41,7 @@ class ProbePlan:
         for key, layer in (
             ("cluster_layer", settings.cluster_layer if settings.clustering else 0),
             ("beyond_layer", settings.beyond_layer or 0),
+            *(("keep", layer) for layer in settings.keep if isinstance(layer, int)),
         ):
             if not -layers <= layer < layers:
                 raise InputError(f"probe.{key}: this model has layers 0 to {layers - 1}.")
@@ -63,16 +65,32 @@ class ProbePlan:
             language=self.manifest.corpus.language if self.manifest.corpus else None,
             runtime=runtime,
         )
+        if self.manifest.corpus and self.manifest.corpus.test_only:
+            return []
         tasks = [task for task in self.manifest.tasks if self._wanted(task.name)]
         return [
-            job(task, pooling, f"task_{at:02}")
+            job(task, pooling, f"task_{at:02}", self._provenance(task))
             for at, (pooling, task) in enumerate(product(self.dump.manifest.probe_poolings, tasks))
         ]
 
+    def _provenance(self, task: TaskSummary) -> Provenance:
+        corpus, of_words = self.manifest.corpus, self.manifest.unit == "word"
+        reading = {}
+        if corpus and not of_words:
+            names = ("target_columns", "target_as", "second_text_column")
+            reading = {name: getattr(corpus, name) for name in names}
+        return Provenance(
+            model=self.dump.folder.name.partition(".")[0],
+            corpus=self.dump.folder.parent.name,
+            task=task.name,
+            of_spans=of_words and (task.ranges > 1 or task.name.endswith(SPANS)),
+            **reading,
+        )
+
     def write(self, folder: Path, shards: Sequence[Path]) -> None:
         for shard in shards:
-            for table in verified(shard).glob("*.parquet"):
-                shutil.copyfile(table, fresh(folder / table.name))
+            for file in verified(shard).glob("task_*"):
+                shutil.copyfile(file, fresh(folder / file.name))
         tasks = [PROBED_TASK.read(shard) for shard in shards]
         skipped = self.manifest.skipped
         manifest = ProbeManifest(

@@ -1,9 +1,10 @@
 """One task through every kind of probe, layer, seed and fold."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch import Tensor
 from pipeline.evaluation.splits import Splits
 from pipeline.probes.code_length import online_code_length
 from pipeline.probes.data import Features, Targets, Weights
-from pipeline.probes.fitted import Probe, ProbeHeader
+from pipeline.probes.fitted import Keeper, Probe, ProbeHeader
 from pipeline.probes.kind import Kind, chosen_kinds
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stack import Prepared, Stack
@@ -31,7 +32,7 @@ class TaskResult(NamedTuple):
     tested: dict[tuple[str, str], Tested]
     """By probe and condition."""
     probes: dict[str, Probe]
-    """By kind, at the layers to keep. Folds fit a probe each, and these are the first's."""
+    """By name, at the layers to keep and the one that dev chose. Of folds, the first's."""
     code_length: NDArray | None
 
 
@@ -45,8 +46,7 @@ class TaskRunner:
     device: torch.device
     control_all: bool = True
     """Whether every kind gets the control, or only the plain probe."""
-    keep: Collection[int] = ()
-    """The layers whose probes are returned. A wide model's take gigabytes in all."""
+    keep: Sequence[int] = ()
     metric: str = "accuracy"
     """What dev judges the probes of a classification by."""
     ranked: bool = False
@@ -62,7 +62,8 @@ class TaskRunner:
 
     def run(self, rounds: Sequence[Splits[NDArray]]) -> TaskResult:
         with _denormals_flushed():
-            results = [self._round(rows) for rows in rounds]
+            keepers = {kind.name: Keeper(self.keep) for kind in self.kinds}
+            results = [self._round(rows, {} if at else keepers) for at, rows in enumerate(rounds)]
         lengths = [result.code_length for result in results if result.code_length is not None]
         return TaskResult(
             np.concatenate([result.rows for result in results]),
@@ -74,7 +75,7 @@ class TaskRunner:
             np.mean(lengths, 0) if lengths else None,
         )
 
-    def _round(self, rows: Splits[NDArray]) -> TaskResult:
+    def _round(self, rows: Splits[NDArray], keepers: Mapping[str, Keeper]) -> TaskResult:
         classes = len(self.classes) if self.classes else None
         train = self.labels["task"][rows.train]
         centre, scale = (0, 1) if classes else (train.mean(), train.std() or 1)
@@ -83,7 +84,6 @@ class TaskRunner:
             for condition, values in self.labels.items()
         }
         tested: dict[tuple[str, str], list[Tested]] = defaultdict(list)
-        kept: dict[str, list[Probe]] = defaultdict(list)
         lengths = []
         for layers in self._stacks(sum(map(len, rows))):
             standardise = self.settings.protocol == "default"
@@ -99,9 +99,12 @@ class TaskRunner:
                         tested[kind.name, condition].append(answers)
                         if kind.is_plain and self.settings.exact:
                             plain[condition] = prepared.off_axes(weights, part)
-                        if condition == "task" and set(self.keep) & set(layers[part]):
+                        if condition == "task" and keepers:
                             header = self._header(kind, centre, scale)
-                            kept[kind.key] += self._kept(header, weights, prepared, layers, part)
+                            for at, layer in enumerate(layers[part]):
+                                place = (at, layers.index(layer), layer)
+                                make = partial(_one_layer, header, weights, prepared, *place)
+                                keepers[kind.name].offer(layer, answers.dev_scores[at], make)
                 if self.settings.code_length and classes and kind.is_plain:
                     lengths.append(online_code_length(kind, prepared, labels["task"], classes))
             del stack, prepared
@@ -115,7 +118,7 @@ class TaskRunner:
         return TaskResult(
             rows.test,
             joined,
-            {key: Probe.over_layers(parts) for key, parts in kept.items()},
+            {name: keeper.probe() for name, keeper in keepers.items()},
             np.concatenate(lengths) if lengths else None,
         )
 
@@ -153,15 +156,13 @@ class TaskRunner:
             target_spread=scale,
         )
 
-    def _kept(
-        self, header: ProbeHeader, weights: Weights, prepared: Prepared, layers: range, part: slice
-    ) -> Iterator[Probe]:
-        """A probe for each layer to keep. `weights` are those of `layers[part]`."""
-        for at, layer in enumerate(layers[part]):
-            if layer in self.keep:
-                own = {name: tensor[[at]] for name, tensor in weights.items()}
-                tensors, mean, spread = prepared.portable(own, layers.index(layer))
-                yield Probe(header.model_copy(update={"layers": [layer]}), tensors, mean, spread)
+
+def _one_layer(
+    header: ProbeHeader, weights: Weights, prepared: Prepared, at: int, in_stack: int, layer: int
+) -> Probe:
+    """`at` is the layer's place in `weights`."""
+    own = {name: tensor[[at]] for name, tensor in weights.items()}
+    return Probe(header.model_copy(update={"layers": [layer]}), *prepared.portable(own, in_stack))
 
 
 @contextmanager

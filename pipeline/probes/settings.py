@@ -79,6 +79,7 @@ class ProbeSettings(Settings):
     training: AdamSettings = AdamSettings()
     metric: Literal["auto", "accuracy", "macro_f1", "auroc"] = "auto"
     beyond_layer: int | None = None
+    keep: Literal["chosen", "all", "none"] | tuple[int, ...] = "chosen"
     folds: NonNegativeInt = 0
     baselines: Annotated[tuple[Baseline, ...], BeforeValidator(as_list)] = (
         "majority",
@@ -104,6 +105,15 @@ class ProbeSettings(Settings):
         if isinstance(seeds, list | tuple) and len(set(map(str, seeds))) < len(seeds):
             raise ValueError("a seed is listed twice")
         return list(range(seeds)) if type(seeds) is int else seeds
+
+    @field_validator("keep", mode="before")
+    @classmethod
+    def _one_layer(cls, keep: Any) -> Any:
+        if keep in ("chosen", "all", "none"):
+            return keep
+        if not all(type(layer) is int for layer in as_list(keep)):
+            raise ValueError("use chosen, all, none or a list of layers")
+        return as_list(keep)
 
     @field_validator("folds")
     @classmethod
@@ -133,6 +143,12 @@ class ProbeSettings(Settings):
     def resolved(self) -> Self:
         """With `training` written out, so that stored settings need no defaults."""
         return self.model_copy(update={"training": self.adam})
+
+    def kept_layers(self, layers: int) -> list[int]:
+        """Those whose probes are saved beside the chosen layer's."""
+        if isinstance(self.keep, tuple):
+            return [layer % layers for layer in self.keep]
+        return list(range(layers)) if self.keep == "all" else []
 
     def wants(self, task: str, in_profile: bool) -> bool:
         return task in self.tasks or (self.profile if in_profile else "all" in self.tasks)

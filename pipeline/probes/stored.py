@@ -37,6 +37,7 @@ class Nmi:
 class Checks(Record):
     constant_layers: list[int] = []
     """Such as BERT's layer 0 under `cls`, where a probe that always answers alike is no fault."""
+    control_by_type: bool = False
     chance: float | None = None
     metric: str | None = None
     """What chose the layer, where the kind of task leaves a choice."""
@@ -47,9 +48,11 @@ class Checks(Record):
 
 
 class ProbedTask(Checks, TaskSummary):
-    """`file` begins the names of its three tables."""
+    """`file` begins the names of its files."""
 
     pooling: str
+    kept: dict[str, list[int]] = {}
+    """By probe, the layers at which it is saved."""
 
 
 class FamilyNmi(Record):
@@ -70,8 +73,18 @@ class ProbeManifest(Record):
 
 # A condition of conditional probing is one of the first two, then what is given.
 ALONE, BESIDE, COVARIATES = "only_", "beside_", "covariates"
+PROBES = RESULTS / "probes"
 PROBE_RESULTS = Format("results/probes", 2, ProbeManifest)
 
 
+def probe_file(prefix: str, probe: str) -> str:
+    return f"{prefix}_{probe}.safetensors"
+
+
+def seen_table(prefix: str) -> str:
+    """It identifies the rows that the saved probes were trained and chosen on."""
+    return f"{prefix}_seen"
+
+
 def probes_folder(model: str, corpus: str, unit: str) -> Path:
-    return RESULTS / "probes" / corpus / of_unit(model, unit)
+    return PROBES / corpus / of_unit(model, unit)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.evaluation.splits import Splits
+from pipeline.probes.stack import standardised
 
 MAX_EPOCHS = 40
 _BATCH_SENTENCES = 20
@@ -33,6 +34,9 @@ class StructuralFit(NamedTuple):
     dev: list[NDArray]
     test: list[NDArray]
     converged: bool
+    projection: Tensor
+    """(width, rank)."""
+    shift: Tensor
 
 
 class _Batch(NamedTuple):
@@ -43,13 +47,13 @@ class _Batch(NamedTuple):
 
 def fit_structural(
     vectors: Tensor, parses: Splits[list[Parse]], rank: int, seeds: Sequence[int]
-) -> list[StructuralFit]:
-    """One fit a seed, on one layer's word vectors, standardised on train."""
+) -> tuple[list[StructuralFit], Tensor, Tensor]:
+    """One fit a seed on one layer's word vectors, and train's mean and spread."""
     train_rows = torch.from_numpy(np.concatenate([parse.rows for parse in parses.train]))
     spread, mean = torch.std_mean(vectors[train_rows], dim=0)
-    vectors = (vectors - mean) / torch.where(spread > 0, spread, 1)
+    vectors = standardised(vectors.clone(), mean, spread)
     batches = Splits(*(_batches(vectors, part) for part in parses))
-    return [_fit(batches, min(rank, vectors.shape[1]), seed) for seed in seeds]
+    return [_fit(batches, min(rank, vectors.shape[1]), seed) for seed in seeds], mean, spread
 
 
 def _batches(vectors: Tensor, parses: Sequence[Parse]) -> list[_Batch]:
@@ -111,4 +115,5 @@ def _fit(batches: Splits[list[_Batch]], rank: int, seed: int) -> StructuralFit:
             found.update(zip(batch.members, _predict(batch, *best).cpu().numpy(), strict=True))
         return [found[index] for index in range(len(found))]
 
-    return StructuralFit(predictions(batches.dev), predictions(batches.test), cuts > _RATE_CUTS)
+    converged = cuts > _RATE_CUTS
+    return StructuralFit(predictions(batches.dev), predictions(batches.test), converged, *best)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -11,9 +12,11 @@ from numpy.typing import NDArray
 
 from pipeline.evaluation.splits import Splits
 from pipeline.evaluation.stored import Predictions, Run, tested_examples
+from pipeline.probes.fitted import Keeper, Probe, ProbeHeader
 from pipeline.probes.labelled import Outcome
+from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stored import Checks
-from pipeline.probes.structural import Parse, fit_structural
+from pipeline.probes.structural import Parse, StructuralFit, fit_structural
 from pipeline.probes.tree_scores import (
     TreeScore,
     chain,
@@ -30,7 +33,7 @@ def probe_trees(
     kind: str,
     rounds: list[Splits[NDArray]],
     rank: int,
-    seeds: Sequence[int],
+    settings: ProbeSettings,
     device: torch.device,
 ) -> Outcome:
     """`table` has a row a word, with its head as `label`. `kind` is distance or depth."""
@@ -54,17 +57,23 @@ def probe_trees(
             for predicted, parse in pairs
         ]
 
-    runs, scores = [], []
+    runs, scores, seeds = [], [], settings.seeds
+    keeper = Keeper(settings.kept_layers(source.layers))
     for layer in range(source.layers):
         vectors = torch.from_numpy(source.read(layer, np.arange(len(table)))).to(device)
         dev: dict[int, list[float]] = defaultdict(list)
         test: dict[int, list[TreeScore]] = defaultdict(list)
         converged = defaultdict(list)
         for fold in folds:
-            for seed, fit in zip(seeds, fit_structural(vectors, fold, rank, seeds), strict=True):
+            fits, *scale = fit_structural(vectors, fold, rank, seeds)
+            for seed, fit in zip(seeds, fits, strict=True):
                 dev[seed].append(_share_found(scored(fit.dev, fold.dev)))
                 test[seed] += scored(fit.test, fold.test)
                 converged[seed].append(fit.converged)
+            if fold is folds[0]:
+                header = ProbeHeader(kind=kind, settings=settings, layers=[layer], classes=None)
+                first = [dev[seed][0] for seed in seeds]
+                keeper.offer(layer, first, partial(_probe, header, fits, *scale))
         for seed in seeds:
             run = Run("structural", "task", layer, seed, fmean(dev[seed]))
             runs.append(run._replace(converged=all(converged[seed]), fold_dev_scores=dev[seed]))
@@ -81,7 +90,17 @@ def probe_trees(
         punctuation=[punctuation[parse.rows].tolist() for parse in tested],
     )
     columns = {key: [getattr(score, key) for score in scores] for key in TreeScore._fields}
-    return Outcome(Predictions.of(runs, examples, columns), Checks())
+    return Outcome(Predictions.of(runs, examples, columns), Checks(), {"structural": keeper.probe()})
+
+
+def _probe(
+    header: ProbeHeader, fits: Sequence[StructuralFit], mean: torch.Tensor, spread: torch.Tensor
+) -> Probe:
+    tensors = {
+        "head": torch.stack([fit.projection.T for fit in fits])[None].cpu(),
+        "shift": torch.stack([fit.shift for fit in fits])[None].cpu(),
+    }
+    return Probe(header, tensors, mean.view(1, 1, -1).cpu(), spread.view(1, 1, -1).cpu())
 
 
 def _share_found(scores: Sequence[TreeScore]) -> float:

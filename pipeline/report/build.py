@@ -18,6 +18,7 @@ from pipeline.report.probe_sections import Series, probe_sections
 from pipeline.report.settings import ReportSettings
 from pipeline.report.similarity_section import similarity_sections
 from pipeline.report.surprisal_section import surprisal_findings, surprisal_sections
+from pipeline.report.transfer_section import transfer_findings, transfer_sections
 from pipeline.report.tuning_section import tuning_findings, tuning_sections
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import MAIN_METRIC, SCORES
@@ -33,10 +34,12 @@ def build_report(
     tables = {name: scored.table(name) for name in scored.manifest.tables}
     found = tuning_findings(tables.pop("finetune_quoted"), tables["finetune_comparisons"])
     found |= findings(study, tables) | conditional_findings(tables["conditional"])
-    found |= surprisal_findings(tables)
+    added = set(study.added_probes())
+    found |= transfer_findings(tables["transfer"], added) | surprisal_findings(tables)
     sections = [
         *tuning_sections(study, tables),
         *probe_sections(study, tables, series),
+        *transfer_sections(tables["transfer"], added),
         *mlp_sections(study, tables),
         *kinds_sections(study, tables),
         *conditional_sections(tables["conditional"]),

@@ -31,6 +31,8 @@ _BASELINE_KINDS = {
     "mean": "chance",
     "length_frequency": "length, frequency",
     "between_entities": "between entities",
+    "second_text": "second text",
+    "word_overlap": "word overlap",
     "only_covariates": "covariates",
 }
 _PANEL = {"width": 225, "height": 160}

@@ -16,6 +16,9 @@ def findings(study: StudyResults, tables: Tables) -> dict[str, list[str]]:
     found, added, best = defaultdict(list), study.added_probes(), quoted_layers(tables)
     for row in best[~best["probe"].isin(added)].itertuples():
         found[f"{row.model} on {row.corpus}: {row.unit}s, {row.pooling}"].append(_peak(row))
+    for row in tables["span_scores"].query("probe not in @added").dropna(subset="value").itertuples():
+        score = f"At layer {row.layer}, {row.task} has a span F1 of {row.value:.1%}{_margin(row)}."
+        found[f"{row.model} on {row.corpus}: {row.unit}s, {row.pooling}"].append(score)
     tests = tables["comparisons"]
     places = ["comparison", "corpus", "unit", "model_a", "pooling_a"]
     for (comparison, corpus, unit, model, pooling), cells in tests.query(
@@ -76,9 +79,13 @@ def _peak(row: Any) -> str:
         )
     peak = f"{row.task} peaks at layer {row.layer} ({chosen}) with {score}"
     others = f" Layers not shown to be worse: {row.tied_layers}." if row.tied_layers else ""
+    return f"{peak}{_margin(row)}.{others}"
+
+
+def _margin(row: Any) -> str:
     if pd.isna(row.baseline):
-        return f"{peak}.{others}"
+        return ""
     margin = "not clearly different from"
     if row.margin_low > 0 or row.margin_high < 0:
         margin = f"{amount(row.margin, row.metric)} {'above' if row.margin > 0 else 'below'}"
-    return f"{peak}, {margin} the best baseline ({spoken(row.baseline)}).{others}"
+    return f", {margin} the best baseline ({spoken(row.baseline)})"

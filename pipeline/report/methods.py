@@ -34,7 +34,7 @@ def _paragraphs(study: StudyResults, tables: Tables, draws: int) -> Iterator[str
         yield " ".join(_vectors(probed))
     if len(tables["probes"]):
         yield _each_once(_probes(probed, tables["probes"]))
-        yield " ".join(_checks(probed[0].settings, tables, draws))
+        yield " ".join(_checks(study, probed[0].settings, tables, draws))
     measured = set(tables["similarity"].dropna(subset="value")["measure"])
     if measured:
         yield _each_once(
@@ -72,7 +72,9 @@ def _probes(probed: list[ProbeManifest], scores: pd.DataFrame) -> Iterator[str]:
         yield "Conditional probing follows Hewitt et al. 2021, with the exact linear probe."
 
 
-def _checks(settings: ProbeSettings, tables: Tables, draws: int) -> Iterator[str]:
+def _checks(
+    study: StudyResults, settings: ProbeSettings, tables: Tables, draws: int
+) -> Iterator[str]:
     scores = tables["probes"]
     yield (
         f"Intervals are 95% percentile intervals from {draws:,} bootstrap draws of seeds and of "
@@ -94,14 +96,24 @@ def _checks(settings: ProbeSettings, tables: Tables, draws: int) -> Iterator[str
             "Each fold chose its own layer. As folds are not independent, a third fewer rows are "
             "drawn, which raises the variance by half."
         )
-    controlled = set(scores.loc[scores["condition"] == "control", "unit"])
+    controlled = scores.loc[scores["condition"] == "control", ["corpus", "unit"]].drop_duplicates()
+    by_type = {typed for place in controlled.to_numpy() for typed in study.controls(*place).values()}
     for ran, sentence in (
         (
             "information" in set(scores["metric"]),
             "The information estimate follows Pimentel et al. 2020.",
         ),
-        ("sentence" in controlled, "Sentence probes were also fitted to permuted labels."),
-        ("word" in controlled, "Control tasks for words follow Hewitt and Liang 2019."),
+        (False in by_type, "Sentence probes were also fitted to permuted labels."),
+        (True in by_type, "Control tasks for words follow Hewitt and Liang 2019."),
+        (
+            len(tables["span_scores"]),
+            "Span F1 reads tags as the CoNLL evaluation does (Tjong Kim Sang and Buchholz 2000).",
+        ),
+        (
+            len(tables["transfer"]),
+            "On another corpus, a probe kept its weights, its scaling and its layer, and the "
+            "interval resamples test rows alone.",
+        ),
         (
             "code_length" in set(scores["metric"]),
             "Online code length follows Voita and Titov 2020.",

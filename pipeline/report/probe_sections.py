@@ -28,6 +28,10 @@ _VIEWS = {
         ("auroc", "macro_f1"),
         "The metric that chose the layer, for the tasks where that is not accuracy.",
     ),
+    "spans": (
+        ("span_f1",),
+        "Span F1: a span is right only if its first word, its last word and its type all are.",
+    ),
     "spearman": (
         ("distance_spearman", "depth_spearman"),
         "Spearman's correlation between the structural probes' predictions and the gold trees.",
@@ -66,8 +70,8 @@ def probe_sections(study: StudyResults, tables: Tables, series: Series) -> Itera
                 rows = rows[
                     rows["metric"] == rows["task"].map(tasks.set_index("task")["chosen_by"])
                 ]
-            if view == "selectivity" and unit == "sentence":
-                caption = _PERMUTED
+            if view == "selectivity":
+                caption = _selectivity_caption(study.controls(corpus, unit), caption)
             if len(rows):
                 spec = _curves(rows, list(part["series"].unique()), tasks, study.added_probes())
                 section.blocks.append(Figure(f"{corpus}_{unit}_{view}", caption, spec))
@@ -89,12 +93,22 @@ def probe_sections(study: StudyResults, tables: Tables, series: Series) -> Itera
         if len(chosen := tables["chosen_scores"].query("corpus == @corpus and unit == @unit")):
             caption = "The same layers, in the metric that chose them"
             section.blocks.append(Table("chosen_scores", caption, _shown(chosen), folded=True))
+        if len(spans := tables["span_scores"].query("corpus == @corpus and unit == @unit")):
+            caption = "The same layers, in span F1"
+            section.blocks.append(Table("span_scores", caption, _shown(spans), folded=True))
         section.blocks.append(
             Table(
                 "tasks", "The tasks", tasks.drop(columns=["corpus", "unit", "notes"]), folded=True
             )
         )
         yield section
+
+
+def _selectivity_caption(by_type: dict[str, bool], caption: str) -> str:
+    permuted = [task for task, typed in by_type.items() if not typed]
+    if len(permuted) == len(by_type):
+        return _PERMUTED
+    return f"{caption} For {', '.join(permuted)}, labels were permuted." if permuted else caption
 
 
 def _shown(best: pd.DataFrame) -> pd.DataFrame:

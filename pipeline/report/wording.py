@@ -8,11 +8,13 @@ _METRICS = {
     "macro_f1": "macro-F1",
     "semeval_macro_f1": "official macro-F1",
     "tacred_micro_f1": "micro-F1",
+    "span_f1": "span F1",
     "information": "information (bits)",
 }
 _CONDITIONS = {
     "length_frequency": "length and frequency",
-    "between_entities": "the words between the entities",
+    "between_entities": "the words between the two",
+    "second_text": "the second text alone",
     "only_covariates": "the covariates",
     "covariates": "the covariates",
 }

@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pipeline.corpora.bio import is_bio
 from pipeline.evaluation.stored import EVIDENCE, Predictions
 from pipeline.scoring import metrics
 from pipeline.scoring.auroc import auroc
 from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.f1 import f1_scores
 from pipeline.scoring.significance import Scores
+from pipeline.scoring.span_f1 import span_f1
 from pipeline.scoring.stored import MAIN_METRIC
 
-FURTHER_METRICS = ("macro_f1", "auroc")
+FURTHER_METRICS = ("macro_f1", "auroc", "span_f1")
 
 
 class CurveKey(NamedTuple):
@@ -112,6 +114,9 @@ class _Scorer:
         self, kind: str, examples: pd.DataFrame, bootstrap: Bootstrap, classes: list[str]
     ) -> None:
         self.kind, self.bootstrap, self.classes = kind, bootstrap, classes
+        self.examples = examples
+        of_words = "digest" in examples and "context" not in examples
+        self.marks_spans = of_words and is_bio(classes)
         self.sentences = examples["sentence"].to_numpy()
         self.folds = np.asarray(examples.get("fold", np.zeros(len(examples), int)))
 
@@ -168,6 +173,9 @@ class _Scorer:
             found["information"] = metrics.information(bootstrap, gold, values["bits"], sentences)
         if "macro_f1" in further:
             found |= f1_scores(bootstrap, gold, values["predicted"], self.classes, sentences)
+        if "span_f1" in further and self.marks_spans:
+            predicted = values["predicted"]
+            found["span_f1"] = span_f1(bootstrap, gold, predicted, self.classes, self.examples)
         if "auroc" in further and any(name.startswith(EVIDENCE) for name in values):
             evidence = {at: values.get(EVIDENCE + name) for at, name in enumerate(self.classes)}
             ranked = {at: column for at, column in evidence.items() if column is not None}

@@ -13,7 +13,7 @@ def headline_metrics(study: StudyResults, tables: Tables) -> dict[str, dict[str,
     metrics: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
     added = study.added_probes()
     keys = ["corpus", "model", "unit", "probe", "metric"]
-    best = pd.concat([tables["best_layers"], tables["chosen_scores"]])
+    best = pd.concat([tables[name] for name in ("best_layers", "chosen_scores", "span_scores")])
     for (corpus, model, unit, probe, metric), part in best.groupby(keys, sort=False):
         value = part.loc[part["pooling"] == part["pooling"].iloc[0], "value"].mean()
         name = f"{added[probe].kind}_{metric}" if probe in added else metric

@@ -5,16 +5,13 @@ from math import nan
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pipeline.scoring.auroc import null_variance
-from pipeline.scoring.bootstrap import Estimate, estimate, interval
+from pipeline.scoring.bootstrap import estimate, interval
+from pipeline.scoring.chance import chance_level, side_of_chance
 from pipeline.scoring.curves import CurveKey
 from pipeline.scoring.probed import Probed
 from pipeline.scoring.significance import not_shown_worse
 from pipeline.scoring.stored import is_baseline
-
-_Z = 1.96
 
 
 class Score(NamedTuple):
@@ -96,15 +93,8 @@ def best_layers(probed: Probed, group: list[Probed], metric: str) -> Iterator[Be
         yield row._replace(
             chosen_by=probed.metric,
             fold_layers=", ".join(map(str, curve.chosen)) if len(curve.chosen) > 1 else "",
-            above_chance=_above_chance(probed, metric, score, curve.best.holders),
+            above_chance=side_of_chance(score, _chance(probed, metric), curve.best.holders) > 0,
         )
-
-
-def _above_chance(probed: Probed, metric: str, score: Estimate, holders: NDArray | None) -> bool:
-    chance = _chance(probed, metric)
-    # With few positives the interval is too narrow, but the spread of random ranks is known.
-    by_luck = 0 if holders is None else _Z * null_variance(holders) ** 0.5
-    return score.ci_low > chance and score.value > chance + by_luck
 
 
 def _chance(probed: Probed, metric: str) -> float:
@@ -113,12 +103,8 @@ def _chance(probed: Probed, metric: str) -> float:
         # Where the root is seldom first, any one word is a better guess than the chain's.
         words = [max(1, len(marks) - sum(marks)) for marks in probed.tables.examples["punctuation"]]
         return float(max(chain.draws[0, 0], np.mean(np.reciprocal(words, dtype=float))))
-    if metric == "r2":
-        return 0
-    if metric == "auroc":
-        return 0.5
-    guessing = 1 / probed.tables.predictions["gold"][: len(probed.tables.examples)].nunique()
-    return float(max(guessing, probed.task.chance or 0) if metric == "accuracy" else guessing)
+    gold = probed.tables.predictions["gold"][: len(probed.tables.examples)]
+    return chance_level(metric, gold, probed.task.chance or 0)
 
 
 def layer_ranges(layers: list[int]) -> str:

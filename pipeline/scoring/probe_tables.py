@@ -27,7 +27,7 @@ _SENSITIVITY_COLUMNS = (
 
 
 def probe_tables(study: StudyResults, draws: int) -> Tables:
-    curves, best, chosen, added, tasks = [], [], [], [], []
+    curves, best, chosen, spans, added, tasks = [], [], [], [], [], []
     doubts = list(study_doubts(study))
     paired: list[Comparison] = []
     trees: list[Arc] = []
@@ -40,6 +40,8 @@ def probe_tables(study: StudyResults, draws: int) -> Tables:
             best += [probed.keys + row for row in best_layers(probed, group, main)]
             if probed.metric != main:
                 chosen += [probed.keys + row for row in best_layers(probed, group, probed.metric)]
+            if any(key.metric == "span_f1" for key in probed.curves):
+                spans += [probed.keys + row for row in best_layers(probed, group, "span_f1")]
             added += [probed.keys + row for row in additions(probed)]
             trees += arcs(probed)
             doubts += task_doubts(probed, study)
@@ -48,6 +50,9 @@ def probe_tables(study: StudyResults, draws: int) -> Tables:
         "probes": pd.DataFrame(curves, columns=Keys._fields + Score._fields),
         "best_layers": pd.DataFrame(best, columns=Keys._fields + BestLayer._fields),
         "chosen_scores": pd.DataFrame(chosen, columns=Keys._fields + BestLayer._fields),
+        "span_scores": pd.DataFrame(spans, columns=Keys._fields + BestLayer._fields).drop(
+            columns="above_chance"
+        ),
         "comparisons": tests,
         "conditional": corrected(
             pd.DataFrame(added, columns=Keys._fields + Addition._fields), FAMILY

@@ -11,6 +11,7 @@ from pipeline.probes.stored import PROBE_RESULTS, ProbeInfo, ProbeManifest, prob
 from pipeline.similarity.stored import SIMILARITY_RESULTS, SimilarityManifest, similarity_folder
 from pipeline.store.results import Results, read_results
 from pipeline.surprisal.stored import SURPRISAL_RESULTS, SurprisalManifest, surprisal_folder
+from pipeline.transfer.stored import TRANSFER_RESULTS, TransferManifest, transfer_folder
 
 if TYPE_CHECKING:
     from pipeline.models.card import ModelCard
@@ -28,6 +29,7 @@ class StudyResults:
     similarity: Mapping[str, Results[SimilarityManifest]] = field(default_factory=dict)
     finetune: Mapping[str, Results[TuningManifest]] = field(default_factory=dict)
     surprisal: Mapping[str, Results[SurprisalManifest]] = field(default_factory=dict)
+    transfer: Mapping[str, Results[TransferManifest]] = field(default_factory=dict)
 
     @classmethod
     def read(
@@ -36,6 +38,7 @@ class StudyResults:
         corpora: Collection[str],
         finetune: Collection[str],
         surprisal: Collection[str],
+        transfer: Collection[str] = (),
     ) -> Self:
         """Those with these names, never whatever is on disk. `models` are by unit."""
         tuned = {name: read_results(tuning_folder(name), TUNING_RESULTS) for name in finetune}
@@ -56,10 +59,11 @@ class StudyResults:
             {name: read_results(similarity_folder(name), SIMILARITY_RESULTS) for name in corpora},
             tuned,
             {name: read_results(surprisal_folder(name), SURPRISAL_RESULTS) for name in surprisal},
+            {name: read_results(transfer_folder(name), TRANSFER_RESULTS) for name in transfer},
         )
 
     def folders(self) -> Iterator[Path]:
-        for group in (self.probes, self.similarity, self.finetune, self.surprisal):
+        for group in (self.probes, self.similarity, self.finetune, self.surprisal, self.transfer):
             yield from (results.folder for results in group.values())
 
     def cards(self) -> dict[str, "ModelCard"]:
@@ -74,6 +78,16 @@ class StudyResults:
         found += [results.manifest.corpus for results in self.finetune.values()]
         found += [results.manifest.corpus for results in self.surprisal.values()]
         return list({source.title: source for source in found if source}.values())
+
+    def controls(self, corpus: str, unit: str) -> dict[str, bool]:
+        """By task, whether its control gave each word type a label, or else permuted them."""
+        return {
+            # Results of 0.1.0 do not say, and there the unit decided.
+            task.name: task.control_by_type or unit == "word"
+            for place, found in self.probes.items()
+            for task in found.manifest.tasks
+            if (place.corpus, place.unit) == (corpus, unit)
+        }
 
     def added_probes(self) -> dict[str, ProbeInfo]:
         """By name, the probes that stand beside another. All others are plain."""

@@ -10,6 +10,7 @@ from pipeline.scoring.probe_tables import probe_tables
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import ScoresManifest, Tables, write_scores
 from pipeline.scoring.surprisal_tables import surprisal_tables
+from pipeline.scoring.transfer_tables import transfer_tables
 from pipeline.scoring.tuning_tables import tuning_tables
 from pipeline.similarity.stored import SimilarityRow
 
@@ -22,10 +23,12 @@ _MODEL_COLUMNS = "model source revision architecture layers width weights_sha256
 def score_study(study: StudyResults, draws: int, folder: Path) -> None:
     """`draws` is the size of every bootstrap."""
     tables: Tables = {"similarity": _similarity_table(study), "models": _model_table(study)}
-    for analysis in (probe_tables, tuning_tables, surprisal_tables):
+    for analysis in (probe_tables, transfer_tables, tuning_tables, surprisal_tables):
         for name, table in analysis(study, draws).items():
             # Several analyses add to the warnings.
-            tables[name] = pd.concat([tables[name], table]) if name in tables else table
+            if name in tables:
+                table = pd.concat([tables[name], table]).drop_duplicates()
+            tables[name] = table
     headlines = headline_metrics(study, tables)
     write_scores(folder, ScoresManifest(draws=draws, headlines=headlines, tables=[*tables]), tables)
 

@@ -1,10 +1,12 @@
 """Dumps every layer's vectors for one model and corpus."""
 
+from functools import partial
+
 from pipeline.models.stored import MODEL, MODELS
 from pipeline.models.token_table import tokens_folder
 from pipeline.runtime.jobs import run_jobs
 from pipeline.stages.runner import Stage, run
-from pipeline.tasks.stored import texts_folder
+from pipeline.tasks.stored import TEXTS, texts_folder
 from pipeline.vectors.dumping import DumpPlan
 from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.stored import dump_folder
@@ -12,13 +14,14 @@ from pipeline.vectors.stored import dump_folder
 
 def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     settings = stage.settings(EmbedSettings, "embed")
+    texts, tokens = texts_folder(corpus, unit), tokens_folder(model, corpus, unit)
     if unit == "word":
         probed = [compared := stage.param("words.subword")]
     else:
-        resolve = MODEL.read(MODELS / model).resolve_pooling
+        card = MODEL.read(MODELS / model)
+        resolve = partial(card.resolve_pooling, targeted=TEXTS.read(texts).targeted)
         probed = [resolve(pooling) for pooling in settings.pooling]
         compared = resolve(stage.param("similarity.pooling"))
-    texts, tokens = texts_folder(corpus, unit), tokens_folder(model, corpus, unit)
     plan = DumpPlan(MODELS / model, texts, tokens, probed, compared, settings)
     scratch = stage.scratch(*plan.inputs())
     plan.require_space(scratch)

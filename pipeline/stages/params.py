@@ -15,7 +15,9 @@ DATA_GROUPS = ("corpora", "finetune", "surprisal")
 # Optional keys that a stage depends on, each through a file that the `options` stage writes.
 OPTIONS = {
     key: Path(f"data/.options/{key}.json")
-    for key in ("probe.beyond_layer", "probe.metric", "report.draws", "tasks.splits", "words.kinds")
+    for key in (
+        "probe.beyond_layer probe.keep probe.metric report.draws tasks.splits transfer words.kinds"
+    ).split()
 }
 Params = dict[str, Any]
 
@@ -41,12 +43,13 @@ def _sorted(params: Params) -> Params:
 
 
 def write_option(key: str, value: object) -> None:
-    section = {} if value is None else {key.partition(".")[2]: value}
+    name = key.partition(".")[2]
+    section = {} if value is None else {name: value} if name else value
     fresh(OPTIONS[key]).write_text(json.dumps(section), encoding="utf-8")
 
 
 def read_option(key: str) -> Any:
-    """The key's section with that key alone, or empty if params.yaml lacks it."""
+    """The section with no other key than this, if it names one. Empty if params.yaml lacks it."""
     try:
         return json.loads(OPTIONS[key].read_text(encoding="utf-8"))
     except FileNotFoundError:

@@ -21,6 +21,7 @@ from pipeline.store.shards import SCRATCH
 from pipeline.store.written import WRITTEN, is_own
 from pipeline.surprisal.stored import surprisal_folder
 from pipeline.tasks.stored import labels_folder, texts_folder
+from pipeline.transfer.stored import transfer_folder
 from pipeline.vectors.stored import DUMPS, dump_folder
 
 
@@ -38,6 +39,7 @@ def outputs(params: Params) -> Iterator[Path]:
                 yield place(name, corpus, unit)
     yield from map(tuning_folder, params["finetune"])
     yield from map(surprisal_folder, params["surprisal"])
+    yield from map(transfer_folder, params.get("transfer", {}))
 
 
 def files_at_risk(params: Params) -> list[str]:

@@ -5,6 +5,7 @@ it, or the settings that it imports, among their dependencies.
 """
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from pipeline.corpora.settings import CorpusSettings
@@ -24,6 +25,7 @@ from pipeline.surprisal.settings import SurprisalSettings
 from pipeline.tasks.names import PROFILE_TASKS
 from pipeline.tasks.registry import BUILDERS
 from pipeline.tasks.settings import TaskSettings, WordSettings
+from pipeline.transfer.settings import TransferSettings
 from pipeline.vectors.settings import EmbedSettings
 
 GROUPS: dict[str, type[Settings]] = {
@@ -31,6 +33,7 @@ GROUPS: dict[str, type[Settings]] = {
     "corpora": CorpusSettings,
     "finetune": FinetuneSettings,
     "surprisal": SurprisalSettings,
+    "transfer": TransferSettings,
 }
 SECTIONS: dict[str, type[Settings]] = {
     "tasks": TaskSettings,
@@ -71,7 +74,7 @@ def check_params(params: Params, prepared: bool = False) -> None:
     ]
     entries = [(kind, params.get(key, {}), key) for key, kind in SECTIONS.items()]
     for group, kind in GROUPS.items():
-        members = params.get(group)
+        members = params.get(group, {} if group == "transfer" else None)
         if not isinstance(members, dict):
             problems.append(f"{group}: must hold named entries, or be {{}} for none.")
             continue
@@ -89,6 +92,7 @@ def check_params(params: Params, prepared: bool = False) -> None:
             problems.append(str(error))
     _refuse(problems)
     _refuse(_broken_references(params) + (_unknown_tasks(params) if prepared else []))
+    _refuse(list(_broken_transfers(params)))
     _refuse(files_at_risk(params))
 
 
@@ -136,6 +140,25 @@ def _broken_references(params: Params) -> list[str]:
     if not params["corpora"] and not params["finetune"] and not params["surprisal"]:
         problems.append("corpora: name at least one, or there is nothing to report.")
     return problems
+
+
+def _broken_transfers(params: Params) -> Iterator[str]:
+    corpora, transfers = params["corpora"], params.get("transfer", {})
+    untrained = [name for name, entry in corpora.items() if CorpusSettings.parse(entry).test_only]
+    for name in untrained:
+        if name not in transfers:
+            yield f"corpora.{name} is test_only, so it needs an entry under `transfer`."
+    if transfers and ProbeSettings.parse(params.get("probe", {})).keep == "none":
+        yield "transfer: it tests kept probes, and `probe.keep` is none."
+    for name, entry in transfers.items():
+        if name not in corpora:
+            yield f"transfer.{name}: no corpus of that name. {suggest(name, corpora)}"
+        for source in TransferSettings.parse(entry).trained_on:
+            key = f"transfer.{name}.trained_on"
+            if source not in (*corpora, "all"):
+                yield f"{key}: no corpus '{source}'. {suggest(source, corpora)}"
+            elif source == name or source in untrained:
+                yield f"{key}: name a corpus other than '{name}' that is not test_only."
 
 
 def _missing_poolings(params: Params) -> list[str]:

@@ -18,7 +18,7 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     if unit == "word":
         values = {key: stage.param(f"probe.{key}") for key in WORD_PARAMS}
         values |= {"mlp": stage.param("words.mlp")}
-        for key in ("words.kinds", "probe.metric", "probe.beyond_layer"):
+        for key in ("words.kinds", "probe.metric", "probe.beyond_layer", "probe.keep"):
             values |= read_option(key)
         settings = ProbeSettings.parse(values, "probe")
         plan = ProbePlan(*inputs, settings, stage.param("words.structural_rank"))

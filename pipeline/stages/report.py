@@ -8,13 +8,14 @@ from pipeline.report.settings import ReportSettings
 from pipeline.report.stored import REPORTS, publish_report
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import SCORES_FOLDER
-from pipeline.stages.params import DATA_GROUPS
+from pipeline.stages.params import DATA_GROUPS, read_option
 from pipeline.stages.runner import Stage, run
 
 
 def main(stage: Stage) -> None:
     settings = stage.settings(ReportSettings, "report")
-    study = StudyResults.read(stage.models_by_unit(), *map(stage.param, DATA_GROUPS))
+    groups = [*map(stage.param, DATA_GROUPS), read_option("transfer")]
+    study = StudyResults.read(stage.models_by_unit(), *groups)
     series = {
         name: (entry["series"], entry["step"])
         for name, entry in stage.param("models").items()

@@ -6,6 +6,7 @@ import importlib
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -97,7 +98,8 @@ def run(name: str, main: Callable[..., None]) -> None:
     print_any_text()
     # At exit Python would search all of torch and transformers for garbage, which takes seconds.
     atexit.register(gc.freeze)
-    arguments = sys.argv[1:]
+    # Flags are params that dvc.yaml puts in a command, only so that DVC sees them change.
+    arguments = list(takewhile(lambda word: not word.startswith("--"), sys.argv[1:]))
     name = f"{name}@{'-'.join(arguments)}" if arguments else name
     stage = None
     try:

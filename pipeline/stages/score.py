@@ -11,7 +11,8 @@ from pipeline.store.written import prune
 
 
 def main(stage: Stage) -> None:
-    study = StudyResults.read(stage.models_by_unit(), *map(stage.param, DATA_GROUPS))
+    groups = [*map(stage.param, DATA_GROUPS), read_option("transfer")]
+    study = StudyResults.read(stage.models_by_unit(), *groups)
     prune(RESULTS, list(study.folders()))
     settings = ScoringSettings.parse(read_option("report.draws"), "report")
     score_study(study, settings.draws, SCORES_FOLDER)

@@ -9,7 +9,8 @@ from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings
 from pipeline.tasks.stored import labels_folder, texts_folder
 from pipeline.tasks.task import TaskSet
-from pipeline.tasks.word_tasks import choose_sentences, word_tasks
+from pipeline.tasks.word_sample import choose_sentences
+from pipeline.tasks.word_tasks import word_tasks
 
 
 def main(stage: Stage, corpus: str, unit: str = "sentence") -> None:
@@ -20,7 +21,8 @@ def main(stage: Stage, corpus: str, unit: str = "sentence") -> None:
         tasks = sentence_tasks(sentences, info, stage.settings(TaskSettings, "tasks"))
     elif (words := stage.settings(WordSettings, "words")).models:
         stable = read_option("tasks.splits").get("splits") == "stable"
-        tasks = word_tasks(choose_sentences(read_corpus(folder), words, stable), words, info)
+        sample = choose_sentences(read_corpus(folder), words, stable, info.test_only)
+        tasks = word_tasks(sample, words, info)
     else:
         tasks = TaskSet()
     count = write_tasks(tasks, info, unit, texts_folder(corpus, unit), labels_folder(corpus, unit))

@@ -4,20 +4,22 @@ from pipeline.errors import warn
 from pipeline.models.settings import TokenizeSettings
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.token_table import tokens_folder, write_tokens
-from pipeline.models.tokenizing import Frame, tokenize
+from pipeline.models.tokenizing import Frame, tokenize, unknown_id
 from pipeline.stages.runner import Stage, run
-from pipeline.tasks.stored import text_batches, texts_folder
+from pipeline.tasks.stored import TEXTS, text_batches, texts_folder
 
 
 def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     settings = stage.settings(TokenizeSettings, "tokenize")
     frame = Frame.of(MODEL.read(MODELS / model), settings.bos)
     tokenizer = read_tokenizer(MODELS / model)
+    if TEXTS.read(texts_folder(corpus, unit)).paired:
+        frame = frame.for_pairs(tokenizer)
     batches = (
         tokenize(tokenizer, frame, settings, batch.texts, batch.spans)
         for batch in text_batches(texts_folder(corpus, unit))
     )
-    counts = write_tokens(tokens_folder(model, corpus, unit), batches, frame)
+    counts = write_tokens(tokens_folder(model, corpus, unit), batches, frame, unknown_id(tokenizer))
     print(f"{counts.sentences:,} sentences, {counts.tokens:,} tokens.")
     for loss in counts.losses():
         warn(loss)

@@ -3,6 +3,7 @@
 import stat
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -27,6 +28,14 @@ def fresh(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     remove(path)
     return path
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """For a file of the user's, which a failed write must leave as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent) as folder:
+        Path(folder, path.name).write_bytes(content)
+        Path(folder, path.name).replace(path)
 
 
 def write_table(path: Path, table: pa.Table) -> None:

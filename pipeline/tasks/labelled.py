@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from pipeline.corpora.stored import CorpusInfo
 from pipeline.evaluation.partition import Partition, partition
 from pipeline.evaluation.splits import seeded_rank
 from pipeline.tasks.settings import TaskSettings
@@ -11,7 +12,7 @@ from pipeline.tasks.task import Example, Task
 
 
 def labelled_task(
-    name: str, given: Iterable[Example], kind: str, settings: TaskSettings, senteval: bool
+    name: str, given: Iterable[Example], kind: str, settings: TaskSettings, corpus: CorpusInfo
 ) -> Task:
     """`given` holds the document, if any, as the group, and the split that the file gave, if any.
 
@@ -19,6 +20,7 @@ def labelled_task(
     again. SentEval's files keep their class shares.
     """
     rows = sorted(given, key=lambda row: (seeded_rank(row.text, settings.seed), row))
+    senteval = "senteval" in corpus.formats
     cap, total = settings.cap if senteval else settings.own_cap, len(rows)
     if settings.splits == "stable":
         # Before the cap, which then moves no row: fine-tuning may have another.
@@ -26,10 +28,10 @@ def labelled_task(
         rows = _capped(rows, cap, settings.seed, senteval)
     else:
         rows, made = _placed(_capped(rows, cap, settings.seed, senteval), kind, settings)
-    notes = made.notes
+    notes, warnings = ([], []) if corpus.test_only else (made.notes, made.warnings)
     if len(rows) < total:
         notes = [f"{len(rows):,} of {total:,} examples are used (`tasks.max_examples`).", *notes]
-    return Task(name, Spool(Example, rows), kind, notes, made.warnings)
+    return Task(name, Spool(Example, rows), kind, notes, warnings)
 
 
 def _capped(rows: list[Example], cap: int | None, seed: int, by_class: bool) -> list[Example]:

@@ -34,7 +34,8 @@ from pipeline.tasks.task import Task, TaskSet, WordRange
 def write_tasks(tasks: TaskSet, corpus: CorpusInfo, unit: str, texts: Path, labels: Path) -> int:
     """Writes both folders, and returns the number of distinct texts."""
     rows = _Rows(tasks)
-    count = write_texts(texts, unit, rows.entries(), with_spans=bool(tasks.sentences))
+    paired = unit == "sentence" and bool(corpus.second_text_column)
+    count = write_texts(texts, unit, rows.entries(), bool(tasks.sentences), paired)
     numbers, summaries = rows.distinct.numbers(), []
     for index, task in enumerate(tasks.tasks):
         own, numbers = np.split(numbers, [len(task.examples)])
@@ -52,22 +53,30 @@ def write_tasks(tasks: TaskSet, corpus: CorpusInfo, unit: str, texts: Path, labe
 
 
 class _Rows:
-    """A text without words is one row. Any other has a row a word, then one a longer range."""
+    """A text without words is one row. Any other has a row a word, then one a longer range.
+
+    A corpus with targets has rows for those alone.
+    """
 
     def __init__(self, tasks: TaskSet) -> None:
         self.sentences, self.distinct = tasks.sentences, DistinctTexts(tasks.uses())
-        # By text, where each longer range lies among its rows.
+        self.every_word = tasks.every_word
+        # By text, where each range that is not a word's own row lies among its rows.
         self.phrases: dict[str, dict[WordRange, int]] = defaultdict(dict)
-        for task in tasks.tasks if self.sentences else ():
-            for example in task.examples:
-                for start, end in example.ranges:
-                    if end - start > 1:
-                        places, words = self.phrases[example.text], self._words(example.text)
-                        places.setdefault((start, end), words + len(places))
+        pointed = {
+            (example.text, (start, end))
+            for task in (tasks.tasks if self.sentences else ())
+            for example in task.examples
+            for start, end in example.ranges
+            if end - start > 1 or not self.every_word
+        }
+        # In an order that no label can change, so that relabelling embeds nothing again.
+        for text, words in sorted(pointed):
+            self.phrases[text][words] = self._words(text) + len(self.phrases[text])
         self.starts, self.plain = array("q", [0]), array("q")
 
     def _words(self, text: str) -> int:
-        return len(self.sentences[text].words)
+        return len(self.sentences[text].words) if self.every_word else 0
 
     def entries(self) -> Iterator[tuple[str, list[Span] | None]]:
         """Must be run to its end before the other methods."""
@@ -75,9 +84,10 @@ class _Rows:
             spans = None
             if self.sentences:
                 words, phrases = self.sentences[text].spans, self.phrases.get(text, {})
-                spans = [*words, *((words[start][0], words[end - 1][1]) for start, end in phrases)]
+                spans = words[: self._words(text)]
+                spans += [(words[start][0], words[end - 1][1]) for start, end in phrases]
             self.starts.append(self.starts[-1] + (len(spans) if spans else 1))
-            self.plain.append(self._words(text) if spans else 1)
+            self.plain.append((self._words(text) or len(spans)) if spans else 1)
             yield text, spans
 
     def natural(self) -> NDArray:
@@ -91,11 +101,12 @@ class _Rows:
         """`numbers` are those of the examples' texts. A range's length is in characters."""
         columns: dict[str, list[object]] = defaultdict(list)
         groups: dict[str, int] = {}
-        digest = lru_cache(1)(text_digest)
+        digest, group_digest = lru_cache(1)(text_digest), lru_cache(1)(text_digest)
         for example in task.examples:
             columns["split"].append(intern(example.split))
             columns["label"].append(intern(example.label))
             columns["group"].append(groups.setdefault(example.group, len(groups)))
+            columns["group_digest"].append(group_digest(example.group))
             if not example.ranges:
                 columns["row"].append(0)
                 columns["length"].append(len(example.text.split()))
@@ -103,7 +114,7 @@ class _Rows:
             if not (sentence := self.sentences.get(example.text)):
                 raise InputError(f"{task.name} points at words, so it belongs in word_registry.py.")
             for name, (start, end) in zip(ROW_COLUMNS, example.ranges, strict=False):
-                single = end - start == 1
+                single = end - start == 1 and self.every_word
                 columns[name].append(start if single else self.phrases[example.text][start, end])
             form = "\t".join(" ".join(sentence.words[start:end]) for start, end in example.ranges)
             columns["form"].append(form)
@@ -113,6 +124,12 @@ class _Rows:
             place = WordPlace.of(sentence.words, *example.ranges[0])
             for name, value in zip(WordPlace._fields, place, strict=True):
                 columns[name].append(value)
+            if not self.every_word:
+                columns["context"].append(example.text)
+            if len(example.ranges) == 2:
+                (_, left), (right, _) = sorted(example.ranges)
+                order = "ab" if example.ranges[0] < example.ranges[1] else "ba"
+                columns["between"].append(" ".join([order, *sentence.words[left:right]]))
         first_rows = np.asarray(self.starts)[numbers]
         rows = {name: first_rows + columns[name] for name in ROW_COLUMNS if name in columns}
         return pa.table({**columns, **rows, "sentence": numbers})

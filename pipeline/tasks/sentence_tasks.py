@@ -1,7 +1,8 @@
 """All sentence-level tasks of a corpus."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -17,8 +18,13 @@ from pipeline.tasks.profile import profile_tasks
 from pipeline.tasks.registry import BUILDERS
 from pipeline.tasks.settings import TaskSettings
 from pipeline.tasks.spool import Spool
+from pipeline.tasks.targets import TargetWords
 from pipeline.tasks.task import Example, Task, TaskSet
 from pipeline.tasks.treebank import Treebank
+
+_SAMPLED = 200
+# Thai, Lao, Tibetan, Burmese, Khmer, kana and Han, in a run longer than a word.
+_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff]{16}|[\u3040-\u30ff\u3400-\u9fff]{6}")
 
 
 def sentence_tasks(
@@ -26,30 +32,49 @@ def sentence_tasks(
 ) -> TaskSet:
     """A labelled corpus gives a task a label; any other gives the built ones and the profile."""
     if not corpus.labels:
-        return _built(Treebank(sentences, settings))
+        if corpus.target_columns or corpus.second_text_column:
+            raise InputError("A target or a second text needs a label. See `label_columns`.")
+        return _built(Treebank(_segmented(sentences, settings), settings), corpus.test_only)
+    words = TargetWords()
     rows: dict[str, Spool[Example]] = defaultdict(lambda: Spool(Example))
     for sentence in sentences:
-        place = (sentence.document or "", sentence.split or "")
+        words.add(sentence)
+        # A premise has several hypotheses, and must not be met again in test.
+        group = sentence.document or (sentence.text if sentence.second else "")
+        place = (group, sentence.split or "", tuple((a, b) for a, b in sentence.targets))
         known = tuple(sentence.labels.get(name, "") for name in corpus.covariates)
         for name, label in sentence.labels.items():
             altered = ALTERED_LABELS.get(name) == label
-            rows[name].append(Example(sentence.text, label, *place, (), altered, known))
+            rows[name].append(Example(sentence.whole_text, label, *place, altered, known))
     senteval = "senteval" in corpus.formats
     regression, classification = corpus.regression, corpus.classification
     for name in chain(regression, classification):
         if name not in rows:
             raise InputError(f"The corpus has no label '{name}'. {suggest(name, rows)}")
-    found = TaskSet()
+    found = TaskSet(sentences=words.sentences, every_word=False, test_only=corpus.test_only)
     for name in _chosen(settings, sorted(corpus.labels, key=_paper_order)):
         values = (row.label for row in rows[name])
         numeric = not senteval and is_regression(name, values, regression, classification)
         kind = "regression" if numeric else "classification"
-        task = labelled_task(name, rows.pop(name), kind, settings, senteval)
+        task = labelled_task(name, map(words.in_words, rows.pop(name)), kind, settings, corpus)
         found.add(replace(task, covariates=corpus.covariates))
     if not found.tasks:
         reasons = " ".join(f"'{name}': {reason}." for name, reason in found.skipped.items())
         raise InputError(f"No label of the corpus can be probed. {reasons}")
     return found
+
+
+def _segmented(sentences: Iterable[Sentence], settings: TaskSettings) -> Iterator[Sentence]:
+    """Built tasks count words, so text that has no spaces between them is refused."""
+    stream = iter(sentences)
+    head = list(islice(stream, _SAMPLED))
+    unspaced = [s for s in head if len(s.words) < settings.min_words and _UNSPACED.search(s.text)]
+    if len(unspaced) > len(head) / 2:
+        raise InputError(
+            f"The text has no spaces between its words, as in {unspaced[0].text[:30]!r}, and the "
+            "built tasks need words. Segment it first, or give it labels of your own."
+        )
+    return chain(head, stream)
 
 
 def _paper_order(name: str) -> int:
@@ -65,7 +90,7 @@ def _chosen(settings: TaskSettings, available: list[str]) -> list[str]:
     return [name for name in available if name in settings.build]
 
 
-def _built(treebank: Treebank) -> TaskSet:
+def _built(treebank: Treebank, test_only: bool) -> TaskSet:
     settings = treebank.settings
     if not treebank:
         raise InputError(
@@ -74,7 +99,7 @@ def _built(treebank: Treebank) -> TaskSet:
         )
     # Always embedded, so that switching the profile on reuses the dump.
     base = [entry.text for entry in islice(treebank, settings.cap)]
-    found = TaskSet(unlabelled=base)
+    found = TaskSet(unlabelled=base, test_only=test_only)
     for name in _chosen(settings, list(BUILDERS)):
         try:
             found.add(_with_alterations_marked(BUILDERS[name](treebank), treebank))

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 class TextsManifest(Record):
     unit: str
     sentences: int
+    paired: bool = False
+    """Each text is two, around `PAIR_SEPARATOR`."""
+    targeted: bool = False
+    """The rows are the words that a corpus's labels are about."""
 
 
 class TaskSummary(Record):
@@ -63,6 +67,8 @@ LABELS = Format("labels", 2, LabelsManifest)
 ROW_COLUMNS = ("row", "second_row")
 # Begins the name of a task's column that holds a covariate.
 COVARIATE = "covariate_"
+# After the name of a column of BIO tags, the task of typing the spans that they mark.
+SPANS = ".spans"
 NATURAL = "natural.parquet"
 
 
@@ -75,7 +81,11 @@ def labels_folder(corpus: str, unit: str) -> Path:
 
 
 def write_texts(
-    folder: Path, unit: str, entries: Iterable[tuple[str, list[Span] | None]], with_spans: bool
+    folder: Path,
+    unit: str,
+    entries: Iterable[tuple[str, list[Span] | None]],
+    with_spans: bool,
+    paired: bool = False,
 ) -> int:
     """Returns their number."""
     schema, count = pa.schema({"text": pa.string()}), 0
@@ -86,7 +96,8 @@ def write_texts(
             texts, spans = zip(*batch, strict=True)
             writer.write_table(pa.table({"text": texts, "spans": spans}, schema=schema))
             count += len(batch)
-    TEXTS.write(folder, TextsManifest(unit=unit, sentences=count))
+    targeted = with_spans and unit == "sentence"
+    TEXTS.write(folder, TextsManifest(unit=unit, sentences=count, paired=paired, targeted=targeted))
     return count
 
 

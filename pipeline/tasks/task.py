@@ -1,11 +1,12 @@
 """A probing task: labelled examples in three splits."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pipeline.corpora.sentence import Sentence
-from pipeline.evaluation.vetting import Caution, Unsupported, vet
+from pipeline.evaluation.vetting import Caution, Unsupported, conflicts, vet
+from pipeline.tasks.spool import Spool
 
 WordRange = tuple[int, int]
 
@@ -53,11 +54,21 @@ class TaskSet:
     """By text, the words that ranges count. Either every text is here, or none is."""
     profile: list[str] = field(default_factory=list)
     """The tasks that only `probe.profile` switches on."""
+    every_word: bool = True
+    """Whether each word of `sentences` gets a vector, or only the ranges that are pointed at."""
+    test_only: bool = False
 
     def add(self, task: Task) -> None:
+        of_classes = task.kind == "classification"
+        if of_classes:
+            task.warnings += conflicts(((e.text, e.ranges), e.label) for e in task.examples)
+        if self.test_only:
+            tested = (example._replace(split="test") for example in task.examples)
+            self.tasks.append(replace(task, examples=Spool(Example, tested)))
+            return
         rows = ((example.text, example.label, example.split) for example in task.examples)
         try:
-            task.warnings += vet(rows, task.kind == "classification")
+            task.warnings += vet(rows, of_classes)
             self.tasks.append(task)
         except Unsupported as reason:
             self.skipped[task.name] = str(reason)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 WORD_BUILDERS: Registry[Callable[[list["Sentence"]], "Task"]] = Registry(
     "pipeline.tasks",
     {
+        "arc_label": "arcs:arc_label",
         "tree_distance": "structural:tree_distance",
         "word_depth": "structural:word_depth",
     },

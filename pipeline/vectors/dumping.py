@@ -43,7 +43,8 @@ class DumpPlan:
     ) -> None:
         self.model, self.texts, self.tokens, self.settings = model, texts, tokens, settings
         self.card, self.tokenized = MODEL.read(model), TOKENS.read(tokens)
-        self.unit = TEXTS.read(texts).unit
+        self.of_texts = TEXTS.read(texts)
+        self.unit = self.of_texts.unit
         if not self.tokenized.counts.tokens:
             raise InputError(f"The corpus has no sentence to embed for its {self.unit} tasks.")
         self.probed, self.compared = list(dict.fromkeys(probed)), compared
@@ -97,6 +98,8 @@ class DumpPlan:
             added_bos=self.tokenized.frame.prefix != self.card.prefix,
             losses=self.tokenized.counts.losses(),
             libraries=library_versions(),
+            paired=self.of_texts.paired,
+            targeted=self.of_texts.targeted,
         )
         DUMP.write(folder, manifest)
         if self.settings.parquet:

@@ -10,7 +10,8 @@ from pipeline.corpora.sources import read_source
 from pipeline.tasks.covariates import covariate_columns
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings
-from pipeline.tasks.word_tasks import choose_sentences, word_tasks
+from pipeline.tasks.word_sample import choose_sentences
+from pipeline.tasks.word_tasks import word_tasks
 from tests.synthetic_results import ROWS
 
 KNOWN, NEW = np.random.default_rng(0).normal(size=(2, len(ROWS)))

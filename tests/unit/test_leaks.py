@@ -19,7 +19,7 @@ from pipeline.tasks.coordination import coordination_inversion
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings
 from pipeline.tasks.treebank import Treebank
-from pipeline.tasks.word_tasks import choose_sentences
+from pipeline.tasks.word_sample import choose_sentences
 from tests.synthetic_results import ROWS
 from tests.unit.test_probes import planted_layers
 
@@ -116,7 +116,7 @@ def test_tuning_and_probing_hold_out_the_same_rows_under_different_caps(models, 
     tuned = dict(zip((s.text for s in data.sentences), data.splits, strict=True))
     probed = [splits_of(sentences, **NEW | {"max_examples": 240})]
     if documents != 5:
-        words = choose_sentences(sentences, WordSettings(max_words=500), stable=True)
+        words = choose_sentences(sentences, WordSettings(max_words=500), stable=True).sentences
         probed.append({sentence.text: sentence.split for sentence in words})
     for splits in probed:
         shared = tuned.keys() & splits.keys()

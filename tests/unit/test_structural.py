@@ -9,6 +9,8 @@ from scipy.stats import spearmanr
 
 from pipeline.corpora.sample.grammar import generate
 from pipeline.evaluation.folds import make_rounds
+from pipeline.probes.fitted import Probe
+from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.tree_scores import (
     chain,
     score_sentence,
@@ -22,6 +24,8 @@ from pipeline.scoring.curves import score_task
 from pipeline.scoring.probe_rows import best_layers
 from pipeline.scoring.probed import Probed
 from pipeline.vectors.source import Vectors
+
+ONE_SEED = ProbeSettings(seeds=(0,))
 
 
 def test_distances_and_spanning_trees_equal_scipys():
@@ -52,7 +56,7 @@ def test_scores_of_a_worked_example():
 
 
 @pytest.mark.parametrize(("kind", "metric"), [("distance", "uuas"), ("depth", "root_accuracy")])
-def test_a_planted_tree_is_recovered_and_noise_is_not(kind, metric):
+def test_a_planted_tree_is_recovered_and_noise_is_not(kind, metric, tmp_path):
     random, rows, vectors = np.random.default_rng(0), [], []
     for number, sentence in enumerate(s for s in generate(900, 0) if len(s.words) <= 12):
         axes = np.eye(12)[random.permutation(12)]
@@ -68,12 +72,25 @@ def test_a_planted_tree_is_recovered_and_noise_is_not(kind, metric):
     layers = np.stack([random.normal(size=np.shape(vectors)), vectors]).astype(np.float32)
     source = Vectors.of(layers)
     rounds = make_rounds(table["split"].to_numpy(), table["sentence"], table["sentence"], 0)
-    outcome = probe_trees(source, table, kind, rounds, 12, [0], torch.device("cpu"))
+    outcome = probe_trees(source, table, kind, rounds, 12, ONE_SEED, torch.device("cpu"))
     curves = score_task(kind, outcome.predictions, Bootstrap(table["sentence"].to_numpy()))
     noise, signal = curves["structural", "task", metric].draws[0]
     assert noise < 0.45
     assert signal > 0.9 > curves["structural", "chain", metric].draws[0, 0]
     assert curves["structural", "task", f"{kind}_spearman"].draws[0, 1] > 0.8
+
+    outcome.probes["structural"].save(tmp_path / "tree.safetensors")
+    kept = Probe.load(tmp_path / "tree.safetensors")
+    assert kept.layers == [1]
+    answers = outcome.predictions.predictions.query("layer == 1 and condition == 'task'")
+    for answer in answers.head(20).itertuples():
+        words = table[table["sentence"] == answer.example]
+        heads = words["label"].to_numpy().astype(int)
+        gold = tree_distances(heads) if kind == "distance" else tree_depths(heads)
+        predicted = kept.predict(layers[1, words.index])[0]
+        score = score_sentence(predicted, gold, words["punctuation"].to_numpy())
+        assert (score.found, score.total) == (answer.found, answer.total)
+        np.testing.assert_allclose(score.spearman, answer.spearman, atol=0.02)
 
 
 def test_a_random_word_is_the_floor_where_the_root_is_never_first():
@@ -85,7 +102,7 @@ def test_a_random_word_is_the_floor_where_the_root_is_never_first():
     table = pd.DataFrame(rows, columns=["sentence", "split", "label", "form", "punctuation"])
     noise = Vectors.of(np.random.default_rng(0).normal(size=(1, len(rows), 4)))
     rounds = make_rounds(table["split"].to_numpy(), table["sentence"], table["sentence"], 0)
-    tables = probe_trees(noise, table, "depth", rounds, 4, [0], torch.device("cpu")).predictions
+    tables = probe_trees(noise, table, "depth", rounds, 4, ONE_SEED, torch.device("cpu")).predictions
     task = SimpleNamespace(kind="depth", metric=None)
     probed = Probed(None, task, None, tables, Bootstrap.of([tables.examples]))
     (best,) = best_layers(probed, [], "root_accuracy")

@@ -16,7 +16,8 @@ from pipeline.tasks.profile import measure
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings
 from pipeline.tasks.treebank import Entry
-from pipeline.tasks.word_tasks import choose_sentences, word_tasks
+from pipeline.tasks.word_sample import choose_sentences
+from pipeline.tasks.word_tasks import word_tasks
 
 SOURCES = Path(__file__).parents[2] / "data/sources"
 
@@ -142,11 +143,11 @@ def test_the_profile_of_a_worked_example():
 
 def test_word_tasks_keep_to_the_cap_and_name_what_is_missing():
     settings = WordSettings(max_words=2000, tasks=["upos", "feats.Number", "feats.Numbr"])
-    sentences = choose_sentences(generate(500, 0), settings)
-    found = word_tasks(sentences, settings, CorpusInfo("sample"))
+    sample = choose_sentences(generate(500, 0), settings)
+    found = word_tasks(sample, settings, CorpusInfo("sample"))
     tasks, by_text = (
         {task.name: task.examples for task in found.tasks},
-        {s.text: s for s in sentences},
+        {s.text: s for s in sample.sentences},
     )
     assert 1900 < len(tasks["upos"]) <= 2000
     assert all(by_text[e.text].columns["upos"][e.ranges[0][0]] == e.label for e in tasks["upos"])

@@ -1,0 +1,32 @@
+"""A task's examples beside their vectors."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.evaluation.stored import text_digest
+from pipeline.probes.fitted import STRUCTURAL
+from pipeline.tasks.stored import ROW_COLUMNS, TaskSummary, read_task
+from pipeline.vectors.dump import Dump
+from pipeline.vectors.source import Vectors
+
+
+def task_examples(
+    dump: Dump, labels: Path, task: TaskSummary, pooling: str
+) -> tuple[pd.DataFrame, Vectors]:
+    """Those that the model kept. Row n of the vectors is example n."""
+    table, columns = read_task(labels, task), list(ROW_COLUMNS[: max(1, task.ranges)])
+    kept = pd.Series(dump.kept()[table[columns].to_numpy()].all(1))
+    if task.kind in STRUCTURAL:
+        kept = kept.groupby(table["sentence"]).transform("all")
+    table = table[kept].reset_index(drop=True)
+    table["text"] = dump.index("text").take(table["row"].to_numpy()).to_pandas()
+    if dump.manifest.paired:
+        table["second"] = table["context" if task.ranges else "text"].str.partition("\t")[2]
+    return table, dump.vectors(pooling).at([table[name].to_numpy() for name in columns])
+
+
+def identities(examples: pd.DataFrame) -> pd.DataFrame:
+    """The digests of their texts and groups, by which another corpus's are recognised."""
+    texts = examples["digest"] if "digest" in examples else examples["text"].map(text_digest)
+    return pd.DataFrame({"text": texts, "group": examples.get("group_digest", texts)})

@@ -1,0 +1,133 @@
+"""transfer.csv: each probe on its own corpus and on others, at the layers that were kept."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from math import isnan, nan
+from typing import NamedTuple
+
+import pandas as pd
+
+from pipeline.evaluation.stored import Predictions
+from pipeline.probes.stored import ProbedTask
+from pipeline.scoring.bootstrap import Bootstrap, Estimate, estimate
+from pipeline.scoring.cautions import MIN_TEST_ROWS, Doubt, few_groups
+from pipeline.scoring.chance import chance_level, side_of_chance
+from pipeline.scoring.curves import FURTHER_METRICS, Curve, CurveKey, score_task
+from pipeline.scoring.results import Place, StudyResults
+from pipeline.scoring.stored import MAIN_METRIC, Tables
+from pipeline.transfer.stored import Transferred
+
+_VERDICTS = {1: "above chance", 0: "not shown to differ from chance", -1: "below chance"}
+
+
+class Cell(NamedTuple):
+    model: str
+    unit: str
+    task: str
+    pooling: str
+    trained_on: str
+    tested_on: str
+    tested_task: str
+
+
+class CellScore(NamedTuple):
+    probe: str
+    layer: int
+    chosen: bool
+    """Whether the dev split of the training corpus chose this layer."""
+    chosen_by: str
+    metric: str
+    value: float
+    ci_low: float
+    ci_high: float
+    examples: int
+    chance: float
+    verdict: str | None
+    gap: float
+    """Against the tested corpus's own probe, each at its chosen layer."""
+    gap_low: float
+    gap_high: float
+
+
+def transfer_tables(study: StudyResults, draws: int) -> Tables:
+    rows: list[tuple[object, ...]] = []
+    doubts: list[Doubt] = []
+    for (place, name, pooling), transfers in _by_tested_task(study).items():
+        own = _probed_task(study, place, name, pooling)
+        tables = [Predictions.read(study.transfer[place.corpus], t.file) for t in transfers]
+        own_tables = [Predictions.read(study.probes[place], own.file)] if own else []
+        bootstrap = Bootstrap.of([part.examples for part in (*own_tables, *tables)], draws)
+        own_curves = {}
+        if own:
+            own_curves = score_task(own.kind, own_tables[0], bootstrap, FURTHER_METRICS)
+            scores = list(_scores(own, own_tables[0], own_curves, {}, every_layer=True))
+            # Under each name that another corpus gives the task, so that every matrix is whole.
+            for called in dict.fromkeys([t.task for t in transfers] or [name]):
+                cell = Cell(place.model, place.unit, called, pooling, *[place.corpus] * 2, name)
+                rows += [cell + score for score in scores]
+        for transfer, part in zip(transfers, tables, strict=True):
+            source = place._replace(corpus=transfer.trained_on)
+            task = _probed_task(study, source, transfer.task, pooling)
+            assert task
+            curves = score_task(task.kind, part, bootstrap, FURTHER_METRICS)
+            ends = source.corpus, place.corpus
+            cell = Cell(place.model, place.unit, task.name, pooling, *ends, name)
+            rows += [cell + score for score in _scores(task, part, curves, own_curves)]
+            doubts += _doubts(transfer, place.corpus, len(part.examples), bootstrap)
+    return {
+        "transfer": pd.DataFrame(rows, columns=Cell._fields + CellScore._fields),
+        "warnings": pd.DataFrame(doubts, columns=Doubt._fields).drop_duplicates(),
+    }
+
+
+def _by_tested_task(study: StudyResults) -> dict[tuple[Place, str, str], list[Transferred]]:
+    """A task that only lends its probes has an entry too, for its own score."""
+    found: dict[tuple[Place, str, str], list[Transferred]] = defaultdict(list)
+    for corpus, results in study.transfer.items():
+        for t in results.manifest.transfers:
+            found[Place(t.model, t.trained_on, t.unit), t.task, t.pooling] += []
+            found[Place(t.model, corpus, t.unit), t.tested_task, t.pooling].append(t)
+    return found
+
+
+def _probed_task(study: StudyResults, place: Place, name: str, pooling: str) -> ProbedTask | None:
+    tasks = study.probes[place].manifest.tasks
+    return next((task for task in tasks if (task.name, task.pooling) == (name, pooling)), None)
+
+
+def _scores(
+    task: ProbedTask,
+    tables: Predictions,
+    curves: dict[CurveKey, Curve],
+    own: dict[CurveKey, Curve],
+    every_layer: bool = False,
+) -> Iterator[CellScore]:
+    """`task` is the one that trained the probes. Without `every_layer`, curves have those kept."""
+    gold = tables.predictions["gold"][: len(tables.examples)]
+    chosen_by = task.metric or MAIN_METRIC[task.kind]
+    for key, curve in curves.items():
+        if key.condition != "task" or key.metric in ("information", "selectivity"):
+            continue
+        kept, chance = task.kept.get(key.probe, []), chance_level(key.metric, gold)
+        places = {layer: layer if every_layer else at for at, layer in enumerate(kept)}
+        best = curve.layer if every_layer else kept[curve.layer]
+        for layer in sorted({*kept, best}):
+            chosen = layer == best
+            draws = curve.best.draws[:, 0] if chosen else curve.draws[:, places[layer]]
+            score, gap = estimate(draws), Estimate(nan, nan, nan)
+            verdict = _VERDICTS[side_of_chance(score, chance, curve.best.holders)]
+            if chosen and key in own:
+                gap = estimate(draws - own[key].best.draws[:, 0])
+            judged = chance, None if isnan(chance + score.value) else verdict
+            which = key.probe, layer, chosen, chosen_by, key.metric
+            yield CellScore(*which, *score, len(gold), *judged, *gap)
+
+
+def _doubts(transfer: Transferred, corpus: str, rows: int, bootstrap: Bootstrap) -> Iterator[Doubt]:
+    where = corpus, None, transfer.task
+    for caution in transfer.warnings:
+        yield Doubt(caution.kind, *where, f"From {transfer.trained_on}: {caution.message}")
+    if rows < MIN_TEST_ROWS:
+        yield Doubt("few test rows", *where, f"Only {rows} test rows; see `probe.folds`.")
+    if narrow := few_groups(bootstrap):
+        yield Doubt("few test documents", *where, narrow)

@@ -1,0 +1,1 @@
+"""Kept probes, tested as they are on other corpora."""
