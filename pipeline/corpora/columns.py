@@ -48,6 +48,15 @@ def column_key(name: Any) -> str:
     return re.sub(r"[\s_-]+", "_", "" if name is None else str(name).strip().casefold())
 
 
+def names_words_or_text(cells: Sequence[Any]) -> bool:
+    return any(column_key(cell) in (*_USUAL["text"], *_USUAL["word"]) for cell in cells)
+
+
+def groups_words(header: Sequence[str]) -> bool:
+    """Whether a column holds the sentences, or says which words make one."""
+    return any(column_key(name) in (*_USUAL["text"], *_USUAL["sentence"]) for name in header)
+
+
 def find_header(rows: Sequence[tuple[int, Sequence[Any]]], options: ReadOptions) -> int | None:
     """The first of the top rows that names a text or word column; those above it are titles."""
     chosen = [column_key(name) for name in (options.text_column, options.word_column) if name]

@@ -43,6 +43,10 @@ class SourceFile:
     def error(self, line: int | None, cause: str) -> InputError:
         return InputError(f"{self.path}{f', line {line}' if line else ''}: {cause}")
 
+    def doubt(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(Guess(message))
+
     def require_characters(self, line: int | None, text: str) -> None:
         """For text that came from escapes, which can spell what no encoding can."""
         if cause := half_character(text):

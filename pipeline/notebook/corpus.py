@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from pipeline.corpora.bio import bio_spans, is_bio
+from pipeline.corpora.formats.word_columns import TAGS
 from pipeline.corpora.labels import is_regression
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.sources import guesses, read_source
@@ -47,6 +49,10 @@ def corpus_frame(path: str | os.PathLike[str], options: Mapping[str, object]) ->
         columns[f"word_{name}" if name in columns else name] = [
             s.columns.get(name) for s in sentences
         ]
+    if "columns" in info.formats:
+        tags = {tag for sentence in sentences for tag in sentence.column(TAGS) if tag}
+        if tags == {"O"} or is_bio(tags):
+            columns["spans"] = [bio_spans(sentence.column(TAGS)) for sentence in sentences]
     frame = pd.DataFrame(columns)
     frame.attrs["notes"] = list(map(str, info.notes))
     return frame

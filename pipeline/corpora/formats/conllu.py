@@ -1,55 +1,91 @@
-"""CoNLL-U treebanks.
+"""CoNLL-U treebanks, and CoNLL-U Plus with whatever columns it declares.
 
 The `conllu` package parses the fields. Lines are split here, since its own reader gives no
 line numbers and splits forms on runs of spaces.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from conllu.exceptions import ParseException
 from conllu.parser import parse_dict_value, parse_id_value, parse_nullable_value, parse_pair_value
 
 from pipeline.corpora.decoding import SourceFile
-from pipeline.corpora.sentence import Sentence, Span
+from pipeline.corpora.sentence import TREEBANK_COLUMNS, Sentence, Span
 
-SUFFIXES = (".conllu", ".conll", ".txt", ".tsv")
-_COLUMNS = {"lemma": 2, "upos": 3, "xpos": 4, "feats": 5, "deprel": 7, "misc": 9}
+SUFFIXES = (".conllu", ".conllup", ".cupt", ".conll", ".txt", ".tsv")
+FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_DECLARATION = re.compile(r"#\s*global\.columns\s*=(.*)")
 _Row = tuple[int, list[str]]
 
 
+class Documents:
+    """Follows the `# newdoc` comments. A document without an id gets a number."""
+
+    def __init__(self, source: SourceFile) -> None:
+        self.current: str | None = None
+        self._stem, self._count = source.path.stem, 0
+
+    def start(self, name: str | None = None) -> None:
+        self._count += 1
+        self.current = name or f"{self._stem}:{self._count}"
+
+    def follow(self, comment: str) -> None:
+        key, value = parse_pair_value(comment[1:])
+        if re.match(r"newdoc\b", key):
+            self.start(value if key.split() == ["newdoc", "id"] else None)
+
+
 def recognises(name: str, head: list[str]) -> bool:
+    return name.endswith(SUFFIXES[:4]) or has_treebank_columns(head)
+
+
+def has_treebank_columns(head: list[str]) -> bool:
+    """Also where spaces have replaced the tabs, which is an error to name and not prose."""
     first = next((line for line in head if not line.startswith("#")), "")
-    return name.endswith((".conllu", ".conll")) or bool(re.match(r"1(-\d+)?(\t[^\t]+){9}", first))
+    return bool(
+        any(_DECLARATION.match(line.strip()) for line in head)
+        or re.match(r"1(-\d+)?(\t[^\t]+){9}", first)
+        or re.fullmatch(r"1(-\d+)?( +\S+){5} +(\d+|_) +\S+ +(_|\d\S*:\S+) +(_|\S+=\S+) *", first)
+    )
 
 
-def read(source: SourceFile) -> Iterator[Sentence]:
+def read(source: SourceFile, fields: Sequence[str] = FIELDS) -> Iterator[Sentence]:
     rows: list[_Row] = []
-    document, documents = None, 0
+    documents = Documents(source)
     for number, line in source.lines():
         line = line.strip()
-        if line and not line.startswith("#"):
+        # Where the form comes first, it may start with `#`.
+        if line and (not line.startswith("#") or (fields[0] != "id" and "\t" in line)):
             rows.append((number, [cell.strip() for cell in line.split("\t")]))
-            continue
-        if rows and not line:
-            yield _sentence(source, rows, document)
+        elif declared := _DECLARATION.match(line):
+            fields = tuple(declared[1].casefold().split())
+            if "form" not in fields or len(set(fields)) < len(fields):
+                raise source.error(number, "`global.columns` must name FORM, and no column twice.")
+        elif line:
+            documents.follow(line)
+        elif rows:
+            yield _sentence(source, rows, fields, documents.current)
             rows = []
-        key, value = parse_pair_value(line[1:])
-        if re.match(r"newdoc\b", key):
-            documents += 1
-            name = value if key.split() == ["newdoc", "id"] else None
-            document = name or f"{source.path.stem}:{documents}"
     if rows:
-        yield _sentence(source, rows, document)
+        yield _sentence(source, rows, fields, documents.current)
 
 
-def _sentence(source: SourceFile, rows: list[_Row], document: str | None) -> Sentence:
+def _sentence(
+    source: SourceFile, rows: list[_Row], fields: Sequence[str], document: str | None
+) -> Sentence:
     words: list[_Row] = []
     ranges: dict[int, tuple[int, int, list[str]]] = {}
+    order = (*FIELDS, *(name for name in fields if name not in FIELDS))
     for number, cells in rows:
-        if len(cells) != 10:
-            raise source.error(number, f"expected 10 tab-separated fields, found {len(cells)}.")
+        if len(cells) != len(fields):
+            raise source.error(
+                number, f"expected {len(fields)} tab-separated fields, found {len(cells)}."
+            )
+        if fields != order:
+            given = {"id": str(len(words) + 1)} | dict(zip(fields, cells, strict=True))
+            cells = [given.get(name, "_") for name in order]
         identifier = _identifier(cells[0])
         start, joint, last = identifier if isinstance(identifier, tuple) else (identifier, "", 0)
         if joint == ".":
@@ -81,7 +117,8 @@ def _sentence(source: SourceFile, rows: list[_Row], document: str | None) -> Sen
         text += cells[1] + (" " if _space_after(cells[9]) else "")
     columns = {
         name: [parse_nullable_value(cells[at]) for _, cells in words]
-        for name, at in _COLUMNS.items()
+        for at, name in enumerate(order)
+        if name in TREEBANK_COLUMNS or name not in FIELDS
     }
     return Sentence(
         text.rstrip(" "),

@@ -1,10 +1,10 @@
 """The formats. Each module has `SUFFIXES`, `recognises(name, head)` and `read(source)`."""
 
-from itertools import islice
 from types import ModuleType
 
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.formats import json_rows
+from pipeline.corpora.formats.head import Head
 from pipeline.registry import Registry
 
 # The first to recognise a file reads it, so the most specific come first.
@@ -14,11 +14,13 @@ FORMATS: Registry[ModuleType] = Registry(
         "xlsx": "xlsx",
         "parquet": "parquet",
         "onestop": "onestop",
-        "conllu": "conllu",
+        "conllulex": "conllulex",
         "senteval": "senteval",
         "semeval": "semeval",
         "brackets": "brackets",
         "tacred": "tacred",
+        "columns": "word_columns",
+        "conllu": "conllu",
         "json": "json_rows",
         "csv": "delimited",
         "text": "plain_text",
@@ -36,9 +38,7 @@ def detect_format(source: SourceFile) -> str:
     candidates = [name for name, module in FORMATS.items() if suffix in module.SUFFIXES]
     if len(candidates) == 1:
         return candidates[0]
-    limit = json_rows.MAX_DOCUMENT_CHARACTERS if suffix == ".json" else None
-    lines = source.lines(limit) if limit else source.lines()
-    head = [line[:5000] for line in islice((text for _, text in lines if text.strip()), 200)]
+    head = Head(source, json_rows.MAX_DOCUMENT_CHARACTERS) if suffix == ".json" else Head(source)
     if not head:
         raise source.error(None, "the file is empty.")
     for name in candidates or FORMATS:
