@@ -6,10 +6,9 @@ stages:
   locate:
     cmd: python -m pipeline.stages.locate
     params: [models, corpora, finetune, surprisal, embed, similarity.pooling]
-    deps: [data/links, pipeline/models, pipeline/stages/locate.py]
-    outs:
-      - data/pins:
-          persist: true
+    deps: [data/links, pipeline/corpora, pipeline/models, pipeline/stages/given_rows.py,
+           pipeline/stages/locate.py]
+    outs: [{data/pins: {persist: true}}]
 
   # DVC can watch only the keys that params.yaml has, and these are optional.
   options:
@@ -211,6 +210,7 @@ stages:
       - data/results
       - data/.options/report.draws.json
       - data/.options/transfer.json
+      - pipeline/corpora
       - pipeline/evaluation
       - pipeline/scoring
       - pipeline/stages/score.py

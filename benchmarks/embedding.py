@@ -28,7 +28,10 @@ def rows() -> Iterator[Row]:
 
 
 def _compare(name: str, source: str, texts: list[str]) -> Iterator[Row]:
-    embedder, theirs = Embedder.load(source, None, False, "cpu", False, "refuse"), CWE(source, "cpu")
+    embedder, theirs = (
+        Embedder.load(source, None, False, "cpu", False, "refuse"),
+        CWE(source, "cpu"),
+    )
     plain = partial(hidden_states, theirs.model, theirs.tokenizer)
     lengths = [len(ids) for ids in theirs.tokenizer(texts)["input_ids"]]
 

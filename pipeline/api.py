@@ -5,7 +5,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from pipeline.errors import InputError
 
+if TYPE_CHECKING:
+    from pipeline.notebook.study import Study
+    from pipeline.probes.fitted import Probe
+
 __all__ = [
-    "InputError", "cka", "embed", "embed_words", "probe", "pwcca", "read_corpus", "rsa",
-    "run_suite", "similarity", "surprisal", "svcca",
+    "InputError", "cka", "embed", "embed_words", "fit_probe", "load_probe", "open_study", "probe",
+    "pwcca", "read_corpus", "rsa", "run_suite", "similarity", "surprisal", "svcca",
 ]  # fmt: skip
 
 _Path = str | os.PathLike[str]
@@ -41,15 +45,17 @@ def embed(
     revision: str | None = None,
     trust_remote_code: bool = False,
     device: str = "auto",
+    second: Sequence[str] | None = None,
 ) -> NDArray[np.float32]:
     """Vectors of shape (layers + 1, sentences, width), in input order.
 
-    `too_long` is refuse or window.
+    `too_long` is refuse or window. `second` gives each sentence a partner, which is joined to it
+    as the tokenizer joins a pair.
     """
     from pipeline.notebook.vectors import Embedder
 
     return Embedder.load(model, revision, trust_remote_code, device, bos, too_long).sentences(
-        sentences, pooling
+        sentences, pooling, second
     )
 
 
@@ -75,7 +81,7 @@ def embed_words(
 def probe(
     features: ArrayLike,
     labels: ArrayLike,
-    split: ArrayLike,
+    split: ArrayLike | None = None,
     *,
     mlp: bool = False,
     seeds: int | Sequence[int] = 3,
@@ -90,11 +96,13 @@ def probe(
     """Test scores by layer, with 95% intervals.
 
     `features` is (layers, examples, width), or (examples, width) for one layer. `split` names
-    each example's split. Labels with fractions are regressed, unless `regression` says otherwise.
+    each example's split; without it they are made (seeded, 70/10/20). Labels with fractions are
+    regressed, unless `regression` says otherwise.
     `metrics` may add macro_f1 and auroc. Examples that share a value of `groups` stay together
     when dev is taken from train, and in the bootstrap.
     """
-    from pipeline.notebook.probing import Given, probe_frame
+    from pipeline.notebook.examples import Given
+    from pipeline.notebook.probing import probe_frame
 
     options: dict[str, object] = {
         "mlp": mlp,
@@ -104,6 +112,44 @@ def probe(
         "training": training or {},
     }
     return probe_frame(features, Given(labels, split, groups, regression), options, metrics, device)
+
+
+def fit_probe(
+    features: ArrayLike,
+    labels: ArrayLike,
+    split: ArrayLike | None = None,
+    kind: str = "linear",
+    *,
+    seeds: int | Sequence[int] = 3,
+    protocol: str = "default",
+    regression: bool | None = None,
+    training: dict[str, Any] | None = None,
+    device: str = "auto",
+    groups: ArrayLike | None = None,
+) -> "Probe":
+    """A probe for each layer, fitted on train and tuned on dev. Test rows are not used.
+
+    `kind` is linear, mlp or mass_mean, and the other arguments are those of `probe`.
+    """
+    from pipeline.notebook.examples import Given
+    from pipeline.notebook.fitting import fitted_probe
+
+    options: dict[str, object] = {"seeds": seeds, "protocol": protocol, "training": training or {}}
+    return fitted_probe(features, Given(labels, split, groups, regression), kind, options, device)
+
+
+def load_probe(path: _Path) -> "Probe":
+    """From a file that a probe's `save`, or a study, wrote."""
+    from pipeline.probes.fitted import Probe
+
+    return Probe.load(path)
+
+
+def open_study(folder: _Path = ".") -> "Study":
+    """A finished study's tables, examples, vectors, predictions and probes, by name."""
+    from pipeline.notebook.study import Study
+
+    return Study(folder)
 
 
 def rsa(x: ArrayLike, y: ArrayLike, *, standardise: bool = False) -> float:

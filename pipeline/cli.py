@@ -1,6 +1,7 @@
 """The `layerscope` command."""
 
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -51,10 +52,35 @@ def _before(
 def init(
     directory: Path,
     study: Annotated[str, typer.Option(help=f"One of: {', '.join(study_names())}.")] = "sample",
+    data: Annotated[Path | None, typer.Option(help="Your labelled file, for --model.")] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(help="A hub id, a folder or a .npy file. May be repeated.")
+    ] = None,
+    text_column: str | None = None,
+    label_columns: list[str] | None = None,
+    target_column: list[str] | None = None,
+    second_text_column: str | None = None,
 ) -> None:
     """Make a self-contained study: a git and DVC repository with its own copy of the code."""
-    create_study(directory, study)
-    print(f"Made the study '{study}'. Next: cd {directory} && dvc repro")
+    options = {
+        "text_column": text_column,
+        "label_columns": label_columns,
+        "target_column": target_column,
+        "second_text_column": second_text_column,
+    }
+    options = {key: value for key, value in options.items() if value}
+    if data and model and study == "sample":
+        from pipeline.studies.own import own_study
+
+        params, copies = own_study(data, model, options)
+        create_study(directory, data.stem, params, copies)
+        print(f"Made a study of {next(iter(copies))}, a copy that git ignores.", end=" ")
+    elif data or model or options:
+        raise InputError("Give --data and --model together, and without --study.")
+    else:
+        create_study(directory, study)
+        print(f"Made the study '{study}'.", end=" ")
+    print(f"Next: cd {shlex.quote(str(directory))} && dvc repro")
 
 
 @app.command()
@@ -96,7 +122,7 @@ def plan() -> None:
 @app.command()
 def predict(
     model: Annotated[
-        str, typer.Argument(help="A name under `finetune`, or a tuned model's folder.")
+        str, typer.Argument(help="A study's model, a saved probe, or a tuned model's folder.")
     ],
     source: Annotated[
         Path, typer.Argument(help="Sentences, in any format that a corpus may have.")
@@ -106,11 +132,29 @@ def predict(
     ] = None,
     text_column: str | None = None,
     device: str = "auto",
+    task: Annotated[str | None, typer.Option(help="Whose probe, if there are several.")] = None,
+    corpus: Annotated[str | None, typer.Option(help="The one that trained the probe.")] = None,
+    unit: Annotated[str | None, typer.Option(help="sentence or word.")] = None,
+    pooling: str | None = None,
+    kind: Annotated[str | None, typer.Option(help="Such as mlp; else the plain probe.")] = None,
+    layer: Annotated[int | None, typer.Option(help="A kept layer; else the chosen one.")] = None,
+    target_column: Annotated[list[str] | None, typer.Option(help="Twice for two targets.")] = None,
+    target_as: str | None = None,
+    second_text_column: str | None = None,
+    encoding: str | None = None,
 ) -> None:
-    """Score new sentences with a tuned model, as CSV."""
+    """Score new text with a study's probe or a tuned model, as CSV."""
     from pipeline.commands.predict import write_predictions
 
-    write_predictions(model, source, output, text_column, device)
+    reading = {
+        "text_column": text_column,
+        "target_column": target_column,
+        "target_as": target_as,
+        "second_text_column": second_text_column,
+        "encoding": encoding,
+    }
+    which = {"task": task, "corpus": corpus, "unit": unit, "pooling": pooling, "kind": kind}
+    write_predictions(model, source, output, reading, device, which | {"layer": layer})
 
 
 def main() -> None:

@@ -12,8 +12,10 @@ from tokenizers import Tokenizer
 
 from pipeline.commands.check import read_whole
 from pipeline.corpora.settings import CorpusSettings
+from pipeline.models.given import open_array
 from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.settings import ModelSettings
+from pipeline.models.sources import at_home
 from pipeline.models.tokenizing import encode
 from pipeline.probes.settings import ProbeSettings
 from pipeline.runtime.device import choose_device
@@ -39,7 +41,7 @@ _EPOCHS = 12
 
 @dataclass
 class _Shape:
-    tokenizer: Tokenizer
+    tokenizer: Tokenizer | None
     has_cls: bool
     layers: int
     width: int
@@ -47,6 +49,9 @@ class _Shape:
 
     @classmethod
     def of(cls, settings: ModelSettings) -> "_Shape":
+        if settings.rows:
+            shape = open_array(at_home(settings.source)).shape
+            return cls(None, False, min(shape[:2]) if len(shape) == 3 else 1, shape[-1], 0)
         checkpoint = Checkpoint.find(settings.source, settings.revision, settings.trust_remote_code)
         config, tokenizer = checkpoint.config(), checkpoint.tokenizer
         layers, width = config.num_hidden_layers, config.hidden_size
@@ -117,7 +122,8 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
     for unit, (models, texts, count, tasks, probing) in units.items():
         for name in models:
             shape = shapes[name]
-            tokens = sum(len(ids) for ids, _ in encode(shape.tokenizer, texts))
+            encoded = encode(shape.tokenizer, texts) if shape.tokenizer else []
+            tokens = sum(len(ids) for ids, _ in encoded)
             auto = "cls" if shape.has_cls else "mean"
             poolings = {auto if p == "auto" else p for p in (*embed.pooling, similarity.pooling)}
             floats = (

@@ -1,11 +1,15 @@
-"""`layerscope predict`: a tuned model's scores for new sentences."""
+"""`layerscope predict`: what a tuned model or a kept probe says of new text."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pipeline.commands.probe_answers import probe_answers
+from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.sources import guesses, read_source
 from pipeline.errors import InputError, warn
@@ -13,27 +17,75 @@ from pipeline.finetune.checkpoint import read_tuned
 from pipeline.finetune.prediction import predict
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.tokenizing import Frame
+from pipeline.notebook.study import Study
+from pipeline.probes.fitted import Probe
 from pipeline.report.export import csv_text, write_text
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.stages.params import PARAMS, read_params
 from pipeline.store.folder import fresh
 
 
 def write_predictions(
-    model: str, source: Path, output: Path | None, text_column: str | None, device: str
+    model: str,
+    source: Path,
+    output: Path | None,
+    reading: Mapping[str, Any],
+    device: str,
+    which: Mapping[str, Any],
 ) -> None:
-    """A row a sentence, or a row a word if the model has a word-level head."""
-    if output and output.exists() and output.resolve().is_relative_to(source.resolve()):
-        raise InputError(f"The output would replace the input, {source}.")
-    stream, info = read_source(source, ReadOptions(label_columns=(), text_column=text_column))
+    """`reading` are corpus options, and `which` say which of a study's probes; None is unset."""
+    if output and output.exists():
+        for kept in (source, Path(model)):
+            if output.resolve().is_relative_to(kept.resolve()):
+                raise InputError(f"The output would replace the input, {kept}.")
+    probe = _probe(model, dict(which))
+    options: dict[str, object] = {"label_columns": ()}
+    if probe and (study := probe.header.study):
+        options |= {"target_column": study.target_columns, "target_as": study.target_as}
+        options |= {"second_text_column": study.second_text_column}
+    options |= {key: value for key, value in reading.items() if value not in (None, [])}
+    stream, info = read_source(source, ReadOptions.parse(options))
     sentences = list(stream)
     for guess in guesses(info):
         warn(guess)
+    if probe:
+        table = probe_answers(probe, sentences, device)
+    else:
+        table = _tuned_answers(model, sentences, device)
+    if output:
+        write_text(fresh(output), csv_text(table))
+    else:
+        sys.stdout.write(csv_text(table))
+
+
+def _probe(model: str, which: dict[str, Any]) -> Probe | None:
+    """Of one layer. None where `model` is a tuned one and nothing asks for its probe."""
+    layer = which.pop("layer")
+    if model.endswith(".safetensors"):
+        probe = Probe.load(model)
+    elif (
+        any(which.values())
+        or layer is not None
+        or (PARAMS.exists() and model in read_params().get("models", {}))
+    ):
+        probe = Study(Path()).probe(model=model, **which)
+    else:
+        return None
+    if layer is None:
+        layer = probe.chosen_layer if probe.chosen_layer in probe.layers else probe.layers[-1]
+    print(f"Using the {probe.header.kind} probe of layer {layer}.", file=sys.stderr)
+    return probe.at(layer)
+
+
+def _tuned_answers(model: str, sentences: Sequence[Sentence], device: str) -> pd.DataFrame:
+    """A row a sentence, or a row a word if the model has a word-level head."""
+    if sentences[0].targets or sentences[0].second is not None:
+        raise InputError("A tuned model takes no target or second text. For its probe, see --task.")
     folder = MODELS / model if (MODELS / model).is_dir() else Path(model)
     tuned = read_tuned(folder, RuntimeSettings.parse({"device": device}))
     answers = predict(
         tuned, read_tokenizer(folder), Frame.of(MODEL.read(folder), bos=True), sentences
     )
-
     by_word = any(target.unit == "word" for target in tuned.targets)
     units = [sentence.words if by_word else [sentence.text] for sentence in sentences]
     table = pd.DataFrame(
@@ -45,7 +97,4 @@ def write_predictions(
             [np.broadcast_to(row, len(texts)) for row, texts in zip(rows, units, strict=True)]
         )
         table[f"predicted_{name}" if name in table else name] = values
-    if output:
-        write_text(fresh(output), csv_text(table))
-    else:
-        sys.stdout.write(csv_text(table))
+    return table

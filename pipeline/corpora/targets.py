@@ -23,7 +23,8 @@ class TargetColumn:
     """Reads the cells of one column. Unless `target_as` is set, the first says what they are."""
 
     def __init__(self, source: SourceFile, name: str) -> None:
-        self.source, self.name, self.kind = source, name, source.options.target_as
+        self.source, self.name = source, name
+        self.kind: str = source.options.target_as
         self._cut_a_word = False
 
     def find(self, line: int, cell: str, sentence: Sentence) -> Span:

@@ -6,6 +6,8 @@ from importlib.metadata import version
 from pipeline.errors import InputError, suggest
 
 POOLINGS = ("auto", "cls", "mean", "max", "last")
+# The architecture of vectors that were computed elsewhere.
+GIVEN = "given vectors"
 
 
 def library_versions() -> dict[str, str]:
@@ -60,6 +62,8 @@ class ModelCard:
         return pooling
 
     def layer_names(self) -> list[str]:
+        if self.architecture == GIVEN:
+            return [f"given layer {n}" for n in range(self.layers + 1)]
         names = ["embeddings", *(f"block {n}" for n in range(1, self.layers + 1))]
         if self.final_norm:
             names[-1] += ", after the final norm"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pipeline.errors import InputError, warn
 from pipeline.models.settings import ModelSettings
-from pipeline.models.sources import hub_commit, local_folder, model_files
+from pipeline.models.sources import hub_commit, local_file, local_folder, model_files
 from pipeline.models.stored import MODEL_LINKS, PINS, Pin, pin_format
 from pipeline.store.fingerprint import digest, file_digest
 
@@ -25,16 +25,39 @@ def pin_model(name: str, settings: ModelSettings, watch: Callable[[Path], Path])
         _link(files, MODEL_LINKS / f"{name}-{request}")
         return Pin(request=request, files={file.name: file_digest(file) for file in files})
     # An earlier pin stands, so that adding one model never moves another to a newer commit.
-    if (PINS / pin_format(name).file).exists():
-        earlier = pin_format(name).read(PINS)
-        if earlier.request == request:
-            if earlier.files:
-                warn(
-                    f"{settings.source} is not on this machine, so '{name}' is the copy "
-                    "that DVC holds. If you add that folder, run `dvc repro -f locate`."
-                )
-            return earlier
-    return Pin(request=request, commit=hub_commit(settings.source, settings.revision))
+    earlier = _earlier_pin(name, settings.source, request)
+    return earlier or Pin(request=request, commit=hub_commit(settings.source, settings.revision))
+
+
+def pin_vectors(
+    name: str,
+    settings: ModelSettings,
+    watch: Callable[[Path], Path],
+    keys: Callable[[Path, Path], list[str]],
+) -> Pin:
+    """`keys` says, from the array and the file of texts, what each row is."""
+    request = digest(settings.source, settings.rows)
+    array, rows = local_file(settings.source), local_file(settings.rows or "")
+    if array and rows:
+        _link([watch(array), watch(rows)], MODEL_LINKS / f"{name}-{request}")
+        return Pin(request=request, files={array.name: file_digest(array)}, rows=keys(array, rows))
+    missing = (settings.rows or "") if array else settings.source
+    if earlier := _earlier_pin(name, missing, request):
+        return earlier
+    raise InputError(f"there is no file '{missing}'.")
+
+
+def _earlier_pin(name: str, source: str, request: str) -> Pin | None:
+    if not (PINS / pin_format(name).file).exists():
+        return None
+    if (earlier := pin_format(name).read(PINS)).request != request:
+        return None
+    if earlier.files:
+        warn(
+            f"{source} is not on this machine, so '{name}' is the copy that DVC holds. If you "
+            "add it, run `dvc repro -f locate`."
+        )
+    return earlier
 
 
 def _link(files: list[Path], folder: Path) -> None:

@@ -9,6 +9,7 @@ from pipeline.schema import Settings
 
 class ModelSettings(Settings):
     source: str = Field(min_length=1)
+    rows: str | None = None
     revision: str | None = None
     trust_remote_code: bool = False
     random_weights: bool = False
@@ -20,6 +21,14 @@ class ModelSettings(Settings):
     def _series_has_a_step(self) -> Self:
         if (self.series is None) != (self.step is None):
             raise ValueError("`series` and `step` go together")
+        return self
+
+    @model_validator(mode="after")
+    def _vectors_have_rows(self) -> Self:
+        if self.source.lower().endswith(".npy") != bool(self.rows):
+            raise ValueError("a .npy `source` goes with `rows`, the file of texts that it is of")
+        if self.rows and (self.revision or self.random_weights):
+            raise ValueError("`revision` and `random_weights` are for models, not vectors")
         return self
 
 

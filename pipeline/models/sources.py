@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from pipeline.errors import InputError
@@ -16,10 +17,17 @@ def at_home(source: str) -> Path:
 
 
 def local_folder(source: str) -> Path | None:
-    folder = at_home(source)
+    return _local(source, Path.is_dir)
+
+
+def local_file(source: str) -> Path | None:
+    return _local(source, Path.is_file)
+
+
+def _local(source: str, is_there: Callable[[Path], bool]) -> Path | None:
     # A queued experiment runs in a copy that lacks untracked folders; DVC_ROOT is the original.
-    places = (folder, Path(os.environ.get("DVC_ROOT", ""), folder))
-    return next((place for place in places if place.is_dir()), None)
+    places = (at_home(source), Path(os.environ.get("DVC_ROOT", ""), at_home(source)))
+    return next(filter(is_there, places), None)
 
 
 def model_files(folder: Path) -> list[Path]:

@@ -18,6 +18,8 @@ class Pin(Record):
     commit: str | None = None
     files: dict[str, str] | None = None
     """A folder's files, with their SHA-256."""
+    rows: list[str] | None = None
+    """Of given vectors, the key of each row."""
 
 
 PINS = Path("data/pins")

@@ -75,14 +75,18 @@ def tokens_folder(model: str, corpus: str, unit: str) -> Path:
     return Path("data/tokens", corpus, of_unit(model, unit))
 
 
-def write_tokens(folder: Path, batches: Iterable[list[Tokens]], frame: Frame, unknown_id: int | None = None) -> Counts:
+def write_tokens(
+    folder: Path, batches: Iterable[list[Tokens]], frame: Frame, unknown_id: int | None = None
+) -> Counts:
     counts = Counts()
     with pq.ParquetWriter(fresh(folder / "tokens.parquet"), _SCHEMA, compression="zstd") as writer:
         for batch in batches:
             for tokens in batch:
                 counts.add(tokens, frame, unknown_id)
             columns = dict(zip(Tokens._fields, zip(*batch, strict=True), strict=True))
-            columns["rows"] = tuple(1 if words is None else len(words) for words in columns["words"])
+            columns["rows"] = tuple(
+                1 if words is None else len(words) for words in columns["words"]
+            )
             writer.write_table(pa.table(columns, schema=_SCHEMA))
     TOKENS.write(folder, TokensManifest(frame=frame, counts=counts))
     return counts
@@ -97,7 +101,9 @@ def rows_per_sentence(folder: Path) -> NDArray[np.int32]:
 
 def tokens_per_sentence(folder: Path) -> NDArray[np.int32]:
     groups = row_groups(folder / "tokens.parquet", ["ids"])
-    return np.concatenate([pc.list_value_length(group["ids"]) for group in groups])
+    return np.concatenate(
+        [np.empty(0, np.int32), *(pc.list_value_length(g["ids"]) for g in groups)]
+    )
 
 
 def read_tokens(folder: Path, start: int, stop: int) -> list[Tokens]:

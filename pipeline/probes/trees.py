@@ -90,7 +90,9 @@ def probe_trees(
         punctuation=[punctuation[parse.rows].tolist() for parse in tested],
     )
     columns = {key: [getattr(score, key) for score in scores] for key in TreeScore._fields}
-    return Outcome(Predictions.of(runs, examples, columns), Checks(), {"structural": keeper.probe()})
+    return Outcome(
+        Predictions.of(runs, examples, columns), Checks(), {"structural": keeper.probe()}
+    )
 
 
 def _probe(

@@ -16,7 +16,9 @@ def findings(study: StudyResults, tables: Tables) -> dict[str, list[str]]:
     found, added, best = defaultdict(list), study.added_probes(), quoted_layers(tables)
     for row in best[~best["probe"].isin(added)].itertuples():
         found[f"{row.model} on {row.corpus}: {row.unit}s, {row.pooling}"].append(_peak(row))
-    for row in tables["span_scores"].query("probe not in @added").dropna(subset="value").itertuples():
+    for row in (
+        tables["span_scores"].query("probe not in @added").dropna(subset="value").itertuples()
+    ):
         score = f"At layer {row.layer}, {row.task} has a span F1 of {row.value:.1%}{_margin(row)}."
         found[f"{row.model} on {row.corpus}: {row.unit}s, {row.pooling}"].append(score)
     tests = tables["comparisons"]

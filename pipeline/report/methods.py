@@ -97,7 +97,9 @@ def _checks(
             "drawn, which raises the variance by half."
         )
     controlled = scores.loc[scores["condition"] == "control", ["corpus", "unit"]].drop_duplicates()
-    by_type = {typed for place in controlled.to_numpy() for typed in study.controls(*place).values()}
+    by_type = {
+        typed for place in controlled.to_numpy() for typed in study.controls(*place).values()
+    }
     for ran, sentence in (
         (
             "information" in set(scores["metric"]),

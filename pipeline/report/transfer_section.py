@@ -17,9 +17,8 @@ _CELL = 64
 
 def _quoted(transfer: pd.DataFrame) -> pd.DataFrame:
     """With AUROC, since a shift can spoil the threshold and leave the ranking whole."""
-    chose = transfer.groupby(["unit", "task", "metric"])["chosen_by"].transform(
-        lambda names: names.eq(names.name[2]).any()
-    )
+    chose = transfer["chosen_by"] == transfer["metric"]
+    chose = chose.groupby([transfer[key] for key in ("unit", "task", "metric")]).transform("any")
     return transfer[chose.astype(bool) | transfer["metric"].isin(["auroc", "span_f1"])]
 
 

@@ -55,15 +55,19 @@ def _compare(
 ) -> Iterator[Comparison]:
     curve_a, curve_b = a.paired_curve(b, probe_a), b.paired_curve(a, probe_b)
     last_a, last_b = curve_a.draws.shape[1] - 1, curve_b.draws.shape[1] - 1
-    # Models of different depth are paired at the same share of it.
-    steps = min(last_a, last_b)
-    at_a, at_b = ([round(n * last / steps) for n in range(steps + 1)] for last in (last_a, last_b))
-    scopes = {
-        "layer": (curve_a.layers.take(at_a), curve_b.layers.take(at_b)),
-        "best": (curve_a.best, curve_b.best),
-        # Layer 0 is left out of the mean, as in Zhou et al. 2024.
-        "mean": (curve_a.layers.take(at_a[1:]).mean(), curve_b.layers.take(at_b[1:]).mean()),
-    }
+    scopes = {"best": (curve_a.best, curve_b.best)}
+    at_a, at_b = [0], [0]
+    # Models of different depth are paired at the same share of it. A single layer has none.
+    if steps := min(last_a, last_b):
+        at_a, at_b = (
+            [round(n * end / steps) for n in range(steps + 1)] for end in (last_a, last_b)
+        )
+        scopes = {
+            "layer": (curve_a.layers.take(at_a), curve_b.layers.take(at_b)),
+            **scopes,
+            # Layer 0 is left out of the mean, as in Zhou et al. 2024.
+            "mean": (curve_a.layers.take(at_a[1:]).mean(), curve_b.layers.take(at_b[1:]).mean()),
+        }
     layers = {"layer": list(zip(at_a, at_b, strict=True)), "best": [(curve_a.layer, curve_b.layer)]}
     place = (comparison, a.place.corpus, a.place.unit)
     sides = (a.place.model, a.task.pooling, b.place.model, b.task.pooling)

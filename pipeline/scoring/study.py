@@ -1,10 +1,10 @@
 """Every table of scores, from a study's results."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from pipeline.models.card import GIVEN, ModelCard
 from pipeline.scoring.headlines import headline_metrics
 from pipeline.scoring.probe_tables import probe_tables
 from pipeline.scoring.results import StudyResults
@@ -13,9 +13,6 @@ from pipeline.scoring.surprisal_tables import surprisal_tables
 from pipeline.scoring.transfer_tables import transfer_tables
 from pipeline.scoring.tuning_tables import tuning_tables
 from pipeline.similarity.stored import SimilarityRow
-
-if TYPE_CHECKING:
-    from pipeline.models.card import ModelCard
 
 _MODEL_COLUMNS = "model source revision architecture layers width weights_sha256".split()
 
@@ -50,7 +47,9 @@ def _model_table(study: StudyResults) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_MODEL_COLUMNS)
 
 
-def _origin(card: "ModelCard") -> str:
+def _origin(card: ModelCard) -> str:
+    if card.architecture == GIVEN:
+        return "computed elsewhere"
     if card.tuned_from:
         return f"tuned from {card.tuned_from}"
     return "random weights" if card.random_twin_of else card.hub_id or "a local folder"

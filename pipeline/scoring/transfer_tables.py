@@ -63,7 +63,8 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
             scores = list(_scores(own, own_tables[0], own_curves, {}, every_layer=True))
             # Under each name that another corpus gives the task, so that every matrix is whole.
             for called in dict.fromkeys([t.task for t in transfers] or [name]):
-                cell = Cell(place.model, place.unit, called, pooling, *[place.corpus] * 2, name)
+                ends = place.corpus, place.corpus
+                cell = Cell(place.model, place.unit, called, pooling, *ends, name)
                 rows += [cell + score for score in scores]
         for transfer, part in zip(transfers, tables, strict=True):
             source = place._replace(corpus=transfer.trained_on)

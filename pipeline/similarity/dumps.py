@@ -84,8 +84,9 @@ class DumpComparison:
 def _of_like_depth(dumps: Mapping[str, Dump]) -> Iterator[tuple[tuple[str, int], tuple[str, int]]]:
     """The noise floor depends on the widths and spectra, so these pairs stand for the rest."""
     for a, b in combinations_with_replacement(dumps, 2):
-        for layer in range(dumps[a].layers):
-            yield (a, layer), (b, round(layer * (dumps[b].layers - 1) / (dumps[a].layers - 1)))
+        last_a, last_b = dumps[a].layers - 1, dumps[b].layers - 1
+        for layer in range(last_a + 1):
+            yield (a, layer), (b, round(layer * last_b / last_a) if last_a else last_b)
 
 
 def _measures(settings: SimilaritySettings) -> dict[str, MeasureInfo]:

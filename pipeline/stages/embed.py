@@ -2,12 +2,14 @@
 
 from functools import partial
 
+from pipeline.models.card import GIVEN
 from pipeline.models.stored import MODEL, MODELS
 from pipeline.models.token_table import tokens_folder
 from pipeline.runtime.jobs import run_jobs
 from pipeline.stages.runner import Stage, run
 from pipeline.tasks.stored import TEXTS, texts_folder
 from pipeline.vectors.dumping import DumpPlan
+from pipeline.vectors.given_dump import write_given_dump
 from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.stored import dump_folder
 
@@ -15,10 +17,13 @@ from pipeline.vectors.stored import dump_folder
 def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     settings = stage.settings(EmbedSettings, "embed")
     texts, tokens = texts_folder(corpus, unit), tokens_folder(model, corpus, unit)
+    card = MODEL.read(MODELS / model)
+    if card.architecture == GIVEN:
+        write_given_dump(dump_folder(model, corpus, unit), MODELS / model, texts, settings)
+        return
     if unit == "word":
         probed = [compared := stage.param("words.subword")]
     else:
-        card = MODEL.read(MODELS / model)
         resolve = partial(card.resolve_pooling, targeted=TEXTS.read(texts).targeted)
         probed = [resolve(pooling) for pooling in settings.pooling]
         compared = resolve(stage.param("similarity.pooling"))

@@ -4,13 +4,15 @@ The stages that clear folders wait for this one, so its check of the params come
 """
 
 import shutil
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pipeline.errors import InputError
-from pipeline.models.pinning import pin_model
+from pipeline.models.pinning import pin_model, pin_vectors
 from pipeline.models.settings import ModelSettings
 from pipeline.models.stored import MODEL_LINKS, PINS, Pin, pin_format
+from pipeline.stages.given_rows import given_keys
 from pipeline.stages.params import DATA_GROUPS
 from pipeline.stages.runner import Stage, run
 from pipeline.store.fingerprint import digest
@@ -24,7 +26,11 @@ def main(stage: Stage) -> None:
     for name in stage.param("models"):
         settings = stage.settings(ModelSettings, f"models.{name}")
         try:
-            pins[name] = pin_model(name, settings, stage.watch)
+            if settings.rows:
+                keys = partial(given_keys, corpora=stage.param("corpora"))
+                pins[name] = pin_vectors(name, settings, stage.watch, keys)
+            else:
+                pins[name] = pin_model(name, settings, stage.watch)
         except InputError as error:
             raise InputError(f"models.{name}.source: {error}") from None
     # The run cache is blind to a key named `size` or `nfiles` at any depth, but not to its digest.

@@ -5,19 +5,31 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.errors import InputError
+from pipeline.models.given import write_given
 from pipeline.models.settings import ModelSettings
-from pipeline.models.sources import local_folder
-from pipeline.models.stored import CARD_FILES, MODELS, PINS, pin_format, write_card
+from pipeline.models.sources import local_file, local_folder
+from pipeline.models.stored import CARD_FILES, MODELS, PINS, Pin, pin_format, write_card
 from pipeline.stages.runner import Stage, run
 from pipeline.store.fingerprint import file_digest
 from pipeline.store.folder import fresh
 
 
 def main(stage: Stage, name: str) -> None:
-    from pipeline.models.loading import Checkpoint, backend_of, describe, random_twin
-
     settings = stage.settings(ModelSettings, f"models.{name}")
     pin = pin_format(name).read(PINS)
+    if not pin.rows:
+        _write_model(stage, name, settings, pin)
+    elif not (source := local_file(settings.source)):
+        raise InputError(f"there is no file {settings.source}. Restore it, or `dvc pull`.")
+    elif {source.name: file_digest(stage.watch(source))} != pin.files:
+        raise InputError(f"{source} changed during the run. Run it again.")
+    else:
+        write_given(MODELS / name, source, pin.rows)
+
+
+def _write_model(stage: Stage, name: str, settings: ModelSettings, pin: Pin) -> None:
+    from pipeline.models.loading import Checkpoint, backend_of, describe, random_twin
+
     checkpoint = Checkpoint(settings.source, pin.commit, settings.trust_remote_code)
     files: dict[Path, str] = {}
     if pin.files:

@@ -56,13 +56,15 @@ def files_at_risk(params: Params) -> list[str]:
     cleared = {_identity(root / place): place for root in roots for place in places}
     problems = []
     for group in ("models", *DATA_GROUPS):
-        for name, entry in params[group].items():
-            source = at_home(entry["source"])
+        for (name, entry), key in product(params[group].items(), ("source", "rows")):
+            if not entry.get(key):
+                continue
+            source = at_home(entry[key])
             homes = (home for root in roots for home in _homes(root / source))
             if place := next(filter(None, (cleared.get(_identity(home)) for home in homes)), None):
                 problems.append(
-                    f"{group}.{name}.source: '{entry['source']}' lies in {place}, which a run "
-                    "clears. Move it elsewhere, such as data/private/, and change `source`."
+                    f"{group}.{name}.{key}: '{entry[key]}' lies in {place}, which a run "
+                    f"clears. Move it elsewhere, such as data/private/, and change `{key}`."
                 )
     return problems or list(_foreign_checkpoints(params))
 

@@ -123,6 +123,11 @@ def _broken_references(params: Params) -> list[str]:
         if name not in models
     ]
     problems += [
+        f"{key}: '{name}' is given vectors, and this needs a model to run."
+        for key, name in uses
+        if key != "words.models" and params["models"].get(name, {}).get("rows")
+    ]
+    problems += [
         f"words.kinds: no probe '{name}'. {suggest(name, KINDS)}"
         for name in WordSettings.parse(params.get("words", {})).kinds
         if name not in KINDS
@@ -185,6 +190,8 @@ def _missing_poolings(params: Params) -> list[str]:
 
 
 def _lacks_cls(settings: ModelSettings) -> bool:
+    if settings.rows:
+        return False
     from pipeline.models.loading import Checkpoint, has_cls
 
     try:

@@ -16,9 +16,9 @@ def main(stage: Stage, corpus: str) -> None:
     prune(DUMPS / corpus, wanted)
     comparisons = []
     for unit, names in models.items():
-        if names and settings.measures and (unit == "sentence" or settings.words):
+        asked = names and settings.measures and (unit == "sentence" or settings.words)
+        if asked and len(natural := natural_rows(labels_folder(corpus, unit))):
             dumps = {name: Dump(dump_folder(name, corpus, unit)) for name in sorted(names)}
-            natural = natural_rows(labels_folder(corpus, unit))
             comparisons.append(DumpComparison(dumps, natural, settings))
     write_similarity(similarity_folder(corpus), comparisons, settings, stage.runtime)
 

@@ -1,6 +1,7 @@
 """Tokenizes a corpus's texts for one model, without importing torch."""
 
 from pipeline.errors import warn
+from pipeline.models.card import GIVEN
 from pipeline.models.settings import TokenizeSettings
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.token_table import tokens_folder, write_tokens
@@ -11,7 +12,11 @@ from pipeline.tasks.stored import TEXTS, text_batches, texts_folder
 
 def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     settings = stage.settings(TokenizeSettings, "tokenize")
-    frame = Frame.of(MODEL.read(MODELS / model), settings.bos)
+    card = MODEL.read(MODELS / model)
+    frame = Frame.of(card, settings.bos)
+    if card.architecture == GIVEN:
+        write_tokens(tokens_folder(model, corpus, unit), [], frame)
+        return
     tokenizer = read_tokenizer(MODELS / model)
     if TEXTS.read(texts_folder(corpus, unit)).paired:
         frame = frame.for_pairs(tokenizer)

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,8 +94,16 @@ def _run(folder: Path, *command: str) -> None:
         raise InputError(f"`{' '.join(command)}` failed: {done.stderr.strip()}")
 
 
-def create_study(folder: Path, name: str) -> None:
-    params = study_params(name)
+def create_study(
+    folder: Path, name: str, params: Any = None, copies: Mapping[Path, Path] | None = None
+) -> None:
+    """`copies` are the user's files and folders, by their place in the study."""
+    params, copies = params or study_params(name), copies or {}
+    for data in copies.values():
+        if folder.resolve().is_relative_to(data.resolve()):
+            raise InputError(
+                f"The study would lie within its own data, {data}. Name another place."
+            )
     if not shutil.which("git"):
         raise InputError("A study is a git repository, and git is not installed.")
     existed = folder.exists()
@@ -108,6 +117,11 @@ def create_study(folder: Path, name: str) -> None:
         files = _managed_files()
         for target, source in (files | {own: _TEMPLATE / own for own in _USERS_OWN}).items():
             _copy(source, folder / target)
+        for place, data in copies.items():
+            if data.is_dir():
+                shutil.copytree(data, folder / place)
+            else:
+                _copy(data, folder / place)
         _write_record(folder, files)
         YAML().dump(params, folder / "params.yaml")
         _run(folder, "git", "add", "-A")

@@ -31,6 +31,8 @@ def sentence_tasks(
     sentences: Iterable[Sentence], corpus: CorpusInfo, settings: TaskSettings
 ) -> TaskSet:
     """A labelled corpus gives a task a label; any other gives the built ones and the profile."""
+    if settings.build == ("none",) and "none" not in corpus.labels:
+        return TaskSet()
     if not corpus.labels:
         if corpus.target_columns or corpus.second_text_column:
             raise InputError("A target or a second text needs a label. See `label_columns`.")

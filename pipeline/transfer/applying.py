@@ -43,11 +43,11 @@ class TestedCorpus:
         """`models` are by unit."""
         before = len(self.transfers)
         names: tuple[set[str], set[str]] = set(), set()
-        for unit, model in ((unit, model) for unit in models for model in models[unit]):
+        for unit, model in [(key, name) for key, own in models.items() for name in own]:
             probed = read_results(probes_folder(model, trained_on, unit), PROBE_RESULTS)
             tasks = probed.manifest.tasks, LABELS.read(labels_folder(self.name, unit)).tasks
-            for found, own in zip(names, tasks, strict=True):
-                found.update(task.name for task in own)
+            names[0].update(task.name for task in tasks[0])
+            names[1].update(task.name for task in tasks[1])
             for task, tested in matching_tasks(*tasks, self.settings.tasks):
                 try:
                     predictions, cautions = self._answer(model, unit, probed, task, tested)

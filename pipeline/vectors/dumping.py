@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.errors import InputError, warn
+from pipeline.errors import InputError
 from pipeline.models.card import library_versions
 from pipeline.models.stored import MODEL
 from pipeline.models.token_table import TOKENS, rows_per_sentence, tokens_per_sentence
@@ -16,13 +16,11 @@ from pipeline.runtime.batches import batches
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.fingerprint import folder_digest
-from pipeline.store.written import record
 from pipeline.tasks.stored import TEXTS, text_batches
-from pipeline.vectors.dump import Dump
 from pipeline.vectors.job import EmbedJob, kept_rows, shard_arrays
 from pipeline.vectors.settings import EmbedSettings
-from pipeline.vectors.stored import DUMP, DumpManifest
-from pipeline.vectors.writing import dump_bytes, write_arrays, write_index, write_parquet
+from pipeline.vectors.stored import DumpManifest
+from pipeline.vectors.writing import dump_bytes, finish_dump, write_arrays, write_index
 
 _SHARD_BYTES = 256_000_000
 _SHARD_ROWS = {"sentence": 1024, "word": 8192}
@@ -45,7 +43,8 @@ class DumpPlan:
         self.card, self.tokenized = MODEL.read(model), TOKENS.read(tokens)
         self.of_texts = TEXTS.read(texts)
         self.unit = self.of_texts.unit
-        if not self.tokenized.counts.tokens:
+        # `tasks.build: none` leaves no sentence, on purpose.
+        if not self.tokenized.counts.tokens and (self.of_texts.sentences or self.unit == "word"):
             raise InputError(f"The corpus has no sentence to embed for its {self.unit} tasks.")
         self.probed, self.compared = list(dict.fromkeys(probed)), compared
         self.poolings = list(dict.fromkeys([*probed, compared]))
@@ -83,9 +82,8 @@ class DumpPlan:
 
     def write(self, folder: Path, shards: Sequence[Path]) -> None:
         types = write_arrays(folder, map(shard_arrays, shards), self.rows)
-        write_index(folder, text_batches(self.texts), np.concatenate(list(map(kept_rows, shards))))
-        if widened := [name for name, dtype in types.items() if dtype != self.settings.dtype]:
-            warn(f"{', '.join(widened)} overflow float16, and are stored as float32.")
+        kept = np.concatenate([np.empty(0, bool), *map(kept_rows, shards)])
+        write_index(folder, text_batches(self.texts), kept)
         manifest = DumpManifest(
             unit=self.unit,
             rows=self.rows,
@@ -101,11 +99,7 @@ class DumpPlan:
             paired=self.of_texts.paired,
             targeted=self.of_texts.targeted,
         )
-        DUMP.write(folder, manifest)
-        if self.settings.parquet:
-            for pooling in self.poolings:
-                write_parquet(Dump(folder), pooling)
-        record(folder)
+        finish_dump(folder, manifest, self.settings)
 
 
 def cut_shards(rows: NDArray, tokens: NDArray, row_floats: int, least_rows: int) -> list[range]:

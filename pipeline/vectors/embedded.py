@@ -9,7 +9,7 @@ from pipeline.vectors.stored import Origin
 
 
 class Embedded(np.ndarray):
-    """(layers, examples, width), or one such layer. Indexing keeps `origin`; arithmetic drops it."""
+    """(layers, examples, width), or one layer. Indexing keeps `origin`; arithmetic drops it."""
 
     origin: Origin | None
     layers: list[int] | None

@@ -61,7 +61,9 @@ class EmbedJob:
         }
         save_file(arrays, shard / _VECTORS)
         units = (
-            unit for ids, words, _ in tokens for unit in ([(0, len(ids))] if words is None else words)
+            unit
+            for ids, words, _ in tokens
+            for unit in ([(0, len(ids))] if words is None else words)
         )
         np.save(shard / _KEPT, np.array([start < end for start, end in units], bool))
 

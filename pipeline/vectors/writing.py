@@ -8,12 +8,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from pipeline.errors import warn
 from pipeline.store.folder import fresh
+from pipeline.store.written import record
 from pipeline.tasks.stored import TextBatch
 from pipeline.vectors.dump import Dump
-from pipeline.vectors.stored import INDEX
+from pipeline.vectors.settings import EmbedSettings
+from pipeline.vectors.stored import DUMP, INDEX, DumpManifest
 
 _BLOCK_ROWS = 8192
+_INDEX_SCHEMA = pa.schema({"sentence": pa.int64(), "text": pa.string(), "kept": pa.bool_()})
 
 
 def dump_bytes(floats: int, dtype: str, parquet: bool) -> int:
@@ -66,7 +70,8 @@ def _widen(path: Path, dtype: np.dtype) -> None:
 
 def write_index(folder: Path, texts: Iterable[TextBatch], kept: NDArray) -> None:
     """Row n of the index describes row n of every array."""
-    _write_parts(folder / INDEX, _index_parts(texts, kept), compression="zstd")
+    parts = _index_parts(texts, kept) if len(kept) else iter([_INDEX_SCHEMA.empty_table()])
+    _write_parts(folder / INDEX, parts, compression="zstd")
 
 
 def _index_parts(texts: Iterable[TextBatch], kept: NDArray) -> Iterator[pa.Table]:
@@ -83,6 +88,16 @@ def _index_parts(texts: Iterable[TextBatch], kept: NDArray) -> Iterator[pa.Table
             {"sentence": numbers, "text": contents, "kept": kept[row : row + len(units)]}
         )
         sentence, row = sentence + len(spans), row + len(units)
+
+
+def finish_dump(folder: Path, manifest: DumpManifest, settings: EmbedSettings) -> None:
+    if widened := [name for name, dtype in manifest.arrays.items() if dtype != settings.dtype]:
+        warn(f"{', '.join(widened)} overflow float16, and are stored as float32.")
+    DUMP.write(folder, manifest)
+    if settings.parquet and manifest.rows:
+        for pooling in dict.fromkeys([*manifest.probe_poolings, manifest.similarity_pooling]):
+            write_parquet(Dump(folder), pooling)
+    record(folder)
 
 
 def write_parquet(dump: Dump, pooling: str) -> None:

@@ -102,7 +102,9 @@ def test_a_random_word_is_the_floor_where_the_root_is_never_first():
     table = pd.DataFrame(rows, columns=["sentence", "split", "label", "form", "punctuation"])
     noise = Vectors.of(np.random.default_rng(0).normal(size=(1, len(rows), 4)))
     rounds = make_rounds(table["split"].to_numpy(), table["sentence"], table["sentence"], 0)
-    tables = probe_trees(noise, table, "depth", rounds, 4, ONE_SEED, torch.device("cpu")).predictions
+    tables = probe_trees(
+        noise, table, "depth", rounds, 4, ONE_SEED, torch.device("cpu")
+    ).predictions
     task = SimpleNamespace(kind="depth", metric=None)
     probed = Probed(None, task, None, tables, Bootstrap.of([tables.examples]))
     (best,) = best_layers(probed, [], "root_accuracy")
