@@ -6,8 +6,7 @@ stages:
   locate:
     cmd: python -m pipeline.stages.locate
     params: [models, corpora, finetune, surprisal, embed, similarity.pooling]
-    deps: [data/links, pipeline/corpora, pipeline/models, pipeline/stages/given_rows.py,
-           pipeline/stages/locate.py]
+    deps: [data/links, pipeline/corpora, pipeline/models, pipeline/stages/locate.py]
     outs: [{data/pins: {persist: true}}]
 
   # DVC can watch only the keys that params.yaml has, and these are optional.

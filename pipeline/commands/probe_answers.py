@@ -9,10 +9,9 @@ import pandas as pd
 
 from pipeline.corpora.sentence import Sentence, Span
 from pipeline.errors import InputError
-from pipeline.models.card import GIVEN
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
-from pipeline.models.settings import TokenizeSettings
+from pipeline.models.settings import GIVEN, TokenizeSettings
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.notebook.vectors import Embedder
 from pipeline.probes.fitted import STRUCTURAL, Probe

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from importlib.metadata import version
 
 from pipeline.errors import InputError, suggest
+from pipeline.models.settings import GIVEN
 
 POOLINGS = ("auto", "cls", "mean", "max", "last")
-# The architecture of vectors that were computed elsewhere.
-GIVEN = "given vectors"
 
 
 def library_versions() -> dict[str, str]:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.errors import InputError
-from pipeline.models.card import GIVEN, ModelCard
+from pipeline.models.card import ModelCard
+from pipeline.models.settings import GIVEN
 from pipeline.models.stored import MODEL
 from pipeline.store.fingerprint import digest, file_digest
 from pipeline.store.folder import fresh

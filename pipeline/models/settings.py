@@ -6,6 +6,9 @@ from pydantic import Field, model_validator
 
 from pipeline.schema import Settings
 
+# The architecture of a `source` that holds vectors computed elsewhere.
+GIVEN = "given vectors"
+
 
 class ModelSettings(Settings):
     source: str = Field(min_length=1)

@@ -1,10 +1,11 @@
 """Every table of scores, from a study's results."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from pipeline.models.card import GIVEN, ModelCard
+from pipeline.models.settings import GIVEN
 from pipeline.scoring.headlines import headline_metrics
 from pipeline.scoring.probe_tables import probe_tables
 from pipeline.scoring.results import StudyResults
@@ -13,6 +14,9 @@ from pipeline.scoring.surprisal_tables import surprisal_tables
 from pipeline.scoring.transfer_tables import transfer_tables
 from pipeline.scoring.tuning_tables import tuning_tables
 from pipeline.similarity.stored import SimilarityRow
+
+if TYPE_CHECKING:
+    from pipeline.models.card import ModelCard
 
 _MODEL_COLUMNS = "model source revision architecture layers width weights_sha256".split()
 
@@ -47,7 +51,7 @@ def _model_table(study: StudyResults) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_MODEL_COLUMNS)
 
 
-def _origin(card: ModelCard) -> str:
+def _origin(card: "ModelCard") -> str:
     if card.architecture == GIVEN:
         return "computed elsewhere"
     if card.tuned_from:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from pipeline.models.card import GIVEN
+from pipeline.models.settings import GIVEN
 from pipeline.models.stored import MODEL, MODELS
 from pipeline.models.token_table import tokens_folder
 from pipeline.runtime.jobs import run_jobs

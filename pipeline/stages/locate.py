@@ -9,10 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pipeline.errors import InputError
+from pipeline.models.given_rows import given_keys
 from pipeline.models.pinning import pin_model, pin_vectors
 from pipeline.models.settings import ModelSettings
 from pipeline.models.stored import MODEL_LINKS, PINS, Pin, pin_format
-from pipeline.stages.given_rows import given_keys
 from pipeline.stages.params import DATA_GROUPS
 from pipeline.stages.runner import Stage, run
 from pipeline.store.fingerprint import digest

@@ -1,8 +1,7 @@
 """Tokenizes a corpus's texts for one model, without importing torch."""
 
 from pipeline.errors import warn
-from pipeline.models.card import GIVEN
-from pipeline.models.settings import TokenizeSettings
+from pipeline.models.settings import GIVEN, TokenizeSettings
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.token_table import tokens_folder, write_tokens
 from pipeline.models.tokenizing import Frame, tokenize, unknown_id
