@@ -72,3 +72,9 @@ def planted(tmp_path, monkeypatch):
 @pytest.fixture
 def study(finished, tmp_path):
     return finished.copy(tmp_path / "study")
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -6,22 +6,32 @@ import torch
 import transformers
 
 
-def one_at_a_time(source, sentences):
-    """By pooling, (layers + 1, sentences, width) from transformers alone."""
+def token_states(source, texts):
+    """For each text, or tuple of two, its encoding and (layers + 1, tokens, width).
+
+    From transformers alone. A model that adds no special token runs with its BOS.
+    """
     tokenizer = transformers.AutoTokenizer.from_pretrained(source)
     model = transformers.AutoModel.from_pretrained(source, dtype=torch.float32).eval()
     model = model.get_encoder() if model.config.model_type == "t5" else model
-    pooled = {"cls": [], "mean": [], "max": [], "last": []}
-    for sentence in sentences:
-        encoding = tokenizer(sentence, return_special_tokens_mask=True)
-        ids, special = encoding["input_ids"], encoding["special_tokens_mask"]
-        if not any(special):
-            ids, special = [tokenizer.bos_token_id, *ids], [1, *special]
+    for text in texts:
+        parts = text if isinstance(text, tuple) else [text]
+        encoding = tokenizer(*parts, return_special_tokens_mask=True, return_token_type_ids=True)
+        offset = int(not any(encoding["special_tokens_mask"]))
+        inputs = {"input_ids": [tokenizer.bos_token_id] * offset + encoding["input_ids"]}
+        if getattr(model.config, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = encoding["token_type_ids"]
         with torch.no_grad():
-            states = torch.cat(
-                model(input_ids=torch.tensor([ids]), output_hidden_states=True).hidden_states
-            )
-        own = states[:, torch.tensor(special) == 0]
+            inputs = {name: torch.tensor([ids]) for name, ids in inputs.items()}
+            states = torch.cat(model(**inputs, output_hidden_states=True).hidden_states)
+        yield encoding, states[:, offset:]
+
+
+def one_at_a_time(source, sentences):
+    """By pooling, (layers + 1, sentences, width)."""
+    pooled = {"cls": [], "mean": [], "max": [], "last": []}
+    for encoding, states in token_states(source, sentences):
+        own = states[:, torch.tensor(encoding["special_tokens_mask"]) == 0]
         for name, vectors in zip(
             pooled, (states[:, 0], own.mean(1), own.amax(1), own[:, -1]), strict=True
         ):

@@ -48,8 +48,10 @@ def _tokenizer(family, words):
         template = "[CLS] $A" if family == "llama" else "$A"
     elif family == "t5":
         roles, template = {"eos": "[SEP]", "pad": "[PAD]"}, "$A [SEP]"
+    pairs = {"roberta": " [SEP] $B [SEP]", "llama": " [CLS] $B", "t5": " $B [SEP]"}
+    pair = template + pairs.get(family, " $B" if family in CAUSAL else " $B:1 [SEP]:1")
     backend.post_processor = processors.TemplateProcessing(
-        template, special_tokens=[("[CLS]", 2), ("[SEP]", 3)]
+        template, pair, special_tokens=[("[CLS]", 2), ("[SEP]", 3)]
     )
     named = {f"{role}_token": token for role, token in roles.items()}
     return PreTrainedTokenizerFast(tokenizer_object=backend, model_max_length=POSITIONS, **named)

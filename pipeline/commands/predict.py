@@ -35,7 +35,7 @@ def write_predictions(
 ) -> None:
     """`reading` are corpus options, and `which` say which of a study's probes; None is unset."""
     if output and output.exists():
-        for kept in (source, Path(model)):
+        for kept in (source, Path(model)) if model.endswith(".safetensors") else (source,):
             if output.resolve().is_relative_to(kept.resolve()):
                 raise InputError(f"The output would replace the input, {kept}.")
     probe = _probe(model, dict(which))

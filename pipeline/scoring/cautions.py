@@ -15,7 +15,7 @@ from pipeline.scoring.bootstrap import MIN_GROUPS, Bootstrap, estimate
 from pipeline.scoring.curves import Curve, CurveKey
 from pipeline.scoring.probe_rows import layer_ranges
 from pipeline.scoring.probed import Probed
-from pipeline.scoring.results import StudyResults
+from pipeline.scoring.results import Place, StudyResults
 from pipeline.similarity.stored import FEW_NEURONS, Dominated
 
 MIN_TEST_ROWS = 200
@@ -49,7 +49,7 @@ def task_doubts(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
         yield Doubt("chosen on test", corpus, model, task.name, message)
     if short := undertrained(probed.curves, probed.probes[0], probed.metric):
         yield Doubt("undertrained", corpus, model, task.name, f"{short} ({task.pooling}).")
-    yield from _seen_in_tuning(probed, study)
+    yield from seen_in_tuning(probed.place, probed.task.name, probed.tables.examples, study)
 
     judged = (runs["condition"] == "task") & ~runs["layer"].isin(task.constant_layers)
     flags = {"not converged": (~runs["converged"], "was still improving when training ended")}
@@ -107,8 +107,10 @@ def sentence_digests(examples: pd.DataFrame, unit: str) -> NDArray:
     return np.full(len(examples), None)
 
 
-def _seen_in_tuning(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
-    (model, corpus, unit), examples = probed.place, probed.tables.examples
+def seen_in_tuning(
+    place: Place, task: str, examples: pd.DataFrame, study: StudyResults
+) -> Iterator[Doubt]:
+    model, corpus, unit = place
     tuned = model
     while tuned in study.finetune:
         results = study.finetune[tuned]
@@ -120,7 +122,7 @@ def _seen_in_tuning(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
                     "tuned on, which flatters it. To hold out the same rows, set `tasks.splits: "
                     "stable`, one seed for both, and no folds."
                 )
-                yield Doubt("tuned on test rows", corpus, model, probed.task.name, message)
+                yield Doubt("tuned on test rows", corpus, model, task, message)
         tuned = results.manifest.settings.base
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from pipeline.evaluation.stored import Predictions
 from pipeline.probes.stored import ProbedTask
 from pipeline.scoring.bootstrap import Bootstrap, Estimate, estimate
-from pipeline.scoring.cautions import MIN_TEST_ROWS, Doubt, few_groups
+from pipeline.scoring.cautions import MIN_TEST_ROWS, Doubt, few_groups, seen_in_tuning
 from pipeline.scoring.chance import chance_level, side_of_chance
 from pipeline.scoring.curves import FURTHER_METRICS, Curve, CurveKey, score_task
 from pipeline.scoring.results import Place, StudyResults
@@ -75,6 +75,7 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
             cell = Cell(place.model, place.unit, task.name, pooling, *ends, name)
             rows += [cell + score for score in _scores(task, part, curves, own_curves)]
             doubts += _doubts(transfer, place.corpus, len(part.examples), bootstrap)
+            doubts += seen_in_tuning(place, name, part.examples, study)
     return {
         "transfer": pd.DataFrame(rows, columns=Cell._fields + CellScore._fields),
         "warnings": pd.DataFrame(doubts, columns=Doubt._fields).drop_duplicates(),

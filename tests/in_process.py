@@ -1,0 +1,66 @@
+"""A study's stages in this process and folder, without the seconds that DVC and imports take."""
+
+import re
+from importlib import import_module
+from itertools import product
+from pathlib import Path
+
+import pandas as pd
+from ruamel.yaml import YAML
+
+from pipeline import api
+from pipeline.stages.runner import Stage
+from pipeline.studies.project import study_params
+
+QUICK = {
+    "report.figures": [],
+    "report.draws": 200,
+    "similarity.measures": [],
+    "embed.pooling": "auto",
+}
+
+
+def run_stage(name, *arguments):
+    stage = Stage(name)
+    with stage.cleanup:
+        import_module(f"pipeline.stages.{name}").main(stage, *arguments)
+
+
+def write_params(changes):
+    params = study_params("sample")
+    for key, value in (QUICK | changes).items():
+        section, _, name = key.partition(".")
+        (params[section] if name else params)[name or section] = value
+    YAML().dump(params, Path("params.yaml"))
+    return params
+
+
+def run_study(changes):
+    params = write_params(changes)
+    run_stage("locate")
+    run_stage("options")
+    for model in params["models"]:
+        run_stage("model", model)
+    units = {"sentence": params["models"], "word": params["words"]["models"]}
+    for corpus in params["corpora"]:
+        run_stage("prepare", corpus)
+        for unit, models in units.items():
+            run_stage("tasks", corpus, unit)
+            for model, stage in product(models, ("tokenize", "embed", "probe")):
+                run_stage(stage, model, corpus, unit)
+        run_stage("similarity", corpus)
+    for corpus in params.get("transfer", {}):
+        run_stage("transfer", corpus)
+    run_stage("score")
+    run_stage("report")
+    return api.open_study()
+
+
+def table_file(name, **columns):
+    pd.DataFrame(columns).to_csv(name, index=False)
+    return name
+
+
+def page():
+    """Without its scripts."""
+    return re.sub(r"<script.*?</script>", "", Path("reports/index.html").read_text(), flags=re.S)

@@ -1,0 +1,127 @@
+"""`fit_probe`, `load_probe` and `open_study`."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from pipeline import api
+from pipeline.commands.predict import write_predictions
+from tests import tiny_models
+from tests.in_process import run_study, table_file
+
+pytestmark = pytest.mark.usefixtures("here")
+SPLIT = np.repeat(["train", "dev", "test"], [300, 100, 200])
+LABELS = np.array([2, 10, 7])[np.arange(600) % 3]
+FEATURES = np.random.default_rng(0).normal(size=(3, 600, 6)) * np.arange(1, 7) + 5
+FEATURES[1, :, :3] += 4 * np.eye(3)[np.arange(600) % 3]
+TEXTS = [f"The {noun} slept {n} times" for n in range(60) for noun in ("baker", "dog")]
+
+
+@pytest.mark.parametrize("kind", ["linear", "mlp", "mass_mean"])
+def test_a_fitted_probe_is_the_one_that_probe_scores(kind):
+    options = {"seeds": 1, "training": {"width": 8, "max_epochs": 3}}
+    api.fit_probe(FEATURES, LABELS, SPLIT, kind, **options).save("probe.safetensors")
+    probe = api.load_probe("probe.safetensors")
+    assert (probe.classes, probe.layers, probe.chosen_layer) == ([2, 7, 10], [0, 1, 2], 1)
+    predicted = probe.predict(FEATURES[:, 400:])
+    most_likely = np.array(probe.classes)[probe.predict_proba(FEATURES[:, 400:]).argmax(-1)]
+    np.testing.assert_array_equal(predicted, most_likely)
+    accuracy = (predicted == LABELS[400:]).mean(1)
+    if kind == "mass_mean":
+        assert accuracy[1] > 0.6 > accuracy[0]
+        return
+    scores = api.probe(FEATURES, LABELS, SPLIT, mlp=True, **options)
+    scores = scores[(scores["probe"] == kind) & (scores["metric"] == "accuracy")]
+    np.testing.assert_allclose(accuracy, scores["value"], atol=0.02 * (kind == "mlp") + 1e-9)
+
+
+def test_weights_are_in_the_features_units_and_point_where_scikit_learn_s_do():
+    probe = api.fit_probe(FEATURES, LABELS, SPLIT)
+    logits = FEATURES @ probe.weights.transpose(0, 2, 1) + probe.bias[:, None]
+    odds = np.exp(logits) / np.exp(logits).sum(-1, keepdims=True)
+    np.testing.assert_allclose(odds, probe.predict_proba(FEATURES), atol=1e-4)
+    theirs = LogisticRegression(max_iter=1000).fit(FEATURES[1, :300], LABELS[:300])
+    assert list(theirs.classes_) == probe.classes
+    assert np.corrcoef(theirs.coef_.ravel(), probe.weights[1].ravel())[0, 1] > 0.98
+
+
+def test_test_rows_play_no_part_and_need_not_be_there():
+    whole = api.fit_probe(FEATURES, LABELS, SPLIT)
+    without = api.fit_probe(FEATURES[:, :400], LABELS[:400], SPLIT[:400])
+    np.testing.assert_array_equal(whole.weights, without.weights)
+    values = FEATURES[1, :, 3] * 100 + 0.5
+    regression = api.fit_probe(FEATURES[1], values)
+    np.testing.assert_allclose(regression.predict(FEATURES[1])[0], values, atol=2)
+    flags = api.fit_probe(FEATURES[1], LABELS == 2)
+    assert flags.predict(FEATURES[1]).dtype == bool
+
+
+def test_made_splits_keep_copies_of_a_text_together():
+    random = np.random.default_rng(0)
+    features, labels = random.normal(size=(100, 200)), random.integers(2, size=100)
+    scores = api.probe(np.tile(features, (6, 1)), np.tile(labels, 6))
+    assert scores.query("metric == 'accuracy'")["value"].item() < 0.8
+
+
+def test_a_probe_refuses_vectors_of_another_kind(models, here):
+    vectors = api.embed(models / "bert", TEXTS, "mean")
+    api.fit_probe(vectors[1:], [0, 1] * 60).save("probe.safetensors")
+    probe = api.load_probe("probe.safetensors")
+    assert probe.layers == [1, 2]
+    np.testing.assert_array_equal(probe.predict(vectors), probe.predict(np.asarray(vectors)[1:]))
+    retrained = tiny_models.save_model("bert", here / "other", seed=1)
+    for other, message in (
+        (api.embed(models / "bert", TEXTS, "cls"), "`pooling` is cls, not mean"),
+        (api.embed(retrained, TEXTS, "mean"), "the model is"),
+        (api.embed(models / "bert", TEXTS, "mean", second=TEXTS), "`paired` is True"),
+        (api.embed_words(models / "bert", [["A", "dog"]]), "`unit` is word"),
+        (vectors[:2], r"takes layers \[1, 2\], and these are \[0, 1\]"),
+        (np.zeros((2, 4, 15)), r"shape \(2, examples, 16\)"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            probe.predict(other)
+    (here / "cut.safetensors").write_bytes((here / "probe.safetensors").read_bytes()[:-9])
+    for path in ("cut.safetensors", models / "bert/model.safetensors"):
+        with pytest.raises(ValueError, match="is not a probe"):
+            api.load_probe(path)
+
+
+def test_a_study_s_probe_repeats_its_test_predictions_in_a_new_process(models, here):
+    table_file("data.csv", text=TEXTS, label=np.random.default_rng(0).choice(["=a", "b"], 120))
+    sources = {name: {"source": str(models / name)} for name in ("bert", "gpt2")}
+    study = run_study({"models": sources, "corpora": {"main": {"source": "data.csv"}}})
+    with pytest.raises(ValueError, match="Say which model: bert, gpt2"):
+        study.probe()
+    with pytest.raises(ValueError, match="Did you mean 'label'"):
+        study.vectors("lable", model="bert")
+    probe = study.probe(model="gpt2")
+    best = study.table("best_layers").set_index("model")
+    assert probe.layers == [probe.chosen_layer] == [best.loc["gpt2", "layer"]]
+    probe.save("kept.safetensors")
+    script = (
+        "import layerscope as ls; vectors = ls.open_study().vectors(model='gpt2'); "
+        "print(*ls.load_probe('kept.safetensors').predict(vectors)[0])"
+    )
+    again = np.array(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    stored = study.predictions(model="gpt2").query("condition == 'task'")
+    stored = stored[stored["layer"] == probe.chosen_layer]
+    assert list(again[stored["example"]]) == list(stored["predicted"])
+    assert list(study.examples(model="gpt2")["text"][stored["example"]]) == list(stored["text"])
+    assert list(probe.predict(api.embed(models / "gpt2", stored["text"]))[0]) == list(
+        stored["predicted"]
+    )
+
+    which = {"layer": None}
+    write_predictions("kept.safetensors", here / "data.csv", here / "out.csv", {}, "cpu", which)
+    new = pd.read_csv("out.csv").set_index("text").loc[stored["text"], "label"]
+    assert list(new) == [label.replace("=", "'=") for label in stored["predicted"]]
+    with pytest.raises(ValueError, match="would replace the input"):
+        write_predictions(
+            "kept.safetensors", here / "data.csv", here / "kept.safetensors", {}, "cpu", which
+        )
+    with pytest.raises(ValueError, match="and not 9. See `probe.keep`"):
+        write_predictions("gpt2", here / "data.csv", None, {}, "cpu", {"layer": 9})

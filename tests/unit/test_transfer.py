@@ -1,0 +1,129 @@
+"""Probes on other corpora, from planted vectors: each claim appears where it must, and only there."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import accuracy_score, roc_auc_score
+
+from tests.in_process import page, run_study, table_file
+
+pytestmark = pytest.mark.usefixtures("here")
+ROWS = 400
+
+
+def study_of(signals, labels=None, transfer=None, changes=None, **corpus_options):
+    """Layer 1 of each corpus is noise plus `signal(truth)`. The corpus `home` trains."""
+    random, texts, stacks, corpora = np.random.default_rng(0), [], [], {}
+    for name, signal in ({"home": lambda y: 3 * y} | signals).items():
+        truth = np.arange(ROWS) % 2
+        stacks.append(random.normal(size=(2, ROWS, 4)))
+        stacks[-1][1, :, 0] += signal(truth)
+        texts += (own := [f"{name} {n}" for n in random.permutation(ROWS)])
+        named = (labels or {}).get(name, np.array(["no", "yes"])[truth])
+        source = table_file(f"{name}.csv", text=own, label=named)
+        corpora[name] = {"source": source} | corpus_options.get(name, {"test_only": name != "home"})
+    np.save("vectors.npy", np.concatenate(stacks, 1))
+    model = {"source": "vectors.npy", "rows": table_file("rows.csv", text=texts)}
+    return run_study(
+        {
+            "models": {"planted": model},
+            "corpora": corpora,
+            "transfer": transfer or {name: {"trained_on": "home"} for name in signals},
+            "probe.baselines": ["majority"],
+            "probe.controls": False,
+        }
+        | (changes or {})
+    )
+
+
+def finding(corpus):
+    return page().partition(f"from home to {corpus} at layer 1: ")[2].partition("</li>")[0]
+
+
+def test_alike_reversed_shifted_and_unrelated_corpora_get_their_own_verdicts():
+    study = study_of(
+        {
+            "alike": lambda y: 3 * y,
+            "reversed": lambda y: 3 - 3 * y,
+            "shifted": lambda y: 3 * y + 20,
+            "unrelated": lambda y: 1.5,
+        }
+    )
+    cells = study.table("transfer").set_index(["tested_on", "metric"])
+    assert set(cells["layer"]) == {1}
+    assert finding("alike").count("above chance") == 2
+    assert "ranked in reverse" in finding("reversed")
+    assert "above chance" not in finding("reversed") + finding("unrelated")
+    assert "reverse" not in finding("alike") + finding("unrelated") + finding("shifted")
+    assert cells.loc[("shifted", "accuracy"), "verdict"] == "not shown to differ from chance"
+    assert cells.loc[("shifted", "auroc"), "verdict"] == "above chance"
+
+    probe = study.probe()
+    for corpus in ("alike", "reversed", "shifted", "unrelated"):
+        vectors, gold = study.vectors(corpus=corpus), study.examples(corpus=corpus)["label"]
+        predicted = probe.predict(vectors)[0]
+        stored = study.predictions(corpus=corpus, trained_on="home")
+        assert list(stored["predicted"]) == list(predicted)
+        logits = vectors[1] @ (probe.weights[0, 1] - probe.weights[0, 0])
+        scores = {"accuracy": accuracy_score(gold, predicted), "auroc": roc_auc_score(gold, logits)}
+        for metric, score in scores.items():
+            cell = cells.loc[corpus, metric]
+            assert (cell["value"], cell["examples"]) == (pytest.approx(score), ROWS)
+            assert cell["ci_low"] <= score <= cell["ci_high"]
+    best = study.table("best_layers").iloc[0]
+    assert cells.loc[("home", "accuracy"), "value"] == pytest.approx(best["value"])
+
+
+def test_a_loss_against_the_corpus_s_own_probe_is_claimed_only_where_there_is_one():
+    signals = {"alike": lambda y: 3 * y, "shifted": lambda y: 3 * y + 20}
+    study = study_of(signals, changes={"probe.keep": "all"}, alike={}, shifted={})
+    assert "below a probe trained there" in finding("shifted")
+    assert "below a probe" not in finding("alike")
+    assert "not clearly different from a probe trained there" in finding("alike")
+    rows = study.table("transfer").query("tested_on == 'alike' and metric == 'accuracy'")
+    assert sorted(zip(rows["trained_on"], rows["layer"], rows["chosen"], strict=True)) == [
+        ("alike", 0, False), ("alike", 1, True), ("home", 0, False), ("home", 1, True),
+    ]  # fmt: skip
+    assert set(rows["examples"]) == {(study.examples(corpus="alike")["split"] == "test").sum()}
+
+
+def test_classes_are_matched_by_name_and_not_by_order():
+    names = {"home": np.tile(["b", "c"], 200), "other": np.tile(["b", "c", "a", "c"], 100)}
+    with pytest.raises(ValueError, match=r"the probe lacks 'a'\. It has 'b', 'c'"):
+        study_of({"other": lambda y: 30 * y - 15}, names)
+    lenient = {"other": {"trained_on": "home", "other_classes": "wrong"}}
+    study = study_of({"other": lambda y: 30 * y - 15}, names, lenient)
+    cell = study.table("transfer").query("tested_on == 'other' and metric == 'accuracy'")
+    assert cell["value"].item() == 0.75
+    assert study.table("warnings")["message"].str.contains("100 test rows count as wrong").any()
+
+
+def test_rows_that_trained_the_probe_are_warned_of():
+    study = study_of({"other": lambda y: 3 * y})
+    assert "shared sentences" not in set(study.table("warnings")["kind"])
+    pd.read_csv("home.csv").to_csv("other.csv", index=False)
+    study = run_study({key: study.params[key] for key in ("models", "corpora", "transfer")})
+    fitted = (study.examples(corpus="home")["split"] != "test").sum()
+    assert study.table("warnings")["message"].str.contains(f"{fitted} of 400 test rows").any()
+
+
+def test_a_regression_is_tested_in_the_units_of_its_labels():
+    values = np.arange(ROWS) % 2 * 10 + np.linspace(0.01, 0.02, ROWS)
+    study = study_of({"other": lambda y: 3 * y}, {"home": values, "other": values + 100})
+    cells = study.table("transfer").query("tested_on == 'other'").set_index("metric")
+    assert cells.loc["rmse", "value"] == pytest.approx(100, abs=1)
+    assert cells.loc["r2", "verdict"] == "below chance"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"transfer": {}}, "test_only, so it needs an entry"),
+        ({"transfer": {"other": {"trained_on": "hom"}}}, "Did you mean 'home'"),
+        ({"transfer": {"other": {"trained_on": "other"}}}, "other than 'other'"),
+        ({"probe.keep": "none"}, "`probe.keep` is none"),
+    ],
+)
+def test_bad_params_are_named(changes, message):
+    with pytest.raises(ValueError, match=message):
+        study_of({"other": lambda y: y}, changes=changes)
