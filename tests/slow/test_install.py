@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 from tests.study import ROOT, Study, offline_hub
@@ -39,8 +40,10 @@ def test_the_tutorials_commands_work(tmp_path):
     )
     shell = Study(tmp_path, Study.create(tmp_path / "unused").environment)
     output = shell.run("bash", "-euc", script)
-    assert "Task label: 2 classes" in output
+    assert "Task role: 2 classes" in output
     study = Study(tmp_path / "my_study", shell.environment)
-    scores = study.table("probes").query("condition == 'task' and metric == 'accuracy'")
+    scores = study.table("probes").query("metric == 'accuracy'")
     assert set(scores["probe"]) == {"linear", "mlp"}
-    assert scores["value"].max() > 0.9
+    best = scores.groupby("condition")["value"].max()
+    assert best["word_identity"] < 0.6 < 0.9 < best["task"] <= best["surface"]
+    assert list(pd.read_csv(study.folder / "roles.csv")["role"]) == ["patient", "agent"]

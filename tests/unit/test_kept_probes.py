@@ -1,5 +1,6 @@
 """`fit_probe`, `load_probe` and `open_study`."""
 
+import re
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ from pipeline import api
 from pipeline.commands.predict import write_predictions
 from tests import tiny_models
 from tests.in_process import run_study, table_file
+from tests.study import ROOT
 
 pytestmark = pytest.mark.usefixtures("here")
 SPLIT = np.repeat(["train", "dev", "test"], [300, 100, 200])
@@ -123,5 +125,23 @@ def test_a_study_s_probe_repeats_its_test_predictions_in_a_new_process(models, h
         write_predictions(
             "kept.safetensors", here / "data.csv", here / "kept.safetensors", {}, "cpu", which
         )
-    with pytest.raises(ValueError, match="and not 9. See `probe.keep`"):
+    with pytest.raises(ValueError, match="and not 9"):
         write_predictions("gpt2", here / "data.csv", None, {}, "cpu", {"layer": 9})
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_examples_of_the_api_s_page_run_on_a_file_without_splits(models, here, monkeypatch):
+    source = here / table_file("reviews.csv", text=TEXTS, label=["baker", "dog"] * 60)
+    (here / "my_study").mkdir()
+    with monkeypatch.context() as patch:
+        patch.chdir("my_study")
+        model = {"source": str(models / "bert")}
+        run_study({"models": {"bert": model}, "corpora": {"main": {"source": str(source)}}})
+    page, names = (ROOT / "docs/api.md").read_text(), {}
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    exec(code.replace("google-bert/bert-base-uncased", str(models / "bert")), names)
+    assert set(names["scores"]["probe"]) == {"linear", "mlp"}
+    assert names["probe"].classes == ["baker", "dog"]
+    tested = (names["examples"]["split"] == "test").sum()
+    accuracy = names["study"].table("best_layers")["value"].item()
+    assert 1 - len(names["mistakes"]) / tested == pytest.approx(accuracy)

@@ -168,5 +168,5 @@ def test_a_script_that_the_model_lacks_is_warned_of_everywhere(models, capsys):
 
 def test_unspaced_text_is_told_to_be_segmented(models, here):
     (here / "data.txt").write_text("".join(f"今天天气很好我们去公园散步{n}。\n" for n in range(40)))
-    with pytest.raises(ValueError, match="no spaces between its words.*Segment it"):
+    with pytest.raises(ValueError, match=r"no spaces between its words.*Segment it"):
         study_of(models / "bert", source="data.txt")

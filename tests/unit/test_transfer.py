@@ -1,4 +1,4 @@
-"""Probes on other corpora, from planted vectors: each claim appears where it must, and only there."""
+"""Probes on other corpora, from planted vectors: each claim appears only where it must."""
 
 import numpy as np
 import pandas as pd
