@@ -5,25 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import chain
-from typing import Any
 
+from pipeline.corpora.cells import holds_ids, holds_numbers, holds_sentences
+from pipeline.corpora.column_names import IDENTIFIER, LABEL, NAMELESS, RATER, USUAL, column_key
+from pipeline.corpora.labels import is_number
 from pipeline.corpora.settings import ReadOptions
+from pipeline.corpora.split_names import split_named
 from pipeline.errors import InputError, suggest
 
-_USUAL = {
-    "text": ("text", "sentence", "sentences", "sent", "utterance", "review", "tweet", "content"),
-    "word": ("words", "tokens", "word", "token", "form"),
-    "sentence": ("sentence_id", "sent_id", "sentence", "sent", "item"),
-    "order": ("word_id", "token_id", "position", "zone"),
-    "split": ("split", "partition", "set", "subset"),
-    "document": ("document", "doc", "document_id", "doc_id", "article_id", "article"),
-}
-_LABEL = re.compile(
-    r"(.*_)?(label|class|target|tag)s?(_?\d+)?|label_.*"
-    r"|category|gold|y|sentiment|topic|rating|score|level"
-)
-_IDENTIFIER = re.compile(r"(.*_)?id|idx|index|no|nr|row|unnamed:?_\d+|#|")
-_RATER = re.compile(r"(judge?ment|rater|rating|annotator)_?\d+")
+_NO_HEADER = "If the first row is no header, set `header: false`."
+_LONG_COUNT = 10
 
 
 @dataclass(frozen=True)
@@ -42,110 +33,187 @@ class Columns:
     second: int | None
     targets: list[list[int]]
     """For each target its column, or those of its start and its end."""
+    doubts: list[str]
 
 
-def column_key(name: Any) -> str:
-    return re.sub(r"[\s_-]+", "_", "" if name is None else str(name).strip().casefold())
+def choose_columns(
+    header: Sequence[str], sample: Sequence[Sequence[str]], options: ReadOptions
+) -> Columns:
+    """By name or, where names fail, by `sample`: the top cells of each column."""
+    return _Chooser(header, sample, options).choose()
 
 
-def names_words_or_text(cells: Sequence[Any]) -> bool:
-    return any(column_key(cell) in (*_USUAL["text"], *_USUAL["word"]) for cell in cells)
-
-
-def groups_words(header: Sequence[str]) -> bool:
-    """Whether a column holds the sentences, or says which words make one."""
-    return any(column_key(name) in (*_USUAL["text"], *_USUAL["sentence"]) for name in header)
-
-
-def find_header(rows: Sequence[tuple[int, Sequence[Any]]], options: ReadOptions) -> int | None:
-    """The first of the top rows that names a text or word column; those above it are titles."""
-    chosen = [column_key(name) for name in (options.text_column, options.word_column) if name]
-    wanted = set(chosen or (*_USUAL["text"], *_USUAL["word"]))
-    for at, (_, cells) in enumerate(rows[:30]):
-        if wanted & {column_key(cell) for cell in cells}:
-            return at
-    return None
-
-
-def choose_columns(header: Sequence[str], options: ReadOptions) -> Columns:
-    keys = [column_key(name) for name in header]
-    listing = f"The columns are: {', '.join(name[:40] for name in header if name)}."
-
-    def named(name: str, param: str) -> int:
-        if column_key(name) not in keys:
-            raise InputError(
-                f"`{param}` names no column '{name}'. {suggest(name, header)} {listing}"
-            )
-        if keys.count(column_key(name)) > 1:
-            raise InputError(f"two columns are called '{name}'. Rename one.")
-        return keys.index(column_key(name))
-
-    second = None
-    if options.second_text_column:
-        second = named(options.second_text_column, "second_text_column")
-    targets = [
-        [
-            named(part, "target_column")
-            for part in ([name] if column_key(name) in keys else name.split(":", 1))
+class _Chooser:
+    def __init__(
+        self, header: Sequence[str], sample: Sequence[Sequence[str]], options: ReadOptions
+    ) -> None:
+        self.header, self.sample, self.options = header, sample, options
+        self.keys = [column_key(name) for name in header]
+        self.reserved = {column_key(name) for name in options.label_columns or ()}
+        self.doubts: list[str] = []
+        shown = [name[:40] for name in header if name]
+        if not options.header:
+            shown = [
+                f"{at} ({', '.join(cell[:20] for cell in cells[:2])})"
+                for at, cells in enumerate(sample)
+            ]
+        self.listing = f"The columns are: {', '.join(shown)}."
+        self.second = None
+        if options.second_text_column:
+            self.second = self.named(options.second_text_column, "second_text_column")
+        self.targets = [
+            [
+                self.named(part, "target_column")
+                for part in ([name] if column_key(name) in self.keys else name.split(":", 1))
+            ]
+            for name in options.target_column
         ]
-        for name in options.target_column
-    ]
-    pointing = {at for at in (second, *chain.from_iterable(targets)) if at is not None}
-    reserved = {column_key(name) for name in options.label_columns or ()}
+        self.pointing = {self.second, *chain.from_iterable(self.targets)}
 
-    def find(part: str) -> int | None:
+    def choose(self) -> Columns:
+        options = self.options
+        text, word, sentence, order = self._text_or_words()
+        split, document = self._split(), self.find("document")
+        covariates = {
+            name: [self.named(name, "covariate_columns")] for name in options.covariate_columns
+        }
+        if both := [name for name in covariates if column_key(name) in self.reserved]:
+            raise InputError(f"'{both[0]}' is under both `label_columns` and `covariate_columns`.")
+        means = self._means()
+        taken = {text, word, sentence, order, split, document, *self.pointing}
+        taken |= set(chain(*covariates.values(), *means.values()))
+        rest = [at for at in range(len(self.keys)) if at not in taken and not self._is_aside(at)]
+        if text is None and word is None:
+            rest.remove(text := self._text_among(rest))
+        if options.label_columns is not None:
+            labels = {name: [self.named(name, "label_columns")] for name in options.label_columns}
+        else:
+            labels = self._labels_among(rest, bool(means), word is not None)
+        unused = [self.header[at] for at in rest if [at] not in labels.values()]
+        read = labels | means | covariates
+        places = (text, word, sentence, order, split, document)
+        return Columns(
+            *places, read, frozenset(means), unused, self.second, self.targets, self.doubts
+        )
+
+    def named(self, name: str, param: str) -> int:
+        if column_key(name) not in self.keys:
+            by_number = name.isdecimal() and self.options.header
+            advice = _NO_HEADER if by_number else suggest(name, self.header)
+            raise InputError(f"`{param}` names no column '{name}'. {advice} {self.listing}")
+        if self.keys.count(column_key(name)) > 1:
+            raise InputError(f"two columns are called '{name}'. Rename one.")
+        return self.keys.index(column_key(name))
+
+    def find(self, part: str) -> int | None:
         param = f"{part}_column"
-        if chosen := getattr(options, param):
-            return named(chosen, param)
-        found = [name for name in _USUAL[part] if name in keys and name not in reserved]
-        found = [name for name in found if keys.index(name) not in pointing]
+        if chosen := getattr(self.options, param):
+            return self.named(chosen, param)
+        found = [name for name in USUAL[part] if name in self.keys and name not in self.reserved]
+        found = [name for name in found if self.keys.index(name) not in self.pointing]
         if part == "text" and len(found) > 1:
             raise InputError(f"{' and '.join(found)} could each be the text. Set `{param}`.")
-        return named(found[0], param) if found else None
+        return self.named(found[0], param) if found else None
 
-    text, word, sentence, order = None, None, None, None
-    if not options.word_column:
-        text = find("text")
-    if text is None or (not options.text_column and {"words", "tokens"} & set(keys)):
-        text, word, sentence, order = None, find("word"), find("sentence"), find("order")
-    if text is None and word is None:
-        raise InputError(f"no column is clearly the text. {listing} Set `text_column`.")
-    split, document = find("split"), find("document")
-    covariates = {name: [named(name, "covariate_columns")] for name in options.covariate_columns}
-    if both := [name for name in covariates if column_key(name) in reserved]:
-        raise InputError(f"'{both[0]}' is under both `label_columns` and `covariate_columns`.")
-    taken = {text, word, sentence, order, split, document, *(at for (at,) in covariates.values())}
+    def _text_or_words(self) -> tuple[int | None, int | None, int | None, int | None]:
+        text = None if self.options.word_column else self.find("text")
+        if text is not None:
+            has_lists = bool({"words", "tokens"} & set(self.keys))
+            # `sentence` may number the sentences of a table with a row a word.
+            is_id = holds_numbers(self.sample[text]) and bool({*USUAL["word"]} & {*self.keys})
+            if self.options.text_column or not (has_lists or is_id):
+                return text, None, None, None
+        if (word := self.find("word")) is None:
+            return None, None, None, None
+        return None, word, self.find("sentence"), self.find("order")
 
-    means = {}
-    for name, pattern in options.mean_of.items():
-        means[name] = [at for at, key in enumerate(keys) if fnmatchcase(key, column_key(pattern))]
-        if not means[name]:
-            raise InputError(f"`mean_of.{name}`: '{pattern}' matches no column. {listing}")
-    raters = [at for at, key in enumerate(keys) if _RATER.fullmatch(key)]
-    if not means and options.label_columns is None and len(raters) > 1:
-        means["mean_rating"] = raters
-    taken |= {at for positions in means.values() for at in positions} | pointing
+    def _split(self) -> int | None:
+        if self.options.header or self.options.split_column:
+            return self.find("split")
+        naming = (
+            at
+            for at, cells in enumerate(self.sample)
+            if cells and all(map(split_named, cells)) and self.keys[at] not in self.reserved
+        )
+        return next(naming, None)
 
-    described = (*_USUAL["text"], *_USUAL["document"])
-    rest = [
-        at
-        for at, key in enumerate(keys)
-        if at not in taken and not _IDENTIFIER.fullmatch(key) and key not in described
-    ]
-    if options.label_columns is not None:
-        labels = {name: [named(name, "label_columns")] for name in options.label_columns}
-    else:
-        obvious = [at for at in rest if _LABEL.fullmatch(keys[at])]
-        if not obvious and not means:
-            if len(rest) > 1 and word is None:
-                raise InputError(
-                    f"no column is clearly the label. {listing} Set `label_columns` ([] for none)."
-                )
-            obvious = rest
+    def _means(self) -> dict[str, list[int]]:
+        means = {}
+        for name, pattern in self.options.mean_of.items():
+            means[name] = [
+                at for at, key in enumerate(self.keys) if fnmatchcase(key, column_key(pattern))
+            ]
+            if not means[name]:
+                raise InputError(f"`mean_of.{name}`: '{pattern}' matches no column. {self.listing}")
+        raters = [at for at, key in enumerate(self.keys) if RATER.fullmatch(key)]
+        if not means and self.options.label_columns is None and len(raters) > 1:
+            means["mean_rating"] = raters
+        return means
+
+    def _is_aside(self, at: int) -> bool:
+        """Ids, row numbers and other texts, which are never taken for labels."""
+        key, cells = self.keys[at], self.sample[at]
+        if IDENTIFIER.fullmatch(key) or key in (*USUAL["text"], *USUAL["document"]):
+            return True
+        if not self.options.header:
+            return not cells or _counts_rows(cells)
+        nameless = NAMELESS.fullmatch(key) is not None
+        return nameless and len(cells) > 2 and holds_numbers(cells) and holds_ids(cells)
+
+    def _text_among(self, rest: list[int]) -> int:
+        """The one column beside the labels, or else the one that holds sentences."""
+        labels = [at for at in rest if self.keys[at] in self.reserved or self._is_label(at)]
+        found = [at for at in rest if at not in labels and not holds_numbers(self.sample[at])]
+        if len(found) > 1 or (self.options.header and not labels):
+            found = [at for at in found if holds_sentences(self.sample[at])]
+        advice = "Set `text_column`" + (
+            ", and `second_text_column` for a pair." if len(found) > 1 else "."
+        )
+        if self.options.header and not (labels and self._has_names(labels)):
+            advice += f" {_NO_HEADER}"
+            # A first row of data must not be lost as a header.
+            plain = [at for at in found if re.fullmatch(r"\w+", self.header[at])]
+            found = plain if self._has_names(range(len(self.keys))) and plain == found else []
+        if len(found) != 1:
+            raise InputError(f"no column is clearly the text. {self.listing} {advice}")
+        return found[0]
+
+    def _is_label(self, at: int) -> bool:
+        return LABEL.fullmatch(self.keys[at]) is not None
+
+    def _has_names(self, positions: Sequence[int]) -> bool:
+        names = [(self.header[at], self.sample[at]) for at in positions]
+        return not any(is_number(name) or name in cells for name, cells in names)
+
+    def _labels_among(self, rest: list[int], means: bool, by_word: bool) -> dict[str, list[int]]:
+        found = list(filter(self._is_label, rest))
+        if not found and not means:
+            found = rest if len(rest) < 2 or by_word else [self._label_by_content(rest)]
+            for at in found:
+                if _counts_rows(self.sample[at]):
+                    self.doubts.append(
+                        f"'{self.header[at]}' is taken for a label, though it seems to count the "
+                        "rows. See `label_columns`."
+                    )
         # A header's case must not rename a task, but `nFix` should stay legible.
-        names = {at: keys[at] if _LABEL.fullmatch(keys[at]) else header[at] for at in obvious}
-        labels = {name: [named(name, "label_columns")] for name in names.values()}
-    unused = [header[at] for at in rest if [at] not in labels.values()]
-    read = labels | means | covariates
-    places = (text, word, sentence, order, split, document)
-    return Columns(*places, read, frozenset(means), unused, second, targets)
+        names = [self.keys[at] if self._is_label(at) else self.header[at] for at in found]
+        return {name: [self.named(name, "label_columns")] for name in names}
+
+    def _label_by_content(self, rest: list[int]) -> int:
+        """Without a header: the one column that is no id, or else the one that holds numbers."""
+        found = [at for at in rest if not holds_ids(self.sample[at])]
+        if len(found) > 1:
+            found = [at for at in found if holds_numbers(self.sample[at])]
+        if self.options.header or len(found) != 1:
+            raise InputError(
+                f"no column is clearly the label. {self.listing} Set `label_columns` ([] for none)."
+            )
+        self.doubts.append(
+            f"Column {found[0]} is taken for the label. {self.listing} See `label_columns`."
+        )
+        return found[0]
+
+
+def _counts_rows(cells: Sequence[str]) -> bool:
+    counts = ([str(n) for n in range(start, start + len(cells))] for start in (0, 1))
+    return len(cells) >= _LONG_COUNT and list(cells) in counts

@@ -1,14 +1,16 @@
 """Bytes to lines, whatever program saved the file."""
 
+import io
 import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import chardet
 
+from pipeline.corpora.compression import inner_name, open_bytes
 from pipeline.corpora.settings import ReadOptions
 from pipeline.errors import InputError, half_character
 
@@ -29,7 +31,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Guess(str):
-    """A note that is also shown as a warning, since the text is wrong if the guess is."""
+    """A note that is also shown as a warning, since the reading is wrong if the guess is."""
 
 
 @dataclass
@@ -40,12 +42,28 @@ class SourceFile:
     options: ReadOptions = field(default_factory=ReadOptions)
     notes: list[str] = field(default_factory=list)
 
+    @cached_property
+    def name(self) -> str:
+        """Without the suffix of any compression, as `stem` and `suffix` are."""
+        return inner_name(self.path).name
+
+    @property
+    def stem(self) -> str:
+        return PurePath(self.name).stem
+
+    @property
+    def suffix(self) -> str:
+        return PurePath(self.name).suffix.casefold()
+
     def error(self, line: int | None, cause: str) -> InputError:
         return InputError(f"{self.path}{f', line {line}' if line else ''}: {cause}")
 
-    def doubt(self, message: str) -> None:
+    def note(self, message: str) -> None:
         if message not in self.notes:
-            self.notes.append(Guess(message))
+            self.notes.append(message)
+
+    def doubt(self, message: str) -> None:
+        self.note(Guess(message))
 
     def require_characters(self, line: int | None, text: str) -> None:
         """For text that came from escapes, which can spell what no encoding can."""
@@ -56,7 +74,7 @@ class SourceFile:
     def encoding(self) -> str:
         """The one that a byte-order mark names, or else the user's, or else chardet's guess."""
         chosen = self.options.encoding
-        with self.path.open("rb") as stream:
+        with open_bytes(self.path) as stream:
             # Four bytes hold any mark, which is all that overrules the user.
             sample = stream.read(4)
             if not chosen:
@@ -83,7 +101,10 @@ class SourceFile:
         """Numbered lines in NFC, without their line ends."""
         number = 0
         try:
-            with self.path.open(encoding=self.encoding, errors="surrogateescape") as stream:
+            with (
+                open_bytes(self.path) as raw,
+                io.TextIOWrapper(raw, self.encoding, errors="surrogateescape") as stream,
+            ):
                 while line := stream.readline(limit + 2):
                     number += 1
                     line = line.removesuffix("\n")

@@ -1,11 +1,15 @@
 """Params under `corpora.<name>`."""
 
+import re
 from numbers import Integral
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
 from pipeline.schema import Settings, as_list
+
+NUMBERED = "column_"
+"""Before its number, from 0, in the name of a column that has no header."""
 
 
 def _number_as_name(value: Any) -> Any:
@@ -21,7 +25,9 @@ class ReadOptions(Settings):
     format: str = "auto"
     encoding: str | None = None
     delimiter: str | None = None
+    quoting: Literal["auto", "csv", "none"] = "auto"
     sheet: str | None = None
+    header: bool = True
     text_column: Column | None = None
     second_text_column: Column | None = None
     target_column: ColumnList = Field(default=(), max_length=2)
@@ -39,6 +45,20 @@ class ReadOptions(Settings):
     classification: ColumnList = ()
     language: str | None = "en"
     test_only: bool = False
+
+    def with_column_names(self) -> Self:
+        """Without a header, `3` means `column_3`, and a target's `3:4` two such."""
+        if self.header:
+            return self
+
+        def named(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(named, value))
+            return value and re.sub(r"(?<![^:])(?=\d+(:|$))", NUMBERED, value)
+
+        keys = [key for key in ReadOptions.model_fields if "_column" in key]
+        keys += ["regression", "classification"]
+        return self.model_copy(update={key: named(getattr(self, key)) for key in keys})
 
 
 class CorpusSettings(ReadOptions):

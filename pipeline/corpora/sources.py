@@ -1,13 +1,16 @@
 """A corpus source (file, folder or manifest) to a stream of sentences."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from pipeline.corpora.class_ids import ClassIds
 from pipeline.corpora.decoding import Guess, SourceFile
 from pipeline.corpora.download import fetch_parts
+from pipeline.corpora.folders import data_files as data_files
+from pipeline.corpora.folders import files_and_copies
 from pipeline.corpora.formats import hub_dataset
-from pipeline.corpora.formats.registry import FORMATS, SUFFIXES, detect_format
+from pipeline.corpora.formats.registry import FORMATS, detect_format
+from pipeline.corpora.hidden_labels import without_hidden_labels
 from pipeline.corpora.manifest import Manifest, is_manifest, read_manifest
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
@@ -16,8 +19,6 @@ from pipeline.corpora.split_names import split_in_filename
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.corpora.targets import unmarked
 from pipeline.errors import InputError, suggest
-
-_NOT_DATA = re.compile(r"[._~]|(readme|licen[cs]e|copying|changelog|citation)\b", re.IGNORECASE)
 
 
 def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], CorpusInfo]:
@@ -33,15 +34,20 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
         raise InputError(
             f"format: '{options.format}' is unknown. {suggest(options.format, FORMATS)}"
         )
+    options = options.with_column_names()
     info.regression, info.classification = list(options.regression), list(options.classification)
     info.covariates, info.language = list(options.covariate_columns), options.language
     info.target_columns, info.target_as = list(options.target_column), options.target_as
     info.second_text_column, info.test_only = options.second_text_column, options.test_only
 
+    def again() -> Iterator[Sentence]:
+        return _sentences(path, manifest, options, CorpusInfo(info.title))
+
     def counted() -> Iterator[Sentence]:
         labels: dict[str, str] = {}
         columns: dict[str, object] = {}
-        for sentence in _sentences(path, manifest, options, info):
+        class_ids, given = ClassIds(info), _sentences(path, manifest, options, info)
+        for sentence in without_hidden_labels(given, again, info):
             info.sentences += 1
             if len(sentence.targets) != len(options.target_column) or (
                 options.second_text_column and sentence.second is None
@@ -54,7 +60,9 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
                 sentence.split = "test"
             labels |= sentence.labels
             columns |= sentence.columns
+            class_ids.add(sentence)
             yield sentence
+        info.notes.extend(class_ids.doubts())
         info.labels = [name for name in labels if name not in info.covariates]
         for name in info.covariates:
             if name not in (known := [*labels, *columns]):
@@ -68,19 +76,6 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
 def guesses(info: CorpusInfo) -> list[str]:
     """The notes to warn of, once the sentences have been read."""
     return [note for note in info.notes if isinstance(note, Guess)]
-
-
-def data_files(folder: Path) -> list[Path]:
-    files = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.is_file()
-        and path.suffix.casefold() in SUFFIXES
-        and not any(_NOT_DATA.match(part) for part in path.relative_to(folder).parts)
-    )
-    if not files:
-        raise InputError(f"{folder}: no data file in it ({', '.join(sorted(SUFFIXES))}).")
-    return files
 
 
 def _sentences(
@@ -98,8 +93,13 @@ def _sentences(
             for part, split in fetch_parts(manifest, file):
                 yield from _read_file(part, split, options, info)
     elif path.is_dir():
-        for member in data_files(path):
+        members, copies = files_and_copies(path)
+        for member in members:
             yield from _read_file(member, split_in_filename(member), options, info)
+        if copies:
+            names = ", ".join(copy.name for copy in copies[:5])
+            note = f"Left out as possible copies of the other files ({len(copies)}): {names}."
+            info.notes.append(Guess(f"{note} To read them, give them a folder of their own."))
     else:
         yield from _read_file(path, None, options, info)
 

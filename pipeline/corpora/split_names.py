@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from pipeline.corpora.compression import unpacked
+
 _SPELLINGS = {
     "train": ("train", "training", "tr", "trn"),
     "dev": ("dev", "devel", "development", "valid", "validation", "val", "va"),
@@ -17,6 +19,7 @@ def split_named(name: str) -> str | None:
 
 def split_in_filename(path: Path) -> str | None:
     # Two-letter spellings are left out: `tr` and `te` are also language codes.
-    parts = [part for part in re.split(r"[^a-z]+", path.stem.casefold()) if len(part) > 2]
+    stem = unpacked(path).stem.casefold()
+    parts = [part for part in re.split(r"[^a-z]+", stem) if len(part) > 2]
     found = {split_named(part) for part in parts} - {None}
     return found.pop() if len(found) == 1 else None

@@ -1,43 +1,44 @@
 """Rows of any table to sentences: a row a sentence, or a row a word."""
 
-import math
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from statistics import fmean
 from typing import Any
 
-from pipeline.corpora.columns import Columns, choose_columns, column_key
-from pipeline.corpora.decoding import Guess, SourceFile
-from pipeline.corpora.labels import MAX_MAGNITUDE, is_number, plain_number
+from pipeline.corpora.cells import Failed, Row, by_column, cell_text
+from pipeline.corpora.column_names import column_key
+from pipeline.corpora.columns import choose_columns
+from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.label_column import LabelColumn
+from pipeline.corpora.minimal_pairs import unpaired
+from pipeline.corpora.printed_lists import holds_word_lists, printed_list
 from pipeline.corpora.sentence import PAIR_SEPARATOR, Sentence
 from pipeline.corpora.split_names import split_named
 from pipeline.corpora.targets import TargetColumn
+from pipeline.corpora.unused_columns import UnusedColumns
+from pipeline.corpora.word_rows import sentence_rows
 from pipeline.errors import InputError
 
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_Row = tuple[int, list[Any]]
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1000, 1_000_000
 
 
 def read_table(
-    source: SourceFile, header: Sequence[Any], rows: Iterable[_Row], delimiter: str = ""
+    source: SourceFile, header: Sequence[Any], rows: Iterable[Row], delimiter: str = ""
 ) -> Iterator[Sentence]:
-    names = [_text(name) for name in header]
+    names = [cell_text(name) for name in header]
     source.require_characters(None, "".join(names))
-    try:
-        columns = choose_columns(names, source.options)
-    except InputError as error:
-        raise source.error(None, str(error)) from None
-    table = _Table(source, names, columns, delimiter)
-    source.notes.append(table.describe())
-    if columns.unused:
-        source.notes.append(f"Not used: {', '.join(columns.unused)}. See `label_columns`.")
-    word_rows: dict[str, list[_Row]] = {}
-    for line, cells in table.clean(rows):
+    names, rows = unpaired(source, names, rows)
+    data = _data_rows(names, rows)
+    top = _top(data)
+    table = _Table(source, names, [cells for _, cells in top], delimiter)
+    columns, unused = table.columns, UnusedColumns(source, names, table.used)
+    word_rows: list[Row] = []
+    for line, raw in chain(top, data):
+        cells = table.checked(line, raw)
         if columns.word is None or isinstance(cells[columns.word], list):
-            yield table.sentence_of_row(line, cells)
+            sentence = table.sentence_of_row(line, cells)
+            unused.add(sentence, cells)
+            yield sentence
         elif columns.targets or columns.second is not None:
             raise source.error(line, "a target or a second text needs a row for each sentence.")
         elif columns.sentence is None:
@@ -45,36 +46,71 @@ def read_table(
                 line, "each row is one word, so set `sentence_column` to group them."
             )
         else:
-            word_rows.setdefault(table.required(line, cells, columns.sentence), []).append(
-                (line, cells)
-            )
-    for group in word_rows.values():
-        yield table.sentence_of_words(group)
+            for at in (columns.sentence, columns.order, columns.split, columns.document):
+                if at is not None:
+                    cells[at] = str(cells[at])
+                    if at != columns.document:
+                        table.required(line, cells, at)
+            word_rows.append((line, cells))
+    unused.report()
+    yield from map(table.sentence_of_words, sentence_rows(source, names, columns, word_rows))
 
 
-def _text(cell: Any) -> str:
-    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
-        return ""
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return unicodedata.normalize("NFC", str(cell)).strip()
+def _data_rows(header: list[str], rows: Iterable[Row]) -> Iterator[Row]:
+    """With their cells as text, and without blank rows and repeats of the header."""
+    keys = [column_key(name) for name in header]
+    for line, raw in rows:
+        cells = [_as_text(cell) for cell in raw]
+        is_header = cells[:1] == header[:1] and list(map(column_key, cells)) == keys
+        if any(cells) and not is_header:
+            yield line, cells + [""] * (len(header) - len(cells))
 
 
-@dataclass
+def _as_text(cell: Any) -> Any:
+    if isinstance(cell, list):
+        return [cell_text(item) for item in cell]
+    return cell if isinstance(cell, Failed | dict) else cell_text(cell)
+
+
+def _top(rows: Iterator[Row]) -> list[Row]:
+    top, characters = [], 0
+    for row in islice(rows, _SAMPLE_ROWS):
+        top.append(row)
+        if (characters := characters + len(str(row))) > _SAMPLE_CHARACTERS:
+            break
+    return top
+
+
 class _Table:
-    source: SourceFile
-    header: list[str]
-    columns: Columns
-    delimiter: str
-
-    def __post_init__(self) -> None:
-        self._targets = [TargetColumn(self.source, n) for n in self.source.options.target_column]
+    def __init__(
+        self, source: SourceFile, header: list[str], top: list[list[Any]], delimiter: str
+    ) -> None:
+        self.source, self.header, self.delimiter = source, header, delimiter
+        try:
+            self.columns = choose_columns(header, by_column(top, len(header)), source.options)
+        except InputError as error:
+            raise source.error(None, str(error)) from None
+        self._labelling = list(chain.from_iterable(self.columns.labels.values()))
+        self.used = [*self._roles().values(), *self._labelling, *chain(*self.columns.targets)]
+        self._width = max(at for at, name in enumerate(header) if name) + 1
+        self._content = (self.columns.text if self.columns.word is None else self.columns.word) or 0
+        self._printed = self._printed_lists(top)
+        self._targets = [TargetColumn(source, name) for name in source.options.target_column]
+        self._labels = {
+            name: LabelColumn(source, name, self._values(top, positions), delimiter)
+            for name, positions in self.columns.labels.items()
+        }
+        source.note(self._describe())
+        if self.columns.unused:
+            source.note(f"Not used: {', '.join(self.columns.unused)}. See `label_columns`.")
+        for doubt in self.columns.doubts:
+            source.doubt(doubt)
 
     def _roles(self) -> dict[str, int]:
         parts = ("text", "second", "word", "sentence", "order", "split", "document")
         return {part: at for part in parts if (at := getattr(self.columns, part)) is not None}
 
-    def describe(self) -> str:
+    def _describe(self) -> str:
         roles = [f"{part}: {self.header[at]}" for part, at in self._roles().items()]
         if targets := self.source.options.target_column:
             roles.append(f"target: {', '.join(targets)}")
@@ -83,27 +119,64 @@ class _Table:
         labels = ", ".join(name for name in self.columns.labels if name not in covariates) or "none"
         return f"Columns read as {'; '.join(roles)}; labels: {labels}."
 
-    def clean(self, rows: Iterable[_Row]) -> Iterator[_Row]:
-        width = len(self.header)
-        named = max(at for at, name in enumerate(self.header) if name) + 1
-        keys = [column_key(name) for name in self.header]
-        used = [*self._roles().values(), *chain.from_iterable(self.columns.labels.values())]
-        for line, raw in rows:
-            cells = [[_text(item) for item in c] if isinstance(c, list) else _text(c) for c in raw]
-            if not any(cells) or (
-                cells[0] == self.header[0] and list(map(column_key, cells)) == keys
-            ):
-                continue
-            if any(cells[width:]) or (self.delimiter and any(cells[named:])):
-                raise self.source.error(
-                    line, f"the row has more cells than the header's {named}. Is a cell unquoted?"
-                )
-            cells += [""] * (width - len(cells))
-            for cell in (cells[at] for at in used):
-                self.source.require_characters(
-                    line, cell if isinstance(cell, str) else " ".join(cell)
-                )
-            yield line, cells
+    def _printed_lists(self, top: list[list[Any]]) -> list[int]:
+        """The columns whose text stands for lists: of words, or of a value for each word."""
+
+        def printed(at: int) -> list[str]:
+            return [cells[at] for cells in top if cells[at] and isinstance(cells[at], str)]
+
+        def fits(cells: list[Any], at: int) -> bool:
+            values, words = printed_list(str(cells[at])), cells[self._content]
+            if values is None or isinstance(words, list) or self._content in texts:
+                return values is not None
+            return len(values) == len(str(words).split()) > 1
+
+        candidates = (self._content, self.columns.second)
+        texts = [at for at in candidates if at is not None and holds_word_lists(printed(at))]
+        return texts + [
+            at
+            for at in self._labelling
+            if printed(at) and sum(fits(cells, at) for cells in top) > len(printed(at)) / 2
+        ]
+
+    def _values(self, top: list[list[Any]], positions: list[int]) -> Iterator[str]:
+        for at in positions:
+            for cell in (cells[at] for cells in top):
+                if at in self._printed and isinstance(cell, str):
+                    cell = printed_list(cell) or []
+                yield from cell if isinstance(cell, list) else [cell_text(cell)]
+
+    def checked(self, line: int, cells: list[Any]) -> list[Any]:
+        """The row, in which each cell that is used is now a string or a list of them."""
+        if any(cells[self._width if self.delimiter else len(self.header) :]):
+            rule = "the header's" if self.source.options.header else "the usual"
+            raise self.source.error(
+                line, f"the row has more cells than {rule} {self._width}. Is a cell unquoted?"
+            )
+        for at in self.used:
+            cell = cells[at] = self._usable(line, cells[at], at)
+            self.source.require_characters(line, cell if isinstance(cell, str) else " ".join(cell))
+        return cells
+
+    def _usable(self, line: int, cell: Any, at: int) -> str | list[str]:
+        name = self.header[at]
+        if isinstance(cell, Failed):
+            if at in self._labelling and self.source.options.empty_labels == "skip":
+                self.source.note(f"{cell.code} under '{name}' is read as a missing label.")
+                return ""
+            advice = ", or set `empty_labels: skip`" if at in self._labelling else ""
+            raise self.source.error(
+                line, f"the cell under '{name}' holds the error {cell.code}. Mend it{advice}."
+            )
+        if isinstance(cell, dict) and at in (self._content, self.columns.second):
+            raise self.source.error(line, f"'{name}' holds an object, not text or words.")
+        if at not in self._printed or not isinstance(cell, str) or not cell:
+            return cell if isinstance(cell, str | list) else cell_text(cell)
+        if (items := printed_list(cell)) is None:
+            raise self.source.error(
+                line, f"the cell under '{name}' is not a whole list, as the others are."
+            )
+        return items
 
     def required(self, line: int, cells: list[Any], at: int) -> Any:
         if not cells[at]:
@@ -111,8 +184,7 @@ class _Table:
         return cells[at]
 
     def sentence_of_row(self, line: int, cells: list[Any]) -> Sentence:
-        at = self.columns.text if self.columns.word is None else self.columns.word
-        content = self.required(line, cells, at or 0)
+        content = self.required(line, cells, self._content)
         if isinstance(content, list) and not all(content):
             raise self.source.error(line, f"word {content.index('') + 1} is empty.")
         make: Any = Sentence.from_words if isinstance(content, list) else Sentence.from_text
@@ -124,7 +196,7 @@ class _Table:
                     raise self.source.error(
                         line, f"{len(sentence.words)} words but {len(value)} values of '{name}'."
                     )
-                sentence.columns[name] = [self._value(line, name, item) for item in value]
+                sentence.columns[name] = [self._labels[name].value(line, item) for item in value]
             elif (label := self._label(line, cells, name)) is not None:
                 sentence.labels[name] = label
         self._point(line, cells, sentence)
@@ -146,25 +218,8 @@ class _Table:
             start, end = column.find(line, cell, home)
             sentence.targets.append((start + shift, end + shift))
 
-    def sentence_of_words(self, rows: list[_Row]) -> Sentence:
-        if (order := self.columns.order) is not None:
-            placed: dict[float, _Row] = {}
-            for line, cells in rows:
-                place = self._number(line, self.header[order], self.required(line, cells, order))
-                if place in placed:
-                    raise self.source.error(
-                        line, f"line {placed[place][0]} has the same sentence and word position."
-                    )
-                placed[place] = (line, cells)
-            rows = [placed[place] for place in sorted(placed)]
-        if (at := self.columns.document) is not None and len({row[at] for _, row in rows}) > 1:
-            note = Guess(
-                f"'{self.header[at]}' varies within a sentence, and a sentence is never divided: "
-                "each goes by its first word's."
-            )
-            if note not in self.source.notes:
-                self.source.notes.append(note)
-        words = [self.required(line, cells, self.columns.word or 0) for line, cells in rows]
+    def sentence_of_words(self, rows: list[Row]) -> Sentence:
+        words = [self.required(line, cells, self._content) for line, cells in rows]
         # ZuCo marks the end of a sentence inside its last word.
         words[-1] = words[-1].removesuffix("<EOS>") or words[-1]
         columns = {
@@ -185,31 +240,11 @@ class _Table:
         return placement
 
     def _label(self, line: int, cells: list[Any], name: str) -> str | None:
-        values = [cells[at] for at in self.columns.labels[name]]
-        if name in self.columns.means and any(values):
-            return repr(fmean(self._number(line, name, value) for value in values if value))
-        return self._value(line, name, values[0])
-
-    def _value(self, line: int, name: str, value: str) -> str | None:
-        if not value:
-            if self.source.options.empty_labels == "skip":
-                return None
-            raise self.source.error(
-                line, f"the label '{name}' is empty. Fill it in, or set `empty_labels: skip`."
-            )
-        if name in self.source.options.classification:
-            return value
-        if self.delimiter != ";" and _THOUSANDS.fullmatch(value):
-            raise self.source.error(
-                line,
-                f"'{value}' under '{name}' may hold a decimal or a thousands comma. Use a point.",
-            )
-        return plain_number(value)
-
-    def _number(self, line: int, name: str, value: str) -> float:
-        number = re.sub(r"^0+(?=\d)", "", self._value(line, name, value) or "")
-        if not is_number(number):
-            raise self.source.error(line, f"'{value}' under '{name}' is not a number.")
-        if abs(float(number)) > MAX_MAGNITUDE:
-            raise self.source.error(line, f"'{value}' under '{name}' is beyond ±{MAX_MAGNITUDE:g}.")
-        return float(number)
+        column, values = self._labels[name], [cells[at] for at in self.columns.labels[name]]
+        if any(isinstance(value, list) for value in values):
+            raise self.source.error(line, f"'{name}' holds a list where one value is needed.")
+        if name in self.columns.means:
+            given = [column.number(line, value) for value in values if not column.is_missing(value)]
+            if given:
+                return repr(fmean(given))
+        return column.value(line, values[0])

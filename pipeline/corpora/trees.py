@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 MAX_TREE_DEPTH = 200
-BRACKET_TOKEN = re.compile(r"[()]|[^\s()]+")
+# A no-break space joins the parts of one word, as in the Stanford Sentiment Treebank's fractions.
+BRACKET_TOKEN = re.compile(r"[()]|[^\s()]+(?:[\xa0\u2007\u202f]+[^\s()]+)*")
 
 
 @dataclass(slots=True)
@@ -27,6 +28,11 @@ class Tree:
             yield self
         for child in self.children:
             yield from child.leaves()
+
+    def nodes(self) -> Iterator["Tree"]:
+        yield self
+        for child in self.children:
+            yield from child.nodes()
 
     def depth(self) -> int:
         """Nodes on the longest path down to a tag."""
@@ -55,7 +61,8 @@ def parse_tree(text: str) -> Tree:
                 continue
             stack[-1].children.append(node)
         elif previous == "(":
-            node.label = token
+            node.label, *word = token.split(maxsplit=1)
+            node.word = "".join(word) or None
         elif node.word is None and not node.children:
             node.word = token
         else:

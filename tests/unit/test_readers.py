@@ -224,7 +224,7 @@ def test_words_keep_their_labels_in_line(read):
     frame = read("a.jsonl", json.dumps({"tokens": ["a", "\u200b", "b"], "tags": ["X", "Y", "Z"]}))
     assert (frame["words"][0], frame["tags"][0]) == (["a", "\u200b", "b"], ["X", "Y", "Z"])
     frame = read("a.csv", "sentence_id,word_id,word,TRT\n0,10,end.<EOS>,2.5\n0,9,None,1.5\n")
-    assert (frame["words"][0], frame["TRT"][0]) == (["None", "end."], ["1.5", "2.5"])
+    assert (frame["words"][0], frame["TRT"][0]) == (["None", "end."], [1.5, 2.5])
 
 
 def test_conllu_ranges_empty_nodes_and_odd_forms(read):

@@ -1,4 +1,4 @@
-"""Bracketed constituency trees, on one line or many."""
+"""Bracketed trees, on one line or many: of constituents, or with a sentiment at each node."""
 
 import re
 from collections.abc import Iterator
@@ -10,10 +10,12 @@ from pipeline.corpora.trees import BRACKET_TOKEN, MAX_TREE_DEPTH, parse_tree
 SUFFIXES = (".ptb", ".mrg", ".penn", ".tree", ".trees", ".txt")
 _ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 _ESCAPE = re.compile("|".join(_ESCAPES))
+_SENTIMENT = re.compile(r"-?\d+")
 
 
 def recognises(name: str, head: list[str]) -> bool:
-    return bool(re.match(r"\s*\(\s*[A-Z0-9-]*\s*\([^\s()]+\s", " ".join(head[:3])))
+    start = " ".join(head[:3])
+    return bool(re.match(r"\s*(\(\d [^\s()]+\) )*\(\s*[A-Z0-9-]*\s*\([^\s()]+\s", start))
 
 
 def read(source: SourceFile) -> Iterator[Sentence]:
@@ -46,8 +48,12 @@ def _sentence(source: SourceFile, line: int, text: str) -> Sentence:
     except ValueError as error:
         raise source.error(line, f"in the tree that starts here, {error}") from None
     leaves = list(tree.leaves())
+    words = [_ESCAPE.sub(lambda match: _ESCAPES[match[0]], leaf.word or "") for leaf in leaves]
+    top, *others = tree.children
+    if not others and all(_SENTIMENT.fullmatch(node.label) for node in top.nodes()):
+        source.note("The trees hold numbers and no syntax. The number at the root is the label.")
+        wanted = source.options.label_columns != ()
+        return Sentence.from_words(words, labels={"label": top.label} if wanted else {})
     return Sentence.from_words(
-        [_ESCAPE.sub(lambda match: _ESCAPES[match[0]], leaf.word or "") for leaf in leaves],
-        columns={"xpos": [leaf.label for leaf in leaves]},
-        tree=str(tree),
+        words, columns={"xpos": [leaf.label for leaf in leaves]}, tree=str(tree)
     )

@@ -25,7 +25,7 @@ class Documents:
 
     def __init__(self, source: SourceFile) -> None:
         self.current: str | None = None
-        self._stem, self._count = source.path.stem, 0
+        self._stem, self._count = source.stem, 0
 
     def start(self, name: str | None = None) -> None:
         self._count += 1

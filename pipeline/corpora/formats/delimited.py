@@ -1,102 +1,137 @@
-"""CSV and TSV, as spreadsheets and scripts write them."""
+"""CSV and TSV, as spreadsheets, scripts and R write them."""
 
-import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from itertools import chain, islice
 
-from pipeline.corpora.columns import find_header
-from pipeline.corpora.decoding import MAX_LINE_CHARACTERS, SourceFile
+from pipeline.corpora.cells import Row, holds_numbers, is_sentence
+from pipeline.corpora.column_names import is_usual_name
+from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.formats.head import Head
+from pipeline.corpora.formats.quoting import line_cells, read_rows
+from pipeline.corpora.header import TOP_ROWS, find_header, take_header
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.table import read_table
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 _DELIMITERS = "\t,;|"
-_HEAD_LINES = 30
-_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
-_Rows = Iterator[tuple[int, list[str]]]
-
-csv.field_size_limit(MAX_LINE_CHARACTERS)
+_TITLE_LINES = 5
+_QUOTED_NAMES = re.compile(r'"[^"]*"( +"[^"]*")*')
+_Lines = list[tuple[int, str]]
 
 
-def recognises(name: str, head: list[str]) -> bool:
-    if name.endswith(SUFFIXES[:3]) or all("\t" in line.strip() for line in head):
+def recognises(name: str, head: Head) -> bool:
+    if name.endswith(SUFFIXES[:3]) or sum("\t" in line.strip() for line in head) > 0.9 * len(head):
         return True
-    numbered = list(enumerate(head[:5]))
-    return any(_header_in(numbered, mark, ReadOptions())[0] > 1 for mark in _DELIMITERS)
+    options, lines = head.source.options, list(enumerate(head[:TOP_ROWS]))
+    if options.delimiter and all(options.delimiter in line for line in head[-2:]):
+        return True
+    return _is_spaced(lines, options) or any(
+        _has_header(lines, mark, options) or _has_labels(head, mark) for mark in _DELIMITERS
+    )
 
 
 def read(source: SourceFile) -> Iterator[Sentence]:
-    head = list(islice((entry for entry in source.lines() if entry[1].strip()), _HEAD_LINES))
+    head = list(islice((entry for entry in source.lines() if entry[1].strip()), TOP_ROWS))
     if not head:
         return
-    marks = source.options.delimiter or _DELIMITERS
-    if not source.options.delimiter and source.path.suffix.casefold() == ".csv":
-        marks = ",;\t|"
-    found = {mark: _header_in(head, mark, source.options) for mark in marks}
-    delimiter = max(marks, key=lambda mark: (found[mark][0], head[0][1].count(mark)))
-    first_line = found[delimiter][1]
-    rows = (_tab_rows if delimiter == "\t" else _quoted_rows)(source, delimiter, first_line)
-    _, header = next(rows)
-    yield from read_table(source, header, rows, delimiter)
+    options = source.options
+    delimiter = _delimiter(source, head)
+    at = find_header(_split(head, delimiter), options) if options.header else None
+    line, first = head[at or 0]
+    if not options.header and re.fullmatch("sep=.", first) and len(head) > 1:
+        line = head[1][0]
+    header, rows = take_header(source, read_rows(source, delimiter, line))
+    top = list(islice(rows, TOP_ROWS))
+    if options.header and _has_row_names(header, top, first.startswith('"') or delimiter in "\t "):
+        header = ["", *header]
+    if header:
+        yield from read_table(source, header, chain(top, rows), delimiter)
 
 
-def _header_in(head: list[tuple[int, str]], mark: str, options: ReadOptions) -> tuple[int, int]:
-    """The header's width under this delimiter (0 if there is no header) and its line."""
-    rows = [(number, [cell.strip(' "') for cell in line.split(mark)]) for number, line in head]
+def _delimiter(source: SourceFile, head: _Lines) -> str:
+    options = source.options
+    if options.delimiter:
+        marks = options.delimiter.replace("\\t", "\t")
+    elif not options.header:
+        # Commas last: text and decimals have them too.
+        marks = "\t;|,"
+    elif _is_spaced(head, options):
+        return " "
+    else:
+        marks = ",;\t|" if source.suffix == ".csv" else _DELIMITERS
+    if '"' in marks:
+        raise source.error(None, "`delimiter` cannot be a quote.")
+
+    def fit(mark: str) -> tuple[int, int]:
+        rows = _split(head, mark)
+        if not options.header:
+            width, count = Counter(len(cells) for _, cells in rows).most_common(1)[0]
+            return count if width > 1 else 0, 0
+        at = find_header(rows, options)
+        return 0 if at is None else len(rows[at][1]), head[0][1].count(mark)
+
+    return max(marks, key=fit)
+
+
+def _split(lines: _Lines, mark: str) -> list[Row]:
+    return [(number, line_cells(line, mark)) for number, line in lines]
+
+
+def _has_header(lines: _Lines, mark: str, options: ReadOptions) -> bool:
+    """Prose may have `, review,` in a line, so a file without a table's suffix needs more."""
+    rows = _split(lines, mark)
     at = find_header(rows, options)
-    return (0, head[0][0]) if at is None else (len(rows[at][1]), rows[at][0])
+    if at is None or at >= _TITLE_LINES or len(names := rows[at][1]) < 2:
+        return False
+    line, below = lines[at][1].strip(), [len(cells) for _, cells in rows[at + 1 :]]
+    usual = sum(map(is_usual_name, names)) >= len(names) / 2
+    is_spaced = line.count(mark) == line.count(f"{mark} ")
+    if is_spaced and (line.endswith((".", "!", "?")) or any(map(is_sentence, names))):
+        return usual and at == 0 and set(below) == {len(names)}
+    return (usual and not is_spaced) or sum(n >= len(names) for n in below) > len(below) / 2
 
 
-def _lines(source: SourceFile, first_line: int) -> Iterator[tuple[int, str]]:
-    return (entry for entry in source.lines() if entry[0] >= first_line)
+def _has_labels(lines: list[str], mark: str) -> bool:
+    """Columns under no known name: a class or a number, set off without prose's space."""
+    rows = [line_cells(line, mark) for line in lines]
+    if len(rows) < 4 or any(len(cells) < 2 for cells in rows):
+        return False
+    first, last = ([cells[at] for cells in rows[1:]] for at in (0, -1))
+    ends = (
+        (first, all(line.partition(mark)[2][:1].strip() for line in lines)),
+        (last, all(line.rpartition(mark)[2][:1].strip() for line in lines)),
+    )
+    return any(
+        unspaced
+        and all(cell.isascii() and len(cell.split()) == 1 for cell in cells)
+        and (holds_numbers(cells) or len(set(cells)) <= len(cells) / 2)
+        for cells, unspaced in ends
+    )
 
 
-def _quoted_rows(source: SourceFile, delimiter: str, first_line: int) -> _Rows:
-    record: list[str] = []
-
-    def feed() -> Iterator[str]:
-        for _, line in _lines(source, first_line):
-            record.append(line)
-            yield line.rstrip(" ") + "\n"
-
-    number, width = first_line, 0
-    try:
-        for cells in csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=True):
-            width = width or len(cells)
-            if len(record) > 1 and all(line.count(delimiter) == width - 1 > 0 for line in record):
-                raise csv.Error(f"a quote joins {len(record)} lines that each look like a row")
-            yield number, cells
-            number += len(record)
-            record.clear()
-    except csv.Error as error:
-        raise source.error(
-            number,
-            f'broken quoting ({error}). Put the cell in quotes and write each " in it as "".',
-        ) from None
+def _is_spaced(lines: _Lines, options: ReadOptions) -> bool:
+    """R's `write.table` puts spaces between cells, and quotes names unless it is told not to."""
+    first = lines[0][1].strip()
+    if len(lines) < 2 or any(mark in first for mark in _DELIMITERS):
+        return False
+    rows = _split(lines, " ")
+    names, widths = rows[0][1], {len(cells) for _, cells in rows[1:]}
+    if len(widths) > 1 or min(widths) - len(names) not in (0, 1) or min(widths) < 2:
+        return False
+    if _QUOTED_NAMES.fullmatch(first):
+        return (len(names) > 1 or lines[1][1].startswith('"1" ')) and not is_sentence(names[0])
+    return sum(map(is_usual_name, names)) > 1 and find_header(rows, options) == 0
 
 
-def _tab_rows(source: SourceFile, delimiter: str, first_line: int) -> _Rows:
-    """Scripts write tabs without quoting and spreadsheets with it; the whole file decides."""
-    split = ((number, line.split(delimiter)) for number, line in _lines(source, first_line))
-    if not _uses_quoting(line for _, line in _lines(source, first_line)):
-        return split
-    return _quoted_rows(source, delimiter, first_line)
-
-
-def _uses_quoting(lines: Iterable[str]) -> bool:
-    rows = (line.split("\t") for line in lines if line.strip())
-    header = next(rows)
-    well_formed = needed = True
-    quotes = ragged = escaped = False
-    for cells in chain([header], rows):
-        ragged |= len(cells) != len(header)
-        for cell in (cell.strip() for cell in cells if '"' in cell):
-            quotes = True
-            well_formed &= _QUOTED.fullmatch(cell) is not None
-            escaped |= '""' in cell
-            needed &= "," in cell
-    if ragged and quotes and not well_formed:
-        return True  # a quoted cell holds a tab or a line break, or the reader names the line
-    return quotes and well_formed and (escaped or needed or header[0].startswith('"'))
+def _has_row_names(header: list[str], top: list[Row], any_names: bool) -> bool:
+    """R writes each row's name first, and nothing above them in the header."""
+    if not top or any(len(cells) != len(header) + 1 for _, cells in top):
+        return False
+    names = [cells[0].strip() for _, cells in top]
+    distinct = len(set(names)) == len(names) and any(cells[-1].strip() for _, cells in top)
+    return distinct and (
+        all(map(str.isdecimal, names)) or (any_names and not any(map(is_sentence, names)))
+    )

@@ -23,7 +23,7 @@ def recognises(name: str, head: list[str]) -> bool:
 
 
 def read(source: SourceFile) -> Iterator[Sentence]:
-    name = _NAME.fullmatch(source.path.name)
+    name = _NAME.fullmatch(source.name)
     if not name:
         raise source.error(None, "expected a name ending in -ele.txt, -int.txt or -adv.txt.")
     article = re.sub(r"\W+", "", name[1].casefold())

@@ -22,16 +22,18 @@ FORMATS: Registry[ModuleType] = Registry(
         "columns": "word_columns",
         "conllu": "conllu",
         "json": "json_rows",
+        "label_first": "label_first",
         "csv": "delimited",
         "text": "plain_text",
     },
 )
 SUFFIXES = {suffix for module in FORMATS.values() for suffix in module.SUFFIXES}
+_UNREAD = ".xls .ods .docx .pdf .tar .tgz .zip .gz .zst .7z .rar".split()
 
 
 def detect_format(source: SourceFile) -> str:
-    suffix = source.path.suffix.casefold()
-    if suffix in (".xls", ".ods", ".zip", ".gz", ".docx", ".pdf"):
+    suffix = source.suffix
+    if suffix in _UNREAD:
         raise source.error(
             None, f"{suffix} files are not read. Unpack it, or save it as xlsx or CSV."
         )
@@ -42,6 +44,6 @@ def detect_format(source: SourceFile) -> str:
     if not head:
         raise source.error(None, "the file is empty.")
     for name in candidates or FORMATS:
-        if FORMATS[name].recognises(source.path.name.casefold(), head):
+        if FORMATS[name].recognises(source.name.casefold(), head):
             return name
     return candidates[-1]

@@ -31,7 +31,7 @@ def recognises(name: str, head: list[str]) -> bool:
 
 
 def read(source: SourceFile) -> Iterator[Sentence]:
-    task = _TASK_OF_FILE.get(source.path.stem.casefold(), source.path.stem)
+    task = _TASK_OF_FILE.get(source.stem.casefold(), source.stem)
     empty = []
     for number, line in source.lines():
         if not line.strip():
@@ -52,6 +52,6 @@ def read(source: SourceFile) -> Iterator[Sentence]:
             empty.append(number)
     if empty:
         source.notes.append(
-            f"{source.path.name}: {len(empty)} lines have no sentence and are left out "
+            f"{source.name}: {len(empty)} lines have no sentence and are left out "
             f"(the first is line {empty[0]})."
         )

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from pipeline.corpora.cells import Row, label_value
-from pipeline.corpora.columns import groups_words
+from pipeline.corpora.cells import Row
+from pipeline.corpora.column_names import groups_words
 from pipeline.corpora.decoding import Guess, SourceFile
 from pipeline.corpora.formats.conllu import Documents, has_treebank_columns
 from pipeline.corpora.formats.head import Head
@@ -17,7 +17,9 @@ from pipeline.corpora.formats.word_layout import (
     separation,
     split_cells,
 )
+from pipeline.corpora.label_column import LabelColumn
 from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.settings import NUMBERED
 
 _OWN_SUFFIXES = (".iob2", ".iob", ".bio", ".bioes", ".bmes")
 SUFFIXES = (*_OWN_SUFFIXES, ".conll", ".conllu", ".txt", ".tsv", ".tab", ".csv")
@@ -66,6 +68,7 @@ def read(source: SourceFile) -> Iterator[Sentence]:
     layout = Layout.of((line for _, line in source.lines()), *separation(sample))
     word, kept = _choose(source, layout)
     marking = [at for at in kept.values() if at in layout.span_columns]
+    labels = {name: LabelColumn(source, name, layout.values[at]) for name, at in kept.items()}
     stray: tuple[int, str] | None = None
     longest = (0, 0)
     for rows, document in _blocks(source, layout):
@@ -79,19 +82,19 @@ def read(source: SourceFile) -> Iterator[Sentence]:
                     stray = (line, cells[at])
         longest = max(longest, (len(rows), rows[0][0]))
         columns = {
-            name: [label_value(source, line, name, cells[at]) for line, cells in rows]
+            name: [labels[name].value(line, cells[at]) for line, cells in rows]
             for name, at in kept.items()
         }
         words = [cells[word] for _, cells in rows]
         yield Sentence.from_words(words, columns=columns, document=document)
     if stray:
         source.doubt(
-            f"{source.path.name}, line {stray[0]}: {stray[1]!r} is no BIO tag, though most are. "
+            f"{source.name}, line {stray[0]}: {stray[1]!r} is no BIO tag, though most are. "
             "Until it is mended, the tags are classes of words and mark no spans."
         )
     if longest[0] > _LONG_SENTENCE:
         source.doubt(
-            f"{source.path.name}, line {longest[1]}: a sentence of {longest[0]:,} words starts "
+            f"{source.name}, line {longest[1]}: a sentence of {longest[0]:,} words starts "
             "here. Only a blank line ends a sentence."
         )
 
@@ -101,6 +104,7 @@ def _choose(source: SourceFile, layout: Layout) -> tuple[int, dict[str, int]]:
     options = source.options
 
     def numbered(name: str, param: str) -> int:
+        name = name.removeprefix(NUMBERED)
         if name not in map(str, range(layout.width)):
             raise source.error(
                 None, f"`{param}`: '{name}' is none of the columns 0 to {layout.width - 1}."

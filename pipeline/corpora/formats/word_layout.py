@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pipeline.corpora.bio import is_bio
-from pipeline.corpora.columns import names_words_or_text
+from pipeline.corpora.column_names import names_words_or_text
 
 DOCUMENT_START = "-DOCSTART-"
 # Not `str.split`, to which a no-break space is no word.

@@ -1,15 +1,22 @@
 """Excel workbooks."""
 
+import re
 from collections.abc import Iterator
+from io import BytesIO
+from typing import Any
 from zipfile import BadZipFile
 
-from pipeline.corpora.columns import find_header
+from pipeline.corpora.cells import Failed
+from pipeline.corpora.compression import open_bytes
 from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.header import find_header, take_header
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.table import read_table
 from pipeline.errors import suggest
 
 SUFFIXES = (".xlsx", ".xlsm")
+# XML cannot hold control characters, so Excel spells them, and openpyxl leaves them spelled.
+_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 
 def recognises(name: str, head: list[str]) -> bool:
@@ -19,15 +26,17 @@ def recognises(name: str, head: list[str]) -> bool:
 def read(source: SourceFile) -> Iterator[Sentence]:
     import openpyxl
 
+    with open_bytes(source.path) as stream:
+        content = BytesIO(stream.read())
     try:
-        book = openpyxl.load_workbook(source.path, data_only=True)
+        book = openpyxl.load_workbook(content, data_only=True)
     except (BadZipFile, KeyError) as error:
         raise source.error(None, f"not an xlsx workbook ({error}).") from None
     sheets = {
         sheet.title: [
-            (number, list(row))
-            for number, row in enumerate(sheet.iter_rows(values_only=True), start=1)
-            if any(cell is not None and str(cell).strip() for cell in row)
+            (number, [_value(cell) for cell in row])
+            for number, row in enumerate(sheet.iter_rows(), start=1)
+            if any(cell.value is not None and str(cell.value).strip() for cell in row)
         ]
         for sheet in book.worksheets
     }
@@ -44,6 +53,16 @@ def read(source: SourceFile) -> Iterator[Sentence]:
         name = tables[0]
     if name not in sheets:
         raise source.error(None, f"no sheet '{name}'. {suggest(name, sheets)}")
-    if rows := sheets[name]:
-        at = find_header(rows, source.options) or 0
-        yield from read_table(source, rows[at][1], rows[at + 1 :])
+    at = find_header(sheets[name], source.options) if source.options.header else None
+    header, rows = take_header(source, sheets[name][at:])
+    if header:
+        yield from read_table(source, header, rows)
+
+
+def _value(cell: Any) -> Any:
+    if cell.data_type == "e":
+        return Failed(cell.value)
+    if not isinstance(cell.value, str):
+        return cell.value
+    text = _CONTROL.sub(lambda match: chr(int(match[1], 16)), cell.value)
+    return re.sub(r"\r\n?", "\n", text)

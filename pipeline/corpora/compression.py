@@ -1,0 +1,74 @@
+"""Files that are read through gzip, bzip2, xz or zip."""
+
+import bz2
+import gzip
+import lzma
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
+
+from pipeline.errors import InputError
+
+_OPENERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# zipfile raises RuntimeError for a password, or a method that it lacks.
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, BadZipFile, RuntimeError)
+
+
+def is_compressed(path: Path) -> bool:
+    return path.suffix.casefold() in (*_OPENERS, ".zip")
+
+
+def unpacked(path: Path) -> Path:
+    """`train.csv.gz` gives `train.csv`."""
+    return path.with_suffix("") if is_compressed(path) else path
+
+
+def inner_name(path: Path) -> PurePath:
+    """The name that tells the format, which a zip keeps inside."""
+    if path.suffix.casefold() != ".zip":
+        return PurePath(unpacked(path).name)
+    with _naming_damage(path), ZipFile(path) as archive:
+        return PurePath(PurePath(_only_member(path, archive)).name)
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    suffix = path.suffix.casefold()
+    if suffix == ".zip":
+        with (
+            _naming_damage(path),
+            ZipFile(path) as archive,
+            archive.open(_only_member(path, archive)) as stream,
+        ):
+            yield stream
+    elif suffix in _OPENERS:
+        with _naming_damage(path), _OPENERS[suffix](path) as stream:
+            yield stream
+    else:
+        with path.open("rb") as stream:
+            yield stream
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise InputError(f"{path}: it cannot be unpacked ({error}).") from None
+
+
+def _only_member(path: Path, archive: ZipFile) -> str:
+    # macOS adds a hidden twin of each file.
+    names = [
+        member.filename
+        for member in archive.infolist()
+        if not member.is_dir() and not PurePath(member.filename).name.startswith(".")
+    ]
+    if len(names) != 1:
+        raise InputError(
+            f"{path}: the archive holds {len(names)} files, not one. Unpack it and name the folder."
+        )
+    return names[0]
