@@ -101,14 +101,50 @@ def upgrade(
 
 @app.command()
 def check(
+    context: typer.Context,
     sources: Annotated[
         list[Path] | None, typer.Argument(help="Files to read instead of the study's corpora.")
     ] = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    quoting: Annotated[str | None, typer.Option(help="auto, csv or none.")] = None,
+    sheet: str | None = None,
+    header: Annotated[
+        bool | None, typer.Option(help="Without one, columns go by number, from 0.")
+    ] = None,
+    text_column: str | None = None,
+    second_text_column: str | None = None,
+    target_column: list[str] | None = None,
+    target_as: str | None = None,
+    label_columns: Annotated[
+        list[str] | None, typer.Option("--label-columns", "--label-column", help="[] for none.")
+    ] = None,
+    covariate_columns: Annotated[
+        list[str] | None, typer.Option("--covariate-columns", "--covariate-column")
+    ] = None,
+    split_column: str | None = None,
+    document_column: Annotated[
+        str | None, typer.Option("--document-column", "--group-column")
+    ] = None,
+    word_column: str | None = None,
+    sentence_column: str | None = None,
+    order_column: str | None = None,
+    mean_of: Annotated[list[str] | None, typer.Option(metavar="NAME=PATTERN")] = None,
+    empty_labels: Annotated[str | None, typer.Option(help="refuse or skip.")] = None,
+    regression: list[str] | None = None,
+    classification: list[str] | None = None,
+    language: str | None = None,
+    test_only: bool | None = None,
 ) -> None:
-    """Check params.yaml and show how each corpus is read, without loading a model."""
+    """Check params.yaml and show how each corpus is read, without loading a model.
+
+    The options are the keys of a corpus, for the files that are named. Repeat one to give a list.
+    """
     from pipeline.commands.check import check_sources
 
-    check_sources(sources or [])
+    flags = {key: value for key, value in context.params.items() if key != "sources"}
+    check_sources(sources or [], flags)
 
 
 @app.command()
