@@ -76,10 +76,23 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
             rows += [cell + score for score in _scores(task, part, curves, own_curves)]
             doubts += _doubts(transfer, place.corpus, len(part.examples), bootstrap)
             doubts += seen_in_tuning(place, name, part.examples, study)
-    return {
-        "transfer": pd.DataFrame(rows, columns=Cell._fields + CellScore._fields),
-        "warnings": pd.DataFrame(doubts, columns=Doubt._fields).drop_duplicates(),
-    }
+    table = pd.DataFrame(rows, columns=Cell._fields + CellScore._fields)
+    doubts += _unlearned(table)
+    return {"transfer": table, "warnings": pd.DataFrame(doubts, columns=Doubt._fields)}
+
+
+def _unlearned(table: pd.DataFrame) -> Iterator[Doubt]:
+    """Any direction can rank another corpus better or worse than chance."""
+    keys = ["model", "unit", "task", "pooling", "trained_on", "probe"]
+    quoted = table.query("chosen and metric == chosen_by") if len(table) else table
+    for (model, _, task, pooling, corpus, probe), cells in quoted.groupby(keys, sort=False):
+        at_home = cells["tested_on"] == corpus
+        if not at_home.all() and (cells.loc[at_home, "verdict"] != _VERDICTS[1]).any():
+            message = (
+                f"The {probe} probe ({pooling}) is not shown to beat chance on its own corpus, so "
+                "its scores on others may be those of an arbitrary direction."
+            )
+            yield Doubt("transfer", corpus, model, task, message)
 
 
 def _by_tested_task(study: StudyResults) -> dict[tuple[Place, str, str], list[Transferred]]:

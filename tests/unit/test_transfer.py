@@ -107,6 +107,17 @@ def test_rows_that_trained_the_probe_are_warned_of():
     assert study.table("warnings")["message"].str.contains(f"{fitted} of 400 test rows").any()
 
 
+@pytest.mark.parametrize("strength", [0, 3])
+def test_a_probe_that_learned_nothing_at_home_is_warned_of(strength):
+    study = study_of(
+        {"home": lambda y: strength * y, "other": lambda y: 3 * y},
+        transfer={"other": {"trained_on": "home"}},
+    )
+    assert study.table("warnings")["message"].str.contains("arbitrary direction").any() != bool(
+        strength
+    )
+
+
 def test_a_regression_is_tested_in_the_units_of_its_labels():
     values = np.arange(ROWS) % 2 * 10 + np.linspace(0.01, 0.02, ROWS)
     study = study_of({"other": lambda y: 3 * y}, {"home": values, "other": values + 100})
