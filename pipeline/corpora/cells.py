@@ -21,11 +21,13 @@ class Failed(NamedTuple):
 
 
 def cell_text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell).strip()
     if cell is None or isinstance(cell, Failed) or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
-    return unicodedata.normalize("NFC", str(cell)).strip()
+    return cell_text(str(cell))
 
 
 def by_column(rows: Iterable[Sequence[Any]], width: int) -> list[list[str]]:

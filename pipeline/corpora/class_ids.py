@@ -24,7 +24,8 @@ class ClassIds:
 
     def add(self, sentence: Sentence) -> None:
         for name, label in sentence.labels.items():
-            self._add(name, [label])
+            if label not in self._values.get(name, ()):
+                self._add(name, [label])
         for name, values in sentence.columns.items():
             if name not in TREEBANK_COLUMNS:
                 self._add(name, filter(None, values))

@@ -15,6 +15,8 @@ from pipeline.errors import InputError, suggest
 
 _NO_HEADER = "If the first row is no header, set `header: false`."
 _LONG_COUNT = 10
+# Objects, and lists of objects or numbers.
+_NESTED = re.compile(r"""{['"]|\[\s*['"]?([{\[]|-?[\d.]+['"]?[,\s])""")
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,7 @@ class _Chooser:
     def _text_among(self, rest: list[int]) -> int:
         """The one column beside the labels, or else the one that holds sentences."""
         labels = [at for at in rest if self.keys[at] in self.reserved or self._is_label(at)]
-        found = [at for at in rest if at not in labels and not holds_numbers(self.sample[at])]
+        found = [at for at in rest if at not in labels and _may_be_text(self.sample[at])]
         if len(found) > 1 or (self.options.header and not labels):
             found = [at for at in found if holds_sentences(self.sample[at])]
         advice = "Set `text_column`" + (
@@ -212,6 +214,10 @@ class _Chooser:
             f"Column {found[0]} is taken for the label. {self.listing} See `label_columns`."
         )
         return found[0]
+
+
+def _may_be_text(cells: Sequence[str]) -> bool:
+    return not holds_numbers(cells) and not all(map(_NESTED.match, cells))
 
 
 def _counts_rows(cells: Sequence[str]) -> bool:

@@ -5,7 +5,7 @@ from itertools import chain, islice
 from statistics import fmean
 from typing import Any
 
-from pipeline.corpora.cells import Failed, Row, by_column, cell_text
+from pipeline.corpora.cells import Failed, Row, by_column, cell_text, holds_numbers
 from pipeline.corpora.column_names import column_key
 from pipeline.corpora.columns import choose_columns
 from pipeline.corpora.decoding import SourceFile
@@ -20,6 +20,7 @@ from pipeline.corpora.word_rows import sentence_rows
 from pipeline.errors import InputError
 
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1000, 1_000_000
+_SUMMARIES = ("total", "grand total", "sum", "average", "mean")
 
 
 def read_table(
@@ -33,6 +34,7 @@ def read_table(
     table = _Table(source, names, [cells for _, cells in top], delimiter)
     columns, unused = table.columns, UnusedColumns(source, names, table.used)
     word_rows: list[Row] = []
+    sentence = None
     for line, raw in chain(top, data):
         cells = table.checked(line, raw)
         if columns.word is None or isinstance(cells[columns.word], list):
@@ -46,14 +48,18 @@ def read_table(
                 line, "each row is one word, so set `sentence_column` to group them."
             )
         else:
-            for at in (columns.sentence, columns.order, columns.split, columns.document):
-                if at is not None:
-                    cells[at] = str(cells[at])
-                    if at != columns.document:
-                        table.required(line, cells, at)
+            table.required(line, cells, columns.sentence)
             word_rows.append((line, cells))
     unused.report()
+    if sentence and _is_summary(sentence):
+        source.doubt(f"{source.name}: the last row, {sentence.text!r}, is read as a sentence.")
     yield from map(table.sentence_of_words, sentence_rows(source, names, columns, word_rows))
+
+
+def _is_summary(sentence: Sentence) -> bool:
+    """The total that a spreadsheet has under its rows."""
+    is_named = sentence.text.casefold().rstrip(":") in _SUMMARIES
+    return is_named and holds_numbers(list(sentence.labels.values()))
 
 
 def _data_rows(header: list[str], rows: Iterable[Row]) -> Iterator[Row]:
@@ -69,7 +75,7 @@ def _data_rows(header: list[str], rows: Iterable[Row]) -> Iterator[Row]:
 def _as_text(cell: Any) -> Any:
     if isinstance(cell, list):
         return [cell_text(item) for item in cell]
-    return cell if isinstance(cell, Failed | dict) else cell_text(cell)
+    return cell if isinstance(cell, (Failed, dict)) else cell_text(cell)
 
 
 def _top(rows: Iterator[Row]) -> list[Row]:
@@ -159,6 +165,8 @@ class _Table:
         return cells
 
     def _usable(self, line: int, cell: Any, at: int) -> str | list[str]:
+        if isinstance(cell, str) and not (cell and at in self._printed):
+            return cell
         name = self.header[at]
         if isinstance(cell, Failed):
             if at in self._labelling and self.source.options.empty_labels == "skip":
@@ -170,8 +178,8 @@ class _Table:
             )
         if isinstance(cell, dict) and at in (self._content, self.columns.second):
             raise self.source.error(line, f"'{name}' holds an object, not text or words.")
-        if at not in self._printed or not isinstance(cell, str) or not cell:
-            return cell if isinstance(cell, str | list) else cell_text(cell)
+        if not isinstance(cell, str):
+            return cell if isinstance(cell, list) else cell_text(cell)
         if (items := printed_list(cell)) is None:
             raise self.source.error(
                 line, f"the cell under '{name}' is not a whole list, as the others are."
@@ -241,7 +249,7 @@ class _Table:
 
     def _label(self, line: int, cells: list[Any], name: str) -> str | None:
         column, values = self._labels[name], [cells[at] for at in self.columns.labels[name]]
-        if any(isinstance(value, list) for value in values):
+        if list in map(type, values):
             raise self.source.error(line, f"'{name}' holds a list where one value is needed.")
         if name in self.columns.means:
             given = [column.number(line, value) for value in values if not column.is_missing(value)]

@@ -11,10 +11,11 @@ from pipeline.corpora.sentence import Sentence
 
 _POINTS_AT_WORD = re.compile(r"(word|token|target|span)_id")
 _MOST = 0.8
+_ENOUGH_TEXTS = 50_000
 
 
 class UnusedColumns:
-    """Compares each row with the first that had its text."""
+    """Compares each row with the first that had its text, until enough texts are seen to tell."""
 
     def __init__(self, source: SourceFile, header: Sequence[str], used: Sequence[int]) -> None:
         self._source = source
@@ -30,7 +31,7 @@ class UnusedColumns:
         self._differing: Counter[str] = Counter()
 
     def add(self, sentence: Sentence, cells: Sequence[Any]) -> None:
-        if not self._names or not sentence.labels:
+        if not self._names or not sentence.labels or len(self._first) == _ENOUGH_TEXTS:
             return
         covariates = self._source.options.covariate_columns
         labels = [label for label in sentence.labels.items() if label[0] not in covariates]

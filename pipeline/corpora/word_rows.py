@@ -1,7 +1,7 @@
 """Which rows of a table with a row a word make one sentence."""
 
 from collections.abc import Callable, Hashable, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from pipeline.corpora.cells import Row
 from pipeline.corpora.column_names import USUAL, column_key
@@ -19,20 +19,24 @@ def sentence_rows(
 ) -> list[list[Row]]:
     """Each sentence's rows, in the order of its words."""
     document, order = columns.document, columns.order
+    _fill_places(columns, rows)
 
     def by_id(row: Row) -> Hashable:
-        return row[1][columns.sentence or 0]
+        return str(row[1][columns.sentence or 0])
 
     def by_place(row: Row) -> Hashable:
-        split = None if columns.split is None else split_named(row[1][columns.split])
-        return by_id(row), split, None if document is None else row[1][document]
+        split = None if columns.split is None else split_named(str(row[1][columns.split]))
+        return by_id(row), split, None if document is None else str(row[1][document])
 
     # A column of the user's choice, such as the speaker, may change within a sentence.
     is_document = document is not None and column_key(header[document]) in USUAL["document"]
     restart = (
         (is_document and _is_in_runs(rows, by_place))
         or (_is_in_runs(rows, by_place) and not _is_in_runs(rows, by_id))
-        or (order is not None and len({(by_id(row), row[1][order]) for row in rows}) < len(rows))
+        or (
+            order is not None
+            and len({(by_id(row), str(row[1][order])) for row in rows}) < len(rows)
+        )
     )
     key = by_place if restart else by_id
     groups: dict[Hashable, list[Row]] = {}
@@ -44,7 +48,7 @@ def sentence_rows(
             f"are joined into a sentence. {_ADVICE}"
         )
     if document is not None and any(
-        len({cells[document] for _, cells in group}) > 1 for group in groups.values()
+        len({str(cells[document]) for _, cells in group}) > 1 for group in groups.values()
     ):
         source.doubt(
             f"'{header[document]}' varies within a sentence, and a sentence is never divided: "
@@ -56,6 +60,15 @@ def sentence_rows(
     return [_in_order(source, group, order, positions) for group in groups.values()]
 
 
+def _fill_places(columns: Columns, rows: list[Row]) -> None:
+    """A sentence's split and document may stand beside its first word only."""
+    places = [at for at in (columns.split, columns.document) if at is not None]
+    for (_, above), (_, cells) in pairwise(rows):
+        if cells[columns.sentence or 0] == above[columns.sentence or 0]:
+            for at in places:
+                cells[at] = cells[at] or above[at]
+
+
 def _is_in_runs(rows: list[Row], key: _Key) -> bool:
     """Whether the rows of each key stand together."""
     runs = [value for value, _ in groupby(rows, key)]
@@ -65,7 +78,9 @@ def _is_in_runs(rows: list[Row], key: _Key) -> bool:
 def _in_order(source: SourceFile, rows: list[Row], order: int, positions: LabelColumn) -> list[Row]:
     placed: dict[float, Row] = {}
     for line, cells in rows:
-        place = positions.number(line, cells[order])
+        if not cells[order]:
+            raise source.error(line, "the word's position is empty.")
+        place = positions.number(line, str(cells[order]))
         if place in placed:
             raise source.error(
                 line, f"line {placed[place][0]} has the same sentence and word position. {_ADVICE}"

@@ -283,6 +283,7 @@ def test_relation_formats_mark_their_entities(read):
     [
         ("a.csv", "", "a.csv: the file is empty"),
         ("a.csv", "text,label\n", "a.csv: the file is empty"),
+        ("a.csv", ",,\n", "a.csv: the file is empty"),
         ("a.csv", "text,label\na,x\nb,\n", "a.csv, line 3: the label 'label' is empty"),
         ("a.csv", "text,label\na,b,x\n", "line 2: the row has more cells"),
         ("a.csv", 'text,label\n"a,x\nb,y\nc",z\n', "line 2: broken quoting"),

@@ -242,3 +242,39 @@ def test_a_spreadsheets_error_is_no_label(tmp_path, name):
 def test_a_spreadsheets_error_is_no_text(tmp_path):
     with pytest.raises(InputError, match="line 2: the cell under 'text' holds the error #NAME"):
         read_corpus(workbook(tmp_path / "a.xlsx", ["text", "label"], ["#NAME?", "yes"]))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "My study\t\t\nsentence_id\tword\ttag\n1\tAda\tB-PER\n1\tleft\tO\n",
+        "sentence_id, word, tag\n1, Ada, B-PER\n1, left, O\n",
+        "doc_id,split,sentence_id,word,tag\nd,train,1,Ada,B-PER\n,,1,left,O\n",
+        '{"words": ["Ada", "left"], "tag": ["B-PER", "O"]}\n',
+    ],
+)
+def test_a_table_of_tagged_words_is_not_taken_for_another_format(read, content):
+    (row,) = read("a.txt", content).itertuples()
+    assert (row.words, row.tag) == (["Ada", "left"], ["B-PER", "O"])
+
+
+def test_a_header_keeps_a_table_from_being_read_as_labelled_lines(read):
+    frame = read("a.txt", "label\ttext\n" + "yes\tIt rains.\nno\tIt snows.\n" * 10)
+    assert list(frame["label"]) == ["yes", "no"] * 10
+
+
+def test_row_names_survive_a_spreadsheet_but_an_id_is_no_row_name(read):
+    assert read("a.tsv", "text\tlabel\t\n1\tIt rains.\tyes\n")["text"][0] == "It rains."
+    with pytest.raises(InputError, match="line 2: the row has more cells"):
+        read("a.csv", "id,text,label\n1,Well, it rains.,yes\n")
+
+
+def test_a_total_under_the_rows_is_warned_of(read):
+    with pytest.warns(UserWarning, match="the last row, 'Total', is read as a sentence"):
+        read("a.csv", CSV + "Total,3\n")
+
+
+@pytest.mark.parametrize("cell", [[{"role": "user", "content": "Is it so?"}], [0.5, 1.5, 2.5], 7])
+def test_objects_and_numbers_beside_the_label_are_not_taken_for_text(read, cell):
+    with pytest.raises(InputError, match="no column is clearly the text"):
+        read("a.jsonl", json.dumps({"input": cell, "label": "x"}))

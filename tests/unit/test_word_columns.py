@@ -44,7 +44,12 @@ def test_other_columns_are_chosen_by_number(read):
 
 
 @pytest.mark.parametrize(
-    "content", ["Dogs bark\nCats sleep\n\nBirds sing\nFish swim\n", "So am I\n\nPlan A or B\n"]
+    "content",
+    [
+        "Dogs bark\nCats sleep\n\nBirds sing\nFish swim\n",
+        "So am I\n\nPlan A or B\n",
+        "* EU\n* UN\n\n* US\n",
+    ],
 )
 def test_short_lines_of_prose_are_not_columns(read, content):
     assert list(read("a.txt", content)["text"]) == list(filter(None, content.splitlines()))

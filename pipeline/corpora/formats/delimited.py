@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from pipeline.corpora.cells import Row, holds_numbers, is_sentence
-from pipeline.corpora.column_names import is_usual_name
+from pipeline.corpora.column_names import IDENTIFIER, column_key, is_usual_name
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.formats.head import Head
 from pipeline.corpora.formats.quoting import line_cells, read_rows
@@ -44,11 +44,12 @@ def read(source: SourceFile) -> Iterator[Sentence]:
     if not options.header and re.fullmatch("sep=.", first) and len(head) > 1:
         line = head[1][0]
     header, rows = take_header(source, read_rows(source, delimiter, line))
+    if not header:
+        return
     top = list(islice(rows, TOP_ROWS))
     if options.header and _has_row_names(header, top, first.startswith('"') or delimiter in "\t "):
         header = ["", *header]
-    if header:
-        yield from read_table(source, header, chain(top, rows), delimiter)
+    yield from read_table(source, header, chain(top, rows), delimiter)
 
 
 def _delimiter(source: SourceFile, head: _Lines) -> str:
@@ -118,8 +119,9 @@ def _is_spaced(lines: _Lines, options: ReadOptions) -> bool:
     if len(lines) < 2 or any(mark in first for mark in _DELIMITERS):
         return False
     rows = _split(lines, " ")
-    names, widths = rows[0][1], {len(cells) for _, cells in rows[1:]}
-    if len(widths) > 1 or min(widths) - len(names) not in (0, 1) or min(widths) < 2:
+    names = rows[0][1]
+    ((width, count),) = Counter(len(cells) for _, cells in rows[1:]).most_common(1)
+    if count < 0.8 * len(rows[1:]) or width - len(names) not in (0, 1) or width < 2:
         return False
     if _QUOTED_NAMES.fullmatch(first):
         return (len(names) > 1 or lines[1][1].startswith('"1" ')) and not is_sentence(names[0])
@@ -128,10 +130,17 @@ def _is_spaced(lines: _Lines, options: ReadOptions) -> bool:
 
 def _has_row_names(header: list[str], top: list[Row], any_names: bool) -> bool:
     """R writes each row's name first, and nothing above them in the header."""
-    if not top or any(len(cells) != len(header) + 1 for _, cells in top):
+    longer = sum(_extent(cells) == _extent(header) + 1 for _, cells in top)
+    # Under an `id`, such rows more likely have an unquoted comma each.
+    is_id = not any_names and IDENTIFIER.fullmatch(column_key(header[0]))
+    if is_id or longer <= 0.9 * len(top):
         return False
     names = [cells[0].strip() for _, cells in top]
-    distinct = len(set(names)) == len(names) and any(cells[-1].strip() for _, cells in top)
-    return distinct and (
+    return len(set(names)) == len(names) and (
         all(map(str.isdecimal, names)) or (any_names and not any(map(is_sentence, names)))
     )
+
+
+def _extent(cells: list[str]) -> int:
+    """Without the empty cells that a spreadsheet pads a row with."""
+    return max((at for at, cell in enumerate(cells, 1) if cell.strip()), default=0)

@@ -1,6 +1,7 @@
 """What a format is shown of a file, to say whether it is its own."""
 
 from pipeline.corpora.decoding import MAX_LINE_CHARACTERS, SourceFile
+from pipeline.corpora.header import TOP_ROWS, find_header
 
 _LINES, _CHARACTERS = 200, 5000
 
@@ -22,3 +23,9 @@ class Head(list[str]):
             self.blocks[-1].append(self[-1])
             if len(self) == _LINES:
                 break
+
+    def tabbed_header(self) -> list[str]:
+        """The names of the columns, if this is a table with tabs and a header."""
+        rows = [[cell.strip(' "') for cell in line.split("\t")] for line in self[:TOP_ROWS]]
+        at = find_header(list(enumerate(rows)), self.source.options)
+        return [] if at is None or len(rows[at]) < 2 else rows[at]

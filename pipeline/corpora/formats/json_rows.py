@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -12,51 +12,58 @@ from pipeline.corpora.header import take_header
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.table import read_table
 
-SUFFIXES = (".json", ".jsonl", ".ndjson")
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".txt")
 MAX_DOCUMENT_CHARACTERS = 1_000_000_000
+_OBJECT = re.compile(r'\s*(\[\s*)?{\s*"[^"]*"\s*:')
 
 
 def recognises(name: str, head: list[str]) -> bool:
-    return name.endswith(SUFFIXES) or re.match(r'\s*(\[\s*)?{\s*"', "".join(head[:3])) is not None
+    return name.endswith(SUFFIXES[:3]) or _OBJECT.match("".join(head[:3])) is not None
 
 
 def read(source: SourceFile) -> Iterator[Sentence]:
-    if isinstance(next(_values(source), (0, None))[1], list):
-        header, rows = take_header(source, _only(source, list))
+    document = _document_rows(source)
+    if isinstance(next(_values(source, document, object), (0, None))[1], list):
+        header, rows = take_header(source, _values(source, document, list))
     else:
-        header = list(dict.fromkeys(key for _, record in records(source) for key in record))
-        rows = ((line, [record.get(key) for key in header]) for line, record in records(source))
+        keys = (key for _, record in _values(source, document, dict) for key in record)
+        header = list(dict.fromkeys(keys))
+        rows = (
+            (line, [record.get(key) for key in header])
+            for line, record in _values(source, document, dict)
+        )
     if header:
         yield from read_table(source, header, rows)
 
 
 def records(source: SourceFile) -> Iterator[tuple[int, dict[str, Any]]]:
     """Objects with their line, or in one document with their position."""
-    return _only(source, dict)
+    return _values(source, _document_rows(source), dict)
 
 
-def _only(source: SourceFile, kind: type) -> Iterator[tuple[int, Any]]:
-    for number, value in _values(source):
+def _values(
+    source: SourceFile, document: list[Any] | None, kind: type
+) -> Iterator[tuple[int, Any]]:
+    values: Iterable[tuple[int, Any]] = enumerate(document or (), start=1)
+    if document is None:
+        values = ((n, _parse(source, line, n)) for n, line in source.lines() if line.strip())
+    for number, value in values:
         if not isinstance(value, kind):
-            wanted = (
-                'an object such as {"text": ...}' if kind is dict else "a list, as the first is"
-            )
+            wanted = "a list like the first" if kind is list else 'an object such as {"text": ...}'
             raise source.error(number, f"expected {wanted}.")
         yield number, value
 
 
-def _values(source: SourceFile) -> Iterator[tuple[int, Any]]:
+def _document_rows(source: SourceFile) -> list[Any] | None:
+    """None for JSON Lines, whose second line starts a value that the first does not lead to."""
     filled = (line.strip() for _, line in source.lines(MAX_DOCUMENT_CHARACTERS) if line.strip())
     top = list(islice(filled, 2))
-    if not top:
-        return iter(())
-    # In JSON Lines the first line is a whole value, and the second starts another.
-    if len(top) == 2 and top[0][0] + top[0][-1] in ("{}", "[]") and top[1][0] != ",":
-        return ((n, _parse(source, line, n)) for n, line in source.lines() if line.strip())
+    if not top or (len(top) == 2 and top[1][0] in "{[" and top[0][-1] not in "[,:"):
+        return None
     whole = load_document(source)
     if isinstance(whole, dict):
-        whole = table_records(source, whole) or [whole]
-    return enumerate(whole if isinstance(whole, list) else [whole], start=1)
+        return table_records(source, whole) or [whole]
+    return whole if isinstance(whole, list) else [whole]
 
 
 def load_document(source: SourceFile) -> Any:

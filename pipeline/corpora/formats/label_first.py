@@ -26,6 +26,8 @@ def recognises(name: str, head: Head) -> bool:
         return False
     if _MARKED.match(head[0].lstrip()) or all(map(_MARKED.search, head)):
         return True
+    if head.tabbed_header():
+        return False
     # The whole file, which may be sorted by its labels.
     labels: Counter[str] = Counter()
     usual = capitals = rising = 0

@@ -20,7 +20,10 @@ def read(source: SourceFile) -> Iterator[Sentence]:
             for role, mark in (("subj", "e1"), ("obj", "e2")):
                 start, end = record[f"{role}_start"], record[f"{role}_end"]
                 if not (type(start) is type(end) is int and 0 <= start <= end < len(words)):
-                    raise source.error(None, f"record {number}: {role} lies outside the tokens.")
+                    raise source.error(
+                        None,
+                        f"record {number}: {role} lies outside the tokens.",
+                    )
                 words[start] = f"<{mark}>{words[start]}"
                 words[end] = f"{words[end]}</{mark}>"
             labels = {"relation": str(record["relation"])}

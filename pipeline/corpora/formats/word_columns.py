@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from pipeline.corpora.cells import Row
-from pipeline.corpora.column_names import groups_words
+from pipeline.corpora.column_names import column_key, groups_words, is_usual_name
 from pipeline.corpora.decoding import Guess, SourceFile
 from pipeline.corpora.formats.conllu import Documents, has_treebank_columns
 from pipeline.corpora.formats.head import Head
@@ -44,6 +44,8 @@ def recognises(name: str, head: Head) -> bool:
         return False
     if any(sum(" " in cell for cell in cells) > len(rows) / 4 for cells in zip(*rows, strict=True)):
         return False
+    if _is_table(head, rows):
+        return False
     layout = Layout.of(lines, tabs, width)
     sentences = sum(any(map(is_row, block)) for block in head.blocks)
     if layout.header and (groups_words(layout.header) or sentences == 1):
@@ -52,6 +54,8 @@ def recognises(name: str, head: Head) -> bool:
         return True
     if name.endswith(".conllu") or not 1 < sentences < len(lines) or len(rows) < 0.9 * len(lines):
         return False
+    if len({cells[layout.word] for cells in rows}) < 3:  # The bullets of a list.
+        return False
     # Made-up sentences may all have as many words, so between spaces the tags must look like tags.
     words, *others = (
         sum(_TAG_LIKE.fullmatch(cell) is not None for cell in cells) > len(rows) / 2
@@ -59,6 +63,15 @@ def recognises(name: str, head: Head) -> bool:
         for cells in list(zip(*rows, strict=True))[layout.word :]
     )
     return tabs or (any(others[-2:]) and not words and width <= 6)
+
+
+def _is_table(head: Head, rows: list[list[str]]) -> bool:
+    """With spaces after its commas, or with a header, maybe under a title, that has an id."""
+    if sum(cells[0].endswith((",", ";", "|")) or cells[1] == "|" for cells in rows) > len(rows) / 2:
+        return True
+    header = head.tabbed_header()
+    names = {column_key(cell) for cell in header if is_usual_name(cell)}
+    return groups_words(header) and len(names) > 1 and not any(map(is_span_tag, header))
 
 
 def read(source: SourceFile) -> Iterator[Sentence]:
