@@ -5,10 +5,11 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from pipeline.commands.corpus_flags import with_corpus_flags
 from pipeline.errors import InputError, print_any_text, warn
 from pipeline.studies.project import (
     create_study,
@@ -49,6 +50,7 @@ def _before(
 
 
 @app.command()
+@with_corpus_flags
 def init(
     directory: Path,
     study: Annotated[str, typer.Option(help=f"One of: {', '.join(study_names())}.")] = "sample",
@@ -56,19 +58,10 @@ def init(
     model: Annotated[
         list[str] | None, typer.Option(help="A hub id, a folder or a .npy file. May be repeated.")
     ] = None,
-    text_column: str | None = None,
-    label_columns: list[str] | None = None,
-    target_column: list[str] | None = None,
-    second_text_column: str | None = None,
+    *,
+    options: dict[str, Any],
 ) -> None:
     """Make a self-contained study: a git and DVC repository with its own copy of the code."""
-    options = {
-        "text_column": text_column,
-        "label_columns": label_columns,
-        "target_column": target_column,
-        "second_text_column": second_text_column,
-    }
-    options = {key: value for key, value in options.items() if value}
     if data and model and study == "sample":
         from pipeline.studies.own import own_study
 
@@ -100,42 +93,13 @@ def upgrade(
 
 
 @app.command()
+@with_corpus_flags
 def check(
-    context: typer.Context,
     sources: Annotated[
         list[Path] | None, typer.Argument(help="Files to read instead of the study's corpora.")
     ] = None,
-    format: str | None = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    quoting: Annotated[str | None, typer.Option(help="auto, csv or none.")] = None,
-    sheet: str | None = None,
-    header: Annotated[
-        bool | None, typer.Option(help="Without one, columns go by number, from 0.")
-    ] = None,
-    text_column: str | None = None,
-    second_text_column: str | None = None,
-    target_column: list[str] | None = None,
-    target_as: str | None = None,
-    label_columns: Annotated[
-        list[str] | None, typer.Option("--label-columns", "--label-column", help="[] for none.")
-    ] = None,
-    covariate_columns: Annotated[
-        list[str] | None, typer.Option("--covariate-columns", "--covariate-column")
-    ] = None,
-    split_column: str | None = None,
-    document_column: Annotated[
-        str | None, typer.Option("--document-column", "--group-column")
-    ] = None,
-    word_column: str | None = None,
-    sentence_column: str | None = None,
-    order_column: str | None = None,
-    mean_of: Annotated[list[str] | None, typer.Option(metavar="NAME=PATTERN")] = None,
-    empty_labels: Annotated[str | None, typer.Option(help="refuse or skip.")] = None,
-    regression: list[str] | None = None,
-    classification: list[str] | None = None,
-    language: str | None = None,
-    test_only: bool | None = None,
+    *,
+    options: dict[str, Any],
 ) -> None:
     """Check params.yaml and show how each corpus is read, without loading a model.
 
@@ -143,8 +107,7 @@ def check(
     """
     from pipeline.commands.check import check_sources
 
-    flags = {key: value for key, value in context.params.items() if key != "sources"}
-    check_sources(sources or [], flags)
+    check_sources(sources or [], options)
 
 
 @app.command()
@@ -156,6 +119,7 @@ def plan() -> None:
 
 
 @app.command()
+@with_corpus_flags
 def predict(
     model: Annotated[
         str, typer.Argument(help="A study's model, a saved probe, or a tuned model's folder.")
@@ -166,7 +130,6 @@ def predict(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A CSV file to write.")
     ] = None,
-    text_column: str | None = None,
     device: str = "auto",
     task: Annotated[str | None, typer.Option(help="Whose probe, if there are several.")] = None,
     corpus: Annotated[str | None, typer.Option(help="The one that trained the probe.")] = None,
@@ -174,23 +137,14 @@ def predict(
     pooling: str | None = None,
     kind: Annotated[str | None, typer.Option(help="Such as mlp; else the plain probe.")] = None,
     layer: Annotated[int | None, typer.Option(help="A kept layer; else the chosen one.")] = None,
-    target_column: Annotated[list[str] | None, typer.Option(help="Twice for two targets.")] = None,
-    target_as: str | None = None,
-    second_text_column: str | None = None,
-    encoding: str | None = None,
+    *,
+    options: dict[str, Any],
 ) -> None:
     """Score new text with a study's probe or a tuned model, as CSV."""
     from pipeline.commands.predict import write_predictions
 
-    reading = {
-        "text_column": text_column,
-        "target_column": target_column,
-        "target_as": target_as,
-        "second_text_column": second_text_column,
-        "encoding": encoding,
-    }
     which = {"task": task, "corpus": corpus, "unit": unit, "pooling": pooling, "kind": kind}
-    write_predictions(model, source, output, reading, device, which | {"layer": layer})
+    write_predictions(model, source, output, options, device, which | {"layer": layer})
 
 
 def main() -> None:

@@ -27,9 +27,8 @@ from pipeline.tasks.word_tasks import word_tasks
 _SHOWN = 3
 
 
-def check_sources(paths: list[Path], flags: Mapping[str, Any]) -> None:
-    """`flags` holds the keys of a corpus, empty where they were not given."""
-    given = _as_params(flags)
+def check_sources(paths: list[Path], given: Mapping[str, Any]) -> None:
+    """`given` holds keys of a corpus."""
     if paths:
         options = ReadOptions.parse(given)
         for path in paths:
@@ -53,17 +52,6 @@ def check_sources(paths: list[Path], flags: Mapping[str, Any]) -> None:
 def read_whole(path: Path, options: ReadOptions) -> tuple[Spool[Sentence], CorpusInfo]:
     stream, info = read_source(path, options)
     return Spool(Sentence, map(Sentence.fields, stream)), info
-
-
-def _as_params(flags: Mapping[str, Any]) -> dict[str, Any]:
-    given = {key: value for key, value in flags.items() if value not in (None, (), [])}
-    if list(given.get("label_columns", ())) == ["[]"]:
-        given["label_columns"] = []
-    if means := given.get("mean_of"):
-        if not all("=" in mean for mean in means):
-            raise InputError("--mean-of takes NAME=PATTERN, such as 'complexity=judgement*'.")
-        given["mean_of"] = dict(mean.split("=", 1) for mean in means)
-    return given
 
 
 def _as_yaml(given: Mapping[str, Any]) -> str:

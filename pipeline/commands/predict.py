@@ -43,8 +43,7 @@ def write_predictions(
     if probe and (study := probe.header.study):
         options |= {"target_column": study.target_columns, "target_as": study.target_as}
         options |= {"second_text_column": study.second_text_column}
-    options |= {key: value for key, value in reading.items() if value not in (None, [])}
-    stream, info = read_source(source, ReadOptions.parse(options))
+    stream, info = read_source(source, ReadOptions.parse({**options, **reading}))
     sentences = list(stream)
     for guess in guesses(info):
         warn(guess)

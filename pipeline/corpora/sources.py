@@ -6,7 +6,6 @@ from pathlib import Path
 from pipeline.corpora.class_ids import ClassIds
 from pipeline.corpora.decoding import Guess, SourceFile
 from pipeline.corpora.download import fetch_parts
-from pipeline.corpora.folders import data_files as data_files
 from pipeline.corpora.folders import files_and_copies
 from pipeline.corpora.formats import hub_dataset
 from pipeline.corpora.formats.registry import FORMATS, detect_format

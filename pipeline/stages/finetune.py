@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipeline.corpora.sources import read_source
+from pipeline.corpora.sources import guesses, read_source
 from pipeline.errors import warn
 from pipeline.evaluation.frequency import zipf_scale
 from pipeline.finetune.examples import training_data
@@ -35,7 +35,7 @@ def main(stage: Stage, name: str) -> None:
     if not all(target.classes for target in data.targets):
         # The baselines need it, and come only after training.
         zipf_scale(info.language)
-    data.warnings += seed_warnings(stage.param(f"finetune.{name}.seeds"))
+    data.warnings += guesses(info) + seed_warnings(stage.param(f"finetune.{name}.seeds"))
     for message in data.warnings:
         warn(message)
 

@@ -138,6 +138,13 @@ def _broken_references(params: Params) -> list[str]:
                 f"finetune.{name}.base: the bases form a cycle, {' → '.join(bases)}. "
                 "One of them must be a name under `models`."
             )
+    problems += [
+        f"{group}.{name}.{key}: it is for probes, under `corpora`."
+        for group in ("finetune", "surprisal")
+        for name, entry in params[group].items()
+        for key in ("target_column", "second_text_column", "test_only")
+        if entry.get(key) not in (None, False, []) or type(entry.get(key)) is int
+    ]
     for group in DATA_GROUPS:
         for name, entry in params[group].items():
             if not Path(entry["source"]).exists():

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pipeline.corpora.labels import is_regression
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.sources import read_source
+from pipeline.corpora.sources import guesses, read_source
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError, suggest
 from pipeline.finetune.checkpoint import read_tuned
@@ -78,7 +78,7 @@ class SurprisalRun:
         return self._manifest(corpus, **found), tables
 
     def _manifest(self, corpus: CorpusInfo, **found: object) -> SurprisalManifest:
-        card, warnings = MODEL.read(self.model), []
+        card, warnings = MODEL.read(self.model), guesses(corpus)
         if self.settings.bos and card.causal and not card.opening(bos=True):
             warnings.append("The model has no BOS token, so first words have no surprisal.")
         fields = {"model": card, "corpus": corpus, "settings": self.settings}

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from pipeline.corpora.download import fetch
+from pipeline.corpora.folders import data_files
 from pipeline.corpora.manifest import is_manifest, read_manifest
-from pipeline.corpora.sources import data_files
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError, suggest
 from pipeline.surprisal.suites import Suite, read_suite

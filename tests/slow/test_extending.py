@@ -46,21 +46,21 @@ def test_a_probe_and_a_measure_reach_the_report_and_rerun_no_dump(study):
 
 
 def test_a_task_and_a_format_are_checked_and_built(study):
-    follow(study, "comma.py", "fasttext.py")
-    study.write({"a.txt": "".join(f"__label__{n % 2} Sentence {n}\n" for n in range(40))})
+    follow(study, "comma.py", "slashed.py")
+    study.write({"a.txt": "".join(f"The/at dog/nn ran/vbd {n}/cd miles/nn\n" for n in range(40))})
     shown = study.run("layerscope", "check", "a.txt", "data/sources/sample.yaml")
-    assert all(text in shown for text in ("read as fasttext", "Task label: 2", "Task Comma: 2"))
+    assert all(text in shown for text in ("read as slashed", "Word task tags: 4", "Task Comma: 2"))
     study.set({"probe.tasks": ["Comma"]})
     study.stage("tasks", "main")
     assert "Comma" in [task.name for task in LABELS.read(study.folder / "data/labels/main").tasks]
 
 
 def test_a_task_about_pairs_of_words_is_probed(study):
-    follow(study, "arcs.py")
-    study.set({"words.models": ["gpt2"], "words.tasks": ["arcs"], "words.structural": False})
+    follow(study, "links.py")
+    study.set({"words.models": ["gpt2"], "words.tasks": ["links"], "words.structural": False})
     study.set({"similarity.words": False, "probe.l2": 0.1})
     assert "embed@gpt2-main" not in study.stages_run()
-    (best,) = study.table("best_layers").query("task == 'arcs'").itertuples()
-    majority = study.table("tasks").set_index("task")["chance"]["arcs"]
+    (best,) = study.table("best_layers").query("task == 'links'").itertuples()
+    majority = study.table("tasks").set_index("task")["chance"]["links"]
     assert best.unit == "word"
     assert best.ci_low > majority

@@ -83,6 +83,13 @@ def test_bad_vectors_are_refused(array, texts, message):
         study_of({"mine": array}, table_file("rows.csv", text=texts))
 
 
+def test_fine_tuning_refuses_a_second_text_that_it_would_ignore():
+    table_file("data.csv", text=TEXTS, label=LABELS)
+    tuning = {"tuned": {"base": "mine", "source": "data.csv", "second_text_column": "text"}}
+    with pytest.raises(ValueError, match="second_text_column: it is for probes"):
+        study_of({"mine": STACK}, changes={"finetune": tuning})
+
+
 def test_what_needs_a_model_refuses_vectors():
     table_file("data.csv", text=TEXTS, label=LABELS)
     tuning = {"finetune": {"tuned": {"base": "mine", "source": "data.csv"}}}
