@@ -59,6 +59,18 @@ def test_a_guess_at_numbers_shows_the_word_that_it_gave(read):
     assert targets(read, "银行", "他去银行了")["target_span"][0] == (2, 4)
 
 
+def test_targets_from_two_columns_of_offsets_from_a_pair_and_from_entity_marks(read):
+    table = "text,other,start,end,word,label\nA river bank,The bank shut,2,7,bank,x\n"
+    offsets = read("a.csv", table, target_column="start:end", target_as="characters")
+    assert offsets["target"][0] == "river"
+    pair = read("a.csv", table, target_column=["word", "word"], second_text_column="other").iloc[0]
+    assert (pair["target_span"], pair["second_target_span"]) == ((8, 12), (17, 21))
+    marked = '1\t"The <e1>big fire</e1> caused a <e2>fire</e2>."\nCause-Effect(e1,e2)\nComment:\n\n'
+    row = read("TRAIN_FILE.TXT", marked, target_column=["e1", "e2"]).iloc[0]
+    assert row["text"] == "The big fire caused a fire."
+    assert (row["target_span"], row["second_target_span"]) == ((4, 12), (22, 26))
+
+
 @pytest.mark.parametrize("family", tiny_models.FAMILIES)
 def test_pairs_are_joined_as_the_tokenizer_joins_them(models, family):
     pairs = [("The baker slept.", "He was tired"), ("A dog ran", "It did not."), ("Yes", "No")]
