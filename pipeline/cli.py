@@ -67,7 +67,8 @@ def init(
 
         params, copies = own_study(data, model, options)
         create_study(directory, data.stem, params, copies)
-        print(f"Made a study of {next(iter(copies))}, a copy that git ignores.", end=" ")
+        names, copy = ", ".join(params["models"]), next(iter(copies))
+        print(f"Made a study of {names} on {copy}, a copy that git ignores.", end=" ")
     elif data or model or options:
         raise InputError("Give --data and --model together, and without --study.")
     else:

@@ -12,7 +12,7 @@ from pipeline.commands.probe_answers import probe_answers
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.sources import guesses, read_source
-from pipeline.errors import InputError, warn
+from pipeline.errors import InputError, suggest, warn
 from pipeline.finetune.checkpoint import read_tuned
 from pipeline.finetune.prediction import predict
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
@@ -61,19 +61,27 @@ def _probe(model: str, which: dict[str, Any]) -> Probe | None:
     """Of one layer. None where `model` is a tuned one and nothing asks for its probe."""
     layer = which.pop("layer")
     if model.endswith(".safetensors"):
+        if asked := [name for name, value in which.items() if value]:
+            raise InputError(f"--{asked[0]} chooses among a study's probes, and this is one file.")
         probe = Probe.load(model)
-    elif (
-        any(which.values())
-        or layer is not None
-        or (PARAMS.exists() and model in read_params().get("models", {}))
-    ):
+    elif any(which.values()) or layer is not None or model in _names("models"):
         probe = Study(Path()).probe(model=model, **which)
-    else:
+    elif (MODELS / model).is_dir() or Path(model).is_dir():
         return None
+    else:
+        known = _names("models") + _names("finetune")
+        advice = suggest(model, known) if known else "Run this in a study's folder."
+        raise InputError(
+            f"'{model}' is not a probe's file, a tuned model or a model that has run. {advice}"
+        )
     if layer is None:
         layer = probe.chosen_layer if probe.chosen_layer in probe.layers else probe.layers[-1]
     print(f"Using the {probe.header.kind} probe of layer {layer}.", file=sys.stderr)
     return probe.at(layer)
+
+
+def _names(group: str) -> list[str]:
+    return list(read_params().get(group) or ()) if PARAMS.exists() else []
 
 
 def _tuned_answers(model: str, sentences: Sequence[Sentence], device: str) -> pd.DataFrame:

@@ -10,12 +10,12 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from pipeline.errors import InputError
-from pipeline.notebook.arguments import finite_array
 from pipeline.similarity.grid import similarity_grid
 from pipeline.similarity.layer import Layer, Pair, Undefined
 from pipeline.similarity.registry import MEASURES
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.similarity.stored import FEW_NEURONS, STANDARDISED
+from pipeline.vectors.arrays import finite_array
 
 
 def similarity(measure: str, x: ArrayLike, y: ArrayLike, standardise: bool = False) -> float:

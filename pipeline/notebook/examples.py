@@ -63,6 +63,8 @@ def task_table(given: Given, stack: NDArray, tests: bool = True) -> tuple[pd.Dat
 
 
 def as_series(values: Any, name: str) -> pd.Series:
+    if tuple(getattr(values, "shape", ()))[1:] == (1,):
+        values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else values[:, 0]
     return pd.Series(listed(values.tolist() if hasattr(values, "tolist") else values, name))
 
 
@@ -70,7 +72,11 @@ def _regresses(values: pd.Series, regression: bool | None) -> bool:
     if (bad := values.isna() | values.isin([np.inf, -np.inf, ""])).any():
         raise InputError(f"Label {bad.idxmax()} is empty or not finite.")
     if regression is None:
-        regression = values.dtype.kind == "f" and is_regression("labels", map(str, values), (), ())
+        numbers = values.dtype.kind in "fiu" and is_regression("labels", map(str, values), (), ())
+        regression = numbers and values.dtype.kind == "f"
+        if numbers and not regression:
+            message = f"{values.nunique()} whole numbers are taken as classes. See `regression`."
+            warnings.warn(message, stacklevel=5)
     if regression and values.dtype.kind not in "fiub":
         raise InputError("Regression needs labels that are numbers.")
     if regression and (huge := values.astype(float).abs() > MAX_MAGNITUDE).any():

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from pipeline.errors import InputError
 from pipeline.evaluation.splits import Splits
-from pipeline.notebook.arguments import finite_array
 from pipeline.notebook.examples import Given, as_series, task_table
 from pipeline.notebook.probing import probe_settings
 from pipeline.probes.fitted import Probe
@@ -19,6 +18,8 @@ from pipeline.probes.registry import KINDS, PLAIN
 from pipeline.probes.runner import TaskRunner
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.vectors.arrays import finite_array
+from pipeline.vectors.embedded import record_of
 from pipeline.vectors.source import Vectors
 
 _CLASS_TYPES = {"i": "int", "u": "int", "f": "float", "b": "bool"}
@@ -30,7 +31,10 @@ def fitted_probe(
     settings = probe_settings(options | {"kinds": [kind], "controls": False, "keep": "all"})
     array = finite_array(features, "features", (2, 3))
     stack = array if array.ndim == 3 else array[None]
+    origin, layers = record_of(features)
     labels = as_series(given.labels, "labels")
+    if labels.map(lambda label: isinstance(label, list | tuple | np.ndarray)).any():
+        raise InputError("labels must hold one class or number for each example, not one-hot rows.")
     table, task_kind = task_table(given._replace(labels=labels), stack, tests=False)
     if task_kind == "regression" and not KINDS[kind].regresses:
         raise InputError(f"The {kind} probe needs classes, and these labels are regressed.")
@@ -50,10 +54,11 @@ def fitted_probe(
     if not result.tested[own.name, "task"].converged.all():
         warnings.warn("The probe did not converge at every layer.", stacklevel=3)
     probe = result.probes[own.name].described(class_type=class_type)
-    layers = getattr(features, "layers", None)
-    if layers and len(layers) == len(stack):
-        probe = probe.described(layers=layers, chosen_layer=layers[probe.chosen_layer or 0])
-    return probe.described(origin=getattr(features, "origin", None))
+    if not layers:
+        return probe.described(stack_layers=len(stack))
+    return probe.described(
+        origin=origin, layers=layers, chosen_layer=layers[probe.chosen_layer or 0]
+    )
 
 
 def _classes_sorted(runner: TaskRunner, number: Callable[[str], float]) -> TaskRunner:

@@ -10,7 +10,6 @@ from pydantic import BeforeValidator
 
 from pipeline.errors import InputError
 from pipeline.evaluation.folds import make_rounds
-from pipeline.notebook.arguments import finite_array
 from pipeline.notebook.examples import Given, task_table
 from pipeline.probes.labelled import LabelledTask, probe_labels
 from pipeline.probes.registry import EXACT
@@ -22,6 +21,7 @@ from pipeline.scoring.bootstrap import Bootstrap, interval
 from pipeline.scoring.cautions import few_groups, few_positives, undertrained
 from pipeline.scoring.curves import score_task
 from pipeline.scoring.stored import MAIN_METRIC
+from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.source import Vectors
 
 

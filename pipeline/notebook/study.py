@@ -12,7 +12,7 @@ import pandas as pd
 
 from pipeline.errors import InputError, suggest
 from pipeline.evaluation.stored import Predictions
-from pipeline.probes.examples import task_examples
+from pipeline.probes.examples import task_examples, task_rounds
 from pipeline.probes.fitted import Probe
 from pipeline.probes.stored import PROBE_RESULTS, ProbedTask, probe_file, probes_folder
 from pipeline.scoring.stored import SCORES_FOLDER
@@ -73,7 +73,12 @@ class Study:
 
     def examples(self, task: str | None = None, **where: str | None) -> pd.DataFrame:
         """Those of every split. Row n goes with example n of `vectors` and `predictions`."""
-        table, _, summary = self._examples(self._find(task, where))
+        table, _, summary = self._examples(entry := self._find(task, where))
+        folds = PROBE_RESULTS.read(self._results(entry)).settings.folds
+        if folds and self._probed[entry]:
+            # The kept probe is the first fold's.
+            for split, rows in task_rounds(table, summary.kind, folds)[0]._asdict().items():
+                table.loc[rows, "split"] = split
         if summary.kind == "regression":
             table["label"] = table["label"].astype(float)
         return table[[name for name in _EXAMPLE_COLUMNS if name in table]].rename_axis("example")

@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from pipeline.evaluation.folds import make_rounds
+from pipeline.evaluation.splits import Splits
 from pipeline.evaluation.stored import text_digest
 from pipeline.probes.fitted import STRUCTURAL
 from pipeline.tasks.stored import ROW_COLUMNS, TaskSummary, read_task
@@ -24,6 +28,12 @@ def task_examples(
     if dump.manifest.paired:
         table["second"] = table["context" if task.ranges else "text"].str.partition("\t")[2]
     return table, dump.vectors(pooling).at([table[name].to_numpy() for name in columns])
+
+
+def task_rounds(examples: pd.DataFrame, kind: str, folds: int) -> list[Splits[NDArray]]:
+    strata = examples["label"] if kind == "classification" else np.zeros(len(examples))
+    splits, groups = examples["split"].to_numpy(), examples["group"].to_numpy()
+    return make_rounds(splits, groups, np.asarray(strata), folds)
 
 
 def identities(examples: pd.DataFrame) -> pd.DataFrame:

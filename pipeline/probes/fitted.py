@@ -20,6 +20,8 @@ from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stack import standardised
 from pipeline.store.folder import replace_file
 from pipeline.store.manifest import Record
+from pipeline.vectors.arrays import finite_array
+from pipeline.vectors.embedded import record_of
 from pipeline.vectors.stored import Origin
 
 _METADATA = "layerscope_probe"
@@ -59,6 +61,8 @@ class ProbeHeader(Record):
     target_spread: float = 1
     """A regression probe works in z-scores of train."""
     origin: Origin | None = None
+    stack_layers: int | None = None
+    """Without an origin, how many layers it was fitted on."""
     study: Provenance | None = None
 
 
@@ -132,26 +136,23 @@ class Probe:
             raise InputError(f"The probe was fitted on other vectors: {'; '.join(found)}.")
 
     def standardised(self, features: ArrayLike) -> Tensor:
-        self.require(getattr(features, "origin", None))
-        given = getattr(features, "layers", None)
-        if isinstance(features, Tensor):
-            features = features.detach().float().cpu()
-        array = np.asarray(features)
+        origin, given = record_of(features)
+        self.require(origin)
+        array = finite_array(features, "features", (2, 3))
         shape, (layers, _, width) = array.shape, self.mean.shape
         array = array[None] if array.ndim == 2 else array
-        if not given and self.origin and array.shape[:1] == (self.origin.layers,):
-            given = list(range(len(array)))
-        if self.origin and given and len(given) == len(array) and given != self.layers:
+        if not (self.origin and given):
+            whole = self.origin.layers if self.origin else self.header.stack_layers
+            given = list(range(len(array))) if len(array) == whole else None
+        if given and given != self.layers:
             if not set(self.layers) <= set(given):
                 raise InputError(f"The probe takes layers {self.layers}, and these are {given}.")
             array = array[[given.index(layer) for layer in self.layers]]
-        if array.dtype.kind not in "fiu" or (array.ndim, *array.shape[::2]) != (3, layers, width):
+        if array.shape[::2] != (layers, width):
             raise InputError(
                 f"The probe takes numbers of shape ({layers}, examples, {width}), not {shape}."
             )
         x = torch.from_numpy(array.astype(np.float32))
-        if not x.isfinite().all():
-            raise InputError("The features hold NaN or infinity.")
         return standardised(x, self.mean, self.spread)
 
     def outputs(self, features: ArrayLike) -> Tensor:
@@ -209,6 +210,8 @@ class Probe:
         return np.asarray(at_mean * self.header.target_spread + self.header.target_mean - at_origin)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        if Path(path).is_dir():
+            raise InputError(f"{path} is a folder. Name a file, such as probe.safetensors.")
         tensors = self.tensors | {"feature_mean": self.mean, "feature_spread": self.spread}
         tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
         replace_file(Path(path), save(tensors, {_METADATA: self.header.model_dump_json()}))

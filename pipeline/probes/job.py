@@ -8,9 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pipeline.errors import InputError
-from pipeline.evaluation.folds import make_rounds
 from pipeline.evaluation.splits import Splits
-from pipeline.probes.examples import identities, task_examples
+from pipeline.probes.examples import identities, task_examples, task_rounds
 from pipeline.probes.fitted import STRUCTURAL, Provenance
 from pipeline.probes.labelled import LabelledTask, Outcome, probe_labels
 from pipeline.probes.settings import ProbeSettings
@@ -44,10 +43,8 @@ class ProbeJob:
     def __call__(self, shard: Path) -> None:
         dump, task = Dump(self.dump), self.task
         table, vectors = task_examples(dump, self.labels, task, self.pooling)
-        strata = table["label"] if task.kind == "classification" else np.zeros(len(table))
-        splits, groups = table["split"].to_numpy(), table["group"].to_numpy()
         try:
-            rounds = make_rounds(splits, groups, np.asarray(strata), self.settings.folds)
+            rounds = task_rounds(table, task.kind, self.settings.folds)
             predictions, checks, probes, views = self._probe(vectors, table, rounds)
         except InputError as error:
             raise InputError(f"{task.name}: {error}") from None

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from pipeline.models.settings import GIVEN
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stored import BESIDE, ProbeManifest
 from pipeline.report.blocks import Section, Table
@@ -23,8 +24,9 @@ def _paragraphs(study: StudyResults, tables: Tables, draws: int) -> Iterator[str
     versions = [manifest.dump.libraries for manifest in probed]
     versions += [results.manifest.libraries for results in study.finetune.values()]
     versions += [results.manifest.libraries for results in study.surprisal.values()]
-    libraries = sorted({" ".join(entry) for used in versions for entry in used.items()})
-    yield f"Layerscope {__version__}, with {', '.join(libraries)}."
+    libraries = sorted({" ".join(entry) for own in versions for entry in own.items()})
+    used = f", with {', '.join(libraries)}" if libraries else ""
+    yield f"Layerscope {__version__}{used}."
     for source in study.sources():
         credit = "; ".join(filter(None, [source.citation, source.licence]))
         size = f", {source.sentences:,} sentences" if source.sentences else ""
@@ -50,12 +52,17 @@ def _each_once(sentences: Iterable[str]) -> str:
 
 
 def _vectors(probed: list[ProbeManifest]) -> Iterator[str]:
-    yield "Layer 0 is the embedding output."
+    ran = [manifest.dump for manifest in probed if manifest.dump.model.architecture != GIVEN]
+    if len(ran) < len(probed):
+        yield "Given vectors were computed elsewhere, and their layers are numbered from 0."
+    if ran:
+        yield "Layer 0 is the embedding output."
     if any(manifest.dump.model.final_norm for manifest in probed):
         yield "Where a model ends in a norm, its last layer is taken after it."
     if any(manifest.dump.added_bos for manifest in probed):
         yield "Causal models were given their BOS token."
-    yield f"Models ran in {probed[0].dump.precision}."
+    if ran:
+        yield f"Models ran in {ran[0].precision}."
     if any(task.family for manifest in probed for task in manifest.tasks):
         yield "The SentEval tasks follow Conneau et al. 2018."
 

@@ -15,10 +15,22 @@ _SHOWN = (
 _CELL = 64
 
 
+def _questions(transfer: pd.DataFrame) -> pd.Series:
+    """Corpora of one task each share a matrix, whatever they call it."""
+    questions = transfer["task"].copy()
+    for _, part in transfer.groupby("unit"):
+        if part.groupby("tested_on")["tested_task"].nunique().max() == 1:
+            questions[part.index] = " / ".join(sorted(set(part["tested_task"])))
+    return questions
+
+
 def _quoted(transfer: pd.DataFrame) -> pd.DataFrame:
     """With AUROC, since a shift can spoil the threshold and leave the ranking whole."""
+    transfer = transfer.assign(question=_questions(transfer))
     chose = transfer["chosen_by"] == transfer["metric"]
-    chose = chose.groupby([transfer[key] for key in ("unit", "task", "metric")]).transform("any")
+    chose = chose.groupby([transfer[key] for key in ("unit", "question", "metric")]).transform(
+        "any"
+    )
     return transfer[chose.astype(bool) | transfer["metric"].isin(["auroc", "span_f1"])]
 
 
@@ -68,7 +80,7 @@ def transfer_sections(transfer: pd.DataFrame, added: set[str]) -> Iterator[Secti
         matrices = [
             _matrix(f"{task}: {metric_name(metric)}", cells)
             for (task, metric), cells in part.query("chosen").groupby(
-                ["task", "metric"], sort=False
+                ["question", "metric"], sort=False
             )
         ]
         caption = f"{whose}: the plain probe of each row's corpus, tested on each column's."

@@ -60,12 +60,9 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
         own_curves = {}
         if own:
             own_curves = score_task(own.kind, own_tables[0], bootstrap, FURTHER_METRICS)
-            scores = list(_scores(own, own_tables[0], own_curves, {}, every_layer=True))
-            # Under each name that another corpus gives the task, so that every matrix is whole.
-            for called in dict.fromkeys([t.task for t in transfers] or [name]):
-                ends = place.corpus, place.corpus
-                cell = Cell(place.model, place.unit, called, pooling, *ends, name)
-                rows += [cell + score for score in scores]
+            cell = Cell(place.model, place.unit, name, pooling, place.corpus, place.corpus, name)
+            scores = _scores(own, own_tables[0], own_curves, {}, every_layer=True)
+            rows += [cell + score for score in scores]
         for transfer, part in zip(transfers, tables, strict=True):
             source = place._replace(corpus=transfer.trained_on)
             task = _probed_task(study, source, transfer.task, pooling)
@@ -123,7 +120,8 @@ def _scores(
     for key, curve in curves.items():
         if key.condition != "task" or key.metric in ("information", "selectivity"):
             continue
-        kept, chance = task.kept.get(key.probe, []), chance_level(key.metric, gold)
+        kept = task.kept.get(key.probe, [])
+        chance = chance_level(key.metric, gold) if gold.nunique() > 1 else nan
         places = {layer: layer if every_layer else at for at, layer in enumerate(kept)}
         best = curve.layer if every_layer else kept[curve.layer]
         for layer in sorted({*kept, best}):
@@ -139,10 +137,10 @@ def _scores(
 
 
 def _doubts(transfer: Transferred, corpus: str, rows: int, bootstrap: Bootstrap) -> Iterator[Doubt]:
-    where = corpus, None, transfer.task
+    where = corpus, None, transfer.tested_task
     for caution in transfer.warnings:
         yield Doubt(caution.kind, *where, f"From {transfer.trained_on}: {caution.message}")
     if rows < MIN_TEST_ROWS:
-        yield Doubt("few test rows", *where, f"Only {rows} test rows; see `probe.folds`.")
+        yield Doubt("few test rows", *where, f"Only {rows} test rows for other corpora's probes.")
     if narrow := few_groups(bootstrap):
         yield Doubt("few test documents", *where, narrow)

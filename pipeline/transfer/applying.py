@@ -95,6 +95,11 @@ class TestedCorpus:
             name: Probe.load(probed.folder / probe_file(task.file, name)) for name in task.kept
         }
         first = next(iter(probes.values()))
+        if (task.ranges, probed.manifest.dump.paired) != (tested.ranges, dump.manifest.paired):
+            raise InputError(
+                "the two corpora's labels are not about the same thing. See `target_column` and "
+                "`second_text_column`."
+            )
         first.require(dump.manifest.origin(task.pooling, tested.ranges))
         table, vectors = task_examples(dump, labels_folder(self.name, unit), tested, task.pooling)
         # Folds test every row, and so must the probes that they are compared with.

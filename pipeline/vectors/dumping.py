@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, warn
 from pipeline.models.card import library_versions
 from pipeline.models.stored import MODEL
 from pipeline.models.token_table import TOKENS, rows_per_sentence, tokens_per_sentence
@@ -84,6 +84,8 @@ class DumpPlan:
         types = write_arrays(folder, map(shard_arrays, shards), self.rows)
         kept = np.concatenate([np.empty(0, bool), *map(kept_rows, shards)])
         write_index(folder, text_batches(self.texts), kept)
+        if widened := [name for name, dtype in types.items() if dtype != self.settings.dtype]:
+            warn(f"{', '.join(widened)} overflow float16, and are stored as float32.")
         manifest = DumpManifest(
             unit=self.unit,
             rows=self.rows,

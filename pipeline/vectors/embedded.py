@@ -5,14 +5,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.errors import InputError
 from pipeline.vectors.stored import Origin
 
 
 class Embedded(np.ndarray):
-    """(layers, examples, width), or one layer. Indexing keeps `origin`; arithmetic drops it."""
+    """(layers, examples, width), or one layer.
 
-    origin: Origin | None
-    layers: list[int] | None
+    Indexing, `copy` and `astype` keep `origin`. Anything else could move layers, and drops it.
+    """
+
+    origin: Origin | None = None
+    layers: list[int] | None = None
     """The model's number for each."""
 
     @classmethod
@@ -21,25 +25,28 @@ class Embedded(np.ndarray):
         vectors.origin, vectors.layers = origin, layers or list(range(len(stack)))
         return vectors
 
-    def __array_finalize__(self, source: Any) -> None:
-        self.origin = getattr(source, "origin", None)
-        # A copy or a cast. After any other change only `__getitem__` can tell the layers.
-        alike = getattr(source, "shape", None) == self.shape
-        self.layers = getattr(source, "layers", None) if alike else None
+    def _like(self, other: Any, layers: list[int] | None) -> Any:
+        if isinstance(other, Embedded) and layers:
+            other.origin, other.layers = self.origin, layers
+        return other
+
+    def copy(self, *arguments: Any, **options: Any) -> Any:
+        return self._like(super().copy(*arguments, **options), self.layers)
+
+    def astype(self, *arguments: Any, **options: Any) -> Any:
+        return self._like(super().astype(*arguments, **options), self.layers)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         plain = np.asarray(array)
         return plain[()] if return_scalar else plain
 
     def __getitem__(self, key: Any) -> Any:
-        part = super().__getitem__(key)
-        if isinstance(part, Embedded) and self.layers:
+        part, layers = super().__getitem__(key), self.layers
+        if layers and self.ndim == 3:
             first = key[0] if isinstance(key, tuple) and key else key
-            part.layers = self.layers
-            if self.ndim == 3:
-                simple = isinstance(first, slice) or (first is not None and np.ndim(first) < 2)
-                part.layers = np.array(self.layers)[first].ravel().tolist() if simple else None
-        return part
+            simple = isinstance(first, slice) or (first is not None and np.ndim(first) < 2)
+            layers = np.array(layers)[first].ravel().tolist() if simple else None
+        return self._like(part, layers)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """As a plain array, which opens without Layerscope."""
@@ -47,3 +54,15 @@ class Embedded(np.ndarray):
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))
+
+
+def record_of(features: object) -> tuple[Origin | None, list[int] | None]:
+    """Their origin and layers, if they know them."""
+    if not isinstance(features, Embedded) or not features.layers:
+        return None, None
+    if len(features.layers) != (len(features) if features.ndim == 3 else 1):
+        raise InputError(
+            f"These vectors, of shape {features.shape}, hold {len(features.layers)} layers and "
+            "have lost an axis. For one example, index with a list: vectors[:, [0]]."
+        )
+    return features.origin, features.layers

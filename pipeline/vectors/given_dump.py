@@ -13,17 +13,18 @@ from pipeline.models.stored import MODEL
 from pipeline.tasks.stored import TEXTS, text_batches
 from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.stored import DumpManifest, array_name
-from pipeline.vectors.writing import finish_dump, narrowed, write_arrays, write_index
+from pipeline.vectors.writing import finish_dump, write_arrays, write_index
 
 POOLING = "given"
 _ROWS_AT_ONCE = 1024
 
 
 def write_given_dump(folder: Path, model: Path, texts: Path, settings: EmbedSettings) -> None:
+    """In the given precision: at an unknown scale, float16 could round the signal away."""
     card, of_texts = MODEL.read(model), TEXTS.read(texts)
     bags = list(_bags(np.load(model / KEYS).astype(str).tolist(), texts))
     stack = np.load(model / VECTORS, mmap_mode="r")
-    types = write_arrays(folder, _shards(stack, bags, settings.dtype), len(bags))
+    types = write_arrays(folder, _shards(stack, bags), len(bags))
     write_index(folder, text_batches(texts), np.ones(len(bags), bool))
     manifest = DumpManifest(
         unit=of_texts.unit,
@@ -69,11 +70,11 @@ def _bags(keys: list[str], texts: Path) -> Iterator[list[int]]:
                 yield sorted(row for *_, row in parts)
 
 
-def _shards(stack: NDArray, bags: list[list[int]], dtype: str) -> Iterator[dict[str, NDArray]]:
+def _shards(stack: NDArray, bags: list[list[int]]) -> Iterator[dict[str, NDArray]]:
     for first in range(0, len(bags), _ROWS_AT_ONCE):
         block = bags[first : first + _ROWS_AT_ONCE]
         rows, sizes = np.concatenate(block), np.array([len(bag) for bag in block], np.int32)
         starts = np.cumsum(sizes) - sizes
         for layer, vectors in enumerate(stack):
             means = np.add.reduceat(vectors[rows].astype(np.float32), starts) / sizes[:, None]
-            yield {array_name(POOLING, layer): narrowed(means.astype(np.float32), dtype)}
+            yield {array_name(POOLING, layer): means.astype(stack.dtype)}

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from pipeline.errors import warn
 from pipeline.store.folder import fresh
 from pipeline.store.written import record
 from pipeline.tasks.stored import TextBatch
@@ -91,8 +90,6 @@ def _index_parts(texts: Iterable[TextBatch], kept: NDArray) -> Iterator[pa.Table
 
 
 def finish_dump(folder: Path, manifest: DumpManifest, settings: EmbedSettings) -> None:
-    if widened := [name for name, dtype in manifest.arrays.items() if dtype != settings.dtype]:
-        warn(f"{', '.join(widened)} overflow float16, and are stored as float32.")
     DUMP.write(folder, manifest)
     if settings.parquet and manifest.rows:
         for pooling in dict.fromkeys([*manifest.probe_poolings, manifest.similarity_pooling]):

@@ -45,5 +45,5 @@ def test_the_tutorials_commands_work(tmp_path):
     scores = study.table("probes").query("metric == 'accuracy'")
     assert set(scores["probe"]) == {"linear", "mlp"}
     best = scores.groupby("condition")["value"].max()
-    assert best["word_identity"] < 0.6 < 0.9 < best["task"] <= best["surface"]
+    assert best["word_identity"] < 0.6 < best["surface"] < 0.9 < best["task"]
     assert list(pd.read_csv(study.folder / "roles.csv")["role"]) == ["patient", "agent"]

@@ -49,6 +49,7 @@ RERUN = {
     "comparisons": [*INTERVALS, *RESCORED["comparisons"]],
     "layer_sensitivity": ["mean_gain", "sensitivity", *RESCORED["layer_sensitivity"]],
     "clustering": ["with_mlp"],
+    "models": ["weights_sha256"],
     "reading_times": ["value", *INTERVALS],
 }
 

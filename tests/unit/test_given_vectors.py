@@ -41,6 +41,14 @@ def test_any_layout_and_order_of_rows_gives_each_text_its_own_vector():
     assert "computed elsewhere" in page()
 
 
+def test_a_signal_that_float16_would_round_away_is_kept():
+    table_file("data.csv", text=TEXTS, label=LABELS)
+    wide = STACK[2].astype(float)
+    study = study_of({"offset": wide * 0.01 + 1000, "tiny": wide * 1e-9})
+    assert list(study.table("best_layers")["value"]) == [1, 1]
+    assert "Models ran in" not in page()
+
+
 def test_word_vectors_serve_words_and_their_means_serve_sentences():
     words = [word for text in TEXTS for word in text.split()]
     vectors = np.random.default_rng(0).normal(size=(len(words), 4)).astype(np.float32)

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.linear_model import LogisticRegression
 
 from pipeline import api
@@ -92,6 +93,45 @@ def test_a_probe_refuses_vectors_of_another_kind(models, here):
             api.load_probe(path)
 
 
+def test_a_layer_is_never_taken_for_another(models):
+    vectors, labels = api.embed(models / "bert", TEXTS, "mean"), [0, 1] * 60
+    assert api.fit_probe(vectors[2].astype(float)[:100].copy(), labels[:100]).layers == [2]
+    for moved in (
+        np.take(vectors, 2, 0),
+        vectors[2:].reshape(120, -1),
+        np.expand_dims(vectors[2], 0),
+    ):
+        probe = api.fit_probe(moved, labels)
+        assert probe.origin is None
+        with pytest.raises(ValueError, match=r"shape \(1, examples, 16\)"):
+            probe.predict(vectors)
+    assert api.fit_probe(np.roll(vectors, 1, 0), labels).origin is None
+    with pytest.raises(ValueError, match="hold 3 layers and have lost an axis"):
+        probe.predict(vectors[:, 0])
+
+
+def test_tensors_and_a_column_of_labels_are_taken_and_likely_slips_are_named():
+    stack = tuple(torch.tensor(FEATURES, requires_grad=True))
+    probe = api.fit_probe(stack, LABELS[:, None], SPLIT)
+    assert probe.classes == [2, 7, 10]
+    np.testing.assert_array_equal(probe.at(1).predict(stack)[0], probe.predict(FEATURES)[1])
+    with pytest.raises(ValueError, match="not one-hot rows"):
+        api.fit_probe(FEATURES, np.eye(11)[LABELS])
+    with pytest.warns(UserWarning, match="30 whole numbers are taken as classes"):
+        api.fit_probe(FEATURES[0], np.arange(600) % 30)
+
+
+def test_under_folds_the_examples_have_the_kept_probe_s_splits():
+    np.save("mine.npy", FEATURES)
+    source = table_file("data.csv", text=[f"Text {n}" for n in range(600)], label=LABELS)
+    models = {"mine": {"source": "mine.npy", "rows": source}}
+    study = run_study({"models": models, "corpora": {"main": {"source": source}}, "probe.folds": 3})
+    probe, tested = study.probe(), study.examples().query("split == 'test'").index
+    stored = study.predictions().query("condition == 'task' and layer == 1")[: len(tested)]
+    assert (len(tested), list(stored["example"])) == (pytest.approx(200, abs=2), list(tested))
+    assert list(probe.predict(study.vectors())[0, tested]) == list(stored["predicted"])
+
+
 def test_a_study_s_probe_repeats_its_test_predictions_in_a_new_process(models, here):
     table_file("data.csv", text=TEXTS, label=np.random.default_rng(0).choice(["=a", "b"], 120))
     sources = {name: {"source": str(models / name)} for name in ("bert", "gpt2")}
@@ -125,6 +165,8 @@ def test_a_study_s_probe_repeats_its_test_predictions_in_a_new_process(models, h
         write_predictions(
             "kept.safetensors", here / "data.csv", here / "kept.safetensors", {}, "cpu", which
         )
+    with pytest.raises(ValueError, match="Did you mean 'gpt2'"):
+        write_predictions("gpt", here / "data.csv", None, {}, "cpu", which)
     with pytest.raises(ValueError, match="and not 9"):
         write_predictions("gpt2", here / "data.csv", None, {}, "cpu", {"layer": 9})
 
@@ -136,7 +178,13 @@ def test_the_examples_of_the_api_s_page_run_on_a_file_without_splits(models, her
     with monkeypatch.context() as patch:
         patch.chdir("my_study")
         model = {"source": str(models / "bert")}
-        run_study({"models": {"bert": model}, "corpora": {"main": {"source": str(source)}}})
+        run_study(
+            {
+                "models": {"bert": model},
+                "corpora": {"main": {"source": str(source)}},
+                "probe.keep": "all",
+            }
+        )
     page, names = (ROOT / "docs/api.md").read_text(), {}
     code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     exec(code.replace("google-bert/bert-base-uncased", str(models / "bert")), names)

@@ -1,5 +1,7 @@
 """Probes on other corpora, from planted vectors: each claim appears only where it must."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -116,6 +118,27 @@ def test_a_probe_that_learned_nothing_at_home_is_warned_of(strength):
     assert study.table("warnings")["message"].str.contains("arbitrary direction").any() != bool(
         strength
     )
+
+
+def test_tasks_of_two_names_share_a_matrix_and_keep_their_warnings():
+    params = study_of(
+        {"home": lambda y: 0, "other": lambda y: 3 * y}, transfer={"other": {"trained_on": "home"}}
+    ).params
+    pd.read_csv("other.csv").rename(columns={"label": "truth"}).to_csv("other.csv", index=False)
+    corpora = {name: {"source": f"{name}.csv"} for name in ("home", "other")}
+    transfer = {name: {"trained_on": "all"} for name in corpora}
+    study = run_study({"models": params["models"], "corpora": corpora, "transfer": transfer})
+    doubts = study.table("warnings")
+    assert list(doubts["corpus"][doubts["message"].str.contains("arbitrary")]) == ["home"]
+    assert len(study.table("transfer").query("metric == 'accuracy'")) == 4
+    assert "label / truth: accuracy" in Path("reports/index.html").read_text()
+
+
+def test_a_corpus_of_one_class_gets_a_score_and_no_verdict():
+    study = study_of({"other": lambda y: 2}, {"other": ["yes"] * ROWS})
+    cell = study.table("transfer").query("tested_on == 'other' and metric == 'accuracy'").iloc[0]
+    assert 0.5 < cell["value"] < 1
+    assert pd.isna(cell["verdict"])
 
 
 def test_a_regression_is_tested_in_the_units_of_its_labels():
