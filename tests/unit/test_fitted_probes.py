@@ -22,7 +22,7 @@ def kept_probe(kind, features, labels, split, classes, tmp_path, **options):
     """Layers 1 and 2, through a file; and what the run said of them."""
     result = fitted(features, labels, split, classes, keep=[1, 2], kinds=kind, seeds=1, **options)
     name = make_kind(kind, ProbeSettings(**options)).name
-    result.probes[name].save(tmp_path / "probe.safetensors")
+    result.probes[name].at(1, 2).save(tmp_path / "probe.safetensors")
     tested = result.tested[name, "task"]
     return Probe.load(tmp_path / "probe.safetensors"), tested.predicted[1:3, 0], tested.bits[1:3, 0]
 
