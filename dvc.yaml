@@ -9,15 +9,15 @@ stages:
     deps: [data/links, pipeline/corpora, pipeline/models, pipeline/stages/locate.py]
     outs: [{data/pins: {persist: true}}]
 
-  # DVC can watch only the keys that params.yaml has, and these are optional.
+  # DVC can watch only the keys that params.yaml has. These are optional, or a model's own.
   options:
     cmd: python -m pipeline.stages.options ${transfer}
-    params: [probe, report, tasks, words]
-    deps: [pipeline/stages/options.py]
+    params: [models, finetune, embed, probe, report, tasks, words]
+    deps: [pipeline/stages/model_options.py, pipeline/stages/options.py]
     outs: [data/.options/probe.beyond_layer.json, data/.options/probe.keep.json,
            data/.options/probe.metric.json, data/.options/report.draws.json,
            data/.options/tasks.splits.json, data/.options/transfer.json,
-           data/.options/words.kinds.json]
+           data/.options/words.kinds.json, data/.options/models]
 
   prepare:
     foreach: ${corpora}
@@ -37,9 +37,8 @@ stages:
     foreach: ${models}
     do:
       cmd: python -m pipeline.stages.model ${key}
-      params:
-        - models.${key}
       deps:
+        - data/.options/models/${key}.source.json
         - data/pins/${key}.json
         - pipeline/models
         - pipeline/stages/model.py
@@ -89,6 +88,7 @@ stages:
     cmd: python -m pipeline.stages.tokenize ${item.model} ${item.corpus} ${unit}
     params: [tokenize]
     deps:
+      - data/.options/models/${item.model}.prompt.json
       - data/models/${item.model}
       - data/texts/${item.corpus}${suffix}
       - pipeline/models
@@ -100,8 +100,9 @@ stages:
     matrix: *each_model
     vars: *sentences
     cmd: python -m pipeline.stages.embed ${item.model} ${item.corpus} ${unit}
-    params: [embed, similarity.pooling]
+    params: [similarity.pooling]
     deps:
+      - data/.options/models/${item.model}${suffix}.embed.json
       - data/models/${item.model}
       - data/texts/${item.corpus}${suffix}
       - data/tokens/${item.corpus}/${item.model}${suffix}
@@ -135,11 +136,7 @@ stages:
     <<: *tokenize
     matrix: &each_word_model {model: "${words.models}", corpus: "${corpora}"}
     vars: *words
-  embed_words:
-    <<: *embed
-    matrix: *each_word_model
-    vars: *words
-    params: [embed.dtype, embed.precision, embed.parquet, words.subword]
+  embed_words: {<<: *embed, matrix: *each_word_model, vars: *words, params: [words.subword]}
   probe_words:
     <<: *probe
     matrix: *each_word_model
@@ -191,6 +188,7 @@ stages:
         - surprisal.${key}
       deps:
         - ${item.source}
+        - data/.options/models/${item.model}.precision.json
         - data/models/${item.model}
         - data/pins/surprisal.${key}.json
         - pipeline/corpora

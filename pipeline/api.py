@@ -4,7 +4,7 @@
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,7 +37,7 @@ def read_corpus(path: _Path, **options: Any) -> pd.DataFrame:
 
 def embed(
     model: _Path,
-    sentences: Sequence[str],
+    sentences: Sequence[str] | Sequence[Sequence[Mapping[str, Any]]],
     pooling: str = "auto",
     *,
     bos: bool = True,
@@ -46,17 +46,25 @@ def embed(
     trust_remote_code: bool = False,
     device: str = "auto",
     second: Sequence[str] | None = None,
+    layers: int | Sequence[int] | None = None,
+    site: str = "residual",
+    template: str | None = None,
+    system: str | None = None,
+    precision: str = "float32",
 ) -> NDArray[np.float32]:
-    """Vectors of shape (layers + 1, sentences, width), in input order.
+    """Vectors of shape (layers, sentences, width), in input order.
 
+    By default they are layers 0 to L of the residual stream. `site` may be attention or mlp,
+    which have layers 1 to L. `template` is chat, raw, or a string that holds {text}, and a
+    sentence may be a list of chat messages.
     `too_long` is refuse or window. `second` gives each sentence a partner, which is joined to it
     as the tokenizer joins a pair.
     """
-    from pipeline.notebook.vectors import Embedder
+    from pipeline.notebook.vectors import Embedder, embed_settings
 
-    return Embedder.load(model, revision, trust_remote_code, device, bos, too_long).sentences(
-        sentences, pooling, second
-    )
+    settings = embed_settings(layers, site, template=template, system=system, precision=precision)
+    embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
+    return embedder.sentences(sentences, pooling, second)
 
 
 def embed_words(
@@ -69,13 +77,18 @@ def embed_words(
     revision: str | None = None,
     trust_remote_code: bool = False,
     device: str = "auto",
+    layers: int | Sequence[int] | None = None,
+    site: str = "residual",
+    template: str | None = None,
+    system: str | None = None,
+    precision: str = "float32",
 ) -> NDArray[np.float32]:
-    """Vectors of shape (layers + 1, words, width). Each sentence is a list of words."""
-    from pipeline.notebook.vectors import Embedder
+    """Vectors of shape (layers, words, width). Each sentence is a list of words."""
+    from pipeline.notebook.vectors import Embedder, embed_settings
 
-    return Embedder.load(model, revision, trust_remote_code, device, bos, too_long).words(
-        sentences, subword
-    )
+    settings = embed_settings(layers, site, template=template, system=system, precision=precision)
+    embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
+    return embedder.words(sentences, subword)
 
 
 def probe(
@@ -202,6 +215,7 @@ def surprisal(
     revision: str | None = None,
     trust_remote_code: bool = False,
     device: str = "auto",
+    precision: str = "float32",
 ) -> pd.DataFrame:
     """A row a word: `sentence` (its index), `position`, `word`, and `surprisal` in bits.
 
@@ -211,7 +225,7 @@ def surprisal(
     from pipeline.notebook.surprisals import load_reader, surprisal_frame
 
     return surprisal_frame(
-        load_reader(model, revision, trust_remote_code, device, bos, boundary), sentences
+        load_reader(model, revision, trust_remote_code, device, bos, boundary, precision), sentences
     )
 
 
@@ -224,11 +238,12 @@ def run_suite(
     revision: str | None = None,
     trust_remote_code: bool = False,
     device: str = "auto",
+    precision: str = "float32",
 ) -> pd.DataFrame:
     """A row an item of a SyntaxGym suite: `item`, `correct`, and each `prediction_<n>` alone."""
     from pipeline.notebook.surprisals import load_reader, load_suite, suite_frame
 
     suite = load_suite(path)
     return suite_frame(
-        load_reader(model, revision, trust_remote_code, device, bos, boundary), suite
+        load_reader(model, revision, trust_remote_code, device, bos, boundary, precision), suite
     )

@@ -23,6 +23,12 @@ def is_disk_full(error: BaseException) -> bool:
     )
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch has an error type for it on CUDA alone."""
+    signs = ("out of memory", "can't allocate memory", "Cannot allocate memory", "_ALLOC_FAILED")
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+
+
 def half_character(text: str) -> str | None:
     """Why `text` cannot be stored or tokenized, if so. Cutting an emoji in two does this."""
     try:
@@ -37,6 +43,16 @@ def print_any_text() -> None:
     """A terminal that lacks a character of the user's data must not end the run."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def layer_ranges(layers: list[int]) -> str:
+    """[1, 3, 4, 5] gives '1, 3 to 5'."""
+    starts = [layer for layer in layers if layer - 1 not in layers]
+    ends = [layer for layer in layers if layer + 1 not in layers]
+    spans = zip(starts, ends, strict=True)
+    return ", ".join(
+        f"{a}" if a == b else f"{a}, {b}" if b == a + 1 else f"{a} to {b}" for a, b in spans
+    )
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -37,7 +37,7 @@ from pipeline.tasks.rows import write_tasks
 from pipeline.tasks.stored import labels_folder, natural_rows, text_batches, texts_folder
 from pipeline.tasks.task import Example, Task, TaskSet
 from pipeline.vectors.dump import Dump
-from pipeline.vectors.stored import DUMP, DumpManifest, array_name, dump_folder
+from pipeline.vectors.stored import DUMP, DumpManifest, View, array_name, dump_folder
 from pipeline.vectors.writing import write_arrays, write_index
 
 CPU = RuntimeSettings(device="cpu")
@@ -49,7 +49,7 @@ def write_dump(folder, vectors, weights="", kept=None, texts=None, pooling="mean
     """`vectors` is (layers, rows, width), or any iterable of layers."""
     types = {}
     for layer, array in enumerate(vectors):
-        types |= write_arrays(folder, [{array_name(pooling, layer): array}], len(array))
+        types |= write_arrays(folder, [{array_name(View.named(pooling), layer): array}], len(array))
     rows, width = array.shape
     card = ModelCard("bert", len(types) - 1, width, 64, False, False, [], [], None, True, weights)
     write_index(folder, text_batches(texts), np.ones(rows, bool) if kept is None else kept)

@@ -15,11 +15,12 @@ def _common_words():
     return [word for word, _ in counts.most_common(300) if len(word) > 1]
 
 
-def _tokenizer(family, words):
+def tokenizer_like(family):
     import tokenizers
     from tokenizers import models, normalizers, pre_tokenizers, processors, trainers
     from transformers import PreTrainedTokenizerFast
 
+    words = _common_words()
     specials = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]"]
     roles = dict(zip(("unk", "pad", "cls", "sep", "mask"), specials, strict=True))
     template = "[CLS] $A [SEP]"
@@ -61,7 +62,7 @@ def save_model(family, folder, seed=0, layers=2):
     import torch
     import transformers
 
-    tokenizer = _tokenizer(family, _common_words())
+    tokenizer = tokenizer_like(family)
     options = {
         "vocab_size": len(tokenizer),
         "pad_token_id": 1,

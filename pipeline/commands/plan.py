@@ -1,29 +1,31 @@
 """`layerscope plan`: what a run will take, from the corpora, tokenizers and model shapes."""
 
 import shutil
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
-import torch
 from tokenizers import Tokenizer
 
 from pipeline.commands.check import read_whole
 from pipeline.corpora.settings import CorpusSettings
+from pipeline.models.card import resolve_layers
 from pipeline.models.given import open_array
-from pipeline.models.loading import Checkpoint, backend_of
+from pipeline.models.loading import Checkpoint, backend_of, text_config
 from pipeline.models.settings import ModelSettings
 from pipeline.models.sources import at_home
 from pipeline.models.tokenizing import encode
 from pipeline.probes.settings import ProbeSettings
-from pipeline.runtime.device import choose_device
+from pipeline.runtime.device import choose_device, product_rate
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.similarity.settings import SimilaritySettings
+from pipeline.stages.model_options import model_options
 from pipeline.stages.params import Params, lineage, read_params
 from pipeline.stages.preflight import check_study
+from pipeline.store.conversation import MARK
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings
 from pipeline.tasks.task import Task
@@ -53,19 +55,30 @@ class _Shape:
             shape = open_array(at_home(settings.source)).shape
             return cls(None, False, min(shape[:2]) if len(shape) == 3 else 1, shape[-1], 0)
         checkpoint = Checkpoint.find(settings.source, settings.revision, settings.trust_remote_code)
-        config, tokenizer = checkpoint.config(), checkpoint.tokenizer
+        config, tokenizer = text_config(checkpoint.config()), checkpoint.tokenizer
         layers, width = config.num_hidden_layers, config.hidden_size
-        inner = getattr(config, "intermediate_size", None) or 4 * width
+        inner = int(np.mean(getattr(config, "intermediate_size", None) or 4 * width))
         operations = 2 * layers * width * (4 * width + 2 * inner)
         return cls(
             backend_of(tokenizer), tokenizer.cls_token is not None, layers + 1, width, operations
         )
 
+    def dumped(self, embed: EmbedSettings) -> tuple[int, float]:
+        """The layers of all sites together, and the share of the blocks that a pass runs."""
+        if not self.tokenizer:
+            return self.layers, 0
+        sites = resolve_layers(self.layers - 1, embed.sites, embed.layers).values()
+        return sum(len(set(own)) for own in sites), max(map(max, sites)) / (self.layers - 1)
+
+
+def _embed_settings(params: Params, name: str) -> EmbedSettings:
+    return EmbedSettings.parse(model_options(params, name)["embed"])
+
 
 def print_plan() -> None:
     params = read_params()
     check_study(params)
-    rate = _product_rate(choose_device(RuntimeSettings.parse(params.get("runtime", {}))))
+    rate = product_rate(choose_device(RuntimeSettings.parse(params.get("runtime", {}))))
     shapes = {
         name: _Shape.of(ModelSettings.parse(entry)) for name, entry in params["models"].items()
     }
@@ -85,13 +98,13 @@ def print_plan() -> None:
         f"written, of {byte_size(shutil.disk_usage('.').free)} free.\n"
         f"Time from nothing: roughly {table[list(_EFFICIENCY)].sum(axis=None):.0f} minutes "
         f"(the last three columns), at this device's {rate / 1e9:.0f} GFLOP/s. Downloads, "
-        "fine-tuning and surprisal are not counted."
+        "the tokens of templates, fine-tuning and surprisal are not counted."
     )
 
 
 def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list[tuple[Any, ...]]:
     settings = CorpusSettings.parse(params["corpora"][corpus])
-    embed, probe = EmbedSettings.parse(params["embed"]), ProbeSettings.parse(params["probe"])
+    probe = ProbeSettings.parse(params["probe"])
     words, similarity = (
         WordSettings.parse(params["words"]),
         SimilaritySettings.parse(params["similarity"]),
@@ -121,20 +134,22 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
     rows = []
     for unit, (models, texts, count, tasks, probing) in units.items():
         for name in models:
-            shape = shapes[name]
-            encoded = encode(shape.tokenizer, texts) if shape.tokenizer else []
+            shape, embed = shapes[name], _embed_settings(params, name)
+            stacked, depth = shape.dumped(embed)
+            # A conversation counts as its messages.
+            contents = (text.replace(MARK, "") for text in texts)
+            encoded = encode(shape.tokenizer, contents) if shape.tokenizer else []
             tokens = sum(len(ids) for ids, _ in encoded)
             auto = "cls" if shape.has_cls else "mean"
             poolings = {auto if p == "auto" else p for p in (*embed.pooling, similarity.pooling)}
-            floats = (
-                count * shape.layers * shape.width * (len(poolings) if unit == "sentence" else 1)
-            )
+            floats = count * stacked * shape.width * (len(poolings) if unit == "sentence" else 1)
             compared = models if similarity.measures else []
-            pairs = shape.layers * sum(shapes[other].layers for other in compared) / 2
+            others = (shapes[at].dumped(_embed_settings(params, at))[0] for at in compared)
+            pairs = stacked * sum(others) / 2
             probed = len({auto if p == "auto" else p for p in embed.pooling})
-            fitted = shape.layers * (probed if unit == "sentence" else 1)
+            fitted = stacked * (probed if unit == "sentence" else 1)
             work = (
-                (tokens + 2 * len(texts)) * shape.operations_per_token,
+                (tokens + 2 * len(texts)) * shape.operations_per_token * depth,
                 fitted * sum(_probe_operations(task, shape.width, probing) for task in tasks),
                 pairs * 4 * min(count, similarity.max_rows) * shape.width**2,
             )
@@ -169,13 +184,3 @@ def _probe_operations(task: Task, width: int, settings: ProbeSettings) -> float:
     if not (settings.mlp or "mlp" in settings.kinds):
         return linear
     return linear + 4 * cells * settings.adam.width * passes * len(settings.adam.l2)
-
-
-def _product_rate(device: torch.device) -> float:
-    a, b = torch.ones(1, 2048, 768, device=device), torch.ones(1, 3072, 768, device=device)
-    seconds = []
-    for _ in range(5):
-        start = time.perf_counter()
-        (a @ b.mT)[0, 0, 0].item()
-        seconds.append(time.perf_counter() - start)
-    return 2 * 2048 * 768 * 3072 / min(seconds)

@@ -43,6 +43,8 @@ def write_predictions(
     if probe and (study := probe.header.study):
         options |= {"target_column": study.target_columns, "target_as": study.target_as}
         options |= {"second_text_column": study.second_text_column}
+    if probe and probe.origin and probe.origin.template == "raw":
+        options["trim"] = False
     stream, info = read_source(source, ReadOptions.parse({**options, **reading}))
     sentences = list(stream)
     for guess in guesses(info):

@@ -12,13 +12,14 @@ from pipeline.errors import InputError
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.models.settings import GIVEN, TokenizeSettings
-from pipeline.models.stored import MODEL, MODELS, read_tokenizer
+from pipeline.models.stored import MODEL, MODELS, read_chat, read_tokenizer
 from pipeline.notebook.vectors import Embedder
 from pipeline.probes.fitted import STRUCTURAL, Probe
 from pipeline.runtime.batches import batches
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages.params import read_params
 from pipeline.vectors.embedded import Embedded
+from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.stored import Origin
 
 _SENTENCES_AT_ONCE = 512
@@ -71,21 +72,27 @@ def _origin(probe: Probe, sentence: Sentence) -> Origin:
 def _embedder(probe: Probe, origin: Origin, device: str) -> Embedder:
     """The study's own copy of the model, or else the hub's at the same commit."""
     study = probe.header.study
+    asked = {"sites": origin.site, "layers": probe.layers, "precision": origin.precision}
+    settings = EmbedSettings.parse(asked | {"template": origin.template, "system": origin.system})
     if study and ((folder := MODELS / study.model) / MODEL.file).exists():
         card = MODEL.read(folder)
         if card.weights_sha256 == origin.weights_sha256:
             windows = read_params().get("tokenize", {}).get("too_long") == "window"
             too_long = "window" if windows else "refuse"
-            settings = TokenizeSettings.parse({"bos": origin.added_bos, "too_long": too_long})
+            tokenizing = TokenizeSettings.parse({"bos": origin.added_bos, "too_long": too_long})
             runtime = RuntimeSettings.parse({"device": device})
-            model = LanguageModel.load(Checkpoint.of(card, folder), runtime, card)
-            return Embedder(model, read_tokenizer(folder), settings)
+            model = LanguageModel.load(
+                Checkpoint.of(card, folder), runtime, card, precision=settings.precision
+            )
+            return Embedder(model, read_tokenizer(folder), read_chat(folder), tokenizing, settings)
     if not origin.model:
         raise InputError(
             "The probe's model is not on the hub, and no study here holds it. Run this in its "
             "study, or use `layerscope.embed` and `layerscope.load_probe`."
         )
-    return Embedder.load(origin.model, origin.revision, False, device, origin.added_bos, "refuse")
+    return Embedder.load(
+        origin.model, origin.revision, False, device, origin.added_bos, "refuse", settings
+    )
 
 
 def _embedded(
@@ -109,7 +116,7 @@ def _embedded(
     assert each.origin
     joined = np.asarray(each).reshape(len(each), len(texts), -1)
     changed = {"side_by_side": origin.side_by_side}
-    return table, Embedded.of(joined, each.origin.model_copy(update=changed))
+    return table, Embedded.of(joined, each.origin.model_copy(update=changed), each.layers or [])
 
 
 def _words(sentence: Sentence) -> Iterator[tuple[str, Span]]:

@@ -9,12 +9,14 @@ from itertools import chain
 from pipeline.corpora.cells import holds_ids, holds_numbers, holds_sentences
 from pipeline.corpora.column_names import IDENTIFIER, LABEL, NAMELESS, RATER, USUAL, column_key
 from pipeline.corpora.labels import is_number
+from pipeline.corpora.messages import holds_messages
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.split_names import split_named
 from pipeline.errors import InputError, suggest
 
 _NO_HEADER = "If the first row is no header, set `header: false`."
 _LONG_COUNT = 10
+_CONVERSATION = ("messages", "conversation", "conversations", "chat", "dialogue")
 # Objects, and lists of objects or numbers.
 _NESTED = re.compile(r"""{['"]|\[\s*['"]?([{\[]|-?[\d.]+['"]?[,\s])""")
 
@@ -165,6 +167,9 @@ class _Chooser:
     def _text_among(self, rest: list[int]) -> int:
         """The one column beside the labels, or else the one that holds sentences."""
         labels = [at for at in rest if self.keys[at] in self.reserved or self._is_label(at)]
+        talks = [at for at in rest if self.sample[at] and holds_messages(self.sample[at][0])]
+        if len(talks) == 1 and self.keys[talks[0]] in _CONVERSATION:
+            return talks[0]
         found = [at for at in rest if at not in labels and _may_be_text(self.sample[at])]
         if len(found) > 1 or (self.options.header and not labels):
             found = [at for at in found if holds_sentences(self.sample[at])]
@@ -217,7 +222,8 @@ class _Chooser:
 
 
 def _may_be_text(cells: Sequence[str]) -> bool:
-    return not holds_numbers(cells) and not all(map(_NESTED.match, cells))
+    nested = all(map(_NESTED.match, cells)) and not any(map(holds_messages, cells))
+    return not holds_numbers(cells) and not nested
 
 
 def _counts_rows(cells: Sequence[str]) -> bool:

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from pipeline.store.conversation import last_message_start
+
 Span = tuple[int, int]
 TREEBANK_COLUMNS = ("lemma", "upos", "xpos", "feats", "deprel", "misc")
 # Between the two texts of a pair, wherever they travel as one.
 PAIR_SEPARATOR = "\t"
+_WORD = re.compile(r"\S+")
 
 
 def joined(first: str, second: str) -> str:
@@ -38,7 +41,8 @@ class Sentence:
 
     @classmethod
     def from_text(cls, text: str, **fields: Any) -> Self:
-        matches = list(re.finditer(r"\S+", text))
+        """The words of a conversation are those of its last message."""
+        matches = list(_WORD.finditer(text, last_message_start(text)))
         return cls(text, [m.group() for m in matches], [m.span() for m in matches], **fields)
 
     @classmethod

@@ -40,6 +40,7 @@ class ReadOptions(Settings):
     sentence_column: Column | None = None
     order_column: Column | None = None
     mean_of: dict[str, str] = {}
+    trim: bool = True
     empty_labels: Literal["refuse", "skip"] = "refuse"
     regression: ColumnList = ()
     classification: ColumnList = ()

@@ -1,15 +1,18 @@
 """Rows of any table to sentences: a row a sentence, or a row a word."""
 
+import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 from pipeline.corpora.cells import Failed, Row, by_column, cell_text, holds_numbers
 from pipeline.corpora.column_names import column_key
 from pipeline.corpora.columns import choose_columns
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.label_column import LabelColumn
+from pipeline.corpora.messages import as_conversation, holds_messages
 from pipeline.corpora.minimal_pairs import unpaired
 from pipeline.corpora.printed_lists import holds_word_lists, printed_list
 from pipeline.corpora.sentence import PAIR_SEPARATOR, Sentence
@@ -18,9 +21,22 @@ from pipeline.corpora.targets import TargetColumn
 from pipeline.corpora.unused_columns import UnusedColumns
 from pipeline.corpora.word_rows import sentence_rows
 from pipeline.errors import InputError
+from pipeline.store.conversation import last_message_start
 
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1000, 1_000_000
 _SUMMARIES = ("total", "grand total", "sum", "average", "mean")
+_CHAT_MARKER = re.compile(r"<\|\w+\|>|<start_of_turn>|\[/INST\]")
+
+
+class _Trimmed(str):
+    """A cell that was not as it is read: without space at its ends, and in NFC."""
+
+    original: str
+
+    def __new__(cls, text: str, original: str) -> Self:
+        cell = super().__new__(cls, text)
+        cell.original = original
+        return cell
 
 
 def read_table(
@@ -73,9 +89,15 @@ def _data_rows(header: list[str], rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _as_text(cell: Any) -> Any:
+    if holds_messages(cell):
+        # As text until it is known to be used: a column that is not must refuse nothing.
+        return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=str)
     if isinstance(cell, list):
         return [cell_text(item) for item in cell]
-    return cell if isinstance(cell, (Failed, dict)) else cell_text(cell)
+    if isinstance(cell, (Failed, dict)):
+        return cell
+    text = cell_text(cell)
+    return _Trimmed(text, cell) if isinstance(cell, str) and text != cell else text
 
 
 def _top(rows: Iterator[Row]) -> list[Row]:
@@ -100,6 +122,7 @@ class _Table:
         self.used = [*self._roles().values(), *self._labelling, *chain(*self.columns.targets)]
         self._width = max(at for at, name in enumerate(header) if name) + 1
         self._content = (self.columns.text if self.columns.word is None else self.columns.word) or 0
+        self._conversations = bool(top) and holds_messages(top[0][self._content])
         self._printed = self._printed_lists(top)
         self._targets = [TargetColumn(source, name) for name in source.options.target_column]
         self._labels = {
@@ -196,6 +219,10 @@ class _Table:
         if isinstance(content, list) and not all(content):
             raise self.source.error(line, f"word {content.index('') + 1} is empty.")
         make: Any = Sentence.from_words if isinstance(content, list) else Sentence.from_text
+        if self._conversations or holds_messages(content):
+            content = self._conversation(line, content)
+        elif isinstance(content, _Trimmed):
+            content = self._untrimmed(content)
         sentence: Sentence = make(content, **self._placement(line, cells))
         for name, positions in self.columns.labels.items():
             value = cells[positions[0]]
@@ -210,9 +237,33 @@ class _Table:
         self._point(line, cells, sentence)
         return sentence
 
+    def _untrimmed(self, cell: _Trimmed) -> str:
+        if not self.source.options.trim:
+            return cell.original
+        if cell.original[-1].isspace() and _CHAT_MARKER.search(cell):
+            self.source.doubt(
+                "Some texts look like finished prompts, and lose the white space at their ends. "
+                "Set `trim: false` to keep it."
+            )
+        return str(cell)
+
+    def _conversation(self, line: int, cell: Any) -> str:
+        name = self.header[self._content]
+        if not (self._conversations and holds_messages(cell)):
+            raise self.source.error(line, f"'{name}' holds conversations and other texts, mixed.")
+        if self.columns.second is not None:
+            raise self.source.error(line, "a conversation takes no `second_text_column`.")
+        try:
+            text = as_conversation(cell)
+        except InputError as error:
+            raise self.source.error(line, f"under '{name}', {error}") from None
+        self.source.require_characters(line, text)
+        return text
+
     def _point(self, line: int, cells: list[Any], sentence: Sentence) -> None:
         """Adds the partner and the targets. Of a pair's two targets, each is in its own text."""
-        homes = [(sentence, 0), (sentence, 0)]
+        start = last_message_start(sentence.text) if self._targets else 0
+        homes = [(Sentence.from_text(sentence.text[start:]) if start else sentence, start)] * 2
         if self.columns.second is not None:
             content = self.required(line, cells, self.columns.second)
             make: Any = Sentence.from_words if isinstance(content, list) else Sentence.from_text

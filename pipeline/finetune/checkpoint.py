@@ -42,5 +42,5 @@ def read_tuned(folder: Path, runtime: RuntimeSettings) -> TunedModel:
     heads.load_state_dict(load_file(folder / "heads.safetensors"))
     # Plain kernels, so that a checkpoint's predictions never change in their last digits.
     plainly = runtime.model_copy(update={"fast_paths": False})
-    body = LanguageModel.load(Checkpoint.of(card, folder), plainly, card)
+    body = LanguageModel.load(Checkpoint.of(card, folder), plainly, card, whole=True)
     return TunedModel(body, heads, manifest.targets, manifest.pooling).eval()

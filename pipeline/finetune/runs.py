@@ -20,9 +20,10 @@ from pipeline.finetune.stored import SEEN, TUNING_RESULTS, DevChecks, TuningMani
 from pipeline.finetune.tables import seen_table, target_tables
 from pipeline.finetune.training import Trainer, load_weights, scaled_targets
 from pipeline.models.card import ModelCard, library_versions
+from pipeline.models.inspecting import weights_digest
 from pipeline.models.language_model import LanguageModel
-from pipeline.models.loading import Checkpoint, weights_digest
-from pipeline.models.stored import MODEL, read_tokenizer, write_card
+from pipeline.models.loading import Checkpoint
+from pipeline.models.stored import MODEL, read_chat, read_tokenizer, write_card
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.results import write_results
 from pipeline.store.shards import is_finished, verified, write_shard
@@ -69,7 +70,7 @@ class Runs:
         shutil.rmtree(states)
 
     def _untrained(self, fold: int, seed: int, runtime: RuntimeSettings) -> TunedModel:
-        body = LanguageModel.load(self.checkpoint, runtime, self.card)
+        body = LanguageModel.load(self.checkpoint, runtime, self.card, whole=True)
         targets = scaled_targets(self.data, self.rounds[fold].train)
         torch.manual_seed(seed)
         heads = Heads(self.card.width, targets, self.settings.mlp, self.settings.dropout)
@@ -83,7 +84,7 @@ class Runs:
         card = replace(
             card, weights_sha256=weights_digest(model.body), tuned_from=self.settings.base
         )
-        write_card(folder, card, read_tokenizer(self.base))
+        write_card(folder, card, read_tokenizer(self.base), read_chat(self.base))
         write_tuned(folder, model, self.checkpoint.tokenizer)
         return card
 

@@ -1,5 +1,6 @@
 """One fine-tuning run under accelerate, with early stopping, that can resume after a kill."""
 
+import json
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
@@ -30,6 +31,8 @@ from pipeline.store.shards import is_finished, write_shard
 _BATCHES_PER_POOL = 25
 # What AdamW keeps for each parameter.
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+# The loss scale of float16 training, which is learned as it goes.
+_SCALER = "scaler.json"
 
 
 class _Check(NamedTuple):
@@ -71,7 +74,7 @@ class Trainer:
             max(1, per_epoch // settings.checks_per_epoch),
         )
         schedule = get_linear_schedule_with_warmup(optimiser, int(settings.warmup * steps), steps)
-        checks, best = self._resume(optimiser)
+        checks, best = self._resume(optimiser, accelerator.scaler)
         done = checks[-1].step if checks else 0
         model, stepper = accelerator.prepare(self.model, optimiser)
 
@@ -101,7 +104,7 @@ class Trainer:
                         best = self.weights()
                     checks.append(_Check(step, score))
                     bar.set_postfix(dev=f"{score:.3f}", refresh=False)
-                    self._save(optimiser, checks, best)
+                    self._save(optimiser, accelerator.scaler, checks, best)
         load_weights(self.model, best)
         return np.array(checks)
 
@@ -202,9 +205,13 @@ class Trainer:
             )
         return float(np.mean(scores))
 
-    def _save(self, optimiser: Any, checks: list[_Check], best: dict[str, NDArray]) -> None:
+    def _save(
+        self, optimiser: Any, scaler: Any, checks: list[_Check], best: dict[str, NDArray]
+    ) -> None:
         def write(folder: Path) -> None:
             np.save(folder / "checks.npy", checks)
+            if scaler:
+                (folder / _SCALER).write_text(json.dumps(scaler.state_dict()), encoding="utf-8")
             save_file(self.weights(), folder / "now.safetensors")
             save_file(best, folder / "best.safetensors")
             moments = optimiser.state_dict()["state"]
@@ -217,7 +224,7 @@ class Trainer:
         for state in earlier:
             shutil.rmtree(state)
 
-    def _resume(self, optimiser: Any) -> tuple[list[_Check], dict[str, NDArray]]:
+    def _resume(self, optimiser: Any, scaler: Any) -> tuple[list[_Check], dict[str, NDArray]]:
         self.states.mkdir(exist_ok=True)
         folder = next(filter(is_finished, sorted(self.states.glob("step_*"), reverse=True)), None)
         if folder is None:
@@ -228,6 +235,8 @@ class Trainer:
             for at, array in load_file(folder / f"{name}.safetensors").items():
                 moments[int(at)][name] = torch.tensor(array)
         optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        if scaler and (folder / _SCALER).exists():
+            scaler.load_state_dict(json.loads((folder / _SCALER).read_bytes()))
         checks = [_Check(int(step), score) for step, score in np.load(folder / "checks.npy")]
         print(f"Resuming after step {checks[-1].step}.")
         return checks, load_file(folder / "best.safetensors")

@@ -1,12 +1,13 @@
 """What later stages need to know of a model without loading it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from importlib.metadata import version
 
 from pipeline.errors import InputError, suggest
 from pipeline.models.settings import GIVEN
 
-POOLINGS = ("auto", "cls", "mean", "max", "last")
+POOLINGS = ("auto", "cls", "mean", "max", "last", "end")
 
 
 def library_versions() -> dict[str, str]:
@@ -34,6 +35,9 @@ class ModelCard:
     random_twin_of: str | None = None
     """The trained weights' hash, in a model whose own weights are random."""
     tuned_from: str | None = None
+    parameters: int = 0
+    unembedded: dict[int, str] = field(default_factory=dict)
+    """By id, the tokenizer's added tokens that lie past the model's embeddings."""
 
     def opening(self, bos: bool) -> list[int]:
         """A causal model's BOS keeps the huge first position out of the sentence's own tokens."""
@@ -47,8 +51,10 @@ class ModelCard:
             raise InputError(f"Unknown pooling '{pooling}'. {suggest(str(pooling), POOLINGS)}")
         if pooling == "auto":
             return "cls" if self.has_cls and not targeted else "mean"
-        if pooling == "cls" and targeted:
-            raise InputError("Pooling 'cls' would ignore the target words. Use auto, mean or last.")
+        if pooling in ("cls", "end") and targeted:
+            raise InputError(
+                f"Pooling '{pooling}' would ignore the target words. Use auto, mean or last."
+            )
         if pooling == "cls" and not self.has_cls:
             why = (
                 "is causal, so its first position sees one token"
@@ -67,3 +73,22 @@ class ModelCard:
         if self.final_norm:
             names[-1] += ", after the final norm"
         return names
+
+
+def resolve_layers(
+    last: int, sites: Sequence[str], layers: Sequence[int] | None
+) -> dict[str, list[int]]:
+    """By site, in the order given. Negative ones count from the end, and None means all."""
+    every = range(last + 1)
+    lowest = 0 if "residual" in sites else 1
+    for layer in layers or ():
+        if not -len(every) <= layer < len(every) or every[layer] < lowest:
+            raise InputError(
+                f"layers: this model has layers {lowest} to {last} at "
+                f"{' and '.join(sites)}, and not {layer}."
+            )
+    numbers = list(every) if layers is None else [every[layer] for layer in layers]
+    found = {site: [n for n in numbers if n or site == "residual"] for site in sites}
+    if empty := [site for site, own in found.items() if not own]:
+        raise InputError(f"layers: the site '{empty[0]}' needs a layer after the embeddings.")
+    return found

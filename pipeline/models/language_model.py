@@ -1,41 +1,55 @@
 """The one wrapper through which embedding, surprisal and fine-tuning run a model."""
 
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
-from itertools import chain, groupby
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, layer_ranges
+from pipeline.models.batching import Batcher
 from pipeline.models.card import ModelCard
-from pipeline.models.fast_kernels import agree, use_fast_kernels
-from pipeline.models.loading import Checkpoint, describe, sample_ids
-from pipeline.models.packing import can_pack, packed_inputs
-from pipeline.models.sites import Alteration, Place, Site, find_sites, hooked
-from pipeline.models.tokenizing import TypedIds
-from pipeline.runtime.device import TokenBudget, choose_device, indices_on, is_out_of_memory
+from pipeline.models.fast_kernels import use_fast_kernels
+from pipeline.models.inspecting import describe, inspected, sample_states
+from pipeline.models.loading import Checkpoint
+from pipeline.models.packing import Batch, Opening
+from pipeline.models.placing import Placement, offloading_explained
+from pipeline.models.sites import (
+    Alteration,
+    Layout,
+    Place,
+    Site,
+    carries_all,
+    find_layout,
+    hooked,
+)
+from pipeline.models.widening import Widened
+from pipeline.runtime.device import TokenBudget, choose_device
 from pipeline.runtime.settings import RuntimeSettings
 
-Batch = Sequence[Sequence[int]]
+
+class _Captured(Exception):
+    """Ends a pass that has given all that was asked of it."""
 
 
 class LanguageModel:
     """A transformers network on its device, with sites that can be captured and altered."""
 
     def __init__(self, network: Any, card: ModelCard, runtime: RuntimeSettings) -> None:
-        self.device, self.card, self.fast_paths = choose_device(runtime), card, runtime.fast_paths
-        self.network = network.to(self.device)
+        """`network` is on the runtime's device already, or spread by accelerate."""
+        self.network, self.card, self.fast_paths = network, card, runtime.fast_paths
+        self.device = choose_device(runtime)
         self.budget = TokenBudget(runtime, self.device)
+        self.batcher = Batcher(self)
         self._alterations: list[tuple[Place, Alteration]] = []
-        self._packing = self._warned = False
-        self.forget_checks()
+        self._alterable: set[Site] = set()
+        self._sample_states = partial(sample_states, network, self.device)
         if self.fast_paths:
-            use_fast_kernels(self.network, self._sample_states)
+            with offloading_explained(network):
+                use_fast_kernels(network, self._sample_states)
 
     @classmethod
     def load(
@@ -46,30 +60,39 @@ class LanguageModel:
         *,
         head: bool = False,
         precision: str = "float32",
+        whole: bool = False,
     ) -> Self:
-        """With `head`, it predicts tokens. Without a card, one is learned by running the model."""
-        dtype, body = getattr(torch, precision), None
-        if card is None:
-            body = checkpoint.body(dtype)
-            card = describe(body, checkpoint.tokenizer, hashed=False)
+        """With `head`, it predicts tokens. Without a card, one is learned by running the model.
+
+        `whole` keeps it on one device, as training needs.
+        """
+        dtype, device = getattr(torch, precision), choose_device(runtime)
+        placement = Placement.on(device) if whole else Placement.within(runtime, device)
         if head:
-            del body
-            return cls(checkpoint.with_head(card, dtype), card, runtime)
-        return cls(checkpoint.body(dtype) if body is None else body, card, runtime)
+            card = card or inspected(checkpoint, hashed=False)
+            return cls(checkpoint.with_head(card, dtype, placement), card, runtime)
+        body = checkpoint.body(dtype, placement)
+        with offloading_explained(body):
+            return cls(body, card or describe(body, checkpoint, device), runtime)
 
     @cached_property
-    def sites(self) -> dict[Site, Place]:
-        return find_sites(self.network, self._sample_states)
+    def layout(self) -> Layout:
+        with offloading_explained(self.network):
+            return find_layout(self.network, self._sample_states, self.card.width)
 
     @property
     def is_altered(self) -> bool:
         return bool(self._alterations)
 
+    @property
+    def is_half(self) -> bool:
+        return bool(self.network.dtype != torch.float32)
+
     @contextmanager
     def altered(self, functions: Mapping[Site, Alteration]) -> Iterator[None]:
         """Inside, every pass maps the states (..., width) at each site through its function."""
         added = [
-            (self._place(site), partial(_keeping_shape, site, function))
+            (self._alterable_place(site), partial(_keeping_shape, site, function))
             for site, function in functions.items()
         ]
         with self._altered_by([*self._alterations, *added]):
@@ -77,137 +100,123 @@ class LanguageModel:
 
     @contextmanager
     def self_check(self) -> Iterator[None]:
-        """For passes that only test a fast path, which no alteration may see."""
-        with self._altered_by([]):
+        """For passes that only test a fast path: in float32, and unseen by any alteration."""
+        with self._altered_by([]), ExitStack() as stack:
+            if self.is_half:
+                stack.enter_context(Widened())
             yield
 
-    def states(self, batch: Batch, sites: Sequence[Site] | None = None) -> list[Tensor]:
+    def states(
+        self, batch: Batch, sites: Sequence[Site] | None = None, opening: Opening | None = None
+    ) -> list[Tensor]:
         """For each site, by default every layer of the stream, a tensor (tokens, width).
 
-        Nothing is padded. `batch` has its longest sequences first.
+        Nothing is padded. `batch` has its longest sequences first, and all follow `opening`.
         """
-        for site in sites or ():
-            # Finding the sites takes a plain pass, which cannot be made in the midst of a pack.
-            self._place(site)
-        if self._packing and len(batch[0]) != len(batch[-1]):
-            if (states := self._checked_pack(batch, sites)) is not None:
-                return states
-            if not self._warned:
-                print(
-                    "Packing does not reproduce this model's vectors, so it runs plainly.",
-                    file=sys.stderr,
-                )
-            self._packing, self._warned = False, True
-        return self._plain_states(batch, sites)
+        opening = opening or Opening()
+        self.require_embedded([opening.ids, *batch])
+        sites = sites or [Site("residual", layer) for layer in range(self.card.layers + 1)]
+        # Finding the sites takes a plain pass, which cannot be made in the midst of a pack.
+        self.require_sites(sites)
+        return self.batcher.states(batch, sites, opening)
 
     def logits(self, ids: Tensor, **inputs: Tensor) -> Tensor:
         """(sequences, tokens, vocabulary), from `ids` (sequences, tokens) of one length."""
         inputs = {"attention_mask": torch.ones_like(ids)} | inputs
         logits: Tensor = self._run(input_ids=ids, **inputs).logits
-        return logits
+        return logits.to(self.device)
 
     def padded_output(self, batch: Batch) -> Tensor:
         """The last layer as (sequences, tokens, width), padded on the right. For training."""
+        self.require_embedded(batch)
         rows = [torch.tensor(ids) for ids in batch]
         padding = getattr(self.network.config, "pad_token_id", None) or 0
         ids = pad_sequence(rows, batch_first=True, padding_value=padding).to(self.device)
         mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
-        output = self._run(input_ids=ids, attention_mask=mask.to(self.device))
-        states: Tensor = output.last_hidden_state
+        inputs = {"input_ids": ids, "attention_mask": mask.to(self.device)}
+        if self._projects_output:
+            (last,) = self.capture([Site("residual", self.card.layers)], **inputs)
+            return last.view(*ids.shape, -1)
+        states: Tensor = self._run(**inputs).last_hidden_state
         return states
 
-    def forget_checks(self) -> None:
-        """Keeps a shard's bytes from depending on the shards before it."""
-        self._packing, self._checked_tokens = self.fast_paths and can_pack(self.network), 0
+    def require_embedded(self, batch: Iterable[Iterable[int]]) -> None:
+        unembedded = self.card.unembedded
+        if found := unembedded and [at for ids in batch for at in ids if at in unembedded]:
+            raise InputError(
+                f"The token {unembedded[found[0]]!r} was added to the tokenizer, but the model has "
+                "no embedding for it. Save the model after `resize_token_embeddings`, or with its "
+                "original tokenizer."
+            )
 
-    def _run(self, **inputs: Any) -> Any:
-        with hooked(self._alterations):
-            return self.network(**inputs)
+    def require_sites(self, sites: Sequence[Site]) -> None:
+        for site in sites:
+            in_output = site.kind == "residual" and 0 <= site.layer <= self.card.layers
+            if not (self.layout.is_regular and in_output) or self.is_altered:
+                self._place(site)
 
-    def _capture(self, sites: Sequence[Site] | None, **inputs: Any) -> list[Tensor]:
-        if sites is None and not self.is_altered:
-            output = self._run(output_hidden_states=True, **inputs)
-            return [state.flatten(0, 1) for state in output.hidden_states]
-        if sites is None:
-            sites = [Site("residual", layer) for layer in range(self.card.layers + 1)]
-        captured = {}
+    def capture(self, sites: Sequence[Site], **inputs: Any) -> list[Tensor]:
+        """One pass, which ends at the last of `sites`. Each is (tokens, width), on the device."""
+        rows, length = inputs["input_ids"].shape
+        layout, wanted = self.layout, set(sites)
+        captured: dict[Site, Tensor] = {}
 
         def keep(site: Site, states: Tensor) -> Tensor:
             # Some models go on to add to this tensor in place.
-            captured[site] = states.flatten(0, -2).clone()
+            captured[site] = states.clone()
+            if len(captured) == len(wanted):
+                raise _Captured
             return states
 
-        with self.altered({site: partial(keep, site) for site in sites}):
-            self._run(**inputs)
-        return [captured[site] for site in sites]
+        stream = [Site("residual", layer) for layer in range(self.card.layers + 1)]
+        is_stream = layout.is_regular and wanted == set(stream) and not self.is_altered
+        if is_stream or not wanted <= layout.places.keys():
+            output = self._run(output_hidden_states=True, **inputs)
+            captured = dict(zip(stream, output.hidden_states, strict=True))
+        else:
+            keeping = [(layout.places[site], partial(keep, site)) for site in wanted]
+            with self._altered_by([*self._alterations, *keeping]), suppress(_Captured):
+                self._run(**inputs)
+        # A model with sparse attention pads to whole blocks.
+        unpadded = (captured[s].reshape(rows, -1, self.card.width)[:, :length] for s in sites)
+        return [states.flatten(0, 1).to(self.device) for states in unpadded]
 
-    def _plain_states(self, batch: Batch, sites: Sequence[Site] | None = None) -> list[Tensor]:
-        """Only neighbours of one length share a pass."""
-        passes = []
-        for _, alike in groupby(batch, len):
-            ids = indices_on(self.device, same := list(alike))
-            inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
-            passes.append(self._capture(sites, **inputs, **self._token_types(same, len(same))))
-        if len(passes) == 1:
-            return passes[0]
-        return [torch.cat(parts) for parts in zip(*passes, strict=True)]
+    def _run(self, **inputs: Any) -> Any:
+        _restore_sparse_attention(self.network, inputs["input_ids"].shape[1])
+        with hooked(self._alterations), offloading_explained(self.network):
+            return self.network(**inputs)
 
-    def _packed_states(self, batch: Batch, sites: Sequence[Site] | None = None) -> list[Tensor]:
-        with packed_inputs(self.network, batch) as inputs:
-            return self._capture(sites, **inputs, **self._token_types(batch, rows=1))
-
-    def _token_types(self, batch: Batch, rows: int) -> dict[str, Tensor]:
-        """Only for a model that has embeddings for them. GPT-2 would take them for words."""
-        has_types = (getattr(self.network.config, "type_vocab_size", 0) or 0) > 1
-        if not has_types or not any(isinstance(ids, TypedIds) for ids in batch):
-            return {}
-        types = (ids.types if isinstance(ids, TypedIds) else [0] * len(ids) for ids in batch)
-        flat = indices_on(self.device, list(chain.from_iterable(types)))
-        return {"token_type_ids": flat.view(rows, -1)}
-
-    def _checked_pack(self, batch: Batch, sites: Sequence[Site] | None) -> list[Tensor] | None:
-        """Checks the first pack, and each that is larger than any checked."""
-        tokens, with_hooks = sum(map(len, batch)), sites is not None or self.is_altered
-        if with_hooks and tokens <= self._checked_tokens:
-            return self._packed_states(batch, sites)
-        with self.self_check():
-            try:
-                states = self._packed_states(batch)
-            except (RuntimeError, TypeError, ValueError, IndexError) as error:
-                if is_out_of_memory(error):
-                    raise
-                return None
-            if tokens > self._checked_tokens and not self._ends_agree(batch, states):
-                return None
-        self._checked_tokens = max(tokens, self._checked_tokens)
-        return self._packed_states(batch, sites) if with_hooks else states
-
-    def _ends_agree(self, batch: Batch, packed: list[Tensor]) -> bool:
-        """The longest sequence shows a lost attention window. The last shows a leak between
-        neighbours, and anything that counts positions from the start of the pack.
-        """
-        first, last = batch[0], batch[-1]
-        return all(
-            agree([state[part] for state in packed], self._plain_states([ids]))
-            for ids, part in ((first, slice(len(first))), (last, slice(-len(last), None)))
-        )
-
-    def _sample_states(self) -> list[Tensor]:
-        ids = sample_ids(self.network)
-        output = self.network(
-            input_ids=ids, attention_mask=torch.ones_like(ids), output_hidden_states=True
-        )
-        return list(output.hidden_states)
+    @cached_property
+    def _projects_output(self) -> bool:
+        """As OPT-350m does. The sites are found without dropout."""
+        training = self.network.training
+        self.network.eval()
+        with torch.no_grad():
+            projects = self._sample_states()[-1].shape[-1] != self.card.width and bool(self.layout)
+        self.network.train(training)
+        return projects
 
     def _place(self, site: Site) -> Place:
-        if site not in self.sites:
-            layers = [found.layer for found in self.sites if found.kind == site.kind]
-            known = f"only {min(layers)} to {max(layers)}" if layers else "nor at any other"
+        places = self.layout.places
+        if site not in places:
+            layers = [found.layer for found in places if found.kind == site.kind]
+            known = f"only {layer_ranges(sorted(layers))}" if layers else "nor at any other"
             raise InputError(
                 f"This {self.card.architecture} has no site '{site.kind}' at layer {site.layer}, "
                 f"{known}."
             )
-        return self.sites[site]
+        return places[site]
+
+    def _alterable_place(self, site: Site) -> Place:
+        place = self._place(site)
+        if site.kind == "residual" and site not in self._alterable:
+            if not carries_all(place, self._sample_states):
+                raise InputError(
+                    f"In this {self.card.architecture}, part of the stream goes around layer "
+                    f"{site.layer}, so it cannot be altered there."
+                )
+            self._alterable.add(site)
+        return place
 
     @contextmanager
     def _altered_by(self, alterations: list[tuple[Place, Alteration]]) -> Iterator[None]:
@@ -216,6 +225,15 @@ class LanguageModel:
             yield
         finally:
             self._alterations = before
+
+
+def _restore_sparse_attention(network: Any, length: int) -> None:
+    """After one short sequence, BigBird keeps to full attention for good."""
+    config = network.config
+    if getattr(config, "attention_type", None) == "block_sparse" and (
+        length > (5 + 2 * config.num_random_blocks) * config.block_size
+    ):
+        getattr(network, "base_model", network).set_attention_type("block_sparse")
 
 
 def _keeping_shape(site: Site, function: Alteration, states: Tensor) -> Tensor:

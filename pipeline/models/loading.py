@@ -1,8 +1,8 @@
-"""Loading any transformers model, and learning its habits by watching it run."""
+"""Loading any transformers model: its tokenizer, its stack of layers, or that under its head."""
 
-import hashlib
+import inspect
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -11,19 +11,17 @@ import torch
 import transformers
 from safetensors import SafetensorError
 from tokenizers import Tokenizer
-from transformers.models.auto.modeling_auto import (
-    MODEL_FOR_MASKED_LM_MAPPING_NAMES,
-    MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES,
-)
+from transformers.models.auto import modeling_auto
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, is_out_of_memory
 from pipeline.models.card import ModelCard
+from pipeline.models.placing import Placement
 from pipeline.models.sources import hub_commit, local_folder, model_files
 
 # Otherwise transformers asks the hub to open a conversion request in the user's name.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
-_UNLIMITED = 1_000_000
-_LOAD_ERRORS = (OSError, ValueError, KeyError, RuntimeError, SafetensorError)
+_LOAD_ERRORS = (OSError, ValueError, KeyError, RuntimeError, SafetensorError, ImportError)
+_ON_CPU = Placement()
 
 
 @dataclass(frozen=True)
@@ -68,6 +66,11 @@ class Checkpoint:
                 **options,
             )
         except _LOAD_ERRORS as error:
+            if is_out_of_memory(error):
+                raise InputError(
+                    f"'{self.location}' does not fit in memory. Set its `precision` to bfloat16, "
+                    "or lower `runtime.max_memory` so that more of it is offloaded."
+                ) from None
             if "trust_remote_code" in str(error):
                 raise InputError(
                     f"'{self.location}' runs code of its own. Read it, then set "
@@ -86,62 +89,101 @@ class Checkpoint:
     @cached_property
     def tokenizer(self) -> Any:
         tokenizer = self._load(transformers.AutoTokenizer)
-        # With no tokenizer files, transformers builds one of special tokens alone.
-        if not hasattr(tokenizer, "backend_tokenizer") or (
-            len(tokenizer) <= len(tokenizer.all_special_tokens) + 1
-        ):
+        if not hasattr(tokenizer, "backend_tokenizer"):
             raise InputError(
-                f"'{self.location}' has no tokenizer that gives character offsets. "
+                f"'{self.location}' has a {type(tokenizer).__name__}, which gives no character "
+                "offsets, so Layerscope cannot run it. Vectors computed elsewhere can stand in "
+                "for a model: see docs/models.md."
+            )
+        # With no tokenizer files, transformers builds one of special tokens alone.
+        if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
+            raise InputError(
+                f"'{self.location}' has no tokenizer. "
                 "Save one beside the weights with `tokenizer.save_pretrained(folder)`."
             )
         return tokenizer
 
-    def body(self, dtype: torch.dtype = torch.float32) -> Any:
-        """The stack of layers without any head; of an encoder-decoder, the encoder."""
-        known = self.config().model_type in MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES
-        loader = transformers.AutoModelForTextEncoding if known else transformers.AutoModel
-        model = self._network(loader, dtype)
-        _drop_pooler(model)
-        return (
-            model.get_encoder()
-            if hasattr(model, "decoder") and hasattr(model, "encoder")
-            else model
-        )
+    @cached_property
+    def skeleton(self) -> Any:
+        """What `body` loads, without weights."""
+        config = self.config()
+        known = config.model_type in modeling_auto.MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES
+        auto = transformers.AutoModelForTextEncoding if known else transformers.AutoModel
+        try:
+            with torch.device("meta"):
+                whole = auto.from_config(config, trust_remote_code=self.trust_remote_code)
+                if options := _without_pooler(type(whole)):
+                    whole = type(whole)(config, **options)
+        except _LOAD_ERRORS as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(f"The model '{self.location}' could not be built: {cause}") from None
+        # A tuned model or a twin is saved as the part that Layerscope runs.
+        part = _text_stack(whole)
+        return part if type(part).__name__ in (config.architectures or ()) else whole
 
-    def with_head(self, card: ModelCard, dtype: torch.dtype = torch.float32) -> Any:
+    def body(self, dtype: Any = torch.float32, placement: Placement = _ON_CPU) -> Any:
+        """The stack of text layers without any head; of an encoder-decoder, the encoder.
+
+        `dtype` may be "auto", for the checkpoint's own.
+        """
+        loader = type(self.skeleton)
+        model = self._network(loader, dtype, placement, **_without_pooler(loader))
+        drop_pooler(model)
+        return _text_stack(model)
+
+    def with_head(
+        self, card: ModelCard, dtype: Any = torch.float32, placement: Placement = _ON_CPU
+    ) -> Any:
         """The body under its head for next tokens, or for masked ones."""
         if card.causal:
-            return self._network(transformers.AutoModelForCausalLM, dtype)
+            kind, loader = self.config().model_type, transformers.AutoModelForCausalLM
+            if kind in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and (
+                kind not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+            ):
+                loader = transformers.AutoModelForImageTextToText
+            return self._network(loader, dtype, placement)
         if self.tokenizer.mask_token_id is None:
             raise InputError(
                 "Surprisal needs a causal or a masked language model, and this "
                 f"{card.architecture} is neither."
             )
-        return self._network(transformers.AutoModelForMaskedLM, dtype)
+        return self._network(transformers.AutoModelForMaskedLM, dtype, placement)
 
-    def _network(self, loader: Any, dtype: torch.dtype) -> Any:
-        model, report = self._load(loader, dtype=dtype, output_loading_info=True)
+    def _network(self, loader: Any, dtype: Any, placement: Placement, **options: Any) -> Any:
+        # On CUDA, `use_kernels` would download and run native code that nothing pins.
+        options |= placement.options() | {"use_kernels": False, "output_loading_info": True}
+        model, report = self._load(loader, dtype=dtype, **options)
         if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             raise InputError(
                 f"'{self.location}' lacks {len(missing)} weights that {type(model).__name__} "
                 f"needs, such as {missing[0]}. They would be random."
             )
-        model.config.use_cache = False
+        placement.check(model, self.location)
+        model.config.use_cache = text_config(model.config).use_cache = False
         return model.eval()
 
 
-def _drop_pooler(model: Any) -> None:
+def _without_pooler(kind: type) -> dict[str, bool]:
+    """A pooler that a checkpoint lacks could not be offloaded."""
+    option = "add_pooling_layer"
+    return {option: False} if option in inspect.signature(kind).parameters else {}
+
+
+def _text_stack(model: Any) -> Any:
+    if hasattr(model, "decoder") and hasattr(model, "encoder"):
+        return model.get_encoder()
+    return getattr(model, "language_model", model)
+
+
+def text_config(config: Any) -> Any:
+    """A model that also takes images keeps the settings of its text layers apart."""
+    return getattr(config, "text_config", None) or config
+
+
+def drop_pooler(model: Any) -> None:
     """No layer depends on it, and where a checkpoint lacks it, it is random on each load."""
     if getattr(model, "pooler", None) is not None:
         model.pooler = None
-
-
-def weights_digest(model: Any) -> str:
-    digest = hashlib.sha256()
-    for name, tensor in sorted(model.named_parameters()):
-        digest.update(name.encode())
-        digest.update(tensor.detach().float().cpu().contiguous().numpy().data)
-    return digest.hexdigest()
 
 
 def backend_of(tokenizer: Any) -> Tokenizer:
@@ -151,87 +193,8 @@ def backend_of(tokenizer: Any) -> Tokenizer:
     return backend
 
 
-def _special_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
-    """Those that the tokenizer puts before a sentence, and after it."""
-    encoding = backend_of(tokenizer).encode("one two three")
-    own = [at for at, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
-    return encoding.ids[: own[0]], encoding.ids[own[-1] + 1 :]
-
-
-def _opens_with_cls(prefix: list[int], tokenizer: Any) -> bool:
-    return prefix[:1] == [tokenizer.cls_token_id]
-
-
-def has_cls(checkpoint: Checkpoint) -> bool:
-    """As on the model's card. Loads the weights only if the model may be causal all the same."""
-    tokenizer, config = checkpoint.tokenizer, checkpoint.config()
-    if not _opens_with_cls(_special_tokens(tokenizer)[0], tokenizer):
-        return False
-    masked = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    if masked and not getattr(config, "is_decoder", False):
-        return True
-    return describe(checkpoint.body(), tokenizer, hashed=False).has_cls
-
-
-def sample_ids(model: Any) -> torch.Tensor:
-    """Two short sequences that begin alike and end apart."""
-    middle = model.get_input_embeddings().weight.shape[0] // 2
-    return middle + torch.tensor([[0, 1, 0, 1], [0, 1, 2, 2]], device=model.device)
-
-
-def describe(model: Any, tokenizer: Any, hashed: bool = True) -> ModelCard:
-    prefix, suffix = _special_tokens(tokenizer)
-    vocabulary = model.get_input_embeddings().weight.shape[0]
-    if tokenizer.vocab_size > vocabulary:
-        raise InputError(
-            f"The tokenizer has {tokenizer.vocab_size:,} tokens, but the model only {vocabulary:,}."
-        )
-    # A model is causal if the end of a text leaves its beginning untouched.
-    with torch.inference_mode():
-        states = model(input_ids=sample_ids(model), output_hidden_states=True).hidden_states
-    if len({state.shape for state in states}) > 1:
-        raise InputError(f"The layers of this {model.config.model_type} differ in shape.")
-    beginning = states[-1][:, :2].float()
-    causal = bool((beginning[0] - beginning[1]).norm() <= 1e-6 * beginning[0].norm())
-    stack = getattr(model, "encoder", model)
-    return ModelCard(
-        architecture=model.config.model_type,
-        layers=len(states) - 1,
-        width=states[0].shape[-1],
-        max_tokens=_max_tokens(model, tokenizer),
-        causal=causal,
-        final_norm=any(
-            getattr(stack, name, None) is not None
-            for name in ("ln_f", "norm", "final_layer_norm", "final_norm", "final_layernorm")
-        ),
-        prefix=prefix,
-        suffix=suffix,
-        bos=tokenizer.bos_token_id,
-        has_cls=not causal and _opens_with_cls(prefix, tokenizer),
-        weights_sha256=weights_digest(model) if hashed else "",
-    )
-
-
-def _max_tokens(model: Any, tokenizer: Any) -> int:
-    positions = getattr(model.config, "max_position_embeddings", None)
-    if not positions or positions < 0:
-        return int(min(tokenizer.model_max_length, _UNLIMITED))
-    return int(positions - first_position(model))
-
-
 def first_position(model: Any) -> int:
     """RoBERTa counts positions from just after its padding index."""
     table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     padding = getattr(table, "padding_idx", None)
     return 0 if padding is None else int(padding) + 1
-
-
-def random_twin(model: Any, card: ModelCard, seed: int) -> tuple[Any, ModelCard]:
-    """The same architecture as it would start training."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        twin = type(model)(model.config).eval()
-    _drop_pooler(twin)
-    return twin, replace(
-        card, weights_sha256=weights_digest(twin), random_twin_of=card.weights_sha256
-    )

@@ -1,16 +1,65 @@
 """Params under `models.<name>` and `tokenize`."""
 
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
 
-from pipeline.schema import Settings
+from pipeline.schema import Settings, as_list
 
 # The architecture of a `source` that holds vectors computed elsewhere.
 GIVEN = "given vectors"
+TEXT, SECOND = "{text}", "{second}"
 
 
-class ModelSettings(Settings):
+def _template(value: str) -> str:
+    if value not in ("chat", "raw", "none") and (value.count(TEXT), value.count(SECOND)) not in (
+        (1, 0),
+        (1, 1),
+    ):
+        raise ValueError(f"write chat, raw, none, or a string that holds {TEXT} once")
+    if SECOND in value and value.index(SECOND) < value.index(TEXT):
+        raise ValueError(f"{TEXT} must come before {SECOND}")
+    return value
+
+
+def _layers(value: Any) -> Any:
+    """Such as 0..12, which YAML has no way to write."""
+    if value == "all":
+        return None
+    numbers: list[Any] = []
+    for item in as_list(value) if value is not None else ():
+        first, dots, last = item.partition("..") if isinstance(item, str) else ("", "", "")
+        if dots and not (first.isdecimal() and last.isdecimal() and int(first) <= int(last) < 9999):
+            raise ValueError("a range goes upward from 0 or more, as 8..16 does")
+        numbers += range(int(first), int(last) + 1) if dots else [item]
+    return None if value is None else numbers
+
+
+_Listed = BeforeValidator(as_list), Field(min_length=1)
+Pooling = Literal["auto", "cls", "mean", "max", "last", "end"]
+Poolings = Annotated[tuple[Pooling, ...], _Listed[0], _Listed[1]]
+Sites = Annotated[tuple[Literal["residual", "attention", "mlp"], ...], _Listed[0], _Listed[1]]
+Layers = Annotated[Annotated[tuple[StrictInt, ...], _Listed[1]] | None, BeforeValidator(_layers)]
+Precision = Literal["float32", "bfloat16"]
+Template = Annotated[str, AfterValidator(_template)]
+
+
+class PromptSettings(Settings):
+    template: Template | None = None
+    system: str | None = Field(default=None, min_length=1)
+
+    @model_validator(mode="after")
+    def _system_is_for_chat(self) -> Self:
+        if self.system and self.template not in (None, "chat"):
+            raise ValueError("`system` goes with `template: chat`")
+        return self
+
+
+# The keys of `embed` that a model may set for itself.
+OVERRIDES = ("pooling", "sites", "layers", "template", "system", "precision")
+
+
+class ModelSettings(PromptSettings):
     source: str = Field(min_length=1)
     rows: str | None = None
     revision: str | None = None
@@ -19,6 +68,10 @@ class ModelSettings(Settings):
     seed: int = 0
     series: str | None = None
     step: int | None = None
+    pooling: Poolings | None = None
+    sites: Sites | None = None
+    layers: Layers = None
+    precision: Precision | None = None
 
     @model_validator(mode="after")
     def _series_has_a_step(self) -> Self:
@@ -30,8 +83,9 @@ class ModelSettings(Settings):
     def _vectors_have_rows(self) -> Self:
         if self.source.lower().endswith(".npy") != bool(self.rows):
             raise ValueError("a .npy `source` goes with `rows`, the file of texts that it is of")
-        if self.rows and (self.revision or self.random_weights):
-            raise ValueError("`revision` and `random_weights` are for models, not vectors")
+        for key in ("revision", "random_weights", *OVERRIDES) if self.rows else ():
+            if getattr(self, key):
+                raise ValueError(f"`{key}` is for models, not vectors")
         return self
 
 

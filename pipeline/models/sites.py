@@ -17,7 +17,7 @@ _TOLERANCE = 1e-3
 
 
 class Site(NamedTuple):
-    """`residual` is the stream after a block, for layers 0 to L, as `hidden_states` gives it.
+    """`residual` is the stream after a block, for layers 1 to L, and the embeddings as layer 0.
 
     `attention` and `mlp` are what the two parts of blocks 1 to L add to that stream.
     """
@@ -64,46 +64,67 @@ def _hook(place: Place, function: Alteration) -> Any:
     return place.module.register_forward_hook(on_output)
 
 
-def find_sites(network: nn.Module, run: Callable[[], Sequence[Tensor]]) -> dict[Site, Place]:
-    """The sites that can be told apart.
+@dataclass(frozen=True)
+class Layout:
+    places: dict[Site, Place]
+    """The sites that can be told apart."""
+    is_regular: bool
+    """Whether `hidden_states` are the layers, as they are in most models."""
+    final_norm: bool
 
-    `run` passes two short sequences of one length, and gives `hidden_states`.
-    """
-    with torch.no_grad():
-        width = run()[0].shape[-1]
-        with _Trace(width).watching(network) as trace:
-            states = run()
+
+def find_layout(network: nn.Module, run: Callable[[], Sequence[Tensor]], width: int) -> Layout:
+    """`run` passes two short sequences of one length, and gives `hidden_states`."""
+    with torch.no_grad(), _Trace(width).watching(network) as trace:
+        given = run()
+    states, is_regular = [*map(trace.copy, given)], True
+    lists = (module for module in network.modules() if isinstance(module, nn.ModuleList))
+    listed = {inner for module in lists for inner in module.modules()}
+    leaves = [call for call in trace.calls if not list(call.module.children())]
+    first = trace.block(None, states[0], since=-1)
+    if first and first.module in listed and not _same(first.input, states[0]):
+        # Mamba and RWKV leave out the embeddings, and give the last block twice.
+        states, is_regular = [first.input, *states[:-2], states[-1]], False
+    projection = None
+    if states[-1] is None:
+        # OPT-350m narrows its last layer for the head.
+        narrowing = [call for call in leaves if call.input is not None and call.output is None]
+        if projection := next(reversed(narrowing), None):
+            states[-1], is_regular = projection.input, False
+
     places: dict[Site, Place] = {}
     finished = -1
-    for layer, (before, after) in enumerate(pairwise(map(trace.copy, states)), start=1):
-        block = trace.block(before, after, since=finished)
-        if block is None:
-            return places
-        finished, entry = block.end, Place(block.module, block.number, is_input=True)
-        if not _carries_all(entry, run, states[-1]):
-            continue
-        places[Site("residual", layer - 1)] = entry
+    for layer, (before, after) in enumerate(pairwise(states), start=1):
+        if before is None or (block := trace.block(before, after, since=finished)) is None:
+            break
+        finished = block.end
+        places[Site("residual", layer - 1)] = Place(block.module, block.number, is_input=True)
         if len(branches := trace.branches(block)) == 2:
             for kind, call in zip(("attention", "mlp"), branches, strict=True):
                 places[Site(kind, layer)] = Place(call.module, call.number)
-    # The last layer comes from the last block, or from a norm after it.
-    later = [call for call in trace.calls if call.end >= finished]
-    last = _producer(later, trace.copy(states[-1]))
-    if last and _carries_all(Place(last.module, last.number), run, states[-1]):
-        places[Site("residual", len(states) - 1)] = Place(last.module, last.number)
-    return places
+    else:
+        # The last layer comes from the last block, or from a norm after it.
+        later = [call for call in trace.calls if call.end >= finished]
+        if last := projection or _producer(later, states[-1]):
+            place = Place(last.module, last.number, is_input=last is projection)
+            places[Site("residual", len(states) - 1)] = place
+    ending = next((call.module for call in leaves if _same(call.output, states[-1])), None)
+    final_norm = ending not in listed and "norm" in type(ending).__name__.lower()
+    return Layout(places, is_regular, final_norm)
 
 
 @torch.no_grad()
-def _carries_all(place: Place, run: Callable[[], Sequence[Tensor]], last: Tensor) -> bool:
+def carries_all(place: Place, run: Callable[[], Sequence[Tensor]]) -> bool:
     """Swapping the two sequences at `place` must swap the last layer, or the stream goes around."""
 
     def swapped(states: Tensor) -> Tensor:
         return states.reshape(2, -1).flip(0).reshape(states.shape)
 
+    last = run()[-1]
     with hooked([(place, swapped)]):
         error = run()[-1] - swapped(last)
-    return bool(error.float().norm() <= _TOLERANCE * (last - swapped(last)).float().norm())
+    tolerance = max(_TOLERANCE, 8 * torch.finfo(last.dtype).eps)
+    return bool(error.float().norm() <= tolerance * (last - swapped(last)).float().norm())
 
 
 @dataclass(eq=False)
@@ -175,24 +196,27 @@ class _Trace(TorchFunctionMode):
             yield self
 
     def block(self, before: Tensor | None, after: Tensor | None, since: int) -> _Call | None:
-        """The outermost call that takes the stream `before`, by preference giving `after`."""
+        """The outermost call that takes the stream `before`, by preference giving `after`.
+
+        Without `before`, it takes any stream and must give `after`.
+        """
         taking = [
             call
             for call in self.calls
             if call.start > since
             and call.output is not None
             and list(call.module.children())
-            and _same(call.input, before)
+            and (call.input is not None if before is None else _same(call.input, before))
         ]
         exact = [call for call in taking if _same(call.output, after)]
-        return next(iter(exact or taking), None)
+        return next(iter(exact if before is None else exact or taking), None)
 
     def branches(self, block: _Call) -> list[_Call]:
         """The calls inside a block whose outputs are summed and not otherwise computed with."""
         inside = [call for call in self.calls if block.start < call.start < block.end]
         read = [call.input for call in inside if list(call.module.parameters(recurse=False))]
         summed = {
-            _producer(inside, operand)
+            _producer([call for call in inside if call.end < tick], operand)
             for tick, operand in self.summands
             if block.start < tick < block.end and not any(_same(operand, x) for x in read)
         }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipeline.errors import InputError
 
-_MODEL_FILE = re.compile(r".*\.(json|safetensors|txt|model|py|tiktoken)|pytorch_model.*\.bin")
+_MODEL_FILE = re.compile(r".*\.(json|jinja|safetensors|txt|model|py|tiktoken)|pytorch_model.*\.bin")
 _TRAINING_STATE = re.compile(r"(trainer_state|optimizer|scheduler|rng_state|.*_results).*")
 
 

@@ -22,24 +22,37 @@ class Pin(Record):
     """Of given vectors, the key of each row."""
 
 
+class Chat(Record):
+    template: str
+    tokens: dict[str, str]
+    """What the template may name, such as `bos_token`."""
+
+
 PINS = Path("data/pins")
 MODELS = Path("data/models")
 MODEL_LINKS = Path("data/links/delete-this-folder-if-a-model-has-moved")
 MODEL = Format("model", 1, ModelCard, "layerscope.json")
 _TOKENIZER = "layerscope_tokenizer.json"
-CARD_FILES = (MODEL.file, _TOKENIZER, WRITTEN.file)
+_CHAT = Format("chat", 1, Chat, "layerscope_chat.json")
+CARD_FILES = (MODEL.file, _CHAT.file, _TOKENIZER, WRITTEN.file)
 
 
 def pin_format(name: str) -> Format[Pin]:
     return Format("pin", 1, Pin, f"{name}.json")
 
 
-def write_card(folder: Path, card: ModelCard, tokenizer: Tokenizer) -> None:
+def write_card(folder: Path, card: ModelCard, tokenizer: Tokenizer, chat: Chat | None) -> None:
     """Comes before the weights, so that what a killed stage leaves is not taken for the user's."""
     MODEL.write(folder, card)
     record(folder, [MODEL.file])
     # The tokenizer as transformers configured it, which a checkpoint's own file need not be.
     tokenizer.save(str(fresh(folder / _TOKENIZER)), pretty=False)
+    if chat:
+        _CHAT.write(folder, chat)
+
+
+def read_chat(folder: Path) -> Chat | None:
+    return _CHAT.read(folder) if (folder / _CHAT.file).exists() else None
 
 
 def read_tokenizer(folder: Path) -> Tokenizer:

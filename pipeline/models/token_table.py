@@ -1,7 +1,7 @@
 """Token ids and word alignments, a row a sentence, in the order of the texts."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -25,13 +25,14 @@ class Counts:
     windowed: int = 0
     swallowed_words: int = 0
     unknown: int = 0
+    remarks: list[str] = field(default_factory=list)
 
     def add(self, tokens: Tokens, frame: Frame, unknown_id: int | None) -> None:
-        ids, words, _ = tokens
+        ids, words = tokens.ids, tokens.words
         self.sentences += 1
         self.tokens += len(ids)
         self.dropped += not ids
-        self.windowed += len(ids) > frame.room
+        self.windowed += bool(ids) and len(ids) > frame.of_text(tokens.around).room
         if unknown_id is not None:
             self.unknown += ids.count(unknown_id)
         if ids and words:
@@ -52,12 +53,15 @@ class Counts:
             (self.windowed, "sentences were too long, and were read in windows"),
             (self.swallowed_words, "words have no subword, and are left out"),
         )
-        return [f"{count:,} {saying}." for count, saying in sayings if count] + self.unknown_share()
+        lost = [f"{count:,} {saying}." for count, saying in sayings if count]
+        return lost + self.unknown_share() + self.remarks
 
 
 class TokensManifest(Record):
     frame: Frame
     counts: Counts
+    template: str | None = None
+    system: str | None = None
 
 
 TOKENS = Format("tokens", 1, TokensManifest)
@@ -66,6 +70,7 @@ _SCHEMA = pa.schema(
         "ids": pa.list_(pa.int32()),
         "words": pa.list_(pa.list_(pa.int32())),
         "second": pa.int32(),
+        "around": pa.list_(pa.list_(pa.int32())),
         "rows": pa.int32(),
     }
 )
@@ -78,6 +83,7 @@ def tokens_folder(model: str, corpus: str, unit: str) -> Path:
 def write_tokens(
     folder: Path, batches: Iterable[list[Tokens]], frame: Frame, unknown_id: int | None = None
 ) -> Counts:
+    """Without the manifest."""
     counts = Counts()
     with pq.ParquetWriter(fresh(folder / "tokens.parquet"), _SCHEMA, compression="zstd") as writer:
         for batch in batches:
@@ -88,7 +94,6 @@ def write_tokens(
                 1 if words is None else len(words) for words in columns["words"]
             )
             writer.write_table(pa.table(columns, schema=_SCHEMA))
-    TOKENS.write(folder, TokensManifest(frame=frame, counts=counts))
     return counts
 
 
@@ -116,7 +121,7 @@ def read_tokens(folder: Path, start: int, stop: int) -> list[Tokens]:
         low, high = max(start - first, 0), min(stop - first, size)
         if low < high:
             part = file.read_row_group(group).slice(low, high - low)
-            # Release 0.1.0 had no pairs.
+            # Release 0.1.0 had no pairs or templates.
             columns = (part[name] for name in Tokens._fields if name in part.column_names)
             found += map(Tokens, *(column.to_pylist() for column in columns))
         first += size

@@ -12,6 +12,7 @@ from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
 from pipeline.models.settings import TokenizeSettings
 from pipeline.runtime.batches import batches
+from pipeline.store.conversation import is_conversation
 
 Span = tuple[int, int]
 
@@ -23,6 +24,20 @@ class Tokens(NamedTuple):
     """Each word's range in `ids`. Empty for a word that the tokenizer swallows."""
     second: int | None = None
     """Where in `ids` a pair's second text starts, after the frame's `joint`."""
+    around: list[list[int]] | None = None
+    """In a template, this sentence's own prefix, joint and suffix."""
+
+    @property
+    def units(self) -> list[Span]:
+        """A range for each row of vectors."""
+        return [(0, len(self.ids))] if self.words is None else self.words
+
+
+class Encoded(NamedTuple):
+    ids: list[int]
+    offsets: list[Span]
+    second: int | None = None
+    around: list[list[int]] | None = None
 
 
 class TypedIds(list[int]):
@@ -64,9 +79,16 @@ class Frame:
         joint = pair.ids[first[-1] + 1 : second[0]]
         return replace(self, joint=joint, second_type=pair.type_ids[second[0]])
 
+    def of_text(self, around: list[list[int]] | None) -> "Frame":
+        if around is None:
+            return self
+        prefix, joint, suffix = around
+        room = self.room + len(self.prefix + self.suffix) - len(prefix + suffix)
+        return Frame(prefix, suffix, room, joint)
+
     def windows(self, length: int) -> list[Span]:
         """The fewest even, consecutive ranges that each fit."""
-        count = -(-length // self.room)
+        count = -(-length // max(1, self.room))
         return [(length * n // count, length * (n + 1) // count) for n in range(count)]
 
 
@@ -74,19 +96,29 @@ def encode(tokenizer: Tokenizer, texts: Iterable[str]) -> Iterator[tuple[list[in
     """Ids and character offsets. A literal `[SEP]` in the text is text."""
     tokenizer.encode_special_tokens = True
     for batch in batches(texts, len):
+        if any(map(is_conversation, batch)):
+            raise InputError("Conversations can be embedded and probed, but not used here.")
         for encoding in tokenizer.encode_batch(batch, add_special_tokens=False):
             yield encoding.ids, encoding.offsets
 
 
+def plainly(tokenizer: Tokenizer, frame: Frame, texts: Sequence[str]) -> Iterator[Encoded]:
+    """Without a template."""
+    if frame.joint is None:
+        return (Encoded(*found) for found in encode(tokenizer, texts))
+    return _encode_pairs(tokenizer, frame.joint, texts)
+
+
 def _encode_pairs(
     tokenizer: Tokenizer, joint: list[int], pairs: Sequence[str]
-) -> Iterator[tuple[list[int], list[Span], int | None]]:
+) -> Iterator[Encoded]:
     """As `encode`, and where the second text starts. The joint stands for the tab between them."""
     halves = encode(tokenizer, (text for pair in pairs for text in pair.split("\t")))
     for pair, (ids, offsets), (more, later) in zip(pairs, halves, halves, strict=True):
         shift = pair.index("\t") + 1
         offsets += [(shift - 1, shift)] * len(joint) + [(a + shift, b + shift) for a, b in later]
-        yield (ids + joint + more, offsets, len(ids + joint)) if ids and more else ([], [], None)
+        whole = Encoded(ids + joint + more, offsets, len(ids + joint))
+        yield whole if ids and more else Encoded([], [])
 
 
 def unknown_id(tokenizer: Tokenizer) -> int | None:
@@ -108,26 +140,27 @@ def align(offsets: Sequence[Span], spans: Sequence[Sequence[int]]) -> list[Span]
     return ranges
 
 
-def tokenize(
-    tokenizer: Tokenizer,
+def fitted(
+    encoded: Iterable[Encoded],
     frame: Frame,
     settings: TokenizeSettings,
     texts: Sequence[str],
     spans: Sequence[Sequence[Sequence[int]]] | None = None,
 ) -> list[Tokens]:
+    """With their words aligned, and what is too long refused or dropped."""
     found = []
-    encoded: Iterator[tuple[list[int], list[Span], int | None]] = (
-        ((ids, offsets, None) for ids, offsets in encode(tokenizer, texts))
-        if frame.joint is None
-        else _encode_pairs(tokenizer, frame.joint, texts)
-    )
-    for index, (ids, offsets, second) in enumerate(encoded):
-        if len(ids) > frame.room and settings.too_long != "window":
-            if settings.too_long == "refuse":
+    for index, (ids, offsets, second, around) in enumerate(encoded):
+        room = frame.of_text(around).room
+        if len(ids) > room and (settings.too_long != "window" or room < 1):
+            if settings.too_long != "drop":
+                rest = sum(map(len, around or ()))
+                takes = f"{max(0, room):,}" + (f" beside the {rest:,} around it" if rest else "")
                 raise InputError(
                     f"The sentence {texts[index][:60]!r}... has {len(ids):,} tokens, and the model "
-                    f"takes {frame.room:,}. Set `tokenize.too_long` to window or drop."
+                    f"takes {takes}. Set `tokenize.too_long` to "
+                    f"{'window or drop' if room > 0 else 'drop'}."
                 )
             ids, offsets = [], []
-        found.append(Tokens(ids, None if spans is None else align(offsets, spans[index]), second))
+        words = None if spans is None else align(offsets, spans[index])
+        found.append(Tokens(ids, words, second, around))
     return found

@@ -16,6 +16,7 @@ from pipeline.similarity.registry import MEASURES
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.similarity.stored import FEW_NEURONS, STANDARDISED
 from pipeline.vectors.arrays import finite_array
+from pipeline.vectors.embedded import layer_numbers
 
 
 def similarity(measure: str, x: ArrayLike, y: ArrayLike, standardise: bool = False) -> float:
@@ -42,6 +43,11 @@ def similarity_frame(
     sides = [list(stack.reshape(-1, *stack.shape[-2:])) for stack in stacks.values()]
     layers = [layer for side in sides for layer in side]
     first_of_b = 0 if b is None else len(sides[0])
+    numbers = [
+        number
+        for values, side in zip(given.values(), sides, strict=True)
+        for number in layer_numbers(values, len(side))
+    ]
     asked = {name + STANDARDISED if standardise else name: name for name in names}
     loaders = [partial(np.array, layer) for layer in layers]
     grid = similarity_grid(loaders, [*asked], torch.device("cpu"), between=first_of_b)
@@ -49,8 +55,8 @@ def similarity_frame(
     if undefined := [cell for cell in cells if cell.value is None]:
         first = undefined[0]
         message = (
-            f"{asked[first.measure]} is undefined for layers {first.a} and "
-            f"{first.b - first_of_b}: {first.reason}."
+            f"{asked[first.measure]} is undefined for layers {numbers[first.a]} and "
+            f"{numbers[first.b]}: {first.reason}."
         )
         if len(undefined) == len(cells):
             raise InputError(message)
@@ -58,7 +64,7 @@ def similarity_frame(
     if not standardise:
         _warn_if_dominated([_layer(layer).dominance() for layer in layers], stacklevel=4)
     cells.sort(key=lambda cell: ([*asked].index(cell.measure), cell.a, cell.b))
-    rows = [(asked[cell.measure], cell.a, cell.b - first_of_b, cell.value) for cell in cells]
+    rows = [(asked[cell.measure], numbers[cell.a], numbers[cell.b], cell.value) for cell in cells]
     table = pd.DataFrame(rows, columns=["measure", "layer_a", "layer_b", "value"])
     return table.astype({"value": float})
 

@@ -22,6 +22,7 @@ from pipeline.scoring.cautions import few_groups, few_positives, undertrained
 from pipeline.scoring.curves import score_task
 from pipeline.scoring.stored import MAIN_METRIC
 from pipeline.vectors.arrays import finite_array
+from pipeline.vectors.embedded import layer_numbers
 from pipeline.vectors.source import Vectors
 
 
@@ -57,11 +58,12 @@ def probe_frame(
     ]
     for message in dict.fromkeys(filter(None, doubts)):
         warnings.warn(message, stacklevel=3)
+    layers = layer_numbers(features, len(stack))
     rows = [
         (key.probe, key.condition, layer, key.metric, *scores)
         for key, curve in curves.items()
         if key.metric != "information" and key.probe != EXACT
-        for layer, scores in enumerate(zip(*interval(curve.draws), strict=True))
+        for layer, *scores in zip(layers, *interval(curve.draws), strict=True)
     ]
     return pd.DataFrame(rows, columns="probe condition layer metric value ci_low ci_high".split())
 

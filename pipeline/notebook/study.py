@@ -4,16 +4,18 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
+from operator import index
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pipeline.errors import InputError, suggest
+from pipeline.errors import InputError, layer_ranges, suggest
 from pipeline.evaluation.stored import Predictions
 from pipeline.probes.examples import task_examples, task_rounds
 from pipeline.probes.fitted import Probe
+from pipeline.probes.settings import layer_among
 from pipeline.probes.stored import PROBE_RESULTS, ProbedTask, probe_file, probes_folder
 from pipeline.scoring.stored import SCORES_FOLDER
 from pipeline.stages.params import PARAMS, read_params
@@ -23,7 +25,7 @@ from pipeline.transfer.stored import TRANSFER_RESULTS, transfer_folder
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.embedded import Embedded
 from pipeline.vectors.source import Vectors
-from pipeline.vectors.stored import dump_folder
+from pipeline.vectors.stored import View, dump_folder
 
 _TABLES = Path("reports/tables")
 _EXAMPLE_COLUMNS = ["text", "second", "context", "sentence", "label", "split", "group"]
@@ -35,12 +37,18 @@ class Entry(NamedTuple):
     corpus: str
     unit: str
     pooling: str
+    site: str
+
+    @property
+    def view(self) -> View:
+        return View(self.site, self.pooling)
 
 
 class Study:
-    """`task` and the keywords `model`, `corpus`, `unit` and `pooling` name a row of `tasks`.
+    """`task`, `model`, `corpus`, `unit`, `pooling` and `site` name a row of `tasks`.
 
-    Each may be left out where the study leaves no choice. The first pooling is the default.
+    Each may be left out where the study leaves no choice. The first pooling and site are the
+    defaults.
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
@@ -89,16 +97,20 @@ class Study:
         """float32 (layers, examples, width)."""
         entry = self._find(task, where)
         table, vectors, summary = self._examples(entry)
-        every = range(vectors.layers)
-        try:
-            wanted = [every[layer] for layer in (every if layers is None else layers)]
-        except (IndexError, TypeError):
-            raise InputError(f"layers must be a list of numbers from 0 to {every[-1]}.") from None
+        held = wanted = list(vectors.layers)
+        if layers is not None:
+            try:
+                found = [layer_among(held, index(layer)) for layer in layers]
+            except TypeError:
+                found = [None]
+            wanted = [layer for layer in found if layer is not None]
+            if len(wanted) < len(found):
+                raise InputError(f"layers must be a list of numbers from {layer_ranges(held)}.")
         stack = np.empty((len(wanted), len(table), vectors.width), np.float32)
         for at, layer in enumerate(wanted):
             stack[at] = vectors.read(layer, np.arange(len(table)))
-        origin = self._dump(entry).manifest.origin(entry.pooling, summary.ranges)
-        return Embedded.of(stack, origin, wanted)
+        origin = self._dump(entry).manifest.origin(entry.view, summary.ranges)
+        return Embedded.of(stack, origin, wanted, numbered=True)
 
     def predictions(
         self, task: str | None = None, trained_on: str | None = None, **where: str | None
@@ -133,11 +145,11 @@ class Study:
         for model, corpus, unit in self._places():
             manifest = PROBE_RESULTS.read(self.folder / probes_folder(model, corpus, unit))
             for task in manifest.tasks:
-                found[Entry(task.name, model, corpus, unit, task.pooling)] = task
+                found[Entry(task.name, model, corpus, unit, task.pooling, task.site)] = task
             if manifest.corpus and manifest.corpus.test_only:
                 tasks = LABELS.read(self.folder / labels_folder(corpus, unit)).tasks
-                for own, pooling in product(tasks, manifest.dump.probe_poolings):
-                    found[Entry(own.name, model, corpus, unit, pooling)] = None
+                for own, view in product(tasks, manifest.dump.views(manifest.dump.probe_poolings)):
+                    found[Entry(own.name, model, corpus, unit, view.pooling, view.site)] = None
         if not found:
             raise InputError(f"{self.folder} has no probed task. Run `dvc pull` or `dvc repro`.")
         return found
@@ -160,7 +172,7 @@ class Study:
                 raise InputError(f"The study has no such {key}: '{name}'. {suggest(name, known)}")
             entries = [entry for entry in entries if name in (None, getattr(entry, key))]
         entries = [entry for entry in entries if self._probed[entry]] or entries
-        for key in Entry._fields[:-1]:
+        for key in Entry._fields[:-2]:
             if len(known := sorted({getattr(entry, key) for entry in entries})) > 1:
                 raise InputError(f"Say which {key}: {', '.join(known)}.")
         return entries[0]
@@ -180,14 +192,16 @@ class Study:
         labels = self.folder / labels_folder(entry.corpus, entry.unit)
         for task in LABELS.read(labels).tasks:
             if task.name == entry.task:
-                return *task_examples(self._dump(entry), labels, task, entry.pooling), task
+                return *task_examples(self._dump(entry), labels, task, entry.view), task
         raise InputError(f"The labels of '{entry.task}' are gone. Run `dvc repro`.")
 
     def _transferred(self, entry: Entry, trained_on: str | None) -> Predictions:
         if entry.corpus in self.params.get("transfer", {}):
             results = read_results(self.folder / transfer_folder(entry.corpus), TRANSFER_RESULTS)
             for own in results.manifest.transfers:
-                tested = Entry(own.tested_task, own.model, entry.corpus, own.unit, own.pooling)
+                tested = Entry(
+                    own.tested_task, own.model, entry.corpus, own.unit, own.pooling, own.site
+                )
                 if (tested, own.trained_on) == (entry, trained_on):
                     return Predictions.read(results, own.file)
         raise InputError(f"No probe of {trained_on} was tested on {entry.corpus}. See `transfer`.")

@@ -1,6 +1,7 @@
 """Surprisal for sentences and suites given in a notebook."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.notebook.arguments import listed, text_of, words_of
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.surprisal.reader import Reader
+from pipeline.surprisal.reader import Reader, lacking_bos
 from pipeline.surprisal.suites import Suite, read_suite, run_suite
 from pipeline.surprisal.words import word_table
+from pipeline.vectors.settings import EmbedSettings
 
 
 def load_reader(
@@ -23,10 +25,14 @@ def load_reader(
     device: str,
     bos: bool,
     boundary: bool,
+    precision: str = "float32",
 ) -> Reader:
     runtime = RuntimeSettings.parse({"device": device})
+    precision = EmbedSettings.parse({"precision": precision}).precision
     checkpoint = Checkpoint.find(os.fspath(model), revision, trust_remote_code)
-    loaded = LanguageModel.load(checkpoint, runtime, head=True)
+    loaded = LanguageModel.load(checkpoint, runtime, head=True, precision=precision)
+    for message in lacking_bos(loaded.card, bos):
+        warnings.warn(message, stacklevel=3)
     return Reader(loaded, checkpoint.tokenizer, bos, boundary)
 
 

@@ -4,30 +4,57 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from tokenizers import Tokenizer
 
 from pipeline.corpora.sentence import Sentence, Span, joined
 from pipeline.errors import InputError
+from pipeline.models.card import resolve_layers
+from pipeline.models.chat import chat_of
+from pipeline.models.inspecting import lightly_loaded, weights_digest
 from pipeline.models.language_model import LanguageModel
-from pipeline.models.loading import Checkpoint, backend_of, weights_digest
+from pipeline.models.loading import Checkpoint, backend_of
+from pipeline.models.prompts import Prompter
 from pipeline.models.settings import TokenizeSettings
+from pipeline.models.sources import model_files
+from pipeline.models.stored import Chat
 from pipeline.models.token_table import Counts
-from pipeline.models.tokenizing import Frame, Tokens, tokenize, unknown_id
+from pipeline.models.tokenizing import Tokens, unknown_id
 from pipeline.notebook.arguments import listed, text_of, words_of
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.store.conversation import conversation_text, is_conversation, is_message
 from pipeline.vectors.embedded import Embedded
 from pipeline.vectors.extraction import Extractor
-from pipeline.vectors.stored import Origin
+from pipeline.vectors.settings import EmbedSettings
+from pipeline.vectors.stored import RESIDUAL, Origin, View
+
+
+def embed_settings(layers: Any, site: str, **others: object) -> EmbedSettings:
+    if not isinstance(site, str):
+        raise InputError(f"site must be residual, attention or mlp, and is {site!r}.")
+    if isinstance(layers, range | np.ndarray | np.integer):
+        layers = np.ravel(layers).tolist()
+    elif isinstance(layers, list | tuple):
+        layers = [layer.item() if isinstance(layer, np.integer) else layer for layer in layers]
+    return EmbedSettings.parse({"layers": layers, "sites": site, **others})
 
 
 class Embedder:
     def __init__(
-        self, model: LanguageModel, tokenizer: Tokenizer, settings: TokenizeSettings
+        self,
+        model: LanguageModel,
+        tokenizer: Tokenizer,
+        chat: Chat | None,
+        tokenizing: TokenizeSettings,
+        settings: EmbedSettings,
     ) -> None:
-        self.card, self.tokenizer, self.settings = model.card, tokenizer, settings
-        self.frame, self.extract = Frame.of(model.card, settings.bos), Extractor(model)
+        self.card, self.tokenizer, self.chat = model.card, tokenizer, chat
+        self.tokenizing, self.settings, self.extract = tokenizing, settings, Extractor(model)
+        self.layers = resolve_layers(self.card.layers, settings.sites, settings.layers)
 
     @classmethod
     def load(
@@ -38,20 +65,23 @@ class Embedder:
         device: str,
         bos: bool,
         too_long: str,
+        settings: EmbedSettings,
     ) -> Self:
         if too_long == "drop":
             raise InputError("too_long: dropping would shift the rows. Use refuse or window.")
-        settings = TokenizeSettings.parse({"bos": bos, "too_long": too_long})
+        tokenizing = TokenizeSettings.parse({"bos": bos, "too_long": too_long})
         runtime = RuntimeSettings.parse({"device": device})
         checkpoint = Checkpoint.find(os.fspath(model), revision, trust_remote_code)
-        tokenizer = backend_of(checkpoint.tokenizer)
-        loaded = LanguageModel.load(checkpoint, runtime)
+        tokenizer, chat = backend_of(checkpoint.tokenizer), chat_of(checkpoint.tokenizer)
         if checkpoint.revision:
             known = {"hub_id": checkpoint.location, "revision": checkpoint.revision}
         else:
-            known = {"weights_sha256": weights_digest(loaded.network)}
+            files = model_files(Path(checkpoint.location).resolve())
+            state = tuple((file, file.stat().st_size, file.stat().st_ctime_ns) for file in files)
+            known = {"weights_sha256": _digest(checkpoint.location, trust_remote_code, state)}
+        loaded = LanguageModel.load(checkpoint, runtime, precision=settings.precision)
         loaded.card = replace(loaded.card, **known)  # type: ignore[arg-type]
-        return cls(loaded, tokenizer, settings)
+        return cls(loaded, tokenizer, chat, tokenizing, settings)
 
     def sentences(self, sentences: Any, pooling: str, second: Any = None) -> Embedded:
         pooling = self.card.resolve_pooling(pooling)
@@ -61,16 +91,14 @@ class Embedder:
                 raise InputError(f"There are {len(texts)} sentences and {len(partners)} partners.")
             texts = list(map(joined, texts, partners))
         row_of = {text: row for row, text in enumerate(dict.fromkeys(texts))}
-        tokens, frame = self._tokens(list(row_of), None, paired)
+        tokens, prompter = self._tokens(list(row_of), None, paired)
         for text, own in zip(row_of, tokens, strict=True):
             if not own.ids:
                 raise InputError(
                     f"Sentence {texts.index(text)}, {text!a}, has no tokens in this model."
                 )
-        vectors = self.extract(tokens, frame, [pooling])[pooling]
-        if len(row_of) < len(texts):
-            vectors = vectors[:, [row_of[text] for text in texts]]
-        return Embedded.of(vectors, self._origin("sentence", pooling, paired))
+        vectors = self._vectors(tokens, prompter, "sentence", pooling, paired)
+        return vectors[:, [row_of[text] for text in texts]] if len(row_of) < len(texts) else vectors
 
     def words(self, sentences: Any, subword: str) -> Embedded:
         if subword not in ("mean", "first", "last"):
@@ -85,7 +113,7 @@ class Embedder:
         self, texts: list[str], spans: Sequence[Sequence[Span]], pooling: str, paired: bool = False
     ) -> Embedded:
         """A row for each range of characters of each text."""
-        tokens, frame = self._tokens(texts, spans, paired)
+        tokens, prompter = self._tokens(texts, spans, paired)
         for index, (text, own) in enumerate(zip(texts, tokens, strict=True)):
             for span, (start, end) in zip(spans[index], own.words or (), strict=True):
                 if start == end:
@@ -95,24 +123,56 @@ class Embedder:
                         f"In sentence {index}, the word {word!r} ({codes}) has no subword "
                         "in this model."
                     )
-        vectors = self.extract(tokens, frame, [pooling])[pooling]
-        return Embedded.of(vectors, self._origin("word", pooling, paired))
+        return self._vectors(tokens, prompter, "word", pooling, paired)
 
     def _tokens(
         self, texts: list[str], spans: Sequence[Sequence[Span]] | None, paired: bool
-    ) -> tuple[list[Tokens], Frame]:
-        frame = self.frame.for_pairs(self.tokenizer) if paired else self.frame
-        tokens = tokenize(self.tokenizer, frame, self.settings, texts, spans)
+    ) -> tuple[list[Tokens], Prompter]:
+        kinds = {"paired": paired, "conversations": any(map(is_conversation, texts))}
+        prompter = Prompter(
+            self.tokenizer, self.card, self.chat, self.tokenizing, self.settings, **kinds
+        )
+        tokens = prompter(texts, spans)
         counts, unknown = Counts(), unknown_id(self.tokenizer)
         for own in tokens:
-            counts.add(own, frame, unknown)
-        for message in counts.unknown_share():
+            counts.add(own, prompter.frame, unknown)
+        for message in counts.unknown_share() + prompter.remarks():
             warnings.warn(message, stacklevel=4)
-        return tokens, frame
+        return tokens, prompter
 
-    def _origin(self, unit: str, pooling: str, paired: bool) -> Origin:
-        return Origin.of(self.card, unit, pooling, self.frame.prefix != self.card.prefix, paired)
+    def _vectors(
+        self, tokens: list[Tokens], prompter: Prompter, unit: str, pooling: str, paired: bool
+    ) -> Embedded:
+        view = View(self.settings.sites[0], pooling)
+        stack = self.extract(tokens, prompter.frame, [pooling], self.layers)[view]
+        added_bos = len(prompter.frame.prefix) > len(self.card.prefix)
+        prompt = {"template": prompter.template, "system": prompter.system}
+        origin = Origin.of(
+            self.card, unit, view, added_bos, paired, precision=self.settings.precision, **prompt
+        )
+        asked = self.settings.layers is not None or view.site != RESIDUAL
+        return Embedded.of(stack, origin, self.layers[view.site], asked)
+
+
+@lru_cache(maxsize=8)
+def _digest(folder: str, trust_remote_code: bool, state: object) -> str:
+    """A large model takes minutes, so it is hashed again only when its files' `state` changes."""
+    return weights_digest(lightly_loaded(Checkpoint(folder, None, trust_remote_code)))
 
 
 def _texts(given: Any, name: str) -> list[str]:
-    return [text_of(sentence, at) for at, sentence in enumerate(listed(given, name))]
+    return [text_of(_as_text(sentence, at), at) for at, sentence in enumerate(listed(given, name))]
+
+
+def _as_text(sentence: Any, index: int) -> Any:
+    if is_message(sentence):
+        raise InputError(
+            f"Sentence {index} is one message. A conversation is a list of them, so one "
+            "conversation is [messages]."
+        )
+    if not isinstance(sentence, list | tuple | np.ndarray) or not any(map(is_message, sentence)):
+        return sentence
+    try:
+        return conversation_text(sentence)
+    except InputError as error:
+        raise InputError(f"In conversation {index}, {error}") from None

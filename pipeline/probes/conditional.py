@@ -11,7 +11,7 @@ from pipeline.evaluation.splits import Splits
 from pipeline.probes.kind import make_kind
 from pipeline.probes.registry import PLAIN
 from pipeline.probes.runner import TaskRunner
-from pipeline.probes.settings import ProbeSettings
+from pipeline.probes.settings import ProbeSettings, layer_among
 from pipeline.probes.stored import ALONE, BESIDE, COVARIATES
 from pipeline.probes.testing import Tested
 from pipeline.tasks.stored import COVARIATE
@@ -45,9 +45,8 @@ def _given(
     vectors: Vectors, table: pd.DataFrame, at: int | None
 ) -> Iterator[tuple[str, Vectors, NDArray]]:
     """With each feature's spread. A covariate has the same variance in any number of columns."""
-    if at is not None:
-        layer = at % vectors.layers
-        alone = Vectors(lambda _, rows: vectors.read(layer, rows), 1, vectors.width)
+    if (layer := layer_among(vectors.layers, at)) is not None:
+        alone = Vectors(lambda _, rows: vectors.read(layer, rows), [0], vectors.width)
         yield f"layer_{layer}", alone, np.ones(vectors.width)
     if blocks := [_encoded(table[name]) for name in table if name.startswith(COVARIATE)]:
         widths = np.array([block.shape[1] for block in blocks])

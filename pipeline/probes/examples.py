@@ -13,10 +13,11 @@ from pipeline.probes.fitted import STRUCTURAL
 from pipeline.tasks.stored import ROW_COLUMNS, TaskSummary, read_task
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.source import Vectors
+from pipeline.vectors.stored import View
 
 
 def task_examples(
-    dump: Dump, labels: Path, task: TaskSummary, pooling: str
+    dump: Dump, labels: Path, task: TaskSummary, view: View
 ) -> tuple[pd.DataFrame, Vectors]:
     """Those that the model kept. Row n of the vectors is example n."""
     table, columns = read_task(labels, task), list(ROW_COLUMNS[: max(1, task.ranges)])
@@ -27,7 +28,7 @@ def task_examples(
     table["text"] = dump.index("text").take(table["row"].to_numpy()).to_pandas()
     if dump.manifest.paired:
         table["second"] = table["context" if task.ranges else "text"].str.partition("\t")[2]
-    return table, dump.vectors(pooling).at([table[name].to_numpy() for name in columns])
+    return table, dump.vectors(view).at([table[name].to_numpy() for name in columns])
 
 
 def task_rounds(examples: pd.DataFrame, kind: str, folds: int) -> list[Splits[NDArray]]:

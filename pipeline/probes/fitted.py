@@ -22,7 +22,7 @@ from pipeline.store.folder import replace_file
 from pipeline.store.manifest import Record
 from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import record_of
-from pipeline.vectors.stored import Origin
+from pipeline.vectors.stored import RESIDUAL, Origin
 
 _METADATA = "layerscope_probe"
 _ROWS_AT_ONCE = 4096
@@ -142,8 +142,10 @@ class Probe:
         shape, (layers, _, width) = array.shape, self.mean.shape
         array = array[None] if array.ndim == 2 else array
         if not (self.origin and given):
-            whole = self.origin.layers if self.origin else self.header.stack_layers
-            given = list(range(len(array))) if len(array) == whole else None
+            whole = range(self.header.stack_layers or 0)
+            if self.origin:
+                whole = range(self.origin.site != RESIDUAL, self.origin.layers)
+            given = list(whole) if len(array) == len(whole) else None
         if given and given != self.layers:
             if not set(self.layers) <= set(given):
                 raise InputError(f"The probe takes layers {self.layers}, and these are {given}.")

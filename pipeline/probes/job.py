@@ -1,6 +1,7 @@
 """One task's probes, baselines and checks, wherever they run."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,13 @@ from pipeline.probes.labelled import LabelledTask, Outcome, probe_labels
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stored import ProbedTask, probe_file, seen_table
 from pipeline.probes.trees import probe_trees
-from pipeline.runtime.device import choose_device
+from pipeline.runtime.device import choose_device, within_memory
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.manifest import Format
 from pipeline.tasks.stored import TaskSummary
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.source import Vectors
+from pipeline.vectors.stored import View
 
 # What a shard holds beside its tables.
 PROBED_TASK = Format("probed task", 1, ProbedTask)
@@ -32,7 +34,7 @@ class ProbeJob:
     dump: Path
     labels: Path
     task: TaskSummary
-    pooling: str
+    view: View
     file: str
     provenance: Provenance
     settings: ProbeSettings
@@ -42,7 +44,7 @@ class ProbeJob:
 
     def __call__(self, shard: Path) -> None:
         dump, task = Dump(self.dump), self.task
-        table, vectors = task_examples(dump, self.labels, task, self.pooling)
+        table, vectors = task_examples(dump, self.labels, task, self.view)
         try:
             rounds = task_rounds(table, task.kind, self.settings.folds)
             predictions, checks, probes, views = self._probe(vectors, table, rounds)
@@ -54,13 +56,13 @@ class ProbeJob:
             part.to_parquet(shard / f"{name}.parquet", index=False, compression="zstd")
         if views:
             views.save(shard / VIEWS)
-        origin, kept = dump.manifest.origin(self.pooling, task.ranges), {}
+        origin, kept = dump.manifest.origin(self.view, task.ranges), {}
         for name, probe in probes.items() if self.settings.keep != "none" else ():
-            layers = sorted({*self.settings.kept_layers(dump.layers), probe.chosen_layer or 0})
+            layers = sorted({*self.settings.kept_layers(vectors.layers), probe.chosen_layer or 0})
             probe = probe.at(*layers).described(origin=origin, study=self.provenance)
             probe.save(shard / probe_file(self.file, name))
             kept[name] = layers
-        own = {"pooling": self.pooling, "file": self.file, "kept": kept}
+        own = self.view._asdict() | {"file": self.file, "kept": kept}
         PROBED_TASK.write(shard, ProbedTask.model_validate(dict(task) | dict(checks) | own))
 
     def _probe(
@@ -68,6 +70,9 @@ class ProbeJob:
     ) -> Outcome:
         kind, settings, device = self.task.kind, self.settings, choose_device(self.runtime)
         if kind in STRUCTURAL:
-            return probe_trees(vectors, table, kind, rounds, self.structural_rank, settings, device)
+            probe = partial(
+                probe_trees, vectors, table, kind, rounds, self.structural_rank, settings
+            )
+            return within_memory(lambda place, _: probe(place), device, "structural probes")
         labelled = LabelledTask(table, kind, rounds, self.language)
         return probe_labels(vectors, labelled, settings, device)

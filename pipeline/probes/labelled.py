@@ -1,6 +1,6 @@
 """A classification or regression task, from its table to its predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from pipeline.probes.conditional import conditional_probes
 from pipeline.probes.fitted import Probe
 from pipeline.probes.registry import EXACT, PLAIN
 from pipeline.probes.runner import TaskResult, TaskRunner
-from pipeline.probes.settings import ProbeSettings
+from pipeline.probes.settings import ProbeSettings, layer_among
 from pipeline.probes.stored import Checks
 from pipeline.probes.testing import Tested
 from pipeline.vectors.source import Vectors
@@ -59,10 +59,11 @@ def probe_labels(
     answers = [
         own
         for (probe, condition), tested in result.tested.items()
-        for own in _answers(probe, condition, tested, list(seeds[probe]))
+        for own in _answers(probe, condition, tested, vectors.layers, list(seeds[probe]))
     ]
     for condition, tested in conditional_probes(runner, table, rounds):
-        answers += _answers(PLAIN if settings.exact else EXACT, condition, tested, [None])
+        layers = vectors.layers[: len(tested.l2)]
+        answers += _answers(PLAIN if settings.exact else EXACT, condition, tested, layers, [None])
     if settings.baselines:
         # Here, since scikit-learn takes a second to import.
         from pipeline.evaluation.cues import baseline_answers
@@ -75,8 +76,8 @@ def probe_labels(
 
     views = None
     mlp = next((probe for probe in result.probes.values() if probe.header.kind == "mlp"), None)
-    if settings.clustering and runner.classes and mlp:
-        layer = settings.cluster_layer % vectors.layers
+    layer = layer_among(vectors.layers, settings.cluster_layer)
+    if settings.clustering and runner.classes and mlp and layer is not None:
         views = Views.of(mlp.at(layer), vectors.read(layer, rounds[0].test))
     predictions = Predictions.of_answers(answers, gold, examples, runner.classes)
     return Outcome(predictions, _checks(runner, task, result, views), result.probes, views)
@@ -100,7 +101,8 @@ def task_runner(
     metric = suited_metric(settings.metric, values[table["split"] == "train"], count)
     if ranked := bool(count) and (count == 2 or metric == "auroc" or task.wants_auroc):
         require_rankable(count or 0)
-    clustered = [settings.cluster_layer % vectors.layers] if settings.clustering else []
+    layer = layer_among(vectors.layers, settings.cluster_layer)
+    clustered = [layer] if settings.clustering and layer is not None else []
     return TaskRunner(
         vectors,
         labels,
@@ -123,12 +125,12 @@ def _has_word_types(table: pd.DataFrame) -> bool:
 
 
 def _answers(
-    probe: str, condition: str, tested: Tested, seeds: list[int | None]
+    probe: str, condition: str, tested: Tested, layers: Sequence[int], seeds: list[int | None]
 ) -> Iterator[Answers]:
     for at in np.ndindex(tested.l2.shape):
         dev = tested.dev_scores[at]
         facts = dev.mean().item(), tested.l2[at].item(), tested.converged[at].item()
-        run = Run(probe, condition, at[0], seeds[at[1]], *facts, dev.tolist())
+        run = Run(probe, condition, layers[at[0]], seeds[at[1]], *facts, dev.tolist())
         yield Answers(run, tested.predicted[at], tested.bits[at], tested.odds[at])
 
 
@@ -162,7 +164,5 @@ def _checks(
 def _constant_layers(vectors: Vectors, examples: int) -> list[int]:
     sample = np.unique(np.linspace(0, examples - 1, _CONSTANCY_SAMPLE).astype(int))
     return [
-        layer
-        for layer in range(vectors.layers)
-        if not np.ptp(vectors.read(layer, sample), axis=0).any()
+        layer for layer in vectors.layers if not np.ptp(vectors.read(layer, sample), axis=0).any()
     ]

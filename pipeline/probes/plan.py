@@ -1,4 +1,4 @@
-"""Planning a dump's probes as one job a task and pooling, and gathering their results."""
+"""Planning a dump's probes as one job a task, site and pooling, and gathering their results."""
 
 import shutil
 from collections import defaultdict
@@ -7,12 +7,12 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from pipeline.errors import InputError, suggest, warn
+from pipeline.errors import InputError, layer_ranges, suggest, warn
 from pipeline.probes.clustering import Views, task_identity_nmi
 from pipeline.probes.fitted import Provenance
 from pipeline.probes.job import PROBED_TASK, VIEWS, ProbeJob
 from pipeline.probes.kind import chosen_kinds
-from pipeline.probes.settings import ProbeSettings
+from pipeline.probes.settings import ProbeSettings, layer_among
 from pipeline.probes.stored import PROBE_RESULTS, FamilyNmi, ProbedTask, ProbeManifest
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.fingerprint import folder_digest
@@ -21,6 +21,7 @@ from pipeline.store.results import write_results
 from pipeline.store.shards import verified
 from pipeline.tasks.stored import LABELS, SPANS, TaskSummary
 from pipeline.vectors.dump import Dump
+from pipeline.vectors.stored import RESIDUAL, View
 
 
 class ProbePlan:
@@ -33,18 +34,23 @@ class ProbePlan:
         self._check()
 
     def _check(self) -> None:
-        settings, layers = self.settings, self.dump.layers
+        settings, dump = self.settings, self.dump.manifest
+        sites = {site: dump.layers_at(site) for site in dump.sites or [RESIDUAL]}
         known = [*(task.name for task in self.manifest.tasks), *self.manifest.skipped]
         for name in settings.tasks:
             if name not in (*known, "all"):
                 warn(f"probe.tasks: this corpus has no task '{name}'. {suggest(name, known)}")
         for key, layer in (
-            ("cluster_layer", settings.cluster_layer if settings.clustering else 0),
-            ("beyond_layer", settings.beyond_layer or 0),
+            ("cluster_layer", settings.cluster_layer if settings.clustering else None),
+            ("beyond_layer", settings.beyond_layer),
             *(("keep", layer) for layer in settings.keep if isinstance(layer, int)),
         ):
-            if not -layers <= layer < layers:
-                raise InputError(f"probe.{key}: this model has layers 0 to {layers - 1}.")
+            lacking = [site for site, own in sites.items() if layer_among(own, layer) is None]
+            if layer is not None and len(lacking) == len(sites):
+                held = layer_ranges(sorted({n for own in sites.values() for n in own}))
+                raise InputError(f"probe.{key}: this model's dump has layers {held}.")
+            if layer is not None and lacking:
+                warn(f"probe.{key}: there is no layer {layer} at {' or '.join(lacking)}.")
         if settings.clustering and all(probe.kind != "mlp" for probe in self.probes):
             warn("`probe.clustering` compares vectors with and without the MLP: set `probe.mlp`.")
 
@@ -68,9 +74,10 @@ class ProbePlan:
         if self.manifest.corpus and self.manifest.corpus.test_only:
             return []
         tasks = [task for task in self.manifest.tasks if self._wanted(task.name)]
+        views = self.dump.manifest.views(self.dump.manifest.probe_poolings)
         return [
-            job(task, pooling, f"task_{at:02}", self._provenance(task))
-            for at, (pooling, task) in enumerate(product(self.dump.manifest.probe_poolings, tasks))
+            job(task, view, f"task_{at:02}", self._provenance(task))
+            for at, (view, task) in enumerate(product(views, tasks))
         ]
 
     def _provenance(self, task: TaskSummary) -> Provenance:
@@ -107,11 +114,11 @@ class ProbePlan:
     def _cluster_families(
         self, tasks: Sequence[ProbedTask], shards: Sequence[Path]
     ) -> Iterator[FamilyNmi]:
-        members: dict[tuple[str, str], list[Path]] = defaultdict(list)
+        members: dict[tuple[str, View], list[Path]] = defaultdict(list)
         for task, shard in zip(tasks, shards, strict=True):
             if task.family and task.nmi:
-                members[task.family, task.pooling].append(shard / VIEWS)
-        for (family, pooling), files in members.items():
+                members[task.family, task.view].append(shard / VIEWS)
+        for (family, view), files in members.items():
             if len(files) > 1:
                 nmi = task_identity_nmi(list(map(Views.load, files)), self.settings.seeds)
-                yield FamilyNmi(group=family, pooling=pooling, nmi=nmi)
+                yield FamilyNmi(group=family, site=view.site, pooling=view.pooling, nmi=nmi)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from pipeline.probes.kind import Kind, chosen_kinds
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stack import Prepared, Stack
 from pipeline.probes.testing import Tested, fit_and_test
+from pipeline.runtime.device import within_memory
 from pipeline.vectors.source import Vectors
 
 # Stacking pays until the stack outgrows the processor's cache, or the GPU's memory.
@@ -55,12 +56,21 @@ class TaskRunner:
     """If not those that the settings choose."""
     emphasis: NDArray | None = None
     """Each feature's spread after standardising. The penalty spares one that has more."""
+    share: float = 1
+    """Of the layers that a stack would usually hold."""
 
     def __post_init__(self) -> None:
         kinds = self.kinds or chosen_kinds(self.settings)
         self.kinds = [kind for kind in kinds if self.classes or kind.regresses]
 
     def run(self, rounds: Sequence[Splits[NDArray]]) -> TaskResult:
+        return within_memory(
+            lambda device, share: replace(self, device=device, share=share)._run(rounds),
+            self.device,
+            "probes",
+        )
+
+    def _run(self, rounds: Sequence[Splits[NDArray]]) -> TaskResult:
         with _denormals_flushed():
             keepers = {kind.name: Keeper(self.keep) for kind in self.kinds}
             results = [self._round(rows, {} if at else keepers) for at, rows in enumerate(rounds)]
@@ -137,14 +147,17 @@ class TaskRunner:
     def _conditions(self, kind: Kind) -> list[str]:
         return list(self.labels) if self.control_all or kind.is_plain else ["task"]
 
-    def _stacks(self, examples: int) -> Iterator[range]:
+    def _stacks(self, examples: int) -> Iterator[Sequence[int]]:
         floats = examples * (self.vectors.width + 4 * (len(self.classes) if self.classes else 1))
         size = (_CPU_FLOATS if self.device.type == "cpu" else _GPU_FLOATS) // floats
         if self.settings.protocol == "default" and self.device.type == "cpu":
             # L-BFGS reads its features twice an iteration, and waits for the slowest layer.
             size //= 4
-        size, layers = max(1, size), range(self.vectors.layers)
-        return (layers[first : first + size] for first in layers[::size])
+        size, layers = (
+            max(1, int(self.share * min(size, len(self.vectors.layers)))),
+            self.vectors.layers,
+        )
+        return (layers[first : first + size] for first in range(0, len(layers), size))
 
     def _header(self, kind: Kind, centre: float, scale: float) -> ProbeHeader:
         return ProbeHeader(

@@ -1,5 +1,6 @@
 """Params under `probe`."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -18,6 +19,13 @@ from pipeline.schema import Names, Settings, as_list
 
 Baseline = Literal["majority", "length", "lexical", "surface"]
 KindName = Annotated[str, AfterValidator(KINDS.known)]
+
+
+def layer_among(layers: Sequence[int], asked: int | None) -> int | None:
+    """None if it is not one of them. A negative number counts back through them."""
+    if asked is not None and -len(layers) <= asked < 0:
+        return layers[asked]
+    return asked if asked in layers else None
 
 
 class AdamSettings(Settings):
@@ -144,11 +152,12 @@ class ProbeSettings(Settings):
         """With `training` written out, so that stored settings need no defaults."""
         return self.model_copy(update={"training": self.adam})
 
-    def kept_layers(self, layers: int) -> list[int]:
-        """Those whose probes are saved beside the chosen layer's."""
+    def kept_layers(self, layers: Sequence[int]) -> list[int]:
+        """Of `layers`, those whose probes are saved beside the chosen layer's."""
         if isinstance(self.keep, tuple):
-            return [layer % layers for layer in self.keep]
-        return list(range(layers)) if self.keep == "all" else []
+            found = (layer_among(layers, layer) for layer in self.keep)
+            return [layer for layer in found if layer is not None]
+        return list(layers) if self.keep == "all" else []
 
     def wants(self, task: str, in_profile: bool) -> bool:
         return task in self.tasks or (self.profile if in_profile else "all" in self.tasks)

@@ -1,5 +1,6 @@
 """Some layers' features on the device, prepared once for every probe and condition."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -59,7 +60,7 @@ class Stack:
     def __init__(
         self,
         vectors: Vectors,
-        layers: range,
+        layers: Sequence[int],
         rows: Splits[NDArray],
         standardise: bool,
         device: torch.device,

@@ -9,7 +9,7 @@ from pipeline.store.folder import of_unit
 from pipeline.store.manifest import Format, Record
 from pipeline.store.results import RESULTS
 from pipeline.tasks.stored import TaskSummary
-from pipeline.vectors.stored import DumpManifest
+from pipeline.vectors.stored import RESIDUAL, DumpManifest, View
 
 
 class ProbeInfo(Record):
@@ -51,13 +51,19 @@ class ProbedTask(Checks, TaskSummary):
     """`file` begins the names of its files."""
 
     pooling: str
+    site: str = RESIDUAL
     kept: dict[str, list[int]] = {}
     """By probe, the layers at which it is saved."""
+
+    @property
+    def view(self) -> View:
+        return View(self.site, self.pooling)
 
 
 class FamilyNmi(Record):
     group: str
     pooling: str
+    site: str = RESIDUAL
     nmi: Nmi
 
 

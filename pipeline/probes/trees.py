@@ -59,7 +59,7 @@ def probe_trees(
 
     runs, scores, seeds = [], [], settings.seeds
     keeper = Keeper(settings.kept_layers(source.layers))
-    for layer in range(source.layers):
+    for layer in source.layers:
         vectors = torch.from_numpy(source.read(layer, np.arange(len(table)))).to(device)
         dev: dict[int, list[float]] = defaultdict(list)
         test: dict[int, list[TreeScore]] = defaultdict(list)

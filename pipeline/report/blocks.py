@@ -18,6 +18,9 @@ class Figure:
     """Set where it shows one model, so that the page's filter can hide it."""
     kind = "figure"
 
+    def __post_init__(self) -> None:
+        self.name = self.name.replace(" ", "_")
+
 
 @dataclass
 class Table:

@@ -21,6 +21,7 @@ from pipeline.report.surprisal_section import surprisal_findings, surprisal_sect
 from pipeline.report.transfer_section import transfer_findings, transfer_sections
 from pipeline.report.tuning_section import tuning_findings, tuning_sections
 from pipeline.scoring.results import StudyResults
+from pipeline.scoring.sites import sites_in_words
 from pipeline.scoring.stored import MAIN_METRIC, SCORES
 from pipeline.store.results import read_results
 
@@ -31,8 +32,10 @@ def build_report(
     study: StudyResults, scores: Path, series: Series, settings: ReportSettings, folder: Path
 ) -> None:
     scored = read_results(scores, SCORES)
-    tables = {name: scored.table(name) for name in scored.manifest.tables}
-    found = tuning_findings(tables.pop("finetune_quoted"), tables["finetune_comparisons"])
+    stored = {name: scored.table(name) for name in scored.manifest.tables}
+    quoted = stored.pop("finetune_quoted")
+    tables = {name: sites_in_words(table) for name, table in stored.items()}
+    found = tuning_findings(quoted, tables["finetune_comparisons"])
     found |= findings(study, tables) | conditional_findings(tables["conditional"])
     added = set(study.added_probes())
     found |= transfer_findings(tables["transfer"], added) | surprisal_findings(tables)
@@ -47,7 +50,7 @@ def build_report(
         *surprisal_sections(tables),
         methods_section(study, tables, scored.manifest.draws),
     ]
-    for name, table in tables.items():
+    for name, table in stored.items():
         if len(table) or name in _ALWAYS_WRITTEN:
             export.write_table(folder / "tables", Table(name, "", table))
     (folder / "figures").mkdir(exist_ok=True)

@@ -219,19 +219,23 @@ def similarity_heatmap(title: str, cells: pd.DataFrame, models: Sequence[str], s
         "ticks": False,
         "labelFontSize": 9,
     }
-    shown = ["model_a", "layer_a", "model_b", "layer_b", "value"]
+    # Where a model has several sites, each is a block.
+    by = "model" if cells["stack_a"].equals(cells["model_a"].astype(str)) else "stack"
+    shown = [f"{by}_a", "layer_a", f"{by}_b", "layer_b", "value"]
     block = side // len(models)
     lowest = min(0, math.floor(10 * cells["value"].min()) / 10)
     header = {"labelLimit": block, "labelPadding": 3}
     return {
         "title": title,
-        "data": data(cells.dropna(subset="value"), shown),
+        "data": data(
+            cells.dropna(subset="value"), [*dict.fromkeys([*shown, "model_a", "model_b"])]
+        ),
         "transform": [
             {"filter": "indexof(hidden, datum.model_a) < 0 && indexof(hidden, datum.model_b) < 0"}
         ],
         "facet": {
-            "row": {"field": "model_a", "title": None, "sort": list(models), "header": header},
-            "column": {"field": "model_b", "title": None, "sort": list(models), "header": header},
+            "row": {"field": f"{by}_a", "title": None, "sort": list(models), "header": header},
+            "column": {"field": f"{by}_b", "title": None, "sort": list(models), "header": header},
         },
         "spacing": 6,
         "resolve": {"scale": {"x": "independent", "y": "independent"}},

@@ -13,6 +13,8 @@ from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
 from pipeline.version import __version__
 
+_TEMPLATES = {"chat": "inside its chat template", "raw": "as a finished prompt, with its markers"}
+
 
 def methods_section(study: StudyResults, tables: Tables, draws: int) -> Section:
     models = Table("models", "The models", tables["models"])
@@ -33,7 +35,10 @@ def _paragraphs(study: StudyResults, tables: Tables, draws: int) -> Iterator[str
         title = f"{source.title} ({credit})" if credit else source.title
         yield " ".join([f"Data: {title}{size}.", *source.notes])
     if probed:
-        yield " ".join(_vectors(probed))
+        yield _each_once(_vectors(study))
+    for name, results in study.surprisal.items():
+        if (precision := results.manifest.precision) != "float32":
+            yield f"For {name}, the model ran in {precision}."
     if len(tables["probes"]):
         yield _each_once(_probes(probed, tables["probes"]))
         yield " ".join(_checks(study, probed[0].settings, tables, draws))
@@ -51,7 +56,9 @@ def _each_once(sentences: Iterable[str]) -> str:
     return " ".join(dict.fromkeys(sentences))
 
 
-def _vectors(probed: list[ProbeManifest]) -> Iterator[str]:
+def _vectors(study: StudyResults) -> Iterator[str]:
+    probed = [results.manifest for results in study.probes.values()]
+    dumps = [(place.model, results.manifest.dump) for place, results in study.probes.items()]
     ran = [manifest.dump for manifest in probed if manifest.dump.model.architecture != GIVEN]
     if len(ran) < len(probed):
         yield "Given vectors were computed elsewhere, and their layers are numbered from 0."
@@ -59,10 +66,25 @@ def _vectors(probed: list[ProbeManifest]) -> Iterator[str]:
         yield "Layer 0 is the embedding output."
     if any(manifest.dump.model.final_norm for manifest in probed):
         yield "Where a model ends in a norm, its last layer is taken after it."
-    if any(manifest.dump.added_bos for manifest in probed):
+    if any(dump.template for dump in ran):
+        yield from (f"{name} was given its BOS token." for name, dump in dumps if dump.added_bos)
+    elif any(dump.added_bos for dump in ran):
         yield "Causal models were given their BOS token."
-    if ran:
+    for site, part in (("attention", "attention"), ("mlp", "MLP")):
+        if any(site in (dump.sites or ()) for dump in ran):
+            yield f"The {site} output is what a block's {part} adds to the residual stream."
+    if any("end" in (*dump.probe_poolings, dump.similarity_pooling) for dump in ran):
+        yield "The pooling 'end' is the last token of the whole prompt."
+    precisions = {dump.precision for dump in ran}
+    if len(precisions) == 1:
         yield f"Models ran in {ran[0].precision}."
+    for name, dump in dumps:
+        if len(precisions) > 1 and dump.model.architecture != GIVEN:
+            yield f"{name} ran in {dump.precision}."
+        if dump.template:
+            system = f", with the system prompt {dump.system!r}" if dump.system else ""
+            read = _TEMPLATES.get(dump.template, f"inside the template {dump.template!r}")
+            yield f"{name} read each text {read}{system}."
     if any(task.family for manifest in probed for task in manifest.tasks):
         yield "The SentEval tasks follow Conneau et al. 2018."
 

@@ -55,7 +55,14 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
             if tasks:
                 cells, bold = _paper_table(tasks, scores, part, classes)
                 section.blocks.append(
-                    Table(f"mlp_{name}_{groups[0]}", title, cells, bold, model, folded)
+                    Table(
+                        f"mlp_{name}_{groups[0]}".replace(" ", "_"),
+                        title,
+                        cells,
+                        bold,
+                        model,
+                        folded,
+                    )
                 )
         spread = tables["layer_sensitivity"].query(where).set_index("task")["sensitivity"]
         specs = [

@@ -8,11 +8,22 @@ from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.scoring.results import StudyResults
 from pipeline.similarity.stored import STANDARDISED
+from pipeline.vectors.stored import RESIDUAL
+
+
+def stack_names(cells: pd.DataFrame, side: str) -> pd.Series:
+    """Each row's model, with its site unless that is the residual stream."""
+    models = cells[f"model_{side}"].astype(str)
+    if (sites := cells.get(f"site_{side}")) is None:
+        return models
+    return models.where(sites == RESIDUAL, models + " (" + sites + ")")
 
 
 def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Section]:
     for (corpus, unit), part in table.groupby(["corpus", "unit"], sort=False):
-        models = [name for name in study.cards() if name in set(part["model_a"])]
+        part = part.assign(stack_a=stack_names(part, "a"), stack_b=stack_names(part, "b"))
+        own = part.drop_duplicates("stack_a")
+        models = [s for name in study.cards() for s in own.loc[own["model_a"] == name, "stack_a"]]
         titles = {name: m.title for name, m in study.similarity[corpus].manifest.measures.items()}
         observed = part[part["condition"] == "observed"]
         section = Section(f"Similarity of {unit} vectors: {corpus}")

@@ -8,6 +8,7 @@ import pandas as pd
 from pipeline.finetune.stored import TuningManifest
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.similarity_section import stack_names
 from pipeline.report.wording import metric_name, spoken
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
@@ -113,11 +114,12 @@ def _summary(table: pd.DataFrame) -> pd.DataFrame:
 def _drift_figures(
     study: StudyResults, similarity: pd.DataFrame, pairs: list[tuple[str, str]]
 ) -> Iterator[Figure]:
-    names = [f"{a} against {b}" for a, b in pairs]
     same = similarity.query("condition == 'observed' and layer_a == layer_b").dropna(subset="value")
-    same = same.assign(
-        series=same["model_a"].astype(str) + " against " + same["model_b"].astype(str)
-    )
+    if "site_a" in same:
+        same = same.query("site_a == site_b")
+    same = same.assign(series=same["model_a"].astype(str) + " against " + stack_names(same, "b"))
+    of_pairs = [same[(same["model_a"] == a) & (same["model_b"] == b)] for a, b in pairs]
+    names = [name for rows in of_pairs for name in rows["series"].unique()]
     for (corpus, unit), part in same[same["series"].isin(names)].groupby(
         ["corpus", "unit"], sort=False
     ):

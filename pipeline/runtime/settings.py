@@ -1,6 +1,8 @@
 """Params under `runtime`. No stage lists them, so changing one reruns nothing."""
 
-from pydantic import Field, JsonValue, PositiveInt
+from typing import Literal
+
+from pydantic import ByteSize, Field, JsonValue, PositiveInt
 
 from pipeline.schema import Settings
 
@@ -9,6 +11,7 @@ class RuntimeSettings(Settings):
     device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     batch_tokens: PositiveInt | None = None
     threads: PositiveInt | None = None
+    max_memory: dict[Literal["gpu", "cpu"], ByteSize] = {}
     fast_paths: bool = True
     cluster: str = Field(default="none", pattern=r"^(none|gpus|slurm|(tcp|tls)://.+)$")
     workers: PositiveInt = 2

@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pipeline.errors import layer_ranges
 from pipeline.evaluation.stored import text_digest
 from pipeline.finetune.stored import SEEN
 from pipeline.scoring.auroc import rare_count
 from pipeline.scoring.bootstrap import MIN_GROUPS, Bootstrap, estimate
 from pipeline.scoring.curves import Curve, CurveKey
-from pipeline.scoring.probe_rows import layer_ranges
 from pipeline.scoring.probed import Probed
 from pipeline.scoring.results import Place, StudyResults
 from pipeline.similarity.stored import FEW_NEURONS, Dominated
+from pipeline.vectors.stored import RESIDUAL
 
 MIN_TEST_ROWS = 200
 _COLLAPSED_SHARE = 0.99
@@ -48,7 +49,7 @@ def task_doubts(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
         message = "Test rows helped to choose the best layer in these old results. Run `dvc repro`."
         yield Doubt("chosen on test", corpus, model, task.name, message)
     if short := undertrained(probed.curves, probed.probes[0], probed.metric):
-        yield Doubt("undertrained", corpus, model, task.name, f"{short} ({task.pooling}).")
+        yield Doubt("undertrained", corpus, model, task.name, f"{short} ({task.view.name}).")
     yield from seen_in_tuning(probed.place, probed.task.name, probed.tables.examples, study)
 
     judged = (runs["condition"] == "task") & ~runs["layer"].isin(task.constant_layers)
@@ -62,7 +63,7 @@ def task_doubts(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
     for kind, (flagged, saying) in flags.items():
         for probe, members in runs[judged & flagged].groupby("probe", observed=True):
             layers = layer_ranges(sorted(set(members["layer"])))
-            message = f"The {probe} probe ({task.pooling}) {saying}, at layers {layers}."
+            message = f"The {probe} probe ({task.view.name}) {saying}, at layers {layers}."
             yield Doubt(kind, corpus, model, task.name, message)
 
 
@@ -149,8 +150,9 @@ def study_doubts(study: StudyResults) -> Iterator[Doubt]:
 
 
 def _dominated(found: Dominated) -> str:
+    site = "" if found.site == RESIDUAL else f" of the {found.site} output"
     return (
         f"{FEW_NEURONS} neurons hold up to {found.share:.0%} of the variance of the {found.unit} "
-        f"vectors, at layers {layer_ranges(found.layers)}, and may decide the raw similarities. "
-        "Read the standardised ones (`similarity.standardise`)."
+        f"vectors{site}, at layers {layer_ranges(found.layers)}, and may decide the raw "
+        "similarities. Read the standardised ones (`similarity.standardise`)."
     )

@@ -46,7 +46,7 @@ def comparisons(group: list[Probed]) -> Iterator[Comparison]:
             side.task.pooling == side.manifest.dump.probe_poolings[0] for side in (a, b)
         )
         comparable = a.metric == b.metric and (first_poolings or a.task.pooling == b.task.pooling)
-        if a.place.model != b.place.model and comparable:
+        if a.place.model != b.place.model and a.task.site == b.task.site and comparable:
             yield from _compare("models", a, a.probes[0], b, b.probes[0])
 
 
@@ -54,28 +54,35 @@ def _compare(
     comparison: str, a: Probed, probe_a: str, b: Probed, probe_b: str
 ) -> Iterator[Comparison]:
     curve_a, curve_b = a.paired_curve(b, probe_a), b.paired_curve(a, probe_b)
-    last_a, last_b = curve_a.draws.shape[1] - 1, curve_b.draws.shape[1] - 1
     scopes = {"best": (curve_a.best, curve_b.best)}
-    at_a, at_b = [0], [0]
-    # Models of different depth are paired at the same share of it. A single layer has none.
-    if steps := min(last_a, last_b):
-        at_a, at_b = (
-            [round(n * end / steps) for n in range(steps + 1)] for end in (last_a, last_b)
-        )
-        scopes = {
-            "layer": (curve_a.layers.take(at_a), curve_b.layers.take(at_b)),
-            **scopes,
-            # Layer 0 is left out of the mean, as in Zhou et al. 2024.
-            "mean": (curve_a.layers.take(at_a[1:]).mean(), curve_b.layers.take(at_b[1:]).mean()),
-        }
-    layers = {"layer": list(zip(at_a, at_b, strict=True)), "best": [(curve_a.layer, curve_b.layer)]}
+    if pairs := _of_like_depth(a, b):
+        at_a, at_b = zip(*pairs, strict=True)
+        scopes = {"layer": (curve_a.at(at_a), curve_b.at(at_b)), **scopes}
+    # Layer 0 is left out of the mean, as in Zhou et al. 2024.
+    if blocks := [pair for pair in pairs if pair[0]]:
+        at_a, at_b = zip(*blocks, strict=True)
+        scopes["mean"] = (curve_a.at(at_a).mean(), curve_b.at(at_b).mean())
+    layers = {"layer": pairs, "best": [(curve_a.layer, curve_b.layer)]}
     place = (comparison, a.place.corpus, a.place.unit)
-    sides = (a.place.model, a.task.pooling, b.place.model, b.task.pooling)
+    sides = (a.place.model, a.task.view.name, b.place.model, b.task.view.name)
     subject = (a.task.name, a.metric, probe_a, probe_b)
     for scope, scores in scopes.items():
         tests = paired_tests(*scores, a.bootstrap)
         for pair, test in zip(layers.get(scope, [(None, None)]), tests, strict=True):
             yield Comparison(*place, *sides, scope, *subject, *pair, *test)
+
+
+def _of_like_depth(a: Probed, b: Probed) -> list[tuple[int, int]]:
+    """Layers at the same share of each model's depth, where both were probed.
+
+    A model of a single layer has no depth.
+    """
+    last_a, last_b = a.manifest.dump.model.layers, b.manifest.dump.model.layers
+    steps = min(last_a, last_b)
+    pairs = [
+        (round(n * last_a / steps), round(n * last_b / steps)) for n in range(steps + 1) if steps
+    ]
+    return [(at_a, at_b) for at_a, at_b in pairs if at_a in a.layers and at_b in b.layers]
 
 
 def comparison_table(rows: Sequence[Comparison]) -> pd.DataFrame:

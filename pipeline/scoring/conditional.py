@@ -29,7 +29,7 @@ def additions(probed: Probed) -> Iterator[Addition]:
             continue
         alone = probed.curves[key._replace(condition=ALONE + given)].best
         for scope, scores, layers in (
-            ("layer", curve.layers, range(curve.draws.shape[1])),
+            ("layer", curve.layers, curve.numbers),
             ("best", curve.best, [curve.layer]),
         ):
             tests = paired_tests(scores, alone, probed.bootstrap)

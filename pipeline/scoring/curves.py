@@ -1,6 +1,6 @@
 """A task's stored predictions to scores by layer, with their bootstrap draws."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -38,6 +38,11 @@ class Curve:
     """That layer, by fold."""
     layer: int
     """The one that most folds chose."""
+    numbers: list[int]
+    """The model's number for each of `layers`."""
+
+    def at(self, numbers: Iterable[int]) -> Scores:
+        return self.layers.take([self.numbers.index(number) for number in numbers])
 
     @property
     def draws(self) -> NDArray:
@@ -62,17 +67,19 @@ def score_task(
     for (probe, condition), members in runs.groupby(
         ["probe", "condition"], sort=False, observed=True
     ):
-        shape = (members["layer"].nunique(dropna=False), -1, len(examples))
+        numbers = [int(layer) for layer in members["layer"].fillna(0).unique()]
+        shape = (len(numbers), -1, len(examples))
         values = {name: column[members.index].reshape(shape) for name, column in columns.items()}
         wanted = () if condition == "control" else further
-        for metric, curve in scorer.curves(values, _dev_scores(members, shape[0]), wanted).items():
+        dev = _dev_scores(members, len(numbers))
+        for metric, curve in scorer.curves(values, numbers, dev, wanted).items():
             curves[CurveKey(probe, condition, metric)] = curve
     main = MAIN_METRIC[kind]
     for key, control in list(curves.items()):
         if key.condition == "control" and key.metric == main:
             task = curves[key._replace(condition="task")]
             gap = Scores(task.draws - control.draws, np.zeros((task.draws.shape[1], 1)))
-            selectivity = replace(task, layers=gap, best=gap.take([task.layer]))
+            selectivity = replace(task, layers=gap, best=gap.take([task.numbers.index(task.layer)]))
             curves[CurveKey(key.probe, "task", "selectivity")] = selectivity
     return curves
 
@@ -121,7 +128,7 @@ class _Scorer:
         self.folds = np.asarray(examples.get("fold", np.zeros(len(examples), int)))
 
     def curves(
-        self, values: dict[str, NDArray], dev: NDArray, further: Collection[str]
+        self, values: dict[str, NDArray], numbers: list[int], dev: NDArray, further: Collection[str]
     ) -> dict[str, Curve]:
         chosen, layers = dev.argmax(0), len(dev)
         votes = np.bincount(chosen, minlength=layers)
@@ -139,7 +146,7 @@ class _Scorer:
             holders = self._holders(values["gold"][0, 0]) if metric == "auroc" else None
             scores = Scores(self.bootstrap.over_seeds(draws), draws[0], hits, holders)
             parts = scores.take(range(layers)), scores.take([best])
-            curves[metric] = Curve(*parts, chosen.tolist(), layer)
+            curves[metric] = Curve(*parts, [numbers[at] for at in chosen], numbers[layer], numbers)
         return curves
 
     def _hits(self, values: dict[str, NDArray]) -> NDArray | None:

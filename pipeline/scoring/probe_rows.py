@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.errors import layer_ranges
 from pipeline.scoring.bootstrap import estimate, interval
 from pipeline.scoring.chance import chance_level, side_of_chance
 from pipeline.scoring.curves import CurveKey
@@ -48,25 +49,23 @@ def scores(probed: Probed, group: list[Probed]) -> Iterator[Score]:
     if twin := _twin(probed, group):
         own = {key: curve for key, curve in twin.curves.items() if key.condition == "task"}
         curves |= {key._replace(condition="random_weights"): curve for key, curve in own.items()}
-    layers = len(probed.manifest.dump.layers)
+    layers = probed.layers
     if task.prior_code_length and task.uniform_code_length:
         # Skewed classes compress with no probe at all.
         prior = task.uniform_code_length / task.prior_code_length
-        yield from (
-            Score(probed.probes[0], "majority", n, "compression", prior) for n in range(layers)
-        )
+        yield from (Score(probed.probes[0], "majority", n, "compression", prior) for n in layers)
     if task.code_length and task.uniform_code_length:
         compression = [task.uniform_code_length / bits for bits in task.code_length]
         for metric, values in (("code_length", task.code_length), ("compression", compression)):
-            for layer, value in enumerate(values):
+            for layer, value in zip(layers, values, strict=True):
                 yield Score(probed.probes[0], "task", layer, metric, value)
     for key, curve in curves.items():
         # A baseline is repeated for each layer, so that it joins to the scores beside it.
         columns = [
-            np.broadcast_to(part, layers)
+            np.broadcast_to(part, len(layers))
             for part in (*interval(curve.draws), curve.layers.seed_spread)
         ]
-        for layer, row in enumerate(zip(*columns, strict=True)):
+        for layer, *row in zip(layers, *columns, strict=True):
             yield Score(key.probe, key.condition, layer, key.metric, *row)
 
 
@@ -83,7 +82,8 @@ def best_layers(probed: Probed, group: list[Probed], metric: str) -> Iterator[Be
         curve = probed.curves[key]
         if twin:
             baselines["random_weights"] = twin.curves[key].best.draws[:, 0]
-        draws, others = curve.best.draws[:, 0], not_shown_worse(curve.layers, curve.best)
+        draws = curve.best.draws[:, 0]
+        others = [curve.numbers[at] for at in not_shown_worse(curve.layers, curve.best)]
         score, ties = estimate(draws), layer_ranges([n for n in others if n != curve.layer])
         best = (probe, metric, curve.layer, ties, *score)
         row = BestLayer(*best)
@@ -105,16 +105,6 @@ def _chance(probed: Probed, metric: str) -> float:
         return float(max(chain.draws[0, 0], np.mean(np.reciprocal(words, dtype=float))))
     gold = probed.tables.predictions["gold"][: len(probed.tables.examples)]
     return chance_level(metric, gold, probed.task.chance or 0)
-
-
-def layer_ranges(layers: list[int]) -> str:
-    """[1, 3, 4, 5] gives '1, 3 to 5'."""
-    starts = [layer for layer in layers if layer - 1 not in layers]
-    ends = [layer for layer in layers if layer + 1 not in layers]
-    spans = zip(starts, ends, strict=True)
-    return ", ".join(
-        f"{a}" if a == b else f"{a}, {b}" if b == a + 1 else f"{a} to {b}" for a, b in spans
-    )
 
 
 def _twin(probed: Probed, group: list[Probed]) -> Probed | None:

@@ -5,6 +5,7 @@ from dataclasses import astuple, fields
 
 import pandas as pd
 
+from pipeline.probes.settings import layer_among
 from pipeline.probes.stored import Nmi
 from pipeline.scoring.arcs import Arc, arcs
 from pipeline.scoring.cautions import Doubt, study_doubts, task_doubts
@@ -15,6 +16,7 @@ from pipeline.scoring.probed import Keys, Probed, by_task
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.significance import corrected, layer_sensitivity
 from pipeline.scoring.stored import MAIN_METRIC, Tables
+from pipeline.vectors.stored import View
 
 _TASK_COLUMNS = "corpus unit task kind classes train dev test chance notes chosen_by".split()
 _CLUSTER_COLUMNS = [
@@ -98,10 +100,12 @@ def _sensitivity(tests: pd.DataFrame) -> Iterator[tuple[object, ...]]:
 def _cluster_rows(study: StudyResults) -> Iterator[tuple[object, ...]]:
     for (model, corpus, _), results in study.probes.items():
         manifest = results.manifest
-        layer = manifest.settings.cluster_layer % len(manifest.dump.layers)
-        for task in manifest.tasks:
-            if task.nmi:
-                yield model, corpus, task.pooling, layer, "classes", task.name, *astuple(task.nmi)
+        found = [(task.view, "classes", task.name, task.nmi) for task in manifest.tasks]
         for family in manifest.group_nmi:
-            subject = ("task identity", family.group)
-            yield model, corpus, family.pooling, layer, *subject, *astuple(family.nmi)
+            found += [
+                (View(family.site, family.pooling), "task identity", family.group, family.nmi)
+            ]
+        for view, *subject, nmi in found:
+            layer = layer_among(manifest.dump.layers_at(view.site), manifest.settings.cluster_layer)
+            if nmi:
+                yield model, corpus, view.name, layer, *subject, *astuple(nmi)

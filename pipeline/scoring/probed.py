@@ -25,6 +25,7 @@ class Keys(NamedTuple):
     task: str
     unit: str
     pooling: str
+    """The name of a view, until `with_sites` parts it."""
     protocol: str
 
 
@@ -40,7 +41,11 @@ class Probed:
     def keys(self) -> Keys:
         model, corpus, unit = self.place
         protocol = self.manifest.settings.protocol
-        return Keys(model, corpus, self.task.name, unit, self.task.pooling, protocol)
+        return Keys(model, corpus, self.task.name, unit, self.task.view.name, protocol)
+
+    @property
+    def layers(self) -> list[int]:
+        return self.manifest.dump.layers_at(self.task.site)
 
     @cached_property
     def curves(self) -> dict[CurveKey, Curve]:
@@ -69,9 +74,12 @@ class Probed:
         return curves[CurveKey(probe, "task", self.metric)]
 
     def is_twin_of(self, other: "Probed") -> bool:
-        mine, theirs = self.manifest.dump.model, other.manifest.dump.model
-        same_pooling = self.task.pooling == other.task.pooling
-        return same_pooling and mine.random_twin_of == theirs.weights_sha256
+        mine, theirs = (
+            (side.task.view, side.layers, side.manifest.dump.template, side.manifest.dump.system)
+            for side in (self, other)
+        )
+        twin_of = self.manifest.dump.model.random_twin_of
+        return mine == theirs and twin_of == other.manifest.dump.model.weights_sha256
 
 
 def _example_ids(examples: pd.DataFrame) -> NDArray:

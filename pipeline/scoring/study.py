@@ -9,11 +9,13 @@ from pipeline.models.settings import GIVEN
 from pipeline.scoring.headlines import headline_metrics
 from pipeline.scoring.probe_tables import probe_tables
 from pipeline.scoring.results import StudyResults
+from pipeline.scoring.sites import with_sites
 from pipeline.scoring.stored import ScoresManifest, Tables, write_scores
 from pipeline.scoring.surprisal_tables import surprisal_tables
 from pipeline.scoring.transfer_tables import transfer_tables
 from pipeline.scoring.tuning_tables import tuning_tables
 from pipeline.similarity.stored import SimilarityRow
+from pipeline.vectors.stored import RESIDUAL
 
 if TYPE_CHECKING:
     from pipeline.models.card import ModelCard
@@ -31,13 +33,17 @@ def score_study(study: StudyResults, draws: int, folder: Path) -> None:
                 table = pd.concat([tables[name], table]).drop_duplicates()
             tables[name] = table
     headlines = headline_metrics(study, tables)
+    tables = with_sites(tables)
     write_scores(folder, ScoresManifest(draws=draws, headlines=headlines, tables=[*tables]), tables)
 
 
 def _similarity_table(study: StudyResults) -> pd.DataFrame:
     columns = ["corpus", *SimilarityRow._fields]
+    # Results of 0.1.0 have no sites.
     parts = [
-        results.table("similarity").assign(corpus=corpus)
+        results.table("similarity")
+        .reindex(columns=columns, fill_value=RESIDUAL)
+        .assign(corpus=corpus)
         for corpus, results in study.similarity.items()
     ]
     return pd.concat(parts, ignore_index=True)[columns] if parts else pd.DataFrame(columns=columns)

@@ -61,8 +61,7 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
         if own:
             own_curves = score_task(own.kind, own_tables[0], bootstrap, FURTHER_METRICS)
             cell = Cell(place.model, place.unit, name, pooling, place.corpus, place.corpus, name)
-            scores = _scores(own, own_tables[0], own_curves, {}, every_layer=True)
-            rows += [cell + score for score in scores]
+            rows += [cell + score for score in _scores(own, own_tables[0], own_curves, {})]
         for transfer, part in zip(transfers, tables, strict=True):
             source = place._replace(corpus=transfer.trained_on)
             task = _probed_task(study, source, transfer.task, pooling)
@@ -97,14 +96,14 @@ def _by_tested_task(study: StudyResults) -> dict[tuple[Place, str, str], list[Tr
     found: dict[tuple[Place, str, str], list[Transferred]] = defaultdict(list)
     for corpus, results in study.transfer.items():
         for t in results.manifest.transfers:
-            found[Place(t.model, t.trained_on, t.unit), t.task, t.pooling] += []
-            found[Place(t.model, corpus, t.unit), t.tested_task, t.pooling].append(t)
+            found[Place(t.model, t.trained_on, t.unit), t.task, t.view.name] += []
+            found[Place(t.model, corpus, t.unit), t.tested_task, t.view.name].append(t)
     return found
 
 
 def _probed_task(study: StudyResults, place: Place, name: str, pooling: str) -> ProbedTask | None:
     tasks = study.probes[place].manifest.tasks
-    return next((task for task in tasks if (task.name, task.pooling) == (name, pooling)), None)
+    return next((task for task in tasks if (task.name, task.view.name) == (name, pooling)), None)
 
 
 def _scores(
@@ -112,9 +111,8 @@ def _scores(
     tables: Predictions,
     curves: dict[CurveKey, Curve],
     own: dict[CurveKey, Curve],
-    every_layer: bool = False,
 ) -> Iterator[CellScore]:
-    """`task` is the one that trained the probes. Without `every_layer`, curves have those kept."""
+    """`task` is the one that trained the probes."""
     gold = tables.predictions["gold"][: len(tables.examples)]
     chosen_by = task.metric or MAIN_METRIC[task.kind]
     for key, curve in curves.items():
@@ -122,11 +120,9 @@ def _scores(
             continue
         kept = task.kept.get(key.probe, [])
         chance = chance_level(key.metric, gold) if gold.nunique() > 1 else nan
-        places = {layer: layer if every_layer else at for at, layer in enumerate(kept)}
-        best = curve.layer if every_layer else kept[curve.layer]
-        for layer in sorted({*kept, best}):
-            chosen = layer == best
-            draws = curve.best.draws[:, 0] if chosen else curve.draws[:, places[layer]]
+        for layer in sorted({*kept, curve.layer}):
+            chosen = layer == curve.layer
+            draws = (curve.best if chosen else curve.at([layer])).draws[:, 0]
             score, gap = estimate(draws), Estimate(nan, nan, nan)
             verdict = _VERDICTS[side_of_chance(score, chance, curve.best.holders)]
             if chosen and key in own:

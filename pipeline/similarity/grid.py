@@ -1,6 +1,6 @@
 """Every measure between every two layers, with a bounded number of them in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,10 +50,13 @@ def similarity_grid(
     floors: Sequence[tuple[int, int]] = (),
     seed: int = 0,
     between: int = 0,
+    share: float = 1,
+    done: Collection[tuple[int, int]] = (),
 ) -> Iterator[list[Cell]]:
     """The cells of each pair in turn. Pairs in `floors` are also compared with permuted rows.
 
     With `between`, only the layers before that one are compared, and only with the rest.
+    It holds `share` of the usual memory, and skips the pairs that are `done`.
     """
 
     def load(index: int) -> Layer:
@@ -65,13 +68,15 @@ def similarity_grid(
         size = 0
         for b in range(start, len(layers)):
             y = load(b)
-            if size < MEMORY_BYTES and b < (between or len(layers)):
+            if (not held or size < share * MEMORY_BYTES) and b < (between or len(layers)):
                 held[b] = y
                 size += forms * 8 * y.width * (y.rows + 3 * y.width)
             if b < between:
                 continue
             shuffled = None
             for a, x in held.items():
+                if (a, b) in done:
+                    continue
                 cells = compare(x, y, a, b, measures, "observed")
                 if (a, b) in floors:
                     order = np.random.default_rng(seed).permutation(y.rows)

@@ -1,9 +1,10 @@
 """Params under `similarity`."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from pipeline.models.settings import Pooling
 from pipeline.schema import Settings, as_list
 from pipeline.similarity.registry import MEASURES
 
@@ -18,7 +19,7 @@ class SimilaritySettings(Settings):
         "cka",
     )
     standardise: bool = False
-    pooling: Literal["auto", "cls", "mean", "max", "last"] = "mean"
+    pooling: Pooling = "mean"
     max_rows: int = Field(default=5000, ge=4)
     noise_floor: bool = True
     words: bool = True

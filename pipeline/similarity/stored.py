@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.store.manifest import Format, Record
 from pipeline.store.results import RESULTS
+from pipeline.vectors.stored import RESIDUAL
 
 # Ends the name of a measure that is taken on z-scored neurons.
 STANDARDISED = "_standardised"
@@ -25,6 +26,8 @@ class SimilarityRow(NamedTuple):
     reason: str | None
     """Why there is no value."""
     rows: int
+    site_a: str
+    site_b: str
 
 
 class MeasureInfo(Record):
@@ -39,6 +42,7 @@ class Dominated(Record):
 
     unit: str
     model: str
+    site: str = RESIDUAL
     layers: list[int]
     share: float
     """The largest."""

@@ -1,4 +1,4 @@
-"""Dumps every layer's vectors for one model and corpus."""
+"""Dumps the vectors of one model and corpus."""
 
 from functools import partial
 
@@ -6,6 +6,7 @@ from pipeline.models.settings import GIVEN
 from pipeline.models.stored import MODEL, MODELS
 from pipeline.models.token_table import tokens_folder
 from pipeline.runtime.jobs import run_jobs
+from pipeline.stages.params import read_model_options
 from pipeline.stages.runner import Stage, run
 from pipeline.tasks.stored import TEXTS, texts_folder
 from pipeline.vectors.dumping import DumpPlan
@@ -15,7 +16,9 @@ from pipeline.vectors.stored import dump_folder
 
 
 def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
-    settings = stage.settings(EmbedSettings, "embed")
+    settings = EmbedSettings.parse(
+        read_model_options(model, "words.embed" if unit == "word" else "embed"), "embed"
+    )
     texts, tokens = texts_folder(corpus, unit), tokens_folder(model, corpus, unit)
     card = MODEL.read(MODELS / model)
     if card.architecture == GIVEN:
@@ -30,7 +33,8 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     plan = DumpPlan(MODELS / model, texts, tokens, probed, compared, settings)
     scratch = stage.scratch(*plan.inputs())
     plan.require_space(scratch)
-    shards = run_jobs(plan.jobs(stage.runtime), scratch, stage.runtime, stage.name)
+    jobs = plan.jobs(stage.runtime)
+    shards = run_jobs(jobs, scratch, stage.runtime, stage.name, plan.model_bytes)
     plan.write(dump_folder(model, corpus, unit), shards)
 
 

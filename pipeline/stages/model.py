@@ -9,13 +9,14 @@ from pipeline.models.given import write_given
 from pipeline.models.settings import ModelSettings
 from pipeline.models.sources import local_file, local_folder
 from pipeline.models.stored import CARD_FILES, MODELS, PINS, Pin, pin_format, write_card
+from pipeline.stages.params import read_model_options
 from pipeline.stages.runner import Stage, run
 from pipeline.store.fingerprint import file_digest
 from pipeline.store.folder import fresh
 
 
 def main(stage: Stage, name: str) -> None:
-    settings = stage.settings(ModelSettings, f"models.{name}")
+    settings = ModelSettings.parse(read_model_options(name, "source"), f"models.{name}")
     pin = pin_format(name).read(PINS)
     if not pin.rows:
         _write_model(stage, name, settings, pin)
@@ -28,7 +29,9 @@ def main(stage: Stage, name: str) -> None:
 
 
 def _write_model(stage: Stage, name: str, settings: ModelSettings, pin: Pin) -> None:
-    from pipeline.models.loading import Checkpoint, backend_of, describe, random_twin
+    from pipeline.models.chat import chat_of
+    from pipeline.models.inspecting import inspected, random_twin
+    from pipeline.models.loading import Checkpoint, backend_of
 
     checkpoint = Checkpoint(settings.source, pin.commit, settings.trust_remote_code)
     files: dict[Path, str] = {}
@@ -44,19 +47,19 @@ def _write_model(stage: Stage, name: str, settings: ModelSettings, pin: Pin) -> 
         if file_digest(file) != expected:
             raise InputError(f"{file} changed during the run. Run it again.")
 
-    tokenizer, body = checkpoint.tokenizer, checkpoint.body()
+    tokenizer = checkpoint.tokenizer
     card = replace(
-        describe(body, tokenizer),
+        inspected(checkpoint),
         revision=checkpoint.revision,
         trust_remote_code=settings.trust_remote_code,
     )
     if settings.random_weights:
-        body, card = random_twin(body, card, settings.seed)
+        body, card = random_twin(checkpoint, card, settings.seed, settings.precision or "float32")
     elif checkpoint.revision:
         card = replace(card, hub_id=settings.source)
 
     output = MODELS / name
-    write_card(output, card, backend_of(tokenizer))
+    write_card(output, card, backend_of(tokenizer), chat_of(tokenizer))
     for file in files:
         # A source that is a copy of one of these folders has a card of its own.
         if file.name not in CARD_FILES and (not settings.random_weights or file.suffix == ".py"):

@@ -19,6 +19,7 @@ OPTIONS = {
         "probe.beyond_layer probe.keep probe.metric report.draws tasks.splits transfer words.kinds"
     ).split()
 }
+MODEL_OPTIONS = Path("data/.options/models")
 Params = dict[str, Any]
 
 
@@ -50,10 +51,22 @@ def write_option(key: str, value: object) -> None:
 
 def read_option(key: str) -> Any:
     """The section with no other key than this, if it names one. Empty if params.yaml lacks it."""
+    return _read_json(OPTIONS[key])
+
+
+def model_option_file(name: str, part: str) -> Path:
+    return MODEL_OPTIONS / f"{name}.{part}.json"
+
+
+def read_model_options(name: str, part: str) -> Any:
+    return _read_json(model_option_file(name, part))
+
+
+def _read_json(path: Path) -> Any:
     try:
-        return json.loads(OPTIONS[key].read_text(encoding="utf-8"))
+        return json.loads(path.read_text(encoding="utf-8"))
     except FileNotFoundError:
-        raise InputError(f"{OPTIONS[key]} is missing. Run `dvc pull` or `dvc repro`.") from None
+        raise InputError(f"{path} is missing. Run `dvc pull` or `dvc repro`.") from None
 
 
 def lineage(finetune: Params, name: str) -> list[str]:

@@ -14,7 +14,7 @@ from pipeline.probes.stored import probes_folder
 from pipeline.report.stored import REPORT_OUTPUTS
 from pipeline.scoring.stored import SCORES_FOLDER
 from pipeline.similarity.stored import similarity_folder
-from pipeline.stages.params import DATA_GROUPS, OPTIONS, Params
+from pipeline.stages.params import DATA_GROUPS, MODEL_OPTIONS, OPTIONS, Params
 from pipeline.store.manifest import MANIFEST
 from pipeline.store.results import RESULTS
 from pipeline.store.shards import SCRATCH
@@ -29,7 +29,7 @@ def outputs(params: Params) -> Iterator[Path]:
     """The `outs` of dvc.yaml under these params. A test holds the two together."""
     models = [*params["models"], *params["finetune"]]
     units = {"sentence": models, "word": params.get("words", {}).get("models", [])}
-    yield from (PINS, *OPTIONS.values(), SCORES_FOLDER, *REPORT_OUTPUTS)
+    yield from (PINS, *OPTIONS.values(), MODEL_OPTIONS, SCORES_FOLDER, *REPORT_OUTPUTS)
     yield from (MODELS / name for name in models)
     for corpus in params["corpora"]:
         yield from (corpus_folder(corpus), similarity_folder(corpus))

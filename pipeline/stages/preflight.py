@@ -19,6 +19,7 @@ from pipeline.report.settings import ReportSettings
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings
 from pipeline.similarity.settings import SimilaritySettings
+from pipeline.stages.model_options import model_options
 from pipeline.stages.params import DATA_GROUPS, Params, lineage
 from pipeline.stages.placement import files_at_risk
 from pipeline.surprisal.settings import SurprisalSettings
@@ -92,7 +93,7 @@ def check_params(params: Params, prepared: bool = False) -> None:
             problems.append(str(error))
     _refuse(problems)
     _refuse(_broken_references(params) + (_unknown_tasks(params) if prepared else []))
-    _refuse(list(_broken_transfers(params)))
+    _refuse([*_broken_transfers(params), *_unfit_prompts(params)])
     _refuse(files_at_risk(params))
 
 
@@ -173,16 +174,32 @@ def _broken_transfers(params: Params) -> Iterator[str]:
                 yield f"{key}: name a corpus other than '{name}' that is not test_only."
 
 
+def _unfit_prompts(params: Params) -> Iterator[str]:
+    corpora = {name: CorpusSettings.parse(entry) for name, entry in params["corpora"].items()}
+    for model in (name for name, entry in params["models"].items() if not entry.get("rows")):
+        own = model_options(params, model)
+        embed = EmbedSettings.parse(own["embed"] | own["prompt"], f"models.{model}")
+        for name, corpus in corpora.items():
+            if embed.template == "raw" and corpus.trim:
+                yield (
+                    f"corpora.{name}: {model} takes its texts as finished prompts, so set "
+                    "`trim: false`, or they would lose their last line break."
+                )
+            for pooling in (
+                sorted({"cls", "end"} & {*embed.pooling}) if corpus.target_column else ()
+            ):
+                yield f"corpora.{name}: {model}'s pooling '{pooling}' would ignore the target words."
+
+
 def _missing_poolings(params: Params) -> list[str]:
     """Only `cls` can be missing, so no model is looked at unless it is asked for by name."""
     uses = []
     if params["corpora"]:
-        for key, asked in (
-            ("embed", EmbedSettings.parse(params.get("embed", {})).pooling),
-            ("similarity", [SimilaritySettings.parse(params.get("similarity", {})).pooling]),
-        ):
-            if "cls" in asked:
-                uses += [(key, model) for model in params["models"]]
+        for model, entry in params["models"].items():
+            if "cls" in EmbedSettings.parse(model_options(params, model)["embed"]).pooling:
+                uses.append((f"models.{model}" if entry.get("pooling") else "embed", model))
+        if SimilaritySettings.parse(params.get("similarity", {})).pooling == "cls":
+            uses += [("similarity", model) for model in params["models"]]
     for name, entry in params["finetune"].items():
         if entry.get("pooling") == "cls":
             uses.append((f"finetune.{name}", lineage(params["finetune"], name)[-1]))
@@ -199,7 +216,8 @@ def _missing_poolings(params: Params) -> list[str]:
 def _lacks_cls(settings: ModelSettings) -> bool:
     if settings.rows:
         return False
-    from pipeline.models.loading import Checkpoint, has_cls
+    from pipeline.models.inspecting import has_cls
+    from pipeline.models.loading import Checkpoint
 
     try:
         checkpoint = Checkpoint.find(settings.source, settings.revision, settings.trust_remote_code)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from ruamel.yaml import YAML
 
-from pipeline.errors import InputError, is_disk_full, print_any_text
+from pipeline.errors import InputError, is_disk_full, is_out_of_memory, print_any_text
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings
 from pipeline.stages.params import read_params
@@ -110,9 +110,11 @@ def run(name: str, main: Callable[..., None]) -> None:
     except InputError as error:
         sys.exit(f"Error in {name}: {error}")
     except Exception as error:
+        kept = " Finished shards are kept." if stage and stage.keeps_shards else ""
+        if is_out_of_memory(error):
+            sys.exit(f"Error in {name}: out of memory. docs/scale.md says what needs less.{kept}")
         if not is_disk_full(error):
             raise
-        kept = " Finished shards are kept." if stage and stage.keeps_shards else ""
         sys.exit(f"Error in {name}: the disk is full. Free some space and run again.{kept}")
     except KeyboardInterrupt:
         sys.exit(130)

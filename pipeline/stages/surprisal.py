@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pipeline.models.stored import MODELS
+from pipeline.stages.params import read_model_options
 from pipeline.stages.runner import Stage, run
 from pipeline.store.results import write_results
 from pipeline.surprisal.runs import SurprisalRun
@@ -13,7 +14,8 @@ from pipeline.surprisal.stored import SURPRISAL_RESULTS, surprisal_folder
 def main(stage: Stage, name: str) -> None:
     settings = stage.settings(SurprisalSettings, f"surprisal.{name}")
     source = stage.watch(Path(settings.source))
-    work = SurprisalRun(MODELS / settings.model, settings, stage.runtime, stage.name)
+    precision = read_model_options(settings.model, "precision").get("precision", "float32")
+    work = SurprisalRun(MODELS / settings.model, settings, precision, stage.runtime, stage.name)
     manifest, tables = work.over_suites(source) if settings.suites else work.over_corpus(source)
     write_results(surprisal_folder(name), SURPRISAL_RESULTS, manifest, tables)
 

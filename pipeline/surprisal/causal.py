@@ -1,7 +1,8 @@
 """Next-token log-probabilities of a causal model.
 
 Short texts are packed into one sequence as a prefix tree, under a mask that lets a token see
-only its own ancestors: nothing is padded, and a shared opening is computed once.
+only its own ancestors: nothing is padded, and a shared opening is computed once. A pass
+takes as many such packs as fill the batch.
 """
 
 import sys
@@ -14,7 +15,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from pipeline.errors import is_out_of_memory
+from pipeline.models.batching import UNFIT
 from pipeline.models.language_model import LanguageModel
+from pipeline.models.loading import text_config
 
 _PACK_TOKENS = 256
 _AGREEMENT_NATS = 5e-4
@@ -32,7 +36,7 @@ class CausalScorer:
         self.model, self.word_starts = model, word_starts
         # Some models cut attention off by index, which packing must never reach.
         limits = [
-            getattr(model.network.config, key, None)
+            getattr(text_config(model.network.config), key, None)
             for key in ("sliding_window", "window_size", "max_position_embeddings")
         ]
         self.pack_tokens = (
@@ -44,16 +48,17 @@ class CausalScorer:
 
     def __call__(self, sequences: Sequence[Ids]) -> list[NDArray]:
         found = {ids: np.full((2, len(ids)), np.nan) for ids in sorted(set(sequences))}
-        plain: list[Ids] = []
+        scored = [ids for ids in found if self._inputs(ids)]
+        packs = [pack for pack in self._packs(scored) if len(pack) > 1 and self.pack_tokens]
+        scores: dict[Ids, NDArray] = {}
         with torch.inference_mode():
-            for pack in self._packs([ids for ids in found if self._inputs(ids)]):
-                scores = self._try_packed(pack) if len(pack) > 1 and self.pack_tokens else None
-                if scores is None:
-                    plain += pack
-                for ids, values in zip(pack, scores or (), strict=False):
-                    found[ids][:, : values.shape[1]] = values
-            for ids, values in self._plain(plain).items():
-                found[ids][:, : values.shape[1]] = values
+            if packs and self._reproduces(packs[0]):
+                sizes = [self.pack_tokens] * len(packs)
+                for batch in self.model.budget.map(lambda part: self._packed(packs[part]), sizes):
+                    scores |= batch
+            scores |= self._plain([ids for ids in scored if ids not in scores])
+        for ids, values in scores.items():
+            found[ids][:, : values.shape[1]] = values
         for values in found.values():
             values[0, -1] = np.nan
         return [found[ids] for ids in sequences]
@@ -83,56 +88,55 @@ class CausalScorer:
         if pack:
             yield pack
 
-    def _try_packed(self, pack: list[Ids]) -> list[NDArray] | None:
+    def _reproduces(self, pack: list[Ids]) -> bool:
         """The first pack is also run plainly.
 
         A model that gives another answer is never packed again.
         """
         if self._checked:
-            return self._packed(pack)
+            return True
         try:
             with self.model.self_check():
-                scores = self._packed(pack)
+                packed = self._packed([pack])
                 # The last text lies furthest from its ancestors, after all that it must not see.
                 plain = self._plain([pack[0], pack[-1]])
             self._checked = all(
-                np.allclose(
-                    scores[at], plain[pack[at]], rtol=0, atol=_AGREEMENT_NATS, equal_nan=True
-                )
-                for at in (0, -1)
+                np.allclose(packed[ids], values, rtol=0, atol=_AGREEMENT_NATS, equal_nan=True)
+                for ids, values in plain.items()
             )
-        except (RuntimeError, TypeError, ValueError, IndexError):
-            pass
-        if self._checked:
-            return self._packed(pack) if self.model.is_altered else scores
-        print(
-            "Packing does not reproduce this model's scores, so it runs plainly.", file=sys.stderr
-        )
-        self.pack_tokens = 0
-        return None
+        except UNFIT as error:
+            if is_out_of_memory(error):
+                raise
+        if not self._checked:
+            message = "Packing does not reproduce this model's scores, so it runs plainly."
+            print(message, file=sys.stderr)
+            self.pack_tokens = 0
+        return self._checked
 
-    def _packed(self, pack: list[Ids]) -> list[NDArray]:
-        nodes: dict[tuple[int, int], int] = {}
-        paths = []
-        for ids in pack:
-            path = [-1]
-            for token in self._inputs(ids):
-                path.append(nodes.setdefault((path[-1], token), len(nodes)))
-            paths.append(path[1:])
-        sees = np.eye(len(nodes), dtype=bool)
-        for (parent, _), node in nodes.items():
-            if parent >= 0:
-                sees[node] |= sees[parent]
+    def _packed(self, packs: list[list[Ids]]) -> dict[Ids, NDArray]:
+        """A row for each pack. A token that pads a row sees only itself."""
+        trees = [_tree([self._inputs(ids) for ids in pack]) for pack in packs]
+        size = max(len(nodes) for nodes, _ in trees)
+        tokens = np.full((len(packs), size), packs[0][0][0])
+        sees = np.tile(np.eye(size, dtype=bool), (len(packs), 1, 1))
+        for row, (nodes, _) in enumerate(trees):
+            for node, (parent, token) in enumerate(nodes):
+                tokens[row, node] = token
+                if parent >= 0:
+                    sees[row, node] |= sees[row, parent]
         device, dtype = self.model.device, self.model.network.dtype
-        mask = torch.zeros(sees.shape, dtype=dtype).masked_fill_(
-            ~torch.from_numpy(sees), torch.finfo(dtype).min
-        )
+        visible = torch.from_numpy(sees).to(device)
+        mask = torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
         logits = self.model.logits(
-            torch.tensor([[token for _, token in nodes]], device=device),
-            position_ids=torch.from_numpy(sees.sum(1) - 1)[None].to(device),
-            attention_mask=mask[None, None].to(device),
-        )[0]
-        return self._read(logits, pack, paths)
+            torch.from_numpy(tokens).to(device),
+            position_ids=visible.sum(2) - 1,
+            attention_mask=mask[:, None],
+        )
+        return {
+            ids: values
+            for row, pack, (_, paths) in zip(logits, packs, trees, strict=True)
+            for ids, values in zip(pack, self._read(row, pack, paths), strict=True)
+        }
 
     def _plain(self, sequences: list[Ids]) -> dict[Ids, NDArray]:
         by_length: dict[int, list[Ids]] = defaultdict(list)
@@ -168,3 +172,15 @@ class CausalScorer:
         if self.word_starts is not None:
             scores[1] = logs[:, self.word_starts].logsumexp(-1)[rows].cpu().numpy()
         return np.split(scores, np.cumsum([len(path) for path in paths])[:-1], axis=1)
+
+
+def _tree(sequences: list[Ids]) -> tuple[list[tuple[int, int]], list[list[int]]]:
+    """Each node's parent and token, and the nodes of each sequence."""
+    nodes: dict[tuple[int, int], int] = {}
+    paths = []
+    for ids in sequences:
+        path = [-1]
+        for token in ids:
+            path.append(nodes.setdefault((path[-1], token), len(nodes)))
+        paths.append(path[1:])
+    return list(nodes), paths

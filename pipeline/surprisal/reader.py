@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError
+from pipeline.models.card import ModelCard
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import backend_of
 from pipeline.models.tokenizing import Frame, Span, encode
@@ -19,6 +20,12 @@ from pipeline.surprisal.causal import CausalScorer
 from pipeline.surprisal.masked import masked_log_probabilities
 
 _SPACE_MARKS = ("Ġ", "▁")
+
+
+def lacking_bos(card: ModelCard, bos: bool) -> list[str]:
+    if bos and card.causal and not card.opening(bos):
+        return ["The model has no BOS token, so first words have no surprisal."]
+    return []
 
 
 class Reader:
@@ -58,6 +65,7 @@ class Reader:
             if not ids:
                 raise InputError(f"The sentence {sentence.text!a} has no tokens in this model.")
         texts = [ids for ids, _ in encoded]
+        self.model.require_embedded([self.frame.prefix, self.frame.suffix, *texts])
         if self.model.card.causal:
             nats = self._causal(texts)
         else:
@@ -77,7 +85,9 @@ class Reader:
 
     def _word_starts(self) -> set[int]:
         starts = {
-            at for token, at in self.tokenizer.get_vocab().items() if token.startswith(_SPACE_MARKS)
+            at
+            for token, at in self.tokenizer.get_vocab().items()
+            if token.startswith(_SPACE_MARKS) and at not in self.model.card.unembedded
         }
         if not starts:
             raise InputError(

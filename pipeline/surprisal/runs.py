@@ -23,14 +23,14 @@ from pipeline.models.tokenizing import Frame
 from pipeline.runtime.batches import batches
 from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.surprisal.reader import Reader
+from pipeline.surprisal.reader import Reader, lacking_bos
 from pipeline.surprisal.settings import SurprisalSettings
 from pipeline.surprisal.stored import SurprisalManifest
 from pipeline.surprisal.suite_files import find_suites
 from pipeline.surprisal.suites import Measure, run_suite
 from pipeline.surprisal.words import as_written, reading_time_fit, word_table
 
-_SENTENCES_AT_ONCE = 256
+_SENTENCES_AT_ONCE = 1024
 _Outcome = tuple[SurprisalManifest, dict[str, pd.DataFrame]]
 
 
@@ -40,6 +40,7 @@ class SurprisalRun:
 
     model: Path
     settings: SurprisalSettings
+    precision: str
     runtime: RuntimeSettings
     title: str
 
@@ -78,11 +79,12 @@ class SurprisalRun:
         return self._manifest(corpus, **found), tables
 
     def _manifest(self, corpus: CorpusInfo, **found: object) -> SurprisalManifest:
-        card, warnings = MODEL.read(self.model), guesses(corpus)
-        if self.settings.bos and card.causal and not card.opening(bos=True):
-            warnings.append("The model has no BOS token, so first words have no surprisal.")
+        card = MODEL.read(self.model)
+        warnings = guesses(corpus) + lacking_bos(card, self.settings.bos)
         fields = {"model": card, "corpus": corpus, "settings": self.settings}
         fields |= {"libraries": library_versions(), "warnings": warnings}
+        if self.settings.target is None:
+            fields["precision"] = self.precision
         return SurprisalManifest.model_validate(fields | found)
 
     def _measure(self) -> Measure:
@@ -95,7 +97,9 @@ class SurprisalRun:
                 "one of its gaze measures."
             )
         checkpoint = Checkpoint.of(card, self.model)
-        model = LanguageModel.load(checkpoint, self.runtime, card, head=True)
+        model = LanguageModel.load(
+            checkpoint, self.runtime, card, head=True, precision=self.precision
+        )
         return Reader(
             model, checkpoint.tokenizer, settings.bos, settings.boundary, settings.context
         )

@@ -15,6 +15,7 @@ class SurprisalManifest(Record):
     settings: SurprisalOptions
     libraries: dict[str, str]
     warnings: list[str]
+    precision: str = "float32"
     suites: dict[str, list[str]] | None = None
     """Each suite's predictions, as written."""
     perplexity: float | None = None

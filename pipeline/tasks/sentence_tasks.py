@@ -12,6 +12,7 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError, suggest
 from pipeline.evaluation.vetting import Unsupported
+from pipeline.store.conversation import is_conversation
 from pipeline.tasks.labelled import labelled_task
 from pipeline.tasks.names import SENTEVAL_TASKS
 from pipeline.tasks.profile import profile_tasks
@@ -36,6 +37,7 @@ def sentence_tasks(
     if not corpus.labels:
         if corpus.target_columns or corpus.second_text_column:
             raise InputError("A target or a second text needs a label. See `label_columns`.")
+        sentences = map(_no_conversation, sentences)
         return _built(Treebank(_segmented(sentences, settings), settings), corpus.test_only)
     words = TargetWords()
     rows: dict[str, Spool[Example]] = defaultdict(lambda: Spool(Example))
@@ -64,6 +66,12 @@ def sentence_tasks(
         reasons = " ".join(f"'{name}': {reason}." for name, reason in found.skipped.items())
         raise InputError(f"No label of the corpus can be probed. {reasons}")
     return found
+
+
+def _no_conversation(sentence: Sentence) -> Sentence:
+    if is_conversation(sentence.text):
+        raise InputError("Tasks are not built from conversations, so these need a label.")
+    return sentence
 
 
 def _segmented(sentences: Iterable[Sentence], settings: TaskSettings) -> Iterator[Sentence]:

@@ -15,6 +15,7 @@ from pipeline.corpora.sentence import Span
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.evaluation.vetting import Caution
 from pipeline.runtime.batches import batches
+from pipeline.store.conversation import is_conversation
 from pipeline.store.folder import fresh, of_unit, row_groups
 from pipeline.store.manifest import Format, Record
 
@@ -29,6 +30,7 @@ class TextsManifest(Record):
     """Each text is two, around `PAIR_SEPARATOR`."""
     targeted: bool = False
     """The rows are the words that a corpus's labels are about."""
+    conversations: bool = False
 
 
 class TaskSummary(Record):
@@ -88,7 +90,7 @@ def write_texts(
     paired: bool = False,
 ) -> int:
     """Returns their number."""
-    schema, count = pa.schema({"text": pa.string()}), 0
+    schema, count, conversations = pa.schema({"text": pa.string()}), 0, False
     if with_spans:
         schema = schema.append(pa.field("spans", pa.list_(pa.list_(pa.int32()))))
     with pq.ParquetWriter(fresh(folder / "texts.parquet"), schema, compression="zstd") as writer:
@@ -96,8 +98,11 @@ def write_texts(
             texts, spans = zip(*batch, strict=True)
             writer.write_table(pa.table({"text": texts, "spans": spans}, schema=schema))
             count += len(batch)
-    targeted = with_spans and unit == "sentence"
-    TEXTS.write(folder, TextsManifest(unit=unit, sentences=count, paired=paired, targeted=targeted))
+            conversations |= any(map(is_conversation, texts))
+    kinds = {"paired": paired, "targeted": with_spans and unit == "sentence"}
+    TEXTS.write(
+        folder, TextsManifest(unit=unit, sentences=count, conversations=conversations, **kinds)
+    )
     return count
 
 

@@ -57,6 +57,7 @@ class TestedCorpus:
                     model=model,
                     unit=unit,
                     pooling=task.pooling,
+                    site=task.site,
                     trained_on=trained_on,
                     task=task.name,
                     tested_task=tested.name,
@@ -100,8 +101,8 @@ class TestedCorpus:
                 "the two corpora's labels are not about the same thing. See `target_column` and "
                 "`second_text_column`."
             )
-        first.require(dump.manifest.origin(task.pooling, tested.ranges))
-        table, vectors = task_examples(dump, labels_folder(self.name, unit), tested, task.pooling)
+        first.require(dump.manifest.origin(task.view, tested.ranges))
+        table, vectors = task_examples(dump, labels_folder(self.name, unit), tested, task.view)
         # Folds test every row, and so must the probes that they are compared with.
         rows = np.flatnonzero((table["split"] == "test") | bool(probed.manifest.settings.folds))
         if not len(rows):

@@ -5,6 +5,7 @@ from pathlib import Path
 from pipeline.evaluation.vetting import Caution
 from pipeline.store.manifest import Format, Record
 from pipeline.store.results import RESULTS
+from pipeline.vectors.stored import RESIDUAL, View
 
 
 class Transferred(Record):
@@ -13,12 +14,17 @@ class Transferred(Record):
     model: str
     unit: str
     pooling: str
+    site: str = RESIDUAL
     trained_on: str
     task: str
     tested_task: str
     """The tested corpus's name for it."""
     file: str
     warnings: list[Caution]
+
+    @property
+    def view(self) -> View:
+        return View(self.site, self.pooling)
 
 
 class TransferManifest(Record):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pipeline.errors import InputError
 from pipeline.vectors.source import Vectors
-from pipeline.vectors.stored import DUMP, INDEX, array_name
+from pipeline.vectors.stored import DUMP, INDEX, View, array_name
 
 _MAPPED_ROWS = 65_536
 
@@ -18,7 +18,7 @@ _MAPPED_ROWS = 65_536
 class Dump:
     def __init__(self, folder: Path) -> None:
         self.folder, self.manifest = folder, DUMP.read(folder)
-        self.layers, self.width = len(self.manifest.layers), self.manifest.model.width
+        self.width = self.manifest.model.width
 
     def index(self, column: str) -> pa.ChunkedArray:
         return pq.read_table(self.folder / INDEX, columns=[column])[column]
@@ -28,20 +28,20 @@ class Dump:
         kept: NDArray[np.bool_] = self.index("kept").to_numpy()
         return kept
 
-    def vectors(self, pooling: str) -> Vectors:
-        return Vectors(partial(self._read, pooling), self.layers, self.width)
+    def vectors(self, view: View) -> Vectors:
+        return Vectors(partial(self._read, view), self.manifest.layers_at(view.site), self.width)
 
-    def _read(self, pooling: str, layer: int, rows: NDArray) -> NDArray[np.float32]:
+    def _read(self, view: View, layer: int, rows: NDArray) -> NDArray[np.float32]:
         """Maps the file anew for each block, so that its pages never pile up in memory."""
         vectors = np.empty((len(rows), self.width), np.float32)
         blocks = rows // _MAPPED_ROWS
         for block in np.unique(blocks):
             inside = blocks == block
-            vectors[inside] = self._mapped(pooling, layer)[rows[inside]]
+            vectors[inside] = self._mapped(view, layer)[rows[inside]]
         return vectors
 
-    def _mapped(self, pooling: str, layer: int) -> NDArray:
-        path = self.folder / f"{array_name(pooling, layer)}.npy"
+    def _mapped(self, view: View, layer: int) -> NDArray:
+        path = self.folder / f"{array_name(view, layer)}.npy"
         try:
             array: NDArray = np.load(path, mmap_mode="r")
         except (OSError, ValueError, EOFError):

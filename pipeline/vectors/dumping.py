@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.errors import InputError, warn
-from pipeline.models.card import library_versions
+from pipeline.models.card import library_versions, resolve_layers
 from pipeline.models.stored import MODEL
 from pipeline.models.token_table import TOKENS, rows_per_sentence, tokens_per_sentence
 from pipeline.runtime.batches import batches
@@ -50,7 +50,9 @@ class DumpPlan:
         self.poolings = list(dict.fromkeys([*probed, compared]))
         rows = rows_per_sentence(tokens)
         self.rows = int(rows.sum())
-        self.row_floats = len(self.poolings) * (self.card.layers + 1) * self.card.width
+        asked = resolve_layers(self.card.layers, settings.sites, settings.layers)
+        self.sites = {site: sorted(set(layers)) for site, layers in asked.items()}
+        self.row_floats = len(self.poolings) * sum(map(len, self.sites.values())) * self.card.width
         self.shards = cut_shards(
             rows, tokens_per_sentence(tokens), self.row_floats, _SHARD_ROWS[self.unit]
         )
@@ -58,14 +60,19 @@ class DumpPlan:
 
     def inputs(self) -> tuple[object, ...]:
         """With the params, all that decides a shard."""
-        return self.model_digest, folder_digest(self.tokens), self.shards
+        return self.model_digest, folder_digest(self.tokens), self.shards, self.settings
 
     def jobs(self, runtime: RuntimeSettings) -> list[EmbedJob]:
         inputs = (self.model.resolve(), self.model_digest, self.tokens.resolve())
+        frame, poolings, sites = self.tokenized.frame, self.poolings, self.sites
         return [
-            EmbedJob(*inputs, shard, self.tokenized.frame, self.poolings, self.settings, runtime)
+            EmbedJob(*inputs, shard, frame, poolings, sites, self.settings, runtime)
             for shard in self.shards
         ]
+
+    @property
+    def model_bytes(self) -> int:
+        return self.card.parameters * (4 if self.settings.precision == "float32" else 2)
 
     def require_space(self, scratch: Path) -> None:
         """The shards stay until the dump is whole, so for a while the disk holds both."""
@@ -95,11 +102,14 @@ class DumpPlan:
             similarity_pooling=self.compared,
             arrays=types,
             precision=self.settings.precision,
-            added_bos=self.tokenized.frame.prefix != self.card.prefix,
+            added_bos=len(self.tokenized.frame.prefix) > len(self.card.prefix),
             losses=self.tokenized.counts.losses(),
             libraries=library_versions(),
             paired=self.of_texts.paired,
             targeted=self.of_texts.targeted,
+            sites=self.sites,
+            template=self.tokenized.template,
+            system=self.tokenized.system,
         )
         finish_dump(folder, manifest, self.settings)
 

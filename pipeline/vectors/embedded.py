@@ -18,16 +18,19 @@ class Embedded(np.ndarray):
     origin: Origin | None = None
     layers: list[int] | None = None
     """The model's number for each."""
+    numbered: bool = False
+    """Whether the call chose them, so that tables name them by those numbers and not by place."""
 
     @classmethod
-    def of(cls, stack: NDArray, origin: Origin, layers: list[int] | None = None) -> Self:
+    def of(cls, stack: NDArray, origin: Origin, layers: list[int], numbered: bool = False) -> Self:
         vectors = stack.view(cls)
-        vectors.origin, vectors.layers = origin, layers or list(range(len(stack)))
+        vectors.origin, vectors.layers = origin, layers
+        vectors.numbered = numbered
         return vectors
 
     def _like(self, other: Any, layers: list[int] | None) -> Any:
         if isinstance(other, Embedded) and layers:
-            other.origin, other.layers = self.origin, layers
+            other.origin, other.layers, other.numbered = self.origin, layers, self.numbered
         return other
 
     def copy(self, *arguments: Any, **options: Any) -> Any:
@@ -54,6 +57,13 @@ class Embedded(np.ndarray):
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))
+
+
+def layer_numbers(features: object, count: int) -> list[int]:
+    """What a table calls each of their `count` layers."""
+    if isinstance(features, Embedded) and features.numbered and len(features.layers or ()) == count:
+        return features.layers or []
+    return list(range(count))
 
 
 def record_of(features: object) -> tuple[Origin | None, list[int] | None]:

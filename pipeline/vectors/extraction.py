@@ -1,7 +1,8 @@
-"""Sentences to vectors: every layer and pooling from one pass, without padding."""
+"""Sentences to vectors: every site, layer and pooling from one pass, without padding."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,9 +11,15 @@ from torch import Tensor
 
 from pipeline.errors import InputError
 from pipeline.models.language_model import LanguageModel
+from pipeline.models.packing import Opening
+from pipeline.models.sites import Site
 from pipeline.models.tokenizing import Frame, Tokens
 from pipeline.runtime.device import indices_on
-from pipeline.vectors.pooling import Window, plan_windows
+from pipeline.vectors.pooling import Window, by_opening, plan_windows
+from pipeline.vectors.stored import View
+
+# By pooling: distinct rows, their token counts, and their sums or maxima (sites, rows, width).
+_Pooled = dict[str, tuple[list[int], NDArray, Tensor]]
 
 
 class Extractor:
@@ -20,14 +27,19 @@ class Extractor:
         self.model, self.card, self.device = model, model.card, model.device
 
     def __call__(
-        self, sentences: Sequence[Tokens], frame: Frame, poolings: Sequence[str]
-    ) -> dict[str, NDArray[np.float32]]:
-        """By pooling, an array (layers + 1, rows, width). A row without tokens is zero."""
-        windows, rows = plan_windows(sentences, frame, poolings)
-        windows.sort(key=lambda window: -len(window.ids))
-        self.model.forget_checks()
+        self,
+        sentences: Sequence[Tokens],
+        frame: Frame,
+        poolings: Sequence[str],
+        layers: Mapping[str, Sequence[int]],
+    ) -> dict[View, NDArray[np.float32]]:
+        """Arrays (layers, rows, width), from `layers` by site. A row without tokens is zero."""
+        windows, rows = plan_windows(sentences, frame, poolings, self.card.causal)
+        sites = [Site(kind, layer) for kind, own in layers.items() for layer in own]
+        self.model.require_sites(sites)
+        self.model.batcher.try_again()
 
-        shape = (self.card.layers + 1, rows, self.card.width)
+        shape = (len(sites), rows, self.card.width)
         with torch.inference_mode():
             # Results stay on the device until the end, so that it never waits for a copy.
             totals = {
@@ -37,8 +49,7 @@ class Extractor:
                 for pooling in poolings
             }
             counts = {pooling: np.zeros(rows, np.float32) for pooling in poolings}
-            lengths = [len(window.ids) for window in windows]
-            for pooled in self.model.budget.map(lambda part: self._pool(windows[part]), lengths):
+            for pooled in self._batches(windows, sites):
                 for pooling, (targets, sizes, vectors) in pooled.items():
                     at, total = indices_on(self.device, targets), totals[pooling]
                     combine = torch.maximum if pooling == "max" else torch.add
@@ -53,18 +64,33 @@ class Extractor:
                 raise InputError(
                     "The model gave values that are not finite. Are its weights sound?"
                 )
-        return results
+        ends = np.cumsum([len(own) for own in layers.values()])
+        return {
+            View(kind, pooling): stack
+            for pooling, result in results.items()
+            for kind, stack in zip(layers, np.split(result, ends[:-1]), strict=True)
+        }
 
-    def _pool(self, windows: list[Window]) -> dict[str, tuple[list[int], NDArray, Tensor]]:
-        """By pooling: distinct rows, their token counts, and their sums or maxima."""
-        states = self.model.states([window.ids for window in windows])
+    def _batches(self, windows: list[Window], sites: list[Site]) -> Iterator[_Pooled]:
+        shares = self.card.causal and self.model.batcher.is_packing
+        for ids, group in by_opening(windows) if shares else [([], windows)]:
+            group.sort(key=lambda window: -len(window.ids))
+            pool = partial(self._pool, group, sites, Opening(ids))
+            yield from self.model.budget.map(pool, [len(w.ids) - len(ids) for w in group])
+
+    def _pool(
+        self, group: list[Window], sites: list[Site], opening: Opening, part: slice
+    ) -> _Pooled:
+        windows, shared = group[part], len(opening.ids)
+        batch = [window.ids[shared:] if shared else window.ids for window in windows]
+        states = self.model.states(batch, sites, opening)
         bags: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-        offset = 0
+        offset = -shared
         for window in windows:
             for pooling, entries in window.bags.items():
                 for row, start, end in entries:
                     bags[pooling][row] += range(offset + start, offset + end)
-            offset += len(window.ids)
+            offset += len(window.ids) - shared
         pooled = {}
         for pooling, members in bags.items():
             sizes = np.array([len(positions) for positions in members.values()])

@@ -12,7 +12,7 @@ from pipeline.models.given import KEYS, VECTORS, row_keys
 from pipeline.models.stored import MODEL
 from pipeline.tasks.stored import TEXTS, text_batches
 from pipeline.vectors.settings import EmbedSettings
-from pipeline.vectors.stored import DumpManifest, array_name
+from pipeline.vectors.stored import RESIDUAL, DumpManifest, View, array_name
 from pipeline.vectors.writing import finish_dump, write_arrays, write_index
 
 POOLING = "given"
@@ -77,4 +77,4 @@ def _shards(stack: NDArray, bags: list[list[int]]) -> Iterator[dict[str, NDArray
         starts = np.cumsum(sizes) - sizes
         for layer, vectors in enumerate(stack):
             means = np.add.reduceat(vectors[rows].astype(np.float32), starts) / sizes[:, None]
-            yield {array_name(POOLING, layer): means.astype(stack.dtype)}
+            yield {array_name(View(RESIDUAL, POOLING), layer): means.astype(stack.dtype)}

@@ -1,5 +1,6 @@
 """One shard of a dump, wherever it runs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,7 +16,7 @@ from pipeline.models.tokenizing import Frame
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.shards import verified
 from pipeline.vectors.settings import EmbedSettings
-from pipeline.vectors.stored import array_name
+from pipeline.vectors.stored import View, array_name
 from pipeline.vectors.writing import narrowed
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class EmbedJob:
     sentences: range
     frame: Frame
     poolings: list[str]
+    sites: dict[str, list[int]]
     settings: EmbedSettings
     runtime: RuntimeSettings
 
@@ -54,18 +56,21 @@ class EmbedJob:
             self.model, self.model_digest, self.settings.precision, self.runtime.model_dump_json()
         )
         tokens = read_tokens(self.tokens, self.sentences.start, self.sentences.stop)
-        arrays = {
-            array_name(pooling, layer): narrowed(vectors, self.settings.dtype)
-            for pooling, layers in extract(tokens, self.frame, self.poolings).items()
-            for layer, vectors in enumerate(layers)
-        }
-        save_file(arrays, shard / _VECTORS)
-        units = (
-            unit
-            for ids, words, _ in tokens
-            for unit in ([(0, len(ids))] if words is None else words)
-        )
+        stacks = extract(tokens, self.frame, self.poolings, self.sites)
+        write_vectors(shard, stacks, self.sites, self.settings.dtype)
+        units = (unit for own in tokens for unit in own.units)
         np.save(shard / _KEPT, np.array([start < end for start, end in units], bool))
+
+
+def write_vectors(
+    shard: Path, stacks: Mapping[View, NDArray], sites: Mapping[str, list[int]], dtype: str
+) -> None:
+    arrays = {
+        array_name(view, layer): narrowed(vectors, dtype)
+        for view, stack in stacks.items()
+        for layer, vectors in zip(sites[view.site], stack, strict=True)
+    }
+    save_file(arrays, shard / _VECTORS)
 
 
 def shard_arrays(shard: Path) -> dict[str, NDArray]:

@@ -1,10 +1,15 @@
 """Which token positions make up each output vector."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from pipeline.models.tokenizing import Frame, Span, Tokens, TypedIds
+
+_SHORTEST_OPENING = 4
+# The tokens that a group must save, to be given passes of its own.
+_WORTH_A_PASS = 2048
 
 
 @dataclass
@@ -12,20 +17,25 @@ class Window:
     """One sequence for the model. Each bag is an output row and a range of positions in it."""
 
     ids: list[int]
+    prefix: int
+    """How many of `ids` come before the text."""
     bags: dict[str, list[tuple[int, int, int]]] = field(default_factory=lambda: defaultdict(list))
 
 
 def plan_windows(
-    sentences: Sequence[Tokens], frame: Frame, poolings: Sequence[str]
+    sentences: Sequence[Tokens], outer: Frame, poolings: Sequence[str], causal: bool
 ) -> tuple[list[Window], int]:
     """The windows to run and the number of output rows: words where aligned, else sentences."""
     windows, rows = [], 0
-    for ids, words, second in sentences:
-        units = [(0, len(ids))] if words is None else words
+    for tokens in sentences:
+        ids, second, units = tokens.ids, tokens.second, tokens.units
+        frame = outer.of_text(tokens.around)
+        # What follows the text in a template cannot reach back to it.
+        suffix = [] if causal and tokens.around and "end" not in poolings else frame.suffix
         # The special tokens within a pair are no more pooled than those around it.
         joint = (len(ids),) * 2 if second is None else (second - len(frame.joint or ()), second)
         for low, high in frame.windows(len(ids)):
-            window = Window(frame.prefix + list(ids[low:high]) + frame.suffix)
+            window = Window(frame.prefix + list(ids[low:high]) + suffix, len(frame.prefix))
             shift = len(frame.prefix) - low
             if second is not None and frame.second_type:
                 later = range(max(second, low) + shift, len(window.ids))
@@ -37,6 +47,10 @@ def plan_windows(
                     if pooling == "cls":
                         window.bags[pooling].append((row, 0, 1))
                         continue
+                    if pooling == "end":
+                        if high == len(ids):
+                            window.bags[pooling].append((row, len(window.ids) - 1, len(window.ids)))
+                        continue
                     start, end = _narrowed(unit, pooling)
                     for first, last in parts:
                         if (a := max(start, first)) < (b := min(end, last)):
@@ -44,6 +58,23 @@ def plan_windows(
             windows.append(window)
         rows += len(units)
     return windows, rows
+
+
+def by_opening(windows: Sequence[Window]) -> Iterator[tuple[list[int], list[Window]]]:
+    """Groups of windows, each with the tokens that all of them open with and none pools."""
+    groups: dict[tuple[int, ...], list[Window]] = defaultdict(list)
+    for window in windows:
+        groups[tuple(window.ids[: window.prefix])].append(window)
+    rest: list[Window] = []
+    for prefix, members in groups.items():
+        if len(prefix) >= _SHORTEST_OPENING and len(prefix) * len(members) >= _WORTH_A_PASS:
+            yield list(prefix), members
+        else:
+            rest += members
+    if rest:
+        columns = zip(*(window.ids[: window.prefix] for window in rest), strict=False)
+        common = [ids[0] for ids in takewhile(lambda ids: len(set(ids)) == 1, columns)]
+        yield common if len(common) >= _SHORTEST_OPENING and len(rest) > 1 else [], rest
 
 
 def _narrowed(unit: Span, pooling: str) -> Span:

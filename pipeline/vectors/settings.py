@@ -1,18 +1,14 @@
 """Params under `embed`."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BeforeValidator, Field
-
-from pipeline.schema import Settings, as_list
-
-Pooling = Literal["auto", "cls", "mean", "max", "last"]
+from pipeline.models.settings import Layers, Poolings, Precision, PromptSettings, Sites
 
 
-class EmbedSettings(Settings):
-    pooling: Annotated[tuple[Pooling, ...], BeforeValidator(as_list), Field(min_length=1)] = (
-        "auto",
-    )
+class EmbedSettings(PromptSettings):
+    pooling: Poolings = ("auto",)
+    sites: Sites = ("residual",)
+    layers: Layers = None
     dtype: Literal["float16", "float32"] = "float16"
-    precision: Literal["float32", "bfloat16"] = "float32"
+    precision: Precision = "float32"
     parquet: bool = False

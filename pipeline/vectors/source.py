@@ -12,16 +12,19 @@ class Vectors:
     """`read(layer, rows)` gives float32 (rows, width), so only the layers at work are in memory."""
 
     read: Callable[[int, NDArray], NDArray[np.float32]]
-    layers: int
+    layers: Sequence[int]
+    """The model's numbers for those that there are, in rising order."""
     width: int
 
     @classmethod
-    def of(cls, stack: NDArray) -> "Vectors":
-        """From an array (layers, rows, width)."""
-        layers, _, width = stack.shape
-        return cls(
-            lambda layer, rows: stack[layer, rows].astype(np.float32, copy=False), layers, width
-        )
+    def of(cls, stack: NDArray, layers: Sequence[int] | None = None) -> "Vectors":
+        """From an array (layers, rows, width), whose layers are by default 0 and up."""
+        places = {layer: at for at, layer in enumerate(layers or range(len(stack)))}
+
+        def read(layer: int, rows: NDArray) -> NDArray[np.float32]:
+            return np.asarray(stack[places[layer], rows], np.float32)
+
+        return cls(read, sorted(places), stack.shape[2])
 
     def at(self, columns: Sequence[NDArray]) -> "Vectors":
         """Row n of the result holds row `column[n]` for each column, side by side."""

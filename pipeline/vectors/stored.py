@@ -1,11 +1,30 @@
-"""Dumps: one memory-mappable .npy a layer and pooling, a Parquet index and a manifest."""
+"""Dumps: one memory-mappable .npy a layer, site and pooling, a Parquet index and a manifest."""
 
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from pipeline.models.card import ModelCard
 from pipeline.store.folder import of_unit
 from pipeline.store.manifest import Format, Record
+
+RESIDUAL = "residual"
+
+
+class View(NamedTuple):
+    """One site under one pooling: the stack of layers that a probe or a measure reads."""
+
+    site: str
+    pooling: str
+
+    @property
+    def name(self) -> str:
+        """`mean` for the residual stream, and else such as `mlp_mean`."""
+        return self.pooling if self.site == RESIDUAL else f"{self.site}_{self.pooling}"
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        site, _, pooling = name.rpartition("_")
+        return cls(site or RESIDUAL, pooling)
 
 
 class Origin(Record):
@@ -18,14 +37,17 @@ class Origin(Record):
     architecture: str
     layers: int
     """With layer 0."""
-    site: str = "residual"
+    site: str = RESIDUAL
     unit: str
     """`word` stands for phrases too."""
     pooling: str
     template: str | None = None
+    system: str | None = None
+    precision: str = "float32"
+    """What the model ran in. A probe takes vectors of any."""
     added_bos: bool
     paired: bool
-    side_by_side: int
+    side_by_side: int = 1
     """2 where an example is a pair of ranges."""
 
     @classmethod
@@ -33,10 +55,10 @@ class Origin(Record):
         cls,
         card: ModelCard,
         unit: str,
-        pooling: str,
+        view: View,
         added_bos: bool,
         paired: bool = False,
-        side_by_side: int = 1,
+        **others: object,
     ) -> Self:
         return cls(
             model=card.hub_id,
@@ -45,10 +67,11 @@ class Origin(Record):
             architecture=card.architecture,
             layers=card.layers + 1,
             unit=unit,
-            pooling=pooling,
+            site=view.site,
+            pooling=view.pooling,
             added_bos=added_bos,
             paired=paired,
-            side_by_side=side_by_side,
+            **others,  # type: ignore[arg-type]
         )
 
     def differences(self, other: Self) -> list[str]:
@@ -58,7 +81,7 @@ class Origin(Record):
         else:
             same = all(getattr(self, n) == getattr(other, n) for n in ("revision", "architecture"))
         found = [] if same else [f"the model is {other._name()}, not {self._name()}"]
-        for name in ("site", "unit", "pooling", "template", "added_bos", "paired", "side_by_side"):
+        for name in "site unit pooling template system added_bos paired side_by_side".split():
             if (wanted := getattr(self, name)) != (given := getattr(other, name)):
                 found.append(f"`{name}` is {given}, not {wanted}")
         return found
@@ -72,7 +95,7 @@ class DumpManifest(Record):
     rows: int
     model: ModelCard
     layers: list[str]
-    """What each layer is, in words."""
+    """What each of the model's layers is, in words."""
     probe_poolings: list[str]
     similarity_pooling: str
     arrays: dict[str, str]
@@ -83,10 +106,22 @@ class DumpManifest(Record):
     libraries: dict[str, str]
     paired: bool = False
     targeted: bool = False
+    sites: dict[str, list[int]] | None = None
+    """The layers that are held. None is every layer of the residual stream."""
+    template: str | None = None
+    system: str | None = None
 
-    def origin(self, pooling: str, ranges: int = 0) -> Origin:
+    def layers_at(self, site: str) -> list[int]:
+        return self.sites[site] if self.sites else [*range(len(self.layers))]
+
+    def views(self, poolings: list[str]) -> list[View]:
+        return [View(site, pooling) for site in self.sites or [RESIDUAL] for pooling in poolings]
+
+    def origin(self, view: View, ranges: int = 0) -> Origin:
         unit = "word" if self.targeted else self.unit
-        return Origin.of(self.model, unit, pooling, self.added_bos, self.paired, max(1, ranges))
+        others = self.model_dump(include={"template", "system", "precision"})
+        others["side_by_side"] = max(1, ranges)
+        return Origin.of(self.model, unit, view, self.added_bos, self.paired, **others)
 
 
 DUMPS = Path("data/embeddings")
@@ -98,5 +133,5 @@ def dump_folder(model: str, corpus: str, unit: str) -> Path:
     return DUMPS / corpus / of_unit(model, unit)
 
 
-def array_name(pooling: str, layer: int) -> str:
-    return f"{pooling}_{layer:02}"
+def array_name(view: View, layer: int) -> str:
+    return f"{view.name}_{layer:02}"

@@ -13,7 +13,7 @@ from pipeline.store.written import record
 from pipeline.tasks.stored import TextBatch
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.settings import EmbedSettings
-from pipeline.vectors.stored import DUMP, INDEX, DumpManifest
+from pipeline.vectors.stored import DUMP, INDEX, DumpManifest, View
 
 _BLOCK_ROWS = 8192
 _INDEX_SCHEMA = pa.schema({"sentence": pa.int64(), "text": pa.string(), "kept": pa.bool_()})
@@ -92,26 +92,27 @@ def _index_parts(texts: Iterable[TextBatch], kept: NDArray) -> Iterator[pa.Table
 def finish_dump(folder: Path, manifest: DumpManifest, settings: EmbedSettings) -> None:
     DUMP.write(folder, manifest)
     if settings.parquet and manifest.rows:
-        for pooling in dict.fromkeys([*manifest.probe_poolings, manifest.similarity_pooling]):
-            write_parquet(Dump(folder), pooling)
+        poolings = dict.fromkeys([*manifest.probe_poolings, manifest.similarity_pooling])
+        for view in manifest.views([*poolings]):
+            write_parquet(Dump(folder), view)
     record(folder)
 
 
-def write_parquet(dump: Dump, pooling: str) -> None:
+def write_parquet(dump: Dump, view: View) -> None:
     """The same vectors for tools that prefer tables: a column a layer."""
-    vectors, total = dump.vectors(pooling), dump.manifest.rows
+    vectors, total = dump.vectors(view), dump.manifest.rows
 
     def block(rows: NDArray) -> pa.Table:
         layers = {
             f"layer_{layer}": pa.FixedSizeListArray.from_arrays(
                 vectors.read(layer, rows).ravel(), vectors.width
             )
-            for layer in range(vectors.layers)
+            for layer in vectors.layers
         }
         return pa.table({"row": rows} | layers)
 
     blocks = np.split(np.arange(total), range(_BLOCK_ROWS, total, _BLOCK_ROWS))
-    _write_parts(dump.folder / f"{pooling}.parquet", map(block, blocks), compression="snappy")
+    _write_parts(dump.folder / f"{view.name}.parquet", map(block, blocks), compression="snappy")
 
 
 def _write_parts(path: Path, parts: Iterator[pa.Table], compression: str) -> None:

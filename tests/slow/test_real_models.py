@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+import torch
+import transformers
 
 from pipeline import api
 from tests.oracles import minicons_surprisal, one_at_a_time, relative_error
@@ -56,3 +58,26 @@ def test_gpt2_surprisal_agrees_with_minicons(bos, boundary):
         minicons_surprisal(GPT2, SENTENCES[:2], bos, boundary)[later],
         atol=1e-3,
     )
+
+
+@torch.no_grad()
+def test_smollm2s_chat_vectors_and_sublayers_equal_hooks():
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    network = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
+    ends = {"residual": [], "attention": [], "mlp": []}
+    for block in network.layers:
+        for site, module in (("attention", block.self_attn.o_proj), ("mlp", block.mlp)):
+            module.register_forward_hook(lambda _, x, y, own=ends[site]: own.append(y[0, -1]))
+    for text in SENTENCES:
+        talk = [{"role": "user", "content": text}]
+        prompt = tokenizer.apply_chat_template(
+            talk, add_generation_prompt=True, return_tensors="pt"
+        )
+        ends["residual"] += [
+            x[0, -1] for x in network(**prompt, output_hidden_states=True).hidden_states
+        ]
+    for site, vectors in ends.items():
+        expected = torch.stack(vectors).view(len(SENTENCES), -1, 576).transpose(0, 1).numpy()
+        found = api.embed(name, SENTENCES, "end", template="chat", site=site)
+        assert relative_error(found, expected) < 1e-4

@@ -59,7 +59,7 @@ def test_a_wide_layer_of_noise_does_not_drown_the_covariate(planted):
 
 
 def test_a_layer_that_the_model_lacks_is_refused(planted):
-    with pytest.raises(ValueError, match="beyond_layer: this model has layers 0 to 1"):
+    with pytest.raises(ValueError, match="beyond_layer: this model's dump has layers 0, 1"):
         planted.add("a", [0, 1], beyond_layer=2)
 
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from pipeline import api
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
-from pipeline.models.loading import Checkpoint, backend_of, describe, random_twin
+from pipeline.models.inspecting import inspected, random_twin
+from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.tokenizing import align, encode
 from pipeline.vectors.writing import narrowed, write_arrays
 from tests.oracles import one_at_a_time, relative_error
@@ -24,7 +25,7 @@ each_family = pytest.mark.parametrize("family", FAMILIES)
 def loaded(folder):
     checkpoint = Checkpoint.find(str(folder))
     body, tokenizer = checkpoint.body(), checkpoint.tokenizer
-    return body, tokenizer, describe(body, tokenizer)
+    return body, tokenizer, inspected(checkpoint)
 
 
 @each_family
@@ -131,13 +132,14 @@ def test_long_sentences_are_refused_or_windowed_never_cut(models, family):
 def test_every_matrix_of_a_random_twin_differs(models, family):
     body, _, card = loaded(models / family)
     # Seed 0 made the tiny model itself.
-    twin, twin_card = random_twin(body, card, seed=1)
+    checkpoint = Checkpoint(str(models / family))
+    twin, twin_card = random_twin(checkpoint, card, seed=1)
     matrices = {name: weight for name, weight in body.named_parameters() if weight.dim() > 1}
     assert any("embed" in name or "wte" in name or "shared" in name for name in matrices)
     for name, weight in matrices.items():
         assert (twin.get_parameter(name) == weight).float().mean() < 0.05, name
     assert twin_card.random_twin_of == card.weights_sha256 != twin_card.weights_sha256
-    assert random_twin(body, card, seed=1)[1] == twin_card
+    assert random_twin(checkpoint, card, seed=1)[1] == twin_card
 
 
 def test_float16_overflow_widens_the_array(tmp_path):

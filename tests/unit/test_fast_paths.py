@@ -7,6 +7,7 @@ import transformers
 
 from pipeline import api
 from pipeline.models import fast_kernels
+from pipeline.models.batching import Batcher
 from pipeline.models.language_model import LanguageModel
 from pipeline.runtime.device import TokenBudget
 from pipeline.runtime.settings import RuntimeSettings
@@ -31,7 +32,9 @@ def batch_of(*lengths):
 
 
 def wrapped(network):
-    card = SimpleNamespace(layers=2, architecture=network.config.model_type)
+    card = SimpleNamespace(
+        layers=2, width=16, architecture=network.config.model_type, unembedded={}
+    )
     return LanguageModel(network, card, RuntimeSettings(device="cpu"))
 
 
@@ -78,10 +81,10 @@ def test_windows_and_convolutions_fall_back_aloud(family, options, capsys):
 
 
 def test_a_fault_that_only_a_larger_pack_shows_is_caught(monkeypatch, capsys):
-    def wrong_when_far(*args, right=LanguageModel._packed_states):
+    def wrong_when_far(*args, right=Batcher._packed):
         return [torch.cat([state[:20], 1.01 * state[20:]]) for state in right(*args)]
 
-    monkeypatch.setattr(LanguageModel, "_packed_states", wrong_when_far)
+    monkeypatch.setattr(Batcher, "_packed", wrong_when_far)
     run = built("bert")
     assert_plain(run, batch_of(9, 8))
     assert "runs plainly" not in capsys.readouterr().err

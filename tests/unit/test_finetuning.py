@@ -6,17 +6,20 @@ import torch
 
 from pipeline.corpora.sample.grammar import generate
 from pipeline.evaluation.folds import make_rounds
+from pipeline.finetune.checkpoint import read_tuned, write_tuned
 from pipeline.finetune.examples import training_data
 from pipeline.finetune.network import Heads, TunedModel
 from pipeline.finetune.settings import FinetuneSettings
 from pipeline.finetune.tables import target_tables
-from pipeline.finetune.training import Trainer, scaled_targets
+from pipeline.finetune.training import Trainer, _Check, scaled_targets
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint, backend_of
+from pipeline.models.stored import write_card
 from pipeline.models.tokenizing import Frame
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.curves import score_task
+from tests.architectures import save
 
 
 def training(models, tmp_path, family="bert", **options):
@@ -108,3 +111,25 @@ def test_word_targets_can_be_summed_and_scaling_sees_only_train(models, tmp_path
     sums = [sum(map(float, run.data.sentences[row].columns["gaze"])) for row in run.rows.train]
     assert (target.name, target.unit) == ("gaze_sum", "sentence")
     assert (target.mean, target.scale) == pytest.approx((np.mean(sums), np.std(sums)))
+
+
+def test_the_loss_scale_of_float16_is_resumed(models, tmp_path):
+    trainer = training(models, tmp_path)
+    optimiser = torch.optim.AdamW(trainer.model.parameters())
+    trainer.states.mkdir()
+    scaler, fresh = torch.amp.GradScaler("cpu", init_scale=512.0), torch.amp.GradScaler("cpu")
+    trainer._save(optimiser, scaler, [_Check(1, 0.5)], trainer.weights())
+    trainer._resume(optimiser, fresh)
+    assert fresh.get_scale() == 512
+
+
+@pytest.mark.parametrize("name", ["bart", "opt-350m"])
+def test_a_tuned_model_predicts_the_same_after_loading(name, tmp_path):
+    save(name, tmp_path / name)
+    trainer, folder = training(tmp_path, tmp_path, name, epochs=1), tmp_path / "tuned"
+    trainer.run(name)
+    tokenizer = Checkpoint(str(tmp_path / name)).tokenizer
+    write_card(folder, trainer.model.model.card, backend_of(tokenizer), None)
+    write_tuned(folder, trainer.model, tokenizer)
+    loaded, some = read_tuned(folder, RuntimeSettings(device="cpu")), trainer.data.encoded[:5]
+    np.testing.assert_allclose(loaded.predict(some)[1], trainer.model.predict(some)[1], rtol=1e-5)

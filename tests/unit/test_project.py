@@ -58,16 +58,15 @@ def code_that_matters(stage):
             if not is_plumbing and not name.endswith((".stored", ".settings")):
                 reached.add(module)
                 waiting.append(module)
-    packages = {"/".join(module.split(".")[:2]) for module in reached - {stage}}
-    places = {place if (ROOT / place).is_dir() else f"{place}.py" for place in packages}
-    return places | {f"{stage.replace('.', '/')}.py"}
+    places = {"/".join(m.split(".")[: 3 if ".stages." in m else 2]) for m in reached}
+    return {place if (ROOT / place).is_dir() else f"{place}.py" for place in places}
 
 
 @pytest.mark.parametrize("name", STAGES)
 def test_a_stage_lists_the_code_that_can_change_its_result_and_no_other(name):
     listed = {dep for dep in STAGES[name]["deps"] if dep.startswith("pipeline")}
     assert listed == code_that_matters(STAGES[name]["cmd"].split()[2])
-    assert not any(param.startswith("runtime") for param in STAGES[name]["params"])
+    assert not any(param.startswith("runtime") for param in STAGES[name].get("params", ()))
 
 
 def test_package_files_hold_no_code_since_the_imports_above_pass_them_by():

@@ -274,7 +274,7 @@ def test_a_total_under_the_rows_is_warned_of(read):
         read("a.csv", CSV + "Total,3\n")
 
 
-@pytest.mark.parametrize("cell", [[{"role": "user", "content": "Is it so?"}], [0.5, 1.5, 2.5], 7])
+@pytest.mark.parametrize("cell", [[{"name": "a", "span": "Is it so?"}], [0.5, 1.5, 2.5], 7])
 def test_objects_and_numbers_beside_the_label_are_not_taken_for_text(read, cell):
     with pytest.raises(InputError, match="no column is clearly the text"):
         read("a.jsonl", json.dumps({"input": cell, "label": "x"}))

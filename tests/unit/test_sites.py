@@ -140,15 +140,17 @@ def test_gradients_flow_through_an_alteration_in_training(models):
 @pytest.mark.parametrize(
     ("family", "options"), [("xlm", {"pad_index": 0}), ("deberta-v2", {"conv_kernel_size": 3})]
 )
-def test_a_place_that_the_stream_goes_around_is_no_site(family, options):
-    assert Site("residual", 0) not in built(family, **options).sites
+def test_a_place_that_the_stream_goes_around_cannot_be_altered(family, options):
+    model = built(family, **options)
+    with pytest.raises(ValueError, match="goes around"), model.altered({Site("residual", 0): bend}):
+        model.states(BATCH)
 
 
 @pytest.mark.parametrize(
     ("family", "site", "message"),
     [
         ("bert", Site("residual", 3), "no site 'residual' at layer 3, only 0 to 2"),
-        ("bert", Site("mlp", 0), "no site 'mlp' at layer 0, only 1 to 2"),
+        ("bert", Site("mlp", 0), "no site 'mlp' at layer 0, only 1, 2"),
         ("mamba", Site("attention", 1), "mamba has no site 'attention' at layer 1, nor at any"),
         ("bert", Site("mlp", 1), "at mlp layer 1 must return a tensor of the shape"),
     ],

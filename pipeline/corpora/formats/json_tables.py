@@ -6,6 +6,7 @@ from typing import Any
 from pipeline.corpora.cells import holds_sentences
 from pipeline.corpora.column_names import column_key, is_usual_name
 from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.messages import holds_messages
 
 
 def table_records(source: SourceFile, whole: dict[str, Any]) -> list[dict[str, Any]] | None:
@@ -22,7 +23,7 @@ def table_records(source: SourceFile, whole: dict[str, Any]) -> list[dict[str, A
         isinstance(value, str) and (is_usual_name(key) or key == source.options.text_column)
         for key, value in whole.items()
     ) or any(column_key(key) in ("words", "tokens") for key in whole)
-    if len(wrapped) == 1 and not is_row:
+    if len(wrapped) == 1 and not is_row and not holds_messages(wrapped[0]):
         return wrapped[0]
     if _are(values, list) and any(_holds_rows(key, cells) for key, cells in whole.items()):
         if len(lengths := {len(cells) for cells in values}) > 1:

@@ -1,0 +1,114 @@
+"""Every architecture of the table is right, against hooks placed by hand, or clearly refused."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from pipeline import api
+from pipeline.commands.plan import _Shape
+from pipeline.models import inspecting
+from pipeline.models.inspecting import inspected, random_twin, weights_digest
+from pipeline.models.loading import Checkpoint
+from pipeline.models.settings import ModelSettings
+from tests.architectures import FAMILIES, LAYERS, REFUSED, save
+from tests.oracles import relative_error
+from tests.study import ROOT
+
+# The first is longer than any window of attention in the table.
+SENTENCES = [
+    "A cat that we saw ran off, and then the old dog sat down again.",
+    "The dog sat.",
+    "No",
+]
+
+
+def ids_of(tokenizer, family, text):
+    return [2] * (family.kind == "causal") + tokenizer(text)["input_ids"]
+
+
+@torch.no_grad()
+def by_hand(folder, family):
+    """By site, the mean over each sentence's own tokens, as (layers, sentences, width)."""
+    tokenizer, found = transformers.AutoTokenizer.from_pretrained(folder), {}
+    network = transformers.AutoModel.from_pretrained(folder)
+    blocks, seen = network.get_submodule(family.blocks), {}
+
+    def keep(site, states):
+        states = states[0] if isinstance(states, tuple) else states
+        seen.setdefault(site, []).append(states.reshape(-1, 16).clone())
+
+    def watch(site, module):
+        module.register_forward_hook(lambda _, inputs, output: keep(site, output))
+
+    blocks[0].register_forward_pre_hook(
+        lambda _, args, kwargs: keep("residual", args or kwargs["hidden_states"]), with_kwargs=True
+    )
+    for block in blocks:
+        is_normed = family.final_norm and block is blocks[-1]
+        watch("residual", network.get_submodule(family.final_norm) if is_normed else block)
+        for site in ("attention", "mlp") if family.mlp else ():
+            watch(site, block.get_submodule(getattr(family, site)))
+    for text in SENTENCES:
+        ids = torch.tensor([ids_of(tokenizer, family, text)])
+        seen.clear()
+        (network.encoder if family.kind == "seq2seq" else network)(input_ids=ids)
+        own = slice(family.kind != "seq2seq", ids.shape[1] - (family.kind != "causal"))
+        for site, layers in seen.items():
+            found.setdefault(site, []).append(torch.stack(layers)[:, own].mean(1))
+    return {site: torch.stack(vectors, 1).numpy() for site, vectors in found.items()}
+
+
+@torch.no_grad()
+def bits_by_hand(folder, name, family):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    sees = name in ("gemma3", "mistral3")
+    loader = transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
+    network = loader.from_pretrained(folder)
+    for text in SENTENCES:
+        ids = torch.tensor([ids_of(tokenizer, family, text)])
+        logs = network(input_ids=ids, use_cache=False).logits[0, :-1].log_softmax(-1)
+        yield -logs.gather(1, ids[0, 1:, None]).sum().item() / np.log(2)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_an_architecture_equals_hooks(name, tmp_path, monkeypatch):
+    family, folder = FAMILIES[name], save(name, tmp_path)
+    card, expected = inspected(Checkpoint(str(folder))), by_hand(folder, family)
+    facts = card.layers, card.causal, card.final_norm
+    assert facts == (LAYERS, family.kind == "causal", bool(family.final_norm))
+    planned = _Shape.of(ModelSettings(source=str(folder)))
+    assert (planned.layers, planned.width) == (LAYERS + 1, card.width)
+    for site, vectors in expected.items():
+        assert relative_error(api.embed(folder, SENTENCES, "mean", site=site), vectors) < 1e-4
+    some = api.embed(folder, SENTENCES, "mean", layers=[2, 0])
+    assert relative_error(some, expected["residual"][[2, 0]]) < 1e-4
+    if not family.mlp:
+        with pytest.raises(ValueError, match="has no site 'mlp'"):
+            api.embed(folder, SENTENCES, site="mlp")
+    if card.causal:
+        found = api.surprisal(folder, SENTENCES).groupby("sentence")["surprisal"].sum()
+        np.testing.assert_allclose(found, [*bits_by_hand(folder, name, family)], rtol=1e-4)
+
+    monkeypatch.setattr(inspecting, "HELD_PARAMETERS", 0)
+    assert inspected(Checkpoint(str(folder))) == card, "a large model's card is learned from disk"
+
+
+@pytest.mark.parametrize("name", ["bart", "mbart", "t5", "gemma3", "opt-350m", "mamba", "bert"])
+def test_the_part_that_runs_is_saved_and_loaded_again(name, tmp_path):
+    checkpoint = Checkpoint(str(save(name, tmp_path / "model")))
+    twin, card = random_twin(checkpoint, inspected(checkpoint), seed=0)
+    twin.save_pretrained(tmp_path / "twin")
+    assert weights_digest(Checkpoint(str(tmp_path / "twin")).body()) == card.weights_sha256
+
+
+def test_several_streams_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="gemma3n_text keeps several streams"):
+        api.embed(save("gemma3n_text", tmp_path), SENTENCES)
+
+
+def test_the_docs_list_every_architecture():
+    listed = set(re.findall(r"`([\w-]+)`", (ROOT / "docs/models.md").read_text()))
+    assert {*FAMILIES, *REFUSED} <= listed
