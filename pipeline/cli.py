@@ -120,6 +120,18 @@ def plan() -> None:
 
 
 @app.command()
+def doctor(
+    device: Annotated[str, typer.Option(help="auto checks every device that there is.")] = "auto",
+    speed: Annotated[bool, typer.Option(help="Also time two models of real shapes.")] = True,
+) -> None:
+    """Check this machine's devices against the CPU, and time them. Needs no network or study."""
+    from pipeline.doctor.examination import examine
+
+    if not examine(device, speed):
+        raise typer.Exit(1)
+
+
+@app.command()
 @with_corpus_flags
 def predict(
     model: Annotated[
@@ -136,6 +148,7 @@ def predict(
     corpus: Annotated[str | None, typer.Option(help="The one that trained the probe.")] = None,
     unit: Annotated[str | None, typer.Option(help="sentence or word.")] = None,
     pooling: str | None = None,
+    site: str | None = None,
     kind: Annotated[str | None, typer.Option(help="Such as mlp; else the plain probe.")] = None,
     layer: Annotated[int | None, typer.Option(help="A kept layer; else the chosen one.")] = None,
     *,
@@ -145,7 +158,9 @@ def predict(
     from pipeline.commands.predict import write_predictions
 
     which = {"task": task, "corpus": corpus, "unit": unit, "pooling": pooling, "kind": kind}
-    write_predictions(model, source, output, options, device, which | {"layer": layer})
+    write_predictions(
+        model, source, output, options, device, which | {"site": site, "layer": layer}
+    )
 
 
 def main() -> None:
