@@ -27,6 +27,7 @@ bench-scale: .venv/.base
 	"$(BIN)/python" -m benchmarks.scale
 	"$(BIN)/python" -m benchmarks.memory
 	"$(BIN)/python" -m benchmarks.long_texts
+	"$(BIN)/python" -m benchmarks.large_model
 
 .venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Layerscope needs Python 3.11 or newer: make PYTHON=...")'

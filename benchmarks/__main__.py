@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-ROWS = ("embedding", "probes", "similarity", "surprisal", "study")
+ROWS = ("embedding", "chat", "probes", "similarity", "surprisal", "study")
 
 print("| Work | Against | Ours (s) | Theirs (s) | Ratio | Target |\n|---|---|---|---|---|---|")
 for name in sys.argv[1:] or ROWS:

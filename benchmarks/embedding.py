@@ -13,6 +13,7 @@ from benchmarks.measure import Row, race, require_same
 from benchmarks.usual.vectors import first_and_mean, hidden_states
 from pipeline import api
 from pipeline.notebook.vectors import Embedder
+from pipeline.vectors.settings import EmbedSettings
 
 MODELS = {"BERT-base": "google-bert/bert-base-uncased", "GPT-2": "openai-community/gpt2"}
 SENTENCES = 512
@@ -29,7 +30,7 @@ def rows() -> Iterator[Row]:
 
 def _compare(name: str, source: str, texts: list[str]) -> Iterator[Row]:
     embedder, theirs = (
-        Embedder.load(source, None, False, "cpu", False, "refuse"),
+        Embedder.load(source, None, False, "cpu", False, "refuse", EmbedSettings()),
         CWE(source, "cpu"),
     )
     plain = partial(hidden_states, theirs.model, theirs.tokenizer)

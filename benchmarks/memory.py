@@ -16,7 +16,7 @@ from pipeline.models.card import ModelCard
 from pipeline.probes.labelled import LabelledTask, probe_labels
 from pipeline.probes.settings import ProbeSettings
 from pipeline.vectors.dump import Dump
-from pipeline.vectors.stored import DUMP, DumpManifest, array_name
+from pipeline.vectors.stored import DUMP, DumpManifest, View, array_name
 
 LAYERS, WIDTH = 13, 768
 ROWS = Splits(*np.split(np.arange(120_000), [100_000, 110_000]))
@@ -40,7 +40,7 @@ def write_dump(folder: Path) -> None:
     )
     for layer in range(LAYERS):
         vectors = signal + random.standard_normal((len(LABELS), WIDTH), np.float32)
-        np.save(folder / array_name("mean", layer), vectors.astype(np.float16))
+        np.save(folder / array_name(View.named("mean"), layer), vectors.astype(np.float16))
     card = ModelCard("planted", LAYERS - 1, WIDTH, 0, False, False, [], [], None, False, "")
     manifest = DumpManifest(
         unit="sentence",
@@ -63,7 +63,7 @@ def probe(folder: str, case: str) -> None:
     every = np.concatenate(ROWS)
     table = pd.DataFrame({"row": every, "sentence": every, "label": LABELS % classes, "text": ""})
     table["split"] = np.repeat(Splits._fields, [len(part) for part in ROWS])
-    source = Dump(Path(folder)).vectors("mean")
+    source = Dump(Path(folder)).vectors(View.named("mean"))
     settings = ProbeSettings.parse(params | {"baselines": []})
     probe_labels(
         source, LabelledTask(table, "classification", [ROWS]), settings, torch.device("cpu")
