@@ -185,10 +185,9 @@ def _unfit_prompts(params: Params) -> Iterator[str]:
                     f"corpora.{name}: {model} takes its texts as finished prompts, so set "
                     "`trim: false`, or they would lose their last line break."
                 )
-            for pooling in (
-                sorted({"cls", "end"} & {*embed.pooling}) if corpus.target_column else ()
-            ):
-                yield f"corpora.{name}: {model}'s pooling '{pooling}' would ignore the target words."
+            if corpus.target_column:
+                for pooling in sorted({"cls", "end"} & {*embed.pooling}):
+                    yield f"corpora.{name}: {model}'s pooling '{pooling}' would ignore the targets."
 
 
 def _missing_poolings(params: Params) -> list[str]:
