@@ -59,7 +59,7 @@ class Placement:
     def streamed(cls, skeleton: Any) -> Self:
         """The blocks and the vocabulary's embeddings stay on disk, to be read as they are used."""
         words = skeleton.get_input_embeddings().weight.shape
-        large = {
+        large: set[nn.Module] = {
             module
             for module in skeleton.modules()
             if isinstance(module, nn.ModuleList)
