@@ -190,6 +190,14 @@ def test_finished_prompts_keep_their_last_line_break(models, here):
         api.read_corpus(corpus(texts=[f"<|user|>{text}\n" for text in TEXTS])["source"])
 
 
+@pytest.mark.parametrize("pooling", ["cls", "end"])
+def test_a_pooling_that_ignores_the_targets_is_refused_before_the_run(models, here, pooling):
+    entry = {"source": table_file("a.csv", text=TEXTS, label=LABELS, about=LABELS)}
+    changes = {"models": {"bert": {"source": str(models / "bert"), "pooling": pooling}}}
+    with pytest.raises(ValueError, match=f"corpora.a: bert's pooling '{pooling}' would ignore"):
+        run_study(changes | {"corpora": {"a": entry | {"target_column": "about"}}})
+
+
 def test_models_are_compared_at_the_layers_of_like_depth_that_both_have(models, deep, here):
     entries = {"deep": {"source": str(deep), "layers": [1, 3, 4]}}
     entries["gpt2"] = {"source": str(models / "gpt2")}
