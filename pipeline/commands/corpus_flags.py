@@ -23,6 +23,7 @@ _FLAGS = {
     "quoting": _flag(_WORDS, help="auto, csv or none."),
     "sheet": _flag(_WORDS),
     "header": _flag(bool | None, help="Without one, columns go by number, from 0."),
+    "trim": _flag(bool | None, help="--no-trim keeps the space at the ends of a table's texts."),
     "text_column": _flag(_WORDS),
     "second_text_column": _flag(_WORDS),
     "target_column": _flag(_LISTS, help="Twice for two targets."),

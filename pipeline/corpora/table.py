@@ -189,7 +189,7 @@ class _Table:
 
     def _usable(self, line: int, cell: Any, at: int) -> str | list[str]:
         if isinstance(cell, str) and not (cell and at in self._printed):
-            return cell
+            return cell if at in (self._content, self.columns.second) else str(cell)
         name = self.header[at]
         if isinstance(cell, Failed):
             if at in self._labelling and self.source.options.empty_labels == "skip":
@@ -221,9 +221,7 @@ class _Table:
         make: Any = Sentence.from_words if isinstance(content, list) else Sentence.from_text
         if self._conversations or holds_messages(content):
             content = self._conversation(line, content)
-        elif isinstance(content, _Trimmed):
-            content = self._untrimmed(content)
-        sentence: Sentence = make(content, **self._placement(line, cells))
+        sentence: Sentence = make(self._as_asked(content), **self._placement(line, cells))
         for name, positions in self.columns.labels.items():
             value = cells[positions[0]]
             if isinstance(value, list):
@@ -237,7 +235,10 @@ class _Table:
         self._point(line, cells, sentence)
         return sentence
 
-    def _untrimmed(self, cell: _Trimmed) -> str:
+    def _as_asked(self, cell: Any) -> Any:
+        """A text, trimmed or not by `trim`."""
+        if not isinstance(cell, _Trimmed):
+            return cell
         if not self.source.options.trim:
             return cell.original
         if cell.original[-1].isspace() and _CHAT_MARKER.search(cell):
@@ -267,7 +268,7 @@ class _Table:
         if self.columns.second is not None:
             content = self.required(line, cells, self.columns.second)
             make: Any = Sentence.from_words if isinstance(content, list) else Sentence.from_text
-            homes[1] = (make(content), len(sentence.text) + len(PAIR_SEPARATOR))
+            homes[1] = (make(self._as_asked(content)), len(sentence.text) + len(PAIR_SEPARATOR))
             sentence.second = homes[1][0].text
         for column, positions, (home, shift) in zip(
             self._targets, self.columns.targets, homes, strict=False
@@ -278,7 +279,7 @@ class _Table:
             sentence.targets.append((start + shift, end + shift))
 
     def sentence_of_words(self, rows: list[Row]) -> Sentence:
-        words = [self.required(line, cells, self._content) for line, cells in rows]
+        words = [str(self.required(line, cells, self._content)) for line, cells in rows]
         # ZuCo marks the end of a sentence inside its last word.
         words[-1] = words[-1].removesuffix("<EOS>") or words[-1]
         columns = {

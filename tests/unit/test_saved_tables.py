@@ -228,6 +228,14 @@ def test_a_workbooks_line_breaks_are_those_of_a_csv(tmp_path):
     assert (row.text, row.label) == ("One\ntwo a_x0041_", "yes")
 
 
+@pytest.mark.parametrize(("trim", "texts"), [(True, ["A b", "C"]), (False, ["A b ", " C"])])
+def test_trim_decides_for_both_texts_and_never_for_a_label(tmp_path, trim, texts):
+    (path := tmp_path / "a.csv").write_text('a,b,label\n"A b "," C"," yes "\nD,E,no\n')
+    frame = read_corpus(path, text_column="a", second_text_column="b", trim=trim)
+    assert [frame["text"][0], frame["second"][0]] == texts
+    assert list(frame["label"]) == ["yes", "no"]
+
+
 @pytest.mark.parametrize("name", ["a.xlsx", "a.csv"])
 def test_a_spreadsheets_error_is_no_label(tmp_path, name):
     path, rows = tmp_path / name, [["text", "label"], ["One", "yes"], ["Two", "#N/A"]]
