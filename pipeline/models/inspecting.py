@@ -25,9 +25,10 @@ _MAPPED_AT_ONCE, _HASHED_AT_ONCE = 1 << 26, 1 << 18
 def inspected(checkpoint: Checkpoint, hashed: bool = True) -> ModelCard:
     """On the CPU, in little memory whatever the model's size."""
     body = lightly_loaded(checkpoint)
-    # First, as RWKV changes its weights when it runs.
+    # First, as reading an offloaded weight unties it, and RWKV changes its weights when it runs.
+    parameters = body.num_parameters()
     digest = weights_digest(body) if hashed else ""
-    return replace(describe(body, checkpoint), weights_sha256=digest)
+    return replace(describe(body, checkpoint), weights_sha256=digest, parameters=parameters)
 
 
 def lightly_loaded(checkpoint: Checkpoint) -> Any:
