@@ -9,6 +9,7 @@ from pipeline.corpora.sample.grammar import generate
 from tests.unit.test_surprisal import suite_file
 
 
+@pytest.mark.slow
 def test_every_check_joins_without_redoing_a_dump(study):
     study.set(
         {
@@ -109,4 +110,4 @@ def test_a_tuned_model_is_a_model_like_any_other(study):
         "probe_tuned@gaze-main",
         "surprisal@gazed",
     }
-    assert study.stages_run() == own | {"locate", "similarity@main", "score", "report"}
+    assert study.stages_run() == own | {"locate", "options", "similarity@main", "score", "report"}

@@ -117,20 +117,22 @@ def test_a_title_is_not_scored_again_but_the_optional_draws_are(study):
     assert json.loads((study.folder / "data/.scores/manifest.json").read_text())["draws"] == 1000
 
 
+@pytest.mark.slow
 def test_a_local_model_is_added_watched_and_removed(study, models, tmp_path):
     folder = shutil.copytree(models / "llama", tmp_path / "checkpoint")
     own = {"model@mine", "tokenize@mine-main", "embed@mine-main", "probe@mine-main"}
+    shared = {"locate", "similarity@main", "score", "report"}
     study.set({"models.mine": {"source": str(folder)}})
-    assert study.stages_run() == own | {"locate", "similarity@main", "score", "report"}
+    assert study.stages_run() == own | shared | {"options"}
     assert study.stages_run() == set()
 
     before = study.table("models").set_index("model")["weights_sha256"]["mine"]
     save_model("llama", folder, seed=1)
-    assert study.stages_run() == own | {"locate", "similarity@main", "score", "report"}
+    assert study.stages_run() == own | shared
     assert study.table("models").set_index("model")["weights_sha256"]["mine"] != before
 
     study.set({"models.gpt2": ...})
-    assert study.stages_run() == {"locate", "similarity@main", "score", "report"}
+    assert study.stages_run() == shared | {"options"}
     assert (
         set(study.table("probes")["model"])
         == set(study.table("similarity")["model_a"])
