@@ -1,6 +1,5 @@
 """Word probes, twins, fine-tuning and surprisal, through DVC."""
 
-import io
 
 import pandas as pd
 import pytest
@@ -97,7 +96,8 @@ def test_a_tuned_model_is_a_model_like_any_other(study):
     )
     words = examples.groupby("sentence", sort=False)["text"].agg(" ".join)
     (study.folder / "new.txt").write_text("\n".join(words))
-    predicted = pd.read_csv(io.StringIO(study.run("layerscope", "predict", "gaze", "new.txt")))
+    study.run("layerscope", "predict", "gaze", "new.txt", "-o", "predicted.csv")
+    predicted = pd.read_csv(study.folder / "predicted.csv")
     assert list(predicted["TRT"]) == pytest.approx(
         list(kept.query("seed == 0")["predicted"]), abs=1e-3
     )

@@ -165,6 +165,7 @@ def test_embed_refuses_a_disk_without_room_for_the_dump_and_its_shards(study):
 def test_a_full_disk_is_named_whichever_library_meets_it(study, limit, stage):
     """The smaller limit stops the model's tokenizer, and the larger its weights."""
     study.set({"models.bert.random_weights": True})
+    study.stage("options")
     limited = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
     assert "the disk is full" in run_after(study, limited, *stage.split())
 
