@@ -21,6 +21,12 @@ class Window:
     """How many of `ids` come before the text."""
     bags: dict[str, list[tuple[int, int, int]]] = field(default_factory=lambda: defaultdict(list))
 
+    @property
+    def unpooled(self) -> list[int]:
+        """The tokens before the first that is pooled, and never the last one."""
+        starts = (start for entries in self.bags.values() for _, start, _ in entries)
+        return self.ids[: min(starts, default=len(self.ids) - 1)]
+
 
 def plan_windows(
     sentences: Sequence[Tokens], outer: Frame, poolings: Sequence[str], causal: bool
@@ -61,20 +67,28 @@ def plan_windows(
 
 
 def by_opening(windows: Sequence[Window]) -> Iterator[tuple[list[int], list[Window]]]:
-    """Groups of windows, each with the tokens that all of them open with and none pools."""
+    """Groups of windows, each with the tokens that all of them open with and none pools.
+
+    An opening starts in a template, and runs on into the texts for as long as they are alike.
+    """
     groups: dict[tuple[int, ...], list[Window]] = defaultdict(list)
     for window in windows:
         groups[tuple(window.ids[: window.prefix])].append(window)
     rest: list[Window] = []
     for prefix, members in groups.items():
         if len(prefix) >= _SHORTEST_OPENING and len(prefix) * len(members) >= _WORTH_A_PASS:
-            yield list(prefix), members
+            yield _common([window.unpooled for window in members]), members
         else:
             rest += members
     if rest:
-        columns = zip(*(window.ids[: window.prefix] for window in rest), strict=False)
-        common = [ids[0] for ids in takewhile(lambda ids: len(set(ids)) == 1, columns)]
-        yield common if len(common) >= _SHORTEST_OPENING and len(rest) > 1 else [], rest
+        template = _common([window.ids[: window.prefix] for window in rest])
+        shares = len(template) >= _SHORTEST_OPENING and len(rest) > 1
+        yield _common([window.unpooled for window in rest]) if shares else [], rest
+
+
+def _common(sequences: list[list[int]]) -> list[int]:
+    columns = zip(*sequences, strict=False)
+    return [ids[0] for ids in takewhile(lambda ids: len(set(ids)) == 1, columns)]
 
 
 def _narrowed(unit: Span, pooling: str) -> Span:

@@ -1,6 +1,5 @@
 """Word probes, twins, fine-tuning and surprisal, through DVC."""
 
-
 import pandas as pd
 import pytest
 

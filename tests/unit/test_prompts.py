@@ -174,6 +174,23 @@ def test_each_opening_is_computed_once(chatty, precision, monkeypatch):
     assert len(passes) < 16
 
 
+def test_texts_that_start_alike_keep_their_own_vectors(chatty):
+    texts = ["The dog sat", "The dog sat.", "The dog sat on a cat.", "The dog ran off."]
+    prompts = [rendered(chatty, user(text)) for text in texts]
+    assert_as_by_hand(chatty, texts, prompts, texts, template="chat")
+
+
+@pytest.mark.parametrize(("name", "shared"), [("mean", 4), ("last", 5), ("end", 6)])
+def test_an_opening_ends_where_texts_differ_or_pooling_starts(name, shared):
+    ids = [[1, 2, 3, 4, 5, 6, 9], [1, 2, 3, 4, 5, 6, 7, 9]]
+    starts = {"mean": [4, 4], "last": [5, 6], "end": [6, 7]}[name]
+    windows = [
+        pooling.Window(own, 4, {name: [(row, start, len(own))]})
+        for row, (own, start) in enumerate(zip(ids, starts, strict=True))
+    ]
+    assert list(pooling.by_opening(windows)) == [(ids[0][:shared], windows)]
+
+
 def test_an_opening_past_the_attention_window_falls_back(tmp_path, capsys):
     from tests.architectures import save
 
