@@ -36,8 +36,10 @@ def rows() -> Iterator[Row]:
         embedder = Embedder.load(MODEL, None, False, "cpu", True, "refuse", settings)
         return partial(embedder.sentences, texts, "end")
 
+    usual = partial(_sorted_batches, network, tokenizer, texts)
+    # Single runs swing by more than these ratios stand from their targets.
     (found, seconds), (first, half_seconds), (expected, theirs) = race(
-        ours(None), ours(range(half + 1)), partial(_sorted_batches, network, tokenizer, texts)
+        ours(None), ours(range(half + 1)), usual, once_past=np.inf
     )
     for vectors in (found, first):
         same = expected[: len(vectors)]

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 ROUNDS = 3
-# A run this long already averages over the machine's swings.
-_LONG_SECONDS = 30
 
 
 class Row(NamedTuple):
@@ -25,12 +23,15 @@ def timed(work: Callable[[], T]) -> tuple[T, float]:
     return result, time.perf_counter() - start
 
 
-def race(*sides: Callable[[], Any]) -> list[tuple[Any, float]]:
-    """Each side's answer and median time. Sides take turns, so a slow spell falls on them all."""
+def race(*sides: Callable[[], Any], once_past: float = 30) -> list[tuple[Any, float]]:
+    """Each side's answer and median time. Sides take turns, so a slow spell falls on them all.
+
+    A side that takes over `once_past` seconds is not run again.
+    """
     runs: list[list[tuple[Any, float]]] = [[] for _ in sides]
     for _ in range(ROUNDS):
         for side, own in zip(sides, runs, strict=True):
-            if not own or own[0][1] < _LONG_SECONDS:
+            if not own or own[0][1] < once_past:
                 own.append(timed(side))
     return [(own[0][0], median(seconds for _, seconds in own)) for own in runs]
 
