@@ -11,8 +11,9 @@ from pipeline.errors import InputError
 
 MARK = "␞"
 _START = re.compile(rf"(?:\A|\n){MARK}(\w+): ")
+_ROLES = {role: role for role in ("system", "user", "assistant")}
 # ShareGPT's and Gemini's names.
-_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
+_ROLES |= {"human": "user", "gpt": "assistant", "model": "assistant"}
 
 
 class Message(NamedTuple):
@@ -60,4 +61,4 @@ def _message(number: int, message: Any) -> Message:
         raise InputError(f"message {number} must hold text alone, without images or tool calls.")
     if _START.search(content):
         raise InputError(f"a line of message {number} starts with {MARK}, which marks messages.")
-    return Message(_ROLES.get(role, role), content)
+    return Message(_ROLES.get(role.lower(), role), content)

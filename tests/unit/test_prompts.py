@@ -244,9 +244,10 @@ SHARE_GPT = [
     {"from": {"user": "human", "assistant": "gpt"}[m["role"]], "value": m["content"]} for m in TALK
 ]
 IN_PARTS = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in TALK]
+CAPITALS = [m | {"role": m["role"].title()} for m in TALK]
 
 
-@pytest.mark.parametrize("talk", [TALK, SHARE_GPT, IN_PARTS])
+@pytest.mark.parametrize("talk", [TALK, SHARE_GPT, IN_PARTS, CAPITALS])
 @pytest.mark.parametrize("form", ["jsonl", "parquet", "python", "json", "numpy", "xlsx"])
 def test_a_column_of_messages_is_read_however_it_was_saved(here, talk, form):
     table = pd.DataFrame({"id": [1, 2], "messages": [talk, talk[:2]], "label": ["a", "b"]})
