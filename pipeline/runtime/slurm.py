@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -58,6 +59,7 @@ class SlurmWorkers:
         self._jobs: dict[str, _Job] = {}
         self._numbers, self._asked = count(), time.monotonic()
         self._fruitless = 0
+        self._arrivals = _arrivals(cluster.scheduler)
 
     @classmethod
     @contextmanager
@@ -86,8 +88,12 @@ class SlurmWorkers:
         now, queued = time.monotonic(), self._queued()
         if finished:
             self._fruitless = 0
+        # A worker may have come and gone since the last call.
+        present = set(connected)
+        while self._arrivals:
+            present.add(self._arrivals.popleft())
         for name, job in list(self._jobs.items()):
-            if any(re.fullmatch(rf"{name}(-\d+)?", worker) for worker in connected):
+            if any(re.fullmatch(rf"{name}(-\d+)?", worker) for worker in present):
                 job.seen = now
             elif (queued is not None and job.id not in queued) or (
                 job.seen is not None and now - job.seen > ABSENT_SECONDS
@@ -137,6 +143,20 @@ class SlurmWorkers:
     def _cancel(self, *names: str) -> None:
         for name in names:
             _run("scancel", self._jobs.pop(name).id)
+
+
+def _arrivals(scheduler: Any) -> deque[str]:
+    """Gains each worker's name as it connects, from the scheduler's thread."""
+    from distributed import SchedulerPlugin
+
+    names: deque[str] = deque()
+
+    class Arrivals(SchedulerPlugin):
+        def add_worker(self, scheduler: Any, worker: str) -> None:
+            names.append(str(scheduler.workers[worker].name))
+
+    scheduler.add_plugin(Arrivals())
+    return names
 
 
 def _run(*command: str) -> subprocess.CompletedProcess[str]:

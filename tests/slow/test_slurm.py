@@ -5,16 +5,18 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-from pipeline.runtime import slurm
+from pipeline.runtime import clusters, slurm
 from pipeline.runtime.jobs import run_jobs
 from pipeline.runtime.settings import RuntimeSettings
 from tests.study import ROOT
 
-pytestmark = pytest.mark.slow
+# What fails here is a stage that waits for ever.
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 LOOPBACK = {
     "scheduler_options": {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"},
     "worker_extra_args": "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0".split(),
@@ -83,6 +85,21 @@ def test_an_ended_worker_is_replaced_and_uses_its_cores(run, here, has_squeue):
     assert len(submitted.split()) == 2
     assert Path("cancelled").read_text() == submitted
     assert "--cpus-per-task=2" in (here / "slurm/worker1.sh").read_text()
+
+
+def test_a_worker_that_came_and_went_between_two_polls_is_replaced(run, here, monkeypatch):
+    (here / "squeue").unlink()
+
+    def pause(seconds):
+        time.sleep(seconds)
+        while not (here / "ended").exists():
+            time.sleep(seconds)
+        time.sleep(1)
+
+    monkeypatch.setattr(clusters, "time", SimpleNamespace(sleep=pause))
+    (shard,) = run([partial(work, 1)])
+    assert (shard / "threads").read_text() == "1"
+    assert len(Path("submitted").read_text().split()) == 2
 
 
 def test_a_refusal_ends_the_stage_with_slurms_words(run):
