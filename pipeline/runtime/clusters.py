@@ -13,6 +13,8 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.runtime.slurm import SlurmWorkers
 
 _POLL_SECONDS = 0.2
+_FAILED = {"error", "cancelled"}
+_ENDED = {"finished", *_FAILED}
 
 
 @dataclass
@@ -28,16 +30,19 @@ class Cluster:
 
         waiting = {self.client.submit(task, *own, pure=False) for own in arguments}
         while waiting:
-            ended = {future for future in waiting if future.done()}
+            ended = {future for future in waiting if future.status in _ENDED}
             waiting -= ended
             for future in ended:
                 try:
-                    yield future.result()
+                    # Only to raise: fetching a result would block if its worker has since ended.
+                    if future.status in _FAILED:
+                        future.result()
                 except KilledWorker:
                     raise InputError(
                         "One shard has ended several workers in turn. Have they enough memory? "
                         "Finished shards are kept."
                     ) from None
+                yield
             if self.slurm:
                 workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
                 self.slurm.tend({str(own["name"]) for own in workers}, len(ended), len(waiting))

@@ -1,6 +1,7 @@
 """Real Dask workers on loopback, started by stand-ins for Slurm's commands."""
 
 import os
+import subprocess
 import sys
 import time
 from functools import partial
@@ -100,6 +101,16 @@ def test_a_worker_that_came_and_went_between_two_polls_is_replaced(run, here, mo
     (shard,) = run([partial(work, 1)])
     assert (shard / "threads").read_text() == "1"
     assert len(Path("submitted").read_text().split()) == 2
+
+
+@pytest.mark.usefixtures("run")
+def test_a_finished_shard_is_not_awaited_from_a_worker_that_has_ended(here):
+    runtime = RuntimeSettings(cluster="slurm", workers=1, slurm=LOOPBACK)
+    with clusters.connected(runtime, here, 0) as cluster:
+        calls = cluster.run(abs, [(1,), (2,), (3,)])
+        next(calls)
+        subprocess.run(["scancel", Path("submitted").read_text().strip()], check=True)
+        assert len(list(calls)) == 2
 
 
 def test_a_refusal_ends_the_stage_with_slurms_words(run):
