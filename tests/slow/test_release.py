@@ -52,6 +52,9 @@ RERUN = {
     "models": ["weights_sha256"],
     "reading_times": ["value", *INTERVALS],
 }
+# Tuning again moves weights by about 1e-6, which tips a few float16 values by one step. PWCCA
+# moves most: it whitens the direction that LayerNorm empties, one of only 16 here.
+RETUNED, RETUNED_PWCCA = 1e-3, 1e-2
 
 
 def unpack(commit, folder):
@@ -116,7 +119,7 @@ def rebuild_report(study):
     return "".join(study.stage(name) for name in ("options", "score", "report"))
 
 
-def assert_keeps(new, old, name):
+def assert_keeps(new, old, name, retuned):
     """`new` has each row of `old`."""
     keys = [column for column in old if old[column].dtype.kind != "f"]
     old, new = (
@@ -126,7 +129,11 @@ def assert_keeps(new, old, name):
         for table in (old, new)
     )
     assert old.index.isin(new.index).all(), name
-    np.testing.assert_allclose(new.reindex(old.index)[old.columns], old, atol=1e-5, err_msg=name)
+    new = new.reindex(old.index)[old.columns]
+    moved = np.array([retuned and "tuned" in row for row in old.index], bool)
+    pwcca = np.array(["pwcca" in row for row in old.index], bool)
+    for rows, atol in ((~moved, 1e-5), (moved & ~pwcca, RETUNED), (moved & pwcca, RETUNED_PWCCA)):
+        np.testing.assert_allclose(new.loc[rows], old.loc[rows], atol=atol, err_msg=name)
 
 
 def without_corrections(table, name, rerun):
@@ -141,14 +148,15 @@ def without_corrections(table, name, rerun):
     return table.drop(columns=columns)
 
 
-def assert_keeps_report(study, released, rerun):
+def assert_keeps_report(study, released, rerun, retuned=False):
     tables = sorted((released.folder / "reports/tables").glob("*.csv"))
     assert len(tables) >= 15
     for name in (path.stem for path in tables):
         new, old = study.table(name), released.table(name)
         assert list(new.columns[: old.shape[1]]) == list(old.columns), name
         assert len(new) >= len(old) or name == "warnings"
-        assert_keeps(*(without_corrections(table, name, rerun) for table in (new, old)), name)
+        new, old = (without_corrections(table, name, rerun) for table in (new, old))
+        assert_keeps(new, old, name, retuned)
     assert set(released.contents("reports")) <= set(study.contents("reports"))
     before, after = (
         pd.json_normalize(json.loads((side.folder / "reports/metrics.json").read_text()))
@@ -267,7 +275,7 @@ def test_an_upgraded_study_keeps_every_table(released, old):
     assert (old.read(["params.yaml"]), old.contents("data/embeddings")) == (params, data)
     old.run("dvc", "repro")
     assert old.stages_run() == set()
-    assert_keeps_report(old, released, rerun=True)
+    assert_keeps_report(old, released, rerun=True, retuned=True)
     assert not list(old.folder.rglob("*.orig"))
     for listing in ("reports/.dvcignore", "data/.dvcignore"):
         assert (old.folder / listing).read_text() == (ROOT / listing).read_text()
@@ -285,6 +293,7 @@ def test_an_upgraded_study_keeps_every_table(released, old):
                     t[t["probe"] != "mlp"].reset_index(drop=True) for t in (before, after)
                 )
             if not name.endswith("fit.parquet"):
+                atol = RETUNED_PWCCA if "measure" in before else RETUNED
                 pd.testing.assert_frame_equal(
-                    after, before, atol=1e-3, obj=name, check_categorical=False
+                    after, before, atol=atol, obj=name, check_categorical=False
                 )
