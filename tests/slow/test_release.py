@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tarfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -269,6 +270,17 @@ def test_a_releases_leftovers_are_told_from_the_users_files(old):
     assert len(old.contents("data/results/kept")) == 3
 
 
+def assert_same_result(after, before, name):
+    """Every row to `RETUNED`, but for the tuned model's PWCCA."""
+    compare = partial(pd.testing.assert_frame_equal, obj=name, check_categorical=False)
+    if "measure" in before:
+        compare(after, before, atol=RETUNED_PWCCA)
+        tuned = before[["model_a", "model_b"]].eq("tuned").any(axis=1)
+        others = ~(tuned & before["measure"].eq("pwcca"))
+        after, before = after[others], before[others]
+    compare(after, before, atol=RETUNED)
+
+
 def test_an_upgraded_study_keeps_every_table(released, old):
     params, data = old.read(["params.yaml"]), old.contents("data/embeddings")
     old.run("layerscope", "upgrade")
@@ -293,7 +305,4 @@ def test_an_upgraded_study_keeps_every_table(released, old):
                     t[t["probe"] != "mlp"].reset_index(drop=True) for t in (before, after)
                 )
             if not name.endswith("fit.parquet"):
-                atol = RETUNED_PWCCA if "measure" in before else RETUNED
-                pd.testing.assert_frame_equal(
-                    after, before, atol=atol, obj=name, check_categorical=False
-                )
+                assert_same_result(after, before, name)
