@@ -24,6 +24,8 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages.params import PARAMS, read_params
 from pipeline.store.folder import fresh
 
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".json", ".jsonl", ".parquet", ".gz")
+
 
 def write_predictions(
     model: str,
@@ -38,6 +40,8 @@ def write_predictions(
         for kept in (source, Path(model)) if model.endswith(".safetensors") else (source,):
             if output.resolve().is_relative_to(kept.resolve()):
                 raise InputError(f"The output would replace the input, {kept}.")
+    if output and output.suffix.lower() in _OTHER_FORMATS:
+        warn(f"{output} will hold CSV, whatever its name says. Call it {output.stem}.csv.")
     probe = _probe(model, dict(which))
     options: dict[str, object] = {"label_columns": ()}
     if probe and (study := probe.header.study):

@@ -1,5 +1,6 @@
 """Whether labelled examples can be learned, and what would skew their scores."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -108,8 +109,10 @@ def _odd_classes(classes: set[str], trained: Counter[str]) -> Iterable[str]:
         yield f"Classes in dev or test but not in train: {', '.join(shown)}."
     spellings = Counter(map(_loosely, trained))
     if twins := sorted(label for label in trained if spellings[_loosely(label)] > 1):
-        yield f"Classes that differ only by case, width or a full stop: {', '.join(twins[:6])}."
+        listed = ", ".join(twins[:6])
+        yield f"Classes that differ only by case, width, a full stop or '.0': {listed}."
 
 
 def _loosely(label: str) -> str:
-    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+    # pandas writes 1 as 1.0 in a column that has a gap, so joined files can hold both.
+    return re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", label).casefold())

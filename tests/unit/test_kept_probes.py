@@ -132,7 +132,7 @@ def test_under_folds_the_examples_have_the_kept_probe_s_splits():
     assert list(probe.predict(study.vectors())[0, tested]) == list(stored["predicted"])
 
 
-def test_a_study_s_probe_repeats_its_test_predictions_in_a_new_process(models, here):
+def test_a_study_s_probe_repeats_its_test_predictions_in_a_new_process(models, here, capsys):
     table_file("data.csv", text=TEXTS, label=np.random.default_rng(0).choice(["=a", "b"], 120))
     sources = {name: {"source": str(models / name)} for name in ("bert", "gpt2")}
     study = run_study({"models": sources, "corpora": {"main": {"source": "data.csv"}}})
@@ -161,6 +161,9 @@ def test_a_study_s_probe_repeats_its_test_predictions_in_a_new_process(models, h
     write_predictions("kept.safetensors", here / "data.csv", here / "out.csv", {}, "cpu", which)
     new = pd.read_csv("out.csv").set_index("text").loc[stored["text"], "label"]
     assert list(new) == [label.replace("=", "'=") for label in stored["predicted"]]
+    assert "will hold CSV" not in capsys.readouterr().err
+    write_predictions("kept.safetensors", here / "data.csv", here / "out.xlsx", {}, "cpu", which)
+    assert "out.xlsx will hold CSV" in capsys.readouterr().err
     with pytest.raises(ValueError, match="would replace the input"):
         write_predictions(
             "kept.safetensors", here / "data.csv", here / "kept.safetensors", {}, "cpu", which
