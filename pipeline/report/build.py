@@ -99,15 +99,14 @@ def _page(
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     # The snippet is optional, though its type stub says otherwise.
     bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]
+    counted = "1 warning" if len(warnings) == 1 else f"{len(warnings)} warnings"
     return environment.get_template("page.html.jinja").render(
         title=settings.title,
         formats=settings.figures,
-        generated=any(source.generated for source in study.sources()),
+        generated=any(source.generated for _, source in study.sources()),
         models=list(study.cards()),
         findings=found,
-        warnings=Table(
-            "warnings", f"{len(warnings)} warnings", warnings, folded=len(warnings) > 12
-        ),
+        warnings=Table("warnings", counted, warnings, folded=len(warnings) > 12),
         sections=sections,
         vega=bundle.replace("</script", r"<\/script"),
     )

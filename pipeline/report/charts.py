@@ -87,7 +87,9 @@ def panels(specs: Sequence[Spec], columns: int = 4) -> Spec:
 
 
 def layer_axis(field: str = "layer") -> Spec:
-    return number(field, "layer", axis={"tickMinStep": 1, "format": "d"}, scale={"nice": False})
+    # Over two or three layers Vega puts ticks at halves, whatever `tickMinStep` says.
+    axis = {"tickMinStep": 1, "format": "d", "labelExpr": "datum.value % 1 ? '' : datum.label"}
+    return number(field, "layer", axis=axis, scale={"nice": False})
 
 
 def line_kinds(table: pd.DataFrame, added: Mapping[str, ProbeInfo]) -> pd.Series:

@@ -29,11 +29,7 @@ def _paragraphs(study: StudyResults, tables: Tables, draws: int) -> Iterator[str
     libraries = sorted({" ".join(entry) for own in versions for entry in own.items()})
     used = f", with {', '.join(libraries)}" if libraries else ""
     yield f"Layerscope {__version__}{used}."
-    for source in study.sources():
-        credit = "; ".join(filter(None, [source.citation, source.licence]))
-        size = f", {source.sentences:,} sentences" if source.sentences else ""
-        title = f"{source.title} ({credit})" if credit else source.title
-        yield " ".join([f"Data: {title}{size}.", *source.notes])
+    yield from _data(study)
     if probed:
         yield _each_once(_vectors(study))
     for name, results in study.surprisal.items():
@@ -50,6 +46,19 @@ def _paragraphs(study: StudyResults, tables: Tables, draws: int) -> Iterator[str
             for name, measure in results.manifest.measures.items()
             if name in measured
         )
+
+
+def _data(study: StudyResults) -> Iterator[str]:
+    """A line for each reading of a source: files can share a name, and one can be read two ways."""
+    readers: dict[str, list[str]] = {}
+    for name, source in study.sources():
+        credit = "; ".join(filter(None, [source.citation, source.licence]))
+        size = f", {source.sentences:,} sentences" if source.sentences else ""
+        title = f"{source.title} ({credit})" if credit else source.title
+        readers.setdefault(" ".join([f"{title}{size}.", *source.notes]), []).append(name)
+    for reading, names in readers.items():
+        whose = f" for {', '.join(dict.fromkeys(names))}" if len(readers) > 1 else ""
+        yield f"Data{whose}: {reading}"
 
 
 def _each_once(sentences: Iterable[str]) -> str:

@@ -72,12 +72,12 @@ class StudyResults:
         readers = [found.manifest for found in self.surprisal.values()]
         return cards | {reader.settings.model: reader.model for reader in readers}
 
-    def sources(self) -> list[CorpusInfo]:
-        """How each corpus was read, and whose it is."""
-        found = [results.manifest.corpus for results in self.probes.values()]
-        found += [results.manifest.corpus for results in self.finetune.values()]
-        found += [results.manifest.corpus for results in self.surprisal.values()]
-        return list({source.title: source for source in found if source}.values())
+    def sources(self) -> list[tuple[str, CorpusInfo]]:
+        """The name of each corpus or run, with how its data was read and whose it is."""
+        found = [(place.corpus, results.manifest.corpus) for place, results in self.probes.items()]
+        found += [(name, results.manifest.corpus) for name, results in self.finetune.items()]
+        found += [(name, results.manifest.corpus) for name, results in self.surprisal.items()]
+        return [(name, source) for name, source in found if source]
 
     def controls(self, corpus: str, unit: str) -> dict[str, bool]:
         """By task, whether its control gave each word type a label, or else permuted them."""

@@ -54,6 +54,28 @@ def test_a_warnings_kind_does_not_come_from_its_words(planted):
     assert (warning.kind, "'shared'" in warning.message) == ("labels", True)
 
 
+@pytest.mark.parametrize(
+    ("classes", "alike"),
+    [
+        (["0", "1", "1.0"], "1, 1.0"),
+        (["Pos", "neg", "pos."], "Pos, pos."),
+        (["1", "10", "1.01"], None),
+    ],
+)
+def test_two_spellings_of_one_class_are_warned_of(planted, classes, alike):
+    planted.set_task("Planted", labels=np.array(classes)[ROWS % 3]).add("a", [1, 1])
+    warned = planted.table("warnings").query("kind == 'labels'")["message"]
+    assert [message.partition(": ")[2] for message in warned] == ([f"{alike}."] if alike else [])
+
+
+@pytest.mark.parametrize("layers", [2, 3])
+def test_a_short_layer_axis_names_each_layer_once(planted, layers):
+    planted.add("a", [1] * layers).report(figures=["svg"])
+    drawn = Path("reports/figures/main_sentence_scores.svg").read_text()
+    axis = drawn.partition("X-axis titled 'layer'")[2].partition("role-axis-title")[0]
+    assert re.findall(r">(\d+)</text>", axis) == [str(layer) for layer in range(layers)]
+
+
 def test_users_text_stays_text(planted):
     name = "=1+1 </script><b>50% & a_b"
     assert "<b>50%" not in PlantedStudy(name).add("a", [0, 1]).report(title=name)

@@ -161,3 +161,16 @@ def test_a_regression_is_tested_in_the_units_of_its_labels():
 def test_bad_params_are_named(changes, message):
     with pytest.raises(ValueError, match=message):
         study_of({"other": lambda y: y}, changes=changes)
+
+
+def test_the_methods_name_each_corpus_s_own_file_though_they_share_a_name():
+    texts, corpora = [f"Text {n}" for n in range(ROWS)], {}
+    for name, rows in (("first", 300), ("second", 400)):
+        Path(name).mkdir()
+        source = table_file(f"{name}/data.csv", text=texts[:rows], label=np.arange(rows) % 2)
+        corpora[name] = {"source": source}
+    np.save("vectors.npy", np.random.default_rng(0).normal(size=(ROWS, 4)))
+    model = {"source": "vectors.npy", "rows": "second/data.csv"}
+    run_study({"models": {"planted": model}, "corpora": corpora, "probe.baselines": ["majority"]})
+    assert "Data for first: data.csv, 300 sentences." in page()
+    assert "Data for second: data.csv, 400 sentences." in page()
