@@ -6,12 +6,12 @@ import re
 import shutil
 import subprocess
 import tarfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 
 from pipeline.corpora.sample.grammar import generate
 from pipeline.version import __version__
@@ -53,9 +53,6 @@ RERUN = {
     "models": ["weights_sha256"],
     "reading_times": ["value", *INTERVALS],
 }
-# Tuning again moves weights by about 1e-6, which tips a few float16 values by one step. PWCCA
-# moves most: it whitens the direction that LayerNorm empties, one of only 16 here.
-RETUNED, RETUNED_PWCCA = 1e-3, 1e-2
 
 
 def unpack(commit, folder):
@@ -120,7 +117,7 @@ def rebuild_report(study):
     return "".join(study.stage(name) for name in ("options", "score", "report"))
 
 
-def assert_keeps(new, old, name, retuned):
+def assert_keeps(new, old, name):
     """`new` has each row of `old`."""
     keys = [column for column in old if old[column].dtype.kind != "f"]
     old, new = (
@@ -130,11 +127,7 @@ def assert_keeps(new, old, name, retuned):
         for table in (old, new)
     )
     assert old.index.isin(new.index).all(), name
-    new = new.reindex(old.index)[old.columns]
-    moved = np.array([retuned and "tuned" in row for row in old.index], bool)
-    pwcca = np.array(["pwcca" in row for row in old.index], bool)
-    for rows, atol in ((~moved, 1e-5), (moved & ~pwcca, RETUNED), (moved & pwcca, RETUNED_PWCCA)):
-        np.testing.assert_allclose(new.loc[rows], old.loc[rows], atol=atol, err_msg=name)
+    np.testing.assert_allclose(new.reindex(old.index)[old.columns], old, atol=1e-5, err_msg=name)
 
 
 def without_corrections(table, name, rerun):
@@ -149,15 +142,14 @@ def without_corrections(table, name, rerun):
     return table.drop(columns=columns)
 
 
-def assert_keeps_report(study, released, rerun, retuned=False):
+def assert_keeps_report(study, released, rerun):
     tables = sorted((released.folder / "reports/tables").glob("*.csv"))
     assert len(tables) >= 15
     for name in (path.stem for path in tables):
         new, old = study.table(name), released.table(name)
         assert list(new.columns[: old.shape[1]]) == list(old.columns), name
         assert len(new) >= len(old) or name == "warnings"
-        new, old = (without_corrections(table, name, rerun) for table in (new, old))
-        assert_keeps(new, old, name, retuned)
+        assert_keeps(*(without_corrections(table, name, rerun) for table in (new, old)), name)
     assert set(released.contents("reports")) <= set(study.contents("reports"))
     before, after = (
         pd.json_normalize(json.loads((side.folder / "reports/metrics.json").read_text()))
@@ -270,24 +262,30 @@ def test_a_releases_leftovers_are_told_from_the_users_files(old):
     assert len(old.contents("data/results/kept")) == 3
 
 
-def assert_same_result(after, before, name):
-    """Every row to `RETUNED`, but for the tuned model's PWCCA."""
-    compare = partial(pd.testing.assert_frame_equal, obj=name, check_categorical=False)
-    if "measure" in before:
-        compare(after, before, atol=RETUNED_PWCCA)
-        tuned = before[["model_a", "model_b"]].eq("tuned").any(axis=1)
-        others = ~(tuned & before["measure"].eq("pwcca"))
-        after, before = after[others], before[others]
-    compare(after, before, atol=RETUNED)
+def assert_same_weights(after, before):
+    for file in ("model.safetensors", "heads.safetensors"):
+        new, old = load_file(after / file), load_file(before / file)
+        assert new.keys() == old.keys()
+        # Softmax ignores the keys' bias, so its gradient is all rounding, which Adam scales up.
+        for name in (name for name in old if not name.endswith("key.bias")):
+            np.testing.assert_allclose(new[name], old[name], rtol=0, atol=1e-6, err_msg=name)
 
 
 def test_an_upgraded_study_keeps_every_table(released, old):
     params, data = old.read(["params.yaml"]), old.contents("data/embeddings")
     old.run("layerscope", "upgrade")
     assert (old.read(["params.yaml"]), old.contents("data/embeddings")) == (params, data)
-    old.run("dvc", "repro")
+    old.run("dvc", "repro", "finetune@tuned")
+    tuned, as_released = (side.folder / "data/models/tuned" for side in (old, released))
+    assert_same_weights(tuned, as_released)
+    # The weights' last bit tips float16 vectors, and probes magnify that by an amount that depends
+    # on the processor. So the later stages get the very weights that the release gave them.
+    shutil.rmtree(tuned)
+    shutil.copytree(as_released, tuned)
+    old.run("dvc", "commit", "--force", "finetune@tuned")
+    assert {"embed_tuned@tuned-main", "probe_tuned@tuned-main", "report"} <= old.stages_run()
     assert old.stages_run() == set()
-    assert_keeps_report(old, released, rerun=True, retuned=True)
+    assert_keeps_report(old, released, rerun=True)
     assert not list(old.folder.rglob("*.orig"))
     for listing in ("reports/.dvcignore", "data/.dvcignore"):
         assert (old.folder / listing).read_text() == (ROOT / listing).read_text()
@@ -305,4 +303,6 @@ def test_an_upgraded_study_keeps_every_table(released, old):
                     t[t["probe"] != "mlp"].reset_index(drop=True) for t in (before, after)
                 )
             if not name.endswith("fit.parquet"):
-                assert_same_result(after, before, name)
+                pd.testing.assert_frame_equal(
+                    after, before, atol=1e-5, obj=name, check_categorical=False
+                )
