@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.commands.probe_answers import probe_answers
+from pipeline.corpora.formats.registry import SUFFIXES, UNREAD
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.sources import guesses, read_source
@@ -24,7 +25,7 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages.params import PARAMS, read_params
 from pipeline.store.folder import fresh
 
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".json", ".jsonl", ".parquet", ".gz")
+_OTHER_FORMATS = {*SUFFIXES, *UNREAD} - {".csv", ".txt"}
 
 
 def write_predictions(

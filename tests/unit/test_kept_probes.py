@@ -162,8 +162,9 @@ def test_a_study_s_probe_repeats_its_test_predictions_in_a_new_process(models, h
     new = pd.read_csv("out.csv").set_index("text").loc[stored["text"], "label"]
     assert list(new) == [label.replace("=", "'=") for label in stored["predicted"]]
     assert "will hold CSV" not in capsys.readouterr().err
-    write_predictions("kept.safetensors", here / "data.csv", here / "out.xlsx", {}, "cpu", which)
-    assert "out.xlsx will hold CSV" in capsys.readouterr().err
+    for name in ("out.xlsx", "out.ndjson", "out.ods"):
+        write_predictions("kept.safetensors", here / "data.csv", here / name, {}, "cpu", which)
+        assert f"{name} will hold CSV" in capsys.readouterr().err
     with pytest.raises(ValueError, match="would replace the input"):
         write_predictions(
             "kept.safetensors", here / "data.csv", here / "kept.safetensors", {}, "cpu", which

@@ -28,12 +28,12 @@ FORMATS: Registry[ModuleType] = Registry(
     },
 )
 SUFFIXES = {suffix for module in FORMATS.values() for suffix in module.SUFFIXES}
-_UNREAD = ".xls .ods .docx .pdf .tar .tgz .zip .gz .zst .7z .rar".split()
+UNREAD = ".xls .ods .docx .pdf .tar .tgz .zip .gz .zst .7z .rar".split()
 
 
 def detect_format(source: SourceFile) -> str:
     suffix = source.suffix
-    if suffix in _UNREAD:
+    if suffix in UNREAD:
         raise source.error(
             None, f"{suffix} files are not read. Unpack it, or save it as xlsx or CSV."
         )
