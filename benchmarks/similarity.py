@@ -12,7 +12,7 @@ from sklearn.decomposition import PCA
 
 from benchmarks.measure import Row, race, require_same, timed
 from benchmarks.usual.measures import MEASURES
-from pipeline.similarity.grid import similarity_grid
+from pipeline import api
 
 LAYERS = 13
 SAMPLED = ((2, 3), (1, 11), (8, 5), (12, 7))
@@ -31,8 +31,8 @@ def rows() -> Iterator[Row]:
 
 def _compare(work: str, against: str, layers: NDArray, measures: _Measures) -> Row:
     def grid() -> _Cells:
-        pairs = similarity_grid([x.copy for x in layers], list(measures), torch.device("cpu"))
-        return {(c.measure, c.a, c.b): c.value or 0 for pair in pairs for c in pair}
+        table = api.similarity(layers, measures=list(measures))
+        return dict(table.set_index(["measure", "layer_a", "layer_b"])["value"])
 
     ((cells, ours),) = race(grid)
     theirs = pair_by_pair(layers, measures, cells, 1e-5)

@@ -120,6 +120,18 @@ def plan() -> None:
 
 
 @app.command()
+def clear() -> None:
+    """Remove the work that this study keeps for reuse. That costs later runs only time."""
+    from pipeline.runtime.progress import byte_size
+    from pipeline.stages.params import read_params
+    from pipeline.store.kept import kept_folder, trim
+
+    # It refuses a folder that is no study.
+    read_params()
+    print(f"Removed {byte_size(trim(kept_folder(), 0))} of kept work.")
+
+
+@app.command()
 def doctor(
     device: Annotated[str, typer.Option(help="auto checks every device that there is.")] = "auto",
     speed: Annotated[bool, typer.Option(help="Also time two models of real shapes.")] = True,

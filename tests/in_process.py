@@ -24,6 +24,7 @@ def run_stage(name, *arguments):
     stage = Stage(name)
     with stage.cleanup:
         import_module(f"pipeline.stages.{name}").main(stage, *arguments)
+    return stage
 
 
 def write_params(changes):

@@ -156,7 +156,8 @@ class PlantedStudy:
         settings = SimilaritySettings(measures=self.measures, standardise=self.standardise)
         rows = natural_rows(labels_folder(*PLACE))
         compared = [DumpComparison(dumps, rows, settings)] if self.measures else []
-        write_similarity(similarity_folder("main"), compared, settings, CPU)
+        with scratch_folder("similarity", "test") as scratch:
+            write_similarity(similarity_folder("main"), compared, settings, CPU, scratch)
         study = StudyResults.read({"sentence": self.models}, ["main"], self.tuned, [])
         score_study(study, draws, SCORES_FOLDER)
         return study

@@ -32,8 +32,10 @@ from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.structural import Parse, fit_structural
 from pipeline.runtime.device import choose_device, float64_device
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.similarity.grid import similarity_grid
+from pipeline.similarity.cells import Request, Sample, Source
+from pipeline.similarity.grid import every_pair, similarity_grid
 from pipeline.similarity.registry import MEASURES
+from pipeline.similarity.strips import Strip, block_of, joined
 from pipeline.surprisal.causal import CausalScorer
 from pipeline.surprisal.masked import masked_log_probabilities
 from pipeline.vectors.extraction import Extractor
@@ -120,9 +122,13 @@ def _structural(setting: Setting) -> NDArray:
 
 
 def _similarity(setting: Setting) -> NDArray:
-    layers = [partial(np.array, layer) for layer in _planted()[0]]
-    grid = similarity_grid(layers, [*MEASURES], float64_device(choose_device(setting.runtime)))
-    return np.array([cell.value for cells in grid for cell in cells])
+    stack, device = _planted()[0], float64_device(choose_device(setting.runtime))
+    sample = Sample([Source(layer.copy, layer.shape[1]) for layer in stack], stack.shape[1])
+    values = [c.value for c in similarity_grid(sample, every_pair(len(stack)), [*MEASURES], device)]
+    # The block form, which so small a grid would not take.
+    block = block_of(sample, Request(0, 1))
+    (sums,) = Strip(sample, range(sample.rows), [block], ["cka"])(device)
+    return np.array(values + [outcome.forward for *_, outcome in joined([block], "cka", [sums])])
 
 
 def _tuning(setting: Setting) -> NDArray:

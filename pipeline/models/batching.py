@@ -1,6 +1,7 @@
 """A batch as one packed pass, if that is shown to equal the plain passes that it replaces."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, groupby
 from typing import TYPE_CHECKING
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
 UNFIT = (RuntimeError, TypeError, ValueError, IndexError, AttributeError, KeyError)
 # A pack this much larger than a checked one is not checked again.
 _SLACK = 1.1
+# Up to here, a difference may be rounding that the model magnified, as Pythia's upper layers do.
+_DOUBTFUL = 5e-3
+# Some sequences' states from a pack, and from plain passes.
+_Ends = tuple[list[Tensor], list[Tensor]]
 
 
 class Batcher:
@@ -29,6 +34,7 @@ class Batcher:
         self.model, self._warned = model, False
         # By the sites and whether there is an opening: the most tokens, and the longest sequence.
         self._checked: dict[object, tuple[int, int]] = {}
+        self._failed: dict[object, list[tuple[int, int]]] = defaultdict(list)
         self.try_again()
 
     def try_again(self) -> None:
@@ -92,30 +98,48 @@ class Batcher:
         tokens, longest = self._checked.get(kind, (0, 0))
         if size[0] <= _SLACK * tokens and size[1] <= longest:
             return self._packed(batch, sites, opening)
+        if any(size[0] >= least and size[1] >= long for least, long in self._failed[kind]):
+            return None
         is_real = not (self.model.is_altered or self.model.is_half)
         with self.model.self_check():
-            try:
-                states = self._packed(batch, sites, opening if is_real else Opening(opening.ids))
-            except UNFIT as error:
-                if is_out_of_memory(error):
-                    raise
-                return None
-            if not self._ends_agree(batch, sites, opening.ids, states):
-                return None
+            states = self._tried(batch, sites, opening if is_real else Opening(opening.ids))
+            ends = states and self._ends(batch, sites, opening.ids, states)
+        if not (ends and (agree(*ends) or self._only_rounding(ends, batch, sites, opening.ids))):
+            self._failed[kind].append(size)
+            return None
         self._checked[kind] = max(tokens, size[0]), max(longest, size[1])
         if is_real:
             return states
-        del states
+        del states, ends
         return self._packed(batch, sites, opening)
 
-    def _ends_agree(
-        self, batch: Batch, sites: Sequence[Site], opening: list[int], packed: list[Tensor]
+    def _tried(self, batch: Batch, sites: Sequence[Site], opening: Opening) -> list[Tensor] | None:
+        try:
+            return self._packed(batch, sites, opening)
+        except UNFIT as error:
+            if is_out_of_memory(error):
+                raise
+            return None
+
+    def _only_rounding(
+        self, ends: _Ends, batch: Batch, sites: Sequence[Site], opening: list[int]
     ) -> bool:
+        """Float64 decides. A verdict that went by the texts would differ from shard to shard."""
+        if not agree(*ends, _DOUBTFUL):
+            return False
+        with self.model.self_check(torch.float64):
+            states = self._tried(batch, sites, Opening(opening))
+            return bool(states and agree(*self._ends(batch, sites, opening, states)))
+
+    def _ends(
+        self, batch: Batch, sites: Sequence[Site], opening: list[int], packed: list[Tensor]
+    ) -> _Ends:
         """The longest sequence shows a lost attention window. The last shows a leak between
         neighbours, and anything that counts positions from the start of the pack.
         """
         first, last = batch[0], batch[-1]
-        return all(
-            agree([state[part] for state in packed], self._plain([ids], sites, opening))
-            for ids, part in ((first, slice(len(first))), (last, slice(-len(last), None)))
+        parts = slice(len(first)), slice(-len(last), None)
+        return (
+            [state[part] for part in parts for state in packed],
+            [state for ids in (first, last) for state in self._plain([ids], sites, opening)],
         )

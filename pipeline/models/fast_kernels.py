@@ -27,7 +27,7 @@ def use_fast_kernels(network: nn.Module, run: Callable[[], list[Tensor]]) -> Non
         print("The fast kernels do not reproduce this model, so it runs plainly.", file=sys.stderr)
 
 
-def agree(fast: list[Tensor], plain: list[Tensor]) -> bool:
+def agree(fast: list[Tensor], plain: list[Tensor], tolerance: float = TOLERANCE) -> bool:
     return all(
-        bool((a - b).norm() <= TOLERANCE * b.norm()) for a, b in zip(fast, plain, strict=True)
+        bool((a - b).norm() <= tolerance * b.norm()) for a, b in zip(fast, plain, strict=True)
     )

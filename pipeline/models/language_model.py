@@ -99,11 +99,11 @@ class LanguageModel:
             yield
 
     @contextmanager
-    def self_check(self) -> Iterator[None]:
-        """For passes that only test a fast path: in float32, and unseen by any alteration."""
+    def self_check(self, dtype: torch.dtype = torch.float32) -> Iterator[None]:
+        """For passes that only test a fast path: in `dtype`, and unseen by any alteration."""
         with self._altered_by([]), ExitStack() as stack:
-            if self.is_half:
-                stack.enter_context(Widened())
+            if self.network.dtype != dtype:
+                stack.enter_context(Widened(dtype))
             yield
 
     def states(

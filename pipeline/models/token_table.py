@@ -4,14 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from pipeline.models.tokenizing import Frame, Tokens
-from pipeline.store.folder import fresh, of_unit, row_groups
+from pipeline.store.folder import fresh, of_unit
 from pipeline.store.manifest import Format, Record
 
 _FEW_UNKNOWN = 0.01
@@ -97,32 +94,12 @@ def write_tokens(
     return counts
 
 
-def rows_per_sentence(folder: Path) -> NDArray[np.int32]:
-    rows: NDArray[np.int32] = pq.read_table(folder / "tokens.parquet", columns=["rows"])[
-        "rows"
-    ].to_numpy()
-    return rows
+def read_token_table(folder: Path) -> pa.Table:
+    """All of it, at some four bytes a token. `rows` is each sentence's number of vectors."""
+    return pq.read_table(folder / "tokens.parquet").combine_chunks()
 
 
-def tokens_per_sentence(folder: Path) -> NDArray[np.int32]:
-    groups = row_groups(folder / "tokens.parquet", ["ids"])
-    return np.concatenate(
-        [np.empty(0, np.int32), *(pc.list_value_length(g["ids"]) for g in groups)]
-    )
-
-
-def read_tokens(folder: Path, start: int, stop: int) -> list[Tokens]:
-    """Reads only the row groups that hold these sentences."""
-    file = pq.ParquetFile(folder / "tokens.parquet")
-    found: list[Tokens] = []
-    first = 0
-    for group in range(file.num_row_groups):
-        size = file.metadata.row_group(group).num_rows
-        low, high = max(start - first, 0), min(stop - first, size)
-        if low < high:
-            part = file.read_row_group(group).slice(low, high - low)
-            # Release 0.1.0 had no pairs or templates.
-            columns = (part[name] for name in Tokens._fields if name in part.column_names)
-            found += map(Tokens, *(column.to_pylist() for column in columns))
-        first += size
-    return found
+def tokens_in(table: pa.Table) -> list[Tokens]:
+    # Release 0.1.0 had no pairs or templates.
+    columns = (table[name] for name in Tokens._fields if name in table.column_names)
+    return list(map(Tokens, *(column.to_pylist() for column in columns)))

@@ -10,8 +10,9 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from pipeline.errors import InputError
-from pipeline.similarity.grid import similarity_grid
-from pipeline.similarity.layer import Layer, Pair, Undefined
+from pipeline.similarity.cells import Sample, Source
+from pipeline.similarity.grid import every_pair, similarity_grid
+from pipeline.similarity.layer import Layer, Pair, Undefined, light_layer
 from pipeline.similarity.registry import MEASURES
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.similarity.stored import FEW_NEURONS, STANDARDISED
@@ -24,7 +25,7 @@ def similarity(measure: str, x: ArrayLike, y: ArrayLike, standardise: bool = Fal
     _require_same_rows(arrays)
     layers = [_layer(array) for array in arrays.values()]
     try:
-        pair = Pair(*layers)
+        pair = Pair(layers[0], layers[1])
         value = MEASURES[measure].compute(pair.standardised if standardise else pair)[0]
     except Undefined as reason:
         raise InputError(f"{measure} is undefined here: {reason}.") from None
@@ -49,9 +50,14 @@ def similarity_frame(
         for number in layer_numbers(values, len(side))
     ]
     asked = {name + STANDARDISED if standardise else name: name for name in names}
-    loaders = [partial(np.array, layer) for layer in layers]
-    grid = similarity_grid(loaders, [*asked], torch.device("cpu"), between=first_of_b)
-    cells = [cell for pair in grid for cell in pair if cell.a < len(sides[0])]
+    sources = [
+        Source(partial(np.array, layer), layer.shape[1], number)
+        for number, side in enumerate(sides)
+        for layer in side
+    ]
+    requests = [own for own in every_pair(len(layers)) if b is None or own.a < first_of_b <= own.b]
+    grid = similarity_grid(Sample(sources, len(layers[0])), requests, [*asked], torch.device("cpu"))
+    cells = [cell for cell in grid if cell.a < len(sides[0])]
     if undefined := [cell for cell in cells if cell.value is None]:
         first = undefined[0]
         message = (
@@ -62,7 +68,9 @@ def similarity_frame(
             raise InputError(message)
         warnings.warn(f"{len(undefined)} values are NaN. {message}", stacklevel=3)
     if not standardise:
-        _warn_if_dominated([_layer(layer).dominance() for layer in layers], stacklevel=4)
+        _warn_if_dominated(
+            [light_layer(torch.tensor(layer)).dominance() for layer in layers], stacklevel=4
+        )
     cells.sort(key=lambda cell: ([*asked].index(cell.measure), cell.a, cell.b))
     rows = [(asked[cell.measure], numbers[cell.a], numbers[cell.b], cell.value) for cell in cells]
     table = pd.DataFrame(rows, columns=["measure", "layer_a", "layer_b", "value"])

@@ -30,8 +30,10 @@ def online_code_length(
         sent, block = order[:known], order[known:end]
         features = Features(x.train[:, sent], x.dev, prepared.variances)
         targets = Targets(labels.train[sent], labels.dev, classes, "loss")
-        test = x.train[:, block], labels.train[block]
-        for layers, _, tested in fit_and_test(kind, features, targets, test):
+        together = kind.layers_at_once(features, targets)
+        for layers in (slice(first, first + together) for first in range(0, len(bits), together)):
+            test = x.train[layers, block], labels.train[block]
+            _, tested = fit_and_test(kind, features.of_layers(layers), targets, test)
             bits[layers] += tested.bits.sum(-1, dtype=np.float64).mean(1)
     return bits
 

@@ -18,6 +18,9 @@ class ExactLinear(Kind):
     def describe(self) -> str:
         return f"The exact linear probe {solved(self.settings)}"
 
+    def decided_by(self) -> object:
+        return self.settings.l2
+
     def fit(self, features: Features, targets: Targets) -> Solution:
         return fit_convex(features, targets, self.settings.l2)
 

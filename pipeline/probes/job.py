@@ -18,6 +18,7 @@ from pipeline.probes.stored import ProbedTask, probe_file, seen_table
 from pipeline.probes.trees import probe_trees
 from pipeline.runtime.device import choose_device, within_memory
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.store.kept import Kept
 from pipeline.store.manifest import Format
 from pipeline.tasks.stored import TaskSummary
 from pipeline.vectors.dump import Dump
@@ -26,7 +27,7 @@ from pipeline.vectors.stored import View
 
 # What a shard holds beside its tables.
 PROBED_TASK = Format("probed task", 1, ProbedTask)
-VIEWS = "views.npy"
+VIEWS, TALLY = "views.npy", "tally.json"
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,14 @@ class ProbeJob:
     structural_rank: int
     language: str | None
     runtime: RuntimeSettings
+    kept: Kept
 
     def __call__(self, shard: Path) -> None:
-        dump, task = Dump(self.dump), self.task
+        dump, task, work = Dump(self.dump), self.task, self.kept.counted_apart()
         table, vectors = task_examples(dump, self.labels, task, self.view)
         try:
             rounds = task_rounds(table, task.kind, self.settings.folds)
-            predictions, checks, probes, views = self._probe(vectors, table, rounds)
+            predictions, checks, probes, views = self._probe(vectors, table, rounds, work)
         except InputError as error:
             raise InputError(f"{task.name}: {error}") from None
         seen = identities(table.iloc[np.concatenate([rounds[0].train, rounds[0].dev])])
@@ -64,15 +66,16 @@ class ProbeJob:
             kept[name] = layers
         own = self.view._asdict() | {"file": self.file, "kept": kept}
         PROBED_TASK.write(shard, ProbedTask.model_validate(dict(task) | dict(checks) | own))
+        work.save_tally(shard / TALLY)
 
     def _probe(
-        self, vectors: Vectors, table: pd.DataFrame, rounds: list[Splits[NDArray]]
+        self, vectors: Vectors, table: pd.DataFrame, rounds: list[Splits[NDArray]], kept: Kept
     ) -> Outcome:
         kind, settings, device = self.task.kind, self.settings, choose_device(self.runtime)
         if kind in STRUCTURAL:
             probe = partial(
-                probe_trees, vectors, table, kind, rounds, self.structural_rank, settings
+                probe_trees, vectors, table, kind, rounds, self.structural_rank, settings, kept=kept
             )
             return within_memory(lambda place, _: probe(place), device, "structural probes")
         labelled = LabelledTask(table, kind, rounds, self.language)
-        return probe_labels(vectors, labelled, settings, device)
+        return probe_labels(vectors, labelled, settings, device, kept)

@@ -11,6 +11,12 @@ from pipeline.probes.registry import EXACT, KINDS, PLAIN
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stored import ProbeInfo
 
+# These choose which fits there are, or reach a fit through its data.
+_NOT_OF_A_FIT = {
+    *"tasks profile mlp kinds seeds metric beyond_layer keep folds baselines controls".split(),
+    *"code_length clustering cluster_layer".split(),
+}
+
 
 class Kind(ABC):
     """It sees train and dev alone. Testing, controls, folds and statistics are done for it."""
@@ -42,6 +48,10 @@ class Kind(ABC):
     def outputs(self, weights: Weights, x: Tensor) -> Tensor:
         """From (layers, rows, width) to logits or values (layers, seeds, rows, outputs)."""
         return x[:, None] @ weights["head"].mT + weights["head_bias"].mT
+
+    def decided_by(self) -> object:
+        """The settings that can change one seed's fit, which is reused while they stay."""
+        return self.settings.resolved().model_dump(exclude=_NOT_OF_A_FIT)
 
     def layers_at_once(self, features: Features, targets: Targets) -> int:
         return len(features.train)

@@ -1,7 +1,7 @@
 """A classification or regression task, from its table to its predictions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ from pipeline.probes.runner import TaskResult, TaskRunner
 from pipeline.probes.settings import ProbeSettings, layer_among
 from pipeline.probes.stored import Checks
 from pipeline.probes.testing import Tested
+from pipeline.store.kept import NOTHING_KEPT, Arrays, Kept
+from pipeline.tasks.stored import ROW_COLUMNS
 from pipeline.vectors.source import Vectors
 
 _CONSTANCY_SAMPLE = 64
@@ -50,10 +52,14 @@ class LabelledTask:
 
 
 def probe_labels(
-    vectors: Vectors, task: LabelledTask, settings: ProbeSettings, device: torch.device
+    vectors: Vectors,
+    task: LabelledTask,
+    settings: ProbeSettings,
+    device: torch.device,
+    kept: Kept = NOTHING_KEPT,
 ) -> Outcome:
     table, rounds = task.table, task.rounds
-    runner = task_runner(vectors, task, settings, device)
+    runner = replace(task_runner(vectors, task, settings, device), kept=kept)
     result, values = runner.run(rounds), runner.labels["task"]
     seeds = {kind.name: kind.seeds for kind in runner.kinds}
     answers = [
@@ -65,11 +71,7 @@ def probe_labels(
         layers = vectors.layers[: len(tested.l2)]
         answers += _answers(PLAIN if settings.exact else EXACT, condition, tested, layers, [None])
     if settings.baselines:
-        # Here, since scikit-learn takes a second to import.
-        from pipeline.evaluation.cues import baseline_answers
-
-        cues = (table, settings.baselines, task.language)
-        for name, outputs in baseline_answers(*cues, values, rounds, runner.classes, runner.metric):
+        for name, outputs in _baselines(task, runner):
             answers.append(Answers.of(Run(runner.kinds[0].name, name), outputs, runner.ranked))
     gold = [runner.labels.get(own.run.condition, values)[result.rows] for own in answers]
     examples = tested_examples(table, [rows.test for rows in rounds])
@@ -115,6 +117,27 @@ def task_runner(
         metric=metric,
         ranked=ranked,
     )
+
+
+def _baselines(task: LabelledTask, runner: TaskRunner) -> Iterator[tuple[str, NDArray]]:
+    """They read no vectors, so every model and pooling shares them."""
+    table = task.table.drop(columns=[*ROW_COLUMNS, "sentence"], errors="ignore")
+    cues, values = (runner.settings.baselines, task.language), runner.labels["task"]
+
+    def compute() -> Arrays:
+        # Here, since scikit-learn takes a second to import.
+        from pipeline.evaluation.cues import baseline_answers
+
+        found = baseline_answers(table, *cues, values, task.rounds, runner.classes, runner.metric)
+        return {f"{at:02} {name}": outputs for at, (name, outputs) in enumerate(found)}
+
+    examples = pd.util.hash_pandas_object(table, index=False).to_numpy()
+    splits = (part for rows in task.rounds for part in rows)
+    piece = runner.kept.under(
+        [*table], examples, cues, values, runner.classes, runner.metric, *splits
+    )
+    for name, outputs in piece.get(compute, "sets of baselines").items():
+        yield name.partition(" ")[2], outputs
 
 
 def _has_word_types(table: pd.DataFrame) -> bool:

@@ -39,6 +39,9 @@ class Linear(TrainedByAdam):
             text += f" Every head has a hidden layer of {self.adam.head_width} units."
         return text
 
+    def decided_by(self) -> object:
+        return self.settings.l2 if self.exact else super().decided_by()
+
     def fit(self, features: Features, targets: Targets) -> Solution:
         if self.exact:
             return fit_convex(features, targets, self.settings.l2)

@@ -108,8 +108,12 @@ class ProbeStack:
         return product + self.weights[f"{name}_bias"].mT
 
     def _dropout(self, x: Tensor, learning: bool) -> Tensor:
-        keep = 1 - self.adam.dropout
-        if not learning or keep == 1:
-            return x
+        mask = self.dropout_mask(x) if learning else None
+        return x if mask is None else x * mask
+
+    def dropout_mask(self, x: Tensor) -> Tensor | None:
+        """(seeds, rows, units), which every layer shares."""
+        if (keep := 1 - self.adam.dropout) == 1:
+            return None
         draws = [torch.rand(x.shape[2:], generator=g, device=x.device) for g in self.noise]
-        return x * ((torch.stack(draws) < keep) / keep)
+        return torch.stack(draws).lt_(keep).div_(keep)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -10,13 +10,14 @@ from pathlib import Path
 from pipeline.errors import InputError, layer_ranges, suggest, warn
 from pipeline.probes.clustering import Views, task_identity_nmi
 from pipeline.probes.fitted import Provenance
-from pipeline.probes.job import PROBED_TASK, VIEWS, ProbeJob
+from pipeline.probes.job import PROBED_TASK, TALLY, VIEWS, ProbeJob
 from pipeline.probes.kind import chosen_kinds
 from pipeline.probes.settings import ProbeSettings, layer_among
 from pipeline.probes.stored import PROBE_RESULTS, FamilyNmi, ProbedTask, ProbeManifest
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.fingerprint import folder_digest
 from pipeline.store.folder import fresh
+from pipeline.store.kept import NOTHING_KEPT, Kept
 from pipeline.store.results import write_results
 from pipeline.store.shards import verified
 from pipeline.tasks.stored import LABELS, SPANS, TaskSummary
@@ -26,8 +27,14 @@ from pipeline.vectors.stored import RESIDUAL, View
 
 class ProbePlan:
     def __init__(
-        self, dump: Path, labels: Path, settings: ProbeSettings, structural_rank: int = 0
+        self,
+        dump: Path,
+        labels: Path,
+        settings: ProbeSettings,
+        structural_rank: int = 0,
+        kept: Kept = NOTHING_KEPT,
     ) -> None:
+        self.kept = kept
         self.dump, self.labels, self.manifest = Dump(dump), labels, LABELS.read(labels)
         self.settings, self.structural_rank = settings, structural_rank
         self.probes = [kind.info() for kind in chosen_kinds(settings)]
@@ -61,7 +68,7 @@ class ProbePlan:
         """With the code, all that decides a shard."""
         return folder_digest(self.labels), folder_digest(self.dump.folder), self.settings
 
-    def jobs(self, runtime: RuntimeSettings) -> list[ProbeJob]:
+    def jobs(self, runtime: RuntimeSettings) -> dict[str, ProbeJob]:
         job = partial(
             ProbeJob,
             self.dump.folder.resolve(),
@@ -70,15 +77,17 @@ class ProbePlan:
             structural_rank=self.structural_rank,
             language=self.manifest.corpus.language if self.manifest.corpus else None,
             runtime=runtime,
+            kept=self.kept,
         )
         if self.manifest.corpus and self.manifest.corpus.test_only:
-            return []
+            return {}
         tasks = [task for task in self.manifest.tasks if self._wanted(task.name)]
         views = self.dump.manifest.views(self.dump.manifest.probe_poolings)
-        return [
+        jobs = (
             job(task, view, f"task_{at:02}", self._provenance(task))
             for at, (view, task) in enumerate(product(views, tasks))
-        ]
+        )
+        return {own.file: own for own in jobs}
 
     def _provenance(self, task: TaskSummary) -> Provenance:
         corpus, of_words = self.manifest.corpus, self.manifest.unit == "word"
@@ -94,10 +103,12 @@ class ProbePlan:
             **reading,
         )
 
-    def write(self, folder: Path, shards: Sequence[Path]) -> None:
+    def write(self, folder: Path, finished: Mapping[str, Path]) -> None:
+        shards = list(finished.values())
         for shard in shards:
             for file in verified(shard).glob("task_*"):
                 shutil.copyfile(file, fresh(folder / file.name))
+            self.kept.add_tally(shard / TALLY)
         tasks = [PROBED_TASK.read(shard) for shard in shards]
         skipped = self.manifest.skipped
         manifest = ProbeManifest(

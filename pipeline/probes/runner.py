@@ -1,8 +1,7 @@
 """One task through every kind of probe, layer, seed and fold."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -13,18 +12,20 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.evaluation.splits import Splits
-from pipeline.probes.code_length import online_code_length
-from pipeline.probes.data import Features, Targets, Weights
+from pipeline.probes.cells import Cells, Fit
 from pipeline.probes.fitted import Keeper, Probe, ProbeHeader
 from pipeline.probes.kind import Kind, chosen_kinds
 from pipeline.probes.settings import ProbeSettings
-from pipeline.probes.stack import Prepared, Stack
-from pipeline.probes.testing import Tested, fit_and_test
+from pipeline.probes.spreading import CPU_FLOATS, across_cores, denormals_flushed
+from pipeline.probes.stack import Stack
+from pipeline.probes.testing import Tested
 from pipeline.runtime.device import within_memory
+from pipeline.store.kept import NOTHING_KEPT, Kept
 from pipeline.vectors.source import Vectors
 
-# Stacking pays until the stack outgrows the processor's cache, or the GPU's memory.
-_CPU_FLOATS, _GPU_FLOATS = 64_000_000, 400_000_000
+_GPU_FLOATS = 400_000_000
+# A stack's layers; its fits, each with its condition and part of those layers; any code lengths.
+_Probed = tuple[Sequence[int], Iterable[tuple[Kind, str, slice, Fit]], list[NDArray]]
 
 
 class TaskResult(NamedTuple):
@@ -58,6 +59,7 @@ class TaskRunner:
     """Each feature's spread after standardising. The penalty spares one that has more."""
     share: float = 1
     """Of the layers that a stack would usually hold."""
+    kept: Kept = NOTHING_KEPT
 
     def __post_init__(self) -> None:
         kinds = self.kinds or chosen_kinds(self.settings)
@@ -71,7 +73,7 @@ class TaskRunner:
         )
 
     def _run(self, rounds: Sequence[Splits[NDArray]]) -> TaskResult:
-        with _denormals_flushed():
+        with denormals_flushed():
             keepers = {kind.name: Keeper(self.keep) for kind in self.kinds}
             results = [self._round(rows, {} if at else keepers) for at, rows in enumerate(rounds)]
         lengths = [result.code_length for result in results if result.code_length is not None]
@@ -95,29 +97,15 @@ class TaskRunner:
         }
         tested: dict[tuple[str, str], list[Tested]] = defaultdict(list)
         lengths = []
-        for layers in self._stacks(sum(map(len, rows))):
-            standardise = self.settings.protocol == "default"
-            stack = Stack(self.vectors, layers, rows, standardise, self.device, self.emphasis)
-            plain: dict[str, Weights] = {}
-            for kind in self.kinds:
-                prepared = stack.on(kind.basis)
-                for condition in self._conditions(kind):
-                    start = plain[condition] if kind.extends_plain else None
-                    for part, weights, answers in self._fit(
-                        kind, prepared, labels[condition], start
-                    ):
-                        tested[kind.name, condition].append(answers)
-                        if kind.is_plain and self.settings.exact:
-                            plain[condition] = prepared.off_axes(weights, part)
-                        if condition == "task" and keepers:
-                            header = self._header(kind, centre, scale)
-                            for at, layer in enumerate(layers[part]):
-                                place = (at, layers.index(layer), layer)
-                                make = partial(_one_layer, header, weights, prepared, *place)
-                                keepers[kind.name].offer(layer, answers.dev_scores[at], make)
-                if self.settings.code_length and classes and kind.is_plain:
-                    lengths.append(online_code_length(kind, prepared, labels["task"], classes))
-            del stack, prepared
+        for layers, fits, length in self._each_stack(rows, labels):
+            for kind, condition, part, fit in fits:
+                tested[kind.name, condition].append(fit.tested)
+                if condition == "task" and keepers:
+                    header = self._header(kind, centre, scale)
+                    for at, layer in enumerate(layers[part]):
+                        make = partial(_one_layer, header, fit, at, layer)
+                        keepers[kind.name].offer(layer, fit.tested.dev_scores[at], make)
+            lengths += length
 
         joined = {key: Tested.over_layers(parts) for key, parts in tested.items()}
         if not classes:
@@ -132,13 +120,42 @@ class TaskRunner:
             np.concatenate(lengths) if lengths else None,
         )
 
-    def _fit(
-        self, kind: Kind, prepared: Prepared, labels: Splits[Tensor], plain: Weights | None
-    ) -> Iterator[tuple[slice, Weights, Tested]]:
-        x, classes = prepared.features, len(self.classes) if self.classes else None
-        features = Features(x.train, x.dev, prepared.variances, plain)
-        targets = Targets(labels.train, labels.dev, classes, self.metric if classes else "r2")
-        return fit_and_test(kind, features, targets, (x.test, labels.test), self.ranked)
+    def _each_stack(
+        self, rows: Splits[NDArray], labels: Mapping[str, Splits[Tensor]]
+    ) -> Iterator[_Probed]:
+        """On a CPU an exact probe's layers go one by one, so that each can be reused alone."""
+        outputs, layers = len(self.classes) if self.classes else 1, self.vectors.layers
+        floats = sum(map(len, rows)) * (self.vectors.width + 4 * outputs)
+        is_cpu = self.device.type == "cpu"
+
+        def probed(own: Sequence[int], kept: Kept) -> _Probed:
+            standardise = self.settings.protocol == "default"
+            stack = Stack(self.vectors, own, rows, standardise, self.device, self.emphasis)
+            metric, classes = (self.metric, outputs) if self.classes else ("r2", None)
+            cells = Cells(stack, labels, classes, metric, self.ranked, kept.under(stack.digest))
+            coded = self.kinds if self.settings.code_length and classes else []
+            lengths = [cells.code_length(kind) for kind in coded if kind.is_plain]
+            return own, self._fits(cells), lengths
+
+        def alone(layer: int, kept: Kept) -> _Probed:
+            own, fits, lengths = probed([layer], kept)
+            return own, list(fits), lengths
+
+        if is_cpu and self.settings.exact:
+            return across_cores(alone, layers, floats, self.kept, self.share)
+        room = (CPU_FLOATS if is_cpu else _GPU_FLOATS) // floats
+        size = max(1, int(self.share * min(room, len(layers))))
+        return (probed(layers[at : at + size], self.kept) for at in range(0, len(layers), size))
+
+    def _fits(self, cells: Cells) -> Iterator[tuple[Kind, str, slice, Fit]]:
+        plain: dict[str, Fit] = {}
+        for kind in self.kinds:
+            for condition in self._conditions(kind):
+                start = plain[condition] if kind.extends_plain else None
+                for part, fit in cells.fits(kind, condition, start):
+                    if kind.is_plain and self.settings.exact:
+                        plain[condition] = fit
+                    yield kind, condition, part, fit
 
     def _tensor(self, values: NDArray) -> Tensor:
         dtype = torch.long if self.classes else torch.float32
@@ -146,18 +163,6 @@ class TaskRunner:
 
     def _conditions(self, kind: Kind) -> list[str]:
         return list(self.labels) if self.control_all or kind.is_plain else ["task"]
-
-    def _stacks(self, examples: int) -> Iterator[Sequence[int]]:
-        floats = examples * (self.vectors.width + 4 * (len(self.classes) if self.classes else 1))
-        size = (_CPU_FLOATS if self.device.type == "cpu" else _GPU_FLOATS) // floats
-        if self.settings.protocol == "default" and self.device.type == "cpu":
-            # L-BFGS reads its features twice an iteration, and waits for the slowest layer.
-            size //= 4
-        size, layers = (
-            max(1, int(self.share * min(size, len(self.vectors.layers)))),
-            self.vectors.layers,
-        )
-        return (layers[first : first + size] for first in range(0, len(layers), size))
 
     def _header(self, kind: Kind, centre: float, scale: float) -> ProbeHeader:
         return ProbeHeader(
@@ -170,19 +175,9 @@ class TaskRunner:
         )
 
 
-def _one_layer(
-    header: ProbeHeader, weights: Weights, prepared: Prepared, at: int, in_stack: int, layer: int
-) -> Probe:
-    """`at` is the layer's place in `weights`."""
-    own = {name: tensor[[at]] for name, tensor in weights.items()}
-    return Probe(header.model_copy(update={"layers": [layer]}), *prepared.portable(own, in_stack))
-
-
-@contextmanager
-def _denormals_flushed() -> Iterator[None]:
-    """Weights that decay toward zero would otherwise slow the processor many times over."""
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
+def _one_layer(header: ProbeHeader, fit: Fit, at: int, layer: int) -> Probe:
+    """`at` is the layer's place in `fit`."""
+    own = {name: tensor[[at]] for name, tensor in fit.weights.items()}
+    return Probe(
+        header.model_copy(update={"layers": [layer]}), own, fit.mean[[at]], fit.spread[[at]]
+    )

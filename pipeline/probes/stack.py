@@ -1,7 +1,6 @@
 """Some layers' features on the device, prepared once for every probe and condition."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,8 @@ from torch import Tensor
 
 from pipeline.evaluation.splits import Splits
 from pipeline.probes.data import Basis, Weights
+from pipeline.runtime.cores import cached
+from pipeline.store.kept import content_key
 from pipeline.vectors.source import Vectors
 
 # A feature whose spread is this small a part of its size is a constant with rounding error.
@@ -38,12 +39,6 @@ class Prepared(NamedTuple):
         head, bias = weights["head"], weights["head_bias"]
         return {"head": head @ self.axes[part, None].mT, "head_bias": bias + head[..., -1:]}
 
-    def portable(self, weights: Weights, at: int) -> tuple[Weights, Tensor, Tensor]:
-        """A probe of layer `at` on the CPU and off any axes, with that layer's mean and spread."""
-        weights = self.off_axes(weights, slice(at, at + 1))
-        tensors = {name: tensor.detach().cpu() for name, tensor in weights.items()}
-        return tensors, self.mean[[at]].cpu(), self.spread[[at]].cpu()
-
 
 def _standardised(features: Splits[Tensor], emphasis: NDArray | None = None) -> Prepared:
     """In place."""
@@ -67,18 +62,24 @@ class Stack:
         emphasis: NDArray | None = None,
     ) -> None:
         """`emphasis` is the spread that standardising gives each feature, if not 1."""
-        features = Splits(
+        self.raw = Splits(
             *(torch.empty(len(layers), len(part), vectors.width, device=device) for part in rows)
         )
+        """Until `on` is first called, which may standardise them in place."""
+        self._is_raw, self._emphasis = not standardise, emphasis
         everything, sizes = np.concatenate(rows), [len(part) for part in rows]
+        self.digest = content_key(sizes, standardise, emphasis, device.type)
         for at, layer in enumerate(layers):
-            parts = torch.from_numpy(vectors.read(layer, everything)).split(sizes)
-            for stacked, part in zip(features, parts, strict=True):
+            self.digest = content_key(self.digest, read := vectors.read(layer, everything))
+            for stacked, part in zip(self.raw, torch.from_numpy(read).split(sizes), strict=True):
                 stacked[at] = part
-        mean = torch.zeros(len(layers), 1, vectors.width, device=device)
-        self._base, self._is_raw = Prepared(features, mean, torch.ones_like(mean)), not standardise
-        if standardise:
-            self._base = _standardised(features, emphasis)
+
+    @cached
+    def _base(self) -> Prepared:
+        if not self._is_raw:
+            return _standardised(self.raw, self._emphasis)
+        mean = torch.zeros_like(self.raw.train[:, :1])
+        return Prepared(self.raw, mean, torch.ones_like(mean))
 
     def on(self, basis: Basis) -> Prepared:
         if basis is Basis.PRINCIPAL:
@@ -89,7 +90,7 @@ class Stack:
             return Prepared(centred, mean, (spread > 0).float())
         return self._base
 
-    @cached_property
+    @cached
     def _principal(self) -> Prepared:
         base = self._base
         if self._is_raw:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.evaluation.splits import Splits
+from pipeline.probes.solvers.fused import FusedAdam
 from pipeline.probes.stack import standardised
 
 MAX_EPOCHS = 40
@@ -92,18 +93,17 @@ def _fit(batches: Splits[list[_Batch]], rank: int, seed: int) -> StructuralFit:
     width = example.shape[-1]
     start = torch.randn(width, rank, generator=generator) / (width * rank) ** 0.5
     weights = [start.to(example).requires_grad_(), example.new_zeros(rank).requires_grad_()]
-    optimiser = torch.optim.Adam(weights, lr=_RATE, fused=True)
+    optimiser = FusedAdam(weights, _RATE)
     best, best_loss, cuts = [weight.detach().clone() for weight in weights], np.inf, 0
     for _ in range(MAX_EPOCHS):
         for index in torch.randperm(len(batches.train), generator=generator).tolist():
-            optimiser.zero_grad()
             (_loss(batches.train[index], *weights) / _BATCH_SENTENCES).backward()
             optimiser.step()
         with torch.no_grad():
             loss = float(sum(_loss(batch, *weights) for batch in batches.dev))
         if loss > _PROGRESS * best_loss:
             cuts += 1
-            optimiser.param_groups[0]["lr"] /= 10
+            optimiser.rate /= 10
         if loss < best_loss:
             best, best_loss = [weight.detach().clone() for weight in weights], loss
         if cuts > _RATE_CUTS:

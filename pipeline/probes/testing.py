@@ -41,29 +41,21 @@ class Tested(NamedTuple):
 
 def fit_and_test(
     kind: Kind, x: Features, targets: Targets, test: tuple[Tensor, Tensor], ranked: bool = False
-) -> Iterator[tuple[slice, Weights, Tested]]:
-    """For each run of layers that the kind takes at once: which they are, and what came of them.
-
-    `test` holds features and labels. `ranked` asks for the log-odds that AUROC needs.
-    """
-    together = kind.layers_at_once(x, targets)
-    for first in range(0, len(x.train), together):
-        part = slice(first, first + together)
-        features = x.of_layers(part)
-        weights, l2, converged = kind.fit(features, targets)
-        with torch.no_grad():
-            dev = dev_score(targets, _outputs(kind, weights, features.dev, targets.dev))
-            answers = [
-                (
-                    *targets.answers(outputs, gold),
-                    log_odds(outputs) if ranked else outputs[..., :0].clone(),
-                )
-                for outputs, gold in _outputs(kind, weights, test[0][part], test[1])
-            ]
-        joined = (torch.cat(blocks, 2) for blocks in zip(*answers, strict=True))
-        facts = (torch.as_tensor(fact).expand(dev.shape) for fact in (l2, converged))
-        tensors = (*joined, dev[..., None], *facts)
-        yield part, weights, Tested(*(tensor.cpu().numpy() for tensor in tensors))
+) -> tuple[Weights, Tested]:
+    """`test` holds features and labels. `ranked` asks for the log-odds that AUROC needs."""
+    weights, l2, converged = kind.fit(x, targets)
+    with torch.no_grad():
+        dev = dev_score(targets, _outputs(kind, weights, x.dev, targets.dev))
+        answers = [
+            (
+                *targets.answers(outputs, gold),
+                log_odds(outputs) if ranked else outputs[..., :0].clone(),
+            )
+            for outputs, gold in _outputs(kind, weights, *test)
+        ]
+    joined = (torch.cat(blocks, 2) for blocks in zip(*answers, strict=True))
+    facts = (torch.as_tensor(fact).expand(dev.shape) for fact in (l2, converged))
+    return weights, Tested(*(tensor.cpu().numpy() for tensor in (*joined, dev[..., None], *facts)))
 
 
 def _outputs(

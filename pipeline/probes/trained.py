@@ -31,7 +31,8 @@ class TrainedByAdam(Kind):
         )
 
     def fit(self, features: Features, targets: Targets) -> Solution:
-        return fit_adam(features, targets, self.settings.seeds, self.adam, self.has_block)
+        seeds = [seed for seed in self.seeds if seed is not None]
+        return fit_adam(features, targets, seeds, self.adam, self.has_block)
 
     def outputs(self, weights: Weights, x: Tensor) -> Tensor:
         return ProbeStack(weights, self.adam)(x[:, None])

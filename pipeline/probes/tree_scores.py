@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 
 class TreeScore(NamedTuple):
@@ -65,6 +64,9 @@ def spanning_tree(distances: NDArray, words: NDArray) -> list[tuple[int, int]]:
 
 def _spearman(predicted: NDArray, gold: NDArray) -> float:
     """The mean over rows. A constant prediction scores 0."""
+    # Here, since scipy.stats takes a second to import and most runs have no tree.
+    from scipy.stats import rankdata
+
     a, b = (ranks - ranks.mean(-1, keepdims=True) for ranks in rankdata([predicted, gold], axis=-1))
     spread = np.sqrt((a * a).sum(-1) * (b * b).sum(-1))
     return float(np.mean((a * b).sum(-1) / np.where(spread > 0, spread, 1)))

@@ -1,6 +1,5 @@
 """A structural task, from its table of words and heads to each sentence's scores."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
@@ -9,14 +8,16 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from pipeline.evaluation.splits import Splits
 from pipeline.evaluation.stored import Predictions, Run, tested_examples
 from pipeline.probes.fitted import Keeper, Probe, ProbeHeader
 from pipeline.probes.labelled import Outcome
 from pipeline.probes.settings import ProbeSettings
+from pipeline.probes.spreading import across_cores
 from pipeline.probes.stored import Checks
-from pipeline.probes.structural import Parse, StructuralFit, fit_structural
+from pipeline.probes.structural import Parse, fit_structural
 from pipeline.probes.tree_scores import (
     TreeScore,
     chain,
@@ -24,6 +25,7 @@ from pipeline.probes.tree_scores import (
     tree_depths,
     tree_distances,
 )
+from pipeline.store.kept import NOTHING_KEPT, Arrays, Kept, packed, unpacked
 from pipeline.vectors.source import Vectors
 
 
@@ -35,6 +37,7 @@ def probe_trees(
     rank: int,
     settings: ProbeSettings,
     device: torch.device,
+    kept: Kept = NOTHING_KEPT,
 ) -> Outcome:
     """`table` has a row a word, with its head as `label`. `kind` is distance or depth."""
     heads, punctuation = table["label"].to_numpy().astype(int), table["punctuation"].to_numpy()
@@ -57,27 +60,42 @@ def probe_trees(
             for predicted, parse in pairs
         ]
 
-    runs, scores, seeds = [], [], settings.seeds
+    def fitted(vectors: Tensor, fold: Splits[list[Parse]], seed: int) -> Arrays:
+        (fit,), mean, spread = fit_structural(vectors.to(device), fold, rank, [seed])
+        tensors = {"head": fit.projection.T, "shift": fit.shift, "mean": mean, "spread": spread}
+        dev, test = _share_found(scored(fit.dev, fold.dev)), scored(fit.test, fold.test)
+        facts = packed([dev, fit.converged, test])
+        return {name: own.cpu().numpy() for name, own in tensors.items()} | {"facts": facts}
+
+    def of_layer(layer: int, kept: Kept) -> list[list[Arrays]]:
+        """By seed and fold."""
+        read = source.read(layer, np.arange(len(table)))
+        own = kept.under(kind, rank, device.type, read, heads, punctuation, sentence_of)
+        return [
+            [
+                own.under(seed, *rows).get(
+                    partial(fitted, torch.from_numpy(read), fold, seed), "probes"
+                )
+                for rows, fold in zip(rounds, folds, strict=True)
+            ]
+            for seed in settings.seeds
+        ]
+
+    runs, scores = [], []
     keeper = Keeper(settings.kept_layers(source.layers))
-    for layer in source.layers:
-        vectors = torch.from_numpy(source.read(layer, np.arange(len(table)))).to(device)
-        dev: dict[int, list[float]] = defaultdict(list)
-        test: dict[int, list[TreeScore]] = defaultdict(list)
-        converged = defaultdict(list)
-        for fold in folds:
-            fits, *scale = fit_structural(vectors, fold, rank, seeds)
-            for seed, fit in zip(seeds, fits, strict=True):
-                dev[seed].append(_share_found(scored(fit.dev, fold.dev)))
-                test[seed] += scored(fit.test, fold.test)
-                converged[seed].append(fit.converged)
-            if fold is folds[0]:
-                header = ProbeHeader(kind=kind, settings=settings, layers=[layer], classes=None)
-                first = [dev[seed][0] for seed in seeds]
-                keeper.offer(layer, first, partial(_probe, header, fits, *scale))
-        for seed in seeds:
-            run = Run("structural", "task", layer, seed, fmean(dev[seed]))
-            runs.append(run._replace(converged=all(converged[seed]), fold_dev_scores=dev[seed]))
-            scores += test[seed]
+    if device.type == "cpu":
+        each = across_cores(of_layer, source.layers, len(table) * source.width, kept)
+    else:
+        each = (of_layer(layer, kept) for layer in source.layers)
+    for layer, cells in zip(source.layers, each, strict=True):
+        for seed, by_fold in zip(settings.seeds, cells, strict=True):
+            dev, converged, tests = zip(*(unpacked(cell["facts"]) for cell in by_fold), strict=True)
+            run = Run("structural", "task", layer, seed, fmean(dev))
+            runs.append(run._replace(converged=all(converged), fold_dev_scores=list(dev)))
+            scores += [TreeScore(*score) for test in tests for score in test]
+        header = ProbeHeader(kind=kind, settings=settings, layers=[layer], classes=None)
+        first = [run.fold_dev_scores[0] for run in runs[-len(cells) :]]
+        keeper.offer(layer, first, partial(_probe, header, [by_fold[0] for by_fold in cells]))
     runs.append(Run("structural", "chain"))
     scores += scored([chain(len(parse.rows), kind == "distance") for parse in tested], tested)
 
@@ -95,14 +113,13 @@ def probe_trees(
     )
 
 
-def _probe(
-    header: ProbeHeader, fits: Sequence[StructuralFit], mean: torch.Tensor, spread: torch.Tensor
-) -> Probe:
+def _probe(header: ProbeHeader, seeds: Sequence[Arrays]) -> Probe:
     tensors = {
-        "head": torch.stack([fit.projection.T for fit in fits])[None].cpu(),
-        "shift": torch.stack([fit.shift for fit in fits])[None].cpu(),
+        name: torch.from_numpy(np.stack([own[name] for own in seeds]))[None]
+        for name in ("head", "shift")
     }
-    return Probe(header, tensors, mean.view(1, 1, -1).cpu(), spread.view(1, 1, -1).cpu())
+    mean, spread = (torch.from_numpy(seeds[0][name]).view(1, 1, -1) for name in ("mean", "spread"))
+    return Probe(header, tensors, mean, spread)
 
 
 def _share_found(scores: Sequence[TreeScore]) -> float:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import jinja2
 import pandas as pd
-import vl_convert
 
 from pipeline.report import charts, export
 from pipeline.report.blocks import Figure, Section, Table
@@ -23,13 +22,19 @@ from pipeline.report.tuning_section import tuning_findings, tuning_sections
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.sites import sites_in_words
 from pipeline.scoring.stored import MAIN_METRIC, SCORES
+from pipeline.store.kept import NOTHING_KEPT, Kept
 from pipeline.store.results import read_results
 
 _ALWAYS_WRITTEN = ("probes", "similarity", "warnings")
 
 
 def build_report(
-    study: StudyResults, scores: Path, series: Series, settings: ReportSettings, folder: Path
+    study: StudyResults,
+    scores: Path,
+    series: Series,
+    settings: ReportSettings,
+    folder: Path,
+    kept: Kept = NOTHING_KEPT,
 ) -> None:
     scored = read_results(scores, SCORES)
     stored = {name: scored.table(name) for name in scored.manifest.tables}
@@ -57,7 +62,7 @@ def build_report(
     for block in (block for section in sections for block in section.blocks):
         if isinstance(block, Figure):
             block.spec = charts.finished(block.spec)
-            export.write_figure(folder / "figures", block, settings.figures)
+            export.write_figure(folder / "figures", block, settings.figures, kept)
         elif block.name not in tables:
             export.write_table(folder / "tables", block)
     export.write_text(
@@ -66,7 +71,7 @@ def build_report(
     export.write_text(folder / "curves.csv", export.csv_text(_dvc_curves(tables["probes"])))
     export.write_text(
         folder / "index.html",
-        _page(study, settings, found, tables["warnings"], sections),
+        _page(study, settings, found, tables["warnings"], sections, export.vega_bundle(kept)),
     )
 
 
@@ -88,6 +93,7 @@ def _page(
     found: dict[str, list[str]],
     warnings: pd.DataFrame,
     sections: list[Section],
+    bundle: str,
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -97,8 +103,6 @@ def _page(
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    # The snippet is optional, though its type stub says otherwise.
-    bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]
     counted = "1 warning" if len(warnings) == 1 else f"{len(warnings)} warnings"
     return environment.get_template("page.html.jinja").render(
         title=settings.title,

@@ -1,13 +1,18 @@
 """Files for a paper and a spreadsheet. Users' text stays text in each."""
 
+import json
 import re
 from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import vl_convert
 
 from pipeline.report.blocks import Figure, Table
+from pipeline.store.kept import Arrays, Kept
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -24,6 +29,12 @@ _LATEX = {
 } | {character: f"\\{character}" for character in "&%$#_{}"}
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _LONG_TABLE_ROWS = 45
+_DRAWER = version("vl-convert-python")
+_CONVERT: dict[str, Callable[[str], bytes]] = {
+    "svg": str.encode,
+    "pdf": vl_convert.svg_to_pdf,
+    "png": partial(vl_convert.svg_to_png, scale=2),
+}
 
 
 def write_text(path: Path, text: str) -> None:
@@ -85,14 +96,25 @@ def write_table(folder: Path, table: Table) -> None:
     write_text(folder / f"{table.name}.tex", latex(table))
 
 
-def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...]) -> None:
+def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...], kept: Kept) -> None:
+    """It is drawn only if no earlier run drew the same."""
     if not formats:
         return
-    svg = vl_convert.vegalite_to_svg(figure.spec, allowed_base_urls=[])
-    convert: dict[str, Callable[[str], bytes]] = {
-        "svg": str.encode,
-        "pdf": vl_convert.svg_to_pdf,
-        "png": lambda text: vl_convert.svg_to_png(text, scale=2),
-    }
-    for suffix in formats:
-        (folder / f"{figure.name}.{suffix}").write_bytes(convert[suffix](svg))
+
+    def draw() -> Arrays:
+        svg = vl_convert.vegalite_to_svg(figure.spec, allowed_base_urls=[])
+        return {suffix: np.frombuffer(_CONVERT[suffix](svg), np.uint8) for suffix in formats}
+
+    piece = kept.under(_DRAWER, json.dumps(figure.spec), sorted(formats))
+    for suffix, content in piece.get(draw, "figures").items():
+        (folder / f"{figure.name}.{suffix}").write_bytes(content.tobytes())
+
+
+def vega_bundle(kept: Kept) -> str:
+    """The script that draws the page's charts. Putting it together takes seconds."""
+    piece = kept.under(_DRAWER, "bundle")
+    if not (arrays := piece.read()):
+        # The snippet is optional, though its type stub says otherwise.
+        script = vl_convert.javascript_bundle()  # type: ignore[call-arg]
+        piece.write(arrays := {"script": np.frombuffer(script.encode(), np.uint8)})
+    return arrays["script"].tobytes().decode()

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -20,14 +20,15 @@ Job = Callable[[Path], None]
 
 
 def run_jobs(
-    jobs: Sequence[Job], folder: Path, runtime: RuntimeSettings, title: str, held: int = 0
-) -> list[Path]:
-    """The shard of each job, running only those that an earlier run did not finish.
+    jobs: Mapping[str, Job], folder: Path, runtime: RuntimeSettings, title: str, held: int = 0
+) -> dict[str, Path]:
+    """Each job's shard, by name, running only those that an earlier run did not finish.
 
     `held` is the bytes of the model that a worker will load.
     """
-    paths = [folder / f"{index:06}" for index in range(len(jobs))]
-    waiting = [(job, path) for job, path in zip(jobs, paths, strict=True) if not is_finished(path)]
+    if not (paths := {name: folder / name for name in jobs}):
+        return paths
+    waiting = [(jobs[name], path) for name, path in paths.items() if not is_finished(path)]
     if finished := len(jobs) - len(waiting):
         print(f"{title}: resuming with {finished} of {len(jobs)} shards done.", file=sys.stderr)
     with progress(title, len(jobs), "shard", finished) as bar:

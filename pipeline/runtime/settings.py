@@ -13,6 +13,11 @@ class RuntimeSettings(Settings):
     threads: PositiveInt | None = None
     max_memory: dict[Literal["gpu", "cpu"], ByteSize] = {}
     fast_paths: bool = True
+    max_kept: ByteSize = ByteSize(5_000_000_000)
     cluster: str = Field(default="none", pattern=r"^(none|gpus|slurm|(tcp|tls)://.+)$")
     workers: PositiveInt = 2
     slurm: dict[str, JsonValue] = {}
+
+    def rounding(self) -> dict[str, object]:
+        """The params that can move a result's last bits."""
+        return self.model_dump(include={"device", "batch_tokens", "threads", "fast_paths"})

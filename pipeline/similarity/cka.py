@@ -2,7 +2,9 @@
 
 from torch import Tensor
 
-from pipeline.similarity.layer import Layer, Measure, Pair, Undefined
+from pipeline.similarity.layer import GramForm, Layer, Measure, Pair, Undefined
+
+_NO_STRUCTURE = "the examples are all equally far apart, or differ in one row only"
 
 
 def cka(pair: Pair) -> tuple[float, float]:
@@ -11,11 +13,8 @@ def cka(pair: Pair) -> tuple[float, float]:
     if x.rows < 4:
         raise Undefined("unbiased CKA needs at least 4 examples")
     own = [_hsic(layer.scatter, layer, layer) for layer in (x, y)]
-    if any(
-        h <= 1e-12 * layer.row_energy.sum() ** 2 / x.rows
-        for h, layer in zip(own, (x, y), strict=True)
-    ):
-        raise Undefined("the examples are all equally far apart, or differ in one row only")
+    if own[0] <= _least(x) or own[1] <= _least(y):
+        raise Undefined(_NO_STRUCTURE)
     value = min(1.0, float(_hsic(pair.cross, x, y) / (own[0] * own[1]).sqrt()))
     return value, value
 
@@ -30,4 +29,23 @@ def _hsic(cross: Tensor, x: Layer, y: Layer) -> Tensor:
     )
 
 
-MEASURE = Measure(cka, "CKA", "CKA is linear, with the unbiased estimator.")
+def _least(layer: Layer) -> float:
+    return 1e-12 * float(layer.row_energy.sum()) ** 2
+
+
+def _offsets(layer: Layer) -> Tensor:
+    n, energy = layer.rows, layer.row_energy.double()
+    return (energy - energy.sum() / (2 * (n - 1))) / (n - 2)
+
+
+def _u_centre(rows: Tensor, first: int, offsets: Tensor) -> None:
+    """The unbiased HSIC is the inner product of U-centred matrices."""
+    rows.add_(offsets).add_(offsets[first : first + len(rows), None]).diagonal(first).zero_()
+
+
+MEASURE = Measure(
+    cka,
+    "CKA",
+    "CKA is linear, with the unbiased estimator.",
+    GramForm(_offsets, _u_centre, _least, _NO_STRUCTURE),
+)

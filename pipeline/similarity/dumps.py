@@ -1,20 +1,23 @@
 """Comparing every layer of several models' dumps."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
-from itertools import chain, combinations_with_replacement
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from pipeline.runtime.device import choose_device, float64_device, within_memory
-from pipeline.runtime.progress import progress
+from pipeline.runtime.device import choose_device, float64_device
+from pipeline.runtime.jobs import run_jobs
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.similarity.grid import Cell, similarity_grid
-from pipeline.similarity.layer import Layer
+from pipeline.similarity.cells import Outcome, Sample, Source
+from pipeline.similarity.grid import Grid, Job, cells_of
+from pipeline.similarity.layer import light_layer
+from pipeline.similarity.pairs import pairs_to_compare
 from pipeline.similarity.registry import MEASURES
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.similarity.stored import (
@@ -25,82 +28,90 @@ from pipeline.similarity.stored import (
     SimilarityManifest,
     SimilarityRow,
 )
+from pipeline.store.kept import NOTHING_KEPT, Kept, content_key
 from pipeline.store.results import write_results
+from pipeline.store.shards import verified
 from pipeline.vectors.dump import Dump
-from pipeline.vectors.source import Vectors
 
 _KEYS = "unit pooling condition measure model_a site_a layer_a model_b site_b layer_b".split()
-# A model and a site.
-_Stack = tuple[str, str]
+_RESULT = "result.json"
+_OUTSIDE = Outcome(None, None, "the layers lie outside `similarity.cca_window`")
 
 
 class DumpComparison:
     """Over a sample of the `candidates`, which are rows, that every model kept."""
 
     def __init__(
-        self, dumps: Mapping[str, Dump], candidates: NDArray, settings: SimilaritySettings
+        self,
+        dumps: Mapping[str, Dump],
+        candidates: NDArray,
+        settings: SimilaritySettings,
+        kept: Kept = NOTHING_KEPT,
     ) -> None:
-        self.dumps, self.settings = dumps, settings
+        self.dumps, self.settings, self.kept = dumps, settings, kept
         self.unit = next(iter(dumps.values())).manifest.unit
-        kept = reduce(np.logical_and, (dump.kept() for dump in dumps.values()))
-        rows = np.random.default_rng(settings.seed).permutation(candidates[kept[candidates]])
+        usable = reduce(np.logical_and, (dump.kept() for dump in dumps.values()))
+        rows = np.random.default_rng(settings.seed).permutation(candidates[usable[candidates]])
         self.rows = np.sort(rows[: settings.max_rows])
         self.stacks = {
             (model, view.site): dump.vectors(view)
             for model, dump in dumps.items()
             for view in dump.manifest.views([dump.manifest.similarity_pooling])
         }
+        self.layers = [(stack, layer) for stack, own in self.stacks.items() for layer in own.layers]
+        sources = [
+            Source(partial(own.read, layer, self.rows), own.width, number)
+            for number, own in enumerate(self.stacks.values())
+            for layer in own.layers
+        ]
+        self.sample = Sample(sources, len(self.rows), settings.seed)
+        self.digests, self.shares = zip(*map(self._surveyed, sources), strict=True)
+
+    def _surveyed(self, source: Source) -> tuple[str, float]:
+        """A layer's digest, and the share of its variance that a few neurons hold, if most."""
+        digest = content_key(vectors := source.read())
+        piece = self.kept.under("dominance", digest)
+        if not (arrays := piece.read()):
+            share = light_layer(torch.from_numpy(vectors)).dominance()
+            piece.write(arrays := {"share": np.array(share or 0)})
+        return digest, float(arrays["share"])
 
     def dominated(self) -> Iterator[Dominated]:
-        for (model, site), vectors in self.stacks.items():
-            shares = {
-                layer: share
-                for layer in vectors.layers
-                if (share := Layer(torch.from_numpy(vectors.read(layer, self.rows))).dominance())
-            }
-            if shares:
+        found = [*zip(self.layers, self.shares, strict=True)]
+        for model, site in self.stacks:
+            if shares := {n: share for (own, n), share in found if share and own == (model, site)}:
                 largest = round(max(shares.values()), 4)
                 where = {"unit": self.unit, "model": model, "site": site}
                 yield Dominated(**where, layers=[*shares], share=largest)
 
-    def cells(self, runtime: RuntimeSettings) -> Iterator[SimilarityRow]:
-        settings, unit, stacks = self.settings, self.unit, self.stacks
-        layers = [(stack, layer) for stack, own in stacks.items() for layer in own.layers]
+    def cells(self, runtime: RuntimeSettings, scratch: Path) -> Iterator[SimilarityRow]:
+        unit, measures = self.unit, [*_measures(self.settings)]
+        folder = scratch / content_key(self.digests, runtime.rounding())
+        folder.mkdir(exist_ok=True)
+
+        def run(jobs: Mapping[str, Job], title: str) -> list[Any]:
+            writing = {name: partial(_write_result, job, runtime) for name, job in jobs.items()}
+            shards = run_jobs(writing, folder, runtime, f"similarity of {unit}s, {title}").values()
+            return [json.loads((verified(shard) / _RESULT).read_bytes()) for shard in shards]
+
+        sizes = [len(own.layers) for own in self.stacks.values()]
+        asked = pairs_to_compare(sizes, measures, self.settings)
+        found = [*Grid(self.sample, asked, self.kept, self.digests).found(run, folder)]
+        found += [(r, m, _OUTSIDE) for r, own in asked.items() for m in measures if m not in own]
         poolings = {name: dump.manifest.similarity_pooling for name, dump in self.dumps.items()}
-        loaders = [partial(stacks[stack].read, layer, self.rows) for stack, layer in layers]
-        floors = []
-        if settings.noise_floor:
-            floors = [(layers.index(a), layers.index(b)) for a, b in _of_like_depth(stacks)]
-        # What is done stays done, if the grid has to start again with less memory.
-        pairs: dict[tuple[int, int], list[Cell]] = {}
-
-        def compare(device: torch.device, share: float) -> None:
-            grid = similarity_grid(
-                loaders, [*_measures(settings)], device, floors, settings.seed, 0, share, {*pairs}
+        for cell in (cell for own in found for cell in cells_of(own)):
+            ((a, site_a), layer_a), ((b, site_b), layer_b) = (
+                self.layers[cell.a],
+                self.layers[cell.b],
             )
-            for cells in grid:
-                pairs[cells[0].a, cells[0].b] = cells
-                bar.update()
-
-        total = len(layers) * (len(layers) + 1) // 2
-        with progress(f"similarity of {unit}s", total, "pair") as bar:
-            within_memory(compare, float64_device(choose_device(runtime)), "the similarities")
-        for cell in chain.from_iterable(pairs.values()):
-            ((a, site_a), layer_a), ((b, site_b), layer_b) = layers[cell.a], layers[cell.b]
             pooling = "/".join(dict.fromkeys(poolings[model] for model in (a, b)))
             place = (unit, pooling, cell.condition, cell.measure, a, layer_a, b, layer_b)
             yield SimilarityRow(*place, cell.value, cell.reason, len(self.rows), site_a, site_b)
 
 
-def _of_like_depth(
-    stacks: Mapping[_Stack, Vectors],
-) -> Iterator[tuple[tuple[_Stack, int], tuple[_Stack, int]]]:
-    """The noise floor depends on the widths and spectra, so these pairs stand for the rest."""
-    for a, b in combinations_with_replacement(stacks, 2):
-        of_a, of_b = stacks[a].layers, stacks[b].layers
-        last_a, last_b = len(of_a) - 1, len(of_b) - 1
-        for at, layer in enumerate(of_a):
-            yield (a, layer), (b, of_b[round(at * last_b / last_a) if last_a else last_b])
+def _write_result(job: Job, runtime: RuntimeSettings, shard: Path) -> None:
+    result = job(float64_device(choose_device(runtime)))
+    (shard / _RESULT).write_text(json.dumps(result), encoding="utf-8")
 
 
 def _measures(settings: SimilaritySettings) -> dict[str, MeasureInfo]:
@@ -123,8 +134,9 @@ def write_similarity(
     comparisons: Sequence[DumpComparison],
     settings: SimilaritySettings,
     runtime: RuntimeSettings,
+    scratch: Path,
 ) -> None:
-    rows = [row for comparison in comparisons for row in comparison.cells(runtime)]
+    rows = [row for comparison in comparisons for row in comparison.cells(runtime, scratch)]
     table = pd.DataFrame(rows, columns=SimilarityRow._fields)
     table = table.astype({"value": float, "reason": "string"}).sort_values(_KEYS)
     dominated = [found for comparison in comparisons for found in comparison.dominated()]

@@ -1,18 +1,33 @@
-"""Every measure between every two layers, with a bounded number of them in memory."""
+"""Every measure between the layers that are asked for: what is kept, and jobs for the rest."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import combinations_with_replacement
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from pipeline.similarity.layer import Layer, Pair, Undefined
-from pipeline.similarity.registry import MEASURES
+from pipeline.similarity.cells import Found, Outcome, Request, Sample, measure_of
 from pipeline.similarity.stored import STANDARDISED
+from pipeline.similarity.strips import (
+    Block,
+    Sums,
+    block_of,
+    is_cheaper,
+    joined,
+    strip_height,
+    strips,
+)
+from pipeline.similarity.tiles import Tile, Wanted, decomposed, has_a_core_each, tiles
+from pipeline.store.kept import NOTHING_KEPT, Kept, content_key, packed, unpacked
 
-MEMORY_BYTES = 1_200_000_000
-Loader = Callable[[], NDArray]
+# A job's result is made of lists, strings and numbers.
+Job = Callable[[torch.device], Any]
+# From jobs by name, and a title for them, to their results in that order.
+Run = Callable[[Mapping[str, Job], str], list[Any]]
 
 
 class Cell(NamedTuple):
@@ -24,63 +39,122 @@ class Cell(NamedTuple):
     reason: str | None
 
 
-def compare(
-    x: Layer, y: Layer, a: int, b: int, measures: Sequence[str], condition: str
-) -> list[Cell]:
-    cells, pair = [], None
-    for measure in measures:
-        values: Sequence[float | None]
-        try:
-            pair = pair or Pair(x, y)
-            name = measure.removesuffix(STANDARDISED)
-            values = MEASURES[name].compute(pair if name == measure else pair.standardised)
-            reason = None
-        except Undefined as undefined:
-            values, reason = (None, None), str(undefined)
-        cells.append(Cell(measure, condition, a, b, values[0], reason))
-        if a != b:
-            cells.append(Cell(measure, condition, b, a, values[1], reason))
-    return cells
+def every_pair(layers: int) -> list[Request]:
+    return [Request(a, b) for a, b in combinations_with_replacement(range(layers), 2)]
+
+
+def cells_of(found: Found) -> list[Cell]:
+    (a, b, permuted), measure, outcome = found
+    cell = partial(Cell, measure, "permuted" if permuted else "observed", reason=outcome.reason)
+    return [cell(a, b, outcome.forward), cell(b, a, outcome.backward)][: 1 + (a != b)]
 
 
 def similarity_grid(
-    layers: Sequence[Loader],
-    measures: Sequence[str],
-    device: torch.device,
-    floors: Sequence[tuple[int, int]] = (),
-    seed: int = 0,
-    between: int = 0,
-    share: float = 1,
-    done: Collection[tuple[int, int]] = (),
-) -> Iterator[list[Cell]]:
-    """The cells of each pair in turn. Pairs in `floors` are also compared with permuted rows.
+    sample: Sample, requests: Sequence[Request], measures: Sequence[str], device: torch.device
+) -> list[Cell]:
+    """In this process, and keeping nothing."""
 
-    With `between`, only the layers before that one are compared, and only with the rest.
-    It holds `share` of the usual memory, and skips the pairs that are `done`.
-    """
+    def run(jobs: Mapping[str, Job], title: str) -> list[Any]:
+        return [job(device) for job in jobs.values()]
 
-    def load(index: int) -> Layer:
-        return Layer(torch.from_numpy(layers[index]()).to(device))
+    with TemporaryDirectory() as scratch:
+        found = Grid(sample, dict.fromkeys(requests, measures)).found(run, Path(scratch))
+        return [cell for own in found for cell in cells_of(own)]
 
-    start, forms = 0, 1 + any(name.endswith(STANDARDISED) for name in measures)
-    while start < (between or len(layers)):
-        held: dict[int, Layer] = {}
-        size = 0
-        for b in range(start, len(layers)):
-            y = load(b)
-            if (not held or size < share * MEMORY_BYTES) and b < (between or len(layers)):
-                held[b] = y
-                size += forms * 8 * y.width * (y.rows + 3 * y.width)
-            if b < between:
+
+class Grid:
+    def __init__(
+        self,
+        sample: Sample,
+        asked: Wanted,
+        kept: Kept = NOTHING_KEPT,
+        digests: Sequence[str] | None = None,
+    ) -> None:
+        """To keep its cells, it needs the `digests` of the layers' vectors."""
+        self.sample, self.asked, self.kept = sample, asked, kept
+        self.digests = digests or [""] * len(sample.sources)
+        self.height = strip_height(sample) if is_cheaper(sample, [*asked]) else 0
+        self._blocks = {own: block_of(sample, own) for own in asked} if self.height else {}
+        # Beside the two layers, what decides the last bits of a value.
+        self._by_pairs = str(has_a_core_each(sample))
+        self._by_blocks = {
+            block: content_key(
+                self.height, sample.seed, [self.digests[at] for at, _ in block.members()]
+            )
+            for block in set(self._blocks.values())
+        }
+
+    def _piece(self, request: Request) -> Kept:
+        a, b, permuted = request
+        shuffle = self.sample.seed if permuted else None
+        return self.kept.under(self.digests[a], self.digests[b], a == b, shuffle)
+
+    def _in_strips(self, name: str) -> bool:
+        return bool(self.height and measure_of(name).gram)
+
+    def _entry(self, request: Request, name: str) -> str:
+        form = self._by_blocks[self._blocks[request]] if self._in_strips(name) else self._by_pairs
+        return f"{name} {form}"
+
+    def found(self, run: Run, scratch: Path) -> Iterator[Found]:
+        """The layers' decompositions wait in `scratch`, for every job that needs them."""
+        known: dict[Request, dict[str, Any]] = {}
+        missing: dict[Request, list[str]] = defaultdict(list)
+        for request, names in self.asked.items():
+            arrays = self._piece(request).read()
+            known[request] = unpacked(arrays["values"]) if arrays else {}
+            for name in names:
+                held = self._entry(request, name) in known[request]
+                self.kept.count("similarities", held)
+                if not held:
+                    missing[request].append(name)
+        for request, name, outcome in (
+            *self._by_strips(missing, run),
+            *self._by_tiles(missing, run, Kept(scratch / "decompositions")),
+        ):
+            if request in missing:
+                known[request][self._entry(request, name)] = outcome
+        for request, names in self.asked.items():
+            if request in missing:
+                self._piece(request).write({"values": packed(known[request])})
+            for name in names:
+                yield request, name, Outcome(*known[request][self._entry(request, name)])
+
+    def _by_strips(self, missing: Wanted, run: Run) -> Iterator[Found]:
+        for standardised in (False, True):
+            blocks: dict[Block, None] = {}
+            names: set[str] = set()
+            for request, own in missing.items():
+                for name in own:
+                    if self._in_strips(name) and name.endswith(STANDARDISED) == standardised:
+                        blocks[self._blocks[request]] = None
+                        names.add(name)
+            if not names:
                 continue
-            shuffled = None
-            for a, x in held.items():
-                if (a, b) in done:
-                    continue
-                cells = compare(x, y, a, b, measures, "observed")
-                if (a, b) in floors:
-                    order = np.random.default_rng(seed).permutation(y.rows)
-                    shuffled = shuffled or y.permuted(torch.from_numpy(order).to(device))
-                    cells += compare(x, shuffled, a, b, measures, "permuted")
-                yield cells
-        start += len(held)
+            jobs = strips(self.sample, [*blocks], sorted(names), self.height)
+            named = {content_key(job.rows, job.blocks, job.measures): job for job in jobs}
+            results = run(named, "standardised strips" if standardised else "strips")
+            for name, parts in zip(sorted(names), zip(*results, strict=True), strict=True):
+                yield from joined([*blocks], name, [Sums(*part) for part in parts])
+
+    def _by_tiles(self, missing: Wanted, run: Run, decompositions: Kept) -> Iterator[Found]:
+        wanted = {
+            request: own
+            for request, names in missing.items()
+            if (own := [name for name in names if not self._in_strips(name)])
+        }
+        parts = tiles(self.sample, wanted)
+        if len(parts) <= 1:
+            decompositions = NOTHING_KEPT
+        # First, so that no two workers decompose one layer.
+        elif needed := decomposed(self.sample, wanted):
+            alone = {
+                Request(at, at): ["svcca" + STANDARDISED * both] for at, both in needed.items()
+            }
+            firsts = (
+                Tile(self.sample, own, decompositions, True) for own in tiles(self.sample, alone)
+            )
+            run({content_key("first", job.wanted): job for job in firsts}, "decompositions")
+        jobs = {content_key(part): Tile(self.sample, part, decompositions) for part in parts}
+        for result in run(jobs, "pairs"):
+            yield from ((Request(*own), name, Outcome(*outcome)) for own, name, outcome in result)

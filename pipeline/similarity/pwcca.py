@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pipeline.similarity.layer import Layer, Measure, Pair
+from pipeline.similarity.layer import Measure, Pair
 
 # Below this, squaring the matrix has cost a singular vector too many digits.
 _SMALLEST_SAFE_CORRELATION = 1e-6
@@ -12,8 +12,27 @@ _SMALLEST_SAFE_CORRELATION = 1e-6
 def pwcca(pair: Pair) -> tuple[float, float]:
     """Σ α_i ρ_i with α_i ∝ Σ_j |⟨h_i, x_j⟩|: weighted by the first argument, then by the second."""
     pair.require_more_rows_than(pair.x.width, pair.y.width)
+    raw = pair.raw
+    # Scaling the neurons changes only the weights, unless it changes what counts as rounding.
+    if not raw or _ranks(raw) != _ranks(pair):
+        raw = pair
+    left, correlations, right = raw.once(_canonical)
+    return (
+        _weighted(left if raw is pair else left * raw.x.scale[:, None], correlations),
+        _weighted(right if raw is pair else right * raw.y.scale[:, None], correlations),
+    )
+
+
+def _ranks(pair: Pair) -> list[int]:
+    return [len(layer.decomposition.values) for layer in (pair.x, pair.y)]
+
+
+def _canonical(pair: Pair) -> tuple[Tensor, Tensor, Tensor]:
+    """The correlations, between each side's |⟨h_i, x_j⟩| as (neurons, variates)."""
     left, correlations, right = _svd(pair.whitened)
-    return _weighted(pair.x, left, correlations), _weighted(pair.y, right, correlations)
+    # With Xc = U S Vᵀ and h = U a, the projections Xcᵀ h are V S a.
+    x, y = (layer.decomposition.loadings.to(left) for layer in (pair.x, pair.y))
+    return (x @ left).abs_(), correlations.double().clamp(max=1), (y @ right).abs_()
 
 
 def _svd(matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -30,15 +49,14 @@ def _svd(matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return left, values, right.T
 
 
-def _weighted(layer: Layer, variates: Tensor, correlations: Tensor) -> float:
-    # With Xc = U S Vᵀ and h = U a, the projections hᵀ Xc are aᵀ S Vᵀ.
-    values, directions = layer.spectrum
-    weights = ((directions * values) @ variates).abs().sum(0)
-    return float(weights @ correlations.clamp(max=1) / weights.sum())
+def _weighted(projections: Tensor, correlations: Tensor) -> float:
+    weights = projections.double().sum(0)
+    return float(weights @ correlations / weights.sum())
 
 
 MEASURE = Measure(
     pwcca,
     "PWCCA",
     "PWCCA (Morcos et al. 2018) is weighted by its first argument, as in Sarti 2020.",
+    decomposes=lambda rows, x_width, y_width: rows > x_width + y_width,
 )

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 
 from pipeline.models.settings import Pooling
 from pipeline.schema import Settings, as_list
@@ -21,6 +21,7 @@ class SimilaritySettings(Settings):
     standardise: bool = False
     pooling: Pooling = "mean"
     max_rows: int = Field(default=5000, ge=4)
+    cca_window: NonNegativeInt | None = None
     noise_floor: bool = True
     words: bool = True
     seed: int = 0

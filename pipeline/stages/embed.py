@@ -30,7 +30,7 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
         resolve = partial(card.resolve_pooling, targeted=TEXTS.read(texts).targeted)
         probed = [resolve(pooling) for pooling in settings.pooling]
         compared = resolve(stage.param("similarity.pooling"))
-    plan = DumpPlan(MODELS / model, texts, tokens, probed, compared, settings)
+    plan = DumpPlan(MODELS / model, texts, tokens, probed, compared, settings, stage.kept)
     scratch = stage.scratch(*plan.inputs())
     plan.require_space(scratch)
     jobs = plan.jobs(stage.runtime)

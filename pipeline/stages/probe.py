@@ -21,9 +21,9 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
         for key in ("words.kinds", "probe.metric", "probe.beyond_layer", "probe.keep"):
             values |= read_option(key)
         settings = ProbeSettings.parse(values, "probe")
-        plan = ProbePlan(*inputs, settings, stage.param("words.structural_rank"))
+        plan = ProbePlan(*inputs, settings, stage.param("words.structural_rank"), stage.kept)
     else:
-        plan = ProbePlan(*inputs, stage.settings(ProbeSettings, "probe"))
+        plan = ProbePlan(*inputs, stage.settings(ProbeSettings, "probe"), kept=stage.kept)
     scratch = stage.scratch(*plan.inputs())
     shards = run_jobs(plan.jobs(stage.runtime), scratch, stage.runtime, stage.name)
     plan.write(probes_folder(model, corpus, unit), shards)

@@ -22,7 +22,7 @@ def main(stage: Stage) -> None:
         if entry.get("series")
     }
     with TemporaryDirectory() as finished:
-        build_report(study, SCORES_FOLDER, series, settings, Path(finished))
+        build_report(study, SCORES_FOLDER, series, settings, Path(finished), stage.kept)
         publish_report(Path(finished))
     print(f"The report is {REPORTS / 'index.html'}")
 

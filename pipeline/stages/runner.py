@@ -4,8 +4,10 @@ import atexit
 import gc
 import importlib
 import sys
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,9 +19,12 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings
 from pipeline.stages.params import read_params
 from pipeline.store.fingerprint import PACKAGE, code_digests, digest, numerical_libraries
+from pipeline.store.kept import Kept, forget_since, kept_folder, trim
 from pipeline.store.shards import scratch_folder
 
 S = TypeVar("S", bound=Settings)
+# Seconds by which a file server's clock may lag.
+_CLOCK_SLACK = 60
 
 
 class Stage:
@@ -61,6 +66,24 @@ class Stage:
         key = digest(self._code, numerical_libraries(), params, inputs)
         self.keeps_shards = True
         return self.cleanup.enter_context(scratch_folder(self.name, key))
+
+    @cached_property
+    def kept(self) -> Kept:
+        """The work that this code kept under this runtime."""
+        code = self._code | code_digests(["pipeline/runtime", "pipeline/store"])
+        kept = Kept(kept_folder() if self.runtime.max_kept else None)
+        self.cleanup.callback(self._tidy_kept, time.time() - _CLOCK_SLACK)
+        return kept.under(code, numerical_libraries(), self.runtime.rounding())
+
+    def _tidy_kept(self, since: float) -> None:
+        # A module that was imported after an edit did not do what the keys say.
+        if code_digests(self._listed) != self._code:
+            forget_since(kept_folder(), since)
+        trim(kept_folder(), self.runtime.max_kept)
+
+    def report_reuse(self) -> None:
+        if "kept" in vars(self) and (summary := self.kept.summary()):
+            print(f"{self.name}: reused {summary}.")
 
     def refuse_edits(self) -> None:
         """DVC hashes dependencies after a stage, and would record edits as if they were used."""
@@ -107,6 +130,7 @@ def run(name: str, main: Callable[..., None]) -> None:
         with stage.cleanup:
             main(stage, *arguments)
         stage.refuse_edits()
+        stage.report_reuse()
     except InputError as error:
         sys.exit(f"Error in {name}: {error}")
     except Exception as error:

@@ -18,9 +18,12 @@ def main(stage: Stage, corpus: str) -> None:
     for unit, names in models.items():
         asked = names and settings.measures and (unit == "sentence" or settings.words)
         if asked and len(natural := natural_rows(labels_folder(corpus, unit))):
-            dumps = {name: Dump(dump_folder(name, corpus, unit)) for name in sorted(names)}
-            comparisons.append(DumpComparison(dumps, natural, settings))
-    write_similarity(similarity_folder(corpus), comparisons, settings, stage.runtime)
+            dumps = {
+                name: Dump(dump_folder(name, corpus, unit).resolve()) for name in sorted(names)
+            }
+            comparisons.append(DumpComparison(dumps, natural, settings, stage.kept))
+    scratch = stage.scratch()
+    write_similarity(similarity_folder(corpus), comparisons, settings, stage.runtime, scratch)
 
 
 if __name__ == "__main__":

@@ -5,12 +5,9 @@ kept no record, so for its outputs DVC's own stands in.
 """
 
 import filecmp
-import hashlib
 import json
 import re
 import shutil
-import subprocess
-import sys
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +15,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from pipeline.errors import InputError, warn
+from pipeline.store.dvc_cache import cache_folder, cached_file, file_md5
 from pipeline.store.fingerprint import file_digest
 from pipeline.store.folder import fresh, remove
 from pipeline.store.manifest import MANIFEST, Format, Record
@@ -54,7 +52,7 @@ def own_files(folder: Path) -> list[Path]:
     if folder / WRITTEN.file in files:
         hashes, hash_of = _claimed(folder), file_digest
     else:
-        hashes, hash_of = _recorded_by_dvc(folder) if files else {}, _md5
+        hashes, hash_of = _recorded_by_dvc(folder) if files else {}, file_md5
     return [path for path in files if path.name in hashes and hashes[path.name] == hash_of(path)]
 
 
@@ -121,14 +119,8 @@ def _dvc_listing(folder: Path) -> str | None:
 
 def _recorded_by_dvc(folder: Path) -> dict[str, str]:
     """The MD5 of each file, from the listing in DVC's cache."""
-    if not (listing := _dvc_listing(folder)):
+    if not (listing := _dvc_listing(folder)) or not (cache := cache_folder()):
         return {}
-    cache = subprocess.check_output([sys.executable, "-m", "dvc", "cache", "dir"], text=True)
-    path = Path(cache.strip(), "files/md5", listing[:2], listing[2:])
+    path = cached_file(cache, listing)
     entries = json.loads(path.read_bytes()) if path.exists() else []
     return {entry["relpath"]: entry["md5"] for entry in entries}
-
-
-def _md5(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()

@@ -17,6 +17,7 @@ from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError
 from pipeline.evaluation.stored import WordPlace, text_digest
 from pipeline.store.folder import write_table
+from pipeline.tasks.arrivals import Arrivals
 from pipeline.tasks.covariates import covariate_columns
 from pipeline.tasks.distinct import DistinctTexts
 from pipeline.tasks.names import FAMILY_OF
@@ -26,6 +27,7 @@ from pipeline.tasks.stored import (
     ROW_COLUMNS,
     LabelsManifest,
     TaskSummary,
+    write_order,
     write_texts,
 )
 from pipeline.tasks.task import Task, TaskSet, WordRange
@@ -36,6 +38,7 @@ def write_tasks(tasks: TaskSet, corpus: CorpusInfo, unit: str, texts: Path, labe
     rows = _Rows(tasks)
     paired = unit == "sentence" and bool(corpus.second_text_column)
     count = write_texts(texts, unit, rows.entries(), bool(tasks.sentences), paired)
+    write_order(texts, tasks.arrivals.order(rows.texts))
     numbers, summaries = rows.distinct.numbers(), []
     for index, task in enumerate(tasks.tasks):
         own, numbers = np.split(numbers, [len(task.examples)])
@@ -74,6 +77,7 @@ class _Rows:
         for text, words in sorted(pointed):
             self.phrases[text][words] = self._words(text) + len(self.phrases[text])
         self.starts, self.plain = array("q", [0]), array("q")
+        self.texts = Arrivals()
 
     def _words(self, text: str) -> int:
         return len(self.sentences[text].words) if self.every_word else 0
@@ -81,6 +85,7 @@ class _Rows:
     def entries(self) -> Iterator[tuple[str, list[Span] | None]]:
         """Must be run to its end before the other methods."""
         for text in chain.from_iterable(self.distinct.batches()):
+            self.texts.add(text)
             spans = None
             if self.sentences:
                 words, phrases = self.sentences[text].spans, self.phrases.get(text, {})

@@ -13,6 +13,7 @@ from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError, suggest
 from pipeline.evaluation.vetting import Unsupported
 from pipeline.store.conversation import is_conversation
+from pipeline.tasks.arrivals import Arrivals
 from pipeline.tasks.labelled import labelled_task
 from pipeline.tasks.names import SENTEVAL_TASKS
 from pipeline.tasks.profile import profile_tasks
@@ -39,10 +40,11 @@ def sentence_tasks(
             raise InputError("A target or a second text needs a label. See `label_columns`.")
         sentences = map(_no_conversation, sentences)
         return _built(Treebank(_segmented(sentences, settings), settings), corpus.test_only)
-    words = TargetWords()
+    words, arrivals = TargetWords(), Arrivals()
     rows: dict[str, Spool[Example]] = defaultdict(lambda: Spool(Example))
     for sentence in sentences:
         words.add(sentence)
+        arrivals.add(sentence.whole_text)
         # A premise has several hypotheses, and must not be met again in test.
         group = sentence.document or (sentence.text if sentence.second else "")
         place = (group, sentence.split or "", tuple((a, b) for a, b in sentence.targets))
@@ -55,7 +57,9 @@ def sentence_tasks(
     for name in chain(regression, classification):
         if name not in rows:
             raise InputError(f"The corpus has no label '{name}'. {suggest(name, rows)}")
-    found = TaskSet(sentences=words.sentences, every_word=False, test_only=corpus.test_only)
+    found = TaskSet(
+        sentences=words.sentences, every_word=False, test_only=corpus.test_only, arrivals=arrivals
+    )
     for name in _chosen(settings, sorted(corpus.labels, key=_paper_order)):
         values = (row.label for row in rows[name])
         numeric = not senteval and is_regression(name, values, regression, classification)
@@ -118,6 +122,7 @@ def _built(treebank: Treebank, test_only: bool) -> TaskSet:
     for task in profile_tasks(islice(treebank, len(base)), base, settings.seed):
         found.add(task)
         found.profile.append(task.name)
+    found.arrivals = Arrivals(chain(base, (text for text, _ in found.uses())))
     return found
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from pipeline.corpora.stored import CorpusInfo
 from pipeline.evaluation.vetting import Caution
 from pipeline.runtime.batches import batches
 from pipeline.store.conversation import is_conversation
-from pipeline.store.folder import fresh, of_unit, row_groups
+from pipeline.store.folder import fresh, of_unit, row_groups, write_table
 from pipeline.store.manifest import Format, Record
 
 if TYPE_CHECKING:
@@ -72,6 +73,7 @@ COVARIATE = "covariate_"
 # After the name of a column of BIO tags, the task of typing the spans that they mark.
 SPANS = ".spans"
 NATURAL = "natural.parquet"
+_ORDER = "order.parquet"
 
 
 def texts_folder(corpus: str, unit: str) -> Path:
@@ -104,6 +106,18 @@ def write_texts(
         folder, TextsManifest(unit=unit, sentences=count, conversations=conversations, **kinds)
     )
     return count
+
+
+def write_order(folder: Path, order: NDArray) -> None:
+    write_table(folder / _ORDER, pa.table({"text": order}))
+
+
+def arrival_order(folder: Path) -> NDArray:
+    """The texts' numbers, in the order of the corpus. Release 0.1.0 did not keep it."""
+    if not (folder / _ORDER).exists():
+        return np.arange(TEXTS.read(folder).sentences)
+    order: NDArray = pq.read_table(folder / _ORDER)["text"].to_numpy()
+    return order
 
 
 def text_batches(folder: Path) -> Iterator[TextBatch]:

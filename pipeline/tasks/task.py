@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pipeline.corpora.sentence import Sentence
 from pipeline.evaluation.vetting import Caution, Unsupported, conflicts, vet
+from pipeline.tasks.arrivals import Arrivals
 from pipeline.tasks.spool import Spool
 
 WordRange = tuple[int, int]
@@ -57,6 +58,8 @@ class TaskSet:
     every_word: bool = True
     """Whether each word of `sentences` gets a vector, or only the ranges that are pointed at."""
     test_only: bool = False
+    arrivals: Arrivals = field(default_factory=Arrivals)
+    """The texts as the corpus gives them. No label may change their order."""
 
     def add(self, task: Task) -> None:
         of_classes = task.kind == "classification"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pipeline.corpora.sentence import TREEBANK_COLUMNS, Sentence
 from pipeline.evaluation.partition import partition
 from pipeline.evaluation.splits import SHARES, seeded_rank
+from pipeline.tasks.arrivals import Arrivals
 from pipeline.tasks.settings import WordSettings
 from pipeline.tasks.spool import Spool
 
@@ -17,6 +18,7 @@ class WordSample(NamedTuple):
     sentences: list[Sentence]
     """A text recurs where the user's own columns label it in another way."""
     notes: list[str]
+    arrivals: Arrivals
 
 
 class _Entry(NamedTuple):
@@ -40,11 +42,12 @@ def choose_sentences(
     """Sentences with their splits, within the cap. The tasks asked for play no part."""
     longest = settings.max_length or float("inf")
     fitting = (s for s in sentences if settings.min_length <= len(s.words) <= longest)
-    spool = Spool(Sentence)
+    spool, arrivals = Spool(Sentence), Arrivals()
 
     def entries() -> Iterator[_Entry]:
         for at, s in enumerate(fitting):
             spool.append(s.fields())
+            arrivals.add(s.text)
             rank = seeded_rank(s.text.casefold(), settings.seed)
             own = [item for item in s.columns.items() if item[0] not in TREEBANK_COLUMNS]
             labelling = seeded_rank(own, "") if own else 0
@@ -79,7 +82,8 @@ def choose_sentences(
         (repeats, "sentences repeat another and its labels, and count once"),
         (len(chosen) - len(alike), "sentences divide another's text differently, and are left out"),
     )
-    return WordSample(alike, [f"{count:,} {saying}." for count, saying in sayings if count])
+    notes = [f"{count:,} {saying}." for count, saying in sayings if count]
+    return WordSample(alike, notes, arrivals)
 
 
 def _placed(entries: list[_Entry], seed: int, stable: bool) -> list[_Entry]:

@@ -31,7 +31,12 @@ def word_tasks(sample: WordSample, settings: WordSettings, corpus: CorpusInfo) -
         name for asked in settings.tasks for name in (everything if asked == "all" else [asked])
     ]
     by_text = {sentence.text: sentence for sentence in sentences}
-    found = TaskSet(unlabelled=list(by_text), sentences=by_text, test_only=corpus.test_only)
+    found = TaskSet(
+        unlabelled=list(by_text),
+        sentences=by_text,
+        test_only=corpus.test_only,
+        arrivals=sample.arrivals,
+    )
     if settings.structural:
         names += _STRUCTURAL
     shared = shared_documents([s.document for s in sentences], [s.split for s in sentences])

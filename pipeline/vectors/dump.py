@@ -37,7 +37,9 @@ class Dump:
         blocks = rows // _MAPPED_ROWS
         for block in np.unique(blocks):
             inside = blocks == block
-            vectors[inside] = self._mapped(view, layer)[rows[inside]]
+            vectors[slice(None) if inside.all() else inside] = self._mapped(view, layer)[
+                rows[inside]
+            ]
         return vectors
 
     def _mapped(self, view: View, layer: int) -> NDArray:

@@ -1,8 +1,10 @@
 """Planning a dump in shards, and joining them."""
 
 import shutil
-from collections.abc import Sequence
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -11,20 +13,20 @@ from numpy.typing import NDArray
 from pipeline.errors import InputError, warn
 from pipeline.models.card import library_versions, resolve_layers
 from pipeline.models.stored import MODEL
-from pipeline.models.token_table import TOKENS, rows_per_sentence, tokens_per_sentence
-from pipeline.runtime.batches import batches
+from pipeline.models.token_table import TOKENS, read_token_table
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.fingerprint import folder_digest
-from pipeline.tasks.stored import TEXTS, text_batches
-from pipeline.vectors.job import EmbedJob, kept_rows, shard_arrays
+from pipeline.store.kept import Kept
+from pipeline.tasks.stored import TEXTS, arrival_order, text_batches
+from pipeline.vectors.earlier import EarlierShard, earlier_shards, remember_dump
+from pipeline.vectors.job import ComputedShard, EmbedJob
 from pipeline.vectors.settings import EmbedSettings
-from pipeline.vectors.stored import DumpManifest
+from pipeline.vectors.sharding import shards_of
+from pipeline.vectors.stored import DumpManifest, View, array_name
 from pipeline.vectors.writing import dump_bytes, finish_dump, write_arrays, write_index
 
-_SHARD_BYTES = 256_000_000
-_SHARD_ROWS = {"sentence": 1024, "word": 8192}
-_MANY_SHARDS = 200
+_BLOCK_FLOATS = 16_000_000
 
 
 class DumpPlan:
@@ -38,8 +40,9 @@ class DumpPlan:
         probed: Sequence[str],
         compared: str,
         settings: EmbedSettings,
+        kept: Kept,
     ) -> None:
-        self.model, self.texts, self.tokens, self.settings = model, texts, tokens, settings
+        self.model, self.texts, self.settings = model, texts, settings
         self.card, self.tokenized = MODEL.read(model), TOKENS.read(tokens)
         self.of_texts = TEXTS.read(texts)
         self.unit = self.of_texts.unit
@@ -48,27 +51,31 @@ class DumpPlan:
             raise InputError(f"The corpus has no sentence to embed for its {self.unit} tasks.")
         self.probed, self.compared = list(dict.fromkeys(probed)), compared
         self.poolings = list(dict.fromkeys([*probed, compared]))
-        rows = rows_per_sentence(tokens)
-        self.rows = int(rows.sum())
         asked = resolve_layers(self.card.layers, settings.sites, settings.layers)
         self.sites = {site: sorted(set(layers)) for site, layers in asked.items()}
         self.row_floats = len(self.poolings) * sum(map(len, self.sites.values())) * self.card.width
-        self.shards = cut_shards(
-            rows, tokens_per_sentence(tokens), self.row_floats, _SHARD_ROWS[self.unit]
-        )
+        self.shards = [*shards_of(read_token_table(tokens), arrival_order(texts), self.row_floats)]
+        self.rows = sum(len(shard.rows) for shard in self.shards)
         self.model_digest = folder_digest(model)
+        self.kept = kept.under(*self.inputs())
+        self.earlier = earlier_shards(self.kept, [shard.key for shard in self.shards])
+        for shard in self.shards:
+            kept.count(f"{self.unit}s", shard.key in self.earlier, len(shard.rows))
 
     def inputs(self) -> tuple[object, ...]:
-        """With the params, all that decides a shard."""
-        return self.model_digest, folder_digest(self.tokens), self.shards, self.settings
+        """With the code and a shard's tokens, all that decides it."""
+        types = self.settings.precision, self.settings.dtype
+        return self.model_digest, self.tokenized.frame, sorted(self.poolings), self.sites, types
 
-    def jobs(self, runtime: RuntimeSettings) -> list[EmbedJob]:
-        inputs = (self.model.resolve(), self.model_digest, self.tokens.resolve())
-        frame, poolings, sites = self.tokenized.frame, self.poolings, self.sites
-        return [
-            EmbedJob(*inputs, shard, frame, poolings, sites, self.settings, runtime)
+    def jobs(self, runtime: RuntimeSettings) -> dict[str, EmbedJob]:
+        """By key, for the shards that no earlier dump has."""
+        asked = (self.tokenized.frame, self.poolings, self.sites, self.settings)
+        job = partial(EmbedJob, self.model.resolve(), self.model_digest, *asked, runtime)
+        return {
+            shard.key: job(shard.tokens, self.kept.key)
             for shard in self.shards
-        ]
+            if shard.key not in self.earlier
+        }
 
     @property
     def model_bytes(self) -> int:
@@ -78,7 +85,8 @@ class DumpPlan:
         """The shards stay until the dump is whole, so for a while the disk holds both."""
         floats, dtype = self.rows * self.row_floats, self.settings.dtype
         finished = sum(file.stat().st_size for file in scratch.glob("*/*"))
-        shards = max(0, dump_bytes(floats, dtype, parquet=False) - finished)
+        new = sum(len(shard.rows) for shard in self.shards if shard.key not in self.earlier)
+        shards = max(0, dump_bytes(new * self.row_floats, dtype, parquet=False) - finished)
         needed = shards + dump_bytes(floats, dtype, self.settings.parquet)
         if needed > (free := shutil.disk_usage(scratch).free):
             raise InputError(
@@ -87,9 +95,14 @@ class DumpPlan:
                 "`tasks.max_examples` or `words.max_words`."
             )
 
-    def write(self, folder: Path, shards: Sequence[Path]) -> None:
-        types = write_arrays(folder, map(shard_arrays, shards), self.rows)
-        kept = np.concatenate([np.empty(0, bool), *map(kept_rows, shards)])
+    def write(self, folder: Path, finished: Mapping[str, Path]) -> None:
+        """`finished` has the folders that the jobs left."""
+        computed = {key: ComputedShard(path) for key, path in finished.items()}
+        own_types: dict[str, dict[str, str]] = defaultdict(dict)
+        types = write_arrays(folder, self._blocks(self.earlier | computed, own_types), self.rows)
+        kept = np.zeros(self.rows, bool)
+        for shard in self.shards:
+            kept[shard.rows] = shard.kept
         write_index(folder, text_batches(self.texts), kept)
         if widened := [name for name, dtype in types.items() if dtype != self.settings.dtype]:
             warn(f"{', '.join(widened)} overflow float16, and are stored as float32.")
@@ -112,15 +125,28 @@ class DumpPlan:
             system=self.tokenized.system,
         )
         finish_dump(folder, manifest, self.settings)
+        foreign = {key for key, shard in computed.items() if shard.maker != self.kept.key}
+        rows = {shard.key: shard.rows for shard in self.shards if shard.key not in foreign}
+        remember_dump(self.kept, folder, types, rows, own_types)
 
-
-def cut_shards(rows: NDArray, tokens: NDArray, row_floats: int, least_rows: int) -> list[range]:
-    """Ranges of sentences, from the rows and tokens of each, with neither too many to hold."""
-    total = int(rows.sum())
-    size = min(max(least_rows, total // _MANY_SHARDS), max(64, _SHARD_BYTES // (4 * row_floats)))
-    ends = np.searchsorted(np.cumsum(rows), np.arange(size, total, size), side="right")
-    return [
-        range(part[0], part[-1] + 1)
-        for start, stop in pairwise(sorted({0, *ends.tolist(), len(rows)}))
-        for part in batches(range(start, stop), tokens.item, rows=stop - start)
-    ]
+    def _blocks(
+        self, sources: Mapping[str, ComputedShard | EarlierShard], types: dict[str, dict[str, str]]
+    ) -> Iterator[dict[str, NDArray]]:
+        """Each array in turn, a block of rows at a time. Notes each shard's `types` on the way."""
+        names = (
+            array_name(View(site, pooling), layer)
+            for site, layers in self.sites.items()
+            for pooling in self.poolings
+            for layer in layers
+        )
+        size = max(1, _BLOCK_FLOATS // self.card.width)
+        for name, start in product(sorted(names), range(0, self.rows, size)):
+            block = np.zeros((min(size, self.rows - start), self.card.width), self.settings.dtype)
+            for shard in self.shards:
+                part = slice(*shard.rows.searchsorted([start, start + size]).tolist())
+                if part.start < part.stop:
+                    vectors = sources[shard.key].array(name, part)
+                    types[shard.key][name] = vectors.dtype.name
+                    block = block.astype(np.result_type(block, vectors), copy=False)
+                    block[shard.rows[part] - start] = vectors
+            yield {name: block}

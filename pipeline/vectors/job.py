@@ -6,12 +6,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
-from safetensors.numpy import load_file, save_file
+from safetensors import safe_open
+from safetensors.numpy import save_file
 
 from pipeline.models.stored import MODEL
-from pipeline.models.token_table import read_tokens
+from pipeline.models.token_table import tokens_in
 from pipeline.models.tokenizing import Frame
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.shards import verified
@@ -22,7 +23,7 @@ from pipeline.vectors.writing import narrowed
 if TYPE_CHECKING:
     from pipeline.vectors.extraction import Extractor
 
-_VECTORS, _KEPT = "vectors.safetensors", "kept.npy"
+_VECTORS, _MAKER = "vectors.safetensors", "maker.txt"
 
 
 @lru_cache(maxsize=1)
@@ -43,23 +44,22 @@ def _extractor(folder: Path, digest: str, precision: str, runtime: str) -> "Extr
 class EmbedJob:
     model: Path
     model_digest: str
-    tokens: Path
-    sentences: range
     frame: Frame
     poolings: list[str]
     sites: dict[str, list[int]]
     settings: EmbedSettings
     runtime: RuntimeSettings
+    tokens: pa.Table
+    maker: str
+    """Stands for the runtime. A run may resume under another, but must not keep the mixture."""
 
     def __call__(self, shard: Path) -> None:
         extract = _extractor(
             self.model, self.model_digest, self.settings.precision, self.runtime.model_dump_json()
         )
-        tokens = read_tokens(self.tokens, self.sentences.start, self.sentences.stop)
-        stacks = extract(tokens, self.frame, self.poolings, self.sites)
+        stacks = extract(tokens_in(self.tokens), self.frame, self.poolings, self.sites)
         write_vectors(shard, stacks, self.sites, self.settings.dtype)
-        units = (unit for own in tokens for unit in own.units)
-        np.save(shard / _KEPT, np.array([start < end for start, end in units], bool))
+        (shard / _MAKER).write_text(self.maker, encoding="utf-8")
 
 
 def write_vectors(
@@ -73,10 +73,12 @@ def write_vectors(
     save_file(arrays, shard / _VECTORS)
 
 
-def shard_arrays(shard: Path) -> dict[str, NDArray]:
-    return dict(sorted(load_file(verified(shard) / _VECTORS).items()))
+class ComputedShard:
+    def __init__(self, folder: Path) -> None:
+        self.file = verified(folder) / _VECTORS
+        self.maker = (folder / _MAKER).read_text(encoding="utf-8")
 
-
-def kept_rows(shard: Path) -> NDArray[np.bool_]:
-    kept: NDArray[np.bool_] = np.load(shard / _KEPT)
-    return kept
+    def array(self, name: str, part: slice) -> NDArray:
+        with safe_open(self.file, "numpy") as arrays:
+            vectors: NDArray = arrays.get_slice(name)[part]
+        return vectors

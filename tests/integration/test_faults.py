@@ -28,10 +28,15 @@ runpy.run_module("pipeline.stages.{stage}", run_name="__main__")
 """
 
 
+def forget_kept_work(study):
+    shutil.rmtree(study.folder / "data/.scratch/kept", ignore_errors=True)
+
+
 def run_with_fault(
     study, stage, fault, after="pipeline.store.shards.write_shard", arguments=("bert", "main")
 ):
     module, _, function = after.rpartition(".")
+    forget_kept_work(study)
     script = _WITH_FAULT.format(
         module=module, function=function, fault=fault, stage=stage, arguments=list(arguments)
     )
@@ -137,6 +142,7 @@ def run_after(study, preparation, stage, *arguments):
 
 
 def test_embed_refuses_a_disk_without_room_for_the_dump_and_its_shards(study):
+    forget_kept_work(study)
     dump = sum(path.stat().st_size for path in (study.folder / OUTPUTS["embed"]).glob("*.npy"))
     small_disk = (
         f"import shutil; usage = shutil.disk_usage('.')._replace(free={1.5 * dump}); "
@@ -164,6 +170,7 @@ def test_embed_refuses_a_disk_without_room_for_the_dump_and_its_shards(study):
 )
 def test_a_full_disk_is_named_whichever_library_meets_it(study, limit, stage):
     """The smaller limit stops the model's tokenizer, and the larger its weights."""
+    forget_kept_work(study)
     study.set({"models.bert.random_weights": True})
     study.stage("options")
     limited = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
@@ -183,6 +190,7 @@ def test_edits_during_a_stage_fail_it(study):
         "open('params.yaml', 'w').write(p.replace('Tense', 'WC'))"
     )
     assert "probe, pipeline/probes/linear.py changed while" in run_with_fault(study, "probe", edits)
+    assert not study.contents("data/.scratch/kept")
 
 
 def test_a_newer_format_is_refused(study):

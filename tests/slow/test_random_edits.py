@@ -32,6 +32,7 @@ class Researcher:
         self.study = Study.create(folder / "study").shrink(a="ckpt/a", b="ckpt/b")
         self.corpus = {"source": RATINGS, "mean_of": {"size": "x*", "weight": "y*"}}
         self.study.set({"corpora.main": self.corpus, "similarity.measures": ["cka"]})
+        self.study.set({"tasks.max_examples": "auto", "probe.mlp": True, "embed.layers": [1]})
         self.names = ["a", "b"]
         for seed, name in enumerate("abc"):
             save_model("bert", self.study.folder / "ckpt" / name, seed, layers=1)
@@ -76,13 +77,31 @@ class Researcher:
         self.study.set({"corpora.main": self.corpus})
 
     def rewrite_the_corpus(self):
-        texts = [s.text for s in generate(250, self.random.randrange(1000)) if len(s.text) < 70]
+        texts = [s.text for s in generate(1200, self.random.randrange(1000)) if len(s.text) < 70]
         ratings = {
             name: [len(text) + self.random.gauss(0, 5) for text in texts]
             for name in ("x1", "x2", "y1", "y2")
         }
         table = pd.DataFrame({"text": texts} | ratings)
         self.mine |= self.study.write({RATINGS: table.to_csv(index=False)})
+
+    def add_and_remove_rows(self):
+        table = pd.read_csv(self.study.folder / RATINGS)
+        added = table.sample(5, random_state=self.random.randrange(1000))
+        table = pd.concat([table, added.assign(text="So " + added["text"])], ignore_index=True)
+        table = table.drop(self.random.randrange(len(table)))
+        self.mine |= self.study.write({RATINGS: table.to_csv(index=False)})
+
+    def add_a_seed_and_a_measure(self):
+        self.study.set({"probe.seeds": 3, "similarity.measures": ["cka", "svcca"]})
+
+    def add_a_layer(self):
+        self.study.set({"embed.layers": ...})
+
+    def lose_some_kept_work(self):
+        for piece in sorted(self.study.folder.glob("data/.scratch/kept/*")):
+            if self.random.random() < 0.3:
+                piece.write_bytes(piece.read_bytes()[:-1])
 
     def switch_the_mlp(self):
         mlp = read_params(self.study.folder / "params.yaml")["probe"]["mlp"]
@@ -119,7 +138,7 @@ def test_any_history_gives_the_tables_of_a_fresh_run(seed, tmp_path):
     researcher.study.commit()
     edits = random.sample(EDITS, len(EDITS))
     while edits:
-        for _ in range(min(len(edits), random.randint(2, 4))):
+        for _ in range(min(len(edits), random.randint(3, 5))):
             print(edit := edits.pop())
             getattr(researcher, edit)()
         print(command := random.choice(["dvc repro", "dvc exp run"]))
@@ -131,6 +150,11 @@ def test_any_history_gives_the_tables_of_a_fresh_run(seed, tmp_path):
     fresh.write(study.read(["params.yaml", RATINGS]))
     fresh.run("dvc", "repro")
     assert {"size", "weight"} == set(fresh.table("comparisons")["task"])
+    for folder in ("data/embeddings", "data/results"):
+        found = study.contents(folder)
+        assert {name: found[name] for name in found.keys() - researcher.mine} == fresh.contents(
+            folder
+        )
     report = {
         name: data for name, data in study.contents("reports").items() if name not in USERS_FILES
     }

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.integration.test_faults import OUTPUTS, shards, with_two_shards
+from tests.integration.test_faults import OUTPUTS, forget_kept_work, shards, with_two_shards
 
 pytestmark = pytest.mark.slow
 
@@ -97,6 +97,9 @@ def wait_for(condition, seconds=120):
 def test_a_cluster_that_loses_a_worker_gives_the_local_results(study, tmp_path):
     with_two_shards(study)
     study.stage("probe", "bert", "main")
+    study.set({"models.gpt2": ...})
+    study.stage("similarity", "main")
+    similarity = study.contents("data/results/similarity")
     local = {stage: study.contents(folder) for stage, folder in OUTPUTS.items()}
     record = tmp_path / "scheduler.json"
     with ExitStack() as stack:
@@ -136,9 +139,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(study, tmp_path):
         study.set({"runtime.cluster": address})
         for folder in OUTPUTS.values():
             shutil.rmtree(study.folder / folder)
+        forget_kept_work(study)
         study.stage("embed", "bert", "main")
+        assert "reused 0 of" in study.stage("similarity", "main")
         probing = start("python", "-m", "pipeline.stages.probe", "bert", "main")
         wait_for(lambda: shards(study))
         workers[0].kill()
         assert probing.wait(300) == 0
     assert {stage: study.contents(folder) for stage, folder in OUTPUTS.items()} == local
+    assert study.contents("data/results/similarity") == similarity

@@ -61,7 +61,8 @@ def run(here, monkeypatch):
 
     def run(jobs, **options):
         runtime = RuntimeSettings(cluster="slurm", workers=1, slurm=LOOPBACK | options)
-        return run_jobs(jobs, here, runtime, "test")
+        named = {f"{at:06}": job for at, job in enumerate(jobs)}
+        return list(run_jobs(named, here, runtime, "test").values())
 
     return run
 

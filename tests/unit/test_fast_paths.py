@@ -114,3 +114,19 @@ def test_out_of_memory_halves_the_batch_and_goes_on():
     assert [length for batch in budget.map(compute, lengths) for length in batch] == lengths
     with pytest.raises(ValueError, match="61 tokens"):
         list(budget.map(compute, lengths := [61, 2]))
+
+
+@pytest.mark.parametrize("is_rounding", [True, False])
+def test_float64_tells_magnified_rounding_from_a_small_fault(is_rounding, capsys):
+    """So that whether a shard is packed does not depend on which shard was checked."""
+    run = built("gpt_neox")
+
+    def disturb(module, inputs, output):
+        is_pack = output.shape[1] > 14
+        return output + 3e-4 * (is_pack and (output.dtype == torch.float32 or not is_rounding))
+
+    run.network.final_layer_norm.register_forward_hook(disturb)
+    with torch.no_grad():
+        run.states(batch_of(14, 6, 5))
+    assert run.batcher.is_packing == is_rounding
+    assert ("runs plainly" in capsys.readouterr().err) != is_rounding

@@ -16,7 +16,7 @@ from pipeline.models.placing import Placement
 from pipeline.probes import runner
 from pipeline.runtime import device
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.similarity import grid
+from pipeline.similarity import tiles
 from pipeline.surprisal.causal import CausalScorer
 from tests.architectures import save
 from tests.in_process import run_study, table_file
@@ -124,7 +124,7 @@ def test_no_model_is_loaded_with_kernels_from_the_hub(models, monkeypatch):
 
 
 def test_probes_go_on_with_fewer_layers_at_a_time(monkeypatch, capsys):
-    expected = fitted(*planted_layers(), 3).tested["linear", "task"]
+    expected = fitted(*planted_layers(), 3, protocol="paper").tested["linear", "task"]
 
     def cramped(vectors, layers, *rest, stack=runner.Stack):
         if len(layers) > 1:
@@ -132,7 +132,7 @@ def test_probes_go_on_with_fewer_layers_at_a_time(monkeypatch, capsys):
         return stack(vectors, layers, *rest)
 
     monkeypatch.setattr(runner, "Stack", cramped)
-    found = fitted(*planted_layers(), 3).tested["linear", "task"]
+    found = fitted(*planted_layers(), 3, protocol="paper").tested["linear", "task"]
     np.testing.assert_allclose(found.bits, expected.bits, atol=0.02)
     assert "probes go on with fewer layers" in capsys.readouterr().err
 
@@ -141,15 +141,16 @@ def test_similarity_keeps_its_cells_when_memory_runs_out(models, here, monkeypat
     texts = [f"The dog saw {n} birds." for n in range(100)]
     changes = {"models": {"bert": {"source": str(models / "bert")}}, "similarity.measures": "cka"}
     changes["corpora"] = {"a": {"source": table_file("a.csv", text=texts, label=["a", "b"] * 50)}}
+    changes["runtime.max_kept"] = 0
     expected, calls = run_study(changes).table("similarity"), []
 
-    def cramped(x, y, a, b, measures, condition, compare=grid.compare):
-        calls.append((a, b, condition))
+    def cramped(x, y, measures, compare=tiles.compare):
+        calls.append((float(x.centred[0, 0]), float(y.centred[0, 0])))
         if len(calls) == 4:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return compare(x, y, a, b, measures, condition)
+        return compare(x, y, measures)
 
-    monkeypatch.setattr(grid, "compare", cramped)
+    monkeypatch.setattr(tiles, "compare", cramped)
     assert run_study(changes).table("similarity").equals(expected)
     assert len(calls) == len(set(calls)) + 1
 

@@ -12,7 +12,7 @@ from pipeline.models.tokenizing import encode
 from pipeline.runtime.batches import MAX_CHARACTERS, batches
 from pipeline.surprisal.runs import measure_words
 from pipeline.tasks.stored import text_batches, write_texts
-from pipeline.vectors.dumping import cut_shards
+from pipeline.vectors.sharding import cut_shards
 from tests.unit.test_readers import seeded
 
 TEXTS = [f"{n:04} " * 5000 for n in range(25)]
@@ -63,8 +63,12 @@ def test_tokenizers_and_surprisal_get_bounded_batches():
 
 
 def test_shards_are_cut_by_tokens_as_well_as_by_rows():
-    rows = np.ones(2500, int)
-    assert list(map(len, cut_shards(rows, 20 * rows, 100, 1024))) == [1024, 1024, 452]
-    shards = cut_shards(rows, 5000 * rows, 100, 1024)
-    assert max(map(len, shards)) == MAX_CHARACTERS // 5000
-    assert [at for shard in shards for at in shard] == list(range(2500))
+    digests, rows = np.random.default_rng(0).permutation(2500), np.ones(2500, int)
+    for tokens, floats, most in (
+        (20, 100, 288),
+        (5000, 100, MAX_CHARACTERS // 5000),
+        (20, 10**6, 64),
+    ):
+        shards = [range(2500)[part] for part in cut_shards(digests, rows, tokens * rows, floats)]
+        assert 0.9 * most < max(map(len, shards)) <= most
+        assert [at for shard in shards for at in shard] == list(range(2500))

@@ -89,7 +89,7 @@ def test_every_way_into_an_output_is_seen(params, source, tmp_path, monkeypatch)
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in ("data/private/x", "linked_files/x"):
         touch(name)
-    write_similarity(Path("data/results/similarity/removed"), [], SimilaritySettings(), CPU)
+    write_similarity(Path("data/results/similarity/removed"), [], SimilaritySettings(), CPU, Path())
     record(Path(touch("data/models/removed/layerscope.json")).parent)
     Path("linked_files/weights").symlink_to(tmp_path / touch("data/models/bert/weights"))
     Path("linked_folder").symlink_to("data/models/bert")

@@ -14,10 +14,11 @@ from pipeline.evaluation.splits import Splits
 from pipeline.probes import runner
 from pipeline.probes.data import Features, Targets
 from pipeline.probes.labelled import LabelledTask, probe_labels
-from pipeline.probes.network import ProbeStack, initial_weights
+from pipeline.probes.network import ProbeStack, branched, initial_weights
 from pipeline.probes.runner import TaskRunner
 from pipeline.probes.settings import AdamSettings, ProbeSettings
 from pipeline.probes.solvers.adam import batch_orders, fit_adam
+from pipeline.probes.solvers.branch import branch_gradients
 from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.curves import score_task
 from pipeline.vectors.source import Vectors
@@ -154,9 +155,35 @@ def test_a_probe_does_not_depend_on_its_stack(monkeypatch, protocol):
     features, labels, split = planted_layers()
     options = {"mlp": True, "protocol": protocol, "training": {"width": 8, "max_epochs": 6}}
     together = fitted(features, labels, split, 3, seeds=[0, 1], **options).tested
-    monkeypatch.setattr(runner, "_CPU_FLOATS", 1)
+    monkeypatch.setattr(runner, "CPU_FLOATS", 1)
     for key, alone in fitted(features, labels, split, 3, seeds=[1], **options).tested.items():
         np.testing.assert_allclose(alone.bits[:, -1], together[key].bits[:, -1], atol=2e-2)
+
+
+@pytest.mark.parametrize("classes", [None, 3])
+@pytest.mark.parametrize(("dropout", "orders"), [(0, 2), (0.3, 2), (0.3, 1)])
+def test_the_written_out_gradient_is_autograds(classes, dropout, orders):
+    torch.manual_seed(0)
+    plain = {
+        "head": torch.randn(3, 1, classes or 1, 12),
+        "head_bias": torch.randn(3, 1, classes or 1, 1),
+    }
+    training = AdamSettings(width=7, dropout=dropout)
+    weights = branched(plain, [0, 1], training)
+    weights["out"].data.normal_()
+    x = torch.randn(3, orders, 20, 12)
+    gold = torch.randint(3, (orders, 20)) if classes else torch.randn(orders, 20)
+    targets, learned = (
+        Targets(gold, gold, classes),
+        [w for w in weights.values() if w.requires_grad],
+    )
+
+    def stack():
+        return ProbeStack(weights, training, [torch.Generator().manual_seed(n) for n in (0, 1)])
+
+    loss = targets.loss(stack()(x, learning=True), gold).mean(-1).sum()
+    branch_gradients(stack(), x, gold, targets)
+    torch.testing.assert_close([w.grad for w in learned], list(torch.autograd.grad(loss, learned)))
 
 
 def test_code_length_equals_a_scikit_learn_transmission():

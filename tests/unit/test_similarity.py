@@ -7,7 +7,10 @@ import torch
 from scipy.stats import ortho_group, zscore
 
 from pipeline import api
-from pipeline.similarity import grid
+from pipeline.similarity import cells as cells_module
+from pipeline.similarity import grid, strips
+from pipeline.similarity import layer as layer_module
+from pipeline.similarity.cells import Request, Sample, Source
 from tests import oracles
 
 MEASURES = ("rsa", "svcca", "pwcca", "cka")
@@ -89,14 +92,25 @@ def test_cca_refuses_too_few_rows(name):
         getattr(api, name)(*np.random.default_rng(0).normal(size=(2, 30, 20)))
 
 
+def grid_of(layers, measures, floors=()):
+    sources = [Source(layer.copy, layer.shape[1], at // 2) for at, layer in enumerate(layers)]
+    requests = grid.every_pair(len(layers)) + [Request(a, b, True) for a, b in floors]
+    sample, cpu = Sample(sources, len(layers[0])), torch.device("cpu")
+    return {cell[:4]: cell for cell in grid.similarity_grid(sample, requests, measures, cpu)}
+
+
+@pytest.fixture(params=["by pairs", "in blocks"])
+def form(request, monkeypatch):
+    monkeypatch.setattr(grid, "is_cheaper", lambda *_: request.param == "in blocks")
+
+
 @pytest.mark.parametrize("memory", [1, 10**9])
-def test_the_grid_gives_every_ordered_pair_and_a_floor_whatever_fits_in_memory(monkeypatch, memory):
-    monkeypatch.setattr(grid, "MEMORY_BYTES", memory)
+def test_the_grid_gives_every_ordered_pair_and_a_floor_whatever_fits_in_memory(
+    monkeypatch, memory, form
+):
+    monkeypatch.setattr(cells_module, "MEMORY_BYTES", memory)
     layers = [*related(), related(seed=1)[0], np.ones((200, 4))]
-    found = grid.similarity_grid(
-        [layer.copy for layer in layers], MEASURES, torch.device("cpu"), floors=[(0, 1)]
-    )
-    cells = {cell[:4]: cell for pair in found for cell in pair}
+    cells = grid_of(layers, MEASURES, [(0, 1)])
     for name, a, b in product(MEASURES, range(3), range(3)):
         assert cells[name, "observed", a, b].value == pytest.approx(
             getattr(oracles, name)(layers[a], layers[b]), abs=1e-7
@@ -149,8 +163,8 @@ def test_the_report_shows_the_standardised_form_first_and_warns(planted, loudnes
 
 @pytest.mark.parametrize("memory", [1, 10**9])
 @pytest.mark.parametrize("standardise", [False, True])
-def test_stacks_of_layers_equal_the_single_measures(monkeypatch, memory, standardise):
-    monkeypatch.setattr(grid, "MEMORY_BYTES", memory)
+def test_stacks_of_layers_equal_the_single_measures(monkeypatch, memory, standardise, form):
+    monkeypatch.setattr(cells_module, "MEMORY_BYTES", memory)
     a, b = (np.stack(side) for side in zip(*(related(seed=n) for n in range(3)), strict=True))
     for other, stack in ((b[:2], b[:2]), (None, a)):
         table = api.similarity(a, other, standardise=standardise)
@@ -173,3 +187,65 @@ def test_a_constant_layer_in_a_stack_is_nan_with_the_reason():
     ):
         with pytest.raises(ValueError, match=cause):
             api.similarity(*arguments)
+
+
+@pytest.mark.parametrize("standardised", [False, True])
+def test_large_layers_in_float32_equal_the_textbook_forms(monkeypatch, standardised, form):
+    """With a mean far from the origin and a few loud neurons, as a model's layers have."""
+    monkeypatch.setattr(layer_module, "LARGE", 0)
+    layers = [x for seed in (0, 1) for x in related(600, (40, 30), seed)]
+    layers = [(x * np.where(np.arange(x.shape[1]) < 2, 50, 1) + 20).astype("f4") for x in layers]
+    suffix, order = "_standardised" * standardised, np.random.default_rng(0).permutation(600)
+    cells = grid_of(layers, [name + suffix for name in MEASURES], [(0, 0), (1, 3)])
+    exact = [zscore(x.astype(float)) if standardised else x.astype(float) for x in layers]
+    assert len(cells) == 4 * (16 + 3)
+    for (name, condition, a, b), cell in cells.items():
+        x, y = exact[a], exact[b]
+        if condition == "permuted":
+            x, y = (x, y[order]) if a <= b else (x[order], y)
+        expected = getattr(oracles, name.removesuffix(suffix))(x, y)
+        assert cell.value == pytest.approx(expected, abs=1e-4 if "pwcca" in name else 2e-6), cell
+
+
+def test_both_forms_leave_the_same_cells_empty(form):
+    x = related()[0].astype(np.float32)
+    zeroed, one_off = x * (np.arange(200) > 0)[:, None], np.ones_like(x)
+    one_off[7] += 1
+    cells = grid_of([x, zeroed, one_off], ["rsa", "cka"])
+    reasons = {(cell.measure, cell.b): cell.reason for cell in cells.values() if not cell.a}
+    assert "zero vector" in reasons.pop(("rsa", 1))
+    assert "one row only" in reasons.pop(("cka", 2))
+    assert set(reasons.values()) == {None}
+
+
+@pytest.mark.parametrize(
+    ("layers", "rows", "width", "in_blocks"),
+    [
+        (33, 5000, 4096, True),
+        (26, 3438, 768, True),
+        (2, 5000, 768, False),
+        (13, 50_000, 768, False),
+    ],
+)
+def test_the_form_is_chosen_by_its_cost(layers, rows, width, in_blocks):
+    sample = Sample([Source(None, width)] * layers, rows)
+    assert strips.is_cheaper(sample, grid.every_pair(layers)) == in_blocks
+
+
+def test_each_layer_is_decomposed_once_however_few_fit_in_memory(monkeypatch):
+    monkeypatch.setattr(cells_module, "MEMORY_BYTES", 1)
+    calls, real = [], layer_module.Layer._decomposed
+    monkeypatch.setattr(layer_module.Layer, "_decomposed", lambda x: calls.append(1) or real(x))
+    grid_of([related(seed=n)[0] for n in range(5)], MEASURES, [(0, 0), (1, 2)])
+    assert len(calls) == 5
+
+
+@pytest.mark.parametrize("standardise", [False, True])
+def test_the_direction_that_layer_norm_removes_does_not_come_back_in_float16(standardise):
+    x, y = (
+        torch.nn.functional.layer_norm(torch.from_numpy(z), (10,)).numpy()
+        for z in related(60, (10, 10))
+    )
+    exact = api.pwcca(x, y, standardise=standardise)
+    stored = (z.astype(np.float16).astype(np.float32) for z in (x, y))
+    assert api.pwcca(*stored, standardise=standardise) == pytest.approx(exact, abs=5e-4)

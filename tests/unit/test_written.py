@@ -34,7 +34,7 @@ def held(folder):
 
 
 def results(name):
-    write_similarity(RESULTS / name, [], SimilaritySettings(), CPU)
+    write_similarity(RESULTS / name, [], SimilaritySettings(), CPU, Path())
     return RESULTS / name
 
 

@@ -1,5 +1,6 @@
 """Training a stack of probes with Adam. Each stops, and is restored, by its own dev results."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
 
@@ -9,6 +10,8 @@ from torch import Tensor
 from pipeline.probes.data import Features, Solution, Targets
 from pipeline.probes.network import ProbeStack, branched, initial_weights
 from pipeline.probes.settings import AdamSettings
+from pipeline.probes.solvers.branch import branch_gradients
+from pipeline.probes.solvers.fused import FusedAdam
 
 _EVALUATION_ROWS = 1024
 # A smaller gain than this share does not renew a probe's patience.
@@ -53,7 +56,7 @@ def _untrained(stack: ProbeStack, features: Features, targets: Targets) -> list[
 
 def _keep_where(better: Tensor, kept: list[Tensor], found: list[Tensor]) -> None:
     for old, new in zip(kept, found, strict=True):
-        old[better] = new.detach()[better]
+        torch.where(better.view(better.shape + (1,) * (old.dim() - 2)), new.detach(), old, out=old)
 
 
 def _dev_merit(stack: ProbeStack, dev: Tensor, targets: Targets) -> Tensor:
@@ -85,16 +88,12 @@ def _train(
 ) -> tuple[Tensor, Tensor, list[Tensor]]:
     adam, x = stack.adam, features.train
     weights = list(stack.weights.values())
-    groups = [
-        {
-            "params": [weight],
-            "weight_decay": 0 if name.endswith("_bias") else penalty,
-            "lr": adam.rate * (_OUT_RATE if name == "out" else 1),
-        }
-        for name, weight in stack.weights.items()
-        if weight.requires_grad
-    ]
-    optimiser = torch.optim.Adam(groups, lr=adam.rate, fused=True)
+    groups: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
+    for name, weight in stack.weights.items():
+        if weight.requires_grad:
+            rate = adam.rate * (_OUT_RATE if name == "out" else 1)
+            groups[rate, 0 if name.endswith("_bias") else penalty].append(weight)
+    optimisers = [FusedAdam(members, *options) for options, members in groups.items()]
     steps_per_epoch = -(-x.shape[1] // adam.batch)
     interval = max(1, round(adam.check_every * steps_per_epoch))
 
@@ -106,10 +105,13 @@ def _train(
     for step, rows in zip(count(1), batch_orders(x.shape[1], seeds, adam)):
         rows = rows.to(x.device)
         batch = every_row.index_select(0, (layer_starts + rows).flatten())
-        outputs = stack(batch.view(len(x), *rows.shape, -1), learning=True)
-        optimiser.zero_grad()
-        targets.loss(outputs, targets.train[rows]).mean(-1).sum().backward()
-        optimiser.step()
+        batch, gold = batch.view(len(x), *rows.shape, -1), targets.train[rows]
+        if "out" in stack.weights and adam.activation == "relu":
+            branch_gradients(stack, batch, gold, targets)
+        else:
+            targets.loss(stack(batch, learning=True), gold).mean(-1).sum().backward()
+        for optimiser in optimisers:
+            optimiser.step()
         if step % interval and step < steps_per_epoch * adam.max_epochs:
             continue
         with torch.no_grad():

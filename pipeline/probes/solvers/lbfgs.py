@@ -1,10 +1,8 @@
 """Multinomial logistic regression by L-BFGS, for many independent problems in step.
 
-Names follow Nocedal and Wright 2006, Algorithm 7.4: s is a step, y the change of the gradient
-over it, and ρ = 1 / sᵀy.
+Names follow Nocedal and Wright 2006, §7.2: s is a step, y the change of the gradient
+over it.
 """
-
-from collections import deque
 
 import torch
 from torch import Tensor
@@ -15,7 +13,6 @@ _HISTORY = 8
 _TOLERANCE = 1e-5
 _ARMIJO = 1e-4
 _MAX_HALVINGS = 25
-_History = deque[tuple[Tensor, Tensor, Tensor]]
 
 
 def minimise_logistic(
@@ -44,21 +41,21 @@ def minimise_logistic(
         )
         residual = p.scatter_add_(1, gold, p.new_full((), -1).expand(gold.shape))
         preconditioner = 1 / (curvature.clamp_min(1e-6) * variances[:, None] + penalty)
-        return residual @ x / rows + penalty * weights, preconditioner
+        return _gathered(residual, x) / rows + penalty * weights, preconditioner
 
-    logits = weights @ x.mT
+    logits = _logits(weights, x)
     loss, log_p = objective(logits, weights)
     gradient, preconditioner = derivatives(log_p, weights)
-    history: _History = deque(maxlen=_HISTORY)
+    history = _History(weights)
     done = torch.zeros_like(loss, dtype=torch.bool)
     for _ in range(MAX_ITERATIONS):
-        direction = -_two_loop_recursion(gradient, preconditioner, history)
+        direction = -history.inverse_hessian_times(gradient, preconditioner)
         decrement = -_dot(gradient, direction)
         done |= decrement <= _TOLERANCE * loss + 1e-7
         if done.all():
             break
         # Logits are linear in the step, so the line search needs no further product.
-        logit_direction = direction @ x.mT
+        logit_direction = _logits(direction, x)
         step = (~done).float()
         for _ in range(_MAX_HALVINGS):
             new_logits = logits.addcmul(step, logit_direction)
@@ -69,28 +66,73 @@ def minimise_logistic(
                 break
             step = torch.where(accepted, step, step / 2)
         new_gradient, preconditioner = derivatives(log_p, new_weights)
-        s, y = new_weights - weights, new_gradient - gradient
-        sy = _dot(s, y)
-        history.append((s, y, torch.where(sy > 1e-20, 1 / sy, 0)))
+        history.add(new_weights - weights, new_gradient - gradient)
         logits, weights, loss, gradient = new_logits, new_weights, new_loss, new_gradient
     return weights, done.flatten()
+
+
+def _logits(weights: Tensor, x: Tensor) -> Tensor:
+    """Of two classes only the difference counts, which halves the work."""
+    if weights.shape[1] != 2:
+        return weights @ x.mT
+    half = weights.diff(dim=1) @ x.mT / 2
+    return torch.cat([-half, half], 1)
+
+
+def _gathered(residual: Tensor, x: Tensor) -> Tensor:
+    if residual.shape[1] != 2:
+        return residual @ x
+    second = residual[:, 1:] @ x
+    return torch.cat([-second, second], 1)
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
     return (a * b).sum((1, 2), keepdim=True)
 
 
-def _two_loop_recursion(gradient: Tensor, preconditioner: Tensor, history: _History) -> Tensor:
-    """H⁻¹g, where H⁻¹ starts from the preconditioner scaled by γ = sᵀy / yᵀPy."""
-    q, alphas = gradient.clone(), []
-    for s, y, rho in reversed(history):
-        alphas.append(rho * _dot(s, q))
-        q.addcmul_(alphas[-1], y, value=-1)
-    q *= preconditioner
-    if history:
-        _, y, rho = history[-1]
-        inverse_gamma = rho * _dot(y, y * preconditioner)
-        q /= torch.where(inverse_gamma > 0, inverse_gamma, 1)
-    for (s, y, rho), alpha in zip(history, reversed(alphas), strict=True):
-        q.addcmul_(alpha - rho * _dot(y, q), s)
-    return q
+class _History:
+    """The last few s and y as rows, oldest first, and the triangle R of their products sᵢᵀyⱼ.
+
+    Each of the usual two loops is then one triangular solve, in a few calls instead of dozens.
+    """
+
+    def __init__(self, weights: Tensor) -> None:
+        # Twice the room, so that the rows are seldom moved.
+        self.s, self.y = weights.new_empty(2, len(weights), 2 * _HISTORY, weights[0].numel())
+        self.r = weights.new_zeros(len(weights), 2 * _HISTORY, 2 * _HISTORY)
+        self.start = self.stop = 0
+
+    def add(self, s: Tensor, y: Tensor) -> None:
+        if self.stop == 2 * _HISTORY:
+            for rows in (self.s, self.y):
+                rows[:, :_HISTORY] = rows[:, _HISTORY:]
+            self.r[:, :_HISTORY, :_HISTORY] = self.r[:, _HISTORY:, _HISTORY:]
+            self.stop = _HISTORY
+        at, useful = self.stop, _dot(s, y) > 1e-20
+        self.start, self.stop = max(0, at + 1 - _HISTORY), at + 1
+        # A layer that did not move gets rows of zeros, and a one on the diagonal.
+        self.s[:, at], self.y[:, at] = (s * useful).flatten(1), (y * useful).flatten(1)
+        held = slice(self.start, self.stop)
+        self.r[:, held, at] = (self.y[:, at, None] @ self.s[:, held].mT)[:, 0]
+        self.r[:, at, at] += ~useful.flatten()
+
+    def inverse_hessian_times(self, gradient: Tensor, preconditioner: Tensor) -> Tensor:
+        """H⁻¹g, where H⁻¹ starts from the preconditioner P, scaled by γ = sᵀy / yᵀPy."""
+        if not self.stop:
+            return gradient * preconditioner
+        held, shape = slice(self.start, self.stop), (len(gradient), 1, -1)
+        s, y, r = self.s[:, held], self.y[:, held], self.r[:, held, held]
+        g, p, sy = (
+            gradient.reshape(shape),
+            preconditioner.reshape(shape),
+            r.diagonal(0, 1, 2)[:, None],
+        )
+        alpha = torch.linalg.solve_triangular(r.mT, g @ s.mT, upper=False, left=False)
+        inverse_gamma = _dot(y[:, -1:], y[:, -1:] * p) / sy[..., -1:]
+        q = (
+            g.baddbmm(alpha, y, alpha=-1)
+            .mul_(p)
+            .div_(torch.where(inverse_gamma > 0, inverse_gamma, 1))
+        )
+        along = torch.linalg.solve_triangular(r, sy * alpha - q @ y.mT, upper=True, left=False)
+        return q.baddbmm_(along, s).view_as(gradient)

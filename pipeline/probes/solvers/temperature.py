@@ -10,6 +10,7 @@ from torch import Tensor
 from pipeline.probes.data import Targets
 
 _MULTIPLES = 2 ** torch.arange(-6, 4.5, 0.5)
+_FLOATS_AT_ONCE = 250_000
 
 
 def best_multiple(logits: Tensor, origin: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
@@ -18,6 +19,7 @@ def best_multiple(logits: Tensor, origin: Tensor, targets: Targets) -> tuple[Ten
     `logits` are dev's, as (layers, rows, classes), and `origin` is (classes,).
     """
     multiples, shift = _MULTIPLES.to(logits), logits - origin
-    losses = [targets.dev_loss(origin + t * shift, targets.dev).mean(1) for t in multiples]
-    loss, at = torch.stack(losses).min(0)
+    parts = multiples.view(-1, 1, 1, 1).split(max(1, _FLOATS_AT_ONCE // logits.numel()))
+    losses = [targets.dev_loss(origin + t * shift, targets.dev).mean(2) for t in parts]
+    loss, at = torch.cat(losses).min(0)
     return loss, multiples[at]

@@ -1,0 +1,183 @@
+"""Only what is new is computed, and what was reused equals a fresh run's to the byte."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pipeline.corpora.sample.grammar import generate
+from pipeline.runtime.cores import torch_threads
+from pipeline.store.kept import Kept, content_key, trim
+from pipeline.vectors.sharding import cut_shards
+from tests.in_process import run_stage, run_study, table_file, write_params
+from tests.study import Study
+from tests.unit.test_probes import fitted, planted_layers
+
+
+def test_a_key_tells_apart_what_repr_or_bytes_would_not():
+    long = np.zeros(5000, np.float32)
+    other = long.copy()
+    other[2500] = 1
+    parts = [(long,), (other,), (long.view(np.int32),), (long.reshape(2, -1),), (1, 23), (12, 3)]
+    assert len({content_key(*own) for own in parts}) == len(parts)
+    assert content_key(long[::2]) == content_key(long[:2500])
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-1], lambda b: b"", lambda b: b[:-1] + b"\x01"])
+def test_a_damaged_piece_is_computed_again(tmp_path, damage):
+    piece = Kept(tmp_path).under("a")
+    for _ in range(2):
+        assert piece.get(lambda: {"x": np.ones(3)}, "things")["x"].sum() == 3
+    (file,) = tmp_path.iterdir()
+    file.write_bytes(damage(file.read_bytes()))
+    assert piece.get(lambda: {"x": np.zeros(3)}, "things")["x"].sum() == 0
+    assert piece.summary() == "1 of 3 things"
+
+
+def test_the_pieces_used_longest_ago_go_first(tmp_path):
+    pieces = [Kept(tmp_path).under(n) for n in range(4)]
+    for age, piece in enumerate(pieces):
+        piece.write({"x": np.zeros(1000, np.uint8)})
+        os.utime(tmp_path / piece.key, (age, age))
+    pieces[0].read()
+    assert 2000 < trim(tmp_path, 2500) < 2500
+    assert [piece.read() is not None for piece in pieces] == [True, False, False, True]
+
+
+def new_rows(before, after):
+    """In the shards of `after` that `before` lacks. A sentence is its digest."""
+    shards = []
+    for digests in (before, after):
+        ones = np.ones(len(digests), int)
+        shards.append(
+            {tuple(digests[part]) for part in cut_shards(digests, ones, 15 * ones, 10**4)}
+        )
+    return sum(map(len, shards[1] - shards[0]))
+
+
+def test_an_edit_changes_only_the_shards_around_it():
+    costs = []
+    for seed in range(100):
+        random = np.random.default_rng(seed)
+        digests, at = random.permutation(5100), random.integers(5000)
+        assert new_rows(digests[:5000], digests) <= 500
+        costs.append(new_rows(np.delete(digests, range(at, at + 100)), digests))
+    assert np.median(costs) <= 500
+
+
+@pytest.fixture
+def changes(models, here):
+    texts = [s.text for s in generate(400, 0) if len(s.text) < 60]
+    labels = {"long": [len(t) > 40 for t in texts], "odd": ["ab"[len(t) % 2] for t in texts]}
+    return {
+        "models": {"bert": {"source": str(models / "bert")}},
+        "corpora": {
+            "a": {"source": table_file("a.csv", text=texts, **labels), "label_columns": [*labels]}
+        },
+        "probe.tasks": ["long"],
+        "probe.seeds": 1,
+        "probe.baselines": ["length"],
+        "probe.training": {"width": 8, "max_epochs": 3},
+        "embed.layers": [1, 2],
+        "embed.pooling": "mean",
+        "similarity.measures": ["rsa"],
+        "similarity.standardise": False,
+    }
+
+
+def reuse_after(changes, *stages):
+    write_params(changes)
+    return [run_stage(*stage.split()).kept.summary() for stage in stages][-1]
+
+
+def test_each_change_computes_its_new_cells_and_gives_a_fresh_runs_bytes(changes, models):
+    run_study(changes)
+    probe = "probe bert a"
+    for change, stages, probes in (
+        ({"probe.mlp": True}, [], "4 of 6 probes, 1 of 1"),
+        ({"probe.seeds": 2}, [], "6 of 8 probes, 1 of 1"),
+        ({"probe.tasks": "all"}, [], "8 of 16 probes, 1 of 2"),
+        ({"embed.layers": None}, ["options", "embed bert a"], "16 of 24 probes, 2 of 2"),
+        (
+            {"embed.pooling": ["cls", "mean"]},
+            ["options", "embed bert a"],
+            "24 of 48 probes, 4 of 4",
+        ),
+        ({"probe.training": {"width": 6, "max_epochs": 3}}, [], "24 of 48 probes, 4 of 4"),
+        ({"probe.l2": [1, 0.1]}, [], "0 of 48 probes, 4 of 4"),
+    ):
+        changes |= change
+        assert reuse_after(changes, *stages, probe) == f"{probes} sets of baselines", change
+    # Six pairs and three floors, of which layers 1 and 2 had three and two.
+    assert reuse_after(changes, "similarity a") == "5 of 9 similarities"
+    changes["similarity.measures"] = ["rsa", "pwcca"]
+    assert reuse_after(changes, "similarity a") == "9 of 18 similarities"
+    changes["models"] |= {"albert": {"source": str(models / "roberta")}}
+    stages = ["locate", "options", "model albert", "tokenize albert a", "embed albert a"]
+    assert reuse_after(changes, *stages, "similarity a") == "18 of 60 similarities"
+    run_study(changes)
+    results = Study(Path(), {}).contents("data/results")
+    run_study(changes | {"runtime.max_kept": 0})
+    assert not list(Path("data/.scratch/kept").iterdir())
+    assert Study(Path(), {}).contents("data/results") == results
+
+
+def test_other_labels_or_another_runtime_reuse_no_probe(changes):
+    run_study(changes)
+    assert reuse_after(changes | {"runtime.fast_paths": False}, "probe bert a").startswith("0 of 4")
+    assert reuse_after(changes | {"runtime.workers": 9}, "probe bert a").startswith("4 of 4")
+    Path("a.csv").write_text(Path("a.csv").read_text().replace("True", "False", 9))
+    stages = ["prepare a", "tasks a", "probe bert a"]
+    assert reuse_after(changes, *stages) == "0 of 4 probes, 0 of 1 sets of baselines"
+
+
+def test_only_the_figures_that_changed_are_drawn(changes):
+    run_study(changes := changes | {"report.figures": ["svg"]})
+    figures = Study(Path(), {}).contents("reports/figures")
+    total = len(figures) - 1
+    assert (
+        reuse_after(changes | {"report.title": "Another"}, "report")
+        == f"{total} of {total} figures"
+    )
+    assert Study(Path(), {}).contents("reports/figures") == figures
+    stages = ["similarity a", "score", "report"]
+    changes["similarity.measures"] = "cka"
+    assert reuse_after(changes, *stages) == f"{total - 1} of {total} figures"
+
+
+def test_a_window_leaves_distant_pairs_to_the_cheap_measures(changes):
+    changes |= {"embed.layers": None, "similarity.measures": ["cka", "svcca"]}
+    keys = ["condition", "measure", "layer_a", "layer_b"]
+    whole = run_study(changes).table("similarity").set_index(keys)["value"]
+    shutil.rmtree("data/.scratch")
+    part = run_study(changes | {"similarity.cca_window": 1}).table("similarity").set_index(keys)
+    empty = part[part["value"].isna()]
+    assert set(empty.index) == {("observed", "svcca", 0, 2), ("observed", "svcca", 2, 0)}
+    assert empty["reason"].str.contains("cca_window").all()
+    assert part["value"].dropna().equals(whole.drop(empty.index))
+
+
+def test_probes_have_the_same_bits_on_any_number_of_cores():
+    planted, options = planted_layers(width=40), {"mlp": True, "training": {"max_epochs": 3}}
+    with torch_threads(1):
+        expected = fitted(*planted, 3, **options).tested
+    with torch_threads(3):
+        for key, found in fitted(*planted, 3, **options).tested.items():
+            np.testing.assert_array_equal(found.bits, expected[key].bits)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_workers_end_with_a_stage_that_is_killed():
+    script = (
+        "import os, time; from pipeline.runtime.forking import forked; parent = os.getpid(); "
+        "list(forked(lambda n: (os.kill(parent, 9) if n else None, time.sleep(600)), [0, 1], 2))"
+    )
+    # A worker that lived on would hold the pipe open.
+    assert (
+        subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60).returncode
+        == -9
+    )
