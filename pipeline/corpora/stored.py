@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise, repeat
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -75,7 +77,22 @@ def read_corpus(folder: Path, annotated: bool = True) -> Iterator[Sentence]:
     whole = annotated or info.target_columns or info.second_text_column
     columns = None if whole else ["text", "split", "document", "labels"]
     for batch in row_groups(folder / "sentences.parquet", columns):
-        for row in batch.to_pylist():
-            row = {"words": [], "spans": [], "columns": []} | row
-            row["labels"], row["columns"] = dict(row["labels"]), dict(row["columns"])
-            yield Sentence(**row)
+        values = {name: _listed(batch[name].combine_chunks()) for name in batch.column_names}
+        for row in zip(*values.values(), strict=True):
+            yield Sentence(**{"words": [], "spans": []} | dict(zip(values, row, strict=True)))
+
+
+def _listed(column: pa.Array) -> list[Any]:
+    """As `to_pylist`, with dicts for maps. That one takes a slow step for each nested value."""
+    if pa.types.is_map(column.type):
+        keys, items = _listed(column.keys), _listed(column.items)
+        ends = pairwise(column.offsets.to_pylist())
+        return [dict(zip(keys[a:b], items[a:b], strict=True)) for a, b in ends]
+    if pa.types.is_list(column.type):
+        items, ends = _listed(column.values), pairwise(column.offsets.to_numpy().tolist())
+        nulls = column.is_null().to_pylist() if column.null_count else repeat(False)
+        return [None if null else items[a:b] for (a, b), null in zip(ends, nulls, strict=False)]
+    # A null would make floats of whole numbers.
+    if column.null_count and pa.types.is_integer(column.type):
+        return list(column.to_pylist())
+    return list(column.to_numpy(zero_copy_only=False).tolist())

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 MAX_TREE_DEPTH = 200
 # A no-break space joins the parts of one word, as in the Stanford Sentiment Treebank's fractions.
 BRACKET_TOKEN = re.compile(r"[()]|[^\s()]+(?:[\xa0\u2007\u202f]+[^\s()]+)*")
+# A tag with its word, or the opening of a phrase, is one step rather than several.
+_PIECE = re.compile(rf"\(([^\s()]+) ([^\s()]+)\)|\(([^\s()]+)(?= \()|({BRACKET_TOKEN.pattern})")
 
 
 @dataclass(slots=True)
@@ -36,7 +38,10 @@ class Tree:
 
     def depth(self) -> int:
         """Nodes on the longest path down to a tag."""
-        return 1 + max((child.depth() for child in self.children), default=0)
+        depth, level = 0, [self]
+        while level:
+            depth, level = depth + 1, [child for node in level for child in node.children]
+        return depth
 
     def __str__(self) -> str:
         return f"({self.label} {self.word or ' '.join(map(str, self.children))})"
@@ -46,9 +51,18 @@ def parse_tree(text: str) -> Tree:
     """One balanced tree, without its traces, under a single ROOT. Raises ValueError."""
     stack = [Tree("ROOT")]
     previous, words = "", 0
-    for token in BRACKET_TOKEN.findall(text):
+    for tag, leaf, phrase, token in _PIECE.findall(text):
         node = stack[-1]
-        if token == "(" and node.word is None:
+        if not token and node.word is not None:
+            raise ValueError("'(' is out of place: each word needs a tag of its own.")
+        if tag:
+            token = ")"
+            if tag != "-NONE-":
+                node.children.append(Tree(tag, [], leaf, words))
+                words += 1
+        elif phrase:
+            stack.append(Tree(token := phrase, []))
+        elif token == "(" and node.word is None:
             stack.append(Tree())
         elif token == ")":
             stack.pop()

@@ -36,11 +36,11 @@ def in_order(pool: Executor, work: Callable[[A], T], items: Iterable[A], ahead: 
         pool.shutdown(cancel_futures=True)
 
 
-def forked(work: Callable[[A], T], items: Iterable[A], workers: int) -> Iterator[T]:
+def forked(work: Callable[[A], T], items: Iterable[A], workers: int, ahead: int = 0) -> Iterator[T]:
     """As `map`. `work` and all that it refers to are inherited, and only its results are sent."""
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (work,))
     try:
-        yield from map(pickle.loads, in_order(pool, _call, items, 2 * workers))
+        yield from map(pickle.loads, in_order(pool, _call, items, ahead or 2 * workers))
     except BrokenProcessPool:
         raise MemoryError("A worker was killed, most likely for want of memory.") from None
 

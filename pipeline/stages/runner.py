@@ -25,6 +25,7 @@ from pipeline.store.shards import scratch_folder
 S = TypeVar("S", bound=Settings)
 # Seconds by which a file server's clock may lag.
 _CLOCK_SLACK = 60
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class Stage:
@@ -121,6 +122,8 @@ def run(name: str, main: Callable[..., None]) -> None:
     print_any_text()
     # At exit Python would search all of torch and transformers for garbage, which takes seconds.
     atexit.register(gc.freeze)
+    # Imports and corpora make millions of objects, and hardly any cycles.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Flags are params that dvc.yaml puts in a command, only so that DVC sees them change.
     arguments = list(takewhile(lambda word: not word.startswith("--"), sys.argv[1:]))
     name = f"{name}@{'-'.join(arguments)}" if arguments else name

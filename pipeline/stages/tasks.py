@@ -1,5 +1,7 @@
 """Builds a corpus's tasks of one unit, and the table of texts that they need."""
 
+import os
+
 from pipeline.corpora.stored import CORPUS, corpus_folder, read_corpus
 from pipeline.errors import warn
 from pipeline.stages.params import read_option
@@ -12,13 +14,21 @@ from pipeline.tasks.task import TaskSet
 from pipeline.tasks.word_sample import choose_sentences
 from pipeline.tasks.word_tasks import word_tasks
 
+# Each holds one task's candidates, and a few of the tasks take most of the time.
+_MOST_WORKERS = 4
+
 
 def main(stage: Stage, corpus: str, unit: str = "sentence") -> None:
     folder = corpus_folder(corpus)
     info = CORPUS.read(folder)
     if unit == "sentence":
         sentences = read_corpus(folder, annotated=not info.labels)
-        tasks = sentence_tasks(sentences, info, stage.settings(TaskSettings, "tasks"))
+        tasks = sentence_tasks(
+            sentences,
+            info,
+            stage.settings(TaskSettings, "tasks"),
+            stage.runtime.threads or min(_MOST_WORKERS, os.cpu_count() or 1),
+        )
     elif (words := stage.settings(WordSettings, "words")).models:
         stable = read_option("tasks.splits").get("splits") == "stable"
         sample = choose_sentences(read_corpus(folder), words, stable, info.test_only)

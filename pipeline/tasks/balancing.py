@@ -1,7 +1,7 @@
 """From a builder's candidates to a task with equal classes in every split."""
 
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from sys import intern
@@ -27,9 +27,17 @@ class Candidate(NamedTuple):
 
 
 def balance(
-    candidates: Iterable[Candidate], settings: TaskSettings, disjoint: bool = False
+    candidates: Iterable[Candidate],
+    settings: TaskSettings,
+    disjoint: bool = False,
+    most_classes: int | None = None,
 ) -> Spool[Example]:
-    """Takes the earliest candidates, up to the cap. `disjoint` keeps each group in one split."""
+    """Takes the earliest candidates, up to the cap. `disjoint` keeps each group in one split.
+
+    Knowing that there can be no more than `most_classes`, it stops reading once the cap is reached.
+    """
+    if most_classes and settings.cap and not disjoint:
+        candidates = _until_filled(candidates, most_classes, settings.cap // most_classes)
     offered = _Offered(candidates, disjoint)
     classes, cap = len(offered.classes), settings.cap
     if classes < 2:
@@ -64,6 +72,27 @@ def balance(
     return examples
 
 
+def _until_filled(
+    candidates: Iterable[Candidate], classes: int, rounds: int
+) -> Iterator[Candidate]:
+    seen: set[int] = set()
+    counts: dict[int, Counter[str]] = defaultdict(Counter)
+    for candidate in candidates:
+        yield candidate
+        if (digest := _digest(candidate)) not in seen:
+            seen.add(digest)
+            own = counts[candidate.stratum]
+            own[candidate.label] += 1
+            if len(own) == classes and own[candidate.label] == min(own.values()):
+                rounds -= 1
+                if rounds <= 0:
+                    return
+
+
+def _digest(candidate: Candidate) -> int:
+    return seeded_rank(candidate.text.casefold(), 0)
+
+
 class _Offered:
     """Candidates on disk, with only what decides between them in memory."""
 
@@ -76,7 +105,7 @@ class _Offered:
             self.candidates.append(candidate)
             self.labels.append(intern(candidate.label))
             self.strata.append(candidate.stratum)
-            digests.append(seeded_rank(candidate.text.casefold(), 0))
+            digests.append(_digest(candidate))
             if with_groups:
                 self.groups.append(intern(candidate.group))
         self.distinct = array("q", np.sort(np.unique(digests, return_index=True)[1]).tobytes())

@@ -10,7 +10,7 @@ _QUOTES = ('"', "``", "''", "“", "”", "«", "»", "„")
 
 
 def bigram_shift(treebank: Treebank) -> Task:
-    return Task("BShift", balance(_candidates(treebank), treebank.settings))
+    return Task("BShift", balance(_candidates(treebank), treebank.settings, most_classes=2))
 
 
 def _candidates(treebank: Treebank) -> Iterator[Candidate]:

@@ -1,6 +1,5 @@
 """CoordInv: were two coordinated clauses swapped?"""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from pipeline.corpora.sentence import Sentence
@@ -14,11 +13,11 @@ _SUBJECTS = ("nsubj", "csubj", "expl")
 
 def coordination_inversion(treebank: Treebank) -> Task:
     treebank.require_trees()
-    return Task("CoordInv", balance(_candidates(treebank), treebank.settings))
+    return Task("CoordInv", balance(_candidates(treebank), treebank.settings, most_classes=2))
 
 
 def _candidates(treebank: Treebank) -> Iterator[Candidate]:
-    inner_forms = treebank.word_counts - Counter(entry.sentence.words[0] for entry in treebank)
+    inner_forms = treebank.word_counts - treebank.opener_counts
     for entry in treebank:
         if (at := _clause_conjunction(entry)) is None:
             continue

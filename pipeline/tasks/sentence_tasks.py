@@ -12,6 +12,7 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError, suggest
 from pipeline.evaluation.vetting import Unsupported
+from pipeline.runtime.forking import can_fork, forked
 from pipeline.store.conversation import is_conversation
 from pipeline.tasks.arrivals import Arrivals
 from pipeline.tasks.labelled import labelled_task
@@ -25,12 +26,14 @@ from pipeline.tasks.task import Example, Task, TaskSet
 from pipeline.tasks.treebank import Treebank
 
 _SAMPLED = 200
+# Sentences enough to build the tasks side by side.
+_WORTH_A_FORK = 2000
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han, in a run longer than a word.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff]{16}|[\u3040-\u30ff\u3400-\u9fff]{6}")
 
 
 def sentence_tasks(
-    sentences: Iterable[Sentence], corpus: CorpusInfo, settings: TaskSettings
+    sentences: Iterable[Sentence], corpus: CorpusInfo, settings: TaskSettings, workers: int = 1
 ) -> TaskSet:
     """A labelled corpus gives a task a label; any other gives the built ones and the profile."""
     if settings.build == ("none",) and "none" not in corpus.labels:
@@ -39,7 +42,9 @@ def sentence_tasks(
         if corpus.target_columns or corpus.second_text_column:
             raise InputError("A target or a second text needs a label. See `label_columns`.")
         sentences = map(_no_conversation, sentences)
-        return _built(Treebank(_segmented(sentences, settings), settings), corpus.test_only)
+        return _built(
+            Treebank(_segmented(sentences, settings), settings), corpus.test_only, workers
+        )
     words, arrivals = TargetWords(), Arrivals()
     rows: dict[str, Spool[Example]] = defaultdict(lambda: Spool(Example))
     for sentence in sentences:
@@ -104,7 +109,7 @@ def _chosen(settings: TaskSettings, available: list[str]) -> list[str]:
     return [name for name in available if name in settings.build]
 
 
-def _built(treebank: Treebank, test_only: bool) -> TaskSet:
+def _built(treebank: Treebank, test_only: bool, workers: int) -> TaskSet:
     settings = treebank.settings
     if not treebank:
         raise InputError(
@@ -114,11 +119,23 @@ def _built(treebank: Treebank, test_only: bool) -> TaskSet:
     # Always embedded, so that switching the profile on reuses the dump.
     base = [entry.text for entry in islice(treebank, settings.cap)]
     found = TaskSet(unlabelled=base, test_only=test_only)
-    for name in _chosen(settings, list(BUILDERS)):
+    names = _chosen(settings, list(BUILDERS))
+
+    def build(name: str) -> Task | str:
         try:
-            found.add(_with_alterations_marked(BUILDERS[name](treebank), treebank))
+            return _with_alterations_marked(BUILDERS[name](treebank), treebank)
         except Unsupported as reason:
-            found.skipped[name] = str(reason)
+            return str(reason)
+
+    apart = (
+        (workers := min(workers, len(names))) > 1 and len(treebank) >= _WORTH_A_FORK and can_fork()
+    )
+    built = forked(build, names, workers, len(names)) if apart else map(build, names)
+    for name, outcome in zip(names, built, strict=True):
+        if isinstance(outcome, Task):
+            found.add(outcome)
+        else:
+            found.skipped[name] = outcome
     for task in profile_tasks(islice(treebank, len(base)), base, settings.seed):
         found.add(task)
         found.profile.append(task.name)

@@ -1,11 +1,12 @@
 """A list that moves to a temporary file as it grows, so that a corpus need not fit in memory."""
 
 import marshal
+import os
 import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator
-from tempfile import SpooledTemporaryFile
-from typing import Any, Generic, TypeVar
+from tempfile import TemporaryFile
+from typing import IO, Any, Generic, TypeVar
 
 T = TypeVar("T")
 _MEMORY_BYTES = 2_000_000
@@ -16,30 +17,49 @@ class Spool(Generic[T]):
 
     def __init__(self, make: Callable[..., T], records: Iterable[Iterable[Any]] = ()) -> None:
         self._make, self._ends = make, array("q", [0])
-        self._file = SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._at_end = True
+        # The records that have not been written yet, which start at `_written`.
+        self._tail, self._written = bytearray(), 0
+        self._file: IO[bytes] | None = None
         for record in records:
             self.append(record)
 
     def append(self, record: Iterable[Any]) -> None:
-        if not self._at_end:
-            self._file.seek(self._ends[-1])
-            self._at_end = True
-        self._ends.append(self._ends[-1] + self._file.write(marshal.dumps(tuple(record))))
+        self._tail += marshal.dumps(tuple(record))
+        self._ends.append(self._written + len(self._tail))
+        if len(self._tail) > _MEMORY_BYTES:
+            if not self._file:
+                self._file = TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+            self._file.seek(self._written)
+            self._file.write(self._tail)
+            self._file.flush()
+            self._tail, self._written = bytearray(), self._ends[-1]
+
+    def _read(self, start: int, stop: int) -> bytes | bytearray:
+        """Bytes that lie all in the file, or all in the tail."""
+        if not self._file or start >= self._written:
+            return self._tail[start - self._written : stop - self._written]
+        # Forked processes share the file's position.
+        if hasattr(os, "pread"):
+            return os.pread(self._file.fileno(), stop - start, start)
+        self._file.seek(start)
+        return self._file.read(stop - start)
 
     def __len__(self) -> int:
         return len(self._ends) - 1
 
     def __getitem__(self, index: int) -> T:
-        if not 0 <= index < len(self):
+        if index < 0:
             raise IndexError(index)
-        start, self._at_end = self._ends[index], False
-        self._file.seek(start)
-        return self._make(*marshal.loads(self._file.read(self._ends[index + 1] - start)))
+        return self._make(*marshal.loads(self._read(self._ends[index], self._ends[index + 1])))
 
     def __iter__(self) -> Iterator[T]:
         return map(self.__getitem__, range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a forked process to hand over its result."""
+        tail = bytearray(self._read(0, self._written)) + self._tail
+        return Spool, (self._make,), {"_tail": tail, "_ends": self._ends}
 
     def __contains__(self, record: object) -> bool:
         return any(kept == record for kept in self)

@@ -20,7 +20,7 @@ def sentence_length(treebank: Treebank) -> Task:
         for entry in treebank
         if _SHORTEST <= entry.length <= _BIN_ENDS[-1]
     )
-    return Task("SentLen", balance(candidates, treebank.settings))
+    return Task("SentLen", balance(candidates, treebank.settings, most_classes=len(_BIN_ENDS)))
 
 
 def word_content(treebank: Treebank) -> Task:

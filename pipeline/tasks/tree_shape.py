@@ -39,7 +39,11 @@ def tree_depth(treebank: Treebank) -> Task:
         default=range(0),
     )
     candidates = (candidate for candidate in found if int(candidate.label) in window)
-    return Task("TreeDepth", balance(candidates, treebank.settings), notes=_notes(treebank))
+    return Task(
+        "TreeDepth",
+        balance(candidates, treebank.settings, most_classes=len(window)),
+        notes=_notes(treebank),
+    )
 
 
 def top_constituents(treebank: Treebank) -> Task:
@@ -58,7 +62,11 @@ def top_constituents(treebank: Treebank) -> Task:
         for candidate in found
         if with_other or candidate.label in kept
     )
-    return Task("TopConst", balance(candidates, treebank.settings), notes=_notes(treebank))
+    return Task(
+        "TopConst",
+        balance(candidates, treebank.settings, most_classes=len(kept) + with_other),
+        notes=_notes(treebank),
+    )
 
 
 def _notes(treebank: Treebank) -> list[str]:

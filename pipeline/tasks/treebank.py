@@ -28,9 +28,9 @@ class Entry:
 
     def __init__(self, sentence: Sentence) -> None:
         self.sentence = sentence
-        self.slots = sentence.token_slots()
-        self.text = spaced(self.slots)
-        self.length = len(self.slots) - self.slots.count("")
+        self.slots = slots = sentence.token_slots()
+        self.length = len(slots) - slots.count("")
+        self.text = " ".join(slots) if self.length == len(slots) else spaced(slots)
         self.group = sentence.document or self.text
 
     @cached_property
@@ -65,11 +65,13 @@ class Treebank:
         self._ranks, self._order = (array("q", part.tobytes()) for part in (distinct, order[first]))
 
         self.word_counts: Counter[str] = Counter()
+        self.opener_counts: Counter[str] = Counter()
         self.has_constituents = self.has_dependencies = False
-        for entry in self:
-            self.word_counts.update(entry.sentence.words)
-            self.has_constituents |= bool(entry.sentence.tree)
-            self.has_dependencies |= bool(entry.sentence.heads)
+        for sentence in map(self._sentences.__getitem__, self._order):
+            self.word_counts.update(sentence.words)
+            self.opener_counts[sentence.words[0]] += 1
+            self.has_constituents |= bool(sentence.tree)
+            self.has_dependencies |= bool(sentence.heads)
 
     def __len__(self) -> int:
         return len(self._order)
