@@ -28,9 +28,10 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import SCORES, SCORES_FOLDER
 from pipeline.scoring.study import score_study
-from pipeline.similarity.dumps import DumpComparison, write_similarity
+from pipeline.similarity.dumps import DumpComparison
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.similarity.stored import similarity_folder
+from pipeline.similarity.table import write_similarity
 from pipeline.store.results import read_results, write_results
 from pipeline.store.shards import scratch_folder
 from pipeline.tasks.rows import write_tasks

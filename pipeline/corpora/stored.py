@@ -79,7 +79,9 @@ def read_corpus(folder: Path, annotated: bool = True) -> Iterator[Sentence]:
     for batch in row_groups(folder / "sentences.parquet", columns):
         values = {name: _listed(batch[name].combine_chunks()) for name in batch.column_names}
         for row in zip(*values.values(), strict=True):
-            yield Sentence(**{"words": [], "spans": []} | dict(zip(values, row, strict=True)))
+            fields: dict[str, Any] = {"words": [], "spans": []}
+            fields.update(zip(values, row, strict=True))
+            yield Sentence(**fields)
 
 
 def _listed(column: pa.Array) -> list[Any]:

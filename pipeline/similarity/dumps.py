@@ -1,13 +1,12 @@
 """Comparing every layer of several models' dumps."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 
@@ -18,22 +17,16 @@ from pipeline.similarity.cells import Outcome, Sample, Source
 from pipeline.similarity.grid import Grid, Job, cells_of
 from pipeline.similarity.layer import light_layer
 from pipeline.similarity.pairs import pairs_to_compare
-from pipeline.similarity.registry import MEASURES
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.similarity.stored import (
-    SIMILARITY_RESULTS,
-    STANDARDISED,
     Dominated,
-    MeasureInfo,
-    SimilarityManifest,
     SimilarityRow,
 )
+from pipeline.similarity.table import measures_asked
 from pipeline.store.kept import NOTHING_KEPT, Kept, content_key
-from pipeline.store.results import write_results
 from pipeline.store.shards import verified
 from pipeline.vectors.dump import Dump
 
-_KEYS = "unit pooling condition measure model_a site_a layer_a model_b site_b layer_b".split()
 _RESULT = "result.json"
 _OUTSIDE = Outcome(None, None, "the layers lie outside `similarity.cca_window`")
 
@@ -85,7 +78,7 @@ class DumpComparison:
                 yield Dominated(**where, layers=[*shares], share=largest)
 
     def cells(self, runtime: RuntimeSettings, scratch: Path) -> Iterator[SimilarityRow]:
-        unit, measures = self.unit, [*_measures(self.settings)]
+        unit, measures = self.unit, [*measures_asked(self.settings)]
         folder = scratch / content_key(self.digests, runtime.rounding())
         folder.mkdir(exist_ok=True)
 
@@ -112,34 +105,3 @@ class DumpComparison:
 def _write_result(job: Job, runtime: RuntimeSettings, shard: Path) -> None:
     result = job(float64_device(choose_device(runtime)))
     (shard / _RESULT).write_text(json.dumps(result), encoding="utf-8")
-
-
-def _measures(settings: SimilaritySettings) -> dict[str, MeasureInfo]:
-    raw = {
-        name: MeasureInfo(title=MEASURES[name].title, description=MEASURES[name].description)
-        for name in settings.measures
-    }
-    description = "For a standardised measure, each neuron is first z-scored over the examples."
-    standardised = {
-        name + STANDARDISED: MeasureInfo(
-            title=f"Standardised {info.title}", description=description
-        )
-        for name, info in raw.items()
-    }
-    return raw | standardised if settings.standardise else raw
-
-
-def write_similarity(
-    folder: Path,
-    comparisons: Sequence[DumpComparison],
-    settings: SimilaritySettings,
-    runtime: RuntimeSettings,
-    scratch: Path,
-) -> None:
-    rows = [row for comparison in comparisons for row in comparison.cells(runtime, scratch)]
-    table = pd.DataFrame(rows, columns=SimilarityRow._fields)
-    table = table.astype({"value": float, "reason": "string"}).sort_values(_KEYS)
-    dominated = [found for comparison in comparisons for found in comparison.dominated()]
-    measures = _measures(settings)
-    manifest = SimilarityManifest(settings=settings, measures=measures, dominated=dominated)
-    write_results(folder, SIMILARITY_RESULTS, manifest, {"similarity": table})

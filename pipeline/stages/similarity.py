@@ -1,8 +1,8 @@
 """Compares every layer of every model on one corpus."""
 
-from pipeline.similarity.dumps import DumpComparison, write_similarity
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.similarity.stored import similarity_folder
+from pipeline.similarity.table import write_similarity
 from pipeline.stages.runner import Stage, run
 from pipeline.store.written import prune
 from pipeline.tasks.stored import labels_folder, natural_rows
@@ -18,6 +18,8 @@ def main(stage: Stage, corpus: str) -> None:
     for unit, names in models.items():
         asked = names and settings.measures and (unit == "sentence" or settings.words)
         if asked and len(natural := natural_rows(labels_folder(corpus, unit))):
+            from pipeline.similarity.dumps import DumpComparison
+
             dumps = {
                 name: Dump(dump_folder(name, corpus, unit).resolve()) for name in sorted(names)
             }

@@ -9,8 +9,8 @@ import pytest
 from dvc.repo import Repo
 from ruamel.yaml import YAML
 
-from pipeline.similarity.dumps import write_similarity
 from pipeline.similarity.settings import SimilaritySettings
+from pipeline.similarity.table import write_similarity
 from pipeline.stages.params import read_params
 from pipeline.stages.placement import outputs
 from pipeline.stages.preflight import check_params, check_study

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from pipeline.report.stored import show_to_dvc
-from pipeline.similarity.dumps import write_similarity
 from pipeline.similarity.settings import SimilaritySettings
+from pipeline.similarity.table import write_similarity
 from pipeline.store.written import WRITTEN, prune, publish
 from tests.synthetic_results import CPU
 
