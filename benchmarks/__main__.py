@@ -3,7 +3,9 @@
 import importlib
 import sys
 
-ROWS = ("embedding", "chat", "probes", "similarity", "surprisal", "study")
+ROWS = (
+    "embedding chat probes similarity wide surprisal study own_file reruns tasks treebank".split()
+)
 
 print("| Work | Against | Ours (s) | Theirs (s) | Ratio | Target |\n|---|---|---|---|---|---|")
 for name in sys.argv[1:] or ROWS:

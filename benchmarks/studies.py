@@ -30,17 +30,21 @@ class Cost(NamedTuple):
         return f"{self.seconds:,.0f} s, {self.gigabytes:.2f} GB"
 
 
-def run(folder: Path, *command: str) -> Cost:
+def environment() -> dict[str, str]:
     identity = {
         f"GIT_{role}_{field}": "bench@example.org"
         for role in ("AUTHOR", "COMMITTER")
         for field in ("NAME", "EMAIL")
     }
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return identity | os.environ | {"PATH": path}
+
+
+def run(folder: Path, *command: str) -> Cost:
     done = subprocess.run(
         [sys.executable, "-c", _METER, *command],
         cwd=folder,
-        env=identity | os.environ | {"PATH": path},
+        env=environment(),
         capture_output=True,
         text=True,
         check=False,
@@ -55,6 +59,13 @@ def run_stage(study: Path, stage: str, *arguments: str) -> Cost:
     return run(study, "python", "-m", f"pipeline.stages.{stage}", *arguments)
 
 
+def set_params(study: Path, **sections: dict[str, Any]) -> None:
+    params = YAML().load(study / "params.yaml")
+    for section, values in sections.items():
+        params[section].update(values)
+    YAML().dump(params, study / "params.yaml")
+
+
 @contextmanager
 def new_study(model: str, **sections: dict[str, Any]) -> Iterator[Path]:
     """The sample study with one model, named `only`, under the params in `sections`."""
@@ -63,7 +74,6 @@ def new_study(model: str, **sections: dict[str, Any]) -> Iterator[Path]:
         study = Path(home) / "study"
         params = YAML().load(study / "params.yaml")
         params["models"] = {"only": {"source": model}}
-        for section, values in sections.items():
-            params[section].update(values)
         YAML().dump(params, study / "params.yaml")
+        set_params(study, **sections)
         yield study

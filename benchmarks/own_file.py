@@ -1,0 +1,106 @@
+"""A researcher's own CSV: to its first result, and again with more rows."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.measure import Row, race, require_same
+from benchmarks.release import repro
+from benchmarks.scale import save_small_model
+from benchmarks.studies import environment, run
+from pipeline import api
+from pipeline.corpora.sample.grammar import generate
+from pipeline.evaluation.splits import split_groups
+
+MODEL = "EleutherAI/pythia-70m"
+
+
+def rows() -> Iterator[Row]:
+    cities = pd.read_csv(Path(os.environ["LAYERSCOPE_MIRROR"], "geometry_of_truth/cities.csv"))
+    splits = split_groups(cities["city"].tolist(), cities["label"].tolist(), seed=0)
+    table = pd.DataFrame({"text": cities["statement"], "label": cities["label"], "split": splits})
+    with TemporaryDirectory() as folder:
+        yield _against_a_script(table, Path(folder))
+        yield _against_lmprobe(table, Path(folder))
+        yield from _more_rows(Path(folder))
+
+
+def _against_a_script(table: pd.DataFrame, home: Path) -> Row:
+    table.to_csv(source := home / "cities.csv", index=False)
+    run(home, "layerscope", "init", "made", "--data", source.name, "--model", MODEL)
+
+    def study() -> pd.Series:
+        shutil.rmtree(home / "study", ignore_errors=True)
+        repro(shutil.copytree(home / "made", home / "study"))
+        scores = pd.read_csv(home / "study/reports/tables/probes.csv")
+        return scores.query("condition == 'task' and metric == 'accuracy'")["value"]
+
+    def script() -> pd.Series:
+        command = ("python", "-m", "benchmarks.usual.script", MODEL, str(source), str(home / "out"))
+        run(Path(__file__).parents[1], *command)
+        return pd.read_csv(home / "out")["task"]
+
+    (found, ours), (expected, theirs) = race(study, script, once_past=120)
+    require_same("The script", np.abs(np.subtract(list(found), list(expected))).mean(), 0.02)
+    work = f"A CSV of {len(table):,} rows to its report, Pythia-70m"
+    return Row(work, "padded batches and scikit-learn", ours, theirs, 1)
+
+
+def _against_lmprobe(table: pd.DataFrame, home: Path) -> Row:
+    """It has no dev split, so it trains on dev too."""
+    os.environ["LMPROBE_CACHE_DIR"] = str(cache := home / "lmprobe")
+    from lmprobe import Probe
+
+    train, test = table[table["split"] != "test"], table[table["split"] == "test"]
+
+    def layerscope() -> list[float]:
+        vectors = api.embed(MODEL, table["text"], pooling="last", layers=range(1, 7))
+        return list(api.probe(vectors, table["label"], table["split"])["value"])
+
+    def lmprobe() -> list[float]:
+        shutil.rmtree(cache, ignore_errors=True)
+        yes, no = (train.loc[train["label"] == label, "text"].tolist() for label in (1, 0))
+        sweep = Probe.sweep_layers(MODEL, yes, no, device="cpu", dtype="float32", random_state=0)
+        return list(sweep.score(test["text"].tolist(), test["label"].tolist()).values())
+
+    (found, ours), (expected, theirs) = race(layerscope, lmprobe)
+    print(
+        f"Accuracy: ours {np.round(found, 3)}, lmprobe's {np.round(expected, 3)}", file=sys.stderr
+    )
+    return Row("The same through the API", "lmprobe's `sweep_layers`", ours, theirs, 8)
+
+
+def _more_rows(home: Path) -> Iterator[Row]:
+    texts = list(dict.fromkeys(sentence.text for sentence in generate(6000, 0)))[:5100]
+    table = pd.DataFrame({"text": texts, "label": ["ab"[len(text) % 2] for text in texts]})
+    save_small_model(str(home / "small"))
+    table.to_csv(home / "rows.csv", index=False)
+    run(home, "layerscope", "init", "rows", "--data", "rows.csv", "--model", "small")
+
+    def embedded(rows: pd.DataFrame) -> int:
+        rows.to_csv(home / "rows/data/private/rows.csv", index=False)
+        command = ["dvc", "repro", "embed"]
+        output = subprocess.check_output(
+            command, cwd=home / "rows", env=environment(), text=True, stderr=subprocess.STDOUT
+        )
+        ((reused, total),) = re.findall(r"reused (\d+) of (\d+)", output.replace(",", ""))
+        return int(total) - int(reused)
+
+    embedded(table[:5000])
+    places = {
+        "at its end": np.arange(5000, 5100),
+        "in its middle": np.full(100, 2500),
+        "scattered": np.random.default_rng(0).integers(5000, size=100),
+    }
+    for where, after in places.items():
+        order = np.argsort([*range(5000), *after], kind="stable")
+        work = f"100 more rows in a CSV of 5,000, {where}: rows embedded"
+        yield Row(work, "all of them", embedded(table.iloc[order]), len(table), 10)
