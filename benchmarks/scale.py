@@ -8,21 +8,31 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pandas as pd
 import torch
 import transformers
 
-from benchmarks.studies import new_study, run_stage
+from benchmarks.studies import new_study, run_stage, set_params
+from pipeline.corpora.sample.grammar import generate
 
 SIZES = (12_000, 120_000, 1_200_000)
 STAGES = {
-    "prepare": ["main"],
-    "tasks": ["main"],
-    "tokenize": ["only", "main"],
-    "embed": ["only", "main"],
-    "probe": ["only", "main"],
-    "similarity": ["main"],
-    "score": [],
-    "report": [],
+    "prepare": "prepare main",
+    "tasks": "tasks main",
+    "tokenize": "tokenize only main",
+    "embed": "embed only main",
+    "probe": "probe only main",
+    "similarity": "similarity main",
+    "score": "score",
+    "report": "report",
+}
+OPTIONAL_STAGES = {
+    "word_tasks": "tasks main word",
+    "tokenize_words": "tokenize only main word",
+    "embed_words": "embed only main word",
+    "probe_words": "probe only main word",
+    "finetune": "finetune tuned",
+    "surprisal": "surprisal texts",
 }
 
 
@@ -38,6 +48,13 @@ def save_small_model(folder: str) -> None:
     )
 
 
+def _save_small_causal_model(folder: Path) -> None:
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(n_embd=64, n_layer=2, n_head=2)
+    transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained("openai-community/gpt2").save_pretrained(folder)
+
+
 def measure(model: str, sentences: int) -> dict[str, str]:
     with new_study(model, tasks={"max_examples": sentences // 10}) as study:
         (study / "data/sources/sample.yaml").write_text(f"generator: {{sentences: {sentences}}}\n")
@@ -45,12 +62,31 @@ def measure(model: str, sentences: int) -> dict[str, str]:
         run_stage(study, "options")
         run_stage(study, "model", "only")
         cells = {}
-        for stage, arguments in STAGES.items():
-            cells[stage] = str(run_stage(study, stage, *arguments))
+        for stage, command in (STAGES | OPTIONAL_STAGES).items():
+            if stage == "word_tasks":
+                _ask_for_more(study, sentences)
+            cells[stage] = str(run_stage(study, *command.split()))
             print(f"{sentences:,} sentences, {stage}: {cells[stage]}", file=sys.stderr)
             if stage == "prepare":
                 run_stage(study, "tasks", "main", "word")
         return _counts(study) | cells
+
+
+def _ask_for_more(study: Path, sentences: int) -> None:
+    """A tenth as many words to probe, and texts to tune on and to score."""
+    texts = [sentence.text for sentence in generate(sentences // 10, 0)]
+    table = pd.DataFrame({"text": texts, "label": ["ab"[len(text) % 2] for text in texts]})
+    table.to_csv(study / "texts.csv", index=False)
+    _save_small_causal_model(study / "causal")
+    set_params(
+        study,
+        models={"causal": {"source": "causal"}},
+        words={"models": ["only"], "max_words": sentences // 10},
+        finetune={"tuned": {"base": "only", "source": "texts.csv", "epochs": 1}},
+        surprisal={"texts": {"model": "causal", "source": "texts.csv"}},
+    )
+    for command in ("locate", "options", "model causal"):
+        run_stage(study, *command.split())
 
 
 def _counts(study: Path) -> dict[str, str]:

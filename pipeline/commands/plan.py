@@ -10,6 +10,7 @@ import pandas as pd
 from tokenizers import Tokenizer
 
 from pipeline.commands.check import read_whole
+from pipeline.commands.similarity_cost import similarity_operations
 from pipeline.corpora.settings import CorpusSettings
 from pipeline.models.card import resolve_layers
 from pipeline.models.given import open_array
@@ -36,9 +37,10 @@ from pipeline.vectors.writing import dump_bytes
 
 # The share of the device's matrix-product rate that each kind of work reaches, and the typical
 # work of a probe. They are rough, and so is the time that they give.
-_EFFICIENCY = {"embed": 0.85, "probe": 0.1, "similarity": 0.2}
+_EFFICIENCY = {"embed": 0.85, "probe": 0.1, "similarity": 1, "CCA": 1}
 _SOLVER_ITERATIONS = 80
 _EPOCHS = 12
+_LONG_MINUTES = 10
 
 
 @dataclass
@@ -63,12 +65,12 @@ class _Shape:
             backend_of(tokenizer), tokenizer.cls_token is not None, layers + 1, width, operations
         )
 
-    def dumped(self, embed: EmbedSettings) -> tuple[int, float]:
-        """The layers of all sites together, and the share of the blocks that a pass runs."""
+    def dumped(self, embed: EmbedSettings) -> tuple[list[int], float]:
+        """How many layers each site has, and the share of the blocks that a pass runs."""
         if not self.tokenizer:
-            return self.layers, 0
+            return [self.layers], 0
         sites = resolve_layers(self.layers - 1, embed.sites, embed.layers).values()
-        return sum(len(set(own)) for own in sites), max(map(max, sites)) / (self.layers - 1)
+        return [len(set(own)) for own in sites], max(map(max, sites)) / (self.layers - 1)
 
 
 def _embed_settings(params: Params, name: str) -> EmbedSettings:
@@ -97,9 +99,14 @@ def print_plan() -> None:
         f"\nDumps: {byte_size(1e9 * table['GB'].sum())}, and the largest twice over while it is "
         f"written, of {byte_size(shutil.disk_usage('.').free)} free.\n"
         f"Time from nothing: roughly {table[list(_EFFICIENCY)].sum(axis=None):.0f} minutes "
-        f"(the last three columns), at this device's {rate / 1e9:.0f} GFLOP/s. Downloads, "
+        f"(the last four columns), at this device's {rate / 1e9:.0f} GFLOP/s. Start-up, downloads, "
         "the tokens of templates, fine-tuning and surprisal are not counted."
     )
+    if (cca := table["CCA"].sum()) > _LONG_MINUTES:
+        print(
+            f"SVCCA and PWCCA take {cca:.0f} of those minutes. `similarity.cca_window: 1` compares "
+            "only layers of like depth and their neighbours, and RSA and CKA keep every pair."
+        )
 
 
 def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list[tuple[Any, ...]]:
@@ -115,6 +122,7 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
     stable = building.splits == "stable"
     chosen = choose_sentences(sentences if words.models else [], words, stable, info.test_only)
     texts = list({text for text, _ in found.uses()})
+    natural = len({text for text, altered in found.uses() if not altered})
     units = {
         "sentence": (
             list(shapes),
@@ -133,9 +141,14 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
     }
     rows = []
     for unit, (models, texts, count, tasks, probing) in units.items():
-        for name in models:
-            shape, embed = shapes[name], _embed_settings(params, name)
-            stacked, depth = shape.dumped(embed)
+        embeds = {name: _embed_settings(params, name) for name in models}
+        dumped = {name: shapes[name].dumped(embed) for name, embed in embeds.items()}
+        owners = [name for name in models for _ in dumped[name][0]]
+        stacks = [(size, shapes[name].width) for name in models for size in dumped[name][0]]
+        compared = similarity_operations(stacks, count if unit == "word" else natural, similarity)
+        compared *= unit == "sentence" or similarity.words
+        for name, embed in embeds.items():
+            shape, stacked, depth = shapes[name], sum(dumped[name][0]), dumped[name][1]
             # A conversation counts as its messages.
             contents = (text.replace(MARK, "") for text in texts)
             encoded = encode(shape.tokenizer, contents) if shape.tokenizer else []
@@ -143,15 +156,12 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
             auto = "cls" if shape.has_cls else "mean"
             poolings = {auto if p == "auto" else p for p in (*embed.pooling, similarity.pooling)}
             floats = count * stacked * shape.width * (len(poolings) if unit == "sentence" else 1)
-            compared = models if similarity.measures else []
-            others = (shapes[at].dumped(_embed_settings(params, at))[0] for at in compared)
-            pairs = stacked * sum(others) / 2
             probed = len({auto if p == "auto" else p for p in embed.pooling})
             fitted = stacked * (probed if unit == "sentence" else 1)
             work = (
                 (tokens + 2 * len(texts)) * shape.operations_per_token * depth,
                 fitted * sum(_probe_operations(task, shape.width, probing) for task in tasks),
-                pairs * 4 * min(count, similarity.max_rows) * shape.width**2,
+                *compared[np.equal(owners, name)].sum(0),
             )
             rows.append(
                 (

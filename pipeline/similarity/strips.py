@@ -63,8 +63,13 @@ def is_cheaper(sample: Sample, requests: Sequence[Request]) -> bool:
     """Pair by pair takes two products in float64. Small work is left to it, as it is exact."""
     widths = [source.width for source in sample.sources]
     by_pairs = sum(4 * sample.rows * widths[a] * widths[b] for a, b, _ in requests)
-    by_strips = sample.rows**2 * sum(width + _UPKEEP for width in widths)
+    by_strips = sum(strip_multiplications(sample.rows, width) for width in widths)
     return by_pairs > max(by_strips, 10 * LARGE)
+
+
+def strip_multiplications(rows: int, width: int) -> int:
+    """For one layer, over all its strips."""
+    return rows**2 * (width + _UPKEEP)
 
 
 def strip_height(sample: Sample) -> int:

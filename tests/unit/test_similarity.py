@@ -7,10 +7,12 @@ import torch
 from scipy.stats import ortho_group, zscore
 
 from pipeline import api
+from pipeline.commands.similarity_cost import similarity_operations
 from pipeline.similarity import cells as cells_module
 from pipeline.similarity import grid, strips
 from pipeline.similarity import layer as layer_module
 from pipeline.similarity.cells import Request, Sample, Source
+from pipeline.similarity.settings import SimilaritySettings
 from tests import oracles
 
 MEASURES = ("rsa", "svcca", "pwcca", "cka")
@@ -249,3 +251,18 @@ def test_the_direction_that_layer_norm_removes_does_not_come_back_in_float16(sta
     exact = api.pwcca(x, y, standardise=standardise)
     stored = (z.astype(np.float16).astype(np.float32) for z in (x, y))
     assert api.pwcca(*stored, standardise=standardise) == pytest.approx(exact, abs=5e-4)
+
+
+def test_the_plan_finds_cca_costly_on_a_wide_model_and_a_window_cheap():
+    def cost(rows=10_000, **settings):
+        settings = SimilaritySettings(max_rows=rows, **settings)
+        return similarity_operations([(33, 4096)], rows, settings)[0]
+
+    (others, cca), (others_near, cca_near) = cost(), cost(cca_window=1)
+    # Each layer's Gram matrix, and each pair's cross product, are the least that can do.
+    assert 1 < others / (33 * 2 * 10_000**2 * 4096) < 2
+    assert cca > 33 * 32 / 2 * 2 * 10_000 * 4096**2 > 4 * others
+    assert others_near == others
+    assert cca_near < cca / 3
+    assert not cost(measures=[]).any()
+    assert not cost(rows=5000, measures="pwcca").any()
