@@ -56,8 +56,10 @@ def test_a_dump_that_dvc_has_lost_or_that_is_damaged_costs_only_time(study):
 def test_experiments_in_a_copy_share_the_studys_work(study):
     changes = ("-S", "probe.mlp=true", "-S", "probe.tasks=[Tense]")
     output = study.run("dvc", "exp", "run", "--temp", *changes)
-    assert "probe@gpt2-main: reused 6 of 12 probes" in output
+    assert "probe@gpt2-main-sentence: reused 6 of 12 probes" in output
     study.run("dvc", "exp", "run", "--queue", "-n", "queued", *changes, "-S", "probe.seeds=3")
-    assert "probe@gpt2-main: reused 12 of 15 probes" in study.run("dvc", "exp", "run", "--run-all")
+    assert "probe@gpt2-main-sentence: reused 12 of 15 probes" in study.run(
+        "dvc", "exp", "run", "--run-all"
+    )
     study.set({"probe.mlp": True, "probe.tasks": ["Tense"], "probe.seeds": 3})
     assert "reused 15 of 15 probes" in study.stage("probe", "gpt2", "main")

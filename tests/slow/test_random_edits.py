@@ -150,12 +150,6 @@ def test_any_history_gives_the_tables_of_a_fresh_run(seed, tmp_path):
     fresh.write(study.read(["params.yaml", RATINGS]))
     fresh.run("dvc", "repro")
     assert {"size", "weight"} == set(fresh.table("comparisons")["task"])
-    for folder in ("data/embeddings", "data/results"):
-        found = study.contents(folder)
-        assert {name: found[name] for name in found.keys() - researcher.mine} == fresh.contents(
-            folder
-        )
-    report = {
-        name: data for name, data in study.contents("reports").items() if name not in USERS_FILES
-    }
-    assert report == fresh.contents("reports")
+    for folder in ("data/embeddings", "data/results", "reports"):
+        found = {n: data for n, data in study.contents(folder).items() if n not in USERS_FILES}
+        assert found == fresh.contents(folder)

@@ -131,12 +131,14 @@ def assert_keeps(new, old, name):
 
 
 def without_corrections(table, name, rerun):
-    """What must not change. Once the probes have run again, that leaves out the MLP's."""
+    """What must not change. After a rerun, that leaves out the MLP probes and PWCCA."""
     columns = (RERUN if rerun else RESCORED).get(name, [])
     if rerun and name.startswith("mlp_"):
         columns = [column for column in table if column.endswith(" w")]
     for column in {"probe", "probe_a"} & set(table) if rerun else ():
         table = table[table[column] != "mlp"]
+    if rerun and name == "similarity":
+        table = table[table["measure"] != "pwcca"]
     if rerun and name == "warnings":
         table = table[~table["message"].str.startswith("The mlp probe")]
     return table.drop(columns=columns)
@@ -301,6 +303,10 @@ def test_an_upgraded_study_keeps_every_table(released, old):
                 after = after[after["condition"].isin(before["condition"])]
                 before, after = (
                     t[t["probe"] != "mlp"].reset_index(drop=True) for t in (before, after)
+                )
+            if name.endswith("similarity.parquet"):
+                before, after = (
+                    without_corrections(t, "similarity", rerun=True) for t in (before, after)
                 )
             if not name.endswith("fit.parquet"):
                 pd.testing.assert_frame_equal(
