@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import Row, race, require_same
-from benchmarks.release import repro
 from benchmarks.scale import save_small_model
 from benchmarks.studies import environment, run
+from benchmarks.turns import in_turns
 from pipeline import api
 from pipeline.corpora.sample.grammar import generate
 from pipeline.evaluation.splits import split_groups
@@ -39,7 +39,7 @@ def _against_a_script(table: pd.DataFrame, home: Path) -> Row:
 
     def study() -> pd.Series:
         shutil.rmtree(home / "study", ignore_errors=True)
-        repro(shutil.copytree(home / "made", home / "study"))
+        in_turns(shutil.copytree(home / "made", home / "study"))
         scores = pd.read_csv(home / "study/reports/tables/probes.csv")
         return scores.query("condition == 'task' and metric == 'accuracy'")["value"]
 
@@ -55,14 +55,14 @@ def _against_a_script(table: pd.DataFrame, home: Path) -> Row:
 
 
 def _against_lmprobe(table: pd.DataFrame, home: Path) -> Row:
-    """It has no dev split, so it trains on dev too."""
+    """It adds no BOS. It has no dev split, so it trains on dev too."""
     os.environ["LMPROBE_CACHE_DIR"] = str(cache := home / "lmprobe")
     from lmprobe import Probe
 
     train, test = table[table["split"] != "test"], table[table["split"] == "test"]
 
     def layerscope() -> list[float]:
-        vectors = api.embed(MODEL, table["text"], pooling="last", layers=range(1, 7))
+        vectors = api.embed(MODEL, table["text"], pooling="last", layers=range(1, 7), bos=False)
         return list(api.probe(vectors, table["label"], table["split"])["value"])
 
     def lmprobe() -> list[float]:

@@ -5,8 +5,9 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.measure import ROUNDS, Row
-from benchmarks.release import NAME, both_studies, repro, require_same_results
+from benchmarks.release import NAME, both_studies, require_same_results
 from benchmarks.studies import run, run_stage, set_params
+from benchmarks.turns import in_turns
 from pipeline.tasks.names import SENTEVAL_TASKS
 
 _FIRST = "the stage's first run"
@@ -14,7 +15,7 @@ _FIRST = "the stage's first run"
 
 def rows() -> Iterator[Row]:
     with both_studies("sample") as sides:
-        ours, theirs = map(repro, sides)
+        ours, theirs = in_turns(*sides)
         require_same_results(*sides)
         yield Row("The default study: embedding", NAME, ours["embed"], theirs["embed"], None)
         rest = [side.sum() - side["embed"] for side in (ours, theirs)]
@@ -25,12 +26,12 @@ def rows() -> Iterator[Row]:
         for number in range(ROUNDS):
             for side, own in zip(sides, titles, strict=True):
                 set_params(side, report={"title": f"Title {number}"})
-                own.append(repro(side).sum())
+                own.append(in_turns(side)[0].sum())
         yield Row("Then another title", NAME, median(titles[0]), median(titles[1]), 2)
 
         for side in sides:
             set_params(side, probe={"mlp": True})
-        with_mlp, theirs = map(repro, sides)
+        with_mlp, theirs = in_turns(*sides)
         yield Row("Then `probe.mlp=true`", NAME, with_mlp.sum(), theirs.sum(), 3)
         yield from _one_more(sides[0], ours["similarity"])
 

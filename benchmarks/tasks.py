@@ -8,6 +8,7 @@ import pandas as pd
 from benchmarks.measure import Row, require_same
 from benchmarks.release import NAME, both_studies
 from benchmarks.studies import run_stage, set_params
+from benchmarks.turns import in_turns
 
 SENTENCES = 1_200_000
 
@@ -21,11 +22,11 @@ def rows() -> Iterator[Row]:
             set_params(side, tasks={"max_examples": SENTENCES // 10})
         run_stage(theirs, "prepare", "main")
         shutil.copytree(theirs / "data/corpora", ours / "data/corpora")
-        costs = [run_stage(side, "tasks", "main") for side in (ours, theirs)]
+        costs = in_turns(ours, theirs, command=("python", "-m", "pipeline.stages.tasks", "main"))
         # CoordInv, the last, has been corrected since.
         for number in range(9):
             file = f"data/labels/main/task_{number:02}.parquet"
             a, b = (pd.read_parquet(s / file, columns=["label", "length"]) for s in (ours, theirs))
             require_same(file, not a.equals(b), 0)
     work = f"Ten tasks from {SENTENCES:,} sentences"
-    yield Row(work, NAME, costs[0].seconds, costs[1].seconds, 3)
+    yield Row(work, NAME, costs[0].sum(), costs[1].sum(), 3)
