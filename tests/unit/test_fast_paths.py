@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from pipeline import api
-from pipeline.models import fast_kernels
+from pipeline.models import fast_kernels, onednn
 from pipeline.models.batching import Batcher
 from pipeline.models.language_model import LanguageModel
 from pipeline.runtime.device import TokenBudget
@@ -96,10 +96,41 @@ def test_a_fault_that_only_a_larger_pack_shows_is_caught(monkeypatch, capsys):
 @pytest.mark.parametrize("sound", [True, False])
 def test_fast_kernels_are_kept_only_if_they_agree(models, monkeypatch, capsys, family, sound):
     if not sound:
-        monkeypatch.setattr(fast_kernels, "_fused_gelu", torch.relu)
+        monkeypatch.setattr(fast_kernels._FusedGELU, "forward", lambda _, x: x.relu())
     found = api.embed(models / family, SENTENCES, pooling="mean")
     assert relative_error(found, one_at_a_time(models / family, SENTENCES)["mean"]) < 1e-4
     assert ("runs plainly" not in capsys.readouterr().err) == sound
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
+@pytest.mark.parametrize("family", ["bert", "gpt2", "llama"])
+@pytest.mark.parametrize("works", [True, False])
+def test_onednn_gives_the_plain_vectors_or_is_left_out(models, monkeypatch, capsys, family, works):
+    operator, calls = torch.ops.mkldnn._linear_pointwise, []
+
+    def watched(*arguments):
+        calls.append(len(arguments))
+        if not works:
+            raise RuntimeError("no such schema")
+        return operator(*arguments)
+
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", watched)
+    monkeypatch.setattr(onednn, "pays", lambda: True)
+    monkeypatch.setattr(onednn, "_MIN_WEIGHTS", 0)
+    found = api.embed(models / family, SENTENCES, pooling="mean")
+    assert relative_error(found, one_at_a_time(models / family, SENTENCES)["mean"]) < 1e-4
+    assert ("runs plainly" not in capsys.readouterr().err) == works == (len(calls) > 1)
+
+
+def test_a_model_with_onednn_layers_can_still_be_trained(monkeypatch):
+    gradients = []
+    monkeypatch.setattr(onednn, "_MIN_WEIGHTS", 0)
+    for pays in (False, True):
+        monkeypatch.setattr(onednn, "pays", lambda pays=pays: pays)
+        run = built("gpt2")
+        run.padded_output(batch_of(5, 3))[..., 0].sum().backward()
+        gradients.append(run.network.h[0].mlp.c_fc.weight.grad)
+    torch.testing.assert_close(*gradients)
 
 
 def test_out_of_memory_halves_the_batch_and_goes_on():
