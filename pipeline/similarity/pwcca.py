@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
-from pipeline.similarity.layer import Measure, Pair
+from pipeline.similarity.layer import Layer, Measure, Pair
 
 # Below this, squaring the matrix has cost a singular vector too many digits.
 _SMALLEST_SAFE_CORRELATION = 1e-6
+# float32 cannot tell apart the variates of correlations above this, and the weights depend on them.
+_NEARLY_ONE = 1 - 1e-4
 
 
 def pwcca(pair: Pair) -> tuple[float, float]:
@@ -30,9 +32,17 @@ def _ranks(pair: Pair) -> list[int]:
 def _canonical(pair: Pair) -> tuple[Tensor, Tensor, Tensor]:
     """The correlations, between each side's |⟨h_i, x_j⟩| as (neurons, variates)."""
     left, correlations, right = _svd(pair.whitened)
+    if left.dtype == torch.float32 and 1 < (correlations > _NEARLY_ONE).sum() < len(correlations):
+        left, correlations, right = _svd(_orthonormal(pair.x).T @ _orthonormal(pair.y))
     # With Xc = U S Vᵀ and h = U a, the projections Xcᵀ h are V S a.
     x, y = (layer.decomposition.loadings.to(left) for layer in (pair.x, pair.y))
     return (x @ left).abs_(), correlations.double().clamp(max=1), (y @ right).abs_()
+
+
+def _orthonormal(layer: Layer) -> Tensor:
+    """Its basis in float64, without the rounding that float32 left in its inner products."""
+    basis = layer.decomposition.basis.double()
+    return basis - basis @ (basis.T @ basis - torch.eye(basis.shape[1]).to(basis)) / 2
 
 
 def _svd(matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:

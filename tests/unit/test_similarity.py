@@ -191,6 +191,17 @@ def test_a_constant_layer_in_a_stack_is_nan_with_the_reason():
             api.similarity(*arguments)
 
 
+def test_pwcca_of_layers_that_nearly_share_a_subspace_keeps_its_digits(monkeypatch):
+    """As a lightly tuned model and its base."""
+    monkeypatch.setattr(layer_module, "LARGE", 0)
+    random = np.random.default_rng(0)
+    x = random.normal(size=(600, 60))
+    y = x + random.normal(size=(600, 10)) @ random.normal(size=(10, 60))
+    x, y = x.astype("f4"), (y + 1e-3 * random.normal(size=x.shape)).astype("f4")
+    expected = oracles.pwcca(x.astype(float), y.astype(float))
+    assert api.pwcca(x, y) == pytest.approx(expected, abs=1e-5)
+
+
 @pytest.mark.parametrize("standardised", [False, True])
 def test_large_layers_in_float32_equal_the_textbook_forms(monkeypatch, standardised, form):
     """With a mean far from the origin and a few loud neurons, as a model's layers have."""
