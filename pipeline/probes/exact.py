@@ -19,7 +19,8 @@ class ExactLinear(Kind):
         return f"The exact linear probe {solved(self.settings)}"
 
     def decided_by(self) -> object:
-        return self.settings.l2
+        # A subclass may read more.
+        return self.settings.l2 if type(self) is ExactLinear else super().decided_by()
 
     def fit(self, features: Features, targets: Targets) -> Solution:
         return fit_convex(features, targets, self.settings.l2)

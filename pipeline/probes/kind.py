@@ -13,7 +13,7 @@ from pipeline.probes.stored import ProbeInfo
 
 # These choose which fits there are, or reach a fit through its data.
 _NOT_OF_A_FIT = {
-    *"tasks profile mlp kinds seeds metric beyond_layer keep folds baselines controls".split(),
+    *"tasks profile mlp kinds metric beyond_layer keep folds baselines controls".split(),
     *"code_length clustering cluster_layer".split(),
 }
 
@@ -51,7 +51,8 @@ class Kind(ABC):
 
     def decided_by(self) -> object:
         """The settings that can change one seed's fit, which is reused while they stay."""
-        return self.settings.resolved().model_dump(exclude=_NOT_OF_A_FIT)
+        own = set() if None in self.seeds else {"seeds"}
+        return self.settings.resolved().model_dump(exclude=_NOT_OF_A_FIT | own)
 
     def layers_at_once(self, features: Features, targets: Targets) -> int:
         return len(features.train)

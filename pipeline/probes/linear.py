@@ -40,7 +40,8 @@ class Linear(TrainedByAdam):
         return text
 
     def decided_by(self) -> object:
-        return self.settings.l2 if self.exact else super().decided_by()
+        # A subclass may read more.
+        return self.settings.l2 if self.exact and type(self) is Linear else super().decided_by()
 
     def fit(self, features: Features, targets: Targets) -> Solution:
         if self.exact:

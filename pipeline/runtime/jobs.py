@@ -50,10 +50,15 @@ def _computing_code() -> str:
     return digest([entry for entry in code_digests().items() if not entry[0].startswith(aside)])
 
 
+# A worker keeps running what it imported, whatever the files say since.
+_IMPORTED_CODE = _computing_code()
+
+
 def _run_on_worker(job: Job, path: Path, code: str, threads: int | None) -> None:
-    if _computing_code() != code:
+    if not _IMPORTED_CODE == _computing_code() == code:
         raise InputError(
-            "A worker runs other code than this study. Start it in the study's folder."
+            "A worker runs other code than this study. Start it in the study's folder, and again "
+            "after any change to the code."
         )
     if not path.parent.is_dir():
         raise InputError(f"A worker cannot see {path.parent}. Workers need a shared filesystem.")

@@ -72,7 +72,7 @@ class Stage:
     def kept(self) -> Kept:
         """The work that this code kept under this runtime."""
         code = self._code | code_digests(["pipeline/runtime", "pipeline/store"])
-        kept = Kept(kept_folder() if self.runtime.max_kept else None)
+        kept = Kept(kept_folder(), limit=self.runtime.max_kept) if self.runtime.max_kept else Kept()
         self.cleanup.callback(self._tidy_kept, time.time() - _CLOCK_SLACK)
         return kept.under(code, numerical_libraries(), self.runtime.rounding())
 

@@ -6,7 +6,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1]
-_NUMERICAL = "accelerate numpy pandas pyarrow scikit-learn scipy tokenizers torch transformers"
+_NUMERICAL = (
+    "accelerate numpy pandas pyarrow scikit-learn scipy tokenizers torch transformers wordfreq"
+)
 
 
 def file_digest(path: Path) -> str:
@@ -24,14 +26,19 @@ def digest(*parts: object) -> str:
 
 
 def code_digests(places: Iterable[str] = ("pipeline",)) -> dict[str, str]:
-    """By path, for the code in these files and folders of the study."""
+    """By path, for the code in these files and folders of the study, and any data beside it."""
     roots = [PACKAGE.parent / place for place in places]
     paths = sorted(path for root in roots for path in (root, *root.rglob("*")))
     return {
         path.relative_to(PACKAGE.parent).as_posix(): file_digest(path)
         for path in paths
-        if path.suffix in (".py", ".jinja")
+        if path.is_file() and not _is_litter(path)
     }
+
+
+def _is_litter(path: Path) -> bool:
+    """What Python and editors leave beside code."""
+    return path.parent.name == "__pycache__" or path.name[0] in ".#" or path.name.endswith("~")
 
 
 def numerical_libraries() -> dict[str, str]:

@@ -6,9 +6,10 @@ damaged or removed by another process at any moment, and is then computed again.
 
 import json
 import os
+import re
 import uuid
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,6 +26,8 @@ from pipeline.store.shards import SCRATCH
 Arrays = Mapping[str, NDArray]
 _CHECKSUM_BYTES = 16
 _COUNTING = Lock()
+_PIECE = re.compile(r"[0-9a-f]{32}\.(kept|partial)")
+_TRIMS_A_LIMIT = 20
 
 
 def kept_folder() -> Path:
@@ -60,6 +63,8 @@ class Kept:
 
     folder: Path | None = None
     key: str = ""
+    limit: int | None = None
+    """Bytes, to which writing trims the folder now and then."""
     tally: Counter[tuple[str, bool]] = field(default_factory=Counter, compare=False)
     """How much of each kind of work was reused, and how much was not."""
 
@@ -67,30 +72,40 @@ class Kept:
         """The piece, or family of pieces, that these further parts decide."""
         return replace(self, key=content_key(self.key, *parts)) if self.folder else self
 
+    @property
+    def path(self) -> Path:
+        return Path(self.folder or "", f"{self.key}.kept")
+
     def read(self) -> Arrays | None:
         if not self.folder:
             return None
         try:
-            stored = (self.folder / self.key).read_bytes()
+            stored = self.path.read_bytes()
         except OSError:
             return None
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if checksum != xxh3_128_digest(content):
             return None
         with suppress(OSError):
-            os.utime(self.folder / self.key)
+            os.utime(self.path)
         return dict(sorted(safetensors.numpy.load(content).items()))
 
     def write(self, arrays: Arrays) -> None:
         if not self.folder:
             return
         content = safetensors.numpy.save({n: np.asarray(a, order="C") for n, a in arrays.items()})
-        self.folder.mkdir(parents=True, exist_ok=True)
         partial = self.folder / f"{uuid.uuid4().hex}.partial"
-        # Another run may be trimming the folder.
-        with suppress(FileNotFoundError):
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
             partial.write_bytes(xxh3_128_digest(content) + content)
-            partial.replace(self.folder / self.key)
+            partial.replace(self.path)
+        except OSError:
+            # The disk is full, or another run trims the folder. The piece is not needed.
+            with suppress(OSError):
+                partial.unlink()
+        # The key serves as a lot, since the writers are many processes that share no count.
+        if self.limit and int(self.key, 16) % self.limit < _TRIMS_A_LIMIT * len(content):
+            trim(self.folder, self.limit)
 
     def get(self, compute: Callable[[], Arrays], what: str, count: int = 1) -> Arrays:
         """The piece, computed now if need be, in the order of its arrays' names."""
@@ -127,25 +142,27 @@ class Kept:
 NOTHING_KEPT = Kept()
 
 
-def trim(folder: Path, limit: int) -> int:
-    """Removes the pieces that were used longest ago, down to `limit` bytes. Returns those freed."""
-    pieces = []
+def _pieces(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    """Nothing else, as the folder may be a link to one of the user's."""
     for path in folder.glob("*"):
         with suppress(FileNotFoundError):
-            status = path.stat()
-            pieces.append((status.st_mtime_ns, status.st_size, path))
+            if _PIECE.fullmatch(path.name) and path.is_file():
+                yield path, path.stat()
+
+
+def trim(folder: Path, limit: int) -> int:
+    """Removes the pieces that were used longest ago, down to `limit` bytes. Returns those freed."""
     held = freed = 0
-    for _, size, path in sorted(pieces, reverse=True):
-        if (held := held + size) > limit or not limit:
+    for path, status in sorted(_pieces(folder), key=lambda piece: -piece[1].st_mtime_ns):
+        if (held := held + status.st_size) > limit or not limit:
             with suppress(FileNotFoundError, PermissionError):
                 path.unlink()
-                freed += size
+                freed += status.st_size
     return freed
 
 
 def forget_since(folder: Path, seconds: float) -> None:
     """Removes the pieces that were written or used since that time."""
-    for path in folder.glob("*"):
-        with suppress(FileNotFoundError):
-            if path.stat().st_mtime >= seconds:
-                path.unlink()
+    for path, status in _pieces(folder):
+        if status.st_mtime >= seconds:
+            path.unlink(missing_ok=True)

@@ -10,8 +10,13 @@ import numpy as np
 import pytest
 
 from pipeline.corpora.sample.grammar import generate
+from pipeline.probes.exact import ExactLinear
+from pipeline.probes.linear import Linear
+from pipeline.probes.settings import ProbeSettings
+from pipeline.runtime import jobs
 from pipeline.runtime.cores import torch_threads
-from pipeline.store.kept import Kept, content_key, trim
+from pipeline.store import fingerprint
+from pipeline.store.kept import Kept, content_key, forget_since, trim
 from pipeline.vectors.sharding import cut_shards
 from tests.in_process import run_stage, run_study, table_file, write_params
 from tests.study import Study
@@ -42,10 +47,59 @@ def test_the_pieces_used_longest_ago_go_first(tmp_path):
     pieces = [Kept(tmp_path).under(n) for n in range(4)]
     for age, piece in enumerate(pieces):
         piece.write({"x": np.zeros(1000, np.uint8)})
-        os.utime(tmp_path / piece.key, (age, age))
+        os.utime(piece.path, (age, age))
     pieces[0].read()
     assert 2000 < trim(tmp_path, 2500) < 2500
     assert [piece.read() is not None for piece in pieces] == [True, False, False, True]
+
+
+def test_trimming_leaves_all_that_is_not_a_piece(tmp_path):
+    others = [tmp_path / name for name in ("results.csv", "0" * 32, "notes.partial")]
+    for path in others:
+        path.write_text("mine")
+    (tmp_path / "folder").mkdir()
+    Kept(tmp_path).under("a").write({"x": np.ones(3)})
+    assert trim(tmp_path, 0)
+    forget_since(tmp_path, 0)
+    assert set(tmp_path.iterdir()) == {*others, tmp_path / "folder"}
+
+
+def test_the_limit_holds_while_pieces_are_written(tmp_path):
+    sizes = []
+    for number in range(400):
+        Kept(tmp_path, limit=100_000).under(number).write({"x": np.zeros(1000, np.uint8)})
+        sizes.append(sum(path.stat().st_size for path in tmp_path.iterdir()))
+    assert 95_000 < sizes[-1] <= max(sizes) < 140_000
+
+
+def test_a_piece_that_cannot_be_written_is_only_not_kept(tmp_path):
+    (tmp_path / "file").touch()
+    piece = Kept(tmp_path / "file/kept").under("a")
+    assert piece.get(lambda: {"x": np.ones(3)}, "things")["x"].sum() == 3
+    assert piece.read() is None
+
+
+@pytest.mark.parametrize("base", [Linear, ExactLinear])
+def test_a_users_kind_is_not_reused_under_other_seeds_or_training(base):
+    kind = type("Own", (base,), {})
+    changes = ({}, {"seeds": [7]}, {"training": {"rate": 0.5}})
+    for own, distinct in ((kind, 3), (base, 1)):
+        keys = {repr(own("own", ProbeSettings(**change)).decided_by()) for change in changes}
+        assert len(keys) == distinct
+
+
+def test_data_beside_the_code_counts_as_code(tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprint, "PACKAGE", tmp_path / "pipeline")
+    (tmp_path / "pipeline/__pycache__").mkdir(parents=True)
+    for name in ("a.py", "a.json", ".a.py.swp", "a.py~", "__pycache__/a.pyc"):
+        (tmp_path / "pipeline" / name).touch()
+    assert list(fingerprint.code_digests()) == ["pipeline/a.json", "pipeline/a.py"]
+
+
+def test_a_worker_that_imported_older_code_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "_computing_code", lambda: "edited since")
+    with pytest.raises(ValueError, match="again after any change"):
+        jobs._run_on_worker(Path.touch, tmp_path / "shard", "edited since", None)
 
 
 def new_rows(before, after):
