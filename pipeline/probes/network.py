@@ -17,19 +17,10 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
     return (b @ a.mT).mT if b.requires_grad and b.stride(-1) == 1 else a @ b.mT
 
 
-def branched(plain: Weights, seeds: Sequence[int], adam: AdamSettings) -> Weights:
-    """A fixed linear probe P, with an MLP that adds nothing yet.
-
-    `out` is P times the MLP's second matrix. It is learned as one, since a P that found nothing
-    is nearly zero, and would pass on nothing of the MLP either.
-    """
-    layers, _, outputs, width = plain["head"].shape
-    drawn = initial_weights((layers, width, outputs), seeds, adam, True, plain["head"].device)
-    weights = {name: plain[name].repeat(1, len(seeds), 1, 1) for name in ("head", "head_bias")}
-    weights |= {name: drawn[name] for name in ("up", "up_bias")}
-    for name, columns in (("out", adam.width), ("out_bias", 1)):
-        weights[name] = drawn["up"].new_zeros(layers, len(seeds), outputs, columns).requires_grad_()
-    return weights
+def dropout_mask(shape: Sequence[int], rate: float, noise: Sequence[torch.Generator]) -> Tensor:
+    """One of this shape for each seed's generator. Every layer shares it."""
+    draws = [torch.rand(shape, generator=g, device=g.device) for g in noise]
+    return torch.stack(draws).lt_(1 - rate).div_(1 - rate)
 
 
 def initial_weights(
@@ -108,12 +99,6 @@ class ProbeStack:
         return product + self.weights[f"{name}_bias"].mT
 
     def _dropout(self, x: Tensor, learning: bool) -> Tensor:
-        mask = self.dropout_mask(x) if learning else None
-        return x if mask is None else x * mask
-
-    def dropout_mask(self, x: Tensor) -> Tensor | None:
-        """(seeds, rows, units), which every layer shares."""
-        if (keep := 1 - self.adam.dropout) == 1:
-            return None
-        draws = [torch.rand(x.shape[2:], generator=g, device=x.device) for g in self.noise]
-        return torch.stack(draws).lt_(keep).div_(keep)
+        if not learning or not self.adam.dropout:
+            return x
+        return x * dropout_mask(x.shape[2:], self.adam.dropout, self.noise)

@@ -97,8 +97,8 @@ def _fit(batches: Splits[list[_Batch]], rank: int, seed: int) -> StructuralFit:
     best, best_loss, cuts = [weight.detach().clone() for weight in weights], np.inf, 0
     for _ in range(MAX_EPOCHS):
         for index in torch.randperm(len(batches.train), generator=generator).tolist():
-            (_loss(batches.train[index], *weights) / _BATCH_SENTENCES).backward()
-            optimiser.step()
+            mean = _loss(batches.train[index], *weights) / _BATCH_SENTENCES
+            optimiser.step(torch.autograd.grad(mean, weights, materialize_grads=True))
         with torch.no_grad():
             loss = float(sum(_loss(batch, *weights) for batch in batches.dev))
         if loss > _PROGRESS * best_loss:

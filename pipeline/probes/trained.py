@@ -9,6 +9,7 @@ from pipeline.probes.kind import Kind
 from pipeline.probes.network import ProbeStack
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.solvers.adam import fit_adam
+from pipeline.probes.solvers.branch import fit_branch
 
 # Stacking pays until the weights outgrow the processor's cache, or the GPU's memory.
 _CPU_WEIGHTS, _GPU_WEIGHTS = 1_000_000, 100_000_000
@@ -32,6 +33,8 @@ class TrainedByAdam(Kind):
 
     def fit(self, features: Features, targets: Targets) -> Solution:
         seeds = [seed for seed in self.seeds if seed is not None]
+        if features.plain:
+            return fit_branch(features, targets, seeds, self.adam)
         return fit_adam(features, targets, seeds, self.adam, self.has_block)
 
     def outputs(self, weights: Weights, x: Tensor) -> Tensor:
@@ -40,6 +43,6 @@ class TrainedByAdam(Kind):
     def layers_at_once(self, features: Features, targets: Targets) -> int:
         units = self.adam.head_width or targets.outputs
         if self.has_block:
-            units += self.adam.width if self.extends_plain else 2 * self.adam.width
+            units += self.adam.width * (len(self.adam.l2) if self.extends_plain else 2)
         budget = _CPU_WEIGHTS if features.train.is_cpu else _GPU_WEIGHTS
         return max(1, budget // (len(self.seeds) * features.train.shape[2] * units))

@@ -14,11 +14,12 @@ from pipeline.evaluation.splits import Splits
 from pipeline.probes import runner
 from pipeline.probes.data import Features, Targets
 from pipeline.probes.labelled import LabelledTask, probe_labels
-from pipeline.probes.network import ProbeStack, branched, initial_weights
+from pipeline.probes.network import ProbeStack, initial_weights
 from pipeline.probes.runner import TaskRunner
 from pipeline.probes.settings import AdamSettings, ProbeSettings
-from pipeline.probes.solvers.adam import batch_orders, fit_adam
-from pipeline.probes.solvers.branch import branch_gradients
+from pipeline.probes.solvers.adam import fit_adam
+from pipeline.probes.solvers.branch import Branches, fit_branch
+from pipeline.probes.solvers.epochs import batch_orders
 from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.curves import score_task
 from pipeline.vectors.source import Vectors
@@ -161,29 +162,48 @@ def test_a_probe_does_not_depend_on_its_stack(monkeypatch, protocol):
 
 
 @pytest.mark.parametrize("classes", [None, 3])
+@pytest.mark.parametrize("activation", ["relu", "gelu", "tanh"])
 @pytest.mark.parametrize(("dropout", "orders"), [(0, 2), (0.3, 2), (0.3, 1)])
-def test_the_written_out_gradient_is_autograds(classes, dropout, orders):
+def test_the_written_out_gradient_is_autograds(classes, activation, dropout, orders):
     torch.manual_seed(0)
-    plain = {
-        "head": torch.randn(3, 1, classes or 1, 12),
-        "head_bias": torch.randn(3, 1, classes or 1, 1),
-    }
-    training = AdamSettings(width=7, dropout=dropout)
-    weights = branched(plain, [0, 1], training)
-    weights["out"].data.normal_()
+    head = {"head": torch.randn(3, 2, classes or 1, 12)}
+    head["head_bias"] = torch.randn(3, 2, classes or 1, 1)
+    head = {name: own[:, :1].repeat(1, 2, 1, 1) for name, own in head.items()}
+    training = AdamSettings(width=7, dropout=dropout, activation=activation)
     x = torch.randn(3, orders, 20, 12)
     gold = torch.randint(3, (orders, 20)) if classes else torch.randn(orders, 20)
-    targets, learned = (
-        Targets(gold, gold, classes),
-        [w for w in weights.values() if w.requires_grad],
-    )
+    targets = Targets(gold, gold, classes)
+    branches = Branches((3, 12), targets, [0, 1], training, torch.device("cpu"))
+    for weight in branches.weights:
+        weight.normal_(std=0.5)
+    gradients = branches.gradients(x, ProbeStack(head, training)(x)[:, :orders], gold)
 
-    def stack():
-        return ProbeStack(weights, training, [torch.Generator().manual_seed(n) for n in (0, 1)])
+    for at, penalty in enumerate(training.l2):
+        learned = [own[:, :, at].clone().requires_grad_() for own in branches.weights]
+        weights = head | dict(zip(("up", "up_bias", "out", "out_bias"), learned, strict=True))
+        stack = ProbeStack(weights, training, [torch.Generator().manual_seed(n) for n in (0, 1)])
+        loss = targets.loss(stack(x, learning=True), gold).mean(-1).sum()
+        loss += penalty / 2 * (weights["up"].square().sum() + weights["out"].square().sum())
+        ours = [own[:, :, at] for own in gradients]
+        torch.testing.assert_close(ours, list(torch.autograd.grad(loss, learned)))
 
-    loss = targets.loss(stack()(x, learning=True), gold).mean(-1).sum()
-    branch_gradients(stack(), x, gold, targets)
-    torch.testing.assert_close([w.grad for w in learned], list(torch.autograd.grad(loss, learned)))
+
+@pytest.mark.parametrize("penalties", [(0.001, 3, 0.03), (3, 0.001, 0.03), (0.03, 0.001, 3)])
+def test_penalties_that_train_together_end_as_they_would_alone(penalties):
+    """They stop at different epochs, and so leave the stack from either end or from its middle."""
+    x = torch.randn(2, 500, 6, generator=torch.Generator().manual_seed(0))
+    y = (x[0, :, 0] * x[0, :, 1] > 0).long()
+    plain = {"head": torch.zeros(2, 1, 2, 6), "head_bias": torch.zeros(2, 1, 2, 1)}
+    features, targets = Features(x[:, :300], x[:, 300:], None, plain), Targets(y[:300], y[300:], 2)
+
+    def trained(*l2):
+        return fit_branch(features, targets, [0, 1], AdamSettings(width=16, rate=0.01, l2=l2))
+
+    together, alone = trained(*penalties), trained(0.001)
+    assert together.l2[0].tolist() == pytest.approx([0.001, 0.001])
+    assert together.converged.all()
+    for name, weight in alone.weights.items():
+        torch.testing.assert_close(together.weights[name][0], weight[0], atol=1e-4, rtol=0)
 
 
 def test_code_length_equals_a_scikit_learn_transmission():
