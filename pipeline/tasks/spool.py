@@ -5,11 +5,13 @@ import os
 import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, pairwise
 from tempfile import TemporaryFile
 from typing import IO, Any, Generic, TypeVar
 
 T = TypeVar("T")
 _MEMORY_BYTES = 2_000_000
+_BLOCK_BYTES = 250_000
 
 
 class Spool(Generic[T]):
@@ -24,7 +26,17 @@ class Spool(Generic[T]):
             self.append(record)
 
     def append(self, record: Iterable[Any]) -> None:
-        self._tail += marshal.dumps(tuple(record))
+        self._add(marshal.dumps(tuple(record)))
+
+    def taken(self, order: Iterable[int]) -> "Spool[T]":
+        """A copy of these records, so that walks in this order read the file from end to end."""
+        copy = Spool(self._make)
+        for at in order:
+            copy._add(self._read(self._ends[at], self._ends[at + 1]))
+        return copy
+
+    def _add(self, packed: bytes | bytearray) -> None:
+        self._tail += packed
         self._ends.append(self._written + len(self._tail))
         if len(self._tail) > _MEMORY_BYTES:
             if not self._file:
@@ -54,7 +66,13 @@ class Spool(Generic[T]):
         return self._make(*marshal.loads(self._read(self._ends[index], self._ends[index + 1])))
 
     def __iter__(self) -> Iterator[T]:
-        return map(self.__getitem__, range(len(self)))
+        block, first, last, make = memoryview(b""), 0, 0, self._make
+        for start, stop in pairwise(islice(self._ends, len(self._ends))):
+            if stop > last:
+                limit = self._written if start < self._written else self._ends[-1]
+                first, last = start, min(limit, max(stop, start + _BLOCK_BYTES))
+                block = memoryview(self._read(first, last))
+            yield make(*marshal.loads(block[start - first : stop - first]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a forked process to hand over its result."""

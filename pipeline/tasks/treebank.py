@@ -52,32 +52,32 @@ class Treebank:
         self.settings = settings
         cap = settings.cap
         pool = max(_MIN_POOL, _POOL_PER_EXAMPLE * cap) if cap else None
-        self._sentences, ranks, worst = Spool(Sentence), array("q"), math.inf
+        found, ranks, worst = Spool(Sentence), array("q"), math.inf
         for entry in map(Entry, sentences):
             fits = settings.min_words <= entry.length <= settings.max_words
             if fits and (rank := self._rank(entry.text)) <= worst:
-                self._sentences.append(entry.sentence.fields())
+                found.append(entry.sentence.fields())
                 ranks.append(rank)
                 if pool and len(ranks) % pool == 0:
                     worst = int(np.partition(ranks, pool - 1)[pool - 1])
         order = np.argsort(ranks, kind="stable")[:pool]
         distinct, first = np.unique(np.asarray(ranks)[order], return_index=True)
-        self._ranks, self._order = (array("q", part.tobytes()) for part in (distinct, order[first]))
+        self._ranks, self._sentences = array("q", distinct.tobytes()), found.taken(order[first])
 
         self.word_counts: Counter[str] = Counter()
         self.opener_counts: Counter[str] = Counter()
         self.has_constituents = self.has_dependencies = False
-        for sentence in map(self._sentences.__getitem__, self._order):
+        for sentence in self._sentences:
             self.word_counts.update(sentence.words)
             self.opener_counts[sentence.words[0]] += 1
             self.has_constituents |= bool(sentence.tree)
             self.has_dependencies |= bool(sentence.heads)
 
     def __len__(self) -> int:
-        return len(self._order)
+        return len(self._sentences)
 
     def __iter__(self) -> Iterator[Entry]:
-        return (Entry(self._sentences[at]) for at in self._order)
+        return map(Entry, self._sentences)
 
     def _rank(self, text: str) -> int:
         return seeded_rank(text.casefold(), self.settings.seed)

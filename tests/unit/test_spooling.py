@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pytest
 
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.stored import CorpusInfo
@@ -11,13 +12,17 @@ from pipeline.tasks.settings import TaskSettings
 from pipeline.tasks.task import Example
 
 
-def test_a_spool_on_disk_reads_as_a_list_does(monkeypatch):
+@pytest.mark.parametrize("block", [1, 150, 10_000])
+def test_a_spool_on_disk_reads_as_a_list_does(monkeypatch, block):
+    monkeypatch.setattr(spool, "_BLOCK_BYTES", block)
     monkeypatch.setattr(spool, "_MEMORY_BYTES", 100)
     kept, expected = spool.Spool(Example), []
     for n in range(50):
         expected.append(Example("é\n" * n, str(n), "group", "train"))
         kept.append(expected[-1])
         assert kept[n // 2] == expected[n // 2]
+        assert list(kept) == expected
+    assert list(kept.taken([49, 0, 7, 7])) == [expected[n] for n in (49, 0, 7, 7)]
     assert list(zip(kept, kept, strict=True)) == list(zip(expected, expected, strict=True))
 
 

@@ -34,7 +34,6 @@ class FusedAdam:
     def step(self, gradients: Sequence[Tensor]) -> None:
         """The kernel reads memory in order, so weights must be contiguous."""
         steps = [self._step.add_(self._one)] * len(self.weights)
-        state = [own.contiguous() for own in gradients], self._means, self._squares, [], steps
-        torch._fused_adam_(
-            self.weights, *state, lr=self.rate, weight_decay=self.penalty, **_DEFAULTS
-        )
+        given = [own.contiguous() for own in gradients]
+        options = _DEFAULTS | {"lr": self.rate, "weight_decay": self.penalty}
+        torch._fused_adam_(self.weights, given, self._means, self._squares, [], steps, **options)
