@@ -10,13 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_DEFAULTS: dict[str, Any] = {
-    "amsgrad": False,
-    "beta1": 0.9,
-    "beta2": 0.999,
-    "eps": 1e-8,
-    "maximize": False,
-}
+_DEFAULTS = {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "maximize": False}
 
 
 class FusedAdam:
@@ -35,5 +29,5 @@ class FusedAdam:
         """The kernel reads memory in order, so weights must be contiguous."""
         steps = [self._step.add_(self._one)] * len(self.weights)
         given = [own.contiguous() for own in gradients]
-        options = _DEFAULTS | {"lr": self.rate, "weight_decay": self.penalty}
+        options: dict[str, Any] = _DEFAULTS | {"lr": self.rate, "weight_decay": self.penalty}
         torch._fused_adam_(self.weights, given, self._means, self._squares, [], steps, **options)
