@@ -180,12 +180,41 @@ def test_the_written_out_gradient_is_autograds(classes, activation, dropout, ord
 
     for at, penalty in enumerate(training.l2):
         learned = [own[:, :, at].clone().requires_grad_() for own in branches.weights]
-        weights = head | dict(zip(("up", "up_bias", "out", "out_bias"), learned, strict=True))
+        weights = head | dict(zip(("up", "up_bias", "out_bias", "out"), learned, strict=True))
         stack = ProbeStack(weights, training, [torch.Generator().manual_seed(n) for n in (0, 1)])
         loss = targets.loss(stack(x, learning=True), gold).mean(-1).sum()
         loss += penalty / 2 * (weights["up"].square().sum() + weights["out"].square().sum())
         ours = [own[:, :, at] for own in gradients]
         torch.testing.assert_close(ours, list(torch.autograd.grad(loss, learned)))
+
+
+def test_the_mlp_beside_a_fixed_probe_equals_a_torch_loop():
+    """Over more rows than one draw of dropout, with a short last batch."""
+    x = torch.randn(1, 900, 6, generator=torch.Generator().manual_seed(0))
+    y = (x[0, :, 0] * x[0, :, 1] > 0).long()
+    plain = {"head": x[:, None, :2] / 10, "head_bias": torch.zeros(1, 1, 2, 1)}
+    training = AdamSettings(width=16, rate=0.01, l2=0.01, max_epochs=2, check_every=2)
+    features, targets = Features(x[:, :700], x[:, 700:], None, plain), Targets(y[:700], y[700:], 2)
+    ours = fit_branch(features, targets, [3], training).weights
+
+    drawn = initial_weights((1, 6, 2), [3], training, True, x.device)
+    up, up_bias = (drawn[name][0, 0].detach().requires_grad_() for name in ("up", "up_bias"))
+    out, out_bias = (torch.zeros(2, n, requires_grad=True) for n in (16, 1))
+    groups = [
+        {"params": [up], "weight_decay": 0.01},
+        {"params": [out], "weight_decay": 0.01, "lr": 0.03},
+        {"params": [up_bias, out_bias]},
+    ]
+    optimiser, noise = torch.optim.Adam(groups, lr=0.01), torch.Generator().manual_seed(3)
+    for (rows,) in batch_orders(700, [3], training):
+        inner = (x[0, rows] @ up.T + up_bias.T).relu()
+        inner = inner * (torch.rand(inner.shape, generator=noise) < 0.9) / 0.9
+        logits = x[0, rows] @ plain["head"][0, 0].T + inner @ out.T + out_bias.T
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(logits, y[rows]).backward()
+        optimiser.step()
+    for name, weight in {"up": up, "up_bias": up_bias, "out": out, "out_bias": out_bias}.items():
+        torch.testing.assert_close(ours[name][0, 0], weight, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("penalties", [(0.001, 3, 0.03), (3, 0.001, 0.03), (0.03, 0.001, 3)])

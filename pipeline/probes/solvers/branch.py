@@ -16,7 +16,7 @@ from pipeline.probes.settings import AdamSettings
 from pipeline.probes.solvers.epochs import EVALUATION_ROWS, EarlyStopping, keep_where, steps
 from pipeline.probes.solvers.fused import FusedAdam
 
-_NAMES = ("up", "up_bias", "out", "out_bias")
+_NAMES = ("up", "up_bias", "out_bias", "out")
 # A matrix that starts at zero learns this much faster, or patience ends before it has grown.
 _OUT_RATE = 3
 _MASKS_AHEAD = 1024
@@ -81,8 +81,11 @@ class Branches:
         self._targets, self._adam = targets, adam
         drawn = initial_weights((shape[0], shape[1], targets.outputs), seeds, adam, True, device)
         up = [drawn[n].detach()[:, :, None].repeat(1, 1, len(adam.l2), 1, 1) for n in _NAMES[:2]]
-        out = [up[0].new_zeros(*up[0].shape[:3], targets.outputs, n) for n in (adam.width, 1)]
-        self._optimisers = FusedAdam(up, adam.rate), FusedAdam(out, adam.rate * _OUT_RATE)
+        bias, out = (up[0].new_zeros(*up[0].shape[:3], targets.outputs, n) for n in (1, adam.width))
+        self._optimisers = (
+            FusedAdam([*up, bias], adam.rate),
+            FusedAdam([out], adam.rate * _OUT_RATE),
+        )
         self._penalties = up[0].new_tensor(adam.l2)[:, None, None]
         self._noise = [torch.Generator(device).manual_seed(seed) for seed in seeds]
         self._masks = up[0].new_empty(len(seeds), 1, adam.width, 0)
@@ -99,7 +102,7 @@ class Branches:
 
     def merit(self, dev: Tensor, plain: Tensor) -> Tensor:
         """By layer, seed and penalty; higher is better. `plain` is P's outputs on `dev`."""
-        targets, (_, _, out, out_bias) = self._targets, self.weights
+        targets, (_, _, out_bias, out) = self._targets, self.weights
         # A branch is judged as P was.
         by_score = self._adam.stop_on == "score"
         measure, sign = (targets.score, 1) if by_score else (targets.dev_loss, -1)
@@ -112,15 +115,15 @@ class Branches:
 
     def step(self, x: Tensor, plain: Tensor, gold: Tensor) -> None:
         gradients = self.gradients(x, plain, gold)
-        self._optimisers[0].step(gradients[:2])
-        self._optimisers[1].step(gradients[2:])
+        self._optimisers[0].step(gradients[:3])
+        self._optimisers[1].step(gradients[3:])
 
     def gradients(self, x: Tensor, plain: Tensor, gold: Tensor) -> list[Tensor]:
         """`x` and P's outputs `plain` are (layers, seeds or 1, rows, ·), and `gold` their middle.
 
         Inside, rows are the last axis, on which a softmax over few classes is fast.
         """
-        up, _, out, out_bias = self.weights
+        up, _, out_bias, out = self.weights
         x, rows = x.flatten(0, 1), x.shape[2]
         before = self._before(x)
         inner = after = self._activation(before)
@@ -139,7 +142,7 @@ class Branches:
         of_up = self._penalties * up
         of_up.view(len(x), -1, x.shape[2]).baddbmm_(back.view(len(x), -1, rows), x)
         of_out = (slope @ inner.mT).addcmul_(self._penalties, out)
-        return [of_up, back.sum(-1, keepdim=True), of_out, slope.sum(-1, keepdim=True)]
+        return [of_up, back.sum(-1, keepdim=True), slope.sum(-1, keepdim=True), of_out]
 
     def _mask(self, rows: int) -> Tensor:
         """Dropout's next, as (seeds, 1, units, rows)."""
@@ -152,7 +155,7 @@ class Branches:
 
     def _before(self, x: Tensor) -> Tensor:
         """What the activation is given. All MLPs that read the same rows share one product."""
-        up, up_bias = self._optimisers[0].weights
+        up, up_bias, _ = self._optimisers[0].weights
         groups, rows, width = x.shape
         product = up_bias.view(groups, -1, 1).baddbmm(up.view(groups, -1, width), x.mT)
         return product.view(*up.shape[:4], rows)
