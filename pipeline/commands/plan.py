@@ -40,6 +40,8 @@ from pipeline.vectors.writing import dump_bytes
 _EFFICIENCY = {"embed": 0.85, "probe": 0.1, "similarity": 1, "CCA": 1}
 _SOLVER_ITERATIONS = 80
 _EPOCHS = 12
+# How much faster than other probes the MLP beside an exact one gets through its operations.
+_BRANCH_SPEED = 2.5
 _LONG_MINUTES = 10
 
 
@@ -193,4 +195,5 @@ def _probe_operations(task: Task, width: int, settings: ProbeSettings) -> float:
     )
     if not (settings.mlp or "mlp" in settings.kinds):
         return linear
-    return linear + 4 * cells * settings.adam.width * passes * len(settings.adam.l2)
+    mlp = 4 * cells * settings.adam.width * passes * len(settings.adam.l2)
+    return linear + mlp / (_BRANCH_SPEED if settings.exact else 1)
