@@ -1,22 +1,23 @@
 # A stage lists the code that can change its result, and a test holds each list to the imports.
 # docs/extending.md has the rule.
-vars: [{transfer: {}}]
+vars: [{transfer: {}, concepts: {}, interventions: {}}]
 stages:
   # Every stage that clears a folder is downstream of this one, which checks the params first.
   locate:
-    cmd: python -m pipeline.stages.locate
+    cmd: python -m pipeline.stages.locate ${interventions}
     params: [models, corpora, finetune, surprisal, embed, similarity.pooling]
     deps: [data/links, pipeline/corpora, pipeline/models, pipeline/stages/locate.py]
     outs: [{data/pins: {persist: true}}]
 
   # DVC can watch only the keys that params.yaml has. These are optional, or a model's own.
   options:
-    cmd: python -m pipeline.stages.options ${transfer}
+    cmd: python -m pipeline.stages.options ${transfer} ${concepts} ${interventions}
     params: [models, finetune, embed, probe, report, tasks, words]
     deps: [pipeline/stages/model_options.py, pipeline/stages/options.py]
     outs: [data/.options/probe.beyond_layer.json, data/.options/probe.keep.json,
            data/.options/probe.metric.json, data/.options/report.draws.json,
            data/.options/tasks.splits.json, data/.options/transfer.json,
+           data/.options/concepts.json, data/.options/interventions.json,
            data/.options/words.kinds.json, data/.options/models]
 
   prepare:
@@ -200,12 +201,36 @@ stages:
       outs:
         - data/results/surprisal/${key}
 
+  erase:
+    foreach: ${concepts}
+    do:
+      cmd: python -m pipeline.stages.erase ${key}
+      params: ["concepts.${key}", models, finetune, words.models]
+      deps: ["data/embeddings/${item.corpus}", "data/labels/${item.corpus}",
+             "data/labels/${item.corpus}.words", "data/results/probes/${item.corpus}",
+             pipeline/evaluation, pipeline/interventions, pipeline/probes, pipeline/vectors,
+             pipeline/stages/erase.py]
+      outs: ["data/results/concepts/${key}"]
+
+  # The concept's manifest holds the digest of its model, and so stands for it.
+  intervene:
+    foreach: ${interventions}
+    do:
+      cmd: python -m pipeline.stages.intervene ${key}
+      params: ["interventions.${key}"]
+      deps: ["${item.source}", "data/results/concepts/${item.concept}", pipeline/corpora,
+             pipeline/evaluation, pipeline/interventions, pipeline/models, pipeline/surprisal,
+             pipeline/vectors, pipeline/stages/intervene.py]
+      outs: ["data/results/interventions/${key}"]
+
   score:
     cmd: python -m pipeline.stages.score
     params: [models, corpora, finetune, surprisal, words.models]
     deps:
       - data/results
       - data/.options/report.draws.json
+      - data/.options/concepts.json
+      - data/.options/interventions.json
       - data/.options/transfer.json
       - pipeline/corpora
       - pipeline/evaluation
@@ -218,6 +243,8 @@ stages:
     params: [report, models, corpora, finetune, surprisal, words.models]
     deps:
       - data/results
+      - data/.options/concepts.json
+      - data/.options/interventions.json
       - data/.options/transfer.json
       - data/.scores
       - pipeline/report

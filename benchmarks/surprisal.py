@@ -10,7 +10,7 @@ from benchmarks.measure import Row, race, require_same
 from pipeline.corpora.download import fetch
 from pipeline.corpora.manifest import read_manifest
 from pipeline.corpora.sentence import Sentence
-from pipeline.notebook.surprisals import load_reader
+from pipeline.notebook.surprisals import Reading
 from pipeline.surprisal.suites import read_suite
 
 MODEL = "openai-community/gpt2"
@@ -33,7 +33,7 @@ def rows() -> Iterator[Row]:
     ]
     texts = [sentence.text for sentence in sentences]
     reader, scorer = (
-        load_reader(MODEL, None, False, "cpu", True, False),
+        Reading(MODEL, device="cpu").load(),
         IncrementalLMScorer(MODEL, "cpu"),
     )
 

@@ -1,6 +1,9 @@
 """Layerscope in a notebook. These names are public, and run the same code as the stages.
 
 `model` is a hub id or a folder. Bad input raises `InputError`, a `ValueError`.
+
+`interventions` maps a layer, or a pair such as ("mlp", 3), to a function of its states
+(..., width), or to a direction that is added to them.
 """
 
 import os
@@ -14,15 +17,18 @@ from numpy.typing import ArrayLike, NDArray
 from pipeline.errors import InputError
 
 if TYPE_CHECKING:
+    from pipeline.interventions.eraser import Eraser
     from pipeline.notebook.study import Study
     from pipeline.probes.fitted import Probe
 
 __all__ = [
-    "InputError", "cka", "embed", "embed_words", "fit_probe", "load_probe", "open_study", "probe",
-    "pwcca", "read_corpus", "rsa", "run_suite", "similarity", "surprisal", "svcca",
+    "InputError", "cka", "embed", "embed_words", "fit_eraser", "fit_probe", "load_probe",
+    "logit_lens", "minimal_pairs", "open_study", "probe", "pwcca", "read_corpus", "rsa",
+    "run_suite", "similarity", "surprisal", "svcca",
 ]  # fmt: skip
 
 _Path = str | os.PathLike[str]
+_Interventions = Mapping[Any, Any] | None
 
 
 def read_corpus(path: _Path, **options: Any) -> pd.DataFrame:
@@ -51,6 +57,7 @@ def embed(
     template: str | None = None,
     system: str | None = None,
     precision: str = "float32",
+    interventions: _Interventions = None,
 ) -> NDArray[np.float32]:
     """Vectors of shape (layers, sentences, width), in input order.
 
@@ -60,11 +67,13 @@ def embed(
     `too_long` is refuse or window. `second` gives each sentence a partner, which is joined to it
     as the tokenizer joins a pair.
     """
+    from pipeline.notebook.intervening import intervening
     from pipeline.notebook.vectors import Embedder, embed_settings
 
     settings = embed_settings(layers, site, template=template, system=system, precision=precision)
     embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
-    return embedder.sentences(sentences, pooling, second)
+    with intervening(embedder.extract.model, interventions):
+        return embedder.sentences(sentences, pooling, second)
 
 
 def embed_words(
@@ -82,13 +91,16 @@ def embed_words(
     template: str | None = None,
     system: str | None = None,
     precision: str = "float32",
+    interventions: _Interventions = None,
 ) -> NDArray[np.float32]:
     """Vectors of shape (layers, words, width). Each sentence is a list of words."""
+    from pipeline.notebook.intervening import intervening
     from pipeline.notebook.vectors import Embedder, embed_settings
 
     settings = embed_settings(layers, site, template=template, system=system, precision=precision)
     embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
-    return embedder.words(sentences, subword)
+    with intervening(embedder.extract.model, interventions):
+        return embedder.words(sentences, subword)
 
 
 def probe(
@@ -158,6 +170,23 @@ def load_probe(path: _Path) -> "Probe":
     return Probe.load(path)
 
 
+def fit_eraser(
+    features: ArrayLike,
+    labels: ArrayLike,
+    *,
+    regression: bool | None = None,
+    shrinkage: bool = False,
+) -> "Eraser":
+    """LEACE, from (examples, width): a callable on arrays or tensors (..., width).
+
+    After it, no linear probe of `labels` beats a constant on these rows, so give it train alone.
+    `shrinkage` steadies the covariance where examples are few beside the width.
+    """
+    from pipeline.notebook.erasing import fitted_eraser
+
+    return fitted_eraser(features, labels, regression, shrinkage)
+
+
 def open_study(folder: _Path = ".") -> "Study":
     """A finished study's tables, examples, vectors, predictions and probes, by name."""
     from pipeline.notebook.study import Study
@@ -212,21 +241,23 @@ def surprisal(
     bos: bool = True,
     boundary: bool = False,
     *,
+    masking: str = "token",
     revision: str | None = None,
     trust_remote_code: bool = False,
     device: str = "auto",
     precision: str = "float32",
+    interventions: _Interventions = None,
 ) -> pd.DataFrame:
     """A row a word: `sentence` (its index), `position`, `word`, and `surprisal` in bits.
 
     A sentence is a string, split at spaces, or a list of words. Without `bos`, a causal model
     has no surprisal for the first word: it is NaN.
     """
-    from pipeline.notebook.surprisals import load_reader, surprisal_frame
+    from pipeline.notebook.surprisals import Reading, surprisal_frame
 
-    return surprisal_frame(
-        load_reader(model, revision, trust_remote_code, device, bos, boundary, precision), sentences
-    )
+    reading = Reading(model, revision, trust_remote_code, device, precision, interventions)
+    with reading.reader(bos, boundary, masking) as reader:
+        return surprisal_frame(reader, sentences)
 
 
 def run_suite(
@@ -235,15 +266,68 @@ def run_suite(
     bos: bool = True,
     boundary: bool = False,
     *,
+    masking: str = "token",
     revision: str | None = None,
     trust_remote_code: bool = False,
     device: str = "auto",
     precision: str = "float32",
+    interventions: _Interventions = None,
 ) -> pd.DataFrame:
     """A row an item of a SyntaxGym suite: `item`, `correct`, and each `prediction_<n>` alone."""
-    from pipeline.notebook.surprisals import load_reader, load_suite, suite_frame
+    from pipeline.notebook.surprisals import Reading, load_suite, suite_frame
 
     suite = load_suite(path)
-    return suite_frame(
-        load_reader(model, revision, trust_remote_code, device, bos, boundary, precision), suite
-    )
+    reading = Reading(model, revision, trust_remote_code, device, precision, interventions)
+    with reading.reader(bos, boundary, masking) as reader:
+        return suite_frame(reader, suite)
+
+
+def logit_lens(
+    model: _Path,
+    sentences: Sequence[str] | Sequence[Sequence[str]],
+    bos: bool = True,
+    boundary: bool = False,
+    *,
+    masking: str = "token",
+    top: int = 0,
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+    device: str = "auto",
+    precision: str = "float32",
+    interventions: _Interventions = None,
+) -> pd.DataFrame:
+    """As `surprisal`, from the model's own final norm and head on each `layer`.
+
+    `top` adds a column with that many of the likeliest tokens at the start of each word.
+    """
+    from pipeline.notebook.surprisals import Reading, lens_frame
+
+    reading = Reading(model, revision, trust_remote_code, device, precision, interventions)
+    with reading.reader(bos, boundary, masking) as reader:
+        return lens_frame(reader, sentences, top)
+
+
+def minimal_pairs(
+    model: _Path,
+    path: _Path,
+    masking: str = "token",
+    *,
+    bos: bool = True,
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+    device: str = "auto",
+    precision: str = "float32",
+    interventions: _Interventions = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """A row a pair: `paradigm`, `pair`, `good`, `bad` and `correct`.
+
+    `good` and `bad` are the sentences' log-probabilities in bits, and a tie is wrong. `masking`
+    may be word_l2r. `options` are the keys of a corpus, such as `paradigms` and `max_pairs`.
+    """
+    from pipeline.notebook.surprisals import Reading, load_pairs, pairs_frame
+
+    pairs = load_pairs(path, options)
+    reading = Reading(model, revision, trust_remote_code, device, precision, interventions)
+    with reading.reader(bos, False, masking) as reader:
+        return pairs_frame(reader, pairs)

@@ -55,6 +55,12 @@ def layer_ranges(layers: list[int]) -> str:
     )
 
 
+def layers_named(layers: Iterable[int]) -> str:
+    """'layer 3', or 'layers 1, 3 to 5'."""
+    numbers = sorted(set(layers))
+    return f"{'layer' if len(numbers) == 1 else 'layers'} {layer_ranges(numbers)}"
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else all of them."""
     names = list(known)

@@ -48,7 +48,7 @@ FAMILIES = {
     "deberta": Family(*BERT),
     "deberta-v2": Family(*BERT, {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}),
     "big_bird": Family(*BERT, {"block_size": 2, "num_random_blocks": 1}),
-    "longformer": Family(*BERT[:2], None, None, None, {"attention_window": 8}),
+    "longformer": Family(*BERT, {"attention_window": 8}),
     "mpnet": Family("masked", "encoder.layer", "attention.attn.o", "output.dense"),
     "distilbert": Family("masked", "transformer.layer", "attention.out_lin", "ffn", None, {"hidden_dim": 32}),
     "modernbert": Family("masked", "layers", "attn.Wo", "mlp", "final_norm", {"local_attention": 8}),

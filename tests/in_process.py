@@ -52,6 +52,9 @@ def run_study(changes):
         run_stage("similarity", corpus)
     for corpus in params.get("transfer", {}):
         run_stage("transfer", corpus)
+    for group, stage in (("surprisal",) * 2, ("concepts", "erase"), ("interventions", "intervene")):
+        for name in params.get(group, {}):
+            run_stage(stage, name)
     run_stage("score")
     run_stage("report")
     return api.open_study()

@@ -102,7 +102,7 @@ def print_plan() -> None:
         f"written, of {byte_size(shutil.disk_usage('.').free)} free.\n"
         f"Time from nothing: roughly {table[list(_EFFICIENCY)].sum(axis=None):.0f} minutes "
         f"(the last four columns), at this device's {rate / 1e9:.0f} GFLOP/s. Start-up, downloads, "
-        "the tokens of templates, fine-tuning and surprisal are not counted."
+        "the tokens of templates, fine-tuning, surprisal and interventions are not counted."
     )
     if (cca := table["CCA"].sum()) > _LONG_MINUTES:
         print(

@@ -58,6 +58,8 @@ class Manifest(Settings):
     url: str = ""
     mirror: InnerPath = ""
     files: tuple[RemoteFile, ...] = ()
+    agreement: RemoteFile | None = None
+    """A table of each paradigm of minimal pairs, and how often people agreed with its labels."""
     generator: Generator | None = None
     dataset: HubDataset | None = None
 

@@ -1,36 +1,122 @@
 """Tables with a good and a bad sentence in each row, as in BLiMP (Warstadt et al. 2020)."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from pipeline.corpora.cells import Row, cell_text
 from pipeline.corpora.column_names import MINIMAL_PAIRS, USUAL, column_key, names_words_or_text
 from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.settings import ReadOptions
+from pipeline.errors import InputError, suggest
+
+GOOD, BAD = "good", "bad"
+NO_PAIRS = (
+    "The source is not a table of minimal pairs. Call its columns sentence_good and "
+    "sentence_bad, or name them with `good_column` and `bad_column`."
+)
+# These could name counts or ratings too, so their cells decide.
+_LOOSE_NAMES = (
+    ("good", "bad"),
+    ("grammatical", "ungrammatical"),
+    ("acceptable", "unacceptable"),
+)
+_PARADIGM = ("uid", "paradigm")
+_NUMBER = ("pairid", "pair_id", "pair", "id")
+_PHENOMENON = ("linguistics_term", "phenomenon")
 
 
-def unpaired(
-    source: SourceFile, header: list[str], rows: Iterable[Row]
-) -> tuple[list[str], Iterable[Row]]:
+class PairedRows:
     """A row for each sentence, with its pair as the document. Any other table is unchanged."""
-    options, keys = source.options, list(map(column_key, header))
-    pair = next((names for names in MINIMAL_PAIRS if set(names) <= set(keys)), None)
-    if not pair or options.text_column or options.word_column or names_words_or_text(header):
-        return header, rows
-    good, bad = map(keys.index, pair)
-    ids = [keys.index(key) for key in ("uid", "pairid") if key in keys]
-    naming = ids if len(ids) == 2 else [good]
-    others = [at for at in range(len(header)) if at not in (good, bad)]
-    grouped = any(key in USUAL["document"] for key in keys)
-    source.note(f"Each row is a minimal pair: {header[good]} is good, and {header[bad]} is bad.")
 
-    def halves() -> Iterator[Row]:
+    def __init__(self, source: SourceFile, header: list[str], rows: Iterable[Row]) -> None:
+        self.source, self.header, self.rows = source, header, rows
+        self.pairs: deque[tuple[str, str, str]] = deque()
+        """For each of `rows` that has been read, its paradigm, number and phenomenon."""
+        self._keys = keys = list(map(column_key, header))
+        if not (columns := self._columns()):
+            return
+        good, bad = columns
+        source.note(
+            f"Each row is a minimal pair: {header[good]} is good, and {header[bad]} is bad."
+        )
+        others = [at for at in range(len(header)) if at not in columns]
+        grouped = any(key in USUAL["document"] for key in keys)
+        names = [f"pair_{keys[at]}" if keys[at] == "label" else header[at] for at in others]
+        self.header = ["text", "label", "pair_id" if grouped else "document", *names]
+        self.rows = self._halves(self.rows, good, bad, others)
+
+    def _columns(self) -> tuple[int, int] | None:
+        options, keys = self.source.options, self._keys
+        if options.good_column and options.bad_column:
+            return self._named("good_column"), self._named("bad_column")
+        if options.text_column or options.word_column or names_words_or_text(self.header):
+            return None
+        for names in (*MINIMAL_PAIRS, *_LOOSE_NAMES):
+            if set(names) <= set(keys):
+                good, bad = map(keys.index, names)
+                if names in MINIMAL_PAIRS or self._starts_with_text(good, bad):
+                    return good, bad
+        return None
+
+    def _named(self, option: str) -> int:
+        name = getattr(self.source.options, option)
+        if column_key(name) not in self._keys:
+            raise self.source.error(
+                None, f"{option}: there is no column '{name}'. {suggest(name, self.header)}"
+            )
+        return self._keys.index(column_key(name))
+
+    def _starts_with_text(self, *columns: int) -> bool:
+        rows = iter(self.rows)
+        first = next((row for row in rows if any(map(cell_text, row[1]))), None)
+        self.rows = chain([first] if first else [], rows)
+        cells = [
+            cell_text(cell) for at, cell in enumerate(first[1] if first else ()) if at in columns
+        ]
+        return any(" " in cell and any(map(str.isalpha, cell)) for cell in cells)
+
+    def _halves(self, rows: Iterable[Row], good: int, bad: int, others: list[int]) -> Iterator[Row]:
+        keys = self._keys
+        ids = [keys.index(key) for key in ("uid", "pairid") if key in keys]
+        naming = ids if len(ids) == 2 else [good]
+        facts = [_first(keys, names) for names in (_PARADIGM, _NUMBER, _PHENOMENON)]
+        counts: Counter[str] = Counter()
         for line, cells in rows:
             if not any(map(cell_text, cells)) or list(map(column_key, cells)) == keys:
                 continue
-            cells = cells + [""] * (len(header) - len(cells))
+            cells = cells + [""] * (len(keys) - len(cells))
+            for side, at in ((GOOD, good), (BAD, bad)):
+                if not cell_text(cells[at]):
+                    raise self.source.error(line, f"the pair's {side} sentence is empty.")
+            paradigm, number, phenomenon = (
+                "" if at is None else cell_text(cells[at]) for at in facts
+            )
+            paradigm = paradigm or self.source.stem
+            self.pairs += [(paradigm, number or str(counts[paradigm]), phenomenon)] * 2
+            counts[paradigm] += 1
             name = ":".join(cell_text(cells[at]) for at in naming)
-            rest = [*(cells[at] for at in others), *cells[len(header) :]]
-            yield line, [cells[good], "good", name, *rest]
-            yield line, [cells[bad], "bad", name, *rest]
+            rest = [*(cells[at] for at in others), *cells[len(keys) :]]
+            yield line, [cells[good], GOOD, name, *rest]
+            yield line, [cells[bad], BAD, name, *rest]
 
-    names = [f"pair_{keys[at]}" if keys[at] == "label" else header[at] for at in others]
-    return ["text", "label", "pair_id" if grouped else "document", *names], halves()
+
+def _first(keys: list[str], names: Sequence[str]) -> int | None:
+    return next((keys.index(name) for name in names if name in keys), None)
+
+
+def chosen_pairs(sentences: Iterable[Sentence], options: ReadOptions) -> Iterator[Sentence]:
+    """Those of `paradigms`, and of each paradigm the first `max_pairs`."""
+    counts: Counter[str] = Counter()
+    for sentence in sentences:
+        if not sentence.pair:
+            raise InputError(NO_PAIRS)
+        paradigm = sentence.pair[0]
+        counts[paradigm] += 1
+        is_early = not options.max_pairs or counts[paradigm] <= 2 * options.max_pairs
+        if is_early and {paradigm, "all"} & {*options.paradigms}:
+            yield sentence
+    for name in options.paradigms:
+        if name not in (*counts, "all"):
+            raise InputError(f"paradigms: there is no '{name}'. {suggest(name, counts)}")

@@ -38,6 +38,8 @@ class Sentence:
     """Its partner in a pair."""
     targets: list[Span] = field(default_factory=list)
     """The characters of `whole_text` that its labels are about: none, one range or two."""
+    pair: tuple[str, str, str] | None = None
+    """The paradigm, number and phenomenon of its minimal pair. It is not stored."""
 
     @classmethod
     def from_text(cls, text: str, **fields: Any) -> Self:

@@ -4,7 +4,7 @@ import re
 from numbers import Integral
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from pipeline.schema import Settings, as_list
 
@@ -39,6 +39,10 @@ class ReadOptions(Settings):
     word_column: Column | None = None
     sentence_column: Column | None = None
     order_column: Column | None = None
+    good_column: Column | None = None
+    bad_column: Column | None = None
+    paradigms: ColumnList = Field(default=("all",), min_length=1)
+    max_pairs: PositiveInt | None = None
     mean_of: dict[str, str] = {}
     trim: bool = True
     empty_labels: Literal["refuse", "skip"] = "refuse"
@@ -46,6 +50,13 @@ class ReadOptions(Settings):
     classification: ColumnList = ()
     language: str | None = "en"
     test_only: bool = False
+
+    @model_validator(mode="after")
+    def _both_halves(self) -> Self:
+        halves = {self.good_column, self.bad_column}
+        if halves != {None} and (None in halves or len(halves) == 1):
+            raise ValueError("`good_column` and `bad_column` must name two different columns")
+        return self
 
     def with_column_names(self) -> Self:
         """Without a header, `3` means `column_3`, and a target's `3:4` two such."""

@@ -11,6 +11,7 @@ from pipeline.corpora.formats import hub_dataset
 from pipeline.corpora.formats.registry import FORMATS, detect_format
 from pipeline.corpora.hidden_labels import without_hidden_labels
 from pipeline.corpora.manifest import Manifest, is_manifest, read_manifest
+from pipeline.corpora.minimal_pairs import chosen_pairs
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
@@ -26,8 +27,8 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
     info = CorpusInfo(title=path.resolve().name)
     manifest = read_manifest(path) if is_manifest(path) else None
     if manifest:
-        chosen = options.model_dump(exclude_unset=True, include=set(ReadOptions.model_fields))
-        options = ReadOptions.parse(manifest.options | chosen, f"{path}: options")
+        own = options.model_dump(exclude_unset=True, include=set(ReadOptions.model_fields))
+        options = ReadOptions.parse(manifest.options | own, f"{path}: options")
         info = CorpusInfo(manifest.title or path.stem, manifest.licence, manifest.citation)
     if options.format not in ("auto", *FORMATS):
         raise InputError(
@@ -39,13 +40,18 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
     info.target_columns, info.target_as = list(options.target_column), options.target_as
     info.second_text_column, info.test_only = options.second_text_column, options.test_only
 
+    def chosen(record: CorpusInfo) -> Iterator[Sentence]:
+        sentences = _sentences(path, manifest, options, record)
+        is_all = options.paradigms == ("all",) and not options.max_pairs
+        return sentences if is_all else chosen_pairs(sentences, options)
+
     def again() -> Iterator[Sentence]:
-        return _sentences(path, manifest, options, CorpusInfo(info.title))
+        return chosen(CorpusInfo(info.title))
 
     def counted() -> Iterator[Sentence]:
         labels: dict[str, str] = {}
         columns: dict[str, object] = {}
-        class_ids, given = ClassIds(info), _sentences(path, manifest, options, info)
+        class_ids, given = ClassIds(info), chosen(info)
         for sentence in without_hidden_labels(given, again, info):
             info.sentences += 1
             if len(sentence.targets) != len(options.target_column) or (

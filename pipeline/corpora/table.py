@@ -13,7 +13,7 @@ from pipeline.corpora.columns import choose_columns
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.label_column import LabelColumn
 from pipeline.corpora.messages import as_conversation, holds_messages
-from pipeline.corpora.minimal_pairs import unpaired
+from pipeline.corpora.minimal_pairs import PairedRows
 from pipeline.corpora.printed_lists import holds_word_lists, printed_list
 from pipeline.corpora.sentence import PAIR_SEPARATOR, Sentence
 from pipeline.corpora.split_names import split_named
@@ -44,7 +44,8 @@ def read_table(
 ) -> Iterator[Sentence]:
     names = [cell_text(name) for name in header]
     source.require_characters(None, "".join(names))
-    names, rows = unpaired(source, names, rows)
+    paired = PairedRows(source, names, rows)
+    names, rows = paired.header, paired.rows
     data = _data_rows(names, rows)
     top = _top(data)
     table = _Table(source, names, [cells for _, cells in top], delimiter)
@@ -55,6 +56,7 @@ def read_table(
         cells = table.checked(line, raw)
         if columns.word is None or isinstance(cells[columns.word], list):
             sentence = table.sentence_of_row(line, cells)
+            sentence.pair = paired.pairs.popleft() if paired.pairs else None
             unused.add(sentence, cells)
             yield sentence
         elif columns.targets or columns.second is not None:

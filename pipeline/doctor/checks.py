@@ -26,7 +26,9 @@ from pipeline.finetune.stored import Target
 from pipeline.finetune.training import Trainer
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
+from pipeline.models.sites import Site
 from pipeline.models.tokenizing import Frame
+from pipeline.models.variants import PLAIN, Variant, lenses
 from pipeline.probes.runner import TaskRunner
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.structural import Parse, fit_structural
@@ -37,7 +39,7 @@ from pipeline.similarity.grid import every_pair, similarity_grid
 from pipeline.similarity.registry import MEASURES
 from pipeline.similarity.strips import Strip, block_of, joined
 from pipeline.surprisal.causal import CausalScorer
-from pipeline.surprisal.masked import masked_log_probabilities
+from pipeline.surprisal.masked import MaskedScorer, Text
 from pipeline.vectors.extraction import Extractor
 from pipeline.vectors.source import Vectors
 
@@ -81,15 +83,17 @@ def _vectors(shape: dict[str, Any], opening: int, setting: Setting) -> NDArray:
 def _causal_surprisal(setting: Setting) -> NDArray:
     model = setting.model(SMALL_DECODER, head=True)
     scorer = CausalScorer(model, torch.arange(500, device=model.device))
-    scores = np.hstack(scorer([(2, *sentence.ids) for sentence in random_sentences(48)]))
+    sentences = [(2, *sentence.ids) for sentence in random_sentences(48)]
+    scores = np.concatenate(scorer(sentences, lenses(model)[-2:]), 2)
     # A random model gives every token nearly one score, and only the differences are a test.
-    return np.nan_to_num(scores - np.nanmean(scores, 1, keepdims=True))
+    return np.nan_to_num(scores - np.nanmean(scores, 2, keepdims=True))
 
 
 def _masked_surprisal(setting: Setting) -> NDArray:
     model = setting.model(SMALL_ENCODER, head=True)
-    score = partial(masked_log_probabilities, model, Frame.of(model.card, bos=True), 4)
-    scores = np.concatenate([score(sentence.ids) for sentence in random_sentences(4)])
+    scorer = MaskedScorer(model, Frame.of(model.card, bos=True), 4, "token")
+    halved = Variant({Site("residual", 1): lambda states: states / 2}, model.card.prefix)
+    scores = np.hstack(scorer([Text(own.ids) for own in random_sentences(4)], [*PLAIN, halved]))
     return np.asarray(scores - scores.mean())
 
 

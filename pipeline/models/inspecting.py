@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from accelerate.utils import align_module_device
 from torch import Tensor
@@ -54,10 +55,18 @@ def weights_digest(model: Any) -> str:
     return digest.hexdigest()
 
 
+def sample_ids(model: Any, device: torch.device) -> Tensor:
+    """Two short sequences that begin alike and end apart."""
+    middle: int = model.get_input_embeddings().weight.shape[0] // 2
+    ids = torch.tensor([[0, 1, 0, 1], [0, 1, 2, 2]], device=device)
+    # Longformer pads to whole windows, and its layers would not be recognised under the padding.
+    window = int(np.max(getattr(model.config, "attention_window", None) or 1))
+    return middle + torch.nn.functional.pad(ids, (0, -ids.shape[1] % window))
+
+
 def sample_states(model: Any, device: torch.device) -> list[Tensor]:
-    """The `hidden_states` of two short sequences that begin alike and end apart."""
-    middle = model.get_input_embeddings().weight.shape[0] // 2
-    ids = middle + torch.tensor([[0, 1, 0, 1], [0, 1, 2, 2]], device=device)
+    """The `hidden_states` of `sample_ids`."""
+    ids = sample_ids(model, device)
     output = model(input_ids=ids, attention_mask=torch.ones_like(ids), output_hidden_states=True)
     return list(output.hidden_states)
 

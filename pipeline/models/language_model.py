@@ -1,7 +1,7 @@
 """The one wrapper through which embedding, surprisal and fine-tuning run a model."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from pipeline.errors import InputError, layer_ranges
+from pipeline.errors import InputError, is_out_of_memory, layer_ranges
 from pipeline.models.batching import Batcher
 from pipeline.models.card import ModelCard
 from pipeline.models.fast_kernels import use_fast_kernels
@@ -92,16 +92,35 @@ class LanguageModel:
     def altered(self, functions: Mapping[Site, Alteration]) -> Iterator[None]:
         """Inside, every pass maps the states (..., width) at each site through its function."""
         added = [
-            (self._alterable_place(site), partial(_keeping_shape, site, function))
+            (self.require_alterable(site), partial(_keeping_shape, site, function))
             for site, function in functions.items()
         ]
         with self._altered_by([*self._alterations, *added]):
             yield
 
+    def unaltered(self) -> AbstractContextManager[None]:
+        return self._altered_by([])
+
+    def narrowed(
+        self, shape: Sequence[int], at: tuple[Tensor, Tensor]
+    ) -> AbstractContextManager[None]:
+        """Inside, the head gets only these tokens of a batch, as one sequence.
+
+        A model that pads the batch itself is left alone, since it cuts the padding off later.
+        """
+
+        def select(states: Tensor) -> Tensor:
+            if states.shape[:2] != tuple(shape):
+                return states
+            return states[tuple(own.to(states.device) for own in at)][None]
+
+        last = self._place(Site("residual", self.card.layers))
+        return self._altered_by([*self._alterations, (last, select)])
+
     @contextmanager
     def self_check(self, dtype: torch.dtype = torch.float32) -> Iterator[None]:
         """For passes that only test a fast path: in `dtype`, and unseen by any alteration."""
-        with self._altered_by([]), ExitStack() as stack:
+        with self.unaltered(), ExitStack() as stack:
             if self.network.dtype != dtype:
                 stack.enter_context(Widened(dtype))
             yield
@@ -207,7 +226,7 @@ class LanguageModel:
             )
         return places[site]
 
-    def _alterable_place(self, site: Site) -> Place:
+    def require_alterable(self, site: Site) -> Place:
         place = self._place(site)
         if site.kind == "residual" and site not in self._alterable:
             if not carries_all(place, self._sample_states):
@@ -237,7 +256,15 @@ def _restore_sparse_attention(network: Any, length: int) -> None:
 
 
 def _keeping_shape(site: Site, function: Alteration, states: Tensor) -> Tensor:
-    altered = function(states)
+    try:
+        altered = function(states)
+    except (RuntimeError, InputError) as error:
+        if is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"The function at {site.kind} layer {site.layer} failed on states of width "
+            f"{states.shape[-1]}: {error}"
+        ) from error
     if not isinstance(altered, Tensor) or altered.shape != states.shape:
         raise InputError(
             f"The function at {site.kind} layer {site.layer} must return a tensor of the shape "

@@ -30,7 +30,7 @@ def task_table(given: Given, stack: NDArray, tests: bool = True) -> tuple[pd.Dat
     if not len(values) == len(names) == examples:
         counted = "" if given.split is None else f" and {len(names)} splits"
         raise InputError(f"There are {examples} examples, {len(values)} labels{counted}.")
-    regression = _regresses(values, given.regression)
+    regression = regresses(values, given.regression)
     named = [split_named(str(name)) for name in names]
     if None in named:
         raise InputError(f"The split {names[named.index(None)]!r} is not train, dev or test.")
@@ -68,7 +68,7 @@ def as_series(values: Any, name: str) -> pd.Series:
     return pd.Series(listed(values.tolist() if hasattr(values, "tolist") else values, name))
 
 
-def _regresses(values: pd.Series, regression: bool | None) -> bool:
+def regresses(values: pd.Series, regression: bool | None) -> bool:
     if (bad := values.isna() | values.isin([np.inf, -np.inf, ""])).any():
         raise InputError(f"Label {bad.idxmax()} is empty or not finite.")
     if regression is None:

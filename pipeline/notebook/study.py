@@ -13,6 +13,9 @@ import pandas as pd
 
 from pipeline.errors import InputError, layer_ranges, suggest
 from pipeline.evaluation.stored import Predictions
+from pipeline.interventions.eraser import Eraser
+from pipeline.interventions.layer_tools import LayerTools, chosen_layers
+from pipeline.interventions.stored import CONCEPT_RESULTS, concept_folder
 from pipeline.probes.examples import task_examples, task_rounds
 from pipeline.probes.fitted import Probe
 from pipeline.probes.settings import layer_among
@@ -137,6 +140,14 @@ class Study:
             raise InputError(f"'{entry.task}' has no {kind} probe. {suggest(kind, own.kept)}")
         name = kind or next(iter(own.kept))
         return Probe.load(self._results(entry) / probe_file(own.file, name))
+
+    def eraser(self, concept: str, layer: int) -> Eraser:
+        """That of an entry under `concepts`, at one of its layers."""
+        if concept not in (known := self.params.get("concepts", {})):
+            raise InputError(f"The study has no concept '{concept}'. {suggest(concept, known)}")
+        manifest = CONCEPT_RESULTS.read(folder := self.folder / concept_folder(concept))
+        (layer,) = chosen_layers(list(manifest.ranks), (layer,), f"the concept '{concept}'")
+        return LayerTools.load(folder, manifest, layer).eraser
 
     @cached_property
     def _probed(self) -> dict[Entry, ProbedTask | None]:

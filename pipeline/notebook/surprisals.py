@@ -1,56 +1,115 @@
-"""Surprisal for sentences and suites given in a notebook."""
+"""Surprisal for sentences, suites and minimal pairs given in a notebook."""
 
 import os
 import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.settings import ReadOptions
+from pipeline.corpora.sources import guesses
+from pipeline.errors import InputError
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
+from pipeline.models.variants import PLAIN, lenses
 from pipeline.notebook.arguments import listed, text_of, words_of
+from pipeline.notebook.identity import identified
+from pipeline.notebook.intervening import intervening
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.surprisal.pairs import Pair, pair_doubts, read_pairs, score_pairs
 from pipeline.surprisal.reader import Reader, lacking_bos
-from pipeline.surprisal.suites import Suite, read_suite, run_suite
+from pipeline.surprisal.settings import BehaviourOptions
+from pipeline.surprisal.suites import Suite, judge, read_suite, suite_sentences
+from pipeline.surprisal.top_tokens import top_tokens
 from pipeline.surprisal.words import word_table
 from pipeline.vectors.settings import EmbedSettings
 
 
-def load_reader(
-    model: str | os.PathLike[str],
-    revision: str | None,
-    trust_remote_code: bool,
-    device: str,
-    bos: bool,
-    boundary: bool,
-    precision: str = "float32",
-) -> Reader:
-    runtime = RuntimeSettings.parse({"device": device})
-    precision = EmbedSettings.parse({"precision": precision}).precision
-    checkpoint = Checkpoint.find(os.fspath(model), revision, trust_remote_code)
-    loaded = LanguageModel.load(checkpoint, runtime, head=True, precision=precision)
-    for message in lacking_bos(loaded.card, bos):
-        warnings.warn(message, stacklevel=3)
-    return Reader(loaded, checkpoint.tokenizer, bos, boundary)
+@dataclass
+class Reading:
+    model: str | os.PathLike[str]
+    revision: str | None = None
+    trust_remote_code: bool = False
+    device: str = "auto"
+    precision: str = "float32"
+    interventions: Any = None
+
+    def load(self, bos: bool = True, boundary: bool = False, masking: str = "token") -> Reader:
+        runtime = RuntimeSettings.parse({"device": self.device})
+        precision = EmbedSettings.parse({"precision": self.precision}).precision
+        masking = BehaviourOptions.parse({"masking": masking}).masking
+        checkpoint = Checkpoint.find(os.fspath(self.model), self.revision, self.trust_remote_code)
+        loaded = LanguageModel.load(checkpoint, runtime, head=True, precision=precision)
+        if self.interventions is not None:
+            loaded.card = identified(loaded.card, checkpoint)
+        for message in lacking_bos(loaded.card, bos):
+            warnings.warn(message, stacklevel=5)
+        return Reader(loaded, checkpoint.tokenizer, bos, boundary, masking=masking)
+
+    @contextmanager
+    def reader(self, bos: bool, boundary: bool, masking: str) -> Iterator[Reader]:
+        reader = self.load(bos, boundary, masking)
+        with intervening(reader.model, self.interventions):
+            yield reader
 
 
 def load_suite(path: str | os.PathLike[str]) -> Suite:
     return read_suite(Path(path))
 
 
-def surprisal_frame(reader: Reader, given: Any) -> pd.DataFrame:
-    sentences = [
+def load_pairs(path: str | os.PathLike[str], options: Mapping[str, Any]) -> list[Pair]:
+    pairs, corpus = read_pairs(Path(path), ReadOptions.parse(options))
+    for message in guesses(corpus):
+        warnings.warn(message, stacklevel=3)
+    return pairs
+
+
+def _sentences(given: Any) -> list[Sentence]:
+    return [
         Sentence.from_words(words_of(entry, at))
         if isinstance(entry, list | tuple)
         else Sentence.from_text(text_of(entry, at).strip())
         for at, entry in enumerate(listed(given, "sentences"))
     ]
+
+
+def surprisal_frame(reader: Reader, given: Any) -> pd.DataFrame:
+    sentences = _sentences(given)
     table = word_table(sentences, reader(sentences))
     table.attrs["perplexity"] = reader.perplexity
     return table
 
 
+def lens_frame(reader: Reader, given: Any, top: Any) -> pd.DataFrame:
+    if type(top) is not int or top < 0:
+        raise InputError(f"top must be a number of tokens, and is {top!r}.")
+    sentences, variants = _sentences(given), lenses(reader.model)
+    bits = reader.by_word(sentences, variants)
+    layers = [
+        word_table(sentences, [own[layer] for own in bits]).assign(layer=layer)
+        for layer in range(len(variants))
+    ]
+    keys = ["sentence", "position", "layer"]
+    table = pd.concat(layers).sort_values(keys, ignore_index=True)
+    table = table[["sentence", "position", "word", "layer", "surprisal"]]
+    if not top:
+        return table
+    tokens = top_tokens(reader, sentences, top).groupby(keys)["token"].agg(list)
+    return table.join(tokens.rename("top"), on=keys)
+
+
 def suite_frame(reader: Reader, suite: Suite) -> pd.DataFrame:
-    return run_suite(suite, reader)[0]
+    return judge(suite, reader(suite_sentences(suite))).items
+
+
+def pairs_frame(reader: Reader, pairs: list[Pair]) -> pd.DataFrame:
+    for message in pair_doubts(reader, pairs):
+        warnings.warn(message, stacklevel=3)
+    (good,), (bad,) = score_pairs(pairs, lambda some: reader.by_token(some, PLAIN))
+    names = pd.DataFrame(pairs)[["paradigm", "pair"]]
+    return names.assign(good=good, bad=bad, correct=good > bad)

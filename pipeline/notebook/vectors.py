@@ -3,9 +3,6 @@
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,16 +12,15 @@ from pipeline.corpora.sentence import Sentence, Span, joined
 from pipeline.errors import InputError
 from pipeline.models.card import resolve_layers
 from pipeline.models.chat import chat_of
-from pipeline.models.inspecting import lightly_loaded, weights_digest
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.prompts import Prompter
 from pipeline.models.settings import TokenizeSettings
-from pipeline.models.sources import model_files
 from pipeline.models.stored import Chat
 from pipeline.models.token_table import Counts
 from pipeline.models.tokenizing import Tokens, unknown_id
 from pipeline.notebook.arguments import listed, text_of, words_of
+from pipeline.notebook.identity import identified
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.conversation import conversation_text, is_conversation, is_message
 from pipeline.vectors.embedded import Embedded
@@ -73,14 +69,8 @@ class Embedder:
         runtime = RuntimeSettings.parse({"device": device})
         checkpoint = Checkpoint.find(os.fspath(model), revision, trust_remote_code)
         tokenizer, chat = backend_of(checkpoint.tokenizer), chat_of(checkpoint.tokenizer)
-        if checkpoint.revision:
-            known = {"hub_id": checkpoint.location, "revision": checkpoint.revision}
-        else:
-            files = model_files(Path(checkpoint.location).resolve())
-            state = tuple((file, file.stat().st_size, file.stat().st_ctime_ns) for file in files)
-            known = {"weights_sha256": _digest(checkpoint.location, trust_remote_code, state)}
         loaded = LanguageModel.load(checkpoint, runtime, precision=settings.precision)
-        loaded.card = replace(loaded.card, **known)  # type: ignore[arg-type]
+        loaded.card = identified(loaded.card, checkpoint)
         return cls(loaded, tokenizer, chat, tokenizing, settings)
 
     def sentences(self, sentences: Any, pooling: str, second: Any = None) -> Embedded:
@@ -152,12 +142,6 @@ class Embedder:
         )
         asked = self.settings.layers is not None or view.site != RESIDUAL
         return Embedded.of(stack, origin, self.layers[view.site], asked)
-
-
-@lru_cache(maxsize=8)
-def _digest(folder: str, trust_remote_code: bool, state: object) -> str:
-    """A large model takes minutes, so it is hashed again only when its files' `state` changes."""
-    return weights_digest(lightly_loaded(Checkpoint(folder, None, trust_remote_code)))
 
 
 def _texts(given: Any, name: str) -> list[str]:

@@ -196,9 +196,13 @@ class Probe:
         return self._of_seed(features, seed).softmax(-1).numpy()
 
     @property
+    def is_linear(self) -> bool:
+        return set(self.tensors) == {"head", "head_bias"}
+
+    @property
     def weights(self) -> NDArray:
         """Of a linear probe, in the model's own units: (layers, classes or 1, width)."""
-        if set(self.tensors) != {"head", "head_bias"}:
+        if not self.is_linear:
             raise InputError(f"This {self.header.kind} probe is not linear.")
         head = self.tensors["head"].double().mean(1)
         per_unit = standardised(head, torch.zeros(()), self.spread)

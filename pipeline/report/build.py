@@ -11,14 +11,18 @@ from pipeline.report.blocks import Figure, Section, Table
 from pipeline.report.conditional_section import conditional_findings, conditional_sections
 from pipeline.report.findings import findings
 from pipeline.report.kinds_section import kinds_sections
+from pipeline.report.lens_section import lens_findings, lens_sections
 from pipeline.report.methods import methods_section
 from pipeline.report.mlp_section import mlp_sections
+from pipeline.report.pairs_section import pair_findings, pair_sections
 from pipeline.report.probe_sections import Series, probe_sections
 from pipeline.report.settings import ReportSettings
 from pipeline.report.similarity_section import similarity_sections
 from pipeline.report.surprisal_section import surprisal_findings, surprisal_sections
 from pipeline.report.transfer_section import transfer_findings, transfer_sections
 from pipeline.report.tuning_section import tuning_findings, tuning_sections
+from pipeline.report.usage_findings import usage_findings
+from pipeline.report.usage_section import usage_sections
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.sites import sites_in_words
 from pipeline.scoring.stored import MAIN_METRIC, SCORES
@@ -41,11 +45,14 @@ def build_report(
     quoted = stored.pop("finetune_quoted")
     tables = {name: sites_in_words(table) for name, table in stored.items()}
     found = tuning_findings(quoted, tables["finetune_comparisons"])
+    found |= usage_findings(study, tables)
     found |= findings(study, tables) | conditional_findings(tables["conditional"])
     added = set(study.added_probes())
     found |= transfer_findings(tables["transfer"], added) | surprisal_findings(tables)
+    found |= pair_findings(tables) | lens_findings(tables["lens"])
     sections = [
         *tuning_sections(study, tables),
+        *usage_sections(tables),
         *probe_sections(study, tables, series),
         *transfer_sections(tables["transfer"], added),
         *mlp_sections(study, tables),
@@ -53,6 +60,8 @@ def build_report(
         *conditional_sections(tables["conditional"]),
         *similarity_sections(study, tables["similarity"]),
         *surprisal_sections(tables),
+        *pair_sections(tables),
+        *lens_sections(tables),
         methods_section(study, tables, scored.manifest.draws),
     ]
     for name, table in stored.items():

@@ -26,6 +26,7 @@ def _paragraphs(study: StudyResults, tables: Tables, draws: int) -> Iterator[str
     versions = [manifest.dump.libraries for manifest in probed]
     versions += [results.manifest.libraries for results in study.finetune.values()]
     versions += [results.manifest.libraries for results in study.surprisal.values()]
+    versions += [results.manifest.libraries for results in study.interventions.values()]
     libraries = sorted({" ".join(entry) for own in versions for entry in own.items()})
     used = f", with {', '.join(libraries)}" if libraries else ""
     yield f"Layerscope {__version__}{used}."
@@ -38,6 +39,8 @@ def _paragraphs(study: StudyResults, tables: Tables, draws: int) -> Iterator[str
     if len(tables["probes"]):
         yield _each_once(_probes(probed, tables["probes"]))
         yield " ".join(_checks(study, probed[0].settings, tables, draws))
+    if sentences := _each_once(_interventions(study)):
+        yield sentences
     measured = set(tables["similarity"].dropna(subset="value")["measure"])
     if measured:
         yield _each_once(
@@ -108,6 +111,32 @@ def _probes(probed: list[ProbeManifest], scores: pd.DataFrame) -> Iterator[str]:
         yield "Structural probes follow Hewitt and Manning 2019, and were trained by Adam."
     if scores["condition"].str.startswith(BESIDE).any():
         yield "Conditional probing follows Hewitt et al. 2021, with the exact linear probe."
+
+
+def _interventions(study: StudyResults) -> Iterator[str]:
+    for name, concept in study.concepts.items():
+        manifest, task = concept.manifest, concept.manifest.tasks[0]
+        yield "Erasure is LEACE (Belrose et al. 2023), fitted on train with a shrunk covariance."
+        yield (
+            f"For {name}, it removed up to {max(manifest.ranks.values())} of the "
+            f"{manifest.dump.model.width} directions of each layer, from '{task.pooling}' "
+            f"vectors of {manifest.dump.unit}s at the {task.site} site. Each of "
+            f"{manifest.settings.controls} controls removed as many, drawn at random as LEACE "
+            "would find them for a noise label."
+        )
+    for results in study.interventions.values():
+        model = study.concepts[results.manifest.settings.concept].manifest.dump.model
+        yield (
+            "Interventions altered one layer at a time, at every token of the text, and behaviour "
+            "was measured on texts that the concept was not fitted on. An effect must differ from "
+            "no change, by a paired test, and from the controls, by a t-test that counts their "
+            "spread; the larger p is corrected by Benjamini-Hochberg over layers and strengths."
+        )
+        if results.manifest.behaviour == "words" and not model.causal:
+            yield "A masked model predicted a random 15% of the tokens, masked together."
+    for name, found in study.surprisal.items():
+        if found.manifest.settings.masking == "word_l2r":
+            yield f"For {name}, masks covered the rest of each word (Kauf and Ivanova 2023)."
 
 
 def _checks(

@@ -143,3 +143,9 @@ class Estimate(NamedTuple):
 def estimate(draws: NDArray) -> Estimate:
     """As `interval`, for the draws of one score."""
     return Estimate(*(float(part[0]) for part in interval(draws[:, None])))
+
+
+def wilson(correct: int, items: int) -> Estimate:
+    """For a share of items, since a bootstrap of 24 out of 24 has no width."""
+    low, high = stats.binomtest(correct, items).proportion_ci(LEVEL, method="wilson")
+    return Estimate(correct / items, low, high)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.errors import layer_ranges
+from pipeline.errors import layers_named
 from pipeline.evaluation.stored import text_digest
 from pipeline.finetune.stored import SEEN
 from pipeline.scoring.auroc import rare_count
@@ -62,8 +62,8 @@ def task_doubts(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
         flags["collapsed"] = (collapsed, "gives one answer to everything")
     for kind, (flagged, saying) in flags.items():
         for probe, members in runs[judged & flagged].groupby("probe", observed=True):
-            layers = layer_ranges(sorted(set(members["layer"])))
-            message = f"The {probe} probe ({task.view.name}) {saying}, at layers {layers}."
+            layers = layers_named(members["layer"])
+            message = f"The {probe} probe ({task.view.name}) {saying}, at {layers}."
             yield Doubt(kind, corpus, model, task.name, message)
 
 
@@ -153,6 +153,6 @@ def _dominated(found: Dominated) -> str:
     site = "" if found.site == RESIDUAL else f" of the {found.site} output"
     return (
         f"{FEW_NEURONS} neurons hold up to {found.share:.0%} of the variance of the {found.unit} "
-        f"vectors{site}, at layers {layer_ranges(found.layers)}, and may decide the raw "
+        f"vectors{site}, at {layers_named(found.layers)}, and may decide the raw "
         "similarities. Read the standardised ones (`similarity.standardise`)."
     )

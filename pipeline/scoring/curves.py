@@ -71,7 +71,7 @@ def score_task(
         shape = (len(numbers), -1, len(examples))
         values = {name: column[members.index].reshape(shape) for name, column in columns.items()}
         wanted = () if condition == "control" else further
-        dev = _dev_scores(members, len(numbers))
+        dev = dev_scores(members, len(numbers))
         for metric, curve in scorer.curves(values, numbers, dev, wanted).items():
             curves[CurveKey(probe, condition, metric)] = curve
     main = MAIN_METRIC[kind]
@@ -91,7 +91,7 @@ def only(tables: Predictions, rows: NDArray) -> Predictions:
     return Predictions(examples.iloc[rows], runs, predictions.iloc[every_run.ravel()])
 
 
-def _dev_scores(runs: pd.DataFrame, layers: int) -> NDArray:
+def dev_scores(runs: pd.DataFrame, layers: int) -> NDArray:
     """(layers, folds), averaged over seeds. Results of 0.1.0 have only the mean over folds."""
     by_fold = list(runs.get("fold_dev_scores", [()]))
     scores = np.stack(by_fold) if len(by_fold[0]) else runs[["dev_score"]].to_numpy(float)

@@ -25,6 +25,7 @@ def headline_metrics(study: StudyResults, tables: Tables) -> dict[str, dict[str,
         metrics["finetune"][model] = part.groupby("metric")["value"].mean().round(4).to_dict()
     for metric, part in (
         ("accuracy", tables["suites"].query("criterion == 'all'")),
+        ("accuracy", tables["pairs"].query("level == 'all'")),
         ("perplexity", tables["perplexity"].rename(columns={"perplexity": "value"})),
         ("r2_gain", tables["reading_times"].query("metric == 'r2_gain'")),
     ):

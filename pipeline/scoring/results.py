@@ -7,6 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.finetune.stored import TUNING_RESULTS, TuningManifest, tuning_folder
+from pipeline.interventions.stored import (
+    CONCEPT_RESULTS,
+    INTERVENTION_RESULTS,
+    ConceptManifest,
+    InterventionManifest,
+    concept_folder,
+    intervention_folder,
+)
 from pipeline.probes.stored import PROBE_RESULTS, ProbeInfo, ProbeManifest, probes_folder
 from pipeline.similarity.stored import SIMILARITY_RESULTS, SimilarityManifest, similarity_folder
 from pipeline.store.results import Results, read_results
@@ -30,6 +38,8 @@ class StudyResults:
     finetune: Mapping[str, Results[TuningManifest]] = field(default_factory=dict)
     surprisal: Mapping[str, Results[SurprisalManifest]] = field(default_factory=dict)
     transfer: Mapping[str, Results[TransferManifest]] = field(default_factory=dict)
+    concepts: Mapping[str, Results[ConceptManifest]] = field(default_factory=dict)
+    interventions: Mapping[str, Results[InterventionManifest]] = field(default_factory=dict)
 
     @classmethod
     def read(
@@ -39,6 +49,8 @@ class StudyResults:
         finetune: Collection[str],
         surprisal: Collection[str],
         transfer: Collection[str] = (),
+        concepts: Collection[str] = (),
+        interventions: Collection[str] = (),
     ) -> Self:
         """Those with these names, never whatever is on disk. `models` are by unit."""
         tuned = {name: read_results(tuning_folder(name), TUNING_RESULTS) for name in finetune}
@@ -60,10 +72,15 @@ class StudyResults:
             tuned,
             {name: read_results(surprisal_folder(name), SURPRISAL_RESULTS) for name in surprisal},
             {name: read_results(transfer_folder(name), TRANSFER_RESULTS) for name in transfer},
+            {name: read_results(concept_folder(name), CONCEPT_RESULTS) for name in concepts},
+            {
+                name: read_results(intervention_folder(name), INTERVENTION_RESULTS)
+                for name in interventions
+            },
         )
 
     def folders(self) -> Iterator[Path]:
-        for group in (self.probes, self.similarity, self.finetune, self.surprisal, self.transfer):
+        for group in vars(self).values():
             yield from (results.folder for results in group.values())
 
     def cards(self) -> dict[str, "ModelCard"]:
@@ -77,6 +94,7 @@ class StudyResults:
         found = [(place.corpus, results.manifest.corpus) for place, results in self.probes.items()]
         found += [(name, results.manifest.corpus) for name, results in self.finetune.items()]
         found += [(name, results.manifest.corpus) for name, results in self.surprisal.items()]
+        found += [(name, results.manifest.corpus) for name, results in self.interventions.items()]
         return [(name, source) for name, source in found if source]
 
     def controls(self, corpus: str, unit: str) -> dict[str, bool]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import fft, stats
 
 from pipeline.scoring.auroc import null_variance, rare_count
-from pipeline.scoring.bootstrap import Bootstrap, interval
+from pipeline.scoring.bootstrap import LEVEL, Bootstrap, interval
 
 ALPHA = 0.05
 
@@ -102,6 +102,23 @@ def _t_test(
         ratio = np.abs(differences[0]) / np.sqrt(variance)
         p = 2 * stats.t.sf(ratio, np.where(variance > 0, freedom, units))
     return np.where(np.isnan(p) | (np.abs(differences[0]) < 1e-12), 1.0, p)
+
+
+def beyond_controls(own: NDArray, controls: NDArray, bootstrap: Bootstrap) -> Test:
+    """Of a score (draws + 1,) less the mean of its controls (draws + 1, controls).
+
+    Where nothing is special, the score is one more control. So it must stand out from their
+    spread, and not only from their mean, which any one direction does given enough items.
+    """
+    excess, count = own - controls.mean(1), controls.shape[1]
+    of_items = np.nanvar(excess[1:]) * bootstrap.variance_factor
+    of_controls = controls[0].var(ddof=1) * (1 + 1 / count)
+    if not (variance := of_items + of_controls) > 0:
+        return Test(excess[0], excess[0], excess[0], float(abs(excess[0]) < 1e-12))
+    freedom = variance**2 / (of_items**2 / bootstrap.freedom + of_controls**2 / (count - 1))
+    student = stats.t(freedom, scale=variance**0.5)
+    low, high = excess[0] + np.array(student.interval(LEVEL))
+    return Test(excess[0], low, high, 2 * student.sf(abs(excess[0])))
 
 
 def sign_flip_test(gaps: NDArray) -> float:

@@ -17,6 +17,8 @@ MAIN_METRIC = {
     "distance": "uuas",
     "depth": "root_accuracy",
 }
+# The metric of word prediction, in which more is worse.
+LOSS = "bits_per_token"
 # Between the words of a sentence in trees.csv.
 WORD_SEPARATOR = " | "
 Tables = dict[str, "pd.DataFrame"]

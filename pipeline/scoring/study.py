@@ -7,6 +7,8 @@ import pandas as pd
 
 from pipeline.models.settings import GIVEN
 from pipeline.scoring.headlines import headline_metrics
+from pipeline.scoring.lens_tables import lens_tables
+from pipeline.scoring.pair_tables import pair_tables
 from pipeline.scoring.probe_tables import probe_tables
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.sites import with_sites
@@ -14,19 +16,29 @@ from pipeline.scoring.stored import ScoresManifest, Tables, write_scores
 from pipeline.scoring.surprisal_tables import surprisal_tables
 from pipeline.scoring.transfer_tables import transfer_tables
 from pipeline.scoring.tuning_tables import tuning_tables
+from pipeline.scoring.usage_tables import usage_tables
 from pipeline.similarity.stored import SimilarityRow
 from pipeline.vectors.stored import RESIDUAL
 
 if TYPE_CHECKING:
     from pipeline.models.card import ModelCard
 
+_ANALYSES = (
+    probe_tables,
+    transfer_tables,
+    tuning_tables,
+    surprisal_tables,
+    pair_tables,
+    lens_tables,
+    usage_tables,
+)
 _MODEL_COLUMNS = "model source revision architecture layers width weights_sha256".split()
 
 
 def score_study(study: StudyResults, draws: int, folder: Path) -> None:
     """`draws` is the size of every bootstrap."""
     tables: Tables = {"similarity": _similarity_table(study), "models": _model_table(study)}
-    for analysis in (probe_tables, transfer_tables, tuning_tables, surprisal_tables):
+    for analysis in _ANALYSES:
         for name, table in analysis(study, draws).items():
             # Several analyses add to the warnings.
             if name in tables:

@@ -5,9 +5,9 @@ from math import nan
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
+from numpy.typing import NDArray
 
-from pipeline.scoring.bootstrap import Bootstrap, estimate
+from pipeline.scoring.bootstrap import Bootstrap, estimate, wilson
 from pipeline.scoring.metrics import regression_scores
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
@@ -43,13 +43,11 @@ def surprisal_tables(study: StudyResults, draws: int) -> Tables:
 
 
 def _suite_rows(table: pd.DataFrame, formulas: dict[str, list[str]]) -> Iterator[_Row]:
-    """Wilson's interval, since a bootstrap of 24 out of 24 has no width."""
     for (suite, criterion), items in table.groupby(["suite", "criterion"], sort=False):
         correct, formula = int(items["correct"].sum()), ""
-        low, high = binomtest(correct, len(items)).proportion_ci(method="wilson")
         if criterion != "all":
             formula = formulas[suite][int(criterion.removeprefix("prediction_")) - 1]
-        yield suite, criterion, correct, len(items), correct / len(items), low, high, formula
+        yield suite, criterion, correct, len(items), *wilson(correct, len(items)), formula
 
 
 def _region_rows(table: pd.DataFrame, draws: int) -> Iterator[_Row]:
@@ -62,17 +60,19 @@ def _region_rows(table: pd.DataFrame, draws: int) -> Iterator[_Row]:
 
 
 def _fit_rows(fit: pd.DataFrame, time_per_bit: float, draws: int) -> Iterator[_Row]:
+    for metric, values in fit_scores(fit, Bootstrap(fit["block"].to_numpy(), draws)).items():
+        yield len(fit), metric, *estimate(values)
+    yield len(fit), "time_per_bit", time_per_bit, nan, nan
+
+
+def fit_scores(fit: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, NDArray]:
     blocks, times = fit["block"].to_numpy(), fit["reading_time"].to_numpy()
-    bootstrap = Bootstrap(blocks, draws)
     predicted = np.stack([times - fit[f"{name}_error"] for name in ("baseline", "full")])
     baseline_r2, r2 = regression_scores(bootstrap, times, predicted, blocks)["r2"].T
     gains = (fit["full_log_likelihood"] - fit["baseline_log_likelihood"]).to_numpy()
-    scores = {
+    return {
         "baseline_r2": baseline_r2,
         "r2": r2,
         "r2_gain": r2 - baseline_r2,
         "log_likelihood_gain": bootstrap.mean(gains, blocks),
     }
-    for metric, values in scores.items():
-        yield len(fit), metric, *estimate(values)
-    yield len(fit), "time_per_bit", time_per_bit, nan, nan

@@ -12,12 +12,12 @@ from pipeline.store.folder import fresh
 PARAMS = Path("params.yaml")
 # The groups whose entries each read a `source` of sentences.
 DATA_GROUPS = ("corpora", "finetune", "surprisal")
+# Those that params.yaml may lack.
+OPTIONAL_GROUPS = ("transfer", "concepts", "interventions")
+_OPTIONAL_KEYS = "probe.beyond_layer probe.keep probe.metric report.draws tasks.splits words.kinds"
 # Optional keys that a stage depends on, each through a file that the `options` stage writes.
 OPTIONS = {
-    key: Path(f"data/.options/{key}.json")
-    for key in (
-        "probe.beyond_layer probe.keep probe.metric report.draws tasks.splits transfer words.kinds"
-    ).split()
+    key: Path(f"data/.options/{key}.json") for key in (*_OPTIONAL_KEYS.split(), *OPTIONAL_GROUPS)
 }
 MODEL_OPTIONS = Path("data/.options/models")
 Params = dict[str, Any]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pipeline.corpora.stored import corpus_folder
 from pipeline.finetune.stored import tuning_folder
+from pipeline.interventions.stored import concept_folder, intervention_folder
 from pipeline.models.sources import at_home
 from pipeline.models.stored import MODEL, MODEL_LINKS, MODELS, PINS
 from pipeline.models.token_table import tokens_folder
@@ -40,6 +41,8 @@ def outputs(params: Params) -> Iterator[Path]:
     yield from map(tuning_folder, params["finetune"])
     yield from map(surprisal_folder, params["surprisal"])
     yield from map(transfer_folder, params.get("transfer", {}))
+    yield from map(concept_folder, params.get("concepts", {}))
+    yield from map(intervention_folder, params.get("interventions", {}))
 
 
 def files_at_risk(params: Params) -> list[str]:
@@ -55,8 +58,8 @@ def files_at_risk(params: Params) -> list[str]:
     places += filter(is_own, {manifest.parent for manifest in manifests} - set(places))
     cleared = {_identity(root / place): place for root in roots for place in places}
     problems = []
-    for group in ("models", *DATA_GROUPS):
-        for (name, entry), key in product(params[group].items(), ("source", "rows")):
+    for group in ("models", *DATA_GROUPS, "interventions"):
+        for (name, entry), key in product(params.get(group, {}).items(), ("source", "rows")):
             if not entry.get(key):
                 continue
             source = at_home(entry[key])

@@ -12,6 +12,7 @@ from pipeline.corpora.settings import CorpusSettings
 from pipeline.corpora.stored import CORPUS, corpus_folder
 from pipeline.errors import InputError, suggest, warn
 from pipeline.finetune.settings import FinetuneSettings, seed_warnings
+from pipeline.interventions.settings import ConceptSettings, InterventionSettings
 from pipeline.models.settings import ModelSettings, TokenizeSettings
 from pipeline.probes.registry import KINDS
 from pipeline.probes.settings import ProbeSettings
@@ -20,7 +21,7 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.stages.model_options import model_options
-from pipeline.stages.params import DATA_GROUPS, Params, lineage
+from pipeline.stages.params import DATA_GROUPS, OPTIONAL_GROUPS, Params, lineage
 from pipeline.stages.placement import files_at_risk
 from pipeline.surprisal.settings import SurprisalSettings
 from pipeline.tasks.names import PROFILE_TASKS
@@ -35,6 +36,8 @@ GROUPS: dict[str, type[Settings]] = {
     "finetune": FinetuneSettings,
     "surprisal": SurprisalSettings,
     "transfer": TransferSettings,
+    "concepts": ConceptSettings,
+    "interventions": InterventionSettings,
 }
 SECTIONS: dict[str, type[Settings]] = {
     "tasks": TaskSettings,
@@ -75,7 +78,7 @@ def check_params(params: Params, prepared: bool = False) -> None:
     ]
     entries = [(kind, params.get(key, {}), key) for key, kind in SECTIONS.items()]
     for group, kind in GROUPS.items():
-        members = params.get(group, {} if group == "transfer" else None)
+        members = params.get(group, {} if group in OPTIONAL_GROUPS else None)
         if not isinstance(members, dict):
             problems.append(f"{group}: must hold named entries, or be {{}} for none.")
             continue
@@ -93,7 +96,7 @@ def check_params(params: Params, prepared: bool = False) -> None:
             problems.append(str(error))
     _refuse(problems)
     _refuse(_broken_references(params) + (_unknown_tasks(params) if prepared else []))
-    _refuse([*_broken_transfers(params), *_unfit_prompts(params)])
+    _refuse([*_broken_transfers(params), *_broken_concepts(params), *_unfit_prompts(params)])
     _refuse(files_at_risk(params))
 
 
@@ -141,13 +144,13 @@ def _broken_references(params: Params) -> list[str]:
             )
     problems += [
         f"{group}.{name}.{key}: it is for probes, under `corpora`."
-        for group in ("finetune", "surprisal")
-        for name, entry in params[group].items()
+        for group in ("finetune", "surprisal", "interventions")
+        for name, entry in params.get(group, {}).items()
         for key in ("target_column", "second_text_column", "test_only")
         if entry.get(key) not in (None, False, []) or type(entry.get(key)) is int
     ]
-    for group in DATA_GROUPS:
-        for name, entry in params[group].items():
+    for group in (*DATA_GROUPS, "interventions"):
+        for name, entry in params.get(group, {}).items():
             if not Path(entry["source"]).exists():
                 problems.append(f"{group}.{name}.source: no file or folder '{entry['source']}'.")
     if not params["corpora"] and not params["finetune"] and not params["surprisal"]:
@@ -172,6 +175,25 @@ def _broken_transfers(params: Params) -> Iterator[str]:
                 yield f"{key}: no corpus '{source}'. {suggest(source, corpora)}"
             elif source == name or source in untrained:
                 yield f"{key}: name a corpus other than '{name}' that is not test_only."
+
+
+def _broken_concepts(params: Params) -> Iterator[str]:
+    concepts, models = params.get("concepts", {}), {**params["models"], **params["finetune"]}
+    for name, entry in concepts.items():
+        for key, known in (("model", models), ("corpus", params["corpora"])):
+            if (own := entry[key]) not in known:
+                yield f"concepts.{name}.{key}: no {key} '{own}'. {suggest(own, known)}"
+    for name, entry in params.get("interventions", {}).items():
+        key, concept = f"interventions.{name}.concept", entry["concept"]
+        if concept not in concepts:
+            yield f"{key}: no concept '{concept}'. {suggest(concept, concepts)}"
+        elif {"base", "rows", "random_weights"} & {
+            own for own, value in models.get(concepts[concept]["model"], {}).items() if value
+        }:
+            yield (
+                f"{key}: '{concepts[concept]['model']}' is tuned, random or given vectors, and "
+                "predicts no words. Its concepts can be erased only from its dump."
+            )
 
 
 def _unfit_prompts(params: Params) -> Iterator[str]:
@@ -229,17 +251,17 @@ def _lacks_cls(settings: ModelSettings) -> bool:
 def _unknown_tasks(params: Params) -> list[str]:
     """A name that is not built in may be a label, which is known once every corpus is prepared."""
     known = ["all", *BUILDERS, *PROFILE_TASKS]
-    asked = [
-        name for name in ProbeSettings.parse(params.get("probe", {})).tasks if name not in known
-    ]
-    if not asked:
+    probed = ProbeSettings.parse(params.get("probe", {})).tasks
+    built = {*TaskSettings.parse(params.get("tasks", {})).build} - {"none"}
+    asked = [("probe.tasks", name) for name in probed] + [("tasks.build", n) for n in sorted(built)]
+    if all(name in known for _, name in asked):
         return []
     for name in params["corpora"]:
         if not (corpus_folder(name) / CORPUS.file).exists():
             return []
         known += CORPUS.read(corpus_folder(name)).labels
     return [
-        f"probe.tasks: no task '{name}'. {suggest(name, known)}"
-        for name in asked
+        f"{key}: no task '{name}'. {suggest(name, known)}"
+        for key, name in asked
         if name not in known
     ]

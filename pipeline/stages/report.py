@@ -8,13 +8,13 @@ from pipeline.report.settings import ReportSettings
 from pipeline.report.stored import REPORTS, publish_report
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import SCORES_FOLDER
-from pipeline.stages.params import DATA_GROUPS, read_option
+from pipeline.stages.params import DATA_GROUPS, OPTIONAL_GROUPS, read_option
 from pipeline.stages.runner import Stage, run
 
 
 def main(stage: Stage) -> None:
     settings = stage.settings(ReportSettings, "report")
-    groups = [*map(stage.param, DATA_GROUPS), read_option("transfer")]
+    groups = [*map(stage.param, DATA_GROUPS), *map(read_option, OPTIONAL_GROUPS)]
     study = StudyResults.read(stage.models_by_unit(), *groups)
     series = {
         name: (entry["series"], entry["step"])

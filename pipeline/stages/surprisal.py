@@ -1,4 +1,4 @@
-"""Runs one model over SyntaxGym suites, or over a corpus word by word."""
+"""Runs one model over SyntaxGym suites, minimal pairs, or a corpus word by word."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ def main(stage: Stage, name: str) -> None:
     source = stage.watch(Path(settings.source))
     precision = read_model_options(settings.model, "precision").get("precision", "float32")
     work = SurprisalRun(MODELS / settings.model, settings, precision, stage.runtime, stage.name)
-    manifest, tables = work.over_suites(source) if settings.suites else work.over_corpus(source)
+    manifest, tables = work.over(source)
     write_results(surprisal_folder(name), SURPRISAL_RESULTS, manifest, tables)
 
 

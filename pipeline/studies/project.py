@@ -24,7 +24,7 @@ _USERS_OWN = (".gitignore", ".gitattributes", ".dvcignore")
 _DVC_CONFIG = (
     '[core]\n    analytics = false\n    check_update = false\n[cache]\n    type = "hardlink,copy"\n'
 )
-_GROUPS = ("models", "corpora", "finetune", "surprisal")
+_GROUPS = ("models", "corpora", "finetune", "surprisal", "concepts", "interventions")
 
 
 class _StudyRecord(NamedTuple):

@@ -7,7 +7,7 @@ takes as many such packs as fill the batch.
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,6 +19,8 @@ from pipeline.errors import is_out_of_memory
 from pipeline.models.batching import UNFIT
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import text_config
+from pipeline.models.variants import PLAIN, Passes, Variant
+from pipeline.runtime.device import indices_on
 
 _PACK_TOKENS = 256
 _AGREEMENT_NATS = 5e-4
@@ -26,14 +28,14 @@ Ids = tuple[int, ...]
 
 
 class CausalScorer:
-    """For ids of length n, an array (2, n) in nats.
+    """For ids of length n, an array (variants, 2, n) in nats.
 
     At each position it holds the log-probability of the next id, and that of the next token
     starting a word. What is not defined or not asked for is NaN.
     """
 
     def __init__(self, model: LanguageModel, word_starts: Tensor | None) -> None:
-        self.model, self.word_starts = model, word_starts
+        self.model, self.word_starts, self.passes = model, word_starts, Passes(model)
         # Some models cut attention off by index, which packing must never reach.
         limits = [
             getattr(text_config(model.network.config), key, None)
@@ -46,21 +48,27 @@ class CausalScorer:
         )
         self._checked = False
 
-    def __call__(self, sequences: Sequence[Ids]) -> list[NDArray]:
-        found = {ids: np.full((2, len(ids)), np.nan) for ids in sorted(set(sequences))}
+    def __call__(
+        self, sequences: Sequence[Ids], variants: Sequence[Variant] = PLAIN
+    ) -> list[NDArray]:
+        found = {
+            ids: np.full((len(variants), 2, len(ids)), np.nan) for ids in sorted(set(sequences))
+        }
         scored = [ids for ids in found if self._inputs(ids)]
         packs = [pack for pack in self._packs(scored) if len(pack) > 1 and self.pack_tokens]
         scores: dict[Ids, NDArray] = {}
         with torch.inference_mode():
             if packs and self._reproduces(packs[0]):
                 sizes = [self.pack_tokens] * len(packs)
-                for batch in self.model.budget.map(lambda part: self._packed(packs[part]), sizes):
+                for batch in self.model.budget.map(
+                    lambda part: self._packed(packs[part], variants), sizes
+                ):
                     scores |= batch
-            scores |= self._plain([ids for ids in scored if ids not in scores])
+            scores |= self._plain([ids for ids in scored if ids not in scores], variants)
         for ids, values in scores.items():
-            found[ids][:, : values.shape[1]] = values
+            found[ids][..., : values.shape[-1]] = values
         for values in found.values():
-            values[0, -1] = np.nan
+            values[:, 0, -1] = np.nan
         return [found[ids] for ids in sequences]
 
     def _inputs(self, ids: Ids) -> Ids:
@@ -97,9 +105,9 @@ class CausalScorer:
             return True
         try:
             with self.model.self_check():
-                packed = self._packed([pack])
+                packed = self._packed([pack], PLAIN)
                 # The last text lies furthest from its ancestors, after all that it must not see.
-                plain = self._plain([pack[0], pack[-1]])
+                plain = self._plain([pack[0], pack[-1]], PLAIN)
             self._checked = all(
                 np.allclose(packed[ids], values, rtol=0, atol=_AGREEMENT_NATS, equal_nan=True)
                 for ids, values in plain.items()
@@ -113,7 +121,7 @@ class CausalScorer:
             self.pack_tokens = 0
         return self._checked
 
-    def _packed(self, packs: list[list[Ids]]) -> dict[Ids, NDArray]:
+    def _packed(self, packs: list[list[Ids]], variants: Sequence[Variant]) -> dict[Ids, NDArray]:
         """A row for each pack. A token that pads a row sees only itself."""
         trees = [_tree([self._inputs(ids) for ids in pack]) for pack in packs]
         size = max(len(nodes) for nodes, _ in trees)
@@ -127,51 +135,57 @@ class CausalScorer:
         device, dtype = self.model.device, self.model.network.dtype
         visible = torch.from_numpy(sees).to(device)
         mask = torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
-        logits = self.model.logits(
+        logits = self.passes.logits(
+            variants,
             torch.from_numpy(tokens).to(device),
             position_ids=visible.sum(2) - 1,
             attention_mask=mask[:, None],
         )
-        return {
-            ids: values
-            for row, pack, (_, paths) in zip(logits, packs, trees, strict=True)
-            for ids, values in zip(pack, self._read(row, pack, paths), strict=True)
-        }
+        sequences = [ids for pack in packs for ids in pack]
+        paths = [
+            [row * size + node for node in path]
+            for row, (_, own) in enumerate(trees)
+            for path in own
+        ]
+        return dict(zip(sequences, self._read(logits, sequences, paths), strict=True))
 
-    def _plain(self, sequences: list[Ids]) -> dict[Ids, NDArray]:
+    def _plain(self, sequences: list[Ids], variants: Sequence[Variant]) -> dict[Ids, NDArray]:
         by_length: dict[int, list[Ids]] = defaultdict(list)
         for ids in sequences:
             by_length[len(ids)].append(ids)
         found: dict[Ids, NDArray] = {}
         for length, group in by_length.items():
             batches = self.model.budget.map(
-                partial(self._plain_batch, group), [length] * len(group)
+                partial(self._plain_batch, group, variants), [length] * len(group)
             )
             found.update(zip(group, (values for batch in batches for values in batch), strict=True))
         return found
 
-    def _plain_batch(self, group: list[Ids], part: slice) -> list[NDArray]:
+    def _plain_batch(
+        self, group: list[Ids], variants: Sequence[Variant], part: slice
+    ) -> list[NDArray]:
         inputs = torch.tensor([self._inputs(ids) for ids in group[part]], device=self.model.device)
-        logits = self.model.logits(inputs)
-        return self._read(
-            logits.flatten(0, 1),
-            group[part],
-            torch.arange(inputs.numel()).view(inputs.shape).tolist(),
-        )
+        paths = torch.arange(inputs.numel()).view(inputs.shape).tolist()
+        return self._read(self.passes.logits(variants, inputs), group[part], paths)
 
-    def _read(self, logits: Tensor, sequences: list[Ids], paths: list[list[int]]) -> list[NDArray]:
-        logs = logits.float().log_softmax(-1)
-        rows = [row for path in paths for row in path]
-        following = [
+    def _read(
+        self, each_logits: Iterable[Tensor], sequences: list[Ids], paths: list[list[int]]
+    ) -> list[NDArray]:
+        """`paths` give each sequence's rows of a variant's logits."""
+        tokens = [
             token
             for ids, path in zip(sequences, paths, strict=True)
             for token in (*ids[1:], 0)[: len(path)]
         ]
-        scores = np.full((2, len(rows)), np.nan)
-        scores[0] = logs[rows, following].cpu().numpy()
-        if self.word_starts is not None:
-            scores[1] = logs[:, self.word_starts].logsumexp(-1)[rows].cpu().numpy()
-        return np.split(scores, np.cumsum([len(path) for path in paths])[:-1], axis=1)
+        rows = indices_on(self.model.device, [row for path in paths for row in path])
+        following, found = indices_on(self.model.device, tokens), []
+        for logits in each_logits:
+            logs, scores = logits.float().log_softmax(-1), np.full((2, len(rows)), np.nan)
+            scores[0] = logs[rows, following].cpu().numpy()
+            if self.word_starts is not None:
+                scores[1] = logs[:, self.word_starts].logsumexp(-1)[rows].cpu().numpy()
+            found.append(scores)
+        return np.split(np.stack(found), np.cumsum([len(path) for path in paths])[:-1], axis=2)
 
 
 def _tree(sequences: list[Ids]) -> tuple[list[tuple[int, int]], list[list[int]]]:

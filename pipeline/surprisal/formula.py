@@ -1,7 +1,8 @@
 """SyntaxGym's prediction formulas, parsed and never evaluated as code.
 
 From the tightest binding: `(3;%condition%)`, `(*;%condition%)` and numbers; `+` and `-`;
-`<`, `>` and `=`; `&`; `|`. Square or round brackets group. `=` has SyntaxGym's tolerance.
+`<`, `>` and `=`; `&` and `|`, from left to right. Square or round brackets group. `=` has
+SyntaxGym's tolerance.
 """
 
 import operator
@@ -23,12 +24,20 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "-": operator.sub,
     "<": operator.lt,
     ">": operator.gt,
-    "=": lambda a, b: abs(a - b) <= 1e-3 + 1e-5 * abs(b),
+    "=": lambda a, b: abs(a - b) <= _tolerance(b),
     "&": operator.and_,
     "|": operator.or_,
 }
+# As above, with each truth value as the amount by which it holds.
+_MARGINS = _OPERATORS | {
+    "<": lambda a, b: b - a,
+    ">": operator.sub,
+    "=": lambda a, b: _tolerance(b) - abs(a - b),
+    "&": min,
+    "|": max,
+}
 # Each level's signs, whether they join truth values, and whether they give one. Loosest first.
-_LEVELS = (("|", True, True), ("&", True, True), ("<>=", False, True), ("+-", False, False))
+_LEVELS = (("&|", True, True), ("<>=", False, True), ("+-", False, False))
 _CLOSING = {"[": "]", "(": ")"}
 
 Reference = tuple[str, int | None]
@@ -46,14 +55,25 @@ class Formula:
         return [step for step in self.steps if isinstance(step, tuple)]
 
     def holds(self, values: Mapping[Reference, float]) -> bool:
+        return bool(self._value(values, _OPERATORS))
+
+    def margin(self, values: Mapping[Reference, float]) -> float:
+        """By how many bits it holds. For `a > b` that is a − b, such as a garden-path effect."""
+        return float(self._value(values, _MARGINS))
+
+    def _value(self, values: Mapping[Reference, float], operators: Mapping[str, Any]) -> Any:
         stack: list[Any] = []
         for step in self.steps:
             if isinstance(step, str):
                 right = stack.pop()
-                stack.append(_OPERATORS[step](stack.pop(), right))
+                stack.append(operators[step](stack.pop(), right))
             else:
                 stack.append(values[step] if isinstance(step, tuple) else step)
-        return bool(stack[0])
+        return stack[0]
+
+
+def _tolerance(value: float) -> float:
+    return 1e-3 + 1e-5 * abs(value)
 
 
 def parse_formula(text: str) -> Formula:

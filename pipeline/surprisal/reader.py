@@ -16,10 +16,12 @@ from pipeline.models.card import ModelCard
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import backend_of
 from pipeline.models.tokenizing import Frame, Span, encode
+from pipeline.models.variants import PLAIN, Variant
 from pipeline.surprisal.causal import CausalScorer
-from pipeline.surprisal.masked import masked_log_probabilities
+from pipeline.surprisal.masked import MaskedScorer, Text
 
 _SPACE_MARKS = ("Ġ", "▁")
+_Encoded = tuple[list[int], list[Span]]
 
 
 def lacking_bos(card: ModelCard, bos: bool) -> list[str]:
@@ -36,9 +38,13 @@ class Reader:
         bos: bool,
         boundary: bool,
         context: int | None = None,
+        masking: str = "token",
     ) -> None:
         self.model, card = model, model.card
         self.tokenizer, self.mask_id = backend_of(tokenizer), tokenizer.mask_token_id
+        self.decode = tokenizer.decode
+        if masking == "word_l2r" and card.causal:
+            raise InputError("`masking` is for masked models, and this one is causal.")
         if boundary and not card.causal:
             raise InputError("The `boundary` correction is defined for causal models only.")
         if card.causal:
@@ -50,37 +56,63 @@ class Reader:
             raise InputError(f"context: {context} leaves no room for text.")
         self.word_starts = self._word_starts() if boundary else set()
         starts = torch.tensor(sorted(self.word_starts), device=model.device) if boundary else None
-        self.scorer = CausalScorer(model, starts)
+        self.causal = CausalScorer(model, starts)
+        self.masked = MaskedScorer(model, self.frame, self.mask_id, masking)
         self.tokens, self.bits = 0, 0.0
 
     @property
     def perplexity(self) -> float | None:
-        """Over every token scored so far, without the boundary correction."""
+        """Of the last variant, over every token scored so far, without the boundary correction."""
         return 2 ** (self.bits / self.tokens) if self.tokens else None
 
     def __call__(self, sentences: Sequence[Sentence]) -> list[NDArray]:
-        """NaN for a word with an unscored token, or with no token of its own."""
-        encoded = list(encode(self.tokenizer, (sentence.text for sentence in sentences)))
-        for sentence, (ids, _) in zip(sentences, encoded, strict=True):
+        return [words[0] for words in self.by_word(sentences, PLAIN)]
+
+    def by_word(self, sentences: Sequence[Sentence], variants: Sequence[Variant]) -> list[NDArray]:
+        """(variants, words). NaN for a word with an unscored token, or with no token of its own."""
+        encoded = self.encode([sentence.text for sentence in sentences])
+        found = []
+        for bits, (_, offsets), sentence in zip(
+            self._bits(sentences, encoded, variants), encoded, sentences, strict=True
+        ):
+            owners, words = token_owners(offsets, sentence.spans), len(sentence.spans)
+            sums = np.stack([np.bincount(owners, own, words) for own in bits])
+            found.append(np.where(np.bincount(owners, minlength=words) > 0, sums, np.nan))
+        return found
+
+    def by_token(self, sentences: Sequence[Sentence], variants: Sequence[Variant]) -> list[NDArray]:
+        """(variants, tokens). NaN for a token that is not scored."""
+        return self._bits(sentences, self.encode([own.text for own in sentences]), variants)
+
+    def encode(self, texts: Sequence[str]) -> list[_Encoded]:
+        encoded = list(encode(self.tokenizer, texts))
+        for text, (ids, _) in zip(texts, encoded, strict=True):
             if not ids:
-                raise InputError(f"The sentence {sentence.text!a} has no tokens in this model.")
+                raise InputError(f"The sentence {text!a} has no tokens in this model.")
+        frame = self.frame
+        self.model.require_embedded([frame.prefix, frame.suffix, *(ids for ids, _ in encoded)])
+        return encoded
+
+    def word_numbers(self, text: str) -> list[int | None]:
+        """For each token, as the tokenizer splits words. Empty if the masking needs none."""
+        if self.masked.masking != "word_l2r":
+            return []
+        return list(self.tokenizer.encode(text, add_special_tokens=False).word_ids)
+
+    def _bits(
+        self, sentences: Sequence[Sentence], encoded: list[_Encoded], variants: Sequence[Variant]
+    ) -> list[NDArray]:
         texts = [ids for ids, _ in encoded]
-        self.model.require_embedded([self.frame.prefix, self.frame.suffix, *texts])
         if self.model.card.causal:
-            nats = self._causal(texts)
+            nats = self._causal(texts, variants)
         else:
-            nats = [
-                self._counted(masked_log_probabilities(self.model, self.frame, self.mask_id, ids))
-                for ids in texts
-            ]
-        return [
-            _by_word(-values / math.log(2), offsets, sentence.spans)
-            for values, (_, offsets), sentence in zip(nats, encoded, sentences, strict=True)
-        ]
+            words = (self.word_numbers(sentence.text) for sentence in sentences)
+            nats = [*map(self._counted, self.masked([*map(Text, texts, words)], variants))]
+        return [-values / math.log(2) for values in nats]
 
     def _counted(self, nats: NDArray) -> NDArray:
-        self.tokens += int(np.isfinite(nats).sum())
-        self.bits -= float(np.nansum(nats)) / math.log(2)
+        self.tokens += int(np.isfinite(nats[-1]).sum())
+        self.bits -= float(np.nansum(nats[-1])) / math.log(2)
         return nats
 
     def _word_starts(self) -> set[int]:
@@ -107,49 +139,39 @@ class Reader:
             windows.append((end - room, scored, end))
         return windows
 
-    def _causal(self, texts: list[list[int]]) -> list[NDArray]:
+    def _causal(self, texts: list[list[int]], variants: Sequence[Variant]) -> list[NDArray]:
         prefix = self.frame.prefix
         plans = [self._windows(len(ids)) for ids in texts]
-        scores = iter(
-            self.scorer(
-                [
-                    (*prefix, *ids[a:b])
-                    for ids, plan in zip(texts, plans, strict=True)
-                    for a, _, b in plan
-                ]
-            )
-        )
-        found = []
+        sequences = [
+            (*prefix, *ids[a:b]) for ids, plan in zip(texts, plans, strict=True) for a, _, b in plan
+        ]
+        scores, found = iter(self.causal(sequences, variants)), []
         for ids, plan in zip(texts, plans, strict=True):
             # Column t is what the model said after t tokens of the text.
-            said = np.full((2, len(ids) + 1), np.nan)
+            said = np.full((len(variants), 2, len(ids) + 1), np.nan)
             for start, scored, end in plan:
-                window = np.pad(next(scores), ((0, 0), (1, 0)), constant_values=np.nan)[
-                    :, len(prefix) :
-                ]
-                said[:, scored : end + 1] = window[:, scored - start :]
-            nats = self._counted(said[0, :-1])
-            found.append(nats + self._boundary_terms(ids, said[1]) if self.word_starts else nats)
+                window = np.pad(next(scores), ((0, 0), (0, 0), (1, 0)), constant_values=np.nan)
+                said[..., scored : end + 1] = window[..., len(prefix) + scored - start :]
+            nats = self._counted(said[:, 0, :-1])
+            found.append(nats + self._boundary_terms(ids, said[:, 1]) if self.word_starts else nats)
         return found
 
     def _boundary_terms(self, ids: list[int], start_logs: NDArray) -> NDArray:
         """Charges a word boundary to the word that it ends (Pimentel and Meister 2024)."""
         starts = np.array([token in self.word_starts for token in ids] + [True])
-        terms: NDArray = np.where(starts[1:], start_logs[1:], 0) - np.where(
-            starts[:-1], start_logs[:-1], 0
+        terms: NDArray = np.where(starts[1:], start_logs[:, 1:], 0) - np.where(
+            starts[:-1], start_logs[:, :-1], 0
         )
         if not starts[0]:
             # A text's first word carries no mark, so it is conditioned on having none.
-            terms[0] -= np.log(-np.expm1(start_logs[0]))
+            terms[:, 0] -= np.log(-np.expm1(start_logs[:, 0]))
         return terms
 
 
-def _by_word(bits: NDArray, offsets: Sequence[Span], spans: Sequence[Span]) -> NDArray:
+def token_owners(offsets: Sequence[Span], spans: Sequence[Span]) -> list[int]:
     """Each token counts once, for the first word that ends after its start.
 
     So spaces go with the next word.
     """
     ends = [end for _, end in spans]
-    owners = [min(bisect_right(ends, start), len(spans) - 1) for start, _ in offsets]
-    sums = np.bincount(owners, bits, len(spans))
-    return np.where(np.bincount(owners, minlength=len(spans)) > 0, sums, np.nan)
+    return [min(bisect_right(ends, start), len(spans) - 1) for start, _ in offsets]

@@ -1,8 +1,11 @@
-"""One entry under `surprisal`: a model over suites, or over a corpus word by word."""
+"""One entry under `surprisal`: a model over suites, minimal pairs, or a corpus word by word."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,18 +23,24 @@ from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.models.stored import MODEL, read_tokenizer
 from pipeline.models.tokenizing import Frame
+from pipeline.models.variants import PLAIN, Variant, lenses
 from pipeline.runtime.batches import batches
 from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.surprisal.pairs import human_agreement, pair_doubts, read_pairs, score_pairs
 from pipeline.surprisal.reader import Reader, lacking_bos
 from pipeline.surprisal.settings import SurprisalSettings
 from pipeline.surprisal.stored import SurprisalManifest
 from pipeline.surprisal.suite_files import find_suites
-from pipeline.surprisal.suites import Measure, run_suite
+from pipeline.surprisal.suites import judge, suite_sentences
+from pipeline.surprisal.top_tokens import top_tokens
 from pipeline.surprisal.words import as_written, reading_time_fit, word_table
 
 _SENTENCES_AT_ONCE = 1024
+_TOP_TOKENS = 5
 _Outcome = tuple[SurprisalManifest, dict[str, pd.DataFrame]]
+# For each sentence, (layers, words). Without the lens there is only the last layer.
+_Measure = Callable[[Sequence[Sentence]], list[NDArray]]
 
 
 @dataclass
@@ -44,53 +53,102 @@ class SurprisalRun:
     runtime: RuntimeSettings
     title: str
 
-    def over_suites(self, source: Path) -> _Outcome:
+    def over(self, source: Path) -> _Outcome:
+        settings = self.settings
+        run = self._suites if settings.suites else self._pairs if settings.pairs else self._corpus
+        manifest, tables = run(source)
+        if settings.show:
+            shown = [Sentence.from_text(text.strip()) for text in settings.show]
+            tables["top"] = top_tokens(self._reader, shown, _TOP_TOKENS)
+        return manifest, tables
+
+    def _suites(self, source: Path) -> _Outcome:
         suites, corpus = find_suites(source, self.settings.suites)
-        measure, items, regions = self._measure(), [], []
+        measure, items, regions, lensed = self._measure(), [], [], []
         with progress(self.title, len(suites), "suite") as bar:
             for suite in suites:
-                verdicts, sums = run_suite(suite, measure)
-                items.append(
-                    verdicts.rename(columns={"correct": "all"})
-                    .melt("item", var_name="criterion", value_name="correct")
-                    .assign(suite=suite.name)
-                )
-                regions.append(sums.assign(suite=suite.name))
+                for layer, values in enumerate(zip(*measure(suite_sentences(suite)), strict=True)):
+                    judged = judge(suite, values)
+                    verdicts = (
+                        judged.items.rename(columns={"correct": "all"})
+                        .melt("item", var_name="criterion", value_name="correct")
+                        .assign(suite=suite.name)
+                    )
+                    margins = judged.margins.melt("item", var_name="criterion", value_name="margin")
+                    lensed.append(verdicts.merge(margins, "left").assign(layer=layer))
+                items.append(verdicts)
+                regions.append(judged.regions.assign(suite=suite.name))
                 bar.update()
         formulas = {suite.name: [formula.text for formula in suite.predictions] for suite in suites}
         tables = {"items": pd.concat(items), "regions": pd.concat(regions)}
+        if self.settings.lens:
+            tables["lens_items"] = pd.concat(lensed)
         return self._manifest(corpus, suites=formulas), tables
 
-    def over_corpus(self, source: Path) -> _Outcome:
+    def _pairs(self, source: Path) -> _Outcome:
+        (pairs, corpus), human = read_pairs(source, self.settings), human_agreement(source)
+        reader, table = self._reader, pd.DataFrame(pairs)
+        doubts = pair_doubts(reader, pairs)
+        with progress(self.title, 2 * len(pairs), "sentence") as bar:
+            measure = _counting(partial(reader.by_token, variants=self._variants), bar)
+            good, bad = score_pairs(pairs, measure)
+        tables = {"pairs": table.assign(good=good[-1], bad=bad[-1], correct=good[-1] > bad[-1])}
+        if self.settings.lens:
+            tables["lens_pairs"] = _by_layer(
+                table[["paradigm", "pair"]].assign(good=a, bad=b, correct=a > b)
+                for a, b in zip(good, bad, strict=True)
+            )
+        return self._manifest(corpus, doubts, human=human), tables
+
+    def _corpus(self, source: Path) -> _Outcome:
         settings = self.settings
         stream, corpus = read_source(source, settings)
         sentences = [as_written(sentence) for sentence in islice(stream, settings.max_sentences)]
         times = _reading_times(sentences, settings.reading_time) if settings.reading_time else None
         measure = self._measure()
-        tables = {"words": measure_words(sentences, measure, self.title)}
+        with progress(self.title, len(sentences), "sentence") as bar:
+            parts = batches(sentences, lambda sentence: len(sentence.text), _SENTENCES_AT_ONCE)
+            values = [own for part in parts for own in _counting(measure, bar)(part)]
+        words, layers = word_table(sentences, [own[-1] for own in values]), np.hstack(values)
+        tables = {"words": words}
         found: dict[str, float | None] = {}
-        if isinstance(measure, Reader):
-            found = {"perplexity": measure.perplexity, "tokens": measure.tokens}
+        if settings.target is None:
+            found = {"perplexity": self._reader.perplexity, "tokens": self._reader.tokens}
         if times is not None:
-            tables["words"]["reading_time"] = times
-            tables["fit"], found["time_per_bit"] = reading_time_fit(
-                tables["words"], corpus.language
+            words["reading_time"] = times
+            tables["fit"], found["time_per_bit"] = reading_time_fit(words, corpus.language)
+        if settings.lens:
+            places = words[["sentence", "position"]]
+            tables["lens_words"] = _by_layer(places.assign(surprisal=own) for own in layers)
+        if settings.lens and times is not None:
+            tables["lens_fit"] = _by_layer(
+                reading_time_fit(words.assign(surprisal=own), corpus.language)[0] for own in layers
             )
         return self._manifest(corpus, **found), tables
 
-    def _manifest(self, corpus: CorpusInfo, **found: object) -> SurprisalManifest:
+    def _manifest(
+        self, corpus: CorpusInfo, doubts: Sequence[str] = (), /, **found: object
+    ) -> SurprisalManifest:
         card = MODEL.read(self.model)
-        warnings = guesses(corpus) + lacking_bos(card, self.settings.bos)
+        warnings = [*guesses(corpus), *lacking_bos(card, self.settings.bos), *doubts]
         fields = {"model": card, "corpus": corpus, "settings": self.settings}
         fields |= {"libraries": library_versions(), "warnings": warnings}
         if self.settings.target is None:
             fields["precision"] = self.precision
         return SurprisalManifest.model_validate(fields | found)
 
-    def _measure(self) -> Measure:
+    def _measure(self) -> _Measure:
+        if (target := self.settings.target) is not None:
+            return self._predicted_measure(target, Frame.of(MODEL.read(self.model), bos=True))
+        return partial(self._reader.by_word, variants=self._variants)
+
+    @property
+    def _variants(self) -> Sequence[Variant]:
+        return lenses(self._reader.model) if self.settings.lens else PLAIN
+
+    @cached_property
+    def _reader(self) -> Reader:
         settings, card = self.settings, MODEL.read(self.model)
-        if settings.target is not None:
-            return self._predicted_measure(settings.target, Frame.of(card, bos=True))
         if card.tuned_from:
             raise InputError(
                 f"'{settings.model}' is tuned and no longer predicts words. Set `target` to "
@@ -100,11 +158,10 @@ class SurprisalRun:
         model = LanguageModel.load(
             checkpoint, self.runtime, card, head=True, precision=self.precision
         )
-        return Reader(
-            model, checkpoint.tokenizer, settings.bos, settings.boundary, settings.context
-        )
+        options = settings.bos, settings.boundary, settings.context, settings.masking
+        return Reader(model, checkpoint.tokenizer, *options)
 
-    def _predicted_measure(self, target: str, frame: Frame) -> Measure:
+    def _predicted_measure(self, target: str, frame: Frame) -> _Measure:
         tuned, tokenizer = read_tuned(self.model, self.runtime), read_tokenizer(self.model)
         usable = [head.name for head in tuned.targets if head.unit == "word" and not head.classes]
         if target not in usable:
@@ -112,16 +169,20 @@ class SurprisalRun:
                 f"target: '{self.settings.model}' predicts no number a word called '{target}'. "
                 f"{suggest(target, usable)}"
             )
-        return lambda sentences: predict(tuned, tokenizer, frame, sentences)[target]
+        return lambda some: [own[None] for own in predict(tuned, tokenizer, frame, some)[target]]
 
 
-def measure_words(sentences: list[Sentence], measure: Measure, title: str) -> pd.DataFrame:
-    values = []
-    with progress(title, len(sentences), "sentence") as bar:
-        for batch in batches(sentences, lambda sentence: len(sentence.text), _SENTENCES_AT_ONCE):
-            values += measure(batch)
-            bar.update(len(batch))
-    return word_table(sentences, values)
+def _counting(measure: _Measure, bar: Any) -> _Measure:
+    def counted(sentences: Sequence[Sentence]) -> list[NDArray]:
+        values = measure(sentences)
+        bar.update(len(sentences))
+        return values
+
+    return counted
+
+
+def _by_layer(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(table.assign(layer=layer) for layer, table in enumerate(tables))
 
 
 def _reading_times(sentences: list[Sentence], column: str) -> NDArray:

@@ -22,6 +22,8 @@ class SurprisalManifest(Record):
     tokens: int | None = None
     time_per_bit: float | None = None
     """Set if reading times were fitted."""
+    human: dict[str, float] = {}
+    """By paradigm of minimal pairs, how often people agreed with its labels."""
 
 
 SURPRISAL_RESULTS = Format("results/surprisal", 1, SurprisalManifest)

@@ -1,10 +1,10 @@
 """SyntaxGym suites: reading them, and judging their items by any word-level measure."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError, suggest
 from pipeline.surprisal.formula import Formula, Reference, parse_formula
 
-Measure = Callable[[Sequence[Sentence]], list[NDArray]]
 _Item = dict[str, dict[int, list[str]]]
 
 
@@ -100,33 +99,38 @@ def _check_references(suite: Suite) -> None:
                 raise InputError(f"item {number} has no region {region} in '{condition}'")
 
 
-def run_suite(suite: Suite, measure: Measure) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row an item, with `correct` and each prediction alone; and a row a region, with its sum."""
-    places = [(number, condition) for number, item in suite.items.items() for condition in item]
-    sentences = [
-        Sentence.from_words(
-            [word for words in suite.items[number][condition].values() for word in words]
-        )
-        for number, condition in places
+def suite_sentences(suite: Suite) -> list[Sentence]:
+    """One for each condition of each item."""
+    return [
+        Sentence.from_words([word for words in regions.values() for word in words])
+        for item in suite.items.values()
+        for regions in item.values()
     ]
+
+
+class Judged(NamedTuple):
+    items: pd.DataFrame
+    """A row an item, with `correct` and each prediction alone."""
+    regions: pd.DataFrame
+    """A row a region, with its sum."""
+    margins: pd.DataFrame
+    """A row an item, with the bits by which each prediction holds."""
+
+
+def judge(suite: Suite, measured: Sequence[NDArray]) -> Judged:
+    """`measured` has a value a word, for each of `suite_sentences`."""
+    places = [(number, condition) for number, item in suite.items.items() for condition in item]
     sums: dict[int, dict[Reference, float]] = {number: {} for number in suite.items}
     regions = []
-    for (number, condition), values in zip(places, measure(sentences), strict=True):
+    for (number, condition), values in zip(places, measured, strict=True):
         sums[number][condition, None] = values.sum()
         for region, words in suite.items[number][condition].items():
             total, values = values[: len(words)].sum(), values[len(words) :]
             sums[number][condition, region] = total
-            regions.append(
-                (
-                    number,
-                    condition,
-                    region,
-                    suite.region_names.get(region, ""),
-                    " ".join(words),
-                    total,
-                )
-            )
-    items = []
+            name = suite.region_names.get(region, "")
+            regions.append((number, condition, region, name, " ".join(words), total))
+    formulas = {f"prediction_{n}": own for n, own in enumerate(suite.predictions, start=1)}
+    items, margins = [], []
     for number, totals in sums.items():
         for condition, used in (r for formula in suite.predictions for r in formula.references):
             if np.isnan(totals[condition, used]):
@@ -135,11 +139,10 @@ def run_suite(suite: Suite, measure: Measure) -> tuple[pd.DataFrame, pd.DataFram
                     "word with no surprisal. Without a BOS token the first word has none: set "
                     "`bos: true`."
                 )
-        verdicts = {
-            f"prediction_{n}": formula.holds(totals)
-            for n, formula in enumerate(suite.predictions, start=1)
-        }
+        verdicts = {name: formula.holds(totals) for name, formula in formulas.items()}
         items.append({"item": number, "correct": all(verdicts.values()), **verdicts})
-    return pd.DataFrame(items), pd.DataFrame(
-        regions, columns="item condition region name content value".split()
+        margins.append({"item": number} | {n: own.margin(totals) for n, own in formulas.items()})
+    columns = "item condition region name content value".split()
+    return Judged(
+        pd.DataFrame(items), pd.DataFrame(regions, columns=columns), pd.DataFrame(margins)
     )

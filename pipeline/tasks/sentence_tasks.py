@@ -103,10 +103,12 @@ def _paper_order(name: str) -> int:
 def _chosen(settings: TaskSettings, available: list[str]) -> list[str]:
     if "all" in settings.build:
         return available
-    for name in settings.build:
-        if name not in (*available, *BUILDERS):
+    chosen = [name for name in available if name in settings.build]
+    # Otherwise it may be another corpus's label, and the check of the params has seen them all.
+    for name in () if chosen else settings.build:
+        if name not in BUILDERS:
             raise InputError(f"tasks.build: no task '{name}'. {suggest(name, available)}")
-    return [name for name in available if name in settings.build]
+    return chosen
 
 
 def _built(treebank: Treebank, test_only: bool, workers: int) -> TaskSet:

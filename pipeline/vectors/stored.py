@@ -74,13 +74,17 @@ class Origin(Record):
             **others,  # type: ignore[arg-type]
         )
 
-    def differences(self, other: Self) -> list[str]:
-        """How `other` departs from this. A commit stands for the weights where none is hashed."""
+    def other_model(self, other: Self) -> str | None:
+        """A commit stands for the weights where none is hashed."""
         if self.weights_sha256 and other.weights_sha256:
             same = self.weights_sha256 == other.weights_sha256
         else:
             same = all(getattr(self, n) == getattr(other, n) for n in ("revision", "architecture"))
-        found = [] if same else [f"the model is {other._name()}, not {self._name()}"]
+        return None if same else f"the model is {other._name()}, not {self._name()}"
+
+    def differences(self, other: Self) -> list[str]:
+        """How `other` departs from this."""
+        found = [cause] if (cause := self.other_model(other)) else []
         for name in "site unit pooling template system added_bos paired side_by_side".split():
             if (wanted := getattr(self, name)) != (given := getattr(other, name)):
                 found.append(f"`{name}` is {given}, not {wanted}")

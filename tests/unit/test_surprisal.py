@@ -75,7 +75,7 @@ def test_without_bos_the_first_word_is_missing(models, boundary):
 def test_a_packing_that_disagrees_is_dropped_aloud(models, monkeypatch, capsys):
     expected, packed = api.surprisal(models / "gpt2", SENTENCES), CausalScorer._packed
     monkeypatch.setattr(
-        CausalScorer, "_packed", lambda *args: [scores + 0.01 for scores in packed(*args)]
+        CausalScorer, "_packed", lambda *args: {k: v + 0.01 for k, v in packed(*args).items()}
     )
     pd.testing.assert_frame_equal(api.surprisal(models / "gpt2", SENTENCES), expected, atol=1e-4)
     assert "runs plainly" in capsys.readouterr().err
@@ -134,7 +134,9 @@ def test_an_item_is_correct_when_all_predictions_hold(models, tmp_path):
         ("-1 < (0)", True),
         ("1 = 1.0009", True),
         ("1 = 1.002", False),
-        ("1 < 2 | 1 > 2 & 1 > 2", True),
+        ("1<2 | 1<2 & 2<1", False),
+        ("2<1 & 1<2 | 1<2", True),
+        ("1 < 2 | [1 > 2 & 1 > 2]", True),
         ("[1 < 2 | 1 > 2] & 1 > 2", False),
         pytest.param("1" + " + 1" * 2000 + " = 2001", True, id="long sum"),
     ],

@@ -1,0 +1,1 @@
+"""Erasing a concept or steering by it, and what that does to probes and to behaviour."""

@@ -1,0 +1,137 @@
+"""What is measured under an intervention: word prediction, minimal pairs or suites."""
+
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field
+from heapq import nsmallest
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.sources import read_source
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.errors import InputError
+from pipeline.evaluation.splits import seeded_rank
+from pipeline.evaluation.stored import text_digest
+from pipeline.interventions.settings import InterventionOptions
+from pipeline.surprisal.pairs import pair_doubts, read_pairs, score_pairs
+from pipeline.surprisal.reader import Reader
+from pipeline.surprisal.suite_files import find_suites
+from pipeline.surprisal.suites import judge, suite_sentences
+from pipeline.surprisal.words import as_written
+
+_USUAL_SENTENCES = 500
+_FEWEST_ITEMS = 10
+
+
+class Scorer(Protocol):
+    """As a `Reader`, under every variant."""
+
+    reader: Reader
+
+    def by_token(self, sentences: Sequence[Sentence]) -> list[NDArray]: ...
+
+    def by_word(self, sentences: Sequence[Sentence]) -> list[NDArray]: ...
+
+
+@dataclass
+class Behaviour:
+    kind: str
+    corpus: CorpusInfo
+    size: int
+    """In sentences."""
+    measure: Callable[[Scorer], tuple[pd.DataFrame, NDArray]]
+    """A row an item, with `subject`, `text`, `group` and `weight`; and (variants, items).
+
+    A score is the sum of the values over the sum of the weights.
+    """
+    doubts: Callable[[Reader], list[str]] = field(default=lambda reader: [])
+
+
+def read_behaviour(source: Path, options: InterventionOptions, seen: Container[int]) -> Behaviour:
+    """Without the sentences that are `seen`, on which the eraser or the probe was fitted."""
+    if options.suites:
+        return _suites(source, options)
+    return (_pairs if options.pairs else _words)(source, options, seen)
+
+
+def _words(source: Path, options: InterventionOptions, seen: Container[int]) -> Behaviour:
+    if options.label_columns is None:
+        options = options.model_copy(update={"label_columns": ()})
+    stream, corpus = read_source(source, options)
+
+    def is_new(sentence: Sentence) -> bool:
+        if sentence.pair:
+            raise InputError(f"{source} holds minimal pairs, so set `pairs: true`.")
+        return text_digest(sentence.text) not in seen
+
+    drawn = nsmallest(
+        options.max_sentences or _USUAL_SENTENCES,
+        filter(is_new, stream),
+        key=lambda own: (own.split != "test", seeded_rank(own.text, 0)),
+    )
+    distinct = {own.text: own for own in drawn if own.split == "test" or drawn[0].split != "test"}
+    _require_enough(len(distinct), "sentences", source)
+
+    def measure(scorer: Scorer) -> tuple[pd.DataFrame, NDArray]:
+        # Sentences of one length share a pass.
+        lengths = [len(ids) for ids, _ in scorer.reader.encode(list(distinct))]
+        chosen = [distinct[text] for _, text in sorted(zip(lengths, distinct, strict=True))]
+        bits = scorer.by_token([*map(as_written, chosen)])
+        rows = [
+            (corpus.title, own.text, own.document or own.text, np.isfinite(values[0]).sum())
+            for own, values in zip(chosen, bits, strict=True)
+        ]
+        return _items(rows), np.stack([np.nansum(values, 1) for values in bits], 1)
+
+    return Behaviour("words", corpus, len(distinct), measure)
+
+
+def _pairs(source: Path, options: InterventionOptions, seen: Container[int]) -> Behaviour:
+    every, corpus = read_pairs(source, options.model_copy(update={"max_pairs": None}))
+    pairs, counts = [], Counter[str]()
+    for pair in every:
+        is_new = all(text_digest(text) not in seen for text in (pair.good_text, pair.bad_text))
+        if is_new and counts[pair.paradigm] != options.max_pairs:
+            counts[pair.paradigm] += 1
+            pairs.append(pair)
+    _require_enough(len(pairs), "pairs", source)
+    corpus.sentences = 2 * len(pairs)
+
+    def measure(scorer: Scorer) -> tuple[pd.DataFrame, NDArray]:
+        good, bad = score_pairs(pairs, scorer.by_token)
+        rows = [(pair.paradigm, pair.good_text, pair.good_text, 1) for pair in pairs]
+        return _items(rows), (good > bad).astype(float)
+
+    return Behaviour("pairs", corpus, 2 * len(pairs), measure, lambda own: pair_doubts(own, pairs))
+
+
+def _suites(source: Path, options: InterventionOptions) -> Behaviour:
+    suites, corpus = find_suites(source, options.suites)
+
+    def measure(scorer: Scorer) -> tuple[pd.DataFrame, NDArray]:
+        rows, values = [], []
+        for suite in suites:
+            each_variant = zip(*scorer.by_word(suite_sentences(suite)), strict=True)
+            values.append([judge(suite, bits).items["correct"] for bits in each_variant])
+            rows += [(suite.name, f"item {n}", f"{suite.name} {n}", 1) for n in suite.items]
+        return _items(rows), np.hstack(values).astype(float)
+
+    size = sum(len(suite_sentences(suite)) for suite in suites)
+    return Behaviour("suites", corpus, size, measure)
+
+
+def _items(rows: Sequence[tuple[object, ...]]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=["subject", "text", "group", "weight"])
+
+
+def _require_enough(count: int, what: str, source: Path) -> None:
+    if count < _FEWEST_ITEMS:
+        raise InputError(
+            f"{source} gives {count} {what} that the concept was not fitted on, and an effect "
+            f"needs at least {_FEWEST_ITEMS}."
+        )

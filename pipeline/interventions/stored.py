@@ -1,0 +1,57 @@
+"""A concept's erasers and probes, and a model's behaviour under them."""
+
+from pathlib import Path
+
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.interventions.settings import ConceptSettings, InterventionOptions
+from pipeline.probes.stored import ProbedTask
+from pipeline.store.manifest import Format, Record
+from pipeline.store.results import RESULTS
+from pipeline.vectors.stored import DumpManifest
+
+# The conditions of a probe, and the actions of a variant.
+BEFORE, ERASED, RANDOM = "before", "erased", "random"
+NONE, ERASE, STEER = "none", "erase", "steer"
+# The `draw` of a variant that is no control.
+REAL = -1
+
+
+class ConceptManifest(Record):
+    settings: ConceptSettings
+    dump: DumpManifest
+    tasks: list[ProbedTask]
+    """Those that were probed again, as the probes' results name them. The first is erased."""
+    ranks: dict[int, int]
+    """By layer, how many directions the eraser removes."""
+    classes: list[str] | None
+    steerable: list[int]
+    """The layers that have a kept probe's directions."""
+    unsteerable: str
+    """Why any other layer has none."""
+    warnings: list[str]
+
+
+class InterventionManifest(Record):
+    settings: InterventionOptions
+    corpus: CorpusInfo
+    behaviour: str
+    """words, pairs or suites."""
+    toward: str | None
+    libraries: dict[str, str]
+    warnings: list[str]
+
+
+CONCEPT_RESULTS = Format("results/concepts", 1, ConceptManifest)
+INTERVENTION_RESULTS = Format("results/interventions", 1, InterventionManifest)
+
+
+def concept_folder(name: str) -> Path:
+    return RESULTS / "concepts" / name
+
+
+def intervention_folder(name: str) -> Path:
+    return RESULTS / "interventions" / name
+
+
+def layer_file(layer: int) -> str:
+    return f"layer_{layer:02}.safetensors"

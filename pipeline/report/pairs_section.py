@@ -1,0 +1,149 @@
+"""Minimal pairs: the model beside people, and beside the probes of its own layers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from pipeline.report import charts
+from pipeline.report.blocks import Figure, Section, Table
+from pipeline.scoring.stored import Tables
+
+_TEXT = (
+    "A pair is right when the model gives its good sentence the higher probability. A probe is "
+    "right when it ranks the good sentence higher; unlike the model, it was trained on such pairs."
+)
+_MASKINGS = {"token": ", masking each token", "word_l2r": ", masking the rest of each word"}
+_SHOWN = "run model name correct pairs value ci_low ci_high human".split()
+_BESIDE = (
+    "run model corpus pooling paradigm pairs layer value ci_low ci_high baseline behaviour "
+    "difference difference_low difference_high q"
+).split()
+
+
+def _setting(row: Any) -> str:
+    bos = "" if row.bos or row.masking else ", without BOS"
+    return f"{row.model} in {row.run}: minimal pairs{_MASKINGS.get(row.masking, bos)}"
+
+
+def _score(row: Any) -> str:
+    return f"{row.value:.1%} ({row.ci_low:.1%} to {row.ci_high:.1%})"
+
+
+def pair_findings(tables: Tables) -> dict[str, list[str]]:
+    found, pairs, probes = {}, tables["pairs"], tables["pair_probes"]
+    for row in pairs.query("level == 'all'").itertuples():
+        people = "" if pd.isna(row.human) else f" People agreed with {row.human:.1%} of the labels."
+        sentences = [f"It is right on {_score(row)} of {row.pairs:,} pairs.{people}"]
+        paradigms = pairs[(pairs["run"] == row.run) & (pairs["level"] == "paradigm")]
+        if len(paradigms) > 1 and len(weak := paradigms[paradigms["ci_low"] <= 0.5]):
+            sentences.append(f"It is not shown to beat chance on {', '.join(weak['name'])}.")
+        chosen = probes[(probes["run"] == row.run) & (probes["scope"] == "chosen")]
+        sentences += map(_beside, chosen.query("paradigm == 'all'").itertuples())
+        found[_setting(row)] = sentences
+    return found
+
+
+def _beside(row: Any) -> str:
+    verdict = "not clearly different from"
+    if row.significant:
+        verdict = "above" if row.difference > 0 else "below"
+    baseline = "" if pd.isna(row.baseline) else f" The best baseline has {row.baseline:.1%}."
+    return (
+        f"On {row.pairs:,} held-out pairs of {row.corpus}, the probe of layer {row.layer} "
+        f"({row.pooling}, chosen on dev) is right on {_score(row)}, which is {verdict} the model's "
+        f"own {row.behaviour:.1%}.{baseline}"
+    )
+
+
+def pair_sections(tables: Tables) -> Iterator[Section]:
+    if (pairs := tables["pairs"]).empty:
+        return
+    section, probes = Section("Minimal pairs", [_TEXT]), tables["pair_probes"]
+    for run, own in pairs.groupby("run", sort=False):
+        first = own.iloc[0]
+        caption = f"{_setting(first)}. Whiskers are 95% Wilson intervals."
+        levels = own.query("level != 'all'").groupby("level", sort=False)
+        spec = {"vconcat": [_accuracies(f"By {level}", rows) for level, rows in levels]}
+        section.blocks.append(Figure(f"{run}_pairs", caption, spec, model=first["model"]))
+        if len(layers := probes[(probes["run"] == run) & (probes["scope"] == "layer")]):
+            caption = (
+                f"{first['model']}: each layer's probe, and the model, on the same test pairs."
+            )
+            figure = Figure(f"{run}_pair_probes", caption, _by_layer(layers), model=first["model"])
+            section.blocks.append(figure)
+    shown = pairs[["level", *_SHOWN]]
+    section.blocks.append(Table("pairs", "Accuracy, with 95% intervals", shown, folded=True))
+    if len(chosen := probes.query("scope == 'chosen'")):
+        caption = "Probes at the layer chosen on dev, beside the model's behaviour"
+        section.blocks.append(Table("pair_probes", caption, chosen[_BESIDE], folded=True))
+    yield section
+
+
+def _accuracies(title: str, rows: pd.DataFrame) -> charts.Spec:
+    rows = rows.sort_values(["phenomenon", "name"])
+    people = rows.dropna(subset="human").assign(value=rows["human"], ci_low=None, ci_high=None)
+    points = pd.concat(
+        [rows.assign(who="the model"), people.dropna(subset="name").assign(who="people")]
+    )
+    x, who = (
+        charts.number("value", "accuracy", scale={"domain": [0, 1]}),
+        list(points["who"].unique()),
+    )
+    shown = ["who", "name", "value", "ci_low", "ci_high"]
+    shape = {
+        "field": "who",
+        "title": None,
+        "scale": {"domain": who, "range": ["circle", "diamond"]},
+    }
+    return {
+        "title": title,
+        "width": 420,
+        "height": {"step": 16},
+        "data": charts.data(points, shown),
+        "encoding": {
+            "y": {
+                "field": "name",
+                "title": None,
+                "sort": list(rows["name"]),
+                "axis": {"labelLimit": 320, "grid": True},
+            },
+            "color": charts.colours("who", who),
+            "tooltip": charts.tooltips(*shown),
+        },
+        "layer": [
+            {
+                "mark": "rule",
+                "encoding": {"x": x | {"field": "ci_low"}, "x2": {"field": "ci_high"}},
+            },
+            {
+                "mark": {"type": "point", "filled": True, "size": 45},
+                "encoding": {"x": x, "shape": shape},
+            },
+        ],
+    }
+
+
+def _by_layer(rows: pd.DataFrame) -> charts.Spec:
+    rows = rows.assign(series="probe, " + rows["pooling"])
+    levels = [
+        rows.drop_duplicates(["corpus", "paradigm", "layer"]).assign(
+            series=name, value=rows[column], ci_low=None, ci_high=None
+        )
+        for name, column in (("the model", "behaviour"), ("best baseline", "baseline"))
+    ]
+    lines = pd.concat([rows, *levels]).dropna(subset="value")
+    series, several = list(lines["series"].unique()), rows["corpus"].nunique() > 1
+    return charts.panels(
+        [
+            charts.line_panel(
+                f"{paradigm} ({corpus})" if several else paradigm,
+                charts.layer_axis(),
+                "pairs right",
+                own,
+                series,
+            )
+            for (corpus, paradigm), own in lines.groupby(["corpus", "paradigm"], sort=False)
+        ],
+        columns=3,
+    )

@@ -1,0 +1,152 @@
+"""Erasure and steering: what probes read, and what the model does, on one layer axis."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pipeline.interventions.stored import BEFORE, ERASE, ERASED, RANDOM, STEER
+from pipeline.report import charts
+from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.usage_findings import behaviour_name
+from pipeline.report.wording import metric_name
+from pipeline.scoring.stored import LOSS, Tables
+
+_TEXT = (
+    "A concept is decodable at a layer where its probe is above chance, and loses by its erasure. "
+    "It is used where it is decodable, and erasing it from that one layer, while the model runs, "
+    "harms the model more than removing as many random directions does.",
+    "Not shown to be used is not the same as unused: the test may have too few items, and the "
+    "model may restore the concept in later layers, or hold it in a form that is not linear.",
+)
+_CONDITIONS = {BEFORE: "as it is", ERASED: "erased", RANDOM: "random directions removed"}
+_MLP = "erased, MLP probe"
+_SERIES = [*_CONDITIONS.values(), _MLP]
+_WIDE = {"width": 560, "height": 150}
+_EFFECTS = (
+    "intervention model task action strength layer metric unaltered change change_low change_high "
+    "random excess excess_low excess_high q significant"
+).split()
+
+
+def usage_sections(tables: Tables) -> Iterator[Section]:
+    if tables["erasure"].empty:
+        return
+    section, effects = Section("Decodable and used", list(_TEXT)), tables["interventions"]
+    for name, readings in tables["erasure"].groupby("concept", sort=False):
+        model, task = readings.iloc[0][["model", "erased"]]
+        own, is_own = effects[effects["concept"] == name], readings["task"] == task
+        usage = tables["usage"][tables["usage"]["concept"] == name]
+        caption = (
+            f"{model}, with {task} erased from one layer at a time. Whiskers are 95% intervals."
+        )
+        spec = _by_layer(readings[is_own], own[own["action"] == ERASE], usage)
+        section.blocks.append(Figure(f"{name}_usage", caption, spec, model=model))
+        if not is_own.all():
+            caption = f"{model}: how the plain probes of other tasks change when {task} is erased."
+            spec = _other_tasks(readings[~is_own & (readings["condition"] != BEFORE)])
+            section.blocks.append(Figure(f"{name}_other_tasks", caption, spec, model=model))
+        for intervention, steered in own[own["action"] == STEER].groupby("intervention"):
+            caption = (
+                f"{model}, steered by its probe of {task}: {behaviour_name(steered.iloc[0])}. "
+                "Strength is in standard deviations of the layer along the probe's direction."
+            )
+            spec = _steering(steered)
+            section.blocks.append(Figure(f"{intervention}_steering", caption, spec, model=model))
+    for name, caption, cells in (
+        ("usage", "Decodable and used, by layer", tables["usage"]),
+        ("interventions", "Each effect, beside random directions", effects[_EFFECTS]),
+        ("erasure", "The probes before and after erasure", tables["erasure"]),
+    ):
+        if len(cells):
+            section.blocks.append(Table(name, caption, cells, folded=True))
+    yield section
+
+
+def _changes(effects: pd.DataFrame, own: str, control: str) -> pd.DataFrame:
+    return pd.concat(
+        effects.assign(
+            series=series,
+            value=effects[key],
+            ci_low=effects[f"{key}_low"],
+            ci_high=effects[f"{key}_high"],
+        )
+        for key, series in (("change", own), ("random", control))
+    )
+
+
+def _change_title(effects: pd.DataFrame) -> str:
+    return "change in " + ("bits a token" if effects["metric"].iloc[0] == LOSS else "accuracy")
+
+
+def _by_layer(readings: pd.DataFrame, effects: pd.DataFrame, usage: pd.DataFrame) -> charts.Spec:
+    first, layers = readings.iloc[0], readings["layer"]
+    axis = charts.layer_axis()
+    axis["scale"] |= {"domain": [int(layers.min()) - 0.5, int(layers.max()) + 0.5]}
+    series = readings["condition"].map(_CONDITIONS).where(readings["probe"] == first["probe"], _MLP)
+    shown = _SERIES if _MLP in set(series) else _SERIES[:-1]
+    title, score = f"Decodable: the probe of {first['task']}", metric_name(first["metric"])
+    specs = [charts.line_panel(title, axis, score, readings.assign(series=series), shown)]
+    marks = [
+        readings[readings["condition"] == BEFORE].assign(
+            row="decodable", shown=lambda rows: rows["readable"]
+        )
+    ]
+    for name, own in effects.groupby("intervention"):
+        rows = _changes(own, _CONDITIONS[ERASED], _CONDITIONS[RANDOM])
+        title = f"Used: {behaviour_name(own.iloc[0])}"
+        specs.append(charts.line_panel(title, axis, _change_title(own), rows, shown))
+        verdicts = usage[usage["intervention"] == name]
+        marks.append(verdicts.assign(row=f"used: {name}", shown=verdicts["used"]))
+    verdicts = pd.concat(own[["row", "layer", "shown"]] for own in marks)
+    return {"vconcat": [_verdicts(verdicts, axis), *(spec | _WIDE for spec in specs)]}
+
+
+def _verdicts(marks: pd.DataFrame, axis: charts.Spec) -> charts.Spec:
+    marks = marks.assign(verdict=marks["shown"].map({True: "shown", False: "not shown"}))
+    scale = {"domain": ["shown", "not shown"], "range": ["#333333", "white"]}
+    return {
+        "width": _WIDE["width"],
+        "height": {"step": 20},
+        "data": charts.data(marks, ["row", "layer", "verdict"]),
+        "mark": {
+            "type": "square",
+            "size": 130,
+            "stroke": "#333333",
+            "strokeWidth": 1,
+            "opacity": 1,
+        },
+        "encoding": {
+            "x": axis,
+            "y": {"field": "row", "title": None, "sort": list(marks["row"].unique())},
+            "fill": {"field": "verdict", "title": None, "scale": scale},
+            "tooltip": charts.tooltips("row", "layer", "verdict"),
+        },
+    }
+
+
+def _other_tasks(readings: pd.DataFrame) -> charts.Spec:
+    rows = readings.assign(
+        series=readings["condition"].map(_CONDITIONS),
+        value=readings["difference"],
+        ci_low=readings["difference_low"],
+        ci_high=readings["difference_high"],
+    )
+    axis, series = charts.layer_axis(), [_CONDITIONS[ERASED], _CONDITIONS[RANDOM]]
+    return charts.panels(
+        [
+            charts.line_panel(task, axis, f"change in {metric_name(metric)}", own, series)
+            for (task, metric), own in rows.groupby(["task", "metric"], sort=False)
+        ]
+    )
+
+
+def _steering(effects: pd.DataFrame) -> charts.Spec:
+    series = ["the probe's direction", "random directions"]
+    axis, title, specs = charts.number("strength", "strength"), _change_title(effects), []
+    for layer, own in effects.groupby("layer"):
+        still = pd.DataFrame(
+            {"series": series, "strength": 0, "value": 0, "ci_low": 0, "ci_high": 0}
+        )
+        rows = pd.concat([_changes(own, *series), still])
+        specs.append(charts.line_panel(f"layer {layer}", axis, title, rows, series))
+    return charts.panels(specs)

@@ -1,0 +1,91 @@
+"""Surprisal, reading times, suites and minimal pairs by layer, through the logit lens."""
+
+from collections.abc import Iterator
+from math import nan
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.stats import binomtest
+
+from pipeline.scoring.bootstrap import Bootstrap, estimate, wilson
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.significance import Scores, corrected, paired_tests
+from pipeline.scoring.stored import Tables
+from pipeline.scoring.surprisal_tables import fit_scores
+from pipeline.store.results import Results
+from pipeline.surprisal.stored import SurprisalManifest
+
+_LENS = "run model subject criterion metric layer value ci_low ci_high p".split()
+_TOP = "run model sentence position word layer rank token probability".split()
+_BLOCK_WORDS = 100
+_ROUNDING_BITS = 1e-4
+_Row = tuple[object, ...]
+
+
+def lens_tables(study: StudyResults, draws: int) -> Tables:
+    rows: list[_Row] = []
+    top: list[_Row] = []
+    for name, results in study.surprisal.items():
+        settings = results.manifest.settings
+        if settings.lens:
+            kind = _suites if settings.suites else _pairs if settings.pairs else _words
+            rows += [(name, settings.model, *row) for row in kind(results, draws)]
+        if settings.show:
+            top += [(name, settings.model, *row) for row in results.table("top").to_numpy()]
+    lens = pd.DataFrame(rows, columns=_LENS).astype({"p": float})
+    tested = corrected(lens.dropna(subset="p"), ["run", "metric"])
+    lens = lens.assign(
+        q=tested["q"], significant=lens.index.isin(tested.index[tested["significant"]])
+    )
+    return {"lens": lens, "lens_top": pd.DataFrame(top, columns=_TOP)}
+
+
+def _tested(draws: NDArray, bootstrap: Bootstrap) -> _Row:
+    """The estimate, and the p of its being above zero, doubled as if two-sided."""
+    own = Scores(draws[:, None], draws[:1, None])
+    (test,) = paired_tests(own, Scores(0 * own.draws, 0 * own.by_seed), bootstrap)
+    return *test[:3], test.p if test.difference > 0 else 1
+
+
+def _words(results: Results[SurprisalManifest], draws: int) -> Iterator[_Row]:
+    title, words = results.manifest.corpus.title, results.table("lens_words").dropna()
+    words["block"] = words.groupby(["sentence", words["position"] // _BLOCK_WORDS]).ngroup()
+    for layer, own in words.groupby("layer"):
+        blocks = own["block"].to_numpy()
+        means = Bootstrap(blocks, draws).mean(own["surprisal"].to_numpy(), blocks)
+        yield title, "", "surprisal", layer, *estimate(means), nan
+    if results.manifest.time_per_bit is not None:
+        for layer, fit in results.table("lens_fit").groupby("layer"):
+            bootstrap = Bootstrap(fit["block"].to_numpy(), draws)
+            scores = fit_scores(fit, bootstrap)
+            for metric in ("r2_gain", "log_likelihood_gain"):
+                yield title, "", metric, layer, *_tested(scores[metric], bootstrap)
+
+
+def _suites(results: Results[SurprisalManifest], draws: int) -> Iterator[_Row]:
+    keys = ["suite", "criterion", "layer"]
+    for (suite, criterion, layer), own in results.table("lens_items").groupby(keys, sort=False):
+        yield suite, criterion, "accuracy", layer, *wilson(int(own["correct"].sum()), len(own)), nan
+        if criterion != "all":
+            bootstrap = Bootstrap(items := own["item"].to_numpy(), draws)
+            margins = own["margin"].to_numpy()
+            # Where both conditions have the same states, they differ only by rounding.
+            margins = np.where(np.abs(margins) < _ROUNDING_BITS, 0, margins)
+            yield (
+                suite,
+                criterion,
+                "effect",
+                layer,
+                *_tested(bootstrap.mean(margins, items), bootstrap),
+            )
+
+
+def _pairs(results: Results[SurprisalManifest], draws: int) -> Iterator[_Row]:
+    pairs = results.table("lens_pairs")
+    parts = list(pairs.groupby("paradigm")) if pairs["paradigm"].nunique() > 1 else []
+    for paradigm, part in [("all", pairs), *parts]:
+        for layer, own in part.groupby("layer")["correct"]:
+            counts = int(own.sum()), len(own)
+            p = min(1, 2 * binomtest(*counts, alternative="greater").pvalue)
+            yield paradigm, "", "accuracy", layer, *wilson(*counts), p

@@ -1,0 +1,105 @@
+"""Minimal pairs: a model's accuracy, and that of its layers' probes on the same pairs."""
+
+from collections.abc import Iterator
+from math import nan
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pipeline.evaluation.stored import EVIDENCE, Predictions
+from pipeline.scoring.bootstrap import Bootstrap, interval, wilson
+from pipeline.scoring.curves import dev_scores
+from pipeline.scoring.results import StudyResults
+from pipeline.scoring.significance import Scores, corrected, paired_tests
+from pipeline.scoring.stored import Tables, is_baseline
+
+_PAIRS = "run model masking bos level name phenomenon correct pairs value ci_low ci_high human"
+_PROBES = (
+    "run model corpus pooling paradigm pairs behaviour baseline scope layer value ci_low ci_high "
+    "difference difference_low difference_high p"
+)
+_FEWEST_PAIRS = 10
+_Row = tuple[object, ...]
+
+
+def pair_tables(study: StudyResults, draws: int) -> Tables:
+    rows: list[_Row] = []
+    probed: list[_Row] = []
+    for name, results in study.surprisal.items():
+        manifest, settings = results.manifest, results.manifest.settings
+        if not settings.pairs:
+            continue
+        pairs = results.table("pairs")
+        pairs["human"] = pairs["paradigm"].map(manifest.human).astype(float)
+        masking = "" if manifest.model.causal else settings.masking
+        rows += [(name, settings.model, masking, settings.bos, *row) for row in _accuracies(pairs)]
+        for place, probes in study.probes.items():
+            for task in probes.manifest.tasks:
+                if (place.model, place.unit, task.classes) == (settings.model, "sentence", 2):
+                    keys = name, place.model, place.corpus, task.view.name
+                    tables = Predictions.read(probes, task.file)
+                    probed += [keys + row for row in _beside_probes(pairs, tables, draws)]
+    beside = pd.DataFrame(probed, columns=_PROBES.split())
+    return {
+        "pairs": pd.DataFrame(rows, columns=_PAIRS.split()),
+        "pair_probes": corrected(beside, ["run", "corpus", "pooling", "scope"]),
+    }
+
+
+def _accuracies(pairs: pd.DataFrame) -> Iterator[_Row]:
+    pairs = pairs.assign(all="all")
+    for level in ("all", "phenomenon", "paradigm"):
+        for name, own in pairs[pairs[level] != ""].groupby(level):
+            phenomenon = "" if level == "all" else own["phenomenon"].iloc[0]
+            counts = int(own["correct"].sum()), len(own)
+            yield (
+                level,
+                name,
+                phenomenon,
+                *counts,
+                *wilson(*counts),
+                own["human"].mean(skipna=False),
+            )
+
+
+def _beside_probes(pairs: pd.DataFrame, tables: Predictions, draws: int) -> Iterator[_Row]:
+    """On the pairs that the probe was tested on. It is right where it ranks the good one higher."""
+    examples, runs, predictions = tables
+    if f"{EVIDENCE}good" not in predictions:
+        return
+    gold = predictions["gold"][: len(examples)]
+    place = {key: at for at, key in enumerate(zip(examples["text"], gold, strict=True))}
+    for side in ("good", "bad"):
+        pairs = pairs.assign(
+            **{side: [place.get((own, side), -1) for own in pairs[f"{side}_text"]]}
+        )
+    pairs = pairs[(pairs[["good", "bad"]] >= 0).all(axis=1)]
+    evidence = predictions[f"{EVIDENCE}good"].to_numpy().reshape(len(runs), -1)
+    plain = runs[(runs["probe"] == runs["probe"].iloc[0]) & (runs["condition"] == "task")]
+    layers = [int(layer) for layer in plain["layer"].unique()]
+    by_layer = evidence[plain.index].reshape(len(layers), -1, len(examples)).mean(1)
+    chosen = dev_scores(plain, len(layers)).argmax(0)
+    best = by_layer[chosen[examples["fold"]], np.arange(len(examples))]
+    cues = evidence[[is_baseline(condition) for condition in runs["condition"]]]
+    scopes = [("layer", layer) for layer in layers] + [
+        ("chosen", layers[np.bincount(chosen).argmax()])
+    ]
+    parts = list(pairs.groupby("paradigm")) if pairs["paradigm"].nunique() > 1 else []
+    for paradigm, own in [("all", pairs), *parts]:
+        if len(own) < _FEWEST_PAIRS:
+            continue
+        numbers = np.arange(len(own))
+        bootstrap = Bootstrap(numbers, draws, groups=examples["group"].to_numpy()[own["good"]])
+        wins = np.vstack([_wins(np.vstack([by_layer, best]), own), own["correct"]])
+        means = bootstrap.mean(wins, numbers)
+        scores = Scores(means, means[0, :, None], bootstrap.totals(2 * wins, numbers))
+        tests = paired_tests(scores.take(range(len(scopes))), scores.take([-1]), bootstrap)
+        baseline = max(_wins(cues, own).mean(1), default=nan)
+        for scope, *score, test in zip(scopes, *interval(means[:, :-1]), tests, strict=True):
+            yield paradigm, len(own), means[0, -1], baseline, *scope, *score, *test
+
+
+def _wins(evidence: NDArray, pairs: pd.DataFrame) -> NDArray:
+    """A tie counts as half, which is what guessing gets."""
+    return np.asarray(np.sign(evidence[:, pairs["good"]] - evidence[:, pairs["bad"]]) / 2 + 0.5)

@@ -1,0 +1,126 @@
+"""Minimal pairs: reading them, scoring them, and probing the same ones."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from minicons.scorer import IncrementalLMScorer, MaskedLMScorer
+
+from pipeline import api
+from pipeline.surprisal.pairs import human_agreement
+from tests.study import ROOT
+
+PAIRS = [
+    ("The dogs sat by the 18th umbrella.", "The dogs sits by the 18th umbrella."),
+    ("the and that", "the in that"),
+    ("Nobody went.", "Nobody has ever goed, unhappily."),
+]
+BLIMP = ROOT / "data/sources/blimp.yaml"
+
+
+def pairs_file(folder, names=("sentence_good", "sentence_bad"), **columns):
+    pd.DataFrame(PAIRS, columns=names).assign(**columns).to_csv(folder / "own.csv", index=False)
+    return folder / "own.csv"
+
+
+@pytest.mark.parametrize(
+    ("family", "masking"),
+    [("gpt2", "token"), *[(f, m) for f in ("bert", "roberta") for m in ("token", "word_l2r")]],
+)
+def test_scores_agree_with_minicons(models, tmp_path, family, masking):
+    if family == "gpt2":
+        scorer, options = IncrementalLMScorer(str(models / family), "cpu"), {"bos_token": True}
+    else:
+        scorer = MaskedLMScorer(str(models / family), "cpu")
+        # minicons calls this by a name that transformers 5 dropped.
+        scorer.tokenizer.batch_encode_plus = scorer.tokenizer
+        options = {"PLL_metric": "original" if masking == "token" else "within_word_l2r"}
+    expected = [
+        [scorer.sequence_score([text], lambda x: x.sum().item(), **options)[0] for text in pair]
+        for pair in PAIRS
+    ]
+    found = api.minimal_pairs(models / family, pairs_file(tmp_path), masking)
+    assert list(found) == ["paradigm", "pair", "good", "bad", "correct"]
+    np.testing.assert_allclose(found[["good", "bad"]] * np.log(2), expected, rtol=1e-5)
+    assert list(found["correct"]) == [good > bad for good, bad in expected]
+    assert (set(found["paradigm"]), list(found["pair"])) == ({"own"}, ["0", "1", "2"])
+
+
+@pytest.mark.parametrize(("family", "bad"), [("gpt2", "A dog sat."), ("bert", "a DOG sat.")])
+def test_a_tie_is_wrong(models, tmp_path, family, bad):
+    (path := tmp_path / "same.csv").write_text(f"good,bad\nA dog sat.,{bad}\n")
+    with pytest.warns(UserWarning, match="same tokens twice"):
+        found = api.minimal_pairs(models / family, path)
+    assert (found["good"].item(), found["correct"].item()) == (found["bad"].item(), False)
+
+
+def test_an_unscored_first_token_is_warned_of(models, tmp_path):
+    (path := tmp_path / "first.csv").write_text("good,bad\nthe dog sat,in dog sat\n")
+    with pytest.warns(UserWarning, match="differ in their first token"):
+        api.minimal_pairs(models / "gpt2", path, bos=False)
+
+
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        (("Good", "Bad"), {}),
+        (("grammatical", "ungrammatical"), {}),
+        (("text", "foil"), {"good_column": "text", "bad_column": "foil"}),
+    ],
+)
+def test_any_table_of_pairs_is_scored_and_probed(models, tmp_path, names, options):
+    expected = api.minimal_pairs(models / "gpt2", pairs_file(tmp_path))
+    path = pairs_file(tmp_path, names, label=["x", "y", "z"])
+    pd.testing.assert_frame_equal(api.minimal_pairs(models / "gpt2", path, **options), expected)
+    corpus = api.read_corpus(path, **options)
+    assert list(corpus["text"]) == [text for pair in PAIRS for text in pair]
+    assert list(corpus["label"]) == ["good", "bad"] * 3
+    assert list(corpus["document"][::2]) == list(corpus["document"][1::2])
+
+
+def test_columns_of_counts_are_not_a_pair(read):
+    content = "statement,good,bad\nThe dog sat down.,3,0\nA cat ran off.,1,2\n"
+    assert len(read("votes.csv", content, label_columns="good")) == 2
+
+
+def test_paradigms_are_chosen_and_capped(models, tmp_path):
+    rows = [
+        {"sentence_good": f"the {n} {name}", "sentence_bad": f"{n} the {name}", "UID": name}
+        | {"pairID": str(n + 10)}
+        for n in range(3)
+        for name in "abc"
+    ]
+    (path := tmp_path / "all.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    found = api.minimal_pairs(models / "gpt2", path, paradigms=["c", "a"], max_pairs=2)
+    assert list(found["paradigm"] + found["pair"]) == ["a10", "c10", "a11", "c11"]
+    with pytest.raises(ValueError, match="paradigms: there is no 'd'"):
+        api.read_corpus(path, paradigms="d")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        ("text,label\nA dog sat.,x\n", {}, "good_column"),
+        ("text,label\nA dog sat.,x\n", {"max_pairs": 3}, "not a table of minimal pairs"),
+        ("good,bad\nA dog sat.,Dog a sat.\nA cat sat.,\n", {}, "line 3: the pair's bad sentence"),
+        ("a,b\nA dog sat.,Dog a sat.\n", {"good_column": "a"}, "two different columns"),
+        ("a,b\nA dog sat.,Dog a\n", {"good_column": "a", "bad_column": "c"}, "no column 'c'"),
+        ("good,bad\nA dog sat.,Dog a sat.\n", {"masking": "word_l2r"}, "causal"),
+        ("good,bad\nA dog sat.,Dog a sat.\n", {"masking": "sample"}, "masking"),
+    ],
+)
+def test_bad_pairs_are_refused(models, tmp_path, content, options, cause):
+    (tmp_path / "pairs.csv").write_text(content)
+    with pytest.raises(ValueError, match=cause):
+        api.minimal_pairs(models / "gpt2", tmp_path / "pairs.csv", **options)
+
+
+def test_blimp_has_its_paradigms_and_their_human_agreement(mirror):
+    corpus = api.read_corpus(BLIMP, max_pairs=1)
+    paradigms = set(corpus["document"].str.partition(":")[0])
+    assert (len(corpus), len(paradigms)) == (134, 67)
+    human = human_agreement(BLIMP)
+    assert paradigms <= set(human)
+    # The agreement of individuals in Warstadt et al. 2020.
+    assert np.mean([human[name] for name in paradigms]) == pytest.approx(0.886, abs=0.001)
