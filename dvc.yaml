@@ -208,8 +208,9 @@ stages:
       params: ["concepts.${key}", models, finetune, words.models]
       deps: ["data/embeddings/${item.corpus}", "data/labels/${item.corpus}",
              "data/labels/${item.corpus}.words", "data/results/probes/${item.corpus}",
-             pipeline/evaluation, pipeline/interventions, pipeline/probes, pipeline/vectors,
-             pipeline/stages/erase.py]
+             "data/models/${item.model}", "data/.options/models/${item.model}.precision.json",
+             pipeline/corpora, pipeline/evaluation, pipeline/interventions, pipeline/probes,
+             pipeline/vectors, pipeline/stages/erase.py]
       outs: ["data/results/concepts/${key}"]
 
   # The concept's manifest holds the digest of its model, and so stands for it.

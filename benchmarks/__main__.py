@@ -4,8 +4,8 @@ import importlib
 import sys
 
 ROWS = (
-    "embedding chat probes similarity wide surprisal pairs study own_file reruns tasks treebank".split()
-)
+    "embedding chat probes similarity wide surprisal pairs study own_file reruns tasks treebank"
+).split()
 
 print("| Work | Against | Ours (s) | Theirs (s) | Ratio | Target |\n|---|---|---|---|---|---|")
 for name in sys.argv[1:] or ROWS:

@@ -23,7 +23,9 @@ def _row(model: str, each: int, scorer: Any, batch: int, **options: Any) -> Row:
     score(texts[:2])
     (found, ours), (expected, theirs) = race(
         lambda: pairs_frame(reader, pairs)[["good", "bad"]].to_numpy().ravel(),
-        lambda: [own for at in range(0, len(texts), batch) for own in score(texts[at : at + batch])],
+        lambda: [
+            own for at in range(0, len(texts), batch) for own in score(texts[at : at + batch])
+        ],
     )
     require_same("pairs", np.abs(found * np.log(2) - expected).max(), 5e-3)
     work = f"{len(pairs):,} minimal pairs, {model.rpartition('/')[2]}"

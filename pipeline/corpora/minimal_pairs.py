@@ -27,6 +27,10 @@ _NUMBER = ("pairid", "pair_id", "pair", "id")
 _PHENOMENON = ("linguistics_term", "phenomenon")
 
 
+class PairOptions(ReadOptions):
+    """For a source that must hold pairs, and of which nothing else is wanted."""
+
+
 class PairedRows:
     """A row for each sentence, with its pair as the document. Any other table is unchanged."""
 
@@ -35,15 +39,20 @@ class PairedRows:
         self.pairs: deque[tuple[str, str, str]] = deque()
         """For each of `rows` that has been read, its paradigm, number and phenomenon."""
         self._keys = keys = list(map(column_key, header))
+        self._is_sure = isinstance(source.options, PairOptions)
         if not (columns := self._columns()):
+            if self._is_sure:
+                raise source.error(None, NO_PAIRS)
             return
         good, bad = columns
         source.note(
             f"Each row is a minimal pair: {header[good]} is good, and {header[bad]} is bad."
         )
         others = [at for at in range(len(header)) if at not in columns]
-        grouped = any(key in USUAL["document"] for key in keys)
-        names = [f"pair_{keys[at]}" if keys[at] == "label" else header[at] for at in others]
+        others = [] if self._is_sure else [at for at in others if keys[at]]
+        grouped = any(keys[at] in USUAL["document"] for at in others)
+        taken = ("label", *USUAL["text"], *USUAL["word"])
+        names = [f"pair_{keys[at]}" if keys[at] in taken else header[at] for at in others]
         self.header = ["text", "label", "pair_id" if grouped else "document", *names]
         self.rows = self._halves(self.rows, good, bad, others)
 
@@ -51,12 +60,13 @@ class PairedRows:
         options, keys = self.source.options, self._keys
         if options.good_column and options.bad_column:
             return self._named("good_column"), self._named("bad_column")
-        if options.text_column or options.word_column or names_words_or_text(self.header):
+        has_text = options.text_column or options.word_column or names_words_or_text(self.header)
+        if has_text and not self._is_sure:
             return None
         for names in (*MINIMAL_PAIRS, *_LOOSE_NAMES):
             if set(names) <= set(keys):
                 good, bad = map(keys.index, names)
-                if names in MINIMAL_PAIRS or self._starts_with_text(good, bad):
+                if self._is_sure or names in MINIMAL_PAIRS or self._starts_with_text(good, bad):
                     return good, bad
         return None
 

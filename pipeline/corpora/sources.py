@@ -11,7 +11,7 @@ from pipeline.corpora.formats import hub_dataset
 from pipeline.corpora.formats.registry import FORMATS, detect_format
 from pipeline.corpora.hidden_labels import without_hidden_labels
 from pipeline.corpora.manifest import Manifest, is_manifest, read_manifest
-from pipeline.corpora.minimal_pairs import chosen_pairs
+from pipeline.corpora.minimal_pairs import PairOptions, chosen_pairs
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
@@ -28,7 +28,8 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
     manifest = read_manifest(path) if is_manifest(path) else None
     if manifest:
         own = options.model_dump(exclude_unset=True, include=set(ReadOptions.model_fields))
-        options = ReadOptions.parse(manifest.options | own, f"{path}: options")
+        kind = PairOptions if isinstance(options, PairOptions) else ReadOptions
+        options = kind.parse(manifest.options | own, f"{path}: options")
         info = CorpusInfo(manifest.title or path.stem, manifest.licence, manifest.citation)
     if options.format not in ("auto", *FORMATS):
         raise InputError(

@@ -1,6 +1,6 @@
 """Erasing a task from a dump, layer by layer, and probing what is left."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,14 +11,21 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from pipeline.corpora.sentence import PAIR_SEPARATOR
 from pipeline.errors import InputError, suggest, warn
-from pipeline.evaluation.stored import Predictions
+from pipeline.evaluation.stored import text_digest
 from pipeline.interventions.eraser import Eraser, rank_doubts, whiten
 from pipeline.interventions.layer_tools import LayerTools, chosen_layers
 from pipeline.interventions.settings import ConceptSettings
 from pipeline.interventions.steering import class_directions
-from pipeline.interventions.stored import CONCEPT_RESULTS, ERASED, RANDOM, ConceptManifest
-from pipeline.probes.examples import task_examples, task_rounds
+from pipeline.interventions.stored import (
+    CONCEPT_RESULTS,
+    ERASED,
+    RANDOM,
+    ConceptManifest,
+    WholeModel,
+)
+from pipeline.probes.examples import identities, task_examples, task_rounds
 from pipeline.probes.fitted import STRUCTURAL, Probe
 from pipeline.probes.labelled import LabelledTask, probe_labels
 from pipeline.probes.stored import (
@@ -27,7 +34,6 @@ from pipeline.probes.stored import (
     ProbeManifest,
     probe_file,
     probes_folder,
-    seen_table,
 )
 from pipeline.runtime.progress import progress
 from pipeline.store.kept import Kept
@@ -38,6 +44,7 @@ from pipeline.vectors.source import Vectors
 from pipeline.vectors.stored import dump_folder
 
 _SPREAD_ROWS = 4096
+_FEWEST_TESTS = 20
 _ALONE = {"controls": False, "code_length": False, "clustering": False, "beyond_layer": None}
 
 
@@ -68,7 +75,7 @@ class Concept:
         del found[self.task.name]
         return [task for name, task in found.items() if {name, "all"} & {*self.settings.others}]
 
-    def write(self, folder: Path, title: str) -> None:
+    def write(self, folder: Path, model: WholeModel, title: str) -> None:
         task, vectors = self._examples(self.task)
         _ = self._steering
         tools = {}
@@ -76,21 +83,30 @@ class Concept:
             for layer in self.layers:
                 tools[layer] = self._tools(task, vectors, layer)
                 bar.update()
-            tables = {"seen": self.probed.table(seen_table(self.task.file))}
+            tables, probed, warnings = {"seen": _seen(task, self.dump.manifest.paired)}, [], []
             for own in (self.task, *self.others):
-                for condition, predictions in self._probed_again(own, tools):
-                    tables |= predictions.named(f"{own.file}_{condition}")
+                labelled, rows = self._examples(own)
+                if own is not self.task:
+                    labelled = _held_out(labelled, tables["seen"])
+                if own is self.task or len(labelled.rounds[0].test) >= _FEWEST_TESTS:
+                    probed.append(own)
+                    tables |= self._probed_again(own, labelled, rows, tools)
+                else:
+                    warnings.append(
+                        f"{own.name} is left out: the eraser saw most of its test rows."
+                    )
                 bar.update()
         for layer, found in tools.items():
             found.save(folder, layer)
         ranks = {layer: found.eraser.rank for layer, found in tools.items()}
-        for message in (warnings := rank_doubts(max(ranks.values()), self.dump.width)):
+        for message in (warnings := warnings + rank_doubts(max(ranks.values()), self.dump.width)):
             warn(message)
         probe, unsteerable = self._steering
         manifest = ConceptManifest(
             settings=self.settings,
+            model=model,
             dump=self.dump.manifest,
-            tasks=[self.task, *self.others],
+            tasks=probed,
             ranks=ranks,
             classes=probe.header.classes if probe else None,
             steerable=[layer for layer, found in tools.items() if len(found.steps)],
@@ -149,9 +165,13 @@ class Concept:
         return directions * (directions @ torch.from_numpy(sample).double().T).std(1, keepdim=True)
 
     def _probed_again(
-        self, task: ProbedTask, tools: Mapping[int, LayerTools]
-    ) -> Iterator[tuple[str, Predictions]]:
-        labelled, vectors = self._examples(task)
+        self,
+        task: ProbedTask,
+        labelled: LabelledTask,
+        vectors: Vectors,
+        tools: Mapping[int, LayerTools],
+    ) -> dict[str, pd.DataFrame]:
+        tables: dict[str, pd.DataFrame] = {}
         plain = _ALONE | {"baselines": (), "kinds": (), "keep": "none"}
         for condition in (ERASED, RANDOM):
             erasers = {
@@ -161,7 +181,25 @@ class Concept:
             mlp = self.settings.mlp and task is self.task and condition == ERASED
             settings = self.probed.manifest.settings.model_copy(update=plain | {"mlp": mlp})
             left = _erased(vectors, erasers)
-            yield condition, probe_labels(left, labelled, settings, self.device, self.kept)[0]
+            outcome = probe_labels(left, labelled, settings, self.device, self.kept)
+            tables |= outcome.predictions.named(f"{task.file}_{condition}")
+        return tables
+
+
+def _seen(task: LabelledTask, paired: bool) -> pd.DataFrame:
+    """Digests of the texts of train and dev, their halves, and any that they were made from."""
+    rows = task.table.iloc[np.concatenate(task.rounds[0][:2])]
+    digests = set(identities(rows).to_numpy().ravel().tolist())
+    for text in rows.get("context", rows["text"]) if paired else ():
+        digests.update(map(text_digest, text.split(PAIR_SEPARATOR)))
+    return pd.DataFrame({"text": sorted(digests)})
+
+
+def _held_out(task: LabelledTask, seen: pd.DataFrame) -> LabelledTask:
+    """Tasks have splits of their own. On an eraser's own rows, a related one falls below chance."""
+    (rows,) = task.rounds
+    is_seen = identities(task.table.iloc[rows.test])["text"].isin(seen["text"]).to_numpy()
+    return replace(task, rounds=[rows._replace(test=rows.test[~is_seen])])
 
 
 def _erased(vectors: Vectors, erasers: Mapping[int, Eraser]) -> Vectors:

@@ -30,6 +30,7 @@ from pipeline.models.variants import Variant
 from pipeline.runtime.batches import batches
 from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.store.fingerprint import folder_digest
 from pipeline.store.kept import Kept
 from pipeline.store.results import read_results, write_results
 from pipeline.surprisal.reader import Reader, lacking_bos
@@ -102,10 +103,12 @@ def intervene(
     for site in {site for action in each for site in action.variant.functions}:
         reader.model.require_alterable(site)
     doubts = [*guesses(behaviour.corpus), *lacking_bos(card, settings.bos), *_doubts(fitted)]
+    if card.causal and not frame.prefix:
+        doubts.append("Without a BOS token, the outsized states of the first position are altered.")
     for message in (doubts := doubts + behaviour.doubts(reader)):
         warn(message)
 
-    kept = kept.under(card, fitted.dump.precision, frame, settings.boundary, masking)
+    kept = kept.under(fitted.model, frame, settings.boundary, masking)
     with progress(title, behaviour.size, "sentence") as bar:
         items, values = behaviour.measure(KeptScorer(reader, each, kept, bar))
     variant, item = np.indices(values.shape).reshape(2, -1)
@@ -130,14 +133,14 @@ def _reader(
 ) -> Reader:
     name = concept.settings.model
     card = MODEL.read(MODELS / name)
-    if card.weights_sha256 != concept.dump.model.weights_sha256:
+    if folder_digest(MODELS / name) != concept.model.digest:
         raise InputError(
             f"The concept '{settings.concept}' was fitted on another model than {name} is now. "
             "Run `dvc repro`."
         )
     checkpoint = Checkpoint.of(card, MODELS / name)
     model = LanguageModel.load(
-        checkpoint, runtime, card, head=True, precision=concept.dump.precision
+        checkpoint, runtime, card, head=True, precision=concept.model.precision
     )
     options = settings.bos, settings.boundary, settings.context, masking
     return Reader(model, checkpoint.tokenizer, *options)

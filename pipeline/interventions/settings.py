@@ -43,6 +43,8 @@ class InterventionOptions(BehaviourOptions):
             raise ValueError("without `erase`, give `steer` some strengths")
         if 0 in self.steer or len(set(self.steer)) < len(self.steer):
             raise ValueError("the strengths under `steer` must differ from 0 and from each other")
+        if self.suites and self.max_sentences:
+            raise ValueError("suites are read whole, so `max_sentences` does not apply")
         if self.masking != "token" and not (self.pairs or self.suites):
             raise ValueError("`masking` is for pairs and suites")
         return self

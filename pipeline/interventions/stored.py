@@ -16,8 +16,16 @@ NONE, ERASE, STEER = "none", "erase", "steer"
 REAL = -1
 
 
+class WholeModel(Record):
+    """What decides a model's behaviour. A dump's record leaves out the head and the config."""
+
+    digest: str
+    precision: str
+
+
 class ConceptManifest(Record):
     settings: ConceptSettings
+    model: WholeModel
     dump: DumpManifest
     tasks: list[ProbedTask]
     """Those that were probed again, as the probes' results name them. The first is erased."""

@@ -124,16 +124,28 @@ def _interventions(study: StudyResults) -> Iterator[str]:
             f"{manifest.settings.controls} controls removed as many, drawn at random as LEACE "
             "would find them for a noise label."
         )
-    for results in study.interventions.values():
-        model = study.concepts[results.manifest.settings.concept].manifest.dump.model
+        yield "Probes were fitted again after erasure, and after the first control."
+    for name, results in study.interventions.items():
+        settings = results.manifest.settings
+        fitted = study.concepts[settings.concept].manifest
         yield (
-            "Interventions altered one layer at a time, at every token of the text, and behaviour "
-            "was measured on texts that the concept was not fitted on. An effect must differ from "
-            "no change, by a paired test, and from the controls, by a t-test that counts their "
-            "spread; the larger p is corrected by Benjamini-Hochberg over layers and strengths."
+            "Interventions altered one layer at a time, at every token of the text. An effect must "
+            "differ from no change, by a paired test, and from the controls, by a t-test that "
+            "counts their spread; the larger p is corrected by Benjamini-Hochberg over layers and "
+            "strengths."
         )
-        if results.manifest.behaviour == "words" and not model.causal:
+        if not settings.suites:
+            yield "Sentences and pairs that a concept was fitted on were not measured."
+        if results.manifest.behaviour == "words" and not fitted.dump.model.causal:
             yield "A masked model predicted a random 15% of the tokens, masked together."
+        if settings.steer:
+            yield (
+                f"For {name}, steering added the direction of the "
+                f"{fitted.settings.probe or 'plain'} probe, in standard deviations of the training "
+                "vectors along it. Its controls were uniformly random directions of that length."
+            )
+        if fitted.model.precision != "float32":
+            yield f"For {name}, the model ran in {fitted.model.precision}."
     for name, found in study.surprisal.items():
         if found.manifest.settings.masking == "word_l2r":
             yield f"For {name}, masks covered the rest of each word (Kauf and Ivanova 2023)."

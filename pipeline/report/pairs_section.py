@@ -132,7 +132,7 @@ def _by_layer(rows: pd.DataFrame) -> charts.Spec:
         )
         for name, column in (("the model", "behaviour"), ("best baseline", "baseline"))
     ]
-    lines = pd.concat([rows, *levels]).dropna(subset="value")
+    lines = pd.concat([*levels, rows]).dropna(subset="value")
     series, several = list(lines["series"].unique()), rows["corpus"].nunique() > 1
     return charts.panels(
         [

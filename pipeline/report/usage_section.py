@@ -18,7 +18,7 @@ _TEXT = (
     "Not shown to be used is not the same as unused: the test may have too few items, and the "
     "model may restore the concept in later layers, or hold it in a form that is not linear.",
 )
-_CONDITIONS = {BEFORE: "as it is", ERASED: "erased", RANDOM: "random directions removed"}
+_CONDITIONS = {ERASED: "erased", RANDOM: "random directions removed", BEFORE: "as it is"}
 _MLP = "erased, MLP probe"
 _SERIES = [*_CONDITIONS.values(), _MLP]
 _WIDE = {"width": 560, "height": 150}
@@ -79,11 +79,15 @@ def _change_title(effects: pd.DataFrame) -> str:
 
 
 def _by_layer(readings: pd.DataFrame, effects: pd.DataFrame, usage: pd.DataFrame) -> charts.Spec:
+    # As a rule, the control's curve would hide the probe's own.
+    readings = readings[readings["condition"] != RANDOM]
     first, layers = readings.iloc[0], readings["layer"]
     axis = charts.layer_axis()
     axis["scale"] |= {"domain": [int(layers.min()) - 0.5, int(layers.max()) + 0.5]}
     series = readings["condition"].map(_CONDITIONS).where(readings["probe"] == first["probe"], _MLP)
-    shown = _SERIES if _MLP in set(series) else _SERIES[:-1]
+    shown = [
+        name for name in _SERIES if name in set(series) or (name == _SERIES[1] and len(effects))
+    ]
     title, score = f"Decodable: the probe of {first['task']}", metric_name(first["metric"])
     specs = [charts.line_panel(title, axis, score, readings.assign(series=series), shown)]
     marks = [

@@ -39,7 +39,7 @@ class Reading(NamedTuple):
     difference: float = nan
     difference_low: float = nan
     difference_high: float = nan
-    p: float = 1
+    p: float = 1.0
 
 
 def erasure_table(study: StudyResults, draws: int) -> pd.DataFrame:
@@ -81,7 +81,8 @@ def _task_rows(
     tables = {own: Predictions.read(concept, f"{task.file}_{own}") for own in (ERASED, RANDOM)}
     probed = study.probes[Place(settings.model, settings.corpus, manifest.dump.unit)]
     before = Predictions.read(probed, task.file)
-    tables[BEFORE] = only(before, np.flatnonzero(before.examples["fold"] == 0))
+    tested = before.examples["example"].isin(tables[ERASED].examples["example"])
+    tables[BEFORE] = only(before, np.flatnonzero(tested))
     bootstrap, layers = Bootstrap.of([tables[ERASED].examples], draws), list(manifest.ranks)
     metric = task.metric or MAIN_METRIC[task.kind]
     scores: dict[tuple[str, str], Scores] = {}

@@ -67,7 +67,7 @@ def _suites(results: Results[SurprisalManifest], draws: int) -> Iterator[_Row]:
     keys = ["suite", "criterion", "layer"]
     for (suite, criterion, layer), own in results.table("lens_items").groupby(keys, sort=False):
         yield suite, criterion, "accuracy", layer, *wilson(int(own["correct"].sum()), len(own)), nan
-        if criterion != "all":
+        if own["margin"].notna().all():
             bootstrap = Bootstrap(items := own["item"].to_numpy(), draws)
             margins = own["margin"].to_numpy()
             # Where both conditions have the same states, they differ only by rounding.

@@ -140,7 +140,7 @@ def sign_flip_test(gaps: NDArray) -> float:
 
 
 def benjamini_hochberg(p: NDArray) -> NDArray:
-    return np.asarray(stats.false_discovery_control(p, method="bh"))
+    return np.asarray(stats.false_discovery_control(np.asarray(p, float), method="bh"))
 
 
 def corrected(tests: pd.DataFrame, family: list[str]) -> pd.DataFrame:

@@ -79,7 +79,7 @@ def _effects(
         (change,) = paired_tests(scores.take([real]), scores.take([0]), bootstrap)
         excess = beyond_controls(means[:, real], means[:, controls], bootstrap)
         # It must differ from no change and from the controls, and to the same side.
-        p = max(change.p, excess.p) if change.difference * excess.difference > 0 else 1
+        p = max(change.p, excess.p) if change.difference * excess.difference > 0 else 1.0
         random = estimate(means[:, controls].mean(1) - means[:, 0])
         measured = "accuracy" if counts else LOSS, len(items), *key, *means[0, [0, real]]
         yield Effect._make((*subject, *measured, *change[:3], *random, *excess[:3], p))

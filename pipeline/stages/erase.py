@@ -2,10 +2,13 @@
 
 from pipeline.interventions.concept import Concept
 from pipeline.interventions.settings import ConceptSettings
-from pipeline.interventions.stored import concept_folder
+from pipeline.interventions.stored import WholeModel, concept_folder
+from pipeline.models.stored import MODELS
 from pipeline.probes.stored import PROBES, probes_folder
 from pipeline.runtime.device import choose_device
+from pipeline.stages.params import read_model_options
 from pipeline.stages.runner import Stage, run
+from pipeline.store.fingerprint import folder_digest
 from pipeline.store.written import prune
 from pipeline.vectors.stored import DUMPS, dump_folder
 
@@ -17,7 +20,9 @@ def main(stage: Stage, name: str) -> None:
         prune(root / settings.corpus, [folder(*place) for place in places])
     units = [unit for unit, own in models.items() if settings.model in own]
     concept = Concept(settings, units, choose_device(stage.runtime), stage.kept)
-    concept.write(concept_folder(name), stage.name)
+    precision = read_model_options(settings.model, "precision").get("precision", "float32")
+    model = WholeModel(digest=folder_digest(MODELS / settings.model), precision=precision)
+    concept.write(concept_folder(name), model, stage.name)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from math import nan
 from typing import Any
 
 from pipeline.errors import InputError
@@ -24,7 +25,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "-": operator.sub,
     "<": operator.lt,
     ">": operator.gt,
-    "=": lambda a, b: abs(a - b) <= _tolerance(b),
+    "=": lambda a, b: abs(a - b) <= 1e-3 + 1e-5 * abs(b),
     "&": operator.and_,
     "|": operator.or_,
 }
@@ -32,7 +33,6 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 _MARGINS = _OPERATORS | {
     "<": lambda a, b: b - a,
     ">": operator.sub,
-    "=": lambda a, b: _tolerance(b) - abs(a - b),
     "&": min,
     "|": max,
 }
@@ -58,8 +58,8 @@ class Formula:
         return bool(self._value(values, _OPERATORS))
 
     def margin(self, values: Mapping[Reference, float]) -> float:
-        """By how many bits it holds. For `a > b` that is a − b, such as a garden-path effect."""
-        return float(self._value(values, _MARGINS))
+        """By how many bits it holds: for `a > b`, a − b. An equality has no such effect."""
+        return nan if "=" in self.steps else float(self._value(values, _MARGINS))
 
     def _value(self, values: Mapping[Reference, float], operators: Mapping[str, Any]) -> Any:
         stack: list[Any] = []
@@ -70,10 +70,6 @@ class Formula:
             else:
                 stack.append(values[step] if isinstance(step, tuple) else step)
         return stack[0]
-
-
-def _tolerance(value: float) -> float:
-    return 1e-3 + 1e-5 * abs(value)
 
 
 def parse_formula(text: str) -> Formula:

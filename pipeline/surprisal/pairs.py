@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pipeline.corpora.download import fetch
 from pipeline.corpora.manifest import is_manifest, read_manifest
-from pipeline.corpora.minimal_pairs import NO_PAIRS
+from pipeline.corpora.minimal_pairs import NO_PAIRS, PairOptions
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.sources import read_source
@@ -20,6 +20,11 @@ from pipeline.runtime.batches import batches
 from pipeline.surprisal.reader import Reader
 
 _PAIRS_AT_ONCE = 1000
+# The other keys of a corpus are about columns that scoring does not read.
+_PAIR_KEYS = {
+    *"format encoding delimiter quoting sheet header trim".split(),
+    *"good_column bad_column paradigms max_pairs".split(),
+}
 
 
 class Pair(NamedTuple):
@@ -31,7 +36,8 @@ class Pair(NamedTuple):
 
 
 def read_pairs(source: Path, options: ReadOptions) -> tuple[list[Pair], CorpusInfo]:
-    stream, corpus = read_source(source, options)
+    own = options.model_dump(exclude_unset=True, include=_PAIR_KEYS)
+    stream, corpus = read_source(source, PairOptions.parse(own))
     pairs = []
     for good in stream:
         if not good.pair:

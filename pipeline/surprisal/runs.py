@@ -105,10 +105,7 @@ class SurprisalRun:
         stream, corpus = read_source(source, settings)
         sentences = [as_written(sentence) for sentence in islice(stream, settings.max_sentences)]
         times = _reading_times(sentences, settings.reading_time) if settings.reading_time else None
-        measure = self._measure()
-        with progress(self.title, len(sentences), "sentence") as bar:
-            parts = batches(sentences, lambda sentence: len(sentence.text), _SENTENCES_AT_ONCE)
-            values = [own for part in parts for own in _counting(measure, bar)(part)]
+        values = measure_words(sentences, self._measure(), self.title)
         words, layers = word_table(sentences, [own[-1] for own in values]), np.hstack(values)
         tables = {"words": words}
         found: dict[str, float | None] = {}
@@ -170,6 +167,12 @@ class SurprisalRun:
                 f"{suggest(target, usable)}"
             )
         return lambda some: [own[None] for own in predict(tuned, tokenizer, frame, some)[target]]
+
+
+def measure_words(sentences: list[Sentence], measure: _Measure, title: str) -> list[NDArray]:
+    with progress(title, len(sentences), "sentence") as bar:
+        parts = batches(sentences, lambda sentence: len(sentence.text), _SENTENCES_AT_ONCE)
+        return [own for part in parts for own in _counting(measure, bar)(part)]
 
 
 def _counting(measure: _Measure, bar: Any) -> _Measure:

@@ -110,3 +110,36 @@ def test_a_tuned_model_is_a_model_like_any_other(study):
         "surprisal@gazed",
     }
     assert study.stages_run() == own | {"locate", "options", "similarity@main", "score", "report"}
+
+
+@pytest.mark.slow
+def test_interventions_join_without_redoing_a_probe(study):
+    pairs = [(s.text, " ".join(reversed(s.words))) for s in generate(30, 5)]
+    pd.DataFrame(pairs, columns=["good", "bad"]).to_csv(study.folder / "it's.csv", index=False)
+    read = {"source": "it's.csv", "pairs": True}
+    study.set(
+        {
+            "concepts": {"tense": {"model": "gpt2", "corpus": "main", "task": "Tense"}},
+            "interventions": {"order": {"concept": "tense", "steer": [-2, 2]} | read},
+            "surprisal": {"order": {"model": "bert", "lens": True, "show": "The dog sat."} | read},
+            "report.figures": ["svg"],
+        }
+    )
+    around = {"locate", "options", "score", "report"}
+    assert study.stages_run() == around | {"erase@tense", "intervene@order", "surprisal@order"}
+    assert study.run("git", "status", "--porcelain", "reports/.dvcignore") == ""
+    assert len(study.table("usage")) == len(study.table("lens")) == 3
+    assert set(study.table("interventions")["strength"]) == {-2, 0, 2}
+    before = study.contents("reports/tables")
+    study.commit()
+
+    study.set({"interventions.order.steer": [2]})
+    assert study.stages_run() == around | {"intervene@order"}
+    study.set({"interventions.order.steer": [-2, 2]})
+    study.run("layerscope", "clear")
+    study.run("dvc", "repro", "-f", "--downstream", "erase@tense")
+    assert study.contents("reports/tables") == before
+
+    study.set({"concepts": ..., "interventions": ...})
+    assert study.stages_run() == around
+    assert not (study.folder / "reports/tables/usage.csv").exists()

@@ -7,6 +7,7 @@ import transformers
 
 from pipeline import api
 from tests.oracles import minicons_surprisal, one_at_a_time, relative_error
+from tests.study import ROOT
 
 pytestmark = pytest.mark.slow
 GPT2 = "openai-community/gpt2"
@@ -81,3 +82,11 @@ def test_smollm2s_chat_vectors_and_sublayers_equal_hooks():
         expected = torch.stack(vectors).view(len(SENTENCES), -1, 576).transpose(0, 1).numpy()
         found = api.embed(name, SENTENCES, "end", template="chat", site=site)
         assert relative_error(found, expected) < 1e-4
+
+
+def test_bert_gives_a_published_blimp_score(mirror):
+    """Kauf and Ivanova 2023. docs/results.md has three more."""
+    options = {"masking": "word_l2r", "paradigms": "anaphor_number_agreement"}
+    source = ROOT / "data/sources/blimp.yaml"
+    pairs = api.minimal_pairs("google-bert/bert-base-cased", source, **options)
+    assert pairs["correct"].mean() == pytest.approx(0.952, abs=0.003)

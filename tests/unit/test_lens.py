@@ -1,5 +1,7 @@
 """The logit lens, and passes that start from a later layer, for every architecture with a head."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,8 @@ from pipeline.models.sites import Site
 from pipeline.models.variants import PLAIN, Variant, lenses
 from pipeline.notebook.surprisals import Reading
 from tests.architectures import FAMILIES, LAYERS, save
+from tests.in_process import page, run_study
+from tests.unit.test_surprisal import suite_file
 
 TEXTS = ["A cat that we saw ran off, and then the old dog sat down.", "The dog sat.", "The dog ran"]
 WITH_HEAD = [name for name, family in FAMILIES.items() if family.kind != "seq2seq"]
@@ -139,3 +143,31 @@ def test_a_pass_runs_only_the_blocks_above_what_it_alters(models, family):
     for variant, found in zip(variants, resumed[0], strict=True):
         with reader.model.altered(variant.functions):
             np.testing.assert_allclose(found, reader.by_token(sentences, PLAIN)[0][0], atol=1e-5)
+
+
+@pytest.mark.parametrize("slope", [0, 8])
+def test_reading_times_and_suite_effects_are_found_only_where_they_are(models, here, slope):
+    random = np.random.default_rng(0)
+    texts = [list(random.choice(["the", "and", "that", "was", "she"], 30)) for _ in range(40)]
+    words = api.surprisal(models / "gpt2", texts).rename(columns={"sentence": "sentence_id"})
+    words["time"] = slope * words.pop("surprisal") + random.normal(300, 10, len(words))
+    words.drop(columns="position").to_csv("times.csv", index=False)
+    suite = suite_file(here, "(3;%a%) < (3;%b-x%)", "(1;%a%) < (1;%b-x%)", "(1;%a%) = (1;%b-x%)")
+    content = json.loads(suite.read_text())
+    content["items"] = [content["items"][n % 2] | {"item_number": n} for n in range(20)]
+    suite.write_text(json.dumps(content))
+    entry = {"model": "gpt2", "lens": True}
+    entries = {
+        "times": entry | {"source": "times.csv", "reading_time": "time"},
+        "paths": entry | {"source": suite.name, "suites": "all"},
+    }
+    params = {"models": {"gpt2": {"source": str(models / "gpt2")}}, "corpora": {}}
+    study = run_study(params | {"surprisal": entries})
+    last = study.table("lens").query("layer == 2").set_index("metric")
+    plain = study.table("reading_times").set_index("metric")
+    assert last["value"]["r2_gain"] == pytest.approx(plain["value"]["r2_gain"])
+    assert last["significant"]["log_likelihood_gain"] == bool(slope)
+    assert ("improve the fit to reading times at no layer" in page()) == (not slope)
+    assert "prediction 1: the effect is shown at layers 0 to 2" in page()
+    assert "prediction 2: the effect is shown at no layer" in page()
+    assert "prediction 3: the effect" not in page()

@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from minicons.scorer import IncrementalLMScorer, MaskedLMScorer
+from scipy.stats import binomtest
 
 from pipeline import api
 from pipeline.surprisal.pairs import human_agreement
+from tests import tiny_models
+from tests.in_process import page, run_study
 from tests.study import ROOT
 
 PAIRS = [
@@ -79,6 +82,18 @@ def test_any_table_of_pairs_is_scored_and_probed(models, tmp_path, names, option
     assert list(corpus["document"][::2]) == list(corpus["document"][1::2])
 
 
+@pytest.mark.parametrize("extra", ["word", "sentence", "text", "set", "rating", ""])
+def test_other_columns_do_not_matter_to_the_score(models, tmp_path, extra):
+    expected = api.minimal_pairs(models / "gpt2", pairs_file(tmp_path))
+    table = pd.read_csv(path := tmp_path / "own.csv")
+    table.insert(0, extra, [0, None, 2])
+    table.to_csv(path, index=False)
+    pd.testing.assert_frame_equal(api.minimal_pairs(models / "gpt2", path), expected)
+    if extra not in ("set", "rating"):
+        named = {"good_column": "sentence_good", "bad_column": "sentence_bad"}
+        assert list(api.read_corpus(path, **named)["label"]) == ["good", "bad"] * 3
+
+
 def test_columns_of_counts_are_not_a_pair(read):
     content = "statement,good,bad\nThe dog sat down.,3,0\nA cat ran off.,1,2\n"
     assert len(read("votes.csv", content, label_columns="good")) == 2
@@ -102,7 +117,7 @@ def test_paradigms_are_chosen_and_capped(models, tmp_path):
     ("content", "options", "cause"),
     [
         ("text,label\nA dog sat.,x\n", {}, "good_column"),
-        ("text,label\nA dog sat.,x\n", {"max_pairs": 3}, "not a table of minimal pairs"),
+        ("text,label\nA dog sat.,x\n", {"format": "text"}, "not a table of minimal pairs"),
         ("good,bad\nA dog sat.,Dog a sat.\nA cat sat.,\n", {}, "line 3: the pair's bad sentence"),
         ("a,b\nA dog sat.,Dog a sat.\n", {"good_column": "a"}, "two different columns"),
         ("a,b\nA dog sat.,Dog a\n", {"good_column": "a", "bad_column": "c"}, "no column 'c'"),
@@ -124,3 +139,37 @@ def test_blimp_has_its_paradigms_and_their_human_agreement(mirror):
     assert paradigms <= set(human)
     # The agreement of individuals in Warstadt et al. 2020.
     assert np.mean([human[name] for name in paradigms]) == pytest.approx(0.886, abs=0.001)
+
+
+def test_a_probe_is_set_beside_a_model_that_knows_nothing(models, here):
+    """A word gives one paradigm away to the probe. In the other, nothing can be known."""
+    random, words, rows = np.random.default_rng(0), tiny_models._common_words()[:90], []
+    for paradigm in ("cued", "blind") * 400:
+        good, bad = (" ".join(random.choice(words, 4)) for _ in range(2))
+        if paradigm == "cued":
+            good, bad = (f"{text} {end}" for text, end in ((good, "x x"), (bad, "y y")))
+        rows.append((good, bad, paradigm, "made up"))
+    table = pd.DataFrame(rows, columns=["good", "bad", "paradigm", "phenomenon"])
+    table.to_csv("pairs.csv", index=False)
+    own = {name: {"source": "pairs.csv", "paradigms": name} for name in ("cued", "blind")}
+    run = {"model": "llama", "source": "pairs.csv", "pairs": True}
+    model = {"llama": {"source": str(models / "llama")}}
+    study = run_study({"models": model, "corpora": own, "surprisal": {"run": run}})
+    scored = api.minimal_pairs(models / "llama", "pairs.csv")
+    found = study.table("pairs").set_index("name")
+    for name, correct in scored.groupby("paradigm")["correct"]:
+        interval = binomtest(correct.sum(), 400).proportion_ci(method="wilson")
+        assert list(found.loc[name, ["ci_low", "ci_high"]]) == pytest.approx(list(interval))
+    assert found["value"]["made up"] == found["value"]["all"] == scored["correct"].mean()
+    assert "not shown to beat chance on blind" in page()
+
+    chosen = study.table("pair_probes").query("scope == 'chosen'").set_index("corpus")
+    assert not chosen["significant"]["blind"]
+    assert (chosen["value"]["cued"], chosen["baseline"]["cued"]) == pytest.approx((1, 1), abs=0.03)
+    tested = study.examples(corpus="cued").query("split == 'test'")["text"]
+    assert chosen["behaviour"]["cued"] == scored["correct"][table["good"].isin(tested)].mean()
+    assert (
+        page().count("is above the model")
+        == page().count("not clearly different from the model")
+        == 1
+    )

@@ -157,7 +157,7 @@ def test_the_report_shows_the_standardised_form_first_and_warns(planted, loudnes
     planted.measures, planted.standardise = ["cka"], True
     page = planted.add_vectors("a", with_loud_neurons(loudness)).report()
     assert page.index('"Standardised CKA (floor') < page.index('"CKA (floor')
-    assert ("vectors, at layers 1, and may decide" in page) == (loudness > 1)
+    assert ("vectors, at layer 1, and may decide" in page) == (loudness > 1)
     cells = planted.table("similarity").query("measure == 'cka_standardised'")
     assert cells.query("condition == 'observed'")["value"].min() > 0.9
     assert cells.query("condition == 'permuted'")["value"].abs().max() < 0.01

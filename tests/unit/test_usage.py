@@ -2,16 +2,18 @@
 
 import contextlib
 import html
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 from pipeline import api
 from pipeline.scoring.bootstrap import Bootstrap
-from pipeline.scoring.significance import beyond_controls
+from pipeline.scoring.significance import beyond_controls, corrected
 from tests import agreement_model
 from tests.in_process import page, run_stage, run_study, write_params
 from tests.unit.test_surprisal import suite_file
@@ -74,7 +76,9 @@ def test_the_report_finds_the_used_feature_alone(usage_study):
 
     erased = study.table("erasure").query("condition == 'erased'")
     assert not erased.query("task == erased")["above_chance"].any()
-    assert (erased.query("task == 'colour' and erased == 'number'")["value"] > 0.95).all()
+    assert (
+        erased.query("task == 'colour' and erased == 'number'")["difference"].abs() < 0.03
+    ).all()
     assert text.count("Erasing it is not shown to harm the probes of the other tasks.") == 3
 
 
@@ -240,3 +244,40 @@ def test_one_more_random_direction_is_not_an_effect(planted, least, most):
         draws = bootstrap.mean(harms, items)
         found.append(beyond_controls(draws[:, 0], draws[:, 1:], bootstrap).p < 0.05)
     assert least <= np.mean(found) <= most
+
+
+def test_a_new_head_is_measured_anew_and_seen_texts_are_left_out(models, here):
+    """The body's hash, and so the dump, is the same under both heads."""
+    shutil.copytree(models / "llama", "model")
+    table = agreement_model.sentences(400, 0).rename(columns={"good": "text", "bad": "second"})
+    table.to_csv("corpus.csv", index=False)
+    reading = {"source": "corpus.csv", "text_column": "text"}
+    params = {
+        "models": {"llama": {"source": "model"}},
+        "corpora": {
+            "main": reading | {"second_text_column": "second", "label_columns": list(FEATURES)}
+        },
+        "tasks.splits": "stratified",
+        "probe.baselines": [],
+        "concepts": {"own": {"model": "llama", "corpus": "main", "task": "number", "mlp": False}},
+        "interventions": {"words": {"concept": "own"} | reading},
+    }
+    study = run_study(params)
+    before = study.table("interventions")["unaltered"][0]
+    held = study.examples("number").query("split == 'test'")["text"]
+    items = pd.read_parquet("data/results/interventions/words/items.parquet")
+    assert set(items["text"]) == set(held.str.partition("\t")[0])
+    files = list(Path("data/results/concepts/own").glob("*_erased_examples.parquet"))
+    assert all(set(pd.read_parquet(file)["text"]) <= set(held) for file in files)
+    assert len(files) + page().count("the eraser saw most of its test rows") == 3
+
+    weights = load_file("model/model.safetensors")
+    weights["lm_head.weight"] = 3 * weights["lm_head.weight"]
+    save_file(weights, "model/edited", {"format": "pt"})
+    Path("model/edited").replace("model/model.safetensors")
+    assert run_study(params).table("interventions")["unaltered"][0] > before + 0.5
+
+
+def test_effects_that_are_all_nothing_are_corrected():
+    tests = corrected(pd.DataFrame({"family": 0, "p": [1, 1]}), ["family"])
+    assert list(tests["q"]) == [1, 1]
