@@ -29,6 +29,8 @@ MINIMAL_PAIRS = (
     ("good_sentence", "bad_sentence"),
     ("sentence_grammatical", "sentence_ungrammatical"),
 )
+# These could name counts or ratings too, so their cells decide.
+LOOSE_PAIRS = (("good", "bad"), ("grammatical", "ungrammatical"), ("acceptable", "unacceptable"))
 
 
 def column_key(name: Any) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pipeline.corpora.cells import Row, by_column, cell_text, holds_sentences, is_sentence
 from pipeline.corpora.column_names import (
+    LOOSE_PAIRS,
     column_key,
     is_usual_name,
     names_a_label,
@@ -19,15 +20,17 @@ TOP_ROWS = 30
 
 
 def find_header(rows: Sequence[Row], options: ReadOptions) -> int | None:
-    """The first of the top rows that names the text, or else a label. Above it are titles."""
+    """The first of the top rows that names the text, a label or a pair. Above it are titles."""
     top = [list(map(cell_text, cells)) for _, cells in rows[:TOP_ROWS]]
-    if chosen := {column_key(name) for name in (options.text_column, options.word_column) if name}:
+    named = options.text_column, options.word_column, options.good_column
+    if chosen := {column_key(name) for name in named if name}:
         return next((at for at, row in enumerate(top) if chosen & set(map(column_key, row))), None)
     for names in (names_words_or_text, names_a_label):
         for at, row in enumerate(top):
             if names(list(filter(is_usual_name, row))) and not _is_data(top, at):
                 return at
-    return None
+    keys = (set(map(column_key, row)) for row in top)
+    return next((at for at, row in enumerate(keys) if any(map(row.issuperset, LOOSE_PAIRS))), None)
 
 
 def take_header(source: SourceFile, rows: Iterable[Row]) -> tuple[list[Any], Iterator[Row]]:

@@ -5,7 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from pipeline.corpora.cells import Row, cell_text
-from pipeline.corpora.column_names import MINIMAL_PAIRS, USUAL, column_key, names_words_or_text
+from pipeline.corpora.column_names import (
+    LOOSE_PAIRS,
+    MINIMAL_PAIRS,
+    USUAL,
+    column_key,
+    names_words_or_text,
+)
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
@@ -15,12 +21,6 @@ GOOD, BAD = "good", "bad"
 NO_PAIRS = (
     "The source is not a table of minimal pairs. Call its columns sentence_good and "
     "sentence_bad, or name them with `good_column` and `bad_column`."
-)
-# These could name counts or ratings too, so their cells decide.
-_LOOSE_NAMES = (
-    ("good", "bad"),
-    ("grammatical", "ungrammatical"),
-    ("acceptable", "unacceptable"),
 )
 _PARADIGM = ("uid", "paradigm")
 _NUMBER = ("pairid", "pair_id", "pair", "id")
@@ -63,7 +63,7 @@ class PairedRows:
         has_text = options.text_column or options.word_column or names_words_or_text(self.header)
         if has_text and not self._is_sure:
             return None
-        for names in (*MINIMAL_PAIRS, *_LOOSE_NAMES):
+        for names in (*MINIMAL_PAIRS, *LOOSE_PAIRS):
             if set(names) <= set(keys):
                 good, bad = map(keys.index, names)
                 if self._is_sure or names in MINIMAL_PAIRS or self._starts_with_text(good, bad):

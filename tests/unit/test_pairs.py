@@ -94,6 +94,11 @@ def test_other_columns_do_not_matter_to_the_score(models, tmp_path, extra):
         assert list(api.read_corpus(path, **named)["label"]) == ["good", "bad"] * 3
 
 
+@pytest.mark.parametrize("above", ["Our items\n\n", "sep=;\n"])
+def test_lines_above_the_header_of_pairs_are_skipped(read, above):
+    assert len(read("pairs.csv", f"{above}good;bad\nWell, it is.;Well, it are.\n")) == 2
+
+
 def test_columns_of_counts_are_not_a_pair(read):
     content = "statement,good,bad\nThe dog sat down.,3,0\nA cat ran off.,1,2\n"
     assert len(read("votes.csv", content, label_columns="good")) == 2
