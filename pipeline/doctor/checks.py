@@ -92,7 +92,7 @@ def _causal_surprisal(setting: Setting) -> NDArray:
 def _masked_surprisal(setting: Setting) -> NDArray:
     model = setting.model(SMALL_ENCODER, head=True)
     scorer = MaskedScorer(model, Frame.of(model.card, bos=True), 4, "token")
-    halved = Variant({Site("residual", 1): lambda states: states / 2}, model.card.prefix)
+    halved = Variant({Site("residual", 1): model.sparing(lambda states: states / 2)})
     scores = np.hstack(scorer([Text(own.ids) for own in random_sentences(4)], [*PLAIN, halved]))
     return np.asarray(scores - scores.mean())
 

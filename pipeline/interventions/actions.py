@@ -12,6 +12,7 @@ from pipeline.interventions.layer_tools import LayerTools, chosen_layers
 from pipeline.interventions.settings import InterventionOptions
 from pipeline.interventions.steering import steered
 from pipeline.interventions.stored import ERASE, NONE, REAL, STEER, ConceptManifest
+from pipeline.models.language_model import LanguageModel
 from pipeline.models.sites import Alteration, Site
 from pipeline.models.variants import Variant
 from pipeline.store.kept import content_key
@@ -61,14 +62,17 @@ class Actions:
             raise InputError(f"toward: {cause}. {suggest(toward or '', classes)}")
         return toward
 
-    def each(self, spared: list[int], device: torch.device) -> Iterator[Action]:
+    def each(self, model: LanguageModel) -> Iterator[Action]:
         """The first leaves the model as it is."""
-        manifest = self.concept.manifest
+        manifest, device = self.concept.manifest, model.device
 
         def action(label: Label, function: Alteration, *tensors: torch.Tensor) -> Action:
             site = Site(manifest.settings.site, label.layer)
-            key = content_key(label.action, site, spared, *(own.numpy() for own in tensors))
-            return Action(label, Variant({site: function}, spared), key)
+            key = content_key(
+                label.action, site, manifest.spares, *(own.numpy() for own in tensors)
+            )
+            function = model.sparing(function) if manifest.spares else function
+            return Action(label, Variant({site: function}), key)
 
         yield Action(Label(NONE), Variant(), NONE)
         for layer in self.layers:

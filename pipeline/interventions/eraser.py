@@ -30,6 +30,7 @@ class Eraser:
     """Both (width, rank)."""
     origin: Origin | None = None
     layer: int | None = None
+    spares: bool = False
 
     def __repr__(self) -> str:
         return f"Eraser(width={self.width}, rank={self.rank})"
@@ -41,6 +42,10 @@ class Eraser:
     @property
     def rank(self) -> int:
         return self.read.shape[1]
+
+    def text_only(self) -> Self:
+        """Inside a model, this one leaves BOS, [CLS] and [SEP] as they are."""
+        return replace(self, spares=True)
 
     def to(self, device: torch.device) -> Self:
         return replace(
@@ -109,7 +114,7 @@ class Moments:
 
 
 def _shrunk(variances: Tensor, count: int) -> Tensor:
-    """Toward their mean, by the optimal linear rule (Bodnar et al. 2014)."""
+    """Toward their mean, by the linear rule of the concept-erasure package."""
     spread = (variances - variances.mean()).square().sum()
     if spread == 0:
         return variances

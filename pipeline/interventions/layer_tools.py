@@ -47,7 +47,8 @@ class LayerTools:
             for read, write in zip(tensors["read"], tensors["write"], strict=True)
         )
         origin = manifest.dump.origin(manifest.tasks[0].view)
-        return cls(replace(own, origin=origin, layer=layer), controls, tensors["steps"])
+        own = replace(own, origin=origin, layer=layer, spares=manifest.spares)
+        return cls(own, controls, tensors["steps"])
 
 
 def chosen_layers(held: list[int], asked: tuple[int, ...] | None, whose: str) -> list[int]:

@@ -97,9 +97,7 @@ def intervene(
     masking = "sample" if behaviour.kind == "words" else settings.masking
     reader = _reader(fitted, settings, masking, runtime)
     card, frame = reader.model.card, reader.frame
-    # What was fitted on a text's own tokens would throw a BOS or [SEP] token far off.
-    spared = [] if fitted.tasks[0].pooling == "cls" else [*frame.prefix, *frame.suffix]
-    each = list(actions.each(spared, reader.model.device))
+    each = list(actions.each(reader.model))
     for site in {site for action in each for site in action.variant.functions}:
         reader.model.require_alterable(site)
     doubts = [*guesses(behaviour.corpus), *lacking_bos(card, settings.bos), *_doubts(fitted)]

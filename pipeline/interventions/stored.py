@@ -38,6 +38,11 @@ class ConceptManifest(Record):
     """Why any other layer has none."""
     warnings: list[str]
 
+    @property
+    def spares(self) -> bool:
+        """Whether special tokens are left alone. What was fitted on others throws them far off."""
+        return self.tasks[0].pooling != "cls"
+
 
 class InterventionManifest(Record):
     settings: InterventionOptions

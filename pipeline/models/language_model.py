@@ -45,6 +45,7 @@ class LanguageModel:
         self.budget = TokenBudget(runtime, self.device)
         self.batcher = Batcher(self)
         self._alterations: list[tuple[Place, Alteration]] = []
+        self._ids = torch.empty(0, 0, dtype=torch.long)
         self._alterable: set[Site] = set()
         self._sample_states = partial(sample_states, network, self.device)
         if self.fast_paths:
@@ -97,6 +98,19 @@ class LanguageModel:
         ]
         with self._altered_by([*self._alterations, *added]):
             yield
+
+    def sparing(self, function: Alteration) -> Alteration:
+        """The function, but for the special tokens that open and close a text."""
+        special = [*self.card.opening(bos=True), *self.card.suffix]
+
+        def on_text(states: Tensor) -> Tensor:
+            spared = torch.isin(self._ids, self._ids.new_tensor(special))
+            # A model with sparse attention pads to whole blocks.
+            padding = states[..., 0].numel() // len(spared) - spared.shape[1]
+            mask = torch.nn.functional.pad(spared, (0, padding)).reshape(*states.shape[:-1], 1)
+            return torch.where(mask.to(states.device), states, function(states).to(states))
+
+        return on_text
 
     def unaltered(self) -> AbstractContextManager[None]:
         return self._altered_by([])
@@ -201,7 +215,8 @@ class LanguageModel:
         return [states.flatten(0, 1).to(self.device) for states in unpadded]
 
     def _run(self, **inputs: Any) -> Any:
-        _restore_sparse_attention(self.network, inputs["input_ids"].shape[1])
+        self._ids = inputs["input_ids"]
+        _restore_sparse_attention(self.network, self._ids.shape[1])
         with hooked(self._alterations), offloading_explained(self.network):
             return self.network(**inputs)
 

@@ -31,8 +31,6 @@ _Standin = Callable[[int, Callable[[], Any], Tensor], Any]
 @dataclass(frozen=True, eq=False)
 class Variant:
     functions: Mapping[Site, Alteration] = field(default_factory=dict)
-    spared: Sequence[int] = ()
-    """The ids of tokens whose states the functions leave alone."""
     lens: int | None = None
     """The layer that the head reads, in place of the last."""
 
@@ -71,25 +69,18 @@ class Passes:
         else:
             plain = run()
         for variant in variants:
-            yield self._under(variant, ids, record, run) if variant in changed else plain
+            yield self._under(variant, record, run) if variant in changed else plain
 
-    def _under(
-        self, variant: Variant, ids: Tensor, record: "_Record", run: Callable[[], Tensor]
-    ) -> Tensor:
+    def _under(self, variant: Variant, record: "_Record", run: Callable[[], Tensor]) -> Tensor:
         with ExitStack() as stack:
             if variant.lens is not None:
                 # The recorded states hold all that was done to the layers up to this one.
                 stack.enter_context(self.model.unaltered())
                 stack.enter_context(_standing_in(self._blocks, partial(record.skip, variant.lens)))
                 return run()
-            spared = torch.isin(ids, ids.new_tensor(variant.spared))
-            functions = {
-                site: partial(_sparing, spared, function) if variant.spared else function
-                for site, function in variant.functions.items()
-            }
-            stack.enter_context(self.model.altered(functions))
+            stack.enter_context(self.model.altered(variant.functions))
             if self._resumes:
-                below = min(self._blocks_below(site) for site in functions)
+                below = min(self._blocks_below(site) for site in variant.functions)
                 stack.enter_context(_standing_in(self._blocks, partial(record.resume, below)))
             return run()
 
@@ -217,10 +208,3 @@ def _standing_in(blocks: Sequence[Place], standin: _Standin) -> Iterator[None]:
             del module.forward
             if own:
                 module.forward = own
-
-
-def _sparing(spared: Tensor, function: Alteration, states: Tensor) -> Tensor:
-    # A model with sparse attention pads to whole blocks.
-    padding = states[..., 0].numel() // len(spared) - spared.shape[1]
-    mask = nn.functional.pad(spared, (0, padding)).reshape(*states.shape[:-1], 1)
-    return torch.where(mask.to(states.device), states, function(states).to(states))

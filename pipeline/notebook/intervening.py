@@ -30,7 +30,7 @@ def intervening(model: LanguageModel, given: Any) -> AbstractContextManager[None
             if (site := _site(key, model.card)) in functions:
                 raise InputError(f"Layer {site.layer} is named twice.")
             model.require_alterable(site)
-            functions[site] = _function(value, site, model.card)
+            functions[site] = _function(value, site, model)
         except InputError as error:
             raise InputError(f"interventions[{key!r}]: {error}") from None
     return model.altered(functions)
@@ -46,7 +46,8 @@ def _site(key: Any, card: ModelCard) -> Site:
     return Site(kind, number + count if -count <= number < 0 else number)
 
 
-def _function(value: Any, site: Site, card: ModelCard) -> Alteration:
+def _function(value: Any, site: Site, model: LanguageModel) -> Alteration:
+    card = model.card
     if isinstance(value, Eraser):
         value.require(Origin.of(card, "word", View(site.kind, "mean"), added_bos=False))
         _require_width("eraser", value.width, card)
@@ -54,6 +55,14 @@ def _function(value: Any, site: Site, card: ModelCard) -> Alteration:
             warnings.warn(
                 f"The eraser was fitted at {value.origin.site} layer {value.layer}, and is applied "
                 f"at {site.kind} layer {site.layer}, where it may erase nothing.",
+                stacklevel=4,
+            )
+        if value.spares:
+            return model.sparing(value)
+        if card.causal and card.opening(bos=True):
+            warnings.warn(
+                "The eraser also alters the BOS token, whose outsized states it was not fitted on, "
+                "and that alone can harm the model. Pass `eraser.text_only()` to spare it.",
                 stacklevel=4,
             )
     if callable(value):

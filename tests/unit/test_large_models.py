@@ -13,6 +13,8 @@ from pipeline import api
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.models.placing import Placement
+from pipeline.models.sites import Site
+from pipeline.models.variants import Variant, lenses
 from pipeline.probes import runner
 from pipeline.runtime import device
 from pipeline.runtime.settings import RuntimeSettings
@@ -230,3 +232,14 @@ def test_a_tokenizer_of_bytes_is_refused_with_advice_that_works(tmp_path):
     transformers.ByT5Tokenizer().save_pretrained(folder)
     with pytest.raises(ValueError, match=r"ByT5Tokenizer.*Vectors computed elsewhere"):
         api.embed(folder, SENTENCES)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_an_offloaded_model_resumes_and_has_a_lens(precision, tmp_path):
+    folder, scores = save("llama", tmp_path), []
+    for runtime in ({"fast_paths": False}, {"max_memory": {"cpu": "40KB"}}):
+        model = load(folder, runtime, head=True, precision=precision)
+        variants = [*lenses(model), Variant({Site("residual", 2): torch.neg})]
+        scores.append(CausalScorer(model, None)([(2, 7, 8, 9)], variants)[0])
+    assert "disk" in model.network.hf_device_map.values()
+    np.testing.assert_allclose(*scores, atol=1e-4)
