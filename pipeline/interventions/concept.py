@@ -76,32 +76,32 @@ class Concept:
         return [task for name, task in found.items() if {name, "all"} & {*self.settings.others}]
 
     def write(self, folder: Path, model: WholeModel, title: str) -> None:
-        task, vectors = self._examples(self.task)
-        _ = self._steering
-        tools = {}
+        (task, vectors), (probe, unsteerable) = self._examples(self.task), self._steering
+        tools, tables = {}, {"seen": _seen(task, self.dump.manifest.paired)}
+        probed, warnings = [self.task], []
         with progress(title, len(self.layers) + 1 + len(self.others), "step") as bar:
             for layer in self.layers:
                 tools[layer] = self._tools(task, vectors, layer)
                 bar.update()
-            tables, probed, warnings = {"seen": _seen(task, self.dump.manifest.paired)}, [], []
-            for own in (self.task, *self.others):
-                labelled, rows = self._examples(own)
-                if own is not self.task:
-                    labelled = _held_out(labelled, tables["seen"])
-                if own is self.task or len(labelled.rounds[0].test) >= _FEWEST_TESTS:
-                    probed.append(own)
-                    tables |= self._probed_again(own, labelled, rows, tools)
-                else:
+            tables |= self._probed_again(self.task, task, vectors, tools)
+            bar.update()
+            for other in self.others:
+                task, vectors = self._examples(other)
+                task = _held_out(task, tables["seen"])
+                if len(task.rounds[0].test) < _FEWEST_TESTS:
                     warnings.append(
-                        f"{own.name} is left out: the eraser saw most of its test rows."
+                        f"{other.name} is left out: the eraser saw most of its test rows."
                     )
+                else:
+                    probed.append(other)
+                    tables |= self._probed_again(other, task, vectors, tools)
                 bar.update()
         for layer, found in tools.items():
             found.save(folder, layer)
         ranks = {layer: found.eraser.rank for layer, found in tools.items()}
-        for message in (warnings := warnings + rank_doubts(max(ranks.values()), self.dump.width)):
+        warnings += rank_doubts(max(ranks.values()), self.dump.width)
+        for message in warnings:
             warn(message)
-        probe, unsteerable = self._steering
         manifest = ConceptManifest(
             settings=self.settings,
             model=model,
