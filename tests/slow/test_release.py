@@ -139,6 +139,9 @@ def without_corrections(table, name, rerun):
         table = table[table[column] != "mlp"]
     if rerun and name == "similarity":
         table = table[table["measure"] != "pwcca"]
+    if name == "warnings":
+        # The release wrote "at layers 3" of a single one.
+        table = table.assign(message=table["message"].str.replace("at layers", "at layer"))
     if rerun and name == "warnings":
         table = table[~table["message"].str.startswith("The mlp probe")]
     return table.drop(columns=columns)
