@@ -1,6 +1,6 @@
 # A stage lists the code that can change its result, and a test holds each list to the imports.
 # docs/extending.md has the rule.
-vars: [{transfer: {}, concepts: {}, interventions: {}}]
+vars: [{transfer: {}, concepts: {}, interventions: {}, report: {paper: {}}}]
 stages:
   # Every stage that clears a folder is downstream of this one, which checks the params first.
   locate:
@@ -181,6 +181,15 @@ stages:
       outs:
         - data/results/similarity/${key}
 
+  project:
+    foreach: ${corpora}
+    do:
+      cmd: python -m pipeline.stages.project ${key}
+      params: [models, finetune, words.models]
+      deps: ["data/embeddings/${key}", "data/labels/${key}", "data/labels/${key}.words",
+             pipeline/projection, pipeline/vectors, pipeline/stages/project.py]
+      outs: ["data/results/projection/${key}"]
+
   surprisal:
     foreach: ${surprisal}
     do:
@@ -236,6 +245,7 @@ stages:
       - pipeline/corpora
       - pipeline/evaluation
       - pipeline/scoring
+      - pipeline/stages/results.py
       - pipeline/stages/score.py
     outs: [data/.scores]
 
@@ -252,6 +262,7 @@ stages:
       - pipeline/scoring
       - pipeline/version.py
       - pipeline/stages/report.py
+      - pipeline/stages/results.py
     outs:
       - reports/index.html
       # Users keep files of their own in these two.
@@ -264,6 +275,19 @@ stages:
     metrics:
       - reports/metrics.json:
           cache: false
+
+  # Its outs are files, since DVC would clear a folder, in which users keep their manuscript.
+  paper:
+    foreach: ${report.paper}
+    do:
+      cmd: python -m pipeline.stages.paper ${key}
+      params: ["report.paper.${key}", models, corpora, finetune, surprisal, words.models]
+      deps: [data/results, data/.scores, pipeline/paper, pipeline/report, pipeline/scoring,
+             pipeline/stages/paper.py, pipeline/stages/results.py]
+      outs:
+        - "reports/paper/${key}.pdf": {persist: true}
+        - "reports/paper/${key}.svg": {persist: true}
+        - "reports/paper/${key}.tex": {persist: true}
 
 plots:
   - reports/curves.csv:

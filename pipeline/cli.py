@@ -161,7 +161,7 @@ def predict(
     unit: Annotated[str | None, typer.Option(help="sentence or word.")] = None,
     pooling: str | None = None,
     site: str | None = None,
-    kind: Annotated[str | None, typer.Option(help="Such as mlp; else the plain probe.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Such as mlp; else the linear probe.")] = None,
     layer: Annotated[int | None, typer.Option(help="A kept layer; else the chosen one.")] = None,
     *,
     options: dict[str, Any],

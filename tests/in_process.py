@@ -50,6 +50,7 @@ def run_study(changes):
             for model, stage in product(models, ("tokenize", "embed", "probe")):
                 run_stage(stage, model, corpus, unit)
         run_stage("similarity", corpus)
+        run_stage("project", corpus)
     for corpus in params.get("transfer", {}):
         run_stage("transfer", corpus)
     for group, stage in (("surprisal",) * 2, ("concepts", "erase"), ("interventions", "intervene")):
@@ -57,6 +58,8 @@ def run_study(changes):
             run_stage(stage, name)
     run_stage("score")
     run_stage("report")
+    for name in params["report"].get("paper", {}):
+        run_stage("paper", name)
     return api.open_study()
 
 

@@ -18,9 +18,12 @@ from pipeline.finetune.stored import (
 )
 from pipeline.finetune.tables import seen_table, target_tables
 from pipeline.models.card import ModelCard
+from pipeline.paper.entry import paper_entry
+from pipeline.paper.settings import PaperSettings
 from pipeline.probes.plan import ProbePlan
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stored import probes_folder
+from pipeline.projection.writing import write_projections
 from pipeline.report.build import build_report
 from pipeline.report.settings import ReportSettings
 from pipeline.runtime.jobs import run_jobs
@@ -108,6 +111,17 @@ class PlantedStudy:
         )
         return self
 
+    def set_tasks(self, labels):
+        """By name."""
+        splits, tasks = np.repeat(["test", "dev", "train"], (300, 200, 500)).tolist(), TaskSet()
+        for name, own in labels.items():
+            tasks.add(
+                Task(name, [Example(f"{n:04}", str(own[n]), str(n), splits[n]) for n in ROWS])
+            )
+        folders = texts_folder(*PLACE), labels_folder(*PLACE)
+        write_tasks(tasks, CorpusInfo("planted"), "sentence", *folders)
+        return self
+
     def add(self, model, strengths, weights=None, skip=0, seed=0, **options):
         """Its layer n holds the label with `strengths[n]`. It lacks the first `skip` rows."""
         noise = np.random.default_rng(seed).normal(size=(len(strengths), len(ROWS), 4))
@@ -159,6 +173,7 @@ class PlantedStudy:
         compared = [DumpComparison(dumps, rows, settings)] if self.measures else []
         with scratch_folder("similarity", "test") as scratch:
             write_similarity(similarity_folder("main"), compared, settings, CPU, scratch)
+        write_projections("main", {"sentence": self.models})
         study = StudyResults.read({"sentence": self.models}, ["main"], self.tuned, [])
         score_study(study, draws, SCORES_FOLDER)
         return study
@@ -169,6 +184,11 @@ class PlantedStudy:
 
     def doubts(self):
         return set(self.table("warnings")["kind"])
+
+    def paper(self, name="entry", **entry):
+        """Its files by suffix, from the scores as they stand."""
+        study = StudyResults.read({"sentence": self.models}, ["main"], self.tuned, [])
+        return paper_entry(name, PaperSettings.parse(entry), study, SCORES_FOLDER)
 
     def report(self, series=None, **options):
         """Writes it to `reports`, and returns the page."""

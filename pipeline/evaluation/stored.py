@@ -13,7 +13,7 @@ from pipeline.store.results import Results
 
 # With a class's name, the column that ranks the examples by how likely they are to be of it.
 EVIDENCE = "evidence_"
-_EXAMPLE_COLUMNS = ("row", "sentence", "text", "group", "digest", "context")
+_EXAMPLE_COLUMNS = ("row", "sentence", "text", "group", "digest", "context", "passage")
 _RUN_TYPES = {"probe": "category", "condition": "category", "layer": "Int16", "seed": "Int64"}
 
 

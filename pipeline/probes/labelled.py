@@ -121,7 +121,7 @@ def task_runner(
 
 def _baselines(task: LabelledTask, runner: TaskRunner) -> Iterator[tuple[str, NDArray]]:
     """They read no vectors, so every model and pooling shares them."""
-    table = task.table.drop(columns=[*ROW_COLUMNS, "sentence"], errors="ignore")
+    table = task.table.drop(columns=[*ROW_COLUMNS, "sentence", "passage"], errors="ignore")
     cues, values = (runner.settings.baselines, task.language), runner.labels["task"]
 
     def compute() -> Arrays:

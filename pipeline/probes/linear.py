@@ -13,7 +13,7 @@ from pipeline.probes.trained import TrainedByAdam
 class Linear(TrainedByAdam):
     """Solved exactly, unless the paper's protocol or a hidden layer in the head calls for Adam."""
 
-    title = "plain probe"
+    title = "linear probe"
 
     def __init__(self, key: str, settings: ProbeSettings) -> None:
         super().__init__(key, settings)

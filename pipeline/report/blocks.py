@@ -1,25 +1,55 @@
-"""The parts of a page."""
+"""The parts of a page. Each names its models, and the page's filter hides it with any of them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from pipeline.report.charts import Spec
+from pipeline.report.charts import MODEL_FIELDS, Spec
+from pipeline.report.readable import readable
+
+Models = tuple[str, ...]
+
+
+class Finding(NamedTuple):
+    heading: str
+    text: str
+    models: Models
+    folded: bool = False
+
+
+@dataclass
+class Note:
+    text: str
+    models: Models = ()
+    term: str = ""
+    """What the text explains."""
+    files: dict[str, str] = field(default_factory=dict)
+    """Links, by their title."""
+    kind = "note"
 
 
 @dataclass
 class Figure:
     name: str
+    """Of its files. Without one, it is on the page alone."""
     caption: str
     spec: Spec
-    """Vega-Lite. The one spec gives the page's chart, the SVG and the PDF."""
-    canvas: bool = False
-    model: str | None = None
-    """Set where it shows one model, so that the page's filter can hide it."""
+    """Vega-Lite. The one spec gives the page's panels, the SVG and the PDF."""
+    models: Models = ()
     kind = "figure"
 
     def __post_init__(self) -> None:
         self.name = self.name.replace(" ", "_")
+
+
+class Row(NamedTuple):
+    models: Models
+    cells: list[tuple[str, int]]
+    """Each text, with its sign."""
 
 
 @dataclass
@@ -27,15 +57,22 @@ class Table:
     name: str
     caption: str
     cells: pd.DataFrame
-    """As shown. Columns may have several levels."""
-    bold: pd.DataFrame | None = None
-    model: str | None = None
+    """As in its CSV. Columns may have several levels."""
+    texts: pd.DataFrame | None = None
+    """What a reader is shown, if not `readable` of the cells."""
+    signs: pd.DataFrame | None = None
+    """For some columns of the texts: 1 for a gain that is shown, and −1 for a loss."""
+    models: Models = ()
     folded: bool = False
     kind = "table"
 
+    @cached_property
+    def shown(self) -> pd.DataFrame:
+        return readable(self.cells) if self.texts is None else self.texts
+
     def header(self) -> list[list[tuple[str, int]]]:
         """For each level, its titles and how many columns each spans."""
-        columns = [c if isinstance(c, tuple) else (c,) for c in self.cells.columns]
+        columns = [c if isinstance(c, tuple) else (c,) for c in self.shown.columns]
         levels = []
         for depth in range(1, len(columns[0]) + 1):
             starts = [
@@ -47,23 +84,36 @@ class Table:
             )
         return levels
 
-    def rows(self) -> list[list[tuple[str, bool]]]:
-        cells = self.cells.astype(object).to_numpy()
-        bold = None if self.bold is None else self.bold.to_numpy()
-        return [
-            [(_shown(cell), bold is not None and bool(bold[r, c])) for c, cell in enumerate(row)]
-            for r, row in enumerate(cells)
-        ]
+    def rows(self) -> Iterator[Row]:
+        signs = np.zeros(self.shown.shape, int)
+        if self.signs is not None:
+            signs = self.signs.reindex(columns=self.shown.columns, fill_value=0).to_numpy()
+        named = self.cells[[name for name in self.cells if name in MODEL_FIELDS]].to_numpy()
+        for models, texts, own in zip(named, self.shown.to_numpy(), signs.tolist(), strict=True):
+            known = tuple(model for model in models if isinstance(model, str))
+            yield Row(known, list(zip(texts, own, strict=True)))
+
+
+@dataclass
+class Fold:
+    """Blocks that a reader opens together."""
+
+    title: str
+    blocks: list[Note | Figure | Table]
+    folded: bool = True
+    kind = "fold"
+
+
+Block = Note | Figure | Table | Fold
 
 
 @dataclass
 class Section:
     title: str
     text: list[str] = field(default_factory=list)
-    blocks: list[Figure | Table] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
+    columns: bool = False
 
-
-def _shown(cell: object) -> str:
-    if pd.isna(cell):
-        return ""
-    return f"{cell:z.3f}" if isinstance(cell, float) else str(cell)
+    def leaves(self) -> Iterator[Block]:
+        for block in self.blocks:
+            yield from block.blocks if isinstance(block, Fold) else [block]

@@ -3,17 +3,21 @@
 import json
 from pathlib import Path
 
-import jinja2
 import pandas as pd
 
-from pipeline.report import charts, export
-from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report import export
+from pipeline.report.blocks import Figure, Finding, Section, Table
 from pipeline.report.conditional_section import conditional_findings, conditional_sections
-from pipeline.report.findings import findings
+from pipeline.report.data_section import data_sections
+from pipeline.report.files_section import files_section
+from pipeline.report.finding_tables import model_tables, task_tables
+from pipeline.report.findings import probe_findings
 from pipeline.report.kinds_section import kinds_sections
 from pipeline.report.lens_section import lens_findings, lens_sections
 from pipeline.report.methods import methods_section
 from pipeline.report.mlp_section import mlp_sections
+from pipeline.report.overview import overview_sections
+from pipeline.report.page import render_page
 from pipeline.report.pairs_section import pair_findings, pair_sections
 from pipeline.report.probe_sections import Series, probe_sections
 from pipeline.report.settings import ReportSettings
@@ -25,11 +29,12 @@ from pipeline.report.usage_findings import usage_findings
 from pipeline.report.usage_section import usage_sections
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.sites import sites_in_words
-from pipeline.scoring.stored import MAIN_METRIC, SCORES
+from pipeline.scoring.stored import MAIN_METRIC, SCORES, Tables
 from pipeline.store.kept import NOTHING_KEPT, Kept
 from pipeline.store.results import read_results
 
 _ALWAYS_WRITTEN = ("probes", "similarity", "warnings")
+_WARNINGS_OPEN = 12
 
 
 def build_report(
@@ -42,19 +47,62 @@ def build_report(
 ) -> None:
     scored = read_results(scores, SCORES)
     stored = {name: scored.table(name) for name in scored.manifest.tables}
-    quoted = stored.pop("finetune_quoted")
+    if not settings.examples:
+        stored["examples"] = stored["examples"][:0]
+        stored["errors"] = stored["errors"].drop(columns="text")
     tables = {name: sites_in_words(table) for name, table in stored.items()}
-    found = tuning_findings(quoted, tables["finetune_comparisons"])
-    found |= usage_findings(study, tables)
-    found |= findings(study, tables) | conditional_findings(tables["conditional"])
-    added = set(study.added_probes())
-    found |= transfer_findings(tables["transfer"], added) | surprisal_findings(tables)
-    found |= pair_findings(tables) | lens_findings(tables["lens"])
+    del stored["finetune_quoted"]
+    stored = {name: own for name, own in stored.items() if len(own) or name in _ALWAYS_WRITTEN}
     sections = [
+        *_sections(study, tables, series),
+        methods_section(study, tables, scored.manifest.draws),
+        files_section(stored, settings.paper),
+    ]
+    for name, table in stored.items():
+        export.write_table(folder / "tables", Table(name, "", table))
+    (folder / "figures").mkdir(exist_ok=True)
+    for block in (block for section in sections for block in section.leaves()):
+        if isinstance(block, Figure) and block.name:
+            export.write_figure(folder / "figures", block, settings.figures, kept)
+        elif isinstance(block, Table) and block.name not in tables:
+            export.write_table(folder / "tables", block)
+    export.write_text(
+        folder / "metrics.json", json.dumps(scored.manifest.headlines, indent=1) + "\n"
+    )
+    export.write_text(folder / "curves.csv", export.csv_text(_dvc_curves(tables["probes"])))
+    generated = any(source.generated for _, source in study.sources())
+    models, found = list(study.cards()), _findings(study, tables)
+    page = render_page(settings, models, generated, found, sections, export.vega_bundle(kept))
+    export.write_text(folder / "index.html", page)
+
+
+def _findings(study: StudyResults, tables: Tables) -> list[Finding]:
+    return [
+        *tuning_findings(tables["finetune_quoted"], tables["finetune_comparisons"]),
+        *usage_findings(study, tables),
+        *probe_findings(study, tables),
+        *conditional_findings(tables["conditional"]),
+        *transfer_findings(tables["transfer"], set(study.added_probes())),
+        *surprisal_findings(tables),
+        *pair_findings(tables),
+        *lens_findings(tables["lens"]),
+    ]
+
+
+def _sections(study: StudyResults, tables: Tables, series: Series) -> list[Section]:
+    findings = Section("Findings", blocks=[*task_tables(study, tables), *model_tables(tables)])
+    if count := len(warnings := tables["warnings"]):
+        caption = "1 warning" if count == 1 else f"{count} warnings"
+        shown = warnings[["message", "task", "model", "corpus", "kind"]]
+        findings.blocks.insert(0, Table("warnings", caption, shown, folded=count > _WARNINGS_OPEN))
+    return [
+        *overview_sections(study, tables),
+        findings,
         *tuning_sections(study, tables),
         *usage_sections(tables),
         *probe_sections(study, tables, series),
-        *transfer_sections(tables["transfer"], added),
+        *data_sections(study, tables),
+        *transfer_sections(tables["transfer"], set(study.added_probes())),
         *mlp_sections(study, tables),
         *kinds_sections(study, tables),
         *conditional_sections(tables["conditional"]),
@@ -62,26 +110,7 @@ def build_report(
         *surprisal_sections(tables),
         *pair_sections(tables),
         *lens_sections(tables),
-        methods_section(study, tables, scored.manifest.draws),
     ]
-    for name, table in stored.items():
-        if len(table) or name in _ALWAYS_WRITTEN:
-            export.write_table(folder / "tables", Table(name, "", table))
-    (folder / "figures").mkdir(exist_ok=True)
-    for block in (block for section in sections for block in section.blocks):
-        if isinstance(block, Figure):
-            block.spec = charts.finished(block.spec)
-            export.write_figure(folder / "figures", block, settings.figures, kept)
-        elif block.name not in tables:
-            export.write_table(folder / "tables", block)
-    export.write_text(
-        folder / "metrics.json", json.dumps(scored.manifest.headlines, indent=1) + "\n"
-    )
-    export.write_text(folder / "curves.csv", export.csv_text(_dvc_curves(tables["probes"])))
-    export.write_text(
-        folder / "index.html",
-        _page(study, settings, found, tables["warnings"], sections, export.vega_bundle(kept)),
-    )
 
 
 def _dvc_curves(probes: pd.DataFrame) -> pd.DataFrame:
@@ -93,33 +122,4 @@ def _dvc_curves(probes: pd.DataFrame) -> pd.DataFrame:
             "layer": scores["layer"],
             "value": scores["value"].astype(float).round(4),
         }
-    )
-
-
-def _page(
-    study: StudyResults,
-    settings: ReportSettings,
-    found: dict[str, list[str]],
-    warnings: pd.DataFrame,
-    sections: list[Section],
-    bundle: str,
-) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    counted = "1 warning" if len(warnings) == 1 else f"{len(warnings)} warnings"
-    return environment.get_template("page.html.jinja").render(
-        title=settings.title,
-        formats=settings.figures,
-        generated=any(source.generated for _, source in study.sources()),
-        models=list(study.cards()),
-        findings=found,
-        warnings=Table("warnings", counted, warnings, folded=len(warnings) > 12),
-        sections=sections,
-        vega=bundle.replace("</script", r"<\/script"),
     )

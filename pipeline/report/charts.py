@@ -1,276 +1,131 @@
-"""Vega-Lite specs. Users' names go in as data and titles, never as fields or expressions."""
+"""What all Vega-Lite specs share. Users' names go in as data and titles, never as expressions.
+
+A figure is a concatenation of panels, which the page draws one by one. A panel's `usermeta` is
+for the page alone:
+
+| Key | Holds |
+|---|---|
+| `models` | Those that the whole panel is about |
+| `lines` | The rows of its tooltip: at each `x`, a `name` and what is `said` |
+| `along` | What its x axis is called in the tooltip |
+| `least` | The width below which it is shrunk whole |
+| `start` | The layer at which its slider starts. Its data has a row a layer, and it filters first |
+| `canvas` | Whether it has too many marks for SVG |
+"""
 
 import json
-import math
-from collections.abc import Collection, Mapping, Sequence
-from itertools import cycle
+from collections.abc import Iterable, Sequence
+from itertools import cycle, islice
 from typing import Any
 
 import pandas as pd
 
-from pipeline.probes.stored import ProbeInfo
+from pipeline.report.wording import axis_title, is_share
 
 Spec = dict[str, Any]
 # Okabe and Ito's colours, then Tol's: both stay apart under the common kinds of colour blindness.
-PALETTE = "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #000000 #882255 #999933 #332288".split()
-_DASHES = {
-    "plain probe": [1, 0],
-    "with MLP": [4, 2],
-    "chance": [1, 3],
-    "length": [9, 4],
-    "words": [8, 2, 2, 2],
-    "surface": [6, 2, 1, 2, 1, 2],
-    "chain": [2, 1],
+PALETTE = (
+    "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #000000 #882255 #999933 #332288 #44AA99 "
+    "#AA4499"
+).split()
+GAIN, LOSS_COLOUR, GREY = PALETTE[0], PALETTE[1], "#777777"
+# As paths, so that the page's legends can draw them too.
+RING = "M-1,0A1,1 0 1,0 1,0A1,1 0 1,0 -1,0Z"
+SHAPES = [
+    "M-.85,-.85H.85V.85H-.85Z",
+    "M0,-1L1,.8H-1Z",
+    "M0,-1.1L1.1,0L0,1.1L-1.1,0Z",
+    "M0,1L1,-.8H-1Z",
+    "M-.35,-1H.35V-.35H1V.35H.35V1H-.35V.35H-1V-.35H-.35Z",
+    "M1,0L-.8,1V-1Z",
+    "M-1,0L.8,1V-1Z",
+    "M-1,-1H1L-1,1H1Z",
+]
+# The page's filter drops a row of data that names a hidden model in one of these.
+MODEL_FIELDS = ("model", "model_a", "model_b")
+PANEL = {"width": 225, "height": 160}
+_LARGE_PANEL = {"width": 460, "height": 240}
+_MOST_TICKS = 9
+CONFIG = {
+    "view": {"stroke": None},
+    "axis": {"gridColor": "#eeeeee", "titleFontWeight": "normal", "domainColor": "#999999"},
+    "legend": {
+        "orient": "top",
+        "columns": 4,
+        "labelLimit": 320,
+        "symbolStrokeWidth": 1.5,
+        "symbolOpacity": 1,
+    },
+    "title": {"fontSize": 13, "anchor": "start"},
 }
-# For further kinds of probe and baseline, in turn.
-_SPARE_DASHES = ([2, 4], [12, 2], [3, 2, 3, 6], [1, 6], [14, 3, 3, 3])
-_BASELINE_KINDS = {
-    "bag_of_words": "words",
-    "word_identity": "words",
-    "majority": "chance",
-    "mean": "chance",
-    "length_frequency": "length, frequency",
-    "between_entities": "between entities",
-    "second_text": "second text",
-    "word_overlap": "word overlap",
-    "only_covariates": "covariates",
-}
-_PANEL = {"width": 225, "height": 160}
-_LARGE_PANEL = {"width": 460, "height": 260}
-_SHOWN = {"filter": "indexof(hidden, datum.model) < 0"}
 
 
-def finished(spec: Spec) -> Spec:
-    """`hidden` is the list of models that the page's filter has switched off."""
-    config = {
-        "view": {"stroke": None},
-        "axis": {"gridColor": "#eeeeee", "titleFontWeight": "normal", "domainColor": "#999999"},
-        "legend": {
-            "orient": "top",
-            "columns": 4,
-            "labelLimit": 220,
-            "symbolStrokeWidth": 2,
-            "symbolOpacity": 1,
-        },
-        "title": {"fontSize": 13, "anchor": "start"},
-    }
-    return spec | {
-        "params": [{"name": "hidden", "value": []}],
-        "config": config,
-        "background": "white",
-    }
+def panels_of(spec: Spec) -> list[Spec]:
+    return list(spec.get("concat") or spec.get("vconcat") or [spec])
 
 
-def data(table: pd.DataFrame, columns: Sequence[str]) -> Spec:
-    return {
-        "values": json.loads(table[list(columns)].to_json(orient="records", double_precision=5))
-    }
+def data(table: pd.DataFrame, columns: Iterable[str]) -> Spec:
+    """With the models that the rows are about."""
+    names = [*dict.fromkeys([*columns, *(name for name in MODEL_FIELDS if name in table)])]
+    return {"values": json.loads(table[names].to_json(orient="records", double_precision=5))}
 
 
 def number(field: str, title: str | None, **extra: Any) -> Spec:
     return {"field": field, "type": "quantitative", "title": title, **extra}
 
 
-def tooltips(*fields: str) -> list[Spec]:
-    return [{"field": field} for field in fields]
+def tooltips(**titles: str) -> list[Spec]:
+    """By field."""
+    return [{"field": field, "title": title} for field, title in titles.items()]
 
 
-def colours(field: str, names: Sequence[str], title: str | None = None) -> Spec:
-    return {"field": field, "title": title, "scale": {"domain": list(names), "range": PALETTE}}
+def keyed(field: str, names: Iterable[str], values: Sequence[object]) -> Spec:
+    """An encoding that gives each name the next of `values`."""
+    domain = list(names)
+    scale = {"domain": domain, "range": list(islice(cycle(values), len(domain)))}
+    return {"field": field, "title": None, "scale": scale}
+
+
+def colours(field: str, names: Iterable[str]) -> Spec:
+    return keyed(field, names, PALETTE)
 
 
 def panels(specs: Sequence[Spec], columns: int = 4) -> Spec:
     """One or two small panels are enlarged to fill the row."""
     if len(specs) <= 2:
-        specs = [s | _LARGE_PANEL if s.get("width") == _PANEL["width"] else s for s in specs]
+        specs = [s | _LARGE_PANEL if s.get("width") == PANEL["width"] else s for s in specs]
     return {"concat": list(specs), "columns": columns}
 
 
-def layer_axis(field: str = "layer") -> Spec:
-    # Over two or three layers Vega puts ticks at halves, whatever `tickMinStep` says.
-    axis = {"tickMinStep": 1, "format": "d", "labelExpr": "datum.value % 1 ? '' : datum.label"}
-    return number(field, "layer", axis=axis, scale={"nice": False})
+def own_colours(spec: Spec) -> Spec:
+    """Each panel gets a legend of its own."""
+    return spec | {"resolve": {"scale": {"color": "independent"}}}
 
 
-def line_kinds(table: pd.DataFrame, added: Mapping[str, ProbeInfo]) -> pd.Series:
-    """How each row of probes.csv is drawn. `added` are the probes that are not plain."""
-    names = {name: "with MLP" if p.kind == "mlp" else p.title for name, p in added.items()}
-    own = table["probe"].map(lambda probe: names.get(probe, "plain probe"))
-    return own.where(table["condition"] == "task", table["condition"].replace(_BASELINE_KINDS))
+def ticks(layers: Iterable[int], most: int = _MOST_TICKS) -> list[int]:
+    numbers = sorted({int(layer) for layer in layers})
+    if len(numbers) <= most:
+        return numbers
+    step = next(n for n in (2, 4, 5, 10, 20, 50, 1000) if numbers[-1] - numbers[0] < n * most)
+    return [n for n in range(numbers[0], numbers[-1] + 1) if n % step == 0]
 
 
-def curve_panel(
-    title: str, y_title: str, rows: pd.DataFrame, series: Sequence[str], kinds: Collection[str]
-) -> Spec:
-    """Curves by `series` and `line`, and a level for each baseline.
-
-    `kinds` are the figure's lines.
-    """
-    curves = rows[rows["condition"] == "task"]
-    levels = rows[rows["condition"] != "task"].drop_duplicates("condition")
-    dashes = {kind: dash for kind, dash in _DASHES.items() if kind in kinds}
-    dashes |= dict(zip(sorted(set(kinds) - set(_DASHES)), cycle(_SPARE_DASHES)))
-    dash = {
-        "field": "line",
-        "title": None,
-        "scale": {"domain": list(dashes), "range": list(dashes.values())},
-        "legend": {"symbolType": "stroke", "symbolSize": 600, "columns": 3}
-        if len(dashes) > 1
-        else None,
-    }
-    shown = ["series", "probe", "layer", "value", "ci_low", "ci_high"]
-    y = number("value", y_title, scale={"zero": False})
-    band = {
-        "transform": [{"filter": "datum.line == 'plain probe'"}],
-        "mark": {"type": "area", "opacity": 0.13},
-        "encoding": {"y": y | {"field": "ci_low"}, "y2": {"field": "ci_high"}},
-    }
-    lines = {
-        "data": data(curves, [*shown, "model", "line"]),
-        "transform": [_SHOWN],
-        "encoding": {"x": layer_axis(), "color": colours("series", series)},
-        "layer": [
-            *([band] if curves["ci_low"].notna().any() else []),
-            {
-                "mark": {"type": "line", "strokeWidth": 1.5},
-                "encoding": {"y": y, "strokeDash": dash},
-            },
-            {
-                "mark": {"type": "circle", "size": 14, "opacity": 1},
-                "encoding": {"y": y, "tooltip": tooltips(*shown)},
-            },
-        ],
-    }
-    rules = {
-        "data": data(levels, ["condition", "value", "line"]),
-        "mark": {"type": "rule", "color": "#777777"},
-        "encoding": {"y": y, "strokeDash": dash, "tooltip": tooltips("condition", "value")},
-    }
-    return {"title": title, **_PANEL, "layer": [rules, lines] if len(levels) else [lines]}
+def layer_axis(layers: Iterable[int], field: str = "layer") -> Spec:
+    numbers = sorted({int(layer) for layer in layers})
+    scale = {"domain": [numbers[0] - 0.5, numbers[-1] + 0.5], "nice": False, "zero": False}
+    axis = {"values": ticks(numbers), "format": "d", "labelOverlap": True, "labelFlush": False}
+    return number(field, "layer", axis=axis, scale=scale)
 
 
-def line_panel(
-    title: str,
-    x: Spec,
-    y_title: str,
-    rows: pd.DataFrame,
-    series: Sequence[str],
-    legend: str = "top",
-) -> Spec:
-    """A line a `series`, with whiskers where the rows have intervals."""
-    bounds = [name for name in ("ci_low", "ci_high") if name in rows]
-    shown = ["series", x["field"], "value", *bounds]
-    y = number("value", y_title, scale={"zero": False})
-    colour = colours("series", series) | {
-        "legend": {"orient": legend, "columns": 1 if legend == "right" else 3, "labelLimit": 320}
-    }
-    layers: list[Spec] = [{"mark": {"type": "line", "point": True}, "encoding": {"y": y}}]
-    if bounds:
-        layers.append(
-            {"mark": "rule", "encoding": {"y": y | {"field": "ci_low"}, "y2": {"field": "ci_high"}}}
-        )
-    encoding = {"x": x, "color": colour, "tooltip": tooltips(*shown)}
-    size = _PANEL | ({"width": 330} if legend == "right" else {})
-    return {
-        "title": title,
-        **size,
-        "data": data(rows, shown),
-        "encoding": encoding,
-        "layer": layers,
-    }
+def score_axis(metric: str, changed: str = "", field: str = "value", title: str = "") -> Spec:
+    """`changed` is as for `axis_title`."""
+    axis: Spec = {"tickCount": 5}
+    if is_share(metric):
+        axis["labelExpr"] = "format(100 * datum.value, '~g')"
+    title = title or axis_title(metric, changed)
+    return number(field, title, axis=axis, scale={"zero": bool(changed)})
 
 
-def difference_panel(title: str, y_title: str, tests: pd.DataFrame) -> Spec:
-    """Bars by layer, coloured where the corrected test is significant."""
-    tests = tests.assign(
-        test=tests["significant"].map({True: "significant", False: "not significant"})
-    )
-    shown = ["layer_a", "difference", "ci_low", "ci_high", "q"]
-    scale = {"domain": ["significant", "not significant"], "range": [PALETTE[0], "#c4c4c4"]}
-    x = {
-        "field": "layer_a",
-        "type": "ordinal",
-        "title": "layer",
-        "axis": {"labelAngle": 0, "labelOverlap": True},
-    }
-    bars = {
-        "y": number("difference", y_title),
-        "color": {"field": "test", "title": None, "scale": scale},
-    }
-    return {
-        "title": title,
-        **_PANEL,
-        "data": data(tests, [*shown, "test"]),
-        "encoding": {"x": x, "tooltip": tooltips(*shown)},
-        "layer": [
-            {"mark": "bar", "encoding": bars},
-            {
-                "mark": "rule",
-                "encoding": {"y": number("ci_low", y_title), "y2": {"field": "ci_high"}},
-            },
-        ],
-    }
-
-
-def similarity_heatmap(title: str, cells: pd.DataFrame, models: Sequence[str], side: int) -> Spec:
-    """A block for each two models, `side` pixels in all. Rows are the first argument."""
-    axis = {
-        "labelAngle": 0,
-        "labelOverlap": True,
-        "labelSeparation": 4,
-        "ticks": False,
-        "labelFontSize": 9,
-    }
-    # Where a model has several sites, each is a block.
-    by = "model" if cells["stack_a"].equals(cells["model_a"].astype(str)) else "stack"
-    shown = [f"{by}_a", "layer_a", f"{by}_b", "layer_b", "value"]
-    block = side // len(models)
-    lowest = min(0, math.floor(10 * cells["value"].min()) / 10)
-    header = {"labelLimit": block, "labelPadding": 3}
-    return {
-        "title": title,
-        "data": data(
-            cells.dropna(subset="value"), [*dict.fromkeys([*shown, "model_a", "model_b"])]
-        ),
-        "transform": [
-            {"filter": "indexof(hidden, datum.model_a) < 0 && indexof(hidden, datum.model_b) < 0"}
-        ],
-        "facet": {
-            "row": {"field": f"{by}_a", "title": None, "sort": list(models), "header": header},
-            "column": {"field": f"{by}_b", "title": None, "sort": list(models), "header": header},
-        },
-        "spacing": 6,
-        "resolve": {"scale": {"x": "independent", "y": "independent"}},
-        "spec": {
-            "width": block,
-            "height": block,
-            "mark": "rect",
-            "encoding": {
-                "x": {"field": "layer_b", "type": "ordinal", "title": None, "axis": axis},
-                "y": {"field": "layer_a", "type": "ordinal", "title": None, "axis": axis},
-                "color": number("value", None, scale={"scheme": "viridis", "domain": [lowest, 1]}),
-                "tooltip": tooltips(*shown),
-            },
-        },
-    }
-
-
-def series_panel(title: str, scores: pd.DataFrame) -> Spec:
-    """Training step against layer."""
-    return {
-        "title": title,
-        **_PANEL,
-        "data": data(scores, ["model", "step", "layer", "value"]),
-        "mark": "rect",
-        "encoding": {
-            "x": {"field": "step", "type": "ordinal", "title": "training step"},
-            "y": {
-                "field": "layer",
-                "type": "ordinal",
-                "sort": "descending",
-                "axis": {"labelOverlap": True},
-            },
-            "color": number("value", None, scale={"scheme": "viridis"}),
-            "tooltip": tooltips("model", "step", "layer", "value"),
-        },
-    }
+def between(axis: Spec, channel: str = "y") -> Spec:
+    """The encoding of each row's interval."""
+    return {channel: axis | {"field": "ci_low"}, f"{channel}2": {"field": "ci_high"}}

@@ -5,25 +5,24 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Section, Table
-from pipeline.report.wording import amount, metric_name, spoken
+from pipeline.report.blocks import Figure, Finding, Section, Table
+from pipeline.report.lines import difference_panel
+from pipeline.report.wording import change, metric_name, spoken
 
 _SHOWN = "task model pooling given metric layer alone difference ci_low ci_high q".split()
 
 
-def conditional_findings(tests: pd.DataFrame) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+def conditional_findings(tests: pd.DataFrame) -> Iterator[Finding]:
     for row in tests.query("scope == 'best' and metric != 'information'").itertuples():
         heading = (
-            f"{row.model} on {row.corpus}, beyond {spoken(row.given)}: {row.unit}s, {row.pooling}"
+            f"{row.model} ({row.pooling}) on {row.corpus}: {row.unit}s, beyond {spoken(row.given)}"
         )
         verdict = "is not shown to add anything"
         if row.significant and row.difference > 0:
-            verdict = f"adds {amount(row.difference, row.metric)} of {metric_name(row.metric)}"
-        found.setdefault(heading, []).append(
-            f"{row.task}: layer {row.layer}, chosen on dev, {verdict}."
-        )
-    return found
+            verdict = f"adds to the {metric_name(row.metric)}"
+        size = change(row.difference, row.metric, row.ci_low, row.ci_high)
+        text = f"{row.task}: layer {row.layer}, chosen on dev, {verdict}: {size}."
+        yield Finding(heading, text, (row.model,))
 
 
 def conditional_sections(tests: pd.DataFrame) -> Iterator[Section]:
@@ -40,14 +39,12 @@ def conditional_sections(tests: pd.DataFrame) -> Iterator[Section]:
         ["corpus", "unit", "model", "pooling", "given"], sort=False
     ):
         specs = [
-            charts.difference_panel(
-                task, f"{metric_name(metric)} added", rows.rename(columns={"layer": "layer_a"})
-            )
-            for (task, metric), rows in part.groupby(["task", "metric"], sort=False)
+            difference_panel(task, rows.rename(columns={"layer": "layer_a"}), "added")
+            for (task, _), rows in part.groupby(["task", "metric"], sort=False)
         ]
         caption = f"{model} ({pooling}) on {corpus}, beyond {spoken(given)}, with 95% intervals."
         name = f"{corpus}_{unit}_{model}_{pooling}_{given}_paired"
-        section.blocks.append(Figure(name, caption, charts.panels(specs), model=model))
+        section.blocks.append(Figure(name, caption, charts.panels(specs), (model,)))
     best = tests.query("scope == 'best'")[_SHOWN]
     section.blocks.append(Table("conditional", "At the layer chosen on dev", best, folded=True))
     yield section

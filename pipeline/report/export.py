@@ -1,4 +1,4 @@
-"""Files for a paper and a spreadsheet. Users' text stays text in each."""
+"""The files beside the page. Users' text stays text in each."""
 
 import json
 import re
@@ -12,23 +12,11 @@ import pandas as pd
 import vl_convert
 
 from pipeline.report.blocks import Figure, Table
+from pipeline.report.charts import CONFIG, Spec
+from pipeline.report.latex import tabular
 from pipeline.store.kept import Arrays, Kept
 
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-    "\n": " ",
-    # After a row's closing \\, these would be read as its options.
-    "[": "{[}",
-    "*": "{*}",
-} | {character: f"\\{character}" for character in "&%$#_{}"}
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_LONG_TABLE_ROWS = 45
 _DRAWER = version("vl-convert-python")
 _CONVERT: dict[str, Callable[[str], bytes]] = {
     "svg": str.encode,
@@ -58,42 +46,13 @@ def csv_text(table: pd.DataFrame) -> str:
     return str(safe.to_csv(index=False, float_format="%.8g", lineterminator="\n"))
 
 
-def latex(table: Table) -> str:
-    """Needs the booktabs package, and longtable when it is long."""
-
-    def escaped(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in text)
-
-    header = [
-        " & ".join(
-            rf"\multicolumn{{{span}}}{{c}}{{{escaped(title)}}}" if span > 1 else escaped(title)
-            for title, span in level
-        )
-        for level in table.header()
-    ]
-    body = [
-        " & ".join(rf"\textbf{{{escaped(text)}}}" if bold else escaped(text) for text, bold in row)
-        for row in table.rows()
-    ]
-    environment = "longtable" if len(body) > _LONG_TABLE_ROWS else "tabular"
-    alignment = "".join(
-        "r" if pd.api.types.is_numeric_dtype(dtype) else "l" for dtype in table.cells.dtypes
-    )
-    lines = [
-        rf"\begin{{{environment}}}{{{alignment}}}",
-        r"\toprule",
-        *(rf"{row} \\" for row in header),
-        r"\midrule",
-        *(rf"{row} \\" for row in body),
-        r"\bottomrule",
-        rf"\end{{{environment}}}",
-    ]
-    return "\n".join(lines) + "\n"
-
-
 def write_table(folder: Path, table: Table) -> None:
     write_text(folder / f"{table.name}.csv", csv_text(table.cells))
-    write_text(folder / f"{table.name}.tex", latex(table))
+    write_text(folder / f"{table.name}.tex", tabular(table))
+
+
+def draw_svg(spec: Spec) -> str:
+    return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
 
 
 def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...], kept: Kept) -> None:
@@ -101,11 +60,13 @@ def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...], kept: K
     if not formats:
         return
 
+    spec = figure.spec | {"config": CONFIG, "background": "white"}
+
     def draw() -> Arrays:
-        svg = vl_convert.vegalite_to_svg(figure.spec, allowed_base_urls=[])
+        svg = draw_svg(spec)
         return {suffix: np.frombuffer(_CONVERT[suffix](svg), np.uint8) for suffix in formats}
 
-    piece = kept.under(_DRAWER, json.dumps(figure.spec), sorted(formats))
+    piece = kept.under(_DRAWER, json.dumps(spec), sorted(formats))
     for suffix, content in piece.get(draw, "figures").items():
         (folder / f"{figure.name}.{suffix}").write_bytes(content.tobytes())
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
-from pipeline.report.wording import metric_name
+from pipeline.report.lines import difference_panel
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
 
@@ -21,13 +21,13 @@ def kinds_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
             ["corpus", "unit", "model_a", "pooling_a"], sort=False
         ):
             specs = [
-                charts.difference_panel(task, f"difference in {metric_name(metric)}", rows)
-                for (task, metric), rows in part.groupby(["task", "metric"], sort=False)
+                difference_panel(task, rows, "difference in")
+                for task, rows in part.groupby("task", sort=False)
             ]
             caption = (
                 f"{model} ({pooling}) on {corpus}: the {probe.title}'s score less the "
                 f"{probe.compared_with} probe's, with paired 95% intervals."
             )
             name = f"{corpus}_{unit}_{model}_{pooling}_{probe.kind}_paired"
-            section.blocks.append(Figure(name, caption, charts.panels(specs), model=model))
+            section.blocks.append(Figure(name, caption, charts.panels(specs), (model,)))
         yield section

@@ -6,7 +6,10 @@ import pandas as pd
 
 from pipeline.errors import layers_named
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.blocks import Figure, Finding, Section, Table
+from pipeline.report.heatmaps import BLUES, ink, ramp
+from pipeline.report.lines import line_panel
+from pipeline.report.wording import level
 from pipeline.scoring.stored import Tables
 
 _TEXT = (
@@ -14,39 +17,41 @@ _TEXT = (
     "model itself. A layer may hold what the head cannot read from it, so a poor score is no proof "
     "of absence. A suite's effect is the bits by which one of its predictions holds."
 )
-_TITLES = {
+LENS_TITLES = {
     "surprisal": "bits a word",
     "r2_gain": "gain in R² of reading times",
     "log_likelihood_gain": "gain in log-likelihood",
-    "accuracy": "accuracy",
+    "accuracy": "accuracy (%)",
     "effect": "effect (bits)",
 }
 
 
-def lens_findings(lens: pd.DataFrame) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+_WORDS_A_PANEL = 5
+
+
+def lens_findings(lens: pd.DataFrame) -> Iterator[Finding]:
     keys = ["model", "run", "subject", "criterion", "metric"]
     for (model, run, subject, criterion, metric), rows in lens.groupby(keys, sort=False):
-        first, last = rows["value"].iloc[[0, -1]]
+        first, last = (
+            level(row.value, metric, row.ci_low, row.ci_high)
+            for row in rows.iloc[[0, -1]].itertuples()
+        )
         shown = rows.loc[rows["significant"], "layer"]
         where = f"at {layers_named(shown)}" if len(shown) else "at no layer"
         if metric == "surprisal":
-            saying = (
-                f"Surprisal goes from {first:.1f} bits a word at layer 0 to {last:.1f} at the last."
-            )
+            saying = f"Surprisal goes from {first} bits a word at layer 0 to {last} at the last."
         elif metric == "log_likelihood_gain":
             saying = f"Surprisal is shown to improve the fit to reading times {where}."
         elif metric == "effect":
             saying = (
                 f"{subject}, {criterion.replace('_', ' ')}: the effect is shown {where}. At the "
-                f"last it is {last:z.1f} bits."
+                f"last it is {last} bits."
             )
         elif metric == "accuracy" and (subject, criterion) == ("all", ""):
             saying = f"The pairs are shown to be right more often than chance {where}."
         else:
             continue
-        found.setdefault(f"{model} in {run}: the logit lens", []).append(saying)
-    return found
+        yield Finding(f"{model} in {run}: the logit lens", saying, (model,))
 
 
 def lens_sections(tables: Tables) -> Iterator[Section]:
@@ -56,15 +61,16 @@ def lens_sections(tables: Tables) -> Iterator[Section]:
         names = rows["criterion"].str.replace("_", " ").where(rows["metric"] == "effect", model)
         rows, series = rows.assign(series=names), list(names.unique())
         specs = [
-            charts.line_panel(subject, charts.layer_axis(), _TITLES[metric], own, series)
+            line_panel(subject, own, series, metric, y_title=LENS_TITLES[metric])
             for (subject, metric), own in rows.groupby(["subject", "metric"], sort=False)
         ]
         caption = f"{model} in {run}, through the lens, with 95% intervals."
-        section.blocks.append(Figure(f"{run}_lens", caption, charts.panels(specs), model=model))
+        section.blocks.append(Figure(f"{run}_lens", caption, charts.panels(specs), (model,)))
     for (model, run), rows in tables["lens_top"].groupby(["model", "run"], sort=False):
-        spec = {"vconcat": [_top(own) for _, own in rows.groupby("sentence")]}
+        parts = rows.groupby(["sentence", rows["position"] // _WORDS_A_PANEL])
+        spec = charts.panels([_top(own) for _, own in parts], columns=2)
         caption = f"{model}: each layer's likeliest token in the place of each word."
-        section.blocks.append(Figure(f"{run}_lens_top", caption, spec, model=model))
+        section.blocks.append(Figure(f"{run}_lens_top", caption, spec, (model,)))
     for name, caption in (("lens", "By layer"), ("lens_top", "The likeliest tokens")):
         if len(tables[name]):
             section.blocks.append(Table(name, caption, tables[name], folded=True))
@@ -84,12 +90,11 @@ def _top(rows: pd.DataFrame) -> charts.Spec:
     cells = cells.assign(
         token=tokens, word=(cells["position"] + 1).astype(str) + " " + cells["word"]
     )
-    ink = {"condition": {"test": "datum.probability > 0.55", "value": "white"}, "value": "black"}
-    scale = {"scheme": "blues", "domain": [0, 1]}
+    fill = ramp("probability", 0, 1, BLUES, ("probability 0", "1"))
     top = {"orient": "top", "labelAngle": 0, "labelLimit": 76}
     return {
-        "width": {"step": 80},
-        "height": {"step": 17},
+        "width": 80 * cells["word"].nunique(),
+        "height": 17 * cells["layer"].nunique(),
         "data": charts.data(cells, ["word", "layer", "token", "probability", "likeliest"]),
         "encoding": {
             "x": {
@@ -99,16 +104,16 @@ def _top(rows: pd.DataFrame) -> charts.Spec:
                 "axis": top,
             },
             "y": {"field": "layer", "type": "ordinal", "sort": "descending"},
-            "tooltip": charts.tooltips("word", "layer", "probability", "likeliest"),
+            "tooltip": charts.tooltips(
+                word="Word", layer="Layer", likeliest="Likeliest", probability="Probability"
+            ),
         },
         "layer": [
-            {
-                "mark": "rect",
-                "encoding": {"fill": charts.number("probability", "probability", scale=scale)},
-            },
+            {"mark": "rect", "encoding": {"fill": fill}},
             {
                 "mark": {"type": "text", "limit": 76},
-                "encoding": {"text": {"field": "token"}, "color": ink},
+                "encoding": {"text": {"field": "token"}, "color": ink("datum.probability > 0.55")},
             },
         ],
+        "usermeta": {"least": 80 * cells["word"].nunique() + 40},
     }

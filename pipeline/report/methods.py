@@ -58,7 +58,10 @@ def _data(study: StudyResults) -> Iterator[str]:
         credit = "; ".join(filter(None, [source.citation, source.licence]))
         size = f", {source.sentences:,} sentences" if source.sentences else ""
         title = f"{source.title} ({credit})" if credit else source.title
-        readers.setdefault(" ".join([f"{title}{size}.", *source.notes]), []).append(name)
+        # A folder may have a list of unused columns for each file.
+        notes = [note for note in source.notes if not note.startswith("Not used: ")]
+        notes = source.notes if len(source.notes) - len(notes) == 1 else notes
+        readers.setdefault(" ".join([f"{title}{size}.", *notes]), []).append(name)
     for reading, names in readers.items():
         whose = f" for {', '.join(dict.fromkeys(names))}" if len(readers) > 1 else ""
         yield f"Data{whose}: {reading}"
@@ -141,8 +144,9 @@ def _interventions(study: StudyResults) -> Iterator[str]:
         if settings.steer:
             yield (
                 f"For {name}, steering added the direction of the "
-                f"{fitted.settings.probe or 'plain'} probe, in standard deviations of the training "
-                "vectors along it. Its controls were uniformly random directions of that length."
+                f"{fitted.settings.probe or 'linear'} probe, in standard deviations of the "
+                "training vectors along it. Its controls were uniformly random directions of that "
+                "length."
             )
         if fitted.model.precision != "float32":
             yield f"For {name}, the model ran in {fitted.model.precision}."

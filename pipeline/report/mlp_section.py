@@ -1,12 +1,14 @@
 """With and without the MLP: Table 2, Figure 2 and Table 3 of Zhou et al. 2024."""
 
 from collections.abc import Iterator
+from math import nan
 
 import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section, Table
-from pipeline.report.wording import metric_name
+from pipeline.report.lines import difference_panel, sides
+from pipeline.report.wording import amount, digits, level, listed, metric_name, probe_name
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
 
@@ -19,16 +21,11 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     tests = tables["comparisons"].query("comparison == 'mlp' and scope == 'layer'")
     section = Section("With and without the MLP")
     if tests.empty:
-        if len(tables["probes"]):
-            section.text.append(
-                "The MLP probe was not trained. Add it with `dvc exp run -S probe.mlp=true`."
-            )
-            yield section
         return
     section.text.append(
-        "Tables give test accuracy in percent, or the metric named, ± the standard deviation over "
-        "seeds where seeds matter. Bold marks the better of a pair where the paired test is "
-        "significant after correction."
+        "The figures give the MLP probe's score less the linear probe's. Sensitivity is the "
+        "standard deviation of that gain over layers. The tables give both scores, ± the standard "
+        "deviation over seeds where seeds matter, and mark one that is significantly better."
     )
     if any(results.manifest.settings.protocol == "paper" for results in study.probes.values()):
         section.text.append(
@@ -39,7 +36,6 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     families = {task.name: task.family or "other" for task in probed}
     for (corpus, unit, model, pooling), part in tests.groupby(_PLACE, sort=False):
         where = "corpus == @corpus and unit == @unit and model == @model and pooling == @pooling"
-        folded = model != tests["model_a"].iloc[0]
         name, title = f"{corpus}_{unit}_{model}_{pooling}", f"{model} ({pooling}) on {corpus}"
         compared = part.loc[part["metric"] != "r2", ["task", "metric"]].drop_duplicates()
         scores = tables["probes"].query(f"{where} and condition == 'task'").merge(compared)
@@ -48,35 +44,23 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
             .query("corpus == @corpus and unit == @unit")
             .set_index("task")["classes"]
         )
+        spread = tables["layer_sensitivity"].query(where).set_index("task")["sensitivity"]
+        specs = []
+        for task, rows in part.groupby("task", sort=False):
+            sensitivity = amount(spread.get(task, nan), rows["metric"].iloc[0])
+            named = f"{task} (sensitivity {sensitivity})" if sensitivity else task
+            specs.append(difference_panel(named, rows, "gain in"))
+        caption = f"{title}: the MLP's gain at each layer, with paired 95% intervals."
+        section.blocks.append(Figure(f"{name}_mlp_gain", caption, charts.panels(specs), (model,)))
         for groups in _HALVES:
             tasks = {
                 task: families[task] for task in scores["task"].unique() if families[task] in groups
             }
             if tasks:
-                cells, bold = _paper_table(tasks, scores, part, classes)
-                section.blocks.append(
-                    Table(
-                        f"mlp_{name}_{groups[0]}".replace(" ", "_"),
-                        title,
-                        cells,
-                        bold,
-                        model,
-                        folded,
-                    )
-                )
-        spread = tables["layer_sensitivity"].query(where).set_index("task")["sensitivity"]
-        specs = [
-            charts.difference_panel(
-                task if pd.isna(spread[task]) else f"{task} (sensitivity {spread[task]:.3f})",
-                "gain from the MLP",
-                rows,
-            )
-            for task, rows in part.groupby("task", sort=False)
-        ]
-        caption = f"{title}: the MLP's gain at each layer, with paired 95% intervals."
-        section.blocks.append(
-            Figure(f"{name}_mlp_gain", caption, charts.panels(specs), model=model)
-        )
+                file = f"mlp_{name}_{groups[0]}".replace(" ", "_")
+                caption = f"{title}: both probes on {listed(tasks)}"
+                cells = _paper_table(tasks, scores, part, classes)
+                section.blocks.append(Table(file, caption, *cells, (model,), folded=True))
     if len(tables["clustering"]):
         caption = (
             "NMI of k-means on test vectors, against a task's classes and against task identity "
@@ -90,10 +74,11 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
 
 def _paper_table(
     families: dict[str, str], scores: pd.DataFrame, tests: pd.DataFrame, classes: pd.Series
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The CSV's cells, which are written as the paper writes them; the texts; and their signs."""
     layers = sorted(scores["layer"].unique())
-    cells: dict[tuple[str, str, str], list[object]] = {("", "Layer", ""): list(layers)}
-    bold = {("", "Layer", ""): [False] * len(layers)}
+    cells: dict[tuple[str, ...], list[object]] = {("", "Layer", ""): list(layers)}
+    texts, signs = {("", "Layer"): list(map(str, layers))}, {}
     for task, family in families.items():
         test = tests[tests["task"] == task]
         metric = test["metric"].iloc[0]
@@ -106,10 +91,19 @@ def _paper_table(
             rows = scores[(scores["task"] == task) & (scores["probe"] == probe)]
             if rows.empty:
                 continue
-            key = (family.capitalize(), f"{task} ({classes[task]}){named}", label)
-            cells[key] = [
+            pairs = list(zip(rows["value"], rows["seed_sd"], strict=True))
+            cells[family.capitalize(), f"{task} ({classes[task]}){named}", label] = [
                 f"{100 * value:.2f}" + ("" if pd.isna(spread) else f"±{100 * spread:.2f}")
-                for value, spread in zip(rows["value"], rows["seed_sd"], strict=True)
+                for value, spread in pairs
             ]
-            bold[key] = list(test["significant"] & (sign * test["difference"] > 0))
-    return pd.DataFrame(cells), pd.DataFrame(bold)
+            key = (
+                f"{task}, {classes[task]} classes{named}",
+                probe_name(probe).removesuffix(" probe"),
+            )
+            texts[key] = [
+                level(value, metric) + ("" if pd.isna(spread) else f" ± {digits(spread, metric)}")
+                for value, spread in pairs
+            ]
+            better = test.loc[sides(test) == sign, "layer_a"]
+            signs[key] = [sign * (layer in set(better)) for layer in layers]
+    return pd.DataFrame(cells), pd.DataFrame(texts), pd.DataFrame(signs)

@@ -6,7 +6,10 @@ from typing import Any
 import pandas as pd
 
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.blocks import Figure, Finding, Section, Table
+from pipeline.report.lines import line_panel, said
+from pipeline.report.readable import readable
+from pipeline.report.wording import level
 from pipeline.scoring.stored import Tables
 
 _TEXT = (
@@ -27,11 +30,11 @@ def _setting(row: Any) -> str:
 
 
 def _score(row: Any) -> str:
-    return f"{row.value:.1%} ({row.ci_low:.1%} to {row.ci_high:.1%})"
+    return level(row.value, "accuracy", row.ci_low, row.ci_high)
 
 
-def pair_findings(tables: Tables) -> dict[str, list[str]]:
-    found, pairs, probes = {}, tables["pairs"], tables["pair_probes"]
+def pair_findings(tables: Tables) -> Iterator[Finding]:
+    pairs, probes = tables["pairs"], tables["pair_probes"]
     for row in pairs.query("level == 'all'").itertuples():
         people = "" if pd.isna(row.human) else f" People agreed with {row.human:.1%} of the labels."
         sentences = [f"It is right on {_score(row)} of {row.pairs:,} pairs.{people}"]
@@ -40,8 +43,7 @@ def pair_findings(tables: Tables) -> dict[str, list[str]]:
             sentences.append(f"It is not shown to beat chance on {', '.join(weak['name'])}.")
         chosen = probes[(probes["run"] == row.run) & (probes["scope"] == "chosen")]
         sentences += map(_beside, chosen.query("paradigm == 'all'").itertuples())
-        found[_setting(row)] = sentences
-    return found
+        yield from (Finding(_setting(row), sentence, (row.model,)) for sentence in sentences)
 
 
 def _beside(row: Any) -> str:
@@ -64,19 +66,21 @@ def pair_sections(tables: Tables) -> Iterator[Section]:
         first = own.iloc[0]
         caption = f"{_setting(first)}. Whiskers are 95% Wilson intervals."
         levels = own.query("level != 'all'").groupby("level", sort=False)
-        spec = {"vconcat": [_accuracies(f"By {level}", rows) for level, rows in levels]}
-        section.blocks.append(Figure(f"{run}_pairs", caption, spec, model=first["model"]))
+        spec = {"vconcat": [_accuracies(f"By {name}", rows) for name, rows in levels]}
+        section.blocks.append(Figure(f"{run}_pairs", caption, spec, (first["model"],)))
         if len(layers := probes[(probes["run"] == run) & (probes["scope"] == "layer")]):
             caption = (
                 f"{first['model']}: each layer's probe, and the model, on the same test pairs."
             )
-            figure = Figure(f"{run}_pair_probes", caption, _by_layer(layers), model=first["model"])
+            figure = Figure(f"{run}_pair_probes", caption, _by_layer(layers), (first["model"],))
             section.blocks.append(figure)
     shown = pairs[["level", *_SHOWN]]
-    section.blocks.append(Table("pairs", "Accuracy, with 95% intervals", shown, folded=True))
+    caption = "Accuracy, with 95% intervals"
+    section.blocks.append(Table("pairs", caption, shown, readable(shown, "accuracy"), folded=True))
     if len(chosen := probes.query("scope == 'chosen'")):
         caption = "Probes at the layer chosen on dev, beside the model's behaviour"
-        section.blocks.append(Table("pair_probes", caption, chosen[_BESIDE], folded=True))
+        texts = readable(chosen[_BESIDE], "accuracy")
+        section.blocks.append(Table("pair_probes", caption, chosen, texts, folded=True))
     yield section
 
 
@@ -86,21 +90,14 @@ def _accuracies(title: str, rows: pd.DataFrame) -> charts.Spec:
     points = pd.concat(
         [rows.assign(who="the model"), people.dropna(subset="name").assign(who="people")]
     )
-    x, who = (
-        charts.number("value", "accuracy", scale={"domain": [0, 1]}),
-        list(points["who"].unique()),
-    )
-    shown = ["who", "name", "value", "ci_low", "ci_high"]
-    shape = {
-        "field": "who",
-        "title": None,
-        "scale": {"domain": who, "range": ["circle", "diamond"]},
-    }
+    points, who = points.assign(said=said(points, "accuracy")), list(points["who"].unique())
+    x = charts.score_axis("accuracy") | {"scale": {"domain": [0, 1]}}
+    shape = charts.keyed("who", who, [charts.RING, charts.SHAPES[2]]) | {"legend": None}
     return {
         "title": title,
         "width": 420,
-        "height": {"step": 16},
-        "data": charts.data(points, shown),
+        "height": 16 * len(rows),
+        "data": charts.data(points, ["who", "name", "value", "ci_low", "ci_high", "said"]),
         "encoding": {
             "y": {
                 "field": "name",
@@ -109,18 +106,16 @@ def _accuracies(title: str, rows: pd.DataFrame) -> charts.Spec:
                 "axis": {"labelLimit": 320, "grid": True},
             },
             "color": charts.colours("who", who),
-            "tooltip": charts.tooltips(*shown),
+            "tooltip": charts.tooltips(name="Pairs", who="Answered by", said="Accuracy"),
         },
         "layer": [
-            {
-                "mark": "rule",
-                "encoding": {"x": x | {"field": "ci_low"}, "x2": {"field": "ci_high"}},
-            },
+            {"mark": "rule", "encoding": charts.between(x, "x")},
             {
                 "mark": {"type": "point", "filled": True, "size": 45},
                 "encoding": {"x": x, "shape": shape},
             },
         ],
+        "usermeta": {"least": 200 + min(320, 5 * int(rows["name"].str.len().max()))},
     }
 
 
@@ -136,13 +131,7 @@ def _by_layer(rows: pd.DataFrame) -> charts.Spec:
     series, several = list(lines["series"].unique()), rows["corpus"].nunique() > 1
     return charts.panels(
         [
-            charts.line_panel(
-                f"{paradigm} ({corpus})" if several else paradigm,
-                charts.layer_axis(),
-                "pairs right",
-                own,
-                series,
-            )
+            line_panel(f"{paradigm} ({corpus})" if several else paradigm, own, series, "accuracy")
             for (corpus, paradigm), own in lines.groupby(["corpus", "paradigm"], sort=False)
         ],
         columns=3,

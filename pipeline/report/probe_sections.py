@@ -6,9 +6,12 @@ import pandas as pd
 
 from pipeline.probes.stored import ProbeInfo
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.blocks import Figure, Fold, Note, Section, Table
+from pipeline.report.heatmaps import series_panel
+from pipeline.report.lines import curve_panel
+from pipeline.report.series import series_names, with_chosen
 from pipeline.report.tree_drawing import tree_chart
-from pipeline.report.wording import metric_name
+from pipeline.report.wording import probe_name, spoken
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import MAIN_METRIC, Tables, is_baseline
 
@@ -20,9 +23,9 @@ _BEST_SHOWN = (
 _VIEWS = {
     "scores": (
         tuple(MAIN_METRIC.values()),
-        "Test scores by layer, with 95% intervals for the plain probe. Grey lines are baselines "
-        "that use no model, such as chance, length alone, the words alone and their surface "
-        "forms.",
+        "Test scores by layer. Bands are the linear probe's 95% intervals, and grey lines are "
+        "baselines. A ring marks its layer chosen on dev. That need not be the top of the curve, "
+        "which is on test: choosing there would flatter the score.",
     ),
     "choice": (
         ("auroc", "macro_f1"),
@@ -43,7 +46,7 @@ _VIEWS = {
     ),
     "information": (
         ("information",),
-        "The label's entropy less the probe's held-out cross-entropy.",
+        "Information: the label's entropy less the probe's held-out cross-entropy.",
     ),
     "compression": (
         ("compression",),
@@ -51,56 +54,58 @@ _VIEWS = {
         "shares of the classes give alone.",
     ),
 }
+_CHECKS = ("selectivity", "information", "compression")
 _PERMUTED = (
-    "The score on the task less that on permuted labels. No probe can learn those, so this shows "
-    "the margin over chance, and says nothing of memorising."
+    "Selectivity: the score on the task less that on permuted labels. No probe can learn those, so "
+    "this shows the margin over chance, and says nothing of memorising."
 )
 
 
 def probe_sections(study: StudyResults, tables: Tables, series: Series) -> Iterator[Section]:
-    probes = tables["probes"]
-    probes = probes.assign(series=probes["model"] + " (" + probes["pooling"] + ")")
+    probes = with_chosen(tables["probes"], tables)
+    probes = probes.assign(series=series_names(probes))
+    names = list(probes["series"].unique())
     for (corpus, unit), part in probes.groupby(["corpus", "unit"], sort=False):
-        section = Section(f"{unit.capitalize()} probes: {corpus}")
-        tasks = tables["tasks"].query("corpus == @corpus and unit == @unit")
-        section.text += [f"{row.task}: {row.notes}" for row in tasks.itertuples() if row.notes]
+        section = Section(f"{study.subject(corpus, unit).capitalize()} probes: {corpus}")
+        tasks = tables["tasks"].query("corpus == @corpus and unit == @unit").set_index("task")
+        details: list[Note | Figure | Table] = []
         for view, (metrics, caption) in _VIEWS.items():
             rows = part[part["metric"].isin(metrics)]
             if view == "choice":
-                rows = rows[
-                    rows["metric"] == rows["task"].map(tasks.set_index("task")["chosen_by"])
-                ]
+                rows = rows[rows["metric"] == rows["task"].map(tasks["chosen_by"])]
+            if view == "scores" and tables["best_layers"]["fold_layers"].any():
+                caption += (
+                    " With folds it is the commonest choice, and findings use each fold's own."
+                )
             if view == "selectivity":
                 caption = _selectivity_caption(study.controls(corpus, unit), caption)
             if len(rows):
-                spec = _curves(rows, list(part["series"].unique()), tasks, study.added_probes())
-                section.blocks.append(Figure(f"{corpus}_{unit}_{view}", caption, spec))
+                spec = _curves(rows, names, tasks, study.added_probes())
+                figure = Figure(f"{corpus}_{unit}_{view}", caption, spec)
+                if view in _CHECKS:
+                    details.append(figure)
+                else:
+                    section.blocks.append(figure)
         section.blocks += _series_figures(part, series, f"{corpus}_{unit}")
-        if unit == "word":
-            for (model, layer), arcs in (
-                tables["trees"].query("corpus == @corpus").groupby(["model", "layer"])
-            ):
-                caption = (
-                    f"{model}, layer {layer}: gold edges above, predicted ones below, without "
-                    "punctuation."
-                )
-                section.blocks.append(
-                    Figure(f"{corpus}_{model}_trees", caption, tree_chart(arcs), model=model)
-                )
-        best = tables["best_layers"].query("corpus == @corpus and unit == @unit")
-        caption = "The layer chosen on dev, its test score, and those not shown to be worse"
-        section.blocks.append(Table("best_layers", caption, _shown(best), folded=True))
-        if len(chosen := tables["chosen_scores"].query("corpus == @corpus and unit == @unit")):
-            caption = "The same layers, in the metric that chose them"
-            section.blocks.append(Table("chosen_scores", caption, _shown(chosen), folded=True))
-        if len(spans := tables["span_scores"].query("corpus == @corpus and unit == @unit")):
-            caption = "The same layers, in span F1"
-            section.blocks.append(Table("span_scores", caption, _shown(spans), folded=True))
-        section.blocks.append(
-            Table(
-                "tasks", "The tasks", tasks.drop(columns=["corpus", "unit", "notes"]), folded=True
+        trees = tables["trees"].query("corpus == @corpus and @unit == 'word'")
+        for (model, layer), arcs in trees.groupby(["model", "layer"]):
+            caption = (
+                f"{model}, layer {layer}: gold edges above, predicted ones below, without "
+                "punctuation."
             )
-        )
+            section.blocks.append(
+                Figure(f"{corpus}_{model}_trees", caption, tree_chart(arcs), (model,))
+            )
+        if details:
+            checks = [view for view in _CHECKS if view in set(part["metric"])]
+            section.blocks.append(Fold(f"Further curves: {', '.join(checks)}", details))
+        for name, caption in (
+            ("best_layers", "Every probe at its layer chosen on dev"),
+            ("chosen_scores", "The same layers, in the metric that chose them"),
+            ("span_scores", "The same layers, in span F1"),
+        ):
+            if len(best := tables[name].query("corpus == @corpus and unit == @unit")):
+                section.blocks.append(Table(name, caption, best[_BEST_SHOWN], folded=True))
         yield section
 
 
@@ -111,27 +116,29 @@ def _selectivity_caption(by_type: dict[str, bool], caption: str) -> str:
     return f"{caption} For {', '.join(permuted)}, labels were permuted." if permuted else caption
 
 
-def _shown(best: pd.DataFrame) -> pd.DataFrame:
-    return best[_BEST_SHOWN].rename(columns={"tied_layers": "not_shown_worse"})
-
-
 def _curves(
     rows: pd.DataFrame, series: list[str], tasks: pd.DataFrame, added: dict[str, ProbeInfo]
 ) -> charts.Spec:
     """Chance is drawn even where the baselines are switched off."""
     chance = rows[rows["metric"] == "accuracy"].drop_duplicates("task")
     chance = chance.assign(
-        condition="majority", value=chance["task"].map(tasks.set_index("task")["chance"])
+        condition="majority", value=chance["task"].map(tasks["chance"]), ci_low=None, ci_high=None
     )
-    drawn = (rows["condition"] == "task") | rows["condition"].map(is_baseline)
-    rows = pd.concat([rows[drawn], chance], ignore_index=True)
-    rows = rows.assign(line=charts.line_kinds(rows, added))
-    return charts.panels(
-        [
-            charts.curve_panel(task, metric_name(metric), part, series, set(rows["line"]))
-            for (task, metric), part in rows.groupby(["task", "metric"], sort=False)
-        ]
-    )
+    is_curve = rows["condition"] == "task"
+    curves = rows[is_curve].assign(line=rows["probe"].map(probe_name))
+    levels = pd.concat([rows[rows["condition"].map(is_baseline)], chance])
+    levels = levels.assign(line=levels["condition"].map(spoken))
+    baselines, specs = list(levels["line"].unique()), []
+    beside = list(curves.loc[curves["probe"].isin(added), "line"].unique())
+    for (task, metric), own in curves.groupby(["task", "metric"], sort=False):
+        part = pd.concat([own, levels[(levels["task"] == task) & (levels["metric"] == metric)]])
+        # The structural probe is linear too, and shares the solid line.
+        part["line"] = part["line"].replace({probe_name("structural"): probe_name("linear")})
+        if metric == "selectivity" and tasks["kind"][task] == "regression":
+            metric = "selectivity in R²"
+        probes = [part["line"].iloc[0], *beside]
+        specs.append(curve_panel(task, metric, part, series, probes, baselines))
+    return charts.panels(specs)
 
 
 def _series_figures(probes: pd.DataFrame, series: Series, prefix: str) -> Iterator[Figure]:
@@ -139,15 +146,9 @@ def _series_figures(probes: pd.DataFrame, series: Series, prefix: str) -> Iterat
     scores = scores.drop_duplicates(["model", "task", "layer"])
     for number, name in enumerate(dict.fromkeys(name for name, _ in series.values())):
         steps = {model: step for model, (member_of, step) in series.items() if member_of == name}
-        members = scores.assign(step=scores["model"].map(steps)).dropna(subset="step")
+        members = scores.assign(step=scores["model"].map(steps)).dropna(subset=["step", "value"])
         if len(members):
-            specs = [
-                charts.series_panel(task, part)
-                for task, part in members.groupby("task", sort=False)
-            ]
-            spec = charts.panels(specs) | {"resolve": {"scale": {"color": "independent"}}}
-            yield Figure(
-                f"{prefix}_series_{number + 1}",
-                f"{name}: the plain probe's score over training.",
-                spec,
-            )
+            specs = [series_panel(task, own) for task, own in members.groupby("task", sort=False)]
+            caption = f"{name}: the linear probe's score over training."
+            spec = charts.own_colours(charts.panels(specs))
+            yield Figure(f"{prefix}_series_{number + 1}", caption, spec)

@@ -10,6 +10,9 @@ from pipeline.scoring.settings import ScoringSettings
 
 class ReportSettings(ScoringSettings):
     title: str = "Layerscope report"
+    examples: bool = True
+    paper: dict[str, object] = {}
+    """`PaperSettings` reads each entry."""
     figures: Annotated[tuple[Literal["svg", "pdf", "png"], ...], BeforeValidator(as_list)] = (
         "svg",
         "pdf",

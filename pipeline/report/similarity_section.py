@@ -6,9 +6,13 @@ import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
+from pipeline.report.heatmaps import similarity_heatmap
+from pipeline.report.wording import digits
 from pipeline.scoring.results import StudyResults
 from pipeline.similarity.stored import STANDARDISED
 from pipeline.vectors.stored import RESIDUAL
+
+_CELL = ["stack_a", "layer_a", "stack_b", "layer_b"]
 
 
 def stack_names(cells: pd.DataFrame, side: str) -> pd.Series:
@@ -23,14 +27,14 @@ def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Se
     for (corpus, unit), part in table.groupby(["corpus", "unit"], sort=False):
         part = part.assign(stack_a=stack_names(part, "a"), stack_b=stack_names(part, "b"))
         own = part.drop_duplicates("stack_a")
-        models = [s for name in study.cards() for s in own.loc[own["model_a"] == name, "stack_a"]]
+        stacks = [s for name in study.cards() for s in own.loc[own["model_a"] == name, "stack_a"]]
         titles = {name: m.title for name, m in study.similarity[corpus].manifest.measures.items()}
         observed = part[part["condition"] == "observed"]
         section = Section(f"Similarity of {unit} vectors: {corpus}")
         section.text.append(
             f"Over {part['rows'].iloc[0]:,} {unit}s, pooled by "
-            f"{', '.join(part['pooling'].unique())}. 1 means identical. The floor is the range "
-            "that a measure gives when one side's rows are shuffled."
+            f"{', '.join(part['pooling'].unique())}. 1 means identical. The noise floor is what a "
+            "measure gives when one side's rows are shuffled. It is taken for layers of like depth."
         )
         if any(name.endswith(STANDARDISED) for name in titles):
             section.text.append(
@@ -42,22 +46,34 @@ def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Se
         specs = {}
         by_measure = dict(iter(observed.dropna(subset="value").groupby("measure")))
         for measure in sorted(by_measure, key=lambda name: not name.endswith(STANDARDISED)):
-            cells = by_measure[measure]
-            floor = part.query("condition == 'permuted' and measure == @measure")["value"].dropna()
-            title = titles[measure] + (
-                f" (floor {floor.min():z.2f} to {floor.max():z.2f})" if len(floor) else ""
-            )
-            specs[measure] = charts.similarity_heatmap(
-                title, cells, models, side=min(880, 200 * max(2, len(models)))
-            )
+            cells, title = by_measure[measure], titles[measure]
+            floors = part.query("condition == 'permuted' and measure == @measure")
+            if len(floors := floors.dropna(subset="value")):
+                ends = dict.fromkeys(
+                    digits(end, measure) for end in floors["value"].agg(["min", "max"])
+                )
+                title += f" (noise floor {' to '.join(ends)})"
+                cells = cells.assign(floor=_floors(cells, floors))
+            side = min(880, 200 * max(2, len(stacks)))
+            specs[measure] = similarity_heatmap(title, titles[measure], cells, stacks, side)
         caption = "Layer against layer. Where order matters, the row's layer is the first argument."
-        if len(models) <= 2 and specs:
-            spec = charts.panels(list(specs.values()), columns=2)
-            spec["resolve"] = {"scale": {"color": "independent"}}
-            section.blocks.append(Figure(f"{corpus}_{unit}_similarity", caption, spec, canvas=True))
+        if len(stacks) <= 2 and specs:
+            spec = charts.own_colours(charts.panels(list(specs.values()), columns=2))
+            section.blocks.append(Figure(f"{corpus}_{unit}_similarity", caption, spec))
         else:
             section.blocks += [
-                Figure(f"{corpus}_{unit}_{m}", caption, spec, canvas=True)
-                for m, spec in specs.items()
+                Figure(f"{corpus}_{unit}_{m}", caption, spec) for m, spec in specs.items()
             ]
         yield section
+
+
+def _floors(cells: pd.DataFrame, floors: pd.DataFrame) -> list[str]:
+    """Each cell's own, or else one that shares its row's layer or its column's."""
+    own, by_row, by_column = {}, {}, {}
+    for a, i, b, j, value in floors[[*_CELL, "value"]].itertuples(index=False):
+        own[a, i, b, j] = digits(value, "")
+        by_row[a, i, b] = by_column[a, b, j] = f"{digits(value, '')}, at layers {i} and {j}"
+    return [
+        own.get((a, i, b, j)) or by_row.get((a, i, b)) or by_column.get((a, b, j), "not taken")
+        for a, i, b, j in cells[_CELL].itertuples(index=False)
+    ]

@@ -13,6 +13,10 @@ REPORT_OUTPUTS = [
 ]
 
 
+def paper_files(name: str) -> list[Path]:
+    return [REPORTS / "paper" / f"{name}.{suffix}" for suffix in ("pdf", "svg", "tex")]
+
+
 def publish_report(finished: Path) -> None:
     show_to_dvc(finished)
     for output in REPORT_OUTPUTS:

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.blocks import Figure, Finding, Section, Table
+from pipeline.report.lines import line_panel
+from pipeline.report.readable import readable
+from pipeline.report.wording import change, level
 from pipeline.scoring.stored import Tables
 
 
@@ -16,29 +19,32 @@ def _setting(row: pd.Series) -> str:
     return f"{row['model']} in {row['run']}: {bos} BOS, {boundary} the boundary correction"
 
 
-def surprisal_findings(tables: Tables) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    perplexities, size = (
-        tables["perplexity"],
-        "is {perplexity:,.1f} over {tokens:,} tokens of {data}.",
-    )
-    masked = perplexities["measure"] == "pseudo-surprisal"
-    sayings = (
-        (tables["suites"].query("criterion == 'all'"), "{suite}: {correct} of {items} items pass."),
-        (perplexities[~masked], f"Perplexity {size}"),
-        (perplexities[masked], f"Pseudo-perplexity {size} It is not comparable with a perplexity."),
-        (
-            tables["reading_times"].query("metric == 'r2_gain'"),
-            (
-                "It adds {value:.3f} ({ci_low:.3f} to {ci_high:.3f}) to the held-out R² of "
-                "reading times."
-            ),
-        ),
-    )
-    for table, saying in sayings:
-        for _, row in table.iterrows():
-            found.setdefault(_setting(row), []).append(saying.format(**row))
-    return found
+def surprisal_findings(tables: Tables) -> Iterator[Finding]:
+    for table, say in (
+        (tables["suites"].query("criterion == 'all'"), _suite),
+        (tables["perplexity"], _perplexity),
+        (tables["reading_times"].query("metric == 'r2_gain'"), _reading_times),
+    ):
+        yield from (
+            Finding(_setting(row), say(row), (row["model"],)) for _, row in table.iterrows()
+        )
+
+
+def _suite(row: pd.Series) -> str:
+    share = level(row["value"], "accuracy", row["ci_low"], row["ci_high"])
+    return f"{row['suite']}: {row['correct']} of {row['items']} items pass, or {share}."
+
+
+def _perplexity(row: pd.Series) -> str:
+    size = "is {perplexity:,.1f} over {tokens:,} tokens of {data}.".format(**row)
+    if row["measure"] == "pseudo-surprisal":
+        return f"Pseudo-perplexity {size} It is not comparable with a perplexity."
+    return f"Perplexity {size}"
+
+
+def _reading_times(row: pd.Series) -> str:
+    gain = change(row["value"], "r2", row["ci_low"], row["ci_high"])
+    return f"It changes the held-out R² of reading times by {gain}."
 
 
 def surprisal_sections(tables: Tables) -> Iterator[Section]:
@@ -46,7 +52,8 @@ def surprisal_sections(tables: Tables) -> Iterator[Section]:
     if len(suites := tables["suites"]):
         several = suites.groupby(["run", "suite"])["criterion"].transform("size") > 2
         shown = suites[several | (suites["criterion"] == "all")].drop(columns="formula")
-        section.blocks.append(Table("suites", "Items that pass, with 95% Wilson intervals", shown))
+        caption = "Items that pass, with 95% Wilson intervals"
+        section.blocks.append(Table("suites", caption, shown, readable(shown, "accuracy")))
     for run, regions in tables["regions"].groupby("run", sort=False):
         specs = []
         for suite, part in regions.groupby("suite", sort=False):
@@ -59,26 +66,17 @@ def surprisal_sections(tables: Tables) -> Iterator[Section]:
                 "type": "ordinal",
                 "sort": list(part["label"].unique()),
                 "title": None,
-                "axis": {"labelAngle": -35},
+                "axis": {"labelAngle": -35, "labelLimit": 90},
             }
-            specs.append(
-                charts.line_panel(
-                    suite,
-                    axis,
-                    part["measure"].iloc[0],
-                    part,
-                    list(part["series"].unique()),
-                    legend="right",
-                )
-            )
-        spec = charts.panels(specs, columns=2) | {"resolve": {"scale": {"color": "independent"}}}
+            series, measure = list(part["series"].unique()), part["measure"].iloc[0]
+            panel = line_panel(suite, part, series, measure, x=axis, y_title=measure)
+            specs.append(panel | {"width": 330})
+        spec = charts.own_colours(charts.panels(specs, columns=2))
         caption = (
             f"{_setting(regions.iloc[0])}. Region sums, averaged over items, with 95% "
             "intervals; surprisal is in bits."
         )
-        section.blocks.append(
-            Figure(f"{run}_regions", caption, spec, model=regions["model"].iloc[0])
-        )
+        section.blocks.append(Figure(f"{run}_regions", caption, spec, (regions["model"].iloc[0],)))
     captions = {
         "perplexity": "Perplexity, or for a masked model pseudo-perplexity: 2 to the mean bits",
         "reading_times": (

@@ -2,12 +2,22 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 
+from pipeline.report import charts
 from pipeline.report.charts import Spec
+from pipeline.report.text_width import text_width
 from pipeline.scoring.stored import WORD_SEPARATOR
 
 _ARC_POINTS = 16
+_FONT_SIZE = 12
+_GAP = 10
+_EDGES = {
+    "gold": "#444444",
+    "predicted, right": charts.GAIN,
+    "predicted, wrong": charts.LOSS_COLOUR,
+}
 
 
 def tree_chart(arcs: pd.DataFrame) -> Spec:
@@ -16,51 +26,43 @@ def tree_chart(arcs: pd.DataFrame) -> Spec:
 
 def _one_tree(arcs: pd.DataFrame) -> Spec:
     words = arcs["words"].iloc[0].split(WORD_SEPARATOR)
+    room = np.array([text_width(word, _FONT_SIZE) + _GAP for word in words])
+    centres, width = (np.cumsum(room) - room / 2).round(1).tolist(), math.ceil(room.sum())
     points = []
     for number, arc in enumerate(arcs.itertuples()):
-        kind = (
-            "gold"
-            if arc.tree == "gold"
-            else "predicted, right"
-            if arc.correct
-            else "predicted, wrong"
-        )
-        middle, radius = (arc.first + arc.second) / 2, (arc.second - arc.first) / 2
+        is_gold = arc.tree == "gold"
+        kind = "gold" if is_gold else f"predicted, {'right' if arc.correct else 'wrong'}"
+        left, right = centres[arc.first], centres[arc.second]
         for step in range(_ARC_POINTS + 1):
             angle = math.pi * step / _ARC_POINTS
-            height = (0.3 + math.sqrt(radius) * math.sin(angle)) * (1 if kind == "gold" else -1)
-            x = middle - radius * math.cos(angle)
-            points.append({"arc": number, "edge": kind, "x": round(x, 3), "y": round(height, 3)})
-    x_axis = {
-        "field": "x",
-        "type": "quantitative",
-        "axis": None,
-        "scale": {"domain": [-0.5, len(words) - 0.5], "nice": False},
-    }
-    y_axis = {"field": "y", "type": "quantitative", "axis": None}
-    colours = {
-        "domain": ["gold", "predicted, right", "predicted, wrong"],
-        "range": ["#444444", "#0072B2", "#D55E00"],
-    }
+            height = 0.3 + math.sqrt((arc.second - arc.first) / 2) * math.sin(angle)
+            x = left + (right - left) * (1 - math.cos(angle)) / 2
+            y = height if is_gold else -height
+            points.append({"arc": number, "edge": kind, "x": round(x, 1), "y": round(y, 3)})
+    x_axis = charts.number("x", None, axis=None, scale={"domain": [0, width], "nice": False})
     return {
-        "width": 64 * len(words),
+        "width": width,
         "height": 130,
-        "encoding": {"x": x_axis, "y": y_axis},
+        "encoding": {"x": x_axis, "y": charts.number("y", None, axis=None)},
         "layer": [
             {
                 "data": {"values": points},
                 "mark": {"type": "line", "strokeWidth": 1.5},
                 "encoding": {
                     "detail": {"field": "arc"},
-                    "color": {"field": "edge", "scale": colours},
+                    "color": charts.keyed("edge", _EDGES, list(_EDGES.values())),
                 },
             },
             {
                 "data": {
-                    "values": [{"x": at, "y": 0, "word": word} for at, word in enumerate(words)]
+                    "values": [
+                        {"x": x, "y": 0, "word": word}
+                        for x, word in zip(centres, words, strict=True)
+                    ]
                 },
-                "mark": {"type": "text", "limit": 62},
+                "mark": {"type": "text", "fontSize": _FONT_SIZE},
                 "encoding": {"text": {"field": "word"}},
             },
         ],
+        "usermeta": {"least": width},
     }

@@ -7,27 +7,29 @@ import pandas as pd
 
 from pipeline.finetune.stored import TuningManifest
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.blocks import Figure, Finding, Note, Section, Table
+from pipeline.report.lines import difference_panel, line_panel
 from pipeline.report.similarity_section import stack_names
-from pipeline.report.wording import metric_name, spoken
+from pipeline.report.wording import change, level, metric_name, spoken
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
 from pipeline.similarity.stored import STANDARDISED
 
 
-def tuning_findings(quoted: pd.DataFrame, tests: pd.DataFrame) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+def tuning_findings(quoted: pd.DataFrame, tests: pd.DataFrame) -> Iterator[Finding]:
     # Of skewed labels, macro-F1 follows accuracy and says more.
     quoted = quoted.drop_duplicates(["model", "target"], keep="last")
     for row in quoted.itertuples():
         verdict = "not clearly different from"
         if row.margin_low > 0 or row.margin_high < 0:
             verdict = "above" if row.margin > 0 else "below"
-        found.setdefault(f"{row.model} after tuning", []).append(
-            f"{row.target}: {metric_name(row.metric)} {row.value:.3f} on held-out sentences, "
-            f"{verdict} the {row.baseline_value:z.3f} of the best baseline "
-            f"({spoken(row.baseline)}; difference {row.margin_low:+.3f} to {row.margin_high:+.3f})."
+        score = level(row.value, row.metric, row.ci_low, row.ci_high)
+        margin = change(row.margin, row.metric, row.margin_low, row.margin_high)
+        text = (
+            f"{row.target}: {metric_name(row.metric)} {score} on held-out sentences. That is "
+            f"{verdict} the best baseline, {spoken(row.baseline)}: {margin}."
         )
+        yield Finding(f"{row.model} after tuning", text, (row.model,))
     wanted = quoted[["model", "target", "metric"]].rename(columns={"model": "model_a"})
     for row in tests.merge(wanted).itertuples():
         verdict = "is not shown to differ from"
@@ -36,22 +38,25 @@ def tuning_findings(quoted: pd.DataFrame, tests: pd.DataFrame) -> dict[str, list
         caveat = ""
         if row.significant and row.seeds == 1:
             caveat = " With one seed, this may be the luck of a run."
-        found.setdefault("Tuned models against each other", []).append(
-            f"{row.target}: {row.model_a} {verdict} {row.model_b} in {metric_name(row.metric)} "
-            f"({row.difference:+.3f}; p = {row.p:.2g}, {row.q:.2g} after correction).{caveat}"
+        text = (
+            f"{row.target}: {row.model_a} {verdict} {row.model_b} in {metric_name(row.metric)}: "
+            f"{change(row.difference, row.metric, row.ci_low, row.ci_high)}; p = {row.p:.2g}, "
+            f"and {row.q:.2g} after correction.{caveat}"
         )
-    return found
+        yield Finding("Tuned models against each other", text, (row.model_a, row.model_b))
 
 
 def tuning_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     if not study.finetune:
         return
-    recipes = [_recipe(name, results.manifest) for name, results in study.finetune.items()]
-    section = Section("Fine-tuning", recipes)
+    section = Section("Fine-tuning")
+    section.blocks += [
+        Note(_recipe(name, results.manifest), (name,)) for name, results in study.finetune.items()
+    ]
     caption = "Test scores with 95% intervals, beside the baselines"
     section.blocks.append(Table("finetune_summary", caption, _summary(tables["finetune"])))
     if len(paired := tables["finetune_comparisons"]):
-        caption = "Paired tests on the examples that both were tested on: a less b"
+        caption = "Paired tests on the examples that both were tested on: A less B"
         section.blocks.append(Table("finetune_comparisons", caption, paired))
     bases = {name: results.manifest.settings.base for name, results in study.finetune.items()}
     tests = tables["comparisons"].query(
@@ -62,9 +67,7 @@ def tuning_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     ):
         if bases.get(tuned) == base:
             specs = [
-                charts.difference_panel(
-                    task, f"change in {metric_name(rows['metric'].iloc[0])}", rows
-                )
+                difference_panel(task, rows, "change in")
                 for task, rows in part.groupby("task", sort=False)
             ]
             caption = (
@@ -75,7 +78,7 @@ def tuning_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
                     f"{corpus}_{unit}_{tuned}_{pooling}_change",
                     caption,
                     charts.panels(specs),
-                    model=tuned,
+                    (tuned, base),
                 )
             )
     section.blocks += _drift_figures(
@@ -128,8 +131,8 @@ def _drift_figures(
             "measure", key=lambda m: ~m.str.endswith(STANDARDISED), kind="stable"
         )
         specs = [
-            charts.line_panel(
-                measures[measure].title, charts.layer_axis("layer_a"), "similarity", rows, names
+            line_panel(
+                measures[measure].title, rows.assign(layer=rows["layer_a"]), names, "similarity"
             )
             for measure, rows in part.groupby("measure", sort=False)
         ]

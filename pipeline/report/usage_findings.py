@@ -7,7 +7,8 @@ import pandas as pd
 
 from pipeline.errors import layers_named
 from pipeline.interventions.stored import BEFORE, ERASE, ERASED, RANDOM, STEER
-from pipeline.report.wording import amount, level, metric_name
+from pipeline.report.blocks import Finding
+from pipeline.report.wording import amount, change, level, metric_name
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import LOSS, Tables
 
@@ -18,8 +19,8 @@ def behaviour_name(row: Any) -> str:
     return f"{_BEHAVIOURS[row.behaviour]} ({row.intervention})"
 
 
-def usage_findings(study: StudyResults, tables: Tables) -> dict[str, list[str]]:
-    found, effects = {}, tables["interventions"]
+def usage_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
+    effects = tables["interventions"]
     for name, readings in tables["erasure"].groupby("concept", sort=False):
         model, task = readings.iloc[0][["model", "erased"]]
         sentences = list(_erasure(readings))
@@ -31,8 +32,8 @@ def usage_findings(study: StudyResults, tables: Tables) -> dict[str, list[str]]:
                 sentences.append(
                     _steering(steered, study.interventions[intervention].manifest.toward)
                 )
-        found[f"{model} without {task} ({name})"] = sentences
-    return found
+        heading = f"{model} without {task} ({name})"
+        yield from (Finding(heading, sentence, (model,)) for sentence in sentences)
 
 
 def _at(rows: pd.DataFrame) -> str:
@@ -49,7 +50,7 @@ def _erasure(readings: pd.DataFrame) -> Iterator[str]:
     )
     yield (
         f"{first['task']} is decodable at {_at(before[before['readable']])}. After erasure the "
-        f"plain probe {remains}: its {metric_name(first['metric'])} is at most "
+        f"linear probe {remains}: its {metric_name(first['metric'])} is at most "
         f"{level(after['value'].max(), first['metric'])}, and chance is "
         f"{level(first['chance'], first['metric'])}."
     )
@@ -75,17 +76,11 @@ def _erasure(readings: pd.DataFrame) -> Iterator[str]:
             yield "Erasing it is not shown to harm the probes of the other tasks."
 
 
-def _signed(value: float, metric: str) -> str:
-    return f"{value:+z.3f}" if metric == LOSS else f"{100 * value:+z.1f}"
-
-
 def _effect(row: pd.Series) -> str:
-    change, low, high, random = (
-        _signed(row[key], row["metric"])
-        for key in ("change", "change_low", "change_high", "random")
-    )
-    unit = "bits a token" if row["metric"] == LOSS else "points of accuracy"
-    return f"{change} {unit} ({low} to {high}), against {random} for random directions"
+    metric = row["metric"]
+    own = change(row["change"], metric, row["change_low"], row["change_high"])
+    unit = metric_name(metric) if metric == LOSS else f"of {metric}"
+    return f"{own} {unit}, against {change(row['random'], metric)} for random directions"
 
 
 def _use(usage: pd.DataFrame, effects: pd.DataFrame) -> Iterator[str]:

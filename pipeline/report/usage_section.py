@@ -7,9 +7,9 @@ import pandas as pd
 from pipeline.interventions.stored import BEFORE, ERASE, ERASED, RANDOM, STEER
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.lines import line_panel
 from pipeline.report.usage_findings import behaviour_name
-from pipeline.report.wording import metric_name
-from pipeline.scoring.stored import LOSS, Tables
+from pipeline.scoring.stored import Tables
 
 _TEXT = (
     "A concept is decodable at a layer where its probe is above chance, and loses by its erasure. "
@@ -22,6 +22,8 @@ _CONDITIONS = {ERASED: "erased", RANDOM: "random directions removed", BEFORE: "a
 _MLP = "erased, MLP probe"
 _SERIES = [*_CONDITIONS.values(), _MLP]
 _WIDE = {"width": 560, "height": 150}
+# So that the layer axes lie under one another on the page.
+_ALIGNED = {"minExtent": 64, "maxExtent": 64, "labelLimit": 58}
 _EFFECTS = (
     "intervention model task action strength layer metric unaltered change change_low change_high "
     "random excess excess_low excess_high q significant"
@@ -40,20 +42,22 @@ def usage_sections(tables: Tables) -> Iterator[Section]:
             f"{model}, with {task} erased from one layer at a time. Whiskers are 95% intervals."
         )
         spec = _by_layer(readings[is_own], own[own["action"] == ERASE], usage)
-        section.blocks.append(Figure(f"{name}_usage", caption, spec, model=model))
+        section.blocks.append(Figure(f"{name}_usage", caption, spec, (model,)))
         if not is_own.all():
-            caption = f"{model}: how the plain probes of other tasks change when {task} is erased."
+            caption = f"{model}: how the linear probes of other tasks change when {task} is erased."
             spec = _other_tasks(readings[~is_own & (readings["condition"] != BEFORE)])
-            section.blocks.append(Figure(f"{name}_other_tasks", caption, spec, model=model))
+            section.blocks.append(Figure(f"{name}_other_tasks", caption, spec, (model,)))
         for intervention, steered in own[own["action"] == STEER].groupby("intervention"):
             caption = (
                 f"{model}, steered by its probe of {task}: {behaviour_name(steered.iloc[0])}. "
                 "Strength is in standard deviations of the layer along the probe's direction."
             )
             spec = _steering(steered)
-            section.blocks.append(Figure(f"{intervention}_steering", caption, spec, model=model))
+            section.blocks.append(Figure(f"{intervention}_steering", caption, spec, (model,)))
+    # Its changes are in the metric of the behaviour, and stand in the next table.
+    verdicts = tables["usage"].drop(columns=["change", "excess"])
     for name, caption, cells in (
-        ("usage", "Decodable and used, by layer", tables["usage"]),
+        ("usage", "Decodable and used, by layer", verdicts),
         ("interventions", "Each effect, beside random directions", effects[_EFFECTS]),
         ("erasure", "The probes before and after erasure", tables["erasure"]),
     ):
@@ -62,7 +66,7 @@ def usage_sections(tables: Tables) -> Iterator[Section]:
     yield section
 
 
-def _changes(effects: pd.DataFrame, own: str, control: str) -> pd.DataFrame:
+def beside_controls(effects: pd.DataFrame, own: str, control: str) -> pd.DataFrame:
     return pd.concat(
         effects.assign(
             series=series,
@@ -74,34 +78,35 @@ def _changes(effects: pd.DataFrame, own: str, control: str) -> pd.DataFrame:
     )
 
 
-def _change_title(effects: pd.DataFrame) -> str:
-    return "change in " + ("bits a token" if effects["metric"].iloc[0] == LOSS else "accuracy")
-
-
 def _by_layer(readings: pd.DataFrame, effects: pd.DataFrame, usage: pd.DataFrame) -> charts.Spec:
     # As a rule, the control's curve would hide the probe's own.
     readings = readings[readings["condition"] != RANDOM]
-    first, layers = readings.iloc[0], readings["layer"]
-    axis = charts.layer_axis()
-    axis["scale"] |= {"domain": [int(layers.min()) - 0.5, int(layers.max()) + 0.5]}
+    first, axis = readings.iloc[0], charts.layer_axis(readings["layer"])
     series = readings["condition"].map(_CONDITIONS).where(readings["probe"] == first["probe"], _MLP)
     shown = [
         name for name in _SERIES if name in set(series) or (name == _SERIES[1] and len(effects))
     ]
-    title, score = f"Decodable: the probe of {first['task']}", metric_name(first["metric"])
-    specs = [charts.line_panel(title, axis, score, readings.assign(series=series), shown)]
+    title = f"Is it decodable? The probe of {first['task']}"
+    specs = [line_panel(title, readings.assign(series=series), shown, first["metric"], x=axis)]
     marks = [
         readings[readings["condition"] == BEFORE].assign(
             row="decodable", shown=lambda rows: rows["readable"]
         )
     ]
     for name, own in effects.groupby("intervention"):
-        rows = _changes(own, _CONDITIONS[ERASED], _CONDITIONS[RANDOM])
-        title = f"Used: {behaviour_name(own.iloc[0])}"
-        specs.append(charts.line_panel(title, axis, _change_title(own), rows, shown))
+        rows = beside_controls(own, _CONDITIONS[ERASED], _CONDITIONS[RANDOM])
+        title = f"Is it used? The effect on {behaviour_name(own.iloc[0])}"
+        specs.append(line_panel(title, rows, shown, own["metric"].iloc[0], "change in", axis))
         verdicts = usage[usage["intervention"] == name]
-        marks.append(verdicts.assign(row=f"used: {name}", shown=verdicts["used"]))
+        marks.append(
+            verdicts.assign(
+                row="used" if effects["intervention"].nunique() == 1 else name,
+                shown=verdicts["used"],
+            )
+        )
     verdicts = pd.concat(own[["row", "layer", "shown"]] for own in marks)
+    for part in (part for spec in specs for part in spec["layer"]):
+        part["encoding"]["y"]["axis"] |= _ALIGNED
     return {"vconcat": [_verdicts(verdicts, axis), *(spec | _WIDE for spec in specs)]}
 
 
@@ -110,7 +115,7 @@ def _verdicts(marks: pd.DataFrame, axis: charts.Spec) -> charts.Spec:
     scale = {"domain": ["shown", "not shown"], "range": ["#333333", "white"]}
     return {
         "width": _WIDE["width"],
-        "height": {"step": 20},
+        "height": 20 * marks["row"].nunique(),
         "data": charts.data(marks, ["row", "layer", "verdict"]),
         "mark": {
             "type": "square",
@@ -121,9 +126,14 @@ def _verdicts(marks: pd.DataFrame, axis: charts.Spec) -> charts.Spec:
         },
         "encoding": {
             "x": axis,
-            "y": {"field": "row", "title": None, "sort": list(marks["row"].unique())},
+            "y": {
+                "field": "row",
+                "title": "verdict",
+                "sort": [*marks["row"].unique()],
+                "axis": _ALIGNED,
+            },
             "fill": {"field": "verdict", "title": None, "scale": scale},
-            "tooltip": charts.tooltips("row", "layer", "verdict"),
+            "tooltip": charts.tooltips(row="Claim", layer="Layer", verdict="Verdict"),
         },
     }
 
@@ -135,10 +145,10 @@ def _other_tasks(readings: pd.DataFrame) -> charts.Spec:
         ci_low=readings["difference_low"],
         ci_high=readings["difference_high"],
     )
-    axis, series = charts.layer_axis(), [_CONDITIONS[ERASED], _CONDITIONS[RANDOM]]
+    series = [_CONDITIONS[ERASED], _CONDITIONS[RANDOM]]
     return charts.panels(
         [
-            charts.line_panel(task, axis, f"change in {metric_name(metric)}", own, series)
+            line_panel(task, own, series, metric, "change in")
             for (task, metric), own in rows.groupby(["task", "metric"], sort=False)
         ]
     )
@@ -146,11 +156,11 @@ def _other_tasks(readings: pd.DataFrame) -> charts.Spec:
 
 def _steering(effects: pd.DataFrame) -> charts.Spec:
     series = ["the probe's direction", "random directions"]
-    axis, title, specs = charts.number("strength", "strength"), _change_title(effects), []
+    axis, metric, specs = charts.number("strength", "strength"), effects["metric"].iloc[0], []
     for layer, own in effects.groupby("layer"):
         still = pd.DataFrame(
             {"series": series, "strength": 0, "value": 0, "ci_low": 0, "ci_high": 0}
         )
-        rows = pd.concat([_changes(own, *series), still])
-        specs.append(charts.line_panel(f"layer {layer}", axis, title, rows, series))
+        rows = pd.concat([beside_controls(own, *series), still])
+        specs.append(line_panel(f"layer {layer}", rows, series, metric, "change in", axis))
     return charts.panels(specs)

@@ -1,11 +1,12 @@
 """metrics.json: few numbers, since each is a column of `dvc exp show`."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import pandas as pd
 
 from pipeline.scoring.results import StudyResults
-from pipeline.scoring.stored import Tables
+from pipeline.scoring.stored import Tables, overall
 
 
 def headline_metrics(study: StudyResults, tables: Tables) -> dict[str, dict[str, dict[str, float]]]:
@@ -21,6 +22,8 @@ def headline_metrics(study: StudyResults, tables: Tables) -> dict[str, dict[str,
             name = f"{unit}_{name}"
         if pd.notna(value):
             metrics[corpus][model][name] = round(float(value), 4)
+    for (corpus, model, name), value in _mlp_gains(tables["comparisons"]):
+        metrics[corpus][model][name] = round(value, 4)
     for model, part in tables["finetune_quoted"].groupby("model", sort=False):
         metrics["finetune"][model] = part.groupby("metric")["value"].mean().round(4).to_dict()
     for metric, part in (
@@ -32,3 +35,19 @@ def headline_metrics(study: StudyResults, tables: Tables) -> dict[str, dict[str,
         for run, values in part.groupby("run", sort=False)["value"]:
             metrics["surprisal"][run][metric] = round(float(values.mean()), 4)
     return metrics
+
+
+def _mlp_gains(tests: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], float]]:
+    """The mean over tasks of the gain over layers, and of its bounds.
+
+    Tasks share sentences. The mean of the bounds holds however their errors go together.
+    """
+    gains = overall(tests[tests["comparison"] == "mlp"]).dropna(subset="difference")
+    for (corpus, model, unit, metric), part in gains.groupby(
+        ["corpus", "model_a", "unit", "metric"], sort=False
+    ):
+        part = part[part["pooling_a"] == part["pooling_a"].iloc[0]]
+        name = "mlp_gain" if metric == "accuracy" else f"mlp_{metric}_gain"
+        name = name if unit == "sentence" else f"{unit}_{name}"
+        for column, suffix in (("difference", ""), ("ci_low", "_low"), ("ci_high", "_high")):
+            yield (corpus, model, name + suffix), float(part[column].mean())

@@ -42,6 +42,7 @@ class BestLayer(NamedTuple):
     chosen_by: str = ""
     fold_layers: str = ""
     above_chance: bool = False
+    chance: float = nan
 
 
 def scores(probed: Probed, group: list[Probed]) -> Iterator[Score]:
@@ -76,7 +77,7 @@ def best_layers(probed: Probed, group: list[Probed], metric: str) -> Iterator[Be
         for key, curve in probed.curves.items()
         if key.metric == metric and is_baseline(key.condition)
     }
-    twin = _twin(probed, group)
+    twin, chance = _twin(probed, group), _chance(probed, metric)
     for probe in probed.probes:
         key = CurveKey(probe, "task", metric)
         curve = probed.curves[key]
@@ -93,7 +94,8 @@ def best_layers(probed: Probed, group: list[Probed], metric: str) -> Iterator[Be
         yield row._replace(
             chosen_by=probed.metric,
             fold_layers=", ".join(map(str, curve.chosen)) if len(curve.chosen) > 1 else "",
-            above_chance=side_of_chance(score, _chance(probed, metric), curve.best.holders) > 0,
+            above_chance=side_of_chance(score, chance, curve.best.holders) > 0,
+            chance=chance,
         )
 
 

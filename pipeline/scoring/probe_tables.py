@@ -7,6 +7,7 @@ import pandas as pd
 
 from pipeline.probes.settings import layer_among
 from pipeline.probes.stored import Nmi
+from pipeline.scoring.answers import COLUMNS, answer_tables
 from pipeline.scoring.arcs import Arc, arcs
 from pipeline.scoring.cautions import Doubt, study_doubts, task_doubts
 from pipeline.scoring.comparisons import Comparison, comparison_table, comparisons
@@ -33,9 +34,11 @@ def probe_tables(study: StudyResults, draws: int) -> Tables:
     doubts = list(study_doubts(study))
     paired: list[Comparison] = []
     trees: list[Arc] = []
+    answers: list[Tables] = []
     for group in by_task(study, draws):
         paired += comparisons(group)
         tasks.append(_task_row(group[0]))
+        answers.append(answer_tables(group))
         for probed in group:
             curves += [probed.keys + row for row in scores(probed, group)]
             main = MAIN_METRIC[probed.task.kind]
@@ -53,7 +56,7 @@ def probe_tables(study: StudyResults, draws: int) -> Tables:
         "best_layers": pd.DataFrame(best, columns=Keys._fields + BestLayer._fields),
         "chosen_scores": pd.DataFrame(chosen, columns=Keys._fields + BestLayer._fields),
         "span_scores": pd.DataFrame(spans, columns=Keys._fields + BestLayer._fields).drop(
-            columns="above_chance"
+            columns=["above_chance", "chance"]
         ),
         "comparisons": tests,
         "conditional": corrected(
@@ -66,7 +69,13 @@ def probe_tables(study: StudyResults, draws: int) -> Tables:
         ),
         "trees": pd.DataFrame(trees, columns=Arc._fields),
         "warnings": pd.DataFrame(doubts, columns=Doubt._fields).drop_duplicates(),
+        **{name: _joined(answers, name) for name in COLUMNS},
     }
+
+
+def _joined(answers: list[Tables], name: str) -> pd.DataFrame:
+    parts = [tables[name] for tables in answers if name in tables]
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=COLUMNS[name])
 
 
 def _task_row(probed: Probed) -> tuple[object, ...]:

@@ -16,6 +16,7 @@ from pipeline.interventions.stored import (
     intervention_folder,
 )
 from pipeline.probes.stored import PROBE_RESULTS, ProbeInfo, ProbeManifest, probes_folder
+from pipeline.projection.stored import PROJECTION_RESULTS, ProjectionManifest, projection_folder
 from pipeline.similarity.stored import SIMILARITY_RESULTS, SimilarityManifest, similarity_folder
 from pipeline.store.results import Results, read_results
 from pipeline.surprisal.stored import SURPRISAL_RESULTS, SurprisalManifest, surprisal_folder
@@ -40,6 +41,7 @@ class StudyResults:
     transfer: Mapping[str, Results[TransferManifest]] = field(default_factory=dict)
     concepts: Mapping[str, Results[ConceptManifest]] = field(default_factory=dict)
     interventions: Mapping[str, Results[InterventionManifest]] = field(default_factory=dict)
+    projections: Mapping[str, Results[ProjectionManifest]] = field(default_factory=dict)
 
     @classmethod
     def read(
@@ -77,6 +79,12 @@ class StudyResults:
                 name: read_results(intervention_folder(name), INTERVENTION_RESULTS)
                 for name in interventions
             },
+            {
+                name: read_results(projection_folder(name), PROJECTION_RESULTS)
+                for name in corpora
+                # Results of 0.1.0 have none.
+                if projection_folder(name).exists()
+            },
         )
 
     def folders(self) -> Iterator[Path]:
@@ -96,6 +104,11 @@ class StudyResults:
         found += [(name, results.manifest.corpus) for name, results in self.surprisal.items()]
         found += [(name, results.manifest.corpus) for name, results in self.interventions.items()]
         return [(name, source) for name, source in found if source]
+
+    def subject(self, corpus: str, unit: str) -> str:
+        """What an example is, for a reader: a sentence, a word or a target."""
+        dumps = (own.manifest.dump for at, own in self.probes.items() if at[1:] == (corpus, unit))
+        return "target" if any(dump.targeted for dump in dumps) else unit
 
     def controls(self, corpus: str, unit: str) -> dict[str, bool]:
         """By task, whether its control gave each word type a label, or else permuted them."""

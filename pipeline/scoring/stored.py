@@ -30,6 +30,12 @@ def is_baseline(condition: str) -> bool:
     return not of_a_model and condition not in ("task", "control", "random_weights")
 
 
+def overall(comparisons: "pd.DataFrame") -> "pd.DataFrame":
+    """A row a task and pair: the mean over layers, or where there is none, at the chosen ones."""
+    pair = "comparison corpus unit task model_a pooling_a model_b pooling_b".split()
+    return comparisons[comparisons["scope"] != "layer"].drop_duplicates(pair, keep="last")
+
+
 class ScoresManifest(Record):
     draws: int
     headlines: dict[str, dict[str, dict[str, float]]]

@@ -12,7 +12,8 @@ from pipeline.models.sources import at_home
 from pipeline.models.stored import MODEL, MODEL_LINKS, MODELS, PINS
 from pipeline.models.token_table import tokens_folder
 from pipeline.probes.stored import probes_folder
-from pipeline.report.stored import REPORT_OUTPUTS
+from pipeline.projection.stored import projection_folder
+from pipeline.report.stored import REPORT_OUTPUTS, paper_files
 from pipeline.scoring.stored import SCORES_FOLDER
 from pipeline.similarity.stored import similarity_folder
 from pipeline.stages.params import DATA_GROUPS, MODEL_OPTIONS, OPTIONS, Params
@@ -33,11 +34,13 @@ def outputs(params: Params) -> Iterator[Path]:
     yield from (PINS, *OPTIONS.values(), MODEL_OPTIONS, SCORES_FOLDER, *REPORT_OUTPUTS)
     yield from (MODELS / name for name in models)
     for corpus in params["corpora"]:
-        yield from (corpus_folder(corpus), similarity_folder(corpus))
+        yield from (corpus_folder(corpus), similarity_folder(corpus), projection_folder(corpus))
         for unit, names in units.items():
             yield from (texts_folder(corpus, unit), labels_folder(corpus, unit))
             for place, name in product((tokens_folder, dump_folder, probes_folder), names):
                 yield place(name, corpus, unit)
+    for name in params.get("report", {}).get("paper", {}):
+        yield from paper_files(name)
     yield from map(tuning_folder, params["finetune"])
     yield from map(surprisal_folder, params["surprisal"])
     yield from map(transfer_folder, params.get("transfer", {}))

@@ -14,6 +14,7 @@ from pipeline.errors import InputError, suggest, warn
 from pipeline.finetune.settings import FinetuneSettings, seed_warnings
 from pipeline.interventions.settings import ConceptSettings, InterventionSettings
 from pipeline.models.settings import ModelSettings, TokenizeSettings
+from pipeline.paper.settings import PaperSettings
 from pipeline.probes.registry import KINDS
 from pipeline.probes.settings import ProbeSettings
 from pipeline.report.settings import ReportSettings
@@ -49,6 +50,7 @@ SECTIONS: dict[str, type[Settings]] = {
     "report": ReportSettings,
     "runtime": RuntimeSettings,
 }
+_PAPER = "report.paper"
 _NAME = re.compile(r"[a-z][a-z0-9_]*")
 # DVC's run cache ignores params of these names, and would restore stale outputs.
 _RESERVED = ("size", "nfiles")
@@ -77,8 +79,8 @@ def check_params(params: Params, prepared: bool = False) -> None:
         f"{key}: unknown section. {suggest(str(key), known)}" for key in params if key not in known
     ]
     entries = [(kind, params.get(key, {}), key) for key, kind in SECTIONS.items()]
-    for group, kind in GROUPS.items():
-        members = params.get(group, {} if group in OPTIONAL_GROUPS else None)
+    groups = {name: params.get(name, {} if name in OPTIONAL_GROUPS else None) for name in GROUPS}
+    for group, members in (groups | {_PAPER: _paper(params)}).items():
         if not isinstance(members, dict):
             problems.append(f"{group}: must hold named entries, or be {{}} for none.")
             continue
@@ -88,7 +90,7 @@ def check_params(params: Params, prepared: bool = False) -> None:
                     f"{group}.{name}: a name starts with a-z, goes on with a-z, 0-9 and _, "
                     f"and is not {' or '.join(_RESERVED)}."
                 )
-            entries.append((kind, values, f"{group}.{name}"))
+            entries.append((GROUPS.get(group, PaperSettings), values, f"{group}.{name}"))
     for kind, values, key in entries:
         try:
             kind.parse(values, key)
@@ -97,6 +99,7 @@ def check_params(params: Params, prepared: bool = False) -> None:
     _refuse(problems)
     _refuse(_broken_references(params) + (_unknown_tasks(params) if prepared else []))
     _refuse([*_broken_transfers(params), *_broken_concepts(params), *_unfit_prompts(params)])
+    _refuse(list(_broken_paper(params)))
     _refuse(files_at_risk(params))
 
 
@@ -194,6 +197,25 @@ def _broken_concepts(params: Params) -> Iterator[str]:
                 f"{key}: '{concepts[concept]['model']}' is tuned, random or given vectors, and "
                 "predicts no words. Its concepts can be erased only from its dump."
             )
+
+
+def _paper(params: Params) -> Params:
+    report = params.get("report")
+    return report.get("paper", {}) if isinstance(report, dict) else {}
+
+
+def _broken_paper(params: Params) -> Iterator[str]:
+    """Tasks and layers are known only from the results."""
+    known = {
+        "models": [*params["models"], *params["finetune"]],
+        "corpora": [*params["corpora"]],
+        "runs": [*params["surprisal"], *params.get("interventions", {})],
+    }
+    for name, entry in _paper(params).items():
+        for key, names in known.items():
+            for own in getattr(PaperSettings.parse(entry), key):
+                if own not in names:
+                    yield f"{_PAPER}.{name}.{key}: no '{own}'. {suggest(own, names)}"
 
 
 def _unfit_prompts(params: Params) -> Iterator[str]:

@@ -6,16 +6,14 @@ from tempfile import TemporaryDirectory
 from pipeline.report.build import build_report
 from pipeline.report.settings import ReportSettings
 from pipeline.report.stored import REPORTS, publish_report
-from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import SCORES_FOLDER
-from pipeline.stages.params import DATA_GROUPS, OPTIONAL_GROUPS, read_option
+from pipeline.stages.results import study_results
 from pipeline.stages.runner import Stage, run
 
 
 def main(stage: Stage) -> None:
     settings = stage.settings(ReportSettings, "report")
-    groups = [*map(stage.param, DATA_GROUPS), *map(read_option, OPTIONAL_GROUPS)]
-    study = StudyResults.read(stage.models_by_unit(), *groups)
+    study = study_results(stage)
     series = {
         name: (entry["series"], entry["step"])
         for name, entry in stage.param("models").items()

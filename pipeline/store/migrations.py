@@ -44,7 +44,7 @@ def _probe_results_1(results: Json) -> Json:
     hidden = settings["training"]["head_width"]
     plain, mlp = ("hidden_head", "mlp_hidden_head") if hidden else ("linear", "mlp")
     description = f"Probes were fitted by Layerscope 0.1.0, by its {settings['protocol']} protocol."
-    probes = [{"name": plain, "kind": "linear", "title": "plain probe", "compared_with": None}]
+    probes = [{"name": plain, "kind": "linear", "title": "linear probe", "compared_with": None}]
     if settings["mlp"]:
         probes.append({"name": mlp, "kind": "mlp", "title": "MLP", "compared_with": plain})
     return results | {

@@ -28,8 +28,9 @@ class Claim(Record):
 
 
 WRITTEN = Format("written", 1, Claim, ".layerscope-files.json")
-_RELEASED_STAGE = re.compile(
-    r"python -m pipeline\.stages\.(locate|model|finetune|embed|probe|similarity|surprisal|report)\b"
+_OWN_STAGE = re.compile(
+    r"python -m pipeline\.stages\."
+    r"(locate|model|finetune|embed|probe|similarity|surprisal|report|paper)\b"
 )
 
 
@@ -66,6 +67,13 @@ def publish(finished: Path, folder: Path) -> None:
             warn(f"{target} is not as Layerscope wrote it, so it is kept as {set_aside(target)}.")
         shutil.copyfile(new, fresh(target))
     record(folder, names)
+
+
+def replace_output(path: Path, content: bytes) -> None:
+    """For an output that is one file among the user's. An edited or foreign one survives."""
+    if path.exists() and path.read_bytes() != content and file_md5(path) != _dvc_listing(path):
+        warn(f"{path} is not as Layerscope wrote it, so it is kept as {set_aside(path)}.")
+    fresh(path).write_bytes(content)
 
 
 def prune(folder: Path, wanted: Collection[Path]) -> None:
@@ -108,10 +116,10 @@ def _claimed(folder: Path) -> dict[str, str]:
 
 
 def _dvc_listing(folder: Path) -> str | None:
-    """The folder's hash in dvc.lock, if it is the output of one of our stages."""
+    """Its hash in dvc.lock, if it is the output of one of our stages."""
     lock = Path("dvc.lock")
     for stage in YAML(typ="safe").load(lock)["stages"].values() if lock.exists() else ():
-        for output in stage.get("outs", ()) if _RELEASED_STAGE.match(str(stage["cmd"])) else ():
+        for output in stage.get("outs", ()) if _OWN_STAGE.match(str(stage["cmd"])) else ():
             if output["path"] == folder.as_posix():
                 return str(output["md5"])
     return None

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline.corpora.sentence import Span
+from pipeline.corpora.sentence import Sentence, Span
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError
 from pipeline.evaluation.stored import WordPlace, text_digest
@@ -31,6 +31,8 @@ from pipeline.tasks.stored import (
     write_texts,
 )
 from pipeline.tasks.task import Task, TaskSet, WordRange
+
+_PASSAGE_MARGIN = 100
 
 
 def write_tasks(tasks: TaskSet, corpus: CorpusInfo, unit: str, texts: Path, labels: Path) -> int:
@@ -126,6 +128,7 @@ class _Rows:
             columns["length"].append(len(form))
             columns["punctuation"].append(sentence.is_punctuation(example.ranges[0][0]))
             columns["digest"].append(digest(example.text))
+            columns["passage"].append(_passage(sentence, example.ranges))
             place = WordPlace.of(sentence.words, *example.ranges[0])
             for name, value in zip(WordPlace._fields, place, strict=True):
                 columns[name].append(value)
@@ -138,6 +141,20 @@ class _Rows:
         first_rows = np.asarray(self.starts)[numbers]
         rows = {name: first_rows + columns[name] for name in ROW_COLUMNS if name in columns}
         return pa.table({**columns, **rows, "sentence": numbers})
+
+
+def _passage(sentence: Sentence, ranges: tuple[WordRange, ...]) -> str:
+    """For a reader: the ranges in ⟦ ⟧, with the text around them. Two are numbered."""
+    text, marks = sentence.text, []
+    for number, (start, end) in enumerate(ranges):
+        closing = "⟧" + ("₁₂"[number] if len(ranges) == 2 else "")
+        marks += [(sentence.spans[start][0], 1, "⟦"), (sentence.spans[end - 1][1], 0, closing)]
+    marks.sort()
+    at, last = max(0, marks[0][0] - _PASSAGE_MARGIN), marks[-1][0] + _PASSAGE_MARGIN
+    passage = "…" if at else ""
+    for place, _, mark in marks:
+        passage, at = passage + text[at:place] + mark, place
+    return passage + text[at:last] + ("…" if last < len(text) else "")
 
 
 def _summary(task: Task, table: pa.Table, file: str) -> TaskSummary:

@@ -108,6 +108,7 @@ def test_a_tuned_model_is_a_model_like_any_other(study):
         "embed_tuned@gaze-main",
         "probe_tuned@gaze-main",
         "surprisal@gazed",
+        "project@main",
     }
     assert study.stages_run() == own | {"locate", "options", "similarity@main", "score", "report"}
 

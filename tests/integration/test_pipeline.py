@@ -109,6 +109,35 @@ def test_editing_report_code_reruns_only_the_report_which_gives_the_same_bytes(s
     assert study.contents("reports") == before
 
 
+@pytest.mark.slow
+def test_an_entry_for_the_paper_reruns_only_itself_and_spares_the_manuscript(study, tmp_path):
+    mine = study.write({"reports/paper/main.tex": "The only copy"})
+    entries = {
+        "curves": {"figure": "scores", "labels": {"bert": "B"}},
+        "best": {"table": "best_layers"},
+    }
+    study.set({"report.paper": entries})
+    always = {"options", "report"}
+    assert study.stages_run("dvc", "exp", "run") == always | {"paper@curves", "paper@best"}
+    ran = study.stages_run("dvc", "exp", "run", "-S", "report.paper.curves.labels.bert=BERT")
+    assert ran == always | {"paper@curves"}
+    assert ">BERT (cls)<" in (study.folder / "reports/paper/curves.svg").read_text()
+    assert not list(study.folder.glob("reports/paper/*.orig"))
+
+    (study.folder / "reports/paper/best.tex").unlink()
+    study.write({"reports/paper/best.tex": "Touched up"})
+    assert study.stages_run() == {"paper@best"}
+    mine["reports/paper/best.tex.orig"] = "Touched up"
+    assert study.read(mine) == mine
+
+    study.run("dvc", "remote", "add", "-d", "shared", str(tmp_path / "remote"))
+    study.commit()
+    study.run("dvc", "push")
+    clone = study.clone(tmp_path / "clone")
+    clone.run("dvc", "pull")
+    assert clone.contents("reports/paper") == study.contents("reports/paper")
+
+
 def test_a_title_is_not_scored_again_but_the_optional_draws_are(study):
     study.set({"report.title": "Another"})
     assert study.stages_run("dvc", "repro", "score") == {"options"}
@@ -121,7 +150,7 @@ def test_a_title_is_not_scored_again_but_the_optional_draws_are(study):
 def test_a_local_model_is_added_watched_and_removed(study, models, tmp_path):
     folder = shutil.copytree(models / "llama", tmp_path / "checkpoint")
     own = {"model@mine", "tokenize@mine-main", "embed@mine-main", "probe@mine-main"}
-    shared = {"locate", "similarity@main", "score", "report"}
+    shared = {"locate", "similarity@main", "project@main", "score", "report"}
     study.set({"models.mine": {"source": str(folder)}})
     assert study.stages_run() == own | shared | {"options"}
     assert study.stages_run() == set()

@@ -41,7 +41,12 @@ def test_a_probe_and_a_measure_reach_the_report_and_rerun_no_dump(study):
     own = "condition == 'observed' and model_a == model_b == 'gpt2' and layer_a == layer_b"
     assert list(study.table("similarity").query(own)["value"]) == pytest.approx([1] * 2 * 3)
     page = (study.folder / "reports/index.html").read_text()
-    for text in ("least-squares probe beats", "on one-hot labels", "RV (floor", "centred Gram"):
+    for text in (
+        "The least-squares probe ",
+        "on one-hot labels",
+        "RV (noise floor",
+        "centred Gram",
+    ):
         assert text in page
 
 

@@ -1,5 +1,7 @@
 """Each baseline finds its own cue, and nothing where there is none."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -135,11 +137,13 @@ def reviews(telling):
 
 
 @pytest.mark.parametrize(
-    ("telling", "verdict"), [(True, "below the 1.000"), (False, "above the 0.")]
+    ("telling", "verdict"),
+    [(True, "below the best baseline, bag of words: −10.0 points"), (False, "above")],
 )
 def test_a_tuned_model_is_set_beside_its_strongest_baseline(planted, telling, verdict):
     planted.add("base", [0, 1]).add_tuned("tuned", reviews(telling), np.arange(300)[None] % 10 > 0)
-    assert f"accuracy 0.900 on held-out sentences, {verdict}" in planted.report(draws=200)
+    claim = rf"accuracy 90.0% \(.{{12}}\) on held-out sentences. That is {verdict}"
+    assert re.search(claim, planted.report(draws=200))
     (row,) = planted.table("finetune_quoted").itertuples()
     assert row.over_length > 0.3
     assert not telling or row.baseline == "bag_of_words"

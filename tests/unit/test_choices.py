@@ -118,7 +118,7 @@ def test_skewed_labels_are_warned_of_and_read_in_a_metric_that_suits(planted, cl
         .report(draws=200)
     )
     assert "skewed labels" in planted.doubts()
-    assert f"peaks at layer 1 (chosen on dev) with {name}" in page
+    assert f"is read at layer 1 (chosen on dev) with {name}" in page
     (best,), (chosen,) = (planted.table(n).itertuples() for n in ("best_layers", "chosen_scores"))
     assert (best.metric, best.chosen_by, chosen.metric) == ("accuracy", metric, metric)
     assert chosen.margin_low > 0.3
@@ -195,7 +195,7 @@ def test_a_few_positives_seldom_make_noise_significant_in_auroc(positives):
 
 
 @pytest.mark.parametrize(
-    ("positives", "said"), [(0, "has no AUROC"), (1, "is not shown"), (6, "peaks")]
+    ("positives", "said"), [(0, "has no AUROC"), (1, "is not shown"), (6, "is read")]
 )
 def test_a_test_set_with_few_positives_is_warned_of(planted, positives, said):
     labels = np.where(ROWS < 300, positives > ROWS, ROWS % 14 == 0)

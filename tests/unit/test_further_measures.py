@@ -46,7 +46,7 @@ def test_the_report_shows_a_rotated_layer_as_identical_and_noise_at_the_floor(pl
     assert not any(title in planted.report() for title in ("Mutual kNN", "Procrustes"))
     planted.measures = ["mutual_knn", "procrustes"]
     page = planted.report()
-    assert all(text in page for text in ("Mutual kNN (floor", "Procrustes (floor", "Huh et al."))
+    assert all(text in page for text in ("Mutual kNN (noise", "Procrustes (noise", "Huh et al."))
     table = pd.read_csv("reports/tables/similarity.csv").query("layer_a == 0")
     for _, cells in table.groupby("measure"):
         value = cells.set_index(["condition", "layer_b"])["value"]

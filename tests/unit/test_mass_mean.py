@@ -53,7 +53,9 @@ def with_a_loud_nuisance(loudness):
 @pytest.mark.parametrize(("loudness", "losses"), [(0, 0), (8, 1)])
 def test_the_report_says_where_it_trails_the_linear_probe(planted, loudness, losses):
     page = planted.add_vectors("a", with_a_loud_nuisance(loudness), kinds="mass_mean").report()
-    assert f"The mass-mean probe beats the linear probe in 0 and trails it in {losses} of 2" in page
+    assert ("The mass-mean probe trails the linear probe on Planted" in page) == bool(losses)
+    assert ("is not shown to differ from the linear probe on Planted" in page) == (not losses)
+    assert "probe beats" not in page
     assert "Marks and Tegmark 2023" in page
     assert "The MLP helps" not in page
     metrics = json.loads(Path("reports/metrics.json").read_text())["main"]["a"]
@@ -65,7 +67,7 @@ def test_a_third_kind_leaves_the_mlps_comparison_as_it_was(planted):
     for kinds in ([], ["mass_mean"]):
         planted.models.clear()
         planted.add("a", [0, 0.3], mlp=True, kinds=kinds, training={"width": 8, "max_epochs": 3})
-        assert "The MLP helps in" in planted.report(draws=100)
+        assert "The MLP is not shown to help or hurt" in planted.report(draws=100)
         tables.append(pd.read_csv("reports/tables/comparisons.csv"))
     assert set(tables[1]["comparison"]) == {"mlp", "mass_mean"}
     pd.testing.assert_frame_equal(tables[1].query("comparison == 'mlp'"), tables[0])

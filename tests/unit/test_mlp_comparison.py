@@ -1,5 +1,8 @@
 """The two sides of the MLP comparison differ in the MLP alone."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -27,7 +30,10 @@ def test_on_a_linear_signal_the_mlp_changes_nothing(planted, classes):
     found = gains(planted)
     assert abs(found["difference"].mean()) < 0.005
     assert not found["significant"].any()
-    assert "helps in 0 and hurts in 0 of 6" in planted.report(draws=200)
+    page = planted.report(draws=200)
+    assert "The MLP is not shown to help or hurt on Linear" in page
+    assert "The MLP helps" not in page
+    assert "The MLP hurts" not in page
 
 
 @pytest.mark.parametrize("width", [4, 12])
@@ -37,7 +43,11 @@ def test_on_xor_it_gains_over_30_points(planted, width):
     found = gains(planted.add_vectors("a", layers, mlp=True, seeds=2))
     assert list(found["significant"]) == [False, True]
     assert found["difference"].iloc[1] > 0.3
-    assert "helps in 1 and hurts in 0 of 2" in planted.report(draws=200)
+    assert "The MLP helps on Xor, +" in planted.report(draws=200)
+    metrics = json.loads(Path("reports/metrics.json").read_text())["main"]["a"]
+    gain = found.iloc[1][["ci_low", "difference", "ci_high"]]
+    keys = ("mlp_gain_low", "mlp_gain", "mlp_gain_high")
+    assert [metrics[key] for key in keys] == pytest.approx(list(gain), abs=1e-4)
 
 
 def test_it_regresses_a_product_and_keeps_a_sum():

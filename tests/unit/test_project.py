@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 import layerscope
 from pipeline import api
 from pipeline.corpora.formats.registry import FORMATS
+from pipeline.paper.settings import PaperSettings
 from pipeline.probes.registry import KINDS
 from pipeline.probes.settings import AdamSettings
 from pipeline.similarity.registry import MEASURES
@@ -91,8 +92,9 @@ def test_the_checkout_is_the_sample_study():
 
 
 def test_every_param_is_documented():
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/params.md").read_text()))
-    for settings in (*GROUPS.values(), *SECTIONS.values(), AdamSettings):
+    pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("params", "paper"))
+    documented = set(re.findall(r"`(\w+)`", pages))
+    for settings in (*GROUPS.values(), *SECTIONS.values(), AdamSettings, PaperSettings):
         assert set(settings.model_fields) <= documented
 
 

@@ -16,9 +16,9 @@ from tests.synthetic_results import ROWS, PlantedStudy
 def test_findings_name_the_planted_layer_and_the_better_model(planted):
     planted.add("faint", [0, 0.2, 0.2, 0.2]).add("strong", [0, 0.3, 2, 0.3], seed=1)
     page = planted.report(figures=["svg", "pdf"])
-    assert "Planted peaks at layer 2 (chosen on dev) with accuracy" in page
-    assert "points above the best baseline" in page
-    assert "strong (mean) beats faint (mean) on Planted, and trails it on no task" in page
+    assert "Planted is read at layer 2 (chosen on dev) with accuracy" in page
+    assert "That is above the best baseline" in page
+    assert "strong (mean) beats faint (mean) on Planted, by " in page
     tests = pd.read_csv("reports/tables/comparisons.csv").query("scope == 'layer'")
     assert list(tests.loc[tests["significant"], "layer_a"]) == [2]
     mean = pd.read_csv("reports/tables/comparisons.csv").query("scope == 'mean'")
@@ -86,7 +86,7 @@ def test_users_text_stays_text(planted):
 def test_a_task_at_chance_has_no_peak(planted):
     page = planted.add("blank", [0, 0, 0]).report()
     assert "Planted is not shown to be above chance" in page
-    assert "peaks" not in page
+    assert "is read at" not in page
 
 
 def test_equal_layers_are_not_shown_to_be_worse_and_never_tied(planted):
@@ -98,7 +98,7 @@ def test_equal_layers_are_not_shown_to_be_worse_and_never_tied(planted):
 def test_models_are_not_compared_across_poolings(planted):
     page = planted.add("faint", [0, 0.2], pooling="cls").add("strong", [0, 2]).report()
     assert "strong (mean) and faint (cls) are not compared" in page
-    assert " beats " not in page.partition("<script>")[0]
+    assert "(mean) beats " not in page
 
 
 def test_the_adjusted_nmi_of_noise_is_zero_where_the_plain_one_is_high():
@@ -111,7 +111,7 @@ def test_the_adjusted_nmi_of_noise_is_zero_where_the_plain_one_is_high():
 
 
 def methods(page):
-    return page.partition("<script>")[0].rpartition("What was run")[2]
+    return page.partition("<script>")[0].rpartition("What was run")[2].partition("</section>")[0]
 
 
 def test_the_methods_tell_only_of_what_ran(planted):
@@ -154,5 +154,5 @@ def test_compression_stands_beside_that_of_the_prior(planted):
 def test_a_masked_model_has_a_pseudo_perplexity(measure, name):
     tables = surprisal_tables(StudyResults(), 100)
     tables["perplexity"].loc[0] = ["run", "model", measure, True, False, "data", 9, 4.0]
-    ((sentence,),) = surprisal_findings(tables).values()
-    assert sentence.startswith(f"{name} is 4.0")
+    (finding,) = surprisal_findings(tables)
+    assert finding.text.startswith(f"{name} is 4.0")

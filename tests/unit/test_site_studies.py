@@ -105,8 +105,8 @@ def test_a_signal_planted_at_one_site_and_layer_is_reported_there(deep, here, mo
     best = pd.read_csv("reports/tables/best_layers.csv").query("corpus == 'a'").set_index("site")
     assert best.loc["mlp", ["pooling", "layer", "value"]].tolist() == ["mean", 4, 1]
     assert best["above_chance"].to_dict() == {"residual": False, "mlp": True}
-    assert "deep on a: sentences, mean of the mlp output" in page()
-    assert page().count("label peaks at layer 4") == 2
+    assert "deep (mean of the mlp output) on a: sentences" in page()
+    assert page().count("label is read at layer 4") == 2
     added = study.table("conditional").query("significant and scope == 'layer' and difference > 0")
     assert set(zip(added["site"], added["layer"], strict=True)) == {("mlp", 4)}
     moved = study.table("transfer").query("trained_on != tested_on and metric == 'accuracy'")

@@ -82,8 +82,8 @@ def test_spans_beat_word_identity_where_the_vectors_hold_them_and_only_there(str
     study = study_of({"source": "words.npy", "rows": "ner.conll"})
     assert set(study.tasks["task"]) == {"tags", "tags.spans"}
     assert set(study.examples("tags.spans")["text"]) == {"w3 w4"}
-    for claim in (r"span F1 of [^<]*", r"tags\.spans[^<]*"):
-        assert bool(re.search(claim + "points above the best baseline", page())) == bool(strength)
+    for claim in (r"has span F1 [^<]*", r"tags\.spans[^<]*"):
+        assert bool(re.search(claim + "That is above the best baseline", page())) == bool(strength)
 
     answers = study.predictions("tags").query("condition == 'task'")
     sides = (answers[name].to_numpy().reshape(-1, 4) for name in ("gold", "predicted"))

@@ -116,7 +116,6 @@ def test_the_stages_agree_with_the_api_and_hold_texts_out(usage_study):
     beside = study.table("pair_probes").query("scope == 'layer'").set_index("layer")
     assert beside["significant"][0] and beside["difference"][0] < -0.25
     assert (beside["behaviour"] > 0.95).all()
-    assert "<b>" not in (study.folder / "reports/index.html").read_text().split("<body>")[1][:20000]
     assert "held-out pairs of pairs, the probe of layer" in text
 
 

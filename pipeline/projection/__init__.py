@@ -1,0 +1,1 @@
+"""Test vectors on their first two principal components."""

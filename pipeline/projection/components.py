@@ -1,0 +1,62 @@
+"""A sample of each task's test examples on two principal components, layer by layer."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.linalg import eigh
+
+from pipeline.tasks.stored import LABELS, ROW_COLUMNS, read_task
+from pipeline.vectors.dump import Dump
+
+MAX_POINTS = 300
+_FEWEST_POINTS = 3
+
+
+def two_components(vectors: NDArray) -> tuple[NDArray, NDArray]:
+    """From (rows, width): the scores (rows, 2), and each component's share of the variance.
+
+    Neurons are z-scored, or a few loud ones would be the components.
+    """
+    x = vectors.astype(float)
+    x = x[:, np.ptp(x, axis=0) > 0]
+    if not x.size:
+        return np.zeros((len(x), 2)), np.zeros(2)
+    x = (x - x.mean(0)) / x.std(0)
+    values, directions = eigh(x @ x.T, subset_by_index=[len(x) - 2, len(x) - 1])
+    values = np.maximum(values[::-1], 0)
+    return directions[:, ::-1] * np.sqrt(values), values / x.size
+
+
+def project(dump: Dump, labels: Path) -> Iterator[pd.DataFrame]:
+    """A table a task and layer, under the model's first pooling and site."""
+    view, kept = dump.manifest.views(dump.manifest.probe_poolings)[0], dump.kept()
+    for task in LABELS.read(labels).tasks:
+        if task.kind not in ("classification", "regression"):
+            continue
+        table, columns = read_task(labels, task), list(ROW_COLUMNS[: max(1, task.ranges)])
+        table = table[kept[table[columns].to_numpy()].all(1)].reset_index(drop=True)
+        tested = table[table["split"] == "test"]
+        if len(tested) < _FEWEST_POINTS:
+            continue
+        sample = tested.sample(min(len(tested), MAX_POINTS), random_state=0)
+        vectors = dump.vectors(view).at([sample[name].to_numpy() for name in columns])
+        before = np.ones((len(sample), 2)) * np.arange(len(sample))[:, None]
+        for layer in vectors.layers:
+            points, shares = two_components(vectors.read(layer, np.arange(len(sample))))
+            # A component's sign is arbitrary, and a flip would look like a change.
+            before = points = points * np.where((points * before).sum(0) < 0, -1, 1)
+            yield pd.DataFrame(
+                {
+                    "task": task.name,
+                    "layer": layer,
+                    "example": sample.index,
+                    "label": sample["label"].to_numpy(),
+                    "first": points[:, 0].astype(np.float32),
+                    "second": points[:, 1].astype(np.float32),
+                    "first_share": shares[0],
+                    "second_share": shares[1],
+                }
+            )

@@ -1,0 +1,65 @@
+"""Which rows of the probes' tables a reader is shown first."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from pipeline.errors import layer_ranges
+from pipeline.scoring.stored import Tables
+
+PLACE = ["corpus", "unit", "task"]
+
+
+def probe_keys(rows: pd.DataFrame) -> list[str]:
+    """Those of the columns that tell one probe from another."""
+    return [key for key in (*PLACE, "model", "site", "pooling", "probe") if key in rows]
+
+
+def series_names(rows: pd.DataFrame) -> pd.Series:
+    return rows["model"].astype(str) + " (" + rows["pooling"].astype(str) + ")"
+
+
+def is_first_pooling(rows: pd.DataFrame) -> pd.Series:
+    """Each model's, with its first site."""
+    views = rows.filter(["site", "pooling"])
+    firsts = views.groupby([rows[key] for key in ("corpus", "unit", "model")]).transform("first")
+    return (views == firsts).all(axis=1)
+
+
+def quoted_layers(tables: Tables) -> pd.DataFrame:
+    """The rows of best_layers.csv, each in the metric that chose its layer."""
+    best, keys = tables["best_layers"], probe_keys(tables["best_layers"])
+    quoted = pd.concat([best[best["metric"] == best["chosen_by"]], tables["chosen_scores"]])
+    return best[keys].merge(quoted.astype(best.dtypes.to_dict()), on=keys)[best.columns]
+
+
+def chosen_layers(best: Any) -> str:
+    """Of a row of best_layers.csv: its layer, or all that its folds chose."""
+    return layer_ranges(sorted({*map(int, (best.fold_layers or str(best.layer)).split(","))}))
+
+
+def in_order(classes: Iterable[str]) -> list[str]:
+    """Class 10 comes after class 9."""
+    return sorted(set(classes), key=lambda name: (len(name) if name.isdecimal() else 0, name))
+
+
+def with_chosen(scores: pd.DataFrame, tables: Tables) -> pd.DataFrame:
+    """Rows of probes.csv, with whether dev chose their layer."""
+    keys = [*probe_keys(tables["best_layers"]), "layer"]
+    chosen = pd.MultiIndex.from_frame(tables["best_layers"][keys])
+    is_chosen = pd.MultiIndex.from_frame(scores[keys]).isin(chosen)
+    return scores.assign(chosen=is_chosen & (scores["condition"] == "task"))
+
+
+def first_probes(rows: pd.DataFrame) -> pd.DataFrame:
+    """Those of the linear or structural probe, and of none that stands beside it."""
+    return rows[rows["probe"] == rows.groupby([*PLACE, "model"])["probe"].transform("first")]
+
+
+def quoted_curves(tables: Tables) -> pd.DataFrame:
+    """Each first probe's scores by layer, in the metric that chose, with `chosen` and `chance`."""
+    best = first_probes(quoted_layers(tables))
+    keys = [*probe_keys(best), "metric"]
+    scores = tables["probes"].query("condition == 'task'").merge(best[[*keys, "chance"]], on=keys)
+    return with_chosen(scores, tables)

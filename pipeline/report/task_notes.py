@@ -1,0 +1,47 @@
+"""What each task tests, for a reader who has not met it."""
+
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.tasks.stored import SPANS, TaskSummary
+
+_OF_SENTENCES = {
+    "SentLen": "How long is the sentence? Labels 0 to 5 are bins, from short to long.",
+    "WC": "Word content. Which of a set of words occurs in the sentence?",
+    "TreeDepth": "How deep is the sentence's syntax tree?",
+    "TopConst": "Top constituents. Which phrases does the sentence consist of, at its top level?",
+    "BShift": "Bigram shift. Were two neighbouring words swapped (I), or is it the original (O)?",
+    "Tense": "What is the tense of the main verb?",
+    "SubjNum": "Is the subject of the main clause singular or plural?",
+    "ObjNum": "Is the direct object of the main clause singular or plural?",
+    "SOMO": "Semantic odd man out. Was a noun or verb changed (C), or is it the original (O)?",
+    "CoordInv": "Coordination inversion. Were two clauses swapped (I), or is it the original (O)?",
+    "length": "How many tokens does the sentence have?",
+    "parse_depth": "How deep is the sentence's syntax tree?",
+    "mean_link": "How far is a word from its head, on average?",
+    "longest_link": "How far from its head is the farthest word?",
+    "verbal_heads": "How many verbs and other predicates does the sentence have?",
+    "subordination": "How many subordinate clauses does the sentence have?",
+    "lexical_density": "What share of the words are nouns, verbs, adjectives or adverbs?",
+}
+_OF_WORDS = {
+    "upos": "What is the word's part of speech, in the tags of Universal Dependencies?",
+    "xpos": "What is the word's part of speech, in the treebank's own tags?",
+    "deprel": "Which dependency relation ties the word to its head?",
+    "arc_label": "Given a head and its dependent, which dependency relation ties them?",
+    "tree_distance": "How many edges of the dependency tree lie between each two words?",
+    "word_depth": "How many edges of the dependency tree lie between each word and the root?",
+}
+
+
+def what_it_tests(task: TaskSummary, unit: str, corpus: CorpusInfo | None) -> str:
+    """A label of the user's own may have the name of a built task, and mean something else."""
+    is_own = corpus is None or (bool(corpus.labels) and "senteval" not in corpus.formats)
+    known = _OF_WORDS if unit == "word" else {} if is_own else _OF_SENTENCES
+    if task.name in known:
+        return known[task.name]
+    if unit == "word" and task.name.startswith("feats."):
+        return f"What is the word's {task.name.removeprefix('feats.')}, where it has one?"
+    if unit == "word" and task.name.endswith(SPANS):
+        return f"Given a span of the column '{task.name.removesuffix(SPANS)}', what is its type?"
+    subject = ("text", "marked word or phrase", "two marked words or phrases")[task.ranges]
+    what = "value" if task.kind == "regression" else "label"
+    return f"What {what} does the corpus give the {subject}, under '{task.name}'?"
