@@ -156,7 +156,7 @@ def test_the_api_warns_when_a_few_neurons_decide():
 def test_the_report_shows_the_standardised_form_first_and_warns(planted, loudness):
     planted.measures, planted.standardise = ["cka"], True
     page = planted.add_vectors("a", with_loud_neurons(loudness)).report()
-    assert page.index('"Standardised CKA (floor') < page.index('"CKA (floor')
+    assert page.index(">Standardised CKA (noise floor") < page.index(">CKA (noise floor")
     assert ("vectors, at layer 1, and may decide" in page) == (loudness > 1)
     cells = planted.table("similarity").query("measure == 'cka_standardised'")
     assert cells.query("condition == 'observed'")["value"].min() > 0.9
