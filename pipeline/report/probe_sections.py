@@ -87,7 +87,7 @@ def probe_sections(study: StudyResults, tables: Tables, series: Series) -> Itera
                 else:
                     section.blocks.append(figure)
         section.blocks += _series_figures(part, series, f"{corpus}_{unit}")
-        trees = tables["trees"].query("corpus == @corpus and @unit == 'word'")
+        trees = tables["trees"][(tables["trees"]["corpus"] == corpus) & (unit == "word")]
         for (model, layer), arcs in trees.groupby(["model", "layer"]):
             caption = (
                 f"{model}, layer {layer}: gold edges above, predicted ones below, without "

@@ -52,7 +52,8 @@ def planted_entries():
     study.add("tuned", [0, 1], controls=False).models.pop()
     study.add_tuned("tuned", reviews(False), np.arange(300)[None] % 10 > 0, "a").table("probes")
     few = {"layers": [0, 6, 12]}
-    entries = [{"figure": kind} for kind in ("scores", "mlp", "overview", "similarity")]
+    entries = [{"figure": kind} for kind in ("scores", "mlp", "similarity")]
+    entries += [{"figure": "overview", "tasks": ["even", "third"]}]
     entries += [
         {"figure": "confusion", "tasks": "third"},
         {"figure": "components", "tasks": "third", "models": "c", **few},
