@@ -14,10 +14,11 @@ from pipeline.models.loading import Checkpoint
 from pipeline.models.settings import GIVEN, TokenizeSettings
 from pipeline.models.stored import MODEL, MODELS, read_chat, read_tokenizer
 from pipeline.notebook.vectors import Embedder
-from pipeline.probes.fitted import STRUCTURAL, Probe
+from pipeline.probes.fitted import Probe
 from pipeline.runtime.batches import batches
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages.params import read_params
+from pipeline.tasks.stored import STRUCTURAL
 from pipeline.vectors.embedded import Embedded
 from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.stored import Origin

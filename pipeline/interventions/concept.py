@@ -26,7 +26,7 @@ from pipeline.interventions.stored import (
     WholeModel,
 )
 from pipeline.probes.examples import identities, task_examples, task_rounds
-from pipeline.probes.fitted import STRUCTURAL, Probe
+from pipeline.probes.fitted import Probe
 from pipeline.probes.labelled import LabelledTask, probe_labels
 from pipeline.probes.stored import (
     PROBE_RESULTS,
@@ -38,7 +38,7 @@ from pipeline.probes.stored import (
 from pipeline.runtime.progress import progress
 from pipeline.store.kept import Kept
 from pipeline.store.results import Results, read_results, write_results
-from pipeline.tasks.stored import COVARIATE, LABELS, labels_folder
+from pipeline.tasks.stored import COVARIATE, LABELS, STRUCTURAL, labels_folder
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.source import Vectors
 from pipeline.vectors.stored import dump_folder

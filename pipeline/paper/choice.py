@@ -24,7 +24,7 @@ _COLUMNS = {
     "layers": "layer",
 }
 _FIRST_BY_DEFAULT = ("sites", "poolings", "probes")
-_OWNERS = ("corpus", "unit", "task", "model", "model_b")
+_OWNERS = ("corpus", "unit", "task", "model", "model_a", "model_b")
 
 
 @dataclass
@@ -60,6 +60,10 @@ class Choice:
                 order = table[columns[key]].astype(object).map(names.index)
                 table = table.iloc[order.argsort(kind="stable")]
         return table.reset_index(drop=True)
+
+    def model_order(self) -> dict[str, int]:
+        """The entry's, or else the study's."""
+        return {model: at for at, model in enumerate(self.settings.models or self.study.cards())}
 
     def no_metric(self) -> None:
         if self.settings.metric:

@@ -17,7 +17,7 @@ from pipeline.paper.sources import (
     score_rows,
 )
 from pipeline.report import charts
-from pipeline.report.lens_section import LENS_TITLES
+from pipeline.report.lens_section import LENS_TITLES, lens_curves
 from pipeline.report.lines import DASHES
 from pipeline.report.series import PLACE
 from pipeline.report.text_width import text_width, wrapped
@@ -99,8 +99,9 @@ def lens(choice: Choice) -> Drawn:
     rows = choice.tables["lens"]
     if choice.settings.metric and len(rows):
         rows = choice.in_metric(rows)
-    rows = rows[(rows["metric"] == "effect") | rows["criterion"].isin(["", "all"])]
-    rows = choice.rows(rows, "`lens: true` in a run of `surprisal`", {"tasks": "subject"})
+    rows = choice.rows(
+        lens_curves(rows), "`lens: true` in a run of `surprisal`", {"tasks": "subject"}
+    )
     several = rows.groupby(["run", "subject", "metric"])["criterion"].transform("nunique") > 1
     criteria = rows["criterion"].map(lambda name: f": {choice.label(spoken(name))}")
     runs = ["run"] if (rows.groupby(["model", "subject"])["run"].nunique() > 1).any() else []
@@ -131,8 +132,7 @@ def _figure(
     columns, room = columns_for(len(groups), width - LINE, _LEAST_WIDTH)
     height = int(min(125, max(68, 0.5 * room)))
     panels: list[charts.Spec] = [
-        _panel(choice, own, levels[levels["panel"] == title], lines, height, room)
-        | {"title": title}
+        _panel(own, levels[levels["panel"] == title], lines, height, room) | {"title": title}
         for (title, _), own in groups
     ]
     titles = [_y_title(choice, own.iloc[0]) for _, own in groups]
@@ -154,12 +154,7 @@ def _y_title(choice: Choice, row: pd.Series) -> str:
 
 
 def _panel(
-    choice: Choice,
-    rows: pd.DataFrame,
-    levels: pd.DataFrame,
-    lines: list[Line],
-    height: int,
-    room: int,
+    rows: pd.DataFrame, levels: pd.DataFrame, lines: list[Line], height: int, room: int
 ) -> charts.Spec:
     first, names = rows.iloc[0], [line.label for line in lines]
     y: charts.Spec = charts.score_axis(first["metric"], first["changed"])

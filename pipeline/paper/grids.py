@@ -11,14 +11,18 @@ from pipeline.paper.sheet import COLOURS, FONT_SIZE, Line, columns_for, sheet
 from pipeline.paper.sources import PROBED, described, folds_note, score_rows
 from pipeline.report import charts
 from pipeline.report.data_section import projected_points
-from pipeline.report.heatmaps import VIRIDIS, confusion_panel, layer_columns, overview_panel, ramp
+from pipeline.report.heatmaps import (
+    confusion_panel,
+    layer_columns,
+    overview_panel,
+    similarity_ramp,
+)
 from pipeline.report.legends import legend
 from pipeline.report.overview import overview_cells
 from pipeline.report.scatter import label_colours, scatter_panel
 from pipeline.report.series import PLACE, first_probes, is_first_pooling, probe_keys
-from pipeline.report.similarity_section import stack_names
+from pipeline.report.similarity_section import stack_names, standardised_first
 from pipeline.report.text_width import text_width, wrapped
-from pipeline.similarity.stored import STANDARDISED
 
 _ROW = 11
 _LEAST_SQUARE = 100
@@ -49,18 +53,19 @@ def similarity(choice: Choice) -> Drawn:
     if len(rows) and choice.settings.metric:
         rows = choice.in_metric(rows, "measure")
     elif len(rows):
-        measures = sorted(set(rows["measure"]), key=lambda m: (not m.endswith(STANDARDISED), m))
-        rows = rows[rows["measure"] == measures[0]]
+        rows = rows[rows["measure"] == standardised_first(rows["measure"])[0]]
     rows = rows.assign(row=stack_names(rows, "a"), column=stack_names(rows, "b"))
     for end in "ba":
         columns = {key: f"{key[:-1]}_{end}" for key in ("models", "layers")}
         sites = {"sites": f"site_{end}"} if "site_a" in rows else {}
         rows = choice.rows(rows, "a measure under `similarity.measures`", columns | sites)
+    order = choice.model_order()
+    rows = rows.sort_values(["model_a", "model_b"], key=lambda own: own.map(order), kind="stable")
     stacks = list(rows["row"].unique())
     rows = rows[rows["row"].map(stacks.index) <= rows["column"].map(stacks.index)]
     # With two models or more, it is their likeness that was asked for.
     rows = rows[rows["row"] != rows["column"]] if len(stacks) > 1 else rows
-    colour = ramp("value", min(0, math.floor(10 * rows["value"].min()) / 10), 1, VIRIDIS)
+    colour = similarity_ramp(rows["value"])
     groups = rows.groupby(["corpus", "unit", "row", "column"], sort=False)
     _, room = columns_for(len(groups), choice.settings.points, _LEAST_SQUARE)
     side = min(room - 25, 200)

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from pipeline.paper.choice import Choice
-from pipeline.report.series import probe_keys, quoted_layers, with_chosen
+from pipeline.report.series import quoted_curves, with_chosen
 from pipeline.report.wording import listed, metric_name, probe_name
 from pipeline.vectors.stored import RESIDUAL
 
@@ -15,11 +15,10 @@ def score_rows(choice: Choice) -> pd.DataFrame:
     """By layer, with `chosen`; in the entry's metric, or else the one that chose the layer."""
     scores = choice.tables["probes"].query("condition == 'task'")
     if len(scores) and choice.settings.metric:
-        scores = choice.in_metric(scores)
+        scores = with_chosen(choice.in_metric(scores), choice.tables)
     elif len(scores):
-        keys = [*probe_keys(scores), "metric"]
-        scores = scores.merge(quoted_layers(choice.tables)[[*keys, "chance"]], on=keys)
-    return with_chosen(choice.rows(scores.dropna(subset="value"), PROBED), choice.tables)
+        scores = quoted_curves(choice.tables)
+    return choice.rows(scores.dropna(subset="value"), PROBED)
 
 
 def gain_rows(choice: Choice) -> pd.DataFrame:
@@ -50,8 +49,8 @@ def erasure_rows(choice: Choice) -> pd.DataFrame:
 def described(choice: Choice, rows: pd.DataFrame) -> str:
     """What all the rows share, and no label says: such as `, for bert, on main`."""
     words = ""
-    if "model" in rows and rows["model"].nunique() == 1:
-        words += f", for {choice.label(rows['model'].iloc[0])}"
+    if model := _shared(rows, "model"):
+        words += f", for {choice.label(model)}"
     if "corpus" in rows:
         words += f", on {listed(map(choice.label, rows['corpus'].unique()))}"
     site, pooling, probe = (_shared(rows, name) for name in ("site", "pooling", "probe"))

@@ -95,7 +95,7 @@ def models(choice: Choice) -> Content:
     rows = choice.rows(
         pd.concat([rows, turned]), "two models with a pooling in common", {"layers": ""}
     )
-    order = {model: at for at, model in enumerate(choice.settings.models or choice.study.cards())}
+    order = choice.model_order()
     rows = rows[rows["model"].map(order) < rows["model_b"].map(order)]
     if rows.empty or {*choice.settings.models} - {*rows["model"], *rows["model_b"]}:
         raise InputError("it needs two models or more, each with a task and pooling of another's.")

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from pipeline.evaluation.folds import make_rounds
 from pipeline.evaluation.splits import Splits
 from pipeline.evaluation.stored import text_digest
-from pipeline.probes.fitted import STRUCTURAL
-from pipeline.tasks.stored import ROW_COLUMNS, TaskSummary, read_task
+from pipeline.tasks.stored import TaskSummary
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.source import Vectors
 from pipeline.vectors.stored import View
@@ -19,16 +18,12 @@ from pipeline.vectors.stored import View
 def task_examples(
     dump: Dump, labels: Path, task: TaskSummary, view: View
 ) -> tuple[pd.DataFrame, Vectors]:
-    """Those that the model kept. Row n of the vectors is example n."""
-    table, columns = read_task(labels, task), list(ROW_COLUMNS[: max(1, task.ranges)])
-    kept = pd.Series(dump.kept()[table[columns].to_numpy()].all(1))
-    if task.kind in STRUCTURAL:
-        kept = kept.groupby(table["sentence"]).transform("all")
-    table = table[kept].reset_index(drop=True)
+    """`Dump.examples`, with their texts."""
+    table, vectors = dump.examples(labels, task, view)
     table["text"] = dump.index("text").take(table["row"].to_numpy()).to_pandas()
     if dump.manifest.paired:
         table["second"] = table["context" if task.ranges else "text"].str.partition("\t")[2]
-    return table, dump.vectors(view).at([table[name].to_numpy() for name in columns])
+    return table, vectors
 
 
 def task_rounds(examples: pd.DataFrame, kind: str, folds: int) -> list[Splits[NDArray]]:

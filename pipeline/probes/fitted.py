@@ -20,6 +20,7 @@ from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stack import standardised
 from pipeline.store.folder import replace_file
 from pipeline.store.manifest import Record
+from pipeline.tasks.stored import STRUCTURAL
 from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import record_of
 from pipeline.vectors.stored import RESIDUAL, Origin
@@ -32,7 +33,6 @@ _CLASS_TYPES: dict[str, Callable[[str], Any]] = {
     "float": float,
     "bool": "True".__eq__,
 }
-STRUCTURAL = ("distance", "depth")
 
 
 class Provenance(Record):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pipeline.errors import InputError
 from pipeline.evaluation.splits import Splits
 from pipeline.probes.examples import identities, task_examples, task_rounds
-from pipeline.probes.fitted import STRUCTURAL, Provenance
+from pipeline.probes.fitted import Provenance
 from pipeline.probes.labelled import LabelledTask, Outcome, probe_labels
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stored import ProbedTask, probe_file, seen_table
@@ -20,7 +20,7 @@ from pipeline.runtime.device import choose_device, within_memory
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.kept import Kept
 from pipeline.store.manifest import Format
-from pipeline.tasks.stored import TaskSummary
+from pipeline.tasks.stored import STRUCTURAL, TaskSummary
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.source import Vectors
 from pipeline.vectors.stored import View

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.linalg import eigh
 
-from pipeline.tasks.stored import LABELS, ROW_COLUMNS, read_task
+from pipeline.tasks.stored import LABELS
 from pipeline.vectors.dump import Dump
 
 MAX_POINTS = 300
@@ -32,20 +32,18 @@ def two_components(vectors: NDArray) -> tuple[NDArray, NDArray]:
 
 def project(dump: Dump, labels: Path) -> Iterator[pd.DataFrame]:
     """A table a task and layer, under the model's first pooling and site."""
-    view, kept = dump.manifest.views(dump.manifest.probe_poolings)[0], dump.kept()
+    view = dump.manifest.views(dump.manifest.probe_poolings)[0]
     for task in LABELS.read(labels).tasks:
         if task.kind not in ("classification", "regression"):
             continue
-        table, columns = read_task(labels, task), list(ROW_COLUMNS[: max(1, task.ranges)])
-        table = table[kept[table[columns].to_numpy()].all(1)].reset_index(drop=True)
+        table, vectors = dump.examples(labels, task, view)
         tested = table[table["split"] == "test"]
         if len(tested) < _FEWEST_POINTS:
             continue
         sample = tested.sample(min(len(tested), MAX_POINTS), random_state=0)
-        vectors = dump.vectors(view).at([sample[name].to_numpy() for name in columns])
         before = np.ones((len(sample), 2)) * np.arange(len(sample))[:, None]
         for layer in vectors.layers:
-            points, shares = two_components(vectors.read(layer, np.arange(len(sample))))
+            points, shares = two_components(vectors.read(layer, sample.index.to_numpy()))
             # A component's sign is arbitrary, and a flip would look like a change.
             before = points = points * np.where((points * before).sum(0) < 0, -1, 1)
             yield pd.DataFrame(

@@ -35,11 +35,11 @@ def probe_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
         sentences = list(
             map(_task, own.itertuples()) if len(own) <= _TASKS_ONE_BY_ONE else _all(own)
         )
-        sentences += map(_spans, spans[(spans[GROUP] == key).all(axis=1)].itertuples())
+        sentences += map(_spans, spans[(spans[GROUP] == list(key)).all(axis=1)].itertuples())
         heading = f"{model} ({pooling}) on {corpus}: {study.subject(corpus, unit)}s"
         folded = not own["first"].iloc[0]
         yield from (Finding(heading, sentence, (model,), folded) for sentence in sentences)
-        mine = tests[(tests[GROUP] == key).all(axis=1)]
+        mine = tests[(tests[GROUP] == list(key)).all(axis=1)]
         for (comparison, other), part in mine.groupby(["comparison", "model_b"], sort=False):
             if comparison == TUNING:
                 words = (

@@ -14,7 +14,7 @@ from pipeline.report.wording import is_share, level, metric_name
 BLUES = ["#f7fbff", "#c6dbef", "#6baed6", "#2171b5", "#08306b"]
 VIRIDIS = ["#440154", "#3b528b", "#21918c", "#5ec962", "#fde725"]
 _MOST_CLASSES = 20
-_OTHERS = "(all others)"
+OTHERS = "(all others)"
 _FLAT = {"labelAngle": 0, "labelOverlap": True, "labelSeparation": 3, "ticks": False}
 
 
@@ -68,12 +68,15 @@ def overview_panel(title: str, cells: pd.DataFrame) -> Spec:
     }
 
 
+def similarity_ramp(values: pd.Series) -> Spec:
+    return ramp("value", min(0, math.floor(10 * values.min()) / 10), 1, VIRIDIS)
+
+
 def similarity_heatmap(
     title: str, measure: str, cells: pd.DataFrame, stacks: Sequence[str], side: int
 ) -> Spec:
     """A block for each two stacks, `side` pixels in all. Rows are the first argument."""
     block = side // len(stacks)
-    lowest = min(0, math.floor(10 * cells["value"].min()) / 10)
     header = {"labelLimit": block, "labelPadding": 3}
     tooltip = charts.tooltips(stack_a="Row", layer_a="Its layer")
     tooltip += [*charts.tooltips(stack_b="Column", layer_b="At layer")]
@@ -96,7 +99,7 @@ def similarity_heatmap(
             "encoding": {
                 "x": layer_columns(cells["layer_b"], None, 7),
                 "y": layer_columns(cells["layer_a"], None, 7),
-                "color": ramp("value", lowest, 1, VIRIDIS),
+                "color": similarity_ramp(cells["value"]),
                 "tooltip": tooltip,
             },
         },
@@ -133,7 +136,7 @@ def confusion_panel(title: str, counts: pd.DataFrame) -> Spec:
         title += f": only {len(classes)} of its {len(sizes)} labels, the commonest"
         # Among the others, a right answer would look like one between two of them.
         counts = counts[counts["gold"].isin(classes)]
-        answers = counts["predicted"].where(counts["predicted"].isin(classes), _OTHERS)
+        answers = counts["predicted"].where(counts["predicted"].isin(classes), OTHERS)
         counts = counts.assign(predicted=answers)
     cells = counts.groupby(["gold", "predicted"], as_index=False)["examples"].sum()
     share = cells["examples"] / cells["gold"].map(sizes)

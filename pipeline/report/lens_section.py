@@ -24,8 +24,6 @@ LENS_TITLES = {
     "accuracy": "accuracy (%)",
     "effect": "effect (bits)",
 }
-
-
 _WORDS_A_PANEL = 5
 
 
@@ -54,10 +52,14 @@ def lens_findings(lens: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(f"{model} in {run}: the logit lens", saying, (model,))
 
 
+def lens_curves(lens: pd.DataFrame) -> pd.DataFrame:
+    """A suite's accuracy is drawn for all its predictions together, and its effect for each."""
+    return lens[(lens["metric"] == "effect") | lens["criterion"].isin(["", "all"])]
+
+
 def lens_sections(tables: Tables) -> Iterator[Section]:
     section = Section("The logit lens", [_TEXT])
-    for (model, run), rows in tables["lens"].groupby(["model", "run"], sort=False):
-        rows = rows[(rows["metric"] == "effect") | rows["criterion"].isin(["", "all"])]
+    for (model, run), rows in lens_curves(tables["lens"]).groupby(["model", "run"], sort=False):
         names = rows["criterion"].str.replace("_", " ").where(rows["metric"] == "effect", model)
         rows, series = rows.assign(series=names), list(names.unique())
         specs = [

@@ -7,7 +7,7 @@ import pandas as pd
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.report.heatmaps import overview_panel
-from pipeline.report.series import is_first_pooling, quoted_curves
+from pipeline.report.series import first_probes, is_first_pooling, quoted_curves
 from pipeline.report.wording import level, metric_name
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
@@ -34,7 +34,7 @@ def overview_cells(curves: pd.DataFrame) -> pd.DataFrame:
 def overview_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     if tables["probes"].empty:
         return
-    curves = quoted_curves(tables)
+    curves = first_probes(quoted_curves(tables))
     cells = overview_cells(curves[is_first_pooling(curves)])
     specs = [
         overview_panel(f"{model} ({pooling}) on {corpus}: {study.subject(corpus, unit)}s", own)

@@ -7,12 +7,11 @@ import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.charts import Spec
-from pipeline.report.heatmaps import VIRIDIS, ramp
+from pipeline.report.heatmaps import OTHERS, VIRIDIS, ramp
 from pipeline.report.series import in_order
 
 # Finer than a panel's pixels would only swell the page.
 _GRID = 200
-_OTHERS = "(all others)"
 
 
 def label_colours(labels: pd.Series, kind: str, palette: Sequence[str] = charts.PALETTE) -> Spec:
@@ -24,7 +23,7 @@ def label_colours(labels: pd.Series, kind: str, palette: Sequence[str] = charts.
     if len(sizes) <= len(palette):
         return charts.keyed("label", in_order(sizes.index), palette)
     names = in_order(sizes.index[: len(palette) - 1])
-    return charts.keyed("label", [*names, _OTHERS], [*palette[:-1], "#cccccc"])
+    return charts.keyed("label", [*names, OTHERS], [*palette[:-1], "#cccccc"])
 
 
 def scatter_panel(title: str, points: pd.DataFrame, colour: Spec, start: int) -> Spec:
@@ -33,7 +32,7 @@ def scatter_panel(title: str, points: pd.DataFrame, colour: Spec, start: int) ->
     if "type" in colour:
         labels = labels.astype(float)
     else:
-        labels = labels.where(labels.isin(colour["scale"]["domain"]), _OTHERS)
+        labels = labels.where(labels.isin(colour["scale"]["domain"]), OTHERS)
     values = points[["first", "second", "first_share", "second_share"]].to_numpy(float)
     names, layers = labels.to_numpy(), []
     for layer, rows in points.groupby("layer").indices.items():

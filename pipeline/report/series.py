@@ -58,8 +58,8 @@ def first_probes(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def quoted_curves(tables: Tables) -> pd.DataFrame:
-    """Each first probe's scores by layer, in the metric that chose, with `chosen` and `chance`."""
-    best = first_probes(quoted_layers(tables))
+    """Each probe's scores by layer, in the metric that chose, with `chosen` and `chance`."""
+    best = quoted_layers(tables)
     keys = [*probe_keys(best), "metric"]
     scores = tables["probes"].query("condition == 'task'").merge(best[[*keys, "chance"]], on=keys)
     return with_chosen(scores, tables)

@@ -1,6 +1,6 @@
 """Heatmaps of similarity, with each measure's noise floor."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
@@ -21,6 +21,10 @@ def stack_names(cells: pd.DataFrame, side: str) -> pd.Series:
     if (sites := cells.get(f"site_{side}")) is None:
         return models
     return models.where(sites == RESIDUAL, models + " (" + sites + ")")
+
+
+def standardised_first(measures: Iterable[str]) -> list[str]:
+    return sorted(set(measures), key=lambda name: (not name.endswith(STANDARDISED), name))
 
 
 def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Section]:
@@ -45,7 +49,7 @@ def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Se
             section.text.append(f"{len(cells)} {titles[measure]} cells are empty: {reason}.")
         specs = {}
         by_measure = dict(iter(observed.dropna(subset="value").groupby("measure")))
-        for measure in sorted(by_measure, key=lambda name: not name.endswith(STANDARDISED)):
+        for measure in standardised_first(by_measure):
             cells, title = by_measure[measure], titles[measure]
             floors = part.query("condition == 'permuted' and measure == @measure")
             if len(floors := floors.dropna(subset="value")):

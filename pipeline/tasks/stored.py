@@ -68,6 +68,8 @@ TEXTS = Format("texts", 1, TextsManifest)
 LABELS = Format("labels", 2, LabelsManifest)
 # A task's columns that hold rows of the dump, for its first range and its second.
 ROW_COLUMNS = ("row", "second_row")
+# The kinds of task whose examples are whole sentences.
+STRUCTURAL = ("distance", "depth")
 # Begins the name of a task's column that holds a covariate.
 COVARIATE = "covariate_"
 # After the name of a column of BIO tags, the task of typing the spans that they mark.

@@ -6,9 +6,8 @@ import pandas as pd
 
 from pipeline.errors import InputError
 from pipeline.evaluation.vetting import Caution
-from pipeline.probes.fitted import STRUCTURAL
 from pipeline.probes.stored import ProbedTask
-from pipeline.tasks.stored import TaskSummary
+from pipeline.tasks.stored import STRUCTURAL, TaskSummary
 
 _SHOWN = 20
 

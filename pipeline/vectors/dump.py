@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +10,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pipeline.errors import InputError
+from pipeline.tasks.stored import ROW_COLUMNS, STRUCTURAL, TaskSummary, read_task
 from pipeline.vectors.source import Vectors
 from pipeline.vectors.stored import DUMP, INDEX, View, array_name
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _MAPPED_ROWS = 65_536
 
@@ -30,6 +35,17 @@ class Dump:
 
     def vectors(self, view: View) -> Vectors:
         return Vectors(partial(self._read, view), self.manifest.layers_at(view.site), self.width)
+
+    def examples(
+        self, labels: Path, task: TaskSummary, view: View
+    ) -> tuple["pd.DataFrame", Vectors]:
+        """Those of the task that the model kept. Row n of the vectors is example n."""
+        table, columns = read_task(labels, task), list(ROW_COLUMNS[: max(1, task.ranges)])
+        kept = self.kept()[table[columns].to_numpy()].all(1)
+        if task.kind in STRUCTURAL:
+            kept = ~table["sentence"].isin(table["sentence"][~kept]).to_numpy()
+        table = table[kept].reset_index(drop=True)
+        return table, self.vectors(view).at([table[name].to_numpy() for name in columns])
 
     def _read(self, view: View, layer: int, rows: NDArray) -> NDArray[np.float32]:
         """Maps the file anew for each block, so that its pages never pile up in memory."""

@@ -124,6 +124,15 @@ def test_each_two_models_are_compared_under_a_pooling_that_they_share():
     assert set(content.columns["Difference"]) == {"−10.0 [−20.0, 0.0]"}
 
 
+def test_similarity_is_drawn_for_models_whose_poolings_differ(planted):
+    for seed, (model, pooling) in enumerate([("a", "cls"), ("b", "last"), ("c", "cls")]):
+        planted.add(model, [0, 1], seed=seed, pooling=pooling, controls=False)
+    planted.measures = ["cka"]
+    planted.table("similarity")
+    drawn = texts(planted.paper(figure="similarity", width="acl_page"))
+    assert [text[0] for text in drawn if text.endswith(", layer")] == list("bacacb")
+
+
 def test_a_caption_tells_of_folds_and_of_another_probe_and_of_no_absent_baseline(planted):
     options = {"folds": 4, "kinds": "mass_mean", "baselines": [], "controls": False}
     best = planted.add("a", [0.8] * 4, **options).table("best_layers").iloc[1]
