@@ -73,6 +73,7 @@ def sentence_tasks(
         found.add(replace(task, covariates=corpus.covariates))
     if not found.tasks:
         reasons = " ".join(f"'{name}': {reason}." for name, reason in found.skipped.items())
+        reasons = reasons or f"`tasks.build` names none of them: {', '.join(corpus.labels)}."
         raise InputError(f"No label of the corpus can be probed. {reasons}")
     return found
 

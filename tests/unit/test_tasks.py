@@ -174,6 +174,12 @@ def test_made_splits_are_stratified_and_keep_duplicates_together():
     )
 
 
+@pytest.mark.parametrize("build", [[], ["BShift"]])
+def test_a_choice_of_tasks_that_leaves_out_every_label_is_named(build):
+    with pytest.raises(ValueError, match=r"`tasks\.build` names none of them: label"):
+        labelled([(f"s {n}", str(n % 2), None) for n in range(40)], build=build)
+
+
 def test_relabelling_selects_the_same_sentences():
     first, second = (
         labelled([(f"s {n}", str(n % k), None) for n in range(300)], max_examples=50)
