@@ -23,6 +23,7 @@ STAGES = {
     "embed": "embed only main",
     "probe": "probe only main",
     "similarity": "similarity main",
+    "project": "project main",
     "score": "score",
     "report": "report",
 }

@@ -23,9 +23,11 @@ from pipeline.report.scatter import label_colours, scatter_panel
 from pipeline.report.series import PLACE, first_probes, is_first_pooling, probe_keys
 from pipeline.report.similarity_section import stack_names, standardised_first
 from pipeline.report.text_width import text_width, wrapped
+from pipeline.vectors.stored import RESIDUAL
 
 _ROW = 11
 _LEAST_SQUARE = 100
+_LEAST_MATRIX = 90
 
 
 def overview(choice: Choice) -> Drawn:
@@ -55,6 +57,8 @@ def similarity(choice: Choice) -> Drawn:
     elif len(rows):
         rows = rows[rows["measure"] == standardised_first(rows["measure"])[0]]
     rows = rows.assign(row=stack_names(rows, "a"), column=stack_names(rows, "b"))
+    if "site_a" in rows:
+        rows = rows.sort_values(["site_a", "site_b"], key=lambda own: own != RESIDUAL)
     for end in "ba":
         columns = {key: f"{key[:-1]}_{end}" for key in ("models", "layers")}
         sites = {"sites": f"site_{end}"} if "site_a" in rows else {}
@@ -102,14 +106,15 @@ def confusion(choice: Choice) -> Drawn:
     for panel in panels:
         answers, classes = (panel["encoding"][axis]["scale"]["domain"] for axis in "xy")
         panel["height"] = (_ROW + 2) * len(classes)
-        panel["encoding"]["x"]["axis"]["labelAngle"] = -90
         panel["layer"][1]["mark"]["fontSize"] = FONT_SIZE
         cell = text_width(str(rows["examples"].max()), FONT_SIZE) + 2
         names = max(text_width(name, FONT_SIZE) for name in classes)
+        is_flat = (names + 4) * len(answers) + names + 20 <= _LEAST_MATRIX
+        panel["encoding"]["x"]["axis"]["labelAngle"] = 0 if is_flat else -90
         for axis in "xy":
             panel["encoding"][axis]["axis"]["labelLimit"] = 0
             panel["encoding"][axis]["title"] = choice.label(panel["encoding"][axis]["title"])
-        least = max(least, cell * len(answers) + names + 20, 90)
+        least = max(least, cell * len(answers) + names + 20, _LEAST_MATRIX)
     _require_room(choice, least)
     caption = f"Answers of the linear probe at the layer chosen on dev{described(choice, rows)}."
     note = "Numbers count test examples, and shades give their share of the row."

@@ -1,6 +1,7 @@
 """What each kind of table holds."""
 
 import re
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -175,9 +176,11 @@ def usage(choice: Choice) -> Content:
 
 
 def _unit(rows: pd.DataFrame, share: str = "percent") -> str:
-    units = {metric: "points" if metric == "selectivity" else share for metric in rows["metric"]}
-    names = {metric_name(m) + (f" (in {unit})" if is_share(m) else "") for m, unit in units.items()}
-    return " or ".join(sorted(names))
+    names = defaultdict(list)
+    for metric in rows["metric"].unique():
+        unit = "points" if metric == "selectivity" else share
+        names[f" (in {unit})" if is_share(metric) else ""].append(metric_name(metric))
+    return " or ".join(" or ".join(own) + unit for unit, own in sorted(names.items(), reverse=True))
 
 
 def _with_metric(names: pd.Series, rows: pd.DataFrame) -> pd.Series:

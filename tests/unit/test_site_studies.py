@@ -1,6 +1,7 @@
 """Sites, chosen layers and each model's own options, from params to the report."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +96,7 @@ def test_a_signal_planted_at_one_site_and_layer_is_reported_there(deep, here, mo
     changes |= {"similarity.measures": "cka", "similarity.standardise": False}
     changes |= {"corpora": {"a": corpus(), "b": corpus("b.csv", [t[:-1] for t in TEXTS])}}
     changes |= {"transfer": {"b": {"trained_on": "a"}}, "probe.beyond_layer": 3}
+    changes |= {"report.paper": {"alike": {"figure": "similarity"}}}
     study = run_study(PLAIN | changes)
 
     scores = study.table("probes").query("condition == 'task'")
@@ -119,6 +121,9 @@ def test_a_signal_planted_at_one_site_and_layer_is_reported_there(deep, here, mo
     cell = cells.query("site_a == 'residual' and layer_a == 3 and site_b == 'mlp' and layer_b == 5")
     assert len(cells) == 7 * 7
     assert cell["value"].item() == pytest.approx(api.cka(stacks[0][1], stacks[1][2]), abs=1e-6)
+    assert set(re.findall(r">(deep.*?)<", Path("reports/paper/alike.svg").read_text())) == {
+        "deep, layer"
+    }
 
 
 def test_each_model_has_its_own_template_pooling_and_precision(models, here):
