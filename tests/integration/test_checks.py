@@ -42,7 +42,7 @@ def test_every_check_joins_without_redoing_a_dump(study):
     assert set(study.table("similarity")["unit"]) == {"sentence", "word"}
     assert set(probes.query("probe == 'mass_mean'")["unit"]) == {"word"}
     assert set(study.table("trees")["tree"]) == {"gold", "predicted"}
-    assert (study.folder / "reports/figures/main_bert_trees.svg").exists()
+    assert 'id="main_bert_trees"' in (study.folder / "reports/index.html").read_text()
     assert (
         len(
             pd.read_parquet(study.folder / "data/results/probes/main/bert/task_00_examples.parquet")

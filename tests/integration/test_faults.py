@@ -65,6 +65,7 @@ def with_two_shards(study):
     study.stage("embed", "bert", "main")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", OUTPUTS)
 def test_a_killed_stage_resumes_to_the_same_bytes(study, stage):
     if stage == "embed":
@@ -81,6 +82,7 @@ def test_a_killed_stage_resumes_to_the_same_bytes(study, stage):
     assert study.contents(OUTPUTS[stage]) == unbroken
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_a_cut_shard_recomputed(study):
     unbroken = study.contents(OUTPUTS["probe"])
     assert "the disk is full" in run_with_fault(study, "probe", FULL_DISK)

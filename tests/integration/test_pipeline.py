@@ -138,6 +138,7 @@ def test_an_entry_for_the_paper_reruns_only_itself_and_spares_the_manuscript(stu
     assert clone.contents("reports/paper") == study.contents("reports/paper")
 
 
+@pytest.mark.slow
 def test_a_title_is_not_scored_again_but_the_optional_draws_are(study):
     study.set({"report.title": "Another"})
     assert study.stages_run("dvc", "repro", "score") == {"options"}

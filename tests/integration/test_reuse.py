@@ -18,6 +18,7 @@ def embed(study):
     return [int(count.replace(",", "")) for count in counts]
 
 
+@pytest.mark.slow
 def test_new_rows_embed_their_own_shards_and_give_a_fresh_runs_bytes(study):
     texts = list(dict.fromkeys(s.text for s in generate(12_000, 0) if len(s.text) < 60))[:5100]
     rows = pd.DataFrame({"text": texts, "label": ["ab"[len(text) % 2] for text in texts]})
