@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.linalg import eigh
+from scipy.linalg import blas, eigh
 
 from pipeline.tasks.stored import LABELS
 from pipeline.vectors.dump import Dump
@@ -20,12 +20,14 @@ def two_components(vectors: NDArray) -> tuple[NDArray, NDArray]:
 
     Neurons are z-scored, or a few loud ones would be the components.
     """
-    x = vectors.astype(float)
-    x = x[:, np.ptp(x, axis=0) > 0]
+    x = vectors.compress(np.ptp(vectors, axis=0) > 0, axis=1)
     if not x.size:
         return np.zeros((len(x), 2)), np.zeros(2)
-    x = (x - x.mean(0)) / x.std(0)
-    values, directions = eigh(x @ x.T, subset_by_index=[len(x) - 2, len(x) - 1])
+    x = x - x.mean(0, dtype=float)
+    x = (x / np.sqrt(np.square(x).mean(0))).astype(np.float32)
+    # By scipy's BLAS, as the solver is: the threads of numpy's would compete with it.
+    gram = blas.ssyrk(1, x.T, trans=True, lower=True)
+    values, directions = eigh(gram, subset_by_index=[len(x) - 2, len(x) - 1])
     values = np.maximum(values[::-1], 0)
     return directions[:, ::-1] * np.sqrt(values), values / x.size
 
