@@ -2,23 +2,25 @@
 # docs/extending.md has the rule.
 vars: [{transfer: {}, concepts: {}, interventions: {}, report: {paper: {}}}]
 stages:
-  # Every stage that clears a folder is downstream of this one, which checks the params first.
-  locate:
-    cmd: python -m pipeline.stages.locate ${interventions}
-    params: [models, corpora, finetune, surprisal, embed, similarity.pooling]
-    deps: [data/links, pipeline/corpora, pipeline/models, pipeline/stages/locate.py]
-    outs: [{data/pins: {persist: true}}]
-
   # DVC can watch only the keys that params.yaml has. These are optional, or a model's own.
   options:
     cmd: python -m pipeline.stages.options ${transfer} ${concepts} ${interventions}
     params: [models, finetune, embed, probe, report, tasks, words]
-    deps: [pipeline/stages/model_options.py, pipeline/stages/options.py]
+    deps: [data/links, pipeline/stages/model_options.py, pipeline/stages/options.py]
     outs: [data/.options/probe.beyond_layer.json, data/.options/probe.keep.json,
            data/.options/probe.metric.json, data/.options/report.draws.json,
            data/.options/tasks.splits.json, data/.options/transfer.json,
            data/.options/concepts.json, data/.options/interventions.json,
            data/.options/words.kinds.json, data/.options/models]
+
+  # Every stage that clears a folder is downstream of this one, which checks the params first.
+  # It follows `options`, so that every run looks at local models: see data/links/README.md.
+  locate:
+    cmd: python -m pipeline.stages.locate ${interventions}
+    params: [models, corpora, finetune, surprisal, embed, similarity.pooling]
+    deps: [data/links, data/.options/models, pipeline/corpora, pipeline/models,
+           pipeline/stages/locate.py]
+    outs: [{data/pins: {persist: true}}]
 
   prepare:
     foreach: ${corpora}

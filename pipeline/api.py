@@ -72,7 +72,7 @@ def embed(
 
     settings = embed_settings(layers, site, template=template, system=system, precision=precision)
     embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
-    with intervening(embedder.extract.model, interventions):
+    with intervening(embedder.extract.model, embedder.tokenizer, interventions):
         return embedder.sentences(sentences, pooling, second)
 
 
@@ -99,7 +99,7 @@ def embed_words(
 
     settings = embed_settings(layers, site, template=template, system=system, precision=precision)
     embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
-    with intervening(embedder.extract.model, interventions):
+    with intervening(embedder.extract.model, embedder.tokenizer, interventions):
         return embedder.words(sentences, subword)
 
 

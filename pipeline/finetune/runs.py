@@ -80,7 +80,7 @@ class Runs:
         """The first run's."""
         model = self._untrained(*self.first, RuntimeSettings(device="cpu"))
         load_weights(model, load_file(verified(self.shards[self.first]) / _WEIGHTS))
-        card = replace(self.card, hub_id=None, revision=None, random_twin_of=None)
+        card = replace(self.card, hub_id=None, revision=None, random_twin_of=None, adapter=None)
         card = replace(
             card, weights_sha256=weights_digest(model.body), tuned_from=self.settings.base
         )

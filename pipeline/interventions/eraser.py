@@ -30,7 +30,8 @@ class Eraser:
     """Both (width, rank)."""
     origin: Origin | None = None
     layer: int | None = None
-    spares: bool = False
+    spares: bool = True
+    """Whether, inside a model, it leaves special tokens as they are."""
 
     def __repr__(self) -> str:
         return f"Eraser(width={self.width}, rank={self.rank})"
@@ -44,7 +45,7 @@ class Eraser:
         return self.read.shape[1]
 
     def text_only(self) -> Self:
-        """Inside a model, this one leaves BOS, [CLS] and [SEP] as they are."""
+        """A copy that spares special tokens, even if it was fitted on `cls` vectors."""
         return replace(self, spares=True)
 
     def to(self, device: torch.device) -> Self:

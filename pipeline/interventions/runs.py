@@ -33,7 +33,7 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.fingerprint import folder_digest
 from pipeline.store.kept import Kept
 from pipeline.store.results import read_results, write_results
-from pipeline.surprisal.reader import Reader, lacking_bos
+from pipeline.surprisal.reader import Reader, model_doubts
 
 # Even, so that no pair is parted.
 _SENTENCES_A_PIECE = 128
@@ -100,7 +100,7 @@ def intervene(
     each = list(actions.each(reader.model))
     for site in {site for action in each for site in action.variant.functions}:
         reader.model.require_alterable(site)
-    doubts = [*guesses(behaviour.corpus), *lacking_bos(card, settings.bos), *_doubts(fitted)]
+    doubts = [*guesses(behaviour.corpus), *model_doubts(card, settings.bos), *_doubts(fitted)]
     if card.causal and not frame.prefix:
         doubts.append("Without a BOS token, the outsized states of the first position are altered.")
     for message in (doubts := doubts + behaviour.doubts(reader)):

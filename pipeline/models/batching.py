@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 
 # What a model may raise when it meets inputs that it was not written for.
 UNFIT = (RuntimeError, TypeError, ValueError, IndexError, AttributeError, KeyError)
-# A pack this much larger than a checked one is not checked again.
-_SLACK = 1.1
+# Where a check needs a pass of its own, that is this much larger, to cover later packs too.
+_HEADROOM = 1.1
+# Enough for positions to matter, and shorter than any length at which a model changes its ways.
+_SHORT = 4
 # Up to here, a difference may be rounding that the model magnified, as Pythia's upper layers do.
 _DOUBTFUL = 5e-3
 # Some sequences' states from a pack, and from plain passes.
@@ -35,6 +37,8 @@ class Batcher:
         # By the sites and whether there is an opening: the most tokens, and the longest sequence.
         self._checked: dict[object, tuple[int, int]] = {}
         self._failed: dict[object, list[tuple[int, int]]] = defaultdict(list)
+        # The longest sequence that was shown to leave a short one beside it unchanged.
+        self._harmless_length: dict[object, int] = defaultdict(int)
         self.try_again()
 
     def try_again(self) -> None:
@@ -42,7 +46,7 @@ class Batcher:
         self.is_packing = self.model.fast_paths and can_pack(self.model.network)
 
     def states(self, batch: Batch, sites: Sequence[Site], opening: Opening) -> list[Tensor]:
-        if self.is_packing and (opening.ids or len(batch[0]) != len(batch[-1])):
+        if self.is_packing and (opening.ids or len(set(map(len, batch))) > 1):
             if (states := self._checked_pack(batch, sites, opening)) is not None:
                 return states
             if not self._warned:
@@ -94,24 +98,51 @@ class Batcher:
     ) -> list[Tensor] | None:
         """Checks the first pack, and each with more tokens or a longer sequence than before."""
         kind = tuple(sites), bool(opening.ids)
-        size = sum(map(len, batch)), len(opening.ids) + len(batch[0])
-        tokens, longest = self._checked.get(kind, (0, 0))
-        if size[0] <= _SLACK * tokens and size[1] <= longest:
+        longest = [*opening.ids, *max(batch, key=len)]
+        size = sum(map(len, batch)), len(longest)
+        checked_tokens, checked_length = self._checked.get(kind, (0, 0))
+        if size[0] <= checked_tokens and size[1] <= checked_length:
             return self._packed(batch, sites, opening)
         if any(size[0] >= least and size[1] >= long for least, long in self._failed[kind]):
             return None
+        # The check's own pass gives the answer, unless it lacks the hooks or has another precision.
         is_real = not (self.model.is_altered or self.model.is_half)
+        trial = batch if is_real else _enlarged(batch)
         with self.model.self_check():
-            states = self._tried(batch, sites, opening if is_real else Opening(opening.ids))
-            ends = states and self._ends(batch, sites, opening.ids, states)
-        if not (ends and (agree(*ends) or self._only_rounding(ends, batch, sites, opening.ids))):
+            states = None
+            if self._leaves_short_ones_alone(longest, sites):
+                states = self._verified(trial, sites, opening if is_real else Opening(opening.ids))
+        if states is None:
             self._failed[kind].append(size)
             return None
-        self._checked[kind] = max(tokens, size[0]), max(longest, size[1])
+        trial_tokens = sum(map(len, trial))
+        self._checked[kind] = max(checked_tokens, trial_tokens), max(checked_length, size[1])
         if is_real:
             return states
-        del states, ends
+        del states
         return self._packed(batch, sites, opening)
+
+    def _leaves_short_ones_alone(self, longest: list[int], sites: Sequence[Site]) -> bool:
+        """LongRoPE sets all of a pass's frequencies by its longest sequence.
+
+        A pack of long sequences alone would hide that, and later packs are not all checked.
+        """
+        if len(longest) > max(_SHORT, self._harmless_length[tuple(sites)]):
+            if self._verified([longest, longest[:_SHORT]], sites, Opening()) is None:
+                return False
+            self._harmless_length[tuple(sites)] = len(longest)
+        return True
+
+    def _verified(
+        self, batch: Batch, sites: Sequence[Site], opening: Opening
+    ) -> list[Tensor] | None:
+        """The pack's states, if they equal those of plain passes."""
+        states = self._tried(batch, sites, opening)
+        if states is None:
+            return None
+        ends = self._ends(batch, sites, opening.ids, states)
+        is_right = agree(*ends) or self._only_rounding(ends, batch, sites, opening.ids)
+        return states if is_right else None
 
     def _tried(self, batch: Batch, sites: Sequence[Site], opening: Opening) -> list[Tensor] | None:
         try:
@@ -137,9 +168,17 @@ class Batcher:
         """The longest sequence shows a lost attention window. The last shows a leak between
         neighbours, and anything that counts positions from the start of the pack.
         """
-        first, last = batch[0], batch[-1]
-        parts = slice(len(first)), slice(-len(last), None)
-        return (
-            [state[part] for part in parts for state in packed],
-            [state for ids in (first, last) for state in self._plain([ids], sites, opening)],
-        )
+        lengths = [len(ids) for ids in batch]
+        from_pack, from_plain = [], []
+        for index in dict.fromkeys([lengths.index(max(lengths)), len(batch) - 1]):
+            start = sum(lengths[:index])
+            from_pack += [states[start : start + lengths[index]] for states in packed]
+            from_plain += self._plain([batch[index]], sites, opening)
+        return from_pack, from_plain
+
+
+def _enlarged(batch: Batch) -> Batch:
+    """With short sequences before its last one, up to `_HEADROOM` times its tokens."""
+    short = batch[0][:_SHORT]
+    copies = int((_HEADROOM - 1) * sum(map(len, batch)) / len(short))
+    return [*batch[:-1], *[short] * copies, batch[-1]]

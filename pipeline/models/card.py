@@ -15,6 +15,15 @@ def library_versions() -> dict[str, str]:
 
 
 @dataclass(frozen=True)
+class AdapterCard:
+    kind: str
+    """Such as LoRA."""
+    base_hub_id: str | None
+    """None for a base that lies in the model's folder."""
+    base_revision: str | None
+
+
+@dataclass(frozen=True)
 class ModelCard:
     architecture: str
     layers: int
@@ -38,6 +47,10 @@ class ModelCard:
     parameters: int = 0
     unembedded: dict[int, str] = field(default_factory=dict)
     """By id, the tokenizer's added tokens that lie past the model's embeddings."""
+    adapter: AdapterCard | None = None
+    """Where this is set, `hub_id` and `revision` are the adapter's."""
+    warnings: list[str] = field(default_factory=list)
+    """What transformers said as it loaded the model."""
 
     def opening(self, bos: bool) -> list[int]:
         """A causal model's BOS keeps the huge first position out of the sentence's own tokens."""

@@ -13,9 +13,9 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 
 from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
+from pipeline.models.layout import find_layout
 from pipeline.models.loading import Checkpoint, backend_of, drop_pooler, first_position
 from pipeline.models.placing import Placement
-from pipeline.models.sites import find_layout
 
 _UNLIMITED = 1_000_000
 # A model with more parameters is never held whole just to be looked at.
@@ -28,14 +28,27 @@ def inspected(checkpoint: Checkpoint, hashed: bool = True) -> ModelCard:
     body = lightly_loaded(checkpoint)
     # First, as reading an offloaded weight unties it, and RWKV changes its weights when it runs.
     parameters = body.num_parameters()
-    digest = weights_digest(body) if hashed else ""
+    digest = checkpoint_digest(checkpoint, body) if hashed else ""
     return replace(describe(body, checkpoint), weights_sha256=digest, parameters=parameters)
 
 
 def lightly_loaded(checkpoint: Checkpoint) -> Any:
+    """Without any adapter, which changes no layer's shape."""
     if checkpoint.skeleton.num_parameters() <= HELD_PARAMETERS:
-        return checkpoint.body()
-    return checkpoint.body("auto", Placement.streamed(checkpoint.skeleton))
+        return checkpoint.base_body()
+    return checkpoint.base_body("auto", Placement.streamed(checkpoint.skeleton))
+
+
+def checkpoint_digest(checkpoint: Checkpoint, body: Any = None) -> str:
+    """Of its weights and its adapter. `body` is the lightly loaded model, if that is at hand."""
+    if checkpoint.adapter and checkpoint.revision:
+        # The commit stands for the base, so that trying many adapters never hashes it.
+        base = checkpoint.revision
+    else:
+        base = weights_digest(lightly_loaded(checkpoint) if body is None else body)
+    if not checkpoint.adapter:
+        return base
+    return hashlib.sha256(f"{base} {checkpoint.adapter.digest()}".encode()).hexdigest()
 
 
 def weights_digest(model: Any) -> str:
@@ -76,7 +89,7 @@ def describe(model: Any, checkpoint: Checkpoint, device: torch.device | None = N
     """Without the hash."""
     tokenizer, architecture = checkpoint.tokenizer, checkpoint.config().model_type
     prefix, suffix = _special_tokens(tokenizer)
-    vocabulary = model.get_input_embeddings().weight.shape[0]
+    vocabulary = _vocabulary(model, checkpoint)
     if tokenizer.vocab_size > vocabulary:
         raise InputError(
             f"The tokenizer has {tokenizer.vocab_size:,} tokens, but the model only {vocabulary:,}."
@@ -91,7 +104,7 @@ def describe(model: Any, checkpoint: Checkpoint, device: torch.device | None = N
             f"This {architecture} keeps several streams side by side, so a layer is not one "
             "vector a token. Layerscope cannot run it."
         )
-    layout = find_layout(model, run, states[0].shape[-1])
+    layout = find_layout(model, run, states[0].shape[-1], parts=False)
     if len({state.shape for state in states[: None if layout.is_regular else -1]}) > 1:
         raise InputError(f"The layers of this {architecture} differ in shape.")
     causal = _is_causal(model, states[-1])
@@ -111,7 +124,18 @@ def describe(model: Any, checkpoint: Checkpoint, device: torch.device | None = N
         weights_sha256="",
         parameters=model.num_parameters(),
         unembedded={at: token.content for at, token in added.items() if at >= vocabulary},
+        adapter=checkpoint.adapter_card,
+        warnings=checkpoint.warnings,
     )
+
+
+def _vocabulary(model: Any, checkpoint: Checkpoint) -> int:
+    if not checkpoint.adapter:
+        return len(model.get_input_embeddings().weight)
+    # Here, since peft takes seconds to import.
+    from pipeline.models.adapting import adapted_vocabulary
+
+    return adapted_vocabulary(model, checkpoint.adapter)
 
 
 def _bos(tokenizer: Any, candidates: tuple[int | None, int | None], vocabulary: int) -> int | None:
@@ -174,7 +198,9 @@ def random_twin(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         twin = type(like)._from_config(like.config, dtype=getattr(torch, precision)).eval()
+        if checkpoint.adapter:
+            twin.resize_token_embeddings(_vocabulary(twin, checkpoint), mean_resizing=False)
     drop_pooler(twin)
     return twin, replace(
-        card, weights_sha256=weights_digest(twin), random_twin_of=card.weights_sha256
+        card, weights_sha256=weights_digest(twin), random_twin_of=card.weights_sha256, adapter=None
     )

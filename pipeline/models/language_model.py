@@ -1,6 +1,6 @@
 """The one wrapper through which embedding, surprisal and fine-tuning run a model."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any, Self
@@ -9,23 +9,18 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from pipeline.errors import InputError, is_out_of_memory, layer_ranges
+from pipeline.errors import InputError, layer_ranges
+from pipeline.models.alterations import keeping_shape, sentence_by_sentence, sparing_tokens
+from pipeline.models.batch_effects import length_threshold, shares_experts
 from pipeline.models.batching import Batcher
 from pipeline.models.card import ModelCard
 from pipeline.models.fast_kernels import use_fast_kernels
 from pipeline.models.inspecting import describe, inspected, sample_states
+from pipeline.models.layout import Layout, carries_all, find_layout
 from pipeline.models.loading import Checkpoint
 from pipeline.models.packing import Batch, Opening
-from pipeline.models.placing import Placement, offloading_explained
-from pipeline.models.sites import (
-    Alteration,
-    Layout,
-    Place,
-    Site,
-    carries_all,
-    find_layout,
-    hooked,
-)
+from pipeline.models.placing import Placement, input_device, offloading_explained
+from pipeline.models.sites import Alteration, Place, Site, hooked
 from pipeline.models.widening import Widened
 from pipeline.runtime.device import TokenBudget, choose_device
 from pipeline.runtime.settings import RuntimeSettings
@@ -41,11 +36,16 @@ class LanguageModel:
     def __init__(self, network: Any, card: ModelCard, runtime: RuntimeSettings) -> None:
         """`network` is on the runtime's device already, or spread by accelerate."""
         self.network, self.card, self.fast_paths = network, card, runtime.fast_paths
-        self.device = choose_device(runtime)
+        self.device = input_device(network, fallback=choose_device(runtime))
         self.budget = TokenBudget(runtime, self.device)
+        if shares_experts(network.config):
+            # A batch always takes one sequence, however long.
+            self.budget.tokens = 1
+        self.length_threshold = length_threshold(network.config)
+        self.hooks_see_sentences = False
         self.batcher = Batcher(self)
         self._alterations: list[tuple[Place, Alteration]] = []
-        self._ids = torch.empty(0, 0, dtype=torch.long)
+        self._inputs: Mapping[str, Any] = {}
         self._alterable: set[Site] = set()
         self._sample_states = partial(sample_states, network, self.device)
         if self.fast_paths:
@@ -65,16 +65,19 @@ class LanguageModel:
     ) -> Self:
         """With `head`, it predicts tokens. Without a card, one is learned by running the model.
 
-        `whole` keeps it on one device, as training needs.
+        `whole` keeps it on one device and merges its adapter, as training needs.
         """
         dtype, device = getattr(torch, precision), choose_device(runtime)
-        placement = Placement.on(device) if whole else Placement.within(runtime, device)
+        placement = Placement.on(device)
+        if not whole:
+            placement = Placement.within(runtime, device, checkpoint.weight_bytes(dtype, head))
         if head:
             card = card or inspected(checkpoint, hashed=False)
             return cls(checkpoint.with_head(card, dtype, placement), card, runtime)
-        body = checkpoint.body(dtype, placement)
+        body = checkpoint.body(dtype, placement, merged=whole)
         with offloading_explained(body):
-            return cls(body, card or describe(body, checkpoint, device), runtime)
+            card = card or describe(body, checkpoint, input_device(body, device))
+        return cls(body, card, runtime)
 
     @cached_property
     def layout(self) -> Layout:
@@ -89,28 +92,47 @@ class LanguageModel:
     def is_half(self) -> bool:
         return bool(self.network.dtype != torch.float32)
 
+    @property
+    def needs_whole_sequences(self) -> bool:
+        """Whether a token's states may depend on later tokens, even in a causal model.
+
+        Then texts can share no opening, and no token may be left off the end.
+        """
+        return self.hooks_see_sentences or self.length_threshold is not None
+
     @contextmanager
-    def altered(self, functions: Mapping[Site, Alteration]) -> Iterator[None]:
-        """Inside, every pass maps the states (..., width) at each site through its function."""
-        added = [
-            (self.require_alterable(site), partial(_keeping_shape, site, function))
-            for site, function in functions.items()
-        ]
-        with self._altered_by([*self._alterations, *added]):
-            yield
+    def altered(
+        self, functions: Mapping[Site, Alteration], by_sentence: Collection[Site] = ()
+    ) -> Iterator[None]:
+        """Inside, every pass maps the states at each site through its function.
 
-    def sparing(self, function: Alteration) -> Alteration:
-        """The function, but for the special tokens that open and close a text."""
-        special = [*self.card.opening(bos=True), *self.card.suffix]
+        Args:
+            functions: Each gets the states (..., width) of many sentences at once, and must treat
+                each token alone.
+            by_sentence: The sites whose function may do anything. It gets one sentence at a time,
+                as (1, tokens, width), though the model still runs on packs.
+        """
+        added = []
+        for site, function in functions.items():
+            checked: Alteration = partial(keeping_shape, site, function)
+            if site in by_sentence:
+                checked = partial(self._sentence_by_sentence, checked)
+            added.append((self.require_alterable(site), checked))
+        before = self.hooks_see_sentences
+        self.hooks_see_sentences = before or bool(by_sentence)
+        try:
+            with self._altered_by([*self._alterations, *added]):
+                yield
+        finally:
+            self.hooks_see_sentences = before
 
-        def on_text(states: Tensor) -> Tensor:
-            spared = torch.isin(self._ids, self._ids.new_tensor(special))
-            # A model with sparse attention pads to whole blocks.
-            padding = states[..., 0].numel() // len(spared) - spared.shape[1]
-            mask = torch.nn.functional.pad(spared, (0, padding)).reshape(*states.shape[:-1], 1)
-            return torch.where(mask.to(states.device), states, function(states).to(states))
+    def _sentence_by_sentence(self, function: Alteration, states: Tensor) -> Tensor:
+        return sentence_by_sentence(function, states, self._inputs)
 
-        return on_text
+    def sparing(self, function: Alteration, markers: Collection[int] = ()) -> Alteration:
+        """The function, but for the special tokens that open and close a text, and `markers`."""
+        spared = [*self.card.opening(bos=True), *self.card.suffix, *markers]
+        return lambda states: sparing_tokens(function, spared, states, self._inputs["input_ids"])
 
     def unaltered(self) -> AbstractContextManager[None]:
         return self._altered_by([])
@@ -144,7 +166,7 @@ class LanguageModel:
     ) -> list[Tensor]:
         """For each site, by default every layer of the stream, a tensor (tokens, width).
 
-        Nothing is padded. `batch` has its longest sequences first, and all follow `opening`.
+        Nothing is padded, and all of `batch` follows `opening`. It runs fastest sorted by length.
         """
         opening = opening or Opening()
         self.require_embedded([opening.ids, *batch])
@@ -162,6 +184,11 @@ class LanguageModel:
     def padded_output(self, batch: Batch) -> Tensor:
         """The last layer as (sequences, tokens, width), padded on the right. For training."""
         self.require_embedded(batch)
+        lengths = [len(ids) for ids in batch]
+        straddles = min(lengths) <= (self.length_threshold or 0) < max(lengths)
+        if straddles or (len(batch) > 1 and shares_experts(self.network.config)):
+            alone = [self.padded_output([ids])[0] for ids in batch]
+            return pad_sequence(alone, batch_first=True)
         rows = [torch.tensor(ids) for ids in batch]
         padding = getattr(self.network.config, "pad_token_id", None) or 0
         ids = pad_sequence(rows, batch_first=True, padding_value=padding).to(self.device)
@@ -215,8 +242,8 @@ class LanguageModel:
         return [states.flatten(0, 1).to(self.device) for states in unpadded]
 
     def _run(self, **inputs: Any) -> Any:
-        self._ids = inputs["input_ids"]
-        _restore_sparse_attention(self.network, self._ids.shape[1])
+        self._inputs = inputs
+        _restore_sparse_attention(self.network, inputs["input_ids"].shape[1])
         with hooked(self._alterations), offloading_explained(self.network):
             return self.network(**inputs)
 
@@ -268,21 +295,3 @@ def _restore_sparse_attention(network: Any, length: int) -> None:
         length > (5 + 2 * config.num_random_blocks) * config.block_size
     ):
         getattr(network, "base_model", network).set_attention_type("block_sparse")
-
-
-def _keeping_shape(site: Site, function: Alteration, states: Tensor) -> Tensor:
-    try:
-        altered = function(states)
-    except (RuntimeError, InputError) as error:
-        if is_out_of_memory(error):
-            raise
-        raise InputError(
-            f"The function at {site.kind} layer {site.layer} failed on states of width "
-            f"{states.shape[-1]}: {error}"
-        ) from error
-    if not isinstance(altered, Tensor) or altered.shape != states.shape:
-        raise InputError(
-            f"The function at {site.kind} layer {site.layer} must return a tensor of the shape "
-            "that it was given."
-        )
-    return altered.to(states)

@@ -1,10 +1,12 @@
 """Loading any transformers model: its tokenizer, its stack of layers, or that under its head."""
 
+import atexit
 import inspect
-import os
-from dataclasses import dataclass
+import shutil
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any, Self
 
 import torch
@@ -14,58 +16,136 @@ from tokenizers import Tokenizer
 from transformers.models.auto import modeling_auto
 
 from pipeline.errors import InputError, is_out_of_memory
-from pipeline.models.card import ModelCard
+from pipeline.models.adapter import STORED_BASE, Adapter
+from pipeline.models.card import AdapterCard, ModelCard
 from pipeline.models.placing import Placement
-from pipeline.models.sources import hub_commit, local_folder, model_files
+from pipeline.models.quantisation import ask_to_dequantise
+from pipeline.models.quiet_loading import quietly
+from pipeline.models.sources import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    failure_of,
+    hub_commit,
+    local_folder,
+    model_files,
+    network_error,
+)
+from pipeline.models.weight_checks import check_weights
 
-# Otherwise transformers asks the hub to open a conversion request in the user's name.
-os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 _LOAD_ERRORS = (OSError, ValueError, KeyError, RuntimeError, SafetensorError, ImportError)
 _ON_CPU = Placement()
+_REGEX_ADVICE = (
+    'To set it, download the model and add "fix_mistral_regex": true to its tokenizer_config.json.'
+)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A folder, or a hub id at a commit."""
+    """A folder, or a hub id at a commit. With an `adapter`, these are its base."""
 
     location: str
     revision: str | None = None
     trust_remote_code: bool = False
+    adapter: Adapter | None = None
+    _messages: list[str] = field(default_factory=list, compare=False, repr=False)
 
     @classmethod
     def find(
         cls, source: str, revision: str | None = None, trust_remote_code: bool = False
     ) -> Self:
-        if folder := local_folder(source):
+        """What a user's `source` names: a model or an adapter, in a folder or on the hub."""
+        folder = local_folder(source)
+        if folder:
             model_files(folder)
-            return cls(str(folder), None, trust_remote_code)
-        return cls(source, hub_commit(source, revision), trust_remote_code)
+            named = cls(str(folder), None, trust_remote_code)
+            adapter = Adapter.in_folder(folder)
+        else:
+            commit = hub_commit(source, revision)
+            named = cls(source, commit, trust_remote_code)
+            adapter = Adapter.on_hub(source, commit)
+        return cls._under(adapter, trust_remote_code) if adapter else named
 
     @classmethod
-    def of(cls, card: ModelCard, folder: object) -> Self:
-        if card.hub_id:
-            return cls(card.hub_id, card.revision, card.trust_remote_code)
-        return cls(str(folder), None, card.trust_remote_code)
+    def _under(cls, adapter: Adapter, trust_remote_code: bool) -> Self:
+        """The adapter on the base that it names."""
+        folder = adapter.base_folder()
+        with adapter.base_errors_explained():
+            if folder:
+                model_files(folder)
+                return cls(str(folder), None, trust_remote_code, adapter)
+            hub_id = adapter.base_hub_id()
+            commit = hub_commit(hub_id, adapter.base_revision)
+        return cls(hub_id, commit, trust_remote_code, adapter)
 
-    def _load(self, loader: Any, **options: Any) -> Any:
+    @classmethod
+    def of(cls, card: ModelCard, folder: Path) -> Self:
+        """A study's model, from its card and its folder."""
+        location = card.hub_id or str(folder)
+        commit = card.revision if card.hub_id else None
+        if not card.adapter:
+            return cls(location, commit, card.trust_remote_code)
+        adapter = Adapter.on_hub(location, commit) if commit else Adapter(folder)
+        if adapter is None:
+            raise InputError(f"The adapter '{location}' could not be fetched from the hub.")
+        own_base = folder if adapter.lies_beside_base else folder / STORED_BASE
+        base = card.adapter.base_hub_id or str(own_base)
+        return cls(base, card.adapter.base_revision, card.trust_remote_code, adapter)
+
+    @property
+    def hub_source(self) -> tuple[str | None, str | None]:
+        """The hub id and the commit of what the user named. Both are None for a folder."""
+        if self.adapter:
+            return self.adapter.hub_id, self.adapter.commit
+        return (self.location, self.revision) if self.revision else (None, None)
+
+    @property
+    def adapter_card(self) -> AdapterCard | None:
+        if not self.adapter:
+            return None
+        return AdapterCard(
+            self.adapter.kind, self.location if self.revision else None, self.revision
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        """What transformers has said of it so far, without the paths of this machine."""
+        places = [self._weights_location, self.location, self.adapter and self.adapter.folder]
+        messages = []
+        for message in self._messages:
+            for place in filter(None, places):
+                message = message.replace(f"'{place}'", "this model")
+            advice = f" {_REGEX_ADVICE}" if "fix_mistral_regex" in message else ""
+            messages.append(f"transformers warns: {message}{advice}")
+        return list(dict.fromkeys(messages))
+
+    @cached_property
+    def _weights_location(self) -> str:
+        """transformers would apply an adapter that it finds beside them, and check nothing."""
+        if not (self.adapter and self.adapter.lies_beside_base):
+            return self.location
+        view = Path(mkdtemp(prefix="layerscope-base-"))
+        atexit.register(shutil.rmtree, view, ignore_errors=True)
+        for file in model_files(Path(self.location)):
+            if file.name not in (ADAPTER_CONFIG, *ADAPTER_WEIGHTS):
+                (view / file.name).symlink_to(file.resolve())
+        return str(view)
+
+    def _load(self, loader: Any, folder: Path | None = None, **options: Any) -> Any:
+        """From the checkpoint, unless another `folder` is given."""
         if self.revision and Path(self.location).is_dir():
             raise InputError(
                 f"'{self.location}' was pinned as a hub model, and now a folder has that name. "
                 f"Rename the folder, or write ./{self.location} to use it."
             )
-        verbosity = transformers.logging.get_verbosity()
-        bars = transformers.logging.is_progress_bar_enabled()
-        transformers.logging.set_verbosity_error()
-        if not self.revision:
-            transformers.logging.disable_progress_bar()
         try:
-            return loader.from_pretrained(
-                self.location,
-                revision=self.revision,
-                trust_remote_code=self.trust_remote_code,
-                **options,
-            )
-        except _LOAD_ERRORS as error:
+            with quietly(self._messages, progress=bool(self.revision)):
+                return loader.from_pretrained(
+                    str(folder or self._weights_location),
+                    revision=None if folder else self.revision,
+                    trust_remote_code=self.trust_remote_code,
+                    **options,
+                )
+        except (*_LOAD_ERRORS, network_error()) as error:
             if is_out_of_memory(error):
                 raise InputError(
                     f"'{self.location}' does not fit in memory. Set its `precision` to bfloat16, "
@@ -76,19 +156,27 @@ class Checkpoint:
                     f"'{self.location}' runs code of its own. Read it, then set "
                     "`trust_remote_code: true`."
                 ) from None
-            cause = str(error).strip().partition("\n")[0]
+            cause = failure_of(error)
             raise InputError(f"The model '{self.location}' could not be loaded: {cause}") from None
-        finally:
-            transformers.logging.set_verbosity(verbosity)
-            if bars:
-                transformers.logging.enable_progress_bar()
 
     def config(self) -> Any:
-        return self._load(transformers.AutoConfig)
+        config = self._load(transformers.AutoConfig)
+        try:
+            ask_to_dequantise(config, self.location)
+        except InputError as error:
+            raise self.adapter.base_error(error) if self.adapter else error from None
+        return config
 
     @cached_property
     def tokenizer(self) -> Any:
-        tokenizer = self._load(transformers.AutoTokenizer)
+        """An adapter's own, if it has one: it may have new tokens or another chat template."""
+        adapter = self.adapter
+        if adapter and adapter.has_tokenizer:
+            tokenizer = self._load(transformers.AutoTokenizer, adapter.folder, config=self.config())
+        else:
+            tokenizer = self._load(transformers.AutoTokenizer)
+        if adapter and (adapter.folder / "chat_template.jinja").is_file():
+            tokenizer.chat_template = (adapter.folder / "chat_template.jinja").read_text("utf-8")
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise InputError(
                 f"'{self.location}' has a {type(tokenizer).__name__}, which gives no character "
@@ -110,7 +198,7 @@ class Checkpoint:
         known = config.model_type in modeling_auto.MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES
         auto = transformers.AutoModelForTextEncoding if known else transformers.AutoModel
         try:
-            with torch.device("meta"):
+            with quietly(self._messages), torch.device("meta"):
                 whole = auto.from_config(config, trust_remote_code=self.trust_remote_code)
                 if options := _without_pooler(type(whole)):
                     whole = type(whole)(config, **options)
@@ -121,46 +209,74 @@ class Checkpoint:
         part = _text_stack(whole)
         return part if type(part).__name__ in (config.architectures or ()) else whole
 
-    def body(self, dtype: Any = torch.float32, placement: Placement = _ON_CPU) -> Any:
+    def weight_bytes(self, dtype: torch.dtype, head: bool) -> int:
+        """About how much memory the loaded model takes."""
+        head_weights = self.skeleton.get_input_embeddings().weight.numel() if head else 0
+        return int(self.skeleton.num_parameters() + head_weights) * dtype.itemsize
+
+    def body(
+        self, dtype: Any = torch.float32, placement: Placement = _ON_CPU, merged: bool = False
+    ) -> Any:
         """The stack of text layers without any head; of an encoder-decoder, the encoder.
 
-        `dtype` may be "auto", for the checkpoint's own.
+        `dtype` may be "auto", for the checkpoint's own. `merged` adds an adapter into the weights.
         """
-        loader = type(self.skeleton)
-        model = self._network(loader, dtype, placement, **_without_pooler(loader))
-        drop_pooler(model)
+        model = self._bare_network(dtype, placement)
+        self._adapt(model, _text_stack(model), merged)
         return _text_stack(model)
+
+    def base_body(self, dtype: Any = torch.float32, placement: Placement = _ON_CPU) -> Any:
+        """As `body`, but without the adapter."""
+        return _text_stack(self._bare_network(dtype, placement))
 
     def with_head(
         self, card: ModelCard, dtype: Any = torch.float32, placement: Placement = _ON_CPU
     ) -> Any:
         """The body under its head for next tokens, or for masked ones."""
+        loader = transformers.AutoModelForMaskedLM
         if card.causal:
             kind, loader = self.config().model_type, transformers.AutoModelForCausalLM
             if kind in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and (
                 kind not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
             ):
                 loader = transformers.AutoModelForImageTextToText
-            return self._network(loader, dtype, placement)
-        if self.tokenizer.mask_token_id is None:
+        elif self.tokenizer.mask_token_id is None:
             raise InputError(
                 "Surprisal needs a causal or a masked language model, and this "
                 f"{card.architecture} is neither."
             )
-        return self._network(transformers.AutoModelForMaskedLM, dtype, placement)
+        model = self._network(loader, dtype, placement, head=True)
+        self._adapt(model, model, merged=False)
+        return model
 
-    def _network(self, loader: Any, dtype: Any, placement: Placement, **options: Any) -> Any:
-        # On CUDA, `use_kernels` would download and run native code that nothing pins.
+    def _bare_network(self, dtype: Any, placement: Placement) -> Any:
+        loader = type(self.skeleton)
+        model = self._network(loader, dtype, placement, head=False, **_without_pooler(loader))
+        drop_pooler(model)
+        return model
+
+    def _network(
+        self, loader: Any, dtype: Any, placement: Placement, head: bool, **options: Any
+    ) -> Any:
         options |= placement.options() | {"use_kernels": False, "output_loading_info": True}
-        model, report = self._load(loader, dtype=dtype, **options)
-        if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        model, report = self._load(loader, config=self.config(), dtype=dtype, **options)
+        if getattr(model, "peft_config", None):
             raise InputError(
-                f"'{self.location}' lacks {len(missing)} weights that {type(model).__name__} "
-                f"needs, such as {missing[0]}. They would be random."
+                f"'{self.location}' holds an adapter, and was expected to hold only full weights. "
+                "An adapter's base cannot have an adapter of its own."
             )
+        check_weights(model, model if head else _text_stack(model), report, self.location)
         placement.check(model, self.location)
         model.config.use_cache = text_config(model.config).use_cache = False
         return model.eval()
+
+    def _adapt(self, model: Any, running: Any, merged: bool) -> None:
+        if self.adapter:
+            # Here, since peft takes seconds to import.
+            from pipeline.models.adapting import apply_adapter
+
+            with quietly([]):
+                apply_adapter(model, running, self.adapter, merged)
 
 
 def _without_pooler(kind: type) -> dict[str, bool]:

@@ -1,76 +1,79 @@
-"""Pinning a model: a hub id to a commit, a folder to its files' hashes.
+"""Pinning a model: a hub id to a commit, and a folder to its files' hashes."""
 
-dvc.yaml cannot depend on a `source` that may be a hub id. So each folder's files are linked under
-data/links, which `locate` depends on: DVC follows the links and sees changed weights.
-"""
-
-import os
 from collections.abc import Callable
 from pathlib import Path
 
 from pipeline.errors import InputError, warn
+from pipeline.models.adapter import Adapter
 from pipeline.models.settings import ModelSettings
 from pipeline.models.sources import hub_commit, local_file, local_folder, model_files
-from pipeline.models.stored import MODEL_LINKS, PINS, Pin, pin_format
-from pipeline.store.fingerprint import digest, file_digest
+from pipeline.models.stored import PINS, Pin, pin_format
+from pipeline.store.fingerprint import digest
+
+_Hasher = Callable[[Path], str]
 
 
-def pin_model(name: str, settings: ModelSettings, watch: Callable[[Path], Path]) -> Pin:
-    """`watch` is told of each file before it is read."""
+def pin_model(name: str, settings: ModelSettings, hash_of: _Hasher) -> Pin:
+    """What the entry `models.<name>` stands for today. `hash_of` gives a file's SHA-256."""
     request = digest(settings.source, settings.revision)
-    if folder := local_folder(settings.source):
+    earlier = _earlier_pin(name, request)
+    folder = local_folder(settings.source)
+    if folder:
         if settings.revision:
             raise InputError("`revision` is for hub models, and this is a folder.")
-        files = [watch(file) for file in model_files(folder)]
-        _link(files, MODEL_LINKS / f"{name}-{request}")
-        return Pin(request=request, files={file.name: file_digest(file) for file in files})
-    # An earlier pin stands, so that adding one model never moves another to a newer commit.
-    earlier = _earlier_pin(name, settings.source, request)
-    return earlier or Pin(request=request, commit=hub_commit(settings.source, settings.revision))
+        pin = _pin_folder(request, folder, hash_of)
+        adapter = Adapter.in_folder(folder)
+    elif earlier:
+        # It stands, so that adding one model never moves another to a newer commit.
+        return _standing(earlier, name, settings.source)
+    else:
+        commit = hub_commit(settings.source, settings.revision)
+        pin = Pin(request=request, commit=commit)
+        adapter = Adapter.on_hub(settings.source, commit)
+    if adapter is None or adapter.lies_beside_base:
+        return pin
+    base = _pin_base(name, adapter, earlier.base if earlier else None, hash_of)
+    return pin.model_copy(update={"base": base})
 
 
 def pin_vectors(
-    name: str,
-    settings: ModelSettings,
-    watch: Callable[[Path], Path],
-    keys: Callable[[Path, Path], list[str]],
+    name: str, settings: ModelSettings, hash_of: _Hasher, keys: Callable[[Path, Path], list[str]]
 ) -> Pin:
     """`keys` says, from the array and the file of texts, what each row is."""
     request = digest(settings.source, settings.rows)
     array, rows = local_file(settings.source), local_file(settings.rows or "")
     if array and rows:
-        _link([watch(array), watch(rows)], MODEL_LINKS / f"{name}-{request}")
-        return Pin(request=request, files={array.name: file_digest(array)}, rows=keys(array, rows))
+        return Pin(request=request, files={array.name: hash_of(array)}, rows=keys(array, rows))
     missing = (settings.rows or "") if array else settings.source
-    if earlier := _earlier_pin(name, missing, request):
-        return earlier
-    raise InputError(f"there is no file '{missing}'.")
+    earlier = _earlier_pin(name, request)
+    if earlier is None:
+        raise InputError(f"there is no file '{missing}'.")
+    return _standing(earlier, name, missing)
 
 
-def _earlier_pin(name: str, source: str, request: str) -> Pin | None:
+def _pin_base(name: str, adapter: Adapter, earlier: Pin | None, hash_of: _Hasher) -> Pin:
+    request = digest(adapter.base_name, adapter.base_revision)
+    folder = adapter.base_folder()
+    with adapter.base_errors_explained():
+        if folder:
+            return _pin_folder(request, folder, hash_of)
+        if earlier and earlier.request == request:
+            return _standing(earlier, name, adapter.base_name)
+        return Pin(request=request, commit=hub_commit(adapter.base_hub_id(), adapter.base_revision))
+
+
+def _pin_folder(request: str, folder: Path, hash_of: _Hasher) -> Pin:
+    return Pin(request=request, files={file.name: hash_of(file) for file in model_files(folder)})
+
+
+def _earlier_pin(name: str, request: str) -> Pin | None:
     if not (PINS / pin_format(name).file).exists():
         return None
-    if (earlier := pin_format(name).read(PINS)).request != request:
-        return None
+    earlier = pin_format(name).read(PINS)
+    return earlier if earlier.request == request else None
+
+
+def _standing(earlier: Pin, name: str, source: str) -> Pin:
     if earlier.files:
-        warn(
-            f"{source} is not on this machine, so '{name}' is the copy that DVC holds. If you "
-            "add it, run `dvc repro -f locate`."
-        )
+        warn(f"{source} is not on this machine, so '{name}' is the copy that DVC holds.")
     return earlier
-
-
-def _link(files: list[Path], folder: Path) -> None:
-    """A relative source gets relative links, so that a copy of the study watches its own files."""
-    folder.mkdir(parents=True)
-    study = Path(os.path.relpath(Path.cwd(), folder.resolve()))
-    try:
-        for file in files:
-            (folder / file.name).symlink_to(study / file)
-        # DVC skips a link to a folder. A copy that turns links into files, as `scp -r` does,
-        # gains files here, so that this stage reruns and makes links again.
-        (folder / "canary").symlink_to(study / "pipeline/runtime", target_is_directory=True)
-    except OSError as error:
-        raise InputError(
-            f"DVC watches a folder through symbolic links, which fail here: {error}"
-        ) from None

@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import math
 import shutil
 import sys
 from collections.abc import Iterator
@@ -14,12 +15,14 @@ import psutil
 import torch
 from torch import nn
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, is_out_of_memory
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 
 # Of the free memory. The rest is for the states of a pass.
 _FOR_WEIGHTS = 0.85
+# A block cannot be divided, so a model that is spread leaves some room on each GPU unused.
+_SPREAD_MARGIN = 1.5
 _ADVICE = "Set its `precision` to bfloat16, raise `runtime.max_memory` or use more devices."
 # It would report offloading in terms of the meta device.
 logging.getLogger("accelerate.big_modeling").setLevel(logging.ERROR)
@@ -37,21 +40,29 @@ class Placement:
         return cls(None if device.type == "cpu" else {"": device})
 
     @classmethod
-    def within(cls, runtime: RuntimeSettings, device: torch.device) -> Self:
-        """Fills the device; then, unless one GPU was named, the others; then RAM; then disk."""
+    def within(
+        cls, runtime: RuntimeSettings, device: torch.device, weight_bytes: float = math.inf
+    ) -> Self:
+        """Fills the device; then, unless one GPU was named, the others; then RAM; then disk.
+
+        Asking a GPU for its free memory takes some of it, so only as many are asked as a model of
+        `weight_bytes` needs.
+        """
         if device.type == "mps":
             return cls.on(device)
         gpus = []
         if device.type == "cuda":
             gpus = [*range(torch.cuda.device_count())] if device.index is None else [device.index]
-        if gpus:
             # An earlier model's memory counts as taken until torch gives it back.
             torch.cuda.empty_cache()
         asked = runtime.max_memory
-        limits: dict[int | str, int] = {
-            gpu: int(asked.get("gpu", _FOR_WEIGHTS * torch.cuda.mem_get_info(gpu)[0]))
-            for gpu in gpus
-        }
+        limits: dict[int | str, int] = {}
+        for gpu in gpus:
+            limits[gpu] = int(asked["gpu"]) if "gpu" in asked else _room_on(gpu)
+            if limits[gpu] >= weight_bytes:
+                return cls.on(torch.device("cuda", gpu))
+            if sum(limits.values()) >= _SPREAD_MARGIN * weight_bytes:
+                break
         limits["cpu"] = int(asked.get("cpu", _FOR_WEIGHTS * psutil.virtual_memory().available))
         return cls("sequential", limits)
 
@@ -78,10 +89,14 @@ class Placement:
 
     def check(self, model: Any, name: str) -> None:
         """Says so if the model is spread, and refuses one that cannot run as it lies."""
-        places = [*dict.fromkeys(getattr(model, "hf_device_map", {}).values())]
-        if not self.max_memory or not (len(places) > 1 or "disk" in places):
+        if not self.max_memory:
             return
+        # A model that lies on one device has no map.
+        device_map = getattr(model, "hf_device_map", None) or {"": _place_of(model.device)}
+        places = [*dict.fromkeys(device_map.values())]
         gpus = [place for place in self.max_memory if place != "cpu"]
+        if len(places) == 1 and places[0] in (gpus or ["cpu"]):
+            return
         limits = ", ".join(f"{_named(at)} {byte_size(n)}" for at, n in self.max_memory.items())
         problem = f"'{name}' does not fit: it has {byte_size(model.get_memory_footprint())} of "
         problem += f"weights, and there is room for {limits}."
@@ -108,6 +123,26 @@ def offloading_explained(model: Any) -> Iterator[None]:
             f"This {model.config.model_type} does not fit in memory, and cannot run offloaded. "
             f"{_ADVICE}"
         ) from None
+
+
+def input_device(model: Any, fallback: torch.device) -> torch.device:
+    """Where the model starts to compute. `fallback` is for one whose weights are all offloaded."""
+    weights = [model.get_input_embeddings().weight, *model.parameters()]
+    return next((weight.device for weight in weights if not weight.is_meta), fallback)
+
+
+def _room_on(gpu: int) -> int:
+    try:
+        return int(_FOR_WEIGHTS * torch.cuda.mem_get_info(gpu)[0])
+    except RuntimeError as error:
+        # A GPU that others have filled has no room even for the question.
+        if not is_out_of_memory(error):
+            raise
+        return 0
+
+
+def _place_of(device: torch.device) -> int | str:
+    return device.index if device.type == "cuda" else device.type
 
 
 def _named(place: object) -> str:

@@ -47,6 +47,7 @@ class Prompter:
         self.frame = Frame.of(card, settings.bos and opens)
         self._lacks_bos = settings.bos and opens and card.causal and not self.frame.prefix
         self._causal = card.causal
+        self._model_warnings = card.warnings
         if template == "chat" or (card.causal and self._marker.match(template)):
             self.frame = Frame([], [], card.max_tokens)
         elif paired and not self.template:
@@ -68,7 +69,7 @@ class Prompter:
 
     def remarks(self) -> list[str]:
         """What a reader of the results must know about the texts so far."""
-        found = []
+        found = list(self._model_warnings)
         if self._marked:
             found.append(
                 f"{self._marked:,} texts hold the model's special markers, such as "

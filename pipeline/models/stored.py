@@ -20,6 +20,8 @@ class Pin(Record):
     """A folder's files, with their SHA-256."""
     rows: list[str] | None = None
     """Of given vectors, the key of each row."""
+    base: "Pin | None" = None
+    """Of an adapter, the base that it names."""
 
 
 class Chat(Record):
@@ -30,7 +32,8 @@ class Chat(Record):
 
 PINS = Path("data/pins")
 MODELS = Path("data/models")
-MODEL_LINKS = Path("data/links/delete-this-folder-if-a-model-has-moved")
+# data/links/README.md says how this makes every run look at local models.
+REMINDER = Path("data/links/reminder/look-at-local-models")
 MODEL = Format("model", 1, ModelCard, "layerscope.json")
 _TOKENIZER = "layerscope_tokenizer.json"
 _CHAT = Format("chat", 1, Chat, "layerscope_chat.json")

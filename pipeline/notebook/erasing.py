@@ -38,4 +38,6 @@ def fitted_eraser(features: Any, labels: Any, regression: bool | None, shrinkage
         )
     for message in doubts:
         warnings.warn(message, stacklevel=3)
-    return replace(eraser, origin=origin, layer=layers[0] if layers else None)
+    # An eraser of [CLS] vectors is meant for that very token.
+    spares = origin is None or origin.pooling != "cls"
+    return replace(eraser, origin=origin, layer=layers[0] if layers else None, spares=spares)

@@ -1,25 +1,28 @@
 """Which weights a call runs, so that a probe or an eraser can refuse another model's vectors."""
 
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 from pipeline.models.card import ModelCard
-from pipeline.models.inspecting import lightly_loaded, weights_digest
+from pipeline.models.inspecting import checkpoint_digest
 from pipeline.models.loading import Checkpoint
 from pipeline.models.sources import model_files
+from pipeline.store.fingerprint import file_state
+
+# A large model takes minutes, so it is hashed again only when the state of its files changes.
+_DIGESTS: dict[tuple[object, ...], str] = {}
 
 
 def identified(card: ModelCard, checkpoint: Checkpoint) -> ModelCard:
-    if checkpoint.revision:
-        return replace(card, hub_id=checkpoint.location, revision=checkpoint.revision)
-    files = model_files(Path(checkpoint.location).resolve())
-    state = tuple((file, file.stat().st_size, file.stat().st_ctime_ns) for file in files)
-    digest = _digest(checkpoint.location, checkpoint.trust_remote_code, state)
-    return replace(card, weights_sha256=digest)
-
-
-@lru_cache(maxsize=8)
-def _digest(folder: str, trust_remote_code: bool, state: object) -> str:
-    """A large model takes minutes, so it is hashed again only when its files' `state` changes."""
-    return weights_digest(lightly_loaded(Checkpoint(folder, None, trust_remote_code)))
+    hub_id, commit = checkpoint.hub_source
+    card = replace(card, hub_id=hub_id, revision=commit)
+    if hub_id and not checkpoint.adapter:
+        return card
+    folders = [] if checkpoint.revision else [Path(checkpoint.location)]
+    if checkpoint.adapter:
+        folders.append(checkpoint.adapter.folder)
+    files = [file for folder in folders for file in model_files(folder.resolve())]
+    state = (checkpoint.revision, *map(file_state, files))
+    if state not in _DIGESTS:
+        _DIGESTS[state] = checkpoint_digest(checkpoint)
+    return replace(card, weights_sha256=_DIGESTS[state])

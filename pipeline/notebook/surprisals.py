@@ -22,7 +22,7 @@ from pipeline.notebook.identity import identified
 from pipeline.notebook.intervening import intervening
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.surprisal.pairs import Pair, pair_doubts, read_pairs, score_pairs
-from pipeline.surprisal.reader import Reader, lacking_bos
+from pipeline.surprisal.reader import Reader, model_doubts
 from pipeline.surprisal.settings import BehaviourOptions
 from pipeline.surprisal.suites import Suite, judge, read_suite, suite_sentences
 from pipeline.surprisal.top_tokens import top_tokens
@@ -47,14 +47,14 @@ class Reading:
         loaded = LanguageModel.load(checkpoint, runtime, head=True, precision=precision)
         if self.interventions is not None:
             loaded.card = identified(loaded.card, checkpoint)
-        for message in lacking_bos(loaded.card, bos):
+        for message in model_doubts(loaded.card, bos):
             warnings.warn(message, stacklevel=5)
         return Reader(loaded, checkpoint.tokenizer, bos, boundary, masking=masking)
 
     @contextmanager
     def reader(self, bos: bool, boundary: bool, masking: str) -> Iterator[Reader]:
         reader = self.load(bos, boundary, masking)
-        with intervening(reader.model, self.interventions):
+        with intervening(reader.model, reader.tokenizer, self.interventions):
             yield reader
 
 

@@ -81,14 +81,18 @@ class Embedder:
                 raise InputError(f"There are {len(texts)} sentences and {len(partners)} partners.")
             texts = list(map(joined, texts, partners))
         row_of = {text: row for row, text in enumerate(dict.fromkeys(texts))}
-        tokens, prompter = self._tokens(list(row_of), None, paired)
-        for text, own in zip(row_of, tokens, strict=True):
+        # A hook may give a repeated sentence another answer.
+        computed = texts if self.extract.model.hooks_see_sentences else list(row_of)
+        tokens, prompter = self._tokens(computed, None, paired)
+        for text, own in zip(computed, tokens, strict=True):
             if not own.ids:
                 raise InputError(
                     f"Sentence {texts.index(text)}, {text!a}, has no tokens in this model."
                 )
         vectors = self._vectors(tokens, prompter, "sentence", pooling, paired)
-        return vectors[:, [row_of[text] for text in texts]] if len(row_of) < len(texts) else vectors
+        if len(computed) == len(texts):
+            return vectors
+        return vectors[:, [row_of[text] for text in texts]]
 
     def words(self, sentences: Any, subword: str) -> Embedded:
         if subword not in ("mean", "first", "last"):

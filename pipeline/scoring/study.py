@@ -74,4 +74,11 @@ def _origin(card: "ModelCard") -> str:
         return "computed elsewhere"
     if card.tuned_from:
         return f"tuned from {card.tuned_from}"
-    return "random weights" if card.random_twin_of else card.hub_id or "a local folder"
+    if card.random_twin_of:
+        return "random weights"
+    source = card.hub_id or "a local folder"
+    if not card.adapter:
+        return source
+    base = card.adapter.base_hub_id or "a local model"
+    commit = f" at {card.adapter.base_revision}" if card.adapter.base_revision else ""
+    return f"{source}: {card.adapter.kind} adapter on {base}{commit}"

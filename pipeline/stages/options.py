@@ -5,6 +5,7 @@ A stage that depends on such a file does not rerun for the rest of the key's sec
 
 import json
 
+from pipeline.models.stored import REMINDER
 from pipeline.stages.model_options import model_options
 from pipeline.stages.params import OPTIONS, model_option_file, write_option
 from pipeline.stages.runner import Stage, run
@@ -12,6 +13,8 @@ from pipeline.store.folder import fresh
 
 
 def main(stage: Stage) -> None:
+    # DVC sees that `locate` has lost its reminder, and runs it next.
+    REMINDER.unlink(missing_ok=True)
     for key in OPTIONS:
         write_option(key, stage.param(key))
     params = {key: stage.param(key) for key in ("models", "finetune", "embed")}

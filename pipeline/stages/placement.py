@@ -9,7 +9,7 @@ from pipeline.corpora.stored import corpus_folder
 from pipeline.finetune.stored import tuning_folder
 from pipeline.interventions.stored import concept_folder, intervention_folder
 from pipeline.models.sources import at_home
-from pipeline.models.stored import MODEL, MODEL_LINKS, MODELS, PINS
+from pipeline.models.stored import MODEL, MODELS, PINS
 from pipeline.models.token_table import tokens_folder
 from pipeline.probes.stored import probes_folder
 from pipeline.projection.stored import projection_folder
@@ -51,7 +51,7 @@ def outputs(params: Params) -> Iterator[Path]:
 def files_at_risk(params: Params) -> list[str]:
     # An experiment that runs in a copy brings its outputs back to DVC_ROOT when it is applied.
     roots = {Path.cwd(), Path(os.environ.get("DVC_ROOT", "")).resolve()}
-    places = [*outputs(params), SCRATCH, MODEL_LINKS]
+    places = [*outputs(params), SCRATCH]
     # Outputs that the params no longer name go too, by pruning or by DVC's next checkout.
     manifests = [
         *RESULTS.rglob(MANIFEST),

@@ -16,6 +16,18 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def file_state(path: Path) -> tuple[object, ...]:
+    """Changes whenever the file does, and costs no reading."""
+    status = path.stat()
+    return (
+        str(path.resolve()),
+        status.st_ino,
+        status.st_size,
+        status.st_mtime_ns,
+        status.st_ctime_ns,
+    )
+
+
 def folder_digest(folder: Path) -> str:
     files = (path for path in sorted(folder.rglob("*")) if path.is_file())
     return digest([(path.relative_to(folder).as_posix(), file_digest(path)) for path in files])

@@ -24,6 +24,8 @@ _USERS_OWN = (".gitignore", ".gitattributes", ".dvcignore")
 _DVC_CONFIG = (
     '[core]\n    analytics = false\n    check_update = false\n[cache]\n    type = "hardlink,copy"\n'
 )
+# Links to the files of local models. DVC stops on one whose file has moved.
+_LINKS_OF_0_2 = "data/links/delete-this-folder-if-a-model-has-moved"
 _GROUPS = ("models", "corpora", "finetune", "surprisal", "concepts", "interventions")
 
 
@@ -189,6 +191,7 @@ def upgrade_study(folder: Path, force: bool) -> list[str]:
             _copy(files[name], folder / name)
         else:
             (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / _LINKS_OF_0_2, ignore_errors=True)
     _write_record(folder, files)
     return changed
 

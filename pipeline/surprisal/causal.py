@@ -9,6 +9,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -16,9 +17,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.errors import is_out_of_memory
+from pipeline.models.batch_effects import longest_plain_row
 from pipeline.models.batching import UNFIT
 from pipeline.models.language_model import LanguageModel
-from pipeline.models.loading import text_config
 from pipeline.models.variants import PLAIN, Passes, Variant
 from pipeline.runtime.device import indices_on
 
@@ -36,58 +37,64 @@ class CausalScorer:
 
     def __init__(self, model: LanguageModel, word_starts: Tensor | None) -> None:
         self.model, self.word_starts, self.passes = model, word_starts, Passes(model)
-        # Some models cut attention off by index, which packing must never reach.
-        limits = [
-            getattr(text_config(model.network.config), key, None)
-            for key in ("sliding_window", "window_size", "max_position_embeddings")
-        ]
-        self.pack_tokens = (
-            min(_PACK_TOKENS, *(limit or _PACK_TOKENS for limit in limits))
-            if model.fast_paths
-            else 0
-        )
-        self._checked = False
+        self.pack_tokens = 0
+        if model.fast_paths:
+            self.pack_tokens = longest_plain_row(model.network.config, _PACK_TOKENS)
+        self._checked_length = 0
 
     def __call__(
         self, sequences: Sequence[Ids], variants: Sequence[Variant] = PLAIN
     ) -> list[NDArray]:
-        found = {
-            ids: np.full((len(variants), 2, len(ids)), np.nan) for ids in sorted(set(sequences))
-        }
-        scored = [ids for ids in found if self._inputs(ids)]
-        packs = [pack for pack in self._packs(scored) if len(pack) > 1 and self.pack_tokens]
-        scores: dict[Ids, NDArray] = {}
+        scored = [ids for ids in sequences if self._inputs(ids)]
         with torch.inference_mode():
-            if packs and self._reproduces(packs[0]):
-                sizes = [self.pack_tokens] * len(packs)
-                for batch in self.model.budget.map(
-                    lambda part: self._packed(packs[part], variants), sizes
-                ):
-                    scores |= batch
-            scores |= self._plain([ids for ids in scored if ids not in scores], variants)
-        for ids, values in scores.items():
-            found[ids][..., : values.shape[-1]] = values
-        for values in found.values():
+            if self.model.hooks_see_sentences:
+                scores = iter(self._in_order(scored, variants))
+            else:
+                distinct = self._each_once(sorted(set(scored)), variants)
+                scores = (distinct[ids] for ids in scored)
+        found = []
+        for ids in sequences:
+            values = np.full((len(variants), 2, len(ids)), np.nan)
+            if self._inputs(ids):
+                values[..., : len(self._inputs(ids))] = next(scores)
             values[:, 0, -1] = np.nan
-        return [found[ids] for ids in sequences]
+            found.append(values)
+        return found
+
+    def _each_once(self, ordered: list[Ids], variants: Sequence[Variant]) -> dict[Ids, NDArray]:
+        """`ordered` is sorted, so that texts with one opening are neighbours."""
+        packs = [pack for pack in self._packs(ordered) if len(pack) > 1 and self.pack_tokens]
+        scores: dict[Ids, NDArray] = {}
+        if packs and self._reproduces(max(packs, key=_longest)):
+            batches = self.model.budget.map(
+                lambda part: self._packed(packs[part], variants), [self.pack_tokens] * len(packs)
+            )
+            scores.update(zip(chain(*packs), chain.from_iterable(batches), strict=True))
+        return scores | self._plain([ids for ids in ordered if ids not in scores], variants)
+
+    def _in_order(self, sequences: list[Ids], variants: Sequence[Variant]) -> list[NDArray]:
+        """For hooks that get whole sentences: one pack a pass, in which nothing is shared."""
+        scores = []
+        for pack in self._packs(sequences):
+            if len(pack) > 1 and self.pack_tokens and self._reproduces(pack):
+                scores += self._packed([pack], variants)
+            else:
+                scores += [self._plain([ids], variants)[ids] for ids in pack]
+        return scores
 
     def _inputs(self, ids: Ids) -> Ids:
         """The last token predicts nothing, unless the end of its word is to be scored."""
-        return ids[:-1] if self.word_starts is None else ids
+        is_needed = self.word_starts is not None or self.model.needs_whole_sequences
+        return ids if is_needed else ids[:-1]
 
     def _packs(self, ordered: list[Ids]) -> Iterator[list[Ids]]:
         pack: list[Ids] = []
         size = 0
         for ids in ordered:
-            inputs, before = self._inputs(ids), self._inputs(pack[-1]) if pack else ()
-            shared = next(
-                (
-                    at
-                    for at, pair in enumerate(zip(inputs, before, strict=False))
-                    if pair[0] != pair[1]
-                ),
-                min(len(inputs), len(before)),
-            )
+            inputs = self._inputs(ids)
+            shared = 0
+            if pack and not self.model.hooks_see_sentences:
+                shared = _shared_length(inputs, self._inputs(pack[-1]))
             if pack and size + len(inputs) - shared > self.pack_tokens:
                 yield pack
                 pack, size, shared = [], 0, 0
@@ -97,33 +104,39 @@ class CausalScorer:
             yield pack
 
     def _reproduces(self, pack: list[Ids]) -> bool:
-        """The first pack is also run plainly.
+        """Runs the pack plainly too, if it has a longer text than any that was checked.
 
         A model that gives another answer is never packed again.
         """
-        if self._checked:
+        if _longest(pack) <= self._checked_length:
             return True
+        # The last text lies furthest from its ancestors, after all that it must not see. The
+        # longest shows a lost attention window, and the shortest any effect of the longest.
+        compared = list({pack[-1], max(pack, key=len), min(pack, key=len)})
+        agrees = False
         try:
             with self.model.self_check():
-                packed = self._packed([pack], PLAIN)
-                # The last text lies furthest from its ancestors, after all that it must not see.
-                plain = self._plain([pack[0], pack[-1]], PLAIN)
-            self._checked = all(
+                packed = dict(zip(pack, self._packed([pack], PLAIN), strict=True))
+                plain = self._plain(compared, PLAIN)
+            agrees = all(
                 np.allclose(packed[ids], values, rtol=0, atol=_AGREEMENT_NATS, equal_nan=True)
                 for ids, values in plain.items()
             )
         except UNFIT as error:
             if is_out_of_memory(error):
                 raise
-        if not self._checked:
+        if agrees:
+            self._checked_length = _longest(pack)
+        else:
             message = "Packing does not reproduce this model's scores, so it runs plainly."
             print(message, file=sys.stderr)
             self.pack_tokens = 0
-        return self._checked
+        return agrees
 
-    def _packed(self, packs: list[list[Ids]], variants: Sequence[Variant]) -> dict[Ids, NDArray]:
+    def _packed(self, packs: list[list[Ids]], variants: Sequence[Variant]) -> list[NDArray]:
         """A row for each pack. A token that pads a row sees only itself."""
-        trees = [_tree([self._inputs(ids) for ids in pack]) for pack in packs]
+        shares = not self.model.hooks_see_sentences
+        trees = [_tree([self._inputs(ids) for ids in pack], shares) for pack in packs]
         size = max(len(nodes) for nodes, _ in trees)
         tokens = np.full((len(packs), size), packs[0][0][0])
         sees = np.tile(np.eye(size, dtype=bool), (len(packs), 1, 1))
@@ -147,7 +160,7 @@ class CausalScorer:
             for row, (_, own) in enumerate(trees)
             for path in own
         ]
-        return dict(zip(sequences, self._read(logits, sequences, paths), strict=True))
+        return self._read(logits, sequences, paths)
 
     def _plain(self, sequences: list[Ids], variants: Sequence[Variant]) -> dict[Ids, NDArray]:
         by_length: dict[int, list[Ids]] = defaultdict(list)
@@ -188,12 +201,25 @@ class CausalScorer:
         return np.split(np.stack(found), np.cumsum([len(path) for path in paths])[:-1], axis=2)
 
 
-def _tree(sequences: list[Ids]) -> tuple[list[tuple[int, int]], list[list[int]]]:
-    """Each node's parent and token, and the nodes of each sequence."""
+def _longest(pack: list[Ids]) -> int:
+    return max(map(len, pack))
+
+
+def _shared_length(a: Ids, b: Ids) -> int:
+    """How many tokens both open with."""
+    differing = (index for index, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+    return next(differing, min(len(a), len(b)))
+
+
+def _tree(sequences: list[Ids], shares: bool) -> tuple[list[tuple[int, int]], list[list[int]]]:
+    """Each node's parent and token, and the nodes of each sequence. A root's parent is negative.
+
+    Unless `shares`, each sequence has a root of its own, and so no node in common with another.
+    """
     nodes: dict[tuple[int, int], int] = {}
     paths = []
-    for ids in sequences:
-        path = [-1]
+    for number, ids in enumerate(sequences):
+        path = [-1 if shares else -1 - number]
         for token in ids:
             path.append(nodes.setdefault((path[-1], token), len(nodes)))
         paths.append(path[1:])

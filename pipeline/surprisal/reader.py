@@ -24,10 +24,12 @@ _SPACE_MARKS = ("Ġ", "▁")
 _Encoded = tuple[list[int], list[Span]]
 
 
-def lacking_bos(card: ModelCard, bos: bool) -> list[str]:
+def model_doubts(card: ModelCard, bos: bool) -> list[str]:
+    """What a reader of this model's surprisals must know."""
+    doubts = list(card.warnings)
     if bos and card.causal and not card.opening(bos):
-        return ["The model has no BOS token, so first words have no surprisal."]
-    return []
+        doubts.append("The model has no BOS token, so first words have no surprisal.")
+    return doubts
 
 
 class Reader:

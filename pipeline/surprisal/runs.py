@@ -28,7 +28,7 @@ from pipeline.runtime.batches import batches
 from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.surprisal.pairs import human_agreement, pair_doubts, read_pairs, score_pairs
-from pipeline.surprisal.reader import Reader, lacking_bos
+from pipeline.surprisal.reader import Reader, model_doubts
 from pipeline.surprisal.settings import SurprisalSettings
 from pipeline.surprisal.stored import SurprisalManifest
 from pipeline.surprisal.suite_files import find_suites
@@ -127,7 +127,7 @@ class SurprisalRun:
         self, corpus: CorpusInfo, doubts: Sequence[str] = (), /, **found: object
     ) -> SurprisalManifest:
         card = MODEL.read(self.model)
-        warnings = [*guesses(corpus), *lacking_bos(card, self.settings.bos), *doubts]
+        warnings = [*guesses(corpus), *model_doubts(card, self.settings.bos), *doubts]
         fields = {"model": card, "corpus": corpus, "settings": self.settings}
         fields |= {"libraries": library_versions(), "warnings": warnings}
         if self.settings.target is None:

@@ -34,7 +34,7 @@ class Extractor:
         layers: Mapping[str, Sequence[int]],
     ) -> dict[View, NDArray[np.float32]]:
         """Arrays (layers, rows, width), from `layers` by site. A row without tokens is zero."""
-        windows, rows = plan_windows(sentences, frame, poolings, self.card.causal)
+        windows, rows = plan_windows(sentences, frame, poolings, self._looks_only_back)
         sites = [Site(kind, layer) for kind, own in layers.items() for layer in own]
         self.model.require_sites(sites)
         self.model.batcher.try_again()
@@ -71,10 +71,17 @@ class Extractor:
             for kind, stack in zip(layers, np.split(result, ends[:-1]), strict=True)
         }
 
+    @property
+    def _looks_only_back(self) -> bool:
+        """Whether a token's states depend on nothing after it."""
+        return self.card.causal and not self.model.needs_whole_sequences
+
     def _batches(self, windows: list[Window], sites: list[Site]) -> Iterator[_Pooled]:
-        shares = self.card.causal and self.model.batcher.is_packing
+        shares = self._looks_only_back and self.model.batcher.is_packing
         for ids, group in by_opening(windows) if shares else [([], windows)]:
-            group.sort(key=lambda window: -len(window.ids))
+            # A hook that counts or records its sentences must get them in their order.
+            if not self.model.hooks_see_sentences:
+                group.sort(key=lambda window: -len(window.ids))
             pool = partial(self._pool, group, sites, Opening(ids))
             yield from self.model.budget.map(pool, [len(w.ids) - len(ids) for w in group])
 

@@ -1,0 +1,33 @@
+"""Quantised checkpoints. They are dequantised as they load, and then run as any other."""
+
+import importlib.util
+from typing import Any
+
+from pipeline.errors import InputError
+
+# By `quant_method`: the package that transformers needs for it, if any.
+_FORMATS = {"fp8": None, "mxfp4": None, "compressed-tensors": "compressed_tensors"}
+
+
+def ask_to_dequantise(config: Any, name: str) -> None:
+    """Changes a checkpoint's `config` so that loading dequantises, or refuses its format.
+
+    transformers would load a format that it does not know as if it were plain weights.
+    """
+    holders = (config, config.get_text_config(decoder=True))
+    holder = next((part for part in holders if getattr(part, "quantization_config", None)), None)
+    if holder is None:
+        return
+    settings = dict(holder.quantization_config)
+    method = settings.get("quant_method", "a method that its config does not name")
+    if settings.get("transform_config"):
+        method = f"{method} and rotations"
+    if method not in _FORMATS:
+        raise InputError(
+            f"'{name}' is quantised with {method}, and Layerscope can dequantise only "
+            f"{', '.join(_FORMATS)}. Name the checkpoint that it was made from."
+        )
+    package = _FORMATS[method]
+    if package and not importlib.util.find_spec(package):
+        raise InputError(f"'{name}' is quantised with {method}. Run `pip install {method}`.")
+    holder.quantization_config = settings | {"dequantize": True}
