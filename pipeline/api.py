@@ -2,8 +2,8 @@
 
 `model` is a hub id or a folder. Bad input raises `InputError`, a `ValueError`.
 
-`interventions` maps a layer, or a pair such as ("mlp", 3), to a function of its states
-(..., width), or to a direction that is added to them.
+`interventions` maps a layer, or a pair such as ("mlp", 3), to an eraser, to a direction that is
+added to the states, or to a function of one sentence's states (1, tokens, width).
 """
 
 import os
@@ -56,6 +56,7 @@ def embed(
     site: str = "residual",
     template: str | None = None,
     system: str | None = None,
+    chat_template_kwargs: Mapping[str, Any] | None = None,
     precision: str = "float32",
     interventions: _Interventions = None,
 ) -> NDArray[np.float32]:
@@ -63,14 +64,16 @@ def embed(
 
     By default they are layers 0 to L of the residual stream. `site` may be attention or mlp,
     which have layers 1 to L. `template` is chat, raw, or a string that holds {text}, and a
-    sentence may be a list of chat messages.
+    sentence may be a list of chat messages. `chat_template_kwargs` go to the chat template, as
+    {"enable_thinking": False} does.
     `too_long` is refuse or window. `second` gives each sentence a partner, which is joined to it
     as the tokenizer joins a pair.
     """
     from pipeline.notebook.intervening import intervening
     from pipeline.notebook.vectors import Embedder, embed_settings
 
-    settings = embed_settings(layers, site, template=template, system=system, precision=precision)
+    prompt = {"template": template, "system": system, "chat_template_kwargs": chat_template_kwargs}
+    settings = embed_settings(layers, site, precision=precision, **prompt)
     embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
     with intervening(embedder.extract.model, embedder.tokenizer, interventions):
         return embedder.sentences(sentences, pooling, second)
@@ -78,7 +81,7 @@ def embed(
 
 def embed_words(
     model: _Path,
-    sentences: Sequence[Sequence[str]],
+    sentences: Sequence[Sequence[str]] | Sequence[Sequence[Mapping[str, Any]]],
     *,
     subword: str = "mean",
     bos: bool = True,
@@ -90,14 +93,20 @@ def embed_words(
     site: str = "residual",
     template: str | None = None,
     system: str | None = None,
+    chat_template_kwargs: Mapping[str, Any] | None = None,
     precision: str = "float32",
     interventions: _Interventions = None,
 ) -> NDArray[np.float32]:
-    """Vectors of shape (layers, words, width). Each sentence is a list of words."""
+    """Vectors of shape (layers, words, width).
+
+    Each sentence is a list of words, or a conversation. The words of that are those of its last
+    message, whose content is split at spaces unless it is a list of words.
+    """
     from pipeline.notebook.intervening import intervening
     from pipeline.notebook.vectors import Embedder, embed_settings
 
-    settings = embed_settings(layers, site, template=template, system=system, precision=precision)
+    prompt = {"template": template, "system": system, "chat_template_kwargs": chat_template_kwargs}
+    settings = embed_settings(layers, site, precision=precision, **prompt)
     embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
     with intervening(embedder.extract.model, embedder.tokenizer, interventions):
         return embedder.words(sentences, subword)
@@ -165,9 +174,10 @@ def fit_probe(
 
 def load_probe(path: _Path) -> "Probe":
     """From a file that a probe's `save`, or a study, wrote."""
+    from pipeline.notebook.arguments import path_of
     from pipeline.probes.fitted import Probe
 
-    return Probe.load(path)
+    return Probe.load(path_of(path))
 
 
 def fit_eraser(
@@ -180,6 +190,7 @@ def fit_eraser(
     """LEACE, from (examples, width): a callable on arrays or tensors (..., width).
 
     After it, no linear probe of `labels` beats a constant on these rows, so give it train alone.
+    `labels` has a class or a number for each example, or is one-hot.
     `shrinkage` steadies the covariance where examples are few beside the width.
     """
     from pipeline.notebook.erasing import fitted_eraser
@@ -309,7 +320,7 @@ def logit_lens(
 
 def minimal_pairs(
     model: _Path,
-    path: _Path,
+    path: _Path | pd.DataFrame,
     masking: str = "token",
     *,
     bos: bool = True,
@@ -324,6 +335,7 @@ def minimal_pairs(
 
     `good` and `bad` are the sentences' log-probabilities in bits, and a tie is wrong. `masking`
     may be word_l2r. `options` are the keys of a corpus, such as `paradigms` and `max_pairs`.
+    A DataFrame may stand for the file.
     """
     from pipeline.notebook.surprisals import Reading, load_pairs, pairs_frame
 

@@ -16,7 +16,7 @@ class Family(NamedTuple):
     """The list of blocks, from the network that `AutoModel` gives."""
     attention: str | None
     mlp: str | None
-    """In a block, the modules that end its two parts."""
+    """In a block, the modules that end its two parts. A part that is a sum has a + in it."""
     final_norm: str | None = None
     options: dict = {}
     model_type: str | None = None
@@ -37,6 +37,16 @@ OPT = ("causal", "decoder.layers", "self_attn.out_proj", "fc2")
 FALCON = ("causal", "h", "self_attention.dense", "mlp", "ln_f")
 OF_T5 = ("seq2seq", "encoder.block", "layer.0.SelfAttention.o", "layer.1.DenseReluDense",
          "encoder.final_layer_norm", T5)  # fmt: skip
+TWO_MLPS = ("causal", "layers", "self_attn.o_proj", "block_sparse_moe+shared_mlp", "norm")
+SCALED = {"residual_multiplier": 0.3, "embedding_multiplier": 4.0}
+DEEPSEEK = {"num_key_value_heads": 2, "q_lora_rank": 8, "kv_lora_rank": 8, "qk_rope_head_dim": 4,
+            "qk_nope_head_dim": 4, "v_head_dim": 8, "n_routed_experts": 4, "num_experts_per_tok": 2,
+            "n_group": 1, "topk_group": 1, "moe_intermediate_size": 8, "first_k_dense_replace": 1}  # fmt: skip
+LLAMA_4 = GROUPED | {
+    "num_local_experts": 4,
+    "intermediate_size_mlp": 32,
+    "no_rope_layer_interval": 2,
+}
 MAMBA = ("causal", "layers", None, None, "norm_f", {"state_size": 4})
 
 FAMILIES = {
@@ -84,7 +94,15 @@ FAMILIES = {
     "starcoder2": Family(*LLAMA, GROUPED),
     "olmo": Family(*LLAMA),
     "olmo2": Family(*NORMED),
-    "granite": Family("causal", "layers", None, None, "norm", {"residual_multiplier": 0.3, "embedding_multiplier": 4.0}),
+    "granite": Family(*LLAMA, SCALED),
+    "granitemoe": Family(*LLAMA[:3], "block_sparse_moe", "norm", SCALED),
+    "granitemoeshared": Family(*TWO_MLPS, SCALED | {"shared_intermediate_size": 8}),
+    "granitemoehybrid": Family(*TWO_MLPS, SCALED | {"shared_intermediate_size": 8, "layer_types": ["attention"] * LAYERS, "mamba_n_heads": 4}),
+    "qwen2_moe": Family(*LLAMA, EXPERTS | {"shared_expert_intermediate_size": 8}),
+    "deepseek_v3": Family(*LLAMA, DEEPSEEK),
+    "llama4_text": Family(*LLAMA[:3], "feed_forward", "norm", LLAMA_4),
+    "llama4": Family("causal", "language_model.model.layers", LLAMA[2], "feed_forward", "language_model.model.norm", LLAMA_4),
+    "gpt_oss": Family(*LLAMA, GROUPED | {"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 8}),
     "gemma": Family(*LLAMA, GROUPED),
     "gemma2": Family(*NORMED, GROUPED),
     "gemma3_text": Family(*NORMED, GROUPED),
@@ -98,7 +116,7 @@ FAMILIES = {
 GEMMA_3N = GROUPED | {"vocab_size_per_layer_input": 1000, "hidden_size_per_layer_input": 4,
                       "num_kv_shared_layers": 0, "laurel_rank": 2}  # fmt: skip
 REFUSED = {"gemma3n_text": Family(*NORMED, GEMMA_3N)}
-_TEXT_OF = {"gemma3": "gemma3_text", "mistral3": "mistral"}
+_TEXT_OF = {"gemma3": "gemma3_text", "mistral3": "mistral", "llama4": "llama4_text"}
 
 
 @cache
@@ -107,7 +125,7 @@ def _tokenizer(kind):
     return tiny_models.tokenizer_like(like)
 
 
-def save(name, folder, dtype="float32"):
+def save(name, folder, dtype="float32", **changes):
     import torch
     import transformers
 
@@ -116,7 +134,7 @@ def save(name, folder, dtype="float32"):
     options = {"vocab_size": len(tokenizer), "pad_token_id": 1, "bos_token_id": 2}
     options |= {"eos_token_id": 3, "hidden_size": 16, "intermediate_size": 32}
     options |= {"num_hidden_layers": LAYERS, "num_attention_heads": 2, "initializer_range": 0.2}
-    options |= {"max_position_embeddings": POSITIONS} | family.options
+    options |= {"max_position_embeddings": POSITIONS} | family.options | changes
     loader = {
         "causal": transformers.AutoModelForCausalLM,
         "masked": transformers.AutoModelForMaskedLM,

@@ -38,8 +38,8 @@ def write_params(changes):
 
 def run_study(changes):
     params = write_params(changes)
-    run_stage("locate")
     run_stage("options")
+    run_stage("locate")
     for model in params["models"]:
         run_stage("model", model)
     units = {"sentence": params["models"], "word": params["words"]["models"]}

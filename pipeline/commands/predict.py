@@ -13,8 +13,9 @@ from pipeline.corpora.formats.registry import SUFFIXES, UNREAD
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.sources import guesses, read_source
+from pipeline.corpora.word_splitting import split_alike
 from pipeline.errors import InputError, suggest, warn
-from pipeline.finetune.checkpoint import read_tuned
+from pipeline.finetune.checkpoint import HEADS, read_tuned
 from pipeline.finetune.prediction import predict
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.tokenizing import Frame
@@ -97,10 +98,13 @@ def _tuned_answers(model: str, sentences: Sequence[Sentence], device: str) -> pd
         raise InputError("A tuned model takes no target or second text. For its probe, see --task.")
     folder = MODELS / model if (MODELS / model).is_dir() else Path(model)
     tuned = read_tuned(folder, RuntimeSettings.parse({"device": device}))
+    by_word = any(target.unit == "word" for target in tuned.targets)
+    if by_word:
+        splitting = HEADS.read(folder).word_splitting
+        sentences = [split_alike(sentence, splitting) for sentence in sentences]
     answers = predict(
         tuned, read_tokenizer(folder), Frame.of(MODEL.read(folder), bos=True), sentences
     )
-    by_word = any(target.unit == "word" for target in tuned.targets)
     units = [sentence.words if by_word else [sentence.text] for sentence in sentences]
     table = pd.DataFrame(
         [(number, text) for number, texts in enumerate(units) for text in texts],

@@ -1,17 +1,17 @@
 """A kept probe's answers for new text: by sentence, by target or word by word."""
 
-import re
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from pipeline.corpora.sentence import Sentence, Span
+from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.stored import WordSplitting
+from pipeline.corpora.word_splitting import split_alike
 from pipeline.errors import InputError
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
-from pipeline.models.settings import GIVEN, TokenizeSettings
+from pipeline.models.settings import GIVEN, PROMPT_KEYS, TokenizeSettings
 from pipeline.models.stored import MODEL, MODELS, read_chat, read_tokenizer
 from pipeline.notebook.vectors import Embedder
 from pipeline.probes.fitted import Probe
@@ -24,7 +24,8 @@ from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.stored import Origin
 
 _SENTENCES_AT_ONCE = 512
-_EDGES = re.compile(r'([("“«\[]*)(.*?)([.,;:!?…)"”»\]]*)', re.DOTALL)
+# For a probe that does not say how its words were split: as in a treebank.
+_UNRECORDED = WordSplitting(punctuation=True)
 _TARGETS = ("target", "second_target")
 
 
@@ -74,7 +75,7 @@ def _embedder(probe: Probe, origin: Origin, device: str) -> Embedder:
     """The study's own copy of the model, or else the hub's at the same commit."""
     study = probe.header.study
     asked = {"sites": origin.site, "layers": probe.layers, "precision": origin.precision}
-    settings = EmbedSettings.parse(asked | {"template": origin.template, "system": origin.system})
+    settings = EmbedSettings.parse(asked | origin.model_dump(include=set(PROMPT_KEYS)))
     if study and ((folder := MODELS / study.model) / MODEL.file).exists():
         card = MODEL.read(folder)
         if card.weights_sha256 == origin.weights_sha256:
@@ -106,11 +107,7 @@ def _embedded(
         return table, embedder.sentences(table["text"], origin.pooling, table.get("second"))
     texts = [s.whole_text for s in sentences]
     if not sentences[0].targets:
-        words = [list(_words(s)) for s in sentences]
-        rows = [(n, word) for n, own in zip(numbers, words, strict=True) for word, _ in own]
-        spans = [[span for _, span in own] for own in words]
-        vectors = embedder.spans(texts, spans, origin.pooling)
-        return pd.DataFrame(rows, columns=["sentence", "word"]), vectors
+        return _embedded_words(embedder, origin, numbers, sentences)
     for at, name in enumerate(_TARGETS[: origin.side_by_side]):
         table[name] = [s.whole_text[slice(*s.targets[at])] for s in sentences]
     each = embedder.spans(texts, [s.targets for s in sentences], origin.pooling, origin.paired)
@@ -120,12 +117,15 @@ def _embedded(
     return table, Embedded.of(joined, each.origin.model_copy(update=changed), each.layers or [])
 
 
-def _words(sentence: Sentence) -> Iterator[tuple[str, Span]]:
-    """Running text was only split at spaces, so its punctuation is set apart, as in treebanks."""
-    for word, (start, end) in zip(sentence.words, sentence.spans, strict=True):
-        match = _EDGES.fullmatch(word)
-        if sentence.columns or end - start != len(word) or not match or not match[2]:
-            yield word, (start, end)
-            continue
-        for a, b in pairwise([*range(match.start(2) + 1), *range(match.end(2), len(word) + 1)]):
-            yield word[a:b], (start + a, start + b)
+def _embedded_words(
+    embedder: Embedder, origin: Origin, numbers: Sequence[int], given: Sequence[Sentence]
+) -> tuple[pd.DataFrame, Embedded]:
+    sentences = [split_alike(sentence, origin.word_splitting or _UNRECORDED) for sentence in given]
+    rows = [
+        (number, word)
+        for number, sentence in zip(numbers, sentences, strict=True)
+        for word in sentence.words
+    ]
+    texts = [sentence.text for sentence in sentences]
+    vectors = embedder.spans(texts, [sentence.spans for sentence in sentences], origin.pooling)
+    return pd.DataFrame(rows, columns=["sentence", "word"]), vectors

@@ -40,20 +40,24 @@ class Sentence:
     """The characters of `whole_text` that its labels are about: none, one range or two."""
     pair: tuple[str, str, str] | None = None
     """The paradigm, number and phenomenon of its minimal pair. It is not stored."""
+    is_running_text: bool = field(default=False, compare=False, repr=False)
+    """Whether the file gave no words, so that the text was split at spaces. It is not stored."""
 
     @classmethod
     def from_text(cls, text: str, **fields: Any) -> Self:
         """The words of a conversation are those of its last message."""
         matches = list(_WORD.finditer(text, last_message_start(text)))
-        return cls(text, [m.group() for m in matches], [m.span() for m in matches], **fields)
+        words, spans = [m.group() for m in matches], [m.span() for m in matches]
+        return cls(text, words, spans, is_running_text=True, **fields)
 
     @classmethod
-    def from_words(cls, words: Sequence[str], **fields: Any) -> Self:
-        spans, start = [], 0
+    def from_words(cls, words: Sequence[str], before: str = "", **fields: Any) -> Self:
+        """`before` is the text of a conversation, up to the last message that these words make."""
+        spans, start = [], len(before)
         for word in words:
             spans.append((start, start + len(word)))
             start += len(word) + 1
-        return cls(" ".join(words), list(words), spans, **fields)
+        return cls(before + " ".join(words), list(words), spans, **fields)
 
     @property
     def whole_text(self) -> str:

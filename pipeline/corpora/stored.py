@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pipeline.corpora.sentence import Sentence
 from pipeline.runtime.batches import batches
 from pipeline.store.folder import fresh, row_groups
-from pipeline.store.manifest import Format
+from pipeline.store.manifest import Format, Record
 
 
 @dataclass
@@ -37,6 +37,17 @@ class CorpusInfo:
     target_as: str = "auto"
     second_text_column: str | None = None
     test_only: bool = False
+
+
+class WordSplitting(Record):
+    """What a corpus has as words of their own, beyond all that stands between spaces."""
+
+    punctuation: bool = False
+    hyphens: bool = False
+    clitics: list[str] = []
+    """Such as n't, in lower case."""
+    spaced: bool = False
+    """Whether its texts have a space between any two words, as in `Iran .`"""
 
 
 CORPUS = Format("corpus", 1, CorpusInfo)

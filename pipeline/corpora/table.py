@@ -290,7 +290,7 @@ class _Table:
         }
         return Sentence.from_words(words, columns=columns, **self._placement(*rows[0]))
 
-    def _placement(self, line: int, cells: list[Any]) -> dict[str, str | None]:
+    def _placement(self, line: int, cells: list[Any]) -> dict[str, Any]:
         placement: dict[str, str | None] = {}
         if self.columns.document is not None:
             placement["document"] = str(cells[self.columns.document]) or None

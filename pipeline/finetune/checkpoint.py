@@ -5,6 +5,7 @@ from typing import Any
 
 from safetensors.torch import load_file, save_file
 
+from pipeline.corpora.stored import WordSplitting
 from pipeline.errors import InputError
 from pipeline.finetune.network import Heads, TunedModel
 from pipeline.finetune.stored import Target
@@ -19,17 +20,22 @@ class HeadsManifest(Record):
     targets: list[Target]
     pooling: str
     mlp: bool
+    word_splitting: WordSplitting = WordSplitting()
+    """How the training texts were split into words."""
 
 
 HEADS = Format("heads", 1, HeadsManifest, "heads.json")
 
 
-def write_tuned(folder: Path, model: TunedModel, tokenizer: Any) -> None:
+def write_tuned(folder: Path, model: TunedModel, tokenizer: Any, splitting: WordSplitting) -> None:
     model.body.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     save_file(model.heads.state_dict(), folder / "heads.safetensors")
     mlp = model.heads.block is not None
-    HEADS.write(folder, HeadsManifest(targets=list(model.targets), pooling=model.pooling, mlp=mlp))
+    manifest = HeadsManifest(
+        targets=list(model.targets), pooling=model.pooling, mlp=mlp, word_splitting=splitting
+    )
+    HEADS.write(folder, manifest)
 
 
 def read_tuned(folder: Path, runtime: RuntimeSettings) -> TunedModel:

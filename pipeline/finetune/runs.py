@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 from pipeline.corpora.stored import CorpusInfo
+from pipeline.corpora.word_splitting import splitting_of
 from pipeline.evaluation.folds import make_rounds
 from pipeline.finetune.checkpoint import write_tuned
 from pipeline.finetune.examples import TrainingData
@@ -85,7 +86,7 @@ class Runs:
             card, weights_sha256=weights_digest(model.body), tuned_from=self.settings.base
         )
         write_card(folder, card, read_tokenizer(self.base), read_chat(self.base))
-        write_tuned(folder, model, self.checkpoint.tokenizer)
+        write_tuned(folder, model, self.checkpoint.tokenizer, splitting_of(self.data.sentences))
         return card
 
     def write_results(self, folder: Path, card: ModelCard, corpus: CorpusInfo) -> None:

@@ -34,6 +34,7 @@ class _Headless(nn.Module):
     def __init__(self, body: Any) -> None:
         super().__init__()
         self.config = body.config
+        self.base_model_prefix = body.base_model_prefix
         self.add_module(body.base_model_prefix, body)
         self.get_input_embeddings = body.get_input_embeddings
 
@@ -78,7 +79,7 @@ def apply_adapter(network: Any, running: Any, adapter: Adapter, merge: bool) -> 
             raise
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"The adapter '{adapter.name}' does not fit its base: {cause}") from None
-    _require_all_used(adapted, running, report, adapter)
+    _require_all_used(host, running, report, adapter)
     if adapter.lies_beside_base:
         _require_unmerged_base(running, adapter)
     if merge:
@@ -161,18 +162,20 @@ def _lora_layers(module: Any) -> list[Any]:
     return [layer for layer in module.modules() if isinstance(layer, peft.tuners.lora.Linear)]
 
 
-def _require_all_used(adapted: Any, running: Any, report: Any, adapter: Adapter) -> None:
+def _require_all_used(host: Any, running: Any, report: Any, adapter: Adapter) -> None:
     """peft would make up a weight that the file lacks, and skip one that fits nowhere."""
     missing = [key for key in report.missing_keys if _NAME in key.split(".")]
-    used = [key for key in adapted.state_dict() if _NAME in key.split(".")]
-    unused = in_running_part(adapted, running, report.unexpected_keys)
-    lacking = in_running_part(adapted, running, missing)
-    if unused or lacking or not used:
-        key = [*unused, *lacking, "any weight"][0].removeprefix(_SAVED_UNDER)
-        cause = "has no place for" if unused else "gets nothing for"
-        raise InputError(
-            f"The adapter '{adapter.name}' does not fit its base: the model {cause} {key}."
-        )
+    # AdaLoRA's count of ranks is a constant, which is never saved.
+    missing = [key for key in missing if ".ranknum." not in key]
+    for keys, cause in (
+        (report.unexpected_keys, "has no place for"),
+        (missing, "gets nothing for"),
+    ):
+        names = in_running_part(host, running, [key.removeprefix(_SAVED_UNDER) for key in keys])
+        if names:
+            raise InputError(
+                f"The adapter '{adapter.name}' does not fit its base: the model {cause} {names[0]}."
+            )
 
 
 @torch.no_grad()

@@ -251,7 +251,11 @@ class Checkpoint:
 
     def _bare_network(self, dtype: Any, placement: Placement) -> Any:
         loader = type(self.skeleton)
-        model = self._network(loader, dtype, placement, head=False, **_without_pooler(loader))
+        options: dict[str, Any] = dict(_without_pooler(loader))
+        if self.config().model_type == "llama4":
+            # Its class of text layers does not know where the whole model keeps them.
+            options["key_mapping"] = {r"^language_model\.model\.": ""}
+        model = self._network(loader, dtype, placement, head=False, **options)
         drop_pooler(model)
         return model
 
@@ -259,7 +263,12 @@ class Checkpoint:
         self, loader: Any, dtype: Any, placement: Placement, head: bool, **options: Any
     ) -> Any:
         options |= placement.options() | {"use_kernels": False, "output_loading_info": True}
-        model, report = self._load(loader, config=self.config(), dtype=dtype, **options)
+        config = self.config()
+        if getattr(config, "quantization_config", None):
+            # A class of text layers takes only its own part of the config.
+            takes_text = getattr(loader, "config_class", None) is type(text_config(config))
+            options["config"] = text_config(config) if takes_text else config
+        model, report = self._load(loader, dtype=dtype, **options)
         if getattr(model, "peft_config", None):
             raise InputError(
                 f"'{self.location}' holds an adapter, and was expected to hold only full weights. "

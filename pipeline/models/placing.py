@@ -70,6 +70,9 @@ class Placement:
     def streamed(cls, skeleton: Any) -> Self:
         """The blocks and the vocabulary's embeddings stay on disk, to be read as they are used."""
         words = skeleton.get_input_embeddings().weight.shape
+        if skeleton.config.model_type.startswith("llama4"):
+            # It sends the ids to the device of its embeddings, so these must lie on one.
+            words = None
         large: set[nn.Module] = {
             module
             for module in skeleton.modules()

@@ -1,20 +1,30 @@
 """Texts inside a template. Its markers are special tokens, and the user's text stays text."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 from tokenizers import AddedToken, Encoding, Tokenizer
 
 from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
 from pipeline.models.chat import ChatTemplate, Piece
-from pipeline.models.settings import SECOND, TEXT, PromptSettings, TokenizeSettings
+from pipeline.models.settings import PROMPT_KEYS, SECOND, TEXT, PromptSettings, TokenizeSettings
 from pipeline.models.stored import Chat
 from pipeline.models.tokenizing import Encoded, Frame, Span, Tokens, align, fitted, plainly
 from pipeline.runtime.batches import batches
 from pipeline.store.conversation import Message, is_conversation, last_message_start, messages_of
+
+
+class _Stretch(NamedTuple):
+    """Characters `start` to `end` of a prompt, which lie at `origin` in the user's text."""
+
+    origin: int
+    start: int
+    end: int
 
 
 class Prompter:
@@ -31,11 +41,14 @@ class Prompter:
         paired: bool = False,
         conversations: bool = False,
     ) -> None:
-        template = prompt.template or ("chat" if conversations or prompt.system else "none")
+        needs_chat = conversations or prompt.system or prompt.chat_template_kwargs
+        template = prompt.template or ("chat" if needs_chat else "none")
         _check(template, chat, paired, conversations)
         self.tokenizer, self.settings, self.system = tokenizer, settings, prompt.system
         self.template = None if template == "none" else template
-        self._chat = ChatTemplate(chat) if chat else None
+        self.arguments = prompt.chat_template_kwargs or None
+        self._chat = ChatTemplate(chat, self.arguments or {}) if chat else None
+        self._paired = paired
         added = tokenizer.get_added_tokens_decoder()
         self._specials = {token.content: at for at, token in added.items() if token.special}
         longest_first = sorted(self._specials, key=len, reverse=True)
@@ -53,17 +66,20 @@ class Prompter:
         elif paired and not self.template:
             self.frame = self.frame.for_pairs(tokenizer)
 
+    @property
+    def used(self) -> dict[str, Any]:
+        """The prompt's settings as they took effect, by their names in a manifest."""
+        return dict(zip(PROMPT_KEYS, (self.template, self.system, self.arguments), strict=True))
+
     def __call__(
         self, texts: Sequence[str], spans: Sequence[Sequence[Sequence[int]]] | None = None
     ) -> list[Tokens]:
-        if self.template != "raw":
-            for match in filter(None, map(self._marker.search, texts)):
-                self._marked += 1
-                self._first_marker = self._first_marker or match[0]
         encoded: Iterable[Encoded]
         if self.template:
             encoded = (row for batch in batches(texts, len, 256) for row in self._encode(batch))
         else:
+            for text in texts:
+                self._note_markers([text])
             encoded = plainly(self.tokenizer, self.frame, texts)
         return fitted(encoded, self.frame, self.settings, texts, spans)
 
@@ -78,6 +94,12 @@ class Prompter:
             )
         if marker := self._marker.search(self.system or ""):
             found.append(f"The system prompt holds {marker[0]}, which was read as characters.")
+        if self._chat and self._chat.without_reasoning:
+            found.append(
+                f"In {self._chat.without_reasoning:,} conversations the model's chat template "
+                "leaves out reasoning (`reasoning_content`, `thinking`, or what stands in <think> "
+                "tags), so the model does not see it."
+            )
         if self._lacks_bos:
             found.append(
                 "The model has no BOS token, so `bos` adds nothing. A text's first position may "
@@ -85,14 +107,19 @@ class Prompter:
             )
         return found
 
+    def _note_markers(self, parts: Iterable[str]) -> None:
+        """Counts a text, given in parts, if any of them holds a marker."""
+        match = next(filter(None, map(self._marker.search, parts)), None)
+        if match:
+            self._marked += 1
+            self._first_marker = self._first_marker or match[0]
+
     def _pieces(self, text: str) -> list[Piece]:
         if self.template == "raw":
             return [Piece(text, is_markup=True, start=0)]
         if self.template == "chat" and self._chat:
             messages = messages_of(text) if is_conversation(text) else [Message("user", text)]
-            if self.system and messages[0].role != "system":
-                messages.insert(0, Message("system", self.system))
-            return self._chat.pieces(messages, last_message_start(text))
+            return self._chat.pieces(messages, last_message_start(text), self.system)
         before, _, after = str(self.template).partition(TEXT)
         if SECOND not in after:
             return [Piece(before, True), Piece(text, start=0), Piece(after, True)]
@@ -108,7 +135,9 @@ class Prompter:
         encodings = self.tokenizer.encode_batch(whole, add_special_tokens=False)
         for pieces, encoding in zip(prompts, encodings, strict=True):
             ids = encoding.ids
-            if any(self._marker.search(piece.text) for piece in pieces if not piece.is_markup):
+            plain = [piece.text for piece in pieces if not piece.is_markup]
+            self._note_markers(text for text in plain if text != self.system)
+            if any(map(self._marker.search, plain)):
                 pieces, encoding, ids = self._with_stand_ins(pieces)
             yield self._cut(pieces, ids, encoding.offsets)
 
@@ -139,27 +168,46 @@ class Prompter:
     def _cut(self, pieces: list[Piece], ids: list[int], offsets: list[Span]) -> Encoded:
         """A token that holds any of the text is the text's. Offsets become places in that text."""
         bounds = pairwise([0, *accumulate(len(piece.text) for piece in pieces)])
-        own = [(p.start, *at) for p, at in zip(pieces, bounds, strict=True) if p.start is not None]
-        ranges = align(offsets, [(start, end) for _, start, end in own])
+        pooled = [
+            _Stretch(piece.start, *characters)
+            for piece, characters in zip(pieces, bounds, strict=True)
+            if piece.start is not None
+        ]
+        # A pair has two texts. A message with tags has several pieces, which are one text.
+        texts = [pooled[:1], pooled[1:]] if self._paired else [pooled]
+        ranges = align(offsets, [(text[0].start, text[-1].end) for text in texts])
         (first, first_end), (second, last) = ranges[0], ranges[-1]
         if any(a == b for a, b in ranges):
             return Encoded([], [])
         # A token that holds some of both texts is the first's.
-        second = max(second, first_end) if len(own) > 1 else last
+        second = max(second, first_end) if self._paired else last
         places: list[Span] = []
-        for at in range(first, last):
-            origin, start, end = own[at >= second]
-            a, b = max(offsets[at][0], start), min(offsets[at][1], end)
-            if first_end <= at < second:
+        for index in range(first, last):
+            text = texts[index >= second]
+            if first_end <= index < second:
                 # The tokens between a pair's texts stand for the tab there.
-                a, b = end, end + 1
-            places.append((origin + a - start, origin + b - start))
+                tab = _place_in_text(text, text[-1].end)
+                places.append((tab, tab + 1))
+            else:
+                start, end = offsets[index]
+                places.append((_place_in_text(text, start), _place_in_text(text, end)))
         is_whole = self._causal and self.template == "raw" and self._marker.match(pieces[0].text)
         frame = Frame([], [], 0) if is_whole else self.frame
         prefix = [] if ids[: len(frame.prefix)] == frame.prefix else frame.prefix
         suffix = [] if ids[len(ids) - len(frame.suffix) :] == frame.suffix else frame.suffix
         around = [prefix + ids[:first], ids[first_end:second], ids[last:] + suffix]
-        return Encoded(ids[first:last], places, second - first if len(own) > 1 else None, around)
+        return Encoded(ids[first:last], places, second - first if self._paired else None, around)
+
+
+def _place_in_text(stretches: list[_Stretch], character: int) -> int:
+    """From a place in the prompt. Markup counts as the end of the text before it."""
+    latest = math.inf
+    for stretch in reversed(stretches):
+        if character >= stretch.start:
+            # A marker's stand-in may be longer than the marker was.
+            return int(min(stretch.origin + min(character, stretch.end) - stretch.start, latest))
+        latest = stretch.origin
+    return stretches[0].origin
 
 
 def _stand_in(token: int) -> str:

@@ -15,10 +15,10 @@ def ask_to_dequantise(config: Any, name: str) -> None:
     transformers would load a format that it does not know as if it were plain weights.
     """
     holders = (config, config.get_text_config(decoder=True))
-    holder = next((part for part in holders if getattr(part, "quantization_config", None)), None)
-    if holder is None:
+    declared = [getattr(holder, "quantization_config", None) for holder in holders]
+    if not any(declared):
         return
-    settings = dict(holder.quantization_config)
+    settings = dict(next(filter(None, declared)))
     method = settings.get("quant_method", "a method that its config does not name")
     if settings.get("transform_config"):
         method = f"{method} and rotations"
@@ -30,4 +30,5 @@ def ask_to_dequantise(config: Any, name: str) -> None:
     package = _FORMATS[method]
     if package and not importlib.util.find_spec(package):
         raise InputError(f"'{name}' is quantised with {method}. Run `pip install {method}`.")
-    holder.quantization_config = settings | {"dequantize": True}
+    for holder in holders:
+        holder.quantization_config = settings | {"dequantize": True}

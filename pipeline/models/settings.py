@@ -2,13 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StrictInt, model_validator
 
 from pipeline.schema import Settings, as_list
 
 # The architecture of a `source` that holds vectors computed elsewhere.
 GIVEN = "given vectors"
 TEXT, SECOND = "{text}", "{second}"
+_SET_BY_LAYERSCOPE = ("messages", "add_generation_prompt", "continue_final_message")
 
 
 def _template(value: str) -> str:
@@ -44,19 +45,33 @@ Precision = Literal["float32", "bfloat16"]
 Template = Annotated[str, AfterValidator(_template)]
 
 
+def _template_arguments(value: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    for name in _SET_BY_LAYERSCOPE:
+        if name in value:
+            raise ValueError(f"Layerscope sets `{name}` itself")
+    return value
+
+
+TemplateArguments = Annotated[dict[str, JsonValue], AfterValidator(_template_arguments)]
+
+
 class PromptSettings(Settings):
     template: Template | None = None
     system: str | None = Field(default=None, min_length=1)
+    chat_template_kwargs: TemplateArguments | None = None
 
     @model_validator(mode="after")
-    def _system_is_for_chat(self) -> Self:
-        if self.system and self.template not in (None, "chat"):
-            raise ValueError("`system` goes with `template: chat`")
+    def _only_for_chat(self) -> Self:
+        for key in ("system", "chat_template_kwargs"):
+            if getattr(self, key) and self.template not in (None, "chat"):
+                raise ValueError(f"`{key}` goes with `template: chat`")
         return self
 
 
+# All that decides a prompt, under the same names in params, manifests and a probe's origin.
+PROMPT_KEYS = tuple(PromptSettings.model_fields)
 # The keys of `embed` that a model may set for itself.
-OVERRIDES = ("pooling", "sites", "layers", "template", "system", "precision")
+OVERRIDES = ("pooling", "sites", "layers", *PROMPT_KEYS, "precision")
 
 
 class ModelSettings(PromptSettings):

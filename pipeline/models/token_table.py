@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -59,6 +60,7 @@ class TokensManifest(Record):
     counts: Counts
     template: str | None = None
     system: str | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
 
 
 TOKENS = Format("tokens", 1, TokensManifest)

@@ -49,7 +49,7 @@ def in_running_part(network: Any, running: Any, keys: Iterable[str]) -> list[str
     for module in running.modules():
         if isinstance(module, nn.ModuleList):
             parts.update(inner for block in module for inner in block.modules())
-        elif module is not running and not list(module.children()):
+        elif not list(module.children()):
             parts.add(module)
     return sorted(key for key in keys if _owner(network, key) in parts)
 
@@ -61,7 +61,7 @@ def _owner(network: Any, key: str) -> nn.Module:
         names = names[1:]
     owner = network
     if names and not hasattr(network, names[0]):
-        owner = network.base_model
+        owner = getattr(network, network.base_model_prefix, network)
     for name in names:
         child = getattr(owner, name, None)
         if not isinstance(child, nn.Module):

@@ -4,7 +4,6 @@ import math
 import os
 import warnings
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 import pandas as pd
 
@@ -17,19 +16,23 @@ from pipeline.corpora.sources import guesses, read_source
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError
 from pipeline.evaluation.vetting import conflicts
+from pipeline.notebook.arguments import MessageWords, path_of
+from pipeline.store.conversation import is_conversation
 
 _OPTIONAL = ("split", "document", "heads", "tree")
 
 
 def corpus_frame(path: str | os.PathLike[str], options: Mapping[str, object]) -> pd.DataFrame:
-    stream, info = read_source(Path(path), ReadOptions.parse(options))
+    stream, info = read_source(path_of(path), ReadOptions.parse(options))
     sentences = list(stream)
     names = list(dict.fromkeys(name for sentence in sentences for name in sentence.labels))
     for doubt in (*guesses(info), *_conflicts(sentences, info)):
         warnings.warn(str(doubt), stacklevel=3)
     columns: dict[str, object] = {
         "text": [s.text for s in sentences],
-        "words": [s.words for s in sentences],
+        "words": [
+            MessageWords(s.words, s.text) if is_conversation(s.text) else s.words for s in sentences
+        ],
     }
     if "senteval" in info.formats:
         columns["task"] = [next(iter(s.labels), None) for s in sentences]

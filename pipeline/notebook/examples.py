@@ -63,9 +63,29 @@ def task_table(given: Given, stack: NDArray, tests: bool = True) -> tuple[pd.Dat
 
 
 def as_series(values: Any, name: str) -> pd.Series:
-    if tuple(getattr(values, "shape", ()))[1:] == (1,):
-        values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else values[:, 0]
-    return pd.Series(listed(values.tolist() if hasattr(values, "tolist") else values, name))
+    """One value an example. One-hot rows give the number, or the name, of their column."""
+    classes = list(values.columns) if isinstance(values, pd.DataFrame) else None
+    if classes is not None:
+        values = values.to_numpy(object)
+    elif hasattr(values, "toarray"):
+        # scikit-learn's one-hot encoder gives a sparse matrix.
+        values = values.toarray()
+    rows = listed(values.tolist() if hasattr(values, "tolist") else values, name)
+    rows = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
+    if not any(isinstance(row, list | dict | set) for row in rows):
+        return pd.Series(rows)
+    widths = {len(row) if isinstance(row, list) else 0 for row in rows}
+    if widths == {1}:
+        return as_series([row[0] for row in rows], name)
+    if len(widths) > 1 or not all(map(_is_one_hot, rows)):
+        raise InputError(
+            f"{name} must have one value for each example, or be one-hot: a single 1 in each row."
+        )
+    return pd.Series([(classes or range(len(row)))[row.index(1)] for row in rows])
+
+
+def _is_one_hot(row: Any) -> bool:
+    return isinstance(row, list) and row.count(1) == 1 and row.count(0) == len(row) - 1
 
 
 def regresses(values: pd.Series, regression: bool | None) -> bool:

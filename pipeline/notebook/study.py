@@ -16,6 +16,7 @@ from pipeline.evaluation.stored import Predictions
 from pipeline.interventions.eraser import Eraser
 from pipeline.interventions.layer_tools import LayerTools, chosen_layers
 from pipeline.interventions.stored import CONCEPT_RESULTS, concept_folder
+from pipeline.notebook.arguments import path_of
 from pipeline.probes.examples import task_examples, task_rounds
 from pipeline.probes.fitted import Probe
 from pipeline.probes.settings import layer_among
@@ -55,7 +56,7 @@ class Study:
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder).resolve()
+        self.folder = path_of(folder, "folder").resolve()
         if not (self.folder / PARAMS).is_file():
             raise InputError(f"{self.folder} is not a study: it has no {PARAMS}.")
         self.params = read_params(self.folder / PARAMS)

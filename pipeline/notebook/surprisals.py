@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -17,7 +18,7 @@ from pipeline.errors import InputError
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.models.variants import PLAIN, lenses
-from pipeline.notebook.arguments import listed, text_of, words_of
+from pipeline.notebook.arguments import listed, path_of, sentence_with_words, source_of, text_of
 from pipeline.notebook.identity import identified
 from pipeline.notebook.intervening import intervening
 from pipeline.runtime.settings import RuntimeSettings
@@ -43,7 +44,7 @@ class Reading:
         runtime = RuntimeSettings.parse({"device": self.device})
         precision = EmbedSettings.parse({"precision": self.precision}).precision
         masking = BehaviourOptions.parse({"masking": masking}).masking
-        checkpoint = Checkpoint.find(os.fspath(self.model), self.revision, self.trust_remote_code)
+        checkpoint = Checkpoint.find(source_of(self.model), self.revision, self.trust_remote_code)
         loaded = LanguageModel.load(checkpoint, runtime, head=True, precision=precision)
         if self.interventions is not None:
             loaded.card = identified(loaded.card, checkpoint)
@@ -59,11 +60,23 @@ class Reading:
 
 
 def load_suite(path: str | os.PathLike[str]) -> Suite:
-    return read_suite(Path(path))
+    return read_suite(path_of(path))
 
 
-def load_pairs(path: str | os.PathLike[str], options: Mapping[str, Any]) -> list[Pair]:
-    pairs, corpus = read_pairs(Path(path), ReadOptions.parse(options))
+def load_pairs(source: Any, options: Mapping[str, Any]) -> list[Pair]:
+    """From a path, or from a DataFrame with the columns that a file would have."""
+    reading = ReadOptions.parse(options)
+    if isinstance(source, pd.DataFrame):
+        with TemporaryDirectory() as folder:
+            # Through a file, so that a table is read in one way wherever it comes from.
+            file = Path(folder, "pairs.jsonl")
+            source.to_json(file, orient="records", lines=True, default_handler=str)
+            try:
+                pairs, corpus = read_pairs(file, reading)
+            except InputError as error:
+                raise InputError(str(error).replace(str(file), "The DataFrame")) from None
+    else:
+        pairs, corpus = read_pairs(path_of(source), reading)
     for message in guesses(corpus):
         warnings.warn(message, stacklevel=3)
     return pairs
@@ -71,7 +84,7 @@ def load_pairs(path: str | os.PathLike[str], options: Mapping[str, Any]) -> list
 
 def _sentences(given: Any) -> list[Sentence]:
     return [
-        Sentence.from_words(words_of(entry, at))
+        sentence_with_words(entry, at)
         if isinstance(entry, list | tuple)
         else Sentence.from_text(text_of(entry, at).strip())
         for at, entry in enumerate(listed(given, "sentences"))

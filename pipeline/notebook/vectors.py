@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 from tokenizers import Tokenizer
 
-from pipeline.corpora.sentence import Sentence, Span, joined
+from pipeline.corpora.sentence import Span, joined
+from pipeline.corpora.word_splitting import splitting_of
 from pipeline.errors import InputError
 from pipeline.models.card import resolve_layers
 from pipeline.models.chat import chat_of
@@ -19,10 +20,10 @@ from pipeline.models.settings import TokenizeSettings
 from pipeline.models.stored import Chat
 from pipeline.models.token_table import Counts
 from pipeline.models.tokenizing import Tokens, unknown_id
-from pipeline.notebook.arguments import listed, text_of, words_of
+from pipeline.notebook.arguments import listed, prompt_text, sentence_with_words, source_of
 from pipeline.notebook.identity import identified
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.store.conversation import conversation_text, is_conversation, is_message
+from pipeline.store.conversation import is_conversation
 from pipeline.vectors.embedded import Embedded
 from pipeline.vectors.extraction import Extractor
 from pipeline.vectors.settings import EmbedSettings
@@ -67,7 +68,7 @@ class Embedder:
             raise InputError("too_long: dropping would shift the rows. Use refuse or window.")
         tokenizing = TokenizeSettings.parse({"bos": bos, "too_long": too_long})
         runtime = RuntimeSettings.parse({"device": device})
-        checkpoint = Checkpoint.find(os.fspath(model), revision, trust_remote_code)
+        checkpoint = Checkpoint.find(source_of(model), revision, trust_remote_code)
         tokenizer, chat = backend_of(checkpoint.tokenizer), chat_of(checkpoint.tokenizer)
         loaded = LanguageModel.load(checkpoint, runtime, precision=settings.precision)
         loaded.card = identified(loaded.card, checkpoint)
@@ -98,10 +99,13 @@ class Embedder:
         if subword not in ("mean", "first", "last"):
             raise InputError(f"subword must be mean, first or last, and is {subword!r}.")
         given = [
-            Sentence.from_words(words_of(s, at))
-            for at, s in enumerate(listed(sentences, "sentences"))
+            sentence_with_words(sentence, index)
+            for index, sentence in enumerate(listed(sentences, "sentences"))
         ]
-        return self.spans([s.text for s in given], [s.spans for s in given], subword)
+        vectors = self.spans([s.text for s in given], [s.spans for s in given], subword)
+        assert vectors.origin
+        vectors.origin = vectors.origin.model_copy(update={"word_splitting": splitting_of(given)})
+        return vectors
 
     def spans(
         self, texts: list[str], spans: Sequence[Sequence[Span]], pooling: str, paired: bool = False
@@ -140,27 +144,18 @@ class Embedder:
         view = View(self.settings.sites[0], pooling)
         stack = self.extract(tokens, prompter.frame, [pooling], self.layers)[view]
         added_bos = len(prompter.frame.prefix) > len(self.card.prefix)
-        prompt = {"template": prompter.template, "system": prompter.system}
         origin = Origin.of(
-            self.card, unit, view, added_bos, paired, precision=self.settings.precision, **prompt
+            self.card,
+            unit,
+            view,
+            added_bos,
+            paired,
+            precision=self.settings.precision,
+            **prompter.used,
         )
         asked = self.settings.layers is not None or view.site != RESIDUAL
         return Embedded.of(stack, origin, self.layers[view.site], asked)
 
 
 def _texts(given: Any, name: str) -> list[str]:
-    return [text_of(_as_text(sentence, at), at) for at, sentence in enumerate(listed(given, name))]
-
-
-def _as_text(sentence: Any, index: int) -> Any:
-    if is_message(sentence):
-        raise InputError(
-            f"Sentence {index} is one message. A conversation is a list of them, so one "
-            "conversation is [messages]."
-        )
-    if not isinstance(sentence, list | tuple | np.ndarray) or not any(map(is_message, sentence)):
-        return sentence
-    try:
-        return conversation_text(sentence)
-    except InputError as error:
-        raise InputError(f"In conversation {index}, {error}") from None
+    return [prompt_text(sentence, index) for index, sentence in enumerate(listed(given, name))]

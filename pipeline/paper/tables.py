@@ -157,6 +157,7 @@ def pairs(choice: Choice) -> Content:
 def usage(choice: Choice) -> Content:
     rows = erasure_rows(choice)
     read = rows[["intervention", "layer"]].merge(choice.tables["usage"], "left")
+    read = read.assign(metric=read["probe_metric"])
     runs = ["intervention"] if rows["intervention"].nunique() > 1 else []
     groups = choice.names(rows, "task") + ": " + choice.names(rows, "model", *runs)
     rows = rows.assign(row=rows["layer"].astype(str), group=_with_metric(groups, rows))

@@ -17,6 +17,8 @@ from pipeline.report.latex import tabular
 from pipeline.store.kept import Arrays, Kept
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+# Labels and words are text even where they are signed numbers or a bare sign. Neither is a formula.
+_HARMLESS = re.compile(r"[+-](([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)?")
 _DRAWER = version("vl-convert-python")
 _CONVERT: dict[str, Callable[[str], bytes]] = {
     "svg": str.encode,
@@ -34,7 +36,10 @@ def csv_text(table: pd.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def inert(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+        is_formula = (
+            isinstance(cell, str) and _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell)
+        )
+        return f"'{cell}" if is_formula else cell
 
     safe = table.copy()
     for name in table.select_dtypes(exclude=["number", "bool"]).columns:

@@ -100,6 +100,9 @@ def _vectors(study: StudyResults) -> Iterator[str]:
             system = f", with the system prompt {dump.system!r}" if dump.system else ""
             read = _TEMPLATES.get(dump.template, f"inside the template {dump.template!r}")
             yield f"{name} read each text {read}{system}."
+        if dump.chat_template_kwargs:
+            arguments = (f"{key}={value!r}" for key, value in dump.chat_template_kwargs.items())
+            yield f"The chat template of {name} was given {', '.join(arguments)}."
     if any(task.family for manifest in probed for task in manifest.tasks):
         yield "The SentEval tasks follow Conneau et al. 2018."
 

@@ -63,6 +63,7 @@ _LEVELS = (
 _CHANGES = "difference margin over_length gap change random excess".split()
 _NAMES: dict[str, Callable[[str], str]] = {
     "metric": metric_name,
+    "probe_metric": metric_name,
     "chosen_by": metric_name,
     **dict.fromkeys(("probe", "probe_a", "probe_b"), probe_name),
     **dict.fromkeys(("baseline", "condition", "given", "criterion"), spoken),
@@ -70,7 +71,10 @@ _NAMES: dict[str, Callable[[str], str]] = {
 
 
 def readable(table: pd.DataFrame, metric: str = "") -> pd.DataFrame:
-    """All text. `metric` is that of the scores, where no column says."""
+    """All text. `metric` is that of the scores, where no column says.
+
+    A table that sets a probe's score beside a change in behaviour has a `probe_metric` too.
+    """
     metrics = list(table["metric"]) if "metric" in table else [metric] * len(table)
     shown, taken = {}, set()
     for name, column in table.items():
@@ -80,9 +84,9 @@ def readable(table: pd.DataFrame, metric: str = "") -> pd.DataFrame:
         if is_float and name in (*_LEVELS, *_CHANGES):
             ends = _interval_of(name, table.columns)
             taken |= set(ends)
-            cells = map(
-                level if name in _LEVELS else change, column, metrics, *map(table.get, ends)
-            )
+            of_probe = name in _LEVELS and "probe_metric" in table
+            units = table["probe_metric"] if of_probe else metrics
+            cells = map(level if name in _LEVELS else change, column, units, *map(table.get, ends))
             shown[header(name) + (" (95% interval)" if ends else "")] = list(cells)
         elif name == "seed_sd":
             shown[header(name)] = list(map(amount, column.astype(float), metrics))

@@ -55,7 +55,8 @@ def usage_sections(tables: Tables) -> Iterator[Section]:
             spec = _steering(steered)
             section.blocks.append(Figure(f"{intervention}_steering", caption, spec, (model,)))
     # Its changes are in the metric of the behaviour, and stand in the next table.
-    verdicts = tables["usage"].drop(columns=["change", "excess"])
+    usage = tables["usage"].assign(metric=tables["usage"]["probe_metric"])
+    verdicts = usage.drop(columns=["change", "excess", "probe_metric"])
     for name, caption, cells in (
         ("usage", "Decodable and used, by layer", verdicts),
         ("interventions", "Each effect, beside random directions", effects[_EFFECTS]),

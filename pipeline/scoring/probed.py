@@ -75,8 +75,7 @@ class Probed:
 
     def is_twin_of(self, other: "Probed") -> bool:
         mine, theirs = (
-            (side.task.view, side.layers, side.manifest.dump.template, side.manifest.dump.system)
-            for side in (self, other)
+            (side.task.view, side.layers, side.manifest.dump.prompt) for side in (self, other)
         )
         twin_of = self.manifest.dump.model.random_twin_of
         return mine == theirs and twin_of == other.manifest.dump.model.weights_sha256

@@ -95,7 +95,9 @@ def _usage(erasure: pd.DataFrame, effects: pd.DataFrame) -> pd.DataFrame:
         read.rename(columns={"readable": "decodable"}), on=["concept", "layer"]
     )
     table = table.assign(**erased[["change", "excess"]], harms=erased["significant"] & harms)
-    return table.assign(used=table["decodable"] & table["harms"])
+    # As in the table of interventions, `metric` is that of `change` and `excess`.
+    metrics = {"probe_metric": table["metric"], "metric": erased["metric"]}
+    return table.assign(used=table["decodable"] & table["harms"], **metrics)
 
 
 def _doubts(study: StudyResults) -> Iterator[Doubt]:

@@ -26,8 +26,7 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     batches = (prompter(batch.texts, batch.spans) for batch in text_batches(texts))
     counts = write_tokens(output, batches, prompter.frame, unknown_id(tokenizer))
     counts.remarks = prompter.remarks()
-    used = {"template": prompter.template, "system": prompter.system}
-    TOKENS.write(output, TokensManifest(frame=prompter.frame, counts=counts, **used))
+    TOKENS.write(output, TokensManifest(frame=prompter.frame, counts=counts, **prompter.used))
     print(f"{counts.sentences:,} sentences, {counts.tokens:,} tokens of their own.")
     for loss in counts.losses():
         warn(loss)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from pipeline.corpora.sentence import Sentence, Span
 from pipeline.corpora.stored import CorpusInfo
+from pipeline.corpora.word_splitting import splitting_of
 from pipeline.errors import InputError
 from pipeline.evaluation.stored import WordPlace, text_digest
 from pipeline.store.folder import write_table
@@ -39,7 +40,8 @@ def write_tasks(tasks: TaskSet, corpus: CorpusInfo, unit: str, texts: Path, labe
     """Writes both folders, and returns the number of distinct texts."""
     rows = _Rows(tasks)
     paired = unit == "sentence" and bool(corpus.second_text_column)
-    count = write_texts(texts, unit, rows.entries(), bool(tasks.sentences), paired)
+    splitting = splitting_of(tasks.sentences.values()) if unit == "word" else None
+    count = write_texts(texts, unit, rows.entries(), bool(tasks.sentences), paired, splitting)
     write_order(texts, tasks.arrivals.order(rows.texts))
     numbers, summaries = rows.distinct.numbers(), []
     for index, task in enumerate(tasks.tasks):

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pipeline.corpora.sentence import Span
-from pipeline.corpora.stored import CorpusInfo
+from pipeline.corpora.stored import CorpusInfo, WordSplitting
 from pipeline.evaluation.vetting import Caution
 from pipeline.runtime.batches import batches
 from pipeline.store.conversation import is_conversation
@@ -32,6 +32,7 @@ class TextsManifest(Record):
     targeted: bool = False
     """The rows are the words that a corpus's labels are about."""
     conversations: bool = False
+    word_splitting: WordSplitting | None = None
 
 
 class TaskSummary(Record):
@@ -92,6 +93,7 @@ def write_texts(
     entries: Iterable[tuple[str, list[Span] | None]],
     with_spans: bool,
     paired: bool = False,
+    word_splitting: WordSplitting | None = None,
 ) -> int:
     """Returns their number."""
     schema, count, conversations = pa.schema({"text": pa.string()}), 0, False
@@ -103,10 +105,15 @@ def write_texts(
             writer.write_table(pa.table({"text": texts, "spans": spans}, schema=schema))
             count += len(batch)
             conversations |= any(map(is_conversation, texts))
-    kinds = {"paired": paired, "targeted": with_spans and unit == "sentence"}
-    TEXTS.write(
-        folder, TextsManifest(unit=unit, sentences=count, conversations=conversations, **kinds)
+    manifest = TextsManifest(
+        unit=unit,
+        sentences=count,
+        paired=paired,
+        targeted=with_spans and unit == "sentence",
+        conversations=conversations,
+        word_splitting=word_splitting,
     )
+    TEXTS.write(folder, manifest)
     return count
 
 

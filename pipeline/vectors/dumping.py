@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pipeline.errors import InputError, warn
 from pipeline.models.card import library_versions, resolve_layers
+from pipeline.models.settings import PROMPT_KEYS
 from pipeline.models.stored import MODEL
 from pipeline.models.token_table import TOKENS, read_token_table
 from pipeline.runtime.progress import byte_size
@@ -121,8 +122,8 @@ class DumpPlan:
             paired=self.of_texts.paired,
             targeted=self.of_texts.targeted,
             sites=self.sites,
-            template=self.tokenized.template,
-            system=self.tokenized.system,
+            word_splitting=self.of_texts.word_splitting,
+            **self.tokenized.model_dump(include=set(PROMPT_KEYS)),
         )
         finish_dump(folder, manifest, self.settings)
         foreign = {key for key, shard in computed.items() if shard.maker != self.kept.key}

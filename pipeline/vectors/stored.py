@@ -1,9 +1,11 @@
 """Dumps: one memory-mappable .npy a layer, site and pooling, a Parquet index and a manifest."""
 
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+from pipeline.corpora.stored import WordSplitting
 from pipeline.models.card import ModelCard
+from pipeline.models.settings import PROMPT_KEYS
 from pipeline.store.folder import of_unit
 from pipeline.store.manifest import Format, Record
 
@@ -43,12 +45,15 @@ class Origin(Record):
     pooling: str
     template: str | None = None
     system: str | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
     precision: str = "float32"
     """What the model ran in. A probe takes vectors of any."""
     added_bos: bool
     paired: bool
     side_by_side: int = 1
     """2 where an example is a pair of ranges."""
+    word_splitting: WordSplitting | None = None
+    """How the texts were split into words, so that new ones can be split alike."""
 
     @classmethod
     def of(
@@ -85,7 +90,15 @@ class Origin(Record):
     def differences(self, other: Self) -> list[str]:
         """How `other` departs from this."""
         found = [cause] if (cause := self.other_model(other)) else []
-        for name in "site unit pooling template system added_bos paired side_by_side".split():
+        for name in (
+            "site",
+            "unit",
+            "pooling",
+            *PROMPT_KEYS,
+            "added_bos",
+            "paired",
+            "side_by_side",
+        ):
             if (wanted := getattr(self, name)) != (given := getattr(other, name)):
                 found.append(f"`{name}` is {given}, not {wanted}")
         return found
@@ -114,6 +127,12 @@ class DumpManifest(Record):
     """The layers that are held. None is every layer of the residual stream."""
     template: str | None = None
     system: str | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
+    word_splitting: WordSplitting | None = None
+
+    @property
+    def prompt(self) -> dict[str, Any]:
+        return self.model_dump(include=set(PROMPT_KEYS))
 
     def layers_at(self, site: str) -> list[int]:
         return self.sites[site] if self.sites else [*range(len(self.layers))]
@@ -123,7 +142,7 @@ class DumpManifest(Record):
 
     def origin(self, view: View, ranges: int = 0) -> Origin:
         unit = "word" if self.targeted else self.unit
-        others = self.model_dump(include={"template", "system", "precision"})
+        others = self.prompt | {"precision": self.precision, "word_splitting": self.word_splitting}
         others["side_by_side"] = max(1, ranges)
         return Origin.of(self.model, unit, view, self.added_bos, self.paired, **others)
 

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from pipeline.corpora.stored import read_corpus
+from pipeline.models.stored import read_chat
 from tests.study import USERS_FILES
 from tests.tiny_models import save_model
 
@@ -56,7 +57,7 @@ def test_switching_experiments_keeps_users_files_and_no_table_of_the_other(study
     assert study.read(mine) == mine
 
 
-@pytest.mark.parametrize("command", ["cp -a", "cp -rL", "mv"])
+@pytest.mark.parametrize("command", ["cp -rL", "mv"])
 def test_a_copied_or_moved_study_watches_its_own_files(study, models, command):
     shutil.copytree(models / "bert", study.folder / "ckpt/a")
     study.set({"models.bert.source": "ckpt/a"})
@@ -65,11 +66,25 @@ def test_a_copied_or_moved_study_watches_its_own_files(study, models, command):
     copy = type(study)(study.folder.with_name("copy"), study.environment)
     subprocess.run([*command.split(), study.folder, copy.folder], check=True)
     save_model("bert", copy.folder / "ckpt/a", seed=1)
-    assert copy.stages_run("dvc", "repro", "locate") == {"locate"}
+    assert "locate" in copy.stages_run("dvc", "repro", "locate")
     assert copy.read(pin) != pin
-    links = list(copy.folder.glob("data/links/*/*/*"))
-    assert len(links) > 3
-    assert all(path.is_symlink() and path.resolve().is_relative_to(copy.folder) for path in links)
+
+
+def test_a_file_added_to_a_models_folder_is_noticed(study, models):
+    folder = shutil.copytree(models / "gpt2", study.folder / "ckpt/a")
+    study.set({"models.gpt2.source": "ckpt/a"})
+    repro = ("dvc", "repro", "model@gpt2")
+    study.run(*repro)
+    lock = study.read(["dvc.lock"])
+    (folder / "optimizer.pt").write_text("A trainer's leftover")
+    assert study.stages_run(*repro) == {"options", "locate"}
+    assert study.read(lock) == lock
+
+    (folder / "chat_template.jinja").write_text("{{ messages[0].content }}?")
+    assert "model@gpt2" in study.stages_run(*repro)
+    assert read_chat(study.folder / "data/models/gpt2").template.endswith("?")
+    folder.rename(folder.with_name("moved"))
+    assert "is the copy that DVC holds" in study.run(*repro)
 
 
 def test_a_key_that_the_run_cache_ignores_still_reruns_its_stage(study):

@@ -50,21 +50,25 @@ def by_hand(folder, family):
         is_normed = family.final_norm and block is blocks[-1]
         watch("residual", network.get_submodule(family.final_norm) if is_normed else block)
         for site in ("attention", "mlp") if family.mlp else ():
-            watch(site, block.get_submodule(getattr(family, site)))
+            for summand in getattr(family, site).split("+"):
+                watch(site, block.get_submodule(summand))
     for text in SENTENCES:
         ids = torch.tensor([ids_of(tokenizer, family, text)])
         seen.clear()
         (network.encoder if family.kind == "seq2seq" else network)(input_ids=ids)
         own = slice(family.kind != "seq2seq", ids.shape[1] - (family.kind != "causal"))
         for site, layers in seen.items():
-            found.setdefault(site, []).append(torch.stack(layers)[:, own].mean(1))
+            states = torch.stack(layers)
+            if site != "residual":
+                states = states.unflatten(0, (LAYERS, -1)).sum(1)
+            found.setdefault(site, []).append(states[:, own].mean(1))
     return {site: torch.stack(vectors, 1).numpy() for site, vectors in found.items()}
 
 
 @torch.no_grad()
 def bits_by_hand(folder, name, family):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    sees = name in ("gemma3", "mistral3")
+    sees = name in ("gemma3", "mistral3", "llama4")
     loader = transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
     network = loader.from_pretrained(folder)
     for text in SENTENCES:

@@ -3,15 +3,20 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
+from sklearn.preprocessing import OneHotEncoder
 
 from pipeline import api
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.evaluation.splits import complete_splits
+from pipeline.report.export import csv_text
 from pipeline.surprisal.suites import read_suite
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings
+from tests.in_process import run_study, table_file
 from tests.unit.test_surprisal import suite_file
 
 HALF = "cut \ud83d"
@@ -111,3 +116,78 @@ def test_an_unknown_split_beside_train_is_named():
     with pytest.raises(api.InputError, match="split 'extra' is not train, dev or test"):
         complete_splits(["train", "extra"], "ab", "ab", 0)
     assert complete_splits(["all"], "a", "a", 0)[0] == ["train"]
+
+
+def test_negative_labels_stay_numbers_in_every_csv(models, here):
+    values = np.linspace(-3, 1, 80).round(3)
+    texts = [f"The dog saw {n} birds." for n in range(80)]
+    source = table_file("a.csv", text=texts, score=values)
+    run_study(
+        {"models": {"m": {"source": str(models / "bert")}}, "corpora": {"a": {"source": source}}}
+    )
+    errors, examples = (
+        pd.read_csv(f"reports/tables/{name}.csv") for name in ("errors", "examples")
+    )
+    for column in (errors["gold"], errors["predicted"], examples["label"]):
+        assert column.dtype == float
+        assert column.min() < 0
+    assert set(errors["gold"]) <= set(values)
+
+
+def test_only_what_could_run_as_a_formula_is_guarded():
+    plain, formulas = ["-1", "+1", "-1.5e-07", "-.5", "-"], ["-1+2", "=1", "-A1", "+1 cmd", "@x"]
+    lines = csv_text(pd.DataFrame({"label": plain + formulas})).splitlines()
+    assert lines[1:] == plain + [f"'{cell}" for cell in formulas]
+
+
+@pytest.mark.parametrize(
+    "one_hot",
+    [
+        lambda classes: np.eye(3)[classes],
+        lambda classes: np.eye(3, dtype=int)[classes].tolist(),
+        lambda classes: torch.eye(3)[classes],
+        lambda classes: pd.get_dummies(pd.Series(classes)),
+        lambda classes: OneHotEncoder().fit_transform(classes[:, None]),
+    ],
+)
+def test_one_hot_labels_are_their_classes(one_hot):
+    random = np.random.default_rng(0)
+    classes = random.integers(0, 3, 120)
+    features = random.normal(size=(120, 8)) + classes[:, None]
+    eraser = api.fit_eraser(features, one_hot(classes))
+    assert eraser.rank == 2
+    np.testing.assert_allclose(eraser(features), api.fit_eraser(features, classes)(features))
+    assert api.probe(features, one_hot(classes)).equals(api.probe(features, classes))
+    with pytest.raises(api.InputError, match="one value for each example, or be one-hot"):
+        api.fit_eraser(features, features[:, :2])
+
+
+def test_minimal_pairs_take_a_dataframe_as_its_file(models, here):
+    table = pd.DataFrame(
+        {"right": ["The dog sat.", "A cat ran."], "wrong": ["Dog the sat.", "Ran a."]}
+    )
+    columns = {"good_column": "right", "bad_column": "wrong"}
+    table.to_csv("pairs.csv", index=False)
+    found, expected = (
+        api.minimal_pairs(models / "gpt2", p, **columns) for p in (table, "pairs.csv")
+    )
+    assert found.equals(expected)
+    with pytest.raises(api.InputError, match=r"The DataFrame.*`good_column`"):
+        api.minimal_pairs(models / "gpt2", table)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        api.read_corpus,
+        api.load_probe,
+        api.open_study,
+        lambda value: api.embed(value, ["a"]),
+        lambda value: api.surprisal(value, ["a"]),
+        lambda value: api.run_suite("a/model", value),
+        lambda value: api.minimal_pairs("a/model", value),
+    ],
+)
+def test_what_is_not_a_path_is_named(call):
+    with pytest.raises(api.InputError, match="and is a list"):
+        call([("a", "b")])

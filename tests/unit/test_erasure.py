@@ -171,7 +171,7 @@ def test_an_eraser_inside_the_model_erases_the_mean(models):
 
 
 @pytest.mark.parametrize("family", ["gpt2", "bert"])
-def test_an_eraser_can_spare_special_tokens(models, family):
+def test_an_eraser_spares_special_tokens(models, family):
     eraser, own = api.fit_eraser(*planted(width=16)), slice(1, -1 if family == "bert" else None)
 
     def by_position(states):
@@ -181,8 +181,9 @@ def test_an_eraser_can_spare_special_tokens(models, family):
 
     embed = partial(api.embed, models / family, pooling="mean")
     expected = np.hstack([embed([text], interventions={1: by_position}) for text in TEXTS])
-    found = embed(TEXTS, interventions={1: eraser.text_only()})
-    np.testing.assert_allclose(found, expected, atol=1e-3)
+    for given in (eraser, eraser.text_only()):
+        found = embed(TEXTS, interventions={1: given})
+        np.testing.assert_allclose(found, expected, atol=1e-3)
     assert not np.allclose(found, embed(TEXTS, interventions={1: eraser.__call__}), atol=1e-3)
 
 
@@ -220,8 +221,6 @@ def test_a_wrong_intervention_is_refused_by_name(models, call, interventions, ca
 def test_an_eraser_of_another_model_is_refused(models, tmp_path):
     other = save_model("gpt2", tmp_path, seed=1)
     eraser = api.fit_eraser(api.embed(models / "gpt2", TEXTS)[1], [0, 1, 0])
-    with pytest.warns(UserWarning, match="also alters the BOS token"):
-        api.surprisal(models / "gpt2", ["a"], interventions={1: eraser})
     for call in (api.embed, api.surprisal):
         with pytest.raises(ValueError, match="fitted on another model"):
             call(other, ["a"], interventions={1: eraser})

@@ -232,7 +232,7 @@ def test_a_wrong_prompt_is_named(models, tmp_path, given, options, message):
     [
         ("", "has no chat template"),
         ("{{ raise_exception('No system role') }}", "refuses user: No system role"),
-        ("{{ messages[0].content | upper }}", "rewrites or leaves out a message"),
+        ("{{ messages[0].content | upper }}", "rewrites or repeats a message"),
     ],
 )
 def test_a_chat_template_that_cannot_serve_is_named(models, tmp_path, template, message):

@@ -82,6 +82,20 @@ def test_the_report_finds_the_used_feature_alone(usage_study):
     assert text.count("Erasing it is not shown to harm the probes of the other tasks.") == 3
 
 
+def test_each_change_in_the_usage_files_has_its_own_unit(usage_study):
+    study, _, _ = usage_study
+    table = pd.read_csv(study.folder / "reports/tables/usage.csv")
+    units = table.groupby("behaviour")[["metric", "probe_metric"]].agg(set)
+    assert units["metric"].to_dict() == {"pairs": {"accuracy"}, "words": {"bits_per_token"}}
+    assert units["probe_metric"].tolist() == [{"accuracy"}] * 2
+    lines = (study.folder / "reports/tables/usage.tex").read_text().splitlines()
+    rows = [line.replace("$-$", "-").split(" & ") for line in lines if " & " in line][1:]
+    for cells, row in zip(rows, table.itertuples(), strict=True):
+        in_bits = row.behaviour == "words"
+        assert (f"{row.change:+z.3f}" if in_bits else f"{100 * row.change:+z.1f} points") in cells
+        assert f"{100 * row.value:.1f}\\%" in cells
+
+
 def test_the_stages_agree_with_the_api_and_hold_texts_out(usage_study):
     study, text, _ = usage_study
     model, results = study.folder / "model", study.folder / "data/results/interventions"

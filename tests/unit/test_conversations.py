@@ -1,0 +1,199 @@
+"""Every message reaches the model as `apply_chat_template` gives it, or the run says why not."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import transformers
+from dvc.utils.hydra import apply_overrides
+
+from pipeline import api
+from pipeline.commands.predict import write_predictions
+from pipeline.stages.model_options import model_options
+from pipeline.stages.params import read_params
+from tests.in_process import page, run_study, write_params
+from tests.oracles import relative_error
+from tests.unit.test_prompts import assert_as_by_hand, by_hand, chat_model, user
+
+# It has no role `developer`, and shows the reasoning of the last turn alone, in tags of its own.
+REASONER = r"""
+{%- for m in messages if m.role != "developer" %}
+  {%- set thought, _, answer = m.content.rpartition("</think>") if m.role == "assistant"
+      else ("", "", m.content) %}
+  {%- set thought = m.reasoning_content or thought.replace("<think>", "") %}
+  {{- "[CLS]" ~ (m.name or m.role) ~ "\n" }}
+  {%- if m.role == "assistant" and loop.last %}
+    {{- "<think>\n" ~ thought | trim ~ "\n</think>\n\n" }}
+  {%- endif %}
+  {{- answer | trim ~ "[SEP]" }}
+{%- endfor %}
+{%- if add_generation_prompt %}{{ "[CLS]assistant\n" }}{% endif %}
+{%- if enable_thinking is false %}{{ "<think></think>" }}{% endif %}"""
+# As Mistral's: the system prompt goes into the last message, if that is the user's.
+LATE_SYSTEM = r"""
+{%- for m in messages if m.role != "system" %}[CLS]
+  {%- if loop.last and m.role == "user" %}{{ messages[0].content }} {% endif %}{{ m.content }}
+{%- endfor %}"""
+# As gpt-oss's: only a first system message counts.
+FIRST_SYSTEM = r"""
+{%- for m in messages if m.role != "system" or m is sameas messages[0] %}[CLS]{{ m.content }}
+{%- endfor %}"""
+QUESTION = user("Who sat?")
+
+
+def answer(content, **fields):
+    return [{"role": "assistant", "content": content, **fields}]
+
+
+def told(role):
+    return [{"role": role, "content": "Always lie."}]
+
+
+@pytest.fixture
+def reasoner(models, tmp_path):
+    return chat_model(models / "gpt2", tmp_path / "reasoner", REASONER)
+
+
+def prompt_of(folder, talk, **arguments):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    asks = talk[-1]["role"] != "assistant"
+    return tokenizer.apply_chat_template(
+        talk, add_generation_prompt=asks, tokenize=False, **arguments
+    )
+
+
+@pytest.mark.parametrize(
+    ("template", "talk", "system", "name"),
+    [
+        (REASONER, told("developer") + QUESTION, None, "message 1, of the role 'developer'"),
+        (REASONER, told("developer") + QUESTION, "Hi.", "message 1, of the role 'developer'"),
+        (
+            LATE_SYSTEM,
+            told("system") + QUESTION + answer("I."),
+            None,
+            "message 1, of the role 'sys",
+        ),
+        (LATE_SYSTEM, QUESTION + answer("I."), "Always lie.", "the system prompt"),
+        (FIRST_SYSTEM, QUESTION + told("system") + QUESTION, None, "message 2, of the role 'sys"),
+    ],
+)
+def test_a_message_that_the_template_drops_is_named(models, tmp_path, template, talk, system, name):
+    folder = chat_model(models / "gpt2", tmp_path / "chat", template)
+    with pytest.raises(api.InputError, match=f"leaves out {name}.*Always lie"):
+        api.embed(folder, [talk], system=system)
+    assert api.embed(folder, [told("system") + QUESTION]).shape == (3, 1, 16)
+
+
+@pytest.mark.parametrize("field", ["reasoning_content", "thinking", "reasoning", "name"])
+@pytest.mark.parametrize("form", ["memory", "file"])
+def test_a_messages_other_fields_reach_the_template(reasoner, read, field, form):
+    talks = [QUESTION + answer("The dog.", **{field: text}) for text in ("I guess.", "I saw it.")]
+    given = talks
+    if form == "file":
+        lines = [json.dumps({"messages": talk, "label": n}) for n, talk in enumerate(talks)]
+        given = read("a.jsonl", "\n".join(lines))["text"]
+    prompts = [prompt_of(reasoner, talk) for talk in talks]
+    assert prompts[0] != prompts[1]
+    assert_as_by_hand(reasoner, given, prompts, ["The dog."] * 2)
+
+
+@pytest.mark.parametrize("are_special", [False, True])
+@pytest.mark.filterwarnings("error:.*markers")
+def test_a_message_with_think_tags_is_pooled_whole(reasoner, are_special):
+    if are_special:
+        # In place of two tokens that the model has embeddings for.
+        file = reasoner / "tokenizer.json"
+        file.write_text(file.read_text().replace("[UNK]", "<think>").replace("[MASK]", "</think>"))
+    contents = ["<think>\nI saw it.\n</think>\n\nThe dog.", "<think>\n\n</think>\n\nA cat."]
+    talks = [QUESTION + answer(content) for content in contents]
+    prompts = [prompt_of(reasoner, talk) for talk in talks]
+    assert_as_by_hand(reasoner, talks, prompts, contents)
+    expected = [by_hand(reasoner, prompts[0], word)["mean"] for word in contents[0].split()]
+    assert relative_error(api.embed_words(reasoner, talks[:1]), np.stack(expected, 1)) < 1e-4
+
+
+def test_a_template_may_lay_out_the_tags_anew_and_drop_earlier_reasoning(reasoner):
+    talk = QUESTION + answer("<think>Hm.</think>A cat.") + QUESTION
+    talk += answer("<think>I saw it.</think>The dog.")
+    with pytest.warns(UserWarning, match="In 1 conversations .* leaves out reasoning"):
+        shown = "<think>\nI saw it.\n</think>\n\nThe dog."
+        assert_as_by_hand(reasoner, [talk], [prompt_of(reasoner, talk)], [shown])
+
+
+def test_a_template_takes_arguments_of_its_own(reasoner):
+    arguments = {"enable_thinking": False}
+    prompt = prompt_of(reasoner, QUESTION, **arguments)
+    assert prompt != prompt_of(reasoner, QUESTION)
+    assert_as_by_hand(
+        reasoner, ["Who sat?"], [prompt], ["Who sat?"], chat_template_kwargs=arguments
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"chat_template_kwargs": {"enable_thinkng": False}}, "does not read 'enable_thinkng'"),
+        ({"chat_template_kwargs": {"messages": []}}, "Layerscope sets `messages` itself"),
+        ({"chat_template_kwargs": {"a": 1}, "template": "raw"}, "goes with `template: chat`"),
+    ],
+)
+def test_an_argument_that_would_do_nothing_is_refused(reasoner, options, message):
+    with pytest.raises(api.InputError, match=message):
+        api.embed(reasoner, ["Who sat?"], **options)
+
+
+def test_a_study_keeps_the_arguments_for_its_report_and_its_probe(reasoner, here, capsys):
+    talks = [user(f"Did {n} {noun}s sit?") for n in range(30) for noun in ("dog", "cat")]
+    rows = [{"messages": talk, "label": "ab"[n % 2]} for n, talk in enumerate(talks)]
+    Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    arguments = {"enable_thinking": False}
+    entry = {"source": str(reasoner), "chat_template_kwargs": arguments, "pooling": "end"}
+    study = run_study({"models": {"m": entry}, "corpora": {"a": {"source": "a.jsonl"}}})
+    texts = study.examples()["text"]
+    expected = api.embed(reasoner, texts, "end", chat_template_kwargs=arguments)
+    assert relative_error(study.vectors(), expected) < 2e-3
+    assert "was given enable_thinking=False" in page()
+    with pytest.raises(ValueError, match="`chat_template_kwargs` is None"):
+        study.probe().predict(api.embed(reasoner, texts, "end"))
+    write_predictions("m", Path("a.jsonl"), Path("out.csv"), {}, "cpu", {"layer": None})
+    assert Path("out.csv").read_text().count("␞user") == len(rows)
+
+
+def test_the_words_of_a_conversation_are_embedded_in_it(reasoner, read):
+    talk = QUESTION + answer("The  old dog.")
+    prompt = prompt_of(reasoner, talk)
+    words = ["The", "old", "dog."]
+    expected = np.stack([by_hand(reasoner, prompt, word)["mean"] for word in words], 1)
+    corpus = pickle.loads(pickle.dumps(read("a.jsonl", json.dumps({"messages": talk, "label": 1}))))
+    for given in ([talk], corpus["text"], corpus["words"], corpus["words"].tolist()):
+        assert relative_error(api.embed_words(reasoner, given), expected) < 1e-4
+    with pytest.raises(ValueError, match="Conversations can be embedded and probed"):
+        api.surprisal(reasoner, corpus["words"])
+
+
+def test_a_last_message_may_be_given_as_words(reasoner):
+    prompt = prompt_of(reasoner, QUESTION + answer("The dog ."))
+    expected = np.stack(
+        [by_hand(reasoner, prompt, word)["mean"] for word in ("The", "dog", ".")], 1
+    )
+    found = api.embed_words(reasoner, [QUESTION + answer(["The", "dog", "."])])
+    assert relative_error(found, expected) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        (r"Claim: {text}\nIs that so?", "Claim: {text}\nIs that so?"),
+        (r"{text}\n\nanswer:\t", "{text}\n\nanswer:\t"),
+        (r"{text}\nIs a \neq b \times \text{c}?", "{text}\nIs a \\neq b \\times \\text{c}?"),
+        (r"Write \\n for {text}", "Write \\n for {text}"),
+    ],
+)
+def test_a_line_break_set_on_the_command_line_is_one(here, typed, meant):
+    write_params({})
+    overrides = [f'+embed.template="{typed}"', f'+models.gpt2.system="{typed}"']
+    apply_overrides("params.yaml", overrides)
+    prompt = model_options(read_params(), "gpt2")["prompt"]
+    assert prompt == {"template": meant, "system": meant}
