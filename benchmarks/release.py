@@ -40,7 +40,7 @@ def both_studies(name: str) -> Iterator[tuple[Path, Path]]:
 
 
 def require_same_results(ours: Path, theirs: Path) -> None:
-    """On average. The corrections in docs/upgrading.md change a few of the sentences."""
+    """On average. The corrections in CHANGELOG.md change a few of the sentences."""
     for table, keys, tolerance in (
         ("similarity", "unit condition measure model_a layer_a model_b layer_b", 5e-3),
         ("probes", "model task unit pooling probe condition layer metric", 0.02),

@@ -69,6 +69,7 @@ FAMILIES = {
     "pegasus": Family(*BART, "encoder.layer_norm", SEQ2SEQ),
     "m2m_100": Family(*BART, "encoder.layer_norm", SEQ2SEQ),
     "gpt2": Family("causal", "h", "attn.c_proj", "mlp", "ln_f"),
+    "openai-gpt": Family("causal", "h", "attn.c_proj", "mlp"),
     "gptj": Family("causal", "h", "attn.out_proj", "mlp", "ln_f", {"rotary_dim": 4}),
     "gpt_neo": Family("causal", "h", "attn.attention.out_proj", "mlp", "ln_f",
                       {"attention_types": [[["global", "local", "global"], 1]], "window_size": 8}),

@@ -112,15 +112,15 @@ def _summands(
 def _mixing_calls(terms: dict[Call, list[_Term]], run: Callable[[], object]) -> set[Call]:
     """The terms whose last token depends on earlier tokens by their own doing.
 
-    One pass tests all blocks. Each gets its recorded input, with all but the last two tokens
-    negated: RWKV's MLP reads the token before. Each term is compared with its record and then
-    replaced by it, so that no term inherits a change from another.
+    One pass tests all blocks. Each gets its recorded input, with the neurons of the earlier
+    tokens rotated. The last two stay, since RWKV's MLP reads the token before. Each term is
+    compared with its record and then replaced by it, so that none inherits a change from another.
     """
     mixing = set()
 
     def disturbed(block: Call, states: Tensor) -> Tensor:
         recorded = _by_sequence(block.input).clone()
-        recorded[:, :-2] *= -1
+        recorded[:, :-2] = recorded[:, :-2].roll(1, dims=-1)
         return recorded.to(states).reshape(states.shape)
 
     def restored(call: Call, states: Tensor) -> Tensor:

@@ -75,7 +75,8 @@ def _hook(place: Place, function: Alteration) -> RemovableHandle:
             return output
         if isinstance(output, Tensor):
             return function(output)
-        return (function(output[0]), *output[1:])
+        altered = [function(output[0]), *output[1:]]
+        return altered if isinstance(output, list) else tuple(altered)
 
     if place.is_input:
         return place.module.register_forward_pre_hook(on_input, with_kwargs=True)

@@ -38,7 +38,7 @@ PARAMS = {
         "times": {"model": "gpt2", "source": "gaze.csv", "reading_time": "TRT"},
     },
 }
-# By table, the columns that docs/upgrading.md lets change: when scored again, and when run again.
+# By table, the columns that CHANGELOG.md lets change: when scored again, and when run again.
 INTERVALS = ["ci_low", "ci_high"]
 RESCORED = {
     "comparisons": ["p", "q", "significant"],

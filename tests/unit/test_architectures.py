@@ -37,7 +37,7 @@ def by_hand(folder, family):
     blocks, seen = network.get_submodule(family.blocks), {}
 
     def keep(site, states):
-        states = states[0] if isinstance(states, tuple) else states
+        states = states[0] if isinstance(states, tuple | list) else states
         seen.setdefault(site, []).append(states.reshape(-1, 16).clone())
 
     def watch(site, module):
