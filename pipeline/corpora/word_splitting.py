@@ -18,7 +18,10 @@ _HYPHEN = re.compile(r"(?<=\w)(-)(?=\w)")
 
 
 def splitting_of(sentences: Iterable[Sentence]) -> WordSplitting:
-    """Each kind of mark counts as a word if these sentences have it so more often than not."""
+    """Each kind of mark counts as a word if these sentences have it so more often than not.
+
+    Sentences without any punctuation have only bare words, so it is split off for them too.
+    """
     counts: Counter[str] = Counter()
     is_spaced = True
     for sentence in sentences:
@@ -30,7 +33,7 @@ def splitting_of(sentences: Iterable[Sentence]) -> WordSplitting:
 
     alone = total(word for word in counts if not word.strip(_CLOSING))
     attached = total(word for word in counts if word.strip(_CLOSING) and word[-1] in _CLOSING)
-    if alone <= attached:
+    if alone < attached:
         return WordSplitting()
     clitics = [
         clitic

@@ -15,7 +15,8 @@ _EXAMPLES_A_DIMENSION = 2
 
 def fitted_eraser(features: Any, labels: Any, regression: bool | None, shrinkage: bool) -> Eraser:
     origin, layers = record_of(features)
-    array, values = finite_array(features, "features", (2, 3)), as_series(labels, "labels")
+    array = finite_array(features, "features", (2, 3))
+    values = as_series(labels, "labels", regression)
     if array.ndim == 3 and len(array) > 1:
         raise InputError(
             f"An eraser is of one layer, and these features have {len(array)}. Give it "

@@ -25,7 +25,7 @@ class Given(NamedTuple):
 
 def task_table(given: Given, stack: NDArray, tests: bool = True) -> tuple[pd.DataFrame, str]:
     """A row for each example of `stack`, and the kind of task. Without `tests`, none is needed."""
-    examples, values = stack.shape[1], as_series(given.labels, "labels")
+    examples, values = stack.shape[1], as_series(given.labels, "labels", given.regression)
     names = ["train"] * examples if given.split is None else listed(given.split, "split")
     if not len(values) == len(names) == examples:
         counted = "" if given.split is None else f" and {len(names)} splits"
@@ -62,7 +62,7 @@ def task_table(given: Given, stack: NDArray, tests: bool = True) -> tuple[pd.Dat
     return table, "regression" if regression else "classification"
 
 
-def as_series(values: Any, name: str) -> pd.Series:
+def as_series(values: Any, name: str, regression: bool | None = None) -> pd.Series:
     """One value an example. One-hot rows give the number, or the name, of their column."""
     classes = list(values.columns) if isinstance(values, pd.DataFrame) else None
     if classes is not None:
@@ -77,6 +77,8 @@ def as_series(values: Any, name: str) -> pd.Series:
     widths = {len(row) if isinstance(row, list) else 0 for row in rows}
     if widths == {1}:
         return as_series([row[0] for row in rows], name)
+    if regression:
+        raise InputError("Regression needs one number for each example, and these have several.")
     if len(widths) > 1 or not all(map(_is_one_hot, rows)):
         raise InputError(
             f"{name} must have one value for each example, or be one-hot: a single 1 in each row."

@@ -32,9 +32,7 @@ def fitted_probe(
     array = finite_array(features, "features", (2, 3))
     stack = array if array.ndim == 3 else array[None]
     origin, layers = record_of(features)
-    labels = as_series(given.labels, "labels")
-    if labels.map(lambda label: isinstance(label, list | tuple | np.ndarray)).any():
-        raise InputError("labels must hold one class or number for each example, not one-hot rows.")
+    labels = as_series(given.labels, "labels", given.regression)
     table, task_kind = task_table(given._replace(labels=labels), stack, tests=False)
     if task_kind == "regression" and not KINDS[kind].regresses:
         raise InputError(f"The {kind} probe needs classes, and these labels are regressed.")

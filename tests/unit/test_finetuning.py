@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from pipeline.corpora.sample.grammar import generate
+from pipeline.corpora.stored import WordSplitting
 from pipeline.evaluation.folds import make_rounds
 from pipeline.finetune.checkpoint import read_tuned, write_tuned
 from pipeline.finetune.examples import training_data
@@ -130,6 +131,6 @@ def test_a_tuned_model_predicts_the_same_after_loading(name, tmp_path):
     trainer.run(name)
     tokenizer = Checkpoint(str(tmp_path / name)).tokenizer
     write_card(folder, trainer.model.model.card, backend_of(tokenizer), None)
-    write_tuned(folder, trainer.model, tokenizer)
+    write_tuned(folder, trainer.model, tokenizer, WordSplitting())
     loaded, some = read_tuned(folder, RuntimeSettings(device="cpu")), trainer.data.encoded[:5]
     np.testing.assert_allclose(loaded.predict(some)[1], trainer.model.predict(some)[1], rtol=1e-5)

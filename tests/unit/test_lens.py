@@ -48,7 +48,7 @@ def bits_by_hand(network, tokenizer, text, causal):
 
 
 def first_of(output, states):
-    return (states, *output[1:]) if isinstance(output, tuple) else states
+    return type(output)([states, *output[1:]]) if isinstance(output, tuple | list) else states
 
 
 @pytest.mark.parametrize("name", WITH_HEAD)
@@ -57,7 +57,9 @@ def test_lenses_and_resumed_passes_equal_hooks(name, tmp_path):
     # BigBird goes over to full attention for good after a short text, so it reads one length.
     texts = TEXTS[:1] if name == "big_bird" else TEXTS if family.kind == "causal" else TEXTS[1:]
     network, tokenizer = loaded(folder, name), transformers.AutoTokenizer.from_pretrained(folder)
-    blocks = network.base_model.get_submodule(family.blocks)
+    # Llama 4's `base_model` is the whole model.
+    is_llama4 = name.startswith("llama4")
+    blocks = network.model.layers if is_llama4 else network.base_model.get_submodule(family.blocks)
 
     def by_hand(*hooks):
         causal = family.kind == "causal"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from dvc.repo import Repo
+from networkx import ancestors
 from ruamel.yaml import YAML
 
 from pipeline.similarity.settings import SimilaritySettings
@@ -44,8 +45,10 @@ def test_the_guard_knows_every_output_and_comes_before_every_stage(params):
     with Repo.init(no_scm=True) as repo:
         assert {out.def_path for out in repo.index.outs} == {p.as_posix() for p in outputs(params)}
         first = [stage.name for stage, upstream in repo.index.graph.out_degree if not upstream]
-    # `options` clears two files of its own, and no folder.
-    assert sorted(first) == ["locate", "options"]
+        (locate,) = (stage for stage in repo.index.stages if stage.name == "locate")
+        assert len(ancestors(repo.index.graph, locate)) == len(repo.index.stages) - 2
+    # `options` clears only copies of params.
+    assert first == ["options"]
 
 
 @pytest.mark.parametrize(
