@@ -22,6 +22,8 @@ SMALL = {
     "report.draws": 100,
     "words.max_words": 1200,
 }
+# With a local model these run every time, to look at its files.
+LOOKING = {"options", "locate"}
 USERS_FILES = {
     name: f"The only copy of {name}"
     for name in (

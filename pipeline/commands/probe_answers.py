@@ -87,6 +87,11 @@ def _embedder(probe: Probe, origin: Origin, device: str) -> Embedder:
                 Checkpoint.of(card, folder), runtime, card, precision=settings.precision
             )
             return Embedder(model, read_tokenizer(folder), read_chat(folder), tokenizing, settings)
+        if not origin.model:
+            raise InputError(
+                f"The weights of '{study.model}' in this study are not those that the probe was "
+                "fitted on. Check out the commit that made the probe, or use the study's new one."
+            )
     if not origin.model:
         raise InputError(
             "The probe's model is not on the hub, and no study here holds it. Run this in its "

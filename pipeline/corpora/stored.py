@@ -46,6 +46,8 @@ class WordSplitting(Record):
     hyphens: bool = False
     clitics: list[str] = []
     """Such as n't, in lower case."""
+    abbreviations: list[str] = []
+    """Those that keep their full stop, such as dr., in lower case."""
     spaced: bool = False
     """Whether its texts have a space between any two words, as in `Iran .`"""
 

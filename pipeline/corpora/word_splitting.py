@@ -14,6 +14,8 @@ _EDGES = re.compile(rf"([{re.escape(_OPENING)}]*)(.*?)([{re.escape(_CLOSING)}]*)
 _MARKS = re.compile(r"\.{2,}|.", re.DOTALL)
 # Such as n't, 's and the French l'.
 _CLITIC = re.compile(r"n['’]t|['’][^\W\d]{1,2}|[^\W\d]{1,2}['’]")
+_ABBREVIATION = re.compile(r"[^\W\d]{1,4}(\.[^\W\d]{1,2})*\.")
+_INITIALS = re.compile(r"([^\W\d]\.){2,}")
 _HYPHEN = re.compile(r"(?<=\w)(-)(?=\w)")
 
 
@@ -41,7 +43,18 @@ def splitting_of(sentences: Iterable[Sentence]) -> WordSplitting:
         if counts[clitic] > total(word for word in counts if _cut_at(clitic, word))
     ]
     hyphens = counts["-"] > total(filter(_HYPHEN.search, counts))
-    return WordSplitting(punctuation=True, hyphens=hyphens, clitics=clitics, spaced=is_spaced)
+    abbreviations = [
+        word
+        for word in sorted(filter(_ABBREVIATION.fullmatch, counts))
+        if counts[word] > counts[word[:-1]]
+    ]
+    return WordSplitting(
+        punctuation=True,
+        hyphens=hyphens,
+        clitics=clitics,
+        abbreviations=abbreviations,
+        spaced=is_spaced,
+    )
 
 
 def split_alike(sentence: Sentence, splitting: WordSplitting) -> Sentence:
@@ -66,6 +79,9 @@ def _words(chunk: str, splitting: WordSplitting) -> Iterator[str]:
     match = _EDGES.fullmatch(chunk)
     assert match, "every group may be empty"
     opening, core, closing = match.groups()
+    dotted = core + closing[:1]
+    if dotted.casefold() in splitting.abbreviations or _INITIALS.fullmatch(dotted):
+        core, closing = dotted, closing[1:]
     yield from opening
     for word in _HYPHEN.split(core) if splitting.hyphens else [core]:
         cut = max((_cut_at(clitic, word) for clitic in splitting.clitics), default=0)

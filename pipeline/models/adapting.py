@@ -164,9 +164,12 @@ def _lora_layers(module: Any) -> list[Any]:
 
 def _require_all_used(host: Any, running: Any, report: Any, adapter: Adapter) -> None:
     """peft would make up a weight that the file lacks, and skip one that fits nowhere."""
-    missing = [key for key in report.missing_keys if _NAME in key.split(".")]
-    # AdaLoRA's count of ranks is a constant, which is never saved.
-    missing = [key for key in missing if ".ranknum." not in key]
+    missing = [
+        key.removeprefix(_SAVED_UNDER) for key in report.missing_keys if _NAME in key.split(".")
+    ]
+    # A tied weight is saved under its first name alone, and AdaLoRA's count of ranks never.
+    first_names = dict(host.named_parameters())
+    missing = [key for key in missing if key in first_names and ".ranknum." not in key]
     for keys, cause in (
         (report.unexpected_keys, "has no place for"),
         (missing, "gets nothing for"),

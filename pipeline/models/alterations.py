@@ -24,9 +24,26 @@ def keeping_shape(site: Site, function: Alteration, states: Tensor) -> Tensor:
     if not isinstance(altered, Tensor) or altered.shape != states.shape:
         raise InputError(
             f"The function at {site.kind} layer {site.layer} must return a tensor of the shape "
-            "that it was given."
+            f"that it was given, and returned {_described(altered)}."
         )
     return altered.to(states)
+
+
+def keeping_finite(site: Site, function: Alteration, states: Tensor) -> Tensor:
+    """In a pack, one sentence's NaN would spread to the others."""
+    altered = function(states)
+    if not altered.isfinite().all() and states.isfinite().all():
+        raise InputError(
+            f"The function at {site.kind} layer {site.layer} gave values that are not finite, "
+            f"for a sentence of {states.shape[1]} tokens."
+        )
+    return altered
+
+
+def _described(value: object) -> str:
+    if isinstance(value, Tensor):
+        return f"one of the shape {tuple(value.shape)}"
+    return f"a value of the type {type(value).__name__}"
 
 
 def sentence_by_sentence(function: Alteration, states: Tensor, inputs: Mapping[str, Any]) -> Tensor:

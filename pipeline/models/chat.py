@@ -5,6 +5,7 @@ the user's text. The second shows what is the template's own, and which passages
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from functools import lru_cache
@@ -24,6 +25,8 @@ _SLOT = re.compile("\ufdd0(\\d+)\ufdd1")
 # By role, what templates look for inside a message. No slot may hide it from them.
 _CONTROLS = {"assistant": re.compile("(</?think>)"), "system": re.compile("(/(?:no_)?think\\b)")}
 _END_OF_THOUGHT = "</think>"
+_REASONING = "reasoning (`reasoning_content`, `thinking`, or what stands in <think> tags)"
+_NAMES = "a speaker's `name`"
 _SKELETONS_KEPT = 1024
 _ADVICE = "Give finished prompts, with `template: raw`."
 
@@ -65,8 +68,8 @@ class ChatTemplate:
                     "Check the name, or set it only for the models that do."
                 )
         self.chat, self.arguments = chat, arguments
-        self.without_reasoning = 0
-        """How many conversations so far had reasoning that the template left out."""
+        self.left_out: Counter[str] = Counter()
+        """By what the template left out beside messages, in how many conversations so far."""
         self._skeleton = lru_cache(_SKELETONS_KEPT)(
             lambda slotted: _SLOT.split(self._render(slotted))
         )
@@ -114,7 +117,7 @@ class ChatTemplate:
         passages: list[_Passage],
         shown: list[_Passage],
     ) -> None:
-        """Templates leave out the reasoning of earlier turns by design, so that is only counted."""
+        """Templates leave out names and earlier reasoning by design, so those are only counted."""
         present = {(passage.message, passage.text) for passage in shown}
         lost = [passage for passage in passages if (passage.message, passage.text) not in present]
         for passage in lost:
@@ -122,6 +125,8 @@ class ChatTemplate:
                 continue
             role = messages[passage.message].role
             name = f"message {passage.message + 1 - added}, of the role '{role}'"
+            if added and passage.message >= added:
+                name += ", which follows the prompt given as `system`"
             raise InputError(
                 "The model's chat template leaves out "
                 f"{'the system prompt' if passage.message < added else name} "
@@ -129,7 +134,7 @@ class ChatTemplate:
                 f"{messages[-1].content[:60]!r}. The model would never see it. Move its text to "
                 "a message that the template keeps, or give finished prompts with `template: raw`."
             )
-        self.without_reasoning += any(passage.is_reasoning for passage in lost)
+        self.left_out.update({_REASONING if passage.is_reasoning else _NAMES for passage in lost})
 
     def _render(self, messages: Sequence[Message]) -> str:
         # Here, so that tokenizing without a chat template starts without transformers.

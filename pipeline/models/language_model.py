@@ -10,7 +10,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from pipeline.errors import InputError, layer_ranges
-from pipeline.models.alterations import keeping_shape, sentence_by_sentence, sparing_tokens
+from pipeline.models.alterations import (
+    keeping_finite,
+    keeping_shape,
+    sentence_by_sentence,
+    sparing_tokens,
+)
 from pipeline.models.batch_effects import length_threshold, shares_experts
 from pipeline.models.batching import Batcher
 from pipeline.models.card import ModelCard
@@ -116,7 +121,9 @@ class LanguageModel:
         for site, function in functions.items():
             checked: Alteration = partial(keeping_shape, site, function)
             if site in by_sentence:
-                checked = partial(self._sentence_by_sentence, checked)
+                checked = partial(
+                    self._sentence_by_sentence, partial(keeping_finite, site, checked)
+                )
             added.append((self.require_alterable(site), checked))
         before = self.hooks_see_sentences
         self.hooks_see_sentences = before or bool(by_sentence)
@@ -199,6 +206,11 @@ class LanguageModel:
             return last.view(*ids.shape, -1)
         states: Tensor = self._run(**inputs).last_hidden_state
         return states
+
+    def not_finite(self) -> InputError:
+        """The error for a pass that gave NaN or infinity."""
+        question = "Is an intervention too strong" if self.is_altered else "Are its weights sound"
+        return InputError(f"The model gave values that are not finite. {question}?")
 
     def require_embedded(self, batch: Iterable[Iterable[int]]) -> None:
         unembedded = self.card.unembedded

@@ -272,7 +272,8 @@ class Checkpoint:
         if getattr(model, "peft_config", None):
             raise InputError(
                 f"'{self.location}' holds an adapter, and was expected to hold only full weights. "
-                "An adapter's base cannot have an adapter of its own."
+                "If an earlier release pinned it, set its `revision` to pin it again. An adapter's "
+                "base cannot have an adapter of its own."
             )
         check_weights(model, model if head else _text_stack(model), report, self.location)
         placement.check(model, self.location)

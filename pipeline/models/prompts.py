@@ -94,11 +94,10 @@ class Prompter:
             )
         if marker := self._marker.search(self.system or ""):
             found.append(f"The system prompt holds {marker[0]}, which was read as characters.")
-        if self._chat and self._chat.without_reasoning:
+        for what, count in sorted(self._chat.left_out.items()) if self._chat else ():
             found.append(
-                f"In {self._chat.without_reasoning:,} conversations the model's chat template "
-                "leaves out reasoning (`reasoning_content`, `thinking`, or what stands in <think> "
-                "tags), so the model does not see it."
+                f"In {count:,} conversations the model's chat template leaves out {what}, so the "
+                "model does not see it."
             )
         if self._lacks_bos:
             found.append(

@@ -80,8 +80,12 @@ def hub_commit(source: str, revision: str | None) -> str:
 
 def hub_adapter_folder(source: str, commit: str) -> Path | None:
     """The adapter's files in the hub's cache. None if the repository holds no adapter."""
-    from huggingface_hub import errors, hf_hub_download, snapshot_download
+    from huggingface_hub import errors, hf_hub_download, snapshot_download, try_to_load_from_cache
 
+    # The cache notes a file that a commit lacks, and so spares a machine that is offline the wait.
+    cached = try_to_load_from_cache(source, ADAPTER_CONFIG, revision=commit)
+    if cached is not None and not isinstance(cached, str):
+        return None
     with _hub_errors_explained(source, commit):
         try:
             hf_hub_download(source, ADAPTER_CONFIG, revision=commit)

@@ -11,7 +11,9 @@ from functools import cached_property, partial
 from itertools import count
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
@@ -70,6 +72,14 @@ class Passes:
             plain = run()
         for variant in variants:
             yield self._under(variant, record, run) if variant in changed else plain
+
+    def require_numbers(self, variant: Variant, scores: NDArray) -> None:
+        """NaN would pass for a token that is not scored, and so for one of probability 1.
+
+        The maker of a variant with functions checks its scores, and can name it.
+        """
+        if not variant.functions and np.isnan(scores).any():
+            raise self.model.not_finite()
 
     def _under(self, variant: Variant, record: "_Record", run: Callable[[], Tensor]) -> Tensor:
         with ExitStack() as stack:

@@ -117,9 +117,10 @@ class Embedder:
                 if start == end:
                     word = text[slice(*span)]
                     codes = " ".join(f"U+{ord(character):04X}" for character in word)
+                    cause = ", or its chat template leaves it out" if is_conversation(text) else ""
                     raise InputError(
                         f"In sentence {index}, the word {word!r} ({codes}) has no subword "
-                        "in this model."
+                        f"in this model{cause}."
                     )
         return self._vectors(tokens, prompter, "word", pooling, paired)
 

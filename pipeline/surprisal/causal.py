@@ -160,7 +160,7 @@ class CausalScorer:
             for row, (_, own) in enumerate(trees)
             for path in own
         ]
-        return self._read(logits, sequences, paths)
+        return self._read(variants, logits, sequences, paths)
 
     def _plain(self, sequences: list[Ids], variants: Sequence[Variant]) -> dict[Ids, NDArray]:
         by_length: dict[int, list[Ids]] = defaultdict(list)
@@ -179,10 +179,14 @@ class CausalScorer:
     ) -> list[NDArray]:
         inputs = torch.tensor([self._inputs(ids) for ids in group[part]], device=self.model.device)
         paths = torch.arange(inputs.numel()).view(inputs.shape).tolist()
-        return self._read(self.passes.logits(variants, inputs), group[part], paths)
+        return self._read(variants, self.passes.logits(variants, inputs), group[part], paths)
 
     def _read(
-        self, each_logits: Iterable[Tensor], sequences: list[Ids], paths: list[list[int]]
+        self,
+        variants: Sequence[Variant],
+        each_logits: Iterable[Tensor],
+        sequences: list[Ids],
+        paths: list[list[int]],
     ) -> list[NDArray]:
         """`paths` give each sequence's rows of a variant's logits."""
         tokens = [
@@ -192,9 +196,10 @@ class CausalScorer:
         ]
         rows = indices_on(self.model.device, [row for path in paths for row in path])
         following, found = indices_on(self.model.device, tokens), []
-        for logits in each_logits:
+        for variant, logits in zip(variants, each_logits, strict=True):
             logs, scores = logits.float().log_softmax(-1), np.full((2, len(rows)), np.nan)
             scores[0] = logs[rows, following].cpu().numpy()
+            self.passes.require_numbers(variant, scores[0])
             if self.word_starts is not None:
                 scores[1] = logs[:, self.word_starts].logsumexp(-1)[rows].cpu().numpy()
             found.append(scores)

@@ -118,4 +118,7 @@ class MaskedScorer:
             logits.float().log_softmax(-1).gather(1, gold)
             for logits in self.passes.logits(variants, ids, at)
         ]
-        return list(zip(guesses, torch.cat(scores, 1).cpu().numpy(), strict=True))
+        by_guess = torch.cat(scores, 1).cpu().numpy()
+        for variant, values in zip(variants, by_guess.T, strict=True):
+            self.passes.require_numbers(variant, values)
+        return list(zip(guesses, by_guess, strict=True))

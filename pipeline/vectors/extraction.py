@@ -9,7 +9,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.errors import InputError
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.packing import Opening
 from pipeline.models.sites import Site
@@ -61,9 +60,7 @@ class Extractor:
             if pooling != "max":
                 result /= np.maximum(counts[pooling], 1)[:, None]
             if not all(np.isfinite(layer).all() for layer in result):
-                raise InputError(
-                    "The model gave values that are not finite. Are its weights sound?"
-                )
+                raise self.model.not_finite()
         ends = np.cumsum([len(own) for own in layers.values()])
         return {
             View(kind, pooling): stack

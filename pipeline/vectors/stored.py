@@ -104,7 +104,8 @@ class Origin(Record):
         return found
 
     def _name(self) -> str:
-        return f"{self.model or self.architecture} ({self.revision or self.weights_sha256:.8})"
+        name = self.model or f"a local {self.architecture}"
+        return f"{name} ({self.revision or self.weights_sha256:.8})"
 
 
 class DumpManifest(Record):

@@ -9,7 +9,7 @@ import pytest
 
 from pipeline import api
 from pipeline.tasks.names import SENTEVAL_TASKS
-from tests.study import USERS_FILES
+from tests.study import LOOKING, USERS_FILES
 from tests.tiny_models import save_model
 
 PROBE_KEYS = "model corpus task unit pooling protocol probe condition layer metric".split()
@@ -151,10 +151,10 @@ def test_a_title_is_not_scored_again_but_the_optional_draws_are(study):
 def test_a_local_model_is_added_watched_and_removed(study, models, tmp_path):
     folder = shutil.copytree(models / "llama", tmp_path / "checkpoint")
     own = {"model@mine", "tokenize@mine-main", "embed@mine-main", "probe@mine-main"}
-    shared = {"locate", "similarity@main", "project@main", "score", "report"}
+    shared = LOOKING | {"similarity@main", "project@main", "score", "report"}
     study.set({"models.mine": {"source": str(folder)}})
-    assert study.stages_run() == own | shared | {"options"}
-    assert study.stages_run() == set()
+    assert study.stages_run() == own | shared
+    assert study.stages_run() == LOOKING
 
     before = study.table("models").set_index("model")["weights_sha256"]["mine"]
     save_model("llama", folder, seed=1)
@@ -162,7 +162,7 @@ def test_a_local_model_is_added_watched_and_removed(study, models, tmp_path):
     assert study.table("models").set_index("model")["weights_sha256"]["mine"] != before
 
     study.set({"models.gpt2": ...})
-    assert study.stages_run() == shared | {"options"}
+    assert study.stages_run() == shared
     assert (
         set(study.table("probes")["model"])
         == set(study.table("similarity")["model_a"])

@@ -85,6 +85,11 @@ KINDS = {
     "pissa": ("llama", CAUSAL, lora(init_lora_weights="pissa")),
     "whole modules": ("llama", CAUSAL, lora(modules_to_save=["input_layernorm", "lm_head"])),
     "a tied head": ("gpt2", CAUSAL, lora(target_modules=["c_attn", "lm_head"])),
+    "some tied tokens": (
+        "gpt2",
+        CAUSAL,
+        lora(target_modules=["c_attn"], trainable_token_indices=[2, 3]),
+    ),
     "a classifier": (
         "bert",
         transformers.AutoModelForSequenceClassification,

@@ -122,6 +122,12 @@ def test_a_template_may_lay_out_the_tags_anew_and_drop_earlier_reasoning(reasone
         assert_as_by_hand(reasoner, [talk], [prompt_of(reasoner, talk)], [shown])
 
 
+def test_a_name_that_the_template_ignores_is_counted(models, tmp_path):
+    folder = chat_model(models / "gpt2", tmp_path / "chat", FIRST_SYSTEM)
+    with pytest.warns(UserWarning, match="In 1 conversations .* a speaker's `name`"):
+        api.embed(folder, [QUESTION + answer("I.", name="Ann"), QUESTION])
+
+
 def test_a_template_takes_arguments_of_its_own(reasoner):
     arguments = {"enable_thinking": False}
     prompt = prompt_of(reasoner, QUESTION, **arguments)

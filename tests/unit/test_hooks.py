@@ -155,3 +155,15 @@ def test_an_eraser_spares_a_templates_markers(models):
         plain = api.embed(models / "gpt2", TEXTS, pooling, **options)
         found = api.embed(models / "gpt2", TEXTS, pooling, interventions={1: eraser}, **options)
         np.testing.assert_allclose(found, plain if is_spared else eraser(plain), atol=1e-4)
+
+
+@pytest.mark.parametrize("call", [api.embed, api.surprisal, api.logit_lens, api.minimal_pairs])
+@pytest.mark.parametrize("family", ["gpt2", "bert"])
+def test_values_that_are_not_finite_never_become_a_score(models, family, call):
+    given = TEXTS
+    if call is api.minimal_pairs:
+        given = pd.DataFrame({"sentence_good": TEXTS[:-1], "sentence_bad": TEXTS[1:]})
+    with pytest.raises(api.InputError, match="function at residual layer 1 gave values that"):
+        call(models / family, given, interventions={1: lambda states: states / 0})
+    with pytest.raises(api.InputError, match=r"not finite\. Is an intervention too strong"):
+        call(models / family, given, interventions={1: np.resize([3e38, -3e38], 16)})

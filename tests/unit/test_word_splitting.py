@@ -61,3 +61,9 @@ def test_a_treebanks_text_keeps_its_own_spacing():
     assert found.text == "L'air, dit-il..."
     assert found.words == ["L'", "air", ",", "dit-il", "..."]
     assert [found.text[start:end] for start, end in found.spans] == found.words
+
+
+def test_an_abbreviation_keeps_its_full_stop():
+    trained = [Sentence.from_words(text.split()) for text in ("Dr. No said no .", "Yes , no .")]
+    found = split_alike(Sentence.from_text("Dr. Who (U.S.) said no."), splitting_of(trained))
+    assert found.words == ["Dr.", "Who", "(", "U.S.", ")", "said", "no", "."]
