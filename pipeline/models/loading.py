@@ -19,7 +19,7 @@ from pipeline.errors import InputError, is_out_of_memory
 from pipeline.models.adapter import STORED_BASE, Adapter
 from pipeline.models.card import AdapterCard, ModelCard
 from pipeline.models.placing import Placement
-from pipeline.models.quantisation import ask_to_dequantise
+from pipeline.models.quantisation import ask_to_dequantise, require_whole_blocks
 from pipeline.models.quiet_loading import quietly
 from pipeline.models.sources import (
     ADAPTER_CONFIG,
@@ -265,6 +265,7 @@ class Checkpoint:
         options |= placement.options() | {"use_kernels": False, "output_loading_info": True}
         config = self.config()
         if getattr(config, "quantization_config", None):
+            require_whole_blocks(self.skeleton, config.quantization_config, self.location)
             # A class of text layers takes only its own part of the config.
             takes_text = getattr(loader, "config_class", None) is type(text_config(config))
             options["config"] = text_config(config) if takes_text else config

@@ -32,3 +32,23 @@ def ask_to_dequantise(config: Any, name: str) -> None:
         raise InputError(f"'{name}' is quantised with {method}. Run `pip install {method}`.")
     for holder in holders:
         holder.quantization_config = settings | {"dequantize": True}
+
+
+def require_whole_blocks(skeleton: Any, settings: dict[str, Any], name: str) -> None:
+    """In `fp8`, a block of weights shares a scale, and a matrix may end in a smaller block.
+
+    transformers takes all of a matrix's blocks for equal, and would then misplace the scales.
+    """
+    block = settings.get("weight_block_size")
+    if settings["quant_method"] != "fp8" or not block:
+        return
+    plain = settings.get("modules_to_not_convert") or ()
+    for path, weight in skeleton.named_parameters():
+        module = path.removesuffix(".weight")
+        is_quantised = "proj" in path and not any(entry.endswith(module) for entry in plain)
+        sides = zip(weight.shape[-2:], block, strict=False)
+        if is_quantised and weight.dim() > 1 and any(n > size and n % size for n, size in sides):
+            raise InputError(
+                f"'{name}' is quantised in blocks of {block}, which do not divide its {path}, so "
+                "it cannot be dequantised. Name the checkpoint that it was made from."
+            )

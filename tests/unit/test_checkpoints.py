@@ -113,6 +113,13 @@ def test_scales_that_would_be_left_unused_are_refused(tmp_path, config, call):
         call(folder, TEXTS)
 
 
+def test_blocks_that_do_not_divide_a_matrix_are_refused(tmp_path):
+    folder = save("llama", tmp_path, intermediate_size=12)
+    edit(folder, quantization_config=CONFIGS["fp8"])
+    with pytest.raises(api.InputError, match=r"do not divide its layers\.0\.mlp"):
+        api.embed(folder, TEXTS)
+
+
 @pytest.mark.parametrize("method", ["gptq", "bitsandbytes", "modelopt"])
 def test_another_quantisation_is_refused_by_name(tmp_path, method):
     folder = edit(save("llama", tmp_path), quantization_config={"quant_method": method})
