@@ -3,6 +3,8 @@ import os
 # Test processes run side by side, and two threads each would only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["DVC_NO_ANALYTICS"] = "1"
+# Without bytecode, every stage of every study would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 from pathlib import Path
 

@@ -31,6 +31,7 @@ def test_a_source_inside_an_output_stops_the_run_with_nothing_deleted(study, mod
         assert stored() == before
 
 
+@pytest.mark.slow
 def test_a_removed_model_takes_its_own_files_and_no_others(study):
     mine = study.write(USERS_FILES | {"data/embeddings/main/gpt2/notes.txt": "Mine"})
     study.set({"models.gpt2": ...})
@@ -58,6 +59,7 @@ def test_switching_experiments_keeps_users_files_and_no_table_of_the_other(study
 
 
 @pytest.mark.parametrize("command", ["cp -rL", "mv"])
+@pytest.mark.slow
 def test_a_copied_or_moved_study_watches_its_own_files(study, models, command):
     shutil.copytree(models / "bert", study.folder / "ckpt/a")
     study.set({"models.bert.source": "ckpt/a"})
@@ -70,6 +72,7 @@ def test_a_copied_or_moved_study_watches_its_own_files(study, models, command):
     assert copy.read(pin) != pin
 
 
+@pytest.mark.slow
 def test_a_file_added_to_a_models_folder_is_noticed(study, models):
     folder = shutil.copytree(models / "gpt2", study.folder / "ckpt/a")
     study.set({"models.gpt2.source": "ckpt/a"})
@@ -87,6 +90,7 @@ def test_a_file_added_to_a_models_folder_is_noticed(study, models):
     assert "is the copy that DVC holds" in study.run(*repro)
 
 
+@pytest.mark.slow
 def test_a_key_that_the_run_cache_ignores_still_reruns_its_stage(study):
     study.write({"data/results/ratings.csv": "text,x1,x2,y1\nA dog.,1,2,7\n"})
     for pattern, mean in (("x*", "1.5"), ("y*", "7.0")):

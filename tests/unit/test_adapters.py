@@ -254,6 +254,7 @@ def hub(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("place", ["folders", "beside", "base on the hub", "both on the hub"])
+@pytest.mark.slow
 def test_a_study_compares_an_adapter_with_its_base_and_pins_both(place, models, here, hub):
     base = shutil.copytree(models / "llama", here / "base")
     if place == "beside":

@@ -77,7 +77,17 @@ def bits_by_hand(folder, name, family):
         yield -logs.gather(1, ids[0, 1:, None]).sum().item() / np.log(2)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+# One family for each way of building a block. Their relatives run in the second tier.
+DISTINCT = (
+    "bert deberta-v2 big_bird modernbert t5 bart gpt2 gpt_neox opt-350m bloom llama olmo2 "
+    "granitemoehybrid qwen2_moe deepseek_v3 llama4_text gemma3 mamba rwkv"
+).split()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name if name in DISTINCT else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES],
+)
 def test_an_architecture_equals_hooks(name, tmp_path, monkeypatch):
     family, folder = FAMILIES[name], save(name, tmp_path)
     card, expected = inspected(Checkpoint(str(folder))), by_hand(folder, family)

@@ -148,6 +148,7 @@ def reuse_after(changes, *stages):
     return [run_stage(*stage.split()).kept.summary() for stage in stages][-1]
 
 
+@pytest.mark.slow
 def test_each_change_computes_its_new_cells_and_gives_a_fresh_runs_bytes(changes, models):
     run_study(changes)
     probe = "probe bert a"

@@ -27,6 +27,7 @@ def predicted(model, file):
 
 
 @pytest.mark.parametrize("style", STYLES)
+@pytest.mark.slow
 def test_a_probe_and_a_tuned_model_get_the_words_that_they_were_trained_on(style, models, here):
     words = STYLES[style]
     rows = [
