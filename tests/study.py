@@ -22,8 +22,8 @@ SMALL = {
     "report.draws": 100,
     "words.max_words": 1200,
 }
-# With a local model these run every time, to look at its files.
-LOOKING = {"options", "locate"}
+# With a local model, these stages run every time to check its files.
+ALWAYS_RUN = {"options", "locate"}
 USERS_FILES = {
     name: f"The only copy of {name}"
     for name in (

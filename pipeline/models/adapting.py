@@ -167,7 +167,7 @@ def _require_all_used(host: Any, running: Any, report: Any, adapter: Adapter) ->
     missing = [
         key.removeprefix(_SAVED_UNDER) for key in report.missing_keys if _NAME in key.split(".")
     ]
-    # A tied weight is saved under its first name alone, and AdaLoRA's count of ranks never.
+    # peft saves a tied weight only under its first name, and does not save AdaLoRA's `ranknum`.
     first_names = dict(host.named_parameters())
     missing = [key for key in missing if key in first_names and ".ranknum." not in key]
     for keys, cause in (

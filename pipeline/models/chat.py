@@ -69,7 +69,7 @@ class ChatTemplate:
                 )
         self.chat, self.arguments = chat, arguments
         self.left_out: Counter[str] = Counter()
-        """By what the template left out beside messages, in how many conversations so far."""
+        """How many conversations so far lost their reasoning, and how many a speaker's name."""
         self._skeleton = lru_cache(_SKELETONS_KEPT)(
             lambda slotted: _SLOT.split(self._render(slotted))
         )

@@ -94,11 +94,12 @@ class Prompter:
             )
         if marker := self._marker.search(self.system or ""):
             found.append(f"The system prompt holds {marker[0]}, which was read as characters.")
-        for what, count in sorted(self._chat.left_out.items()) if self._chat else ():
-            found.append(
-                f"In {count:,} conversations the model's chat template leaves out {what}, so the "
-                "model does not see it."
-            )
+        if self._chat:
+            for what, count in sorted(self._chat.left_out.items()):
+                found.append(
+                    f"In {count:,} conversations the model's chat template leaves out {what}, so "
+                    "the model does not see it."
+                )
         if self._lacks_bos:
             found.append(
                 "The model has no BOS token, so `bos` adds nothing. A text's first position may "

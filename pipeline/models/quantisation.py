@@ -35,19 +35,28 @@ def ask_to_dequantise(config: Any, name: str) -> None:
 
 
 def require_whole_blocks(skeleton: Any, settings: dict[str, Any], name: str) -> None:
-    """In `fp8`, a block of weights shares a scale, and a matrix may end in a smaller block.
+    """Refuses an `fp8` checkpoint in which a matrix ends in a partial block.
 
-    transformers takes all of a matrix's blocks for equal, and would then misplace the scales.
+    Each block of weights shares one scale. transformers assumes that a matrix's blocks are all of
+    one size, so it would apply the scales to the wrong weights.
+
+    Args:
+        skeleton: The model without weights, which gives the shapes.
+        settings: The checkpoint's `quantization_config`.
+        name: The checkpoint, for the message.
     """
     block = settings.get("weight_block_size")
     if settings["quant_method"] != "fp8" or not block:
         return
-    plain = settings.get("modules_to_not_convert") or ()
+    unquantised = settings.get("modules_to_not_convert") or ()
     for path, weight in skeleton.named_parameters():
+        if "proj" not in path or weight.dim() < 2:
+            continue
         module = path.removesuffix(".weight")
-        is_quantised = "proj" in path and not any(entry.endswith(module) for entry in plain)
+        if any(entry.endswith(module) for entry in unquantised):
+            continue
         sides = zip(weight.shape[-2:], block, strict=False)
-        if is_quantised and weight.dim() > 1 and any(n > size and n % size for n, size in sides):
+        if any(length > size and length % size for length, size in sides):
             raise InputError(
                 f"'{name}' is quantised in blocks of {block}, which do not divide its {path}, so "
                 "it cannot be dequantised. Name the checkpoint that it was made from."

@@ -74,9 +74,9 @@ class Passes:
             yield self._under(variant, record, run) if variant in changed else plain
 
     def require_numbers(self, variant: Variant, scores: NDArray) -> None:
-        """NaN would pass for a token that is not scored, and so for one of probability 1.
+        """Refuses NaN, which marks an unscored token and so would count as probability 1.
 
-        The maker of a variant with functions checks its scores, and can name it.
+        A study's interventions are checked in `interventions.runs`, which knows their names.
         """
         if not variant.functions and np.isnan(scores).any():
             raise self.model.not_finite()

@@ -9,7 +9,7 @@ import pytest
 
 from pipeline import api
 from pipeline.tasks.names import SENTEVAL_TASKS
-from tests.study import LOOKING, USERS_FILES
+from tests.study import ALWAYS_RUN, USERS_FILES
 from tests.tiny_models import save_model
 
 PROBE_KEYS = "model corpus task unit pooling protocol probe condition layer metric".split()
@@ -151,10 +151,10 @@ def test_a_title_is_not_scored_again_but_the_optional_draws_are(study):
 def test_a_local_model_is_added_watched_and_removed(study, models, tmp_path):
     folder = shutil.copytree(models / "llama", tmp_path / "checkpoint")
     own = {"model@mine", "tokenize@mine-main", "embed@mine-main", "probe@mine-main"}
-    shared = LOOKING | {"similarity@main", "project@main", "score", "report"}
+    shared = ALWAYS_RUN | {"similarity@main", "project@main", "score", "report"}
     study.set({"models.mine": {"source": str(folder)}})
     assert study.stages_run() == own | shared
-    assert study.stages_run() == LOOKING
+    assert study.stages_run() == ALWAYS_RUN
 
     before = study.table("models").set_index("model")["weights_sha256"]["mine"]
     save_model("llama", folder, seed=1)

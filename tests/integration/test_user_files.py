@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.corpora.stored import read_corpus
 from pipeline.models.stored import read_chat
-from tests.study import LOOKING, USERS_FILES
+from tests.study import ALWAYS_RUN, USERS_FILES
 from tests.tiny_models import save_model
 
 
@@ -80,7 +80,7 @@ def test_a_file_added_to_a_models_folder_is_noticed(study, models):
     study.run(*repro)
     lock = study.read(["dvc.lock"])
     (folder / "optimizer.pt").write_text("A trainer's leftover")
-    assert study.stages_run(*repro) == LOOKING
+    assert study.stages_run(*repro) == ALWAYS_RUN
     assert study.read(lock) == lock
 
     (folder / "chat_template.jinja").write_text("{{ messages[0].content }}?")

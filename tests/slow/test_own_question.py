@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.study import LOOKING, Study
+from tests.study import ALWAYS_RUN, Study
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +30,7 @@ def test_given_vectors_and_transfer_rerun_only_what_changed(tmp_path):
     scores = study.table("transfer").query("tested_on == 'flipped' and metric == 'auroc'")
     assert scores["verdict"].item() == "below chance"
     study.commit()
-    assert study.stages_run() == LOOKING
+    assert study.stages_run() == ALWAYS_RUN
 
     np.save(study.folder / "data/private/mine.npy", vectors[:, ::-1])
     assert {"embed@mine-flipped", "transfer@flipped", "report"} <= study.stages_run()

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 
 from pipeline.corpora.sample.grammar import generate
 from pipeline.version import __version__
-from tests.study import LOOKING, ROOT, USERS_FILES, Study, made_once, offline_hub
+from tests.study import ALWAYS_RUN, ROOT, USERS_FILES, Study, made_once, offline_hub
 from tests.tiny_models import save_model
 from tests.unit.test_surprisal import suite_file
 
@@ -289,7 +289,7 @@ def test_an_upgraded_study_keeps_every_table(released, old):
     shutil.copytree(as_released, tuned)
     old.run("dvc", "commit", "--force", "finetune@tuned")
     assert {"embed_tuned@tuned-main", "probe_tuned@tuned-main", "report"} <= old.stages_run()
-    assert old.stages_run() == LOOKING
+    assert old.stages_run() == ALWAYS_RUN
     assert_keeps_report(old, released, rerun=True)
     assert not list(old.folder.rglob("*.orig"))
     for listing in ("reports/.dvcignore", "data/.dvcignore"):

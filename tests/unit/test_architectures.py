@@ -77,7 +77,7 @@ def bits_by_hand(folder, name, family):
         yield -logs.gather(1, ids[0, 1:, None]).sum().item() / np.log(2)
 
 
-# One family for each way of building a block. Their relatives run in the second tier.
+# These families differ most from each other. The rest run in the second tier.
 DISTINCT = (
     "bert deberta-v2 big_bird modernbert t5 bart gpt2 gpt_neox opt-350m bloom llama olmo2 "
     "granitemoehybrid qwen2_moe deepseek_v3 llama4_text gemma3 mamba rwkv"
