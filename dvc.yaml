@@ -1,140 +1,139 @@
 # A stage lists the code that can change its result, and a test holds each list to the imports.
-# docs/extending.md has the rule.
-vars: [{transfer: {}, concepts: {}, interventions: {}, report: {paper: {}}}]
+# docs/extending.md has the rule. No command holds a name from params.yaml, since the shell would
+# see it before any check. A stage reads its own name from DVC_STAGE.
+vars:
+  # DVC cannot take a flag from params, so Layerscope sets the three that have a comment.
+  - flags:
+      data: &data {push: true}  # false in a private study
+      copies: &copies {persist: true, cache: true}  # false in a private study
 stages:
-  # DVC can watch only the keys that params.yaml has. These are optional, or a model's own.
-  options:
-    cmd: python -m pipeline.stages.options ${transfer} ${concepts} ${interventions}
-    params: [models, finetune, embed, probe, report, tasks, words]
-    deps: [data/links, pipeline/stages/model_options.py, pipeline/stages/options.py]
-    outs: [data/.options/probe.beyond_layer.json, data/.options/probe.keep.json,
-           data/.options/probe.metric.json, data/.options/report.draws.json,
-           data/.options/tasks.splits.json, data/.options/transfer.json,
-           data/.options/concepts.json, data/.options/interventions.json,
-           data/.options/words.kinds.json, data/.options/models]
-
-  # Every stage that clears a folder is downstream of this one, which checks the params first.
-  # It follows `options`, so that every run looks at local models: see data/links/README.md.
+  # Every other stage is downstream of this one, which checks the params first.
   locate:
-    cmd: python -m pipeline.stages.locate ${interventions}
-    params: [models, corpora, finetune, surprisal, embed, similarity.pooling]
-    deps: [data/links, data/.options/models, pipeline/corpora, pipeline/models,
-           pipeline/stages/locate.py]
-    outs: [{data/pins: {persist: true}}]
+    cmd: python -m pipeline.stages.locate
+    always_changed: false  # true with a local model
+    params: [version, models, corpora, finetune, surprisal, transfer, concepts, interventions,
+             embed, similarity.pooling, words.models, report.paper]
+    deps: [dvc.yaml, data/shared, pipeline/corpora, pipeline/models, pipeline/stages/locate.py,
+           pipeline/stages/model_options.py, pipeline/stages/outputs.py]
+    outs:
+      - data/derived/pins: {<<: *data, persist: true}
+      - data/derived/shared: *copies
 
   prepare:
     foreach: ${corpora}
     do:
-      cmd: python -m pipeline.stages.prepare ${key}
+      cmd: python -m pipeline.stages.prepare
       params:
         - corpora.${key}
       deps:
         - ${item.source}
-        - data/pins/corpora.${key}.json
+        - data/derived/pins/corpora.${key}.json
         - pipeline/corpora
         - pipeline/stages/prepare.py
       outs:
-        - data/corpora/${key}
+        - data/derived/corpora/${key}: *data
 
   model:
     foreach: ${models}
     do:
-      cmd: python -m pipeline.stages.model ${key}
+      cmd: python -m pipeline.stages.model
       deps:
-        - data/.options/models/${key}.source.json
-        - data/pins/${key}.json
+        - data/derived/pins/${key}.json
+        - data/derived/pins/options/${key}.source.json
         - pipeline/models
         - pipeline/stages/model.py
       outs:
-        - data/models/${key}
+        - data/derived/models/${key}: *data
 
   finetune:
     foreach: ${finetune}
     do:
-      cmd: python -m pipeline.stages.finetune ${key}
+      cmd: python -m pipeline.stages.finetune
       params:
         - finetune.${key}
+        - tasks.splits
       deps:
         - ${item.source}
-        - data/.options/tasks.splits.json
-        - data/models/${item.base}
-        - data/pins/finetune.${key}.json
+        - data/derived/models/${item.base}
+        - data/derived/pins/finetune.${key}.json
         - pipeline/corpora
         - pipeline/evaluation
         - pipeline/finetune
         - pipeline/models
         - pipeline/stages/finetune.py
       outs:
-        - data/models/${key}
-        - data/results/finetune/${key}
+        - data/derived/models/${key}: *data
+        - data/derived/results/finetune/${key}: *data
 
   tasks: &tasks
     matrix:
       corpus: ${corpora}
     vars: &sentences [{unit: sentence, suffix: ""}]
-    cmd: python -m pipeline.stages.tasks ${item.corpus} ${unit}
+    cmd: python -m pipeline.stages.tasks ${unit}
     params: [tasks]
     deps:
-      - data/.options/tasks.splits.json
-      - data/corpora/${item.corpus}
+      - data/derived/corpora/${item.corpus}
       - pipeline/corpora
       - pipeline/evaluation
       - pipeline/tasks
       - pipeline/stages/tasks.py
     outs:
-      - data/texts/${item.corpus}${suffix}
-      - data/labels/${item.corpus}${suffix}
+      - data/derived/texts/${item.corpus}${suffix}: *data
+      - data/derived/labels/${item.corpus}${suffix}: *data
 
   tokenize: &tokenize
     matrix: &each_model {model: "${models}", corpus: "${corpora}"}
     vars: *sentences
-    cmd: python -m pipeline.stages.tokenize ${item.model} ${item.corpus} ${unit}
+    cmd: python -m pipeline.stages.tokenize ${unit}
     params: [tokenize]
     deps:
-      - data/.options/models/${item.model}.prompt.json
-      - data/models/${item.model}
-      - data/texts/${item.corpus}${suffix}
+      - data/derived/models/${item.model}
+      - data/derived/pins/options/${item.model}.prompt.json
+      - data/derived/texts/${item.corpus}${suffix}
       - pipeline/models
       - pipeline/stages/tokenize.py
     outs:
-      - data/tokens/${item.corpus}/${item.model}${suffix}
+      - data/derived/tokens/${item.corpus}/${item.model}${suffix}: *data
 
   embed: &embed
     matrix: *each_model
     vars: *sentences
-    cmd: python -m pipeline.stages.embed ${item.model} ${item.corpus} ${unit}
+    cmd: python -m pipeline.stages.embed ${unit}
     params: [similarity.pooling]
     deps:
-      - data/.options/models/${item.model}${suffix}.embed.json
-      - data/models/${item.model}
-      - data/texts/${item.corpus}${suffix}
-      - data/tokens/${item.corpus}/${item.model}${suffix}
+      - data/derived/models/${item.model}
+      - data/derived/pins/options/${item.model}${suffix}.embed.json
+      - data/derived/texts/${item.corpus}${suffix}
+      - data/derived/tokens/${item.corpus}/${item.model}${suffix}
       - pipeline/models
       - pipeline/vectors
       - pipeline/stages/embed.py
     outs:
-      - data/embeddings/${item.corpus}/${item.model}${suffix}
+      - data/derived/embeddings/${item.corpus}/${item.model}${suffix}: *data
 
   probe: &probe
     matrix: *each_model
     vars: *sentences
-    cmd: python -m pipeline.stages.probe ${item.model} ${item.corpus} ${unit}
+    cmd: python -m pipeline.stages.probe ${unit}
     params: [probe]
     deps:
-      - data/embeddings/${item.corpus}/${item.model}${suffix}
-      - data/labels/${item.corpus}${suffix}
+      - data/derived/embeddings/${item.corpus}/${item.model}${suffix}
+      - data/derived/labels/${item.corpus}${suffix}
       - pipeline/evaluation
       - pipeline/probes
       - pipeline/vectors
       - pipeline/stages/probe.py
     outs:
-      - data/results/probes/${item.corpus}/${item.model}${suffix}
+      - data/derived/results/probes/${item.corpus}/${item.model}${suffix}: *data
 
   # Tuned models and words go through the same stages.
   tokenize_tuned: {<<: *tokenize, matrix: &each_tuned {model: "${finetune}", corpus: "${corpora}"}}
   embed_tuned: {<<: *embed, matrix: *each_tuned}
   probe_tuned: {<<: *probe, matrix: *each_tuned}
-  word_tasks: {<<: *tasks, vars: &words [{unit: word, suffix: .words}], params: [words]}
+  word_tasks:
+    <<: *tasks
+    vars: &words [{unit: word, suffix: .words}]
+    params: [words, tasks.splits]
   tokenize_words:
     <<: *tokenize
     matrix: &each_word_model {model: "${words.models}", corpus: "${corpora}"}
@@ -145,64 +144,68 @@ stages:
     matrix: *each_word_model
     vars: *words
     params: [probe.seeds, probe.protocol, probe.l2, probe.training, probe.folds, probe.baselines,
-             probe.controls, probe.code_length, words.mlp, words.structural_rank]
-    deps:
-      - data/.options/probe.beyond_layer.json
-      - data/.options/probe.keep.json
-      - data/.options/probe.metric.json
-      - data/.options/words.kinds.json
-      - data/embeddings/${item.corpus}/${item.model}.words
-      - data/labels/${item.corpus}.words
-      - pipeline/evaluation
-      - pipeline/probes
-      - pipeline/vectors
-      - pipeline/stages/probe.py
+             probe.controls, probe.code_length, probe.metric, probe.beyond_layer, probe.keep,
+             words.mlp, words.kinds, words.structural_rank]
 
   transfer:
     foreach: ${transfer}
     do:
-      cmd: python -m pipeline.stages.transfer ${key}
+      cmd: python -m pipeline.stages.transfer
       params: ["transfer.${key}", corpora, models, finetune, words.models]
-      deps: ["data/embeddings/${key}", "data/labels/${key}", "data/labels/${key}.words",
-             data/results/probes, pipeline/evaluation, pipeline/probes, pipeline/transfer,
-             pipeline/vectors, pipeline/stages/transfer.py]
-      outs: ["data/results/transfer/${key}"]
+      deps:
+        - data/derived/embeddings/${key}
+        - data/derived/labels/${key}
+        - data/derived/labels/${key}.words
+        - data/derived/results/probes
+        - pipeline/evaluation
+        - pipeline/probes
+        - pipeline/transfer
+        - pipeline/vectors
+        - pipeline/stages/transfer.py
+      outs:
+        - data/derived/results/transfer/${key}: *data
 
   similarity:
     foreach: ${corpora}
     do:
-      cmd: python -m pipeline.stages.similarity ${key}
+      cmd: python -m pipeline.stages.similarity
       params: [similarity, models, finetune, words.models]
       deps:
-        - data/embeddings/${key}
-        - data/labels/${key}/natural.parquet
-        - data/labels/${key}.words/natural.parquet
+        - data/derived/embeddings/${key}
+        - data/derived/labels/${key}/natural.parquet
+        - data/derived/labels/${key}.words/natural.parquet
         - pipeline/similarity
         - pipeline/vectors
         - pipeline/stages/similarity.py
       outs:
-        - data/results/similarity/${key}
+        - data/derived/results/similarity/${key}: *data
 
   project:
     foreach: ${corpora}
     do:
-      cmd: python -m pipeline.stages.project ${key}
+      cmd: python -m pipeline.stages.project
       params: [models, finetune, words.models]
-      deps: ["data/embeddings/${key}", "data/labels/${key}", "data/labels/${key}.words",
-             pipeline/projection, pipeline/vectors, pipeline/stages/project.py]
-      outs: ["data/results/projection/${key}"]
+      deps:
+        - data/derived/embeddings/${key}
+        - data/derived/labels/${key}
+        - data/derived/labels/${key}.words
+        - pipeline/projection
+        - pipeline/vectors
+        - pipeline/stages/project.py
+      outs:
+        - data/derived/results/projection/${key}: *data
 
   surprisal:
     foreach: ${surprisal}
     do:
-      cmd: python -m pipeline.stages.surprisal ${key}
+      cmd: python -m pipeline.stages.surprisal
       params:
         - surprisal.${key}
       deps:
         - ${item.source}
-        - data/.options/models/${item.model}.precision.json
-        - data/models/${item.model}
-        - data/pins/surprisal.${key}.json
+        - data/derived/models/${item.model}
+        - data/derived/pins/options/${item.model}.precision.json
+        - data/derived/pins/surprisal.${key}.json
         - pipeline/corpora
         - pipeline/evaluation
         - pipeline/finetune
@@ -210,56 +213,72 @@ stages:
         - pipeline/surprisal
         - pipeline/stages/surprisal.py
       outs:
-        - data/results/surprisal/${key}
+        - data/derived/results/surprisal/${key}: *data
 
   erase:
     foreach: ${concepts}
     do:
-      cmd: python -m pipeline.stages.erase ${key}
+      cmd: python -m pipeline.stages.erase
       params: ["concepts.${key}", models, finetune, words.models]
-      deps: ["data/embeddings/${item.corpus}", "data/labels/${item.corpus}",
-             "data/labels/${item.corpus}.words", "data/results/probes/${item.corpus}",
-             "data/models/${item.model}", "data/.options/models/${item.model}.precision.json",
-             pipeline/corpora, pipeline/evaluation, pipeline/interventions, pipeline/probes,
-             pipeline/vectors, pipeline/stages/erase.py]
-      outs: ["data/results/concepts/${key}"]
+      deps:
+        - data/derived/embeddings/${item.corpus}
+        - data/derived/labels/${item.corpus}
+        - data/derived/labels/${item.corpus}.words
+        - data/derived/models/${item.model}
+        - data/derived/pins/options/${item.model}.precision.json
+        - data/derived/results/probes/${item.corpus}
+        - pipeline/corpora
+        - pipeline/evaluation
+        - pipeline/interventions
+        - pipeline/probes
+        - pipeline/vectors
+        - pipeline/stages/erase.py
+      outs:
+        - data/derived/results/concepts/${key}: *data
 
   # The concept's manifest holds the digest of its model, and so stands for it.
   intervene:
     foreach: ${interventions}
     do:
-      cmd: python -m pipeline.stages.intervene ${key}
+      cmd: python -m pipeline.stages.intervene
       params: ["interventions.${key}"]
-      deps: ["${item.source}", "data/results/concepts/${item.concept}", pipeline/corpora,
-             pipeline/evaluation, pipeline/interventions, pipeline/models, pipeline/surprisal,
-             pipeline/vectors, pipeline/stages/intervene.py]
-      outs: ["data/results/interventions/${key}"]
+      deps:
+        - ${item.source}
+        - data/derived/pins/interventions.${key}.json
+        - data/derived/results/concepts/${item.concept}
+        - pipeline/corpora
+        - pipeline/evaluation
+        - pipeline/interventions
+        - pipeline/models
+        - pipeline/surprisal
+        - pipeline/vectors
+        - pipeline/stages/intervene.py
+      outs:
+        - data/derived/results/interventions/${key}: *data
 
   score:
     cmd: python -m pipeline.stages.score
-    params: [models, corpora, finetune, surprisal, words.models]
+    params: [report.draws, models, corpora, finetune, surprisal, transfer, concepts, interventions,
+             words.models]
     deps:
-      - data/results
-      - data/.options/report.draws.json
-      - data/.options/concepts.json
-      - data/.options/interventions.json
-      - data/.options/transfer.json
+      - data/derived/results
       - pipeline/corpora
       - pipeline/evaluation
       - pipeline/scoring
       - pipeline/stages/results.py
       - pipeline/stages/score.py
-    outs: [data/.scores]
+    outs:
+      - data/derived/scores: *data
 
+  # A private study pushes only what these last two stages write.
   report:
     cmd: python -m pipeline.stages.report
-    params: [report, models, corpora, finetune, surprisal, words.models]
+    params: [report, models, corpora, finetune, surprisal, transfer, concepts, interventions,
+             words.models]
     deps:
-      - data/results
-      - data/.options/concepts.json
-      - data/.options/interventions.json
-      - data/.options/transfer.json
-      - data/.scores
+      - data/derived/pins/study.privacy.json
+      - data/derived/results
+      - data/derived/scores
       - pipeline/report
       - pipeline/scoring
       - pipeline/version.py
@@ -267,29 +286,34 @@ stages:
       - pipeline/stages/results.py
     outs:
       - reports/index.html
-      # Users keep files of their own in these two.
-      - reports/tables:
-          persist: true
-      - reports/figures:
-          persist: true
+      - reports/generated/tables
+      - reports/generated/figures
       - reports/curves.csv:
           cache: false
     metrics:
       - reports/metrics.json:
           cache: false
 
-  # Its outs are files, since DVC would clear a folder, in which users keep their manuscript.
   paper:
     foreach: ${report.paper}
     do:
-      cmd: python -m pipeline.stages.paper ${key}
-      params: ["report.paper.${key}", models, corpora, finetune, surprisal, words.models]
-      deps: [data/results, data/.scores, pipeline/paper, pipeline/report, pipeline/scoring,
-             pipeline/stages/paper.py, pipeline/stages/results.py]
+      cmd: python -m pipeline.stages.paper
+      params: ["report.paper.${key}", models, corpora, finetune, surprisal, transfer, concepts,
+               interventions, words.models]
+      deps:
+        - data/derived/pins/report.paper.${key}.json
+        - data/derived/pins/study.privacy.json
+        - data/derived/results
+        - data/derived/scores
+        - pipeline/paper
+        - pipeline/report
+        - pipeline/scoring
+        - pipeline/stages/paper.py
+        - pipeline/stages/results.py
       outs:
-        - "reports/paper/${key}.pdf": {persist: true}
-        - "reports/paper/${key}.svg": {persist: true}
-        - "reports/paper/${key}.tex": {persist: true}
+        - reports/generated/paper/${key}.pdf
+        - reports/generated/paper/${key}.svg
+        - reports/generated/paper/${key}.tex
 
 plots:
   - reports/curves.csv:

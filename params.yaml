@@ -1,4 +1,6 @@
 # docs/params.md explains every key.
+version: 2
+
 models:
   bert:
     source: google-bert/bert-base-uncased
@@ -49,6 +51,7 @@ words:
   structural: true
   structural_rank: 128
   mlp: false
+  kinds: []
   subword: mean
   max_words: 30000
 
@@ -64,9 +67,17 @@ finetune: {}
 
 surprisal: {}
 
+transfer: {}
+
+concepts: {}
+
+interventions: {}
+
 report:
   title: Layerscope report
+  draws: 1000
   figures: [svg, pdf]
+  paper: {}
 
 runtime:
   device: auto

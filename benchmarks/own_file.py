@@ -40,7 +40,7 @@ def _against_a_script(table: pd.DataFrame, home: Path) -> Row:
     def study() -> pd.Series:
         shutil.rmtree(home / "study", ignore_errors=True)
         in_turns(shutil.copytree(home / "made", home / "study"))
-        scores = pd.read_csv(home / "study/reports/tables/probes.csv")
+        scores = pd.read_csv(home / "study/reports/generated/tables/probes.csv")
         return scores.query("condition == 'task' and metric == 'accuracy'")["value"]
 
     def script() -> pd.Series:
@@ -86,7 +86,7 @@ def _more_rows(home: Path) -> Iterator[Row]:
     run(home, "layerscope", "init", "rows", "--data", "rows.csv", "--model", "small")
 
     def embedded(rows: pd.DataFrame) -> int:
-        rows.to_csv(home / "rows/data/private/rows.csv", index=False)
+        rows.to_csv(home / "rows/data/shared/rows.csv", index=False)
         command = ["dvc", "repro", "embed"]
         output = subprocess.check_output(
             command, cwd=home / "rows", env=environment(), text=True, stderr=subprocess.STDOUT

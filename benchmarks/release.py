@@ -45,7 +45,9 @@ def require_same_results(ours: Path, theirs: Path) -> None:
         ("similarity", "unit condition measure model_a layer_a model_b layer_b", 5e-3),
         ("probes", "model task unit pooling probe condition layer metric", 0.02),
     ):
-        a, b = (pd.read_csv(side / f"reports/tables/{table}.csv") for side in (ours, theirs))
+        a, b = (
+            pd.read_csv(side / f"reports/generated/tables/{table}.csv") for side in (ours, theirs)
+        )
         if table == "probes":
             b = b[b["metric"].isin(["accuracy", "uuas"]) & (b["probe"] != "mlp")]
         both = a.merge(b, on=keys.split())

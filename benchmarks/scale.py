@@ -60,7 +60,7 @@ def measure(model: str, sentences: int) -> dict[str, str]:
     with new_study(model, tasks={"max_examples": sentences // 10}) as study:
         (study / "data/sources/sample.yaml").write_text(f"generator: {{sentences: {sentences}}}\n")
         run_stage(study, "locate")
-        run_stage(study, "options")
+        run_stage(study, "locate")
         run_stage(study, "model", "only")
         cells = {}
         for stage, command in (STAGES | OPTIONAL_STAGES).items():
@@ -86,7 +86,7 @@ def _ask_for_more(study: Path, sentences: int) -> None:
         finetune={"tuned": {"base": "only", "source": "texts.csv", "epochs": 1}},
         surprisal={"texts": {"model": "causal", "source": "texts.csv"}},
     )
-    for command in ("locate", "options", "model causal"):
+    for command in ("locate", "model causal"):
         run_stage(study, *command.split())
 
 

@@ -57,8 +57,8 @@ def rows() -> Iterator[Row]:
         first = run(study, "dvc", "repro").seconds
         again = run(study, "dvc", "exp", "run", "-S", "probe.mlp=true").seconds
         tasks, natural = _tasks(study), natural_rows(study / labels_folder("main", "sentence"))
-        scores = pd.read_csv(study / "reports/tables/probes.csv")
-        cells = pd.read_csv(study / "reports/tables/similarity.csv")
+        scores = pd.read_csv(study / "reports/generated/tables/probes.csv")
+        cells = pd.read_csv(study / "reports/generated/tables/similarity.csv")
 
     vectors, embedding = timed(partial(_embed, tasks))
     cls, mean = zip(*vectors, strict=True)

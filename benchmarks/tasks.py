@@ -21,11 +21,11 @@ def rows() -> Iterator[Row]:
             )
             set_params(side, tasks={"max_examples": SENTENCES // 10})
         run_stage(theirs, "prepare", "main")
-        shutil.copytree(theirs / "data/corpora", ours / "data/corpora")
+        shutil.copytree(theirs / "data/derived/corpora", ours / "data/derived/corpora")
         costs = in_turns(ours, theirs, command=("python", "-m", "pipeline.stages.tasks", "main"))
         # CoordInv, the last, has been corrected since.
         for number in range(9):
-            file = f"data/labels/main/task_{number:02}.parquet"
+            file = f"data/derived/labels/main/task_{number:02}.parquet"
             a, b = (pd.read_parquet(s / file, columns=["label", "length"]) for s in (ours, theirs))
             require_same(file, not a.equals(b), 0)
     work = f"Ten tasks from {SENTENCES:,} sentences"

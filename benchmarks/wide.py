@@ -29,7 +29,7 @@ def rows() -> Iterator[Row]:
         set_params(study, similarity={"measures": ["rsa", "cka"], "standardise": False})
         run(study, "dvc", "repro", "embed", "word_tasks")
         cost = run_stage(study, "similarity", "main")
-        cells = pd.read_parquet(study / "data/results/similarity/main/similarity.parquet")
+        cells = pd.read_parquet(study / "data/derived/results/similarity/main/similarity.parquet")
     print(f"RSA and CKA: {cost}", file=sys.stderr)
     found = cells.query("condition == 'observed' and layer_a == 3 and layer_b == 20")
     one_pair = 0.0

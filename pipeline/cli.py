@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,16 +12,21 @@ import typer
 
 from pipeline.commands.corpus_flags import with_corpus_flags
 from pipeline.errors import InputError, print_any_text, warn
-from pipeline.studies.project import (
-    create_study,
-    has_own_code,
-    study_names,
-    upgrade_study,
-    version_warning,
-)
+from pipeline.store.layout import PRIVATE, SHARED
+from pipeline.store.sources import lies_in_private
+from pipeline.studies.project import create_study, study_names
+from pipeline.studies.record import has_own_code, version_warning
 from pipeline.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+_SHARED_NEWS = (
+    "The data is shared: `dvc push` sends it to the remote, and the report quotes some rows. "
+    "If you may not pass it on, make the study with --private."
+)
+_PRIVATE_NEWS = (
+    "The data is private: `dvc push` sends only the report, with its scores and figures, and "
+    "the report quotes no row."
+)
 
 
 def _show_version(asked: bool) -> None:
@@ -58,6 +64,9 @@ def init(
     model: Annotated[
         list[str] | None, typer.Option(help="A hub id, a folder or a .npy file. May be repeated.")
     ] = None,
+    private: Annotated[
+        bool, typer.Option("--private", help="Keep the texts of --data out of git and the remote.")
+    ] = False,
     *,
     options: dict[str, Any],
 ) -> None:
@@ -65,11 +74,13 @@ def init(
     if data and model and study == "sample":
         from pipeline.studies.own import own_study
 
-        params, copies = own_study(data, model, options)
+        private = private or lies_in_private(data)
+        params, copies = own_study(data, model, options, PRIVATE if private else SHARED)
         create_study(directory, data.stem, params, copies)
         names, copy = ", ".join(params["models"]), next(iter(copies))
-        print(f"Made a study of {names} on {copy}, a copy that git ignores.", end=" ")
-    elif data or model or options:
+        print(f"Made a study of {names} on {copy}, a copy that you can edit and git ignores.")
+        print(_PRIVATE_NEWS if private else _SHARED_NEWS)
+    elif data or model or options or private:
         raise InputError("Give --data and --model together, and without --study.")
     else:
         create_study(directory, study)
@@ -84,13 +95,11 @@ def upgrade(
         bool, typer.Option("--force", help="Replace edited files, keeping each as NAME.orig.")
     ] = False,
 ) -> None:
-    """Refresh a study's copy of the code. Its params and data stay."""
-    changed = upgrade_study(directory, force)
-    print(
-        *changed,
-        f"The study runs Layerscope {__version__}; {len(changed)} files changed.",
-        sep="\n",
-    )
+    """Bring a study's code, params and outputs up to this release. Your own files stay."""
+    from pipeline.studies.upgrade import upgrade_study
+
+    with chdir(directory):
+        print(*upgrade_study(force), sep="\n")
 
 
 @app.command()
@@ -124,11 +133,15 @@ def clear() -> None:
     """Remove the work that this study keeps for reuse. That costs later runs only time."""
     from pipeline.runtime.progress import byte_size
     from pipeline.stages.params import read_params
+    from pipeline.store.inherited import forget_inherited
     from pipeline.store.kept import kept_folder, trim
 
     # It refuses a folder that is no study.
     read_params()
     print(f"Removed {byte_size(trim(kept_folder(), 0))} of kept work.")
+    inherited = forget_inherited()
+    if inherited:
+        print(f"Removed {inherited} dumps and tuned models that an upgrade kept for reuse.")
 
 
 @app.command()

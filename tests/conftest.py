@@ -23,6 +23,12 @@ def shared_folder(tmp_path_factory):
     return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
 
+@pytest.fixture(scope="session", autouse=True)
+def user_cache(shared_folder):
+    """Predictions leave a mark in the user's cache, which tests must not fill."""
+    os.environ.setdefault("LAYERSCOPE_CACHE", str(shared_folder / "user_cache"))
+
+
 @pytest.fixture(scope="session")
 def models(shared_folder):
     """A folder with a tiny random model of each family."""

@@ -38,7 +38,6 @@ def write_params(changes):
 
 def run_study(changes):
     params = write_params(changes)
-    run_stage("options")
     run_stage("locate")
     for model in params["models"]:
         run_stage("model", model)

@@ -22,19 +22,30 @@ SMALL = {
     "report.draws": 100,
     "words.max_words": 1200,
 }
-# With a local model, these stages run every time to check its files.
-ALWAYS_RUN = {"options", "locate"}
+# With a local model, this stage runs every time to check its files.
+ALWAYS_RUN = {"locate"}
+# These lie where earlier releases kept their outputs, some under the outputs' very names.
 USERS_FILES = {
-    name: f"The only copy of {name}"
+    name: f"The only copy of {name}\r\n"
     for name in (
+        "data/corpora/main/mine.txt",
+        "data/embeddings/main/bert/umap.npy",
         "data/embeddings/main/umap/coords.npy",
+        "data/labels/main/second_opinion.csv",
+        "data/models/bert/notes.txt",
         "data/pins/notes.txt",
+        "data/private/consent.txt",
         "data/results/notes.txt",
+        "data/results/probes/main/bert/look.ipynb",
         "data/results/probes/main/by_hand/scores.csv",
-        "reports/figures/mine.png",
+        "data/shared/draft.csv",
+        "data/texts/main/mine.txt",
+        "data/tokens/main/bert/mine.txt",
+        "reports/figures/brain_regions.pdf",
         "reports/figures/main_sentence_scores_edited.svg",
-        "reports/tables/mine.csv",
+        "reports/paper/main.tex",
         "reports/tables/first_draft/probes.csv",
+        "reports/tables/mine.csv",
     )
 }
 
@@ -67,7 +78,13 @@ class Study:
 
     @classmethod
     def create(
-        cls, folder, environment=None, name="sample", bin_folder=Path(sys.executable).parent
+        cls,
+        folder,
+        environment=None,
+        name="sample",
+        bin_folder=Path(sys.executable).parent,
+        *,
+        flags=(),
     ):
         identity = {
             f"GIT_{who}_{what}": "test@example.org"
@@ -79,7 +96,9 @@ class Study:
             "DVC_SITE_CACHE_DIR": str(folder.parent / "dvc-state"),
         }
         environment = os.environ | identity | paths | (environment or {})
-        cls(folder.parent, environment).run("layerscope", "init", folder.name, "--study", name)
+        cls(folder.parent, environment).run(
+            "layerscope", "init", folder.name, "--study", name, *flags
+        )
         return cls(folder, environment)
 
     def shrink(self, **models):
@@ -134,11 +153,11 @@ class Study:
     def write(self, files):
         for name, text in files.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).write_text(text)
+            (self.folder / name).write_bytes(text.encode())
         return files
 
     def read(self, names):
-        return {name: (self.folder / name).read_text() for name in names}
+        return {name: (self.folder / name).read_bytes().decode() for name in names}
 
     def copy(self, folder):
         return Study(shutil.copytree(self.folder, folder, symlinks=True), self.environment)
@@ -148,7 +167,7 @@ class Study:
         return Study(folder, self.environment)
 
     def table(self, name):
-        return pd.read_csv(self.folder / f"reports/tables/{name}.csv")
+        return pd.read_csv(self.folder / f"reports/generated/tables/{name}.csv")
 
     def contents(self, folder):
         files = (path for path in sorted((self.folder / folder).rglob("*")) if path.is_file())

@@ -194,5 +194,5 @@ class PlantedStudy:
         """Writes it to `reports`, and returns the page."""
         settings = ReportSettings(**{"figures": []} | options)
         study = self._scored(settings.draws)
-        build_report(study, SCORES_FOLDER, series or {}, settings, Path("reports"))
+        build_report(study, SCORES_FOLDER, series or {}, settings)
         return Path("reports/index.html").read_text()

@@ -16,6 +16,7 @@ from pipeline.evaluation.splits import SHARES
 from pipeline.finetune.settings import FinetuneSettings
 from pipeline.stages.params import read_params
 from pipeline.stages.preflight import check_study
+from pipeline.store.sources import require_sources
 from pipeline.studies.project import study_params
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings
@@ -40,6 +41,7 @@ def check_sources(paths: list[Path], given: Mapping[str, Any]) -> None:
         raise InputError("The options need a file. A study's corpora take them in params.yaml.")
     params = read_params()
     check_study(params)
+    require_sources(params)
     print("params.yaml is valid.")
     for name, entry in params["corpora"].items():
         corpus = CorpusSettings.parse(entry)

@@ -27,6 +27,7 @@ from pipeline.stages.model_options import model_options
 from pipeline.stages.params import Params, lineage, read_params
 from pipeline.stages.preflight import check_study
 from pipeline.store.conversation import MARK
+from pipeline.store.sources import require_sources
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings
 from pipeline.tasks.task import Task
@@ -82,6 +83,7 @@ def _embed_settings(params: Params, name: str) -> EmbedSettings:
 def print_plan() -> None:
     params = read_params()
     check_study(params)
+    require_sources(params)
     rate = product_rate(choose_device(RuntimeSettings.parse(params.get("runtime", {}))))
     shapes = {
         name: _Shape.of(ModelSettings.parse(entry)) for name, entry in params["models"].items()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pipeline.commands.own_outputs import require_free, write_output
 from pipeline.commands.probe_answers import probe_answers
 from pipeline.corpora.formats.registry import SUFFIXES, UNREAD
 from pipeline.corpora.sentence import Sentence
@@ -21,10 +22,10 @@ from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.tokenizing import Frame
 from pipeline.notebook.study import Study
 from pipeline.probes.fitted import Probe
-from pipeline.report.export import csv_text, write_text
+from pipeline.report.export import csv_text
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages.params import PARAMS, read_params
-from pipeline.store.folder import fresh
+from pipeline.store.layout import stored_at
 
 _OTHER_FORMATS = {*SUFFIXES, *UNREAD} - {".csv", ".txt"}
 
@@ -42,6 +43,8 @@ def write_predictions(
         for kept in (source, Path(model)) if model.endswith(".safetensors") else (source,):
             if output.resolve().is_relative_to(kept.resolve()):
                 raise InputError(f"The output would replace the input, {kept}.")
+    if output:
+        require_free(output)
     if output and output.suffix.lower() in _OTHER_FORMATS:
         warn(f"{output} will hold CSV, whatever its name says. Call it {output.stem}.csv.")
     probe = _probe(model, dict(which))
@@ -60,7 +63,7 @@ def write_predictions(
     else:
         table = _tuned_answers(model, sentences, device)
     if output:
-        write_text(fresh(output), csv_text(table))
+        write_output(output, csv_text(table).encode())
     else:
         sys.stdout.write(csv_text(table))
 
@@ -74,7 +77,7 @@ def _probe(model: str, which: dict[str, Any]) -> Probe | None:
         probe = Probe.load(model)
     elif any(which.values()) or layer is not None or model in _names("models"):
         probe = Study(Path()).probe(model=model, **which)
-    elif (MODELS / model).is_dir() or Path(model).is_dir():
+    elif stored_at(Path(), MODELS / model).is_dir() or Path(model).is_dir():
         return None
     else:
         known = _names("models") + _names("finetune")
@@ -96,7 +99,8 @@ def _tuned_answers(model: str, sentences: Sequence[Sentence], device: str) -> pd
     """A row a sentence, or a row a word if the model has a word-level head."""
     if sentences[0].targets or sentences[0].second is not None:
         raise InputError("A tuned model takes no target or second text. For its probe, see --task.")
-    folder = MODELS / model if (MODELS / model).is_dir() else Path(model)
+    in_study = stored_at(Path(), MODELS / model)
+    folder = in_study if in_study.is_dir() else Path(model)
     tuned = read_tuned(folder, RuntimeSettings.parse({"device": device}))
     by_word = any(target.unit == "word" for target in tuned.targets)
     if by_word:

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from pipeline.corpora.manifest import Manifest, RemoteFile
 from pipeline.errors import InputError
+from pipeline.store.layout import original_study, user_cache
 
 ATTEMPTS = 3
 # Each compression has an error of its own, and a zip with a password raises RuntimeError.
@@ -41,8 +42,7 @@ def fetch(manifest: Manifest, file: RemoteFile) -> Path:
     if mirror.startswith(("http://", "https://")):
         urls.insert(0, f"{mirror.rstrip('/')}/{quote(in_mirror)}")
     elif mirror:
-        # DVC_ROOT is the user's project even while a queued experiment runs in a copy.
-        copy = Path(os.environ.get("DVC_ROOT", ""), Path(mirror).expanduser(), in_mirror)
+        copy = original_study() / Path(mirror).expanduser() / in_mirror
         if copy.is_file():
             if not _matches(copy, file):
                 raise InputError(
@@ -51,7 +51,7 @@ def fetch(manifest: Manifest, file: RemoteFile) -> Path:
                 )
             return copy
 
-    folder = _cache() / hashlib.sha256(manifest.url.encode()).hexdigest()[:16]
+    folder = user_cache() / hashlib.sha256(manifest.url.encode()).hexdigest()[:16]
     target = folder / file.path
     if target.is_file():
         if _matches(target, file):
@@ -76,15 +76,10 @@ def fetch_parts(manifest: Manifest, file: RemoteFile) -> list[tuple[Path, str | 
     if not file.members:
         return [(path, file.split)]
     # Kept by the archive's content, so that one that has changed finds no old members.
-    folder = _cache() / "unpacked" / _digest(path, "sha256")
+    folder = user_cache() / "unpacked" / _digest(path, "sha256")
     if missing := {m.path for m in file.members if not (folder / m.path).is_file()}:
         _unpack(path, sorted(missing), folder)
     return [(folder / member.path, member.split or file.split) for member in file.members]
-
-
-def _cache() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("LAYERSCOPE_CACHE") or home / "layerscope")
 
 
 def _digest(path: Path, algorithm: str, header: bytes = b"") -> str:

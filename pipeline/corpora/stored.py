@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from pipeline.corpora.sentence import Sentence
 from pipeline.runtime.batches import batches
 from pipeline.store.folder import fresh, row_groups
+from pipeline.store.layout import DERIVED
 from pipeline.store.manifest import Format, Record
 
 
@@ -72,7 +73,7 @@ _SCHEMA = pa.schema(
 
 
 def corpus_folder(name: str) -> Path:
-    return Path("data/corpora", name)
+    return DERIVED / "corpora" / name
 
 
 def write_corpus(folder: Path, sentences: Iterable[Sentence], info: CorpusInfo) -> None:

@@ -1,13 +1,14 @@
 """One training for each fold and seed, each kept as a shard so that a killed stage resumes."""
 
 import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from safetensors.numpy import load_file, save_file
 
 from pipeline.corpora.stored import CorpusInfo
@@ -59,16 +60,35 @@ class Runs:
         trainer = Trainer(model, self.data, rows, self.settings, seed, states)
         checks = trainer.run(title)
         predicted = model.predict([self.data.encoded[row] for row in rows.test])
+        self.finish(fold, seed, checks, [*map(np.concatenate, predicted)], trainer.weights)
+        shutil.rmtree(states)
+
+    def finish(
+        self,
+        fold: int,
+        seed: int,
+        checks: ArrayLike,
+        predicted: Sequence[NDArray],
+        weights: Callable[[], dict[str, NDArray]],
+    ) -> None:
+        """Keeps one run as a shard.
+
+        Args:
+            fold: The run's fold.
+            seed: The run's seed.
+            checks: The step and the dev score of each check.
+            predicted: By target, a value for each of the fold's test sentences or words.
+            weights: Gives the trained weights, which only the first run keeps.
+        """
 
         def write(folder: Path) -> None:
             np.save(folder / _CHECKS, checks)
-            for at, values in enumerate(predicted):
-                np.save(folder / f"{target_prefix(at)}.npy", np.concatenate(values))
+            for index, values in enumerate(predicted):
+                np.save(folder / f"{target_prefix(index)}.npy", values)
             if (fold, seed) == self.first:
-                save_file(trainer.weights(), folder / _WEIGHTS)
+                save_file(weights(), folder / _WEIGHTS)
 
         write_shard(self.shards[fold, seed], write)
-        shutil.rmtree(states)
 
     def _untrained(self, fold: int, seed: int, runtime: RuntimeSettings) -> TunedModel:
         body = LanguageModel.load(self.checkpoint, runtime, self.card, whole=True)

@@ -31,16 +31,9 @@ def target_tables(
 ) -> Predictions:
     """`predictions` holds, by seed and round, a value for each test sentence or word."""
     classes, by_word = data.targets[target].classes, data.targets[target].unit == "word"
-    sizes = np.array([len(row) for row in data.values[target]])
-    starts, gold = np.cumsum(sizes) - sizes, np.concatenate(data.values[target])
+    gold = np.concatenate(data.values[target])
     known = ~np.isnan(gold)
-
-    def units(sentences: NDArray) -> NDArray:
-        return np.concatenate(
-            [np.arange(starts[row], starts[row] + sizes[row]) for row in sentences]
-        )
-
-    every = [Splits(*map(units, rows)) for rows in rounds]
+    every = [Splits(*(units_of(data, target, part) for part in rows)) for rows in rounds]
     labelled = [Splits(*(part[known[part]] for part in rows)) for rows in every]
     scored = known[np.concatenate([rows.test for rows in every])]
     labels = np.nan_to_num(gold).astype(int if classes else float)
@@ -59,6 +52,13 @@ def target_tables(
     tested = [labels[examples["example"]]] * len(answers)
     tables = Predictions.of_answers(answers, tested, examples, classes)
     return tables._replace(predictions=tables.predictions.astype({"bits": float}))
+
+
+def units_of(data: TrainingData, target: int, sentences: NDArray) -> NDArray:
+    """The numbers of these sentences' values among all of a target's: one each, or one a word."""
+    sizes = np.array([len(row) for row in data.values[target]])
+    starts = np.cumsum(sizes) - sizes
+    return np.concatenate([np.arange(starts[row], starts[row] + sizes[row]) for row in sentences])
 
 
 def _examples(data: TrainingData, by_word: bool) -> Iterator[dict[str, object]]:

@@ -13,7 +13,6 @@ from pipeline.models.settings import GIVEN
 from pipeline.models.stored import MODEL
 from pipeline.store.fingerprint import digest, file_digest
 from pipeline.store.folder import fresh
-from pipeline.store.written import record
 
 VECTORS, KEYS = "vectors.npy", "keys.npy"
 # Two runs of one text differ by rounding, which in bfloat16 comes to about this share.
@@ -69,7 +68,6 @@ def write_given(folder: Path, source: Path, keys: list[str]) -> None:
         weights_sha256=file_digest(source),
     )
     MODEL.write(folder, card)
-    record(folder, [MODEL.file])
     np.save(fresh(folder / KEYS), np.array(keys, bytes))
     dtype = np.float16 if stack.dtype == np.float16 else np.float32
     copy = np.lib.format.open_memmap(fresh(folder / VECTORS), "w+", dtype, stack.shape)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.errors import InputError
+from pipeline.store.layout import original_study
 
 CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
@@ -32,8 +33,8 @@ def local_file(source: str) -> Path | None:
 
 
 def _local(source: str, is_there: Callable[[Path], bool]) -> Path | None:
-    # A queued experiment runs in a copy that lacks untracked folders; DVC_ROOT is the original.
-    places = (at_home(source), Path(os.environ.get("DVC_ROOT", ""), at_home(source)))
+    # A queued experiment runs in a copy that lacks untracked folders.
+    places = (at_home(source), original_study() / at_home(source))
     return next(filter(is_there, places), None)
 
 

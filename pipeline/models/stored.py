@@ -6,8 +6,8 @@ from tokenizers import Tokenizer
 
 from pipeline.models.card import ModelCard
 from pipeline.store.folder import fresh
+from pipeline.store.layout import DERIVED
 from pipeline.store.manifest import Format, Record
-from pipeline.store.written import WRITTEN, record
 
 
 class Pin(Record):
@@ -30,14 +30,12 @@ class Chat(Record):
     """What the template may name, such as `bos_token`."""
 
 
-PINS = Path("data/pins")
-MODELS = Path("data/models")
-# data/links/README.md says how this makes every run look at local models.
-REMINDER = Path("data/links/reminder/look-at-local-models")
+PINS = DERIVED / "pins"
+MODELS = DERIVED / "models"
 MODEL = Format("model", 1, ModelCard, "layerscope.json")
 _TOKENIZER = "layerscope_tokenizer.json"
 _CHAT = Format("chat", 1, Chat, "layerscope_chat.json")
-CARD_FILES = (MODEL.file, _CHAT.file, _TOKENIZER, WRITTEN.file)
+CARD_FILES = (MODEL.file, _CHAT.file, _TOKENIZER)
 
 
 def pin_format(name: str) -> Format[Pin]:
@@ -45,9 +43,7 @@ def pin_format(name: str) -> Format[Pin]:
 
 
 def write_card(folder: Path, card: ModelCard, tokenizer: Tokenizer, chat: Chat | None) -> None:
-    """Comes before the weights, so that what a killed stage leaves is not taken for the user's."""
     MODEL.write(folder, card)
-    record(folder, [MODEL.file])
     # The tokenizer as transformers configured it, which a checkpoint's own file need not be.
     tokenizer.save(str(fresh(folder / _TOKENIZER)), pretty=False)
     if chat:

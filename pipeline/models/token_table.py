@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from pipeline.models.tokenizing import Frame, Tokens
 from pipeline.store.folder import fresh, of_unit
+from pipeline.store.layout import DERIVED
 from pipeline.store.manifest import Format, Record
 
 _FEW_UNKNOWN = 0.01
@@ -76,7 +77,7 @@ _SCHEMA = pa.schema(
 
 
 def tokens_folder(model: str, corpus: str, unit: str) -> Path:
-    return Path("data/tokens", corpus, of_unit(model, unit))
+    return DERIVED / "tokens" / corpus / of_unit(model, unit)
 
 
 def write_tokens(

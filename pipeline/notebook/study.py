@@ -23,6 +23,7 @@ from pipeline.probes.settings import layer_among
 from pipeline.probes.stored import PROBE_RESULTS, ProbedTask, probe_file, probes_folder
 from pipeline.scoring.stored import SCORES_FOLDER
 from pipeline.stages.params import PARAMS, read_params
+from pipeline.store.layout import GENERATED, stored_at
 from pipeline.store.results import read_results
 from pipeline.tasks.stored import LABELS, TaskSummary, labels_folder
 from pipeline.transfer.stored import TRANSFER_RESULTS, transfer_folder
@@ -31,7 +32,7 @@ from pipeline.vectors.embedded import Embedded
 from pipeline.vectors.source import Vectors
 from pipeline.vectors.stored import View, dump_folder
 
-_TABLES = Path("reports/tables")
+_TABLES = GENERATED / "tables"
 _EXAMPLE_COLUMNS = ["text", "second", "context", "sentence", "label", "split", "group"]
 
 
@@ -66,7 +67,7 @@ class Study:
 
     @property
     def tables(self) -> list[str]:
-        return sorted(path.stem for path in (self.folder / _TABLES).glob("*.csv"))
+        return sorted(path.stem for path in self._stored(_TABLES).glob("*.csv"))
 
     def table(self, name: str) -> pd.DataFrame:
         if not self.tables:
@@ -74,9 +75,9 @@ class Study:
         if name not in self.tables:
             raise InputError(f"The study has no table '{name}'. {suggest(name, self.tables)}")
         # The CSV rounds numbers, and guards text against spreadsheets.
-        if (exact := self.folder / SCORES_FOLDER / f"{name}.parquet").exists():
+        if (exact := self._stored(SCORES_FOLDER) / f"{name}.parquet").exists():
             return pd.read_parquet(exact)
-        path = self.folder / _TABLES / f"{name}.csv"
+        path = self._stored(_TABLES) / f"{name}.csv"
         return pd.read_csv(path, keep_default_na=False, na_values=[""])
 
     @property
@@ -144,9 +145,9 @@ class Study:
 
     def eraser(self, concept: str, layer: int) -> Eraser:
         """That of an entry under `concepts`, at one of its layers."""
-        if concept not in (known := self.params.get("concepts", {})):
+        if concept not in (known := self.params["concepts"]):
             raise InputError(f"The study has no concept '{concept}'. {suggest(concept, known)}")
-        manifest = CONCEPT_RESULTS.read(folder := self.folder / concept_folder(concept))
+        manifest = CONCEPT_RESULTS.read(folder := self._stored(concept_folder(concept)))
         (layer,) = chosen_layers(list(manifest.ranks), (layer,), f"the concept '{concept}'")
         return LayerTools.load(folder, manifest, layer).eraser
 
@@ -155,11 +156,11 @@ class Study:
         """None for a task of a test-only corpus."""
         found: dict[Entry, ProbedTask | None] = {}
         for model, corpus, unit in self._places():
-            manifest = PROBE_RESULTS.read(self.folder / probes_folder(model, corpus, unit))
+            manifest = PROBE_RESULTS.read(self._stored(probes_folder(model, corpus, unit)))
             for task in manifest.tasks:
                 found[Entry(task.name, model, corpus, unit, task.pooling, task.site)] = task
             if manifest.corpus and manifest.corpus.test_only:
-                tasks = LABELS.read(self.folder / labels_folder(corpus, unit)).tasks
+                tasks = LABELS.read(self._stored(labels_folder(corpus, unit))).tasks
                 for own, view in product(tasks, manifest.dump.views(manifest.dump.probe_poolings)):
                     found[Entry(own.name, model, corpus, unit, view.pooling, view.site)] = None
         if not found:
@@ -171,7 +172,7 @@ class Study:
         models = [*self.params["models"], *self.params["finetune"]]
         for unit, names in (("sentence", models), ("word", self.params["words"]["models"])):
             for model, corpus in product(names, self.params["corpora"]):
-                if (self.folder / probes_folder(model, corpus, unit)).is_dir():
+                if self._stored(probes_folder(model, corpus, unit)).is_dir():
                     yield model, corpus, unit
 
     def _find(self, task: str | None, where: dict[str, str | None]) -> Entry:
@@ -194,22 +195,25 @@ class Study:
             return task
         raise InputError(f"{entry.corpus} is test-only: name the corpus that trained the probe.")
 
+    def _stored(self, output: Path) -> Path:
+        return stored_at(self.folder, output)
+
     def _results(self, entry: Entry) -> Path:
-        return self.folder / probes_folder(entry.model, entry.corpus, entry.unit)
+        return self._stored(probes_folder(entry.model, entry.corpus, entry.unit))
 
     def _dump(self, entry: Entry) -> Dump:
-        return Dump(self.folder / dump_folder(entry.model, entry.corpus, entry.unit))
+        return Dump(self._stored(dump_folder(entry.model, entry.corpus, entry.unit)))
 
     def _examples(self, entry: Entry) -> tuple[pd.DataFrame, Vectors, TaskSummary]:
-        labels = self.folder / labels_folder(entry.corpus, entry.unit)
+        labels = self._stored(labels_folder(entry.corpus, entry.unit))
         for task in LABELS.read(labels).tasks:
             if task.name == entry.task:
                 return *task_examples(self._dump(entry), labels, task, entry.view), task
         raise InputError(f"The labels of '{entry.task}' are gone. Run `dvc repro`.")
 
     def _transferred(self, entry: Entry, trained_on: str | None) -> Predictions:
-        if entry.corpus in self.params.get("transfer", {}):
-            results = read_results(self.folder / transfer_folder(entry.corpus), TRANSFER_RESULTS)
+        if entry.corpus in self.params["transfer"]:
+            results = read_results(self._stored(transfer_folder(entry.corpus)), TRANSFER_RESULTS)
             for own in results.manifest.transfers:
                 tested = Entry(
                     own.tested_task, own.model, entry.corpus, own.unit, own.pooling, own.site

@@ -12,6 +12,7 @@ from pipeline.paper.booktabs import as_latex, as_svg, lay_out
 from pipeline.paper.choice import Choice
 from pipeline.paper.settings import PaperSettings
 from pipeline.report.latex import escaped
+from pipeline.report.privacy import shown_tables
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import SCORES
 from pipeline.store.results import read_results
@@ -45,7 +46,8 @@ def paper_entry(
 ) -> dict[str, bytes]:
     """By suffix."""
     scored = read_results(scores, SCORES)
-    choice = Choice(settings, study, {own: scored.table(own) for own in scored.manifest.tables})
+    score_tables = {table: scored.table(table) for table in scored.manifest.tables}
+    choice = Choice(settings, study, shown_tables(study, score_tables))
     try:
         if settings.figure:
             svg, caption, note = _FIGURES[settings.figure](choice)

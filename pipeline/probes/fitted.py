@@ -218,6 +218,11 @@ class Probe:
     def save(self, path: str | os.PathLike[str]) -> None:
         if Path(path).is_dir():
             raise InputError(f"{path} is a folder. Name a file, such as probe.safetensors.")
+        if Path(path).is_file() and Path(path).stat().st_size:
+            try:
+                self.load(path)
+            except InputError:
+                raise InputError(f"{path} exists and is not a probe. Name another file.") from None
         tensors = self.tensors | {"feature_mean": self.mean, "feature_spread": self.spread}
         tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
         replace_file(Path(path), save(tensors, {_METADATA: self.header.model_dump_json()}))

@@ -19,9 +19,11 @@ from pipeline.report.mlp_section import mlp_sections
 from pipeline.report.overview import overview_sections
 from pipeline.report.page import render_page
 from pipeline.report.pairs_section import pair_findings, pair_sections
+from pipeline.report.privacy import shown_tables
 from pipeline.report.probe_sections import Series, probe_sections
 from pipeline.report.settings import ReportSettings
 from pipeline.report.similarity_section import similarity_sections
+from pipeline.report.stored import CURVES, FIGURES, METRICS, PAGE, REPORT_FILES, TABLES
 from pipeline.report.surprisal_section import surprisal_findings, surprisal_sections
 from pipeline.report.transfer_section import transfer_findings, transfer_sections
 from pipeline.report.tuning_section import tuning_findings, tuning_sections
@@ -30,6 +32,7 @@ from pipeline.report.usage_section import usage_sections
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.sites import sites_in_words
 from pipeline.scoring.stored import MAIN_METRIC, SCORES, Tables
+from pipeline.store.folder import remove_tree
 from pipeline.store.kept import NOTHING_KEPT, Kept
 from pipeline.store.results import read_results
 
@@ -42,14 +45,14 @@ def build_report(
     scores: Path,
     series: Series,
     settings: ReportSettings,
-    folder: Path,
     kept: Kept = NOTHING_KEPT,
 ) -> None:
+    """Writes the page, its tables and its figures in the current study."""
     scored = read_results(scores, SCORES)
-    stored = {name: scored.table(name) for name in scored.manifest.tables}
+    stored = shown_tables(study, {name: scored.table(name) for name in scored.manifest.tables})
     if not settings.examples:
         stored["examples"] = stored["examples"][:0]
-        stored["errors"] = stored["errors"].drop(columns="text")
+        stored["errors"] = stored["errors"].drop(columns="text", errors="ignore")
     tables = {name: sites_in_words(table) for name, table in stored.items()}
     del stored["finetune_quoted"]
     stored = {name: own for name, own in stored.items() if len(own) or name in _ALWAYS_WRITTEN}
@@ -58,22 +61,23 @@ def build_report(
         methods_section(study, tables, scored.manifest.draws),
         files_section(stored, settings.paper),
     ]
+    # An earlier report's files may be hard links into DVC's cache.
+    for output in (*REPORT_FILES, TABLES, FIGURES):
+        remove_tree(output)
+    FIGURES.mkdir(parents=True)
     for name, table in stored.items():
-        export.write_table(folder / "tables", Table(name, "", table))
-    (folder / "figures").mkdir(exist_ok=True)
+        export.write_table(TABLES, Table(name, "", table))
     for block in (block for section in sections for block in section.leaves()):
         if isinstance(block, Figure) and block.name:
-            export.write_figure(folder / "figures", block, settings.figures, kept)
+            export.write_figure(FIGURES, block, settings.figures, kept)
         elif isinstance(block, Table) and block.name not in tables:
-            export.write_table(folder / "tables", block)
-    export.write_text(
-        folder / "metrics.json", json.dumps(scored.manifest.headlines, indent=1) + "\n"
-    )
-    export.write_text(folder / "curves.csv", export.csv_text(_dvc_curves(tables["probes"])))
+            export.write_table(TABLES, block)
+    export.write_text(METRICS, json.dumps(scored.manifest.headlines, indent=1) + "\n")
+    export.write_text(CURVES, export.csv_text(_dvc_curves(tables["probes"])))
     generated = any(source.generated for _, source in study.sources())
     models, found = list(study.cards()), _findings(study, tables)
     page = render_page(settings, models, generated, found, sections, export.vega_bundle(kept))
-    export.write_text(folder / "index.html", page)
+    export.write_text(PAGE, page)
 
 
 def _findings(study: StudyResults, tables: Tables) -> list[Finding]:

@@ -8,6 +8,7 @@ from pipeline.projection.stored import POINT_COLUMNS, POINTS
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Fold, Note, Section, Table
 from pipeline.report.heatmaps import confusion_panel
+from pipeline.report.privacy import with_nameable_classes
 from pipeline.report.readable import readable
 from pipeline.report.scatter import label_colours, scatter_panel
 from pipeline.report.series import (
@@ -28,18 +29,24 @@ _TEXT = (
     "Open a task for examples, and for the answers of each model's linear probe at its layer "
     "chosen on dev."
 )
+_PRIVATE_TEXT = (
+    "The data is private, so this report quotes none of it. Open a task for the answers of each "
+    "model's linear probe at its layer chosen on dev."
+)
 
 
 def projected_points(study: StudyResults) -> pd.DataFrame:
     parts = [own.table(POINTS).assign(corpus=name) for name, own in study.projections.items()]
-    return pd.concat(parts) if parts else pd.DataFrame(columns=[*POINT_COLUMNS, "corpus"])
+    points = pd.concat(parts) if parts else pd.DataFrame(columns=[*POINT_COLUMNS, "corpus"])
+    return with_nameable_classes(study, points)
 
 
 def data_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     if tables["best_layers"].empty:
         return
     best = first_probes(tables["best_layers"])
-    best, section = best[is_first_pooling(best)], Section("The data", [_TEXT])
+    best = best[is_first_pooling(best)]
+    section = Section("The data", [_PRIVATE_TEXT if study.private else _TEXT])
     frames = {name: tables[name] for name in ("examples", "confusion", "errors")}
     frames[POINTS] = projected_points(study)
     by_task = {name: dict(iter(frame.groupby(PLACE))) for name, frame in frames.items()}

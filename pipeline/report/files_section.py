@@ -46,9 +46,9 @@ def files_section(tables: Collection[str], paper: Collection[str]) -> Section:
     section = Section("Files", [text], columns=True)
     for name in paper:
         links = {"PDF": "pdf", "SVG": "svg", "LaTeX": "tex"}
-        files = {title: f"paper/{name}.{suffix}" for title, suffix in links.items()}
+        files = {title: f"generated/paper/{name}.{suffix}" for title, suffix in links.items()}
         section.blocks.append(Note("For the paper.", term=name, files=files))
     for name in sorted(tables):
-        files = {"CSV": f"tables/{name}.csv", "LaTeX": f"tables/{name}.tex"}
+        files = {"CSV": f"generated/tables/{name}.csv", "LaTeX": f"generated/tables/{name}.tex"}
         section.blocks.append(Note(_TABLES.get(name, ""), term=name, files=files))
     return section

@@ -61,6 +61,9 @@ def _data(study: StudyResults) -> Iterator[str]:
         # A folder may have a list of unused columns for each file.
         notes = [note for note in source.notes if not note.startswith("Not used: ")]
         notes = source.notes if len(source.notes) - len(notes) == 1 else notes
+        if study.private:
+            # A note may quote a row.
+            notes = []
         readers.setdefault(" ".join([f"{title}{size}.", *notes]), []).append(name)
     for reading, names in readers.items():
         whose = f" for {', '.join(dict.fromkeys(names))}" if len(readers) > 1 else ""

@@ -1,8 +1,7 @@
 """All the results of a study, in the order in which tables and legends show them."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from pipeline.corpora.stored import CorpusInfo
@@ -42,6 +41,8 @@ class StudyResults:
     concepts: Mapping[str, Results[ConceptManifest]] = field(default_factory=dict)
     interventions: Mapping[str, Results[InterventionManifest]] = field(default_factory=dict)
     projections: Mapping[str, Results[ProjectionManifest]] = field(default_factory=dict)
+    private: bool = False
+    """Whether the report must quote none of the study's text."""
 
     @classmethod
     def read(
@@ -86,10 +87,6 @@ class StudyResults:
                 if projection_folder(name).exists()
             },
         )
-
-    def folders(self) -> Iterator[Path]:
-        for group in vars(self).values():
-            yield from (results.folder for results in group.values())
 
     def cards(self) -> dict[str, "ModelCard"]:
         cards = {place.model: found.manifest.dump.model for place, found in self.probes.items()}

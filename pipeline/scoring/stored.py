@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.probes.stored import ALONE, BESIDE, COVARIATES
 from pipeline.store.folder import fresh
+from pipeline.store.layout import DERIVED
 from pipeline.store.manifest import Format, Record
 
 if TYPE_CHECKING:
@@ -43,8 +44,7 @@ class ScoresManifest(Record):
     tables: list[str]
 
 
-# Hidden, since DVC would clear any folder of the user's that had the name.
-SCORES_FOLDER = Path("data/.scores")
+SCORES_FOLDER = DERIVED / "scores"
 SCORES = Format("scores", 1, ScoresManifest)
 
 

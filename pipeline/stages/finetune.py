@@ -6,13 +6,13 @@ from pipeline.corpora.sources import guesses, read_source
 from pipeline.errors import warn
 from pipeline.evaluation.frequency import zipf_scale
 from pipeline.finetune.examples import training_data
+from pipeline.finetune.inherited import inherit_runs
 from pipeline.finetune.runs import Runs
 from pipeline.finetune.settings import FinetuneSettings, seed_warnings
 from pipeline.finetune.stored import tuning_folder
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.tokenizing import Frame
 from pipeline.runtime.device import choose_device
-from pipeline.stages.params import read_option
 from pipeline.stages.runner import Stage, run
 from pipeline.store.fingerprint import digest, folder_digest
 
@@ -29,7 +29,7 @@ def main(stage: Stage, name: str) -> None:
             "covariate_columns": tuple(info.covariates),
         }
     )
-    stable = read_option("tasks.splits").get("splits") == "stable"
+    stable = stage.param("tasks.splits") == "stable"
     frame = Frame.of(MODEL.read(base), bos=True)
     data = training_data(list(sentences), read_tokenizer(base), frame, settings, stable)
     if not all(target.classes for target in data.targets):
@@ -43,6 +43,8 @@ def main(stage: Stage, name: str) -> None:
     device = choose_device(stage.runtime).type
     scratch = stage.scratch(folder_digest(base), settings, digest(data.sentences), stable, device)
     runs = Runs(base, data, settings, scratch)
+    if inherit_runs(runs, Path(settings.source)):
+        print(f"{stage.name}: reused the training from before the upgrade.")
     runs.train(stage.runtime, stage.name)
     runs.write_results(tuning_folder(name), runs.write_model(MODELS / name), info)
 

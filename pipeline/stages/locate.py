@@ -1,48 +1,88 @@
-"""Pins every model and source.
+"""Finds every source, and pins what each model and entry of the params stands for.
 
-The stages that clear folders wait for this one, so its check of the params comes first.
+All other stages wait for this one, so its check of the params comes first.
 """
 
+import json
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from pipeline.errors import InputError
 from pipeline.models.given_rows import given_keys
 from pipeline.models.pinning import pin_model, pin_vectors
 from pipeline.models.settings import ModelSettings
-from pipeline.models.stored import PINS, REMINDER, Pin, pin_format
-from pipeline.stages.params import DATA_GROUPS
+from pipeline.models.stored import PINS, Pin, pin_format
+from pipeline.stages.model_options import model_options
+from pipeline.stages.outputs import remove_unnamed_outputs
+from pipeline.stages.params import model_option_file
 from pipeline.stages.runner import Stage, run
 from pipeline.store.fingerprint import digest, file_digest, file_state
-from pipeline.store.folder import fresh
+from pipeline.store.folder import fresh, prune
 from pipeline.store.kept import packed, unpacked
-from pipeline.store.written import publish
+from pipeline.store.shared_sources import (
+    bring_from_original,
+    copy_shared,
+    restore_shared,
+    shared_among,
+)
+from pipeline.store.sources import TEXT_GROUPS, named_sources, require_sources
+from pipeline.store.switches import LOCAL_MODEL
+
+_NAMING_KEYS = ("models", *TEXT_GROUPS, "transfer", "concepts", "words.models", "report.paper")
 
 
 def main(stage: Stage) -> None:
-    pins = {}
-    hash_of = partial(_file_hash, stage)
-    for name in stage.param("models"):
-        settings = stage.settings(ModelSettings, f"models.{name}")
-        try:
-            if settings.rows:
-                pins[name] = pin_vectors(name, settings, hash_of, partial(_row_keys, stage))
-            else:
-                pins[name] = pin_model(name, settings, hash_of)
-        except InputError as error:
-            raise InputError(f"models.{name}.source: {error}") from None
-    if any(pin.files for pin in pins.values()):
-        # The next run's `options` stage removes it, and DVC then runs this stage again.
-        fresh(REMINDER).touch()
+    _gather_sources(stage)
+    model_pins = {name: _pin_model(stage, name) for name in stage.param("models")}
+    # DVC cannot depend on a source that may be a hub id, so it cannot see a local model change.
+    has_local_model = any(pin.files or (pin.base and pin.base.files) for pin in model_pins.values())
+    LOCAL_MODEL.turn(has_local_model)
+
+    pins = model_pins | {"study.privacy": Pin(request=digest(stage.private))}
     # The run cache is blind to a key named `size` or `nfiles` at any depth, but not to its digest.
-    for group in DATA_GROUPS:
+    for group in (*TEXT_GROUPS, "report.paper"):
         for name, entry in stage.param(group).items():
             pins[f"{group}.{name}"] = Pin(request=digest(entry))
-    with TemporaryDirectory() as finished:
-        for name, pin in pins.items():
-            pin_format(name).write(Path(finished), pin)
-        publish(Path(finished), PINS)
+    for name, pin in pins.items():
+        pin_format(name).write(PINS, pin)
+    pin_files = [PINS / pin_format(name).file for name in pins]
+    prune(PINS, [*pin_files, *_write_model_options(stage)])
+    remove_unnamed_outputs(stage.params(*_NAMING_KEYS))
+
+
+def _gather_sources(stage: Stage) -> None:
+    """Puts in place the corpora that git does not carry, and gives DVC a copy of shared ones."""
+    params = stage.params("models", *TEXT_GROUPS)
+    paths = [source.path for source in named_sources(params) if source.holds_text]
+    for path in paths:
+        bring_from_original(path)
+    shared = shared_among(paths)
+    restore_shared(shared)
+    require_sources(params)
+    copy_shared([] if stage.private else map(stage.watch, shared))
+
+
+def _pin_model(stage: Stage, name: str) -> Pin:
+    settings = stage.settings(ModelSettings, f"models.{name}")
+    hash_of = partial(_file_hash, stage)
+    try:
+        if settings.rows:
+            return pin_vectors(name, settings, hash_of, partial(_row_keys, stage))
+        return pin_model(name, settings, hash_of)
+    except InputError as error:
+        raise InputError(f"models.{name}.source: {error}") from None
+
+
+def _write_model_options(stage: Stage) -> list[Path]:
+    """Writes what each model's stages take from `embed` and from its entry. Returns the files."""
+    params = stage.params("models", "finetune", "embed")
+    files = []
+    for name in (*params["models"], *params["finetune"]):
+        for part, values in model_options(params, name).items():
+            file = model_option_file(name, part)
+            fresh(file).write_text(json.dumps(values), encoding="utf-8")
+            files.append(file)
+    return files
 
 
 def _file_hash(stage: Stage, file: Path) -> str:

@@ -7,31 +7,35 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from pipeline.errors import InputError
-from pipeline.store.folder import fresh
+from pipeline.store.layout import DERIVED
+from pipeline.store.migrations import PARAMS_VERSION, migrate_params
 
 PARAMS = Path("params.yaml")
-# The groups whose entries each read a `source` of sentences.
-DATA_GROUPS = ("corpora", "finetune", "surprisal")
-# Those that params.yaml may lack.
-OPTIONAL_GROUPS = ("transfer", "concepts", "interventions")
-_OPTIONAL_KEYS = "probe.beyond_layer probe.keep probe.metric report.draws tasks.splits words.kinds"
-# Optional keys that a stage depends on, each through a file that the `options` stage writes.
-OPTIONS = {
-    key: Path(f"data/.options/{key}.json") for key in (*_OPTIONAL_KEYS.split(), *OPTIONAL_GROUPS)
-}
-MODEL_OPTIONS = Path("data/.options/models")
 Params = dict[str, Any]
 
 
 def read_params(path: Path = PARAMS) -> Params:
+    """With sorted keys, and in today's version."""
     try:
-        params = YAML(typ="safe").load(path)
+        return parse_params(path.read_bytes())
     except FileNotFoundError:
         raise InputError(f"There is no {path} here. Run this in a study's folder.") from None
+
+
+def parse_params(content: bytes) -> Params:
+    try:
+        params = YAML(typ="safe").load(content)
     except YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
+        raise InputError(f"{PARAMS} is not valid YAML: {error}") from None
     if not isinstance(params, dict):
-        raise InputError(f"{path} must hold sections such as `models:` and `corpora:`.")
+        raise InputError(f"{PARAMS} must hold sections such as `models:` and `corpora:`.")
+    version = params.get("version", 1)
+    if version not in range(1, PARAMS_VERSION + 1):
+        raise InputError(
+            f"{PARAMS} has version {version}, and this Layerscope reads up to {PARAMS_VERSION}."
+        )
+    if version < PARAMS_VERSION:
+        migrate_params(params)
     return _sorted(params)
 
 
@@ -43,26 +47,19 @@ def _sorted(params: Params) -> Params:
     }
 
 
-def write_option(key: str, value: object) -> None:
-    name = key.partition(".")[2]
-    section = {} if value is None else {name: value} if name else value
-    fresh(OPTIONS[key]).write_text(json.dumps(section), encoding="utf-8")
-
-
-def read_option(key: str) -> Any:
-    """The section with no other key than this, if it names one. Empty if params.yaml lacks it."""
-    return _read_json(OPTIONS[key])
+def look_up(params: Any, key: str) -> Any:
+    """The value under a dotted key, or None."""
+    for part in key.split("."):
+        params = params.get(part) if isinstance(params, dict) else None
+    return params
 
 
 def model_option_file(name: str, part: str) -> Path:
-    return MODEL_OPTIONS / f"{name}.{part}.json"
+    return DERIVED / "pins" / "options" / f"{name}.{part}.json"
 
 
 def read_model_options(name: str, part: str) -> Any:
-    return _read_json(model_option_file(name, part))
-
-
-def _read_json(path: Path) -> Any:
+    path = model_option_file(name, part)
     try:
         return json.loads(path.read_text(encoding="utf-8"))
     except FileNotFoundError:

@@ -6,7 +6,6 @@ it, or the settings that it imports, among their dependencies.
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from pipeline.corpora.settings import CorpusSettings
 from pipeline.corpora.stored import CORPUS, corpus_folder
@@ -22,8 +21,9 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.stages.model_options import model_options
-from pipeline.stages.params import DATA_GROUPS, OPTIONAL_GROUPS, Params, lineage
-from pipeline.stages.placement import files_at_risk
+from pipeline.stages.outputs import sources_at_risk
+from pipeline.stages.params import Params, lineage, look_up
+from pipeline.store.migrations import ADDED_IN_PARAMS_2
 from pipeline.surprisal.settings import SurprisalSettings
 from pipeline.tasks.names import PROFILE_TASKS
 from pipeline.tasks.registry import BUILDERS
@@ -74,12 +74,13 @@ def check_study(params: Params) -> None:
 
 def check_params(params: Params, prepared: bool = False) -> None:
     """`prepared` says that the prepared corpora are up to date."""
-    known = [*GROUPS, *SECTIONS]
+    known = ["version", *GROUPS, *SECTIONS]
     problems = [
         f"{key}: unknown section. {suggest(str(key), known)}" for key in params if key not in known
     ]
+    problems += _missing_keys(params)
     entries = [(kind, params.get(key, {}), key) for key, kind in SECTIONS.items()]
-    groups = {name: params.get(name, {} if name in OPTIONAL_GROUPS else None) for name in GROUPS}
+    groups = {name: params.get(name, {}) for name in GROUPS}
     for group, members in (groups | {_PAPER: _paper(params)}).items():
         if not isinstance(members, dict):
             problems.append(f"{group}: must hold named entries, or be {{}} for none.")
@@ -100,12 +101,22 @@ def check_params(params: Params, prepared: bool = False) -> None:
     _refuse(_broken_references(params) + (_unknown_tasks(params) if prepared else []))
     _refuse([*_broken_transfers(params), *_broken_concepts(params), *_unfit_prompts(params)])
     _refuse(list(_broken_paper(params)))
-    _refuse(files_at_risk(params))
+    _refuse(list(sources_at_risk(params)))
 
 
 def _refuse(problems: list[str]) -> None:
     if problems:
         raise InputError("In params.yaml:\n" + "\n".join(problems))
+
+
+def _missing_keys(params: Params) -> Iterator[str]:
+    """dvc.yaml names these, and DVC stops without them."""
+    for key in ("models", "corpora", "finetune", "surprisal", "words.models", *ADDED_IN_PARAMS_2):
+        section, _, name = key.rpartition(".")
+        home = look_up(params, section) if section else params
+        if key != "runtime" and isinstance(home, dict | None) and name not in (home or {}):
+            advice = " `layerscope upgrade` adds it." if key in ADDED_IN_PARAMS_2 else ""
+            yield f"{key}: this key is required.{advice}"
 
 
 def _broken_references(params: Params) -> list[str]:
@@ -116,7 +127,7 @@ def _broken_references(params: Params) -> list[str]:
         for name in params["finetune"]
         if name in params["models"]
     ]
-    word_models = params.get("words", {}).get("models", [])
+    word_models = params["words"].get("models", [])
     if not isinstance(word_models, list):
         return ["words.models: write a list, such as [bert]."]
     uses = [("words.models", name) for name in word_models]
@@ -136,7 +147,7 @@ def _broken_references(params: Params) -> list[str]:
     ]
     problems += [
         f"words.kinds: no probe '{name}'. {suggest(name, KINDS)}"
-        for name in WordSettings.parse(params.get("words", {})).kinds
+        for name in WordSettings.parse(params["words"]).kinds
         if name not in KINDS
     ]
     for name in params["finetune"]:
@@ -148,21 +159,17 @@ def _broken_references(params: Params) -> list[str]:
     problems += [
         f"{group}.{name}.{key}: it is for probes, under `corpora`."
         for group in ("finetune", "surprisal", "interventions")
-        for name, entry in params.get(group, {}).items()
+        for name, entry in params[group].items()
         for key in ("target_column", "second_text_column", "test_only")
         if entry.get(key) not in (None, False, []) or type(entry.get(key)) is int
     ]
-    for group in (*DATA_GROUPS, "interventions"):
-        for name, entry in params.get(group, {}).items():
-            if not Path(entry["source"]).exists():
-                problems.append(f"{group}.{name}.source: no file or folder '{entry['source']}'.")
     if not params["corpora"] and not params["finetune"] and not params["surprisal"]:
         problems.append("corpora: name at least one, or there is nothing to report.")
     return problems
 
 
 def _broken_transfers(params: Params) -> Iterator[str]:
-    corpora, transfers = params["corpora"], params.get("transfer", {})
+    corpora, transfers = params["corpora"], params["transfer"]
     untrained = [name for name, entry in corpora.items() if CorpusSettings.parse(entry).test_only]
     for name in untrained:
         if name not in transfers:
@@ -181,12 +188,12 @@ def _broken_transfers(params: Params) -> Iterator[str]:
 
 
 def _broken_concepts(params: Params) -> Iterator[str]:
-    concepts, models = params.get("concepts", {}), {**params["models"], **params["finetune"]}
+    concepts, models = params["concepts"], {**params["models"], **params["finetune"]}
     for name, entry in concepts.items():
         for key, known in (("model", models), ("corpus", params["corpora"])):
             if (own := entry[key]) not in known:
                 yield f"concepts.{name}.{key}: no {key} '{own}'. {suggest(own, known)}"
-    for name, entry in params.get("interventions", {}).items():
+    for name, entry in params["interventions"].items():
         key, concept = f"interventions.{name}.concept", entry["concept"]
         if concept not in concepts:
             yield f"{key}: no concept '{concept}'. {suggest(concept, concepts)}"
@@ -209,7 +216,7 @@ def _broken_paper(params: Params) -> Iterator[str]:
     known = {
         "models": [*params["models"], *params["finetune"]],
         "corpora": [*params["corpora"]],
-        "runs": [*params["surprisal"], *params.get("interventions", {})],
+        "runs": [*params["surprisal"], *params["interventions"]],
     }
     for name, entry in _paper(params).items():
         for key, names in known.items():

@@ -1,11 +1,8 @@
 """Shows the scores as a page, with its tables and figures."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 from pipeline.report.build import build_report
 from pipeline.report.settings import ReportSettings
-from pipeline.report.stored import REPORTS, publish_report
+from pipeline.report.stored import PAGE
 from pipeline.scoring.stored import SCORES_FOLDER
 from pipeline.stages.results import study_results
 from pipeline.stages.runner import Stage, run
@@ -19,10 +16,8 @@ def main(stage: Stage) -> None:
         for name, entry in stage.param("models").items()
         if entry.get("series")
     }
-    with TemporaryDirectory() as finished:
-        build_report(study, SCORES_FOLDER, series, settings, Path(finished), stage.kept)
-        publish_report(Path(finished))
-    print(f"The report is {REPORTS / 'index.html'}")
+    build_report(study, SCORES_FOLDER, series, settings, stage.kept)
+    print(f"The report is {PAGE}")
 
 
 if __name__ == "__main__":

@@ -4,16 +4,13 @@ from pipeline.similarity.settings import SimilaritySettings
 from pipeline.similarity.stored import similarity_folder
 from pipeline.similarity.table import write_similarity
 from pipeline.stages.runner import Stage, run
-from pipeline.store.written import prune
 from pipeline.tasks.stored import labels_folder, natural_rows
 from pipeline.vectors.dump import Dump
-from pipeline.vectors.stored import DUMPS, dump_folder
+from pipeline.vectors.stored import dump_folder
 
 
 def main(stage: Stage, corpus: str) -> None:
     settings, models = stage.settings(SimilaritySettings, "similarity"), stage.models_by_unit()
-    wanted = [dump_folder(name, corpus, unit) for unit, names in models.items() for name in names]
-    prune(DUMPS / corpus, wanted)
     comparisons = []
     for unit, names in models.items():
         asked = names and settings.measures and (unit == "sentence" or settings.words)

@@ -4,7 +4,6 @@ import os
 
 from pipeline.corpora.stored import CORPUS, corpus_folder, read_corpus
 from pipeline.errors import warn
-from pipeline.stages.params import read_option
 from pipeline.stages.runner import Stage, run
 from pipeline.tasks.rows import write_tasks
 from pipeline.tasks.sentence_tasks import sentence_tasks
@@ -30,7 +29,7 @@ def main(stage: Stage, corpus: str, unit: str = "sentence") -> None:
             stage.runtime.threads or min(_MOST_WORKERS, os.cpu_count() or 1),
         )
     elif (words := stage.settings(WordSettings, "words")).models:
-        stable = read_option("tasks.splits").get("splits") == "stable"
+        stable = stage.param("tasks.splits") == "stable"
         sample = choose_sentences(read_corpus(folder), words, stable, info.test_only)
         tasks = word_tasks(sample, words, info)
     else:

@@ -1,20 +1,14 @@
 """Tests other corpora's probes on one corpus."""
 
-from pipeline.probes.stored import PROBES, probes_folder
 from pipeline.stages.runner import Stage, run
-from pipeline.store.written import prune
 from pipeline.transfer.applying import TestedCorpus
 from pipeline.transfer.settings import TransferSettings
 from pipeline.transfer.stored import transfer_folder
-from pipeline.vectors.stored import DUMPS, dump_folder
 
 
 def main(stage: Stage, corpus: str) -> None:
     settings = stage.settings(TransferSettings, f"transfer.{corpus}")
     models, corpora = stage.models_by_unit(), stage.param("corpora")
-    places = [(model, unit) for unit, names in models.items() for model in names]
-    prune(DUMPS / corpus, [dump_folder(model, corpus, unit) for model, unit in places])
-    prune(PROBES, [probes_folder(model, name, unit) for name in corpora for model, unit in places])
     tested = TestedCorpus(corpus, settings)
     for name, entry in corpora.items():
         trains = name != corpus and not entry.get("test_only")

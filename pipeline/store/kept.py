@@ -21,7 +21,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from xxhash import xxh3_128, xxh3_128_digest
 
-from pipeline.store.shards import SCRATCH
+from pipeline.store.layout import SCRATCH, original_study
 
 Arrays = Mapping[str, NDArray]
 _CHECKSUM_BYTES = 16
@@ -32,7 +32,7 @@ _TRIMS_A_LIMIT = 20
 
 def kept_folder() -> Path:
     """An experiment that runs in a copy of the study uses the study's own."""
-    return Path(os.environ.get("DVC_ROOT", ""), SCRATCH, "kept").resolve()
+    return (original_study() / SCRATCH / "kept").resolve()
 
 
 def content_key(*parts: object) -> str:

@@ -1,10 +1,12 @@
-"""Every step from one version of a manifest to the next. Files on disk are never rewritten.
+"""All that is known of earlier releases: their manifests, params, folders and wrong vectors.
 
-A step describes a past release, so it imports nothing and never changes.
+A step describes a past release, so it imports nothing of ours and never changes. Manifests on
+disk are never rewritten.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from copy import copy
 from typing import Any
 
 Json = dict[str, Any]
@@ -78,3 +80,91 @@ def migrate(name: str, fields: Json, stored: int, current: int) -> Json:
     for version in range(stored, current):
         fields = STEPS[name, version](fields)
     return fields
+
+
+PARAMS_VERSION = 2
+# Version 1 of params.yaml could lack these. They get the values that it then ran with.
+ADDED_IN_PARAMS_2: Json = {
+    "tasks.splits": "stratified",
+    "probe.metric": "auto",
+    "probe.beyond_layer": None,
+    "probe.keep": "chosen",
+    "words.kinds": [],
+    "transfer": {},
+    "concepts": {},
+    "interventions": {},
+    "report.draws": 1000,
+    "report.paper": {},
+    "runtime": {},
+}
+
+
+def migrate_params(params: Json) -> None:
+    """Brings params up to version 2 in place, so that a mapping with comments keeps them."""
+    params["version"] = 2
+    for key, value in ADDED_IN_PARAMS_2.items():
+        section, _, name = key.partition(".")
+        if params.get(section) is None:
+            params[section] = {}
+        if name and isinstance(params[section], dict) and name not in params[section]:
+            params[section][name] = copy(value)
+
+
+# By today's place, where releases up to 0.2.0 kept it.
+_FORMER_PLACES = {
+    "data/derived/corpora": "data/corpora",
+    "data/derived/embeddings": "data/embeddings",
+    "data/derived/labels": "data/labels",
+    "data/derived/models": "data/models",
+    "data/derived/pins": "data/pins",
+    "data/derived/results": "data/results",
+    "data/derived/scores": "data/.scores",
+    "data/derived/texts": "data/texts",
+    "data/derived/tokens": "data/tokens",
+    "reports/generated/figures": "reports/figures",
+    "reports/generated/paper": "reports/paper",
+    "reports/generated/tables": "reports/tables",
+}
+# The stage that copied params to files, and the folder that held those.
+FORMER_OPTIONS_STAGE, FORMER_OPTIONS = "options", "data/.options"
+# In an output folder of 0.2.0, the SHA-256 of each file that Layerscope wrote there.
+FORMER_OWNERSHIP_RECORD = ".layerscope-files.json"
+# Patterns for what was no output: kept work, shards, locks, and the links to local models.
+FORMER_LITTER = (
+    "data/.scratch/kept/*.kept",
+    "data/.scratch/*.lock",
+    "data/.scratch/*@*",
+    "data/links/delete-this-folder-if-a-model-has-moved",
+    "data/links/reminder",
+)
+# It let git change the line ends of users' files.
+FORMER_GITATTRIBUTES = b"* text=auto eol=lf\n"
+
+
+def former_place(path: str) -> str:
+    return _moved(path, _FORMER_PLACES)
+
+
+def current_place(path: str) -> str:
+    return _moved(path, {former: current for current, former in _FORMER_PLACES.items()})
+
+
+def _moved(path: str, places: dict[str, str]) -> str:
+    for start, end in places.items():
+        if path == start or path.startswith(f"{start}/"):
+            return end + path.removeprefix(start)
+    return path
+
+
+def had_wrong_states(architecture: str, sites: Collection[str], first_release: bool) -> bool:
+    """Whether a later release corrected the hidden states of this family of models.
+
+    Args:
+        architecture: The config's `model_type`.
+        sites: Those that were taken.
+        first_release: Whether 0.1.0 computed them, and not 0.2.0.
+    """
+    if first_release and re.search("mamba|rwkv|big_?bird", architecture):
+        return True
+    has_block_parts = any(site != "residual" for site in sites)
+    return has_block_parts and architecture.startswith(("xlstm", "granite"))

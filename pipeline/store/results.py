@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.store.folder import write_table
+from pipeline.store.layout import DERIVED
 from pipeline.store.manifest import Format
-from pipeline.store.written import record
 
 if TYPE_CHECKING:
     import pandas as pd
 
-RESULTS = Path("data/results")
+RESULTS = DERIVED / "results"
 M = TypeVar("M")
 
 
@@ -39,4 +39,3 @@ def write_results(
     for name, table in tables.items():
         write_table(folder / f"{name}.parquet", pa.Table.from_pandas(table, preserve_index=False))
     form.write(folder, manifest)
-    record(folder)

@@ -16,8 +16,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pipeline.errors import InputError
+from pipeline.store.layout import SCRATCH
 
-SCRATCH = Path("data/.scratch")
 _CHECKSUMS = "checksums.json"
 
 

@@ -11,13 +11,18 @@ from pipeline.errors import InputError, warn
 from pipeline.models.sources import at_home, hub_commit, model_files
 from pipeline.studies.project import study_params
 
-_PRIVATE = Path("data/private")
-
 
 def own_study(
-    data: Path, models: Sequence[str], options: Mapping[str, Any]
+    data: Path, models: Sequence[str], options: Mapping[str, Any], home: Path
 ) -> tuple[Any, dict[Path, Path]]:
-    """The params, and by their place in the study the files and folders to copy there."""
+    """The params, and by their place in the study the files and folders to copy there.
+
+    Args:
+        data: The labelled file or folder.
+        models: Hub ids, folders or .npy files.
+        options: How to read the data, as keys of a corpus.
+        home: The study's folder for the copies, which decides whether they are shared.
+    """
     stream, info = read_source(data, ReadOptions.parse(options))
     columns = {name for sentence in stream for name in sentence.columns} - {*info.covariates}
     for guess in guesses(info):
@@ -27,7 +32,7 @@ def own_study(
             f"{data} has no label to probe, for sentences or for words. See `layerscope check "
             f"{data}`. For tasks built from bare text, make a study without --data."
         )
-    source = _PRIVATE / data.resolve().name
+    source = home / data.resolve().name
     params, copies = study_params("sample"), {source: data}
     params["models"] = {}
     for model in models:
@@ -35,7 +40,7 @@ def own_study(
         if model.lower().endswith(".npy"):
             if not at_home(model).is_file():
                 raise InputError(f"{model}: no such file.")
-            copies[copy := _PRIVATE / f"{name}.npy"] = at_home(model)
+            copies[copy := home / f"{name}.npy"] = at_home(model)
             entry = {"source": copy.as_posix(), "rows": source.as_posix()}
         elif at_home(model).is_dir():
             model_files(at_home(model))

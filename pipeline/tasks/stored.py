@@ -18,6 +18,7 @@ from pipeline.evaluation.vetting import Caution
 from pipeline.runtime.batches import batches
 from pipeline.store.conversation import is_conversation
 from pipeline.store.folder import fresh, of_unit, row_groups, write_table
+from pipeline.store.layout import DERIVED
 from pipeline.store.manifest import Format, Record
 
 if TYPE_CHECKING:
@@ -80,11 +81,11 @@ _ORDER = "order.parquet"
 
 
 def texts_folder(corpus: str, unit: str) -> Path:
-    return Path("data/texts", of_unit(corpus, unit))
+    return DERIVED / "texts" / of_unit(corpus, unit)
 
 
 def labels_folder(corpus: str, unit: str) -> Path:
-    return Path("data/labels", of_unit(corpus, unit))
+    return DERIVED / "labels" / of_unit(corpus, unit)
 
 
 def write_texts(

@@ -21,6 +21,7 @@ from pipeline.store.fingerprint import folder_digest
 from pipeline.store.kept import Kept
 from pipeline.tasks.stored import TEXTS, arrival_order, text_batches
 from pipeline.vectors.earlier import EarlierShard, earlier_shards, remember_dump
+from pipeline.vectors.inherited import INHERITED_KEY, WantedDump, inherited_vectors
 from pipeline.vectors.job import ComputedShard, EmbedJob
 from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.sharding import shards_of
@@ -55,11 +56,25 @@ class DumpPlan:
         asked = resolve_layers(self.card.layers, settings.sites, settings.layers)
         self.sites = {site: sorted(set(layers)) for site, layers in asked.items()}
         self.row_floats = len(self.poolings) * sum(map(len, self.sites.values())) * self.card.width
-        self.shards = [*shards_of(read_token_table(tokens), arrival_order(texts), self.row_floats)]
-        self.rows = sum(len(shard.rows) for shard in self.shards)
+        self.arrays = sorted(
+            array_name(View(site, pooling), layer)
+            for site, layers in self.sites.items()
+            for pooling, layer in product(self.poolings, layers)
+        )
         self.model_digest = folder_digest(model)
         self.kept = kept.under(*self.inputs())
+
+        table, arrivals = read_token_table(tokens), arrival_order(texts)
+        wanted = WantedDump(model, self.unit, self.tokenized.frame, self.arrays, settings)
+        inherited = inherited_vectors(wanted, table)
+        if inherited:
+            arrivals = arrivals[~np.isin(arrivals, inherited.sentences)]
+        self.shards = [*shards_of(table, arrivals, self.row_floats)]
         self.earlier = earlier_shards(self.kept, [shard.key for shard in self.shards])
+        if inherited:
+            self.shards.append(inherited.shard)
+            self.earlier[INHERITED_KEY] = inherited.source
+        self.rows = sum(len(shard.rows) for shard in self.shards)
         for shard in self.shards:
             kept.count(f"{self.unit}s", shard.key in self.earlier, len(shard.rows))
 
@@ -127,6 +142,7 @@ class DumpPlan:
         )
         finish_dump(folder, manifest, self.settings)
         foreign = {key for key, shard in computed.items() if shard.maker != self.kept.key}
+        foreign.add(INHERITED_KEY)
         rows = {shard.key: shard.rows for shard in self.shards if shard.key not in foreign}
         remember_dump(self.kept, folder, types, rows, own_types)
 
@@ -134,14 +150,8 @@ class DumpPlan:
         self, sources: Mapping[str, ComputedShard | EarlierShard], types: dict[str, dict[str, str]]
     ) -> Iterator[dict[str, NDArray]]:
         """Each array in turn, a block of rows at a time. Notes each shard's `types` on the way."""
-        names = (
-            array_name(View(site, pooling), layer)
-            for site, layers in self.sites.items()
-            for pooling in self.poolings
-            for layer in layers
-        )
         size = max(1, _BLOCK_FLOATS // self.card.width)
-        for name, start in product(sorted(names), range(0, self.rows, size)):
+        for name, start in product(self.arrays, range(0, self.rows, size)):
             block = np.zeros((min(size, self.rows - start), self.card.width), self.settings.dtype)
             for shard in self.shards:
                 part = slice(*shard.rows.searchsorted([start, start + size]).tolist())

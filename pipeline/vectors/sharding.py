@@ -44,11 +44,20 @@ def shards_of(table: pa.Table, arrivals: NDArray, row_floats: int) -> Iterator[S
     sizes = (digests[arrivals], counts[arrivals], np.diff(ends)[arrivals])
     for part in cut_shards(*sizes, row_floats):
         sentences = np.sort(arrivals[part])
-        own = counts[sentences]
-        rows = np.arange(own.sum()) + np.repeat(first_rows[sentences] - (own.cumsum() - own), own)
+        rows = rows_of(sentences, counts, first_rows)
         tokens = tokens_in(taken := table.take(sentences))
         kept = np.array([start < end for one in tokens for start, end in one.units], bool)
         yield Shard(content_key(tokens), taken, rows, kept)
+
+
+def rows_of(sentences: NDArray, counts: NDArray, first_rows: NDArray | None = None) -> NDArray:
+    """These sentences' rows of the dump, from every sentence's number of rows and its first."""
+    if first_rows is None:
+        first_rows = np.cumsum(counts) - counts
+    sizes = counts[sentences]
+    shifts = first_rows[sentences] - (sizes.cumsum() - sizes)
+    rows: NDArray = np.arange(sizes.sum()) + np.repeat(shifts, sizes)
+    return rows
 
 
 def cut_shards(

@@ -7,6 +7,7 @@ from pipeline.corpora.stored import WordSplitting
 from pipeline.models.card import ModelCard
 from pipeline.models.settings import PROMPT_KEYS
 from pipeline.store.folder import of_unit
+from pipeline.store.layout import DERIVED
 from pipeline.store.manifest import Format, Record
 
 RESIDUAL = "residual"
@@ -148,7 +149,7 @@ class DumpManifest(Record):
         return Origin.of(self.model, unit, view, self.added_bos, self.paired, **others)
 
 
-DUMPS = Path("data/embeddings")
+DUMPS = DERIVED / "embeddings"
 DUMP = Format("embeddings", 1, DumpManifest)
 INDEX = "index.parquet"
 

@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pipeline.store.folder import fresh
-from pipeline.store.written import record
 from pipeline.tasks.stored import TextBatch
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.settings import EmbedSettings
@@ -95,7 +94,6 @@ def finish_dump(folder: Path, manifest: DumpManifest, settings: EmbedSettings) -
         poolings = dict.fromkeys([*manifest.probe_poolings, manifest.similarity_pooling])
         for view in manifest.views([*poolings]):
             write_parquet(Dump(folder), view)
-    record(folder)
 
 
 def write_parquet(dump: Dump, view: View) -> None:

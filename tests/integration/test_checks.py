@@ -21,7 +21,6 @@ def test_every_check_joins_without_redoing_a_dump(study):
     study.set({"models.gpt2": {"source": "tiny/bert", "random_weights": True, "seed": 1}})
     study.set({"words.kinds": ["mass_mean"], "similarity.measures": ["cka", "procrustes"]})
     ran = study.stages_run()
-    assert study.run("git", "status", "--porcelain", "reports/.dvcignore") == ""
     assert "embed_words@bert-main" in ran
     assert not {"embed@bert-main", "tasks@main"} & ran
 
@@ -45,7 +44,9 @@ def test_every_check_joins_without_redoing_a_dump(study):
     assert 'id="main_bert_trees"' in (study.folder / "reports/index.html").read_text()
     assert (
         len(
-            pd.read_parquet(study.folder / "data/results/probes/main/bert/task_00_examples.parquet")
+            pd.read_parquet(
+                study.folder / "data/derived/results/probes/main/bert/task_00_examples.parquet"
+            )
         )
         == 120
     )
@@ -89,7 +90,7 @@ def test_a_tuned_model_is_a_model_like_any_other(study):
     assert "gaze" in set(tests["model_a"]) - set(tests["model_b"])
     assert "r2_gain" in set(study.table("reading_times")["metric"])
 
-    results = study.folder / "data/results/finetune/gaze"
+    results = study.folder / "data/derived/results/finetune/gaze"
     examples, kept = (
         pd.read_parquet(results / f"target_00_{name}.parquet")
         for name in ("examples", "predictions")
@@ -111,7 +112,7 @@ def test_a_tuned_model_is_a_model_like_any_other(study):
         "surprisal@gazed",
         "project@main",
     }
-    assert study.stages_run() == own | {"locate", "options", "similarity@main", "score", "report"}
+    assert study.stages_run() == own | {"locate", "similarity@main", "score", "report"}
 
 
 @pytest.mark.slow
@@ -127,12 +128,11 @@ def test_interventions_join_without_redoing_a_probe(study):
             "report.figures": ["svg"],
         }
     )
-    around = {"locate", "options", "score", "report"}
+    around = {"locate", "score", "report"}
     assert study.stages_run() == around | {"erase@tense", "intervene@order", "surprisal@order"}
-    assert study.run("git", "status", "--porcelain", "reports/.dvcignore") == ""
     assert len(study.table("usage")) == len(study.table("lens")) == 3
     assert set(study.table("interventions")["strength"]) == {-2, 0, 2}
-    before = study.contents("reports/tables")
+    before = study.contents("reports/generated/tables")
     study.commit()
 
     study.set({"interventions.order.steer": [2]})
@@ -140,8 +140,8 @@ def test_interventions_join_without_redoing_a_probe(study):
     study.set({"interventions.order.steer": [-2, 2]})
     study.run("layerscope", "clear")
     study.run("dvc", "repro", "-f", "--downstream", "erase@tense")
-    assert study.contents("reports/tables") == before
+    assert study.contents("reports/generated/tables") == before
 
-    study.set({"concepts": ..., "interventions": ...})
+    study.set({"concepts": {}, "interventions": {}})
     assert study.stages_run() == around
-    assert not (study.folder / "reports/tables/usage.csv").exists()
+    assert not (study.folder / "reports/generated/tables/usage.csv").exists()

@@ -5,7 +5,8 @@ import pytest
 from pipeline.stages.params import read_params
 from pipeline.stages.preflight import check_params
 from pipeline.store.fingerprint import file_digest
-from pipeline.studies.project import RECORD, study_names, study_params
+from pipeline.studies.project import study_names, study_params
+from pipeline.studies.record import RECORD
 from tests.study import ROOT, Study
 
 
@@ -81,9 +82,9 @@ def test_upgrade_keeps_params_and_asks_before_replacing_edits(fresh):
 
 
 def test_plan_counts_what_the_run_then_does(finished):
-    counts = json.loads((finished.folder / "data/tokens/main/bert/manifest.json").read_text())[
-        "counts"
-    ]
+    counts = json.loads(
+        (finished.folder / "data/derived/tokens/main/bert/manifest.json").read_text()
+    )["counts"]
     line = next(
         line
         for line in finished.run("layerscope", "plan").splitlines()

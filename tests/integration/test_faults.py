@@ -12,7 +12,10 @@ from filelock import FileLock
 from pipeline import api
 from pipeline.corpora.sample.grammar import generate
 
-OUTPUTS = {"embed": "data/embeddings/main/bert", "probe": "data/results/probes/main/bert"}
+OUTPUTS = {
+    "embed": "data/derived/embeddings/main/bert",
+    "probe": "data/derived/results/probes/main/bert",
+}
 KILL, FULL_DISK = "os.kill(os.getpid(), 9)", "raise OSError(errno.ENOSPC, 'full')"
 # Runs a stage with one function wrapped, so that the fault strikes just after its first call.
 _WITH_FAULT = """
@@ -29,7 +32,7 @@ runpy.run_module("pipeline.stages.{stage}", run_name="__main__")
 
 
 def forget_kept_work(study):
-    shutil.rmtree(study.folder / "data/.scratch/kept", ignore_errors=True)
+    shutil.rmtree(study.folder / "data/derived/scratch/kept", ignore_errors=True)
 
 
 def run_with_fault(
@@ -44,7 +47,7 @@ def run_with_fault(
 
 
 def shards(study):
-    found = (file.parent for file in study.folder.glob("data/.scratch/*/*/*/checksums.json"))
+    found = (file.parent for file in study.folder.glob("data/derived/scratch/*/*/*/checksums.json"))
     return [shard for shard in found if shard.suffix != ".partial"]
 
 
@@ -59,7 +62,7 @@ def change_activation(folder):
 def with_two_shards(study):
     study.set({"tasks.max_examples": 400})
     for stage in (("tasks", "main"), ("tokenize", "bert", "main")):
-        shutil.rmtree(study.folder / "data/tokens/main/bert", ignore_errors=True)
+        shutil.rmtree(study.folder / "data/derived/tokens/main/bert", ignore_errors=True)
         study.stage(*stage)
     shutil.rmtree(study.folder / OUTPUTS["embed"])
     study.stage("embed", "bert", "main")
@@ -73,8 +76,9 @@ def test_a_killed_stage_resumes_to_the_same_bytes(study, stage):
     unbroken = study.contents(OUTPUTS[stage])
     shutil.rmtree(study.folder / OUTPUTS[stage])
     run_with_fault(study, stage, KILL)
-    # The stage's last act is to record its files. Until then, no shard may go.
-    output = run_with_fault(study, stage, FULL_DISK, after="pipeline.store.written.record")
+    # Until the stage has written its last file, no shard may go.
+    last = {"embed": "vectors.writing.finish_dump", "probe": "store.results.write_results"}
+    output = run_with_fault(study, stage, FULL_DISK, after=f"pipeline.{last[stage]}")
     assert "resuming with 1 of" in output
     assert "Finished shards are kept" in output
     assert re.search(r"resuming with (\d+) of \1 ", study.stage(stage, "bert", "main"))
@@ -126,12 +130,12 @@ def test_a_changed_config_ends_every_resume(study, models):
         study, "finetune", FULL_DISK, "pipeline.store.results.write_results", ["tuned"]
     )
     assert "fold_0_seed_0" in [shard.name for shard in shards(study)]
-    before = study.contents("data/models/tuned")
+    before = study.contents("data/derived/models/tuned")
 
     change_activation(study.folder / "mine")
     assert "esuming" not in study.run("dvc", "repro", "embed@bert-main", "finetune@tuned")
-    weights = "data/models/tuned/model.safetensors"
-    assert study.contents("data/models/tuned")[weights] != before[weights]
+    weights = "data/derived/models/tuned/model.safetensors"
+    assert study.contents("data/derived/models/tuned")[weights] != before[weights]
     dump = study.folder / OUTPUTS["embed"]
     expected = api.embed(study.folder / "mine", pd.read_parquet(dump / "index.parquet")["text"])
     np.testing.assert_allclose(np.load(dump / "cls_02.npy"), expected[2], rtol=1e-3, atol=1e-4)
@@ -174,14 +178,14 @@ def test_a_full_disk_is_named_whichever_library_meets_it(study, limit, stage):
     """The smaller limit stops the model's tokenizer, and the larger its weights."""
     forget_kept_work(study)
     study.set({"models.bert.random_weights": True})
-    study.stage("options")
+    study.stage("locate")
     limited = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
     assert "the disk is full" in run_after(study, limited, *stage.split())
 
 
 def test_two_runs_at_once_are_refused(study):
-    (study.folder / "data/.scratch").mkdir(exist_ok=True)
-    with FileLock(study.folder / "data/.scratch/embed@bert-main.lock"):
+    (study.folder / "data/derived/scratch").mkdir(exist_ok=True)
+    with FileLock(study.folder / "data/derived/scratch/embed@bert-main.lock"):
         assert "Another run" in study.stage("embed", "bert", "main", fails=True)
 
 
@@ -192,7 +196,7 @@ def test_edits_during_a_stage_fail_it(study):
         "open('params.yaml', 'w').write(p.replace('Tense', 'WC'))"
     )
     assert "probe, pipeline/probes/linear.py changed while" in run_with_fault(study, "probe", edits)
-    assert not study.contents("data/.scratch/kept")
+    assert not study.contents("data/derived/scratch/kept")
 
 
 def test_a_newer_format_is_refused(study):

@@ -32,7 +32,7 @@ def test_the_tables_are_whole_and_follow_from_the_predictions(finished):
     }
 
     predictions = pd.read_parquet(
-        finished.folder / "data/results/probes/main/gpt2/task_00_predictions.parquet"
+        finished.folder / "data/derived/results/probes/main/gpt2/task_00_predictions.parquet"
     )
     predictions = predictions.query("condition == 'task'")
     correct = (predictions["gold"].astype(str) == predictions["predicted"].astype(str)).groupby(
@@ -53,14 +53,14 @@ def test_the_tables_are_whole_and_follow_from_the_predictions(finished):
 def test_the_dump_and_similarity_equal_the_apis(finished, models):
     vectors = {}
     for name in ("bert", "gpt2"):
-        folder = finished.folder / "data/embeddings/main" / name
+        folder = finished.folder / "data/derived/embeddings/main" / name
         texts = pd.read_parquet(folder / "index.parquet")["text"]
         assert texts.is_unique
         vectors[name] = np.load(folder / "mean_02.npy")
         np.testing.assert_allclose(
             vectors[name], api.embed(models / name, texts, pooling="mean")[2], rtol=1e-3, atol=1e-4
         )
-    rows = pd.read_parquet(finished.folder / "data/labels/main/natural.parquet")["row"]
+    rows = pd.read_parquet(finished.folder / "data/derived/labels/main/natural.parquet")["row"]
     cells = finished.table("similarity").query("condition == 'observed'")
     assert len(cells) == 2 * 4 * 6 * 6
     for cell in cells.query("layer_a == 2 and layer_b == 2").itertuples():
@@ -79,7 +79,7 @@ def edit_code(study, *names):
 
 def test_a_second_run_and_changes_to_the_runtime_or_its_code_run_nothing(study):
     edit_code(study, "runtime/jobs.py", "runtime/progress.py", "store/migrations.py")
-    edit_code(study, "finetune/training.py", "surprisal/reader.py", "stages/placement.py")
+    edit_code(study, "finetune/training.py", "surprisal/reader.py", "stages/preflight.py")
     study.set({"runtime.batch_tokens": 77})
     assert study.stages_run() == set()
     assert "up to date" in study.run("dvc", "status")
@@ -88,13 +88,12 @@ def test_a_second_run_and_changes_to_the_runtime_or_its_code_run_nothing(study):
 
 
 def test_the_mlp_reruns_only_probes_and_report(study):
-    mine = study.write({n: text for n, text in USERS_FILES.items() if "embeddings" not in n})
+    mine = study.write(USERS_FILES)
     ran = study.stages_run(
         "dvc", "exp", "run", "-S", "probe.mlp=true", "-S", "probe.clustering=true"
     )
     assert study.read(mine) == mine
-    assert study.run("git", "status", "--porcelain", "reports/.dvcignore") == ""
-    assert ran == {"options", "probe@bert-main", "probe@gpt2-main", "score", "report"}
+    assert ran == {"locate", "probe@bert-main", "probe@gpt2-main", "score", "report"}
     assert set(study.table("probes")["probe"]) == {"linear", "mlp"}
     assert len(study.table("mlp_main_sentence_bert_cls_semantic").columns) == 1 + 2 * 5
     assert set(study.table("clustering")["reading"]) == {"classes", "task identity"}
@@ -117,17 +116,17 @@ def test_an_entry_for_the_paper_reruns_only_itself_and_spares_the_manuscript(stu
         "best": {"table": "best_layers"},
     }
     study.set({"report.paper": entries})
-    always = {"options", "report"}
+    always = {"locate", "report"}
     assert study.stages_run("dvc", "exp", "run") == always | {"paper@curves", "paper@best"}
     ran = study.stages_run("dvc", "exp", "run", "-S", "report.paper.curves.labels.bert=BERT")
     assert ran == always | {"paper@curves"}
-    assert ">BERT (cls)<" in (study.folder / "reports/paper/curves.svg").read_text()
-    assert not list(study.folder.glob("reports/paper/*.orig"))
-
-    (study.folder / "reports/paper/best.tex").unlink()
-    study.write({"reports/paper/best.tex": "Touched up"})
-    assert study.stages_run() == {"paper@best"}
-    mine["reports/paper/best.tex.orig"] = "Touched up"
+    assert ">BERT (cls)<" in (study.folder / "reports/generated/paper/curves.svg").read_text()
+    # The run cache is blind to a key of this name.
+    study.set(
+        {"report.paper.curves.labels": {"bert": "BERT", "size": "A"}, "report.paper.best": ...}
+    )
+    assert study.stages_run() == always | {"paper@curves"}
+    assert not list(study.folder.glob("reports/generated/paper/best.*"))
     assert study.read(mine) == mine
 
     study.run("dvc", "remote", "add", "-d", "shared", str(tmp_path / "remote"))
@@ -135,16 +134,19 @@ def test_an_entry_for_the_paper_reruns_only_itself_and_spares_the_manuscript(stu
     study.run("dvc", "push")
     clone = study.clone(tmp_path / "clone")
     clone.run("dvc", "pull")
-    assert clone.contents("reports/paper") == study.contents("reports/paper")
+    assert clone.contents("reports/generated/paper") == study.contents("reports/generated/paper")
 
 
 @pytest.mark.slow
-def test_a_title_is_not_scored_again_but_the_optional_draws_are(study):
+def test_a_title_is_not_scored_again_but_the_draws_are(study):
     study.set({"report.title": "Another"})
-    assert study.stages_run("dvc", "repro", "score") == {"options"}
-    study.set({"report.draws": ...})
-    assert study.stages_run("dvc", "repro", "score") == {"options", "score"}
-    assert json.loads((study.folder / "data/.scores/manifest.json").read_text())["draws"] == 1000
+    assert study.stages_run("dvc", "repro", "score") == set()
+    study.set({"report.draws": 1000})
+    assert study.stages_run("dvc", "repro", "score") == {"score"}
+    assert (
+        json.loads((study.folder / "data/derived/scores/manifest.json").read_text())["draws"]
+        == 1000
+    )
 
 
 @pytest.mark.slow
@@ -168,7 +170,7 @@ def test_a_local_model_is_added_watched_and_removed(study, models, tmp_path):
         == set(study.table("similarity")["model_a"])
         == {"bert", "mine"}
     )
-    assert not (study.folder / "data/embeddings/main/gpt2").exists()
+    assert not (study.folder / "data/derived/embeddings/main/gpt2").exists()
 
     # A co-author has the results but not the folder.
     study.run("dvc", "remote", "add", "-d", "shared", str(tmp_path / "remote"))

@@ -8,7 +8,7 @@ import pytest
 
 from pipeline.corpora.sample.grammar import generate
 
-DUMP = "data/embeddings/main/bert"
+DUMP = "data/derived/embeddings/main/bert"
 
 
 def embed(study):
@@ -32,10 +32,10 @@ def test_new_rows_embed_their_own_shards_and_give_a_fresh_runs_bytes(study):
     grown = study.contents(DUMP)
 
     assert "of kept work" in study.run("layerscope", "clear")
-    assert not study.contents("data/.scratch/kept")
+    assert not study.contents("data/derived/scratch/kept")
     assert "reused 0 of 5,100" in study.stage("embed", "bert", "main")
     assert study.contents(DUMP) == grown
-    kept = study.contents("data/.scratch")
+    kept = study.contents("data/derived/scratch")
     assert sum(map(len, kept.values())) < 0.1 * sum(map(len, grown.values()))
 
 

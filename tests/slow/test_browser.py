@@ -133,7 +133,7 @@ def test_one_tooltip_lists_every_line_of_a_layer(visit, report, touch):
     page.uncheck("#filter input[value=step_0]")
     dot = settled(page, CURVE).locator("path[aria-label^='layer: 7;']").first.bounding_box()
     (page.touchscreen.tap if touch else page.mouse.move)(dot["x"] + 1, dot["y"] - 20)
-    scores = pd.read_csv(report / "tables/probes.csv").query(
+    scores = pd.read_csv(report / "generated/tables/probes.csv").query(
         "task == @HOSTILE and layer == 7 and metric == 'accuracy' and condition == 'task'"
     )
     expected = {"layer 7": ""} | {
@@ -162,7 +162,7 @@ def test_a_similarity_cell_names_its_measure_and_its_floor(visit, report, touch)
         (page.touchscreen.tap if touch else page.mouse.move)(*point)
         if found := tooltip(page):
             break
-    cells = pd.read_csv(report / "tables/similarity.csv")
+    cells = pd.read_csv(report / "generated/tables/similarity.csv")
     cells = cells.set_index(["condition", "model_a", "layer_a", "model_b", "layer_b"])["value"]
     a, i, b, j = found["Row"], int(found["Its layer"]), found["Column"], int(found["At layer"])
     value, floor = (

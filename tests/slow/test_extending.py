@@ -26,7 +26,7 @@ def test_a_probe_and_a_measure_reach_the_report_and_rerun_no_dump(study):
     follow(study, "least_squares.py", "rv.py")
     assert "params.yaml is valid" in study.run("layerscope", "check")
     ran = study.stages_run()
-    assert ran - {"options"} == {
+    assert ran == {
         "probe@bert-main",
         "probe@gpt2-main",
         "similarity@main",
@@ -57,7 +57,9 @@ def test_a_task_and_a_format_are_checked_and_built(study):
     assert all(text in shown for text in ("read as slashed", "Word task tags: 4", "Task Comma: 2"))
     study.set({"probe.tasks": ["Comma"]})
     study.stage("tasks", "main")
-    assert "Comma" in [task.name for task in LABELS.read(study.folder / "data/labels/main").tasks]
+    assert "Comma" in [
+        task.name for task in LABELS.read(study.folder / "data/derived/labels/main").tasks
+    ]
 
 
 def test_a_task_about_pairs_of_words_is_probed(study):

@@ -31,7 +31,7 @@ def test_a_new_environment_gives_a_report_from_a_wheel_and_a_study_from_git(mode
     install("--force-reinstall", "--no-deps", f"git+{ROOT.as_uri()}")
     study = Study.create(tmp_path / "from_git", environment, bin_folder=programs)
     study.shrink(bert="tiny/bert").run("dvc", "repro", "tasks")
-    assert (study.folder / "data/labels/main/task_09.parquet").exists()
+    assert (study.folder / "data/derived/labels/main/task_09.parquet").exists()
 
 
 def test_the_tutorials_commands_work(tmp_path):

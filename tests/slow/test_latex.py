@@ -60,10 +60,10 @@ def planted_entries():
     ]
     entries += [{"table": kind} for kind in ("best_layers", "models", "finetune")]
     entries += [{"table": kind, "models": ["a", "b"], **few} for kind in ("scores", "mlp")]
-    Path("reports/paper").mkdir(parents=True)
+    Path("reports/generated/paper").mkdir(parents=True)
     for name, entry in at_both_widths(entries).items():
         for suffix, content in study.paper(name, **entry, labels=AWKWARD).items():
-            Path("reports/paper", name + suffix).write_bytes(content)
+            Path("reports/generated/paper", name + suffix).write_bytes(content)
 
 
 def usage_entries():
@@ -94,7 +94,7 @@ def test_every_kind_fits_its_column_with_legible_embedded_text(here):
         (here / make.__name__).mkdir()
         with chdir(make.__name__):
             make()
-            shutil.copytree("reports/paper", here, dirs_exist_ok=True)
+            shutil.copytree("reports/generated/paper", here, dirs_exist_ok=True)
     names = sorted(path.stem for path in here.glob("*.tex"))
     for key in ("figure", "table"):
         kinds = get_args(get_args(PaperSettings.model_fields[key].annotation)[0])

@@ -25,7 +25,7 @@ def test_a_spreadsheet_is_probed_and_relabelled_without_embedding_again(study, m
     assert study.table("warnings")["message"].str.startswith("1 sentences were dropped").any()
     kinds = study.table("tasks").set_index("task")["kind"]
     assert kinds.to_dict() == {"label": "classification", "score": "regression"}
-    dump = study.folder / "data/embeddings/main/bert"
+    dump = study.folder / "data/derived/embeddings/main/bert"
     index, vectors = pd.read_parquet(dump / "index.parquet"), np.load(dump / "mean_02.npy")
     assert list(index["kept"]) == [True] * 99 + [False]
     as_table = np.stack(pd.read_parquet(dump / "mean.parquet")["layer_2"])

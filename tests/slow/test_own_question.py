@@ -32,13 +32,13 @@ def test_given_vectors_and_transfer_rerun_only_what_changed(tmp_path):
     study.commit()
     assert study.stages_run() == ALWAYS_RUN
 
-    np.save(study.folder / "data/private/mine.npy", vectors[:, ::-1])
+    np.save(study.folder / "data/shared/mine.npy", vectors[:, ::-1])
     assert {"embed@mine-flipped", "transfer@flipped", "report"} <= study.stages_run()
 
     study.set({"corpora.flipped.test_only": False, "transfer": ...})
     study.run("dvc", "repro")
-    assert not (study.folder / "reports/tables/transfer.csv").exists()
-    assert not (study.folder / "data/results/transfer/flipped").exists()
+    assert not (study.folder / "reports/generated/tables/transfer.csv").exists()
+    assert not (study.folder / "data/derived/results/transfer/flipped").exists()
 
 
 def test_init_on_tagged_words_embeds_no_sentence(models, tmp_path):
@@ -53,6 +53,6 @@ def test_init_on_tagged_words_embeds_no_sentence(models, tmp_path):
     study = Study(tmp_path / "study", shell.environment)
     study.run("dvc", "repro")
     assert set(study.table("probes")["task"]) == {"tags", "tags.spans"}
-    assert not list((study.folder / "data/embeddings/main/bert").glob("*.npy"))
+    assert not list((study.folder / "data/derived/embeddings/main/bert").glob("*.npy"))
     tagged = study.run("layerscope", "predict", "bert", "../ner.conll", "--task", "tags")
     assert "0,Rome,B-LOC" in tagged

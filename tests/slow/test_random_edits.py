@@ -99,7 +99,7 @@ class Researcher:
         self.study.set({"embed.layers": ...})
 
     def lose_some_kept_work(self):
-        for piece in sorted(self.study.folder.glob("data/.scratch/kept/*")):
+        for piece in sorted(self.study.folder.glob("data/derived/scratch/kept/*")):
             if self.random.random() < 0.3:
                 piece.write_bytes(piece.read_bytes()[:-1])
 
@@ -118,14 +118,14 @@ def assert_is_current(researcher):
     """After every run, since a later edit may recompute a stale result and so hide it."""
     folder = researcher.study.folder
     for name in researcher.names:
-        dump = folder / "data/embeddings/main" / name
+        dump = folder / "data/derived/embeddings/main" / name
         expected = api.embed(
             folder / "ckpt" / name, pd.read_parquet(dump / "index.parquet")["text"]
         )
         np.testing.assert_allclose(np.load(dump / "cls_01.npy"), expected[1], rtol=1e-3, atol=1e-4)
     ratings = pd.read_csv(folder / RATINGS)
     columns = ratings[fnmatch.filter(ratings, researcher.corpus["mean_of"]["size"])]
-    labels = [float(s.labels["size"]) for s in read_corpus(folder / "data/corpora/main")]
+    labels = [float(s.labels["size"]) for s in read_corpus(folder / "data/derived/corpora/main")]
     np.testing.assert_allclose(labels, columns.mean(axis=1))
     assert researcher.study.read(researcher.mine) == researcher.mine
 
@@ -150,6 +150,6 @@ def test_any_history_gives_the_tables_of_a_fresh_run(seed, tmp_path):
     fresh.write(study.read(["params.yaml", RATINGS]))
     fresh.run("dvc", "repro")
     assert {"size", "weight"} == set(fresh.table("comparisons")["task"])
-    for folder in ("data/embeddings", "data/results", "reports"):
+    for folder in ("data/derived/embeddings", "data/derived/results", "reports"):
         found = {n: data for n, data in study.contents(folder).items() if n not in USERS_FILES}
         assert found == fresh.contents(folder)

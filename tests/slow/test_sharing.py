@@ -40,9 +40,9 @@ def test_results_and_experiments_travel_through_s3(s3, tmp_path):
     s3.run("git", "remote", "add", "origin", str(tmp_path / "origin.git"))
     clone = s3.clone(tmp_path / "clone")
     clone.run("git", "remote", "set-url", "origin", str(tmp_path / "origin.git"))
-    clone.run("dvc", "pull", "report", "data/results/probes/main/bert")
+    clone.run("dvc", "pull", "report", "data/derived/results/probes/main/bert")
     assert clone.contents("reports") == s3.contents("reports")
-    assert not (clone.folder / "data/embeddings").exists()
+    assert not (clone.folder / "data/derived/embeddings").exists()
     clone.run("dvc", "pull")
     assert clone.stages_run() == set()
 
@@ -58,7 +58,7 @@ def test_temporary_and_queued_experiments_reuse_the_dumps(study):
     ran = study.stages_run(
         "dvc", "exp", "run", "--temp", "--name", "apart", "-S", "probe.tasks=[Tense]"
     )
-    assert ran == {"options", "probe@bert-main", "probe@gpt2-main", "score", "report"}
+    assert ran == {"probe@bert-main", "probe@gpt2-main", "score", "report"}
     study.run(
         "dvc",
         "exp",
@@ -99,7 +99,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(study, tmp_path):
     study.stage("probe", "bert", "main")
     study.set({"models.gpt2": ...})
     study.stage("similarity", "main")
-    similarity = study.contents("data/results/similarity")
+    similarity = study.contents("data/derived/results/similarity")
     local = {stage: study.contents(folder) for stage, folder in OUTPUTS.items()}
     record = tmp_path / "scheduler.json"
     with ExitStack() as stack:
@@ -147,4 +147,4 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(study, tmp_path):
         workers[0].kill()
         assert probing.wait(300) == 0
     assert {stage: study.contents(folder) for stage, folder in OUTPUTS.items()} == local
-    assert study.contents("data/results/similarity") == similarity
+    assert study.contents("data/derived/results/similarity") == similarity

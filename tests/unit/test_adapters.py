@@ -280,12 +280,12 @@ def test_a_study_compares_an_adapter_with_its_base_and_pins_both(place, models, 
     assert len(probe.predict(api.embed(sources["lora"], texts[:2], "end"))[0]) == 2
 
     # The base moves on. A pinned commit stands, and a changed folder is noticed.
-    card = MODEL.read(Path("data/models/lora"))
+    card = MODEL.read(Path("data/derived/models/lora"))
     save_model("llama", here / ("lora" if place == "beside" else "base"), seed=1)
     publish(base, hub, "base", "b" * 40)
     run_stage("locate")
     run_stage("model", "lora")
-    assert (MODEL.read(Path("data/models/lora")) == card) == ("hub" in place)
+    assert (MODEL.read(Path("data/derived/models/lora")) == card) == ("hub" in place)
 
 
 def test_an_adapter_can_be_tuned_further_and_have_a_twin(models, here):
@@ -295,11 +295,11 @@ def test_an_adapter_can_be_tuned_further_and_have_a_twin(models, here):
     entries = {"lora": {"source": "./lora"}, "twin": {"source": "./lora", "random_weights": True}}
     tuning = {"base": "lora", "source": source, "epochs": 1, "seeds": [0], "rate": 1e-9}
     write_params({"models": entries, "corpora": {}, "finetune": {"tuned": tuning}})
-    for stage in ("options", "locate", "model lora", "model twin", "finetune tuned"):
+    for stage in ("locate", "model lora", "model twin", "finetune tuned"):
         run_stage(*stage.split())
     shutil.rmtree("lora")
     lora, tuned, twin = (
-        api.embed(f"data/models/{n}", texts[:2]) for n in ("lora", "tuned", "twin")
+        api.embed(f"data/derived/models/{n}", texts[:2]) for n in ("lora", "tuned", "twin")
     )
     assert relative_error(tuned, lora) < 1e-4
     assert relative_error(twin, lora) > 0.1

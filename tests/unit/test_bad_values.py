@@ -126,7 +126,7 @@ def test_negative_labels_stay_numbers_in_every_csv(models, here):
         {"models": {"m": {"source": str(models / "bert")}}, "corpora": {"a": {"source": source}}}
     )
     errors, examples = (
-        pd.read_csv(f"reports/tables/{name}.csv") for name in ("errors", "examples")
+        pd.read_csv(f"reports/generated/tables/{name}.csv") for name in ("errors", "examples")
     )
     for column in (errors["gold"], errors["predicted"], examples["label"]):
         assert column.dtype == float

@@ -47,7 +47,7 @@ def test_the_report_shows_a_rotated_layer_as_identical_and_noise_at_the_floor(pl
     planted.measures = ["mutual_knn", "procrustes"]
     page = planted.report()
     assert all(text in page for text in ("Mutual kNN (noise", "Procrustes (noise", "Huh et al."))
-    table = pd.read_csv("reports/tables/similarity.csv").query("layer_a == 0")
+    table = pd.read_csv("reports/generated/tables/similarity.csv").query("layer_a == 0")
     for _, cells in table.groupby("measure"):
         value = cells.set_index(["condition", "layer_b"])["value"]
         assert value["observed", 1] == pytest.approx(1, abs=1e-3)

@@ -156,10 +156,10 @@ def test_each_change_computes_its_new_cells_and_gives_a_fresh_runs_bytes(changes
         ({"probe.mlp": True}, [], "4 of 6 probes, 1 of 1"),
         ({"probe.seeds": 2}, [], "6 of 8 probes, 1 of 1"),
         ({"probe.tasks": "all"}, [], "8 of 16 probes, 1 of 2"),
-        ({"embed.layers": None}, ["options", "embed bert a"], "16 of 24 probes, 2 of 2"),
+        ({"embed.layers": None}, ["locate", "embed bert a"], "16 of 24 probes, 2 of 2"),
         (
             {"embed.pooling": ["cls", "mean"]},
-            ["options", "embed bert a"],
+            ["locate", "embed bert a"],
             "24 of 48 probes, 4 of 4",
         ),
         ({"probe.training": {"width": 6, "max_epochs": 3}}, [], "24 of 48 probes, 4 of 4"),
@@ -172,13 +172,13 @@ def test_each_change_computes_its_new_cells_and_gives_a_fresh_runs_bytes(changes
     changes["similarity.measures"] = ["rsa", "pwcca"]
     assert reuse_after(changes, "similarity a") == "9 of 18 similarities"
     changes["models"] |= {"albert": {"source": str(models / "roberta")}}
-    stages = ["locate", "options", "model albert", "tokenize albert a", "embed albert a"]
+    stages = ["locate", "model albert", "tokenize albert a", "embed albert a"]
     assert reuse_after(changes, *stages, "similarity a") == "18 of 60 similarities"
     run_study(changes)
-    results = Study(Path(), {}).contents("data/results")
+    results = Study(Path(), {}).contents("data/derived/results")
     run_study(changes | {"runtime.max_kept": 0})
-    assert not list(Path("data/.scratch/kept").iterdir())
-    assert Study(Path(), {}).contents("data/results") == results
+    assert not list(Path("data/derived/scratch/kept").iterdir())
+    assert Study(Path(), {}).contents("data/derived/results") == results
 
 
 def test_other_labels_or_another_runtime_reuse_no_probe(changes):
@@ -192,13 +192,13 @@ def test_other_labels_or_another_runtime_reuse_no_probe(changes):
 
 def test_only_the_figures_that_changed_are_drawn(changes):
     run_study(changes := changes | {"report.figures": ["svg"]})
-    figures = Study(Path(), {}).contents("reports/figures")
+    figures = Study(Path(), {}).contents("reports/generated/figures")
     total = len(figures) - 1
     assert (
         reuse_after(changes | {"report.title": "Another"}, "report")
         == f"{total} of {total} figures"
     )
-    assert Study(Path(), {}).contents("reports/figures") == figures
+    assert Study(Path(), {}).contents("reports/generated/figures") == figures
     stages = ["similarity a", "score", "report"]
     changes["similarity.measures"] = "cka"
     assert reuse_after(changes, *stages) == f"{total - 1} of {total} figures"
@@ -208,7 +208,7 @@ def test_a_window_leaves_distant_pairs_to_the_cheap_measures(changes):
     changes |= {"embed.layers": None, "similarity.measures": ["cka", "svcca"]}
     keys = ["condition", "measure", "layer_a", "layer_b"]
     whole = run_study(changes).table("similarity").set_index(keys)["value"]
-    shutil.rmtree("data/.scratch")
+    shutil.rmtree("data/derived/scratch")
     part = run_study(changes | {"similarity.cca_window": 1}).table("similarity").set_index(keys)
     empty = part[part["value"].isna()]
     assert set(empty.index) == {("observed", "svcca", 0, 2), ("observed", "svcca", 2, 0)}

@@ -68,6 +68,6 @@ def test_a_third_kind_leaves_the_mlps_comparison_as_it_was(planted):
         planted.models.clear()
         planted.add("a", [0, 0.3], mlp=True, kinds=kinds, training={"width": 8, "max_epochs": 3})
         assert "The MLP is not shown to help or hurt" in planted.report(draws=100)
-        tables.append(pd.read_csv("reports/tables/comparisons.csv"))
+        tables.append(pd.read_csv("reports/generated/tables/comparisons.csv"))
     assert set(tables[1]["comparison"]) == {"mlp", "mass_mean"}
     pd.testing.assert_frame_equal(tables[1].query("comparison == 'mlp'"), tables[0])

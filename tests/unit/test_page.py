@@ -73,9 +73,10 @@ def test_many_tasks_are_sorted_by_their_verdict_and_tuning_by_its_sign(planted):
     assert set(overview.index[overview["reach"] > 0.5]) == {("even", 1), ("third", 1)}
     assert overview["chosen"].groupby("task").sum().eq(1).all()
 
-    links = set(re.findall(r'href="(tables/.*?)"', page))
+    links = set(re.findall(r'href="(generated/tables/.*?)"', page))
     assert links == {
-        path.relative_to("reports").as_posix() for path in Path("reports/tables").iterdir()
+        path.relative_to("reports").as_posix()
+        for path in Path("reports/generated/tables").iterdir()
     }
     assert not re.search(r"`|ci_low|margin_|bag_of|plain probe|w/o", text)
     assert "UUAS" not in text
@@ -117,10 +118,11 @@ def test_errors_and_confusions_are_those_of_the_chosen_layer(planted, folds):
     # Alike, so that the folds choose different layers.
     planted.add_vectors("a", noise + 1.5 * np.eye(3)[ROWS % 3], folds=folds).report(draws=100)
     errors, confusion, best = (
-        pd.read_csv(f"reports/tables/{name}.csv") for name in ("errors", "confusion", "best_layers")
+        pd.read_csv(f"reports/generated/tables/{name}.csv")
+        for name in ("errors", "confusion", "best_layers")
     )
     stored, examples = (
-        pd.read_parquet(f"data/results/probes/main/a/task_00_{name}.parquet")
+        pd.read_parquet(f"data/derived/results/probes/main/a/task_00_{name}.parquet")
         for name in ("predictions", "examples")
     )
     layers = [*map(int, best["fold_layers"][0].split(","))] if folds else best["layer"]
@@ -140,9 +142,9 @@ def test_a_regressions_errors_are_its_largest_and_texts_can_be_left_out(planted)
     values = ROWS % 2 + ROWS / 1e4 + 9 * (ROWS == 123)
     planted.set_task("Values", labels=values, kind="regression").add("a", [0, 3])
     assert "<td>0123</td>" in planted.report(draws=100)
-    assert pd.read_csv("reports/tables/errors.csv")["text"][0] == 123
+    assert pd.read_csv("reports/generated/tables/errors.csv")["text"][0] == 123
     assert "<td>0123</td>" not in planted.report(draws=100, examples=False)
-    assert "text" not in pd.read_csv("reports/tables/errors.csv")
+    assert "text" not in pd.read_csv("reports/generated/tables/errors.csv")
 
 
 def test_components_equal_scikit_learns():
@@ -158,7 +160,7 @@ def test_components_equal_scikit_learns():
 
 def test_projected_labels_part_only_where_they_were_planted(planted):
     planted.add("a", [0, 4], skip=100).table("probes")
-    points = pd.read_parquet("data/results/projection/main/points.parquet")
+    points = pd.read_parquet("data/derived/results/projection/main/points.parquet")
     assert len(points) == 2 * 200
     assert list(points["label"].astype(int)) == list((points["example"] + 100) % 2)
     blank, held = (

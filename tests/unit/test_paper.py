@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from pipeline.store.written import replace_output
 
 from pipeline.errors import layer_ranges
 from pipeline.paper import tables
@@ -15,7 +16,6 @@ from pipeline.paper.settings import PaperSettings
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import SCORES_FOLDER
 from pipeline.stages.preflight import check_params
-from pipeline.store.written import replace_output
 from pipeline.studies.project import study_params
 from tests.synthetic_results import PlantedStudy
 

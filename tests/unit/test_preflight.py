@@ -1,6 +1,5 @@
 """What stops a run at its start."""
 
-import re
 import shutil
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,15 +9,13 @@ from dvc.repo import Repo
 from networkx import ancestors
 from ruamel.yaml import YAML
 
-from pipeline.similarity.settings import SimilaritySettings
-from pipeline.similarity.table import write_similarity
+from pipeline.stages.outputs import named_outputs, remove_unnamed_outputs
 from pipeline.stages.params import read_params
-from pipeline.stages.placement import outputs
 from pipeline.stages.preflight import check_params, check_study
 from pipeline.stages.runner import Stage
-from pipeline.store.written import record
+from pipeline.store.sources import lies_in_private
+from pipeline.store.switches import PRIVATE_STUDY
 from tests.study import ROOT
-from tests.synthetic_results import CPU
 
 
 @pytest.fixture
@@ -38,17 +35,76 @@ def touch(name):
     return name
 
 
-def test_the_guard_knows_every_output_and_comes_before_every_stage(params):
+def test_outputs_lie_in_the_owned_roots_follow_the_check_and_are_private_on_request(params):
     params["words"]["models"] = ["bert", "tuned"]
+    params["transfer"] = {"main": {"trained_on": "all"}}
+    params["concepts"] = {"tense": {"model": "gpt2", "corpus": "main", "task": "Tense"}}
+    params["interventions"] = {"erased": {"concept": "tense", "source": "a.csv"}}
+    params["report"]["paper"] = {"curves": {"figure": "scores"}}
     YAML().dump(params, Path("params.yaml"))
     shutil.copy(ROOT / "dvc.yaml", ".")
     with Repo.init(no_scm=True) as repo:
-        assert {out.def_path for out in repo.index.outs} == {p.as_posix() for p in outputs(params)}
-        first = [stage.name for stage, upstream in repo.index.graph.out_degree if not upstream]
+        outputs = {out.def_path for out in repo.index.outs}
+        assert all(out.can_push for out in repo.index.outs)
         (locate,) = (stage for stage in repo.index.stages if stage.name == "locate")
-        assert len(ancestors(repo.index.graph, locate)) == len(repo.index.stages) - 2
-    # `options` clears only copies of params.
-    assert first == ["options"]
+        assert len(ancestors(repo.index.graph, locate)) == len(repo.index.stages) - 1
+    assert outputs - {path.as_posix() for path in named_outputs(params)} == {
+        *(f"data/derived/{name}" for name in ("pins", "scores", "shared")),
+        *(f"reports/generated/{name}" for name in ("figures", "tables")),
+        *(f"reports/{name}" for name in ("index.html", "curves.csv", "metrics.json")),
+    }
+    assert {path.as_posix() for path in named_outputs(params)} < outputs
+
+    PRIVATE_STUDY.turn(True)
+    with Repo() as repo:
+        pushed = {out.stage.name for out in repo.index.outs if out.can_push and out.use_cache}
+    assert pushed == {"report", "paper@curves"}
+
+
+def test_outputs_that_the_params_no_longer_name_are_removed(params):
+    stay = [
+        "data/derived/README.md",
+        "data/derived/embeddings/main/bert/index.parquet",
+        "data/derived/scratch/kept/piece",
+        "data/embeddings/main/removed/index.parquet",
+        "elsewhere/removed/tokens.parquet",
+        "reports/paper/removed.pdf",
+    ]
+    go = [
+        "data/derived/embeddings/main/removed/index.parquet",
+        "data/derived/results/probes/other/bert/manifest.json",
+        "reports/generated/paper/removed.pdf",
+    ]
+    for name in stay + go:
+        Path(touch(name)).chmod(0o444)
+    Path("data/derived/tokens").symlink_to(Path("elsewhere").resolve())
+    remove_unnamed_outputs(params)
+    assert [name for name in stay + go if Path(name).exists()] == stay
+
+
+@pytest.mark.parametrize(
+    ("source", "is_private"),
+    [
+        ("data/private/a.csv", True),
+        ("./data/shared/../private/a.csv", True),
+        ("link_in.csv", True),
+        ("data/private/link_out.csv", True),
+        ("linked_files", True),
+        ("../other/data/private/a.csv", True),
+        ("data", True),
+        ("data/private_2/a.csv", False),
+        ("private/a.csv", False),
+        ("a.csv", False),
+    ],
+)
+def test_every_way_into_private_data_is_seen(source, is_private, tmp_path, monkeypatch):
+    # The path that leads to a study does not make it private.
+    monkeypatch.chdir(Path(touch(tmp_path / "data/private/study/a.csv")).parent)
+    secret = Path(touch("data/private/a.csv")).resolve()
+    Path("link_in.csv").symlink_to(secret)
+    Path(touch("linked_files/x")).with_name("a.csv").symlink_to(secret)
+    Path("data/private/link_out.csv").symlink_to(Path("a.csv").resolve())
+    assert lies_in_private(Path(source)) == is_private
 
 
 @pytest.mark.parametrize(
@@ -57,47 +113,44 @@ def test_the_guard_knows_every_output_and_comes_before_every_stage(params):
 @pytest.mark.parametrize(
     "place",
     [
-        "data/models/gpt2",
-        "data/models/tuned",
-        "data/corpora/main",
-        "data/results/probes/main/bert",
-        "data/pins",
-        "data/.scratch",
-        "reports/tables",
+        "data/derived/models/gpt2",
+        "data/derived/models/tuned",
+        "data/derived/corpora/main",
+        "data/derived/results/probes/main/bert",
+        "data/derived/pins",
+        "data/derived/anything",
+        "reports/generated/tables",
     ],
 )
 def test_a_source_inside_an_output_is_refused(params, entry, place):
     group, name = entry.split(".")
+    root = "/".join(place.split("/")[:2])
     params[group][name]["source"] = touch(f"{place}/deep/mine.csv")
-    with pytest.raises(ValueError, match=f"{entry}.source: .* lies in {place}, which a run clears"):
+    with pytest.raises(ValueError, match=f"{entry}.source: .* lies in {root}, which a run clears"):
         check_params(params)
 
 
 @pytest.mark.parametrize(
     "source",
     [
-        "data/models/bert",
-        "./data/private/../models/bert/",
-        "{home}/data/models/bert",
-        "~/data/models/bert",
+        "data/derived/models/bert",
+        "./data/private/../derived/models/bert/",
+        "{home}/data/derived/models/bert",
+        "~/data/derived/models/bert",
         "linked_folder",
         "linked_parent/bert",
         "linked_files",
-        "data/models/bert/link_out",
-        "data/results/similarity/removed/similarity.parquet",
-        "data/models/removed",
+        "data/derived/models/bert/link_out",
     ],
 )
 def test_every_way_into_an_output_is_seen(params, source, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in ("data/private/x", "linked_files/x"):
         touch(name)
-    write_similarity(Path("data/results/similarity/removed"), [], SimilaritySettings(), CPU, Path())
-    record(Path(touch("data/models/removed/layerscope.json")).parent)
-    Path("linked_files/weights").symlink_to(tmp_path / touch("data/models/bert/weights"))
-    Path("linked_folder").symlink_to("data/models/bert")
-    Path("linked_parent").symlink_to("data/models")
-    Path("data/models/bert/link_out").symlink_to(tmp_path / "data/private")
+    Path("linked_files/weights").symlink_to(tmp_path / touch("data/derived/models/bert/weights"))
+    Path("linked_folder").symlink_to("data/derived/models/bert")
+    Path("linked_parent").symlink_to("data/derived/models")
+    Path("data/derived/models/bert/link_out").symlink_to(tmp_path / "data/private")
     params["models"]["bert"]["source"] = source.format(home=tmp_path)
     with pytest.raises(ValueError, match="which a run clears"):
         check_params(params)
@@ -105,13 +158,19 @@ def test_every_way_into_an_output_is_seen(params, source, tmp_path, monkeypatch)
 
 def test_an_experiment_in_a_copy_guards_the_study_too(params, tmp_path, monkeypatch):
     monkeypatch.setenv("DVC_ROOT", str(tmp_path / "study"))
-    params["models"]["bert"]["source"] = str(tmp_path / "study/data/models/bert")
+    params["models"]["bert"]["source"] = str(tmp_path / "study/data/derived/models/bert")
     with pytest.raises(ValueError, match="which a run clears"):
         check_params(params)
 
 
 @pytest.mark.parametrize(
-    "source", ["data/results/ratings.csv", "data/models/bert_2/a.csv", "reports/a.csv"]
+    "source",
+    [
+        "data/results/ratings.csv",
+        "data/models/bert/a.csv",
+        "data/derived_2/a.csv",
+        "reports/tables/a.csv",
+    ],
 )
 def test_a_source_beside_the_outputs_is_welcome(params, source):
     touch("data/results/manifest.json")
@@ -120,14 +179,12 @@ def test_a_source_beside_the_outputs_is_welcome(params, source):
     assert check_params(params) is None
 
 
-def test_a_name_may_not_take_over_a_users_checkpoint(params):
-    record(Path(touch("data/models/bert/layerscope.json")).parent)
-    assert check_params(params) is None
-    shutil.copytree("data/models/bert", "data/models/gpt2")
-    touch("data/models/tuned/model.safetensors")
-    with pytest.raises(ValueError, match="a run would clear") as error:
+@pytest.mark.parametrize("key", ["transfer", "report.draws"])
+def test_a_key_that_dvc_needs_is_asked_for(params, key):
+    section, _, name = key.rpartition(".")
+    del (params[section] if section else params)[name]
+    with pytest.raises(ValueError, match=f"{key}: this key is required. `layerscope upgrade`"):
         check_params(params)
-    assert re.findall(r"would clear data/models/(\w+)", str(error.value)) == ["gpt2", "tuned"]
 
 
 @pytest.mark.parametrize(

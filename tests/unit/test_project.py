@@ -30,6 +30,7 @@ STAGES = {
 
 # They schedule, store and explain, and cannot change a result.
 PLUMBING = ("errors", "registry", "runtime", "schema", "store", "stages.params", "stages.runner")
+PLUMBING += ("stages.experiment",)
 REGISTRIES = {
     "corpora.formats.registry": FORMATS,
     "tasks.registry": BUILDERS,
@@ -68,6 +69,11 @@ def test_a_stage_lists_the_code_that_can_change_its_result_and_no_other(name):
     listed = {dep for dep in STAGES[name]["deps"] if dep.startswith("pipeline")}
     assert listed == code_that_matters(STAGES[name]["cmd"].split()[2])
     assert not any(param.startswith("runtime") for param in STAGES[name].get("params", ()))
+
+
+def test_no_command_holds_anything_from_params():
+    for stage in STAGES.values():
+        assert re.fullmatch(r"python -m pipeline\.stages\.\w+( \$\{unit})?", stage["cmd"])
 
 
 def test_package_files_hold_no_code_since_the_imports_above_pass_them_by():

@@ -19,12 +19,14 @@ def test_findings_name_the_planted_layer_and_the_better_model(planted):
     assert "Planted is read at layer 2 (chosen on dev) with accuracy" in page
     assert "That is above the best baseline" in page
     assert "strong (mean) beats faint (mean) on Planted, by " in page
-    tests = pd.read_csv("reports/tables/comparisons.csv").query("scope == 'layer'")
+    tests = pd.read_csv("reports/generated/tables/comparisons.csv").query("scope == 'layer'")
     assert list(tests.loc[tests["significant"], "layer_a"]) == [2]
-    mean = pd.read_csv("reports/tables/comparisons.csv").query("scope == 'mean'")
+    mean = pd.read_csv("reports/generated/tables/comparisons.csv").query("scope == 'mean'")
     assert mean["difference"].item() == pytest.approx(tests["difference"][1:].mean(), abs=1e-6)
-    assert Path("reports/figures/main_sentence_scores.pdf").read_bytes().startswith(b"%PDF")
-    assert "Planted" in Path("reports/figures/main_sentence_scores.svg").read_text()
+    assert (
+        Path("reports/generated/figures/main_sentence_scores.pdf").read_bytes().startswith(b"%PDF")
+    )
+    assert "Planted" in Path("reports/generated/figures/main_sentence_scores.svg").read_text()
 
 
 def test_models_are_compared_only_on_examples_that_both_have(planted):
@@ -71,7 +73,7 @@ def test_two_spellings_of_one_class_are_warned_of(planted, classes, alike):
 @pytest.mark.parametrize("layers", [2, 3])
 def test_a_short_layer_axis_names_each_layer_once(planted, layers):
     planted.add("a", [1] * layers).report(figures=["svg"])
-    drawn = Path("reports/figures/main_sentence_scores.svg").read_text()
+    drawn = Path("reports/generated/figures/main_sentence_scores.svg").read_text()
     axis = drawn.partition("X-axis titled 'layer'")[2].partition("role-axis-title")[0]
     assert re.findall(r">(\d+)</text>", axis) == [str(layer) for layer in range(layers)]
 
@@ -79,8 +81,11 @@ def test_a_short_layer_axis_names_each_layer_once(planted, layers):
 def test_users_text_stays_text(planted):
     name = "=1+1 </script><b>50% & a_b"
     assert "<b>50%" not in PlantedStudy(name).add("a", [0, 1]).report(title=name)
-    assert set(pd.read_csv("reports/tables/probes.csv")["task"]) == {f"'{name}"}
-    assert r"\textless{}b\textgreater{}50\% \& a\_b" in Path("reports/tables/tasks.tex").read_text()
+    assert set(pd.read_csv("reports/generated/tables/probes.csv")["task"]) == {f"'{name}"}
+    assert (
+        r"\textless{}b\textgreater{}50\% \& a\_b"
+        in Path("reports/generated/tables/tasks.tex").read_text()
+    )
 
 
 def test_a_task_at_chance_has_no_peak(planted):

@@ -104,7 +104,11 @@ def test_a_signal_planted_at_one_site_and_layer_is_reported_there(deep, here, mo
         "residual": [0, 3, 4, 5],
         "mlp": [3, 4, 5],
     }
-    best = pd.read_csv("reports/tables/best_layers.csv").query("corpus == 'a'").set_index("site")
+    best = (
+        pd.read_csv("reports/generated/tables/best_layers.csv")
+        .query("corpus == 'a'")
+        .set_index("site")
+    )
     assert best.loc["mlp", ["pooling", "layer", "value"]].tolist() == ["mean", 4, 1]
     assert best["above_chance"].to_dict() == {"residual": False, "mlp": True}
     assert "deep (mean of the mlp output) on a: sentences" in page()
@@ -121,9 +125,9 @@ def test_a_signal_planted_at_one_site_and_layer_is_reported_there(deep, here, mo
     cell = cells.query("site_a == 'residual' and layer_a == 3 and site_b == 'mlp' and layer_b == 5")
     assert len(cells) == 7 * 7
     assert cell["value"].item() == pytest.approx(api.cka(stacks[0][1], stacks[1][2]), abs=1e-6)
-    assert set(re.findall(r">(deep.*?)<", Path("reports/paper/alike.svg").read_text())) == {
-        "deep, layer"
-    }
+    assert set(
+        re.findall(r">(deep.*?)<", Path("reports/generated/paper/alike.svg").read_text())
+    ) == {"deep, layer"}
 
 
 def test_each_model_has_its_own_template_pooling_and_precision(models, here):

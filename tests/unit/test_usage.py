@@ -84,11 +84,11 @@ def test_the_report_finds_the_used_feature_alone(usage_study):
 
 def test_each_change_in_the_usage_files_has_its_own_unit(usage_study):
     study, _, _ = usage_study
-    table = pd.read_csv(study.folder / "reports/tables/usage.csv")
+    table = pd.read_csv(study.folder / "reports/generated/tables/usage.csv")
     units = table.groupby("behaviour")[["metric", "probe_metric"]].agg(set)
     assert units["metric"].to_dict() == {"pairs": {"accuracy"}, "words": {"bits_per_token"}}
     assert units["probe_metric"].tolist() == [{"accuracy"}] * 2
-    lines = (study.folder / "reports/tables/usage.tex").read_text().splitlines()
+    lines = (study.folder / "reports/generated/tables/usage.tex").read_text().splitlines()
     rows = [line.replace("$-$", "-").split(" & ") for line in lines if " & " in line][1:]
     for cells, row in zip(rows, table.itertuples(), strict=True):
         in_bits = row.behaviour == "words"
@@ -98,7 +98,7 @@ def test_each_change_in_the_usage_files_has_its_own_unit(usage_study):
 
 def test_the_stages_agree_with_the_api_and_hold_texts_out(usage_study):
     study, text, _ = usage_study
-    model, results = study.folder / "model", study.folder / "data/results/interventions"
+    model, results = study.folder / "model", study.folder / "data/derived/results/interventions"
     examples = study.examples("number")
     train = (examples["split"] == "train").to_numpy()
     vectors = study.vectors("number")[1]
@@ -148,7 +148,11 @@ def test_the_stages_agree_with_the_api_and_hold_texts_out(usage_study):
         ("intervene", {"pairs": False}, "set `pairs: true`"),
         ("intervene", {"max_pairs": 3}, "needs at least 10"),
         ("intervene", {"steer": [0]}, "must differ from 0"),
-        ("intervene", {"source": "data/results/concepts/coin/seen.parquet"}, "a run clears"),
+        (
+            "intervene",
+            {"source": "data/derived/results/concepts/coin/seen.parquet"},
+            "a run clears",
+        ),
     ],
 )
 def test_a_wrong_entry_is_refused_by_name(usage_study, monkeypatch, stage, change, cause):
@@ -242,7 +246,7 @@ def test_words_suites_and_a_masked_model(models, here):
     last = study.table("lens").query("layer == 2").set_index("metric")["value"]
     verbs = study.table("regions").query("region == 3").set_index("condition")["value"]
     assert last["effect"] == pytest.approx(verbs["b-x"] - verbs["a"])
-    bits = pd.read_parquet("data/results/surprisal/text/words.parquet")["surprisal"]
+    bits = pd.read_parquet("data/derived/results/surprisal/text/words.parquet")["surprisal"]
     assert last["surprisal"] == pytest.approx(bits.mean())
 
 
@@ -278,9 +282,9 @@ def test_a_new_head_is_measured_anew_and_seen_texts_are_left_out(models, here):
     study = run_study(params)
     before = study.table("interventions")["unaltered"][0]
     held = study.examples("number").query("split == 'test'")["text"]
-    items = pd.read_parquet("data/results/interventions/words/items.parquet")
+    items = pd.read_parquet("data/derived/results/interventions/words/items.parquet")
     assert set(items["text"]) == set(held.str.partition("\t")[0])
-    files = list(Path("data/results/concepts/own").glob("*_erased_examples.parquet"))
+    files = list(Path("data/derived/results/concepts/own").glob("*_erased_examples.parquet"))
     assert all(set(pd.read_parquet(file)["text"]) <= set(held) for file in files)
     assert len(files) + page().count("the eraser saw most of its test rows") == 3
 

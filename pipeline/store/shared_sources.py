@@ -1,0 +1,120 @@
+"""Corpora in data/shared/, which reach co-authors through the remote.
+
+DVC never owns the user's file, so no checkout can undo an edit. It holds a copy, and a clone
+that lacks the file gets that copy.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pipeline.errors import InputError
+from pipeline.store.fingerprint import file_digest, folder_digest
+from pipeline.store.folder import prune, remove_tree, replace_file
+from pipeline.store.layout import DERIVED, SCRATCH, SHARED, original_study
+
+COPIES = DERIVED / "shared"
+_HISTORY = SCRATCH / "shared.json"
+
+
+@dataclass
+class _History:
+    """What this clone knows of one source. Without it, any file there counts as the user's."""
+
+    read: list[str] = field(default_factory=list)
+    """The digest of each version that a run here has read."""
+    restored: str | None = None
+    """The digest of the file, if Layerscope put it there."""
+
+
+def shared_among(sources: Iterable[Path]) -> list[Path]:
+    """Those that lie in data/shared/, but for any within another."""
+    paths = {Path(os.path.normpath(source)) for source in sources}
+    inside = {path for path in paths if path.is_relative_to(SHARED)}
+    return sorted(path for path in inside if inside.isdisjoint(path.parents))
+
+
+def bring_from_original(source: Path) -> None:
+    """An experiment in a copy of the study lacks what git ignores, and reads the study's own."""
+    path = Path(os.path.normpath(source))
+    original = original_study() / path
+    if path.is_absolute() or ".." in path.parts or path.exists() or not original.exists():
+        return
+    history = _read_histories(original_study()).get(path.as_posix(), _History())
+    is_restored = history.restored is not None and history.restored == _digest(original)
+    # A restored file may be older than the copy that came with a later pull.
+    if not (is_restored and _copy_of(path).exists()):
+        _copy(original, path)
+
+
+def restore_shared(sources: Iterable[Path]) -> None:
+    """Puts DVC's copy in the place of each source that the user does not have.
+
+    Raises:
+        InputError: If the user's file would replace a version that came from a co-author.
+    """
+    histories = _read_histories(Path())
+    for source in sources:
+        history = histories.setdefault(source.as_posix(), _History())
+        mine, held = _digest(source), _digest(_copy_of(source))
+        if mine is None or mine == history.restored:
+            if held not in (None, mine):
+                _copy(_copy_of(source), source)
+                mine = history.restored = held
+                print(f"{source} is now the copy that came with the study.")
+        elif history.read and held not in (None, mine, *history.read):
+            raise InputError(
+                f"{source} differs from {_copy_of(source)}, which came from a co-author since "
+                "your last run. To take their version, move your file away. To keep yours, "
+                "delete that copy. Then run `dvc repro`."
+            )
+        else:
+            history.restored = None
+        if mine and mine not in history.read:
+            history.read.append(mine)
+        content = {name: asdict(history) for name, history in histories.items()}
+        replace_file(_HISTORY, json.dumps(content).encode())
+
+
+def copy_shared(sources: Iterable[Path]) -> None:
+    """Makes DVC's folder hold a copy of these sources, and of no others."""
+    present = [source for source in sources if source.exists()]
+    for source in present:
+        if _digest(source) != _digest(_copy_of(source)):
+            _copy(source, _copy_of(source))
+    COPIES.mkdir(parents=True, exist_ok=True)
+    prune(COPIES, [_copy_of(source) for source in present])
+
+
+def _copy_of(source: Path) -> Path:
+    return COPIES / source.relative_to(SHARED) if source.is_relative_to(SHARED) else source
+
+
+def _digest(path: Path) -> str | None:
+    if not path.exists():
+        return None
+    return folder_digest(path) if path.is_dir() else file_digest(path)
+
+
+def _copy(source: Path, target: Path) -> None:
+    """The copy can be edited, and a killed run leaves no part of one."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=target.parent) as folder:
+        finished = Path(folder, target.name)
+        if source.is_dir():
+            shutil.copytree(source, finished, copy_function=shutil.copyfile)
+        else:
+            shutil.copyfile(source, finished)
+        remove_tree(target)
+        finished.replace(target)
+
+
+def _read_histories(study: Path) -> dict[str, _History]:
+    if not (study / _HISTORY).exists():
+        return {}
+    stored = json.loads((study / _HISTORY).read_bytes())
+    return {name: _History(**fields) for name, fields in stored.items()}

@@ -1,0 +1,95 @@
+"""Studies with every stage, made and run by the code of each release."""
+
+import io
+import shutil
+import subprocess
+import tarfile
+
+import pandas as pd
+import pytest
+
+from pipeline.corpora.sample.grammar import generate
+from tests.study import ROOT, Study, made_once, offline_hub
+from tests.tiny_models import save_model
+from tests.unit.test_surprisal import suite_file
+
+RELEASES = {"0.1.0": "aa7fb86", "0.2.0": "a1bef90"}
+PARAMS = {
+    "tasks.build": ["SentLen", "TreeDepth", "BShift"],
+    "embed.parquet": True,
+    # With nothing to choose, the linear probes are as they were.
+    "probe.l2": [0.1],
+    "probe.mlp": True,
+    "probe.clustering": True,
+    "words.models": ["bert"],
+    "words.structural_rank": 8,
+    "report.figures": ["svg"],
+    "finetune": {"tuned": {"base": "bert", "source": "reviews.csv", "epochs": 1, "seeds": 3}},
+    "surprisal": {
+        "suite": {"model": "gpt2", "source": "toy.json", "suites": "all"},
+        "times": {"model": "gpt2", "source": "gaze.csv", "reading_time": "TRT"},
+    },
+}
+ADDED_PARAMS = {
+    "0.1.0": {},
+    "0.2.0": {
+        "tasks.build": ["Tense"],
+        "probe.mlp": False,
+        "probe.clustering": False,
+        "similarity.measures": ["cka"],
+        "embed.layers": [0, 1, 2],
+        "words.tasks": ["upos"],
+        "words.structural": False,
+        "corpora.again": {"source": "data/sources/sample.yaml", "test_only": True},
+        "transfer": {"again": {"trained_on": "main"}},
+        "finetune.tuned": {"base": "bert", "source": "gaze.csv", "epochs": 1, "folds": 2},
+        "concepts": {"tense": {"model": "gpt2", "corpus": "main", "task": "Tense", "mlp": False}},
+        "interventions": {"words": {"concept": "tense", "source": "reviews.csv", "layers": [1]}},
+        "report.paper": {"curves": {"figure": "scores", "corpora": "main"}},
+    },
+}
+
+
+def unpack(commit, folder):
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"needs the released commit {commit}, which this copy's history lacks")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+
+
+def write_inputs(folder):
+    sentences = [s for s in generate(600, 0) if len(s.text) < 55]
+    reviews = [
+        (s.text, "long" if len(s.text) > 40 else "short", ("train", "dev", "train", "test")[n % 4])
+        for n, s in enumerate(sentences)
+    ]
+    gaze = [(n, word, len(word) + 0.5) for n, s in enumerate(sentences[:60]) for word in s.words]
+    for name, rows, columns in (
+        ("reviews", reviews, ["text", "label", "split"]),
+        ("gaze", gaze, ["sentence_id", "word", "TRT"]),
+    ):
+        pd.DataFrame(rows, columns=columns).to_csv(folder / f"{name}.csv", index=False)
+    suite_file(folder, "(3;%a%) < (3;%b-x%)")
+
+
+def released_study(version, shared_folder, models):
+    def make(home):
+        unpack(RELEASES[version], home / "code")
+        # The released docs' examples name this model, and its layers up to 8.
+        save_model("bert", home / "models/bert", layers=8)
+        hub = offline_hub(home / "models", home / "hub")
+        (home / "hub/models--tiny--bert").rename(
+            home / "hub/models--google-bert--bert-base-uncased"
+        )
+        study = Study.create(home / "study", hub | {"PYTHONPATH": str(home / "code")})
+        shutil.copytree(models / "gpt2", study.folder / "checkpoints/gpt2")
+        write_inputs(study.folder)
+        study.shrink(bert="google-bert/bert-base-uncased", gpt2="checkpoints/gpt2").set(PARAMS)
+        study.set(ADDED_PARAMS[version])
+        assert study.run("layerscope", "--version").strip() == version
+        study.run("dvc", "repro")
+        study.commit()
+        return study
+
+    return made_once(shared_folder / f"release-{version}", make)

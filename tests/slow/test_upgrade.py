@@ -1,0 +1,160 @@
+"""What each release stored opens whole after `layerscope upgrade`, and costs no work again."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from safetensors.numpy import load_file
+
+from pipeline import api
+from pipeline.stages.params import read_params
+from pipeline.store.migrations import current_place
+from tests.releases import RELEASES, released_study
+from tests.study import ALWAYS_RUN, ROOT, USERS_FILES
+
+pytestmark = pytest.mark.slow
+
+# Ends the upgrade as `kill -9` would, at the given change to a file.
+KILLED_UPGRADE = """
+import os, sys
+from pipeline.studies.upgrade import upgrade_study
+left = int(sys.argv[1])
+def count(event, arguments):
+    global left
+    if event == sys.argv[2] and (left := left - 1) < 0:
+        os._exit(9)
+sys.addaudithook(count)
+upgrade_study(force=False)
+"""
+
+
+@pytest.fixture(scope="session", params=RELEASES)
+def released(request, shared_folder, models):
+    return released_study(request.param, shared_folder, models)
+
+
+@pytest.fixture
+def old(released, tmp_path):
+    """A copy of the released study, on a machine that now has today's Layerscope."""
+    return released.copy(tmp_path / "study").using(PYTHONPATH=str(ROOT))
+
+
+def everything_in(folder):
+    """What `open_study` gives, as plain values."""
+    study = api.open_study(folder)
+    held = {name: study.table(name).to_csv() for name in study.tables}
+    for entry in study.tasks.query("corpus == 'main'").to_dict("records"):
+        if entry["task"] in ("tree_distance", "word_depth"):
+            continue
+        key = tuple(entry.values())
+        held[*key, "examples"] = study.examples(**entry).to_csv()
+        held[*key, "vectors"] = np.asarray(study.vectors(**entry)).tobytes()
+        held[*key, "predictions"] = len(study.predictions(**entry))
+    if study.params["concepts"]:
+        where = {"task": "Tense", "model": "gpt2", "corpus": "main"}
+        vectors = study.vectors(**where)
+        held["probe"] = np.asarray(study.probe(**where).predict(vectors)).tolist()
+        held["eraser"] = study.eraser("tense", 1)(np.asarray(vectors)[1]).tobytes()
+        held["transfer"] = len(study.predictions(**where | {"corpus": "again"}, trained_on="main"))
+    return held
+
+
+def stored_outputs(study):
+    """By former path."""
+    folders = ["data/corpora", "data/texts", "data/labels", "data/tokens", "data/embeddings"]
+    folders += ["data/models", "data/results", "reports/tables", "reports/figures", "reports/paper"]
+    return {name: body for folder in folders for name, body in study.contents(folder).items()}
+
+
+def test_a_killed_upgrade_ends_with_every_output_moved_and_every_users_file_in_place(old, released):
+    outputs, opened = stored_outputs(released), everything_in(released.folder)
+    assert len(opened) > 30
+    edited = "reports/tables/probes.tex"
+    (old.folder / edited).unlink()
+    mine = old.write(USERS_FILES | {edited: "Touched up"})
+    params = old.read(["params.yaml"])["params.yaml"]
+    old.write({"params.yaml": params.replace("\nprobe:\n", "\n# My comment\nprobe:\n")})
+
+    for count, event in ((40, "os.link"), (100, "os.rename"), (0, "os.rmdir"), (500, "os.rename")):
+        script = ("python", "-P", "-c", KILLED_UPGRADE, str(count), event)
+        old.run(*script, fails=count < 500)
+        assert everything_in(old.folder) == opened, (count, event)
+    assert "0 files changed" in old.run("layerscope", "upgrade")
+
+    assert old.read(mine) == mine
+    assert set(stored_outputs(old)) == {name for name in mine if not re.match("data/(p|s)", name)}
+    for name, body in outputs.items():
+        assert name == edited or (old.folder / current_place(name)).read_bytes() == body
+    assert not any(path.is_symlink() for path in old.folder.glob("data/**/*"))
+    assert not list(old.folder.glob("*/.dvcignore")) and not list(old.folder.glob("data/.[a-z]*"))
+    assert "\n# My comment\nprobe:\n" in old.read(["params.yaml"])["params.yaml"]
+    assert "\nversion: 2\n" in old.read(["params.yaml"])["params.yaml"]
+    assert read_params(old.folder / "params.yaml") == read_params(released.folder / "params.yaml")
+
+
+def test_the_next_run_embeds_and_trains_nothing_and_old_commits_open(old, released, tmp_path):
+    opened, commit = everything_in(released.folder), old.run("git", "rev-parse", "HEAD").strip()
+    old.run("dvc", "exp", "save", "--name", "before")
+    mine = old.write(USERS_FILES)
+    old.run("layerscope", "upgrade")
+    old.commit()
+    # The lock names the new places, so DVC can still restore what the release stored.
+    shutil.rmtree(old.folder / "data/derived/embeddings")
+    old.run("dvc", "checkout")
+    assert everything_in(old.folder) == opened
+
+    output = old.run("dvc", "exp", "run")
+    counts = re.findall(r"embed@\S+: reused (\S+) of (\S+) ", output)
+    assert len(counts) == len(list(released.folder.glob("data/embeddings/*/*")))
+    assert all(reused == total for reused, total in counts)
+    assert "finetune@tuned: reused the training" in output
+    assert old.stages_run() == ALWAYS_RUN
+    assert old.read(mine) == mine
+    for name, body in released.contents("data/embeddings").items():
+        assert not name.endswith(".npy") or (old.folder / current_place(name)).read_bytes() == body
+    for name in ("model.safetensors", "heads.safetensors"):
+        np.testing.assert_equal(
+            load_file(old.folder / "data/derived/models/tuned" / name),
+            load_file(released.folder / "data/models/tuned" / name),
+        )
+    before, after = (
+        pd.read_parquet(folder / "results/finetune/tuned/target_00_predictions.parquet").query(
+            "condition == 'task'"
+        )[["seed", "example", "gold", "predicted"]]
+        for folder in (released.folder / "data", old.folder / "data/derived")
+    )
+    pd.testing.assert_frame_equal(after, before, check_categorical=False)
+
+    # As docs/upgrading.md has it.
+    old.run("dvc", "exp", "branch", "before")
+    for name, revision in (("commit", commit), ("experiment", "before-branch")):
+        old.run("git", "worktree", "add", "--detach", tmp_path / name, revision)
+        past = type(old)(tmp_path / name, old.environment)
+        past.run("dvc", "cache", "dir", "--local", old.folder / ".dvc/cache")
+        past.run("dvc", "checkout")
+        assert everything_in(past.folder) == opened
+
+
+@pytest.mark.parametrize("released", ["0.2.0"], indirect=True)
+def test_what_has_changed_since_the_release_is_computed_afresh(old):
+    old.run("layerscope", "upgrade")
+    config = old.folder / "checkpoints/gpt2/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"layer_norm_epsilon": 0.1}))
+    gaze = pd.read_csv(old.folder / "gaze.csv")
+    gaze.loc[0, "TRT"] += 1
+    gaze.to_csv(old.folder / "gaze.csv", index=False)
+    old.set({"tasks.max_examples": 160})
+    output = old.run("dvc", "repro", "embed@gpt2-main", "embed@bert-main", "finetune@tuned")
+    assert "reused the training" not in output
+    assert "embed@gpt2-main-sentence: reused 0 of" in output
+    reused, total = re.search(r"embed@bert-main-sentence: reused (\d+) of (\d+)", output).groups()
+    assert 0 < int(reused) < int(total)
+    dump = old.folder / "data/derived/embeddings/main/bert"
+    texts = pd.read_parquet(dump / "index.parquet")["text"]
+    expected = api.embed(old.environment["HF_HUB_CACHE"] + "/../models/bert", texts, pooling="mean")
+    np.testing.assert_allclose(np.load(dump / "mean_02.npy"), expected[2], rtol=1e-3, atol=1e-4)
+    assert "dumps and tuned models" in old.run("layerscope", "clear")
+    assert not old.contents("data/derived/inherited")
