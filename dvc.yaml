@@ -13,7 +13,7 @@ stages:
     always_changed: false  # true with a local model
     params: [version, models, corpora, finetune, surprisal, transfer, concepts, interventions,
              embed, similarity.pooling, words.models, report.paper]
-    deps: [dvc.yaml, data/shared, pipeline/corpora, pipeline/models, pipeline/stages/locate.py,
+    deps: [data/shared, pipeline/corpora, pipeline/models, pipeline/stages/locate.py,
            pipeline/stages/model_options.py, pipeline/stages/outputs.py]
     outs:
       - data/derived/pins: {<<: *data, persist: true}

@@ -36,7 +36,8 @@ def main(stage: Stage) -> None:
     model_pins = {name: _pin_model(stage, name) for name in stage.param("models")}
     # DVC cannot depend on a source that may be a hub id, so it cannot see a local model change.
     has_local_model = any(pin.files or (pin.base and pin.base.files) for pin in model_pins.values())
-    LOCAL_MODEL.turn(has_local_model)
+    if LOCAL_MODEL.turn(has_local_model) and has_local_model:
+        print("dvc.yaml now has every run look at the local model's files. Commit that change.")
 
     pins = model_pins | {"study.privacy": Pin(request=digest(stage.private))}
     # The run cache is blind to a key named `size` or `nfiles` at any depth, but not to its digest.

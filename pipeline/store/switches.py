@@ -1,6 +1,8 @@
 """The flags in dvc.yaml that follow from the params, since DVC cannot template a flag."""
 
 import re
+import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +48,9 @@ class Switch:
         after = self.turned(before, on)
         if after != before:
             replace_file(path, after)
+            # A commit of dvc.lock alone would go with the wrong flags. Git may be busy or absent.
+            with suppress(OSError):
+                subprocess.run(["git", "add", PIPELINE], cwd=study, capture_output=True)
         return after != before
 
 

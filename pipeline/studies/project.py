@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from pipeline.errors import InputError, suggest
 from pipeline.store.folder import fresh
 from pipeline.store.layout import PRIVATE
-from pipeline.store.switches import PRIVATE_STUDY
+from pipeline.store.switches import LOCAL_MODEL, PRIVATE_STUDY
 from pipeline.studies.record import STARTER_FILES, TEMPLATE, managed_files, write_record
 
 _STUDIES = Path(__file__).parent
@@ -33,11 +33,16 @@ def study_params(name: str) -> Any:
         raise InputError(f"There is no study '{name}'. {suggest(name, study_names())}")
     params, changes = (YAML().load(_STUDIES / f"{stem}.yaml") for stem in ("sample", name))
     for section, values in changes.items():
-        if section in _GROUPS:
+        if section in (*_GROUPS, "version"):
             params[section] = values
         else:
             params[section].update(values)
     return params
+
+
+def _has_local_model(params: Any, copies: Mapping[Path, Path]) -> bool:
+    sources = [Path(entry["source"]) for entry in params["models"].values()]
+    return any(source.is_absolute() or source in copies for source in sources)
 
 
 def _run(folder: Path, *command: str) -> None:
@@ -77,6 +82,7 @@ def create_study(
             else:
                 shutil.copyfile(data, fresh(folder / target))
         PRIVATE_STUDY.turn(any(target.is_relative_to(PRIVATE) for target in copies), folder)
+        LOCAL_MODEL.turn(_has_local_model(params, copies), folder)
         write_record(folder, files)
         YAML().dump(params, folder / "params.yaml")
         _run(folder, "git", "add", "-A")

@@ -115,8 +115,6 @@ def test_a_file_added_to_a_models_folder_is_noticed(study, models):
     assert study.stages_run(*repro) == ALWAYS_RUN
     assert study.read(lock) == lock
 
-    # Nor does an undone switch hide the file.
-    study.run("git", "checkout", "dvc.yaml")
     (folder / "chat_template.jinja").write_text("{{ messages[0].content }}?")
     assert "model@gpt2" in study.stages_run(*repro)
     assert read_chat(study.folder / "data/derived/models/gpt2").template.endswith("?")

@@ -137,7 +137,7 @@ def test_a_private_study_shares_its_scores_and_figures_and_no_text(make, tmp_pat
     assert len(api.open_study(clone.folder).table("best_layers")) == 2
     assert "Private data is never pushed" in clone.run("dvc", "repro", fails=True)
     assert clone.contents("reports") == study.contents("reports")
-    assert api.open_study(study.folder).table("examples")["text"].str.contains(MARK).all()
+    assert api.open_study(study.folder).table("errors")["text"].str.contains(MARK).all()
 
 
 def test_naming_a_private_source_makes_an_ordinary_study_private(make, tmp_path):
