@@ -1,6 +1,7 @@
 """A Dask cluster: a running one, a worker for each local GPU, or jobs under Slurm."""
 
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,11 +11,16 @@ from typing import Any
 
 from pipeline.errors import InputError
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.runtime.slurm import SlurmWorkers
+from pipeline.runtime.slurm import NO_DASHBOARD, SlurmWorkers
 
 _POLL_SECONDS = 0.2
 _FAILED = {"error", "cancelled"}
 _ENDED = {"finished", *_FAILED}
+# Even without a dashboard, Dask would serve logs and stack traces to anyone on the machine.
+_NO_HTTP_PAGES: dict[str, list[str]] = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
 
 
 @dataclass
@@ -51,7 +57,15 @@ class Cluster:
 
 @contextmanager
 def connected(runtime: RuntimeSettings, scratch: Path, held: int) -> Iterator[Cluster]:
+    """Connects to the cluster that `runtime` names. One that starts here admits this run alone.
+
+    Args:
+        runtime: Its `cluster` is 'gpus', 'slurm' or the address of a running scheduler.
+        scratch: The stage's scratch folder, which all workers see.
+        held: The bytes of the model that a worker will load.
+    """
     try:
+        import cryptography  # noqa: F401
         import dask_jobqueue  # noqa: F401
         import distributed
         from dask.system import CPU_COUNT
@@ -61,11 +75,14 @@ def connected(runtime: RuntimeSettings, scratch: Path, held: int) -> Iterator[Cl
         address: Any = runtime.cluster
         threads, slurm = None, None
         if runtime.cluster == "gpus":
-            spec = gpu_cluster_spec()
+            security = stack.enter_context(_private_access(scratch / "tls"))
+            spec = gpu_cluster_spec(security)
             address = stack.enter_context(distributed.SpecCluster(**spec))
             threads = max(1, CPU_COUNT // len(spec["workers"]))
         elif runtime.cluster == "slurm":
-            slurm = stack.enter_context(SlurmWorkers.open(runtime, scratch / "slurm", held))
+            security = stack.enter_context(_private_access(scratch / "tls"))
+            workers = SlurmWorkers.open(runtime, scratch / "slurm", held, security)
+            slurm = stack.enter_context(workers)
             address, threads = slurm.cluster, slurm.threads
         try:
             client = stack.enter_context(distributed.Client(address))
@@ -74,7 +91,48 @@ def connected(runtime: RuntimeSettings, scratch: Path, held: int) -> Iterator[Cl
         yield Cluster(client, threads, slurm)
 
 
-def gpu_cluster_spec() -> dict[str, Any]:
+@contextmanager
+def _private_access(folder: Path) -> Iterator[Any]:
+    """Yields TLS settings with a new certificate, and turns Dask's HTTP pages off meanwhile.
+
+    Whoever connects to a scheduler or a worker can run code as the user. Loopback is no guard
+    against that, because all users of a node share it.
+
+    Args:
+        folder: For the certificate and its key. It is made for the user alone, and removed after.
+    """
+    import dask
+    from distributed import Security
+
+    folder = folder.resolve()
+    certificate = folder / "certificate.pem"
+    key = folder / "key.pem"
+    generated = Security.temporary()
+    contents = {certificate: generated.tls_ca_file, key: generated.tls_worker_key}
+    files = {"tls_ca_file": str(certificate)}
+    for role in ("client", "scheduler", "worker"):
+        files[f"tls_{role}_cert"] = str(certificate)
+        files[f"tls_{role}_key"] = str(key)
+
+    # A killed run may have left its own.
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(mode=0o700)
+    try:
+        for path, content in contents.items():
+            path.touch(mode=0o600)
+            path.write_text(content, encoding="ascii")
+        with dask.config.set(_NO_HTTP_PAGES):
+            yield Security(require_encryption=True, **files)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def gpu_cluster_spec(security: Any) -> dict[str, Any]:
+    """The arguments of a Dask SpecCluster on loopback, with one worker for each visible GPU.
+
+    Args:
+        security: Dask's TLS settings, for the scheduler, the workers and the client.
+    """
     import distributed
     import torch
 
@@ -82,9 +140,10 @@ def gpu_cluster_spec() -> dict[str, Any]:
     gpus = visible.split(",") if visible else [str(n) for n in range(torch.cuda.device_count())]
     if not torch.cuda.is_available():
         raise InputError("runtime.cluster is 'gpus', but this machine has no CUDA device.")
-    local = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": None}
-    worker = {"host": "127.0.0.1", "nthreads": 1, "memory_limit": 0}
+    local = {"host": "127.0.0.1", "protocol": "tls://", "security": security} | NO_DASHBOARD
+    worker = local | {"nthreads": 1, "memory_limit": 0}
     return {
+        "security": security,
         "scheduler": {"cls": distributed.Scheduler, "options": local},
         "workers": {
             gpu: {

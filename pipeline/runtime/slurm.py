@@ -10,14 +10,14 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, warn
 from pipeline.runtime.settings import RuntimeSettings
 
 # Slurm's controller serves the whole site, so it is asked seldom.
@@ -26,6 +26,12 @@ QUEUE_SECONDS = 30.0
 ABSENT_SECONDS = 15.0
 _SPARE_GB, _LEAST_GB = 8, 16
 _LOG_LINES = 12
+# Dask always starts an HTTP server, and checks no certificate there. So it gets no pages to serve,
+# and a port that other machines cannot reach.
+NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+_NO_WORKER_DASHBOARD = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+_DASHBOARD_KEYS = ("dashboard", "dashboard_address", "jupyter")
+_TLS_VALUES = {"security": (True,), "protocol": ("tls", "tls://")}
 
 
 def slurm_options(runtime: RuntimeSettings, held: int = 0) -> dict[str, Any]:
@@ -36,13 +42,67 @@ def slurm_options(runtime: RuntimeSettings, held: int = 0) -> dict[str, Any]:
     # Dask would pause a worker whose model fills most of its memory, and never resume it.
     unlimited = ["--memory-limit", "0", *options.get("worker_extra_args", ())]
     # Jobs end at their walltime through no fault of a shard, and are counted here.
-    scheduler = {"allowed_failures": 1000, "dashboard_address": ":0"}
+    scheduler = {"allowed_failures": 1000} | options.get("scheduler_options", {})
+    _require_tls(options, "")
+    _require_tls(scheduler, "scheduler_options.")
+    for key in _DASHBOARD_KEYS:
+        if scheduler.pop(key, None):
+            warn(
+                f"runtime.slurm.scheduler_options.{key} is ignored, because other users of the "
+                "cluster could open those pages."
+            )
+    # The scheduler then inherits the cluster's.
+    for key in _TLS_VALUES:
+        scheduler.pop(key, None)
     return options | {
         "cores": options["processes"],
         "job_cpu": options.get("job_cpu", options["cores"]),
-        "worker_extra_args": unlimited,
-        "scheduler_options": scheduler | options.get("scheduler_options", {}),
+        "protocol": "tls://",
+        # Of two equal flags, a worker takes the last.
+        "worker_extra_args": [*unlimited, *_NO_WORKER_DASHBOARD],
+        "scheduler_options": scheduler | NO_DASHBOARD,
     }
+
+
+def _require_tls(options: Mapping[str, Any], prefix: str) -> None:
+    """Refuses a `security` or `protocol` that asks for anything but TLS.
+
+    Args:
+        options: For the cluster or for its scheduler.
+        prefix: Where they stand under `runtime.slurm`, for the message.
+    """
+    for key, allowed in _TLS_VALUES.items():
+        if key in options and options[key] not in allowed:
+            raise InputError(
+                f"Remove `{prefix}{key}`. Workers always connect over TLS, with a certificate made "
+                "for the run. Without it, anyone on the cluster could run code as you."
+            )
+
+
+def _private_job_class() -> type:
+    """A Slurm job whose worker finds its certificate through the environment.
+
+    dask-jobqueue would name the key file on the command line, which all users of a node can read.
+    It also leaves that path unquoted, and so fails on a folder with a space in its name.
+    """
+    from dask_jobqueue.slurm import SLURMJob
+
+    class PrivateJob(SLURMJob):
+        def __init__(self, *arguments: Any, security: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options)
+            settings = {
+                "COMM__REQUIRE_ENCRYPTION": "True",
+                "COMM__TLS__CA_FILE": security.tls_ca_file,
+                "COMM__TLS__WORKER__CERT": security.tls_worker_cert,
+                "COMM__TLS__WORKER__KEY": security.tls_worker_key,
+                "WORKER__HTTP__ROUTES": "[]",
+            }
+            prologue: list[str] = list(self._job_script_prologue or ())
+            for name, value in settings.items():
+                prologue.append(f"export DASK_DISTRIBUTED__{name}={shlex.quote(value)}")
+            self._job_script_prologue: list[str] = prologue
+
+    return PrivateJob
 
 
 @dataclass
@@ -63,18 +123,29 @@ class SlurmWorkers:
 
     @classmethod
     @contextmanager
-    def open(cls, runtime: RuntimeSettings, folder: Path, held: int) -> Iterator[Self]:
+    def open(
+        cls, runtime: RuntimeSettings, folder: Path, held: int, security: Any
+    ) -> Iterator[Self]:
+        """Starts a scheduler, and cancels its workers' jobs at the end.
+
+        Args:
+            runtime: Gives the number of workers and the user's options for Slurm.
+            folder: For the jobs' scripts and logs. It is made anew, for the user alone.
+            held: The bytes of the model that a worker will load.
+            security: Dask's TLS settings, whose files the workers' nodes must see.
+        """
         from dask_jobqueue import SLURMCluster
 
         if not shutil.which("sbatch"):
             raise InputError("runtime.cluster is 'slurm', but this machine has no `sbatch`.")
         try:
             options = slurm_options(runtime, held)
+            options |= {"security": security, "job_cls": _private_job_class()}
             cluster = SLURMCluster(**options)
         except (TypeError, ValueError) as error:
             raise InputError(f"runtime.slurm: {error}") from None
         shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
+        folder.mkdir(mode=0o700)
         threads = max(1, options["job_cpu"] // options["processes"])
         with cluster:
             workers = cls(cluster, runtime.workers, threads, folder)
@@ -106,6 +177,7 @@ class SlurmWorkers:
         name = f"worker{next(self._numbers)}"
         script, log = self.folder / f"{name}.sh", self.folder / f"{name}.log"
         shebang, _, rest = self.cluster.job_script().replace("dummy-name", name).partition("\n")
+        script.touch(mode=0o600)
         # Slurm takes the last of a directive, so a log that the user names still holds.
         script.write_text(f"{shebang}\n#SBATCH -o {shlex.quote(str(log))}\n{rest}", "utf-8")
         answer = _run("sbatch", str(script))

@@ -1,15 +1,22 @@
 """Real Dask workers on loopback, started by stand-ins for Slurm's commands."""
 
+import asyncio
 import os
+import ssl
+import stat
 import subprocess
 import sys
 import time
 from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
+from distributed import Security
+from distributed.core import rpc
 
 from pipeline.runtime import clusters, slurm
 from pipeline.runtime.jobs import run_jobs
@@ -19,17 +26,17 @@ from tests.study import ROOT
 # What fails here is a stage that waits for ever.
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 LOOPBACK = {
-    "scheduler_options": {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"},
-    "worker_extra_args": "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0".split(),
+    "scheduler_options": {"host": "127.0.0.1"},
+    "worker_extra_args": ["--host", "127.0.0.1"],
 }
 # A job's id is that of its process group.
 COMMANDS = {
     "sbatch": """
-import re, subprocess, sys
+import re, shlex, subprocess, sys
 script = open(sys.argv[1]).read()
 if "-p nowhere" in script:
     sys.exit("sbatch: error: invalid partition specified: nowhere")
-log = open(re.search(r"#SBATCH -o (.*)", script)[1], "w")
+log = open(shlex.split(re.search(r"#SBATCH -o (.*)", script)[1])[0], "w")
 job = subprocess.Popen(["bash", sys.argv[1]], stdout=log, stderr=log, start_new_session=True)
 print(job.pid, file=open("submitted", "a"))
 print("Submitted batch job", job.pid)
@@ -128,3 +135,117 @@ def test_a_workers_memory_follows_the_model():
     sizes = (0, 16_000_000_000, 140_000_000_000)
     asked = [slurm.slurm_options(RuntimeSettings(), held)["memory"] for held in sizes]
     assert asked == ["16GB", "29GB", "190GB"]
+
+
+def multiply(seed, shard):
+    matrix = torch.randn(8, 8, generator=torch.Generator().manual_seed(seed))
+    (shard / "product").write_bytes((matrix @ matrix).numpy().tobytes())
+
+
+def test_workers_give_the_local_results(run, here):
+    jobs = [partial(multiply, seed) for seed in range(3)]
+    remote = run(jobs, security=True, protocol="tls://")
+    (here / "local").mkdir()
+    named = {str(number): job for number, job in enumerate(jobs)}
+    local = run_jobs(named, here / "local", RuntimeSettings(), "test").values()
+    for remote_shard, local_shard in zip(remote, local, strict=True):
+        assert (remote_shard / "product").read_bytes() == (local_shard / "product").read_bytes()
+
+
+def answers(address, **connection):
+    """Whether the Dask server at `address` says who it is."""
+
+    async def ask():
+        async with rpc(address, timeout=1, connection_args=connection) as server:
+            await server.identity()
+
+    try:
+        asyncio.run(ask())
+    except OSError:
+        return False
+    return True
+
+
+def assert_admits_only(security, address):
+    assert address.startswith("tls://127.0.0.1:")
+    assert answers(address, **security.get_connection_args("client"))
+    assert not answers(address.replace("tls://", "tcp://"))
+
+    # These clients accept any server, so that a refusal is the server's.
+    stranger = Security.temporary().get_connection_args("client")["ssl_context"]
+    anonymous = ssl.create_default_context()
+    for context in (stranger, anonymous):
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+        assert not answers(address, ssl_context=context)
+
+
+def assert_serves_no_pages(host, port):
+    assert host == "127.0.0.1"
+    for page in ("/health", "/metrics", "/status", "/info/main/logs.html", "/json/identity.json"):
+        connection = HTTPConnection(host, port, timeout=10)
+        connection.request("GET", page)
+        assert connection.getresponse().status == 404
+        connection.close()
+
+
+def describe_worker(dask_worker):
+    """Its HTTP server's address, and its command line with that of its nanny."""
+    process = psutil.Process()
+    command = " ".join([*process.cmdline(), *process.parent().cmdline()])
+    return (dask_worker.http_server.address, dask_worker.http_server.port), command
+
+
+@pytest.mark.usefixtures("run")
+@pytest.mark.parametrize("kind", ["slurm", "gpus"])
+def test_a_cluster_is_closed_to_other_users(here, monkeypatch, kind):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    scratch = here / "my scratch"
+    keys = scratch / "tls"
+    keys.mkdir(parents=True)
+    (keys / "key.pem").write_text("Left by a killed run.")
+    # Options that pass straight to Dask must not open it either.
+    lax_flags = ["--host", "127.0.0.1", "--protocol", "tcp", "--dashboard"]
+    lax = {"scheduler_options": {"host": "tcp://127.0.0.1"}, "worker_extra_args": lax_flags}
+    runtime = RuntimeSettings(cluster=kind, workers=1, slurm=lax)
+    with clusters.connected(runtime, scratch, 0) as cluster:
+        assert len(list(cluster.run(abs, [(1,)]))) == 1
+        client = cluster.client
+        scheduler = client.cluster.scheduler
+        (worker,) = scheduler.workers.values()
+        for address in (scheduler.address, worker.address, worker.nanny):
+            assert_admits_only(client.security, address)
+
+        ((worker_http, command),) = client.run(describe_worker).values()
+        assert_serves_no_pages(*worker_http)
+        assert_serves_no_pages(scheduler.http_server.address, scheduler.http_server.port)
+
+        assert ".pem" not in command
+        assert set(here.rglob("*.pem")) == {keys / "key.pem", keys / "certificate.pem"}
+        for path in (keys, *keys.iterdir(), *scratch.glob("slurm/*.sh")):
+            assert not path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+    assert not keys.exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"security": False}, "Remove `security`"),
+        ({"security": None}, "Remove `security`"),
+        ({"protocol": "tcp://"}, "Remove `protocol`"),
+        ({"scheduler_options": {"host": "127.0.0.1", "security": None}}, "options.security`"),
+        ({"scheduler_options": {"host": "127.0.0.1", "protocol": "tcp"}}, "options.protocol`"),
+    ],
+)
+def test_no_option_turns_tls_off(run, here, options, cause):
+    with pytest.raises(ValueError, match=f"runtime.slurm: .*{cause}"):
+        run([partial(work, 0)], **options)
+    assert not (here / "tls").exists()
+
+
+def test_a_dashboard_that_is_asked_for_stays_off_with_a_warning(capsys):
+    asked = {"scheduler_options": {"dashboard_address": ":8787"}}
+    options = slurm.slurm_options(RuntimeSettings(slurm=asked))
+    assert options["scheduler_options"]["dashboard_address"] == "127.0.0.1:0"
+    assert "dashboard_address is ignored" in capsys.readouterr().err
