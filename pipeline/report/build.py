@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.report import export
+from pipeline.errors import warn
+from pipeline.report import export, without_v8
 from pipeline.report.blocks import Figure, Finding, Section, Table
 from pipeline.report.conditional_section import conditional_findings, conditional_sections
 from pipeline.report.data_section import data_sections
@@ -56,7 +57,13 @@ def build_report(
     tables = {name: sites_in_words(table) for name, table in stored.items()}
     del stored["finetune_quoted"]
     stored = {name: own for name, own in stored.items() if len(own) or name in _ALWAYS_WRITTEN}
+    notices = []
+    if not without_v8.can_draw():
+        warn(without_v8.NO_CHARTS)
+        notices.append(Section("No charts", [without_v8.NO_CHARTS]))
+        settings = settings.model_copy(update={"figures": ()})
     sections = [
+        *notices,
         *_sections(study, tables, series),
         methods_section(study, tables, scored.manifest.draws),
         files_section(stored, settings.paper),
@@ -76,7 +83,8 @@ def build_report(
     export.write_text(CURVES, export.csv_text(_dvc_curves(tables["probes"])))
     generated = any(source.generated for _, source in study.sources())
     models, found = list(study.cards()), _findings(study, tables)
-    page = render_page(settings, models, generated, found, sections, export.vega_bundle(kept))
+    vega = export.vega_bundle(kept) if without_v8.can_draw() else ""
+    page = render_page(settings, models, generated, found, sections, vega)
     export.write_text(PAGE, page)
 
 

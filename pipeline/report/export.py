@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import vl_convert
 
+from pipeline.report import without_v8
 from pipeline.report.blocks import Figure, Table
 from pipeline.report.charts import CONFIG, Spec
 from pipeline.report.latex import tabular
@@ -57,6 +58,9 @@ def write_table(folder: Path, table: Table) -> None:
 
 
 def draw_svg(spec: Spec) -> str:
+    """Draws a Vega-Lite chart, which must hold its own data."""
+    if not without_v8.can_start_v8():
+        return without_v8.vegalite_to_svg(spec)
     return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
 
 
@@ -78,6 +82,8 @@ def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...], kept: K
 
 def vega_bundle(kept: Kept) -> str:
     """The script that draws the page's charts. Putting it together takes seconds."""
+    if not without_v8.can_start_v8():
+        return without_v8.stored_bundle()
     piece = kept.under(_DRAWER, "bundle")
     if not (arrays := piece.read()):
         # The snippet is optional, though its type stub says otherwise.

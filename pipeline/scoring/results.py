@@ -84,7 +84,7 @@ class StudyResults:
                 name: read_results(projection_folder(name), PROJECTION_RESULTS)
                 for name in corpora
                 # Results of 0.1.0 have none.
-                if projection_folder(name).exists()
+                if (projection_folder(name) / PROJECTION_RESULTS.file).exists()
             },
         )
 

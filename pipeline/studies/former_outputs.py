@@ -14,9 +14,12 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from pipeline.errors import InputError
+from pipeline.projection.stored import projection_folder
+from pipeline.scoring.stored import SCORES_FOLDER
 from pipeline.store import inherited
 from pipeline.store.dvc_cache import (
     cache_folder,
+    cached_file,
     cached_listing,
     file_md5,
     folder_listing,
@@ -38,6 +41,7 @@ from pipeline.store.migrations import (
     FORMER_OWNERSHIP_RECORD,
     current_place,
 )
+from pipeline.store.shared_sources import COPIES
 
 _LOCK = Path("dvc.lock")
 _OUR_COMMAND = "python -m pipeline.stages."
@@ -70,17 +74,17 @@ class FormerOutputs:
         hashes: dict[str, str] = {}
         for stage in self.stages.values():
             hashes |= _former_hashes(stage.get("outs", ()))
-        cache = cache_folder() if hashes else None
-        self.outputs = {place: self._examine(place, md5, cache) for place, md5 in hashes.items()}
+        self.cache = cache_folder() if hashes else None
+        self.outputs = {place: self._examine(place, md5) for place, md5 in hashes.items()}
 
-    def _examine(self, place: str, md5: str, cache: Path | None) -> _Output:
+    def _examine(self, place: str, md5: str) -> _Output:
         path = Path(place)
         if not path.is_dir():
             is_ours = path.is_file() and file_md5(path) == md5
             doubtful = [path] if path.is_file() and not is_ours else []
             return _Output(place, md5, [path] if is_ours else [], doubtful, is_ours)
 
-        listing = cached_listing(cache, md5) if cache else None
+        listing = cached_listing(self.cache, md5) if self.cache else None
         if listing is None:
             present = folder_listing(path)
             # Without DVC's cache, only the hash of the whole folder can vouch for its files.
@@ -183,9 +187,29 @@ class FormerOutputs:
                 del self.lock["stages"][name]
             for entry in (*stage.get("deps", ()), *stage.get("outs", ())):
                 entry["path"] = current_place(entry["path"])
+        self._add_empty_outputs()
         content = io.BytesIO()
         YAML().dump(self.lock, content)
         replace_file(_LOCK, content.getvalue())
+
+    def _add_empty_outputs(self) -> None:
+        """A checkout or a pull fails on an output that dvc.lock lacks, as the new ones would."""
+        added = {"locate": COPIES}
+        for name in self.stages:
+            if name == "report":
+                added["score"] = SCORES_FOLDER
+            elif name.startswith("similarity@"):
+                corpus = name.partition("@")[2]
+                added[f"project@{corpus}"] = projection_folder(corpus)
+        md5 = listing_md5({})
+        for name, folder in added.items():
+            # No stage has this command, so the next run computes the output.
+            stage = self.lock["stages"].setdefault(name, {"cmd": "not yet run", "outs": []})
+            if all(entry["path"] != folder.as_posix() for entry in stage["outs"]):
+                folder.mkdir(parents=True, exist_ok=True)
+                stage["outs"].append({"path": folder.as_posix(), "hash": "md5", "md5": md5})
+        if self.cache and not cached_file(self.cache, md5).exists():
+            replace_file(cached_file(self.cache, md5), b"[]")
 
 
 def _read_lock(path: Path) -> Any:

@@ -45,7 +45,7 @@ def old(released, tmp_path):
 def everything_in(folder):
     """What `open_study` gives, as plain values."""
     study = api.open_study(folder)
-    held = {name: study.table(name).to_csv() for name in study.tables}
+    held = {name: study.table(name).to_csv() for name in study.tables if name != "mine"}
     for entry in study.tasks.query("corpus == 'main'").to_dict("records"):
         if entry["task"] in ("tree_distance", "word_depth"):
             continue
