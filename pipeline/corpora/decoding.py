@@ -15,14 +15,13 @@ from pipeline.corpora.settings import ReadOptions
 from pipeline.errors import InputError, half_character
 
 MAX_LINE_CHARACTERS = 1_000_000
-_HEAD_BYTES = 1 << 22
-# All that chardet scores. Damage to UTF-8 beyond it cannot sway the guess, so `lines` names it.
-_SAMPLE_BYTES = 1 << 14
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+# Large, because a file may have its first accent after megabytes of ASCII.
+_HEAD_BYTES = 32_000_000
+_CERTAIN = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
 # Without cp1252's rivals (cp850, mac-roman, …), which win by chance on a few accented letters.
 _CANDIDATES = (
-    *_MARKED,
-    *"ascii utf-8 utf-16-le utf-16-be utf-32-le utf-32-be".split(),
+    *_CERTAIN,
+    *"ascii utf-16-le utf-16-be utf-32-le utf-32-be".split(),
     *"cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258 cp874".split(),
     *"iso8859-2 iso8859-5 iso8859-6 iso8859-7 koi8-r koi8-u mac-cyrillic kz1048".split(),
     *"cp737 cp852 cp855 cp862 cp866 cp932 euc-jp gb18030 big5 cp949 johab".split(),
@@ -72,30 +71,25 @@ class SourceFile:
 
     @cached_property
     def encoding(self) -> str:
-        """The one that a byte-order mark names, or else the user's, or else chardet's guess."""
-        chosen = self.options.encoding
+        """The user's `encoding`, or else chardet's. A guess is noted as a doubt."""
+        if self.options.encoding:
+            return self.options.encoding
         with open_bytes(self.path) as stream:
-            # Four bytes hold any mark, which is all that overrules the user.
-            sample = stream.read(4)
-            if not chosen:
-                # To a line's end, since half of a character would look like a code page.
-                sample += stream.read(_HEAD_BYTES) + stream.readline(MAX_LINE_CHARACTERS)
-                sample = _telling(sample)
-        found = chardet.detect(
-            sample, max_bytes=_SAMPLE_BYTES, include_encodings=_CANDIDATES, compat_names=False
+            # To a line's end, since half of a character would look like a code page.
+            head = stream.read(_HEAD_BYTES) + stream.readline(MAX_LINE_CHARACTERS)
+        detected = chardet.detect(
+            head, max_bytes=len(head) + 1, include_encodings=_CANDIDATES, compat_names=False
         )["encoding"]
-        if chosen and found not in _MARKED:
-            return chosen
         # None is chardet's word for binary, and it says so of any text that starts with "BM".
-        if found is None or found == "ascii":
+        # It names a code page for ASCII that has a control character or mentions a charset.
+        if detected is None or (head.isascii() and not detected.startswith("utf")):
             return "utf-8"
-        if found not in ("utf-8", *_MARKED):
-            note = (
-                f"Not UTF-8: read as {found}, a guess. Set `encoding` if it is wrong; "
+        if detected not in _CERTAIN:
+            self.doubt(
+                f"Not UTF-8: read as {detected}, a guess. Set `encoding` if it is wrong; "
                 "`encoding: utf-8` finds the line in a damaged UTF-8 file."
             )
-            self.notes.append(Guess(note))
-        return found
+        return detected
 
     def lines(self, limit: int = MAX_LINE_CHARACTERS) -> Iterator[tuple[int, str]]:
         """Numbered lines in NFC, without their line ends."""
@@ -110,10 +104,10 @@ class SourceFile:
                     line = line.removesuffix("\n")
                     if len(line) > limit:
                         raise self.error(number, f"the line is over {limit:,} characters long.")
-                    if "\0" in line:
-                        raise self.error(number, "the line holds a NUL character, so is it text?")
                     if _UNDECODED.search(line):
                         raise self.error(number, self._not_text())
+                    if "\0" in line:
+                        raise self.error(number, "the line holds a NUL character, so is it text?")
                     # Joined files carry byte-order marks in the middle, and DOS an end mark.
                     if line != "\x1a":
                         yield number, unicodedata.normalize("NFC", line.lstrip("\ufeff"))
@@ -124,11 +118,3 @@ class SourceFile:
 
     def _not_text(self) -> str:
         return f"this is not {self.encoding} text. Save the file as UTF-8, or set `encoding`."
-
-
-def _telling(head: bytes) -> bytes:
-    """Leaves out the ASCII lines, which would fill the sample and say nothing."""
-    if b"\0" in head:  # UTF-16 and UTF-32 cannot be cut at a byte.
-        return head
-    lines = re.findall(rb"[^\r\n]{1,1000}\s?", head)
-    return b"".join(line for line in lines if not line.isascii()) + b"\n"

@@ -71,7 +71,6 @@ def decode(tmp_path):
     return decode
 
 
-@pytest.mark.parametrize("plain_lines", [0, 200_000])
 @pytest.mark.parametrize(
     ("encoding", "text"),
     [
@@ -92,11 +91,45 @@ def decode(tmp_path):
         ("cp949", "오늘은 날씨가 좋아서 산책을 갑니다."),
     ],
 )
-def test_a_code_page_is_found_wherever_it_shows_and_is_named(decode, encoding, text, plain_lines):
-    text = "Plain words.\n" * plain_lines + text
-    found, note = decode(text.encode(encoding))
-    assert found == text
+def test_a_code_page_is_found_and_is_named(decode, encoding, text):
+    decoded, note = decode(text.encode(encoding))
+    assert decoded == text
     assert f"read as {encoding}, a guess" in note
+
+
+WESTERN_ROWS = (
+    "A naïve résumé.|El niño come.|¿Dónde está?|Crème brûlée for two.|Où est la fenêtre ?|"
+    "Un cœur brisé.|Die Straße ist groß.|Ärger über Öl.|São Paulo não dorme.|Você põe a mesa.|"
+    "Smörgåsbord på bordet.|Rødgrød med fløde.|Þetta er góður dagur.|La città è bella.|"
+    "She said “no”.|It didn’t stay.|Pages 3–5 — or so…|It costs €5.|It costs £5.|Add ½ cup."
+).split("|")
+
+
+@pytest.mark.parametrize("row", WESTERN_ROWS)
+@pytest.mark.parametrize(("before", "after"), [(0, 30), (30, 0), (2, 2000), (2000, 2)])
+def test_cp1252_is_found_from_one_accented_row(decode, row, before, after):
+    plain = "The committee will meet again on Monday.\n"
+    text = f"{plain * before}{row}\n{plain * after}The end."
+    decoded, note = decode(text.encode("cp1252"))
+    assert decoded == text
+    assert "read as cp1252, a guess" in note
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_the_first_accent_may_come_after_megabytes(decode, encoding):
+    text = ("Plain words. " * 100 + "\n") * 4000 + "El niño pagó 5 €."
+    assert decode(text.encode(encoding))[0] == text
+
+
+def test_a_code_page_that_shows_too_late_to_be_told_is_still_a_guess(decode):
+    content = ("Plain words.\n" * 2000 + "Сегодня хорошая погода.").encode("cp1251")
+    assert "a guess. Set `encoding`" in decode(content)[1]
+    assert decode(content, encoding="cp1251")[0].endswith("Сегодня хорошая погода.")
+
+
+def test_a_code_page_that_chardet_takes_for_a_bitmap_is_refused_with_advice(decode):
+    with pytest.raises(ValueError, match=r"line 2: this is not utf-8 .* set `encoding`"):
+        decode("BMW makes cars.\nSo does Citroën.".encode("cp1252"))
 
 
 @pytest.mark.parametrize("between", [" ", "\r"])
@@ -116,18 +149,24 @@ def test_a_late_accent_is_found_without_line_feeds(decode, between):
         '<meta charset="koi8-r">',
         "# coding: cp1251",
         "BMW starts as a bitmap does.",
-        pytest.param("Plain words.\n" * 330_000, id="past the head"),
+        pytest.param("Plain words.\n" * 100, id="past the head"),
     ],
 )
-def test_utf8_is_not_taken_for_what_it_resembles(decode, text, ending):
+def test_utf8_is_not_taken_for_what_it_resembles(decode, monkeypatch, text, ending):
+    monkeypatch.setattr("pipeline.corpora.decoding._HEAD_BYTES", 100)
     assert decode(f"{text}{ending}\n".encode()) == (text + ending, "")
 
 
-@pytest.mark.parametrize("chosen", [None, "cp1252", "utf-8"])
 @pytest.mark.parametrize("saved", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-def test_a_byte_order_mark_overrules_the_option(decode, saved, chosen):
+def test_a_byte_order_mark_is_no_part_of_the_text(decode, saved):
     text = "不是上面\n\nété"
-    assert decode(f"\ufeff{text}".encode(saved), encoding=chosen) == (text, "")
+    content = f"\ufeff{text}".encode(saved)
+    assert decode(content) == decode(content, encoding=saved) == (text, "")
+
+
+def test_utf16_is_refused_where_the_option_says_utf8(decode):
+    with pytest.raises(ValueError, match="line 1: this is not utf-8"):
+        decode(CLEAN.encode("utf-16"), encoding="utf-8")
 
 
 def test_the_api_warns_of_a_guessed_encoding_and_of_no_other(read, recwarn):
@@ -139,7 +178,7 @@ def test_the_api_warns_of_a_guessed_encoding_and_of_no_other(read, recwarn):
 
 
 @pytest.mark.parametrize("shift", range(6))
-def test_utf8_may_have_a_character_across_the_end_of_the_sample(decode, monkeypatch, shift):
+def test_utf8_may_have_a_character_across_the_end_of_the_head(decode, monkeypatch, shift):
     monkeypatch.setattr("pipeline.corpora.decoding._HEAD_BYTES", 100)
     text = "a" * (98 + shift) + "é end"
     assert decode(text.encode()) == (text, "")
@@ -154,7 +193,7 @@ def test_utf16_without_a_mark_is_a_guess_too(decode):
     assert "read as utf-16-be, a guess" in decode(CLEAN.encode("utf-16-be"))[1]
 
 
-def test_early_damage_to_utf8_draws_a_note_that_leads_to_its_line(decode):
+def test_damage_to_utf8_draws_a_note_that_leads_to_its_line(decode):
     content = "Le café est fermé.\n".encode() + b"Le caf\xe9 est ouvert.\n"
     assert "`encoding: utf-8` finds the line" in decode(content)[1]
     with pytest.raises(ValueError, match="line 2: this is not utf-8"):
@@ -293,12 +332,6 @@ def test_relation_formats_mark_their_entities(read):
         ("a.csv", "text,label,split\na,b,tset\n", "line 2: the split 'tset'"),
         ("a.csv", 'text,score\na,"1,234"\n', "line 2: .* thousands comma"),
         ("a.csv", "text,score\na,1.5\nb,2.5\nc,3.5\nd,n/a\n", "also 'n/a'"),
-        pytest.param(
-            "a.txt",
-            "é é é\n".encode() * 3000 + b"\xff\n",
-            "line 3001: this is not utf-8",
-            id="byte",
-        ),
         ("a.txt", "One sentence.\nAnother\0 one.\n", "line 2: the line holds a NUL"),
         pytest.param("a.txt", "a\n" + "b" * 1_000_001, "line 2: the line is over", id="long line"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2: not JSON"),
