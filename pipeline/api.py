@@ -311,8 +311,9 @@ def logit_lens(
 
     `top` adds a column with that many of the likeliest tokens at the start of each word.
     """
-    from pipeline.notebook.surprisals import Reading, lens_frame
+    from pipeline.notebook.surprisals import Reading, check_top, lens_frame
 
+    check_top(top)
     reading = Reading(model, revision, trust_remote_code, device, precision, interventions)
     with reading.reader(bos, boundary, masking) as reader:
         return lens_frame(reader, sentences, top)

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, PositiveInt, model_validator
 from ruamel.yaml import YAML, YAMLError
 
 from pipeline.errors import InputError
-from pipeline.schema import Settings
+from pipeline.schema import Settings, at_most
 
 FORMAT_VERSION = 1
 
@@ -39,7 +39,7 @@ class RemoteFile(Settings):
 
 
 class Generator(Settings):
-    sentences: PositiveInt
+    sentences: Annotated[PositiveInt, at_most(10_000_000)]
     seed: int = 0
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
-from pipeline.schema import Names, as_list
+from pipeline.schema import MAX_FOLDS, MAX_SEEDS, SEED_RANGE, Names, as_list, at_most
 
 
 class FinetuneOptions(ReadOptions):
@@ -23,15 +23,18 @@ class FinetuneOptions(ReadOptions):
     head_rate: PositiveFloat = 1e-3
     weight_decay: float = Field(default=0.01, ge=0)
     warmup: float = Field(default=0.1, ge=0, le=1)
-    batch: PositiveInt = 16
-    epochs: PositiveInt = 3
+    batch: Annotated[PositiveInt, at_most(1_000_000)] = 16
+    epochs: Annotated[PositiveInt, at_most(10_000)] = 3
     checks_per_epoch: PositiveInt = 2
     patience: PositiveInt = 3
-    seeds: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(as_list), Field(min_length=1)] = (
-        0,
-    )
+    seeds: Annotated[
+        tuple[Annotated[NonNegativeInt, SEED_RANGE], ...],
+        BeforeValidator(as_list),
+        Field(min_length=1),
+        at_most(MAX_SEEDS),
+    ] = (0,)
     split_seed: int = 0
-    folds: NonNegativeInt = 0
+    folds: Annotated[NonNegativeInt, at_most(MAX_FOLDS)] = 0
     mixed_precision: bool = True
 
 

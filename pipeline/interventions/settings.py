@@ -5,10 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeInt, StrictInt, model_validator
 
 from pipeline.corpora.settings import Column, CorpusSettings
-from pipeline.schema import Names, Settings, as_list
+from pipeline.models.settings import MAX_LAYERS
+from pipeline.schema import SEED_RANGE, Names, Settings, as_list, at_most
 from pipeline.surprisal.settings import BehaviourOptions
 
-Layers = Annotated[tuple[StrictInt, ...], BeforeValidator(as_list), Field(min_length=1)]
+Layers = Annotated[
+    tuple[StrictInt, ...], BeforeValidator(as_list), Field(min_length=1), at_most(MAX_LAYERS)
+]
 
 
 class ConceptSettings(Settings):
@@ -23,9 +26,9 @@ class ConceptSettings(Settings):
     layers: Layers | None = None
     mlp: bool = True
     others: Names = ("all",)
-    controls: int = Field(default=5, ge=3)
+    controls: Annotated[int, at_most(1000)] = Field(default=5, ge=3)
     probe: str | None = None
-    seed: NonNegativeInt = 0
+    seed: Annotated[NonNegativeInt, SEED_RANGE] = 0
 
 
 class InterventionOptions(BehaviourOptions):
@@ -33,7 +36,7 @@ class InterventionOptions(BehaviourOptions):
 
     concept: str
     erase: bool = True
-    steer: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
+    steer: Annotated[tuple[float, ...], BeforeValidator(as_list), at_most(100)] = ()
     toward: Column | None = None
     layers: Layers | None = None
 

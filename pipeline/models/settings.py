@@ -4,11 +4,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StrictInt, model_validator
 
-from pipeline.schema import Settings, as_list
+from pipeline.schema import Settings, as_list, at_most
 
 # The architecture of a `source` that holds vectors computed elsewhere.
 GIVEN = "given vectors"
 TEXT, SECOND = "{text}", "{second}"
+MAX_LAYERS = 10_000
 _SET_BY_LAYERSCOPE = ("messages", "add_generation_prompt", "continue_final_message")
 
 
@@ -32,6 +33,8 @@ def _layers(value: Any) -> Any:
         first, dots, last = item.partition("..") if isinstance(item, str) else ("", "", "")
         if dots and not (first.isdecimal() and last.isdecimal() and int(first) <= int(last) < 9999):
             raise ValueError("a range goes upward from 0 or more, as 8..16 does")
+        if dots and len(numbers) > MAX_LAYERS:
+            raise ValueError(f"the limit is {MAX_LAYERS:,} items")
         numbers += range(int(first), int(last) + 1) if dots else [item]
     return None if value is None else numbers
 
@@ -40,7 +43,11 @@ _Listed = BeforeValidator(as_list), Field(min_length=1)
 Pooling = Literal["auto", "cls", "mean", "max", "last", "end"]
 Poolings = Annotated[tuple[Pooling, ...], _Listed[0], _Listed[1]]
 Sites = Annotated[tuple[Literal["residual", "attention", "mlp"], ...], _Listed[0], _Listed[1]]
-Layers = Annotated[Annotated[tuple[StrictInt, ...], _Listed[1]] | None, BeforeValidator(_layers)]
+Layers = Annotated[
+    Annotated[tuple[StrictInt, ...], _Listed[1]] | None,
+    BeforeValidator(_layers),
+    at_most(MAX_LAYERS),
+]
 Precision = Literal["float32", "bfloat16"]
 Template = Annotated[str, AfterValidator(_template)]
 
@@ -80,9 +87,10 @@ class ModelSettings(PromptSettings):
     revision: str | None = None
     trust_remote_code: bool = False
     random_weights: bool = False
-    seed: int = 0
+    # Only torch takes this seed, and its range is wider than that of the other libraries.
+    seed: Annotated[int, at_most(2**64 - 1, least=-(2**63))] = 0
     series: str | None = None
-    step: int | None = None
+    step: Annotated[int | None, at_most(2**63 - 1, least=-(2**63))] = None
     pooling: Poolings | None = None
     sites: Sites | None = None
     layers: Layers = None

@@ -69,6 +69,7 @@ def probe_frame(
 
 
 def probe_settings(options: dict[str, object]) -> ProbeSettings:
-    if isinstance(seeds := options["seeds"], range | np.ndarray):
-        options = options | {"seeds": [int(seed) for seed in seeds]}
+    seeds = options["seeds"]
+    if isinstance(seeds, np.ndarray):
+        options = options | {"seeds": seeds.tolist()}
     return ProbeSettings.parse(options | {"baselines": []})

@@ -30,6 +30,8 @@ from pipeline.surprisal.top_tokens import top_tokens
 from pipeline.surprisal.words import word_table
 from pipeline.vectors.settings import EmbedSettings
 
+_MAX_TOP = 10_000
+
 
 @dataclass
 class Reading:
@@ -98,9 +100,15 @@ def surprisal_frame(reader: Reader, given: Any) -> pd.DataFrame:
     return table
 
 
-def lens_frame(reader: Reader, given: Any, top: Any) -> pd.DataFrame:
+def check_top(top: Any) -> None:
+    """Refuses a number of likeliest tokens that `lens_frame` cannot list for each word."""
     if type(top) is not int or top < 0:
         raise InputError(f"top must be a number of tokens, and is {top!r}.")
+    if top > _MAX_TOP:
+        raise InputError(f"top: the limit is {_MAX_TOP:,} (got {top})")
+
+
+def lens_frame(reader: Reader, given: Any, top: int) -> pd.DataFrame:
     sentences, variants = _sentences(given), lenses(reader.model)
     bits = reader.by_word(sentences, variants)
     layers = [

@@ -16,7 +16,7 @@ from pipeline.models.chat import chat_of
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.prompts import Prompter
-from pipeline.models.settings import TokenizeSettings
+from pipeline.models.settings import MAX_LAYERS, TokenizeSettings
 from pipeline.models.stored import Chat
 from pipeline.models.token_table import Counts
 from pipeline.models.tokenizing import Tokens, unknown_id
@@ -33,7 +33,10 @@ from pipeline.vectors.stored import RESIDUAL, Origin, View
 def embed_settings(layers: Any, site: str, **others: object) -> EmbedSettings:
     if not isinstance(site, str):
         raise InputError(f"site must be residual, attention or mlp, and is {site!r}.")
-    if isinstance(layers, range | np.ndarray | np.integer):
+    if isinstance(layers, range):
+        # One layer over the limit is enough to be refused, so the rest are never built.
+        layers = list(layers[: MAX_LAYERS + 1])
+    elif isinstance(layers, np.ndarray | np.integer):
         layers = np.ravel(layers).tolist()
     elif isinstance(layers, list | tuple):
         layers = [layer.item() if isinstance(layer, np.integer) else layer for layer in layers]

@@ -1,6 +1,7 @@
 """Params under `probe`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -15,10 +16,21 @@ from pydantic import (
 )
 
 from pipeline.probes.registry import KINDS
-from pipeline.schema import Names, Settings, as_list
+from pipeline.schema import (
+    MAX_FOLDS,
+    MAX_SEEDS,
+    MAX_WIDTH,
+    SEED_RANGE,
+    Names,
+    Settings,
+    as_list,
+    at_most,
+)
 
 Baseline = Literal["majority", "length", "lexical", "surface"]
 KindName = Annotated[str, AfterValidator(KINDS.known)]
+_MAX_EPOCHS = 100_000
+_MAX_PENALTIES = 100
 
 
 def layer_among(layers: Sequence[int], asked: int | None) -> int | None:
@@ -31,17 +43,20 @@ def layer_among(layers: Sequence[int], asked: int | None) -> int | None:
 class AdamSettings(Settings):
     """How the probes that Adam trains are built and trained."""
 
-    width: PositiveInt = 128
+    width: Annotated[PositiveInt, at_most(MAX_WIDTH)] = 128
     activation: Literal["relu", "gelu", "tanh"] = "relu"
     dropout: float = Field(default=0.1, ge=0, lt=1)
-    head_width: NonNegativeInt = 0
+    head_width: Annotated[NonNegativeInt, at_most(MAX_WIDTH)] = 0
     rate: PositiveFloat = 1e-3
-    batch: PositiveInt = 64
-    max_epochs: PositiveInt = 100
-    check_every: PositiveFloat = 1
+    batch: Annotated[PositiveInt, at_most(1_000_000_000)] = 64
+    max_epochs: Annotated[PositiveInt, at_most(_MAX_EPOCHS)] = 100
+    check_every: Annotated[PositiveFloat, at_most(_MAX_EPOCHS)] = 1
     patience: PositiveInt = 3
     l2: Annotated[
-        tuple[Annotated[float, Field(ge=0)], ...], BeforeValidator(as_list), Field(min_length=1)
+        tuple[Annotated[float, Field(ge=0)], ...],
+        BeforeValidator(as_list),
+        Field(min_length=1),
+        at_most(_MAX_PENALTIES),
     ] = (0.001, 0.1)
     stop_on: Literal["loss", "score"] = "loss"
     shared_batches: bool = False
@@ -74,21 +89,21 @@ class ProbeSettings(Settings):
     profile: bool = False
     mlp: bool = False
     kinds: Annotated[tuple[KindName, ...], BeforeValidator(as_list)] = ()
-    seeds: tuple[NonNegativeInt, ...] = Field(default=(0, 1, 2), min_length=1)
+    seeds: Annotated[
+        tuple[Annotated[NonNegativeInt, SEED_RANGE], ...], Field(min_length=1), at_most(MAX_SEEDS)
+    ] = (0, 1, 2)
     protocol: Literal["default", "paper"] = "default"
-    l2: Annotated[tuple[PositiveFloat, ...], BeforeValidator(as_list), Field(min_length=1)] = (
-        10,
-        1,
-        0.1,
-        0.01,
-        0.001,
-        0.0001,
-    )
+    l2: Annotated[
+        tuple[PositiveFloat, ...],
+        BeforeValidator(as_list),
+        Field(min_length=1),
+        at_most(_MAX_PENALTIES),
+    ] = (10, 1, 0.1, 0.01, 0.001, 0.0001)
     training: AdamSettings = AdamSettings()
     metric: Literal["auto", "accuracy", "macro_f1", "auroc"] = "auto"
     beyond_layer: int | None = None
     keep: Literal["chosen", "all", "none"] | tuple[int, ...] = "chosen"
-    folds: NonNegativeInt = 0
+    folds: Annotated[NonNegativeInt, at_most(MAX_FOLDS)] = 0
     baselines: Annotated[tuple[Baseline, ...], BeforeValidator(as_list)] = (
         "majority",
         "length",
@@ -110,9 +125,16 @@ class ProbeSettings(Settings):
     @field_validator("seeds", mode="before")
     @classmethod
     def _count_means_range(cls, seeds: Any) -> Any:
+        if type(seeds) is int:
+            seeds = range(seeds)
+        if isinstance(seeds, Iterable) and not isinstance(seeds, list | tuple | str | bytes | dict):
+            # Refused before the whole list is built. Stored settings always hold a list.
+            seeds = list(islice(seeds, MAX_SEEDS + 1))
+            if len(seeds) > MAX_SEEDS:
+                raise ValueError(f"the limit is {MAX_SEEDS:,} seeds")
         if isinstance(seeds, list | tuple) and len(set(map(str, seeds))) < len(seeds):
             raise ValueError("a seed is listed twice")
-        return list(range(seeds)) if type(seeds) is int else seeds
+        return seeds
 
     @field_validator("keep", mode="before")
     @classmethod

@@ -5,14 +5,14 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 
 from pipeline.models.settings import Pooling
-from pipeline.schema import Settings, as_list
+from pipeline.schema import SEED_RANGE, Settings, as_list, at_most
 from pipeline.similarity.registry import MEASURES
 
 Measure = Annotated[str, AfterValidator(MEASURES.known)]
 
 
 class SimilaritySettings(Settings):
-    measures: Annotated[tuple[Measure, ...], BeforeValidator(as_list)] = (
+    measures: Annotated[tuple[Measure, ...], BeforeValidator(as_list), at_most(100)] = (
         "rsa",
         "svcca",
         "pwcca",
@@ -20,8 +20,8 @@ class SimilaritySettings(Settings):
     )
     standardise: bool = False
     pooling: Pooling = "mean"
-    max_rows: int = Field(default=5000, ge=4)
+    max_rows: Annotated[int, at_most(1_000_000)] = Field(default=5000, ge=4)
     cca_window: NonNegativeInt | None = None
     noise_floor: bool = True
     words: bool = True
-    seed: int = 0
+    seed: Annotated[int, SEED_RANGE] = 0

@@ -1,11 +1,11 @@
 """Params under `surprisal.<name>`."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import PositiveInt, model_validator
 
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
-from pipeline.schema import Names
+from pipeline.schema import Names, at_most
 
 
 class BehaviourOptions(ReadOptions):
@@ -35,7 +35,7 @@ class SurprisalOptions(BehaviourOptions):
     target: str | None = None
     reading_time: str | None = None
     lens: bool = False
-    show: Names = ()
+    show: Annotated[Names, at_most(1000)] = ()
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
-from pipeline.schema import Names, Settings
+from pipeline.schema import MAX_WIDTH, Names, Settings, at_most
 
 _USUAL_CAP = 1200
 
@@ -32,7 +32,7 @@ class WordSettings(Settings):
     models: Names = ()
     tasks: Names = ("all",)
     structural: bool = True
-    structural_rank: PositiveInt = 128
+    structural_rank: Annotated[PositiveInt, at_most(MAX_WIDTH)] = 128
     mlp: bool = False
     kinds: Names = ()
     subword: Literal["mean", "first", "last"] = "mean"
