@@ -73,7 +73,13 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values, context=_USER_INPUT)
         except ValidationError as error:
-            problems = [cls._explain(problem, where) for problem in error.errors()]
+            # pydantic also calls a list too short if its only items were refused.
+            causes = [
+                problem
+                for problem in error.errors()
+                if problem["type"] != "too_short" or not problem["input"]
+            ]
+            problems = [cls._explain(problem, where) for problem in causes or error.errors()]
             raise InputError("\n".join(dict.fromkeys(problems))) from None
 
     @classmethod

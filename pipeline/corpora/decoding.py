@@ -4,17 +4,18 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePath
 
 import chardet
 
-from pipeline.corpora.compression import inner_name, open_bytes
+from pipeline.corpora import limits
+from pipeline.corpora.compression import inner_name, open_bytes, unpacked_size
 from pipeline.corpora.settings import ReadOptions
 from pipeline.errors import InputError, half_character
 
-MAX_LINE_CHARACTERS = 1_000_000
 # Large, because a file may have its first accent after megabytes of ASCII.
 _HEAD_BYTES = 32_000_000
 _CERTAIN = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
@@ -27,6 +28,9 @@ _CANDIDATES = (
     *"cp737 cp852 cp855 cp862 cp866 cp932 euc-jp gb18030 big5 cp949 johab".split(),
 )
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_DOS_END = "\x1a"
+# With delimiters and quotes, which are all that a spreadsheet writes for a blank row.
+_BLANK = ' \t,;|"' + _DOS_END
 
 
 class Guess(str):
@@ -40,6 +44,12 @@ class SourceFile:
     path: Path
     options: ReadOptions = field(default_factory=ReadOptions)
     notes: list[str] = field(default_factory=list)
+    size: int = field(init=False)
+    """In bytes, once unpacked."""
+
+    def __post_init__(self) -> None:
+        # Before any reader starts, so that none has to guard against an enormous archive.
+        self.size = unpacked_size(self.path) if self.path.is_file() else 0
 
     @cached_property
     def name(self) -> str:
@@ -69,6 +79,29 @@ class SourceFile:
         if cause := half_character(text):
             raise self.error(line, cause)
 
+    def limit_blanks(self, number: int, blanks: int, unit: str = "rows") -> None:
+        """Refuses a file that is next to nothing but blanks.
+
+        Args:
+            number: The line or row that has been reached, from 1.
+            blanks: How many were blank up to there.
+            unit: What to call them.
+        """
+        if blanks > limits.SHEET_ROWS and blanks > limits.MAX_BLANK_SHARE * number:
+            raise self.error(
+                number,
+                f"over {limits.SHEET_ROWS:,} {unit} and over {limits.MAX_BLANK_SHARE:.0%} of all "
+                "up to here are blank, which is the limit. Remove them.",
+            )
+
+    def long_sentence(self, line: int) -> InputError:
+        """The error for a sentence of a word a line that starts at `line` and does not end."""
+        return self.error(
+            line,
+            f"the sentence that starts here has over {limits.MAX_SENTENCE_LINES:,} lines, which "
+            "is the limit. Put a blank line after each sentence.",
+        )
+
     @cached_property
     def encoding(self) -> str:
         """The user's `encoding`, or else chardet's. A guess is noted as a doubt."""
@@ -76,7 +109,7 @@ class SourceFile:
             return self.options.encoding
         with open_bytes(self.path) as stream:
             # To a line's end, since half of a character would look like a code page.
-            head = stream.read(_HEAD_BYTES) + stream.readline(MAX_LINE_CHARACTERS)
+            head = stream.read(_HEAD_BYTES) + stream.readline(limits.MAX_TEXT_CHARACTERS)
         detected = chardet.detect(
             head, max_bytes=len(head) + 1, include_encodings=_CANDIDATES, compat_names=False
         )["encoding"]
@@ -91,30 +124,63 @@ class SourceFile:
             )
         return detected
 
-    def lines(self, limit: int = MAX_LINE_CHARACTERS) -> Iterator[tuple[int, str]]:
-        """Numbered lines in NFC, without their line ends."""
-        number = 0
+    def lines(self, cut: bool = False) -> Iterator[tuple[int, str]]:
+        """Numbered lines in NFC, without their line ends.
+
+        Args:
+            cut: Whether to give the start of a line that is over the limit and stop there,
+                rather than refuse it. One line may hold a whole JSON document.
+        """
+        limit = limits.MAX_TEXT_CHARACTERS
+        number = blanks = 0
         try:
-            with (
-                open_bytes(self.path) as raw,
-                io.TextIOWrapper(raw, self.encoding, errors="surrogateescape") as stream,
-            ):
-                while line := stream.readline(limit + 2):
+            with self._open_text() as stream:
+                for raw in iter(partial(stream.readline, limit + 2), ""):
                     number += 1
-                    line = line.removesuffix("\n")
+                    line = raw.removesuffix("\n")
                     if len(line) > limit:
-                        raise self.error(number, f"the line is over {limit:,} characters long.")
-                    if _UNDECODED.search(line):
-                        raise self.error(number, self._not_text())
-                    if "\0" in line:
-                        raise self.error(number, "the line holds a NUL character, so is it text?")
-                    # Joined files carry byte-order marks in the middle, and DOS an end mark.
-                    if line != "\x1a":
-                        yield number, unicodedata.normalize("NFC", line.lstrip("\ufeff"))
+                        if not cut:
+                            raise self.error(number, limits.too_long("the line"))
+                        yield number, line.lstrip("\ufeff")
+                        return
+                    if not line.isascii() or "\0" in line:
+                        line = self._cleaned(number, line)
+                    if not line.strip(_BLANK) or line.isspace():
+                        blanks += 1
+                        self.limit_blanks(number, blanks, "lines")
+                    if line != _DOS_END:
+                        yield number, line
         except UnicodeError:
             raise self.error(number + 1, self._not_text()) from None
-        except LookupError:
-            raise self.error(None, f"unknown encoding '{self.encoding}'.") from None
+
+    def text(self) -> str:
+        """The whole file in NFC. The caller has to limit its `size`."""
+        try:
+            with self._open_text() as stream:
+                return self._cleaned(1, stream.read()).removesuffix(_DOS_END)
+        except UnicodeError:
+            raise self.error(None, self._not_text()) from None
+
+    @contextmanager
+    def _open_text(self) -> Iterator[io.TextIOWrapper]:
+        with open_bytes(self.path) as raw:
+            try:
+                stream = io.TextIOWrapper(raw, self.encoding, errors="surrogateescape")
+            except LookupError:
+                raise self.error(None, f"unknown encoding '{self.encoding}'.") from None
+            with stream:
+                yield stream
+
+    def _cleaned(self, first_line: int, text: str) -> str:
+        """One line or several, in NFC. Bytes that were not text are refused with their line."""
+        undecoded = None if text.isascii() else _UNDECODED.search(text)
+        if undecoded:
+            raise self.error(first_line + text.count("\n", 0, undecoded.start()), self._not_text())
+        if "\0" in text:
+            line = first_line + text.count("\n", 0, text.index("\0"))
+            raise self.error(line, "the line holds a NUL character, so is it text?")
+        # Joined files carry byte-order marks at the start of any line.
+        return unicodedata.normalize("NFC", text.lstrip("\ufeff"))
 
     def _not_text(self) -> str:
         return f"this is not {self.encoding} text. Save the file as UTF-8, or set `encoding`."

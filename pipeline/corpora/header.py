@@ -33,9 +33,21 @@ def find_header(rows: Sequence[Row], options: ReadOptions) -> int | None:
     return next((at for at, row in enumerate(keys) if any(map(row.issuperset, LOOSE_PAIRS))), None)
 
 
+def filled_rows(source: SourceFile, rows: Iterable[Row]) -> Iterator[Row]:
+    """The rows that hold something. Endless blank ones are refused."""
+    blanks = 0
+    for line, cells in rows:
+        if any(map(cell_text, cells)):
+            yield line, cells
+        else:
+            blanks += 1
+            source.limit_blanks(line, blanks)
+
+
 def take_header(source: SourceFile, rows: Iterable[Row]) -> tuple[list[Any], Iterator[Row]]:
     """The names of the columns, and the rows of data. The header, if any, is the first row."""
-    options, filled = source.options, (row for row in rows if any(map(cell_text, row[1])))
+    options = source.options
+    filled = filled_rows(source, rows)
     top = list(islice(filled, TOP_ROWS))
     if not top:
         return [], filled

@@ -13,6 +13,7 @@ from pipeline.corpora.column_names import (
     names_words_or_text,
 )
 from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.header import filled_rows
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
 from pipeline.errors import InputError, suggest
@@ -79,8 +80,8 @@ class PairedRows:
         return self._keys.index(column_key(name))
 
     def _starts_with_text(self, *columns: int) -> bool:
-        rows = iter(self.rows)
-        first = next((row for row in rows if any(map(cell_text, row[1]))), None)
+        rows = filled_rows(self.source, self.rows)
+        first = next(rows, None)
         self.rows = chain([first] if first else [], rows)
         cells = [
             cell_text(cell) for at, cell in enumerate(first[1] if first else ()) if at in columns
@@ -93,8 +94,8 @@ class PairedRows:
         naming = ids if len(ids) == 2 else [good]
         facts = [_first(keys, names) for names in (_PARADIGM, _NUMBER, _PHENOMENON)]
         counts: Counter[str] = Counter()
-        for line, cells in rows:
-            if not any(map(cell_text, cells)) or list(map(column_key, cells)) == keys:
+        for line, cells in filled_rows(self.source, rows):
+            if list(map(column_key, cells)) == keys:
                 continue
             cells = cells + [""] * (len(keys) - len(cells))
             for side, at in ((GOOD, good), (BAD, bad)):

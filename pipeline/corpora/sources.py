@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from pipeline.corpora import limits
 from pipeline.corpora.class_ids import ClassIds
 from pipeline.corpora.decoding import Guess, SourceFile
 from pipeline.corpora.download import fetch_parts
@@ -118,6 +119,10 @@ def _read_file(
     empty = True
     for sentence in FORMATS[name].read(source):
         empty = False
+        # Readers refuse a long line or cell, but many short ones can still make one long text.
+        if len(sentence.text) > limits.MAX_TEXT_CHARACTERS:
+            cause = limits.too_long(f"the text that starts {sentence.text[:40]!r}")
+            raise source.error(None, cause)
         if options.target_column and name in ("semeval", "tacred"):
             sentence = unmarked(sentence, options.target_column)
         sentence.split = sentence.split or split

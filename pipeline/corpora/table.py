@@ -7,6 +7,7 @@ from itertools import chain, islice
 from statistics import fmean
 from typing import Any, Self
 
+from pipeline.corpora import limits
 from pipeline.corpora.cells import Failed, Row, by_column, cell_text, holds_numbers
 from pipeline.corpora.column_names import column_key
 from pipeline.corpora.columns import choose_columns
@@ -42,11 +43,15 @@ class _Trimmed(str):
 def read_table(
     source: SourceFile, header: Sequence[Any], rows: Iterable[Row], delimiter: str = ""
 ) -> Iterator[Sentence]:
+    if len(header) > limits.MAX_COLUMNS:
+        raise source.error(
+            None, f"the table has over {limits.MAX_COLUMNS:,} columns, which is the limit."
+        )
     names = [cell_text(name) for name in header]
     source.require_characters(None, "".join(names))
     paired = PairedRows(source, names, rows)
     names, rows = paired.header, paired.rows
-    data = _data_rows(names, rows)
+    data = _data_rows(source, names, rows)
     top = _top(data)
     table = _Table(source, names, [cells for _, cells in top], delimiter)
     columns, unused = table.columns, UnusedColumns(source, names, table.used)
@@ -80,17 +85,24 @@ def _is_summary(sentence: Sentence) -> bool:
     return is_named and holds_numbers(list(sentence.labels.values()))
 
 
-def _data_rows(header: list[str], rows: Iterable[Row]) -> Iterator[Row]:
+def _data_rows(source: SourceFile, header: list[str], rows: Iterable[Row]) -> Iterator[Row]:
     """With their cells as text, and without blank rows and repeats of the header."""
     keys = [column_key(name) for name in header]
+    blanks = 0
     for line, raw in rows:
         cells = [_as_text(cell) for cell in raw]
         is_header = cells[:1] == header[:1] and list(map(column_key, cells)) == keys
-        if any(cells) and not is_header:
+        if not any(cells):
+            blanks += 1
+            source.limit_blanks(line, blanks)
+        elif not is_header:
             yield line, cells + [""] * (len(header) - len(cells))
 
 
 def _as_text(cell: Any) -> Any:
+    if isinstance(cell, str) and len(cell) > limits.MAX_TEXT_CHARACTERS:
+        # Still too long, so it is refused if its column is used. Until then it is cheap to copy.
+        return cell[: limits.MAX_TEXT_CHARACTERS + 1]
     if holds_messages(cell):
         # As text until it is known to be used: a column that is not must refuse nothing.
         return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=str)
@@ -100,6 +112,11 @@ def _as_text(cell: Any) -> Any:
         return cell
     text = cell_text(cell)
     return _Trimmed(text, cell) if isinstance(cell, str) and text != cell else text
+
+
+def _length(cell: Any) -> int:
+    """The characters of a text, or of the text that a list of words makes."""
+    return len(" ".join(cell)) if isinstance(cell, list) else len(cell)
 
 
 def _top(rows: Iterator[Row]) -> list[Row]:
@@ -185,6 +202,9 @@ class _Table:
                 line, f"the row has more cells than {rule} {self._width}. Is a cell unquoted?"
             )
         for at in self.used:
+            if _length(cells[at]) > limits.MAX_TEXT_CHARACTERS:
+                cause = limits.too_long(f"the cell under '{self.header[at]}'")
+                raise self.source.error(line, cause)
             cell = cells[at] = self._usable(line, cells[at], at)
             self.source.require_characters(line, cell if isinstance(cell, str) else " ".join(cell))
         return cells

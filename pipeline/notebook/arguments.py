@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.corpora.limits import MAX_TEXT_CHARACTERS, too_long
 from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError, half_character
 from pipeline.store.conversation import (
@@ -46,6 +47,8 @@ def text_of(sentence: Any, index: int) -> str:
         raise InputError(
             f"Sentence {index} must be a string that is not empty, and is {sentence!r}."
         )
+    if len(sentence) > MAX_TEXT_CHARACTERS:
+        raise InputError(too_long(f"Sentence {index}"))
     if cause := half_character(sentence):
         raise InputError(f"Sentence {index}: {cause}")
     return str(sentence)
@@ -57,6 +60,8 @@ def words_of(sentence: Any, index: int) -> list[str]:
         raise InputError(
             f"Sentence {index} must be a list of words, none of them empty: {words!r:.80}."
         )
+    if sum(map(len, words)) + len(words) - 1 > MAX_TEXT_CHARACTERS:
+        raise InputError(too_long(f"Sentence {index}"))
     return [text_of(word, index) for word in words]
 
 

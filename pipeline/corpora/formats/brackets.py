@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from pipeline.corpora import limits
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.trees import BRACKET_TOKEN, MAX_TREE_DEPTH, parse_tree
@@ -38,6 +39,12 @@ def read(source: SourceFile) -> Iterator[Sentence]:
             if not depth:
                 yield _sentence(source, first_line, " ".join(tokens))
                 tokens = []
+        if len(tokens) > limits.MAX_TREE_TOKENS:
+            raise source.error(
+                first_line,
+                f"the tree that starts here has over {limits.MAX_TREE_TOKENS:,} brackets, labels "
+                "and words, which is the limit. Is it never closed?",
+            )
     if depth:
         raise source.error(first_line, "the tree that starts here is never closed.")
 

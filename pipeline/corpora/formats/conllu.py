@@ -11,6 +11,7 @@ from functools import lru_cache
 from conllu.exceptions import ParseException
 from conllu.parser import parse_dict_value, parse_id_value, parse_nullable_value, parse_pair_value
 
+from pipeline.corpora import limits
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.sentence import TREEBANK_COLUMNS, Sentence, Span
 
@@ -59,6 +60,8 @@ def read(source: SourceFile, fields: Sequence[str] = FIELDS) -> Iterator[Sentenc
         # Where the form comes first, it may start with `#`.
         if line and (not line.startswith("#") or (fields[0] != "id" and "\t" in line)):
             rows.append((number, [cell.strip() for cell in line.split("\t")]))
+            if len(rows) > limits.MAX_SENTENCE_LINES:
+                raise source.long_sentence(rows[0][0])
         elif declared := _DECLARATION.match(line):
             fields = tuple(declared[1].casefold().split())
             if "form" not in fields or len(set(fields)) < len(fields):

@@ -1,6 +1,6 @@
 """What a format is shown of a file, to say whether it is its own."""
 
-from pipeline.corpora.decoding import MAX_LINE_CHARACTERS, SourceFile
+from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.header import TOP_ROWS, find_header
 
 _LINES, _CHARACTERS = 200, 5000
@@ -9,11 +9,11 @@ _LINES, _CHARACTERS = 200, 5000
 class Head(list[str]):
     """The first lines that are not blank. `blocks` has them as the blank lines group them."""
 
-    def __init__(self, source: SourceFile, limit: int = MAX_LINE_CHARACTERS) -> None:
+    def __init__(self, source: SourceFile, cut: bool = False) -> None:
         self.source = source
         self.blocks: list[list[str]] = []
         previous = -1
-        for number, line in source.lines(limit):
+        for number, line in source.lines(cut):
             if not line.strip():
                 continue
             if number > previous + 1:

@@ -45,10 +45,17 @@ def read(source: SourceFile, hub: HubDataset | None) -> Iterator[Sentence]:
         if hidden:
             source.notes.append(f"The split '{name}' hides its '{hidden[0]}', and is left out.")
             continue
-        rows = ([_named(row[key], kind) for key, kind in part.features.items()] for row in part)
-        for sentence in read_table(source, list(part.features), enumerate(rows, start=1)):
+        for sentence in read_table(source, list(part.features), enumerate(_rows(part), start=1)):
             sentence.split = sentence.split or split_named(name)
             yield sentence
+
+
+def _rows(part: Any) -> Iterator[list[Any]]:
+    """The cells of each row of a dataset. Batches are several times faster than single rows."""
+    features = part.features
+    for batch in part.iter(batch_size=64):
+        for cells in zip(*(batch[name] for name in features), strict=True):
+            yield list(map(_named, cells, features.values()))
 
 
 def _named(value: Any, feature: Any) -> Any:

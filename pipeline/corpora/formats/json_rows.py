@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+from pipeline.corpora import limits
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.formats.json_tables import table_records
 from pipeline.corpora.header import take_header
@@ -13,7 +14,7 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.table import read_table
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".txt")
-MAX_DOCUMENT_CHARACTERS = 1_000_000_000
+_USE_LINES = "Save it as JSON Lines, a row on each line."
 _OBJECT = re.compile(r'\s*(\[\s*)?{\s*"[^"]*"\s*:')
 
 
@@ -47,18 +48,24 @@ def _values(
     values: Iterable[tuple[int, Any]] = enumerate(document or (), start=1)
     if document is None:
         values = ((n, _parse(source, line, n)) for n, line in source.lines() if line.strip())
+    blanks = 0
     for number, value in values:
         if not isinstance(value, kind):
             wanted = "a list like the first" if kind is list else 'an object such as {"text": ...}'
             raise source.error(number, f"expected {wanted}.")
+        # Counted here too, because the keys of all rows are gathered before the table is read.
+        if isinstance(value, dict) and not any(value.values()) and 0 not in value.values():
+            blanks += 1
+            source.limit_blanks(number, blanks)
         yield number, value
 
 
 def _document_rows(source: SourceFile) -> list[Any] | None:
     """None for JSON Lines, whose second line starts a value that the first does not lead to."""
-    filled = (line.strip() for _, line in source.lines(MAX_DOCUMENT_CHARACTERS) if line.strip())
-    top = list(islice(filled, 2))
-    if not top or (len(top) == 2 and top[1][0] in "{[" and top[0][-1] not in "[,:"):
+    top = list(islice((line for _, line in source.lines(cut=True) if line.strip()), 2))
+    if not top:
+        return None
+    if len(top) == 2 and top[1].lstrip()[0] in "{[" and top[0].rstrip()[-1] not in "[,:":
         return None
     whole = load_document(source)
     if isinstance(whole, dict):
@@ -67,13 +74,32 @@ def _document_rows(source: SourceFile) -> list[Any] | None:
 
 
 def load_document(source: SourceFile) -> Any:
-    return _parse(source, "\n".join(line for _, line in source.lines(MAX_DOCUMENT_CHARACTERS)), 1)
+    """The value of a file that holds one JSON document, which has to fit in memory."""
+    if source.size > limits.MAX_DOCUMENT_BYTES:
+        raise source.error(
+            None,
+            f"the JSON document is over {limits.MAX_DOCUMENT_BYTES:,} bytes, which is the limit. "
+            f"{_USE_LINES}",
+        )
+    text = source.text()
+    could_be_over = len(text) > limits.MAX_DOCUMENT_MARKS
+    if could_be_over and sum(map(text.count, ",[{")) > limits.MAX_DOCUMENT_MARKS:
+        raise source.error(
+            None,
+            f"the JSON document has over {limits.MAX_DOCUMENT_MARKS:,} commas and opening "
+            f"brackets, which is the limit. {_USE_LINES}",
+        )
+    return _parse(source, text, 1)
 
 
 def _parse(source: SourceFile, text: str, first_line: int) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
+        # JSON Lines is taken for one document if its first line is too long to look past.
+        is_second_row = error.msg == "Extra data" and error.lineno == 2
+        if is_second_row and text.index("\n") > limits.MAX_TEXT_CHARACTERS:
+            raise source.error(first_line, limits.too_long("the line")) from None
         raise source.error(first_line + error.lineno - 1, f"not JSON: {error.msg}.") from None
     except (RecursionError, ValueError):
         raise source.error(

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from pipeline.corpora.cells import Row
-from pipeline.corpora.decoding import MAX_LINE_CHARACTERS, SourceFile
+from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.labels import is_number
+from pipeline.corpora.limits import MAX_TEXT_CHARACTERS, too_long
 
 _QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 
-csv.field_size_limit(MAX_LINE_CHARACTERS)
+csv.field_size_limit(MAX_TEXT_CHARACTERS)
 
 
 def line_cells(line: str, delimiter: str) -> list[str]:
@@ -76,6 +77,9 @@ def _quoted_rows(source: SourceFile, delimiter: str, first_line: int) -> Iterato
             number += len(record)
             record.clear()
     except csv.Error as error:
+        if "field limit" in str(error):
+            cause = f"{too_long('a cell')} Is a quote left open? `quoting: none` ignores quotes."
+            raise source.error(number, cause) from None
         raise source.error(
             number,
             f'broken quoting ({error}). Put the cell in quotes and write each " in it as "", or '

@@ -3,7 +3,6 @@
 from types import ModuleType
 
 from pipeline.corpora.decoding import SourceFile
-from pipeline.corpora.formats import json_rows
 from pipeline.corpora.formats.head import Head
 from pipeline.registry import Registry
 
@@ -40,7 +39,7 @@ def detect_format(source: SourceFile) -> str:
     candidates = [name for name, module in FORMATS.items() if suffix in module.SUFFIXES]
     if len(candidates) == 1:
         return candidates[0]
-    head = Head(source, json_rows.MAX_DOCUMENT_CHARACTERS) if suffix == ".json" else Head(source)
+    head = Head(source, cut=suffix == ".json")
     if not head:
         raise source.error(None, "the file is empty.")
     for name in candidates or FORMATS:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.formats.json_rows import records
+from pipeline.corpora.limits import MAX_TEXT_CHARACTERS, too_long
 from pipeline.corpora.sentence import Sentence
 
 SUFFIXES = (".json", ".jsonl")
@@ -30,5 +31,7 @@ def read(source: SourceFile) -> Iterator[Sentence]:
         except (KeyError, TypeError) as error:
             raise source.error(None, f"record {number}: missing or broken field {error}.") from None
         document = None if record.get("docid") is None else str(record["docid"])
+        if sum(map(len, words)) + len(words) - 1 > MAX_TEXT_CHARACTERS:
+            raise source.error(None, too_long(f"the text of record {number}"))
         source.require_characters(number, " ".join([*words, labels["relation"], document or ""]))
         yield Sentence.from_words(words, labels=labels, document=document)

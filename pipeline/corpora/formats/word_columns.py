@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from pipeline.corpora import limits
 from pipeline.corpora.cells import Row
 from pipeline.corpora.column_names import column_key, groups_words, is_usual_name
 from pipeline.corpora.decoding import Guess, SourceFile
@@ -78,7 +79,7 @@ def read(source: SourceFile) -> Iterator[Sentence]:
     sample = list(islice((line for _, line in source.lines() if is_row(line)), _SAMPLE_LINES))
     if not sample:
         return
-    layout = Layout.of((line for _, line in source.lines()), *separation(sample))
+    layout = Layout.of(_lines(source), *separation(sample))
     word, kept = _choose(source, layout)
     marking = [at for at in kept.values() if at in layout.span_columns]
     labels = {name: LabelColumn(source, name, layout.values[at]) for name, at in kept.items()}
@@ -152,6 +153,17 @@ def _choose(source: SourceFile, layout: Layout) -> tuple[int, dict[str, int]]:
     if layout.header:
         source.doubt(f"The first line, {' '.join(layout.header)!r}, is taken for a header.")
     return word, kept | covariates
+
+
+def _lines(source: SourceFile) -> Iterator[str]:
+    """For the first pass over the file, so that a sentence without an end is refused early."""
+    last_break = 0
+    for number, line in source.lines():
+        if not line.strip() or DOCUMENT_START in line:
+            last_break = number
+        elif number - last_break > limits.MAX_SENTENCE_LINES:
+            raise source.long_sentence(last_break + 1)
+        yield line
 
 
 def _blocks(source: SourceFile, layout: Layout) -> Iterator[tuple[list[Row], str | None]]:
