@@ -16,7 +16,7 @@ MAX_DOCUMENT_MARKS = 100_000_000
 """Commas and opening brackets. Their number is near that of the values that a parser builds."""
 FREELY_UNPACKED_BYTES = 250_000_000
 MAX_PACKING_RATIO = 200
-"""Real text is packed to between a third and a fiftieth of its size."""
+"""Prose packs to about a third of its size. This leaves room for rows made from a template."""
 
 
 def too_long(what: str) -> str:

@@ -100,18 +100,18 @@ def _data_rows(source: SourceFile, header: list[str], rows: Iterable[Row]) -> It
 
 
 def _as_text(cell: Any) -> Any:
-    if isinstance(cell, str) and len(cell) > limits.MAX_TEXT_CHARACTERS:
-        # Still too long, so it is refused if its column is used. Until then it is cheap to copy.
-        return cell[: limits.MAX_TEXT_CHARACTERS + 1]
+    if isinstance(cell, str):
+        if len(cell) > limits.MAX_TEXT_CHARACTERS:
+            # Still too long, and so refused if its column is used, but now cheap to copy.
+            return cell[: limits.MAX_TEXT_CHARACTERS + 1]
+        text = cell_text(cell)
+        return cell if text == cell or holds_messages(cell) else _Trimmed(text, cell)
     if holds_messages(cell):
         # As text until it is known to be used: a column that is not must refuse nothing.
-        return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=str)
+        return json.dumps(cell, ensure_ascii=False, default=str)
     if isinstance(cell, list):
         return [cell_text(item) for item in cell]
-    if isinstance(cell, (Failed, dict)):
-        return cell
-    text = cell_text(cell)
-    return _Trimmed(text, cell) if isinstance(cell, str) and text != cell else text
+    return cell if isinstance(cell, (Failed, dict)) else cell_text(cell)
 
 
 def _length(cell: Any) -> int:
