@@ -1,5 +1,6 @@
 """Bytes to lines, whatever program saved the file."""
 
+import codecs
 import io
 import re
 import unicodedata
@@ -176,11 +177,18 @@ class SourceFile:
         undecoded = None if text.isascii() else _UNDECODED.search(text)
         if undecoded:
             raise self.error(first_line + text.count("\n", 0, undecoded.start()), self._not_text())
+        if first_line == 1 and self._starts_with_misread_mark(text):
+            raise self.error(1, f"the file is UTF-8, not {self.encoding}. Leave `encoding` out.")
         if "\0" in text:
             line = first_line + text.count("\n", 0, text.index("\0"))
             raise self.error(line, "the line holds a NUL character, so is it text?")
         # Joined files carry byte-order marks at the start of any line.
         return unicodedata.normalize("NFC", text.lstrip("\ufeff"))
+
+    def _starts_with_misread_mark(self, text: str) -> bool:
+        """As when a spreadsheet saves a file again as UTF-8, and `encoding` is still the old one."""
+        misread = codecs.BOM_UTF8.decode(self.encoding, "ignore").lstrip("\ufeff")
+        return bool(misread) and text.startswith(misread)
 
     def _not_text(self) -> str:
         return f"this is not {self.encoding} text. Save the file as UTF-8, or set `encoding`."

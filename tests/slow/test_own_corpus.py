@@ -144,7 +144,8 @@ def test_naming_a_private_source_makes_an_ordinary_study_private(make, tmp_path)
     study = make()
     (study.folder / "data/private").mkdir()
     (study.folder / "data/shared/own.csv").rename(study.folder / "data/private/own.csv")
-    output = study.run("dvc", "exp", "run", "-S", "corpora.main.source=data/private/own.csv")
+    change = "corpora.main.source=data/private/own.csv"
+    output = study.run("dvc", "exp", "run", "tasks", "-S", change)
     assert "`dvc push` now sends only the report" in output
     study.commit()
     study.run("layerscope", "upgrade")

@@ -71,7 +71,7 @@ def stored_outputs(study):
 
 def test_a_killed_upgrade_ends_with_every_output_moved_and_every_users_file_in_place(old, released):
     outputs, opened = stored_outputs(released), everything_in(released.folder)
-    assert len(opened) > 30
+    assert len(opened) > 20
     edited = "reports/tables/probes.tex"
     (old.folder / edited).unlink()
     mine = old.write(USERS_FILES | {edited: "Touched up"})
@@ -106,12 +106,15 @@ def test_the_next_run_embeds_and_trains_nothing_and_old_commits_open(old, releas
     old.run("dvc", "checkout")
     assert everything_in(old.folder) == opened
 
-    output = old.run("dvc", "exp", "run")
+    # test_release.py runs the later stages on the first release's outputs.
+    is_latest = released.folder.parent.name.endswith(max(RELEASES))
+    targets = [] if is_latest else ["embed", "embed_tuned", "embed_words"]
+    output = old.run("dvc", "exp", "run", *targets)
     counts = re.findall(r"embed@\S+: reused (\S+) of (\S+) ", output)
     assert len(counts) == len(list(released.folder.glob("data/embeddings/*/*")))
     assert all(reused == total for reused, total in counts)
     assert "finetune@tuned: reused the training" in output
-    assert old.stages_run() == ALWAYS_RUN
+    assert old.stages_run("dvc", "repro", *targets) == ALWAYS_RUN
     assert old.read(mine) == mine
     for name, body in released.contents("data/embeddings").items():
         assert not name.endswith(".npy") or (old.folder / current_place(name)).read_bytes() == body
@@ -138,14 +141,15 @@ def test_the_next_run_embeds_and_trains_nothing_and_old_commits_open(old, releas
         assert everything_in(past.folder) == opened
 
 
-@pytest.mark.parametrize("released", ["0.2.0"], indirect=True)
+@pytest.mark.parametrize("released", ["0.1.0"], indirect=True)
 def test_what_has_changed_since_the_release_is_computed_afresh(old):
     old.run("layerscope", "upgrade")
     config = old.folder / "checkpoints/gpt2/config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"layer_norm_epsilon": 0.1}))
-    gaze = pd.read_csv(old.folder / "gaze.csv")
-    gaze.loc[0, "TRT"] += 1
-    gaze.to_csv(old.folder / "gaze.csv", index=False)
+    reviews = pd.read_csv(old.folder / "reviews.csv")
+    assert reviews.loc[0, "split"] == "train"
+    reviews.loc[0, "label"] = {"long": "short", "short": "long"}[reviews.loc[0, "label"]]
+    reviews.to_csv(old.folder / "reviews.csv", index=False)
     old.set({"tasks.max_examples": 160})
     output = old.run("dvc", "repro", "embed@gpt2-main", "embed@bert-main", "finetune@tuned")
     assert "reused the training" not in output

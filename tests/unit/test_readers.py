@@ -432,3 +432,8 @@ def test_onestop_no_longer_gives_its_level_away(mirror):
     assert Counter(frame.groupby("document")["label"].nunique()) == {3: 189}
     assert not frame["text"].str.startswith("Intermediate").any()
     assert all(text.isascii() and "'" not in text and "  " not in text for text in frame["text"])
+
+
+def test_a_file_saved_again_as_utf8_is_not_garbled_by_its_old_encoding(read):
+    with pytest.raises(ValueError, match="the file is UTF-8, not cp1252"):
+        read("a.csv", "text,label\nA café.,x\n".encode("utf-8-sig"), encoding="cp1252")
