@@ -12,6 +12,8 @@ import pandas as pd
 
 from benchmarks.measure import require_same
 from benchmarks.studies import run
+from pipeline.report.stored import TABLES
+from pipeline.store.layout import stored_at
 
 COMMIT, NAME = "aa7fb86", "release 0.1.0"
 
@@ -45,9 +47,7 @@ def require_same_results(ours: Path, theirs: Path) -> None:
         ("similarity", "unit condition measure model_a layer_a model_b layer_b", 5e-3),
         ("probes", "model task unit pooling probe condition layer metric", 0.02),
     ):
-        a, b = (
-            pd.read_csv(side / f"reports/generated/tables/{table}.csv") for side in (ours, theirs)
-        )
+        a, b = (pd.read_csv(stored_at(side, TABLES / f"{table}.csv")) for side in (ours, theirs))
         if table == "probes":
             b = b[b["metric"].isin(["accuracy", "uuas"]) & (b["probe"] != "mlp")]
         both = a.merge(b, on=keys.split())

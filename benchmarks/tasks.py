@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 import pandas as pd
 
@@ -9,6 +10,8 @@ from benchmarks.measure import Row, require_same
 from benchmarks.release import NAME, both_studies
 from benchmarks.studies import run_stage, set_params
 from benchmarks.turns import in_turns
+from pipeline.corpora.stored import corpus_folder
+from pipeline.store.layout import stored_at
 
 SENTENCES = 1_200_000
 
@@ -21,12 +24,16 @@ def rows() -> Iterator[Row]:
             )
             set_params(side, tasks={"max_examples": SENTENCES // 10})
         run_stage(theirs, "prepare", "main")
-        shutil.copytree(theirs / "data/derived/corpora", ours / "data/derived/corpora")
+        corpus = corpus_folder("main")
+        shutil.copytree(stored_at(theirs, corpus), ours / corpus)
         costs = in_turns(ours, theirs, command=("python", "-m", "pipeline.stages.tasks", "main"))
         # CoordInv, the last, has been corrected since.
         for number in range(9):
-            file = f"data/derived/labels/main/task_{number:02}.parquet"
-            a, b = (pd.read_parquet(s / file, columns=["label", "length"]) for s in (ours, theirs))
+            file = Path(f"data/derived/labels/main/task_{number:02}.parquet")
+            a, b = (
+                pd.read_parquet(stored_at(s, file), columns=["label", "length"])
+                for s in (ours, theirs)
+            )
             require_same(file, not a.equals(b), 0)
     work = f"Ten tasks from {SENTENCES:,} sentences"
     yield Row(work, NAME, costs[0].sum(), costs[1].sum(), 3)

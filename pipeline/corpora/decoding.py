@@ -186,7 +186,7 @@ class SourceFile:
         return unicodedata.normalize("NFC", text.lstrip("\ufeff"))
 
     def _starts_with_misread_mark(self, text: str) -> bool:
-        """As when a spreadsheet saves a file again as UTF-8, and `encoding` is still the old one."""
+        """As when a file is saved again as UTF-8, and `encoding` is still the old one."""
         misread = codecs.BOM_UTF8.decode(self.encoding, "ignore").lstrip("\ufeff")
         return bool(misread) and text.startswith(misread)
 
