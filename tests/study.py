@@ -1,11 +1,15 @@
 """Driving a real study through the real commands."""
 
+import base64
+import io
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,6 +62,16 @@ def offline_hub(models, folder):
         (repository / "refs").mkdir()
         (repository / "refs/main").write_text("a" * 40)
     return {"HF_HUB_CACHE": str(folder), "HF_HUB_OFFLINE": "1"}
+
+
+def readable_forms(content):
+    """A file's bytes, and what is packed in them: a Parquet table, or a page's charts."""
+    yield content
+    if content.startswith(b"PAR1"):
+        yield pd.read_parquet(io.BytesIO(content)).to_csv().encode()
+    for packed in re.findall(rb"eJ[A-Za-z0-9+/]{100,}=*", content):
+        with suppress(zlib.error, ValueError):
+            yield zlib.decompress(base64.b64decode(packed))
 
 
 def made_once(home, make):

@@ -15,8 +15,8 @@ _TAG_TASKS = ("upos", "xpos", "deprel", "arc_label")
 _KINDS_WITH_CLASSES = ("labels", "skewed labels", "transfer")
 # These pass on the notes of a file's reader, or why a task could not be built.
 _KINDS_WITH_ROWS = ("fine-tuning", "surprisal", "intervention", "erasure", "skipped")
-# A warning quotes data in quotation marks, or as a list after a colon.
-_QUOTATION = re.compile(r"""['"]|: (?!it |its |the |no |too )""")
+# A warning puts data in quotation marks, unless it lists classes.
+_QUOTATION = re.compile(r"""(?<!\w)['"]|^Classes """)
 _WITHHELD = "This warning may quote the private data. `open_study` has it, in the table `warnings`."
 
 

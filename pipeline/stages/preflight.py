@@ -111,10 +111,13 @@ def _refuse(problems: list[str]) -> None:
 
 def _missing_keys(params: Params) -> Iterator[str]:
     """dvc.yaml names these, and DVC stops without them."""
-    for key in ("models", "corpora", "finetune", "surprisal", "words.models", *ADDED_IN_PARAMS_2):
+    keys = [*GROUPS, "words.models", "tasks.splits", "report.draws", "report.paper"]
+    if look_up(params, "words.models"):
+        keys += ["words.kinds", "probe.metric", "probe.beyond_layer", "probe.keep"]
+    for key in keys:
         section, _, name = key.rpartition(".")
-        home = look_up(params, section) if section else params
-        if key != "runtime" and isinstance(home, dict | None) and name not in (home or {}):
+        home = params.get(section, {}) if section else params
+        if isinstance(home, dict) and name not in home:
             advice = " `layerscope upgrade` adds it." if key in ADDED_IN_PARAMS_2 else ""
             yield f"{key}: this key is required.{advice}"
 

@@ -63,7 +63,7 @@ def upgrade_study(force: bool) -> list[str]:
     # The outputs lie in both places while the code changes, so the study opens at every moment.
     former.carry_over()
     former.keep_for_reuse()
-    has_new_params = _upgrade_params()
+    has_new_params = upgrade_params()
     _replace_files(changed, edited, files, is_private)
     former.remove()
     former.rewrite_lock(is_private)
@@ -154,7 +154,7 @@ def _keep_as_orig(path: Path) -> None:
     replace_file(backup, path.read_bytes())
 
 
-def _upgrade_params() -> bool:
+def upgrade_params() -> bool:
     """Adds the version and any missing section, and keeps the comments. Returns whether it did."""
     text = PARAMS.read_text(encoding="utf-8-sig")
     params = YAML(typ="safe").load(text)

@@ -47,7 +47,7 @@ def test_every_study_is_valid(name, monkeypatch):
             "probe.training.widht: unknown key. Did you mean 'width'",
         ),
         ("embed", {"pooling": "avg"}, "embed.pooling: .*'avg'"),
-        ("words", {"models": ["brt"]}, "words.models: no model 'brt'"),
+        ("words", {"models": ["brt"], "kinds": []}, "words.models: no model 'brt'"),
     ],
 )
 def test_bad_params_are_named(section, values, message, monkeypatch):
@@ -79,6 +79,15 @@ def test_upgrade_keeps_params_and_asks_before_replacing_edits(fresh):
 
     (fresh.folder / RECORD).write_text(json.dumps(record | {"layerscope": "99.0"}))
     assert "newer" in fresh.run("layerscope", "upgrade", fails=True)
+
+
+def test_upgrade_never_hands_a_folder_of_the_users_to_dvc(fresh):
+    record = json.loads((fresh.folder / RECORD).read_text())
+    del record["files"]["data/derived/README.md"]
+    fresh.write({RECORD: json.dumps(record), "data/derived/models/mine.bin": "The only copy"})
+    before = fresh.contents("data")
+    assert "data/derived holds files of yours" in fresh.run("layerscope", "upgrade", fails=True)
+    assert fresh.contents("data") == before
 
 
 def test_plan_counts_what_the_run_then_does(finished):

@@ -1,17 +1,13 @@
 """A study of the user's own file: shared through the remote, or kept out of it."""
 
-import base64
-import io
-import re
 import subprocess
-import zlib
 
 import pandas as pd
 import pytest
 
 from pipeline import api
 from pipeline.corpora.sample.grammar import generate
-from tests.study import Study, offline_hub
+from tests.study import Study, offline_hub, readable_forms
 
 pytestmark = pytest.mark.slow
 
@@ -33,18 +29,6 @@ def make(tmp_path, models):
         return study
 
     return make
-
-
-def readable_forms(content):
-    """The bytes, and what is packed in them: a Parquet table, or a page's charts."""
-    yield content
-    if content.startswith(b"PAR1"):
-        yield pd.read_parquet(io.BytesIO(content)).to_csv().encode()
-    for packed in re.findall(rb"eJ[A-Za-z0-9+/]{100,}=*", content):
-        try:
-            yield zlib.decompress(base64.b64decode(packed))
-        except (zlib.error, ValueError):
-            continue
 
 
 def marked_in_remote(remote):

@@ -67,7 +67,7 @@ def coverage(folds, trials):
     return np.mean(sides, 0)
 
 
-@pytest.mark.parametrize("folds", [0, 4])
+@pytest.mark.parametrize("folds", [0, pytest.param(4, marks=pytest.mark.slow)])
 def test_on_noise_the_best_layers_interval_covers_chance(folds):
     above, below = coverage(folds, trials=120)
     assert above <= 0.05

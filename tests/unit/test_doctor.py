@@ -1,5 +1,6 @@
 """`layerscope doctor` passes a sound machine, and fails one that computes wrongly."""
 
+import pytest
 import torch
 from typer.testing import CliRunner
 
@@ -13,6 +14,7 @@ def doctor(*flags):
     return CliRunner().invoke(app, ["doctor", "--device", "cpu", *flags])
 
 
+@pytest.mark.slow
 def test_every_path_passes_on_the_cpu_and_is_timed(here, monkeypatch):
     monkeypatch.setattr(speed, "BERT_BASE", SMALL_ENCODER)
     monkeypatch.setattr(speed, "DECODER_8B", SMALL_DECODER)

@@ -193,7 +193,7 @@ def test_other_labels_or_another_runtime_reuse_no_probe(changes):
 def test_only_the_figures_that_changed_are_drawn(changes):
     run_study(changes := changes | {"report.figures": ["svg"]})
     figures = Study(Path(), {}).contents("reports/generated/figures")
-    total = len(figures) - 1
+    total = len(figures)
     assert (
         reuse_after(changes | {"report.title": "Another"}, "report")
         == f"{total} of {total} figures"

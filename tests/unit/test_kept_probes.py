@@ -170,6 +170,21 @@ def test_a_study_s_probe_repeats_its_test_predictions_in_a_new_process(models, h
         write_predictions(
             "kept.safetensors", here / "data.csv", here / "kept.safetensors", {}, "cpu", which
         )
+    write_predictions("kept.safetensors", here / "data.csv", here / "out.csv", {}, "cpu", which)
+    (here / "out.csv").write_text((here / "out.csv").read_text() + "A row of mine,,\n")
+    (here / "new.txt").write_text("A dog.")
+    for name, cause in (
+        ("data.csv", "which corpora.main.source names"),
+        ("params.yaml", "not an unedited output"),
+        ("out.csv", "not an unedited output"),
+        ("reports/generated/tables/probes.csv", "which a run clears"),
+    ):
+        before = (here / name).read_bytes()
+        with pytest.raises(ValueError, match=cause):
+            write_predictions("kept.safetensors", here / "new.txt", here / name, {}, "cpu", which)
+        with pytest.raises(ValueError, match="exists and is not a probe"):
+            probe.save(here / name)
+        assert (here / name).read_bytes() == before
     with pytest.raises(ValueError, match="Did you mean 'gpt2'"):
         write_predictions("gpt", here / "data.csv", None, {}, "cpu", which)
     with pytest.raises(ValueError, match="and not 9"):

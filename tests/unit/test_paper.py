@@ -2,12 +2,10 @@
 
 import re
 from contextlib import chdir
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
-from pipeline.store.written import replace_output
 
 from pipeline.errors import layer_ranges
 from pipeline.paper import tables
@@ -167,13 +165,3 @@ def test_a_slip_is_found_before_anything_runs(entries, cause):
     params["report"]["paper"] = entries
     with pytest.raises(ValueError, match=cause):
         check_params(params)
-
-
-def test_a_file_of_the_users_with_an_entrys_name_survives(here):
-    (path := Path("results.tex")).write_text("The only copy")
-    for _ in range(2):
-        replace_output(path, b"ours")
-    assert {own.name: own.read_text() for own in here.iterdir()} == {
-        "results.tex": "ours",
-        "results.tex.orig": "The only copy",
-    }

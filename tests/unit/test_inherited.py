@@ -1,0 +1,101 @@
+"""What an upgrade may reuse, and what it does to params.yaml."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from pipeline.models.inherited import is_same_model, was_corrected
+from pipeline.models.stored import MODELS
+from pipeline.stages.params import parse_params, read_params
+from pipeline.store.migrations import had_wrong_states
+from pipeline.studies.upgrade import upgrade_params
+from tests import tiny_models
+from tests.architectures import save
+from tests.in_process import run_stage, write_params
+from tests.unit.test_batch_effects import LONGROPE, THRESHOLD
+
+pytestmark = pytest.mark.usefixtures("here")
+
+OLD_PARAMS = """\
+# My study
+models:
+  bert: {source: "google-bert/bert-base-uncased"}  # the small one
+corpora: {}
+tasks:
+  build:
+    - Tense
+
+# Probes
+probe:
+  keep: all
+  l2: [10, 1e-4]
+words: {models: []}
+finetune: {}
+surprisal: {}
+report:
+  title: 'Café: 50%'
+"""
+
+
+def stored_model(name, source):
+    Path("a.txt").write_text("A dog.")
+    write_params({"models": {name: {"source": str(source)}}, "corpora.main": {"source": "a.txt"}})
+    run_stage("locate")
+    run_stage("model", name)
+    return Path(shutil.move(MODELS / name, f"stored_{name}"))
+
+
+@pytest.mark.parametrize(
+    ("architecture", "sites", "first_release", "wrong"),
+    [
+        ("falcon_mamba", ["residual"], True, True),
+        ("falcon_mamba", ["residual"], False, False),
+        ("granitemoeshared", ["residual", "mlp"], False, True),
+        ("granitemoeshared", ["residual"], False, False),
+        ("bert", ["attention"], True, False),
+    ],
+)
+def test_corrected_families_are_known(architecture, sites, first_release, wrong):
+    assert had_wrong_states(architecture, sites, first_release) == wrong
+
+
+def test_longrope_is_reused_only_below_its_threshold(here):
+    model = stored_model("phi", save("phi3", here / "phi", **LONGROPE))
+    assert not was_corrected(model, ["residual"], THRESHOLD, first_release=False)
+    assert was_corrected(model, ["residual"], THRESHOLD + 1, first_release=False)
+
+
+def test_a_model_is_known_by_its_weights_and_its_adapter(models, here):
+    first = stored_model("first", models / "gpt2")
+    assert is_same_model(first, stored_model("again", models / "gpt2"))
+    tiny_models.save_model("gpt2", here / "other", seed=1)
+    assert not is_same_model(first, stored_model("other", here / "other"))
+
+    # The release read this folder as its base alone.
+    adapted = shutil.copytree(first, here / "adapted")
+    card = json.loads((adapted / "layerscope.json").read_text())
+    card["adapter"] = {"kind": "LoRA", "base_hub_id": None, "base_revision": None}
+    (adapted / "layerscope.json").write_text(json.dumps(card))
+    assert not is_same_model(first, adapted)
+
+
+@pytest.mark.parametrize("start, line_end", [("", "\n"), ("\ufeff", "\r\n")])
+def test_params_keep_their_values_and_comments(start, line_end):
+    Path("params.yaml").write_bytes((start + OLD_PARAMS.replace("\n", line_end)).encode())
+    assert upgrade_params()
+    lines = Path("params.yaml").read_text(encoding="utf-8").splitlines()
+    kept = [line for line in OLD_PARAMS.splitlines() if not line.startswith("words")]
+    assert [line for line in lines if line in kept] == kept
+    assert lines[lines.index("# Probes") + 1] == "probe:"
+    params = read_params()
+    assert params == parse_params(OLD_PARAMS.encode())
+    assert (params["version"], params["probe"]["keep"]) == (2, "all")
+    assert params["tasks"]["splits"] == "stratified"
+    assert not upgrade_params()
+
+
+def test_params_of_a_newer_release_are_refused():
+    with pytest.raises(ValueError, match="has version 3, and this Layerscope reads up to 2"):
+        parse_params(b"version: 3")

@@ -1,0 +1,75 @@
+"""Each way in which a report can quote its corpus, planted in an ordinary and a private study."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from pipeline.corpora.sample.grammar import generate
+from pipeline.store.switches import PRIVATE_STUDY
+from tests.in_process import run_stage, run_study
+from tests.study import ROOT, readable_forms
+
+MARK = "zqxjk"
+
+
+def write_treebank(path):
+    """Every word holds the mark, and the lemmas make a task whose classes are words."""
+    lines = []
+    for sentence in [s for s in generate(400, 0) if 7 < len(s.words) < 11][:70]:
+        columns = zip(sentence.words, sentence.columns["upos"], sentence.heads, strict=True)
+        for number, (word, tag, head) in enumerate(columns, start=1):
+            word = f"{MARK}{word.lower()}"
+            lines.append(f"{number}\t{word}\t_\t{tag}\t_\t_\t{head}\tdep\t_\tForm={word}")
+        lines.append("")
+    path.write_text("\n".join(lines) + "\n")
+
+
+def write_table(path):
+    """Its last row looks like a total, which the reader notes by quoting it."""
+    rows = [f"{MARK} text {n} of {'ab'[n % 2]},{'ab'[n % 2]}" for n in range(60)]
+    path.write_text("\n".join(["text,label", *rows, f"Total {MARK},a"]) + "\n")
+
+
+def marked_outputs():
+    files = [path for path in Path("reports").rglob("*") if path.is_file()]
+    return {
+        path.name
+        for path in files
+        if path.suffix != ".pdf"
+        and any(MARK.encode() in form for form in readable_forms(path.read_bytes()))
+    }
+
+
+@pytest.mark.slow
+def test_a_private_report_quotes_nothing_that_an_ordinary_one_does(here, models):
+    write_treebank(here / "trees.conllu")
+    write_table(here / "table.csv")
+    run_study(
+        {
+            "models": {"bert": {"source": str(models / "bert")}},
+            "corpora": {"trees": {"source": "trees.conllu"}},
+            "tasks.build": "none",
+            "words.models": ["bert"],
+            "words.tasks": ["upos", "misc.Form"],
+            "words.structural_rank": 4,
+            "tokenize.too_long": "drop",
+            "probe.l2": [1],
+            "probe.seeds": 1,
+            "probe.training": {"max_epochs": 1},
+            "surprisal": {"read": {"model": "bert", "source": "table.csv"}},
+            "report.figures": ["svg"],
+            "report.paper": {"answers": {"figure": "confusion", "tasks": "upos", "width": "30cm"}},
+        }
+    )
+    quoting = {f"{name}.csv" for name in ("examples", "errors", "confusion", "trees", "warnings")}
+    assert marked_outputs() >= {*quoting, "index.html", "trees_bert_trees.svg"}
+    metrics = json.loads(Path("reports/metrics.json").read_text())
+
+    Path("dvc.yaml").write_bytes(PRIVATE_STUDY.turned((ROOT / "dvc.yaml").read_bytes(), True))
+    run_stage("report")
+    run_stage("paper", "answers")
+    assert marked_outputs() == set()
+    assert json.loads(Path("reports/metrics.json").read_text()) == metrics
+    assert "NOUN" in Path("reports/generated/tables/confusion.csv").read_text()
+    assert "Only" in Path("reports/generated/tables/warnings.csv").read_text()
