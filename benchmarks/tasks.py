@@ -34,6 +34,6 @@ def rows() -> Iterator[Row]:
                 pd.read_parquet(stored_at(s, file), columns=["label", "length"])
                 for s in (ours, theirs)
             )
-            require_same(file, not a.equals(b), 0)
+            require_same(file.name, not a.equals(b), 0)
     work = f"Ten tasks from {SENTENCES:,} sentences"
     yield Row(work, NAME, costs[0].sum(), costs[1].sum(), 3)
