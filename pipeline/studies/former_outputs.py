@@ -15,6 +15,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from pipeline.errors import InputError
 from pipeline.projection.stored import projection_folder
+from pipeline.report.stored import PAPER
 from pipeline.scoring.stored import SCORES_FOLDER
 from pipeline.store import inherited
 from pipeline.store.dvc_cache import (
@@ -40,6 +41,7 @@ from pipeline.store.migrations import (
     FORMER_OPTIONS_STAGE,
     FORMER_OWNERSHIP_RECORD,
     current_place,
+    former_place,
 )
 from pipeline.store.shared_sources import COPIES
 
@@ -169,10 +171,18 @@ class FormerOutputs:
                 remove(file)
                 remove_empty_folders(file.parent)
             remove_empty_folders(Path(output.place))
+        self._remove_ignore_file(Path(former_place(PAPER.as_posix()), ".gitignore"))
         for pattern in FORMER_LITTER if self.outputs else ():
             for path in sorted(Path().glob(pattern)):
                 remove_tree(path)
                 remove_empty_folders(path.parent)
+
+    def _remove_ignore_file(self, path: Path) -> None:
+        """DVC wrote it, if it lists nothing but outputs. It would hide the user's namesakes."""
+        rules = path.read_text("utf-8", "replace").split() if path.is_file() else []
+        if rules and all(f"{path.parent.as_posix()}{rule}" in self.outputs for rule in rules):
+            path.unlink()
+            remove_empty_folders(path.parent)
 
     def rewrite_lock(self, private: bool) -> None:
         """The hashes stay, so a checkout, a push or a pull finds the same files as before.

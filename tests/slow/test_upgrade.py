@@ -87,7 +87,10 @@ def test_a_killed_upgrade_ends_with_every_output_moved_and_every_users_file_in_p
     assert old.read(mine) == mine
     assert set(stored_outputs(old)) == {name for name in mine if not re.match("data/(p|s)", name)}
     for name, body in outputs.items():
-        assert name == edited or (old.folder / current_place(name)).read_bytes() == body
+        assert (
+            name in (edited, "reports/paper/.gitignore")
+            or (old.folder / current_place(name)).read_bytes() == body
+        )
     assert not any(path.is_symlink() for path in old.folder.glob("data/**/*"))
     assert not list(old.folder.glob("*/.dvcignore")) and not list(old.folder.glob("data/.[a-z]*"))
     assert "\n# My comment\nprobe:\n" in old.read(["params.yaml"])["params.yaml"]
