@@ -18,7 +18,7 @@ from pipeline.errors import InputError, is_disk_full, is_out_of_memory, print_an
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings
 from pipeline.stages import experiment
-from pipeline.stages.params import Params, look_up, read_params
+from pipeline.stages.params import PARAMS, Params, look_up, read_params
 from pipeline.store.fingerprint import PACKAGE, code_digests, digest, numerical_libraries
 from pipeline.store.kept import Kept, forget_since, kept_folder, trim
 from pipeline.store.shards import scratch_folder
@@ -134,7 +134,8 @@ class Stage:
 
     def refuse_edits(self, edited_files: list[str]) -> None:
         """DVC looks at params and dependencies after a stage, and would record the edits."""
-        edited = [*self.edited_params(), *edited_files]
+        edited = [f"`{key}` in {PARAMS}" for key in self.edited_params()]
+        edited += edited_files
         running = "the stage"
         if experiment.in_experiment():
             edited += experiment.code_edited_since_start()

@@ -68,9 +68,9 @@ def restore_shared(sources: Iterable[Path]) -> None:
                 print(f"{source} is now the copy that came with the study.")
         elif history.read and held not in (None, mine, *history.read):
             raise InputError(
-                f"{source} differs from {_copy_of(source)}, which came from a co-author since "
-                "your last run. To take their version, move your file away. To keep yours, "
-                "delete that copy. Then run `dvc repro`."
+                f"{source} differs from {_copy_of(source)}, which came from a co-author or an "
+                "experiment since your last run. Compare the two. To keep yours, delete that "
+                "copy. To take the copy, move your file away. Then run `dvc repro`."
             )
         else:
             history.restored = None

@@ -200,8 +200,11 @@ def _update_starter_files() -> None:
         replace_file(ignore, b"\n".join([rules.rstrip(b"\r\n"), b"", *missing, b""]))
 
     attributes = Path(".gitattributes")
-    if attributes.read_bytes() == FORMER_GITATTRIBUTES:
-        replace_file(attributes, (TEMPLATE / attributes).read_bytes())
+    shipped_attributes = (TEMPLATE / attributes).read_bytes()
+    rules = attributes.read_bytes().replace(FORMER_GITATTRIBUTES, b"")
+    if b"dvc.lock" not in rules:
+        # The user's rules come last, and so overrule ours.
+        replace_file(attributes, shipped_attributes + rules)
 
 
 def _hide_derived_from_old_commits() -> None:

@@ -81,6 +81,24 @@ def test_upgrade_keeps_params_and_asks_before_replacing_edits(fresh):
     assert "newer" in fresh.run("layerscope", "upgrade", fails=True)
 
 
+def test_git_never_merges_two_locks_line_by_line(fresh):
+    """Line by line, the lock would say that the new labels gave the old labels' scores."""
+    lock = "labels: {}\n" + "\n" * 9 + "scores: {}\n"
+    fresh.write({".gitattributes": "* text=auto eol=lf\n*.bin binary\n"})
+    fresh.run("layerscope", "upgrade")
+    assert fresh.read([".gitattributes"])[".gitattributes"].endswith("*.bin binary\n")
+    for hashes, command in (
+        ("aa", "switch -qc one"),
+        ("ba", "switch -qc two HEAD~"),
+        ("ab", "log"),
+    ):
+        fresh.write({"dvc.lock": lock.format(*hashes)})
+        fresh.commit()
+        fresh.run("git", *command.split())
+    assert "conflict in dvc.lock" in fresh.run("git", "merge", "one", fails=True)
+    assert fresh.read(["dvc.lock"]) == {"dvc.lock": lock.format(*"ab")}
+
+
 def test_upgrade_never_hands_a_folder_of_the_users_to_dvc(fresh):
     record = json.loads((fresh.folder / RECORD).read_text())
     del record["files"]["data/derived/README.md"]

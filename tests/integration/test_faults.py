@@ -195,7 +195,9 @@ def test_edits_during_a_stage_fail_it(study):
         "open('pipeline/probes/linear.py', 'a').write('#'); p = open('params.yaml').read(); "
         "open('params.yaml', 'w').write(p.replace('Tense', 'WC'))"
     )
-    assert "probe, pipeline/probes/linear.py changed while" in run_with_fault(study, "probe", edits)
+    assert "`probe` in params.yaml, pipeline/probes/linear.py changed while" in run_with_fault(
+        study, "probe", edits
+    )
     assert not study.contents("data/derived/scratch/kept")
 
 

@@ -60,11 +60,12 @@ def test_no_documented_command_changes_a_file_at_a_former_output(study, models, 
     run("git add -A")
     run("git commit -qm Results")
 
-    # The way that the docs give to take over an experiment.
-    run("dvc exp branch first")
-    run("git merge -X theirs first-branch")
-    run("dvc repro")
+    # The way that the docs give to keep an experiment.
+    assert "data/models/mine" in study.run("dvc", "params", "diff", "HEAD", "first")
+    study.set({"models.mine": {"source": "data/models/mine"}})
+    assert not {"embed@mine-main", "probe@mine-main"} & study.stages_run()
     assert "mine" in set(study.table("probes")["model"])
+    run("git commit -qam Kept")
 
     # Nothing was pushed, so these find nothing to fetch.
     shutil.rmtree(study.folder / ".dvc/cache")
@@ -84,7 +85,7 @@ def test_params_edited_during_an_experiment_are_not_committed_with_it(study):
     stage += "    outs: [data/derived/results/edited]\n"
     study.write({"dvc.yaml": pipeline.replace("  score:\n", f"{stage}  score:\n")})
     output = study.run("dvc", "exp", "run", "-S", "report.title=Edited", fails=True)
-    assert "embed changed while the experiment ran" in output
+    assert "`embed` in params.yaml changed while the experiment ran" in output
     assert study.run("dvc", "exp", "list").strip() == ""
     assert "dtype: float32" in study.read(["params.yaml"])["params.yaml"]
 
