@@ -35,7 +35,7 @@ def test_given_vectors_and_transfer_rerun_only_what_changed(tmp_path):
     np.save(study.folder / "data/shared/mine.npy", vectors[:, ::-1])
     assert {"embed@mine-flipped", "transfer@flipped", "report"} <= study.stages_run()
 
-    study.set({"corpora.flipped.test_only": False, "transfer": ...})
+    study.set({"corpora.flipped.test_only": False, "transfer": {}})
     study.run("dvc", "repro")
     assert not (study.folder / "reports/generated/tables/transfer.csv").exists()
     assert not (study.folder / "data/derived/results/transfer/flipped").exists()
