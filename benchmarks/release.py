@@ -12,8 +12,7 @@ import pandas as pd
 
 from benchmarks.measure import require_same
 from benchmarks.studies import run
-from pipeline.report.stored import TABLES
-from pipeline.store.layout import stored_at
+from pipeline.store.layout import TABLES, stored_at
 
 COMMIT, NAME = "aa7fb86", "release 0.1.0"
 

@@ -16,7 +16,6 @@ from pipeline.models.card import resolve_layers
 from pipeline.models.given import open_array
 from pipeline.models.loading import Checkpoint, backend_of, text_config
 from pipeline.models.settings import ModelSettings
-from pipeline.models.sources import at_home
 from pipeline.models.tokenizing import encode
 from pipeline.probes.settings import ProbeSettings
 from pipeline.runtime.device import choose_device, product_rate
@@ -27,6 +26,7 @@ from pipeline.stages.model_options import model_options
 from pipeline.stages.params import Params, lineage, read_params
 from pipeline.stages.preflight import check_study
 from pipeline.store.conversation import MARK
+from pipeline.store.layout import at_home
 from pipeline.store.sources import require_sources
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings

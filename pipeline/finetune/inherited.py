@@ -15,10 +15,8 @@ from pipeline.finetune.runs import Runs
 from pipeline.finetune.settings import FinetuneOptions
 from pipeline.finetune.stored import SEEN, TUNING_RESULTS, TuningManifest, target_prefix
 from pipeline.finetune.tables import seen_table, units_of
-from pipeline.finetune.training import scaled_targets
 from pipeline.models.inherited import is_same_model, was_corrected
 from pipeline.models.stored import MODEL
-from pipeline.models.tokenizing import Frame
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.dvc_cache import path_md5
 from pipeline.store.inherited import InheritedTuning, inherited_tunings
@@ -50,7 +48,7 @@ def _has_same_recipe(
     if not is_manifest(source) and former.source_md5.read_text("utf-8") != path_md5(source):
         return False
     former_card = MODEL.read(former.base)
-    if former_card.opening(bos=True) != Frame.of(runs.card, bos=True).prefix:
+    if former_card.opening(bos=True) != runs.card.opening(bos=True):
         return False
     longest = max(len(example.ids) for example in runs.data.encoded)
     first_release = not manifest.lists_seen
@@ -68,7 +66,7 @@ def _has_same_data(results: Results[TuningManifest], runs: Runs) -> bool:
     if manifest.lists_seen and not results.table(SEEN).equals(seen_table(data, first_round)):
         return False
     tested = np.concatenate([rows.test for rows in runs.rounds])
-    for index, target in enumerate(scaled_targets(data, first_round.train)):
+    for index, target in enumerate(data.targets):
         before = manifest.targets[index]
         if (before.name, before.unit, before.classes) != (target.name, target.unit, target.classes):
             return False

@@ -1,13 +1,12 @@
 """Finding a model: a folder's files, or the commit that a hub id stands for."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.errors import InputError
-from pipeline.store.layout import original_study
+from pipeline.store.layout import at_home, original_study
 
 CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
@@ -17,11 +16,6 @@ _MODEL_FILE = re.compile(
     rf".*\.({'|'.join(_TEXT_SUFFIXES)}|safetensors|py)|(pytorch|adapter)_model.*\.bin"
 )
 _TRAINING_STATE = re.compile(r"(trainer_state|optimizer|scheduler|rng_state|.*_results).*")
-
-
-def at_home(source: str) -> Path:
-    """`Path.expanduser` would raise for a typo such as ~models."""
-    return Path(os.path.expanduser(source))  # noqa: PTH111
 
 
 def local_folder(source: str) -> Path | None:

@@ -23,7 +23,7 @@ from pipeline.probes.settings import layer_among
 from pipeline.probes.stored import PROBE_RESULTS, ProbedTask, probe_file, probes_folder
 from pipeline.scoring.stored import SCORES_FOLDER
 from pipeline.stages.params import PARAMS, read_params
-from pipeline.store.layout import GENERATED, stored_at
+from pipeline.store.layout import TABLES, stored_at
 from pipeline.store.results import read_results
 from pipeline.tasks.stored import LABELS, TaskSummary, labels_folder
 from pipeline.transfer.stored import TRANSFER_RESULTS, transfer_folder
@@ -32,7 +32,6 @@ from pipeline.vectors.embedded import Embedded
 from pipeline.vectors.source import Vectors
 from pipeline.vectors.stored import View, dump_folder
 
-_TABLES = GENERATED / "tables"
 _EXAMPLE_COLUMNS = ["text", "second", "context", "sentence", "label", "split", "group"]
 
 
@@ -67,7 +66,7 @@ class Study:
 
     @property
     def tables(self) -> list[str]:
-        return sorted(path.stem for path in self._stored(_TABLES).glob("*.csv"))
+        return sorted(path.stem for path in self._stored(TABLES).glob("*.csv"))
 
     def table(self, name: str) -> pd.DataFrame:
         if not self.tables:
@@ -77,7 +76,7 @@ class Study:
         # The CSV rounds numbers, and guards text against spreadsheets.
         if (exact := self._stored(SCORES_FOLDER) / f"{name}.parquet").exists():
             return pd.read_parquet(exact)
-        path = self._stored(_TABLES) / f"{name}.csv"
+        path = self._stored(TABLES) / f"{name}.csv"
         return pd.read_csv(path, keep_default_na=False, na_values=[""])
 
     @property

@@ -24,7 +24,7 @@ from pipeline.report.privacy import shown_tables
 from pipeline.report.probe_sections import Series, probe_sections
 from pipeline.report.settings import ReportSettings
 from pipeline.report.similarity_section import similarity_sections
-from pipeline.report.stored import CURVES, FIGURES, METRICS, PAGE, REPORT_FILES, TABLES
+from pipeline.report.stored import CURVES, FIGURES, METRICS, PAGE, REPORT_FILES
 from pipeline.report.surprisal_section import surprisal_findings, surprisal_sections
 from pipeline.report.transfer_section import transfer_findings, transfer_sections
 from pipeline.report.tuning_section import tuning_findings, tuning_sections
@@ -35,6 +35,7 @@ from pipeline.scoring.sites import sites_in_words
 from pipeline.scoring.stored import MAIN_METRIC, SCORES, Tables
 from pipeline.store.folder import remove_tree
 from pipeline.store.kept import NOTHING_KEPT, Kept
+from pipeline.store.layout import TABLES
 from pipeline.store.results import read_results
 
 _ALWAYS_WRITTEN = ("probes", "similarity", "warnings")

@@ -9,7 +9,6 @@ CURVES = Path("reports/curves.csv")
 METRICS = Path("reports/metrics.json")
 REPORT_FILES = (PAGE, CURVES, METRICS)
 
-TABLES = GENERATED / "tables"
 FIGURES = GENERATED / "figures"
 PAPER = GENERATED / "paper"
 

@@ -4,9 +4,9 @@ They are hard links, so they take no room while DVC's cache holds the same files
 one if today's inputs are the same and no correction has changed the result.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from pipeline.store.folder import remove_tree
 from pipeline.store.layout import INHERITED, original_study
@@ -21,10 +21,6 @@ class InheritedDump(NamedTuple):
     tokens: Path
     model: Path
 
-    @classmethod
-    def at(cls, folder: Path) -> Self:
-        return cls(*(folder / name for name in cls._fields))
-
 
 class InheritedTuning(NamedTuple):
     """The folders of one tuned model, and a file with the hash that DVC gave its corpus."""
@@ -34,17 +30,13 @@ class InheritedTuning(NamedTuple):
     base: Path
     source_md5: Path
 
-    @classmethod
-    def at(cls, folder: Path) -> Self:
-        return cls(*(folder / name for name in cls._fields))
-
 
 def inherited_dumps() -> Iterator[InheritedDump]:
-    return map(InheritedDump.at, _finished(DUMPS))
+    return map(InheritedDump._make, _parts(DUMPS, InheritedDump._fields))
 
 
 def inherited_tunings() -> Iterator[InheritedTuning]:
-    return map(InheritedTuning.at, _finished(TUNINGS))
+    return map(InheritedTuning._make, _parts(TUNINGS, InheritedTuning._fields))
 
 
 def forget_inherited() -> int:
@@ -54,6 +46,12 @@ def forget_inherited() -> int:
         # Under this name, what a killed removal leaves is not reused.
         remove_tree(folder.rename(folder.with_suffix(".partial")))
     return len(folders)
+
+
+def _parts(kind: Path, names: Sequence[str]) -> Iterator[list[Path]]:
+    """The paths of these parts, for each dump or each tuned model."""
+    for folder in _finished(kind):
+        yield [folder / name for name in names]
 
 
 def _finished(kind: Path) -> list[Path]:

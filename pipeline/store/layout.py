@@ -9,12 +9,19 @@ DERIVED = Path("data/derived")
 GENERATED = Path("reports/generated")
 OWNED_ROOTS = (DERIVED, GENERATED)
 
+TABLES = GENERATED / "tables"
+
 SHARED = Path("data/shared")
 PRIVATE = Path("data/private")
 
 SCRATCH = DERIVED / "scratch"
 INHERITED = DERIVED / "inherited"
 """The dumps and tuned models of an earlier release, which `layerscope upgrade` keeps for reuse."""
+
+
+def at_home(source: str) -> Path:
+    """`Path.expanduser` would raise for a typo such as ~models."""
+    return Path(os.path.expanduser(source))  # noqa: PTH111
 
 
 def original_study() -> Path:

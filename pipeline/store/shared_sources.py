@@ -91,7 +91,7 @@ def copy_shared(sources: Iterable[Path]) -> None:
 
 
 def _copy_of(source: Path) -> Path:
-    return COPIES / source.relative_to(SHARED) if source.is_relative_to(SHARED) else source
+    return COPIES / source.relative_to(SHARED)
 
 
 def _digest(path: Path) -> str | None:

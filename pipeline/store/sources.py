@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.errors import InputError
-from pipeline.store.layout import PRIVATE, SHARED, original_study
+from pipeline.store.layout import PRIVATE, SHARED, at_home, original_study
 
 # The groups whose entries each read a `source` of sentences.
 TEXT_GROUPS = ("corpora", "finetune", "surprisal", "interventions")
@@ -21,8 +21,7 @@ class Source(NamedTuple):
 
     @property
     def path(self) -> Path:
-        # `Path.expanduser` would raise for a typo such as ~models.
-        return Path(os.path.expanduser(self.written))  # noqa: PTH111
+        return at_home(self.written)
 
     @property
     def holds_text(self) -> bool:

@@ -8,7 +8,8 @@ from typing import Any
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.sources import guesses, read_source
 from pipeline.errors import InputError, warn
-from pipeline.models.sources import at_home, hub_commit, model_files
+from pipeline.models.sources import hub_commit, model_files
+from pipeline.store.layout import at_home
 from pipeline.studies.project import study_params
 
 
