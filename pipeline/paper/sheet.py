@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pipeline.errors import InputError
 from pipeline.report.charts import Spec
-from pipeline.report.export import draw_svg
+from pipeline.report.export import draw_svg, svg_text
 from pipeline.report.legends import Key, without_legends
 from pipeline.report.text_width import text_width, wrapped
 
@@ -53,7 +53,7 @@ class Line(NamedTuple):
 
 def text(x: float, y: float, words: str, bold: bool = False, anchor: str = "start") -> str:
     """`y` is the top of its line."""
-    words = re.sub(r"[\x00-\x1f]", " ", words)
+    words = svg_text(words)
     style = f'text-anchor="{anchor}" font-weight="{"bold" if bold else "normal"}"'
     return f'<text x="{x:.1f}" y="{y + FONT_SIZE:.1f}" {style}>{escape(words)}</text>'
 
@@ -120,7 +120,22 @@ class _Drawn(NamedTuple):
     """Where its plot begins."""
 
 
+def _with_titles_on_axes(panel: Spec) -> Spec:
+    """Moves each x and y title to its axis, where it stays text.
+
+    Vega-Lite pastes an encoding's own title into an expression, which reads backslashes as escapes.
+    """
+    encoding = dict(panel["encoding"])
+    for name in ("x", "y"):
+        channel = dict(encoding.get(name, {}))
+        if channel.get("title"):
+            channel["axis"] = channel.get("axis", {}) | {"title": channel.pop("title")}
+            encoding[name] = channel
+    return panel | {"encoding": encoding}
+
+
 def _drawn(panel: Spec, room: int) -> _Drawn:
+    panel = _with_titles_on_axes(panel)
     fitted = {"width": room, "autosize": {"type": "fit-x", "contains": "padding"}, "padding": 1}
     svg = draw_svg(without_legends(panel) | fitted | {"config": _CONFIG, "background": None})
     frame = re.search(r' height="([\d.]+)".*?translate\(([\d.]+),([\d.]+)\)', svg)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ from pipeline.store.kept import Arrays, Kept
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # Labels and words are text even where they are signed numbers or a bare sign. Neither is a formula.
 _HARMLESS = re.compile(r"[+-](([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)?")
+# SVG is XML, which cannot hold these. vl-convert ends the process when it meets one.
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _DRAWER = version("vl-convert-python")
 _CONVERT: dict[str, Callable[[str], bytes]] = {
     "svg": str.encode,
@@ -57,8 +60,25 @@ def write_table(folder: Path, table: Table) -> None:
     write_text(folder / f"{table.name}.tex", tabular(table))
 
 
+def svg_text(text: str) -> str:
+    """Spells out each character that SVG cannot hold, so that labels which differ stay apart."""
+    return _NOT_XML.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def _with_svg_text(part: Any) -> Any:
+    """A copy of a spec, or of a part of one, in which every string has been through `svg_text`."""
+    if isinstance(part, str):
+        return svg_text(part)
+    if isinstance(part, dict):
+        return {svg_text(key): _with_svg_text(value) for key, value in part.items()}
+    if isinstance(part, list | tuple):
+        return [_with_svg_text(item) for item in part]
+    return part
+
+
 def draw_svg(spec: Spec) -> str:
     """Draws a Vega-Lite chart, which must hold its own data."""
+    spec = _with_svg_text(spec)
     if not without_v8.can_start_v8():
         return without_v8.vegalite_to_svg(spec)
     return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])

@@ -55,6 +55,14 @@ def test_a_figure_has_its_width_legible_embedded_text_and_lines_that_differ(pape
     assert ("figure*" in files[".tex"].decode()) == (width == "acl_page")
 
 
+@pytest.mark.parametrize("figure", ["scores", "overview"])
+@pytest.mark.parametrize(("label", "shown"), [("a\x1bb", r"a\x1bb"), (r"$\beta$", r"$\beta$")])
+def test_a_backslash_or_control_character_in_a_label_stays_text(paper, figure, label, shown):
+    files = paper(figure=figure, labels={"strong": f"{label}!", "layer": label})
+    assert shown in texts(files)
+    assert any(text.startswith(f"{shown}!") for text in texts(files))
+
+
 def test_a_figure_holds_only_what_is_named_in_that_order(paper):
     assert texts(paper(figure="scores", models=["strong", "blank"]))[:2] == ["strong", "blank"]
     svg = paper(figure="scores", models="strong", layers=[0, 2])[".svg"].decode()

@@ -88,6 +88,12 @@ def test_users_text_stays_text(planted):
     )
 
 
+def test_a_task_whose_name_has_a_control_character_is_drawn(planted):
+    PlantedStudy("rating\x0b").add("a", [0, 1]).report(figures=["svg", "pdf"])
+    svg = Path("reports/generated/figures/main_sentence_scores.svg").read_text()
+    assert r">rating\x0b</text>" in svg
+
+
 def test_a_task_at_chance_has_no_peak(planted):
     page = planted.add("blank", [0, 0, 0]).report()
     assert "Planted is not shown to be above chance" in page
