@@ -3,6 +3,8 @@
 import ast
 import os
 import re
+import shutil
+import subprocess
 from functools import cache
 
 import grimp
@@ -95,6 +97,20 @@ def test_word_probes_list_the_params_they_read():
 @pytest.mark.skipif(not os.environ.get("CI"), reason="`dvc exp run -S` leaves params.yaml changed")
 def test_the_checkout_is_the_sample_study():
     assert (ROOT / "params.yaml").read_text() == (ROOT / "pipeline/studies/sample.yaml").read_text()
+
+
+def test_pulling_this_release_shows_git_nothing_in_the_former_places(tmp_path):
+    folders = ".options .scores .scratch corpora embeddings labels links/mine models pins results"
+    hidden = [f"data/{name}/file" for name in (*folders.split(), "texts", "tokens")]
+    hidden += ["reports/figures/file", "reports/tables/file"]
+    for name in (*hidden, "data/notes/file"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    for name in (".gitignore", "data/.gitignore", "reports/.gitignore"):
+        shutil.copy(ROOT / name, tmp_path / name)
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    listing = ["git", "ls-files", "--others", "--exclude-standard", "*/file"]
+    assert subprocess.check_output(listing, cwd=tmp_path, text=True).split() == ["data/notes/file"]
 
 
 def test_every_param_is_documented():
