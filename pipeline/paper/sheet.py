@@ -129,7 +129,8 @@ def _with_titles_on_axes(panel: Spec) -> Spec:
     for name in ("x", "y"):
         channel = dict(encoding.get(name, {}))
         if channel.get("title"):
-            channel["axis"] = channel.get("axis", {}) | {"title": channel.pop("title")}
+            title = channel.pop("title")
+            channel["axis"] = channel.get("axis", {}) | {"title": title}
             encoding[name] = channel
     return panel | {"encoding": encoding}
 

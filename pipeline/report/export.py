@@ -66,11 +66,11 @@ def svg_text(text: str) -> str:
 
 
 def _with_svg_text(part: Any) -> Any:
-    """A copy of a spec, or of a part of one, in which every string has been through `svg_text`."""
+    """A copy of a spec, or of a part of one, with `svg_text` applied to each string value."""
     if isinstance(part, str):
         return svg_text(part)
     if isinstance(part, dict):
-        return {svg_text(key): _with_svg_text(value) for key, value in part.items()}
+        return {key: _with_svg_text(value) for key, value in part.items()}
     if isinstance(part, list | tuple):
         return [_with_svg_text(item) for item in part]
     return part
