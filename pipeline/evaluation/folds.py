@@ -7,6 +7,9 @@ from pipeline.errors import InputError
 from pipeline.evaluation.splits import Splits, split_groups
 
 _INNER_SHARES = {"train": 0.875, "dev": 0.125}
+# A dev split of this many rows chooses well alone. With fewer, cross-validation chooses.
+AMPLE_DEV_ROWS = 500
+INNER_FOLDS = 5
 
 
 def make_rounds(
@@ -40,3 +43,28 @@ def make_rounds(
             "folds. A group is never divided."
         )
     return rounds
+
+
+def inner_folds(rows: Splits[NDArray], groups: NDArray, strata: NDArray) -> NDArray | None:
+    """Divide train and dev together into folds, for choosing a penalty or a layer.
+
+    Args:
+        rows: One round's rows.
+        groups: The group of every example of the task. A group stays in one fold.
+        strata: The class of every example, or one value for all.
+
+    Returns:
+        A fold number for each row of train and then of dev, or None if dev is ample.
+    """
+    if len(rows.dev) >= AMPLE_DEV_ROWS:
+        return None
+    pool = np.concatenate([rows.train, rows.dev])
+    names = [str(group) for group in groups[pool]]
+    if len(set(names)) < 2:
+        # One group cannot be held out from itself, so its rows are.
+        names = [str(row) for row in pool]
+    count = min(INNER_FOLDS, len(set(names)))
+    shares = {str(fold): 1 / count for fold in range(count)}
+    folds = split_groups(names, strata[pool].tolist(), 0, shares)
+    # Uneven groups can leave a fold empty, so the folds are numbered again.
+    return np.unique(folds, return_inverse=True)[1]
