@@ -119,6 +119,7 @@ stages:
     deps:
       - data/derived/embeddings/${item.corpus}/${item.model}${suffix}
       - data/derived/labels/${item.corpus}${suffix}
+      - data/derived/pins/study.tuning.json
       - pipeline/evaluation
       - pipeline/probes
       - pipeline/vectors

@@ -127,13 +127,13 @@ def probe(
     metrics: str | Sequence[str] | None = None,
     groups: ArrayLike | None = None,
 ) -> pd.DataFrame:
-    """Test scores by layer, with 95% intervals.
+    """Test scores by layer, with 95% intervals. The column `chosen` marks the chosen layer.
 
     `features` is (layers, examples, width), or (examples, width) for one layer. `split` names
-    each example's split; without it they are made (seeded, 70/10/20). Labels with fractions are
-    regressed, unless `regression` says otherwise.
-    `metrics` may add macro_f1 and auroc. Examples that share a value of `groups` stay together
-    when dev is taken from train, and in the bootstrap.
+    each example's split. Without it, few examples are tested in 5 folds, and many are split
+    70/10/20. Labels with fractions are regressed, unless `regression` says otherwise.
+    Unbalanced classes also get AUROC, and `metrics` may add it or macro_f1. Examples that share a
+    value of `groups` stay together in splits, folds and the bootstrap.
     """
     from pipeline.notebook.examples import Given
     from pipeline.notebook.probing import probe_frame
@@ -161,7 +161,7 @@ def fit_probe(
     device: str = "auto",
     groups: ArrayLike | None = None,
 ) -> "Probe":
-    """A probe for each layer, fitted on train and tuned on dev. Test rows are not used.
+    """A probe for each layer, fitted and tuned on train and dev. Test rows are not used.
 
     `kind` is linear, mlp or mass_mean, and the other arguments are those of `probe`.
     """

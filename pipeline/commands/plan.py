@@ -12,6 +12,8 @@ from tokenizers import Tokenizer
 from pipeline.commands.check import read_whole
 from pipeline.commands.similarity_cost import similarity_operations
 from pipeline.corpora.settings import CorpusSettings
+from pipeline.evaluation.folds import MIN_TEST_ROWS, OUTER_FOLDS
+from pipeline.evaluation.splits import SHARES
 from pipeline.models.card import resolve_layers
 from pipeline.models.given import open_array
 from pipeline.models.loading import Checkpoint, backend_of, text_config
@@ -183,7 +185,11 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
 
 def _probe_operations(task: Task, width: int, settings: ProbeSettings) -> float:
     """For one layer."""
-    cells = 0.7 * len(task.examples) * width * max(1, settings.folds)
+    folds = settings.folds
+    if folds == "auto":
+        is_small = not task.given_test and SHARES["test"] * len(task.examples) < MIN_TEST_ROWS
+        folds = OUTER_FOLDS if is_small else 0
+    cells = 0.7 * len(task.examples) * width * max(1, folds)
     passes = min(_EPOCHS, settings.adam.max_epochs) * len(settings.seeds)
     if task.kind in ("distance", "depth"):
         return 4 * cells * 128 * passes / 3

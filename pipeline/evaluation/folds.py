@@ -1,7 +1,7 @@
 """The rows that each round of a probe trains, chooses and is tested on."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from pipeline.errors import InputError
 from pipeline.evaluation.splits import Splits, split_groups
@@ -10,6 +10,35 @@ _INNER_SHARES = {"train": 0.875, "dev": 0.125}
 # A dev split of this many rows chooses well alone. With fewer, cross-validation chooses.
 AMPLE_DEV_ROWS = 500
 INNER_FOLDS = 5
+OUTER_FOLDS = 5
+MIN_TEST_ROWS = 200
+# Fewer groups than this cannot be resampled.
+MIN_GROUPS = 10
+_MIN_RARE_ROWS = 30
+
+
+def suited_folds(splits: NDArray, groups: NDArray, classes: ArrayLike | None) -> int:
+    """How many folds to test by in place of splits that were made, or 0 if those suffice.
+
+    They do not where test has few rows, few groups, or few rows of the rarer of two classes.
+
+    Args:
+        splits: Each example's split.
+        groups: Each example's group.
+        classes: Each example's class, or None for other tasks.
+    """
+    is_test = splits == "test"
+    group_count = len(np.unique(groups))
+    # Every fold needs a group each for train, dev and test. With ample data, folds cost too much.
+    if group_count < len(Splits._fields) or np.sum(splits == "dev") >= AMPLE_DEV_ROWS:
+        return 0
+    is_enough = is_test.sum() >= MIN_TEST_ROWS
+    if group_count >= MIN_GROUPS:
+        is_enough &= len(np.unique(groups[is_test])) >= MIN_GROUPS
+    if classes is not None and len(names := np.unique(classes)) == 2:
+        tested = np.asarray(classes)[is_test]
+        is_enough &= min(np.sum(tested == name) for name in names) >= _MIN_RARE_ROWS
+    return 0 if is_enough else min(OUTER_FOLDS, group_count)
 
 
 def make_rounds(
@@ -43,6 +72,13 @@ def make_rounds(
             "folds. A group is never divided."
         )
     return rounds
+
+
+def fitted_rows(rows: Splits[NDArray]) -> NDArray:
+    """The rows that the linear probe is fitted to: train, and dev too unless it is ample."""
+    if len(rows.dev) >= AMPLE_DEV_ROWS:
+        return rows.train
+    return np.concatenate([rows.train, rows.dev])
 
 
 def inner_folds(rows: Splits[NDArray], groups: NDArray, strata: NDArray) -> NDArray | None:

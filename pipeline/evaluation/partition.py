@@ -140,4 +140,4 @@ def shared_documents(
         f"{crossing:,} of {len(places):,} documents are shared between splits, so a score may "
         "come from recognising the document."
     )
-    return [Caution("shared documents", message)]
+    return [Caution("shared documents", message, of_splits=True)]

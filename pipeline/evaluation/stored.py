@@ -29,6 +29,8 @@ class Run(NamedTuple):
     converged: bool = True
     fold_dev_scores: Sequence[float] = ()
     """What `dev_score` is the mean of, if the run has layers to choose from."""
+    choice_shares: Sequence[float] = ()
+    """By fold, how often other held-out rows would have chosen this layer."""
 
 
 def text_digest(text: str) -> int:

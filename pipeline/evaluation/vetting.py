@@ -9,8 +9,9 @@ from sys import intern
 
 from pipeline.evaluation.splits import SHARES
 
-# Labels are skewed where one class has this share: accuracy then moves too little to go by.
-_SKEWED_SHARE = 0.75
+# Where one class has more than this share, a probe that always gives it is hard to beat in
+# accuracy, and a real signal goes unseen.
+_SKEWED_SHARE_OF_TWO, _SKEWED_SHARE = 0.55, 0.5
 
 
 class Unsupported(Exception):
@@ -22,11 +23,14 @@ class Caution:
     kind: str
     """Its heading in warnings.csv."""
     message: str
+    of_splits: bool = False
+    """Whether it is about the splits, and so does not hold where folds replace them."""
 
 
 def is_skewed(labels: Iterable[Hashable]) -> bool:
     counts = Counter(labels)
-    return max(counts.values()) >= _SKEWED_SHARE * counts.total()
+    share = _SKEWED_SHARE_OF_TWO if len(counts) == 2 else _SKEWED_SHARE
+    return max(counts.values()) > share * counts.total()
 
 
 def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[Caution]:
@@ -53,26 +57,13 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
         cautions.append(Caution("labels", f"Most classes are too rare to learn: {too_many}."))
     if shared:
         message = f"{len(shared)} sentences are shared between splits."
-        cautions.append(Caution("shared sentences", message))
+        cautions.append(Caution("shared sentences", message, of_splits=True))
     if classification:
-        cautions += [Caution("labels", text) for text in _odd_classes(classes, labels["train"])]
-        for split in ("dev", "test"):
-            if len(labels[split]) == 1:
-                message = f"Every {split} row has the label '{next(iter(labels[split]))}'"
-                loss = (
-                    "the penalty and layer are chosen blind"
-                    if split == "dev"
-                    else "scores say little"
-                )
-                cautions.append(Caution("labels", f"{message}, so {loss}."))
-        if is_skewed(labels["train"].elements()):
-            commonest, count = labels["train"].most_common(1)[0]
-            share = count / labels["train"].total()
-            message = (
-                f"'{commonest}' is {share:.0%} of train, so accuracy says little. Read AUROC or "
-                "macro-F1."
-            )
-            cautions.append(Caution("skewed labels", message))
+        cautions += _odd_classes(classes, labels["train"])
+        if len(labels["test"]) == 1:
+            label = next(iter(labels["test"]))
+            message = f"Every test row has the label '{label}', so scores say little."
+            cautions.append(Caution("labels", message, of_splits=True))
     return cautions
 
 
@@ -103,14 +94,16 @@ def _too_many_classes(classes: int, examples: int) -> str | None:
     )
 
 
-def _odd_classes(classes: set[str], trained: Counter[str]) -> Iterable[str]:
+def _odd_classes(classes: set[str], trained: Counter[str]) -> Iterable[Caution]:
     if unseen := [f"'{label}'" for label in sorted(classes - set(trained))]:
         shown = [*unseen[:5], "..."] if len(unseen) > 5 else unseen
-        yield f"Classes in dev or test but not in train: {', '.join(shown)}."
+        message = f"Classes in dev or test but not in train: {', '.join(shown)}."
+        yield Caution("labels", message, of_splits=True)
     spellings = Counter(map(_loosely, trained))
     if twins := sorted(label for label in trained if spellings[_loosely(label)] > 1):
         listed = ", ".join(twins[:6])
-        yield f"Classes that differ only by case, width, a full stop or '.0': {listed}."
+        message = f"Classes that differ only by case, width, a full stop or '.0': {listed}."
+        yield Caution("labels", message)
 
 
 def _loosely(label: str) -> str:

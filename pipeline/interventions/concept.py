@@ -121,7 +121,7 @@ class Concept:
             self.dump, self.labels, self._summaries[task.name], task.view
         )
         table = table[[name for name in table if not name.startswith(COVARIATE)]]
-        rounds = task_rounds(table, task.kind, self.probed.manifest.settings.folds)
+        rounds = task_rounds(table, task.kind, task.folds)
         return LabelledTask(table, task.kind, rounds[:1]), vectors
 
     def _tools(self, task: LabelledTask, vectors: Vectors, layer: int) -> LayerTools:

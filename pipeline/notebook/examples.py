@@ -12,7 +12,7 @@ from pipeline.corpora.split_names import split_named
 from pipeline.errors import InputError
 from pipeline.evaluation.partition import shared_documents
 from pipeline.evaluation.splits import complete_splits
-from pipeline.evaluation.vetting import Unsupported, vet
+from pipeline.evaluation.vetting import Caution, Unsupported, vet
 from pipeline.notebook.arguments import listed
 
 
@@ -23,8 +23,13 @@ class Given(NamedTuple):
     regression: bool | None
 
 
-def task_table(given: Given, stack: NDArray, tests: bool = True) -> tuple[pd.DataFrame, str]:
-    """A row for each example of `stack`, and the kind of task. Without `tests`, none is needed."""
+def task_table(
+    given: Given, stack: NDArray, tests: bool = True
+) -> tuple[pd.DataFrame, str, list[Caution]]:
+    """A row for each example of `stack`, the kind of task, and what to warn of.
+
+    Without `tests`, no test split is needed.
+    """
     examples, values = stack.shape[1], as_series(given.labels, "labels", given.regression)
     names = ["train"] * examples if given.split is None else listed(given.split, "split")
     if not len(values) == len(names) == examples:
@@ -54,12 +59,11 @@ def task_table(given: Given, stack: NDArray, tests: bool = True) -> tuple[pd.Dat
         cautions = vet(rows, classification=not regression)
     except Unsupported as reason:
         raise InputError(f"The task cannot be probed: {reason}.") from None
-    for caution in cautions + shared_documents(groups, splits):
-        warnings.warn(caution.message, stacklevel=4)
+    cautions += shared_documents(groups, splits)
     numbers = np.arange(examples)
     columns = {"split": splits, "group": groups, "label": labels, "text": ids}
     table = pd.DataFrame({"row": numbers, "sentence": numbers, **columns})
-    return table, "regression" if regression else "classification"
+    return table, "regression" if regression else "classification", cautions
 
 
 def as_series(values: Any, name: str, regression: bool | None = None) -> pd.Series:

@@ -33,7 +33,9 @@ def fitted_probe(
     stack = array if array.ndim == 3 else array[None]
     origin, layers = record_of(features)
     labels = as_series(given.labels, "labels", given.regression)
-    table, task_kind = task_table(given._replace(labels=labels), stack, tests=False)
+    table, task_kind, cautions = task_table(given._replace(labels=labels), stack, tests=False)
+    for caution in cautions:
+        warnings.warn(caution.message, stacklevel=3)
     if task_kind == "regression" and not KINDS[kind].regresses:
         raise InputError(f"The {kind} probe needs classes, and these labels are regressed.")
     train, dev = (np.flatnonzero(table["split"] == name) for name in ("train", "dev"))

@@ -1,6 +1,7 @@
 """Probing arrays given in memory."""
 
 import warnings
+from collections.abc import Collection, Iterator
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -9,21 +10,26 @@ from numpy.typing import ArrayLike
 from pydantic import BeforeValidator
 
 from pipeline.errors import InputError
-from pipeline.evaluation.folds import make_rounds
+from pipeline.evaluation.stored import Predictions
 from pipeline.notebook.examples import Given, task_table
+from pipeline.probes.examples import task_folds, task_rounds
 from pipeline.probes.labelled import LabelledTask, probe_labels
 from pipeline.probes.registry import EXACT
 from pipeline.probes.settings import ProbeSettings
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings, as_list
-from pipeline.scoring.bootstrap import Bootstrap, interval
+from pipeline.scoring.below_chance import LEAK, below_chance_p
+from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.cautions import few_groups, few_positives, undertrained
-from pipeline.scoring.curves import score_task
+from pipeline.scoring.curves import Curve, CurveKey, score_task
+from pipeline.scoring.significance import ALPHA
 from pipeline.scoring.stored import MAIN_METRIC
 from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import layer_numbers
 from pipeline.vectors.source import Vectors
+
+_COLUMNS = "probe condition layer metric value ci_low ci_high chosen".split()
 
 
 class _Metrics(Settings):
@@ -39,33 +45,60 @@ def probe_frame(
     further = _Metrics.parse({"metrics": () if metrics is None else metrics}).metrics
     array = finite_array(features, "features", (2, 3))
     stack = array if array.ndim == 3 else array[None]
-    table, kind = task_table(given, stack)
+    table, kind, cautions = task_table(given, stack)
     if further and kind == "regression":
         raise InputError(f"{further[0]} needs classes, and these labels are regressed.")
-    rounds = make_rounds(
-        table["split"].to_numpy(), table["row"].to_numpy(), np.zeros(len(table)), folds=0
+    folds = task_folds(table, kind, given.split is not None, settings)
+    task = LabelledTask(
+        table, kind, task_rounds(table, kind, folds), wants_auroc="auroc" in further
     )
-    task = LabelledTask(table, kind, rounds, wants_auroc="auroc" in further)
+    for caution in cautions:
+        if not (folds and caution.of_splits):
+            warnings.warn(caution.message, stacklevel=3)
+
     chosen = choose_device(RuntimeSettings.parse({"device": device}))
-    predictions = probe_labels(Vectors.of(stack), task, settings, chosen).predictions
+    predictions, checks, *_ = probe_labels(Vectors.of(stack), task, settings, chosen)
+    metric = checks.metric or MAIN_METRIC[kind]
     bootstrap = Bootstrap.of([predictions.examples])
-    curves = score_task(kind, predictions, bootstrap, further)
-    shortfall = undertrained(curves, next(iter(curves)).probe, MAIN_METRIC[kind])
-    doubts = [
-        few_groups(bootstrap),
-        shortfall and f"{shortfall}.",
-        *map(few_positives, curves.values()),
-    ]
-    for message in dict.fromkeys(filter(None, doubts)):
+    # The search for a leak reads AUROC, wherever there is one.
+    curves = score_task(kind, predictions, bootstrap, [*further, metric, "auroc"])
+    for message in _doubts(kind, metric, further, predictions, curves, bootstrap):
         warnings.warn(message, stacklevel=3)
+
+    hidden = {"information", "auroc"} - {*further, metric}
     layers = layer_numbers(features, len(stack))
-    rows = [
-        (key.probe, key.condition, layer, key.metric, *scores)
-        for key, curve in curves.items()
-        if key.metric != "information" and key.probe != EXACT
-        for layer, *scores in zip(layers, *interval(curve.draws), strict=True)
-    ]
-    return pd.DataFrame(rows, columns="probe condition layer metric value ci_low ci_high".split())
+    rows = []
+    for key, curve in curves.items():
+        if key.metric in hidden or key.probe == EXACT:
+            continue
+        for index, scores in enumerate(zip(*curve.intervals(), strict=True)):
+            is_chosen = key.condition == "task" and index == curve.layer
+            rows.append((key.probe, key.condition, layers[index], key.metric, *scores, is_chosen))
+    frame = pd.DataFrame(rows, columns=_COLUMNS)
+    frame.attrs.update(metric=metric, folds=folds)
+    return frame
+
+
+def _doubts(
+    kind: str,
+    metric: str,
+    further: Collection[str],
+    predictions: Predictions,
+    curves: dict[CurveKey, Curve],
+    bootstrap: Bootstrap,
+) -> Iterator[str]:
+    """The warnings that a study would give of these scores."""
+    plain = next(iter(curves)).probe
+    if narrow := few_groups(bootstrap):
+        yield narrow
+    if shortfall := undertrained(curves, plain, MAIN_METRIC[kind]):
+        yield f"{shortfall}."
+    if "auroc" in (*further, metric):
+        ranking = curves.get(CurveKey(plain, "task", "auroc"))
+        if ranking and (rare := few_positives(ranking)):
+            yield rare
+    if below_chance_p(kind, predictions, curves, bootstrap) < ALPHA:
+        yield f"{LEAK} Give `groups`, to keep such rows together."
 
 
 def probe_settings(options: dict[str, object]) -> ProbeSettings:

@@ -86,10 +86,10 @@ class Study:
     def examples(self, task: str | None = None, **where: str | None) -> pd.DataFrame:
         """Those of every split. Row n goes with example n of `vectors` and `predictions`."""
         table, _, summary = self._examples(entry := self._find(task, where))
-        folds = PROBE_RESULTS.read(self._results(entry)).settings.folds
-        if folds and self._probed[entry]:
+        probed = self._probed[entry]
+        if probed and probed.folds:
             # The kept probe is the first fold's.
-            for split, rows in task_rounds(table, summary.kind, folds)[0]._asdict().items():
+            for split, rows in task_rounds(table, summary.kind, probed.folds)[0]._asdict().items():
                 table.loc[rows, "split"] = split
         if summary.kind == "regression":
             table["label"] = table["label"].astype(float)

@@ -11,7 +11,6 @@ from pipeline.paper.sheet import COLOURS, FONT_SIZE, LINE, Line, columns_for, sh
 from pipeline.paper.sources import (
     described,
     erasure_rows,
-    folds_note,
     gain_rows,
     metrics_named,
     score_rows,
@@ -19,7 +18,7 @@ from pipeline.paper.sources import (
 from pipeline.report import charts
 from pipeline.report.lens_section import LENS_TITLES, lens_curves
 from pipeline.report.lines import DASHES
-from pipeline.report.series import PLACE
+from pipeline.report.series import PLACE, several_rings
 from pipeline.report.text_width import text_width, wrapped
 from pipeline.report.usage_findings import behaviour_name
 from pipeline.report.usage_section import beside_controls
@@ -29,7 +28,7 @@ from pipeline.scoring.stored import is_baseline
 # The SVG, the caption, and a note on its marks.
 Drawn = tuple[str, str, str]
 _BANDS = "Bands are 95% intervals."
-_BEST, _CHOSEN, _ZERO = "best baseline", "chosen on dev", "zero"
+_BEST, _CHOSEN, _ZERO = "best baseline", "chosen layer", "zero"
 # A solid line under a dotted one makes no third pattern where they meet.
 _LEVELS: dict[str, tuple[str, list[float]]] = {
     _BEST: ("#a0a0a0", [1, 0]),
@@ -53,7 +52,7 @@ def scores(choice: Choice) -> Drawn:
     chance = floors[floors["line"] == CHANCE].drop_duplicates("panel")
     levels = pd.concat([best[best["line"] != CHANCE].assign(line=_BEST), chance])
     caption = f"Test {metrics_named(rows)} of probes by layer{described(choice, rows)}."
-    return _figure(choice, rows, levels), caption, _BANDS + folds_note(choice)
+    return _figure(choice, rows, levels), caption, _BANDS + several_rings(choice.tables)
 
 
 def mlp(choice: Choice) -> Drawn:

@@ -8,7 +8,7 @@ from pipeline.errors import InputError
 from pipeline.paper.choice import Choice
 from pipeline.paper.curves import Drawn
 from pipeline.paper.sheet import COLOURS, FONT_SIZE, Line, columns_for, sheet
-from pipeline.paper.sources import PROBED, described, folds_note, score_rows
+from pipeline.paper.sources import PROBED, described, score_rows
 from pipeline.report import charts
 from pipeline.report.data_section import projected_points
 from pipeline.report.heatmaps import (
@@ -46,7 +46,7 @@ def overview(choice: Choice) -> Drawn:
     _require_room(choice, names + 50)
     least = names + 110
     caption = f"Test scores of probes by task and layer{described(choice, rows)}."
-    note = f"A ring marks the layer chosen on dev.{folds_note(choice)}"
+    note = f"A ring marks the chosen layer.{several_rings(choice.tables)}"
     return sheet(panels, legend(panels), choice.settings.points, least), caption, note
 
 
@@ -116,7 +116,7 @@ def confusion(choice: Choice) -> Drawn:
             panel["encoding"][axis]["title"] = choice.label(panel["encoding"][axis]["title"])
         least = max(least, cell * len(answers) + names + 20, _LEAST_MATRIX)
     _require_room(choice, least)
-    caption = f"Answers of the linear probe at the layer chosen on dev{described(choice, rows)}."
+    caption = f"Answers of the linear probe at the chosen layer{described(choice, rows)}."
     note = "Numbers count test examples, and shades give their share of the row."
     return sheet(panels, legend(panels), choice.settings.points, least), caption, note
 

@@ -12,7 +12,7 @@ ERASED = "an entry under `interventions` that erases"
 
 
 def score_rows(choice: Choice) -> pd.DataFrame:
-    """By layer, with `chosen`; in the entry's metric, or else the one that chose the layer."""
+    """By layer, with `chosen`; in the entry's metric, or else the one that findings quote."""
     scores = choice.tables["probes"].query("condition == 'task'")
     if len(scores) and choice.settings.metric:
         scores = with_chosen(choice.in_metric(scores), choice.tables)
@@ -66,13 +66,6 @@ def described(choice: Choice, rows: pd.DataFrame) -> str:
 
 def _shared(rows: pd.DataFrame, column: str) -> str:
     return str(rows[column].iloc[0]) if column in rows and rows[column].nunique() == 1 else ""
-
-
-def folds_note(choice: Choice) -> str:
-    """For where one layer is marked as the chosen one."""
-    if not choice.tables["best_layers"]["fold_layers"].any():
-        return ""
-    return " Each fold chooses its own layer, and the commonest choice is marked."
 
 
 def metrics_named(rows: pd.DataFrame) -> str:

@@ -13,12 +13,11 @@ from pipeline.paper.sources import (
     as_side_a,
     described,
     erasure_rows,
-    folds_note,
     gain_rows,
     score_rows,
 )
 from pipeline.report.findings import margin_sides
-from pipeline.report.series import chosen_layers, probe_keys, quoted_layers
+from pipeline.report.series import chosen_layers, probe_keys, quoted_layers, several_rings
 from pipeline.report.transfer_section import quoted_transfers
 from pipeline.report.wording import digits, is_share, metric_name
 
@@ -46,10 +45,10 @@ def best_layers(choice: Choice) -> Content:
     rows = choice.rows(quoted_layers(choice.tables), PROBED, {"layers": ""})
     rows = rows.assign(row=_with_metric(choice.tasks(rows), rows), group=choice.series(rows))
     columns = {"Layer": [*map(chosen_layers, rows.itertuples())], **_over_baseline(rows)}
-    caption = f"Test {_unit(rows)} of probes at the layer chosen on dev{described(choice, rows)}."
+    caption = f"Test {_unit(rows)} of probes at the chosen layer{described(choice, rows)}."
     note = _margins_note(rows)
     if rows["fold_layers"].any():
-        note += " Each fold is scored at the layer that its own dev chose."
+        note += " Each fold is scored at the layer that was chosen without it."
     return Content(rows, "Task", columns, caption, note)
 
 
@@ -62,7 +61,7 @@ def scores(choice: Choice) -> Content:
         row=rows["layer"].astype(str), group=_cases(choice, rows), bold=rows["chosen"]
     )
     caption = f"Test {_unit(rows)} of probes by layer{described(choice, rows)}."
-    note = f"{_INTERVALS} Bold is the layer chosen on dev.{folds_note(choice)}"
+    note = f"{_INTERVALS} Bold is the chosen layer.{several_rings(choice.tables)}"
     if any(marks):
         note += " † marks those that are not shown to be worse, by their paired interval."
     return Content(rows, "Layer", {"Score": _scores(rows, marks=marks)}, caption, note)

@@ -28,11 +28,15 @@ class Fit(NamedTuple):
     weights: Weights
     mean: Tensor
     spread: Tensor
+    losses: Tensor
+    dev_outputs: Tensor
+    """These two are those of `HeldOut`. Only a probe that another may extend keeps its outputs."""
     tested: Tested
 
     def arrays(self) -> Arrays:
         tensors = {_WEIGHT + name: weight for name, weight in self.weights.items()}
         tensors |= {"mean": self.mean, "spread": self.spread}
+        tensors |= {"losses": self.losses, "dev_outputs": self.dev_outputs}
         arrays = {
             name: tensor.detach().contiguous().cpu().numpy() for name, tensor in tensors.items()
         }
@@ -48,13 +52,15 @@ class Fit(NamedTuple):
             {name.removeprefix(_WEIGHT): torch.from_numpy(joined(name)) for name in names},
             torch.from_numpy(parts[0]["mean"]),
             torch.from_numpy(parts[0]["spread"]),
+            torch.from_numpy(joined("losses")),
+            torch.from_numpy(joined("dev_outputs")),
             Tested(*map(joined, Tested._fields)),
         )
 
 
 @dataclass
 class Cells:
-    """Those of one stack. `kept` stands for its vectors and their splits."""
+    """Those of one stack. `kept` stands for its vectors, their splits and their inner folds."""
 
     stack: Stack
     labels: Mapping[str, Splits[Tensor]]
@@ -62,12 +68,14 @@ class Cells:
     classes: int | None
     metric: str
     ranked: bool
+    folds: Tensor | None
+    """The inner folds, as `Targets` has them."""
     kept: Kept
 
     def fits(self, kind: Kind, condition: str, plain: Fit | None) -> Iterator[tuple[slice, Fit]]:
         """For each run of layers that the kind takes at once. `plain` is what it extends."""
         labels = self.labels[condition]
-        targets = Targets(labels.train, labels.dev, self.classes, self.metric)
+        targets = Targets(labels.train, labels.dev, self.classes, self.metric, self.folds)
         kinds = self._by_seed(kind)
         together = kinds[0].layers_at_once(Features(*self.stack.raw[:2]), targets)
         for first in range(0, len(self.stack.raw.train), together):
@@ -107,8 +115,34 @@ class Cells:
     ) -> Arrays:
         prepared = self.stack.on(kind.basis)
         x = prepared.features
-        start = plain and {name: weight.to(x.train) for name, weight in plain.weights.items()}
-        features = Features(x.train, x.dev, prepared.variances, start).of_layers(part)
-        weights, tested = fit_and_test(kind, features, targets, (x.test[part], gold), self.ranked)
+        features = Features(x.train, x.dev, prepared.variances)
+        if plain:
+            start = {name: weight.to(x.train) for name, weight in plain.weights.items()}
+            plain_dev = None if self.folds is None else plain.dev_outputs.to(x.train)
+            features = features._replace(plain=start, plain_dev=plain_dev)
+        test = x.test[part], gold
+        weights, held_out, tested = fit_and_test(
+            kind, features.of_layers(part), targets, test, self.ranked
+        )
+        losses, dev_outputs = held_out
+        if plain and self.folds is not None:
+            losses = _carried_over(plain.losses[part], losses.cpu())
+            tested = tested._replace(dev_scores=-losses.mean(-1, keepdim=True).numpy())
+        if not kind.is_plain or self.folds is None:
+            dev_outputs = dev_outputs[..., :0]
         scale = prepared.mean[part], prepared.spread[part]
-        return Fit(prepared.off_axes(weights, part), *scale, tested).arrays()
+        return Fit(prepared.off_axes(weights, part), *scale, losses, dev_outputs, tested).arrays()
+
+
+def _carried_over(plain: Tensor, on_dev: Tensor) -> Tensor:
+    """The plain probe's cross-validated losses, less what its extension gains on dev.
+
+    An extension that gains nothing then has the plain probe's layer, and not that of a small dev.
+
+    Args:
+        plain: As (layers, 1, rows of train and then dev).
+        on_dev: The extension's losses, as (layers, seeds, dev rows).
+    """
+    dev_rows = on_dev.shape[2]
+    gain = (plain[..., -dev_rows:] - on_dev).mean(-1, keepdim=True)
+    return plain - gain

@@ -33,7 +33,7 @@ def online_code_length(
         together = kind.layers_at_once(features, targets)
         for layers in (slice(first, first + together) for first in range(0, len(bits), together)):
             test = x.train[layers, block], labels.train[block]
-            _, tested = fit_and_test(kind, features.of_layers(layers), targets, test)
+            *_, tested = fit_and_test(kind, features.of_layers(layers), targets, test)
             bits[layers] += tested.bits.sum(-1, dtype=np.float64).mean(1)
     return bits
 

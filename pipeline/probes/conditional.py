@@ -10,17 +10,16 @@ from numpy.typing import NDArray
 from pipeline.evaluation.splits import Splits
 from pipeline.probes.kind import make_kind
 from pipeline.probes.registry import PLAIN
-from pipeline.probes.runner import TaskRunner
+from pipeline.probes.runner import TaskResult, TaskRunner
 from pipeline.probes.settings import ProbeSettings, layer_among
 from pipeline.probes.stored import ALONE, BESIDE, COVARIATES
-from pipeline.probes.testing import Tested
 from pipeline.tasks.stored import COVARIATE
 from pipeline.vectors.source import Vectors
 
 
 def conditional_probes(
     runner: TaskRunner, table: pd.DataFrame, rounds: list[Splits[NDArray]]
-) -> Iterator[tuple[str, Tested]]:
+) -> Iterator[tuple[str, TaskResult]]:
     """By condition, the exact linear probe on what is given alone, and beside each layer."""
     settings, vectors = ProbeSettings(l2=runner.settings.l2), runner.vectors
     exact = replace(
@@ -38,7 +37,7 @@ def conditional_probes(
             (ALONE, replace(exact, vectors=given, emphasis=spreads)),
             (BESIDE, replace(exact, vectors=_side_by_side(given, vectors), emphasis=emphasis)),
         ):
-            yield condition + name, own.run(rounds).tested[PLAIN, "task"]
+            yield condition + name, own.run(rounds)
 
 
 def _given(

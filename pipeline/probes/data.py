@@ -1,7 +1,7 @@
 """What a kind of probe is given, and what it returns."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -16,11 +16,11 @@ class Basis(Enum):
     """The coordinates in which a kind wants its features."""
 
     PROTOCOL = auto()
-    """Standardised on train, or raw under the paper's protocol."""
+    """Standardised, or raw under the paper's protocol."""
     MODEL = auto()
     """The model's own units, under either protocol; the origin may have moved."""
     PRINCIPAL = auto()
-    """Standardised, on train's principal axes, then a constant one. For linear probes only."""
+    """Standardised, on their principal axes, then a constant one. For linear probes only."""
 
 
 class Features(NamedTuple):
@@ -32,6 +32,8 @@ class Features(NamedTuple):
     """On the principal basis, the mean square along each axis, as (layers, width)."""
     plain: Weights | None = None
     """For a kind that `extends_plain`, that probe's weights on the protocol's basis."""
+    plain_dev: Tensor | None = None
+    """Its outputs (layers, 1, dev rows, outputs), from fits that did not see those rows."""
 
     def of_layers(self, part: slice) -> "Features":
         return Features(
@@ -39,6 +41,7 @@ class Features(NamedTuple):
             self.dev[part],
             None if self.variances is None else self.variances[part],
             self.plain and {name: weight[part] for name, weight in self.plain.items()},
+            None if self.plain_dev is None else self.plain_dev[part],
         )
 
 
@@ -51,10 +54,38 @@ class Targets:
     classes: int | None
     metric: str = "loss"
     """What the probe will be judged by: accuracy, auroc, macro_f1, r2, or its loss itself."""
+    folds: Tensor | None = None
+    """Where dev is too small to choose alone, the inner fold of each row of train and then dev."""
 
     @property
     def outputs(self) -> int:
         return self.classes or 1
+
+    @property
+    def fitted(self) -> Tensor:
+        """The labels that a cross-validated probe is fitted to in the end."""
+        return self.train if self.folds is None else torch.cat([self.train, self.dev])
+
+    @property
+    def held_out(self) -> Tensor:
+        """The labels that choose its penalty and its layer."""
+        return self.dev if self.folds is None else self.fitted
+
+    @property
+    def smoothing(self) -> float:
+        """The weight of one further held-out row, of any class (after Platt 1999).
+
+        Held-out rows without an error would otherwise reward confidence without bound.
+        """
+        return 1 / (len(self.held_out) + 1)
+
+    def without_folds(self) -> "Targets":
+        """For a probe that is fitted on train and tuned on dev."""
+        return replace(self, folds=None)
+
+    def log_prior(self, rows: Tensor | slice = slice(None)) -> Tensor:
+        """Logits (classes,) that give the shares of the classes in these rows of `fitted`."""
+        return (torch.bincount(self.fitted[rows], minlength=self.outputs) + 0.01).log()
 
     def loss(self, outputs: Tensor, values: Tensor) -> Tensor:
         """Per example, from outputs of shape (..., examples, outputs)."""
@@ -63,16 +94,13 @@ class Targets:
         chosen = values.expand(outputs.shape[:-1]).unsqueeze(-1)
         return -outputs.log_softmax(-1).gather(-1, chosen)[..., 0]
 
-    def dev_loss(self, outputs: Tensor, values: Tensor) -> Tensor:
-        """As `loss`, but as if dev held one more row, of any class (after Platt 1999).
-
-        A dev set without an error would otherwise reward confidence without bound.
-        """
+    def held_out_loss(self, outputs: Tensor, values: Tensor) -> Tensor:
+        """As `loss`, with the labels' `smoothing`."""
         if self.classes is None:
             return self.loss(outputs, values)
         log_p = outputs.log_softmax(-1)
         own = log_p.gather(-1, values.expand(outputs.shape[:-1]).unsqueeze(-1))[..., 0]
-        return -torch.lerp(own, log_p.mean(-1), 1 / (len(self.dev) + 1))
+        return -torch.lerp(own, log_p.mean(-1), self.smoothing)
 
     def score(self, outputs: Tensor, values: Tensor) -> Tensor:
         """Per example; higher is better."""
@@ -89,11 +117,28 @@ class Targets:
         return outputs.argmax(-1), -((seen * probability + 1 / self.classes) / (seen + 1)).log2()
 
 
+class HeldOut(NamedTuple):
+    """How a probe does on rows that it was not fitted to. That chooses its layer."""
+
+    losses: Tensor
+    """By layer, seed and row of `Targets.held_out`."""
+    dev_outputs: Tensor
+    """As (layers, seeds, dev rows, outputs)."""
+
+    @classmethod
+    def of(cls, outputs: Tensor, targets: Targets) -> "HeldOut":
+        """From outputs (layers, seeds, rows of `targets.held_out`, outputs)."""
+        losses = targets.held_out_loss(outputs, targets.held_out)
+        return cls(losses, outputs[:, :, -len(targets.dev) :])
+
+
 class Solution(NamedTuple):
     weights: Weights
     l2: Tensor | float = math.nan
-    """The penalty that dev chose, as (layers, seeds)."""
+    """The penalty that was chosen, as (layers, seeds)."""
     converged: Tensor | bool = True
+    held_out: HeldOut | None = None
+    """If None, it is read from dev."""
 
 
 def affine(weights: Tensor, bias: Tensor) -> Weights:

@@ -2,7 +2,7 @@
 
 from pipeline.probes.data import Basis, Features, Solution, Targets
 from pipeline.probes.kind import Kind
-from pipeline.probes.settings import ProbeSettings
+from pipeline.probes.settings import AUTO_PENALTIES, AUTO_RIDGE_PENALTIES, ProbeSettings
 from pipeline.probes.solvers.convex import fit_convex
 
 
@@ -23,16 +23,20 @@ class ExactLinear(Kind):
         return self.settings.l2 if type(self) is ExactLinear else super().decided_by()
 
     def fit(self, features: Features, targets: Targets) -> Solution:
-        return fit_convex(features, targets, self.settings.l2)
+        return fit_convex(features, targets, self.settings.penalties(targets.classes))
 
 
 def solved(settings: ProbeSettings) -> str:
     """What was done to it, as the end of a sentence."""
-    text = "was solved to its optimum on features standardised on train, which no seed changes"
-    penalties = ", ".join(f"{penalty:g}" for penalty in settings.l2)
-    if len(settings.l2) == 1:
-        return f"{text}, with an L2 penalty of {penalties}."
+    text = "was solved to its optimum on standardised features, which no seed changes"
+    if settings.l2 == "auto":
+        penalties = f"between {AUTO_PENALTIES[-1]:g} and {AUTO_PENALTIES[0]:g}"
+        penalties += f" ({AUTO_RIDGE_PENALTIES[0]:g} for regression)"
+    elif len(settings.l2) == 1:
+        return f"{text}, with an L2 penalty of {settings.l2[0]:g}."
+    else:
+        penalties = "from " + ", ".join(f"{penalty:g}" for penalty in settings.l2)
     return (
-        f"{text}. Dev loss chose its L2 penalty from {penalties}, for classes after temperature "
+        f"{text}. Held-out loss chose its L2 penalty {penalties}, for classes after temperature "
         "scaling (Guo et al. 2017)."
     )

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.evaluation.folds import make_rounds
+from pipeline.evaluation.folds import make_rounds, suited_folds
 from pipeline.evaluation.splits import Splits
 from pipeline.evaluation.stored import text_digest
+from pipeline.probes.settings import ProbeSettings
 from pipeline.tasks.stored import TaskSummary
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.source import Vectors
@@ -24,6 +25,23 @@ def task_examples(
     if dump.manifest.paired:
         table["second"] = table["context" if task.ranges else "text"].str.partition("\t")[2]
     return table, vectors
+
+
+def task_folds(examples: pd.DataFrame, kind: str, given_test: bool, settings: ProbeSettings) -> int:
+    """How many folds test a task, or 0 for its own splits.
+
+    Args:
+        examples: With `split`, `group` and `label`.
+        kind: The task's.
+        given_test: Whether the user chose the test rows, which `auto` then respects.
+        settings: `probe.folds` may say it outright.
+    """
+    if settings.folds != "auto":
+        return settings.folds
+    if given_test or settings.protocol == "paper":
+        return 0
+    splits, groups = examples["split"].to_numpy(), examples["group"].to_numpy()
+    return suited_folds(splits, groups, examples["label"] if kind == "classification" else None)
 
 
 def task_rounds(examples: pd.DataFrame, kind: str, folds: int) -> list[Splits[NDArray]]:

@@ -252,7 +252,7 @@ class Keeper:
         self._best, self._best_score = 0, -np.inf
 
     def offer(self, layer: int, dev_scores: ArrayLike, make: Callable[[], Probe]) -> None:
-        """`dev_scores` are by seed. The first layer wins a tie, as it does in scoring."""
+        """`dev_scores` are by seed and fold. The first layer wins a tie, as it does in scoring."""
         score = np.mean(np.asarray(dev_scores, float))
         if score > self._best_score or not self._held:
             if self._best not in self._wanted:

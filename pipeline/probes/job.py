@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pipeline.errors import InputError
 from pipeline.evaluation.splits import Splits
-from pipeline.probes.examples import identities, task_examples, task_rounds
+from pipeline.probes.examples import identities, task_examples, task_folds, task_rounds
 from pipeline.probes.fitted import Provenance
 from pipeline.probes.labelled import LabelledTask, Outcome, probe_labels
 from pipeline.probes.settings import ProbeSettings
@@ -48,7 +48,8 @@ class ProbeJob:
         dump, task, work = Dump(self.dump), self.task, self.kept.counted_apart()
         table, vectors = task_examples(dump, self.labels, task, self.view)
         try:
-            rounds = task_rounds(table, task.kind, self.settings.folds)
+            folds = task_folds(table, task.kind, task.given_test, self.settings)
+            rounds = task_rounds(table, task.kind, folds)
             predictions, checks, probes, views = self._probe(vectors, table, rounds, work)
         except InputError as error:
             raise InputError(f"{task.name}: {error}") from None
@@ -64,7 +65,7 @@ class ProbeJob:
             probe = probe.at(*layers).described(origin=origin, study=self.provenance)
             probe.save(shard / probe_file(self.file, name))
             kept[name] = layers
-        own = self.view._asdict() | {"file": self.file, "kept": kept}
+        own = self.view._asdict() | {"file": self.file, "kept": kept, "folds": folds}
         PROBED_TASK.write(shard, ProbedTask.model_validate(dict(task) | dict(checks) | own))
         work.save_tally(shard / TALLY)
 

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from pipeline.evaluation.controls import labels_by_type, permuted_labels
+from pipeline.evaluation.folds import AMPLE_DEV_ROWS, fitted_rows
 from pipeline.evaluation.splits import Splits
 from pipeline.evaluation.stored import Answers, Predictions, Run, tested_examples
 from pipeline.probes.choosing import require_rankable, suited_metric
@@ -21,7 +22,6 @@ from pipeline.probes.registry import EXACT, PLAIN
 from pipeline.probes.runner import TaskResult, TaskRunner
 from pipeline.probes.settings import ProbeSettings, layer_among
 from pipeline.probes.stored import Checks
-from pipeline.probes.testing import Tested
 from pipeline.store.kept import NOTHING_KEPT, Arrays, Kept
 from pipeline.tasks.stored import ROW_COLUMNS
 from pipeline.vectors.source import Vectors
@@ -48,7 +48,7 @@ class LabelledTask:
     rounds: list[Splits[NDArray]]
     language: str | None = None
     wants_auroc: bool = False
-    """Even if it has more than two classes, and AUROC does not choose its layer."""
+    """Even if it has more than two classes, and it is not judged by AUROC."""
 
 
 def probe_labels(
@@ -62,14 +62,13 @@ def probe_labels(
     runner = replace(task_runner(vectors, task, settings, device), kept=kept)
     result, values = runner.run(rounds), runner.labels["task"]
     seeds = {kind.name: kind.seeds for kind in runner.kinds}
-    answers = [
-        own
-        for (probe, condition), tested in result.tested.items()
-        for own in _answers(probe, condition, tested, vectors.layers, list(seeds[probe]))
-    ]
-    for condition, tested in conditional_probes(runner, table, rounds):
-        layers = vectors.layers[: len(tested.l2)]
-        answers += _answers(PLAIN if settings.exact else EXACT, condition, tested, layers, [None])
+    answers: list[Answers] = []
+    for probe, condition in result.tested:
+        key = probe, condition
+        answers += _answers(key, result, key, vectors.layers, list(seeds[probe]))
+    for condition, own in conditional_probes(runner, table, rounds):
+        name = PLAIN if settings.exact else EXACT, condition
+        answers += _answers(name, own, (PLAIN, "task"), vectors.layers, [None])
     if settings.baselines:
         for name, outputs in _baselines(task, runner):
             answers.append(Answers.of(Run(runner.kinds[0].name, name), outputs, runner.ranked))
@@ -100,7 +99,7 @@ def task_runner(
     elif settings.controls:
         labels["control"] = permuted_labels(values, table["split"].to_numpy(), seed=0)
     count = len(classes) if classes else None
-    metric = suited_metric(settings.metric, values[table["split"] == "train"], count)
+    metric = suited_metric(settings.metric, values, count)
     if ranked := bool(count) and (count == 2 or metric == "auroc" or task.wants_auroc):
         require_rankable(count or 0)
     layer = layer_among(vectors.layers, settings.cluster_layer)
@@ -116,6 +115,7 @@ def task_runner(
         keep=[*settings.kept_layers(vectors.layers), *clustered],
         metric=metric,
         ranked=ranked,
+        groups=table["group"].to_numpy() if "group" in table else None,
     )
 
 
@@ -148,13 +148,28 @@ def _has_word_types(table: pd.DataFrame) -> bool:
 
 
 def _answers(
-    probe: str, condition: str, tested: Tested, layers: Sequence[int], seeds: list[int | None]
+    name: tuple[str, str],
+    result: TaskResult,
+    key: tuple[str, str],
+    layers: Sequence[int],
+    seeds: list[int | None],
 ) -> Iterator[Answers]:
-    for at in np.ndindex(tested.l2.shape):
-        dev = tested.dev_scores[at]
-        facts = dev.mean().item(), tested.l2[at].item(), tested.converged[at].item()
-        run = Run(probe, condition, layers[at[0]], seeds[at[1]], *facts, dev.tolist())
-        yield Answers(run, tested.predicted[at], tested.bits[at], tested.odds[at])
+    """A run for each layer and seed of `result.tested[key]`, under this probe and condition."""
+    tested = result.tested[key]
+    for cell in np.ndindex(tested.l2.shape):
+        layer_index, seed_index = cell
+        dev_scores = tested.dev_scores[cell].astype(float)
+        run = Run(
+            *name,
+            layers[layer_index],
+            seeds[seed_index],
+            dev_score=dev_scores.mean(),
+            l2=tested.l2[cell].item(),
+            converged=tested.converged[cell].item(),
+            fold_dev_scores=dev_scores.tolist(),
+            choice_shares=result.choice_shares[key][layer_index].tolist(),
+        )
+        yield Answers(run, tested.predicted[cell], tested.bits[cell], tested.odds[cell])
 
 
 def _checks(
@@ -162,17 +177,25 @@ def _checks(
 ) -> Checks:
     values, rounds = runner.labels["task"], task.rounds
     constant = _constant_layers(runner.vectors, len(values))
-    by_type = _has_word_types(task.table)
-    if not runner.classes:
-        return Checks(constant_layers=constant, control_by_type=by_type)
-    hits = [values[rows.test] == np.bincount(values[rows.train]).argmax() for rows in rounds]
+    # Adam's probes learn from train alone, and stop by dev.
+    cross_validated = runner.settings.exact and len(rounds[0].dev) < AMPLE_DEV_ROWS
     checks = Checks(
         constant_layers=constant,
-        control_by_type=by_type,
-        chance=float(np.concatenate(hits).mean()),
-        metric=runner.metric,
-        nmi=views.nmi(values[rounds[0].test], runner.settings.seeds) if views else None,
+        control_by_type=_has_word_types(task.table),
+        choice="cross-validated loss" if cross_validated else "dev loss",
     )
+    if not runner.classes:
+        return checks
+    hits = []
+    for rows in rounds:
+        fitted = values[fitted_rows(rows)]
+        hits.append(values[rows.test] == np.bincount(fitted).argmax())
+    of_classes = {
+        "chance": float(np.concatenate(hits).mean()),
+        "metric": runner.metric,
+        "nmi": views.nmi(values[rounds[0].test], runner.settings.seeds) if views else None,
+    }
+    checks = checks.model_copy(update=of_classes)
     if result.code_length is None:
         return checks
     trains = [values[rows.train] for rows in rounds]

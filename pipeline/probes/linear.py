@@ -34,7 +34,7 @@ class Linear(TrainedByAdam):
         elif self.exact:
             text = f"The linear probe {solved(self.settings)}"
         else:
-            text = f"Features were standardised on train, and probes were {self.recipe()}."
+            text = f"Features were standardised, and probes were {self.recipe()}."
         if self.adam.head_width:
             text += f" Every head has a hidden layer of {self.adam.head_width} units."
         return text
@@ -45,7 +45,7 @@ class Linear(TrainedByAdam):
 
     def fit(self, features: Features, targets: Targets) -> Solution:
         if self.exact:
-            return fit_convex(features, targets, self.settings.l2)
+            return fit_convex(features, targets, self.settings.penalties(targets.classes))
         return super().fit(features, targets)
 
     def outputs(self, weights: Weights, x: Tensor) -> Tensor:

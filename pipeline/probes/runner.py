@@ -11,8 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from pipeline.evaluation.folds import inner_folds
 from pipeline.evaluation.splits import Splits
 from pipeline.probes.cells import Cells, Fit
+from pipeline.probes.choosing import choice_shares
 from pipeline.probes.fitted import Keeper, Probe, ProbeHeader
 from pipeline.probes.kind import Kind, chosen_kinds
 from pipeline.probes.settings import ProbeSettings
@@ -33,8 +35,10 @@ class TaskResult(NamedTuple):
     """The examples that were tested, in the order of the answers' last axis."""
     tested: dict[tuple[str, str], Tested]
     """By probe and condition."""
+    choice_shares: dict[tuple[str, str], NDArray]
+    """Likewise, as (layers, folds): how often other held-out rows would have chosen each layer."""
     probes: dict[str, Probe]
-    """By name, at the layers to keep and the one that dev chose. Of folds, the first's."""
+    """By name, at the layers to keep and the chosen one. Of folds, the first's."""
     code_length: NDArray | None
 
 
@@ -50,7 +54,7 @@ class TaskRunner:
     """Whether every kind gets the control, or only the plain probe."""
     keep: Sequence[int] = ()
     metric: str = "accuracy"
-    """What dev judges the probes of a classification by."""
+    """What the probes of a classification will be judged by."""
     ranked: bool = False
     """Whether the answers need their log-odds."""
     kinds: Sequence[Kind] = ()
@@ -60,6 +64,8 @@ class TaskRunner:
     share: float = 1
     """Of the layers that a stack would usually hold."""
     kept: Kept = NOTHING_KEPT
+    groups: NDArray | None = None
+    """Each example's. An inner fold holds whole groups."""
 
     def __post_init__(self) -> None:
         kinds = self.kinds or chosen_kinds(self.settings)
@@ -74,54 +80,87 @@ class TaskRunner:
 
     def _run(self, rounds: Sequence[Splits[NDArray]]) -> TaskResult:
         with denormals_flushed():
-            keepers = {kind.name: Keeper(self.keep) for kind in self.kinds}
-            results = [self._round(rows, {} if at else keepers) for at, rows in enumerate(rounds)]
+            # The first fold's probes are kept, at the layer of the least loss over all folds.
+            later = [self._round(rows, keeps=False) for rows in rounds[1:]]
+            results = [self._round(rounds[0], keeps=True, other_folds=later), *later]
+        tested, shares = {}, {}
+        for key in results[0].tested:
+            tested[key] = Tested.over_folds([result.tested[key] for result in results])
+            shares[key] = np.hstack([result.choice_shares[key] for result in results])
         lengths = [result.code_length for result in results if result.code_length is not None]
         return TaskResult(
             np.concatenate([result.rows for result in results]),
-            {
-                key: Tested.over_folds([result.tested[key] for result in results])
-                for key in results[0].tested
-            },
+            tested,
+            shares,
             results[0].probes,
             np.mean(lengths, 0) if lengths else None,
         )
 
-    def _round(self, rows: Splits[NDArray], keepers: Mapping[str, Keeper]) -> TaskResult:
-        classes = len(self.classes) if self.classes else None
-        train = self.labels["task"][rows.train]
-        centre, scale = (0, 1) if classes else (train.mean(), train.std() or 1)
+    def _round(
+        self, rows: Splits[NDArray], keeps: bool, other_folds: Sequence[TaskResult] = ()
+    ) -> TaskResult:
+        """Every probe on one division of the rows. `keeps` asks for the probes themselves."""
+        values = self.labels["task"]
+        groups = np.arange(len(values)) if self.groups is None else self.groups
+        folds = inner_folds(rows, groups, values if self.classes else np.zeros(len(values)))
+        centre, scale = 0, 1
+        if not self.classes:
+            centre, scale = values[rows.train].mean(), values[rows.train].std() or 1
         labels = {
             condition: Splits(*(self._tensor((values[part] - centre) / scale) for part in rows))
             for condition, values in self.labels.items()
         }
+
+        keepers = {kind.name: Keeper(self.keep) for kind in self.kinds if keeps}
         tested: dict[tuple[str, str], list[Tested]] = defaultdict(list)
+        losses: dict[tuple[str, str], list[NDArray]] = defaultdict(list)
         lengths = []
-        for layers, fits, length in self._each_stack(rows, labels):
+        for layers, fits, length in self._each_stack(rows, labels, folds):
             for kind, condition, part, fit in fits:
                 tested[kind.name, condition].append(fit.tested)
-                if condition == "task" and keepers:
+                losses[kind.name, condition].append(fit.losses.mean(1).numpy())
+                if condition == "task" and keeps:
                     header = self._header(kind, centre, scale)
-                    for at, layer in enumerate(layers[part]):
-                        make = partial(_one_layer, header, fit, at, layer)
-                        keepers[kind.name].offer(layer, fit.tested.dev_scores[at], make)
+                    others = [fold.tested[kind.name, "task"] for fold in other_folds]
+                    self._offer(keepers[kind.name], header, layers[part], fit, others)
             lengths += length
 
         joined = {key: Tested.over_layers(parts) for key, parts in tested.items()}
-        if not classes:
+        if not self.classes:
             joined = {
                 key: answers._replace(predicted=answers.predicted.astype(float) * scale + centre)
                 for key, answers in joined.items()
             }
+        shares = {}
+        choosing_groups = groups[np.concatenate([rows.train, rows.dev])]
+        for key, parts in losses.items():
+            by_row = np.concatenate(parts)
+            # The rows are those of train and dev, or of dev alone.
+            shares[key] = choice_shares(by_row, choosing_groups[-by_row.shape[1] :])[:, None]
         return TaskResult(
             rows.test,
             joined,
+            shares,
             {name: keeper.probe() for name, keeper in keepers.items()},
             np.concatenate(lengths) if lengths else None,
         )
 
+    def _offer(
+        self,
+        keeper: Keeper,
+        header: ProbeHeader,
+        layers: Sequence[int],
+        fit: Fit,
+        other_folds: Sequence[Tested],
+    ) -> None:
+        """Show the keeper each layer of `fit`, with its scores in this fold and all the others."""
+        for index, layer in enumerate(layers):
+            scores = [fit.tested.dev_scores[index]]
+            scores += [fold.dev_scores[self.vectors.layers.index(layer)] for fold in other_folds]
+            keeper.offer(layer, scores, partial(_one_layer, header, fit, index, layer))
+
     def _each_stack(
-        self, rows: Splits[NDArray], labels: Mapping[str, Splits[Tensor]]
+        self, rows: Splits[NDArray], labels: Mapping[str, Splits[Tensor]], folds: NDArray | None
     ) -> Iterator[_Probed]:
         """On a CPU an exact probe's layers go one by one, so that each can be reused alone."""
         outputs, layers = len(self.classes) if self.classes else 1, self.vectors.layers
@@ -130,9 +169,15 @@ class TaskRunner:
 
         def probed(own: Sequence[int], kept: Kept) -> _Probed:
             standardise = self.settings.protocol == "default"
-            stack = Stack(self.vectors, own, rows, standardise, self.device, self.emphasis)
+            with_dev = folds is not None
+            stack = Stack(
+                self.vectors, own, rows, standardise, self.device, self.emphasis, with_dev
+            )
+            inner = None if folds is None else torch.as_tensor(folds, device=self.device)
             metric, classes = (self.metric, outputs) if self.classes else ("r2", None)
-            cells = Cells(stack, labels, classes, metric, self.ranked, kept.under(stack.digest))
+            cells = Cells(
+                stack, labels, classes, metric, self.ranked, inner, kept.under(stack.digest, folds)
+            )
             coded = self.kinds if self.settings.code_length and classes else []
             lengths = [cells.code_length(kind) for kind in coded if kind.is_plain]
             return own, self._fits(cells), lengths

@@ -31,6 +31,15 @@ Baseline = Literal["majority", "length", "lexical", "surface"]
 KindName = Annotated[str, AfterValidator(KINDS.known)]
 _MAX_EPOCHS = 100_000
 _MAX_PENALTIES = 100
+AUTO_PENALTIES = (10, 1, 0.1, 0.01, 0.001, 0.0001)
+# Ridge has no temperature to make up for a coarse grid, and its penalties cost little to try.
+AUTO_RIDGE_PENALTIES = tuple(10 ** (step / 3) for step in range(9, -13, -1))
+_Penalties = Annotated[
+    tuple[PositiveFloat, ...],
+    BeforeValidator(as_list),
+    Field(min_length=1),
+    at_most(_MAX_PENALTIES),
+]
 
 
 def layer_among(layers: Sequence[int], asked: int | None) -> int | None:
@@ -93,17 +102,12 @@ class ProbeSettings(Settings):
         tuple[Annotated[NonNegativeInt, SEED_RANGE], ...], Field(min_length=1), at_most(MAX_SEEDS)
     ] = (0, 1, 2)
     protocol: Literal["default", "paper"] = "default"
-    l2: Annotated[
-        tuple[PositiveFloat, ...],
-        BeforeValidator(as_list),
-        Field(min_length=1),
-        at_most(_MAX_PENALTIES),
-    ] = (10, 1, 0.1, 0.01, 0.001, 0.0001)
+    l2: Literal["auto"] | _Penalties = "auto"
     training: AdamSettings = AdamSettings()
     metric: Literal["auto", "accuracy", "macro_f1", "auroc"] = "auto"
     beyond_layer: int | None = None
     keep: Literal["chosen", "all", "none"] | tuple[int, ...] = "chosen"
-    folds: Annotated[NonNegativeInt, at_most(MAX_FOLDS)] = 0
+    folds: Literal["auto"] | Annotated[NonNegativeInt, at_most(MAX_FOLDS)] = "auto"
     baselines: Annotated[tuple[Baseline, ...], BeforeValidator(as_list)] = (
         "majority",
         "length",
@@ -118,7 +122,7 @@ class ProbeSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _auto_seeds(cls, values: Any) -> Any:
-        if not isinstance(values, dict) or str(values.get("seeds")) != "auto":
+        if not isinstance(values, dict) or str(values.get("seeds", "auto")) != "auto":
             return values
         return values | {"seeds": PAPER_SEEDS if values.get("protocol") == "paper" else 3}
 
@@ -147,9 +151,9 @@ class ProbeSettings(Settings):
 
     @field_validator("folds")
     @classmethod
-    def _not_one_fold(cls, folds: int) -> int:
+    def _not_one_fold(cls, folds: int | str) -> int | str:
         if folds == 1:
-            raise ValueError("use 0 for the fixed splits, or 2 or more for cross-validation")
+            raise ValueError("use auto, 0 for the fixed splits, or 2 or more for cross-validation")
         return folds
 
     @property
@@ -164,6 +168,12 @@ class ProbeSettings(Settings):
     def exact(self) -> bool:
         """Whether the plain probe is solved, rather than trained by Adam."""
         return self.protocol == "default" and not self.adam.head_width
+
+    def penalties(self, classes: int | None) -> Sequence[float]:
+        """Those that the exact linear probe chooses from. `classes` is None for regression."""
+        if self.l2 != "auto":
+            return self.l2
+        return AUTO_PENALTIES if classes else AUTO_RIDGE_PENALTIES
 
     def departures(self) -> list[str]:
         """The params that differ from the paper's protocol."""

@@ -40,9 +40,16 @@ class Prepared(NamedTuple):
         return {"head": head @ self.axes[part, None].mT, "head_bias": bias + head[..., -1:]}
 
 
-def _standardised(features: Splits[Tensor], emphasis: NDArray | None = None) -> Prepared:
-    """In place."""
-    spread, mean = torch.std_mean(features.train, dim=1, keepdim=True, correction=0)
+def _fitted_rows(features: Splits[Tensor], with_dev: bool) -> Tensor:
+    return torch.cat([features.train, features.dev], 1) if with_dev else features.train
+
+
+def _standardised(
+    features: Splits[Tensor], with_dev: bool, emphasis: NDArray | None = None
+) -> Prepared:
+    """In place, by the mean and spread of train, or of train and dev."""
+    fitted = _fitted_rows(features, with_dev)
+    spread, mean = torch.std_mean(fitted, dim=1, keepdim=True, correction=0)
     spread = torch.where(spread > _CONSTANT * mean.abs(), spread, 0)
     if emphasis is not None:
         spread /= torch.from_numpy(emphasis).to(spread)
@@ -60,15 +67,20 @@ class Stack:
         standardise: bool,
         device: torch.device,
         emphasis: NDArray | None = None,
+        with_dev: bool = False,
     ) -> None:
-        """`emphasis` is the spread that standardising gives each feature, if not 1."""
+        """`emphasis` is the spread that standardising gives each feature, if not 1.
+
+        `with_dev` says that probes are fitted to dev too, so that it shares in the scale and axes.
+        """
+        self._with_dev = with_dev
         self.raw = Splits(
             *(torch.empty(len(layers), len(part), vectors.width, device=device) for part in rows)
         )
         """Until `on` is first called, which may standardise them in place."""
         self._is_raw, self._emphasis = not standardise, emphasis
         everything, sizes = np.concatenate(rows), [len(part) for part in rows]
-        self.digest = content_key(sizes, standardise, emphasis, device.type)
+        self.digest = content_key(sizes, standardise, emphasis, with_dev, device.type)
         for at, layer in enumerate(layers):
             self.digest = content_key(self.digest, read := vectors.read(layer, everything))
             for stacked, part in zip(self.raw, torch.from_numpy(read).split(sizes), strict=True):
@@ -77,7 +89,7 @@ class Stack:
     @cached
     def _base(self) -> Prepared:
         if not self._is_raw:
-            return _standardised(self.raw, self._emphasis)
+            return _standardised(self.raw, self._with_dev, self._emphasis)
         mean = torch.zeros_like(self.raw.train[:, :1])
         return Prepared(self.raw, mean, torch.ones_like(mean))
 
@@ -94,8 +106,8 @@ class Stack:
     def _principal(self) -> Prepared:
         base = self._base
         if self._is_raw:
-            base = _standardised(Splits(*(part.clone() for part in base.features)))
-        train = base.features.train
+            base = _standardised(Splits(*(part.clone() for part in base.features)), self._with_dev)
+        train = _fitted_rows(base.features, self._with_dev)
         span = None
         if train.shape[1] < train.shape[2] / 2:
             span = torch.linalg.qr(train.mT.cpu()).Q.to(train.device)
@@ -108,5 +120,6 @@ class Stack:
         rotated = Splits(*(part @ axes for part in base.features))
         for part in rotated:
             part[..., -1] = 1
-        variances = torch.linalg.vector_norm(rotated.train, dim=1).square() / train.shape[1]
+        fitted = _fitted_rows(rotated, self._with_dev)
+        variances = torch.linalg.vector_norm(fitted, dim=1).square() / train.shape[1]
         return base._replace(features=rotated, axes=axes, variances=variances)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.probes.settings import ProbeSettings
@@ -40,7 +41,9 @@ class Checks(Record):
     control_by_type: bool = False
     chance: float | None = None
     metric: str | None = None
-    """What chose the layer, where the kind of task leaves a choice."""
+    """What the task is judged by, where its kind leaves a choice."""
+    choice: Literal["cross-validated loss", "dev loss", "dev score"] = "dev score"
+    """What chose the plain probe's layer."""
     code_length: list[float] | None = None
     uniform_code_length: float | None = None
     prior_code_length: float | None = None
@@ -54,6 +57,13 @@ class ProbedTask(Checks, TaskSummary):
     site: str = RESIDUAL
     kept: dict[str, list[int]] = {}
     """By probe, the layers at which it is saved."""
+    folds: int
+    """How many folds tested it, or 0 if its test split did."""
+
+    @property
+    def true_notes(self) -> list[str]:
+        """Its notes, without those on splits that folds have replaced."""
+        return self.notes if self.folds else [*self.notes, *self.split_notes]
 
     @property
     def view(self) -> View:
@@ -79,8 +89,17 @@ class ProbeManifest(Record):
 
 # A condition of conditional probing is one of the first two, then what is given.
 ALONE, BESIDE, COVARIATES = "only_", "beside_", "covariates"
+
+
+class Tuning(Record):
+    """Whether a study tunes a model. Folds would test that model on rows that it was tuned on."""
+
+    has_tuned_models: bool
+
+
+TUNING_PIN = Format("tuning pin", 1, Tuning, "study.tuning.json")
 PROBES = RESULTS / "probes"
-PROBE_RESULTS = Format("results/probes", 2, ProbeManifest)
+PROBE_RESULTS = Format("results/probes", 3, ProbeManifest)
 
 
 def probe_file(prefix: str, probe: str) -> str:

@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.probes.choosing import dev_score, log_odds
-from pipeline.probes.data import Features, Targets, Weights
+from pipeline.probes.data import Features, HeldOut, Targets, Weights
 from pipeline.probes.kind import Kind
+from pipeline.probes.solvers.temperature import best_multiple, tempered
 
 _ROWS_AT_ONCE = 1024
 
@@ -24,7 +24,7 @@ class Tested(NamedTuple):
     odds: NDArray
     """By test example and class, or with no class if they were not asked for."""
     dev_scores: NDArray
-    """By fold."""
+    """By fold, the mean held-out loss, negated so that the best layer's is the highest."""
     l2: NDArray
     converged: NDArray
 
@@ -41,11 +41,12 @@ class Tested(NamedTuple):
 
 def fit_and_test(
     kind: Kind, x: Features, targets: Targets, test: tuple[Tensor, Tensor], ranked: bool = False
-) -> tuple[Weights, Tested]:
+) -> tuple[Weights, HeldOut, Tested]:
     """`test` holds features and labels. `ranked` asks for the log-odds that AUROC needs."""
-    weights, l2, converged = kind.fit(x, targets)
+    weights, l2, converged, held_out = kind.fit(x, targets)
     with torch.no_grad():
-        dev = dev_score(targets, _outputs(kind, weights, x.dev, targets.dev))
+        if held_out is None:
+            held_out = _on_dev(kind, weights, x, targets)
         answers = [
             (
                 *targets.answers(outputs, gold),
@@ -54,8 +55,30 @@ def fit_and_test(
             for outputs, gold in _outputs(kind, weights, *test)
         ]
     joined = (torch.cat(blocks, 2) for blocks in zip(*answers, strict=True))
-    facts = (torch.as_tensor(fact).expand(dev.shape) for fact in (l2, converged))
-    return weights, Tested(*(tensor.cpu().numpy() for tensor in (*joined, dev[..., None], *facts)))
+    dev_scores = -held_out.losses.mean(-1, keepdim=True)
+    facts = (torch.as_tensor(fact).expand(dev_scores.shape[:2]) for fact in (l2, converged))
+    tested = Tested(*(tensor.cpu().numpy() for tensor in (*joined, dev_scores, *facts)))
+    return weights, held_out, tested
+
+
+def _on_dev(kind: Kind, weights: Weights, x: Features, targets: Targets) -> HeldOut:
+    """For a kind that is not cross-validated. Its losses are dev's alone."""
+    outputs = torch.cat([block for block, _ in _outputs(kind, weights, x.dev, targets.dev)], 2)
+    if x.plain and x.plain_dev is not None:
+        # The plain probe inside it may have seen dev, so its part is swapped for one that has not.
+        outputs = outputs - Kind.outputs(kind, x.plain, x.dev) + x.plain_dev
+    elif targets.classes:
+        outputs = tempered(outputs, best_multiple(outputs, targets.dev, targets)[1], targets)
+    return HeldOut(targets.held_out_loss(outputs, targets.dev), outputs)
+
+
+def log_odds(logits: Tensor) -> Tensor:
+    """Of each class. They rank examples as probabilities do, which round to 1 far sooner."""
+    top, first = logits.max(-1, keepdim=True)
+    shifted = logits - top
+    others = shifted.scatter(-1, first, -torch.inf).logsumexp(-1, keepdim=True)
+    rest = (1 + others.exp() - shifted.exp()).clamp_min(1).log()
+    return (shifted - rest).scatter(-1, first, -others)
 
 
 def _outputs(

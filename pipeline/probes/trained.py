@@ -33,6 +33,7 @@ class TrainedByAdam(Kind):
 
     def fit(self, features: Features, targets: Targets) -> Solution:
         seeds = [seed for seed in self.seeds if seed is not None]
+        targets = targets.without_folds()
         if features.plain:
             return fit_branch(features, targets, seeds, self.adam)
         return fit_adam(features, targets, seeds, self.adam, self.has_block)

@@ -94,8 +94,9 @@ def probe_trees(
             runs.append(run._replace(converged=all(converged), fold_dev_scores=list(dev)))
             scores += [TreeScore(*score) for test in tests for score in test]
         header = ProbeHeader(kind=kind, settings=settings, layers=[layer], classes=None)
-        first = [run.fold_dev_scores[0] for run in runs[-len(cells) :]]
-        keeper.offer(layer, first, partial(_probe, header, [by_fold[0] for by_fold in cells]))
+        dev_scores = [run.dev_score for run in runs[-len(cells) :]]
+        first_fold = [by_fold[0] for by_fold in cells]
+        keeper.offer(layer, dev_scores, partial(_probe, header, first_fold))
     runs.append(Run("structural", "chain"))
     scores += scored([chain(len(parse.rows), kind == "distance") for parse in tested], tested)
 

@@ -6,7 +6,10 @@ import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section, Table
+from pipeline.report.findings import layer_said
 from pipeline.report.lines import difference_panel
+from pipeline.report.readable import readable
+from pipeline.report.series import with_chosen_layers
 from pipeline.report.wording import change, metric_name, spoken
 
 _SHOWN = "task model pooling given metric layer alone difference ci_low ci_high q".split()
@@ -21,7 +24,7 @@ def conditional_findings(tests: pd.DataFrame) -> Iterator[Finding]:
         if row.significant and row.difference > 0:
             verdict = f"adds to the {metric_name(row.metric)}"
         size = change(row.difference, row.metric, row.ci_low, row.ci_high)
-        text = f"{row.task}: layer {row.layer}, chosen on dev, {verdict}: {size}."
+        text = f"{row.task}: at {layer_said(row)}, the model {verdict}: {size}."
         yield Finding(heading, text, (row.model,))
 
 
@@ -45,6 +48,8 @@ def conditional_sections(tests: pd.DataFrame) -> Iterator[Section]:
         caption = f"{model} ({pooling}) on {corpus}, beyond {spoken(given)}, with 95% intervals."
         name = f"{corpus}_{unit}_{model}_{pooling}_{given}_paired"
         section.blocks.append(Figure(name, caption, charts.panels(specs), (model,)))
-    best = tests.query("scope == 'best'")[_SHOWN]
-    section.blocks.append(Table("conditional", "At the layer chosen on dev", best, folded=True))
+    best = tests.query("scope == 'best'")
+    caption = "At the chosen layer. Where several are named, each fold was scored at its own."
+    shown = readable(with_chosen_layers(best)[_SHOWN])
+    section.blocks.append(Table("conditional", caption, best[_SHOWN], shown, folded=True))
     yield section

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pipeline.probes.stored import ProbedTask
 from pipeline.projection.stored import POINT_COLUMNS, POINTS
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Fold, Note, Section, Table
@@ -21,17 +22,13 @@ from pipeline.report.series import (
 from pipeline.report.task_notes import what_it_tests
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
-from pipeline.tasks.stored import TaskSummary
 
 _ERRORS = 5
 _LONGEST_TEXT = 400
-_TEXT = (
-    "Open a task for examples, and for the answers of each model's linear probe at its layer "
-    "chosen on dev."
-)
+_TEXT = "Open a task for examples, and for the answers of each model's linear probe at its chosen layer."
 _PRIVATE_TEXT = (
     "The data is private, so this report quotes none of it. Open a task for the answers of each "
-    "model's linear probe at its layer chosen on dev."
+    "model's linear probe at its chosen layer."
 )
 
 
@@ -61,21 +58,20 @@ def data_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
         own = {table: parts[key] for table, parts in by_task.items() if key in parts}
         question = what_it_tests(task, unit, manifest.corpus)
         title = f"{name} ({study.subject(corpus, unit)}s of {corpus})" if several else name
-        blocks = list(_blocks(task, manifest.settings.folds, chosen, own))
+        blocks = list(_blocks(task, chosen, own))
         section.blocks.append(Fold(f"{title}: {question}", blocks, folded=len(tasks) > 1))
     yield section
 
 
-def _blocks(
-    task: TaskSummary, folds: int, chosen: pd.DataFrame, own: Tables
-) -> Iterator[Note | Figure | Table]:
+def _blocks(task: ProbedTask, chosen: pd.DataFrame, own: Tables) -> Iterator[Note | Figure | Table]:
     sizes = "{train:,} examples in train, {dev:,} in dev and {test:,} in test.".format(
         **task.examples
     )
-    if folds:
-        sizes = f"{sum(task.examples.values()):,} examples, each tested in one of {folds} folds."
+    if task.folds:
+        total = sum(task.examples.values())
+        sizes = f"{total:,} examples, each tested in one of {task.folds} folds."
     classes = f"{task.classes} classes; " if task.classes else ""
-    yield Note(" ".join([classes + sizes, *task.notes]))
+    yield Note(" ".join([classes + sizes, *task.true_notes]))
     if "examples" in own:
         rows = own["examples"]
         yield Table("examples", "Test examples", rows, _texts(rows[["label", "text"]]))

@@ -6,8 +6,8 @@ from pipeline.report.blocks import Note, Section
 
 _TABLES = {
     "probes": "Every score of every probe, baseline and control, by layer.",
-    "best_layers": "The layer chosen on dev, its score, and its margin over the best baseline.",
-    "chosen_scores": "The chosen layers in AUROC or macro-F1, where that chose them.",
+    "best_layers": "The chosen layer, its score, and its margin over the best baseline.",
+    "chosen_scores": "The chosen layers in AUROC or macro-F1, where findings quote that.",
     "span_scores": "The chosen layers in span F1.",
     "comparisons": "Every paired test between two probes or two models.",
     "conditional": "What each layer adds to what is given.",

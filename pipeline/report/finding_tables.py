@@ -51,15 +51,14 @@ def task_tables(study: StudyResults, tables: Tables) -> Iterator[Table]:
                 ).to_numpy()
         columns["Layers not shown to be worse"] = list(own["tied_layers"])
         caption = (
-            f"Each task on the {study.subject(corpus, unit)}s of {corpus}, at its layer chosen on "
-            "dev, with 95% intervals. Blue is a gain that is shown, and orange a loss. A score is "
-            "accuracy unless it is named."
+            f"Each task on the {study.subject(corpus, unit)}s of {corpus}, at its chosen layer, "
+            "with 95% intervals. Where several layers are named, each fold chose its own. A score "
+            "is accuracy unless it is named. Blue is a gain that is shown, and orange a loss. "
+            "Tests are corrected for the number of tasks, so an interval may exclude zero and not "
+            "be marked."
         )
         if len(signs) > 1:
-            caption += (
-                " Gains and changes are means over layers 1 and up. Their tests are corrected for "
-                "the number of tasks, so an interval may exclude zero and not be marked."
-            )
+            caption += " Gains and changes are means over layers 1 and up."
         texts, folded = pd.DataFrame(columns), len(own) > _ROWS_OPEN
         yield Table("best_layers", caption, own, texts, pd.DataFrame(signs), folded=folded)
 
@@ -69,7 +68,9 @@ def model_tables(tables: Tables) -> Iterator[Table]:
     if len(tests := tests[tests["pooling_a"] == tests["pooling_b"]]):
         rows = tests.rename(columns={"pooling_a": "pooling"})[_MODELS_SHOWN]
         signs = pd.DataFrame({"Difference (95% interval)": sides(tests).to_numpy()})
-        caption = "Model A less model B, each at its layer chosen on dev"
+        caption = (
+            "Model A less model B, each at its chosen layer. The interval allows for that choice."
+        )
         yield Table("comparisons", caption, rows, signs=signs, folded=True)
 
 

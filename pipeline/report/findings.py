@@ -3,18 +3,23 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pipeline.errors import layers_named
 from pipeline.report.blocks import Finding
 from pipeline.report.lines import sides
 from pipeline.report.series import (
+    chosen_layers,
     first_probes,
     is_first_pooling,
     quoted_layers,
+    scored_layers,
 )
 from pipeline.report.wording import change, level, listed, metric_name, spoken
+from pipeline.scoring.below_chance import LEAK
 from pipeline.scoring.results import StudyResults
+from pipeline.scoring.significance import ALPHA
 from pipeline.scoring.stored import Tables, overall
 
 GROUP = ["corpus", "unit", "model", "pooling"]
@@ -72,42 +77,48 @@ def changes(study: StudyResults, tables: Tables) -> pd.DataFrame:
 
 
 def margin_sides(best: pd.DataFrame) -> pd.Series:
-    """1 where the margin's interval lies above zero, −1 where below, and else 0."""
-    return (best["margin_low"] > 0).astype(int) - (best["margin_high"] < 0).astype(int)
+    """1 where a lead over the baselines is shown, −1 where a deficit is, and else 0."""
+    return np.sign(best["margin"]).where(best["margin_q"] < ALPHA, 0).astype(int)
 
 
 def score_said(row: Any) -> str:
     return f"{metric_name(row.metric)} {level(row.value, row.metric, row.ci_low, row.ci_high)}"
 
 
-def _layer(row: Any) -> str:
-    folds = len(set(row.fold_layers.split(", "))) > 1
-    chosen = f"the folds chose {row.fold_layers} on dev" if folds else "chosen on dev"
-    return f"layer {row.layer} ({chosen})"
+def layer_said(row: Any) -> str:
+    """Where a quoted score is from. It names one layer only if the score is that layer's."""
+    layers = scored_layers(row)
+    if len(layers) == 1:
+        return f"layer {layers[0]}"
+    return f"the layers that the folds chose ({chosen_layers(row)})"
 
 
 def _task(row: Any) -> str:
     if pd.isna(row.value):
         return f"{row.task} has no {metric_name(row.metric)}, as its test rows have one label."
     if not row.above_chance:
-        return f"{row.task} is not shown to be above chance: {score_said(row)} at {_layer(row)}."
+        corrected = " after correction" if row.ci_low > row.chance else ""
+        leak = f" {LEAK}" if row.below_chance else ""
+        return (
+            f"{row.task} is not shown to be above chance{corrected}: {score_said(row)} at "
+            f"{layer_said(row)}.{leak}"
+        )
     others = f" Layers not shown to be worse: {row.tied_layers}." if row.tied_layers else ""
-    return f"{row.task} is read at {_layer(row)} with {score_said(row)}.{_margin(row)}{others}"
+    return f"{row.task} is read at {layer_said(row)} with {score_said(row)}.{_margin(row)}{others}"
 
 
 def _spans(row: Any) -> str:
-    return f"At layer {row.layer}, {row.task} has {score_said(row)}.{_margin(row)}"
+    return f"At {layer_said(row)}, {row.task} has {score_said(row)}.{_margin(row)}"
 
 
 def _margin(row: Any) -> str:
     if pd.isna(row.baseline):
         return ""
-    side = "above" if row.margin_low > 0 else "below" if row.margin_high < 0 else ""
+    side = "not clearly different from"
+    if row.margin_q < ALPHA:
+        side = "above" if row.margin > 0 else "below"
     margin = change(row.margin, row.metric, row.margin_low, row.margin_high)
-    return (
-        f" That is {side or 'not clearly different from'} the best baseline, "
-        f"{spoken(row.baseline)}: {margin}."
-    )
+    return f" That is {side} the best baseline, {spoken(row.baseline)}: {margin}."
 
 
 def _all(best: pd.DataFrame) -> Iterator[str]:
@@ -125,9 +136,9 @@ def _all(best: pd.DataFrame) -> Iterator[str]:
         alike = ahead[ahead["metric"] == ahead["metric"].mode()[0]]
         top = next(alike.nlargest(1, "margin").itertuples())
         yield (
-            f"Its widest margin in {metric_name(top.metric)} is on {top.task}, at layer "
-            f"{top.layer}: {change(top.margin, top.metric, top.margin_low, top.margin_high)} over "
-            f"{spoken(top.baseline)}."
+            f"Its widest margin in {metric_name(top.metric)} is on {top.task}, at "
+            f"{layer_said(top)}: {change(top.margin, top.metric, top.margin_low, top.margin_high)} "
+            f"over {spoken(top.baseline)}."
         )
     behind = read[side < 0]
     behind = behind.assign(task=[f"{r.task} ({spoken(r.baseline)})" for r in behind.itertuples()])
@@ -139,6 +150,7 @@ def _all(best: pd.DataFrame) -> Iterator[str]:
         ),
         (behind, "It is above chance but below a baseline on {}."),
         (best.drop(read.index), "It is not shown to be above chance on {}."),
+        (best[best["below_chance"]], "On {} it is below chance, which is a sign of a leak."),
     ):
         if len(rows):
             yield saying.format(listed(rows["task"]))

@@ -24,11 +24,17 @@ _TERMS = (
         "layer, but not linearly.",
     ),
     (
-        "Train, dev and test",
-        "dev",
-        "Probes are fitted on train. Dev chooses their settings and the layer. Every score is "
-        "on test, so the chosen layer need not be the top of its curve: taking the top would "
-        "flatter the score.",
+        "Chosen layer",
+        "chosen|chose",
+        "The layer whose probe did best on rows that were held out from its training, and are not "
+        "test rows. Every score is on test, so it need not be the top of its curve: taking the top "
+        "would flatter the score.",
+    ),
+    (
+        "Folds",
+        r"\bfolds?\b",
+        "The examples are divided into parts. Each part is tested in turn, by a probe that was "
+        "fitted and chosen on the others, so that a small corpus gives many test rows.",
     ),
     (
         "Interval",

@@ -9,7 +9,7 @@ from pipeline.report import charts
 from pipeline.report.charts import Spec
 from pipeline.report.wording import change, level
 
-CHOSEN = "layer chosen on dev"
+CHOSEN = "chosen layer"
 DASHES: list[list[float]] = [
     [1, 0],
     [5, 2],
@@ -98,7 +98,7 @@ def curve_panel(
         },
     ]
     named = curves["series"] + (", " + curves["line"] if len(probes) > 1 else "")
-    ringed = curves["said"].where(~curves["chosen"], curves["said"] + ", chosen on dev")
+    ringed = curves["said"].where(~curves["chosen"], curves["said"] + ", chosen")
     listed = [
         curves.assign(name=named, said=ringed),
         levels.assign(name=levels["line"], layer=None),

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from pipeline.models.settings import GIVEN
-from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stored import BESIDE, ProbeManifest
 from pipeline.report.blocks import Section, Table
-from pipeline.report.wording import metric_name
+from pipeline.report.probe_methods import choosing_methods, statistics_methods
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
 from pipeline.version import __version__
@@ -38,7 +37,8 @@ def _paragraphs(study: StudyResults, tables: Tables, draws: int) -> Iterator[str
             yield f"For {name}, the model ran in {precision}."
     if len(tables["probes"]):
         yield _each_once(_probes(probed, tables["probes"]))
-        yield " ".join(_checks(study, probed[0].settings, tables, draws))
+        yield " ".join(choosing_methods(study))
+        yield " ".join([*statistics_methods(study, tables, draws), *_checks(study, tables)])
     if sentences := _each_once(_interventions(study)):
         yield sentences
     measured = set(tables["similarity"].dropna(subset="value")["measure"])
@@ -161,30 +161,8 @@ def _interventions(study: StudyResults) -> Iterator[str]:
             yield f"For {name}, masks covered the rest of each word (Kauf and Ivanova 2023)."
 
 
-def _checks(
-    study: StudyResults, settings: ProbeSettings, tables: Tables, draws: int
-) -> Iterator[str]:
+def _checks(study: StudyResults, tables: Tables) -> Iterator[str]:
     scores = tables["probes"]
-    yield (
-        f"Intervals are 95% percentile intervals from {draws:,} bootstrap draws of seeds and of "
-        "test sentences. Where the results name ten or more documents or other groups, whole ones "
-        "are drawn, and fewer than all, so that the interval is as wide as Student's."
-    )
-    if len(tables["comparisons"]) or len(tables["conditional"]):
-        yield (
-            "A paired test is a t-test on the same draws, and where right answers are counted, "
-            "an exact sign-flip test as well; the larger p is corrected by Benjamini-Hochberg over "
-            "each task × layer grid."
-        )
-    metrics = " or ".join(map(metric_name, tables["tasks"]["chosen_by"].unique()))
-    yield f"Each task's layer was chosen on dev, by {metrics}."
-    if settings.folds:
-        yield f"Scores pool the test rows of {settings.folds} grouped folds."
-    if settings.folds and "chosen on test" not in set(tables["warnings"]["kind"]):
-        yield (
-            "Each fold chose its own layer. As folds are not independent, a third fewer rows are "
-            "drawn, which raises the variance by half."
-        )
     controlled = scores.loc[scores["condition"] == "control", ["corpus", "unit"]].drop_duplicates()
     by_type = {
         typed for place in controlled.to_numpy() for typed in study.controls(*place).values()

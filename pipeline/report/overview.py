@@ -7,14 +7,14 @@ import pandas as pd
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.report.heatmaps import overview_panel
-from pipeline.report.series import first_probes, is_first_pooling, quoted_curves
+from pipeline.report.series import first_probes, is_first_pooling, quoted_curves, several_rings
 from pipeline.report.wording import level, metric_name
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
 
 CAPTION = (
     "How well a linear probe reads each task from each layer, on held-out examples. A ring marks "
-    "the layer chosen on dev."
+    "the chosen layer."
 )
 
 
@@ -46,4 +46,5 @@ def overview_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     if specs:
         wide = {"width": 480} if len(specs) <= 2 else {}
         spec = charts.panels([spec | wide for spec in specs], columns=3)
-        yield Section("Overview", blocks=[Figure("tasks_by_layer", CAPTION, spec)])
+        caption = CAPTION + several_rings(tables)
+        yield Section("Overview", blocks=[Figure("tasks_by_layer", caption, spec)])

@@ -9,7 +9,8 @@ from pipeline.report import charts
 from pipeline.report.blocks import Figure, Fold, Note, Section, Table
 from pipeline.report.heatmaps import series_panel
 from pipeline.report.lines import curve_panel
-from pipeline.report.series import series_names, with_chosen
+from pipeline.report.readable import readable
+from pipeline.report.series import series_names, several_rings, with_chosen, with_chosen_layers
 from pipeline.report.tree_drawing import tree_chart
 from pipeline.report.wording import probe_name, spoken
 from pipeline.scoring.results import StudyResults
@@ -24,12 +25,12 @@ _VIEWS = {
     "scores": (
         tuple(MAIN_METRIC.values()),
         "Test scores by layer. Bands are the linear probe's 95% intervals, and grey lines are "
-        "baselines. A ring marks its layer chosen on dev. That need not be the top of the curve, "
-        "which is on test: choosing there would flatter the score.",
+        "baselines. A ring marks its layer, which was chosen without the test rows. That need not "
+        "be the top of the curve: choosing there would flatter the score.",
     ),
     "choice": (
         ("auroc", "macro_f1"),
-        "The metric that chose the layer, for the tasks where that is not accuracy.",
+        "The same probes in the metric that findings quote, where that is not accuracy.",
     ),
     "spans": (
         ("span_f1",),
@@ -73,10 +74,8 @@ def probe_sections(study: StudyResults, tables: Tables, series: Series) -> Itera
             rows = part[part["metric"].isin(metrics)]
             if view == "choice":
                 rows = rows[rows["metric"] == rows["task"].map(tasks["chosen_by"])]
-            if view == "scores" and tables["best_layers"]["fold_layers"].any():
-                caption += (
-                    " With folds it is the commonest choice, and findings use each fold's own."
-                )
+            if view == "scores":
+                caption += several_rings(tables)
             if view == "selectivity":
                 caption = _selectivity_caption(study.controls(corpus, unit), caption)
             if len(rows):
@@ -100,12 +99,13 @@ def probe_sections(study: StudyResults, tables: Tables, series: Series) -> Itera
             checks = [view for view in _CHECKS if view in set(part["metric"])]
             section.blocks.append(Fold(f"Further curves: {', '.join(checks)}", details))
         for name, caption in (
-            ("best_layers", "Every probe at its layer chosen on dev"),
-            ("chosen_scores", "The same layers, in the metric that chose them"),
+            ("best_layers", "Every probe at its chosen layer"),
+            ("chosen_scores", "The same layers, in the metric that findings quote"),
             ("span_scores", "The same layers, in span F1"),
         ):
             if len(best := tables[name].query("corpus == @corpus and unit == @unit")):
-                section.blocks.append(Table(name, caption, best[_BEST_SHOWN], folded=True))
+                shown = readable(with_chosen_layers(best)[_BEST_SHOWN])
+                section.blocks.append(Table(name, caption, best[_BEST_SHOWN], shown, folded=True))
         yield section
 
 

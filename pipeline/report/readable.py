@@ -27,7 +27,7 @@ _HEADERS = {
     "over_length": "Margin over length",
     "mean_or_majority": "Chance",
     "seed_sd": "Spread over seeds",
-    "chosen_by": "Layer chosen by",
+    "chosen_by": "Judged by",
     "alone": "Score of the given alone",
     "gap": "Against a probe trained there",
     "random": "Random directions",
@@ -38,6 +38,8 @@ _HEADERS = {
     "rank": "Rank",
     "p": "p",
     "q": "Corrected p",
+    "chance_q": "Corrected p, against chance",
+    "margin_q": "Corrected p of the margin",
     "bos": "BOS",
     "boundary": "Boundary correction",
     "weights_sha256": "Hash of the weights",
@@ -57,7 +59,7 @@ _HEADERS = {
     "adjusted_untrained_mlp": "Adjusted, untrained",
 }
 _LEVELS = (
-    "value baseline baseline_value chance alone unaltered behaviour human length_alone "
+    "value value_at_layer baseline baseline_value chance alone unaltered behaviour human length_alone "
     "mean_or_majority"
 ).split()
 _CHANGES = "difference margin over_length gap change random excess".split()
@@ -116,7 +118,7 @@ def _cell(name: str, cell: object) -> str:
     if isinstance(cell, int):
         return f"{cell:,}"
     assert isinstance(cell, float)
-    if name in ("p", "q", "gold_probability"):
+    if name in ("p", "q", "chance_q", "margin_q", "gold_probability"):
         return "< 0.001" if cell < 0.001 else f"{cell:.3f}"
     places = {"perplexity": "z,.1f", "strength": "zg"}.get(name, "z.3f")
     return format(cell, places).replace("-", "−")

@@ -28,15 +28,25 @@ def is_first_pooling(rows: pd.DataFrame) -> pd.Series:
 
 
 def quoted_layers(tables: Tables) -> pd.DataFrame:
-    """The rows of best_layers.csv, each in the metric that chose its layer."""
+    """The rows of best_layers.csv, each in the metric that its task is judged by."""
     best, keys = tables["best_layers"], probe_keys(tables["best_layers"])
     quoted = pd.concat([best[best["metric"] == best["chosen_by"]], tables["chosen_scores"]])
     return best[keys].merge(quoted.astype(best.dtypes.to_dict()), on=keys)[best.columns]
 
 
+def scored_layers(best: Any) -> list[int]:
+    """Of a row with `layer` and `fold_layers`: its layer, or all that its folds chose."""
+    return sorted({*map(int, (best.fold_layers or str(best.layer)).split(","))})
+
+
 def chosen_layers(best: Any) -> str:
-    """Of a row of best_layers.csv: its layer, or all that its folds chose."""
-    return layer_ranges(sorted({*map(int, (best.fold_layers or str(best.layer)).split(","))}))
+    """`scored_layers`, such as "3, 7 to 9"."""
+    return layer_ranges(scored_layers(best))
+
+
+def with_chosen_layers(rows: pd.DataFrame) -> pd.DataFrame:
+    """For a reader: `layer` names every layer that its score is from."""
+    return rows.assign(layer=[*map(chosen_layers, rows.itertuples())])
 
 
 def in_order(classes: Iterable[str]) -> list[str]:
@@ -45,11 +55,23 @@ def in_order(classes: Iterable[str]) -> list[str]:
 
 
 def with_chosen(scores: pd.DataFrame, tables: Tables) -> pd.DataFrame:
-    """Rows of probes.csv, with whether dev chose their layer."""
-    keys = [*probe_keys(tables["best_layers"]), "layer"]
-    chosen = pd.MultiIndex.from_frame(tables["best_layers"][keys])
+    """Rows of probes.csv, with whether their layer was chosen, by any fold."""
+    best = tables["best_layers"]
+    keys = [*probe_keys(best), "layer"]
+    best = best.assign(layer=[*map(scored_layers, best.itertuples())]).explode("layer")
+    chosen = pd.MultiIndex.from_frame(best[keys].astype({"layer": int}))
     is_chosen = pd.MultiIndex.from_frame(scores[keys]).isin(chosen)
     return scores.assign(chosen=is_chosen & (scores["condition"] == "task"))
+
+
+def several_rings(tables: Tables) -> str:
+    """A sentence for a chart that marks the chosen layers, if any folds chose differently."""
+    if all(len(scored_layers(row)) == 1 for row in tables["best_layers"].itertuples()):
+        return ""
+    return (
+        " Where several are marked, the folds chose different layers. The quoted score then takes "
+        "each fold at its own layer, and is not that of any one mark."
+    )
 
 
 def first_probes(rows: pd.DataFrame) -> pd.DataFrame:
@@ -58,7 +80,7 @@ def first_probes(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def quoted_curves(tables: Tables) -> pd.DataFrame:
-    """Each probe's scores by layer, in the metric that chose, with `chosen` and `chance`."""
+    """Each probe's scores by layer, in the metric that it is judged by, with `chosen` and `chance`."""
     best = quoted_layers(tables)
     keys = [*probe_keys(best), "metric"]
     scores = tables["probes"].query("condition == 'task'").merge(best[[*keys, "chance"]], on=keys)

@@ -12,6 +12,7 @@ from pipeline.report.lines import difference_panel, line_panel
 from pipeline.report.similarity_section import stack_names
 from pipeline.report.wording import change, level, metric_name, spoken
 from pipeline.scoring.results import StudyResults
+from pipeline.scoring.significance import ALPHA
 from pipeline.scoring.stored import Tables
 from pipeline.similarity.stored import STANDARDISED
 
@@ -21,7 +22,7 @@ def tuning_findings(quoted: pd.DataFrame, tests: pd.DataFrame) -> Iterator[Findi
     quoted = quoted.drop_duplicates(["model", "target"], keep="last")
     for row in quoted.itertuples():
         verdict = "not clearly different from"
-        if row.margin_low > 0 or row.margin_high < 0:
+        if row.margin_q < ALPHA:
             verdict = "above" if row.margin > 0 else "below"
         score = level(row.value, row.metric, row.ci_low, row.ci_high)
         margin = change(row.margin, row.metric, row.margin_low, row.margin_high)

@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
+from pipeline.evaluation.folds import MIN_GROUPS
+
 DRAWS = 1000
 LEVEL = 0.95
-MIN_GROUPS = 10
 # Where one group outweighs all others, no number of draws can show its uncertainty.
 _MIN_FREEDOM = 3
 # One fold's test rows train the others, so their errors go together. On noise, where that is
@@ -46,6 +47,8 @@ class Bootstrap:
         self.variance_factor = drawn / self.units * (self.freedom + 1) / self.freedom
         if cross_validated:
             drawn = max(1, round(drawn / _FOLD_VARIANCE))
+        self.drawn = drawn
+        """As many independent units as these are worth."""
         self._counts = self._resample(self.units, drawn, stream=0)
 
     @classmethod

@@ -9,17 +9,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pipeline.errors import layers_named
+from pipeline.evaluation.folds import MIN_GROUPS, MIN_TEST_ROWS
 from pipeline.evaluation.stored import text_digest
 from pipeline.finetune.stored import SEEN
 from pipeline.scoring.auroc import rare_count
-from pipeline.scoring.bootstrap import MIN_GROUPS, Bootstrap, estimate
+from pipeline.scoring.below_chance import LEAK
+from pipeline.scoring.bootstrap import Bootstrap, estimate
 from pipeline.scoring.curves import Curve, CurveKey
 from pipeline.scoring.probed import Probed
 from pipeline.scoring.results import Place, StudyResults
 from pipeline.similarity.stored import FEW_NEURONS, Dominated
 from pipeline.vectors.stored import RESIDUAL
 
-MIN_TEST_ROWS = 200
 _COLLAPSED_SHARE = 0.99
 _WELL_SHORT = 0.05
 _EXACT = "exact_linear"
@@ -37,22 +38,25 @@ def task_doubts(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
     task, (model, corpus, _) = probed.task, probed.place
     runs, tested = probed.tables.runs, len(probed.tables.examples)
     for caution in task.warnings:
-        yield Doubt(caution.kind, corpus, None, task.name, caution.message)
-    if tested < MIN_TEST_ROWS:
-        message = f"Only {tested} test rows; see `probe.folds`."
+        if not (task.folds and caution.of_splits):
+            yield Doubt(caution.kind, corpus, None, task.name, caution.message)
+    if tested < MIN_TEST_ROWS and not task.folds:
+        message = f"The test split has only {tested} rows. `probe.folds: 5` would test every row."
         yield Doubt("few test rows", corpus, None, task.name, message)
     if not task.random_groups and (narrow := few_groups(probed.bootstrap)):
         yield Doubt("few test documents", corpus, None, task.name, narrow)
     if rare := few_positives(probed.main_curve(probed.probes[0])):
         yield Doubt("few positives", corpus, None, task.name, rare)
-    if probed.manifest.settings.folds and "fold" not in probed.tables.examples:
+    if task.folds and "fold" not in probed.tables.examples:
         message = "Test rows helped to choose the best layer in these old results. Run `dvc repro`."
         yield Doubt("chosen on test", corpus, model, task.name, message)
     if short := undertrained(probed.curves, probed.probes[0], probed.metric):
         yield Doubt("undertrained", corpus, model, task.name, f"{short} ({task.view.name}).")
     yield from seen_in_tuning(probed.place, probed.task.name, probed.tables.examples, study)
 
-    judged = (runs["condition"] == "task") & ~runs["layer"].isin(task.constant_layers)
+    # A constant layer can only give one answer, which is worth saying if findings quote it.
+    excused = set(task.constant_layers) - set(probed.main_curve(probed.probes[0]).chosen)
+    judged = (runs["condition"] == "task") & ~runs["layer"].isin(excused)
     flags = {"not converged": (~runs["converged"], "was still improving when training ended")}
     # AUROC does not go by the answers, and for a rare class one answer can be the best.
     if task.kind == "classification" and probed.metric != "auroc":
@@ -65,6 +69,12 @@ def task_doubts(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
             layers = layers_named(members["layer"])
             message = f"The {probe} probe ({task.view.name}) {saying}, at {layers}."
             yield Doubt(kind, corpus, model, task.name, message)
+
+
+def leak_doubts(best_layers: pd.DataFrame) -> Iterator[Doubt]:
+    advice = "If a column says which rows belong together, name it as `document_column`."
+    for row in best_layers[best_layers["below_chance"]].itertuples():
+        yield Doubt("below chance", row.corpus, row.model, row.task, f"{LEAK} {advice}")
 
 
 def few_groups(bootstrap: Bootstrap) -> str | None:
@@ -81,8 +91,8 @@ def few_positives(curve: Curve) -> str | None:
     if curve.best.holders is None or (count := rare_count(curve.best.holders)) >= MIN_GROUPS:
         return None
     return (
-        f"Only about {count} test sentences or groups hold a rarer class, so the intervals of "
-        "AUROC are too narrow. Cross-validation would test them all."
+        f"Only about {count} test sentences or groups hold a rarer class, so the AUROC rests on "
+        "very few."
     )
 
 
@@ -120,8 +130,8 @@ def seen_in_tuning(
             if seen := digests.isin(results.table(SEEN)["digest"]).sum():
                 message = (
                     f"{seen:,} of {len(examples):,} test rows are from sentences that {tuned} was "
-                    "tuned on, which flatters it. To hold out the same rows, set `tasks.splits: "
-                    "stable`, one seed for both, and no folds."
+                    "tuned on, which flatters it. To hold out the same rows, use one seed for "
+                    "both, and no folds."
                 )
                 yield Doubt("tuned on test rows", corpus, model, task, message)
         tuned = results.manifest.settings.base

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from pipeline.scoring.curves import Curve
 from pipeline.scoring.probed import Probed
-from pipeline.scoring.significance import corrected, paired_tests
+from pipeline.scoring.significance import Scores, corrected, paired_tests
 
 # The tests that are corrected together share these.
 _FAMILY = "comparison corpus unit model_a pooling_a model_b pooling_b scope".split()
@@ -55,6 +57,8 @@ def _compare(
 ) -> Iterator[Comparison]:
     curve_a, curve_b = a.paired_curve(b, probe_a), b.paired_curve(a, probe_b)
     scopes = {"best": (curve_a.best, curve_b.best)}
+    if comparison == "models":
+        scopes = {"best": (with_choice(curve_a, seed=0), with_choice(curve_b, seed=1))}
     if pairs := _of_like_depth(a, b):
         at_a, at_b = zip(*pairs, strict=True)
         scopes = {"layer": (curve_a.at(at_a), curve_b.at(at_b)), **scopes}
@@ -69,7 +73,35 @@ def _compare(
     for scope, scores in scopes.items():
         tests = paired_tests(*scores, a.bootstrap)
         for pair, test in zip(layers.get(scope, [(None, None)]), tests, strict=True):
+            if pair[0] in a.task.constant_layers and pair[1] in b.task.constant_layers:
+                # Neither side knows anything, so they can differ only by rounding or a bias.
+                test = test._replace(p=1)
             yield Comparison(*place, *sides, scope, *subject, *pair, *test)
+
+
+def with_choice(curve: Curve, seed: int) -> Scores:
+    """The score at the chosen layer, with draws that also vary as the choice of layer might have.
+
+    Of two equal models, one may be lucky in its choice, and would otherwise be said to be better.
+
+    Args:
+        curve: One model's.
+        seed: The two sides of a comparison need different ones, as they chose apart.
+    """
+    shares = curve.choice_shares
+    if shares is None:
+        return curve.best
+    offsets = curve.draws - (curve.draws @ shares)[:, None]
+    spread = offsets[0] ** 2 @ shares
+    if not spread > 0:
+        return curve.best
+    # Layers differ on test partly by the luck of the test rows, which the draws already hold.
+    luck = np.nanvar(offsets[1:], axis=0) @ shares
+    scale = np.sqrt(max(0, 1 - luck / spread))
+    picks = np.random.default_rng(seed).choice(len(shares), len(offsets) - 1, p=shares)
+    draws = curve.best.draws.copy()
+    draws[1:, 0] += scale * offsets[0, picks]
+    return curve.best._replace(draws=draws)
 
 
 def _of_like_depth(a: Probed, b: Probed) -> list[tuple[int, int]]:

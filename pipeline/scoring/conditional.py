@@ -20,6 +20,8 @@ class Addition(NamedTuple):
     ci_low: float
     ci_high: float
     p: float
+    fold_layers: str
+    """For the scope `best`, the layer at which each fold was scored."""
 
 
 def additions(probed: Probed) -> Iterator[Addition]:
@@ -34,4 +36,8 @@ def additions(probed: Probed) -> Iterator[Addition]:
         ):
             tests = paired_tests(scores, alone, probed.bootstrap)
             for layer, test in zip(layers, tests, strict=True):
-                yield Addition(given, key.metric, scope, layer, alone.draws[0, 0], *test)
+                scored = set(curve.chosen) if scope == "best" else {layer}
+                if scored <= set(probed.task.constant_layers):
+                    test = test._replace(p=1)
+                folds = curve.fold_layers if scope == "best" else ""
+                yield Addition(given, key.metric, scope, layer, alone.draws[0, 0], *test, folds)

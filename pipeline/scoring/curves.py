@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 from pipeline.corpora.bio import is_bio
 from pipeline.evaluation.stored import EVIDENCE, Predictions
 from pipeline.scoring import metrics
-from pipeline.scoring.auroc import auroc
+from pipeline.scoring.auroc import auroc, null_variance
 from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.f1 import f1_scores
+from pipeline.scoring.intervals import Sample
 from pipeline.scoring.significance import Scores
 from pipeline.scoring.span_f1 import span_f1
 from pipeline.scoring.stored import MAIN_METRIC
 
 FURTHER_METRICS = ("macro_f1", "auroc", "span_f1")
+_SHARES = ("accuracy", "auroc", "uuas", "root_accuracy")
 
 
 class CurveKey(NamedTuple):
@@ -33,13 +35,28 @@ class Curve:
 
     layers: Scores
     best: Scores
-    """With each fold's test rows answered at the layer that its own dev chose."""
+    """With each fold's test rows answered at the layer that was chosen without them."""
     chosen: list[int]
     """That layer, by fold."""
     layer: int
-    """The one that most folds chose."""
+    """The one that did best on held-out rows, on average over the folds."""
     numbers: list[int]
     """The model's number for each of `layers`."""
+    choice_shares: NDArray | None = None
+    """How often other held-out rows would have chosen each of `layers`, if that is known."""
+
+    @property
+    def fold_layers(self) -> str:
+        """`chosen` as the tables give it, which is empty without folds."""
+        return ", ".join(map(str, self.chosen)) if len(self.chosen) > 1 else ""
+
+    def intervals(self) -> tuple[NDArray, NDArray, NDArray]:
+        """By layer. That of `layer` also covers `best`'s, since every fold helped to choose it."""
+        value, low, high = self.layers.intervals()
+        index, best = self.numbers.index(self.layer), self.best.estimate()
+        low[index] = min(low[index], best.ci_low)
+        high[index] = max(high[index], best.ci_high)
+        return value, low, high
 
     def at(self, numbers: Iterable[int]) -> Scores:
         return self.layers.take([self.numbers.index(number) for number in numbers])
@@ -72,13 +89,15 @@ def score_task(
         values = {name: column[members.index].reshape(shape) for name, column in columns.items()}
         wanted = () if condition == "control" else further
         dev = dev_scores(members, len(numbers))
+        shares = _choice_shares(members)
         for metric, curve in scorer.curves(values, numbers, dev, wanted).items():
-            curves[CurveKey(probe, condition, metric)] = curve
+            curves[CurveKey(probe, condition, metric)] = replace(curve, choice_shares=shares)
     main = MAIN_METRIC[kind]
     for key, control in list(curves.items()):
         if key.condition == "control" and key.metric == main:
             task = curves[key._replace(condition="task")]
-            gap = Scores(task.draws - control.draws, np.zeros((task.draws.shape[1], 1)))
+            by_seed = np.zeros((task.draws.shape[1], 1))
+            gap = Scores(task.draws - control.draws, by_seed, sample=task.layers.sample)
             selectivity = replace(task, layers=gap, best=gap.take([task.numbers.index(task.layer)]))
             curves[CurveKey(key.probe, "task", "selectivity")] = selectivity
     return curves
@@ -96,6 +115,12 @@ def dev_scores(runs: pd.DataFrame, layers: int) -> NDArray:
     by_fold = list(runs.get("fold_dev_scores", [()]))
     scores = np.stack(by_fold) if len(by_fold[0]) else runs[["dev_score"]].to_numpy(float)
     return np.asarray(scores.reshape(layers, -1, scores.shape[1]).mean(1))
+
+
+def _choice_shares(runs: pd.DataFrame) -> NDArray | None:
+    """By layer, averaged over folds. Baselines, trees and earlier releases have none."""
+    by_fold = list(runs.drop_duplicates("layer").get("choice_shares", [()]))
+    return np.stack(by_fold).mean(1) if len(by_fold[0]) else None
 
 
 def _comparable(predictions: pd.DataFrame, kind: str) -> dict[str, pd.Series]:
@@ -131,9 +156,8 @@ class _Scorer:
         self, values: dict[str, NDArray], numbers: list[int], dev: NDArray, further: Collection[str]
     ) -> dict[str, Curve]:
         chosen, layers = dev.argmax(0), len(dev)
-        votes = np.bincount(chosen, minlength=layers)
-        best = layer = int(np.where(votes == votes.max(), dev.mean(1), -np.inf).argmax())
-        if votes.max() < len(chosen):
+        best = layer = int(dev.mean(1).argmax())
+        if (chosen != layer).any():
             # One more row after the layers. By the mean over folds, test rows would help choose.
             picks, best = chosen[self.folds][None, None], layers
             values = {
@@ -144,10 +168,24 @@ class _Scorer:
         for metric, draws in self._metrics(values, further).items():
             hits = self._hits(values) if metric == MAIN_METRIC[self.kind] else None
             holders = self._holders(values["gold"][0, 0]) if metric == "auroc" else None
-            scores = Scores(self.bootstrap.over_seeds(draws), draws[0], hits, holders)
+            sample = self._sample(values, metric, holders)
+            is_share = metric in _SHARES or metric.endswith("_f1")
+            averaged = self.bootstrap.over_seeds(draws)
+            scores = Scores(averaged, draws[0], hits, holders, sample, is_share)
             parts = scores.take(range(layers)), scores.take([best])
             curves[metric] = Curve(*parts, [numbers[at] for at in chosen], numbers[layer], numbers)
         return curves
+
+    def _sample(self, values: dict[str, NDArray], metric: str, holders: NDArray | None) -> Sample:
+        drawn = self.bootstrap.drawn
+        if metric == "uuas":
+            return Sample(values["total"][0, 0].sum(), drawn)
+        if holders is None:
+            return Sample(len(self.sentences), drawn)
+        # Near 1, an AUROC is as sure as a share of 1 / (3 × its null variance) (Newcombe 2006).
+        _, rows = np.unique(values["gold"][0, 0], return_counts=True)
+        of_units = 1 / (3 * null_variance(holders)) * drawn / self.bootstrap.units
+        return Sample(1 / (3 * null_variance(rows)), of_units)
 
     def _hits(self, values: dict[str, NDArray]) -> NDArray | None:
         if self.kind == "regression":

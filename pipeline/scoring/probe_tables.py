@@ -9,17 +9,20 @@ from pipeline.probes.settings import layer_among
 from pipeline.probes.stored import Nmi
 from pipeline.scoring.answers import COLUMNS, answer_tables
 from pipeline.scoring.arcs import Arc, arcs
-from pipeline.scoring.cautions import Doubt, study_doubts, task_doubts
+from pipeline.scoring.best_layers import best_rows, best_tables
+from pipeline.scoring.cautions import Doubt, leak_doubts, study_doubts, task_doubts
 from pipeline.scoring.comparisons import Comparison, comparison_table, comparisons
 from pipeline.scoring.conditional import FAMILY, Addition, additions
-from pipeline.scoring.probe_rows import BestLayer, Score, best_layers, scores
+from pipeline.scoring.probe_rows import Score, scores
 from pipeline.scoring.probed import Keys, Probed, by_task
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.significance import corrected, layer_sensitivity
-from pipeline.scoring.stored import MAIN_METRIC, Tables
+from pipeline.scoring.stored import Tables
 from pipeline.vectors.stored import View
 
-_TASK_COLUMNS = "corpus unit task kind classes train dev test chance notes chosen_by".split()
+_TASK_COLUMNS = (
+    "corpus unit task kind classes train dev test chance notes chosen_by folds draws_groups"
+).split()
 _CLUSTER_COLUMNS = [
     *"model corpus pooling layer reading subject".split(),
     *(field.name for field in fields(Nmi)),
@@ -30,7 +33,7 @@ _SENSITIVITY_COLUMNS = (
 
 
 def probe_tables(study: StudyResults, draws: int) -> Tables:
-    curves, best, chosen, spans, added, tasks = [], [], [], [], [], []
+    curves, best, added, tasks = [], [], [], []
     doubts = list(study_doubts(study))
     paired: list[Comparison] = []
     trees: list[Arc] = []
@@ -40,24 +43,17 @@ def probe_tables(study: StudyResults, draws: int) -> Tables:
         tasks.append(_task_row(group[0]))
         answers.append(answer_tables(group))
         for probed in group:
-            curves += [probed.keys + row for row in scores(probed, group)]
-            main = MAIN_METRIC[probed.task.kind]
-            best += [probed.keys + row for row in best_layers(probed, group, main)]
-            if probed.metric != main:
-                chosen += [probed.keys + row for row in best_layers(probed, group, probed.metric)]
-            if any(key.metric == "span_f1" for key in probed.curves):
-                spans += [probed.keys + row for row in best_layers(probed, group, "span_f1")]
+            twin = probed.twin_among(group)
+            curves += [probed.keys + row for row in scores(probed, twin)]
+            best += best_rows(probed, twin)
             added += [probed.keys + row for row in additions(probed)]
             trees += arcs(probed)
             doubts += task_doubts(probed, study)
-    tests = comparison_table(paired)
+    tests, at_best = comparison_table(paired), best_tables(best)
+    doubts += leak_doubts(at_best["best_layers"])
     return {
         "probes": pd.DataFrame(curves, columns=Keys._fields + Score._fields),
-        "best_layers": pd.DataFrame(best, columns=Keys._fields + BestLayer._fields),
-        "chosen_scores": pd.DataFrame(chosen, columns=Keys._fields + BestLayer._fields),
-        "span_scores": pd.DataFrame(spans, columns=Keys._fields + BestLayer._fields).drop(
-            columns=["above_chance", "chance"]
-        ),
+        **at_best,
         "comparisons": tests,
         "conditional": corrected(
             pd.DataFrame(added, columns=Keys._fields + Addition._fields), FAMILY
@@ -81,18 +77,15 @@ def _joined(answers: list[Tables], name: str) -> pd.DataFrame:
 def _task_row(probed: Probed) -> tuple[object, ...]:
     task, (_, corpus, unit) = probed.task, probed.place
     sizes = [task.examples[split] for split in ("train", "dev", "test")]
-    notes = " ".join(task.notes)
-    return (
-        corpus,
-        unit,
-        task.name,
-        task.kind,
-        task.classes,
-        *sizes,
-        task.chance,
-        notes,
-        probed.metric,
-    )
+    if task.folds:
+        # Every row is tested once, by a probe that was fitted to the other folds.
+        total = sum(sizes)
+        sizes = [round(total * (task.folds - 1) / task.folds), 0, total]
+    chance = probed.chance("accuracy") if task.classes else None
+    described = (corpus, unit, task.name, task.kind, task.classes)
+    draws_groups = probed.bootstrap.units < len(probed.bootstrap.sentences)
+    notes = " ".join(task.true_notes)
+    return *described, *sizes, chance, notes, probed.metric, task.folds, draws_groups
 
 
 def _sensitivity(tests: pd.DataFrame) -> Iterator[tuple[object, ...]]:

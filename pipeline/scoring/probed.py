@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from pipeline.errors import InputError
 from pipeline.evaluation.stored import Predictions
 from pipeline.probes.stored import ProbedTask, ProbeManifest
+from pipeline.scoring.below_chance import below_chance_p
 from pipeline.scoring.bootstrap import Bootstrap
+from pipeline.scoring.chance import chance_level
 from pipeline.scoring.curves import FURTHER_METRICS, Curve, CurveKey, only, score_task
 from pipeline.scoring.results import Place, StudyResults
 from pipeline.scoring.stored import MAIN_METRIC
@@ -53,13 +55,26 @@ class Probed:
 
     @property
     def metric(self) -> str:
-        """The one that chose the layer. Comparisons use it too."""
+        """The one that the task is judged by, in findings and comparisons."""
         return self.task.metric or MAIN_METRIC[self.task.kind]
 
     @property
     def probes(self) -> list[str]:
         """The plain probe comes first."""
         return list(dict.fromkeys(key.probe for key in self.curves if key.condition == "task"))
+
+    @cached_property
+    def below_chance_p(self) -> float:
+        return below_chance_p(self.task.kind, self.tables, self.curves, self.bootstrap)
+
+    def chance(self, metric: str) -> float:
+        """What can be had without looking at the example."""
+        examples, _, predictions = self.tables
+        if chain := self.curves.get(CurveKey("structural", "chain", metric)):
+            # Where the root is seldom first, any one word is a better guess than the chain's.
+            words = [max(1, len(marks) - sum(marks)) for marks in examples["punctuation"]]
+            return float(max(chain.draws[0, 0], np.mean(np.reciprocal(words, dtype=float))))
+        return chance_level(metric, predictions["gold"][: len(examples)], self.task.chance or 0)
 
     def main_curve(self, probe: str) -> Curve:
         return self.curves[CurveKey(probe, "task", self.metric)]
@@ -72,6 +87,10 @@ class Probed:
         tables = only(self.tables, np.flatnonzero(shared))
         curves = score_task(self.task.kind, tables, self.bootstrap, [self.metric])
         return curves[CurveKey(probe, "task", self.metric)]
+
+    def twin_among(self, group: list["Probed"]) -> "Probed | None":
+        """The same model with random weights, if it was probed."""
+        return next((other for other in group if other.is_twin_of(self)), None)
 
     def is_twin_of(self, other: "Probed") -> bool:
         mine, theirs = (

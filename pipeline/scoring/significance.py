@@ -1,6 +1,6 @@
 """Paired tests from bootstrap draws, and their correction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import lcm
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scipy import fft, stats
 
 from pipeline.scoring.auroc import null_variance, rare_count
-from pipeline.scoring.bootstrap import LEVEL, Bootstrap, interval
+from pipeline.scoring.bootstrap import LEVEL, Bootstrap, Estimate, interval
+from pipeline.scoring.intervals import Sample, percentile_interval, share_interval
 
 ALPHA = 0.05
 
@@ -26,17 +27,33 @@ class Scores(NamedTuple):
     """If a score counts right answers: (scores, the bootstrap's units), summed over seeds."""
     holders: NDArray | None = None
     """For AUROC, how many of those units hold each class. It rests on the fewest."""
+    sample: Sample | None = None
+    """What the test set is worth, without which an interval may have no width."""
+    is_share: bool = False
+    """Whether the scores lie between 0 and 1."""
+
+    def intervals(self) -> tuple[NDArray, NDArray, NDArray]:
+        """The estimates, and the lower and upper ends of their intervals."""
+        if self.sample is None:
+            return interval(self.draws)
+        if self.is_share:
+            return share_interval(self.draws, self.sample)
+        return percentile_interval(self.draws, self.sample.least)
+
+    def estimate(self) -> Estimate:
+        """As `intervals`, for the first score."""
+        return Estimate(*(float(part[0]) for part in self.intervals()))
 
     def take(self, places: Sequence[int]) -> "Scores":
         at = list(places)
         hits = None if self.hits is None else self.hits[at]
-        return Scores(self.draws[:, at], self.by_seed[at], hits, self.holders)
+        return self._replace(draws=self.draws[:, at], by_seed=self.by_seed[at], hits=hits)
 
     def mean(self) -> "Scores":
         """Only for comparing with a mean of as many."""
         hits = None if self.hits is None else self.hits.sum(0, keepdims=True)
-        means = self.draws.mean(1, keepdims=True), self.by_seed.mean(0, keepdims=True)
-        return Scores(*means, hits, self.holders)
+        draws, by_seed = self.draws.mean(1, keepdims=True), self.by_seed.mean(0, keepdims=True)
+        return self._replace(draws=draws, by_seed=by_seed, hits=hits)
 
     @property
     def seeds(self) -> int:
@@ -66,7 +83,35 @@ def paired_tests(a: Scores, b: Scores, bootstrap: Bootstrap) -> Iterator[Test]:
         both = lcm(a.seeds, b.seeds)
         gaps = a.hits * (both // a.seeds) - b.hits * (both // b.seeds)
         p = np.maximum(p, [sign_flip_test(np.rint(row).astype(int)) for row in gaps])
-    return map(Test._make, zip(*interval(differences), p, strict=True))
+    units = a.sample.least if a.sample else bootstrap.drawn
+    ends = percentile_interval(differences, units, limit=1 if a.is_share else np.inf)
+    return map(Test._make, zip(*ends, p, strict=True))
+
+
+def against_baselines(
+    score: Scores, baselines: Mapping[str, Scores], bootstrap: Bootstrap, sign: int = 1
+) -> tuple[str, Test]:
+    """The strongest baseline's name, and the test of the score's margin over it.
+
+    A lead must hold over every baseline, so its p is the largest of theirs. Any one baseline may
+    be ahead by luck, so the p of a deficit is multiplied by their number.
+
+    Args:
+        score: A single one, as is each baseline.
+        baselines: By name.
+        bootstrap: The one that they share.
+        sign: −1 if lower scores are better.
+    """
+    tests = {name: next(paired_tests(score, other, bootstrap)) for name, other in baselines.items()}
+    merits = pd.Series({name: sign * other.draws[0, 0] for name, other in baselines.items()})
+    strongest = merits.fillna(-np.inf).idxmax()
+    test = tests[strongest]
+    if sign * test.difference > 0:
+        p = max(other.p for other in tests.values() if np.isfinite(other.difference))
+    else:
+        p = min(1, test.p * len(tests))
+    # A verdict must never stand beside an interval that holds zero.
+    return strongest, test._replace(p=1 if test.ci_low <= 0 <= test.ci_high else p)
 
 
 def _seed_variance(a: Scores, b: Scores) -> tuple[NDArray, int]:
@@ -143,9 +188,16 @@ def benjamini_hochberg(p: NDArray) -> NDArray:
     return np.asarray(stats.false_discovery_control(np.asarray(p, float), method="bh"))
 
 
+def corrected_p(tests: pd.DataFrame, family: list[str], column: str = "p") -> pd.Series:
+    """The q-values of `column`. The tests that are corrected together share `family`."""
+    if tests.empty:
+        return tests[column].astype(float)
+    return tests.groupby(family)[column].transform(benjamini_hochberg)
+
+
 def corrected(tests: pd.DataFrame, family: list[str]) -> pd.DataFrame:
-    """Adds q and the verdict. The tests that are corrected together share `family`."""
-    q = tests.groupby(family)["p"].transform(benjamini_hochberg) if len(tests) else tests["p"]
+    """Adds q and the verdict."""
+    q = corrected_p(tests, family)
     return tests.assign(q=q, significant=q < ALPHA)
 
 

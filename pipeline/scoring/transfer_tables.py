@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from pipeline.evaluation.folds import MIN_TEST_ROWS
 from pipeline.evaluation.stored import Predictions
 from pipeline.probes.stored import ProbedTask
 from pipeline.scoring.bootstrap import Bootstrap, Estimate, estimate
-from pipeline.scoring.cautions import MIN_TEST_ROWS, Doubt, few_groups, seen_in_tuning
+from pipeline.scoring.cautions import Doubt, few_groups, seen_in_tuning
 from pipeline.scoring.chance import chance_level, side_of_chance
 from pipeline.scoring.curves import FURTHER_METRICS, Curve, CurveKey, score_task
 from pipeline.scoring.results import Place, StudyResults

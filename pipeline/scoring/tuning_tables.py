@@ -11,11 +11,11 @@ import pandas as pd
 from pipeline.evaluation.stored import Predictions
 from pipeline.evaluation.vetting import is_skewed
 from pipeline.finetune.stored import Target, target_prefix
-from pipeline.scoring.bootstrap import Bootstrap, estimate
+from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.cautions import Doubt, few_groups, sentence_digests
 from pipeline.scoring.curves import Curve, CurveKey, only, score_task
 from pipeline.scoring.results import StudyResults
-from pipeline.scoring.significance import corrected, paired_tests
+from pipeline.scoring.significance import against_baselines, corrected, corrected_p, paired_tests
 from pipeline.scoring.stored import Tables
 
 # The first of these that a target has is the score that its field would quote.
@@ -42,6 +42,7 @@ class TunedScore(NamedTuple):
     margin: float = nan
     margin_low: float = nan
     margin_high: float = nan
+    margin_q: float = nan
 
 
 class TunedComparison(NamedTuple):
@@ -79,7 +80,11 @@ def tuning_tables(study: StudyResults, draws: int) -> Tables:
         for at, target in enumerate(results.manifest.targets)
     ]
     rows = [(row, row.metric in own.quoted()) for own in tuned for row in _scores(own)]
-    quoted = [row for row, is_quoted in rows if is_quoted and row.condition == "task"]
+    scores = pd.DataFrame([row for row, _ in rows], columns=TunedScore._fields)
+    of_models = scores["condition"] == "task"
+    # Until here it holds p. A model's targets are corrected together.
+    scores["margin_q"] = corrected_p(scores[of_models], ["model", "metric"], "margin_q")
+    is_quoted = np.array([quoted for _, quoted in rows], bool)
     tests = [row for b, a in combinations(tuned, 2) for row in _compare(a, b, draws)]
     doubts = [
         Doubt("few test documents", None, own.model, own.target.name, message)
@@ -87,8 +92,8 @@ def tuning_tables(study: StudyResults, draws: int) -> Tables:
         if (message := few_groups(own.bootstrap))
     ]
     return {
-        "finetune": pd.DataFrame([row for row, _ in rows], columns=TunedScore._fields),
-        "finetune_quoted": pd.DataFrame(quoted, columns=TunedScore._fields),
+        "finetune": scores,
+        "finetune_quoted": scores[is_quoted & of_models],
         "finetune_comparisons": corrected(
             pd.DataFrame(tests, columns=TunedComparison._fields), ["metric"]
         ),
@@ -99,21 +104,19 @@ def tuning_tables(study: StudyResults, draws: int) -> Tables:
 def _scores(tuned: _Tuned) -> Iterator[TunedScore]:
     for key, curve in tuned.curves.items():
         place = (tuned.model, tuned.target.name, tuned.target.unit, key.condition, key.metric)
-        draws = curve.draws[:, 0]
-        score = (*place, *estimate(draws), curve.layers.seed_spread[0])
+        score = (*place, *curve.best.estimate(), curve.layers.seed_spread[0])
         if key.condition != "task":
             yield TunedScore(*score)
             continue
         baselines = {
-            other.condition: found.draws[:, 0]
+            other.condition: found.best
             for other, found in tuned.curves.items()
             if other.metric == key.metric and other != key
         }
         sign = -1 if key.metric in _LOWER_IS_BETTER else 1
-        merits = pd.Series({name: sign * found[0] for name, found in baselines.items()})
-        name = merits.fillna(-np.inf).idxmax()
-        over_length, margin = (estimate(draws - baselines[own]) for own in ("length", name))
-        yield TunedScore(*score, *over_length, name, baselines[name][0], *margin)
+        name, margin = against_baselines(curve.best, baselines, tuned.bootstrap, sign)
+        (over_length,) = paired_tests(curve.best, baselines["length"], tuned.bootstrap)
+        yield TunedScore(*score, *over_length[:3], name, baselines[name].draws[0, 0], *margin)
 
 
 def _compare(a: _Tuned, b: _Tuned, draws: int) -> Iterator[TunedComparison]:

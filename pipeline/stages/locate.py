@@ -12,6 +12,7 @@ from pipeline.models.given_rows import given_keys
 from pipeline.models.pinning import pin_model, pin_vectors
 from pipeline.models.settings import ModelSettings
 from pipeline.models.stored import PINS, Pin, pin_format
+from pipeline.probes.stored import TUNING_PIN, Tuning
 from pipeline.stages.model_options import model_options
 from pipeline.stages.outputs import remove_unnamed_outputs
 from pipeline.stages.params import model_option_file
@@ -47,7 +48,8 @@ def main(stage: Stage) -> None:
     for name, pin in pins.items():
         pin_format(name).write(PINS, pin)
     pin_files = [PINS / pin_format(name).file for name in pins]
-    prune(PINS, [*pin_files, *_write_model_options(stage)])
+    TUNING_PIN.write(PINS, Tuning(has_tuned_models=bool(stage.param("finetune"))))
+    prune(PINS, [*pin_files, PINS / TUNING_PIN.file, *_write_model_options(stage)])
     remove_unnamed_outputs(stage.params(*_NAMING_KEYS))
 
 

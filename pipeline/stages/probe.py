@@ -1,8 +1,9 @@
 """Probes one model's dump for every task of a corpus."""
 
+from pipeline.models.stored import PINS
 from pipeline.probes.plan import ProbePlan
 from pipeline.probes.settings import ProbeSettings
-from pipeline.probes.stored import probes_folder
+from pipeline.probes.stored import TUNING_PIN, probes_folder
 from pipeline.runtime.jobs import run_jobs
 from pipeline.stages.runner import Stage, run
 from pipeline.tasks.stored import labels_folder
@@ -19,10 +20,13 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     if unit == "word":
         values = {key: stage.param(f"probe.{key}") for key in WORD_PARAMS}
         values |= {"mlp": stage.param("words.mlp"), "kinds": stage.param("words.kinds")}
-        settings = ProbeSettings.parse(values, "probe")
-        plan = ProbePlan(*inputs, settings, stage.param("words.structural_rank"), stage.kept)
+        settings, rank = ProbeSettings.parse(values, "probe"), stage.param("words.structural_rank")
     else:
-        plan = ProbePlan(*inputs, stage.settings(ProbeSettings, "probe"), kept=stage.kept)
+        settings, rank = stage.settings(ProbeSettings, "probe"), 0
+        if settings.folds == "auto" and TUNING_PIN.read(PINS).has_tuned_models:
+            # Only the test split is held out from tuning, and all models must share their rows.
+            settings = settings.model_copy(update={"folds": 0})
+    plan = ProbePlan(*inputs, settings, rank, stage.kept)
     scratch = stage.scratch(*plan.inputs())
     shards = run_jobs(plan.jobs(stage.runtime), scratch, stage.runtime, stage.name)
     plan.write(probes_folder(model, corpus, unit), shards)

@@ -18,6 +18,14 @@ _FAMILIES_1 = {
 }
 _PROFILE_1 = "length parse_depth mean_link longest_link verbal_heads subordination lexical_density"
 _SHARED_1 = re.compile(r"\d+ sentences are shared between splits\.")
+_SPLIT_NOTES_2 = (
+    "The splits were made",
+    "The dev rows were",
+    "The test rows were",
+    "The dev and test rows were",
+    "Rows without a split",
+    "There are too few texts or documents to split",
+)
 
 
 def _task_1(task: Json, unit: str) -> Json:
@@ -55,6 +63,16 @@ def _probe_results_1(results: Json) -> Json:
     }
 
 
+def _probe_results_2(results: Json) -> Json:
+    tasks = []
+    for task in results["tasks"]:
+        split_notes = [note for note in task["notes"] if note.startswith(_SPLIT_NOTES_2)]
+        notes = [note for note in task["notes"] if note not in split_notes]
+        added = {"folds": results["settings"]["folds"], "notes": notes, "split_notes": split_notes}
+        tasks.append(task | added)
+    return results | {"tasks": tasks}
+
+
 def _similarity_results_1(results: Json) -> Json:
     measures = {
         name: {"title": name.upper(), "description": f"{name.upper()} is Layerscope 0.1.0's."}
@@ -72,6 +90,7 @@ STEPS: dict[tuple[str, int], Callable[[Json], Json]] = {
     ("labels", 1): _labels_1,
     ("results/finetune", 1): _tuning_results_1,
     ("results/probes", 1): _probe_results_1,
+    ("results/probes", 2): _probe_results_2,
     ("results/similarity", 1): _similarity_results_1,
 }
 

@@ -33,13 +33,13 @@ probe:
   mlp: false
   seeds: auto
   protocol: default
-  l2: [10, 1, 0.1, 0.01, 0.001, 0.0001]
+  l2: auto
   training:
     width: auto
   metric: auto
   beyond_layer: null
   keep: chosen
-  folds: 0
+  folds: auto
   baselines: [majority, length, lexical, surface]
   controls: true
   code_length: false

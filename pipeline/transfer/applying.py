@@ -104,7 +104,7 @@ class TestedCorpus:
         first.require(dump.manifest.origin(task.view, tested.ranges))
         table, vectors = task_examples(dump, labels_folder(self.name, unit), tested, task.view)
         # Folds test every row, and so must the probes that they are compared with.
-        rows = np.flatnonzero((table["split"] == "test") | bool(probed.manifest.settings.folds))
+        rows = np.flatnonzero((table["split"] == "test") | bool(task.folds))
         if not len(rows):
             raise InputError("no example is left in the test split.")
         labels, classes = table["label"].iloc[rows], first.header.classes

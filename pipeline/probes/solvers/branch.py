@@ -40,6 +40,9 @@ def fit_branch(
             x @ plain["head"][:, 0].mT + plain["head_bias"][:, 0].mT
             for x in (features.train, features.dev)
         )
+        if features.plain_dev is not None:
+            # P may have been fitted to dev too, and would then leave the MLP nothing to gain there.
+            dev = features.plain_dev[:, 0]
         merit = branches.merit(features.dev, dev)
     untrained = [merit, torch.ones_like(merit).bool(), torch.full_like(merit, torch.nan)]
     kept = [own[:, :, 0].clone() for own in (*untrained, *branches.weights)]
@@ -105,7 +108,7 @@ class Branches:
         targets, (_, _, out_bias, out) = self._targets, self.weights
         # A branch is judged as P was.
         by_score = self._adam.stop_on == "score"
-        measure, sign = (targets.score, 1) if by_score else (targets.dev_loss, -1)
+        measure, sign = (targets.score, 1) if by_score else (targets.held_out_loss, -1)
         total = out.new_zeros(out.shape[:3])
         for first in range(0, len(targets.dev), EVALUATION_ROWS):
             rows = slice(first, first + EVALUATION_ROWS)

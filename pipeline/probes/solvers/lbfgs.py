@@ -10,37 +10,57 @@ from torch import Tensor
 MAX_ITERATIONS = 300
 _HISTORY = 8
 # Stop when the decrement, gᵀH⁻¹g, is below this share of the objective.
-_TOLERANCE = 1e-5
+EXACT_TOLERANCE = 1e-5
 _ARMIJO = 1e-4
 _MAX_HALVINGS = 25
 
 
 def minimise_logistic(
-    x: Tensor, labels: Tensor, weights: Tensor, penalty: Tensor, variances: Tensor
+    x: Tensor,
+    labels: Tensor,
+    included: Tensor,
+    start: Tensor,
+    penalty: Tensor,
+    variances: Tensor,
+    tolerance: float = EXACT_TOLERANCE,
 ) -> tuple[Tensor, Tensor]:
-    """Minimises mean cross-entropy + ½ Σ penalty · W², starting from `weights`.
+    """Minimise Σ cross-entropy / rows + ½ Σ penalty · W², for several fits to each layer.
 
-    `x` is (layers, rows, width), `weights` (layers, classes, width), `penalty` (width,), and
-    `variances` (layers, width), which give a diagonal preconditioner. Returns the weights, and
-    for each layer whether it converged.
+    Args:
+        x: The features, as (layers, rows, width).
+        labels: Class numbers, as (rows,).
+        included: 1 for the rows in each fit's sum and else 0, as (fits, rows).
+        start: The weights to start from, as (layers, fits, classes, width).
+        penalty: As (layers, width).
+        variances: The features' mean squares (layers, width), for a diagonal preconditioner.
+        tolerance: The share of the objective that may be left to gain.
+
+    Returns:
+        The weights, shaped as `start`, and for each layer whether all its fits converged.
     """
     layers, rows, _ = x.shape
-    gold = labels.expand(layers, 1, rows)
+    fits = len(included)
+    # From here on, the first axis runs over every fit of every layer.
+    weights = start.flatten(0, 1)
+    gold = labels.expand(layers * fits, 1, rows)
+    included = included.repeat(layers, 1)[:, None]
+    penalty = penalty.repeat_interleave(fits, 0)[:, None]
+    variances = variances.repeat_interleave(fits, 0)[:, None]
 
     def objective(logits: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         log_p = logits.log_softmax(1)
-        cross_entropy = -log_p.gather(1, gold).mean(2, keepdim=True)
+        cross_entropy = -_dot(log_p.gather(1, gold), included) / rows
         return cross_entropy + _dot(weights, weights * penalty) / 2, log_p
 
     def derivatives(log_p: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The gradient, and the inverse of an estimate of the Hessian's diagonal."""
         # The floor keeps denormal numbers, which are very slow, out of the product.
-        p = log_p.clamp_(min=-40).exp_()
+        p = log_p.clamp_(min=-40).exp_().mul_(included)
         curvature = (
             p.mean(2, keepdim=True) - torch.linalg.vector_norm(p, dim=2, keepdim=True) ** 2 / rows
         )
-        residual = p.scatter_add_(1, gold, p.new_full((), -1).expand(gold.shape))
-        preconditioner = 1 / (curvature.clamp_min(1e-6) * variances[:, None] + penalty)
+        residual = p.scatter_add_(1, gold, -included)
+        preconditioner = 1 / (curvature.clamp_min(1e-6) * variances + penalty)
         return _gathered(residual, x) / rows + penalty * weights, preconditioner
 
     logits = _logits(weights, x)
@@ -51,7 +71,7 @@ def minimise_logistic(
     for _ in range(MAX_ITERATIONS):
         direction = -history.inverse_hessian_times(gradient, preconditioner)
         decrement = -_dot(gradient, direction)
-        done |= decrement <= _TOLERANCE * loss + 1e-7
+        done |= decrement <= tolerance * loss + 1e-7
         if done.all():
             break
         # Logits are linear in the step, so the line search needs no further product.
@@ -68,22 +88,28 @@ def minimise_logistic(
         new_gradient, preconditioner = derivatives(log_p, new_weights)
         history.add(new_weights - weights, new_gradient - gradient)
         logits, weights, loss, gradient = new_logits, new_weights, new_loss, new_gradient
-    return weights, done.flatten()
+    return weights.view_as(start), done.view(layers, fits).all(1)
 
 
 def _logits(weights: Tensor, x: Tensor) -> Tensor:
     """Of two classes only the difference counts, which halves the work."""
     if weights.shape[1] != 2:
-        return weights @ x.mT
-    half = weights.diff(dim=1) @ x.mT / 2
+        return _times(weights, x.mT)
+    half = _times(weights.diff(dim=1), x.mT) / 2
     return torch.cat([-half, half], 1)
 
 
 def _gathered(residual: Tensor, x: Tensor) -> Tensor:
     if residual.shape[1] != 2:
-        return residual @ x
-    second = residual[:, 1:] @ x
+        return _times(residual, x)
+    second = _times(residual[:, 1:], x)
     return torch.cat([-second, second], 1)
+
+
+def _times(by_fit: Tensor, by_layer: Tensor) -> Tensor:
+    """(layers × fits, a, b) times (layers, b, c). A layer's fits share one product."""
+    stacked = by_fit.reshape(len(by_layer), -1, by_fit.shape[2])
+    return (stacked @ by_layer).view(*by_fit.shape[:2], -1)
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
-"""Temperature scaling (Guo et al. 2017), so that dev loss judges a probe's answers.
+"""Temperature scaling (Guo et al. 2017), so that held-out loss judges a probe's answers.
 
-Unscaled, it mostly judges the probe's confidence, and prefers one that says nothing to one that
-has found a weak signal and overstates it.
+Unscaled, the loss mostly judges the probe's confidence. It prefers a probe that says nothing to one
+that has found a weak signal and overstates it.
 """
 
 import torch
@@ -9,17 +9,48 @@ from torch import Tensor
 
 from pipeline.probes.data import Targets
 
-_MULTIPLES = 2 ** torch.arange(-6, 4.5, 0.5)
-_FLOATS_AT_ONCE = 250_000
+# The multiple lies between 2⁻⁶ and 2⁴. Each step of the search halves the range of its exponent.
+_MIDDLE_EXPONENT = -1.0
+_STEPS = (2.5, 1.25, 0.625, 0.3125, 0.15625, 0.078125)
 
 
-def best_multiple(logits: Tensor, origin: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
-    """For each layer, the least dev loss of origin + t (logits − origin), and that t.
+def _origin(targets: Targets) -> Tensor:
+    """The logits that scaling leaves alone, as (classes,).
 
-    `logits` are dev's, as (layers, rows, classes), and `origin` is (classes,).
+    Under accuracy they are zero, so that scaling changes no answer. Otherwise they are the prior:
+    scaling a skewed prior costs more than a weak signal gains, so no multiple would bring it out.
     """
-    multiples, shift = _MULTIPLES.to(logits), logits - origin
-    parts = multiples.view(-1, 1, 1, 1).split(max(1, _FLOATS_AT_ONCE // logits.numel()))
-    losses = [targets.dev_loss(origin + t * shift, targets.dev).mean(2) for t in parts]
-    loss, at = torch.cat(losses).min(0)
-    return loss, multiples[at]
+    return targets.log_prior() * (targets.metric != "accuracy")
+
+
+def tempered(logits: Tensor, multiples: Tensor, targets: Targets) -> Tensor:
+    """origin + t (logits − origin), for logits (..., rows, classes) and multiples t (...)."""
+    origin = _origin(targets)
+    return origin + multiples[..., None, None] * (logits - origin)
+
+
+def best_multiple(logits: Tensor, gold: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
+    """Find the multiple t whose tempered logits have the least held-out loss.
+
+    The loss is convex in t, so the sign of its derivative tells on which side the best t lies.
+
+    Args:
+        logits: On held-out rows, as (..., rows, classes).
+        gold: Those rows' classes.
+        targets: The task's.
+
+    Returns:
+        The mean loss and t, each as (...).
+    """
+    origin = _origin(targets)[:, None]
+    # With rows as the last axis, a softmax over few classes is fast.
+    shift = logits.mT.contiguous() - origin
+    of_gold = shift.gather(-2, gold.expand(*shift.shape[:-2], 1, -1))[..., 0, :]
+    wanted = torch.lerp(of_gold, shift.mean(-2), targets.smoothing).sum(-1)
+    exponent = torch.full_like(wanted, _MIDDLE_EXPONENT)
+    for step in _STEPS:
+        probabilities = (origin + exponent.exp2()[..., None, None] * shift).softmax(-2)
+        derivative = (probabilities * shift).sum((-2, -1)) - wanted
+        exponent -= step * derivative.sign()
+    multiples = exponent.exp2()
+    return targets.held_out_loss(tempered(logits, multiples, targets), gold).mean(-1), multiples
