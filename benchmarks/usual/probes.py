@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from pipeline.evaluation.splits import Splits
-from pipeline.probes.settings import AdamSettings, ProbeSettings
+from pipeline.probes.settings import AUTO_PENALTIES, AdamSettings
 
 _MULTIPLES = (2 ** np.arange(-6, 4.5, 0.5)).tolist()
 
@@ -27,7 +27,7 @@ def calibrated_logits(x: NDArray, labels: NDArray, rows: Splits[NDArray]) -> NDA
     model = LogisticRegression(max_iter=1000, warm_start=True)
     best, least, kept = np.inf, np.inf, np.empty(0)
     gold, smoothing = torch.from_numpy(labels[rows.dev]), 1 / (len(rows.dev) + 1)
-    for penalty in ProbeSettings().l2:
+    for penalty in AUTO_PENALTIES:
         # With two classes scikit-learn has one weight vector where softmax has two.
         strength = (2 if labels.max() == 1 else 1) / (penalty * len(rows.train))
         logits = (

@@ -17,7 +17,9 @@ MIN_GROUPS = 10
 _MIN_RARE_ROWS = 30
 
 
-def suited_folds(splits: NDArray, groups: NDArray, classes: ArrayLike | None) -> int:
+def suited_folds(
+    splits: NDArray, groups: NDArray, classes: ArrayLike | None, needs_groups: bool = True
+) -> int:
     """How many folds to test by in place of splits that were made, or 0 if those suffice.
 
     They do not where test has few rows, few groups, or few rows of the rarer of two classes.
@@ -26,6 +28,7 @@ def suited_folds(splits: NDArray, groups: NDArray, classes: ArrayLike | None) ->
         splits: Each example's split.
         groups: Each example's group.
         classes: Each example's class, or None for other tasks.
+        needs_groups: Whether test must hold enough groups to resample them.
     """
     is_test = splits == "test"
     group_count = len(np.unique(groups))
@@ -33,7 +36,7 @@ def suited_folds(splits: NDArray, groups: NDArray, classes: ArrayLike | None) ->
     if group_count < len(Splits._fields) or np.sum(splits == "dev") >= AMPLE_DEV_ROWS:
         return 0
     is_enough = is_test.sum() >= MIN_TEST_ROWS
-    if group_count >= MIN_GROUPS:
+    if needs_groups and group_count >= MIN_GROUPS:
         is_enough &= len(np.unique(groups[is_test])) >= MIN_GROUPS
     if classes is not None and len(names := np.unique(classes)) == 2:
         tested = np.asarray(classes)[is_test]

@@ -19,12 +19,11 @@ from pipeline.probes.settings import ProbeSettings
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings, as_list
-from pipeline.scoring.below_chance import LEAK, below_chance_p
+from pipeline.scoring.below_chance import below_chance_p
 from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.cautions import few_groups, few_positives, undertrained
 from pipeline.scoring.curves import Curve, CurveKey, score_task
-from pipeline.scoring.significance import ALPHA
-from pipeline.scoring.stored import MAIN_METRIC
+from pipeline.scoring.stored import ALPHA, LEAK, MAIN_METRIC
 from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import layer_numbers
 from pipeline.vectors.source import Vectors

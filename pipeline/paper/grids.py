@@ -20,7 +20,7 @@ from pipeline.report.heatmaps import (
 from pipeline.report.legends import legend
 from pipeline.report.overview import overview_cells
 from pipeline.report.scatter import label_colours, scatter_panel
-from pipeline.report.series import PLACE, first_probes, is_first_pooling, probe_keys
+from pipeline.report.series import PLACE, first_probes, is_first_pooling, probe_keys, several_rings
 from pipeline.report.similarity_section import stack_names, standardised_first
 from pipeline.report.text_width import text_width, wrapped
 from pipeline.vectors.stored import RESIDUAL

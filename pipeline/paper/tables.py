@@ -24,8 +24,8 @@ from pipeline.report.wording import digits, is_share, metric_name
 _INTERVALS = "Brackets hold 95% intervals."
 _CORRECTED = "* marks a significant paired test, at 5% after Benjamini-Hochberg correction."
 _MARGINS = (
-    "* marks a score above the best baseline, and † one below it: the 95% interval of their paired "
-    "difference excludes zero."
+    "* marks a score above the best baseline, and † one below it, by a paired test at 5% after "
+    "Benjamini-Hochberg correction."
 )
 _MARKS = {1: "*", -1: "†", 0: ""}
 

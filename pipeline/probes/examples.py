@@ -27,7 +27,13 @@ def task_examples(
     return table, vectors
 
 
-def task_folds(examples: pd.DataFrame, kind: str, given_test: bool, settings: ProbeSettings) -> int:
+def task_folds(
+    examples: pd.DataFrame,
+    kind: str,
+    given_test: bool,
+    settings: ProbeSettings,
+    random_groups: bool = False,
+) -> int:
     """How many folds test a task, or 0 for its own splits.
 
     Args:
@@ -35,13 +41,15 @@ def task_folds(examples: pd.DataFrame, kind: str, given_test: bool, settings: Pr
         kind: The task's.
         given_test: Whether the user chose the test rows, which `auto` then respects.
         settings: `probe.folds` may say it outright.
+        random_groups: Whether the groups are lots, of which a test split needs no great number.
     """
     if settings.folds != "auto":
         return settings.folds
     if given_test or settings.protocol == "paper":
         return 0
     splits, groups = examples["split"].to_numpy(), examples["group"].to_numpy()
-    return suited_folds(splits, groups, examples["label"] if kind == "classification" else None)
+    classes = examples["label"] if kind == "classification" else None
+    return suited_folds(splits, groups, classes, needs_groups=not random_groups)
 
 
 def task_rounds(examples: pd.DataFrame, kind: str, folds: int) -> list[Splits[NDArray]]:

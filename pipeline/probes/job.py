@@ -48,7 +48,7 @@ class ProbeJob:
         dump, task, work = Dump(self.dump), self.task, self.kept.counted_apart()
         table, vectors = task_examples(dump, self.labels, task, self.view)
         try:
-            folds = task_folds(table, task.kind, task.given_test, self.settings)
+            folds = task_folds(table, task.kind, task.given_test, self.settings, task.random_groups)
             rounds = task_rounds(table, task.kind, folds)
             predictions, checks, probes, views = self._probe(vectors, table, rounds, work)
         except InputError as error:

@@ -67,8 +67,8 @@ def probe_labels(
         key = probe, condition
         answers += _answers(key, result, key, vectors.layers, list(seeds[probe]))
     for condition, own in conditional_probes(runner, table, rounds):
-        name = PLAIN if settings.exact else EXACT, condition
-        answers += _answers(name, own, (PLAIN, "task"), vectors.layers, [None])
+        key = PLAIN if settings.exact else EXACT, condition
+        answers += _answers(key, own, (PLAIN, "task"), vectors.layers, [None])
     if settings.baselines:
         for name, outputs in _baselines(task, runner):
             answers.append(Answers.of(Run(runner.kinds[0].name, name), outputs, runner.ranked))

@@ -25,7 +25,7 @@ from pipeline.scoring.stored import Tables
 
 _ERRORS = 5
 _LONGEST_TEXT = 400
-_TEXT = "Open a task for examples, and for the answers of each model's linear probe at its chosen layer."
+_TEXT = "Open a task for examples, and for each model's linear probe's answers at its chosen layer."
 _PRIVATE_TEXT = (
     "The data is private, so this report quotes none of it. Open a task for the answers of each "
     "model's linear probe at its chosen layer."

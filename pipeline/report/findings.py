@@ -17,10 +17,8 @@ from pipeline.report.series import (
     scored_layers,
 )
 from pipeline.report.wording import change, level, listed, metric_name, spoken
-from pipeline.scoring.below_chance import LEAK
 from pipeline.scoring.results import StudyResults
-from pipeline.scoring.significance import ALPHA
-from pipeline.scoring.stored import Tables, overall
+from pipeline.scoring.stored import ALPHA, LEAK, Tables, overall
 
 GROUP = ["corpus", "unit", "model", "pooling"]
 _AS_GROUP = {"model_a": "model", "pooling_a": "pooling"}

@@ -82,4 +82,4 @@ def statistics_methods(study: StudyResults, tables: Tables, draws: int) -> Itera
         for task in results.manifest.tasks
     )
     if knows_choice and (tables["comparisons"]["comparison"] == "models").any():
-        yield "Where two models are compared at their chosen layers, the draws vary that choice too."
+        yield "Where models are compared at their chosen layers, the draws vary that choice too."

@@ -59,8 +59,8 @@ _HEADERS = {
     "adjusted_untrained_mlp": "Adjusted, untrained",
 }
 _LEVELS = (
-    "value value_at_layer baseline baseline_value chance alone unaltered behaviour human length_alone "
-    "mean_or_majority"
+    "value value_at_layer baseline baseline_value chance alone unaltered behaviour human "
+    "length_alone mean_or_majority"
 ).split()
 _CHANGES = "difference margin over_length gap change random excess".split()
 _NAMES: dict[str, Callable[[str], str]] = {

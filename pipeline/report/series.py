@@ -80,7 +80,7 @@ def first_probes(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def quoted_curves(tables: Tables) -> pd.DataFrame:
-    """Each probe's scores by layer, in the metric that it is judged by, with `chosen` and `chance`."""
+    """Each probe's scores by layer, in the quoted metric, with `chosen` and `chance`."""
     best = quoted_layers(tables)
     keys = [*probe_keys(best), "metric"]
     scores = tables["probes"].query("condition == 'task'").merge(best[[*keys, "chance"]], on=keys)

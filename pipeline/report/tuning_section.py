@@ -12,8 +12,7 @@ from pipeline.report.lines import difference_panel, line_panel
 from pipeline.report.similarity_section import stack_names
 from pipeline.report.wording import change, level, metric_name, spoken
 from pipeline.scoring.results import StudyResults
-from pipeline.scoring.significance import ALPHA
-from pipeline.scoring.stored import Tables
+from pipeline.scoring.stored import ALPHA, Tables
 from pipeline.similarity.stored import STANDARDISED
 
 

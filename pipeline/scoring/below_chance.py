@@ -14,11 +14,6 @@ from pipeline.scoring.bootstrap import Bootstrap, estimate
 from pipeline.scoring.chance import chance_p
 from pipeline.scoring.curves import Curve, CurveKey
 
-LEAK = (
-    "The answers are wrong more often than guesses would be, on average over layers. That is a "
-    "sign of a leak: similar texts with different labels may lie on both sides of the split."
-)
-
 
 def below_chance_p(
     kind: str, tables: Predictions, curves: dict[CurveKey, Curve], bootstrap: Bootstrap

@@ -12,13 +12,12 @@ from pipeline.scoring.chance import chance_p
 from pipeline.scoring.curves import CurveKey
 from pipeline.scoring.probed import Keys, Probed
 from pipeline.scoring.significance import (
-    ALPHA,
     Test,
     against_baselines,
     corrected_p,
     not_shown_worse,
 )
-from pipeline.scoring.stored import MAIN_METRIC, Tables, is_baseline
+from pipeline.scoring.stored import ALPHA, MAIN_METRIC, Tables, is_baseline
 
 # A finding reads one probe of one model on all tasks, so those tests are corrected together.
 _FAMILY = "model corpus unit pooling probe role".split()

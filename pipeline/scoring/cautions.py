@@ -13,11 +13,11 @@ from pipeline.evaluation.folds import MIN_GROUPS, MIN_TEST_ROWS
 from pipeline.evaluation.stored import text_digest
 from pipeline.finetune.stored import SEEN
 from pipeline.scoring.auroc import rare_count
-from pipeline.scoring.below_chance import LEAK
 from pipeline.scoring.bootstrap import Bootstrap, estimate
 from pipeline.scoring.curves import Curve, CurveKey
 from pipeline.scoring.probed import Probed
 from pipeline.scoring.results import Place, StudyResults
+from pipeline.scoring.stored import LEAK
 from pipeline.similarity.stored import FEW_NEURONS, Dominated
 from pipeline.vectors.stored import RESIDUAL
 

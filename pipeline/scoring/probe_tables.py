@@ -33,7 +33,8 @@ _SENSITIVITY_COLUMNS = (
 
 
 def probe_tables(study: StudyResults, draws: int) -> Tables:
-    curves, best, added, tasks = [], [], [], []
+    curves, added, tasks = [], [], []
+    best: list[tuple[object, ...]] = []
     doubts = list(study_doubts(study))
     paired: list[Comparison] = []
     trees: list[Arc] = []

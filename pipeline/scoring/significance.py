@@ -12,8 +12,7 @@ from scipy import fft, stats
 from pipeline.scoring.auroc import null_variance, rare_count
 from pipeline.scoring.bootstrap import LEVEL, Bootstrap, Estimate, interval
 from pipeline.scoring.intervals import Sample, percentile_interval, share_interval
-
-ALPHA = 0.05
+from pipeline.scoring.stored import ALPHA
 
 
 class Scores(NamedTuple):

@@ -22,6 +22,14 @@ MAIN_METRIC = {
 LOSS = "bits_per_token"
 # Between the words of a sentence in trees.csv.
 WORD_SEPARATOR = " | "
+# A corrected p below this gives a verdict.
+ALPHA = 0.05
+# What the findings, the warnings and the API say of a score below chance.
+LEAK = (
+    "The answers are wrong more often than guesses would be, on average over layers. That is a "
+    "sign of a leak: similar texts with different labels may lie on both sides of the split."
+)
+
 Tables = dict[str, "pd.DataFrame"]
 
 

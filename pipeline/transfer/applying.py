@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from pipeline.errors import InputError, suggest, warn
 from pipeline.evaluation.stored import Answers, Predictions, Run, tested_examples
 from pipeline.evaluation.vetting import Caution
-from pipeline.probes.choosing import log_odds
 from pipeline.probes.examples import identities, task_examples
 from pipeline.probes.fitted import Probe
 from pipeline.probes.stored import (
@@ -21,6 +20,7 @@ from pipeline.probes.stored import (
     probes_folder,
     seen_table,
 )
+from pipeline.probes.testing import log_odds
 from pipeline.store.results import Results, read_results, write_results
 from pipeline.tasks.stored import LABELS, TaskSummary, labels_folder
 from pipeline.transfer.matching import check_classes, check_overlap, matching_tasks

@@ -11,7 +11,7 @@ from torch import Tensor
 from pipeline.probes.data import Features, Targets
 from pipeline.probes.solvers.lbfgs import EXACT_TOLERANCE, minimise_logistic
 
-# An inner fold's fit only ranks penalties and layers, which its last digits do not change.
+# An inner fold's fit only ranks penalties and layers, so it may stop a little sooner.
 _FOLD_TOLERANCE = 1e-3
 
 
