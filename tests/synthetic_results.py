@@ -95,11 +95,15 @@ class PlantedStudy:
         groups=ROWS,
         covariate=None,
         kind="classification",
+        made=False,
     ):
+        """`made` says that the splits are Layerscope's, and not the corpus's."""
         splits = np.repeat(["test", "dev", "train"], sizes).tolist()
         tasks = TaskSet()
         examples = [Example(f"{n:04}", str(labels[n]), str(groups[n]), splits[n]) for n in ROWS]
-        task = Task(name, examples, kind)
+        task = Task(name, examples, kind, given_test=not made)
+        if made:
+            task.split_notes = ["The splits were made (seeded, aiming at 70/10/20)."]
         if covariate is not None:
             task.covariates = ["known"]
             task.examples = [
@@ -116,7 +120,11 @@ class PlantedStudy:
         splits, tasks = np.repeat(["test", "dev", "train"], (300, 200, 500)).tolist(), TaskSet()
         for name, own in labels.items():
             tasks.add(
-                Task(name, [Example(f"{n:04}", str(own[n]), str(n), splits[n]) for n in ROWS])
+                Task(
+                    name,
+                    [Example(f"{n:04}", str(own[n]), str(n), splits[n]) for n in ROWS],
+                    given_test=True,
+                )
             )
         folders = texts_folder(*PLACE), labels_folder(*PLACE)
         write_tasks(tasks, CorpusInfo("planted"), "sentence", *folders)

@@ -14,8 +14,8 @@ from pipeline.evaluation.stored import Predictions
 from pipeline.notebook.examples import Given, task_table
 from pipeline.probes.examples import task_folds, task_rounds
 from pipeline.probes.labelled import LabelledTask, probe_labels
-from pipeline.probes.registry import EXACT
 from pipeline.probes.settings import ProbeSettings
+from pipeline.probes.stored import EXACT
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings, as_list

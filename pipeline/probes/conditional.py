@@ -16,6 +16,10 @@ from pipeline.probes.stored import ALONE, BESIDE, COVARIATES
 from pipeline.tasks.stored import COVARIATE
 from pipeline.vectors.source import Vectors
 
+_NUMBER, _CLASS = f"{COVARIATE}number_", f"{COVARIATE}class_"
+# Features, and the spread that each has after standardising.
+_Encoding = tuple[Vectors, NDArray]
+
 
 def conditional_probes(
     runner: TaskRunner, table: pd.DataFrame, rounds: list[Splits[NDArray]]
@@ -29,27 +33,50 @@ def conditional_probes(
         keep=(),
         kinds=[make_kind(PLAIN, settings)],
     )
-    for name, given, spreads in _given(vectors, table, runner.settings.beyond_layer):
+    for name, encodings in _given(vectors, table, runner.settings.beyond_layer):
+        # A layer that only repeats a number would win if the number's classes did harm alone.
+        results = [
+            replace(exact, vectors=given, emphasis=spreads).run(rounds)
+            for given, spreads in encodings
+        ]
+        yield ALONE + name, max(results, key=_held_out_score)
+
+        given, spreads = encodings[0]
         # Under one penalty, a few covariates would drown in a wide layer's noise.
         weight = np.sqrt(max(1, vectors.width / (spreads @ spreads)))
         emphasis = np.concatenate([weight * spreads, np.ones(vectors.width)])
-        for condition, own in (
-            (ALONE, replace(exact, vectors=given, emphasis=spreads)),
-            (BESIDE, replace(exact, vectors=_side_by_side(given, vectors), emphasis=emphasis)),
-        ):
-            yield condition + name, own.run(rounds)
+        beside = replace(exact, vectors=_side_by_side(given, vectors), emphasis=emphasis)
+        yield BESIDE + name, beside.run(rounds)
+
+
+def _held_out_score(result: TaskResult) -> float:
+    return float(result.tested[PLAIN, "task"].dev_scores.mean())
 
 
 def _given(
-    vectors: Vectors, table: pd.DataFrame, at: int | None
-) -> Iterator[tuple[str, Vectors, NDArray]]:
-    """With each feature's spread. A covariate has the same variance in any number of columns."""
-    if (layer := layer_among(vectors.layers, at)) is not None:
+    vectors: Vectors, table: pd.DataFrame, asked_layer: int | None
+) -> Iterator[tuple[str, list[_Encoding]]]:
+    """The name of each thing that is known, and the ways to encode it. The fullest comes first."""
+    layer = layer_among(vectors.layers, asked_layer)
+    if layer is not None:
         alone = Vectors(lambda _, rows: vectors.read(layer, rows), [0], vectors.width)
-        yield f"layer_{layer}", alone, np.ones(vectors.width)
-    if blocks := [_encoded(table[name]) for name in table if name.startswith(COVARIATE)]:
-        widths = np.array([block.shape[1] for block in blocks])
-        yield COVARIATES, Vectors.of(np.hstack(blocks)[None]), np.repeat(widths**-0.5, widths)
+        yield f"layer_{layer}", [(alone, np.ones(vectors.width))]
+
+    columns = [name for name in table if name.startswith(COVARIATE)]
+    if not columns:
+        return
+    # A few whole numbers come both as a number and as classes.
+    repeats = {name.replace(_NUMBER, _CLASS, 1) for name in columns if name.startswith(_NUMBER)}
+    as_numbers = [name for name in columns if name not in repeats]
+    choices = [columns] if as_numbers == columns else [columns, as_numbers]
+    yield COVARIATES, [_covariates(table[names]) for names in choices]
+
+
+def _covariates(table: pd.DataFrame) -> _Encoding:
+    """A covariate has the same variance in any number of columns."""
+    blocks = [_encoded(table[name]) for name in table]
+    widths = np.array([block.shape[1] for block in blocks])
+    return Vectors.of(np.hstack(blocks)[None]), np.repeat(widths**-0.5, widths)
 
 
 def _encoded(values: pd.Series) -> NDArray:

@@ -7,9 +7,9 @@ from typing import ClassVar
 from torch import Tensor
 
 from pipeline.probes.data import Basis, Features, Solution, Targets, Weights
-from pipeline.probes.registry import EXACT, KINDS, PLAIN
+from pipeline.probes.registry import KINDS, PLAIN
 from pipeline.probes.settings import ProbeSettings
-from pipeline.probes.stored import ProbeInfo
+from pipeline.probes.stored import EXACT, ProbeInfo
 
 # These choose which fits there are, or reach a fit through its data.
 _NOT_OF_A_FIT = {

@@ -18,10 +18,10 @@ from pipeline.probes.clustering import Views
 from pipeline.probes.code_length import prior_code_length
 from pipeline.probes.conditional import conditional_probes
 from pipeline.probes.fitted import Probe
-from pipeline.probes.registry import EXACT, PLAIN
+from pipeline.probes.registry import PLAIN
 from pipeline.probes.runner import TaskResult, TaskRunner
 from pipeline.probes.settings import ProbeSettings, layer_among
-from pipeline.probes.stored import Checks
+from pipeline.probes.stored import EXACT, Checks
 from pipeline.store.kept import NOTHING_KEPT, Arrays, Kept
 from pipeline.tasks.stored import ROW_COLUMNS
 from pipeline.vectors.source import Vectors

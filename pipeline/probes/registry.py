@@ -7,7 +7,7 @@ from pipeline.registry import Registry
 if TYPE_CHECKING:
     from pipeline.probes.kind import Kind
 
-PLAIN, EXACT = "linear", "exact_linear"
+PLAIN = "linear"
 KINDS: Registry[type["Kind"]] = Registry(
     "pipeline.probes",
     {

@@ -87,6 +87,8 @@ class ProbeManifest(Record):
     group_nmi: list[FamilyNmi]
 
 
+# The name of the linear probe that is solved exactly, where the plain one is trained by Adam.
+EXACT = "exact_linear"
 # A condition of conditional probing is one of the first two, then what is given.
 ALONE, BESIDE, COVARIATES = "only_", "beside_", "covariates"
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from pipeline.evaluation.stored import Predictions
+from pipeline.probes.stored import EXACT
 from pipeline.scoring.bootstrap import Bootstrap, estimate
 from pipeline.scoring.chance import chance_p
 from pipeline.scoring.curves import Curve, CurveKey
@@ -24,7 +25,9 @@ def below_chance_p(
     """
     if kind not in ("classification", "regression"):
         return 1
-    probe = tables.runs["probe"].iloc[0]
+    # An undertrained probe is a random direction, which may rank any signal backwards.
+    probes = list(tables.runs.loc[tables.runs["condition"] == "task", "probe"])
+    probe = EXACT if EXACT in probes else probes[0]
     ranking = curves.get(CurveKey(probe, "task", "auroc"))
     if ranking:
         score, chance = ranking.layers.mean().estimate(), 0.5

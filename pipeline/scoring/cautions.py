@@ -12,6 +12,7 @@ from pipeline.errors import layers_named
 from pipeline.evaluation.folds import MIN_GROUPS, MIN_TEST_ROWS
 from pipeline.evaluation.stored import text_digest
 from pipeline.finetune.stored import SEEN
+from pipeline.probes.stored import EXACT
 from pipeline.scoring.auroc import rare_count
 from pipeline.scoring.bootstrap import Bootstrap, estimate
 from pipeline.scoring.curves import Curve, CurveKey
@@ -23,7 +24,6 @@ from pipeline.vectors.stored import RESIDUAL
 
 _COLLAPSED_SHARE = 0.99
 _WELL_SHORT = 0.05
-_EXACT = "exact_linear"
 
 
 class Doubt(NamedTuple):
@@ -98,7 +98,7 @@ def few_positives(curve: Curve) -> str | None:
 
 def undertrained(curves: Mapping[CurveKey, Curve], plain: str, metric: str) -> str | None:
     """If the plain probe falls well short of the exact one, on average over the layers."""
-    if not (exact := curves.get(CurveKey(_EXACT, "task", metric))):
+    if not (exact := curves.get(CurveKey(EXACT, "task", metric))):
         return None
     gap = estimate((exact.draws - curves[CurveKey(plain, "task", metric)].draws).mean(1))
     if not (gap.value >= _WELL_SHORT and gap.ci_low > 0):

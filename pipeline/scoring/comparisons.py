@@ -75,7 +75,7 @@ def _compare(
         for pair, test in zip(layers.get(scope, [(None, None)]), tests, strict=True):
             if pair[0] in a.task.constant_layers and pair[1] in b.task.constant_layers:
                 # Neither side knows anything, so they can differ only by rounding or a bias.
-                test = test._replace(p=1)
+                test = test._replace(p=1.0)
             yield Comparison(*place, *sides, scope, *subject, *pair, *test)
 
 
@@ -120,4 +120,4 @@ def _of_like_depth(a: Probed, b: Probed) -> list[tuple[int, int]]:
 def comparison_table(rows: Sequence[Comparison]) -> pd.DataFrame:
     """With q: Benjamini-Hochberg over the task × layer grid of each pair that is compared."""
     table = pd.DataFrame(rows, columns=Comparison._fields)
-    return corrected(table.astype({"layer_a": "Int64", "layer_b": "Int64"}), _FAMILY)
+    return corrected(table.astype({"layer_a": "Int64", "layer_b": "Int64", "p": float}), _FAMILY)

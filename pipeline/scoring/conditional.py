@@ -38,6 +38,6 @@ def additions(probed: Probed) -> Iterator[Addition]:
             for layer, test in zip(layers, tests, strict=True):
                 scored = set(curve.chosen) if scope == "best" else {layer}
                 if scored <= set(probed.task.constant_layers):
-                    test = test._replace(p=1)
+                    test = test._replace(p=1.0)
                 folds = curve.fold_layers if scope == "best" else ""
                 yield Addition(given, key.metric, scope, layer, alone.draws[0, 0], *test, folds)

@@ -14,13 +14,19 @@ from pipeline.scoring import metrics
 from pipeline.scoring.auroc import auroc, null_variance
 from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.f1 import f1_scores
-from pipeline.scoring.intervals import Sample
+from pipeline.scoring.intervals import SHARE, UNBOUNDED, Sample
 from pipeline.scoring.significance import Scores
 from pipeline.scoring.span_f1 import span_f1
 from pipeline.scoring.stored import MAIN_METRIC
 
 FURTHER_METRICS = ("macro_f1", "auroc", "span_f1")
-_SHARES = ("accuracy", "auroc", "uuas", "root_accuracy")
+# By the last word of a metric's name.
+_BOUNDS = {
+    **dict.fromkeys(["accuracy", "auroc", "uuas", "f1"], SHARE),
+    "r2": (-np.inf, 1.0),
+    "rmse": (0.0, np.inf),
+    "spearman": (-1.0, 1.0),
+}
 
 
 class CurveKey(NamedTuple):
@@ -169,9 +175,9 @@ class _Scorer:
             hits = self._hits(values) if metric == MAIN_METRIC[self.kind] else None
             holders = self._holders(values["gold"][0, 0]) if metric == "auroc" else None
             sample = self._sample(values, metric, holders)
-            is_share = metric in _SHARES or metric.endswith("_f1")
+            bounds = _BOUNDS.get(metric.split("_")[-1], UNBOUNDED)
             averaged = self.bootstrap.over_seeds(draws)
-            scores = Scores(averaged, draws[0], hits, holders, sample, is_share)
+            scores = Scores(averaged, draws[0], hits, holders, sample, bounds)
             parts = scores.take(range(layers)), scores.take([best])
             curves[metric] = Curve(*parts, [numbers[at] for at in chosen], numbers[layer], numbers)
         return curves

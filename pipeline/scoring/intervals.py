@@ -13,7 +13,11 @@ from scipy import stats
 from pipeline.scoring.bootstrap import LEVEL, interval
 
 Z = float(stats.norm.ppf((1 + LEVEL) / 2))
-_NO_WIDTH = 1e-12
+# A spread below this is float32's rounding.
+_NO_WIDTH = 1e-6
+# The least and the greatest that a score can be.
+Bounds = tuple[float, float]
+SHARE, UNBOUNDED = (0.0, 1.0), (-np.inf, np.inf)
 
 
 class Sample(NamedTuple):
@@ -39,8 +43,8 @@ def share_interval(draws: NDArray, sample: Sample) -> tuple[NDArray, NDArray, ND
     """
     value = draws[0]
     variance = np.ma.masked_invalid(draws[1:]).var(0).filled(0)
-    varies = variance > _NO_WIDTH
-    size = np.where(varies, value * (1 - value) / np.maximum(variance, _NO_WIDTH), sample.least)
+    varies = variance > _NO_WIDTH**2
+    size = np.where(varies, value * (1 - value) / np.where(varies, variance, 1), sample.least)
     size = np.clip(size, 1, max(1, sample.most))
     centre = (size * value + Z**2 / 2) / (size + Z**2)
     reach = Z * np.sqrt(size * value * (1 - value) + Z**2 / 4) / (size + Z**2)
@@ -49,15 +53,15 @@ def share_interval(draws: NDArray, sample: Sample) -> tuple[NDArray, NDArray, ND
 
 
 def percentile_interval(
-    draws: NDArray, units: float, limit: float = np.inf
+    draws: NDArray, units: float, bounds: Bounds = UNBOUNDED
 ) -> tuple[NDArray, NDArray, NDArray]:
     """As `bootstrap.interval`, and with some width even where all draws are equal.
 
     Args:
         draws: As (draws + 1, scores).
         units: How many independent units were drawn.
-        limit: No end lies further from zero than this.
+        bounds: No end lies beyond these.
     """
     value, low, high = interval(draws)
     room = np.where(high - low > _NO_WIDTH, 0, Z**2 / (units + Z**2))
-    return value, np.maximum(low - room, -limit), np.minimum(high + room, limit)
+    return value, np.clip(low - room, *bounds), np.clip(high + room, *bounds)

@@ -11,7 +11,14 @@ from scipy import fft, stats
 
 from pipeline.scoring.auroc import null_variance, rare_count
 from pipeline.scoring.bootstrap import LEVEL, Bootstrap, Estimate, interval
-from pipeline.scoring.intervals import Sample, percentile_interval, share_interval
+from pipeline.scoring.intervals import (
+    SHARE,
+    UNBOUNDED,
+    Bounds,
+    Sample,
+    percentile_interval,
+    share_interval,
+)
 from pipeline.scoring.stored import ALPHA
 
 
@@ -28,16 +35,15 @@ class Scores(NamedTuple):
     """For AUROC, how many of those units hold each class. It rests on the fewest."""
     sample: Sample | None = None
     """What the test set is worth, without which an interval may have no width."""
-    is_share: bool = False
-    """Whether the scores lie between 0 and 1."""
+    bounds: Bounds = UNBOUNDED
 
     def intervals(self) -> tuple[NDArray, NDArray, NDArray]:
         """The estimates, and the lower and upper ends of their intervals."""
         if self.sample is None:
             return interval(self.draws)
-        if self.is_share:
+        if self.bounds == SHARE:
             return share_interval(self.draws, self.sample)
-        return percentile_interval(self.draws, self.sample.least)
+        return percentile_interval(self.draws, self.sample.least, self.bounds)
 
     def estimate(self) -> Estimate:
         """As `intervals`, for the first score."""
@@ -83,7 +89,8 @@ def paired_tests(a: Scores, b: Scores, bootstrap: Bootstrap) -> Iterator[Test]:
         gaps = a.hits * (both // a.seeds) - b.hits * (both // b.seeds)
         p = np.maximum(p, [sign_flip_test(np.rint(row).astype(int)) for row in gaps])
     units = a.sample.least if a.sample else bootstrap.drawn
-    ends = percentile_interval(differences, units, limit=1 if a.is_share else np.inf)
+    reach = a.bounds[1] - a.bounds[0]
+    ends = percentile_interval(differences, units, (-reach, reach))
     return map(Test._make, zip(*ends, p, strict=True))
 
 
@@ -110,7 +117,7 @@ def against_baselines(
     else:
         p = min(1, test.p * len(tests))
     # A verdict must never stand beside an interval that holds zero.
-    return strongest, test._replace(p=1 if test.ci_low <= 0 <= test.ci_high else p)
+    return strongest, test._replace(p=1.0 if test.ci_low <= 0 <= test.ci_high else p)
 
 
 def _seed_variance(a: Scores, b: Scores) -> tuple[NDArray, int]:
@@ -191,7 +198,7 @@ def corrected_p(tests: pd.DataFrame, family: list[str], column: str = "p") -> pd
     """The q-values of `column`. The tests that are corrected together share `family`."""
     if tests.empty:
         return tests[column].astype(float)
-    return tests.groupby(family)[column].transform(benjamini_hochberg)
+    return tests.astype({column: float}).groupby(family)[column].transform(benjamini_hochberg)
 
 
 def corrected(tests: pd.DataFrame, family: list[str]) -> pd.DataFrame:

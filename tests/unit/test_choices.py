@@ -1,4 +1,4 @@
-"""What dev chooses: the penalty and the layer."""
+"""Choosing the penalty and the layer, and the metric that a task is judged by."""
 
 import warnings
 
@@ -6,15 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.metrics import f1_score, roc_auc_score
 
 from pipeline import api
 from pipeline.evaluation.folds import make_rounds
-from pipeline.probes.choosing import dev_score, log_odds
-from pipeline.probes.data import Targets
 from pipeline.probes.labelled import LabelledTask, probe_labels
 from pipeline.probes.runner import TaskRunner
 from pipeline.probes.settings import ProbeSettings
+from pipeline.probes.testing import log_odds
 from pipeline.scoring.auroc import auroc, null_variance
 from pipeline.scoring.bootstrap import Bootstrap, estimate
 from pipeline.scoring.curves import score_task
@@ -74,7 +72,7 @@ def test_on_noise_the_best_layers_interval_covers_chance(folds):
     assert 0.91 <= 1 - above - below < 1
 
 
-def test_each_fold_is_answered_at_the_layer_that_its_own_dev_chose():
+def test_each_fold_is_answered_at_the_layer_that_was_chosen_without_it():
     random = np.random.default_rng(0)
     tables = predictions(random.normal(size=(6, 200, 4)), random.integers(2, size=200), folds=5)
     examples, runs, answers = tables
@@ -103,11 +101,11 @@ def test_with_rare_classes_the_peak_is_not_put_at_an_empty_layer_0(classes):
         for metric, found in layers.items():
             found.append(predictions(features, labels, metric=metric).runs["dev_score"].argmax())
     assert layers["auto"].count(0) <= 1
-    assert layers["accuracy"].count(0) >= 10
+    assert layers["accuracy"].count(0) <= 1
 
 
 @pytest.mark.parametrize(("classes", "asked"), [(2, "auto"), (3, "auto"), (3, "macro_f1")])
-def test_skewed_labels_are_warned_of_and_read_in_a_metric_that_suits(planted, classes, asked):
+def test_skewed_labels_are_read_in_a_metric_that_suits(planted, classes, asked):
     metric, name = ("auroc", "AUROC") if asked == "auto" else (asked, "macro-F1")
     labels = np.where(classes > ROWS % 20, ROWS % 20, 0)
     layers = np.random.default_rng(0).normal(size=(2, len(ROWS), 4))
@@ -117,16 +115,14 @@ def test_skewed_labels_are_warned_of_and_read_in_a_metric_that_suits(planted, cl
         .add_vectors("a", layers, metric=asked)
         .report(draws=200)
     )
-    assert "skewed labels" in planted.doubts()
-    assert f"is read at layer 1 (chosen on dev) with {name}" in page
+    assert f"is read at layer 1 with {name}" in page
     (best,), (chosen,) = (planted.table(n).itertuples() for n in ("best_layers", "chosen_scores"))
     assert (best.metric, best.chosen_by, chosen.metric) == ("accuracy", metric, metric)
     assert chosen.margin_low > 0.3
 
 
-def test_skewed_noise_has_no_peak_and_even_labels_no_warning(planted):
-    assert "skewed labels" not in planted.add("even", [0, 1]).doubts()
-    assert planted.table("chosen_scores").empty
+def test_skewed_noise_has_no_peak_and_even_labels_need_no_auroc(planted):
+    assert planted.add("even", [0, 1]).table("chosen_scores").empty
     study = PlantedStudy().set_task("Rare", labels=ROWS // 2 % 14 == 0)
     for seed in range(8):
         study.add(f"blank{seed}", [0, 0], seed=seed)
@@ -134,20 +130,13 @@ def test_skewed_noise_has_no_peak_and_even_labels_no_warning(planted):
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_dev_scores_equal_scikit_learns(classes):
+def test_log_odds_are_those_of_the_probabilities(classes):
     generator = torch.Generator().manual_seed(0)
     gold = torch.randint(classes, (80,), generator=generator)
     logits = torch.randn(1, 1, 80, classes, generator=generator) + torch.eye(classes)[gold]
     p = logits[0, 0].double().softmax(-1)
     torch.testing.assert_close(log_odds(logits)[0, 0], p.logit().float(), atol=1e-5, rtol=1e-5)
     assert log_odds(1e3 * logits).isfinite().all()
-    expected = {
-        "auroc": roc_auc_score(gold, p[:, 1] if classes == 2 else p, multi_class="ovr"),
-        "macro_f1": f1_score(gold, p.argmax(1), average="macro"),
-    }
-    for metric, value in expected.items():
-        found = dev_score(Targets(gold, gold, classes, metric), [(logits, gold)])
-        assert found.item() == pytest.approx(value)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -35,7 +35,7 @@ def test_a_layer_that_repeats_layer_0_adds_nothing(planted):
     assert added(planted) == added(planted, "information") == [False, False, True]
     page = planted.report(draws=200)
     assert "beyond layer 0" in page
-    assert "Sum: layer 2, chosen on dev, adds " in page
+    assert "Sum: at layer 2, the model adds " in page
     assert set(planted.table("best_layers")["baseline"]) <= {"majority", "length"}
 
 

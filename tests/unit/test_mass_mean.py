@@ -15,7 +15,7 @@ from tests.unit.test_probes import fitted, planted_layers
 def test_it_is_the_nearest_centroid_in_the_models_units(classes, protocol):
     features, labels, split = planted_layers(classes=classes)
     result = fitted(features, labels, split, classes, [2], kinds="mass_mean", protocol=protocol)
-    train, test = split == "train", split == "test"
+    train, test = split != "test", split == "test"
     for x, predicted in zip(features, result.tested["mass_mean", "task"].predicted, strict=True):
         centroids = NearestCentroid().fit(x[train], labels[train])
         np.testing.assert_array_equal(predicted[0], centroids.predict(x[test]))
@@ -29,7 +29,7 @@ def test_it_is_the_nearest_centroid_in_the_models_units(classes, protocol):
 def test_noise_and_constants_cost_about_the_uniform_code_and_an_unseen_class_is_never_given():
     features, labels, split = planted_layers(classes=2, strengths=(0, 0))
     features[1] = 5
-    labels[[7, 8]] = 2
+    labels[[8, 9]] = 2
     tested = fitted(features, labels, split, 3, kinds="mass_mean").tested["mass_mean", "task"]
     assert 2 not in tested.predicted
     assert tested.bits[..., 1:].mean(-1) == pytest.approx(1, abs=0.05)

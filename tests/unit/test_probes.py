@@ -46,7 +46,7 @@ def fitted(features, labels, split, classes, keep=(), **options):
 def test_linear_probes_agree_with_scikit_learn(classes, width):
     features, labels, split = planted_layers(classes=classes, width=width, strengths=(0.1, 0.4))
     fit = fitted(features, labels, split, classes, l2=0.05).tested["linear", "task"]
-    train, test = split == "train", split == "test"
+    train, test = split != "test", split == "test"
     assert fit.converged.all()
     for layer, x in enumerate(features.astype(float)):
         x = StandardScaler().fit(x[train]).transform(x)
@@ -62,7 +62,7 @@ def test_ridge_agrees_with_scikit_learn():
     features, _, split = planted_layers()
     values = 50 + features[2, :, :4].sum(1).astype(float)
     fit = fitted(features, values, split, None, l2=0.1).tested["linear", "task"]
-    train = split == "train"
+    train = split != "test"
     x = StandardScaler().fit(features[2, train]).transform(features[2])
     expected = Ridge(0.1 * train.sum()).fit(x[train], values[train]).predict(x[split == "test"])
     np.testing.assert_allclose(fit.predicted[2, 0], expected, rtol=1e-4)

@@ -19,9 +19,9 @@ from pipeline.probes.tree_scores import (
     tree_distances,
 )
 from pipeline.probes.trees import probe_trees
+from pipeline.scoring.best_layers import _best_layer
 from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.curves import score_task
-from pipeline.scoring.probe_rows import best_layers
 from pipeline.scoring.probed import Probed
 from pipeline.vectors.source import Vectors
 
@@ -105,7 +105,7 @@ def test_a_random_word_is_the_floor_where_the_root_is_never_first():
     tables = probe_trees(
         noise, table, "depth", rounds, 4, ONE_SEED, torch.device("cpu")
     ).predictions
-    task = SimpleNamespace(kind="depth", metric=None)
+    task = SimpleNamespace(kind="depth", metric=None, constant_layers=[])
     probed = Probed(None, task, None, tables, Bootstrap.of([tables.examples]))
-    (best,) = best_layers(probed, [], "root_accuracy")
-    assert (best.baseline_value, best.margin_low > 0, best.above_chance) == (0, True, False)
+    best = _best_layer(probed, None, "structural", "root_accuracy")
+    assert (best.baseline_value, best.margin_low > 0, best.chance_p < 0.05) == (0, True, False)

@@ -1,0 +1,129 @@
+"""Intervals and verdicts on probes: each appears where it is planted, and not on noise."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binom, binomtest
+
+from pipeline import api
+from pipeline.scoring.best_layers import BestLayer, best_tables
+from pipeline.scoring.bootstrap import Bootstrap
+from pipeline.scoring.comparisons import with_choice
+from pipeline.scoring.curves import Curve
+from pipeline.scoring.intervals import Sample, share_interval
+from pipeline.scoring.significance import against_baselines, paired_tests
+from tests.synthetic_results import ROWS
+from tests.unit.test_little_data import made_splits, rising_layers
+from tests.unit.test_statistics import counted
+
+
+def test_at_40_rows_the_interval_is_wilsons_and_covers_a_true_98_percent():
+    rows, right = np.arange(40), np.arange(30, 41)
+    draws = Bootstrap(rows, 4000).mean(rows < right[:, None], rows)
+    _, low, high = share_interval(draws, Sample(40, 40))
+    expected = [binomtest(count, 40).proportion_ci(method="wilson") for count in right]
+    np.testing.assert_allclose(np.column_stack([low, high]), expected, atol=0.005)
+    assert binom.pmf(right, 40, 0.98) @ ((low <= 0.98) & (high >= 0.98)) > 0.95
+
+
+@pytest.mark.parametrize("kind", ["classification", "regression"])
+def test_no_interval_has_zero_width_and_a_constant_layer_is_never_significant(planted, kind):
+    labels = ROWS % 3 == 0 if kind == "classification" else ROWS % 7 / 2
+    layers = np.stack([np.ones((1000, 4)), np.outer(labels, np.ones(4))])
+    planted.set_task("Plain", labels=labels.astype(float), covariate=ROWS % 5, kind=kind)
+    planted.add_vectors("a", layers, mlp=True, seeds=1, training={"max_epochs": 2, "width": 4})
+    planted.add_vectors("b", layers)
+    planted.report(draws=100)
+    tables = {
+        name: pd.read_csv(f"reports/generated/tables/{name}.csv")
+        for name in ("probes", "best_layers", "comparisons", "conditional")
+    }
+    for table in tables.values():
+        assert not (table["ci_high"] - table["ci_low"] <= 0).any()
+    assert not tables["comparisons"].query("layer_a == 0")["significant"].any()
+    assert not tables["conditional"].query("layer == 0")["significant"].any()
+    assert tables["best_layers"]["above_chance"].all()
+
+
+@pytest.mark.parametrize(("strength", "least", "most"), [(0.82, 10, 10), (0, 0, 1)])
+def test_classes_of_71_and_29_percent_are_judged_by_auroc(strength, least, most):
+    found = 0
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        labels = random.random(1000) < 0.29
+        scores = api.probe(rising_layers(random, labels, [0, strength]), labels, made_splits(1000))
+        assert scores.attrs["metric"] == "auroc"
+        found += scores.query("chosen and metric == 'auroc'")["ci_low"].item() > 0.5
+    assert least <= found <= most
+
+
+def verdicts(p_values):
+    """`above_chance` of tasks with these p-values."""
+    row = BestLayer._make([np.nan] * len(BestLayer._fields))._replace(
+        probe="linear", metric="accuracy", chosen_by="accuracy", margin_p=1, leak_p=1
+    )
+    keys = [("a", "main", f"task {n}", "sentence", "mean", "default") for n in range(len(p_values))]
+    rows = [key + row._replace(chance_p=p) for key, p in zip(keys, p_values, strict=True)]
+    return list(best_tables(rows)["best_layers"]["above_chance"])
+
+
+def test_above_chance_is_corrected_for_the_number_of_tasks():
+    assert verdicts([0.03]) == [True]
+    assert verdicts([0.03] + [0.5] * 9) == [False] * 10
+    assert verdicts([1e-4] + [0.5] * 9) == [True] + [False] * 9
+
+
+def test_a_lead_must_hold_over_every_baseline_and_a_few_rows_do_not_show_one():
+    rows = np.arange(200)
+    bootstrap = Bootstrap(rows)
+    probe, close, weak = (counted(bootstrap, (rows < n)[None, None]) for n in (200, 196, 100))
+    assert against_baselines(probe, {"weak": weak}, bootstrap)[1].p < 1e-6
+    name, test = against_baselines(probe, {"weak": weak, "close": close}, bootstrap)
+    assert (name, test.p) == ("close", pytest.approx(binomtest(4, 4).pvalue))
+
+
+@pytest.mark.parametrize(("shares", "is_shown"), [([0.5, 0.5], False), (None, True)])
+def test_a_lucky_choice_of_layer_does_not_make_one_model_beat_its_equal(shares, is_shown):
+    """Both have a layer of 70% and one of 80%, which their held-out rows may not tell apart."""
+    random, rows = np.random.default_rng(0), np.arange(1000)
+    bootstrap, sides = Bootstrap(rows), []
+    for layer in (1, 0):
+        layers = counted(bootstrap, random.random((2, 1, 1000)) < [[[0.7]], [[0.8]]])
+        own = np.array(shares or np.eye(2)[layer])
+        curve = Curve(layers, layers.take([layer]), [layer], layer, [0, 1], own)
+        sides.append(with_choice(curve, seed=layer))
+    assert (next(paired_tests(*sides, bootstrap)).p < 0.05) == is_shown
+
+
+def twins(classes, rows=300):
+    """Rows of one subject have nearly one vector, and all different labels."""
+    random, size = np.random.default_rng(0), classes or 2
+    subjects = np.arange(rows) // size
+    features = (
+        random.normal(size=(rows // size, 120))[subjects] + random.normal(size=(2, rows, 120)) / 9
+    )
+    labels = np.arange(rows) % size
+    return features, labels if classes else labels + random.random(rows) / 9, subjects
+
+
+@pytest.mark.parametrize("classes", [2, 3, None])
+def test_the_api_calls_a_score_below_chance_a_leak_and_grouping_mends_it(classes):
+    features, labels, subjects = twins(classes)
+    with pytest.warns(UserWarning, match="sign of a leak"):
+        api.probe(features, labels)
+    with warnings.catch_warnings(action="error"):
+        api.probe(features, labels, groups=subjects)
+
+
+def test_the_report_calls_it_a_leak_and_noise_none(planted):
+    order = np.random.default_rng(0).permutation(1000)
+    features, labels, _ = twins(2, 1000)
+    planted.set_task("Twins", labels=labels[order]).add_vectors("leaky", features[:, order])
+    page = planted.add("blank", [0, 0]).report(draws=200)
+    best = pd.read_csv("reports/generated/tables/best_layers.csv")
+    assert list(best.loc[best["below_chance"], "model"]) == ["leaky"]
+    doubts = pd.read_csv("reports/generated/tables/warnings.csv").query("kind == 'below chance'")
+    assert list(doubts["model"]) == ["leaky"]
+    assert page.count("That is a sign of a leak") == 2
