@@ -84,13 +84,14 @@ def fitted_rows(rows: Splits[NDArray]) -> NDArray:
     return np.concatenate([rows.train, rows.dev])
 
 
-def inner_folds(rows: Splits[NDArray], groups: NDArray, strata: NDArray) -> NDArray | None:
+def inner_folds(rows: Splits[NDArray], groups: NDArray, strata: NDArray | None) -> NDArray | None:
     """Divide train and dev together into folds, for choosing a penalty or a layer.
 
     Args:
         rows: One round's rows.
         groups: The group of every example of the task. A group stays in one fold.
-        strata: The class of every example, or one value for all.
+        strata: The class of every example, or one value for all. With None, each group is a fold
+            of its own, which suits a fit that can leave rows out in closed form.
 
     Returns:
         A fold number for each row of train and then of dev, or None if dev is ample.
@@ -102,6 +103,8 @@ def inner_folds(rows: Splits[NDArray], groups: NDArray, strata: NDArray) -> NDAr
     if len(set(names)) < 2:
         # One group cannot be held out from itself, so its rows are.
         names = [str(row) for row in pool]
+    if strata is None:
+        return np.unique(names, return_inverse=True)[1]
     count = min(INNER_FOLDS, len(set(names)))
     shares = {str(fold): 1 / count for fold in range(count)}
     folds = split_groups(names, strata[pool].tolist(), 0, shares)

@@ -102,7 +102,7 @@ class TaskRunner:
         """Every probe on one division of the rows. `keeps` asks for the probes themselves."""
         values = self.labels["task"]
         groups = np.arange(len(values)) if self.groups is None else self.groups
-        folds = inner_folds(rows, groups, values if self.classes else np.zeros(len(values)))
+        folds = inner_folds(rows, groups, values if self.classes else None)
         centre, scale = 0, 1
         if not self.classes:
             centre, scale = values[rows.train].mean(), values[rows.train].std() or 1

@@ -39,7 +39,8 @@ def test_the_loss_that_chooses_is_scikit_learns_cross_validated_one(classes):
         labels = labels + np.random.default_rng(1).normal(size=300)
     (rows,) = make_rounds(split, split, labels, 0)
     pool = np.concatenate([rows.train, rows.dev])
-    folds = PredefinedSplit(inner_folds(rows, np.arange(300), labels * bool(classes)))
+    groups = np.random.default_rng(2).integers(60, size=300)
+    folds = PredefinedSplit(inner_folds(rows, groups, labels if classes else None))
     x = StandardScaler().fit_transform(features[0, pool].astype(float))
     if classes:
         model = LogisticRegression(C=(2 if classes == 2 else 1) / (0.1 * len(pool)))
@@ -48,7 +49,9 @@ def test_the_loss_that_chooses_is_scikit_learns_cross_validated_one(classes):
     else:
         held_out = cross_val_predict(Ridge(0.1 * len(pool)), x, labels[pool], cv=folds)
         expected = np.mean((held_out - labels[pool]) ** 2) / labels[rows.train].var()
-    tested = fitted(features, labels, split, classes, l2=0.1).tested["linear", "task"]
+    tested = fitted(features, labels, split, classes, groups=groups, l2=0.1).tested[
+        "linear", "task"
+    ]
     assert -tested.dev_scores.item() == pytest.approx(expected, rel=0.015 if classes else 1e-4)
 
 

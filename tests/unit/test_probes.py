@@ -36,9 +36,11 @@ def planted_layers(rows=600, classes=3, width=12, strengths=(0, 0.4, 1.2, 0.3), 
     return (features * np.geomspace(0.1, 30, width) + 4).astype(np.float32), labels, split
 
 
-def fitted(features, labels, split, classes, keep=(), **options):
+def fitted(features, labels, split, classes, keep=(), groups=None, **options):
     names, settings = classes and list("abcde"[:classes]), ProbeSettings(**options)
-    task = TaskRunner(Vectors.of(features), {"task": labels}, names, settings, CPU, keep=keep)
+    task = TaskRunner(
+        Vectors.of(features), {"task": labels}, names, settings, CPU, keep=keep, groups=groups
+    )
     return task.run(make_rounds(split, split, labels, 0))
 
 

@@ -37,7 +37,17 @@ class _Path:
 
 
 class RidgePath(_Path):
-    """Both the fit and its cross-validation have a closed form."""
+    """Both the fit and its cross-validation have a closed form, so folds may be many and small."""
+
+    def __init__(self, features: Features, targets: Targets) -> None:
+        super().__init__(features, targets)
+        # The rows of all folds of one size, as (folds, size), which are solved together.
+        self.folds_by_size = []
+        if self.folds is not None:
+            order = self.folds.argsort(stable=True)
+            sizes = torch.bincount(self.folds)[self.folds[order]]
+            for size in sizes.unique().tolist():
+                self.folds_by_size.append(order[sizes == size].view(-1, size))
 
     def held_out_outputs(self, penalty: float, searching: Tensor) -> Tensor:
         """Predictions as (layers, held-out rows, 1). All layers are computed, as that is cheap."""
@@ -47,8 +57,7 @@ class RidgePath(_Path):
         gold = self.labels[:, None]
         residuals = gold - self.x @ weights.mT
         shrinkage = 1 / (len(gold) * (self.variances + self.by_feature(penalty)))
-        for fold in self.folds.unique():
-            rows = self.folds == fold
+        for rows in self.folds_by_size:
             residuals[:, rows] = _left_out(self.x[:, rows], shrinkage, residuals[:, rows])
         return gold - residuals
 
@@ -68,12 +77,12 @@ def _left_out(x: Tensor, shrinkage: Tensor, residuals: Tensor) -> Tensor:
     They are (I − H)⁻¹ r, where H is those rows' block of the hat matrix.
 
     Args:
-        x: The rows, as (layers, rows, width).
+        x: The rows, as (layers, folds, rows, width).
         shrinkage: The diagonal of (XᵀX + nλI)⁻¹ over all rows, as (layers, width).
-        residuals: Theirs in the fit to all rows, as (layers, rows, 1).
+        residuals: Theirs in the fit to all rows, as (layers, folds, rows, 1).
     """
-    hat = (x * shrinkage[:, None]) @ x.mT
-    identity = torch.eye(x.shape[1], device=x.device)
+    hat = (x * shrinkage[:, None, None]) @ x.mT
+    identity = torch.eye(x.shape[2], device=x.device)
     # Rounding can make the system singular at a tiny penalty, whose loss is then never the least.
     solved: Tensor = torch.linalg.solve_ex(identity - hat, residuals).result
     return solved
