@@ -66,6 +66,8 @@ def embed(
     which have layers 1 to L. `template` is chat, raw, or a string that holds {text}, and a
     sentence may be a list of chat messages. `chat_template_kwargs` go to the chat template, as
     {"enable_thinking": False} does.
+    The pooling `auto` is the one that the model declares; else `end` in a chat template; else
+    `cls` where the model has it; else `mean`. The result's `origin.pooling` says which.
     `too_long` is refuse or window. `second` gives each sentence a partner, which is joined to it
     as the tokenizer joins a pair.
     """

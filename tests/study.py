@@ -59,6 +59,8 @@ def offline_hub(models, folder):
     for model in models.iterdir():
         repository = folder / f"models--tiny--{model.name}"
         shutil.copytree(model, repository / "snapshots" / ("a" * 40))
+        (repository / ".no_exist" / ("a" * 40)).mkdir(parents=True)
+        (repository / ".no_exist" / ("a" * 40) / "modules.json").touch()
         (repository / "refs").mkdir()
         (repository / "refs/main").write_text("a" * 40)
     return {"HF_HUB_CACHE": str(folder), "HF_HUB_OFFLINE": "1"}

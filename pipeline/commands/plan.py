@@ -1,7 +1,8 @@
 """`layerscope plan`: what a run will take, from the corpora, tokenizers and model shapes."""
 
 import shutil
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from tokenizers import Tokenizer
 from pipeline.commands.check import read_whole
 from pipeline.commands.similarity_cost import similarity_operations
 from pipeline.corpora.settings import CorpusSettings
+from pipeline.models.auto_pooling import Declaration, auto_pooling
 from pipeline.models.card import resolve_layers
 from pipeline.models.given import open_array
 from pipeline.models.loading import Checkpoint, backend_of, text_config
@@ -25,7 +27,7 @@ from pipeline.similarity.settings import SimilaritySettings
 from pipeline.stages.model_options import model_options
 from pipeline.stages.params import Params, lineage, read_params
 from pipeline.stages.preflight import check_study
-from pipeline.store.conversation import MARK
+from pipeline.store.conversation import MARK, is_conversation
 from pipeline.store.layout import at_home
 from pipeline.store.sources import require_sources
 from pipeline.tasks.sentence_tasks import sentence_tasks
@@ -53,20 +55,37 @@ class _Shape:
     layers: int
     width: int
     operations_per_token: int
+    declaration: Declaration
 
     @classmethod
     def of(cls, settings: ModelSettings) -> "_Shape":
         if settings.rows:
             shape = open_array(at_home(settings.source)).shape
-            return cls(None, False, min(shape[:2]) if len(shape) == 3 else 1, shape[-1], 0)
+            return cls(
+                None, False, min(shape[:2]) if len(shape) == 3 else 1, shape[-1], 0, Declaration()
+            )
         checkpoint = Checkpoint.find(settings.source, settings.revision, settings.trust_remote_code)
         config, tokenizer = text_config(checkpoint.config()), checkpoint.tokenizer
         layers, width = config.num_hidden_layers, config.hidden_size
         inner = int(np.mean(getattr(config, "intermediate_size", None) or 4 * width))
         operations = 2 * layers * width * (4 * width + 2 * inner)
-        return cls(
-            backend_of(tokenizer), tokenizer.cls_token is not None, layers + 1, width, operations
+        has_cls = tokenizer.cls_token is not None
+        declaration = checkpoint.declaration()
+        return cls(backend_of(tokenizer), has_cls, layers + 1, width, operations, declaration)
+
+    def poolings(self, asked: Sequence[str], template: str, targeted: bool) -> set[str]:
+        """The distinct ones, with `auto` replaced by what it stands for."""
+        if "auto" not in asked:
+            return set(asked)
+        # Only running a model shows whether it is causal, and most without a cls token are.
+        auto = auto_pooling(
+            self.declaration,
+            has_cls=self.has_cls,
+            causal=not self.has_cls,
+            template=template,
+            targeted=targeted,
         )
+        return {auto.pooling if name == "auto" else name for name in asked}
 
     def dumped(self, embed: EmbedSettings) -> tuple[list[int], float]:
         """How many layers each site has, and the share of the blocks that a pass runs."""
@@ -77,7 +96,22 @@ class _Shape:
 
 
 def _embed_settings(params: Params, name: str) -> EmbedSettings:
-    return EmbedSettings.parse(model_options(params, name)["embed"])
+    options = model_options(params, name)
+    return EmbedSettings.parse(options["embed"] | options["prompt"])
+
+
+def _tuned_shape(params: Params, name: str, shapes: dict[str, _Shape]) -> _Shape:
+    """That of the model that it came from, with the pooling of the latest head."""
+    *tunings, source = lineage(params["finetune"], name)
+    shape = shapes[source]
+    for tuning in reversed(tunings):
+        asked = params["finetune"][tuning].get("pooling", "auto")
+        if asked == "auto" and shape.declaration.obstacle:
+            # Heads for words pool nothing, so only the tuning itself can tell if this stops it.
+            continue
+        (pooling,) = shape.poolings([asked], "none", targeted=False)
+        shape = replace(shape, declaration=Declaration(pooling, by_head=True))
+    return shape
 
 
 def print_plan() -> None:
@@ -89,7 +123,7 @@ def print_plan() -> None:
         name: _Shape.of(ModelSettings.parse(entry)) for name, entry in params["models"].items()
     }
     for name in params["finetune"]:
-        shapes[name] = shapes[lineage(params["finetune"], name)[-1]]
+        shapes[name] = _tuned_shape(params, name, shapes)
     rows = [row for corpus in params["corpora"] for row in _corpus_rows(params, corpus, shapes)]
     table = pd.DataFrame(
         rows, columns=["model", "corpus", "unit", "sentences", "tokens", "GB", *_EFFICIENCY]
@@ -157,11 +191,15 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
             contents = (text.replace(MARK, "") for text in texts)
             encoded = encode(shape.tokenizer, contents) if shape.tokenizer else []
             tokens = sum(len(ids) for ids, _ in encoded)
-            auto = "cls" if shape.has_cls else "mean"
-            poolings = {auto if p == "auto" else p for p in (*embed.pooling, similarity.pooling)}
-            floats = count * stacked * shape.width * (len(poolings) if unit == "sentence" else 1)
-            probed = len({auto if p == "auto" else p for p in embed.pooling})
-            fitted = stacked * (probed if unit == "sentence" else 1)
+            probed: set[str] = {words.subword}
+            stored = probed
+            if unit == "sentence":
+                template = embed.template_for(any(map(is_conversation, texts)))
+                targeted = any(sentence.targets for sentence in sentences)
+                probed = shape.poolings(embed.pooling, template, targeted)
+                stored = probed | shape.poolings([similarity.pooling], template, targeted)
+            floats = count * stacked * shape.width * len(stored)
+            fitted = stacked * len(probed)
             work = (
                 (tokens + 2 * len(texts)) * shape.operations_per_token * depth,
                 fitted * sum(_probe_operations(task, shape.width, probing) for task in tasks),

@@ -11,7 +11,7 @@ from pipeline.finetune.network import Heads, TunedModel
 from pipeline.finetune.stored import Target
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
-from pipeline.models.stored import MODEL
+from pipeline.models.stored import HEADS_FILE, MODEL
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.manifest import Format, Record
 
@@ -24,7 +24,7 @@ class HeadsManifest(Record):
     """How the training texts were split into words."""
 
 
-HEADS = Format("heads", 1, HeadsManifest, "heads.json")
+HEADS = Format("heads", 1, HeadsManifest, HEADS_FILE)
 
 
 def write_tuned(folder: Path, model: TunedModel, tokenizer: Any, splitting: WordSplitting) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pipeline.corpora.manifest import is_manifest
 from pipeline.corpora.settings import ReadOptions
 from pipeline.evaluation.stored import Predictions
-from pipeline.finetune.checkpoint import read_tuned
+from pipeline.finetune.checkpoint import HEADS, read_tuned
 from pipeline.finetune.runs import Runs
 from pipeline.finetune.settings import FinetuneOptions
 from pipeline.finetune.stored import SEEN, TUNING_RESULTS, TuningManifest, target_prefix
@@ -22,8 +22,10 @@ from pipeline.store.dvc_cache import path_md5
 from pipeline.store.inherited import InheritedTuning, inherited_tunings
 from pipeline.store.results import Results, read_results
 
-# How a file is read shows in the data, and the base is known by its weights.
-_TRAINING_KEYS = set(FinetuneOptions.model_fields) - set(ReadOptions.model_fields) - {"base"}
+# How a file is read shows in the data, and the base is known by its weights. The pooling is
+# known by what it stood for, since `auto` may have stood for another.
+_KNOWN_OTHERWISE = {*ReadOptions.model_fields, "base", "pooling"}
+_TRAINING_KEYS = set(FinetuneOptions.model_fields) - _KNOWN_OTHERWISE
 
 
 def inherit_runs(runs: Runs, source: Path) -> bool:
@@ -43,6 +45,8 @@ def _has_same_recipe(
 ) -> bool:
     before = manifest.settings.model_dump(include=_TRAINING_KEYS)
     if before != runs.settings.model_dump(include=_TRAINING_KEYS):
+        return False
+    if runs.pools_sentences and HEADS.read(former.model).pooling != runs.pooling:
         return False
     # An upgrade rewrites the shipped manifests, and their files are pinned by checksums.
     if not is_manifest(source) and former.source_md5.read_text("utf-8") != path_md5(source):

@@ -35,6 +35,15 @@ class Heads(nn.Module):
         return outputs
 
 
+def _pooled_range(tokens: Encoded, pooling: str) -> tuple[int, int]:
+    """The positions that make up a sentence's vector."""
+    _, text_end = tokens.own
+    single_positions = {"cls": 0, "last": text_end - 1, "end": len(tokens.ids) - 1}
+    if pooling in single_positions:
+        return single_positions[pooling], single_positions[pooling] + 1
+    return tokens.own
+
+
 class TunedModel(nn.Module):
     def __init__(
         self, model: LanguageModel, heads: Heads, targets: Sequence[Target], pooling: str
@@ -49,13 +58,7 @@ class TunedModel(nn.Module):
         vectors = {}
         units = {target.unit for target in self.targets}
         if "sentence" in units:
-            weights = torch.zeros(states.shape[:2])
-            for row, (start, end) in zip(weights, (tokens.own for tokens in batch), strict=True):
-                start, end = {"cls": (0, 1), "last": (end - 1, end), "mean": (start, end)}[
-                    self.pooling
-                ]
-                row[start:end] = 1 / (end - start)
-            vectors["sentence"] = (weights.to(states)[:, None] @ states)[:, 0]
+            vectors["sentence"] = self._pooled(states, batch)
         if "word" in units:
             places = [
                 row * states.shape[1] + max(at, 0)
@@ -68,6 +71,17 @@ class TunedModel(nn.Module):
         return [
             self.heads(vectors[target.unit], at).float() for at, target in enumerate(self.targets)
         ]
+
+    def _pooled(self, states: Tensor, batch: Sequence[Encoded]) -> Tensor:
+        """From padded states (sentences, tokens, width) to vectors (sentences, width)."""
+        weights = torch.zeros(states.shape[:2])
+        for row, tokens in zip(weights, batch, strict=True):
+            start, end = _pooled_range(tokens, self.pooling)
+            row[start:end] = 1 / (end - start)
+        weights = weights.to(states)
+        if self.pooling == "max":
+            return states.masked_fill(weights[..., None] == 0, -torch.inf).amax(1)
+        return (weights[:, None] @ states)[:, 0]
 
     @torch.no_grad()
     def predict(self, examples: Sequence[Encoded]) -> list[list[NDArray]]:

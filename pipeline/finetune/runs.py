@@ -21,6 +21,7 @@ from pipeline.finetune.settings import FinetuneSettings
 from pipeline.finetune.stored import SEEN, TUNING_RESULTS, DevChecks, TuningManifest, target_prefix
 from pipeline.finetune.tables import seen_table, target_tables
 from pipeline.finetune.training import Trainer, load_weights, scaled_targets
+from pipeline.models.auto_pooling import Declaration
 from pipeline.models.card import ModelCard, library_versions
 from pipeline.models.inspecting import weights_digest
 from pipeline.models.language_model import LanguageModel
@@ -39,6 +40,10 @@ class Runs:
     ) -> None:
         self.base, self.data, self.settings, self.card = base, data, settings, MODEL.read(base)
         self.checkpoint = Checkpoint.of(self.card, base)
+        self.pools_sentences = any(target.unit == "sentence" for target in data.targets)
+        # Heads for words pool nothing, so a declaration that cannot be followed must not stop them.
+        asked = settings.pooling if self.pools_sentences else "mean"
+        self.pooling = self.card.resolve_pooling(asked)
         strata = np.zeros(len(data.groups))
         self.rounds = make_rounds(
             data.splits, data.groups, strata, settings.folds, settings.split_seed
@@ -95,7 +100,7 @@ class Runs:
         targets = scaled_targets(self.data, self.rounds[fold].train)
         torch.manual_seed(seed)
         heads = Heads(self.card.width, targets, self.settings.mlp, self.settings.dropout)
-        return TunedModel(body, heads, targets, self.card.resolve_pooling(self.settings.pooling))
+        return TunedModel(body, heads, targets, self.pooling)
 
     def write_model(self, folder: Path) -> ModelCard:
         """The first run's."""
@@ -105,6 +110,8 @@ class Runs:
         card = replace(
             card, weights_sha256=weights_digest(model.body), tuned_from=self.settings.base
         )
+        if self.pools_sentences:
+            card = replace(card, declaration=Declaration(self.pooling, by_head=True))
         write_card(folder, card, read_tokenizer(self.base), read_chat(self.base))
         write_tuned(folder, model, self.checkpoint.tokenizer, splitting_of(self.data.sentences))
         return card

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
+from pipeline.models.settings import Pooling
 from pipeline.schema import MAX_FOLDS, MAX_SEEDS, SEED_RANGE, Names, as_list, at_most
 
 
@@ -16,7 +17,7 @@ class FinetuneOptions(ReadOptions):
     sum_words: bool = False
     max_examples: int | None = Field(default=None, ge=20)
     too_long: Literal["refuse", "drop"] = "refuse"
-    pooling: Literal["auto", "cls", "mean", "last"] = "auto"
+    pooling: Pooling = "auto"
     mlp: bool = False
     dropout: float = Field(default=0.1, ge=0, lt=1)
     rate: PositiveFloat = 2e-5

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 
 from pipeline.errors import InputError, suggest
+from pipeline.models.auto_pooling import AutoPooling, Declaration, auto_pooling
 from pipeline.models.settings import GIVEN
 
 POOLINGS = ("auto", "cls", "mean", "max", "last", "end")
@@ -51,6 +52,7 @@ class ModelCard:
     """Where this is set, `hub_id` and `revision` are the adapter's."""
     warnings: list[str] = field(default_factory=list)
     """What transformers said as it loaded the model."""
+    declaration: Declaration = field(default_factory=Declaration)
 
     def opening(self, bos: bool) -> list[int]:
         """A causal model's BOS keeps the huge first position out of the sentence's own tokens."""
@@ -58,12 +60,30 @@ class ModelCard:
             return [self.bos]
         return self.prefix
 
-    def resolve_pooling(self, pooling: str, targeted: bool = False) -> str:
-        """`targeted` says that the vector is of some words, which a first token is not."""
+    def auto_pooling(self, template: str | None = None, targeted: bool = False) -> AutoPooling:
+        """What `auto` stands for. The arguments are those of `resolve_pooling`."""
+        return auto_pooling(
+            self.declaration,
+            has_cls=self.has_cls,
+            causal=self.causal,
+            template=template,
+            targeted=targeted,
+        )
+
+    def resolve_pooling(
+        self, pooling: str, template: str | None = None, targeted: bool = False
+    ) -> str:
+        """Checks that the model has this pooling, and replaces `auto` by what it stands for.
+
+        Args:
+            pooling: As the user gave it.
+            template: The template that the texts are put in, if any.
+            targeted: Whether the vector is of some words, which a first token is not.
+        """
         if pooling not in POOLINGS:
             raise InputError(f"Unknown pooling '{pooling}'. {suggest(str(pooling), POOLINGS)}")
         if pooling == "auto":
-            return "cls" if self.has_cls and not targeted else "mean"
+            return self.auto_pooling(template, targeted).pooling
         if pooling in ("cls", "end") and targeted:
             raise InputError(
                 f"Pooling '{pooling}' would ignore the target words. Use auto, mean or last."

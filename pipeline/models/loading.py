@@ -17,7 +17,9 @@ from transformers.models.auto import modeling_auto
 
 from pipeline.errors import InputError, is_out_of_memory
 from pipeline.models.adapter import STORED_BASE, Adapter
+from pipeline.models.auto_pooling import Declaration
 from pipeline.models.card import AdapterCard, ModelCard
+from pipeline.models.declarations import folder_declaration, hub_declaration
 from pipeline.models.placing import Placement
 from pipeline.models.quantisation import ask_to_dequantise, require_whole_blocks
 from pipeline.models.quiet_loading import quietly
@@ -105,6 +107,19 @@ class Checkpoint:
         return AdapterCard(
             self.adapter.kind, self.location if self.revision else None, self.revision
         )
+
+    def declaration(self) -> Declaration:
+        """The pooling that it declares. An adapter that declares none has that of its base."""
+        adapter, of_adapter = self.adapter, Declaration()
+        if adapter and adapter.hub_id and adapter.commit:
+            of_adapter = hub_declaration(adapter.hub_id, adapter.commit)
+        elif adapter:
+            of_adapter = folder_declaration(adapter.folder)
+        if of_adapter.pooling or of_adapter.obstacle:
+            return of_adapter
+        if self.revision:
+            return hub_declaration(self.location, self.revision)
+        return folder_declaration(Path(self.location))
 
     @property
     def warnings(self) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pipeline.errors import InputError, warn
 from pipeline.models.adapter import Adapter
+from pipeline.models.declarations import pooling_config_file
 from pipeline.models.settings import ModelSettings
 from pipeline.models.sources import hub_commit, local_file, local_folder, model_files
 from pipeline.models.stored import PINS, Pin, pin_format
@@ -63,7 +64,12 @@ def _pin_base(name: str, adapter: Adapter, earlier: Pin | None, hash_of: _Hasher
 
 
 def _pin_folder(request: str, folder: Path, hash_of: _Hasher) -> Pin:
-    return Pin(request=request, files={file.name: hash_of(file) for file in model_files(folder)})
+    files = model_files(folder)
+    pooling_config = pooling_config_file(folder)
+    if pooling_config:
+        files.append(pooling_config)
+    hashes = {file.relative_to(folder).as_posix(): hash_of(file) for file in files}
+    return Pin(request=request, files=hashes)
 
 
 def _earlier_pin(name: str, request: str) -> Pin | None:

@@ -41,8 +41,7 @@ class Prompter:
         paired: bool = False,
         conversations: bool = False,
     ) -> None:
-        needs_chat = conversations or prompt.system or prompt.chat_template_kwargs
-        template = prompt.template or ("chat" if needs_chat else "none")
+        template = prompt.template_for(conversations)
         _check(template, chat, paired, conversations)
         self.tokenizer, self.settings, self.system = tokenizer, settings, prompt.system
         self.template = None if template == "none" else template

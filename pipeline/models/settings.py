@@ -74,6 +74,11 @@ class PromptSettings(Settings):
                 raise ValueError(f"`{key}` goes with `template: chat`")
         return self
 
+    def template_for(self, conversations: bool) -> str:
+        """The template that takes effect, given whether any text is a conversation."""
+        needs_chat = conversations or self.system or self.chat_template_kwargs
+        return self.template or ("chat" if needs_chat else "none")
+
 
 # All that decides a prompt, under the same names in params, manifests and a probe's origin.
 PROMPT_KEYS = tuple(PromptSettings.model_fields)

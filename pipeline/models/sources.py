@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from pathlib import Path
 
 from pipeline.errors import InputError
@@ -16,6 +17,10 @@ _MODEL_FILE = re.compile(
     rf".*\.({'|'.join(_TEXT_SUFFIXES)}|safetensors|py)|(pytorch|adapter)_model.*\.bin"
 )
 _TRAINING_STATE = re.compile(r"(trainer_state|optimizer|scheduler|rng_state|.*_results).*")
+
+
+class HubOutOfReach(Exception):
+    """Neither the hub nor its cache says whether a file exists."""
 
 
 def local_folder(source: str) -> Path | None:
@@ -91,6 +96,25 @@ def hub_adapter_folder(source: str, commit: str) -> Path | None:
         return Path(
             snapshot_download(source, revision=commit, allow_patterns=wanted, ignore_patterns="*/*")
         )
+
+
+def optional_hub_file(source: str, commit: str, name: str) -> Path | None:
+    """A file in the hub's cache, or None if the commit lacks it. May raise `HubOutOfReach`."""
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(source, name, revision=commit)
+    if cached is not None:
+        return Path(cached) if isinstance(cached, str) else None
+    try:
+        return Path(hf_hub_download(source, name, revision=commit))
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except (OSError, network_error()) as error:
+        # A mirror may answer a bare 404, which the client takes for a failure to connect.
+        response = getattr(error.__cause__, "response", None)
+        if response is not None and response.status_code == HTTPStatus.NOT_FOUND:
+            return None
+        raise HubOutOfReach from error
 
 
 @contextmanager

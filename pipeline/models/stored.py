@@ -17,7 +17,7 @@ class Pin(Record):
     """A digest of the params that name it."""
     commit: str | None = None
     files: dict[str, str] | None = None
-    """A folder's files, with their SHA-256."""
+    """A folder's files, by their path within it, with their SHA-256."""
     rows: list[str] | None = None
     """Of given vectors, the key of each row."""
     base: "Pin | None" = None
@@ -35,6 +35,7 @@ MODELS = DERIVED / "models"
 MODEL = Format("model", 1, ModelCard, "layerscope.json")
 _TOKENIZER = "layerscope_tokenizer.json"
 _CHAT = Format("chat", 1, Chat, "layerscope_chat.json")
+HEADS_FILE = "heads.json"
 CARD_FILES = (MODEL.file, _CHAT.file, _TOKENIZER)
 
 

@@ -45,15 +45,19 @@ class Counts:
             "them all one embedding. Does it cover this script?"
         ]
 
+    def windowing(self) -> list[str]:
+        if not self.windowed:
+            return []
+        return [f"{self.windowed:,} sentences were too long, and were read in windows."]
+
     def losses(self) -> list[str]:
         """What tokenizing did that a reader of the results must know."""
         sayings = (
             (self.dropped, "sentences were dropped, being too long or without tokens"),
-            (self.windowed, "sentences were too long, and were read in windows"),
             (self.swallowed_words, "words have no subword, and are left out"),
         )
         lost = [f"{count:,} {saying}." for count, saying in sayings if count]
-        return lost + self.unknown_share() + self.remarks
+        return lost + self.windowing() + self.unknown_share() + self.remarks
 
 
 class TokensManifest(Record):

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from tokenizers import Tokenizer
 from pipeline.corpora.sentence import Span, joined
 from pipeline.corpora.word_splitting import splitting_of
 from pipeline.errors import InputError
+from pipeline.models.auto_pooling import UNCHECKED
 from pipeline.models.card import resolve_layers
 from pipeline.models.chat import chat_of
 from pipeline.models.language_model import LanguageModel
@@ -74,12 +76,18 @@ class Embedder:
         checkpoint = Checkpoint.find(source_of(model), revision, trust_remote_code)
         tokenizer, chat = backend_of(checkpoint.tokenizer), chat_of(checkpoint.tokenizer)
         loaded = LanguageModel.load(checkpoint, runtime, precision=settings.precision)
-        loaded.card = identified(loaded.card, checkpoint)
+        card = identified(loaded.card, checkpoint)
+        loaded.card = replace(card, declaration=checkpoint.declaration())
         return cls(loaded, tokenizer, chat, tokenizing, settings)
 
     def sentences(self, sentences: Any, pooling: str, second: Any = None) -> Embedded:
-        pooling = self.card.resolve_pooling(pooling)
         texts = _texts(sentences, "sentences")
+        template = self.settings.template_for(any(map(is_conversation, texts)))
+        if pooling == "auto":
+            auto = self.card.auto_pooling(template)
+            if not auto.is_checked:
+                warnings.warn(UNCHECKED.format(pooling=auto.pooling), stacklevel=3)
+        pooling = self.card.resolve_pooling(pooling, template)
         if paired := second is not None:
             if len(partners := _texts(second, "second")) != len(texts):
                 raise InputError(f"There are {len(texts)} sentences and {len(partners)} partners.")
@@ -138,7 +146,8 @@ class Embedder:
         counts, unknown = Counts(), unknown_id(self.tokenizer)
         for own in tokens:
             counts.add(own, prompter.frame, unknown)
-        for message in counts.unknown_share() + prompter.remarks():
+        # A text or a word without tokens is refused by the caller, so it needs no warning.
+        for message in counts.windowing() + counts.unknown_share() + prompter.remarks():
             warnings.warn(message, stacklevel=4)
         return tokens, prompter
 

@@ -4,16 +4,14 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from pipeline.models.settings import GIVEN
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stored import BESIDE, ProbeManifest
 from pipeline.report.blocks import Section, Table
+from pipeline.report.vector_methods import vector_sentences
 from pipeline.report.wording import metric_name
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
 from pipeline.version import __version__
-
-_TEMPLATES = {"chat": "inside its chat template", "raw": "as a finished prompt, with its markers"}
 
 
 def methods_section(study: StudyResults, tables: Tables, draws: int) -> Section:
@@ -75,37 +73,8 @@ def _each_once(sentences: Iterable[str]) -> str:
 
 
 def _vectors(study: StudyResults) -> Iterator[str]:
+    yield from vector_sentences(study)
     probed = [results.manifest for results in study.probes.values()]
-    dumps = [(place.model, results.manifest.dump) for place, results in study.probes.items()]
-    ran = [manifest.dump for manifest in probed if manifest.dump.model.architecture != GIVEN]
-    if len(ran) < len(probed):
-        yield "Given vectors were computed elsewhere, and their layers are numbered from 0."
-    if ran:
-        yield "Layer 0 is the embedding output."
-    if any(manifest.dump.model.final_norm for manifest in probed):
-        yield "Where a model ends in a norm, its last layer is taken after it."
-    if any(dump.template for dump in ran):
-        yield from (f"{name} was given its BOS token." for name, dump in dumps if dump.added_bos)
-    elif any(dump.added_bos for dump in ran):
-        yield "Causal models were given their BOS token."
-    for site, part in (("attention", "attention"), ("mlp", "MLP")):
-        if any(site in (dump.sites or ()) for dump in ran):
-            yield f"The {site} output is what a block's {part} adds to the residual stream."
-    if any("end" in (*dump.probe_poolings, dump.similarity_pooling) for dump in ran):
-        yield "The pooling 'end' is the last token of the whole prompt."
-    precisions = {dump.precision for dump in ran}
-    if len(precisions) == 1:
-        yield f"Models ran in {ran[0].precision}."
-    for name, dump in dumps:
-        if len(precisions) > 1 and dump.model.architecture != GIVEN:
-            yield f"{name} ran in {dump.precision}."
-        if dump.template:
-            system = f", with the system prompt {dump.system!r}" if dump.system else ""
-            read = _TEMPLATES.get(dump.template, f"inside the template {dump.template!r}")
-            yield f"{name} read each text {read}{system}."
-        if dump.chat_template_kwargs:
-            arguments = (f"{key}={value!r}" for key, value in dump.chat_template_kwargs.items())
-            yield f"The chat template of {name} was given {', '.join(arguments)}."
     if any(task.family for manifest in probed for task in manifest.tasks):
         yield "The SentEval tasks follow Conneau et al. 2018."
 

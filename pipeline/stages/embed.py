@@ -1,10 +1,10 @@
 """Dumps the vectors of one model and corpus."""
 
-from functools import partial
-
+from pipeline.errors import InputError, warn
+from pipeline.models.auto_pooling import UNCHECKED
 from pipeline.models.settings import GIVEN
 from pipeline.models.stored import MODEL, MODELS
-from pipeline.models.token_table import tokens_folder
+from pipeline.models.token_table import TOKENS, tokens_folder
 from pipeline.runtime.jobs import run_jobs
 from pipeline.stages.params import read_model_options
 from pipeline.stages.runner import Stage, run
@@ -24,18 +24,27 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     if card.architecture == GIVEN:
         write_given_dump(dump_folder(model, corpus, unit), MODELS / model, texts, settings)
         return
+    auto = None
     if unit == "word":
-        probed = [compared := stage.param("words.subword")]
+        compared = stage.param("words.subword")
+        probed = [compared]
     else:
-        resolve = partial(card.resolve_pooling, targeted=TEXTS.read(texts).targeted)
-        probed = [resolve(pooling) for pooling in settings.pooling]
-        compared = resolve(stage.param("similarity.pooling"))
+        template, targeted = TOKENS.read(tokens).template, TEXTS.read(texts).targeted
+        asked = [*settings.pooling, stage.param("similarity.pooling")]
+        try:
+            *probed, compared = [card.resolve_pooling(name, template, targeted) for name in asked]
+        except InputError as error:
+            raise InputError(f"{model}: {error}") from None
+        if "auto" in asked:
+            auto = card.auto_pooling(template, targeted)
+    if auto and not auto.is_checked:
+        warn(UNCHECKED.format(pooling=auto.pooling))
     plan = DumpPlan(MODELS / model, texts, tokens, probed, compared, settings, stage.kept)
     scratch = stage.scratch(*plan.inputs())
     plan.require_space(scratch)
     jobs = plan.jobs(stage.runtime)
     shards = run_jobs(jobs, scratch, stage.runtime, stage.name, plan.model_bytes)
-    plan.write(dump_folder(model, corpus, unit), shards)
+    plan.write(dump_folder(model, corpus, unit), shards, auto)
 
 
 if __name__ == "__main__":

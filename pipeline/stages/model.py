@@ -42,7 +42,10 @@ def _write_model(stage: Stage, name: str, settings: ModelSettings, pin: Pin) -> 
     tokenizer = checkpoint.tokenizer
     hub_id, commit = checkpoint.hub_source
     card = replace(
-        inspected(checkpoint), revision=commit, trust_remote_code=settings.trust_remote_code
+        inspected(checkpoint),
+        revision=commit,
+        trust_remote_code=settings.trust_remote_code,
+        declaration=checkpoint.declaration(),
     )
     if settings.random_weights:
         body, card = random_twin(checkpoint, card, settings.seed, settings.precision or "float32")

@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.errors import InputError, warn
+from pipeline.models.auto_pooling import AutoPooling
 from pipeline.models.card import library_versions, resolve_layers
 from pipeline.models.settings import PROMPT_KEYS
 from pipeline.models.stored import MODEL
 from pipeline.models.token_table import TOKENS, read_token_table
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.store.conversation import is_conversation, messages_of
 from pipeline.store.fingerprint import folder_digest
 from pipeline.store.kept import Kept
 from pipeline.tasks.stored import TEXTS, arrival_order, text_batches
@@ -111,8 +113,10 @@ class DumpPlan:
                 "`tasks.max_examples` or `words.max_words`."
             )
 
-    def write(self, folder: Path, finished: Mapping[str, Path]) -> None:
-        """`finished` has the folders that the jobs left."""
+    def write(
+        self, folder: Path, finished: Mapping[str, Path], auto: AutoPooling | None = None
+    ) -> None:
+        """`finished` has the folders that the jobs left. `auto` is what that pooling became."""
         computed = {key: ComputedShard(path) for key, path in finished.items()}
         own_types: dict[str, dict[str, str]] = defaultdict(dict)
         types = write_arrays(folder, self._blocks(self.earlier | computed, own_types), self.rows)
@@ -138,6 +142,8 @@ class DumpPlan:
             targeted=self.of_texts.targeted,
             sites=self.sites,
             word_splitting=self.of_texts.word_splitting,
+            auto=auto,
+            last_speaker=_last_speaker(self.texts) if self.of_texts.conversations else None,
             **self.tokenized.model_dump(include=set(PROMPT_KEYS)),
         )
         finish_dump(folder, manifest, self.settings)
@@ -161,3 +167,12 @@ class DumpPlan:
                     block = block.astype(np.result_type(block, vectors), copy=False)
                     block[shard.rows[part] - start] = vectors
             yield {name: block}
+
+
+def _last_speaker(texts: Path) -> str:
+    """Whose message ends every conversation: user, assistant, or else various."""
+    roles = set()
+    for batch in text_batches(texts):
+        for text in batch.texts:
+            roles.add(messages_of(text)[-1].role if is_conversation(text) else "user")
+    return roles.pop() if roles in ({"user"}, {"assistant"}) else "various"

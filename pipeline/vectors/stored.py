@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from pipeline.corpora.stored import WordSplitting
+from pipeline.models.auto_pooling import AutoPooling
 from pipeline.models.card import ModelCard
 from pipeline.models.settings import PROMPT_KEYS
 from pipeline.store.folder import of_unit
@@ -131,6 +132,10 @@ class DumpManifest(Record):
     system: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
     word_splitting: WordSplitting | None = None
+    auto: AutoPooling | None = None
+    """What the pooling `auto` became, if it was asked for."""
+    last_speaker: str | None = None
+    """Of conversations, whose message is pooled: user, assistant or various."""
 
     @property
     def prompt(self) -> dict[str, Any]:

@@ -1,0 +1,71 @@
+"""What the pooling `auto` stands for, and why."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pipeline.errors import InputError
+
+Reason = Literal["targets", "head", "declared", "prompt", "cls", "no cls"]
+
+UNCHECKED = (
+    "The hub was out of reach, so it is not known whether the model declares a pooling, and "
+    "`auto` took '{pooling}'. If it is a sentence-transformers model, name its `pooling`."
+)
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a model's files say about the pooling that it was trained with."""
+
+    pooling: str | None = None
+    """Under Layerscope's name for it."""
+    by_head: bool = False
+    """Whether it is that of a head which Layerscope tuned."""
+    obstacle: str | None = None
+    """Why a declaration cannot be followed. It stops only a run that asks for `auto`."""
+    is_checked: bool = True
+    """False if the hub could not be asked, and its cache did not know."""
+
+
+@dataclass(frozen=True)
+class AutoPooling:
+    pooling: str
+    reason: Reason
+    is_checked: bool = True
+    """False if the model may declare another pooling, which could not be looked up."""
+
+
+def auto_pooling(
+    declaration: Declaration,
+    *,
+    has_cls: bool,
+    causal: bool,
+    template: str | None = None,
+    targeted: bool = False,
+) -> AutoPooling:
+    """Chooses the pooling with which a model is usually read.
+
+    Args:
+        declaration: What the model's files say.
+        has_cls: Whether its input opens with a token that sees the whole text.
+        causal: Whether a token sees only those before it.
+        template: The template that the texts are put in, if any.
+        targeted: Whether the vectors are of some words, and not of whole texts.
+    """
+    if targeted:
+        return AutoPooling("mean", "targets")
+    obstacle = declaration.obstacle
+    if declaration.pooling == "cls" and not has_cls:
+        obstacle = "declares the pooling 'cls', but is causal or has no such token"
+    if obstacle:
+        raise InputError(
+            f"Pooling 'auto': this model {obstacle}. Name a `pooling`, such as mean or last."
+        )
+    if declaration.pooling:
+        return AutoPooling(declaration.pooling, "head" if declaration.by_head else "declared")
+    # This holds whoever speaks last, so that no text's vector depends on the other texts.
+    if template == "chat" or (template == "raw" and causal):
+        return AutoPooling("end", "prompt", declaration.is_checked)
+    if has_cls:
+        return AutoPooling("cls", "cls", declaration.is_checked)
+    return AutoPooling("mean", "no cls", declaration.is_checked)
