@@ -238,14 +238,21 @@ def similarity(
     b: ArrayLike | None = None,
     measures: str | Sequence[str] = ("rsa", "svcca", "pwcca", "cka"),
     standardise: bool = False,
+    *,
+    noise_floor: bool = True,
 ) -> pd.DataFrame:
     """Every layer of `a` against every layer of `b`, or of `a`. Each is (layers, examples, width).
 
-    Rows of `measure, layer_a, layer_b, value`. `standardise` z-scores each neuron first.
+    Rows of `measure, layer_a, layer_b, value`, with these columns beside them:
+    `noise_floor` is the value when one side's rows are shuffled, and `near_floor` marks a value
+    under a fifth of the way from there to 1. `standardised` is the value after each neuron is
+    z-scored, and `standardised_noise_floor` its floor.
+    `standardise` puts the standardised form under `value` too. `noise_floor=False` leaves out the
+    floors and their time.
     """
     from pipeline.notebook.comparing import similarity_frame
 
-    return similarity_frame(a, b, measures, standardise)
+    return similarity_frame(a, b, measures, standardise, noise_floor)
 
 
 def surprisal(

@@ -9,6 +9,7 @@ from pipeline.paper.choice import Choice
 from pipeline.paper.curves import Drawn
 from pipeline.paper.sheet import COLOURS, FONT_SIZE, Line, columns_for, sheet
 from pipeline.paper.sources import PROBED, described, folds_note, score_rows
+from pipeline.projection.stored import MAX_POINTS
 from pipeline.report import charts
 from pipeline.report.data_section import projected_points
 from pipeline.report.heatmaps import (
@@ -21,7 +22,13 @@ from pipeline.report.legends import legend
 from pipeline.report.overview import overview_cells
 from pipeline.report.scatter import label_colours, scatter_panel
 from pipeline.report.series import PLACE, first_probes, is_first_pooling, probe_keys
-from pipeline.report.similarity_section import stack_names, standardised_first
+from pipeline.report.similarity_section import (
+    floor_range,
+    floors_of,
+    near_floor_sentences,
+    stack_names,
+    standardised_first,
+)
 from pipeline.report.text_width import text_width, wrapped
 from pipeline.vectors.stored import RESIDUAL
 
@@ -46,7 +53,10 @@ def overview(choice: Choice) -> Drawn:
     _require_room(choice, names + 50)
     least = names + 110
     caption = f"Test scores of probes by task and layer{described(choice, rows)}."
-    note = f"A ring marks the layer chosen on dev.{folds_note(choice)}"
+    note = (
+        "Shades give the share of the way from chance to a perfect score. A ring marks the chosen "
+        f"layer.{folds_note(choice)}"
+    )
     return sheet(panels, legend(panels), choice.settings.points, least), caption, note
 
 
@@ -92,7 +102,18 @@ def similarity(choice: Choice) -> Drawn:
     first = rows.iloc[0]
     measure = choice.study.similarity[first["corpus"]].manifest.measures[first["measure"]]
     caption = f"{measure.title} between layers{described(choice, rows)}."
-    return sheet(panels, legend(panels), choice.settings.points, _LEAST_SQUARE), caption, ""
+    note = _floor_note(measure.title, rows, floors_of(choice.tables["similarity"], rows))
+    return sheet(panels, legend(panels), choice.settings.points, _LEAST_SQUARE), caption, note
+
+
+def _floor_note(title: str, cells: pd.DataFrame, floors: pd.DataFrame) -> str:
+    if floors.empty:
+        return ""
+    floor = (
+        "The noise floor, with one side's rows shuffled, is "
+        f"{floor_range(floors)} for layers of like depth."
+    )
+    return " ".join([floor, *near_floor_sentences(title, cells, floors)])
 
 
 def confusion(choice: Choice) -> Drawn:
@@ -116,7 +137,7 @@ def confusion(choice: Choice) -> Drawn:
             panel["encoding"][axis]["title"] = choice.label(panel["encoding"][axis]["title"])
         least = max(least, cell * len(answers) + names + 20, _LEAST_MATRIX)
     _require_room(choice, least)
-    caption = f"Answers of the linear probe at the layer chosen on dev{described(choice, rows)}."
+    caption = f"Answers of the linear probe at the chosen layer{described(choice, rows)}."
     note = "Numbers count test examples, and shades give their share of the row."
     return sheet(panels, legend(panels), choice.settings.points, least), caption, note
 
@@ -147,7 +168,10 @@ def components(choice: Choice) -> Drawn:
         f"Test vectors of {choice.label(tasks['task'].item())} on their first two principal "
         f"components{described(choice, points)}."
     )
-    note = "Each neuron is standardised. An axis gives its component's share of the variance."
+    note = (
+        f"Up to {MAX_POINTS} are drawn, and each neuron is standardised. An axis gives its "
+        "component's share of the variance."
+    )
     return sheet(panels, shown, choice.settings.points, 70), caption, note
 
 

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.linalg import blas, eigh
 
+from pipeline.projection.stored import MAX_POINTS
 from pipeline.tasks.stored import LABELS
 from pipeline.vectors.dump import Dump
 
-MAX_POINTS = 300
 _FEWEST_POINTS = 3
 
 

@@ -6,6 +6,7 @@ from pipeline.store.manifest import Format, Record
 from pipeline.store.results import RESULTS
 
 POINTS = "points"
+MAX_POINTS = 300
 POINT_COLUMNS = "unit model task layer example label first second first_share second_share".split()
 
 

@@ -9,7 +9,7 @@ from pipeline.finetune.stored import TuningManifest
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Note, Section, Table
 from pipeline.report.lines import difference_panel, line_panel
-from pipeline.report.similarity_section import stack_names
+from pipeline.report.similarity_section import floor_range, floors_of, stack_names
 from pipeline.report.wording import change, level, metric_name, spoken
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
@@ -130,12 +130,13 @@ def _drift_figures(
         part = part.sort_values(
             "measure", key=lambda m: ~m.str.endswith(STANDARDISED), kind="stable"
         )
-        specs = [
-            line_panel(
-                measures[measure].title, rows.assign(layer=rows["layer_a"]), names, "similarity"
-            )
-            for measure, rows in part.groupby("measure", sort=False)
-        ]
+        specs = []
+        for measure, rows in part.groupby("measure", sort=False):
+            title = measures[measure].title
+            floors = floors_of(similarity, rows)
+            if len(floors):
+                title += f" (noise floor {floor_range(floors)})"
+            specs.append(line_panel(title, rows.assign(layer=rows["layer_a"]), names, "similarity"))
         yield Figure(
             f"{corpus}_{unit}_drift",
             (

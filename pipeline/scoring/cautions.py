@@ -141,6 +141,9 @@ def study_doubts(study: StudyResults) -> Iterator[Doubt]:
         for loss in results.manifest.dump.losses:
             yield Doubt("tokenizing", corpus, model, None, loss)
     for corpus, compared in study.similarity.items():
+        if compared.manifest.settings.standardise:
+            # The report then shows that form first, and names these layers beside the raw one.
+            continue
         for found in compared.manifest.dominated:
             yield Doubt("few neurons", corpus, found.model, None, _dominated(found))
     for kind, entries in (("fine-tuning", study.finetune), ("surprisal", study.surprisal)):
@@ -154,5 +157,5 @@ def _dominated(found: Dominated) -> str:
     return (
         f"{FEW_NEURONS} neurons hold up to {found.share:.0%} of the variance of the {found.unit} "
         f"vectors{site}, at {layers_named(found.layers)}, and may decide the raw "
-        "similarities. Read the standardised ones (`similarity.standardise`)."
+        "similarities. Set `similarity.standardise: true`."
     )

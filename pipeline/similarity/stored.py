@@ -1,7 +1,7 @@
 """The similarity of every two layers on one corpus."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pipeline.similarity.settings import SimilaritySettings
 from pipeline.store.manifest import Format, Record
@@ -11,6 +11,8 @@ from pipeline.vectors.stored import RESIDUAL
 # Ends the name of a measure that is taken on z-scored neurons.
 STANDARDISED = "_standardised"
 FEW_NEURONS = 3
+# A value is near its noise floor until it has come this share of the way from there to 1.
+NEAR_FLOOR = 0.2
 
 
 class SimilarityRow(NamedTuple):
@@ -55,6 +57,11 @@ class SimilarityManifest(Record):
 
 
 SIMILARITY_RESULTS = Format("results/similarity", 2, SimilarityManifest)
+
+
+def is_near_floor(value: Any, floor: Any) -> Any:
+    """For numbers or columns of them. It holds below the floor too, and never for NaN."""
+    return value - floor < NEAR_FLOOR * (1 - floor)
 
 
 def similarity_folder(corpus: str) -> Path:

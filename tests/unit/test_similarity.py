@@ -153,11 +153,12 @@ def test_the_api_warns_when_a_few_neurons_decide():
 
 
 @pytest.mark.parametrize("loudness", [1, 30])
-def test_the_report_shows_the_standardised_form_first_and_warns(planted, loudness):
+def test_the_report_shows_the_standardised_form_first_and_names_loud_layers(planted, loudness):
     planted.measures, planted.standardise = ["cka"], True
     page = planted.add_vectors("a", with_loud_neurons(loudness)).report()
     assert page.index(">Standardised CKA (noise floor") < page.index(">CKA (noise floor")
-    assert ("vectors, at layer 1, and may decide" in page) == (loudness > 1)
+    assert ("variance at layer 1, so read the standardised form" in page) == (loudness > 1)
+    assert "may decide the raw" not in page
     cells = planted.table("similarity").query("measure == 'cka_standardised'")
     assert cells.query("condition == 'observed'")["value"].min() > 0.9
     assert cells.query("condition == 'permuted'")["value"].abs().max() < 0.01
@@ -170,7 +171,7 @@ def test_stacks_of_layers_equal_the_single_measures(monkeypatch, memory, standar
     a, b = (np.stack(side) for side in zip(*(related(seed=n) for n in range(3)), strict=True))
     for other, stack in ((b[:2], b[:2]), (None, a)):
         table = api.similarity(a, other, standardise=standardise)
-        assert list(table) == ["measure", "layer_a", "layer_b", "value"]
+        assert list(table)[:4] == ["measure", "layer_a", "layer_b", "value"]
         keys = [tuple(row) for row in table.iloc[:, :3].to_numpy()]
         assert keys == list(product(MEASURES, range(3), range(len(stack))))
         for (name, i, j), value in zip(keys, table["value"], strict=True):
