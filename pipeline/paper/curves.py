@@ -29,7 +29,7 @@ from pipeline.scoring.stored import is_baseline
 # The SVG, the caption, and a note on its marks.
 Drawn = tuple[str, str, str]
 _BANDS = "Bands are 95% intervals."
-_BEST, _CHOSEN, _ZERO = "best baseline", "chosen on dev", "zero"
+_BEST, _CHOSEN, _ZERO = "best baseline", "chosen layer", "zero"
 # A solid line under a dotted one makes no third pattern where they meet.
 _LEVELS: dict[str, tuple[str, list[float]]] = {
     _BEST: ("#a0a0a0", [1, 0]),

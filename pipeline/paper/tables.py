@@ -46,10 +46,10 @@ def best_layers(choice: Choice) -> Content:
     rows = choice.rows(quoted_layers(choice.tables), PROBED, {"layers": ""})
     rows = rows.assign(row=_with_metric(choice.tasks(rows), rows), group=choice.series(rows))
     columns = {"Layer": [*map(chosen_layers, rows.itertuples())], **_over_baseline(rows)}
-    caption = f"Test {_unit(rows)} of probes at the layer chosen on dev{described(choice, rows)}."
+    caption = f"Test {_unit(rows)} of probes at the chosen layer{described(choice, rows)}."
     note = _margins_note(rows)
     if rows["fold_layers"].any():
-        note += " Each fold is scored at the layer that its own dev chose."
+        note += " Each fold is scored at the layer that was chosen without its test rows."
     return Content(rows, "Task", columns, caption, note)
 
 
@@ -62,7 +62,7 @@ def scores(choice: Choice) -> Content:
         row=rows["layer"].astype(str), group=_cases(choice, rows), bold=rows["chosen"]
     )
     caption = f"Test {_unit(rows)} of probes by layer{described(choice, rows)}."
-    note = f"{_INTERVALS} Bold is the layer chosen on dev.{folds_note(choice)}"
+    note = f"{_INTERVALS} Bold is the chosen layer.{folds_note(choice)}"
     if any(marks):
         note += " † marks those that are not shown to be worse, by their paired interval."
     return Content(rows, "Layer", {"Score": _scores(rows, marks=marks)}, caption, note)
@@ -77,7 +77,7 @@ def mlp(choice: Choice) -> Content:
     caption = (
         f"The MLP probe's {_unit(rows, 'points')} less the linear probe's{described(choice, rows)}."
     )
-    note = f"The mean is over every layer from 1. {_INTERVALS} {_CORRECTED}"
+    note = f"The mean is over every probed layer from 1. {_INTERVALS} {_CORRECTED}"
     return Content(rows, "Layer", {"Gain": _differences(rows)}, caption, note)
 
 
@@ -104,8 +104,8 @@ def models(choice: Choice) -> Content:
     pairs = choice.names(rows, "model") + " − " + choice.names(rows, "model_b", "site", "pooling")
     rows = rows.assign(row=_with_metric(choice.tasks(rows), rows), group=pairs)
     caption = (
-        f"Differences in the test {_unit(rows, 'points')} of probes, each at its layer chosen on "
-        f"dev{described(choice, rows.drop(columns='model'))}."
+        f"Differences in the test {_unit(rows, 'points')} of probes, each at its chosen "
+        f"layer{described(choice, rows.drop(columns='model'))}."
     )
     columns = {"Difference": _differences(rows)}
     return Content(rows, "Task", columns, caption, f"{_INTERVALS} {_CORRECTED}")

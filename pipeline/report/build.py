@@ -67,19 +67,21 @@ def build_report(
         *notices,
         *_sections(study, tables, series),
         methods_section(study, tables, scored.manifest.draws),
-        files_section(stored, settings.paper),
     ]
+    written = {name: Table(name, "", table) for name, table in stored.items()}
+    for block in (block for section in sections for block in section.leaves()):
+        if isinstance(block, Table) and block.name not in tables:
+            written[block.name] = block
+    sections.append(files_section(written.values(), settings.paper))
     # An earlier report's files may be hard links into DVC's cache.
     for output in (*REPORT_FILES, TABLES, FIGURES):
         remove_tree(output)
     FIGURES.mkdir(parents=True)
-    for name, table in stored.items():
-        export.write_table(TABLES, Table(name, "", table))
+    for table in written.values():
+        export.write_table(TABLES, table)
     for block in (block for section in sections for block in section.leaves()):
         if isinstance(block, Figure) and block.name:
             export.write_figure(FIGURES, block, settings.figures, kept)
-        elif isinstance(block, Table) and block.name not in tables:
-            export.write_table(TABLES, block)
     export.write_text(METRICS, json.dumps(scored.manifest.headlines, indent=1) + "\n")
     export.write_text(CURVES, export.csv_text(_dvc_curves(tables["probes"])))
     generated = any(source.generated for _, source in study.sources())
@@ -133,6 +135,6 @@ def _dvc_curves(probes: pd.DataFrame) -> pd.DataFrame:
             "task": scores["corpus"] + ": " + scores["task"],
             "curve": scores["model"] + " " + scores["pooling"] + " " + scores["probe"],
             "layer": scores["layer"],
-            "value": scores["value"].astype(float).round(4),
+            "value": scores["value"].astype(float),
         }
     )

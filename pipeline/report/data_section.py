@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from pipeline.projection.stored import POINT_COLUMNS, POINTS
+from pipeline.projection.stored import MAX_POINTS, POINT_COLUMNS, POINTS
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Fold, Note, Section, Table
 from pipeline.report.heatmaps import confusion_panel
@@ -25,14 +25,7 @@ from pipeline.tasks.stored import TaskSummary
 
 _ERRORS = 5
 _LONGEST_TEXT = 400
-_TEXT = (
-    "Open a task for examples, and for the answers of each model's linear probe at its layer "
-    "chosen on dev."
-)
-_PRIVATE_TEXT = (
-    "The data is private, so this report quotes none of it. Open a task for the answers of each "
-    "model's linear probe at its layer chosen on dev."
-)
+_ANSWERS = "for the answers of each model's linear probe at its chosen layer."
 
 
 def projected_points(study: StudyResults) -> pd.DataFrame:
@@ -46,7 +39,7 @@ def data_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
         return
     best = first_probes(tables["best_layers"])
     best = best[is_first_pooling(best)]
-    section = Section("The data", [_PRIVATE_TEXT if study.private else _TEXT])
+    section = Section("The data", [_introduction(study, tables)])
     frames = {name: tables[name] for name in ("examples", "confusion", "errors")}
     frames[POINTS] = projected_points(study)
     by_task = {name: dict(iter(frame.groupby(PLACE))) for name, frame in frames.items()}
@@ -64,6 +57,14 @@ def data_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
         blocks = list(_blocks(task, manifest.settings.folds, chosen, own))
         section.blocks.append(Fold(f"{title}: {question}", blocks, folded=len(tasks) > 1))
     yield section
+
+
+def _introduction(study: StudyResults, tables: Tables) -> str:
+    if study.private:
+        return f"The data is private, so this report quotes none of it. Open a task {_ANSWERS}"
+    if tables["examples"].empty:
+        return f"Open a task {_ANSWERS}"
+    return f"Open a task for examples, and {_ANSWERS}"
 
 
 def _blocks(
@@ -94,8 +95,10 @@ def _blocks(
         rows = errors.groupby("model", sort=False).head(_ERRORS)
         columns = ["model", "text", "gold", "predicted", "gold_probability"]
         shown = rows.filter(columns).dropna(axis=1, how="all")
-        worst = "most confident" if task.classes else "largest"
-        yield Table("errors", f"Each model's {worst} errors", rows, _texts(shown))
+        caption = "Each model's largest errors"
+        if task.classes:
+            caption = "Each model's errors that gave the label the least probability"
+        yield Table("errors", caption, rows, _texts(shown))
     if POINTS in own:
         colour = label_colours(own[POINTS]["label"], task.kind)
         specs = [
@@ -104,8 +107,9 @@ def _blocks(
             if len(points := own[POINTS][own[POINTS]["model"] == model])
         ]
         caption = (
-            "Test vectors on their first two principal components, with each neuron standardised. "
-            "A probe reads every direction, so labels that mix here may still be read."
+            f"Up to {MAX_POINTS} test vectors on their first two principal components, with each "
+            "neuron standardised. A probe reads every direction, so labels that mix here may still "
+            "be read."
         )
         yield Figure("", caption, charts.panels(specs))
 

@@ -1,12 +1,12 @@
 """A link to every table, and to what was made for the paper."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from pipeline.report.blocks import Note, Section
+from pipeline.report.blocks import Note, Section, Table
 
 _TABLES = {
     "probes": "Every score of every probe, baseline and control, by layer.",
-    "best_layers": "The layer chosen on dev, its score, and its margin over the best baseline.",
+    "best_layers": "The chosen layer, its score, and its margin over the best baseline.",
     "chosen_scores": "The chosen layers in AUROC or macro-F1, where that chose them.",
     "span_scores": "The chosen layers in span F1.",
     "comparisons": "Every paired test between two probes or two models.",
@@ -16,10 +16,11 @@ _TABLES = {
     "transfer": "Probes tested on other corpora.",
     "examples": "A few test examples of each task.",
     "confusion": "How many test examples of each label got each answer.",
-    "errors": "Each linear probe's errors, the most confident first.",
+    "errors": "Each linear probe's worst errors, up to 1,000.",
     "trees": "A few predicted trees, beside the gold ones.",
-    "similarity": "Each two layers under each measure, and the noise floors.",
+    "similarity": "Each two layers under each measure, and any noise floors.",
     "finetune": "Every score of each tuned model and its baselines.",
+    "finetune_summary": "Each tuned model's score beside its baselines.",
     "finetune_comparisons": "Paired tests between tuned models.",
     "suites": "The items of each suite that pass.",
     "regions": "The surprisal of each region and condition.",
@@ -38,17 +39,24 @@ _TABLES = {
 }
 
 
-def files_section(tables: Collection[str], paper: Collection[str]) -> Section:
+def files_section(tables: Iterable[Table], paper: Collection[str]) -> Section:
+    """Offers each table that has a row, and each entry under `report.paper`."""
     text = (
-        "The CSV files hold scores as fractions, at full length. For a figure or table that is "
-        "ready for a paper, name it under `report.paper`."
+        "The CSV files hold each score to eight significant digits, and as a fraction where this "
+        "page has a percentage. The LaTeX files round as the page does. For a figure or table "
+        "that is ready for a paper, name it under `report.paper`."
     )
     section = Section("Files", [text], columns=True)
     for name in paper:
         links = {"PDF": "pdf", "SVG": "svg", "LaTeX": "tex"}
         files = {title: f"generated/paper/{name}.{suffix}" for title, suffix in links.items()}
         section.blocks.append(Note("For the paper.", term=name, files=files))
-    for name in sorted(tables):
+    for table in sorted(tables, key=lambda table: table.name):
+        if table.cells.empty:
+            continue
+        name = table.name
         files = {"CSV": f"generated/tables/{name}.csv", "LaTeX": f"generated/tables/{name}.tex"}
-        section.blocks.append(Note(_TABLES.get(name, ""), term=name, files=files))
+        # Tables that only a section makes are named after a model, which the page can hide.
+        description = _TABLES.get(name, table.caption)
+        section.blocks.append(Note(description, table.models, term=name, files=files))
     return section

@@ -9,7 +9,8 @@ _TERMS = (
     (
         "Layer",
         "layer",
-        "Layer 0 is the embeddings, and layer n the output of the model's nth block.",
+        "Layer 0 is the embeddings, and layer n the output of the model's nth block, or of its "
+        "attention or MLP where that is named. Vectors computed elsewhere are numbered as given.",
     ),
     (
         "Linear probe",
@@ -20,15 +21,15 @@ _TERMS = (
     (
         "MLP probe",
         "MLP",
-        "The linear probe with a small neural network before it. What it gains is held by the "
-        "layer, but not linearly.",
+        "The linear probe with a small neural network before it. What it gains over the exact "
+        "linear probe is held by the layer, but not linearly.",
     ),
     (
         "Train, dev and test",
-        "dev",
-        "Probes are fitted on train. Dev chooses their settings and the layer. Every score is "
-        "on test, so the chosen layer need not be the top of its curve: taking the top would "
-        "flatter the score.",
+        "dev|chosen layer",
+        "A probe is fitted, and its settings and layer are chosen, on train and dev alone. Every "
+        "score is on test, so the chosen layer need not be the top of its curve: taking the top "
+        "would flatter the score.",
     ),
     (
         "Interval",
@@ -44,10 +45,10 @@ _TERMS = (
         "examples are few.",
     ),
     ("cls", r"\bcls\b", "The vector of the special token that opens the input, [CLS] in BERT."),
-    ("mean", r"\(mean\b", "The mean of the vectors of the tokens."),
-    ("max", r"\(max\b", "Each neuron's largest value over the tokens."),
+    ("mean", r"\(mean\b", "The mean of the vectors of the text's or word's own tokens."),
+    ("max", r"\(max\b", "Each neuron's largest value over the text's own tokens."),
     ("first", r"\(first\b", "The vector of a word's first token."),
-    ("last", r"\(last\b", "The vector of the last token."),
+    ("last", r"\(last\b", "The vector of the text's or word's own last token."),
     ("end", r"\(end\b", "The vector of the last token of the whole prompt."),
     (
         "Chance",
@@ -95,7 +96,11 @@ _TERMS = (
     ("R²", "R²", "The share of the variance that is explained. The mean alone has 0."),
     ("NMI", "NMI", "Normalised mutual information: how well clusters match classes, from 0 to 1."),
     ("RSA", r"\bRSA\b", "Compares the pattern of similarities among examples in two layers."),
-    ("CKA", r"\bCKA\b", "Centred kernel alignment: how alike two layers are, up to a rotation."),
+    (
+        "CKA",
+        r"\bCKA\b",
+        "Centred kernel alignment: how alike two layers are, up to a rotation and a scale.",
+    ),
     (
         "SVCCA, PWCCA",
         "SVCCA|PWCCA",

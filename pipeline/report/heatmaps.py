@@ -127,13 +127,23 @@ def series_panel(title: str, scores: pd.DataFrame) -> Spec:
     }
 
 
+def _how_chosen(sizes: pd.Series) -> str:
+    """Which labels a matrix keeps. `sizes` are their numbers of test examples, falling."""
+    if sizes.nunique() == 1:
+        return "the first by name"
+    last_shown, first_left_out = sizes.iloc[_MOST_CLASSES - 2 : _MOST_CLASSES]
+    return "the commonest" if last_shown > first_left_out else "by frequency and then by name"
+
+
 def confusion_panel(title: str, counts: pd.DataFrame) -> Spec:
     """Label against answer, coloured by the share of the label's examples."""
-    sizes = counts.groupby("gold")["examples"].sum().sort_values(ascending=False, kind="stable")
+    sizes = counts.groupby("gold")["examples"].sum()[in_order(counts["gold"])]
+    sizes = sizes.sort_values(ascending=False, kind="stable")
     classes = in_order([*counts["gold"], *counts["predicted"]])
     if len(classes) > _MOST_CLASSES:
         classes = in_order(sizes.index[: _MOST_CLASSES - 1])
-        title += f": only {len(classes)} of its {len(sizes)} labels, the commonest"
+        if len(classes) < len(sizes):
+            title += f": only {len(classes)} of its {len(sizes)} labels, {_how_chosen(sizes)}"
         # Among the others, a right answer would look like one between two of them.
         counts = counts[counts["gold"].isin(classes)]
         answers = counts["predicted"].where(counts["predicted"].isin(classes), OTHERS)

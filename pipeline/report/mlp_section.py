@@ -75,7 +75,7 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
 def _paper_table(
     families: dict[str, str], scores: pd.DataFrame, tests: pd.DataFrame, classes: pd.Series
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The CSV's cells, which are written as the paper writes them; the texts; and their signs."""
+    """The CSV's cells, in the paper's layout and as fractions; the texts; and their signs."""
     layers = sorted(scores["layer"].unique())
     cells: dict[tuple[str, ...], list[object]] = {("", "Layer", ""): list(layers)}
     texts, signs = {("", "Layer"): list(map(str, layers))}, {}
@@ -92,10 +92,8 @@ def _paper_table(
             if rows.empty:
                 continue
             pairs = list(zip(rows["value"], rows["seed_sd"], strict=True))
-            cells[family.capitalize(), f"{task} ({classes[task]}){named}", label] = [
-                f"{100 * value:.2f}" + ("" if pd.isna(spread) else f"±{100 * spread:.2f}")
-                for value, spread in pairs
-            ]
+            column = (family.capitalize(), f"{task} ({classes[task]}){named}", label)
+            cells[column] = list(rows["value"])
             key = (
                 f"{task}, {classes[task]} classes{named}",
                 probe_name(probe).removesuffix(" probe"),

@@ -22,6 +22,7 @@ from pipeline.models.auto_pooling import Declaration
 from pipeline.models.declarations import folder_declaration, hub_declaration
 from pipeline.models.stored import MODEL, MODELS, PINS
 from pipeline.models.token_table import tokens_folder
+from pipeline.report import export
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.dvc_cache import path_md5
 from pipeline.store.inherited import DUMPS, TUNINGS
@@ -36,6 +37,12 @@ TEXTS = [sentence.text for sentence in generate(300, 1) if len(sentence.text) < 
 TEXTS = list(dict.fromkeys(TEXTS))
 COMMIT = "a" * 40
 SMALL = {"probe.controls": False, "probe.baselines": ["majority"]}
+
+
+@pytest.fixture(autouse=True)
+def no_chart_script(monkeypatch):
+    """Putting it together takes seconds, and these tests read only the page's text."""
+    monkeypatch.setattr(export, "vega_bundle", lambda kept: "")
 
 
 def declare(folder, config, module="Pooling", path="1_Pooling"):
@@ -228,7 +235,7 @@ def test_the_methods_say_which_layers_and_pooling_each_model_had(models):
         "For bert, the probes read layer 1 of the residual stream (the last layer is 2).",
         "For gpt2, sbert and twin, the probes read layers 0 to 2 of the residual stream.",
         "For bert, the pooling 'auto' became 'cls', as the model has such a token",
-        "For sbert and twin, the pooling 'auto' became 'mean', as the model's sentence-transformers",
+        "For sbert and twin, the pooling 'auto' became 'mean', as the model's sentence-",
         "For gpt2, the probed vectors were pooled by 'last'.",
         "The pooling 'mean' is the mean over the text's own tokens",
         "For gpt2, the BOS token was put before each text.",

@@ -77,6 +77,7 @@ def test_many_tasks_are_sorted_by_their_verdict_and_tuning_by_its_sign(planted):
     assert links == {
         path.relative_to("reports").as_posix()
         for path in Path("reports/generated/tables").iterdir()
+        if path.stem != "similarity"
     }
     assert not re.search(r"`|ci_low|margin_|bag_of|plain probe|w/o", text)
     assert "UUAS" not in text
