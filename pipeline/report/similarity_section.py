@@ -1,6 +1,6 @@
 """Heatmaps of similarity, with each measure's noise floor."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import pandas as pd
 
@@ -72,9 +72,7 @@ def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Se
         section = Section(f"Similarity of {unit} vectors: {corpus}")
         section.text += _introduction(part, unit)
         section.text += _standardising(study.similarity[corpus].manifest, unit)
-        for (measure, reason), cells in observed.groupby(["measure", "reason"]):
-            count = "1 cell is" if len(cells) == 1 else f"{len(cells)} cells are"
-            section.text.append(f"For {titles[measure]}, {count} empty: {reason}.")
+        section.text += _empty_cells(observed, titles)
         specs = {}
         by_measure = dict(iter(observed.dropna(subset="value").groupby("measure")))
         for measure in standardised_first(by_measure):
@@ -132,6 +130,16 @@ def _standardising(manifest: SimilarityManifest, unit: str) -> Iterator[str]:
                 f"In {loud.model}{site}, {FEW_NEURONS} neurons hold up to {loud.share:.0%} of the "
                 f"variance at {layers_named(loud.layers)}, so read the standardised form there."
             )
+
+
+def _empty_cells(observed: pd.DataFrame, titles: Mapping[str, str]) -> Iterator[str]:
+    """A sentence for each measure and cause, although a reason goes on to give a pair's widths."""
+    empty = observed.dropna(subset="reason")
+    causes = [reason.partition(": ")[0] for reason in empty["reason"]]
+    for (measure, cause), cells in empty.assign(cause=causes).groupby(["measure", "cause"]):
+        count = "1 cell is" if len(cells) == 1 else f"{len(cells)} cells are"
+        reason = cells["reason"].iloc[0] if cells["reason"].nunique() == 1 else cause
+        yield f"For {titles[measure]}, {count} empty: {reason}."
 
 
 def _floors(cells: pd.DataFrame, floors: pd.DataFrame) -> list[str]:

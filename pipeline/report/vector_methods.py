@@ -157,7 +157,7 @@ def _poolings(ran: list[_Named], probed: list[_Named]) -> Iterator[str]:
                 yield f"The pooling '{pooling}' is {_POOLINGS[pooling]}."
         is_declared = dump.auto is not None and dump.auto.reason == "declared"
         if is_declared and dump.model.declaration.pooling in ("mean", "max"):
-            yield "sentence-transformers itself pools the special tokens too."
+            yield "The sentence-transformers library would pool the special tokens too."
 
 
 def _probed_poolings(dump: DumpManifest) -> str:

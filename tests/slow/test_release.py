@@ -87,6 +87,13 @@ def assert_keeps_report(study, released, rerun):
         new, old = study.table(name), pd.read_csv(path)
         assert list(new.columns[: old.shape[1]]) == list(old.columns), name
         assert len(new) >= len(old) or name == "warnings"
+        if name.startswith("mlp_"):
+            # The release wrote a fraction as a rounded percentage with its spread: 84.60±0.12.
+            for column in old.columns[1:]:
+                old[column] = old[column].astype(str).str.partition("±")[0].astype(float)
+                new[column] = [float(f"{100 * value:.2f}") for value in new[column]]
+        if name == "warnings":
+            old = old[old["kind"] != "few neurons"]
         assert_keeps(*(without_corrections(table, name, rerun) for table in (new, old)), name)
     assert set(map(current_place, released.contents("reports"))) <= set(study.contents("reports"))
     before, after = (

@@ -64,6 +64,16 @@ def test_the_page_and_the_paper_count_the_cells_near_their_floor(planted, monkey
     assert ("near its noise floor in 1 of the 1 cells" in latex) != is_related
 
 
+def test_empty_cells_are_explained_once_whatever_their_widths(planted, monkeypatch):
+    monkeypatch.setattr(export, "vega_bundle", lambda kept: "")
+    planted.measures, planted.standardise = ["pwcca"], False
+    for model, width in (("a", 510), ("b", 520)):
+        planted.add_vectors(model, layers(rows=1000, width=width)[0][None], controls=False)
+    page = planted.report()
+    assert page.count("empty: CCA needs more examples") == 1
+    assert "For PWCCA, 4 cells are empty" in page
+
+
 def test_few_neurons_are_warned_of_where_no_standardised_form_is_shown(planted):
     x, _, _ = layers(rows=1000, width=20)
     x[:, :3] *= 30
