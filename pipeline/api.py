@@ -66,6 +66,8 @@ def embed(
     which have layers 1 to L. `template` is chat, raw, or a string that holds {text}, and a
     sentence may be a list of chat messages. `chat_template_kwargs` go to the chat template, as
     {"enable_thinking": False} does.
+    The pooling `auto` is the one that the model declares; else `end` in a chat template; else
+    `cls` where the model has it; else `mean`. The result's `origin.pooling` says which.
     `too_long` is refuse or window. `second` gives each sentence a partner, which is joined to it
     as the tokenizer joins a pair.
     """
@@ -236,14 +238,21 @@ def similarity(
     b: ArrayLike | None = None,
     measures: str | Sequence[str] = ("rsa", "svcca", "pwcca", "cka"),
     standardise: bool = False,
+    *,
+    noise_floor: bool = True,
 ) -> pd.DataFrame:
     """Every layer of `a` against every layer of `b`, or of `a`. Each is (layers, examples, width).
 
-    Rows of `measure, layer_a, layer_b, value`. `standardise` z-scores each neuron first.
+    Rows of `measure, layer_a, layer_b, value`, with these columns beside them:
+    `noise_floor` is the value when one side's rows are shuffled, and `near_floor` marks a value
+    under a fifth of the way from there to 1. `standardised` is the value after each neuron is
+    z-scored, and `standardised_noise_floor` its floor.
+    `standardise` puts the standardised form under `value` too. `noise_floor=False` leaves out the
+    floors and their time.
     """
     from pipeline.notebook.comparing import similarity_frame
 
-    return similarity_frame(a, b, measures, standardise)
+    return similarity_frame(a, b, measures, standardise, noise_floor)
 
 
 def surprisal(

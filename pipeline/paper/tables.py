@@ -48,7 +48,7 @@ def best_layers(choice: Choice) -> Content:
     caption = f"Test {_unit(rows)} of probes at the chosen layer{described(choice, rows)}."
     note = _margins_note(rows)
     if rows["fold_layers"].any():
-        note += " Each fold is scored at the layer that was chosen without it."
+        note += " Each fold is scored at the layer that was chosen without its test rows."
     return Content(rows, "Task", columns, caption, note)
 
 
@@ -76,7 +76,7 @@ def mlp(choice: Choice) -> Content:
     caption = (
         f"The MLP probe's {_unit(rows, 'points')} less the linear probe's{described(choice, rows)}."
     )
-    note = f"The mean is over every layer from 1. {_INTERVALS} {_CORRECTED}"
+    note = f"The mean is over every probed layer from 1. {_INTERVALS} {_CORRECTED}"
     return Content(rows, "Layer", {"Gain": _differences(rows)}, caption, note)
 
 
@@ -103,8 +103,8 @@ def models(choice: Choice) -> Content:
     pairs = choice.names(rows, "model") + " − " + choice.names(rows, "model_b", "site", "pooling")
     rows = rows.assign(row=_with_metric(choice.tasks(rows), rows), group=pairs)
     caption = (
-        f"Differences in the test {_unit(rows, 'points')} of probes, each at its layer chosen on "
-        f"dev{described(choice, rows.drop(columns='model'))}."
+        f"Differences in the test {_unit(rows, 'points')} of probes, each at its chosen "
+        f"layer{described(choice, rows.drop(columns='model'))}."
     )
     columns = {"Difference": _differences(rows)}
     return Content(rows, "Task", columns, caption, f"{_INTERVALS} {_CORRECTED}")

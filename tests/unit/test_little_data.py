@@ -106,7 +106,7 @@ def test_a_faint_number_in_wide_vectors_is_read_as_well_as_by_ridge_cv():
         peer = RidgeCV(np.logspace(-2, 6, 33)).fit(x[:200], y[:200])
         ours.append(r2_score(y[200:], tested.predicted[0, 0]))
         theirs.append(peer.score(x[200:], y[200:]))
-    assert np.mean(ours) > max(0.05, np.mean(theirs) - 0.01)
+    assert np.mean(ours) > max(0, np.mean(theirs) - 0.005)
 
 
 @pytest.mark.parametrize(
