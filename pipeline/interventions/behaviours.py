@@ -1,7 +1,8 @@
 """What is measured under an intervention: word prediction, minimal pairs or suites."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import nsmallest
 from pathlib import Path
@@ -26,6 +27,9 @@ from pipeline.surprisal.words import as_written
 
 _USUAL_SENTENCES = 500
 _FEWEST_ITEMS = 10
+_CANDIDATES_A_SENTENCE = 5
+# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no space between words.
+_UNSPACED_WORDS = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{4}")
 
 
 class Scorer(Protocol):
@@ -64,31 +68,63 @@ def _words(source: Path, options: InterventionOptions, seen: Container[int]) -> 
         options = options.model_copy(update={"label_columns": ()})
     stream, corpus = read_source(source, options)
 
-    def is_new(sentence: Sentence) -> bool:
-        if sentence.pair:
-            raise InputError(f"{source} holds minimal pairs, so set `pairs: true`.")
-        return text_digest(sentence.text) not in seen
-
+    wanted = options.max_sentences or _USUAL_SENTENCES
+    # A masked model may hide no token of a short sentence, and then another takes its place.
     drawn = nsmallest(
-        options.max_sentences or _USUAL_SENTENCES,
-        filter(is_new, stream),
-        key=lambda own: (own.split != "test", seeded_rank(own.text, 0)),
+        _CANDIDATES_A_SENTENCE * wanted,
+        _usable(stream, seen, source),
+        key=lambda sentence: (sentence.split != "test", seeded_rank(sentence.text, 0)),
     )
-    distinct = {own.text: own for own in drawn if own.split == "test" or drawn[0].split != "test"}
-    _require_enough(len(distinct), "sentences", source)
+    size = min(wanted, len(drawn))
+    _require_enough(size, "sentences of several words", source)
 
     def measure(scorer: Scorer) -> tuple[pd.DataFrame, NDArray]:
-        # Sentences of one length share a pass.
-        lengths = [len(ids) for ids, _ in scorer.reader.encode(list(distinct))]
-        chosen = [distinct[text] for _, text in sorted(zip(lengths, distinct, strict=True))]
-        bits = scorer.by_token([*map(as_written, chosen)])
-        rows = [
-            (corpus.title, own.text, own.document or own.text, np.isfinite(values[0]).sum())
-            for own, values in zip(chosen, bits, strict=True)
-        ]
-        return _items(rows), np.stack([np.nansum(values, 1) for values in bits], 1)
+        rows: list[tuple[object, ...]] = []
+        totals = []
+        taken = 0
+        while len(rows) < wanted and taken < len(drawn):
+            batch = _by_length(drawn[taken : taken + wanted - len(rows)], scorer.reader)
+            taken += len(batch)
+            batch_bits = scorer.by_token([*map(as_written, batch)])
+            for sentence, bits in zip(batch, batch_bits, strict=True):
+                tokens = np.isfinite(bits[0]).sum()
+                if tokens:
+                    group = sentence.document or sentence.text
+                    rows.append((corpus.title, sentence.text, group, tokens))
+                    totals.append(np.nansum(bits, 1))
+        if not rows:
+            raise InputError(f"The model predicted no token of {source}.")
+        # The report cites what was measured, and not the size of the file.
+        corpus.sentences = len(rows)
+        return _items(rows), np.stack(totals, 1)
 
-    return Behaviour("words", corpus, len(distinct), measure)
+    return Behaviour("words", corpus, size, measure)
+
+
+def _usable(
+    sentences: Iterable[Sentence], seen: Container[int], source: Path
+) -> Iterator[Sentence]:
+    """Each text once, unless it was seen, or is a single word and so has no context."""
+    met: set[int] = set()
+    for sentence in sentences:
+        if sentence.pair:
+            raise InputError(f"{source} holds minimal pairs, so set `pairs: true`.")
+        digest = text_digest(sentence.text)
+        if digest not in seen and digest not in met and _has_several_words(sentence.text):
+            met.add(digest)
+            yield sentence
+
+
+def _has_several_words(text: str) -> bool:
+    words = [word for word in text.split() if any(map(str.isalnum, word))]
+    return len(words) > 1 or _UNSPACED_WORDS.search(text) is not None
+
+
+def _by_length(sentences: Sequence[Sentence], reader: Reader) -> list[Sentence]:
+    """Sentences of one length share a pass."""
+    texts = [sentence.text for sentence in sentences]
+    lengths = {text: len(ids) for text, (ids, _) in zip(texts, reader.encode(texts), strict=True)}
+    return sorted(sentences, key=lambda sentence: (lengths[sentence.text], sentence.text))
 
 
 def _pairs(source: Path, options: InterventionOptions, seen: Container[int]) -> Behaviour:

@@ -1,6 +1,6 @@
 """Erasing a task from a dump, layer by layer, and probing what is left."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,21 +11,27 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.corpora.sentence import PAIR_SEPARATOR
 from pipeline.errors import InputError, suggest, warn
-from pipeline.evaluation.stored import text_digest
-from pipeline.interventions.eraser import Eraser, rank_doubts, whiten
+from pipeline.interventions.control_labels import LabelStructure
+from pipeline.interventions.eraser import Eraser, label_covariances, rank_doubts, whiten
+from pipeline.interventions.held_out import (
+    fitting_rows,
+    seen_digests,
+    tested_on_unseen,
+    within_test_rows,
+)
 from pipeline.interventions.layer_tools import LayerTools, chosen_layers
 from pipeline.interventions.settings import ConceptSettings
 from pipeline.interventions.steering import class_directions
 from pipeline.interventions.stored import (
     CONCEPT_RESULTS,
     ERASED,
+    FRESH,
     RANDOM,
     ConceptManifest,
     WholeModel,
 )
-from pipeline.probes.examples import identities, task_examples, task_rounds
+from pipeline.probes.examples import task_examples, task_rounds
 from pipeline.probes.fitted import Probe
 from pipeline.probes.labelled import LabelledTask, probe_labels
 from pipeline.probes.stored import (
@@ -44,7 +50,6 @@ from pipeline.vectors.source import Vectors
 from pipeline.vectors.stored import dump_folder
 
 _SPREAD_ROWS = 4096
-_FEWEST_TESTS = 20
 _ALONE = {"controls": False, "code_length": False, "clustering": False, "beyond_layer": None}
 
 
@@ -76,25 +81,33 @@ class Concept:
         return [task for name, task in found.items() if {name, "all"} & {*self.settings.others}]
 
     def write(self, folder: Path, model: WholeModel, title: str) -> None:
-        (task, vectors), (probe, unsteerable) = self._examples(self.task), self._steering
-        tools, tables = {}, {"seen": _seen(task, self.dump.manifest.paired)}
+        task, vectors = self._examples(self.task)
+        # Of folds, the eraser is the first's, as the kept probe is.
+        task = replace(task, rounds=task.rounds[:1])
+        probe, unsteerable = self._steering
+        fitting = task.table.iloc[fitting_rows(task.rounds[0])]
+        structure = LabelStructure.of(fitting, task.kind == "regression")
+        held_out = within_test_rows(task)
+        tools, tables = {}, {"seen": seen_digests(task, self.dump.manifest.paired)}
         probed, warnings = [self.task], []
         with progress(title, len(self.layers) + 1 + len(self.others), "step") as bar:
             for layer in self.layers:
-                tools[layer] = self._tools(task, vectors, layer)
+                tools[layer] = self._tools(task, vectors, layer, structure)
                 bar.update()
             tables |= self._probed_again(self.task, task, vectors, tools)
+            if held_out:
+                tables |= self._probed_again(self.task, held_out, vectors, tools, [FRESH])
             bar.update()
             for other in self.others:
-                task, vectors = self._examples(other)
-                task = _held_out(task, tables["seen"])
-                if len(task.rounds[0].test) < _FEWEST_TESTS:
+                other_task, vectors = self._examples(other)
+                unseen = tested_on_unseen(other_task, tables["seen"])
+                if unseen:
+                    probed.append(other)
+                    tables |= self._probed_again(other, unseen, vectors, tools)
+                else:
                     warnings.append(
                         f"{other.name} is left out: the eraser saw most of its test rows."
                     )
-                else:
-                    probed.append(other)
-                    tables |= self._probed_again(other, task, vectors, tools)
                 bar.update()
         for layer, found in tools.items():
             found.save(folder, layer)
@@ -108,6 +121,8 @@ class Concept:
             dump=self.dump.manifest,
             tasks=probed,
             ranks=ranks,
+            label_unit=structure.unit if structure else None,
+            has_fresh_probe=held_out is not None,
             classes=probe.header.classes if probe else None,
             steerable=[layer for layer, found in tools.items() if len(found.steps)],
             unsteerable=unsteerable,
@@ -116,25 +131,32 @@ class Concept:
         write_results(folder, CONCEPT_RESULTS, manifest, tables)
 
     def _examples(self, task: ProbedTask) -> tuple[LabelledTask, Vectors]:
-        """Of folds, the first, as with kept probes."""
         table, vectors = task_examples(
             self.dump, self.labels, self._summaries[task.name], task.view
         )
         table = table[[name for name in table if not name.startswith(COVARIATE)]]
         rounds = task_rounds(table, task.kind, self.probed.manifest.settings.folds)
-        return LabelledTask(table, task.kind, rounds[:1]), vectors
+        return LabelledTask(table, task.kind, rounds), vectors
 
-    def _tools(self, task: LabelledTask, vectors: Vectors, layer: int) -> LayerTools:
-        train, width = task.rounds[0].train, self.dump.width
+    def _tools(
+        self, task: LabelledTask, vectors: Vectors, layer: int, structure: LabelStructure | None
+    ) -> LayerTools:
+        train, width = fitting_rows(task.rounds[0]), self.dump.width
 
         def read(rows: slice) -> NDArray:
             return vectors.read(layer, train[rows]).reshape(len(train[rows]), -1, width)
 
         labels = task.table["label"].to_numpy()[train]
+        is_regression = task.kind == "regression"
         # The eraser will meet other texts' tokens, and a plain covariance holds only for train.
-        whitened = whiten(read, labels, task.kind == "regression", shrinkage=True)
+        whitened = whiten(read, labels, is_regression, shrinkage=True)
         random = np.random.default_rng([self.settings.seed, layer])
-        controls = [whitened.control(random) for _ in range(self.settings.controls)]
+        if structure:
+            labellings = [structure.draw(labels, random) for _ in range(self.settings.controls)]
+            crosses = label_covariances(read, labellings, is_regression)
+            controls = [whitened.control(random, cross) for cross in crosses]
+        else:
+            controls = [whitened.control(random) for _ in range(self.settings.controls)]
         sample = read(slice(None, None, -(-len(train) // _SPREAD_ROWS)))[:, 0]
         return LayerTools(whitened.eraser(), controls, self._steps(layer, sample))
 
@@ -170,12 +192,13 @@ class Concept:
         labelled: LabelledTask,
         vectors: Vectors,
         tools: Mapping[int, LayerTools],
+        conditions: Sequence[str] = (ERASED, RANDOM),
     ) -> dict[str, pd.DataFrame]:
         tables: dict[str, pd.DataFrame] = {}
         plain = _ALONE | {"baselines": (), "kinds": (), "keep": "none"}
-        for condition in (ERASED, RANDOM):
+        for condition in conditions:
             erasers = {
-                layer: own.eraser if condition == ERASED else own.controls[0]
+                layer: own.controls[0] if condition == RANDOM else own.eraser
                 for layer, own in tools.items()
             }
             mlp = self.settings.mlp and task is self.task and condition == ERASED
@@ -184,22 +207,6 @@ class Concept:
             outcome = probe_labels(left, labelled, settings, self.device, self.kept)
             tables |= outcome.predictions.named(f"{task.file}_{condition}")
         return tables
-
-
-def _seen(task: LabelledTask, paired: bool) -> pd.DataFrame:
-    """Digests of the texts of train and dev, their halves, and any that they were made from."""
-    rows = task.table.iloc[np.concatenate(task.rounds[0][:2])]
-    digests = set(identities(rows).to_numpy().ravel().tolist())
-    for text in rows.get("context", rows["text"]) if paired else ():
-        digests.update(map(text_digest, text.split(PAIR_SEPARATOR)))
-    return pd.DataFrame({"text": sorted(digests)})
-
-
-def _held_out(task: LabelledTask, seen: pd.DataFrame) -> LabelledTask:
-    """Tasks have splits of their own. On an eraser's own rows, a related one falls below chance."""
-    (rows,) = task.rounds
-    is_seen = identities(task.table.iloc[rows.test])["text"].isin(seen["text"]).to_numpy()
-    return replace(task, rounds=[rows._replace(test=rows.test[~is_seen])])
 
 
 def _erased(vectors: Vectors, erasers: Mapping[int, Eraser]) -> Vectors:

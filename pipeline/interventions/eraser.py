@@ -1,6 +1,6 @@
 """LEACE (Belrose et al. 2023): the least change that leaves a label linearly unreadable."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -138,21 +138,30 @@ class Whitened:
     @cached_property
     def concept(self) -> Tensor:
         """An orthonormal basis of the whitened covariance with the labels."""
-        basis, sizes, _ = torch.linalg.svd((self.axes / self.spreads).T @ self.cross, False)
-        return torch.as_tensor(basis[:, sizes > _NO_COVARIANCE])
+        return self._basis(self.cross)
 
     def eraser(self) -> Eraser:
         return self._removing(self.concept)
 
-    def control(self, random: np.random.Generator) -> Eraser:
-        """It removes as many directions, drawn at random as LEACE would find them for noise.
+    def control(self, random: np.random.Generator, cross: Tensor | None = None) -> Eraser:
+        """The eraser of a random label, which removes exactly as many directions as the real one.
 
-        A noise label's covariance with the features is Gaussian, and shaped like their own.
+        Args:
+            random: Draws the directions of a label of pure noise.
+            cross: The covariance of the features with a label that was drawn, as (width, outputs).
+                If that label missed a rare class, noise makes up the rank.
         """
-        drawn = torch.from_numpy(random.normal(size=(len(self.mean), self.concept.shape[1])))
-        # Drawn in the model's own coordinates, since the signs of the axes are arbitrary.
+        rank = self.concept.shape[1]
+        basis = self.concept[:, :0] if cross is None else self._basis(cross)[:, :rank]
+        # A noise label's covariance with the features is Gaussian, and shaped like their own. It is
+        # drawn in the model's own coordinates, since the signs of the axes are arbitrary.
+        drawn = torch.from_numpy(random.normal(size=(len(self.mean), rank - basis.shape[1])))
         noise = (self.axes * self.seen / self.spreads).T @ drawn
-        return self._removing(torch.linalg.qr(noise).Q)
+        return self._removing(torch.linalg.qr(torch.hstack([basis, noise])).Q)
+
+    def _basis(self, cross: Tensor) -> Tensor:
+        basis, sizes, _ = torch.linalg.svd((self.axes / self.spreads).T @ cross, False)
+        return torch.as_tensor(basis[:, sizes > _NO_COVARIANCE])
 
     def _removing(self, basis: Tensor) -> Eraser:
         return Eraser(self.mean, self.axes / self.spreads @ basis, self.axes * self.spreads @ basis)
@@ -165,20 +174,56 @@ def whiten(
 
     Of an example about two ranges of words, the label is erased from each.
     """
-    values, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    if regression:
-        values = values.astype(float)
-        scores = (values - values[codes].mean()) / (values[codes].std() or 1)
+    centred = _CentredLabels(labels, regression)
     _, ranges, width = (first := read(slice(1))).shape
     rounding = _ROUNDINGS * float(np.finfo(np.promote_types(first.dtype, np.float32)).eps)
-    moments = Moments(width, ranges * (1 if regression else len(values)), rounding)
+    moments = Moments(width, ranges * centred.outputs, rounding)
     for start in range(0, len(labels), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        features, own = read(rows), codes[rows, None]
-        centred = scores[own] if regression else (own == range(len(values))) - counts / len(labels)
+        features, targets = read(rows), centred[rows]
         for at, place in enumerate(np.eye(ranges)):
-            moments.add(features[:, at], np.kron(place, centred))
+            moments.add(features[:, at], np.kron(place, targets))
     return moments.whitened(shrinkage)
+
+
+def label_covariances(
+    read: Callable[[slice], NDArray], labellings: Sequence[NDArray], regression: bool
+) -> list[Tensor]:
+    """The `cross` that `whiten` would find for each of several labellings, in one pass.
+
+    Args:
+        read: Gives the features of some rows, as (rows, ranges, width).
+        labellings: Each has a label for every row.
+        regression: Whether the labels are values, and not classes.
+    """
+    centred = [_CentredLabels(labels, regression) for labels in labellings]
+    count = len(labellings[0])
+    _, ranges, width = read(slice(1)).shape
+    sums = [torch.zeros(width, ranges, labels.outputs, dtype=torch.float64) for labels in centred]
+    for start in range(0, count, _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        features = torch.from_numpy(read(rows)).double()
+        for total, labels in zip(sums, centred, strict=True):
+            total += torch.einsum("nrw,no->wro", features, torch.from_numpy(labels[rows]))
+    return [total.flatten(1) / (count * ranges) for total in sums]
+
+
+class _CentredLabels:
+    """Some rows' labels as (rows, outputs): z-scores, or one-hot classes less their shares."""
+
+    def __init__(self, labels: NDArray, regression: bool) -> None:
+        values, self._codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        self._shares = counts / len(labels)
+        self.outputs = 1 if regression else len(values)
+        self._scores = None
+        if regression:
+            numbers = labels.astype(float)
+            self._scores = (numbers - numbers.mean()) / (numbers.std() or 1)
+
+    def __getitem__(self, rows: slice) -> NDArray:
+        if self._scores is not None:
+            return np.asarray(self._scores[rows, None])
+        return np.asarray((self._codes[rows, None] == range(self.outputs)) - self._shares)
 
 
 def rank_doubts(rank: int, width: int) -> list[str]:

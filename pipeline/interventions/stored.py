@@ -11,6 +11,8 @@ from pipeline.vectors.stored import DumpManifest
 
 # The conditions of a probe, and the actions of a variant.
 BEFORE, ERASED, RANDOM = "before", "erased", "random"
+# Erased too, but trained and tested on rows that the eraser never saw.
+FRESH = "fresh"
 NONE, ERASE, STEER = "none", "erase", "steer"
 # The `draw` of a variant that is no control.
 REAL = -1
@@ -31,6 +33,10 @@ class ConceptManifest(Record):
     """Those that were probed again, as the probes' results name them. The first is erased."""
     ranks: dict[int, int]
     """By layer, how many directions the eraser removes."""
+    label_unit: str | None
+    """The rows that tend to share a label, and so a control's label too, such as "word type"."""
+    has_fresh_probe: bool
+    """Whether enough rows were held out for one."""
     classes: list[str] | None
     steerable: list[int]
     """The layers that have a kept probe's directions."""
@@ -54,7 +60,7 @@ class InterventionManifest(Record):
     warnings: list[str]
 
 
-CONCEPT_RESULTS = Format("results/concepts", 1, ConceptManifest)
+CONCEPT_RESULTS = Format("results/concepts", 2, ConceptManifest)
 INTERVENTION_RESULTS = Format("results/interventions", 1, InterventionManifest)
 
 

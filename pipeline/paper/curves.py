@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from pipeline.errors import InputError
-from pipeline.interventions.stored import BEFORE, ERASED
+from pipeline.interventions.stored import BEFORE, FRESH
 from pipeline.paper.choice import Choice
 from pipeline.paper.sheet import COLOURS, FONT_SIZE, LINE, Line, columns_for, sheet
 from pipeline.paper.sources import (
@@ -70,7 +70,7 @@ def mlp(choice: Choice) -> Drawn:
 
 def usage(choice: Choice) -> Drawn:
     effects, erasure, parts, levels = erasure_rows(choice), choice.tables["erasure"], [], []
-    names = {BEFORE: choice.label("as it is"), ERASED: choice.label("erased")}
+    names = {BEFORE: choice.label("as it is"), FRESH: choice.label("erased")}
     for _, concept in effects.groupby("concept", sort=False):
         first = concept.iloc[0]
         whose = f"{choice.label(first['task'])} in {choice.label(first['model'])}"
@@ -82,13 +82,15 @@ def usage(choice: Choice) -> Drawn:
         parts.append(read.assign(panel=title, series=series, changed="", chosen=shown))
         levels.append((title, CHANCE, read["chance"].iloc[0]))
         for _, own in concept.groupby("intervention", sort=False):
-            rows = beside_controls(own, names[ERASED], choice.label("random directions"))
+            rows = beside_controls(own, names[FRESH], choice.label("random directions"))
             title = choice.label(capital(behaviour_name(own.iloc[0])))
-            shown = rows["used"] & (rows["series"] == names[ERASED])
+            shown = rows["used"] & (rows["series"] == names[FRESH])
             parts.append(rows.assign(panel=title, changed="change in", chosen=shown))
     caption = (
         "What the linear probe reads from each layer, and how the model's behaviour changes when "
-        "the concept is erased from that layer alone."
+        "the concept is erased from that layer alone. After erasure, the probe is trained and "
+        "tested on rows that the eraser never saw. The random directions are those that erase "
+        "random labels."
     )
     rows = pd.concat(parts, ignore_index=True).astype({"chosen": bool})
     svg = _figure(choice, rows, pd.DataFrame(levels, columns=_NO_LEVELS.columns), "shown")

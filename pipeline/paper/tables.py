@@ -133,7 +133,10 @@ def transfer(choice: Choice) -> Content:
     rows = rows.assign(row=sources, group=_with_metric(f"{choice.label('on')} " + tested, rows))
     marks = [{"above chance": "*", "below chance": "†"}.get(own, "") for own in rows["verdict"]]
     caption = f"Test {_unit(rows)} of each corpus's probe on each corpus{described(choice, rows)}."
-    note = f"{_INTERVALS} * marks a score above chance, and † one below it."
+    note = (
+        f"{_INTERVALS} * marks a score above chance, and † one below it. On another corpus the "
+        "probe must also stand out from random directions, after Benjamini-Hochberg correction."
+    )
     return Content(rows, "Trained on", {"Score": _scores(rows, marks=marks)}, caption, note)
 
 
@@ -170,7 +173,8 @@ def usage(choice: Choice) -> Content:
     }
     caption = (
         f"The linear probe's {_unit(read)} at each layer, and the change in the model's "
-        f"{_unit(rows, 'points')} when the concept, or as many random directions, are erased there."
+        f"{_unit(rows, 'points')} when the concept is erased there. Random is the mean change from "
+        "erasing random labels instead."
     )
     note = f"{_INTERVALS} † marks where it is decodable, and * where it is used, after correction."
     return Content(rows, "Layer", columns, caption, note)

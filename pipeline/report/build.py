@@ -92,7 +92,7 @@ def build_report(
 def _findings(study: StudyResults, tables: Tables) -> list[Finding]:
     return [
         *tuning_findings(tables["finetune_quoted"], tables["finetune_comparisons"]),
-        *usage_findings(study, tables),
+        *usage_findings(tables),
         *probe_findings(study, tables),
         *conditional_findings(tables["conditional"]),
         *transfer_findings(tables["transfer"], set(study.added_probes())),

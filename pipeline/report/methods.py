@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from pipeline.errors import layers_named
 from pipeline.models.settings import GIVEN
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.stored import BESIDE, ProbeManifest
@@ -11,9 +12,11 @@ from pipeline.report.blocks import Section, Table
 from pipeline.report.wording import metric_name
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
+from pipeline.transfer.stored import RANDOM_DIRECTIONS
 from pipeline.version import __version__
 
 _TEMPLATES = {"chat": "inside its chat template", "raw": "as a finished prompt, with its markers"}
+_ITEMS = {"words": "sentences", "pairs": "minimal pairs", "suites": "items of suites"}
 
 
 def methods_section(study: StudyResults, tables: Tables, draws: int) -> Section:
@@ -125,18 +128,36 @@ def _probes(probed: list[ProbeManifest], scores: pd.DataFrame) -> Iterator[str]:
 def _interventions(study: StudyResults) -> Iterator[str]:
     for name, concept in study.concepts.items():
         manifest, task = concept.manifest, concept.manifest.tasks[0]
-        yield "Erasure is LEACE (Belrose et al. 2023), fitted on train with a shrunk covariance."
         yield (
-            f"For {name}, it removed up to {max(manifest.ranks.values())} of the "
-            f"{manifest.dump.model.width} directions of each layer, from '{task.pooling}' "
-            f"vectors of {manifest.dump.unit}s at the {task.site} site. Each of "
-            f"{manifest.settings.controls} controls removed as many, drawn at random as LEACE "
-            "would find them for a noise label."
+            "Erasure is LEACE (Belrose et al. 2023) with a shrunk covariance. It was fitted on "
+            "train, with dev if that was small; under folds, on those of the first fold."
+        )
+        drawn = "drawn at random as LEACE would find them for a label of pure noise"
+        if manifest.label_unit:
+            drawn = (
+                f"by erasing random labels that a {manifest.label_unit} shares as much as it does "
+                "the real ones"
+            )
+        yield (
+            f"For {name}, erasure removed up to {max(manifest.ranks.values())} of the "
+            f"{manifest.dump.model.width} directions at {layers_named(manifest.ranks)}, from "
+            f"'{task.pooling}' vectors of {manifest.dump.unit}s at the {task.site} site. Each of "
+            f"{manifest.settings.controls} controls removed as many, {drawn}."
         )
         yield "Probes were fitted again after erasure, and after the first control."
+        if manifest.has_fresh_probe:
+            yield (
+                "What erasure left was measured by a fresh linear probe, cross-validated on the "
+                "erased test rows alone."
+            )
     for name, results in study.interventions.items():
         settings = results.manifest.settings
         fitted = study.concepts[settings.concept].manifest
+        weights = results.table("items")["weight"]
+        measured = f"{(weights > 0).sum():,} {_ITEMS[results.manifest.behaviour]}"
+        if results.manifest.behaviour == "words":
+            measured += f", in which {weights.sum():,} tokens were predicted"
+        yield f"The effects of {name} were measured on {measured}."
         yield (
             "Interventions altered one layer at a time, at every token of the text. An effect must "
             "differ from no change, by a paired test, and from the controls, by a t-test that "
@@ -152,10 +173,17 @@ def _interventions(study: StudyResults) -> Iterator[str]:
                 f"For {name}, steering added the direction of the "
                 f"{fitted.settings.probe or 'linear'} probe, in standard deviations of the "
                 "training vectors along it. Its controls were uniformly random directions of that "
-                "length."
+                "length. A negative strength steered the other way."
             )
         if fitted.model.precision != "float32":
             yield f"For {name}, the model ran in {fitted.model.precision}."
+    if study.transfer:
+        yield (
+            "A verdict on another corpus also needs the correlation of the probe's outputs with "
+            f"the labels to stand out from those of {RANDOM_DIRECTIONS:,} random directions, drawn "
+            "uniformly in the probe's standardised units. That two-sided p is corrected by "
+            "Benjamini-Hochberg over the study's transfers."
+        )
     for name, found in study.surprisal.items():
         if found.manifest.settings.masking == "word_l2r":
             yield f"For {name}, masks covered the rest of each word (Kauf and Ivanova 2023)."

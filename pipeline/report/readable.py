@@ -31,6 +31,7 @@ _HEADERS = {
     "alone": "Score of the given alone",
     "gap": "Against a probe trained there",
     "random": "Random directions",
+    "random_bound": "95% of random directions within ±",
     "excess": "Beyond them",
     "behaviour": "Model's behaviour",
     "human": "People",

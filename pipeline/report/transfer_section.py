@@ -9,11 +9,23 @@ from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section, Table
 from pipeline.report.heatmaps import BLUES, ink, ramp
 from pipeline.report.lines import line_panel, said
-from pipeline.report.wording import amount, level, metric_name
+from pipeline.report.wording import amount, digits, level, metric_name
 
 _SHOWN = (
-    "task model pooling probe trained_on tested_on layer metric value ci_low ci_high chance verdict"
+    "task model pooling probe trained_on tested_on layer metric value ci_low ci_high chance "
+    "verdict correlation random_bound q examples"
 ).split()
+# Quoted beside the metric that chose the layer, wherever a task has them.
+_ALWAYS_QUOTED = ["accuracy", "auroc", "span_f1", "spearman"]
+_TEXT = (
+    "Each probe is tested as it was fitted, at the layer that was chosen on its own corpus, and "
+    "only on rows whose text and group it never saw. Where the two corpora are the same, the score "
+    "is that of its own test rows. If those were tested in folds, the score pools the folds, and "
+    "the first fold's probe is the one that goes to other corpora.",
+    "On regular data a random direction can score far from chance. So a verdict on another corpus "
+    "also needs the probe's outputs to correlate with the labels more strongly than those of "
+    "random directions do, after correction for the number of tests.",
+)
 _CELL = 64
 _RED_TO_BLUE = ["#b2182b", "#f7f7f7", "#2166ac"]
 
@@ -28,13 +40,13 @@ def _questions(transfer: pd.DataFrame) -> pd.Series:
 
 
 def quoted_transfers(transfer: pd.DataFrame) -> pd.DataFrame:
-    """With AUROC, since a shift can spoil the threshold and leave the ranking whole."""
+    """Scores of answers beside scores of ranks: a shift spoils only the first."""
     transfer = transfer.assign(question=_questions(transfer))
     chose = transfer["chosen_by"] == transfer["metric"]
     chose = chose.groupby([transfer[key] for key in ("unit", "question", "metric")]).transform(
         "any"
     )
-    return transfer[chose.astype(bool) | transfer["metric"].isin(["auroc", "span_f1"])]
+    return transfer[chose.astype(bool) | transfer["metric"].isin(_ALWAYS_QUOTED)]
 
 
 def transfer_findings(transfer: pd.DataFrame, added: set[str]) -> Iterator[Finding]:
@@ -47,18 +59,45 @@ def transfer_findings(transfer: pd.DataFrame, added: set[str]) -> Iterator[Findi
             target = f"{target} ({theirs})"
         scores = "; ".join(map(_score, part.itertuples()))
         text = f"{task}, from {source} to {target} at layer {layer}: {scores}."
+        first = part.iloc[0]
+        text = " ".join([text, *_beside_random_directions(first), *_rows_left_out(first)])
         yield Finding(f"{model} ({pooling}) from corpus to corpus: {unit}s", text, (model,))
+
+
+def _beside_random_directions(row: pd.Series) -> Iterator[str]:
+    if pd.isna(row["p"]):
+        return
+    correlation = digits(row["correlation"], "correlation", signed=True)
+    bound = digits(row["random_bound"], "correlation")
+    q = "< 0.001" if row["q"] < 0.001 else f"= {row['q']:.3f}"
+    yield (
+        f"The probe's outputs have a correlation of {correlation} with the labels, and 95% of "
+        f"random directions stay within ±{bound} (corrected p {q})."
+    )
+
+
+def _rows_left_out(row: pd.Series) -> Iterator[str]:
+    if row["left_out"]:
+        yield (
+            f"These scores are of {row['examples']:,} test rows. The other {row['left_out']:,} "
+            "were left out, as the probe was fitted on their text or group."
+        )
 
 
 def _score(row: Any) -> str:
     name = metric_name(row.metric)
     if pd.isna(row.value):
-        return f"no {name}, as the test rows have one label"
+        return f"no {name}, as the labels or the answers are all alike"
     parts = [f"{name} {level(row.value, row.metric, row.ci_low, row.ci_high)}"]
     if row.metric == "auroc" and row.verdict == "below chance":
         parts.append("so the classes are ranked in reverse")
+    elif row.verdict == "not shown to transfer":
+        is_higher = row.value > row.chance
+        parts.append(
+            "not shown to beat random directions" if is_higher else "no better than chance"
+        )
     elif pd.notna(row.verdict):
-        parts.append(row.verdict if row.verdict == "above chance" else "not shown to beat chance")
+        parts.append(row.verdict)
     if row.gap_low > 0 or row.gap_high < 0:
         side = "above" if row.gap > 0 else "below"
         parts.append(f"{amount(row.gap, row.metric)} {side} a probe trained there")
@@ -70,11 +109,7 @@ def _score(row: Any) -> str:
 def transfer_sections(transfer: pd.DataFrame, added: set[str]) -> Iterator[Section]:
     if transfer.empty:
         return
-    text = (
-        "Each probe is tested as it was fitted, at the layer that the dev split of its own corpus "
-        "chose. Where the two corpora are the same, the score is that of its own test split."
-    )
-    section, rows = Section("Transfer", [text]), quoted_transfers(transfer)
+    section, rows = Section("Transfer", list(_TEXT)), quoted_transfers(transfer)
     plain = rows.query("probe not in @added")
     for (unit, model, pooling), part in plain.groupby(["unit", "model", "pooling"], sort=False):
         name, whose = f"{unit}_{model}_{pooling}", f"{model} ({pooling})"

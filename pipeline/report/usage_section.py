@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from pipeline.interventions.stored import BEFORE, ERASE, ERASED, RANDOM, STEER
+from pipeline.interventions.stored import BEFORE, ERASE, ERASED, FRESH, RANDOM, STEER
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section, Table
 from pipeline.report.lines import line_panel
@@ -12,21 +12,25 @@ from pipeline.report.usage_findings import behaviour_name
 from pipeline.scoring.stored import Tables
 
 _TEXT = (
-    "A concept is decodable at a layer where its probe is above chance, and loses by its erasure. "
-    "It is used where it is decodable, and erasing it from that one layer, while the model runs, "
-    "harms the model more than removing as many random directions does.",
-    "Not shown to be used is not the same as unused: the test may have too few items, and the "
-    "model may restore the concept in later layers, or hold it in a form that is not linear.",
+    "A concept is decodable at a layer where its probe is above chance, and beats a constant "
+    "answer by a corrected test. It is used where it is decodable, and erasing it from that one "
+    "layer, while the model runs, harms the model more than erasing random labels does.",
+    "An eraser removes the label from the rows that it was fitted on, and may leave some of it in "
+    "new text. So the linear probe after erasure is a fresh one, which is trained and tested on "
+    "rows that the eraser never saw.",
+    "Not shown to be used is not the same as unused: the test may have too few items, erasure may "
+    "be incomplete, and the model may restore the concept in later layers, or hold it in a form "
+    "that is not linear.",
 )
-_CONDITIONS = {ERASED: "erased", RANDOM: "random directions removed", BEFORE: "as it is"}
+_CONDITIONS = {ERASED: "erased", RANDOM: "random labels erased", BEFORE: "as it is"}
 _MLP = "erased, MLP probe"
 _SERIES = [*_CONDITIONS.values(), _MLP]
 _WIDE = {"width": 560, "height": 150}
 # So that the layer axes lie under one another on the page.
 _ALIGNED = {"minExtent": 64, "maxExtent": 64, "labelLimit": 58}
 _EFFECTS = (
-    "intervention model task action strength layer metric unaltered change change_low change_high "
-    "random excess excess_low excess_high q significant"
+    "intervention model task action toward strength layer metric items unaltered "
+    "change change_low change_high random excess excess_low excess_high q significant"
 ).split()
 
 
@@ -34,12 +38,14 @@ def usage_sections(tables: Tables) -> Iterator[Section]:
     if tables["erasure"].empty:
         return
     section, effects = Section("Decodable and used", list(_TEXT)), tables["interventions"]
-    for name, readings in tables["erasure"].groupby("concept", sort=False):
+    erasure = shown_readings(tables["erasure"])
+    for name, readings in erasure.groupby("concept", sort=False):
         model, task = readings.iloc[0][["model", "erased"]]
         own, is_own = effects[effects["concept"] == name], readings["task"] == task
         usage = tables["usage"][tables["usage"]["concept"] == name]
         caption = (
-            f"{model}, with {task} erased from one layer at a time. Whiskers are 95% intervals."
+            f"{model}, with {task} erased from one layer at a time. After erasure, the linear "
+            "probe is the fresh one. Whiskers are 95% intervals."
         )
         spec = _by_layer(readings[is_own], own[own["action"] == ERASE], usage)
         section.blocks.append(Figure(f"{name}_usage", caption, spec, (model,)))
@@ -48,9 +54,12 @@ def usage_sections(tables: Tables) -> Iterator[Section]:
             spec = _other_tasks(readings[~is_own & (readings["condition"] != BEFORE)])
             section.blocks.append(Figure(f"{name}_other_tasks", caption, spec, (model,)))
         for intervention, steered in own[own["action"] == STEER].groupby("intervention"):
+            toward = steered["toward"].iloc[0]
+            aim = "higher values" if pd.isna(toward) else toward
             caption = (
                 f"{model}, steered by its probe of {task}: {behaviour_name(steered.iloc[0])}. "
-                "Strength is in standard deviations of the layer along the probe's direction."
+                f"A positive strength steers toward {aim}, and a negative one away. It is in "
+                "standard deviations of the training vectors along the probe's direction."
             )
             spec = _steering(steered)
             section.blocks.append(Figure(f"{intervention}_steering", caption, spec, (model,)))
@@ -59,12 +68,22 @@ def usage_sections(tables: Tables) -> Iterator[Section]:
     verdicts = usage.drop(columns=["change", "excess", "probe_metric"])
     for name, caption, cells in (
         ("usage", "Decodable and used, by layer", verdicts),
-        ("interventions", "Each effect, beside random directions", effects[_EFFECTS]),
-        ("erasure", "The probes before and after erasure", tables["erasure"]),
+        ("interventions", "Each effect, beside its random controls", effects[_EFFECTS]),
+        ("erasure", "The probes before and after erasure", erasure),
     ):
         if len(cells):
             section.blocks.append(Table(name, caption, cells, folded=True))
     yield section
+
+
+def shown_readings(erasure: pd.DataFrame) -> pd.DataFrame:
+    """Without the erased task's linear probe that was trained on the eraser's own rows.
+
+    That probe is at chance by construction, and would read as proof that the label is gone.
+    """
+    is_plain = erasure["probe"] == erasure.groupby("concept")["probe"].transform("first")
+    is_erased = (erasure["task"] == erasure["erased"]) & (erasure["condition"] == ERASED)
+    return erasure[~(is_plain & is_erased)]
 
 
 def beside_controls(effects: pd.DataFrame, own: str, control: str) -> pd.DataFrame:
@@ -83,10 +102,10 @@ def _by_layer(readings: pd.DataFrame, effects: pd.DataFrame, usage: pd.DataFrame
     # As a rule, the control's curve would hide the probe's own.
     readings = readings[readings["condition"] != RANDOM]
     first, axis = readings.iloc[0], charts.layer_axis(readings["layer"])
-    series = readings["condition"].map(_CONDITIONS).where(readings["probe"] == first["probe"], _MLP)
-    shown = [
-        name for name in _SERIES if name in set(series) or (name == _SERIES[1] and len(effects))
-    ]
+    series = readings["condition"].replace(FRESH, ERASED).map(_CONDITIONS)
+    series = series.where(readings["probe"] == first["probe"], _MLP)
+    of_effects = {_CONDITIONS[ERASED], _CONDITIONS[RANDOM]} if len(effects) else set()
+    shown = [name for name in _SERIES if name in {*series, *of_effects}]
     title = f"Is it decodable? The probe of {first['task']}"
     specs = [line_panel(title, readings.assign(series=series), shown, first["metric"], x=axis)]
     marks = [
@@ -159,9 +178,7 @@ def _steering(effects: pd.DataFrame) -> charts.Spec:
     series = ["the probe's direction", "random directions"]
     axis, metric, specs = charts.number("strength", "strength"), effects["metric"].iloc[0], []
     for layer, own in effects.groupby("layer"):
-        still = pd.DataFrame(
-            {"series": series, "strength": 0, "value": 0, "ci_low": 0, "ci_high": 0}
-        )
+        still = pd.DataFrame({"series": series, "strength": 0, "value": 0})
         rows = pd.concat([beside_controls(own, *series), still])
         specs.append(line_panel(f"layer {layer}", rows, series, metric, "change in", axis))
     return charts.panels(specs)

@@ -104,17 +104,25 @@ def _t_test(
     return np.where(np.isnan(p) | (np.abs(differences[0]) < 1e-12), 1.0, p)
 
 
-def beyond_controls(own: NDArray, controls: NDArray, bootstrap: Bootstrap) -> Test:
+def beyond_controls(
+    own: NDArray, controls: NDArray, bootstrap: Bootstrap, is_share: bool = False
+) -> Test:
     """Of a score (draws + 1,) less the mean of its controls (draws + 1, controls).
 
     Where nothing is special, the score is one more control. So it must stand out from their
     spread, and not only from their mean, which any one direction does given enough items.
+
+    A share of right answers is never certain, even if no answer changed. Any other score that is
+    the same in every draw gets no interval.
     """
     excess, count = own - controls.mean(1), controls.shape[1]
     of_items = np.nanvar(excess[1:]) * bootstrap.variance_factor
+    if is_share:
+        # With no change among n units, Wilson's interval reaches about 1.96² / n.
+        of_items = max(of_items, (stats.norm.ppf((1 + LEVEL) / 2) / bootstrap.units) ** 2)
     of_controls = controls[0].var(ddof=1) * (1 + 1 / count)
     if not (variance := of_items + of_controls) > 0:
-        return Test(excess[0], excess[0], excess[0], float(abs(excess[0]) < 1e-12))
+        return Test(excess[0], np.nan, np.nan, float(abs(excess[0]) < 1e-12))
     freedom = variance**2 / (of_items**2 / bootstrap.freedom + of_controls**2 / (count - 1))
     student = stats.t(freedom, scale=variance**0.5)
     low, high = excess[0] + np.array(student.interval(LEVEL))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from math import isnan, nan
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pipeline.evaluation.stored import Predictions
@@ -12,12 +13,15 @@ from pipeline.probes.stored import ProbedTask
 from pipeline.scoring.bootstrap import Bootstrap, Estimate, estimate
 from pipeline.scoring.cautions import MIN_TEST_ROWS, Doubt, few_groups, seen_in_tuning
 from pipeline.scoring.chance import chance_level, side_of_chance
-from pipeline.scoring.curves import FURTHER_METRICS, Curve, CurveKey, score_task
+from pipeline.scoring.curves import FURTHER_METRICS, Curve, CurveKey, only, score_task
 from pipeline.scoring.results import Place, StudyResults
+from pipeline.scoring.significance import ALPHA, benjamini_hochberg
 from pipeline.scoring.stored import MAIN_METRIC, Tables
-from pipeline.transfer.stored import Transferred
+from pipeline.transfer.stored import DirectionTest, Transferred
 
 _VERDICTS = {1: "above chance", 0: "not shown to differ from chance", -1: "below chance"}
+# The score differs from chance, but a random direction could have given it.
+_ARBITRARY = "not shown to transfer"
 
 
 class Cell(NamedTuple):
@@ -34,7 +38,7 @@ class CellScore(NamedTuple):
     probe: str
     layer: int
     chosen: bool
-    """Whether the dev split of the training corpus chose this layer."""
+    """Whether the training corpus chose this layer."""
     chosen_by: str
     metric: str
     value: float
@@ -44,9 +48,14 @@ class CellScore(NamedTuple):
     chance: float
     verdict: str | None
     gap: float
-    """Against the tested corpus's own probe, each at its chosen layer."""
+    """Against the tested corpus's own probe, on the same rows and each at its chosen layer."""
     gap_low: float
     gap_high: float
+    left_out: int
+    correlation: float = nan
+    """Of the probe's outputs with the labels. It and the next two are one test for all metrics."""
+    random_bound: float = nan
+    p: float = nan
 
 
 def transfer_tables(study: StudyResults, draws: int) -> Tables:
@@ -61,7 +70,7 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
         if own:
             own_curves = score_task(own.kind, own_tables[0], bootstrap, FURTHER_METRICS)
             cell = Cell(place.model, place.unit, name, pooling, place.corpus, place.corpus, name)
-            rows += [cell + score for score in _scores(own, own_tables[0], own_curves, {})]
+            rows += [cell + score for score in _scores(own, own_tables[0], own_curves, {}, None)]
         for transfer, part in zip(transfers, tables, strict=True):
             source = place._replace(corpus=transfer.trained_on)
             task = _probed_task(study, source, transfer.task, pooling)
@@ -69,26 +78,36 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
             curves = score_task(task.kind, part, bootstrap, FURTHER_METRICS)
             ends = source.corpus, place.corpus
             cell = Cell(place.model, place.unit, task.name, pooling, *ends, name)
-            rows += [cell + score for score in _scores(task, part, curves, own_curves)]
+            rivals = own_curves
+            if own and transfer.left_out:
+                is_shared = own_tables[0].examples["example"].isin(part.examples["example"])
+                on_shared = only(own_tables[0], np.flatnonzero(is_shared))
+                rivals = score_task(own.kind, on_shared, bootstrap, FURTHER_METRICS)
+            rows += [cell + score for score in _scores(task, part, curves, rivals, transfer)]
             doubts += _doubts(transfer, place.corpus, len(part.examples), bootstrap)
             doubts += seen_in_tuning(place, name, part.examples, study)
     table = pd.DataFrame(rows, columns=Cell._fields + CellScore._fields)
-    doubts += _unlearned(table)
-    return {"transfer": table, "warnings": pd.DataFrame(doubts, columns=Doubt._fields)}
+    warnings = pd.DataFrame(doubts, columns=Doubt._fields)
+    return {"transfer": beyond_random_directions(table), "warnings": warnings}
 
 
-def _unlearned(table: pd.DataFrame) -> Iterator[Doubt]:
-    """Any direction can rank another corpus better or worse than chance."""
-    keys = ["model", "unit", "task", "pooling", "trained_on", "probe"]
-    quoted = table.query("chosen and metric == chosen_by") if len(table) else table
-    for (model, _, task, pooling, corpus, probe), cells in quoted.groupby(keys, sort=False):
-        at_home = cells["tested_on"] == corpus
-        if not at_home.all() and (cells.loc[at_home, "verdict"] != _VERDICTS[1]).any():
-            message = (
-                f"The {probe} probe ({pooling}) is not shown to beat chance on its own corpus, so "
-                "its scores on others may be those of an arbitrary direction."
-            )
-            yield Doubt("transfer", corpus, model, task, message)
+def beyond_random_directions(table: pd.DataFrame) -> pd.DataFrame:
+    """Add `q`, and keep a verdict on another corpus only where the probe's direction stands out.
+
+    A kind of probe's tests are corrected together over the whole study. Those at the chosen layers,
+    which the findings quote, are one family, and those at the other kept layers are another.
+    """
+    if table.empty:
+        return table.assign(q=nan)
+    keys = [*Cell._fields, "probe", "layer"]
+    tests = table.dropna(subset="p").drop_duplicates(keys)
+    q = tests.groupby(["probe", "chosen"])["p"].transform(benjamini_hochberg)
+    table = table.merge(tests[keys].assign(q=q.astype(float)), "left", keys)
+    side = table["verdict"].map({verdict: side for side, verdict in _VERDICTS.items()})
+    stands_out = (table["q"] < ALPHA) & (np.sign(table["correlation"]) == side)
+    is_abroad = table["trained_on"] != table["tested_on"]
+    is_arbitrary = is_abroad & side.isin([1, -1]) & ~stands_out
+    return table.assign(verdict=table["verdict"].mask(is_arbitrary, _ARBITRARY))
 
 
 def _by_tested_task(study: StudyResults) -> dict[tuple[Place, str, str], list[Transferred]]:
@@ -111,8 +130,13 @@ def _scores(
     tables: Predictions,
     curves: dict[CurveKey, Curve],
     own: dict[CurveKey, Curve],
+    transfer: Transferred | None,
 ) -> Iterator[CellScore]:
-    """`task` is the one that trained the probes."""
+    """`task` is the one that trained the probes. On their own corpus there is no `transfer`."""
+    left_out = transfer.left_out if transfer else 0
+    tests: dict[tuple[str, int], DirectionTest] = {}
+    if transfer:
+        tests = {(test.probe, test.layer): test for test in transfer.direction_tests}
     gold = tables.predictions["gold"][: len(tables.examples)]
     chosen_by = task.metric or MAIN_METRIC[task.kind]
     for key, curve in curves.items():
@@ -129,7 +153,13 @@ def _scores(
                 gap = estimate(draws - own[key].best.draws[:, 0])
             judged = chance, None if isnan(chance + score.value) else verdict
             which = key.probe, layer, chosen, chosen_by, key.metric
-            yield CellScore(*which, *score, len(gold), *judged, *gap)
+            row = CellScore(*which, *score, len(gold), *judged, *gap, left_out)
+            test = tests.get((key.probe, layer))
+            if test:
+                row = row._replace(
+                    correlation=test.correlation, random_bound=test.random_bound, p=test.p
+                )
+            yield row
 
 
 def _doubts(transfer: Transferred, corpus: str, rows: int, bootstrap: Bootstrap) -> Iterator[Doubt]:

@@ -43,6 +43,8 @@ class Effect(NamedTuple):
     excess_low: float
     excess_high: float
     p: float
+    toward: str | None
+    """The class that a positive strength steers toward."""
 
 
 def usage_tables(study: StudyResults, draws: int) -> Tables:
@@ -77,12 +79,13 @@ def _effects(
     for key, own in variants[1:].groupby(["action", "layer", "strength"]):
         (real,), controls = own.index[own["draw"] == REAL], own.index[own["draw"] != REAL]
         (change,) = paired_tests(scores.take([real]), scores.take([0]), bootstrap)
-        excess = beyond_controls(means[:, real], means[:, controls], bootstrap)
+        excess = beyond_controls(means[:, real], means[:, controls], bootstrap, counts)
         # It must differ from no change and from the controls, and to the same side.
         p = max(change.p, excess.p) if change.difference * excess.difference > 0 else 1.0
         random = estimate(means[:, controls].mean(1) - means[:, 0])
         measured = "accuracy" if counts else LOSS, len(items), *key, *means[0, [0, real]]
-        yield Effect._make((*subject, *measured, *change[:3], *random, *excess[:3], p))
+        toward = None if key[0] == ERASE else manifest.toward
+        yield Effect._make((*subject, *measured, *change[:3], *random, *excess[:3], p, toward))
 
 
 def _usage(erasure: pd.DataFrame, effects: pd.DataFrame) -> pd.DataFrame:

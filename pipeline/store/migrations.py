@@ -67,12 +67,23 @@ def _tuning_results_1(results: Json) -> Json:
     return results | {"lists_seen": False}
 
 
+def _transfer_results_1(results: Json) -> Json:
+    added = {"left_out": 0, "direction_tests": []}
+    return results | {"transfers": [transfer | added for transfer in results["transfers"]]}
+
+
+def _concept_results_1(results: Json) -> Json:
+    return results | {"label_unit": None, "has_fresh_probe": False}
+
+
 # By format, and the version that a step starts from.
 STEPS: dict[tuple[str, int], Callable[[Json], Json]] = {
     ("labels", 1): _labels_1,
+    ("results/concepts", 1): _concept_results_1,
     ("results/finetune", 1): _tuning_results_1,
     ("results/probes", 1): _probe_results_1,
     ("results/similarity", 1): _similarity_results_1,
+    ("results/transfer", 1): _transfer_results_1,
 }
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,14 +24,22 @@ from pipeline.probes.stored import (
 )
 from pipeline.store.results import Results, read_results, write_results
 from pipeline.tasks.stored import LABELS, TaskSummary, labels_folder
-from pipeline.transfer.matching import check_classes, check_overlap, matching_tasks
+from pipeline.transfer.matching import check_classes, matching_tasks, were_seen
+from pipeline.transfer.random_directions import alignment
 from pipeline.transfer.settings import TransferSettings
-from pipeline.transfer.stored import TRANSFER_RESULTS, TransferManifest, Transferred
+from pipeline.transfer.stored import TRANSFER_RESULTS, DirectionTest, TransferManifest, Transferred
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.source import Vectors
-from pipeline.vectors.stored import dump_folder
+from pipeline.vectors.stored import View, dump_folder
 
 _ROWS_AT_ONCE = 8192
+
+
+class _Outcome(NamedTuple):
+    predictions: Predictions
+    left_out: int
+    direction_tests: list[DirectionTest]
+    cautions: list[Caution]
 
 
 class TestedCorpus:
@@ -50,7 +59,7 @@ class TestedCorpus:
             names[1].update(task.name for task in tasks[1])
             for task, tested in matching_tasks(*tasks, self.settings.tasks):
                 try:
-                    predictions, cautions = self._answer(model, unit, probed, task, tested)
+                    outcome = self._answer(model, unit, probed, task, tested)
                 except InputError as error:
                     raise InputError(f"{task.name}, from {trained_on}: {error}") from None
                 transfer = Transferred(
@@ -62,10 +71,12 @@ class TestedCorpus:
                     task=task.name,
                     tested_task=tested.name,
                     file=f"task_{len(self.transfers):02}",
-                    warnings=cautions,
+                    left_out=outcome.left_out,
+                    direction_tests=outcome.direction_tests,
+                    warnings=outcome.cautions,
                 )
                 self.transfers.append(transfer)
-                self.tables |= predictions.named(transfer.file)
+                self.tables |= outcome.predictions.named(transfer.file)
         if len(self.transfers) == before:
             theirs, ours = (", ".join(sorted(found)) or "none" for found in names)
             message = (
@@ -83,7 +94,7 @@ class TestedCorpus:
         probed: Results[ProbeManifest],
         task: ProbedTask,
         tested: TaskSummary,
-    ) -> tuple[Predictions, list[Caution]]:
+    ) -> _Outcome:
         if task.kind != tested.kind:
             raise InputError(
                 f"it is {task.kind} there and {tested.kind} here. Say which under "
@@ -103,12 +114,16 @@ class TestedCorpus:
             )
         first.require(dump.manifest.origin(task.view, tested.ranges))
         table, vectors = task_examples(dump, labels_folder(self.name, unit), tested, task.view)
-        # Folds test every row, and so must the probes that they are compared with.
-        rows = np.flatnonzero((table["split"] == "test") | bool(probed.manifest.settings.folds))
-        if not len(rows):
-            raise InputError("no example is left in the test split.")
+        test_rows = self._test_rows(model, unit, tested, task.view, table)
+        is_seen = were_seen(probed.table(seen_table(task.file)), identities(table.iloc[test_rows]))
+        if is_seen.all():
+            raise InputError(
+                f"the probe was fitted on the text or the group of all {len(test_rows):,} test "
+                f"rows of {self.name}. If unrelated groups share names, rename those of one corpus."
+            )
+        rows = test_rows[~is_seen]
         labels, classes = table["label"].iloc[rows], first.header.classes
-        cautions = check_overlap(probed.table(seen_table(task.file)), identities(table.iloc[rows]))
+        cautions = []
         gold, ranked = labels.to_numpy(), False
         if classes:
             cautions += check_classes(classes, labels, self.settings.other_classes == "wrong")
@@ -121,9 +136,26 @@ class TestedCorpus:
             for name, probe in probes.items()
             for answer in _answers(name, probe, vectors, rows, ranked)
         ]
-        golds = [gold if classes else gold.astype(float)] * len(answers)
+        gold = gold if classes else gold.astype(float)
         examples = tested_examples(table, [rows])
-        return Predictions.of_answers(answers, golds, examples, classes), cautions
+        predictions = Predictions.of_answers(answers, [gold] * len(answers), examples, classes)
+        direction_tests = []
+        for name, probe in probes.items():
+            direction_tests += _direction_tests(name, probe, vectors, rows, gold)
+        return _Outcome(predictions, int(is_seen.sum()), direction_tests, cautions)
+
+    def _test_rows(
+        self, model: str, unit: str, task: TaskSummary, view: View, table: pd.DataFrame
+    ) -> NDArray:
+        """Those on which this corpus's own probe was tested, if it has one. Folds test all."""
+        probed = read_results(probes_folder(model, self.name, unit), PROBE_RESULTS)
+        for own_task in probed.manifest.tasks:
+            if (own_task.name, own_task.view) == (task.name, view):
+                return np.sort(probed.table(f"{own_task.file}_examples")["example"].to_numpy())
+        rows = np.flatnonzero(table["split"] == "test")
+        if not len(rows):
+            raise InputError("no example is left in the test split.")
+        return rows
 
     def write(self, folder: Path) -> None:
         found = {name for own in self.transfers for name in (own.task, own.tested_task)}
@@ -149,6 +181,20 @@ def _answers(
         parts = [probe.at(layer).outputs(vectors.read(layer, block))[0] for block in blocks]
         for at, seed in enumerate(probe.seeds):
             outputs = [log_odds(part[at]) if probe.classes else part[at, :, 0] for part in parts]
-            # The training corpus's dev chose the layer, and the score carries only that choice.
+            # The training corpus chose the layer, and the score carries only that choice.
             run = Run(name, "task", layer, seed, dev_score=float(layer == probe.chosen_layer))
             yield Answers.of(run, np.concatenate(outputs), ranked)
+
+
+def _direction_tests(
+    name: str, probe: Probe, vectors: Vectors, rows: NDArray, gold: NDArray
+) -> Iterator[DirectionTest]:
+    # One block of rows settles a correlation, and bounds the memory.
+    sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:_ROWS_AT_ONCE])
+    for layer in probe.layers:
+        at_layer = probe.at(layer)
+        features = vectors.read(layer, rows[sample])
+        outputs = at_layer.outputs(features)[0].mean(0).numpy()
+        result = alignment(at_layer.standardised(features)[0].numpy(), outputs, gold[sample])
+        if result:
+            yield DirectionTest(probe=name, layer=layer, **result._asdict())

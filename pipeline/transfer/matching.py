@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pipeline.errors import InputError
 from pipeline.evaluation.vetting import Caution
@@ -45,19 +47,9 @@ def check_classes(known: Sequence[str], labels: pd.Series, allow_others: bool) -
     return [Caution("transfer", message) for message in messages]
 
 
-def check_overlap(seen: pd.DataFrame, tested: pd.DataFrame) -> list[Caution]:
-    """Both hold the digests of their examples' texts and groups."""
-    texts = tested["text"].isin(seen["text"])
-    groups = tested["group"].isin(seen["group"]) & ~texts
-    sayings = (
-        (texts.sum(), "have a text that the probe was fitted on"),
-        (groups.sum(), "are of a document or group that the probe was fitted on"),
-    )
-    return [
-        Caution("shared sentences", f"{count:,} of {len(tested):,} test rows {saying}.")
-        for count, saying in sayings
-        if count
-    ]
+def were_seen(seen: pd.DataFrame, tested: pd.DataFrame) -> NDArray[np.bool_]:
+    """Which tested rows share a text or a group with a probe's own. Both tables hold digests."""
+    return np.asarray(tested["text"].isin(seen["text"]) | tested["group"].isin(seen["group"]))
 
 
 def _listed(classes: Sequence[str]) -> str:

@@ -7,6 +7,18 @@ from pipeline.store.manifest import Format, Record
 from pipeline.store.results import RESULTS
 from pipeline.vectors.stored import RESIDUAL, View
 
+RANDOM_DIRECTIONS = 2000
+
+
+class DirectionTest(Record):
+    """One probe at one layer, beside random directions. See `random_directions.Alignment`."""
+
+    probe: str
+    layer: int
+    correlation: float
+    random_bound: float
+    p: float
+
 
 class Transferred(Record):
     """One task of one model. `file` begins the names of its tables."""
@@ -20,6 +32,9 @@ class Transferred(Record):
     tested_task: str
     """The tested corpus's name for it."""
     file: str
+    left_out: int
+    """How many test rows did not count, as the probe was fitted on their text or group."""
+    direction_tests: list[DirectionTest]
     warnings: list[Caution]
 
     @property
@@ -31,7 +46,7 @@ class TransferManifest(Record):
     transfers: list[Transferred]
 
 
-TRANSFER_RESULTS = Format("results/transfer", 1, TransferManifest)
+TRANSFER_RESULTS = Format("results/transfer", 2, TransferManifest)
 
 
 def transfer_folder(corpus: str) -> Path:
