@@ -45,10 +45,10 @@ def _tested(rows: pd.DataFrame) -> str:
 
 
 def _among(some: pd.DataFrame, tested: pd.DataFrame) -> str:
-    """Such as 'layer 8, of the layers tested (4, 8)'."""
+    """Such as 'layer 8 (of layers 4, 8 tested)'."""
     if set(some["layer"]) == set(tested["layer"]):
         return _tested(tested)
-    return f"{_at(some)}, of {_tested(tested)}"
+    return f"{_at(some)} (of {_at(tested)} tested)"
 
 
 def _best(readings: pd.DataFrame) -> str:
@@ -140,10 +140,10 @@ def _use(usage: pd.DataFrame, effects: pd.DataFrame) -> Iterator[str]:
     if is_used.any():
         largest = effects.loc[harm[is_used].idxmax()]
         yield f"For {behaviour}, {task} is used at {_among(effects[is_used], effects)}."
-        where = (
-            "Of those where it is used, erasing" if harm.max() > harm[is_used].max() else "Erasing"
+        yield (
+            f"Where it is used, erasing it harms most at layer {largest['layer']}: "
+            f"{_effect(largest)}."
         )
-        yield f"{where} it harms most at layer {largest['layer']}: {_effect(largest)}."
     else:
         largest = effects.loc[harm.idxmax()]
         yield (

@@ -16,6 +16,7 @@ from pipeline.scoring.curves import CurveKey, only, score_task
 from pipeline.scoring.results import Place, StudyResults
 from pipeline.scoring.significance import Scores, corrected, paired_tests
 from pipeline.scoring.stored import MAIN_METRIC
+from pipeline.scoring.unchanged import with_widths
 from pipeline.store.results import Results
 
 
@@ -59,7 +60,7 @@ def erasure_table(study: StudyResults, draws: int) -> pd.DataFrame:
     table = corrected(table, ["concept", "own", "probe", "condition"]).drop(columns="own")
     is_other_task = table["task"] != table["erased"]
     table.loc[is_other_task & (table["condition"] == BEFORE), ["p", "q"]] = nan
-    return _with_verdicts(table)
+    return _with_verdicts(with_widths(table, "examples", "difference"))
 
 
 def _with_verdicts(table: pd.DataFrame) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from pipeline.scoring.curves import FURTHER_METRICS, Curve, CurveKey, only, scor
 from pipeline.scoring.results import Place, StudyResults
 from pipeline.scoring.significance import ALPHA, benjamini_hochberg
 from pipeline.scoring.stored import MAIN_METRIC, Tables
+from pipeline.scoring.unchanged import with_widths
 from pipeline.transfer.stored import DirectionTest, Transferred
 
 _VERDICTS = {1: "above chance", 0: "not shown to differ from chance", -1: "below chance"}
@@ -87,6 +88,7 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
             doubts += _doubts(transfer, place.corpus, len(part.examples), bootstrap)
             doubts += seen_in_tuning(place, name, part.examples, study)
     table = pd.DataFrame(rows, columns=Cell._fields + CellScore._fields)
+    table = with_widths(table, "examples", "gap")
     warnings = pd.DataFrame(doubts, columns=Doubt._fields)
     return {"transfer": beyond_random_directions(table), "warnings": warnings}
 

@@ -13,6 +13,7 @@ from pipeline.scoring.erasure_tables import erasure_table
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.significance import Scores, beyond_controls, corrected, paired_tests
 from pipeline.scoring.stored import LOSS, Tables
+from pipeline.scoring.unchanged import with_widths
 from pipeline.store.results import Results
 
 _USAGE = "intervention concept model task behaviour layer".split()
@@ -54,6 +55,7 @@ def usage_tables(study: StudyResults, draws: int) -> Tables:
         for row in _effects(study, name, results, draws)
     ]
     effects = corrected(pd.DataFrame(rows, columns=Effect._fields), ["intervention", "action"])
+    effects = with_widths(effects, "items", "change", "random")
     erasure = erasure_table(study, draws)
     return {
         "erasure": erasure,

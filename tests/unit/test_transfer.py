@@ -49,11 +49,14 @@ def test_alike_reversed_shifted_and_unrelated_corpora_get_their_own_verdicts():
             "reversed": lambda y: 3 - 3 * y,
             "shifted": lambda y: 3 * y + 20,
             "unrelated": lambda y: 1.5,
-        }
+        },
+        changes={"probe.metric": "auroc"},
     )
     cells = study.table("transfer").set_index(["tested_on", "metric"])
     assert set(cells["layer"]) == {1}
     assert finding("alike").count("above chance") == 2
+    assert finding("alike").startswith("accuracy") and "; AUROC" in finding("alike")
+    assert "95% of random directions stay within" in finding("alike")
     assert "ranked in reverse" in finding("reversed")
     assert "above chance" not in finding("reversed") + finding("unrelated")
     assert "reverse" not in finding("alike") + finding("unrelated") + finding("shifted")
@@ -73,7 +76,7 @@ def test_alike_reversed_shifted_and_unrelated_corpora_get_their_own_verdicts():
             assert (cell["value"], cell["examples"]) == (pytest.approx(score), ROWS)
             assert cell["ci_low"] <= score <= cell["ci_high"]
     best = study.table("best_layers").iloc[0]
-    assert cells.loc[("home", "accuracy"), "value"] == pytest.approx(best["value"])
+    assert cells.loc[("home", "auroc"), "value"] == pytest.approx(best["value"])
 
 
 def test_a_loss_against_the_corpus_s_own_probe_is_claimed_only_where_there_is_one():
@@ -100,27 +103,46 @@ def test_classes_are_matched_by_name_and_not_by_order():
     assert study.table("warnings")["message"].str.contains("100 test rows count as wrong").any()
 
 
-def test_rows_that_trained_the_probe_are_warned_of():
-    study = study_of({"other": lambda y: 3 * y})
-    assert "shared sentences" not in set(study.table("warnings")["kind"])
-    pd.read_csv("home.csv").to_csv("other.csv", index=False)
-    study = run_study({key: study.params[key] for key in ("models", "corpora", "transfer")})
-    fitted = (study.examples(corpus="home")["split"] != "test").sum()
-    assert study.table("warnings")["message"].str.contains(f"{fitted} of 400 test rows").any()
-
-
-@pytest.mark.parametrize("strength", [0, 3])
-def test_a_probe_that_learned_nothing_at_home_is_warned_of(strength):
-    study = study_of(
-        {"home": lambda y: strength * y, "other": lambda y: 3 * y},
-        transfer={"other": {"trained_on": "home"}},
+@pytest.mark.parametrize("folds", [0, 3])
+def test_only_rows_of_groups_that_the_probe_never_saw_count(folds):
+    """As with cities and their negations: other texts, the same groups, and reversed labels."""
+    random, truth = np.random.default_rng(0), np.arange(ROWS) % 2
+    cities, corpora, texts = [f"city {n // 2}" for n in range(ROWS)], {}, []
+    for name, labels in (("home", truth), ("negated", 1 - truth)):
+        statements = [f"{name} {n}" for n in range(ROWS)]
+        source = table_file(f"{name}.csv", text=statements, label=labels, city=cities)
+        corpora[name] = {"source": source, "document_column": "city"}
+        texts += statements
+    corpora["negated"]["test_only"] = not folds
+    vectors = random.normal(size=(2 * ROWS, 12))
+    vectors[:, 0] += 3 * np.tile(truth, 2)
+    np.save("vectors.npy", vectors)
+    model = {"source": "vectors.npy", "rows": table_file("rows.csv", text=texts)}
+    study = run_study(
+        {
+            "models": {"planted": model},
+            "corpora": corpora,
+            "transfer": {"negated": {"trained_on": "home"}},
+            "probe.folds": folds,
+            "probe.baselines": [],
+            "probe.controls": False,
+        }
     )
-    assert study.table("warnings")["message"].str.contains("arbitrary direction").any() != bool(
-        strength
-    )
+    (file,) = Path("data/derived/results/probes/home/planted").glob("*_examples.parquet")
+    unseen = set(pd.read_parquet(file).query("fold == 0")["text"].str.replace("home", "negated"))
+    assert set(study.predictions(corpus="negated", trained_on="home")["text"]) == unseen
+    cells = study.table("transfer").query("trained_on != tested_on").set_index("metric")
+    assert cells.loc["auroc", "verdict"] == "below chance"
+    assert cells.loc["auroc", ["examples", "left_out"]].tolist() == [
+        len(unseen),
+        ROWS - len(unseen),
+    ]
+    assert f"The other {ROWS - len(unseen)} were left out" in page()
+    if folds:
+        assert cells.loc["accuracy", "gap_high"] < -0.5
 
 
-def test_tasks_of_two_names_share_a_matrix_and_keep_their_warnings():
+def test_tasks_of_two_names_share_a_matrix():
     params = study_of(
         {"home": lambda y: 0, "other": lambda y: 3 * y}, transfer={"other": {"trained_on": "home"}}
     ).params
@@ -128,8 +150,6 @@ def test_tasks_of_two_names_share_a_matrix_and_keep_their_warnings():
     corpora = {name: {"source": f"{name}.csv"} for name in ("home", "other")}
     transfer = {name: {"trained_on": "all"} for name in corpora}
     study = run_study({"models": params["models"], "corpora": corpora, "transfer": transfer})
-    doubts = study.table("warnings")
-    assert list(doubts["corpus"][doubts["message"].str.contains("arbitrary")]) == ["home"]
     assert len(study.table("transfer").query("metric == 'accuracy'")) == 4
     assert "label / truth: accuracy" in Path("reports/index.html").read_text()
 
@@ -146,7 +166,9 @@ def test_a_regression_is_tested_in_the_units_of_its_labels():
     study = study_of({"other": lambda y: 3 * y}, {"home": values, "other": values + 100})
     cells = study.table("transfer").query("tested_on == 'other'").set_index("metric")
     assert cells.loc["rmse", "value"] == pytest.approx(100, abs=1)
-    assert cells.loc["r2", "verdict"] == "below chance"
+    # The offset spoils R², which is no sign that the direction is reversed.
+    assert cells.loc["r2", "verdict"] == "not shown to transfer"
+    assert cells.loc["spearman", "verdict"] == "above chance"
 
 
 @pytest.mark.parametrize(

@@ -67,19 +67,26 @@ def test_the_report_finds_the_used_feature_alone(usage_study):
     for behaviour in ("pairs", "words"):
         assert usage.loc[("number", behaviour), "used"].any()
     assert "For minimal pairs (number_pairs), number is used at layer" in text
-    assert "For minimal pairs (colour_pairs), colour is not shown to be used at any layer" in text
+    assert "colour is not shown to be used at the layers tested (0 to 2)" in text
     assert "At layers 0 to 2 it is decodable but not shown to be used." in text
-    assert "coin is decodable at no layer" in text
+    assert "coin is not shown to be decodable at the layers tested (0 to 2)" in text
 
-    assert "Steering toward singular changes minimal pairs (number_pairs) more than random" in text
-    assert "Steering toward warm at layers 0 to 2 is not shown to change" in text
+    for way in ("toward", "away from"):
+        assert f"Steering {way} singular makes the model do worse on minimal pairs" in text
+        assert f"Steering {way} warm is not shown to change" in text
+
+    assert "Erasure is incomplete" not in text.partition("without coin")[2].partition("</ul>")[0]
+    for name, columns in (("interventions", "change random excess"), ("erasure", "difference")):
+        table = study.table(name)
+        for column in columns.split():
+            assert not (table[f"{column}_high"] <= table[f"{column}_low"]).any()
 
     erased = study.table("erasure").query("condition == 'erased'")
     assert not erased.query("task == erased")["above_chance"].any()
     assert (
         erased.query("task == 'colour' and erased == 'number'")["difference"].abs() < 0.03
     ).all()
-    assert text.count("Erasing it is not shown to harm the probes of the other tasks.") == 3
+    assert text.count("Erasing it is not shown to harm the probes of") == 3
 
 
 def test_each_change_in_the_usage_files_has_its_own_unit(usage_study):
@@ -100,7 +107,7 @@ def test_the_stages_agree_with_the_api_and_hold_texts_out(usage_study):
     study, text, _ = usage_study
     model, results = study.folder / "model", study.folder / "data/derived/results/interventions"
     examples = study.examples("number")
-    train = (examples["split"] == "train").to_numpy()
+    train = (examples["split"] != "test").to_numpy()
     vectors = study.vectors("number")[1]
     own = api.fit_eraser(vectors[train], examples["label"][train], shrinkage=True)
     np.testing.assert_allclose(study.eraser("number", 1)(vectors), own(vectors), atol=1e-4)
@@ -201,8 +208,17 @@ def test_the_mlp_reads_what_erasure_leaves_and_other_tasks_suffer(here):
     erased = study.table("erasure").query("condition == 'erased' and task == erased")
     assert list(erased.query("readable")["task"]) == ["wide"]
     assert not erased.query("probe == 'linear'")["above_chance"].any()
-    for claim in ("still reads it at layer 0", "not shown to read it either", "probes of twin at"):
+    for claim in (
+        "MLP probe still reads it at layer 0",
+        "MLP probe is not shown to",
+        "probes of twin at",
+    ):
         assert page().count(claim) == 1
+    # Under folds, the probe before erasure is the one that the rest of the report shows.
+    before = study.table("erasure").query("condition == 'before' and task == erased")
+    curves = study.table("probes").query("metric == 'auroc' and probe == 'linear'")
+    curves = curves.query("condition == 'task'").set_index("task")["value"]
+    np.testing.assert_allclose(before["value"], curves[before["task"]])
 
 
 def test_words_suites_and_a_masked_model(models, here):
@@ -237,6 +253,11 @@ def test_words_suites_and_a_masked_model(models, here):
     )
     effects = study.table("interventions")
     assert list(effects["layer"][:3]) == [2, 1, 2]
+    # A masked model hides no token of some sentences, and others take their place.
+    assert set(effects.query("intervention == 'words'")["items"]) == {40}
+    assert "Data for words: " in page()
+    assert "The effects of words were measured on 40 sentences" in page()
+    assert "random labels that a word type shares" in page()
     assert list(effects["action"]) == ["erase"] * 3 + ["steer"]
     assert (
         not study.table("erasure")
