@@ -161,8 +161,8 @@ def _interventions(study: StudyResults) -> Iterator[str]:
         yield (
             "Interventions altered one layer at a time, at every token of the text. An effect must "
             "differ from no change, by a paired test, and from the controls, by a t-test that "
-            "counts their spread; the larger p is corrected by Benjamini-Hochberg over layers and "
-            "strengths."
+            "counts their spread, both of the changes and of their square roots. The largest p is "
+            "corrected by Benjamini-Hochberg over layers and strengths."
         )
         if not settings.suites:
             yield "Sentences and pairs that a concept was fitted on were not measured."

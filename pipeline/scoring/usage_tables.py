@@ -10,8 +10,9 @@ from pipeline.interventions.stored import BEFORE, ERASE, REAL, InterventionManif
 from pipeline.scoring.bootstrap import Bootstrap, estimate
 from pipeline.scoring.cautions import Doubt
 from pipeline.scoring.erasure_tables import erasure_table
+from pipeline.scoring.excess import excess_over_controls
 from pipeline.scoring.results import StudyResults
-from pipeline.scoring.significance import Scores, beyond_controls, corrected, paired_tests
+from pipeline.scoring.significance import Scores, corrected, paired_tests
 from pipeline.scoring.stored import LOSS, Tables
 from pipeline.scoring.unchanged import with_widths
 from pipeline.store.results import Results
@@ -74,6 +75,7 @@ def _effects(
     values, items = values[:, scored], items.iloc[scored]
     bootstrap = Bootstrap(scored, draws, groups=items["group"].to_numpy())
     means = bootstrap.ratio(values, items["weight"].to_numpy(), scored)
+    changes = means - means[:, :1]
     counts = manifest.behaviour != "words"
     scores = Scores(means, means[0, :, None], bootstrap.totals(values, scored) if counts else None)
     concept = study.concepts[manifest.settings.concept].manifest.settings
@@ -81,10 +83,10 @@ def _effects(
     for key, own in variants[1:].groupby(["action", "layer", "strength"]):
         (real,), controls = own.index[own["draw"] == REAL], own.index[own["draw"] != REAL]
         (change,) = paired_tests(scores.take([real]), scores.take([0]), bootstrap)
-        excess = beyond_controls(means[:, real], means[:, controls], bootstrap, counts)
+        excess = excess_over_controls(changes[:, real], changes[:, controls], bootstrap, counts)
         # It must differ from no change and from the controls, and to the same side.
         p = max(change.p, excess.p) if change.difference * excess.difference > 0 else 1.0
-        random = estimate(means[:, controls].mean(1) - means[:, 0])
+        random = estimate(changes[:, controls].mean(1))
         measured = "accuracy" if counts else LOSS, len(items), *key, *means[0, [0, real]]
         toward = None if key[0] == ERASE else manifest.toward
         yield Effect._make((*subject, *measured, *change[:3], *random, *excess[:3], p, toward))

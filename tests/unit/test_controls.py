@@ -19,6 +19,7 @@ from pipeline.interventions.eraser import label_covariances, whiten
 from pipeline.interventions.settings import InterventionSettings
 from pipeline.report.usage_findings import _steering
 from pipeline.scoring.bootstrap import Bootstrap
+from pipeline.scoring.excess import excess_over_controls
 from pipeline.scoring.significance import beyond_controls
 from pipeline.scoring.transfer_tables import Cell, beyond_random_directions
 from pipeline.transfer.random_directions import alignment
@@ -122,7 +123,7 @@ def test_a_coin_flip_for_each_word_type_harms_no_more_than_its_controls():
             eraser(features[items]) - features[items] for eraser in [whitened.eraser(), *controls]
         ]
         draws = bootstrap.mean(np.square(np.stack(moved) @ needs.T).sum(-1), items)
-        test = beyond_controls(draws[:, 0], draws[:, 1:], bootstrap)
+        test = excess_over_controls(draws[:, 0], draws[:, 1:], bootstrap)
         return test.p < 0.05 and test.difference > 0
 
     coins = random.integers(2, size=(20, len(embeddings)))[:, types]
