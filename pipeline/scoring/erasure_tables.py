@@ -60,7 +60,9 @@ def erasure_table(study: StudyResults, draws: int) -> pd.DataFrame:
     table = corrected(table, ["concept", "own", "probe", "condition"]).drop(columns="own")
     is_other_task = table["task"] != table["erased"]
     table.loc[is_other_task & (table["condition"] == BEFORE), ["p", "q"]] = nan
-    return _with_verdicts(with_widths(table, "examples", "difference"))
+    table = _with_verdicts(with_widths(table, "examples", "difference"))
+    # Programs may read the earlier columns by position.
+    return table[[*table.columns.drop("examples"), "examples"]]
 
 
 def _with_verdicts(table: pd.DataFrame) -> pd.DataFrame:

@@ -57,6 +57,8 @@ def usage_tables(study: StudyResults, draws: int) -> Tables:
     ]
     effects = corrected(pd.DataFrame(rows, columns=Effect._fields), ["intervention", "action"])
     effects = with_widths(effects, "items", "change", "random")
+    # Programs may read the earlier columns by position.
+    effects = effects[[*effects.columns.drop("toward"), "toward"]]
     erasure = erasure_table(study, draws)
     return {
         "erasure": erasure,

@@ -139,7 +139,7 @@ class TestedCorpus:
         gold = gold if classes else gold.astype(float)
         examples = tested_examples(table, [rows])
         predictions = Predictions.of_answers(answers, [gold] * len(answers), examples, classes)
-        direction_tests = []
+        direction_tests: list[DirectionTest] = []
         for name, probe in probes.items():
             direction_tests += _direction_tests(name, probe, vectors, rows, gold)
         return _Outcome(predictions, int(is_seen.sum()), direction_tests, cautions)

@@ -98,7 +98,7 @@ def test_control_labels_are_shared_as_the_real_ones_are(column, unit, regression
 
 
 def test_a_coin_flip_for_each_word_type_harms_no_more_than_its_controls():
-    """The model needs to tell the types apart, and one axis above all."""
+    """The model needs to tell the types apart, and above all the axis that marks nouns."""
     random = np.random.default_rng(0)
     table = words(random)
     types = pd.factorize(table["form"])[0]
@@ -126,9 +126,9 @@ def test_a_coin_flip_for_each_word_type_harms_no_more_than_its_controls():
         test = excess_over_controls(draws[:, 0], draws[:, 1:], bootstrap)
         return test.p < 0.05 and test.difference > 0
 
-    coins = random.integers(2, size=(20, len(embeddings)))[:, types]
-    assert sum(harms(coin, matched=False) for coin in coins) >= 6
-    assert sum(harms(coin, matched=True) for coin in coins) <= 2
+    coins = random.integers(2, size=(60, len(embeddings)))[:, types]
+    assert sum(harms(coin, matched=False) for coin in coins) >= 15
+    assert sum(harms(coin, matched=True) for coin in coins) <= 6
     assert harms(is_noun[types], matched=True)
 
 

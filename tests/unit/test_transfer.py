@@ -75,8 +75,8 @@ def test_alike_reversed_shifted_and_unrelated_corpora_get_their_own_verdicts():
             cell = cells.loc[corpus, metric]
             assert (cell["value"], cell["examples"]) == (pytest.approx(score), ROWS)
             assert cell["ci_low"] <= score <= cell["ci_high"]
-    best = study.table("best_layers").query("metric == 'auroc'").iloc[0]
-    assert cells.loc[("home", "auroc"), "value"] == pytest.approx(best["value"])
+    best = study.table("best_layers").iloc[0]
+    assert cells.loc[("home", best["metric"]), "value"] == pytest.approx(best["value"])
 
 
 def test_a_loss_against_the_corpus_s_own_probe_is_claimed_only_where_there_is_one():
