@@ -10,9 +10,11 @@ from pipeline.interventions.stored import BEFORE, ERASE, REAL, InterventionManif
 from pipeline.scoring.bootstrap import Bootstrap, estimate
 from pipeline.scoring.cautions import Doubt
 from pipeline.scoring.erasure_tables import erasure_table
+from pipeline.scoring.excess import excess_over_controls
 from pipeline.scoring.results import StudyResults
-from pipeline.scoring.significance import Scores, beyond_controls, corrected, paired_tests
+from pipeline.scoring.significance import Scores, corrected, paired_tests
 from pipeline.scoring.stored import LOSS, Tables
+from pipeline.scoring.unchanged import with_widths
 from pipeline.store.results import Results
 
 _USAGE = "intervention concept model task behaviour layer".split()
@@ -43,6 +45,8 @@ class Effect(NamedTuple):
     excess_low: float
     excess_high: float
     p: float
+    toward: str | None
+    """The class that a positive strength steers toward."""
 
 
 def usage_tables(study: StudyResults, draws: int) -> Tables:
@@ -52,6 +56,9 @@ def usage_tables(study: StudyResults, draws: int) -> Tables:
         for row in _effects(study, name, results, draws)
     ]
     effects = corrected(pd.DataFrame(rows, columns=Effect._fields), ["intervention", "action"])
+    effects = with_widths(effects, "items", "change", "random")
+    # Programs may read the earlier columns by position.
+    effects = effects[[*effects.columns.drop("toward"), "toward"]]
     erasure = erasure_table(study, draws)
     return {
         "erasure": erasure,
@@ -70,6 +77,7 @@ def _effects(
     values, items = values[:, scored], items.iloc[scored]
     bootstrap = Bootstrap(scored, draws, groups=items["group"].to_numpy())
     means = bootstrap.ratio(values, items["weight"].to_numpy(), scored)
+    changes = means - means[:, :1]
     counts = manifest.behaviour != "words"
     scores = Scores(means, means[0, :, None], bootstrap.totals(values, scored) if counts else None)
     concept = study.concepts[manifest.settings.concept].manifest.settings
@@ -77,12 +85,13 @@ def _effects(
     for key, own in variants[1:].groupby(["action", "layer", "strength"]):
         (real,), controls = own.index[own["draw"] == REAL], own.index[own["draw"] != REAL]
         (change,) = paired_tests(scores.take([real]), scores.take([0]), bootstrap)
-        excess = beyond_controls(means[:, real], means[:, controls], bootstrap)
+        excess = excess_over_controls(changes[:, real], changes[:, controls], bootstrap, counts)
         # It must differ from no change and from the controls, and to the same side.
         p = max(change.p, excess.p) if change.difference * excess.difference > 0 else 1.0
-        random = estimate(means[:, controls].mean(1) - means[:, 0])
+        random = estimate(changes[:, controls].mean(1))
         measured = "accuracy" if counts else LOSS, len(items), *key, *means[0, [0, real]]
-        yield Effect._make((*subject, *measured, *change[:3], *random, *excess[:3], p))
+        toward = None if key[0] == ERASE else manifest.toward
+        yield Effect._make((*subject, *measured, *change[:3], *random, *excess[:3], p, toward))
 
 
 def _usage(erasure: pd.DataFrame, effects: pd.DataFrame) -> pd.DataFrame:
