@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.errors import InputError, suggest, warn
+from pipeline.evaluation.folds import fitted_rows
 from pipeline.interventions.control_labels import LabelStructure
 from pipeline.interventions.eraser import Eraser, label_covariances, rank_doubts, whiten
 from pipeline.interventions.held_out import (
-    fitting_rows,
     seen_digests,
     tested_on_unseen,
     within_test_rows,
@@ -85,7 +85,7 @@ class Concept:
         # Of folds, the eraser is the first's, as the kept probe is.
         task = replace(task, rounds=task.rounds[:1])
         probe, unsteerable = self._steering
-        fitting = task.table.iloc[fitting_rows(task.rounds[0])]
+        fitting = task.table.iloc[fitted_rows(task.rounds[0])]
         structure = LabelStructure.of(fitting, task.kind == "regression")
         held_out = within_test_rows(task)
         tools, tables = {}, {"seen": seen_digests(task, self.dump.manifest.paired)}
@@ -141,7 +141,7 @@ class Concept:
     def _tools(
         self, task: LabelledTask, vectors: Vectors, layer: int, structure: LabelStructure | None
     ) -> LayerTools:
-        train, width = fitting_rows(task.rounds[0]), self.dump.width
+        train, width = fitted_rows(task.rounds[0]), self.dump.width
 
         def read(rows: slice) -> NDArray:
             return vectors.read(layer, train[rows]).reshape(len(train[rows]), -1, width)

@@ -4,11 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from pipeline.corpora.sentence import PAIR_SEPARATOR
 from pipeline.errors import InputError
-from pipeline.evaluation.folds import AMPLE_DEV_ROWS
 from pipeline.evaluation.splits import Splits
 from pipeline.evaluation.stored import text_digest
 from pipeline.probes.examples import identities, task_rounds
@@ -18,13 +16,6 @@ FEWEST_TESTS = 20
 _FOLDS = 5
 # With this many held-out rows, half of them train a probe well enough, at far less cost.
 _ROWS_FOR_HALVES = 1000
-
-
-def fitting_rows(rows: Splits[NDArray]) -> NDArray:
-    """Those of one round that a probe is fitted on, and so its eraser too."""
-    if len(rows.dev) >= AMPLE_DEV_ROWS:
-        return rows.train
-    return np.concatenate([rows.train, rows.dev])
 
 
 def seen_digests(task: LabelledTask, paired: bool) -> pd.DataFrame:

@@ -10,13 +10,12 @@ import pandas as pd
 from pipeline.evaluation.stored import EVIDENCE, Predictions
 from pipeline.interventions.stored import BEFORE, ERASED, FRESH, RANDOM, ConceptManifest
 from pipeline.probes.stored import ProbedTask
-from pipeline.scoring.bootstrap import Bootstrap, interval
+from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.chance import chance_level
 from pipeline.scoring.curves import CurveKey, only, score_task
 from pipeline.scoring.results import Place, StudyResults
 from pipeline.scoring.significance import Scores, corrected, paired_tests
 from pipeline.scoring.stored import MAIN_METRIC
-from pipeline.scoring.unchanged import with_widths
 from pipeline.store.results import Results
 
 
@@ -60,7 +59,7 @@ def erasure_table(study: StudyResults, draws: int) -> pd.DataFrame:
     table = corrected(table, ["concept", "own", "probe", "condition"]).drop(columns="own")
     is_other_task = table["task"] != table["erased"]
     table.loc[is_other_task & (table["condition"] == BEFORE), ["p", "q"]] = nan
-    table = _with_verdicts(with_widths(table, "examples", "difference"))
+    table = _with_verdicts(table)
     # Programs may read the earlier columns by position.
     return table[[*table.columns.drop("examples"), "examples"]]
 
@@ -126,7 +125,7 @@ def _task_rows(
             tests = paired_tests(scores, reference, scored.bootstrap)
         chance = chance_level(scored.metric, scored.gold)
         keys = (*subject, probe, condition, scored.metric, chance, len(scored.gold))
-        for layer, *score, test in zip(scored.layers, *interval(scores.draws), tests, strict=True):
+        for layer, *score, test in zip(scored.layers, *scores.intervals(), tests, strict=True):
             yield Reading(*keys, layer, manifest.ranks[layer], *score, *test)
 
 

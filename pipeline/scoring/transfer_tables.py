@@ -1,7 +1,7 @@
 """transfer.csv: each probe on its own corpus and on others, at the layers that were kept."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import isnan, nan
 from typing import NamedTuple
 
@@ -11,14 +11,13 @@ import pandas as pd
 from pipeline.evaluation.folds import MIN_TEST_ROWS
 from pipeline.evaluation.stored import Predictions
 from pipeline.probes.stored import ProbedTask
-from pipeline.scoring.bootstrap import Bootstrap, Estimate, estimate
+from pipeline.scoring.bootstrap import Bootstrap, Estimate
 from pipeline.scoring.cautions import Doubt, few_groups, seen_in_tuning
 from pipeline.scoring.chance import chance_level, side_of_chance
 from pipeline.scoring.curves import FURTHER_METRICS, Curve, CurveKey, only, score_task
 from pipeline.scoring.results import Place, StudyResults
-from pipeline.scoring.significance import ALPHA, benjamini_hochberg
+from pipeline.scoring.significance import ALPHA, benjamini_hochberg, paired_tests
 from pipeline.scoring.stored import MAIN_METRIC, Tables
-from pipeline.scoring.unchanged import with_widths
 from pipeline.transfer.stored import DirectionTest, Transferred
 
 _VERDICTS = {1: "above chance", 0: "not shown to differ from chance", -1: "below chance"}
@@ -72,7 +71,10 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
         if own:
             own_curves = score_task(own.kind, own_tables[0], bootstrap, FURTHER_METRICS)
             cell = Cell(place.model, place.unit, name, pooling, place.corpus, place.corpus, name)
-            rows += [cell + score for score in _scores(own, own_tables[0], own_curves, {}, None)]
+            rows += [
+                cell + score
+                for score in _scores(own, own_tables[0], own_curves, {}, None, bootstrap)
+            ]
         for transfer, part in zip(transfers, tables, strict=True):
             source = place._replace(corpus=transfer.trained_on)
             task = _probed_task(study, source, transfer.task, pooling)
@@ -85,11 +87,12 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
                 is_shared = own_tables[0].examples["example"].isin(part.examples["example"])
                 on_shared = only(own_tables[0], np.flatnonzero(is_shared))
                 rivals = score_task(own.kind, on_shared, bootstrap, FURTHER_METRICS)
-            rows += [cell + score for score in _scores(task, part, curves, rivals, transfer)]
+            rows += [
+                cell + score for score in _scores(task, part, curves, rivals, transfer, bootstrap)
+            ]
             doubts += _doubts(transfer, place.corpus, len(part.examples), bootstrap)
             doubts += seen_in_tuning(place, name, part.examples, study)
     table = pd.DataFrame(rows, columns=Cell._fields + CellScore._fields)
-    table = with_widths(table, "examples", "gap")
     warnings = pd.DataFrame(doubts, columns=Doubt._fields)
     return {"transfer": beyond_random_directions(table), "warnings": warnings}
 
@@ -134,6 +137,7 @@ def _scores(
     curves: dict[CurveKey, Curve],
     own: dict[CurveKey, Curve],
     transfer: Transferred | None,
+    bootstrap: Bootstrap,
 ) -> Iterator[CellScore]:
     """`task` is the one that trained the probes. On their own corpus there is no `transfer`."""
     left_out = transfer.left_out if transfer else 0
@@ -147,13 +151,15 @@ def _scores(
             continue
         kept = task.kept.get(key.probe, [])
         chance = chance_level(key.metric, gold) if gold.nunique() > 1 else nan
+        intervals = np.column_stack(curve.intervals())
         for layer in sorted({*kept, curve.layer}):
             chosen = layer == curve.layer
-            draws = (curve.best if chosen else curve.at([layer])).draws[:, 0]
-            score, gap = estimate(draws), Estimate(nan, nan, nan)
+            score = Estimate(*intervals[curve.numbers.index(layer)])
+            gap: Sequence[float] = (nan, nan, nan)
             verdict = _VERDICTS[side_of_chance(score, chance, curve.best.holders)]
             if chosen and key in own:
-                gap = estimate(draws - own[key].best.draws[:, 0])
+                rival = own[key].at([own[key].layer])
+                gap = next(paired_tests(curve.at([layer]), rival, bootstrap))[:3]
             judged = chance, None if isnan(chance + score.value) else verdict
             which = key.probe, layer, chosen, chosen_by, key.metric
             row = CellScore(*which, *score, len(gold), *judged, *gap, left_out)

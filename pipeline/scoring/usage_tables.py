@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from pipeline.interventions.stored import BEFORE, ERASE, REAL, InterventionManifest
-from pipeline.scoring.bootstrap import Bootstrap, estimate
+from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.cautions import Doubt
 from pipeline.scoring.erasure_tables import erasure_table
 from pipeline.scoring.excess import excess_over_controls
+from pipeline.scoring.intervals import percentile_interval
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.significance import Scores, corrected, paired_tests
 from pipeline.scoring.stored import LOSS, Tables
-from pipeline.scoring.unchanged import with_widths
 from pipeline.store.results import Results
 
 _USAGE = "intervention concept model task behaviour layer".split()
@@ -56,7 +56,6 @@ def usage_tables(study: StudyResults, draws: int) -> Tables:
         for row in _effects(study, name, results, draws)
     ]
     effects = corrected(pd.DataFrame(rows, columns=Effect._fields), ["intervention", "action"])
-    effects = with_widths(effects, "items", "change", "random")
     # Programs may read the earlier columns by position.
     effects = effects[[*effects.columns.drop("toward"), "toward"]]
     erasure = erasure_table(study, draws)
@@ -88,7 +87,8 @@ def _effects(
         excess = excess_over_controls(changes[:, real], changes[:, controls], bootstrap, counts)
         # It must differ from no change and from the controls, and to the same side.
         p = max(change.p, excess.p) if change.difference * excess.difference > 0 else 1.0
-        random = estimate(changes[:, controls].mean(1))
+        of_controls = changes[:, controls].mean(1, keepdims=True)
+        random = np.concatenate(percentile_interval(of_controls, bootstrap.drawn))
         measured = "accuracy" if counts else LOSS, len(items), *key, *means[0, [0, real]]
         toward = None if key[0] == ERASE else manifest.toward
         yield Effect._make((*subject, *measured, *change[:3], *random, *excess[:3], p, toward))
