@@ -129,4 +129,4 @@ def _task_line(task: Task) -> str:
             shown.append("...")
         kind = f"{len(labels)} classes ({', '.join(shown)})"
     sizes = ", ".join(f"{splits[split]:,} {split}" for split in SHARES)
-    return " ".join([f"{task.name}: {kind}; {sizes}.", *task.notes])
+    return " ".join([f"{task.name}: {kind}; {sizes}.", *task.notes, *task.split_notes])

@@ -20,6 +20,7 @@ class Partition(NamedTuple):
     groups: list[str]
     notes: list[str]
     warnings: list[Caution]
+    given_test: bool
 
 
 def partition(
@@ -49,7 +50,8 @@ def partition(
     if stable and note and not _is_usable(splits, given, strata):
         splits, moving = _dealt(splits, given, groups, strata, seed)
         notes.append(_DEALT.format(moving))
-    return Partition(splits, groups, notes, shared_documents(documents, splits))
+    given_test = "train" in given and "test" in given
+    return Partition(splits, groups, notes, shared_documents(documents, splits), given_test)
 
 
 def _dealt(

@@ -28,10 +28,13 @@ def labelled_task(
         rows = _capped(rows, cap, settings.seed, senteval)
     else:
         rows, made = _placed(_capped(rows, cap, settings.seed, senteval), kind, settings)
-    notes, warnings = ([], []) if corpus.test_only else (made.notes, made.warnings)
+    task = Task(name, Spool(Example, rows), kind, given_test=made.given_test)
     if len(rows) < total:
-        notes = [f"{len(rows):,} of {total:,} examples are used (`tasks.max_examples`).", *notes]
-    return Task(name, Spool(Example, rows), kind, notes, warnings)
+        task.notes.append(f"{len(rows):,} of {total:,} examples are used (`tasks.max_examples`).")
+    if not corpus.test_only:
+        task.split_notes += made.notes
+        task.warnings += made.warnings
+    return task
 
 
 def _capped(rows: list[Example], cap: int | None, seed: int, by_class: bool) -> list[Example]:

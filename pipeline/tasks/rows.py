@@ -169,6 +169,8 @@ def _summary(task: Task, table: pa.Table, file: str) -> TaskSummary:
         notes=task.notes,
         warnings=task.warnings,
         random_groups=task.random_groups,
+        given_test=task.given_test,
+        split_notes=task.split_notes,
         family=FAMILY_OF.get(task.name),
         ranges=len(next(iter(task.examples)).ranges),
     )

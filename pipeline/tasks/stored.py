@@ -50,6 +50,10 @@ class TaskSummary(Record):
     ranges: int
     """How many ranges of words each example points at."""
     random_groups: bool = False
+    given_test: bool = True
+    """False where Layerscope made the test split. Results of 0.2.0 and before do not say."""
+    split_notes: list[str] = []
+    """How the splits were made. They do not apply to a task that is tested by folds."""
 
 
 class LabelsManifest(Record):

@@ -43,6 +43,10 @@ class Task:
     covariates: list[str] = field(default_factory=list)
     random_groups: bool = False
     """Its groups are lots, so their examples are no more alike than any others."""
+    given_test: bool = False
+    """Whether the corpus says which rows are the test split."""
+    split_notes: list[str] = field(default_factory=list)
+    """How the splits were made. They do not apply if the task is tested by folds."""
 
 
 @dataclass
@@ -67,7 +71,7 @@ class TaskSet:
             task.warnings += conflicts(((e.text, e.ranges), e.label) for e in task.examples)
         if self.test_only:
             tested = (example._replace(split="test") for example in task.examples)
-            self.tasks.append(replace(task, examples=Spool(Example, tested)))
+            self.tasks.append(replace(task, examples=Spool(Example, tested), given_test=True))
             return
         rows = ((example.text, example.label, example.split) for example in task.examples)
         try:

@@ -19,6 +19,7 @@ class WordSample(NamedTuple):
     """A text recurs where the user's own columns label it in another way."""
     notes: list[str]
     arrivals: Arrivals
+    given_test: bool
 
 
 class _Entry(NamedTuple):
@@ -43,11 +44,13 @@ def choose_sentences(
     longest = settings.max_length or float("inf")
     fitting = (s for s in sentences if settings.min_length <= len(s.words) <= longest)
     spool, arrivals = Spool(Sentence), Arrivals()
+    given_splits = set()
 
     def entries() -> Iterator[_Entry]:
         for at, s in enumerate(fitting):
             spool.append(s.fields())
             arrivals.add(s.text)
+            given_splits.add(s.split)
             rank = seeded_rank(s.text.casefold(), settings.seed)
             own = [item for item in s.columns.items() if item[0] not in TREEBANK_COLUMNS]
             labelling = seeded_rank(own, "") if own else 0
@@ -83,7 +86,7 @@ def choose_sentences(
         (len(chosen) - len(alike), "sentences divide another's text differently, and are left out"),
     )
     notes = [f"{count:,} {saying}." for count, saying in sayings if count]
-    return WordSample(alike, notes, arrivals)
+    return WordSample(alike, notes, arrivals, {"train", "test"} <= given_splits)
 
 
 def _placed(entries: list[_Entry], seed: int, stable: bool) -> list[_Entry]:

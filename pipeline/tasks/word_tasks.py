@@ -46,6 +46,7 @@ def word_tasks(sample: WordSample, settings: WordSettings, corpus: CorpusInfo) -
                 task = WORD_BUILDERS[name](list(by_text.values()))
             else:
                 task = _column_task(sentences, name, corpus)
+            task.given_test = sample.given_test
             notes = task.notes + sample.notes
             found.add(replace(task, notes=notes, warnings=task.warnings + shared))
         except Unsupported as reason:

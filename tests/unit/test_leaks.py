@@ -88,9 +88,9 @@ def test_in_a_new_study_a_row_keeps_its_split_as_the_file_grows(documents):
 
 def test_splits_that_could_move_say_so():
     assert any(
-        "may move between the splits" in note for note in task_of(corpus(360, 3), **NEW).notes
+        "may move between the splits" in note for note in task_of(corpus(360, 3), **NEW).split_notes
     )
-    assert not any("may move" in note for note in task_of(corpus(360), **NEW).notes)
+    assert not any("may move" in note for note in task_of(corpus(360), **NEW).split_notes)
 
 
 def test_own_labels_are_capped_only_when_asked_or_in_an_old_study():
