@@ -51,7 +51,6 @@ stages:
       cmd: python -m pipeline.stages.finetune
       params:
         - finetune.${key}
-        - tasks.splits
       deps:
         - ${item.source}
         - data/derived/models/${item.base}
@@ -133,7 +132,7 @@ stages:
   word_tasks:
     <<: *tasks
     vars: &words [{unit: word, suffix: .words}]
-    params: [words, tasks.splits]
+    params: [words]
   tokenize_words:
     <<: *tokenize
     matrix: &each_word_model {model: "${words.models}", corpus: "${corpora}"}

@@ -85,7 +85,7 @@ def _lines(
         return
     settings = TaskSettings.parse(params["tasks"])
     if columns:
-        yield from _word_lines(sentences, info, WordSettings.parse(params["words"]), settings)
+        yield from _word_lines(sentences, info, WordSettings.parse(params["words"]))
     yield from _task_lines("Task", sentence_tasks(sentences, info, settings))
 
 
@@ -95,10 +95,8 @@ def _sentence_line(sentence: Sentence) -> str:
     return " ".join(map(str, filter(None, [*parts, sentence.labels, sentence.split])))
 
 
-def _word_lines(
-    sentences: Spool[Sentence], info: CorpusInfo, words: WordSettings, settings: TaskSettings
-) -> Iterator[str]:
-    sample = choose_sentences(sentences, words, settings.splits == "stable", info.test_only)
+def _word_lines(sentences: Spool[Sentence], info: CorpusInfo, words: WordSettings) -> Iterator[str]:
+    sample = choose_sentences(sentences, words, info.test_only)
     if not any(sentence.heads for sentence in sample.sentences):
         words = words.model_copy(update={"structural": False})
     try:

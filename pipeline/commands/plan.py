@@ -123,8 +123,7 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
     sentences, info = read_whole(Path(settings.source), settings)
     building = TaskSettings.parse(params["tasks"])
     found = sentence_tasks(sentences, info, building)
-    stable = building.splits == "stable"
-    chosen = choose_sentences(sentences if words.models else [], words, stable, info.test_only)
+    chosen = choose_sentences(sentences if words.models else [], words, info.test_only)
     texts = list({text for text, _ in found.uses()})
     natural = len({text for text, altered in found.uses() if not altered})
     units = {

@@ -24,6 +24,17 @@ IDENTIFIER = re.compile(
 # What R, pandas, Spark and Excel call a column that had no name. It may be a real one.
 NAMELESS = re.compile(r"x(\.?\d+)?|v1|level_0|_c0|column_?1")
 RATER = re.compile(r"(judge?ment|rater|rating|annotator)_?\d+")
+# Who or what several rows may come from.
+_ENTITY = re.compile(
+    r"(author|writer|speaker|user|participant|patient|student|reviewer|annotator|worker|item"
+    r"|stimulus|story|passage|essay|book|thread|session|pair|group)(_?(name|id|no|number))?"
+    r"|subj|.+_u?id"
+)
+# Ids of these name classes or conditions, or count within a text.
+_NO_ENTITY = re.compile(
+    r"(.*_)?(label|class|target|tag|category|topic|intent|genre|domain|type|condition|language"
+    r"|lang|relation|task|fold|batch|row|word|token|span|turn)_id"
+)
 MINIMAL_PAIRS = (
     ("sentence_good", "sentence_bad"),
     ("good_sentence", "bad_sentence"),
@@ -44,6 +55,12 @@ def names_words_or_text(cells: Sequence[Any]) -> bool:
 def names_a_label(cells: Sequence[Any]) -> bool:
     keys = set(map(column_key, cells))
     return any(map(LABEL.fullmatch, keys)) or any(keys >= set(pair) for pair in MINIMAL_PAIRS)
+
+
+def names_an_entity(name: str) -> bool:
+    """Such as `author`, `item_id` or `ReviewID`, but not `id` or `topic_id`."""
+    key = column_key(re.sub(r"(?<=[a-z])(?=I[Dd]$)", "_", name))
+    return bool(_ENTITY.fullmatch(key)) and not _NO_ENTITY.fullmatch(key)
 
 
 def is_usual_name(cell: str) -> bool:

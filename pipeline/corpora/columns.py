@@ -10,7 +10,7 @@ from pipeline.corpora.cells import holds_ids, holds_numbers, holds_sentences
 from pipeline.corpora.column_names import IDENTIFIER, LABEL, NAMELESS, RATER, USUAL, column_key
 from pipeline.corpora.labels import is_number
 from pipeline.corpora.messages import holds_messages
-from pipeline.corpora.settings import ReadOptions
+from pipeline.corpora.settings import NO_DOCUMENTS, ReadOptions
 from pipeline.corpora.split_names import split_named
 from pipeline.errors import InputError, suggest
 
@@ -77,7 +77,8 @@ class _Chooser:
     def choose(self) -> Columns:
         options = self.options
         text, word, sentence, order = self._text_or_words()
-        split, document = self._split(), self.find("document")
+        split = self._split()
+        document = None if options.document_column == NO_DOCUMENTS else self.find("document")
         covariates = {
             name: [self.named(name, "covariate_columns")] for name in options.covariate_columns
         }

@@ -15,7 +15,7 @@ from pipeline.corpora.column_names import (
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.header import filled_rows
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.settings import ReadOptions
+from pipeline.corpora.settings import NO_DOCUMENTS, ReadOptions
 from pipeline.errors import InputError, suggest
 
 GOOD, BAD = "good", "bad"
@@ -39,6 +39,8 @@ class PairedRows:
         self.source, self.header, self.rows = source, header, rows
         self.pairs: deque[tuple[str, str, str]] = deque()
         """For each of `rows` that has been read, its paradigm, number and phenomenon."""
+        self.file_names: dict[str, str | None] = {}
+        """For pairs, what the file calls each column of `header`. It lacks those with None."""
         self._keys = keys = list(map(column_key, header))
         self._is_sure = isinstance(source.options, PairOptions)
         if not (columns := self._columns()):
@@ -51,10 +53,17 @@ class PairedRows:
         )
         others = [at for at in range(len(header)) if at not in columns]
         others = [] if self._is_sure else [at for at in others if keys[at]]
-        grouped = any(keys[at] in USUAL["document"] for at in others)
         taken = ("label", *USUAL["text"], *USUAL["word"])
+        grouped = any(keys[at] in USUAL["document"] for at in others)
+        if source.options.document_column == NO_DOCUMENTS:
+            # No column groups the pairs then, but the halves of each still stay together.
+            source.options = source.options.model_copy(update={"document_column": None})
+            taken += USUAL["document"]
+            grouped = False
         names = [f"pair_{keys[at]}" if keys[at] in taken else header[at] for at in others]
         self.header = ["text", "label", "pair_id" if grouped else "document", *names]
+        self.file_names = dict.fromkeys(self.header[:3])
+        self.file_names |= zip(names, (header[at] for at in others), strict=True)
         self.rows = self._halves(self.rows, good, bad, others)
 
     def _columns(self) -> tuple[int, int] | None:

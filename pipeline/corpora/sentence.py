@@ -42,6 +42,8 @@ class Sentence:
     """The paradigm, number and phenomenon of its minimal pair. It is not stored."""
     is_running_text: bool = field(default=False, compare=False, repr=False)
     """Whether the file gave no words, so that the text was split at spaces. It is not stored."""
+    unused_cells: dict[str, str] | None = field(default=None, compare=False, repr=False)
+    """While a table without documents is read, the cells that may group its rows."""
 
     @classmethod
     def from_text(cls, text: str, **fields: Any) -> Self:

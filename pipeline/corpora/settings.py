@@ -10,6 +10,12 @@ from pipeline.schema import Settings, as_list
 
 NUMBERED = "column_"
 """Before its number, from 0, in the name of a column that has no header."""
+NO_DOCUMENTS = "none"
+"""As `document_column`, it says that no column groups the rows."""
+
+
+def _false_as_none(value: Any) -> Any:
+    return NO_DOCUMENTS if value is False or value in ("None", "false", "False") else value
 
 
 def _number_as_name(value: Any) -> Any:
@@ -35,7 +41,7 @@ class ReadOptions(Settings):
     label_columns: ColumnList | None = None
     covariate_columns: ColumnList = ()
     split_column: Column | None = None
-    document_column: Column | None = None
+    document_column: Annotated[Column | None, BeforeValidator(_false_as_none)] = None
     word_column: Column | None = None
     sentence_column: Column | None = None
     order_column: Column | None = None

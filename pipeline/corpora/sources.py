@@ -16,6 +16,7 @@ from pipeline.corpora.minimal_pairs import PairOptions, chosen_pairs
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
+from pipeline.corpora.shared_keys import with_shared_key
 from pipeline.corpora.split_names import split_in_filename
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.corpora.targets import unmarked
@@ -53,7 +54,8 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
     def counted() -> Iterator[Sentence]:
         labels: dict[str, str] = {}
         columns: dict[str, object] = {}
-        class_ids, given = ClassIds(info), chosen(info)
+        class_ids = ClassIds(info)
+        given = with_shared_key(chosen(info), again, info)
         for sentence in without_hidden_labels(given, again, info):
             info.sentences += 1
             if len(sentence.targets) != len(options.target_column) or (

@@ -38,6 +38,8 @@ class CorpusInfo:
     target_as: str = "auto"
     second_text_column: str | None = None
     test_only: bool = False
+    grouping: str = ""
+    """The note on a key that was found to group the rows. It quotes no row."""
 
 
 class WordSplitting(Record):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from statistics import fmean
 from typing import Any, Self
@@ -13,18 +13,22 @@ from pipeline.corpora.column_names import column_key
 from pipeline.corpora.columns import choose_columns
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.label_column import LabelColumn
+from pipeline.corpora.labels import is_gap
 from pipeline.corpora.messages import as_conversation, holds_messages
 from pipeline.corpora.minimal_pairs import PairedRows
 from pipeline.corpora.printed_lists import holds_word_lists, printed_list
 from pipeline.corpora.sentence import PAIR_SEPARATOR, Sentence
+from pipeline.corpora.settings import NUMBERED
 from pipeline.corpora.split_names import split_named
 from pipeline.corpora.targets import TargetColumn
-from pipeline.corpora.unused_columns import UnusedColumns
+from pipeline.corpora.unused_columns import UnusedColumns, unused_note
 from pipeline.corpora.word_rows import sentence_rows
-from pipeline.errors import InputError
+from pipeline.errors import InputError, half_character
 from pipeline.store.conversation import last_message_start
 
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1000, 1_000_000
+# A key is looked for among so many of the unused columns.
+_MOST_KEY_COLUMNS = 50
 _SUMMARIES = ("total", "grand total", "sum", "average", "mean")
 _CHAT_MARKER = re.compile(r"<\|\w+\|>|<start_of_turn>|\[/INST\]")
 
@@ -54,6 +58,7 @@ def read_table(
     data = _data_rows(source, names, rows)
     top = _top(data)
     table = _Table(source, names, [cells for _, cells in top], delimiter)
+    table.describe(paired.file_names)
     columns, unused = table.columns, UnusedColumns(source, names, table.used)
     word_rows: list[Row] = []
     sentence = None
@@ -62,6 +67,7 @@ def read_table(
         if columns.word is None or isinstance(cells[columns.word], list):
             sentence = table.sentence_of_row(line, cells)
             sentence.pair = paired.pairs.popleft() if paired.pairs else None
+            sentence.unused_cells = table.unused_cells(cells)
             unused.add(sentence, cells)
             yield sentence
         elif columns.targets or columns.second is not None:
@@ -148,24 +154,61 @@ class _Table:
             name: LabelColumn(source, name, self._values(top, positions), delimiter)
             for name, positions in self.columns.labels.items()
         }
-        source.note(self._describe())
-        if self.columns.unused:
-            source.note(f"Not used: {', '.join(self.columns.unused)}. See `label_columns`.")
-        for doubt in self.columns.doubts:
-            source.doubt(doubt)
+        unused = [at for at, name in enumerate(header) if name and at not in self.used]
+        self._key_columns = unused[:_MOST_KEY_COLUMNS]
 
     def _roles(self) -> dict[str, int]:
         parts = ("text", "second", "word", "sentence", "order", "split", "document")
         return {part: at for part in parts if (at := getattr(self.columns, part)) is not None}
 
-    def _describe(self) -> str:
-        roles = [f"{part}: {self.header[at]}" for part, at in self._roles().items()]
-        if targets := self.source.options.target_column:
-            roles.append(f"target: {', '.join(targets)}")
-        if covariates := self.source.options.covariate_columns:
-            roles.append(f"covariates: {', '.join(covariates)}")
-        labels = ", ".join(name for name in self.columns.labels if name not in covariates) or "none"
-        return f"Columns read as {'; '.join(roles)}; labels: {labels}."
+    def describe(self, file_names: Mapping[str, str | None]) -> None:
+        """Notes how the columns are read, naming only those that the file has.
+
+        Args:
+            file_names: What the file calls a column of the header, if that differs, or None.
+        """
+        columns, options = self.columns, self.source.options
+
+        def listed(names: Iterable[str]) -> str:
+            in_file = (file_names.get(name, name) for name in names)
+            shown = [name for name in in_file if name is not None]
+            if not options.header:
+                shown = [name.removeprefix(NUMBERED) for name in shown]
+            return ", ".join(name or "the one without a name" for name in shown)
+
+        def at_positions(positions: Iterable[int]) -> str:
+            return listed(self.header[position] for position in positions)
+
+        roles = {part: at_positions([position]) for part, position in self._roles().items()}
+        roles["target"] = at_positions(chain(*columns.targets))
+        covariates, labels = [], []
+        for name, positions in columns.labels.items():
+            shown = at_positions(positions)
+            if name in columns.means:
+                shown = f"the mean of {shown} (as {name})"
+            (covariates if name in options.covariate_columns else labels).append(shown)
+        roles["covariates"] = ", ".join(covariates)
+        roles["labels"] = ", ".join(filter(None, labels)) if labels else "none"
+        parts = [f"{part}: {shown}" for part, shown in roles.items() if shown]
+        if parts:
+            counted = "" if options.header else ", counted from 0,"
+            self.source.note(f"Columns{counted} read as {'; '.join(parts)}.")
+        if listed(columns.unused):
+            self.source.note(unused_note([listed(columns.unused)]))
+        for doubt in columns.doubts:
+            self.source.doubt(doubt)
+
+    def unused_cells(self, cells: list[Any]) -> dict[str, str] | None:
+        """By column, the cells that may group the rows. None if the grouping is settled."""
+        if self.columns.document is not None or self.source.options.document_column:
+            return None
+        unused = {}
+        for position in self._key_columns:
+            cell = cells[position]
+            # A damaged cell of an unused column must refuse nothing.
+            is_usable = isinstance(cell, str) and not half_character(cell) and not is_gap(cell)
+            unused[self.header[position]] = str(cell) if is_usable else ""
+        return unused
 
     def _printed_lists(self, top: list[list[Any]]) -> list[int]:
         """The columns whose text stands for lists: of words, or of a value for each word."""

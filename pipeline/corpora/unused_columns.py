@@ -1,17 +1,37 @@
-"""Unused columns that would tell apart the rows which give one text different labels."""
+"""A table's unused columns: the note on them, and those that would tell conflicting rows apart."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pipeline.corpora.column_names import IDENTIFIER, column_key
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.settings import NUMBERED
 
 _POINTS_AT_WORD = re.compile(r"(word|token|target|span)_id")
 _MOST = 0.8
 _ENOUGH_TEXTS = 50_000
+_NOTE = re.compile(r"Not used: (.*)\. See `label_columns`\.", re.DOTALL)
+
+
+def unused_note(names: Iterable[str]) -> str:
+    return f"Not used: {', '.join(names)}. See `label_columns`."
+
+
+def without_unused(notes: Iterable[str], column: str | None) -> Iterator[str]:
+    """The notes, which no longer say that this column is unused."""
+    for note in notes:
+        match = _NOTE.fullmatch(note)
+        if not match or column is None:
+            yield note
+            continue
+        listed = f", {match[1]}, "
+        name = column if f", {column}, " in listed else column.removeprefix(NUMBERED)
+        others = listed.replace(f", {name}, ", ", ")[2:-2]
+        if others:
+            yield unused_note([others])
 
 
 class UnusedColumns:

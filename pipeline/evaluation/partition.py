@@ -4,7 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from pipeline.evaluation.splits import SHARES, complete_splits, seeded_rank
+from pipeline.evaluation.grouping import group_rows
+from pipeline.evaluation.splits import (
+    SHARES,
+    complete_splits,
+    filled_splits,
+    made_splits,
+    seeded_rank,
+)
 from pipeline.evaluation.vetting import Caution
 
 # What each split must get by name, or groups are dealt instead.
@@ -18,9 +25,12 @@ _DEALT = (
 class Partition(NamedTuple):
     splits: list[str]
     groups: list[str]
+    made: tuple[str, ...]
+    """Those of dev and test that the corpus did not give."""
     notes: list[str]
+    """On what was grouped."""
+    split_notes: list[str]
     warnings: list[Caution]
-    given_test: bool
 
 
 def partition(
@@ -29,29 +39,29 @@ def partition(
     given: Sequence[str | None],
     strata: Sequence[Hashable],
     seed: int,
-    stable: bool,
 ) -> Partition:
-    """Keeps the `given` splits, and makes the rest.
+    """Keeps the given splits, and makes the rest.
 
-    With `stable`, a row's split follows from its document's name, or else its text, and from no
-    other row. Otherwise each of the `strata` nears the shares, whatever that moves.
+    A row's split follows from the name of its group and from no other row, so that it stays when
+    the file grows. Only where that gives no usable splits are the groups dealt by class.
+
+    Args:
+        texts: Each row's text.
+        documents: Each row's document, or None.
+        given: Each row's split in the corpus, or None.
+        strata: Each row's class, or one value for all.
+        seed: Another one gives other splits.
     """
-    keys = [" ".join(text.casefold().split()) for text in texts]
-    groups = _joined(keys, documents)
-    if len(set(groups)) < len(SHARES):
-        groups = names = keys
-    else:
-        names = _names(groups, keys, documents)
-    if stable:
-        splits, note = complete_splits(given, names, strata, seed, _by_name)
-    else:
-        splits, note = complete_splits(given, groups, strata, seed)
-    notes = [note] if note else []
-    if stable and note and not _is_usable(splits, given, strata):
-        splits, moving = _dealt(splits, given, groups, strata, seed)
-        notes.append(_DEALT.format(moving))
-    given_test = "train" in given and "test" in given
-    return Partition(splits, groups, notes, shared_documents(documents, splits), given_test)
+    grouping = group_rows(texts, documents)
+    splits, note = complete_splits(given, grouping.names, strata, seed, _by_name)
+    split_notes = [note] if note else []
+    made = made_splits(given)
+    if note and not _is_usable(splits, given, strata):
+        splits, moving = _dealt(splits, given, grouping.groups, strata, seed)
+        splits = filled_splits(splits, grouping.groups, strata, made)
+        split_notes.append(_DEALT.format(moving))
+    warnings = shared_documents(documents, splits)
+    return Partition(splits, grouping.groups, made, grouping.notes, split_notes, warnings)
 
 
 def _dealt(
@@ -68,33 +78,6 @@ def _dealt(
         if "test" in kept and _is_usable(splits, given, strata):
             return splits, "train and dev"
     return complete_splits(given, groups, strata, seed)[0], "the splits"
-
-
-def _joined(texts: Sequence[str], documents: Sequence[str | None]) -> list[str]:
-    """One group for all rows that a text or a document links."""
-    parent: dict[str, str] = {}
-
-    def root(key: str) -> str:
-        while parent.setdefault(key, key) != key:
-            parent[key] = parent[parent[key]]
-            key = parent[key]
-        return key
-
-    for text, document in zip(texts, documents, strict=True):
-        if document is not None:
-            parent[root(f"a{text}")] = root(f"b{document}")
-    return [root(f"a{text}") for text in texts]
-
-
-def _names(
-    groups: Sequence[str], texts: Sequence[str], documents: Sequence[str | None]
-) -> list[str]:
-    """For each row, a name of its group that the order of the rows cannot change."""
-    first: dict[str, str] = {}
-    for group, document in zip(groups, documents, strict=True):
-        if document is not None:
-            first[group] = min(document, first.get(group, document))
-    return [first.get(group, text) for group, text in zip(groups, texts, strict=True)]
 
 
 def _by_name(

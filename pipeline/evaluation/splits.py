@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from pipeline.errors import InputError
@@ -61,6 +61,54 @@ def split_groups(
                 spare = (group for group in chosen if held[chosen[group]] > 1)
                 chosen[min(spare, key=lambda group: len(members[group]))] = split
     return [chosen[group] for group in groups]
+
+
+def made_splits(given: Collection[str | None]) -> tuple[str, ...]:
+    """Those of dev and test that `complete_splits` makes for rows with these given splits."""
+    return tuple(split for split in ("dev", "test") if "train" not in given or split not in given)
+
+
+def filled_splits(
+    splits: Sequence[str], groups: Sequence[str], strata: Sequence[Hashable], made: Sequence[str]
+) -> list[str]:
+    """Gives each made split two classes, where train can spare a group for it.
+
+    Args:
+        splits: Each row's split.
+        groups: Each row's group, which moves whole.
+        strata: Each row's class, or one value for all. A split then only needs a row.
+        made: The splits that may gain rows.
+
+    Returns:
+        Each row's split. Train keeps every class that it had.
+    """
+    counts: dict[str, Counter[Hashable]] = defaultdict(Counter)
+    trained: dict[str, Counter[Hashable]] = defaultdict(Counter)
+    for split, group, stratum in zip(splits, groups, strata, strict=True):
+        counts[split][stratum] += 1
+        if split == "train":
+            trained[group][stratum] += 1
+    needed = min(2, len(set(strata)))
+    moved = {}
+    # Test comes first, as a rare class may have only one group to spare.
+    for split in reversed(made):
+        if len(counts[split]) >= needed:
+            continue
+        for group in sorted(
+            trained, key=lambda name: (trained[name].total(), seeded_rank(name, 0))
+        ):
+            classes = trained[group]
+            is_spare = all(counts["train"][stratum] > size for stratum, size in classes.items())
+            if is_spare and classes.keys() - counts[split].keys():
+                moved[group] = split
+                counts["train"] -= trained.pop(group)
+                counts[split] += classes
+                if len(counts[split]) >= needed:
+                    break
+    return [
+        moved.get(group, split) if split == "train" else split
+        for split, group in zip(splits, groups, strict=True)
+    ]
 
 
 def complete_splits(

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from sys import intern
 
+from pipeline.evaluation.near_duplicates import representatives
 from pipeline.evaluation.splits import SHARES
 
 # Labels are skewed where one class has this share: accuracy then moves too little to go by.
@@ -54,6 +55,7 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
     if shared:
         message = f"{len(shared)} sentences are shared between splits."
         cautions.append(Caution("shared sentences", message))
+    cautions += _crossing_variants(split_of_text)
     if classification:
         cautions += [Caution("labels", text) for text in _odd_classes(classes, labels["train"])]
         for split in ("dev", "test"):
@@ -76,6 +78,21 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
     return cautions
 
 
+def _crossing_variants(split_of_text: dict[str, str]) -> list[Caution]:
+    """Of near-duplicates in different splits. Made splits have none, but given ones are kept."""
+    variants = representatives(split_of_text)
+    crossing = {
+        first for text, first in variants.items() if split_of_text[text] != split_of_text[first]
+    }
+    if not crossing:
+        return []
+    message = (
+        f"{len(crossing):,} sentences recur in another split, with only their case, spacing or "
+        "punctuation changed."
+    )
+    return [Caution("shared sentences", message)]
+
+
 def conflicts(examples: Iterable[tuple[Hashable, str]]) -> list[Caution]:
     """From what each example points at, and its class."""
     first: dict[int, str] = {}
@@ -94,7 +111,7 @@ def conflicts(examples: Iterable[tuple[Hashable, str]]) -> list[Caution]:
 
 
 def _too_many_classes(classes: int, examples: int) -> str | None:
-    """Splits are stratified, and a class reaches dev only with its sixth example."""
+    """A class with five examples or fewer seldom reaches every split."""
     if classes < max(10, examples / 5):
         return None
     return (

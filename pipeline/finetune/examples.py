@@ -73,19 +73,15 @@ def training_data(
     tokenizer: Tokenizer,
     frame: Frame,
     settings: FinetuneSettings,
-    stable: bool = False,
 ) -> TrainingData:
-    """With `stable`, a sentence lies in the split that probing gives it, whatever either's cap."""
-    notes, warnings = [], []
+    """A sentence lies in the split that probing gives it, whatever either's cap."""
+    warnings = []
     sentences = sorted(
         sentences, key=lambda sentence: seeded_rank(sentence.text, settings.split_seed)
     )
-    if stable:
-        made = _partition(sentences, settings, stable)
-        sentences = [
-            replace(s, split=split) for s, split in zip(sentences, made.splits, strict=True)
-        ]
-        notes += made.notes
+    made = _partition(sentences, settings)
+    sentences = [replace(s, split=split) for s, split in zip(sentences, made.splits, strict=True)]
+    notes = [] if settings.folds else list(made.split_notes)
     if settings.max_examples and len(sentences) > settings.max_examples:
         notes.append(f"{settings.max_examples:,} of {len(sentences):,} sentences are used.")
         sentences = sentences[: settings.max_examples]
@@ -117,8 +113,9 @@ def training_data(
     ):
         warnings.append(f"{swallowed:,} words have no subword, and are left out.")
 
-    made = _partition(sentences, settings, stable)
-    notes += made.notes
+    # The cap, or dropping long sentences, may have emptied a split.
+    made = _partition(sentences, settings)
+    notes += made.notes if settings.folds else made.notes + made.split_notes
     warnings += [caution.message for caution in made.warnings]
     places = np.array(made.splits), np.array(made.groups)
     data = TrainingData(sentences, encoded, targets, values, *places, notes, warnings)
@@ -126,7 +123,7 @@ def training_data(
     return data
 
 
-def _partition(sentences: list[Sentence], settings: FinetuneSettings, stable: bool) -> Partition:
+def _partition(sentences: list[Sentence], settings: FinetuneSettings) -> Partition:
     """Stratified by the first target, if it gives whole sentences a class."""
     name, unit = next(iter(_chosen_targets(sentences, settings).items()))
     strata = [sentence.labels.get(name, "") for sentence in sentences]
@@ -135,7 +132,7 @@ def _partition(sentences: list[Sentence], settings: FinetuneSettings, stable: bo
         strata = [""] * len(sentences)
     texts, documents = [s.text for s in sentences], [s.document for s in sentences]
     given = [sentence.split for sentence in sentences]
-    return partition(texts, documents, given, strata, settings.split_seed, stable)
+    return partition(texts, documents, given, strata, settings.split_seed)
 
 
 def _chosen_targets(sentences: list[Sentence], settings: FinetuneSettings) -> dict[str, str]:

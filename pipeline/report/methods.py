@@ -63,7 +63,7 @@ def _data(study: StudyResults) -> Iterator[str]:
         notes = source.notes if len(source.notes) - len(notes) == 1 else notes
         if study.private:
             # A note may quote a row.
-            notes = []
+            notes = [source.grouping] if source.grouping else []
         readers.setdefault(" ".join([f"{title}{size}.", *notes]), []).append(name)
     for reading, names in readers.items():
         whose = f" for {', '.join(dict.fromkeys(names))}" if len(readers) > 1 else ""

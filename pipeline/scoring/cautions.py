@@ -120,8 +120,8 @@ def seen_in_tuning(
             if seen := digests.isin(results.table(SEEN)["digest"]).sum():
                 message = (
                     f"{seen:,} of {len(examples):,} test rows are from sentences that {tuned} was "
-                    "tuned on, which flatters it. To hold out the same rows, set `tasks.splits: "
-                    "stable`, one seed for both, and no folds."
+                    "tuned on, which flatters it. To hold out the same rows, give both one seed "
+                    "and no folds."
                 )
                 yield Doubt("tuned on test rows", corpus, model, task, message)
         tuned = results.manifest.settings.base

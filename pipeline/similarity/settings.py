@@ -18,7 +18,7 @@ class SimilaritySettings(Settings):
         "pwcca",
         "cka",
     )
-    standardise: bool = False
+    standardise: bool = True
     pooling: Pooling = "mean"
     max_rows: Annotated[int, at_most(1_000_000)] = Field(default=5000, ge=4)
     cca_window: NonNegativeInt | None = None

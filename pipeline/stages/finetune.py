@@ -29,19 +29,20 @@ def main(stage: Stage, name: str) -> None:
             "covariate_columns": tuple(info.covariates),
         }
     )
-    stable = stage.param("tasks.splits") == "stable"
     frame = Frame.of(MODEL.read(base), bos=True)
-    data = training_data(list(sentences), read_tokenizer(base), frame, settings, stable)
+    data = training_data(list(sentences), read_tokenizer(base), frame, settings)
     if not all(target.classes for target in data.targets):
         # The baselines need it, and come only after training.
         zipf_scale(info.language)
     data.warnings += guesses(info) + seed_warnings(stage.param(f"finetune.{name}.seeds"))
+    if info.grouping:
+        print(info.grouping)
     for message in data.warnings:
         warn(message)
 
     # The device decides the precision of training and the draws of dropout.
     device = choose_device(stage.runtime).type
-    scratch = stage.scratch(folder_digest(base), settings, digest(data.sentences), stable, device)
+    scratch = stage.scratch(folder_digest(base), settings, digest(data.sentences), device)
     runs = Runs(base, data, settings, scratch)
     if inherit_runs(runs, Path(settings.source)):
         print(f"{stage.name}: reused the training from before the upgrade.")

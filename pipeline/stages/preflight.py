@@ -111,7 +111,7 @@ def _refuse(problems: list[str]) -> None:
 
 def _missing_keys(params: Params) -> Iterator[str]:
     """dvc.yaml names these, and DVC stops without them."""
-    keys = [*GROUPS, "words.models", "tasks.splits", "report.draws", "report.paper"]
+    keys = [*GROUPS, "words.models", "report.draws", "report.paper"]
     if look_up(params, "words.models"):
         keys += ["words.kinds", "probe.metric", "probe.beyond_layer", "probe.keep"]
     for key in keys:

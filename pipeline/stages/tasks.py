@@ -29,13 +29,14 @@ def main(stage: Stage, corpus: str, unit: str = "sentence") -> None:
             stage.runtime.threads or min(_MOST_WORKERS, os.cpu_count() or 1),
         )
     elif (words := stage.settings(WordSettings, "words")).models:
-        stable = stage.param("tasks.splits") == "stable"
-        sample = choose_sentences(read_corpus(folder), words, stable, info.test_only)
+        sample = choose_sentences(read_corpus(folder), words, info.test_only)
         tasks = word_tasks(sample, words, info)
     else:
         tasks = TaskSet()
     count = write_tasks(tasks, info, unit, texts_folder(corpus, unit), labels_folder(corpus, unit))
     print(f"{len(tasks.tasks)} {unit} tasks over {count:,} distinct sentences.")
+    for note in dict.fromkeys(note for task in tasks.tasks for note in task.notes):
+        print(note)
     for problem in tasks.problems():
         warn(problem)
 

@@ -60,7 +60,8 @@ def _similarity_results_1(results: Json) -> Json:
         name: {"title": name.upper(), "description": f"{name.upper()} is Layerscope 0.1.0's."}
         for name in results["settings"]["measures"]
     }
-    return results | {"measures": measures}
+    settings = {"standardise": False} | results["settings"]
+    return results | {"measures": measures, "settings": settings}
 
 
 def _tuning_results_1(results: Json) -> Json:
@@ -85,7 +86,7 @@ def migrate(name: str, fields: Json, stored: int, current: int) -> Json:
 PARAMS_VERSION = 2
 # Version 1 of params.yaml could lack these. They get the values that it then ran with.
 ADDED_IN_PARAMS_2: Json = {
-    "tasks.splits": "stratified",
+    "tasks": {},
     "probe.metric": "auto",
     "probe.beyond_layer": None,
     "probe.keep": "chosen",
@@ -97,6 +98,8 @@ ADDED_IN_PARAMS_2: Json = {
     "report.paper": {},
     "runtime": {},
 }
+# Version 2 has no use for these.
+REMOVED_IN_PARAMS_2 = ("tasks.splits",)
 
 
 def migrate_params(params: Json) -> None:
@@ -108,6 +111,10 @@ def migrate_params(params: Json) -> None:
             params[section] = {}
         if name and isinstance(params[section], dict) and name not in params[section]:
             params[section][name] = copy(value)
+    for key in REMOVED_IN_PARAMS_2:
+        section, _, name = key.partition(".")
+        if isinstance(params[section], dict):
+            params[section].pop(name, None)
 
 
 # By today's place, where releases up to 0.2.0 kept it.

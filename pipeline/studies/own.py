@@ -51,7 +51,9 @@ def own_study(
             entry = {"source": model}
         params["models"][name] = entry
     params["corpora"] = {"main": {"source": source.as_posix(), **options}}
-    params["embed"]["pooling"] = ["auto"]
+    if len(models) == 1:
+        # The default adds mean so that models share a pooling to be compared under.
+        params["embed"]["pooling"] = ["auto"]
     params["similarity"].update(measures=[], pooling="auto")
     params["words"]["structural"] = False
     if not info.labels:

@@ -14,7 +14,6 @@ corpora:
 tasks:
   build: all
   max_examples: auto
-  splits: stable
   seed: 0
 
 tokenize:

@@ -1,9 +1,11 @@
 """Bringing a study's code, params and layout up to this release."""
 
 import io
+import re
 from pathlib import Path
 
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from pipeline.errors import InputError
@@ -11,7 +13,7 @@ from pipeline.stages.params import PARAMS, read_params
 from pipeline.store.fingerprint import PACKAGE
 from pipeline.store.folder import remove_empty_folders, replace_file
 from pipeline.store.layout import DERIVED, INHERITED, OWNED_ROOTS
-from pipeline.store.migrations import FORMER_GITATTRIBUTES, migrate_params
+from pipeline.store.migrations import FORMER_GITATTRIBUTES, REMOVED_IN_PARAMS_2, migrate_params
 from pipeline.store.sources import private_sources
 from pipeline.store.switches import LOCAL_MODEL, PIPELINE, PRIVATE_STUDY
 from pipeline.studies.former_outputs import FormerOutputs
@@ -75,7 +77,7 @@ def upgrade_study(force: bool) -> list[str]:
         f"Your {name} is kept beside the new one, as a file ending in .orig." for name in edited
     ]
     if has_new_params:
-        news.append(f"{PARAMS} now has a version and every section. Its values are as they were.")
+        news.append(f"{PARAMS} is now in this release's form. `git diff` shows what changed.")
     if former.outputs:
         news.append("Its outputs are now under data/derived/ and reports/generated/.")
     if takes_roots and is_private:
@@ -155,7 +157,7 @@ def _keep_as_orig(path: Path) -> None:
 
 
 def upgrade_params() -> bool:
-    """Adds the version and any missing section, and keeps the comments. Returns whether it did."""
+    """Brings params.yaml up to this release, and keeps its comments. Returns whether it changed."""
     text = PARAMS.read_text(encoding="utf-8-sig")
     params = YAML(typ="safe").load(text)
     migrate_params(params)
@@ -168,6 +170,8 @@ def upgrade_params() -> bool:
     yaml.representer.add_representer(
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
+    for key in REMOVED_IN_PARAMS_2:
+        text = _without_line(text, key)
     document, indent, offset = load_yaml_guess_indent(text, yaml=yaml)
     if offset:
         yaml.indent(sequence=indent, offset=offset)
@@ -183,6 +187,20 @@ def upgrade_params() -> bool:
     yaml.dump(document, content)
     replace_file(PARAMS, content.getvalue())
     return True
+
+
+def _without_line(text: str, key: str) -> str:
+    """Removes a dotted key's line but for its comment. ruamel would drop those below it too."""
+    section_name, _, name = key.partition(".")
+    section = YAML().load(text).get(section_name)
+    if not isinstance(section, CommentedMap) or name not in section or section.fa.flow_style():
+        return text
+    lines = text.splitlines(keepends=True)
+    number = section.lc.key(name)[0]
+    if section.lc.value(name)[0] == number:
+        indent, comment = re.split(r"[^\s#][^#]*", lines[number], maxsplit=1)
+        lines[number] = indent + comment if comment else ""
+    return "".join(lines)
 
 
 def _update_starter_files() -> None:

@@ -169,7 +169,7 @@ def _summary(task: Task, table: pa.Table, file: str) -> TaskSummary:
         notes=task.notes,
         warnings=task.warnings,
         random_groups=task.random_groups,
-        given_test=task.given_test,
+        given_test="test" not in task.made_splits,
         split_notes=task.split_notes,
         family=FAMILY_OF.get(task.name),
         ranges=len(next(iter(task.examples)).ranges),

@@ -50,8 +50,7 @@ def sentence_tasks(
     for sentence in sentences:
         words.add(sentence)
         arrivals.add(sentence.whole_text)
-        # A premise has several hypotheses, and must not be met again in test.
-        group = sentence.document or (sentence.text if sentence.second else "")
+        group = sentence.document or ""
         place = (group, sentence.split or "", tuple((a, b) for a, b in sentence.targets))
         known = tuple(sentence.labels.get(name, "") for name in corpus.covariates)
         for name, label in sentence.labels.items():

@@ -11,8 +11,7 @@ _USUAL_CAP = 1200
 
 class TaskSettings(Settings):
     build: Names = ("all",)
-    max_examples: Annotated[int, Field(ge=20)] | Literal["auto"] | None = _USUAL_CAP
-    splits: Literal["stratified", "stable"] = "stratified"
+    max_examples: Annotated[int, Field(ge=20)] | Literal["auto"] | None = "auto"
     min_words: PositiveInt = 5
     max_words: PositiveInt = 28
     seed: int = 0

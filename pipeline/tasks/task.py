@@ -1,10 +1,12 @@
 """A probing task: labelled examples in three splits."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pipeline.corpora.sentence import Sentence
+from pipeline.evaluation.splits import filled_splits
 from pipeline.evaluation.vetting import Caution, Unsupported, conflicts, vet
 from pipeline.tasks.arrivals import Arrivals
 from pipeline.tasks.spool import Spool
@@ -43,10 +45,32 @@ class Task:
     covariates: list[str] = field(default_factory=list)
     random_groups: bool = False
     """Its groups are lots, so their examples are no more alike than any others."""
-    given_test: bool = False
-    """Whether the corpus says which rows are the test split."""
+    made_splits: tuple[str, ...] = ("dev", "test")
+    """Those of dev and test that the corpus did not give."""
     split_notes: list[str] = field(default_factory=list)
     """How the splits were made. They do not apply if the task is tested by folds."""
+
+
+def _with_filled_splits(task: Task) -> Task:
+    """A cap, or a tag that few sentences have, can leave a made split empty or with one class."""
+    if not task.made_splits:
+        return task
+    of_classes = task.kind == "classification"
+    cells = {(example.split, example.label if of_classes else "") for example in task.examples}
+    classes = Counter(split for split, _ in cells)
+    if all(classes[split] >= (2 if of_classes else 1) for split in task.made_splits):
+        return task
+    examples = list(task.examples)
+    splits = filled_splits(
+        [example.split for example in examples],
+        [example.group for example in examples],
+        [example.label if of_classes else "" for example in examples],
+        task.made_splits,
+    )
+    placed = (
+        example._replace(split=split) for example, split in zip(examples, splits, strict=True)
+    )
+    return replace(task, examples=Spool(Example, placed))
 
 
 @dataclass
@@ -71,8 +95,9 @@ class TaskSet:
             task.warnings += conflicts(((e.text, e.ranges), e.label) for e in task.examples)
         if self.test_only:
             tested = (example._replace(split="test") for example in task.examples)
-            self.tasks.append(replace(task, examples=Spool(Example, tested), given_test=True))
+            self.tasks.append(replace(task, examples=Spool(Example, tested), made_splits=()))
             return
+        task = _with_filled_splits(task)
         rows = ((example.text, example.label, example.split) for example in task.examples)
         try:
             task.warnings += vet(rows, of_classes)

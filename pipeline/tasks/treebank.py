@@ -12,6 +12,7 @@ import numpy as np
 
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.trees import Tree, parse_tree
+from pipeline.evaluation.near_duplicates import representatives
 from pipeline.evaluation.splits import seeded_rank
 from pipeline.evaluation.vetting import Unsupported
 from pipeline.tasks.settings import TaskSettings
@@ -42,6 +43,17 @@ def spaced(slots: Iterable[str]) -> str:
     return " ".join(filter(None, slots))
 
 
+def _without_near_duplicates(sentences: Spool[Sentence]) -> Spool[Sentence]:
+    """Keeps one of each set. Built tasks split by sentence, and so could part the others."""
+    texts = [sentence.text for sentence in sentences]
+    variants = representatives(texts)
+    if not variants:
+        return sentences
+    return sentences.taken(
+        number for number, text in enumerate(texts) if variants.get(text, text) == text
+    )
+
+
 class Treebank:
     """Distinct sentences in one seeded order, read from disk on each walk.
 
@@ -62,7 +74,8 @@ class Treebank:
                     worst = int(np.partition(ranks, pool - 1)[pool - 1])
         order = np.argsort(ranks, kind="stable")[:pool]
         distinct, first = np.unique(np.asarray(ranks)[order], return_index=True)
-        self._ranks, self._sentences = array("q", distinct.tobytes()), found.taken(order[first])
+        self._ranks = array("q", distinct.tobytes())
+        self._sentences = _without_near_duplicates(found.taken(order[first]))
 
         self.word_counts: Counter[str] = Counter()
         self.opener_counts: Counter[str] = Counter()

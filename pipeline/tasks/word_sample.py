@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.corpora.sentence import TREEBANK_COLUMNS, Sentence
+from pipeline.evaluation.grouping import group_rows
 from pipeline.evaluation.partition import partition
-from pipeline.evaluation.splits import SHARES, seeded_rank
+from pipeline.evaluation.splits import SHARES, made_splits, seeded_rank
 from pipeline.tasks.arrivals import Arrivals
 from pipeline.tasks.settings import WordSettings
 from pipeline.tasks.spool import Spool
@@ -19,7 +20,9 @@ class WordSample(NamedTuple):
     """A text recurs where the user's own columns label it in another way."""
     notes: list[str]
     arrivals: Arrivals
-    given_test: bool
+    made_splits: tuple[str, ...]
+    groups: dict[str, str]
+    """By text, its group."""
 
 
 class _Entry(NamedTuple):
@@ -37,14 +40,13 @@ class _Entry(NamedTuple):
 def choose_sentences(
     sentences: Iterable[Sentence],
     settings: WordSettings,
-    stable: bool = False,
     test_only: bool = False,
 ) -> WordSample:
     """Sentences with their splits, within the cap. The tasks asked for play no part."""
     longest = settings.max_length or float("inf")
     fitting = (s for s in sentences if settings.min_length <= len(s.words) <= longest)
     spool, arrivals = Spool(Sentence), Arrivals()
-    given_splits = set()
+    given_splits: set[str | None] = set()
 
     def entries() -> Iterator[_Entry]:
         for at, s in enumerate(fitting):
@@ -57,9 +59,8 @@ def choose_sentences(
             yield _Entry(rank, at, s.text, len(s.words), s.document, s.split, labelling)
 
     cap = settings.max_words
-    # Stable splits come before the cap and with every duplicate, as they do for fine-tuning.
-    before, after = stable and not test_only, not stable and not test_only
-    offered = _placed(sorted(entries()), settings.seed, True) if before else entries()
+    # Splits come before the cap and with every duplicate, as they do for fine-tuning.
+    offered = entries() if test_only else _placed(sorted(entries()), settings.seed)
     copies: dict[tuple[str, int], list[_Entry]] = {}
     for entry in heapq.nsmallest(cap, offered) if cap else sorted(offered):
         copies.setdefault((entry.text.casefold(), entry.labelling), []).append(entry)
@@ -67,7 +68,7 @@ def choose_sentences(
     shares = {"test": 1} if test_only else SHARES
     chosen, repeats = [], 0
     used: Counter[str] = Counter()
-    for entry in _placed(pool, settings.seed, False) if after else pool:
+    for entry in pool:
         split = "test" if test_only else str(entry.split)
         if not cap or used[split] + entry.words <= cap * shares[split]:
             used[split] += entry.words
@@ -86,10 +87,12 @@ def choose_sentences(
         (len(chosen) - len(alike), "sentences divide another's text differently, and are left out"),
     )
     notes = [f"{count:,} {saying}." for count, saying in sayings if count]
-    return WordSample(alike, notes, arrivals, {"train", "test"} <= given_splits)
+    grouping = group_rows([s.text for s in alike], [s.document for s in alike])
+    groups = dict(zip((sentence.text for sentence in alike), grouping.names, strict=True))
+    return WordSample(alike, notes + grouping.notes, arrivals, made_splits(given_splits), groups)
 
 
-def _placed(entries: list[_Entry], seed: int, stable: bool) -> list[_Entry]:
+def _placed(entries: list[_Entry], seed: int) -> list[_Entry]:
     texts, documents = [e.text for e in entries], [e.document for e in entries]
-    made = partition(texts, documents, [e.split for e in entries], [0] * len(entries), seed, stable)
+    made = partition(texts, documents, [e.split for e in entries], [0] * len(entries), seed)
     return [entry._replace(split=split) for entry, split in zip(entries, made.splits, strict=True)]

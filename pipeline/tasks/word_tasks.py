@@ -46,7 +46,10 @@ def word_tasks(sample: WordSample, settings: WordSettings, corpus: CorpusInfo) -
                 task = WORD_BUILDERS[name](list(by_text.values()))
             else:
                 task = _column_task(sentences, name, corpus)
-            task.given_test = sample.given_test
+            task.made_splits = sample.made_splits
+            task.examples = [
+                example._replace(group=sample.groups[example.text]) for example in task.examples
+            ]
             notes = task.notes + sample.notes
             found.add(replace(task, notes=notes, warnings=task.warnings + shared))
         except Unsupported as reason:

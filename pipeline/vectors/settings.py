@@ -6,7 +6,7 @@ from pipeline.models.settings import Layers, Poolings, Precision, PromptSettings
 
 
 class EmbedSettings(PromptSettings):
-    pooling: Poolings = ("auto",)
+    pooling: Poolings = ("auto", "mean")
     sites: Sites = ("residual",)
     layers: Layers = None
     dtype: Literal["float16", "float32"] = "float16"

@@ -94,6 +94,7 @@ def test_a_killed_upgrade_ends_with_every_output_moved_and_every_users_file_in_p
     assert not any(path.is_symlink() for path in old.folder.glob("data/**/*"))
     assert not list(old.folder.glob("*/.dvcignore")) and not list(old.folder.glob("data/.[a-z]*"))
     assert "\n# My comment\nprobe:\n" in old.read(["params.yaml"])["params.yaml"]
+    assert "splits:" not in old.read(["params.yaml"])["params.yaml"]
     assert "\nversion: 2\n" in old.read(["params.yaml"])["params.yaml"]
     assert read_params(old.folder / "params.yaml") == read_params(released.folder / "params.yaml")
 
@@ -115,12 +116,15 @@ def test_the_next_run_embeds_and_trains_nothing_and_old_commits_open(old, releas
     output = old.run("dvc", "exp", "run", *targets)
     counts = re.findall(r"embed@\S+: reused (\S+) of (\S+) ", output)
     assert len(counts) == len(list(released.folder.glob("data/embeddings/*/*")))
-    assert all(reused == total for reused, total in counts)
+    # 0.1.0 split words in another way, so its word tasks now draw other sentences.
+    alike = re.findall(r"embed@\S+-sentence: reused (\S+) of (\S+) ", output)
+    assert alike and all(reused == total for reused, total in (counts if is_latest else alike))
     assert "finetune@tuned: reused the training" in output
     assert old.stages_run("dvc", "repro", *targets) == ALWAYS_RUN
     assert old.read(mine) == mine
     for name, body in released.contents("data/embeddings").items():
-        assert not name.endswith(".npy") or (old.folder / current_place(name)).read_bytes() == body
+        if name.endswith(".npy") and (is_latest or ".words" not in name):
+            assert (old.folder / current_place(name)).read_bytes() == body
     for name in ("model.safetensors", "heads.safetensors"):
         np.testing.assert_equal(
             load_file(old.folder / "data/derived/models/tuned" / name),

@@ -92,8 +92,28 @@ def test_params_keep_their_values_and_comments(start, line_end):
     params = read_params()
     assert params == parse_params(OLD_PARAMS.encode())
     assert (params["version"], params["probe"]["keep"]) == (2, "all")
-    assert params["tasks"]["splits"] == "stratified"
     assert not upgrade_params()
+
+
+@pytest.mark.parametrize(
+    ("section", "upgraded"),
+    [
+        (
+            "tasks:\n  splits: stable  # Why\n  # The seed\n  seed: 1\n",
+            "tasks:\n  # Why\n  # The seed\n  seed: 1\n",
+        ),
+        ("tasks:\n  seed: 1\n  splits: stratified\n\n# Next\n", "tasks:\n  seed: 1\n\n# Next\n"),
+        ("tasks:\n  splits: stable\n# Next\n", "# Next\n"),
+        ("tasks: {splits: stable, seed: 1}  # Why\n", "# Why\n"),
+    ],
+)
+def test_the_choice_of_splits_is_removed_and_its_comments_stay(section, upgraded):
+    before = section + "corpora: {}\n"
+    Path("params.yaml").write_text(before)
+    assert upgrade_params()
+    text = Path("params.yaml").read_text()
+    assert upgraded in text and "splits" not in text
+    assert read_params() == parse_params(before.encode())
 
 
 def test_params_of_a_newer_release_are_refused():

@@ -14,7 +14,6 @@ from pipeline.finetune.examples import training_data
 from pipeline.finetune.settings import FinetuneSettings
 from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.tokenizing import Frame
-from pipeline.studies.project import study_params
 from pipeline.tasks.coordination import coordination_inversion
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings
@@ -22,8 +21,6 @@ from pipeline.tasks.treebank import Treebank
 from pipeline.tasks.word_sample import choose_sentences
 from tests.synthetic_results import ROWS
 from tests.unit.test_probes import planted_layers
-
-NEW = dict(study_params("sample")["tasks"])
 
 
 def corpus(rows, documents=None):
@@ -47,16 +44,15 @@ def splits_of(sentences, **settings):
     return {example.text: example.split for example in task_of(sentences, **settings).examples}
 
 
-@pytest.mark.parametrize("splits", ["stratified", "stable"])
 @pytest.mark.parametrize("documents", [3, 4, 6, 9, 30])
-def test_documents_stay_apart_however_few(documents, splits):
+def test_documents_stay_apart_however_few(documents):
     sentences = corpus(360, documents)
-    made, places = splits_of(sentences, splits=splits), defaultdict(set)
+    made, places = splits_of(sentences), defaultdict(set)
     for sentence in sentences:
         places[sentence.document].add(made[sentence.text])
     assert {len(found) for found in places.values()} == {1}
     assert set(made.values()) == {"train", "dev", "test"}
-    assert not task_of(sentences, splits=splits).warnings
+    assert not task_of(sentences).warnings
 
 
 def test_documents_that_cannot_be_kept_apart_are_warned_of():
@@ -76,10 +72,8 @@ def test_any_column_can_be_the_group(read):
 
 
 @pytest.mark.parametrize("documents", [None, 60, 100])
-def test_in_a_new_study_a_row_keeps_its_split_as_the_file_grows(documents):
-    before, after = (
-        splits_of(corpus(n, documents)[::step], **NEW) for n, step in ((400, 1), (450, -1))
-    )
+def test_a_row_keeps_its_split_as_the_file_grows(documents):
+    before, after = (splits_of(corpus(n, documents)[::step]) for n, step in ((400, 1), (450, -1)))
     # Of these 60 documents only one falls to dev by its name, so dev is dealt from train.
     assert before.items() <= after.items() or documents == 60
     assert all((split == "test") == (after[text] == "test") for text, split in before.items())
@@ -88,18 +82,18 @@ def test_in_a_new_study_a_row_keeps_its_split_as_the_file_grows(documents):
 
 def test_splits_that_could_move_say_so():
     assert any(
-        "may move between the splits" in note for note in task_of(corpus(360, 3), **NEW).split_notes
+        "may move between the splits" in note for note in task_of(corpus(360, 3)).split_notes
     )
-    assert not any("may move" in note for note in task_of(corpus(360), **NEW).split_notes)
+    assert not any("may move" in note for note in task_of(corpus(360)).split_notes)
 
 
-def test_own_labels_are_capped_only_when_asked_or_in_an_old_study():
+def test_own_labels_are_capped_only_when_asked():
     sentences = corpus(1500)
-    whole = splits_of(sentences, **NEW)
-    capped = splits_of(sentences, **NEW | {"max_examples": 300})
-    assert (len(whole), len(capped), len(splits_of(sentences))) == (1500, 300, 1200)
+    whole = splits_of(sentences)
+    capped = splits_of(sentences, max_examples=300)
+    assert (len(whole), len(capped)) == (1500, 300)
     assert capped.items() <= whole.items()
-    assert TaskSettings(**NEW).cap == 1200
+    assert TaskSettings().cap == 1200
 
 
 @pytest.mark.parametrize("documents", [None, 5, 80])
@@ -110,13 +104,11 @@ def test_tuning_and_probing_hold_out_the_same_rows_under_different_caps(models, 
         replace(sentences[0], document=s.document) for s in sentences[1:16:5] if documents == 80
     ]
     settings = FinetuneSettings(base="b", source="s", max_examples=400, targets="y")
-    data = training_data(
-        sentences, backend_of(checkpoint.tokenizer), Frame([], [], 64), settings, True
-    )
+    data = training_data(sentences, backend_of(checkpoint.tokenizer), Frame([], [], 64), settings)
     tuned = dict(zip((s.text for s in data.sentences), data.splits, strict=True))
-    probed = [splits_of(sentences, **NEW | {"max_examples": 240})]
+    probed = [splits_of(sentences, max_examples=240)]
     if documents != 5:
-        words = choose_sentences(sentences, WordSettings(max_words=500), stable=True).sentences
+        words = choose_sentences(sentences, WordSettings(max_words=500)).sentences
         probed.append({sentence.text: sentence.split for sentence in words})
     for splits in probed:
         shared = tuned.keys() & splits.keys()
@@ -186,7 +178,7 @@ def test_pronouns_do_not_give_away_the_samples_inverted_clauses():
         assert np.mean(np.equal(cue, inverted)) == pytest.approx(0.5, abs=0.03)
 
 
-def test_an_id_is_no_task_in_a_new_study_either():
+def test_an_id_is_no_task():
     sentences = [replace(s, labels={"y": f"id {n}"}) for n, s in enumerate(corpus(300))]
     with pytest.raises(ValueError, match="300 different values"):
-        task_of(sentences, **NEW)
+        task_of(sentences)

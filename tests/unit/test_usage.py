@@ -274,7 +274,6 @@ def test_a_new_head_is_measured_anew_and_seen_texts_are_left_out(models, here):
         "corpora": {
             "main": reading | {"second_text_column": "second", "label_columns": list(FEATURES)}
         },
-        "tasks.splits": "stratified",
         "probe.baselines": [],
         "concepts": {"own": {"model": "llama", "corpus": "main", "task": "number", "mlp": False}},
         "interventions": {"words": {"concept": "own"} | reading},

@@ -1,0 +1,285 @@
+"""Near-duplicates, and rows that share a key, stay in one split and one fold."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+
+from pipeline import api
+from pipeline.corpora import shared_keys
+from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.settings import ReadOptions
+from pipeline.corpora.sources import read_source
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.evaluation.folds import make_rounds
+from pipeline.evaluation.grouping import group_rows
+from pipeline.evaluation.partition import partition
+from pipeline.report import methods
+from pipeline.tasks.sentence_tasks import sentence_tasks
+from pipeline.tasks.settings import TaskSettings, WordSettings
+from pipeline.tasks.treebank import Treebank
+from pipeline.tasks.word_sample import choose_sentences
+from pipeline.tasks.word_tasks import word_tasks
+
+pytestmark = pytest.mark.usefixtures("here")
+
+
+def random_texts(count, words=6, vocabulary=3000):
+    numbers = np.random.default_rng(0).integers(vocabulary, size=(count, words))
+    return [" ".join(f"w{number}" for number in row) for row in numbers]
+
+
+def task_of(table, max_examples="auto", **options):
+    pd.DataFrame(table).to_csv("rows.csv", index=False)
+    stream, info = read_source(Path("rows.csv"), ReadOptions.parse(options))
+    sentences = list(stream)
+    return sentence_tasks(sentences, info, TaskSettings(max_examples=max_examples)).tasks[0], info
+
+
+def accuracy_by_folds(task):
+    """Of an independent bag-of-words classifier."""
+    table = pd.DataFrame(task.examples)
+    features = CountVectorizer().fit_transform(table["text"])
+    labels, right = table["label"].to_numpy(), 0
+    for rows in make_rounds(table["split"].to_numpy(), table["group"].to_numpy(), labels, 5):
+        model = LogisticRegression().fit(features[rows.train], labels[rows.train])
+        right += np.sum(model.predict(features[rows.test]) == labels[rows.test])
+    return right / len(table)
+
+
+def divided(examples, key):
+    places = defaultdict(set)
+    for example in examples:
+        places[key(example.text)].add((example.split, example.group))
+    return sum(len(shared) > 1 for shared in places.values())
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "alike"),
+    [
+        ("It's fine.", "it’s  FINE !", True),
+        ('"Do not go"', "« Do not go »", True),
+        ("do n't", "don´t", True),
+        ("café ﬁve", "cafe\u0301 ｆｉｖｅ", True),
+        ("İyi", "iyi", True),
+        ("यह काम है।", "यह काम है", True),
+        ("你好，世界。", "你好世界", True),
+        ("␞user: Hi.\n␞assistant: Yes.", "␞user: hi\n␞assistant: yes!", True),
+        (":-)", ": - )", True),
+        (":-)", ":-(", False),
+        ("यह काम है", "यह कम है", False),
+        ("ไม่", "ไม้", False),
+        ("sí", "si", False),
+        ("room 12", "room 13", False),
+    ],
+)
+def test_what_counts_as_a_near_duplicate(first, second, alike):
+    groups = group_rows([first, second, "x", "y", "z"], [None] * 5).groups
+    assert (groups[0] == groups[1]) == alike
+
+
+def test_texts_whose_content_is_symbols_are_not_one_group():
+    texts = ["Balanced? " + f"{n:08b}".replace("0", "(").replace("1", ")") for n in range(200)]
+    assert len(set(group_rows(texts, [None] * 200).groups)) == 200
+
+
+def test_random_labels_in_three_punctuations_score_chance():
+    labels = np.random.default_rng(1).integers(2, size=200)
+    texts = [text + end for text in random_texts(200) for end in (".", "!", " ?")]
+    task, _ = task_of({"text": texts, "label": labels.repeat(3)})
+    assert not divided(task.examples, lambda text: text.rstrip(".!? "))
+    assert accuracy_by_folds(task) == pytest.approx(0.5, abs=0.1)
+    assert task.notes[0].startswith("600 texts differ") and not task.warnings
+
+
+def test_near_duplicates_move_no_other_row():
+    texts = [f"{text}." for text in random_texts(300)]
+
+    def splits(rows):
+        return partition(rows, [None] * len(rows), [None] * len(rows), [0] * len(rows), 0).splits
+
+    assert splits([*texts, f"{texts[0]}!"])[1:300] == splits(texts)[1:]
+    assert not group_rows(texts, [None] * 300).notes
+
+
+@pytest.mark.parametrize(("last", "warned"), [("W0 end!", True), ("another", False)])
+def test_near_duplicates_across_given_splits_are_warned_of(last, warned):
+    texts = ["w0 end", *random_texts(98), last]
+    splits = np.repeat(["train", "dev", "test"], [60, 20, 20])
+    task, _ = task_of({"text": texts, "label": [0, 1] * 50, "split": splits})
+    assert task.made_splits == ()
+    assert ["recur in another split" in own.message for own in task.warnings] == [True] * warned
+
+
+def test_a_stock_phrase_does_not_make_one_group_of_all_documents():
+    documents = [f"d{n // 20}" for n in range(400)]
+    texts = random_texts(400)
+    texts[::20] = ["Thanks" + "!" * (n % 3) for n in range(20)]
+    assert len(set(group_rows(texts, documents).groups)) == 20
+
+
+def test_pairs_keep_their_premise_and_their_mirror_image():
+    first, second = random_texts(200)[:100], random_texts(200)[100:]
+    table = {
+        "text": first + [f"{text}!" for text in first] + second,
+        "other": second + [f"not {text}" for text in second] + first,
+        "label": [0, 1] * 150,
+    }
+    task, _ = task_of(table, second_text_column="other")
+    assert len({(example.group, example.split) for example in task.examples}) == 100
+
+
+def test_built_and_word_tasks_part_no_near_duplicates():
+    sentences = [
+        Sentence.from_text(text + end, columns={"tag": list("ababab")})
+        for text in random_texts(100)
+        for end in ".!?"
+    ]
+    assert len(Treebank(sentences, TaskSettings())) == 100
+    settings = WordSettings(structural=False)
+    (task,) = word_tasks(choose_sentences(sentences, settings), settings, CorpusInfo("own")).tasks
+    assert not divided(task.examples, lambda text: text[:-1])
+    assert task.made_splits == ("dev", "test")
+
+
+@pytest.mark.parametrize(("rare", "rows", "cap"), [(3, 30, 30), (4, 60, 60), (20, 200, 40)])
+def test_made_splits_each_get_two_classes(rare, rows, cap):
+    labels = ["rare"] * rare + ["common"] * (rows - rare)
+    task, _ = task_of({"text": random_texts(rows), "label": labels}, max_examples=cap)
+    assert len({(example.split, example.label) for example in task.examples}) == 6
+
+
+def cities(count=150):
+    """A true and a false statement about each, and nothing to learn."""
+    countries = np.random.default_rng(0).integers(20, size=2 * count)
+    names = [f"Town{n // 2}" for n in range(2 * count)]
+    texts = [f"{name} is in Land{n}." for name, n in zip(names, countries, strict=True)]
+    table = pd.DataFrame({"text": texts, "label": [0, 1] * count, "city": names})
+    return table.assign(country=[f"Land{n}" for n in countries])
+
+
+def test_a_key_is_found_and_can_be_turned_off():
+    task, info = task_of(cities())
+    assert info.grouping.startswith("Rows that share a value of 'city' are one group (150 groups)")
+    assert "Not used: country. See `label_columns`." in info.notes
+    assert not divided(task.examples, lambda text: text.split()[0])
+    for off in ("none", False):
+        loose, info = task_of(cities(), document_column=off)
+        assert not info.grouping
+    assert accuracy_by_folds(task) == pytest.approx(0.5, abs=0.07)
+    assert accuracy_by_folds(loose) < 0.4
+
+
+def test_read_corpus_gives_the_key_also_from_beyond_the_first_rows(monkeypatch):
+    table = cities().sort_values("label").drop_duplicates("text")
+    table.to_csv("cities.csv", index=False)
+    monkeypatch.setattr(shared_keys, "_HEAD_SIZE", 5000)
+    assert list(api.read_corpus("cities.csv")["document"]) == list(table["city"])
+
+
+ROW = np.arange(300)
+LABELS = np.random.default_rng(2).integers(2, size=300)
+
+
+@pytest.mark.parametrize(
+    ("columns", "key"),
+    [
+        ({"Author": ROW % 30}, "'Author'"),
+        ({"ItemID": ROW // 2}, "'ItemID'"),
+        ({"review_id": ROW // 2, "user": ROW // 10}, "'user'"),
+        ({"text": [f"The town of T{n // 2} has {n % 7}" for n in ROW]}, "common opening"),
+        ({"text": [f"x{n // 2} over y" if n % 2 else f"y over x{n // 2}" for n in ROW]}, "order"),
+        (
+            {"text": [f"q{n // 3} v{n}" for n in ROW], "fuente": [f"f{n // 3}" for n in ROW]},
+            "fuente",
+        ),
+        ({"author": ROW % 4}, None),
+        ({"author": np.minimum(ROW, 100)}, None),
+        ({"item_id": ROW}, None),
+        ({"id": ROW % 100}, None),
+        ({"topic_id": ROW % 30}, None),
+        ({"year": ROW % 40}, None),
+        ({"region": [f"r{n % 60}" for n in ROW]}, None),
+        ({"label": ROW % 15, "name_id": ROW % 15}, None),
+        ({"text": np.repeat(random_texts(100), 3), "worker_id": ROW % 20}, None),
+        ({"review_id": ROW % 150, "split": np.repeat(["train", "test"], 150)}, None),
+    ],
+)
+def test_which_columns_are_keys(columns, key):
+    _, info = task_of({"text": random_texts(300), "label": LABELS} | columns)
+    assert key in info.grouping if key else not info.grouping
+
+
+def test_a_key_that_would_hide_a_class_is_warned_of_instead():
+    labels = np.where(ROW % 20 == 0, 2, LABELS)
+    pd.DataFrame({"text": random_texts(300), "label": labels, "author": ROW % 20}).to_csv("a.csv")
+    with pytest.warns(UserWarning, match="'author' are not grouped"):
+        assert "document" not in api.read_corpus("a.csv")
+
+
+def test_the_answers_to_one_question_are_a_group():
+    talks = [
+        [{"role": "user", "content": f"Why {n // 2}?"}, {"role": "assistant", "content": f"{n}"}]
+        for n in range(60)
+    ]
+    pd.DataFrame({"messages": talks, "label": [0, 1] * 30}).to_json("a.json", orient="records")
+    assert set(Counter(api.read_corpus("a.json")["document"]).values()) == {2}
+
+
+def test_new_labels_or_another_key_select_the_same_texts():
+    table = cities()
+    chosen = [
+        {example.text for example in task_of(rows, max_examples=100, **options)[0].examples}
+        for rows, options in (
+            (table, {}),
+            (table.assign(label=LABELS), {}),
+            (table, {"document_column": "none"}),
+        )
+    ]
+    assert chosen[0] == chosen[1] == chosen[2]
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_the_methods_name_the_key_even_in_a_private_study(private):
+    _, info = task_of(cities())
+    (line,) = methods._data(SimpleNamespace(private=private, sources=lambda: [("main", info)]))
+    assert "share a value of 'city'" in line and "Town" not in line
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "notes"),
+    [
+        (
+            "sentence_good,sentence_bad,Label\nA b c.,A c b.,x\n",
+            {},
+            [
+                "Each row is a minimal pair: sentence_good is good, and sentence_bad is bad.",
+                "Columns read as labels: Label.",
+            ],
+        ),
+        (
+            "A b c.,1\nD e f.,0\n",
+            {"header": False, "label_columns": 1},
+            ["Columns, counted from 0, read as text: 0; labels: 1."],
+        ),
+        ("Text,Gold Label\nA b.,1\n", {}, ["Columns read as text: Text; labels: Gold Label."]),
+        (
+            "text,rater1,rater2\nA b.,1,2\n",
+            {},
+            ["Columns read as text: text; labels: the mean of rater1, rater2 (as mean_rating)."],
+        ),
+    ],
+)
+def test_notes_name_only_the_files_columns(read, content, options, notes):
+    assert read("a.csv", content, **options).attrs["notes"] == notes
+
+
+def test_pairs_stay_together_when_keys_are_off(read):
+    content = "sentence_good,sentence_bad,document\nA b.,B a.,d\nC d.,D c.,d\n"
+    documents = read("a.csv", content, document_column="none")["document"]
+    assert list(documents) == ["A b.", "A b.", "C d.", "C d."]
