@@ -45,7 +45,7 @@ class _Key(NamedTuple):
     is_named: bool = False
     """Whether it is known to join related rows, so that the texts need not show that."""
     is_weak: bool = False
-    """Whether it only stands in for a column that the table lacks."""
+    """Whether any other key that fits comes first."""
 
 
 def with_shared_key(
@@ -153,7 +153,7 @@ def _slot_key(opening: list[str]) -> _Key:
             return ""
         return "".join(words[len(opening) : len(opening) + 1])
 
-    return _Key("the word after the texts' common opening", value_of, is_weak=True)
+    return _Key("the word after the texts' common opening", value_of)
 
 
 def _question(sentence: Sentence) -> str:
@@ -186,7 +186,7 @@ def _best_key(keys: list[_Key], rows: Sequence[Sentence], info: CorpusInfo) -> _
             continue
         if _keeps_classes(key, values, rows, info):
             fitting[key] = values
-            ranks[key] = (not key.is_weak, round(shared, 1), len(groups))
+            ranks[key] = (not key.is_weak, round(shared, 1), len(groups), bool(key.column))
     if not fitting:
         return None
     best = max(ranks, key=ranks.__getitem__)

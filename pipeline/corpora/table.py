@@ -181,7 +181,8 @@ class _Table:
 
         roles = {part: at_positions([position]) for part, position in self._roles().items()}
         roles["target"] = at_positions(chain(*columns.targets))
-        covariates, labels = [], []
+        covariates: list[str] = []
+        labels: list[str] = []
         for name, positions in columns.labels.items():
             shown = at_positions(positions)
             if name in columns.means:

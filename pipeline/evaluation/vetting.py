@@ -45,7 +45,7 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
         if not counts:
             raise Unsupported(too_many or f"its {total} examples leave the {split} split empty")
     learnable = sum(count for label, count in labels["test"].items() if label in labels["train"])
-    if too_many and learnable < labels["test"].total() / 2:
+    if too_many and learnable < labels["test"].total() / 10:
         raise Unsupported(too_many)
     if len(labels["train"]) == 1:
         raise Unsupported(f"its training rows all have one label, '{next(iter(labels['train']))}'")

@@ -175,6 +175,13 @@ def test_a_key_is_found_and_can_be_turned_off():
     assert accuracy_by_folds(loose) < 0.4
 
 
+def test_a_templates_slot_comes_before_a_coarser_column():
+    table = cities().drop(columns="city")
+    table["country"] = [f"Land{n}" for n in np.arange(300) % 40]
+    table["text"] = [f"The town Town{n // 2} is in Land{n % 40}." for n in range(300)]
+    assert "common opening are one group (150 groups)" in task_of(table)[1].grouping
+
+
 def test_read_corpus_gives_the_key_also_from_beyond_the_first_rows(monkeypatch):
     table = cities().sort_values("label").drop_duplicates("text")
     table.to_csv("cities.csv", index=False)
