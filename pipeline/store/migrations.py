@@ -100,10 +100,17 @@ ADDED_IN_PARAMS_2: Json = {
 }
 # Version 2 has no use for these.
 REMOVED_IN_PARAMS_2 = ("tasks.splits",)
+# New studies came with these values of `probe`, so they were nobody's choice. They become auto.
+FORMER_PROBE_DEFAULTS: Json = {"folds": 0, "l2": [10, 1, 0.1, 0.01, 0.001, 0.0001]}
 
 
 def migrate_params(params: Json) -> None:
     """Brings params up to version 2 in place, so that a mapping with comments keeps them."""
+    probe = params.get("probe")
+    if params.get("version") != 2 and isinstance(probe, dict):
+        for name, default in FORMER_PROBE_DEFAULTS.items():
+            if probe.get(name) == default:
+                probe[name] = "auto"
     params["version"] = 2
     for key, value in ADDED_IN_PARAMS_2.items():
         section, _, name = key.partition(".")

@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 
 from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from pipeline.errors import InputError
-from pipeline.stages.params import PARAMS, read_params
+from pipeline.stages.params import PARAMS, look_up, read_params
 from pipeline.store.fingerprint import PACKAGE
 from pipeline.store.folder import remove_empty_folders, replace_file
 from pipeline.store.layout import DERIVED, INHERITED, OWNED_ROOTS
@@ -178,7 +178,10 @@ def upgrade_params() -> bool:
     if "version" not in document:
         document.insert(0, "version", None)
     keys_before = {name: set(keys) for name, keys in document.items() if isinstance(keys, dict)}
+    penalties = look_up(document, "probe.l2")
     migrate_params(document)
+    if isinstance(penalties, CommentedSeq) and document["probe"]["l2"] is not penalties:
+        _keep_comments(penalties, document["probe"], "l2")
     # At the end of its section, a new key would follow the comment above the next section.
     for name, keys in keys_before.items():
         for key in [key for key in document[name] if key not in keys]:
@@ -187,6 +190,17 @@ def upgrade_params() -> bool:
     yaml.dump(document, content)
     replace_file(PARAMS, content.getvalue())
     return True
+
+
+def _keep_comments(replaced: CommentedSeq, section: CommentedMap, key: str) -> None:
+    """ruamel keeps the comments in and below a list of several lines with its items."""
+    tokens = [entry[0] for _, entry in sorted(replaced.ca.items.items()) if entry[0]]
+    if not tokens:
+        return
+    entry = section.ca.items.setdefault(key, [None] * 4)
+    first, *others = [entry[2], *tokens] if entry[2] else tokens
+    first.value += "".join(token.value.removeprefix("\n") for token in others)
+    entry[2] = first
 
 
 def _without_line(text: str, key: str) -> str:

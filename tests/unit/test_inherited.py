@@ -116,6 +116,26 @@ def test_the_choice_of_splits_is_removed_and_its_comments_stay(section, upgraded
     assert read_params() == parse_params(before.encode())
 
 
+@pytest.mark.parametrize(
+    "penalties",
+    [
+        " [10, 1, 0.1, 0.01, 0.001, 0.0001]  # Why",
+        "\n  - 10\n  - 1  # Why\n  - 0.1\n  - 0.01\n  - 0.001\n  - 1e-4",
+        "  # Why\n  - 10\n  - 1\n  - 0.1\n  - 0.01\n  - 0.001\n  - 0.0001",
+    ],
+)
+def test_the_former_defaults_become_auto_once(penalties):
+    Path("params.yaml").write_text(f"probe:\n  l2:{penalties}\n  # Folds\n  folds: 0\n")
+    assert upgrade_params()
+    probe, text = read_params()["probe"], Path("params.yaml").read_text()
+    assert (probe["l2"], probe["folds"]) == ("auto", "auto")
+    assert "# Why" in text and "# Folds" in text
+    Path("params.yaml").write_text(text.replace("folds: auto", "folds: 0"))
+    assert not upgrade_params()
+    chosen = parse_params(b"probe: {l2: [10, 1], folds: 3}")["probe"]
+    assert (chosen["l2"], chosen["folds"]) == ([10, 1], 3)
+
+
 def test_params_of_a_newer_release_are_refused():
     with pytest.raises(ValueError, match="has version 3, and this Layerscope reads up to 2"):
         parse_params(b"version: 3")
