@@ -101,7 +101,7 @@ class PlantedStudy:
         splits = np.repeat(["test", "dev", "train"], sizes).tolist()
         tasks = TaskSet()
         examples = [Example(f"{n:04}", str(labels[n]), str(groups[n]), splits[n]) for n in ROWS]
-        task = Task(name, examples, kind, given_test=not made)
+        task = Task(name, examples, kind, made_splits=("dev", "test") if made else ())
         if made:
             task.split_notes = ["The splits were made (seeded, aiming at 70/10/20)."]
         if covariate is not None:
@@ -123,7 +123,7 @@ class PlantedStudy:
                 Task(
                     name,
                     [Example(f"{n:04}", str(own[n]), str(n), splits[n]) for n in ROWS],
-                    given_test=True,
+                    made_splits=(),
                 )
             )
         folders = texts_folder(*PLACE), labels_folder(*PLACE)

@@ -159,8 +159,7 @@ def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list
     sentences, info = read_whole(Path(settings.source), settings)
     building = TaskSettings.parse(params["tasks"])
     found = sentence_tasks(sentences, info, building)
-    stable = building.splits == "stable"
-    chosen = choose_sentences(sentences if words.models else [], words, stable, info.test_only)
+    chosen = choose_sentences(sentences if words.models else [], words, info.test_only)
     texts = list({text for text, _ in found.uses()})
     natural = len({text for text, altered in found.uses() if not altered})
     units = {
@@ -225,7 +224,9 @@ def _probe_operations(task: Task, width: int, settings: ProbeSettings) -> float:
     """For one layer."""
     folds = settings.folds
     if folds == "auto":
-        is_small = not task.given_test and SHARES["test"] * len(task.examples) < MIN_TEST_ROWS
+        is_small = (
+            "test" in task.made_splits and SHARES["test"] * len(task.examples) < MIN_TEST_ROWS
+        )
         folds = OUTER_FOLDS if is_small else 0
     cells = 0.7 * len(task.examples) * width * max(1, folds)
     passes = min(_EPOCHS, settings.adam.max_epochs) * len(settings.seeds)

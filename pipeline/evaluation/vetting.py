@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from sys import intern
 
+from pipeline.evaluation.near_duplicates import representatives
 from pipeline.evaluation.splits import SHARES
 
 # Where one class has more than this share, a probe that always gives it is hard to beat in
@@ -47,7 +48,8 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
     for split, counts in labels.items():
         if not counts:
             raise Unsupported(too_many or f"its {total} examples leave the {split} split empty")
-    if too_many and not labels["train"].keys() & labels["test"].keys():
+    learnable = sum(count for label, count in labels["test"].items() if label in labels["train"])
+    if too_many and learnable < labels["test"].total() / 10:
         raise Unsupported(too_many)
     if len(labels["train"]) == 1:
         raise Unsupported(f"its training rows all have one label, '{next(iter(labels['train']))}'")
@@ -58,6 +60,7 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
     if shared:
         message = f"{len(shared)} sentences are shared between splits."
         cautions.append(Caution("shared sentences", message, of_splits=True))
+    cautions += _crossing_variants(split_of_text)
     if classification:
         cautions += _odd_classes(classes, labels["train"])
         if len(labels["test"]) == 1:
@@ -65,6 +68,21 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
             message = f"Every test row has the label '{label}', so scores say little."
             cautions.append(Caution("labels", message, of_splits=True))
     return cautions
+
+
+def _crossing_variants(split_of_text: dict[str, str]) -> list[Caution]:
+    """Of near-duplicates in different splits. Made splits have none, but given ones are kept."""
+    variants = representatives(split_of_text)
+    crossing = {
+        first for text, first in variants.items() if split_of_text[text] != split_of_text[first]
+    }
+    if not crossing:
+        return []
+    message = (
+        f"{len(crossing):,} sentences recur in another split, with only their case, spacing or "
+        "punctuation changed."
+    )
+    return [Caution("shared sentences", message)]
 
 
 def conflicts(examples: Iterable[tuple[Hashable, str]]) -> list[Caution]:
@@ -85,7 +103,7 @@ def conflicts(examples: Iterable[tuple[Hashable, str]]) -> list[Caution]:
 
 
 def _too_many_classes(classes: int, examples: int) -> str | None:
-    """Splits are stratified, and a class reaches dev only with its sixth example."""
+    """A class with five examples or fewer seldom reaches every split."""
     if classes < max(10, examples / 5):
         return None
     return (

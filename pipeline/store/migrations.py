@@ -78,7 +78,8 @@ def _similarity_results_1(results: Json) -> Json:
         name: {"title": name.upper(), "description": f"{name.upper()} is Layerscope 0.1.0's."}
         for name in results["settings"]["measures"]
     }
-    return results | {"measures": measures}
+    settings = {"standardise": False} | results["settings"]
+    return results | {"measures": measures, "settings": settings}
 
 
 def _tuning_results_1(results: Json) -> Json:
@@ -115,7 +116,7 @@ def migrate(name: str, fields: Json, stored: int, current: int) -> Json:
 PARAMS_VERSION = 2
 # Version 1 of params.yaml could lack these. They get the values that it then ran with.
 ADDED_IN_PARAMS_2: Json = {
-    "tasks.splits": "stratified",
+    "tasks": {},
     "probe.metric": "auto",
     "probe.beyond_layer": None,
     "probe.keep": "chosen",
@@ -127,10 +128,19 @@ ADDED_IN_PARAMS_2: Json = {
     "report.paper": {},
     "runtime": {},
 }
+# Version 2 has no use for these.
+REMOVED_IN_PARAMS_2 = ("tasks.splits",)
+# New studies came with these values of `probe`, so they were nobody's choice. They become auto.
+FORMER_PROBE_DEFAULTS: Json = {"folds": 0, "l2": [10, 1, 0.1, 0.01, 0.001, 0.0001]}
 
 
 def migrate_params(params: Json) -> None:
     """Brings params up to version 2 in place, so that a mapping with comments keeps them."""
+    probe = params.get("probe")
+    if params.get("version") != 2 and isinstance(probe, dict):
+        for name, default in FORMER_PROBE_DEFAULTS.items():
+            if probe.get(name) == default:
+                probe[name] = "auto"
     params["version"] = 2
     for key, value in ADDED_IN_PARAMS_2.items():
         section, _, name = key.partition(".")
@@ -138,6 +148,10 @@ def migrate_params(params: Json) -> None:
             params[section] = {}
         if name and isinstance(params[section], dict) and name not in params[section]:
             params[section][name] = copy(value)
+    for key in REMOVED_IN_PARAMS_2:
+        section, _, name = key.partition(".")
+        if isinstance(params[section], dict):
+            params[section].pop(name, None)
 
 
 # By today's place, where releases up to 0.2.0 kept it.

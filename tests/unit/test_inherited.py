@@ -92,8 +92,48 @@ def test_params_keep_their_values_and_comments(start, line_end):
     params = read_params()
     assert params == parse_params(OLD_PARAMS.encode())
     assert (params["version"], params["probe"]["keep"]) == (2, "all")
-    assert params["tasks"]["splits"] == "stratified"
     assert not upgrade_params()
+
+
+@pytest.mark.parametrize(
+    ("section", "upgraded"),
+    [
+        (
+            "tasks:\n  splits: stable  # Why\n  # The seed\n  seed: 1\n",
+            "tasks:\n  # Why\n  # The seed\n  seed: 1\n",
+        ),
+        ("tasks:\n  seed: 1\n  splits: stratified\n\n# Next\n", "tasks:\n  seed: 1\n\n# Next\n"),
+        ("tasks:\n  splits: stable\n# Next\n", "# Next\n"),
+        ("tasks: {splits: stable, seed: 1}  # Why\n", "# Why\n"),
+    ],
+)
+def test_the_choice_of_splits_is_removed_and_its_comments_stay(section, upgraded):
+    before = section + "corpora: {}\n"
+    Path("params.yaml").write_text(before)
+    assert upgrade_params()
+    text = Path("params.yaml").read_text()
+    assert upgraded in text and "splits" not in text
+    assert read_params() == parse_params(before.encode())
+
+
+@pytest.mark.parametrize(
+    "penalties",
+    [
+        " [10, 1, 0.1, 0.01, 0.001, 0.0001]  # Why",
+        "\n  - 10\n  - 1  # Why\n  - 0.1\n  - 0.01\n  - 0.001\n  - 1e-4",
+        "  # Why\n  - 10\n  - 1\n  - 0.1\n  - 0.01\n  - 0.001\n  - 0.0001",
+    ],
+)
+def test_the_former_defaults_become_auto_once(penalties):
+    Path("params.yaml").write_text(f"probe:\n  l2:{penalties}\n  # Folds\n  folds: 0\n")
+    assert upgrade_params()
+    probe, text = read_params()["probe"], Path("params.yaml").read_text()
+    assert (probe["l2"], probe["folds"]) == ("auto", "auto")
+    assert "# Why" in text and "# Folds" in text
+    Path("params.yaml").write_text(text.replace("folds: auto", "folds: 0"))
+    assert not upgrade_params()
+    chosen = parse_params(b"probe: {l2: [10, 1], folds: 3}")["probe"]
+    assert (chosen["l2"], chosen["folds"]) == ([10, 1], 3)
 
 
 def test_params_of_a_newer_release_are_refused():

@@ -151,7 +151,10 @@ def test_a_study_s_probe_repeats_its_test_predictions_in_a_new_process(models, h
     )
     again = np.array(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     stored = study.predictions(model="gpt2").query("condition == 'task'")
-    stored = stored[stored["layer"] == probe.chosen_layer]
+    # Folds tested every row, and the probe that is kept is the first fold's.
+    unseen = study.examples(model="gpt2").query("split == 'test'").index
+    stored = stored[(stored["layer"] == probe.chosen_layer) & stored["example"].isin(unseen)]
+    assert len(stored) >= 20
     assert list(again[stored["example"]]) == list(stored["predicted"])
     assert list(study.examples(model="gpt2")["text"][stored["example"]]) == list(stored["text"])
     assert list(probe.predict(api.embed(models / "gpt2", stored["text"]))[0]) == list(

@@ -89,7 +89,7 @@ def test_a_loss_against_the_corpus_s_own_probe_is_claimed_only_where_there_is_on
     assert sorted(zip(rows["trained_on"], rows["layer"], rows["chosen"], strict=True)) == [
         ("alike", 0, False), ("alike", 1, True), ("home", 0, False), ("home", 1, True),
     ]  # fmt: skip
-    assert set(rows["examples"]) == {(study.examples(corpus="alike")["split"] == "test").sum()}
+    assert set(rows["examples"]) == {len(study.examples(corpus="alike"))}
 
 
 def test_classes_are_matched_by_name_and_not_by_order():
