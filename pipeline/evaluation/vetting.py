@@ -82,7 +82,7 @@ def _crossing_variants(split_of_text: dict[str, str]) -> list[Caution]:
         f"{len(crossing):,} sentences recur in another split, with only their case, spacing or "
         "punctuation changed."
     )
-    return [Caution("shared sentences", message)]
+    return [Caution("shared sentences", message, of_splits=True)]
 
 
 def conflicts(examples: Iterable[tuple[Hashable, str]]) -> list[Caution]:
