@@ -332,11 +332,14 @@ def minimal_pairs(
     interventions: _Interventions = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """A row a pair: `paradigm`, `pair`, `good`, `bad` and `correct`.
+    """A row a pair: `paradigm`, `pair`, `good`, `bad`, `correct`, and the token counts.
 
-    `good` and `bad` are the sentences' log-probabilities in bits, and a tie is wrong. `masking`
-    may be word_l2r. `options` are the keys of a corpus, such as `paradigms` and `max_pairs`.
-    A DataFrame may stand for the file.
+    `good` and `bad` are the sentences' log-probabilities in bits, and a tie is wrong. The mean of
+    `by_token_count` is the baseline for that of `correct`: it is 1 where `good_tokens` is less
+    than `bad_tokens`, and a half where they are equal.
+
+    `masking` may be word_l2r. `options` are the keys of a corpus, such as `paradigms` and
+    `max_pairs`. A DataFrame may stand for the file.
     """
     from pipeline.notebook.surprisals import Reading, load_pairs, pairs_frame
 

@@ -1,154 +1,123 @@
-"""Predictors that use no model.
+"""What all predictors without a model share, and the simplest of them.
 
-Each gives its outputs on the test rows: values, or with `classes`, (rows, classes), highest for
-the class that it answers.
+Each baseline gives its outputs on a round's test rows: values, or for classes (rows, classes),
+highest for the class that it answers. Within a column, outputs rank the rows.
 """
 
-import warnings
-from collections.abc import Callable, Sequence
-from itertools import product, starmap
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.linear_model import Ridge
+from sklearn.metrics import f1_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVC
 
+from pipeline.evaluation.folds import inner_folds
 from pipeline.evaluation.splits import Splits
 
-# The multinomial solver holds 200 bytes a weight: 10 GB for 1,000 classes of 50,000 words.
-_MAX_JOINT_WEIGHTS = 5_000_000
-_NEVER = -1e30
-# The things of one kind that a text holds, such as its words or their endings.
-Analyser = Callable[[str], list[str]]
+# The output for a class that no fitted row has.
+NEVER = -1e30
+# Under macro-F1, a class's probability is divided by one of these powers of its share.
+_BALANCING_POWERS = (0.0, 0.5, 1.0)
 
 
-def majority(labels: NDArray, rows: Splits[NDArray], classes: int | None) -> NDArray:
-    """Train's shares of the classes, or its mean."""
-    train = labels[rows.train]
-    if not classes:
-        return np.full(len(rows.test), train.mean())
-    shares = np.bincount(train, minlength=classes) / len(train)
-    return np.broadcast_to(shares, (len(rows.test), classes))
+class Round(NamedTuple):
+    """One round of a task. A baseline fits on the same rows as the probes that it is set beside."""
+
+    labels: NDArray
+    """The class number or the value of every example of the task."""
+    classes: int | None
+    metric: str
+    fitted: NDArray
+    """The rows of the final fit: train and dev, or train alone if dev is ample."""
+    trials: list[tuple[NDArray, NDArray]]
+    """The rows to fit on and the rows to hold out, in each trial of a setting."""
+    test: NDArray
+
+    @classmethod
+    def of(
+        cls,
+        rows: Splits[NDArray],
+        groups: NDArray,
+        labels: NDArray,
+        classes: int | None,
+        metric: str,
+    ) -> Self:
+        strata = labels if classes else np.zeros(len(labels))
+        folds = inner_folds(rows, groups, strata)
+        if folds is None or folds.max() == 0:
+            return cls(labels, classes, metric, rows.train, [(rows.train, rows.dev)], rows.test)
+        fitted = np.concatenate([rows.train, rows.dev])
+        trials = [(fitted[folds != fold], fitted[folds == fold]) for fold in np.unique(folds)]
+        return cls(labels, classes, metric, fitted, trials, rows.test)
+
+    @property
+    def held_out(self) -> NDArray:
+        """The held-out rows of one trial after another."""
+        return np.concatenate([held for _, held in self.trials])
+
+    def targets(self, rows: NDArray) -> NDArray:
+        """What least squares aims at: one-hot (rows, classes), or values as (rows, 1)."""
+        if not self.classes:
+            return np.asarray(self.labels[rows, None], float)
+        return np.asarray(self.labels[rows, None] == np.arange(self.classes), float)
 
 
-def by_lookup(
-    keys: NDArray, labels: NDArray, rows: Splits[NDArray], classes: int | None
-) -> NDArray:
-    """As `majority`, among the training rows with the same key where there are any."""
+def majority(task: Round) -> NDArray:
+    """The fitted rows' shares of the classes, or their mean."""
+    labels = task.labels[task.fitted]
+    if not task.classes:
+        return np.full(len(task.test), labels.mean())
+    shares = np.bincount(labels, minlength=task.classes) / len(labels)
+    return np.broadcast_to(shares, (len(task.test), task.classes))
+
+
+def by_lookup(keys: NDArray, task: Round) -> NDArray:
+    """As `majority`, among the fitted rows with the same key where there are any."""
     codes, distinct = pd.factorize(keys)
-    train, test = codes[rows.train], codes[rows.test]
-    seen = np.bincount(train, minlength=len(distinct))[test]
-    if classes:
-        cells = (np.ones(len(train)), (train, labels[rows.train]))
-        sums, seen = (
-            sparse.csr_array(cells, (len(distinct), classes))[test].toarray(),
-            seen[:, None],
-        )
+    fitted, test = codes[task.fitted], codes[task.test]
+    labels = task.labels[task.fitted]
+    seen = np.bincount(fitted, minlength=len(distinct))[test]
+    if task.classes:
+        cells = (np.ones(len(fitted)), (fitted, labels))
+        sums = sparse.csr_array(cells, (len(distinct), task.classes))[test].toarray()
+        seen = seen[:, None]
     else:
-        sums = np.bincount(train, labels[rows.train], len(distinct))[test]
-    return np.where(seen > 0, sums / np.maximum(seen, 1), majority(labels, rows, classes))
+        sums = np.bincount(fitted, labels, len(distinct))[test]
+    return np.where(seen > 0, sums / np.maximum(seen, 1), majority(task))
 
 
-def by_length(
-    lengths: NDArray, labels: NDArray, rows: Splits[NDArray], classes: int | None
-) -> NDArray:
-    """A line in the length, its root and its logarithm; or the nearest length's classes."""
-    if not classes:
-        basis = np.column_stack([np.ones(len(lengths)), lengths, np.sqrt(lengths), np.log(lengths)])
-        predicted: NDArray = (
-            basis[rows.test] @ np.linalg.lstsq(basis[rows.train], labels[rows.train])[0]
-        )
-        return predicted
-    seen = np.unique(lengths[rows.train])
-    nearest = seen[np.searchsorted((seen[1:] + seen[:-1]) / 2, lengths)]
-    return by_lookup(nearest, labels, rows, classes)
-
-
-def by_numbers(
-    numbers: NDArray, labels: NDArray, rows: Splits[NDArray], classes: int | None
-) -> NDArray:
+def by_numbers(numbers: NDArray, task: Round) -> NDArray:
     """Ridge regression on a few standardised columns."""
-    assert not classes, "only for values"
-    model = make_pipeline(StandardScaler(), Ridge()).fit(numbers[rows.train], labels[rows.train])
-    return np.asarray(model.predict(numbers[rows.test]))
+    assert not task.classes, "only for values"
+    model = make_pipeline(StandardScaler(), Ridge())
+    model.fit(numbers[task.fitted], task.labels[task.fitted])
+    return np.asarray(model.predict(numbers[task.test]))
 
 
-def by_terms(
-    analysers: Sequence[Analyser],
-    least: int,
-    texts: Sequence[str],
-    metric: str,
-    labels: NDArray,
-    rows: Splits[NDArray],
-    classes: int | None,
-) -> NDArray:
-    """A linear model of TF-IDF weights, its penalty chosen on dev by `metric`.
+def as_outputs(task: Round, held_out: NDArray, tested: NDArray) -> NDArray:
+    """Turn estimates of `Round.targets` into a baseline's outputs.
 
-    Each analyser's terms weigh the same in all, and dev may prefer the first's alone. A term
-    counts if `least` training texts hold it.
+    Answering the likeliest class seldom names a rare one, which is too easy to beat in macro-F1.
+    Under that metric rare classes are favoured, by as much as the held-out rows bear out.
+
+    Args:
+        task: The round.
+        held_out: The estimates for `task.held_out`, as (rows, classes or 1).
+        tested: The estimates for the test rows, in the same form.
     """
-    blocks = [found for analyser in analysers if (found := _weights(analyser, least, texts, rows))]
-    seen = np.unique(labels[rows.train])
-    if len(seen) == 1 or not blocks:
-        return majority(labels, rows, classes)
-    joined = Splits(*(sparse.hstack(parts, "csr") for parts in zip(*blocks, strict=True)))
-
-    def fitted(x: Splits[Any], strength: float, weights: str | None) -> tuple[Any, Splits[Any]]:
-        if not classes:
-            model = Ridge(1 / strength)
-        elif len(seen) * x.train.shape[1] <= _MAX_JOINT_WEIGHTS:
-            model = LogisticRegression(C=strength, max_iter=200, class_weight=weights)
-        else:
-            # One class at a time. A hinge needs a smaller C than a log loss for the same fit.
-            model = LinearSVC(
-                C=strength / 10, dual=True, tol=0.1, random_state=0, class_weight=weights
-            )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            return model.fit(x.train, labels[rows.train]), x
-
-    def outputs(model: Any, features: Any) -> NDArray:
-        if not classes:
-            return np.asarray(model.predict(features))
-        found = getattr(model, "predict_proba", model.decision_function)(features)
-        evidence = np.full((features.shape[0], classes), _NEVER)
-        evidence[:, seen] = np.column_stack([-found, found]) if found.ndim == 1 else found
-        return evidence
-
-    # Unweighted, it would seldom answer a rare class, and be too easy to beat in macro-F1.
-    weightings = (None, "balanced") if classes and metric == "macro_f1" else (None,)
-    choices = [joined, blocks[0]] if len(blocks) > 1 else [joined]
-    fits, gold = starmap(fitted, product(choices, (0.3, 3, 30), weightings)), labels[rows.dev]
-    best, x = max(fits, key=lambda fit: _merit(metric, outputs(fit[0], fit[1].dev), gold))
-    return outputs(best, x.test)
+    if not task.classes:
+        return tested[:, 0]
+    counts = np.bincount(task.labels[task.fitted], minlength=task.classes)
+    if task.metric == "macro_f1":
+        gold = task.labels[task.held_out]
+        scales = [np.maximum(counts, 1) ** -power for power in _BALANCING_POWERS]
+        tested = tested * max(scales, key=lambda scale: macro_f1(gold, held_out * scale))
+    return np.where(counts > 0, tested, NEVER)
 
 
-def _merit(metric: str, outputs: NDArray, gold: NDArray) -> float:
-    if outputs.ndim == 1:
-        return -float(np.mean((outputs - gold) ** 2))
-    present = np.unique(gold)
-    if metric == "auroc" and len(present) > 1:
-        return float(np.mean([roc_auc_score(gold == own, outputs[:, own]) for own in present]))
-    if metric == "macro_f1":
-        return float(f1_score(gold, outputs.argmax(1), labels=present, average="macro"))
-    return float(np.mean(outputs.argmax(1) == gold))
-
-
-def _weights(
-    analyser: Analyser, least: int, texts: Sequence[str], rows: Splits[NDArray]
-) -> Splits[Any] | None:
-    vectoriser = TfidfVectorizer(analyzer=analyser, min_df=least, dtype=np.float32)
-    train, dev, test = ([texts[row] for row in part] for part in rows)
-    try:
-        return Splits(vectoriser.fit_transform(train), *map(vectoriser.transform, (dev, test)))
-    except ValueError:
-        # No term is common enough.
-        return None
+def macro_f1(gold: NDArray, outputs: NDArray) -> float:
+    return float(f1_score(gold, outputs.argmax(1), labels=np.unique(gold), average="macro"))

@@ -3,19 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.evaluation import baselines
+from pipeline.evaluation.baselines import Round, by_lookup, by_numbers, majority
 from pipeline.evaluation.frequency import zipf_scale
+from pipeline.evaluation.length_baseline import by_length
 from pipeline.evaluation.splits import Splits
+from pipeline.evaluation.term_baseline import Terms, by_terms
+from pipeline.evaluation.typography import shape, typography
 
-# From the labels, the rows and the number of classes, to the outputs on the test rows.
-_Baseline = Callable[[NDArray, Splits[NDArray], int | None], NDArray]
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _MARK = re.compile(r"</?(e[12])>")
 _LONGEST_ENDING = 3
@@ -32,52 +33,81 @@ def baseline_answers(
 ) -> Iterator[tuple[str, NDArray]]:
     """Each baseline's name, and its outputs on all test rows. `kinds` are `probe.baselines`.
 
-    `table` has `length` and `text`. Examples that point at words have those as `form`, and the
-    columns of `WordPlace`; targets have their `context`, and two ranges the words `between`. A
-    pair's texts are joined by a tab, and the latter is also `second`.
+    `table` has `length` and `text`, and perhaps `group`. Examples that point at words have those
+    as `form`, and the columns of `WordPlace`; targets have their `context`, and two ranges the
+    words `between`. A pair's texts are joined by a tab, and the latter is also `second`.
     """
     count = len(classes) if classes else None
-    for name, baseline in _baselines(table, kinds, not classes, language, metric):
-        yield name, np.concatenate([baseline(labels, rows, count) for rows in rounds])
+    groups = table["group"].to_numpy() if "group" in table else np.arange(len(table))
+    tasks = [Round.of(rows, groups, labels, count, metric) for rows in rounds]
 
+    def in_each_round(baseline: Callable[[Round], NDArray]) -> NDArray:
+        return np.concatenate([baseline(task) for task in tasks])
 
-def _baselines(
-    table: pd.DataFrame, kinds: Collection[str], numeric: bool, language: str | None, metric: str
-) -> Iterator[tuple[str, _Baseline]]:
     if "majority" in kinds:
-        yield "mean" if numeric else "majority", baselines.majority
+        yield "majority" if classes else "mean", in_each_round(majority)
     if "length" in kinds:
-        yield "length", partial(baselines.by_length, table["length"].to_numpy())
-    of_words = "form" in table
-    if "lexical" in kinds and of_words:
-        yield "word_identity", partial(baselines.by_lookup, table["form"].to_numpy())
-    if "lexical" in kinds and ("context" in table or not of_words):
-        texts = table["context" if of_words else "text"].tolist()
-        yield "bag_of_words", partial(baselines.by_terms, [_tokens], 1, texts, metric)
-    if "lexical" in kinds and "second" in table:
-        texts = table["second"].tolist()
-        yield "second_text", partial(baselines.by_terms, [_bigrams], 1, texts, metric)
-        texts = table["context" if of_words else "text"].tolist()
-        yield "word_overlap", partial(baselines.by_terms, [_overlap, _unshared], 1, texts, metric)
-    if "surface" not in kinds:
+        yield "length", in_each_round(partial(by_length, table["length"].to_numpy()))
+    if "lexical" in kinds:
+        if "form" in table:
+            yield "word_identity", in_each_round(partial(by_lookup, table["form"].to_numpy()))
+        for name, terms in _lexical_terms(table):
+            yield name, by_terms(terms, tasks)
+    if "surface" in kinds:
+        for name, terms in _word_terms(table) if "form" in table else _sentence_terms(table):
+            yield name, by_terms(terms, tasks)
+        if not classes:
+            numbers = (_word_numbers if "form" in table else _sentence_numbers)(table, language)
+            yield "length_frequency", in_each_round(partial(by_numbers, numbers))
+
+
+def _lexical_terms(table: pd.DataFrame) -> Iterator[tuple[str, list[Terms]]]:
+    if "form" in table and "context" not in table:
         return
-    if of_words:
-        texts = (table["before"] + "\n" + table["form"] + "\n" + table["after"]).tolist()
-        yield "surface", partial(baselines.by_terms, [_spelling, _neighbours], 2, texts, metric)
-        if "between" in table:
-            texts = table["between"].tolist()
-            yield "between_entities", partial(baselines.by_terms, [_bigrams], 1, texts, metric)
-    else:
-        texts = table["text"].tolist()
-        yield (
-            "surface",
-            partial(baselines.by_terms, [_endings, _opening, _bigrams], 2, texts, metric),
-        )
-        if all(len(_MARK.findall(text)) == 4 for text in texts):
-            yield "between_entities", partial(baselines.by_terms, [_between], 1, texts, metric)
-    if numeric:
-        numbers = (_word_numbers if of_words else _sentence_numbers)(table, language)
-        yield "length_frequency", partial(baselines.by_numbers, numbers)
+    texts = table["context" if "form" in table else "text"].tolist()
+    yield "bag_of_words", [Terms(_tokens, texts)]
+    if "second" in table:
+        yield "second_text", [Terms(_bigrams, table["second"].tolist())]
+        yield "word_overlap", [Terms(_overlap, texts, alone=True), Terms(_unshared, texts)]
+
+
+def _sentence_terms(table: pd.DataFrame) -> Iterator[tuple[str, list[Terms]]]:
+    texts = table["text"].tolist()
+    surface = [
+        Terms(_endings, texts, least=2, alone=True),
+        Terms(_opening, texts, least=2),
+        Terms(_cased_bigrams, texts, least=2),
+        Terms(typography, texts, least=2, alone=True),
+    ]
+    yield "surface", surface
+    if all(len(_MARK.findall(text)) == 4 for text in texts):
+        yield "between_entities", [Terms(_between, texts)]
+
+
+def _word_terms(table: pd.DataFrame) -> Iterator[tuple[str, list[Terms]]]:
+    texts = (table["before"] + "\n" + table["form"] + "\n" + table["after"]).tolist()
+    surface = [Terms(_spelling, texts, least=2, alone=True), Terms(_neighbours, texts, least=2)]
+    # The words of a sentence follow one another, so one remembered text saves most of the work.
+    surface.append(Terms(lru_cache(1)(typography), _sentences(table), least=2, alone=True))
+    yield "surface", surface
+    if "between" in table:
+        yield "between_entities", [Terms(_bigrams, table["between"].tolist())]
+
+
+def _sentences(table: pd.DataFrame) -> list[str]:
+    """The text around each example: a target's context, or the task's words of that sentence."""
+    if "context" in table:
+        return list(table["context"])
+    words = table["form"].tolist()
+    starts = np.flatnonzero(np.diff(table["position"], prepend=np.inf) <= 0)
+    if "digest" in table:
+        starts = np.union1d(starts, np.flatnonzero(table["digest"].diff() != 0))
+    before, after = table["before"].tolist(), table["after"].tolist()
+    sentences = []
+    for start, end in pairwise([*starts, len(words)]):
+        text = " ".join([before[start], *words[start:end], after[end - 1]]).strip()
+        sentences += [text] * (end - start)
+    return sentences
 
 
 def _tokens(text: str) -> list[str]:
@@ -114,6 +144,11 @@ def _bigrams(text: str) -> list[str]:
     return [*words, *map(" ".join, pairwise(words))]
 
 
+def _cased_bigrams(text: str) -> list[str]:
+    """As `_bigrams`, and each word with a capital once more as it is written."""
+    return [*_bigrams(text), *(word for word in _TOKEN.findall(text) if word != word.lower())]
+
+
 def _between(text: str) -> list[str]:
     """Words and bigrams from the end of one marked entity to the start of the other."""
     first, left, right, _ = _MARK.finditer(text)
@@ -124,15 +159,16 @@ def _between(text: str) -> list[str]:
 def _spelling(context: str) -> list[str]:
     terms = []
     for at, form in enumerate(context.partition("\n")[2].rpartition("\n")[0].split("\t")):
-        shape = f"{form[:1].isupper()} {form.isupper()} {any(map(str.isdigit, form))}"
+        case = f"{form[:1].isupper()} {form.isupper()} {any(map(str.isdigit, form))}"
         endings = (f"-{form[-size:].lower()}" for size in range(1, _LONGEST_ENDING + 1))
-        terms += [f"{at} {term}" for term in (form.lower(), shape, *endings)]
+        terms += [f"{at} {term}" for term in (form.lower(), case, f"shape {shape(form)}", *endings)]
     return terms
 
 
 def _neighbours(context: str) -> list[str]:
-    before, *_, after = context.lower().split("\n")
-    return [f"before {before}", f"after {after}"]
+    before, *_, after = context.split("\n")
+    words = [f"before {before.lower()}", f"after {after.lower()}"]
+    return [*words, f"shape before {shape(before)}", f"shape after {shape(after)}"]
 
 
 def _frequencies(counts: Counter[str], language: str | None) -> Callable[[str], tuple[float, ...]]:
@@ -149,6 +185,8 @@ def _word_numbers(table: pd.DataFrame, language: str | None) -> NDArray:
     for name in ("form", "before"):
         lengths = table[name].str.len().to_numpy()
         columns += [lengths, np.log1p(lengths), np.array([*map(frequencies, table[name])])]
+        shapes = table[name].map(cache(shape))
+        columns += [shapes.str.startswith("A"), shapes.str.contains("[^Aa0]")]
     return np.column_stack(columns)
 
 

@@ -7,7 +7,10 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from sys import intern
 
+import numpy as np
+
 from pipeline.evaluation.splits import SHARES
+from pipeline.evaluation.strays import stray_warning
 
 # Labels are skewed where one class has this share: accuracy then moves too little to go by.
 _SKEWED_SHARE = 0.75
@@ -34,8 +37,13 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
     labels: dict[str, Counter[str]] = {split: Counter() for split in SHARES}
     split_of_text: dict[str, str] = {}
     shared = set()
+    values, texts = [], []
     for text, label, split in examples:
         labels[split][label] += 1
+        if not classification:
+            values.append(float(label))
+            # The words of a sentence share one copy of its text.
+            texts.append(intern(text))
         if split_of_text.setdefault(text, split) != split:
             shared.add(text)
     total, classes = sum(map(Counter.total, labels.values())), set().union(*labels.values())
@@ -49,6 +57,9 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
         raise Unsupported(f"its training rows all have one label, '{next(iter(labels['train']))}'")
 
     cautions = []
+    strays = None if classification else stray_warning(np.array(values), texts)
+    if strays:
+        cautions.append(Caution("stray labels", strays))
     if too_many:
         cautions.append(Caution("labels", f"Most classes are too rare to learn: {too_many}."))
     if shared:

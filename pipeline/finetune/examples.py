@@ -187,4 +187,8 @@ def _vet(data: TrainingData) -> None:
             cautions = vet(examples, classification=bool(target.classes))
         except Unsupported as reason:
             raise InputError(f"'{target.name}' cannot be learned: {reason}.") from None
-        data.warnings += [c.message for c in cautions if c.message not in data.warnings]
+        for caution in cautions:
+            # The same strays are not in every target, so the warning must say which has them.
+            prefix = f"{target.name}: " if caution.kind == "stray labels" else ""
+            if prefix + caution.message not in data.warnings:
+                data.warnings.append(prefix + caution.message)

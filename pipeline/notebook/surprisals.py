@@ -22,7 +22,7 @@ from pipeline.notebook.arguments import listed, path_of, sentence_with_words, so
 from pipeline.notebook.identity import identified
 from pipeline.notebook.intervening import intervening
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.surprisal.pairs import Pair, pair_doubts, read_pairs, score_pairs
+from pipeline.surprisal.pairs import Pair, pair_doubts, read_pairs, score_pairs, token_counts
 from pipeline.surprisal.reader import Reader, model_doubts
 from pipeline.surprisal.settings import BehaviourOptions
 from pipeline.surprisal.suites import Suite, judge, read_suite, suite_sentences
@@ -133,4 +133,4 @@ def pairs_frame(reader: Reader, pairs: list[Pair]) -> pd.DataFrame:
         warnings.warn(message, stacklevel=3)
     (good,), (bad,) = score_pairs(pairs, lambda some: reader.by_token(some, PLAIN))
     names = pd.DataFrame(pairs)[["paradigm", "pair"]]
-    return names.assign(good=good, bad=bad, correct=good > bad)
+    return names.assign(good=good, bad=bad, correct=good > bad).join(token_counts(reader, pairs))

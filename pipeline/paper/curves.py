@@ -35,6 +35,7 @@ _LEVELS: dict[str, tuple[str, list[float]]] = {
     _BEST: ("#a0a0a0", [1, 0]),
     CHANCE: ("#555555", [0.7, 1.5]),
     _ZERO: ("#a0a0a0", [1, 0]),
+    "token count": ("#a0a0a0", [1, 0]),
 }
 _LEAST_WIDTH = 82
 _MARKS_A_LINE = 7
@@ -111,7 +112,11 @@ def lens(choice: Choice) -> Drawn:
         changed="",
         y_title=rows["metric"].map(LENS_TITLES),
     )
-    return _figure(choice, rows), f"The logit lens by layer{described(choice, rows)}.", _BANDS
+    # Models with different tokenizers have different baselines, and the highest is drawn.
+    highest = rows.groupby("panel", as_index=False)["by_token_count"].max().dropna()
+    levels = highest.assign(line="token count", value=highest["by_token_count"])
+    caption = f"The logit lens by layer{described(choice, rows)}."
+    return _figure(choice, rows, levels), caption, _BANDS
 
 
 def _figure(

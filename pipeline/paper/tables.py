@@ -146,11 +146,16 @@ def pairs(choice: Choice) -> Content:
     rows = rows.assign(metric="accuracy").drop_duplicates(["run", "name"])
     runs = [] if rows["run"].nunique() == rows["model"].nunique() else ["run"]
     rows = rows.assign(row=choice.names(rows, "name"), group=choice.names(rows, "model", *runs))
-    marks = [_MARKS[int(row.ci_low > 0.5) - int(row.ci_high < 0.5)] for row in rows.itertuples()]
-    columns = {"Accuracy": _scores(rows, marks=marks)}
+    sides = (2 * (rows["value"] > 0.5) - 1) * rows["significant"]
+    columns = {"Accuracy": _scores(rows, marks=[_MARKS[side] for side in sides])}
+    if rows["by_token_count"].notna().any():
+        columns["Token count"] = _plain(rows, "by_token_count")
     if rows["human"].notna().any():
         columns["People"] = _plain(rows, "human")
-    note = "Brackets hold 95% Wilson intervals. * marks a score above chance, and † one below it."
+    note = (
+        "Brackets hold 95% Wilson intervals. * marks a score above both chance and the token "
+        "count, and † one below both, after Benjamini-Hochberg correction."
+    )
     return Content(rows, "Pairs", columns, "Accuracy on minimal pairs, in percent.", note)
 
 

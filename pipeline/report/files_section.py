@@ -25,7 +25,7 @@ _TABLES = {
     "regions": "The surprisal of each region and condition.",
     "perplexity": "Perplexity.",
     "reading_times": "The fit of surprisal to reading times.",
-    "pairs": "Accuracy on minimal pairs.",
+    "pairs": "Accuracy on minimal pairs, beside that of the token count.",
     "pair_probes": "Probes on minimal pairs, beside the model's behaviour.",
     "lens": "Each measure through the logit lens, by layer.",
     "lens_top": "Each layer's likeliest tokens.",

@@ -1,6 +1,7 @@
 """The logit lens: each measure of surprisal by layer, and the top predictions."""
 
 from collections.abc import Iterator
+from math import nan
 
 import pandas as pd
 
@@ -9,6 +10,8 @@ from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section, Table
 from pipeline.report.heatmaps import BLUES, ink, ramp
 from pipeline.report.lines import line_panel
+from pipeline.report.pairs_section import NO_TOKEN_COUNTS
+from pipeline.report.surprisal_section import NO_SUBWORD_COUNTS
 from pipeline.report.wording import level
 from pipeline.scoring.stored import Tables
 
@@ -38,6 +41,8 @@ def lens_findings(lens: pd.DataFrame) -> Iterator[Finding]:
         where = f"at {layers_named(shown)}" if len(shown) else "at no layer"
         if metric == "surprisal":
             saying = f"Surprisal goes from {first} bits a word at layer 0 to {last} at the last."
+        elif metric == "log_likelihood_gain" and rows["p"].isna().all():
+            saying = NO_SUBWORD_COUNTS
         elif metric == "log_likelihood_gain":
             saying = f"Surprisal is shown to improve the fit to reading times {where}."
         elif metric == "effect":
@@ -46,7 +51,9 @@ def lens_findings(lens: pd.DataFrame) -> Iterator[Finding]:
                 f"last it is {last} bits."
             )
         elif metric == "accuracy" and (subject, criterion) == ("all", ""):
-            saying = f"The pairs are shown to be right more often than chance {where}."
+            saying = f"Accuracy on the pairs is shown to beat chance and the token count {where}."
+            if rows["p"].isna().all():
+                saying = NO_TOKEN_COUNTS
         else:
             continue
         yield Finding(f"{model} in {run}: the logit lens", saying, (model,))
@@ -61,7 +68,8 @@ def lens_sections(tables: Tables) -> Iterator[Section]:
     section = Section("The logit lens", [_TEXT])
     for (model, run), rows in lens_curves(tables["lens"]).groupby(["model", "run"], sort=False):
         names = rows["criterion"].str.replace("_", " ").where(rows["metric"] == "effect", model)
-        rows, series = rows.assign(series=names), list(names.unique())
+        rows = _with_token_count(rows.assign(series=names))
+        series = list(rows["series"].unique())
         specs = [
             line_panel(subject, own, series, metric, y_title=LENS_TITLES[metric])
             for (subject, metric), own in rows.groupby(["subject", "metric"], sort=False)
@@ -78,6 +86,14 @@ def lens_sections(tables: Tables) -> Iterator[Section]:
             section.blocks.append(Table(name, caption, tables[name], folded=True))
     if section.blocks:
         yield section
+
+
+def _with_token_count(rows: pd.DataFrame) -> pd.DataFrame:
+    """Minimal pairs get their baseline as one more series."""
+    if rows["by_token_count"].isna().all():
+        return rows
+    baseline = rows.assign(value=rows["by_token_count"], ci_low=nan, ci_high=nan)
+    return pd.concat([rows, baseline.assign(series="token count")], ignore_index=True)
 
 
 def _top(rows: pd.DataFrame) -> charts.Spec:

@@ -14,7 +14,9 @@ _TAG_TASKS = ("upos", "xpos", "deprel", "arc_label")
 # Warnings of these kinds may name a task's classes.
 _KINDS_WITH_CLASSES = ("labels", "skewed labels", "transfer")
 # These pass on the notes of a file's reader, or why a task could not be built.
-_KINDS_WITH_ROWS = ("fine-tuning", "surprisal", "intervention", "erasure", "skipped")
+_KINDS_WITH_ROWS = (
+    "fine-tuning", "surprisal", "intervention", "erasure", "skipped", "stray labels",
+)  # fmt: skip
 # A warning puts data in quotation marks, unless it lists classes.
 _QUOTATION = re.compile(r"""(?<!\w)['"]|^Classes """)
 _WITHHELD = "This warning may quote the private data. `open_study` has it, in the table `warnings`."

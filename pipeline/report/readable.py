@@ -34,6 +34,7 @@ _HEADERS = {
     "excess": "Beyond them",
     "behaviour": "Model's behaviour",
     "human": "People",
+    "by_token_count": "Token count alone",
     "readable": "Decodable",
     "rank": "Rank",
     "p": "p",
@@ -58,7 +59,7 @@ _HEADERS = {
 }
 _LEVELS = (
     "value baseline baseline_value chance alone unaltered behaviour human length_alone "
-    "mean_or_majority"
+    "mean_or_majority by_token_count"
 ).split()
 _CHANGES = "difference margin over_length gap change random excess".split()
 _NAMES: dict[str, Callable[[str], str]] = {

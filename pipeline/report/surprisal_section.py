@@ -11,6 +11,11 @@ from pipeline.report.readable import readable
 from pipeline.report.wording import change, level
 from pipeline.scoring.stored import Tables
 
+NO_SUBWORD_COUNTS = (
+    "These results were fitted to reading times without a count of subwords, which alone can give "
+    "a gain. They show nothing about the model until `dvc repro` fits them again."
+)
+
 
 def _setting(row: pd.Series) -> str:
     if "surprisal" not in row["measure"]:
@@ -43,8 +48,13 @@ def _perplexity(row: pd.Series) -> str:
 
 
 def _reading_times(row: pd.Series) -> str:
+    if not row["counts_subwords"]:
+        return NO_SUBWORD_COUNTS
     gain = change(row["value"], "r2", row["ci_low"], row["ci_high"])
-    return f"It changes the held-out R² of reading times by {gain}."
+    return (
+        "Beyond position, length, frequency, subwords and punctuation, it changes the held-out R² "
+        f"of reading times by {gain}."
+    )
 
 
 def surprisal_sections(tables: Tables) -> Iterator[Section]:
@@ -80,10 +90,14 @@ def surprisal_sections(tables: Tables) -> Iterator[Section]:
     captions = {
         "perplexity": "Perplexity, or for a masked model pseudo-perplexity: 2 to the mean bits",
         "reading_times": (
-            "Held-out fit to reading times, over the word's position, and the length and "
-            "frequency of it and the one before"
+            "Held-out fit to reading times, over the word's position, and the length, frequency, "
+            "subwords and punctuation of it and the one before"
         ),
     }
+    if not tables["reading_times"]["counts_subwords"].all():
+        captions["reading_times"] = (
+            "Held-out fit to reading times. Where subwords were not counted, they may give the gain"
+        )
     section.blocks += [
         Table(name, caption, tables[name])
         for name, caption in captions.items()

@@ -6,13 +6,13 @@ from math import nan
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.stats import binomtest
 
-from pipeline.scoring.bootstrap import Bootstrap, estimate, wilson
+from pipeline.scoring.bootstrap import Bootstrap, wilson
+from pipeline.scoring.pair_tests import accuracy_test, read_pair_scores
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.significance import Scores, corrected, paired_tests
 from pipeline.scoring.stored import Tables
-from pipeline.scoring.surprisal_tables import fit_scores
+from pipeline.scoring.surprisal_tables import estimate_if_varied, fit_scores
 from pipeline.store.results import Results
 from pipeline.surprisal.stored import SurprisalManifest
 
@@ -38,6 +38,7 @@ def lens_tables(study: StudyResults, draws: int) -> Tables:
     lens = lens.assign(
         q=tested["q"], significant=lens.index.isin(tested.index[tested["significant"]])
     )
+    lens["by_token_count"] = _token_count_scores(study, lens)
     return {"lens": lens, "lens_top": pd.DataFrame(top, columns=_TOP)}
 
 
@@ -45,7 +46,9 @@ def _tested(draws: NDArray, bootstrap: Bootstrap) -> _Row:
     """The estimate, and the p of its being above zero, doubled as if two-sided."""
     own = Scores(draws[:, None], draws[:1, None])
     (test,) = paired_tests(own, Scores(0 * own.draws, 0 * own.by_seed), bootstrap)
-    return *test[:3], test.p if test.difference > 0 else 1
+    # A few items can agree by luck, however closely: each has the right sign half of the time.
+    p = max(test.p, 0.5 ** (bootstrap.units - 1))
+    return *estimate_if_varied(draws), p if test.difference > 0 else 1
 
 
 def _words(results: Results[SurprisalManifest], draws: int) -> Iterator[_Row]:
@@ -54,13 +57,15 @@ def _words(results: Results[SurprisalManifest], draws: int) -> Iterator[_Row]:
     for layer, own in words.groupby("layer"):
         blocks = own["block"].to_numpy()
         means = Bootstrap(blocks, draws).mean(own["surprisal"].to_numpy(), blocks)
-        yield title, "", "surprisal", layer, *estimate(means), nan
+        yield title, "", "surprisal", layer, *estimate_if_varied(means), nan
     if results.manifest.time_per_bit is not None:
         for layer, fit in results.table("lens_fit").groupby("layer"):
             bootstrap = Bootstrap(fit["block"].to_numpy(), draws)
             scores = fit_scores(fit, bootstrap)
             for metric in ("r2_gain", "log_likelihood_gain"):
-                yield title, "", metric, layer, *_tested(scores[metric], bootstrap)
+                *gain, p = _tested(scores[metric], bootstrap)
+                # Over a baseline without subwords, a layer that knows nothing has a gain too.
+                yield title, "", metric, layer, *gain, p if results.manifest.counts_tokens else nan
 
 
 def _suites(results: Results[SurprisalManifest], draws: int) -> Iterator[_Row]:
@@ -82,10 +87,27 @@ def _suites(results: Results[SurprisalManifest], draws: int) -> Iterator[_Row]:
 
 
 def _pairs(results: Results[SurprisalManifest], draws: int) -> Iterator[_Row]:
-    pairs = results.table("lens_pairs")
-    parts = list(pairs.groupby("paradigm")) if pairs["paradigm"].nunique() > 1 else []
-    for paradigm, part in [("all", pairs), *parts]:
-        for layer, own in part.groupby("layer")["correct"]:
-            counts = int(own.sum()), len(own)
-            p = min(1, 2 * binomtest(*counts, alternative="greater").pvalue)
-            yield paradigm, "", "accuracy", layer, *wilson(*counts), p
+    lensed = results.table("lens_pairs")
+    scores = read_pair_scores(results)["by_token_count"]
+    # Each layer lists all pairs, in the same order.
+    lensed["by_token_count"] = np.tile(scores, lensed["layer"].nunique())
+    parts = list(lensed.groupby("paradigm")) if lensed["paradigm"].nunique() > 1 else []
+    for paradigm, part in [("all", lensed), *parts]:
+        for layer, pairs in part.groupby("layer"):
+            accuracy = wilson(int(pairs["correct"].sum()), len(pairs))
+            p = accuracy_test(pairs)
+            if accuracy.value < 0.5 and not np.isnan(p):
+                p = 1
+            yield paradigm, "", "accuracy", layer, *accuracy, p
+
+
+def _token_count_scores(study: StudyResults, lens: pd.DataFrame) -> NDArray:
+    """For each row of `lens`: the accuracy of the token count on its pairs, or else NaN."""
+    scores = {}
+    for name, results in study.surprisal.items():
+        if results.manifest.settings.lens and results.manifest.settings.pairs:
+            pairs = read_pair_scores(results)
+            for paradigm, part in [*pairs.groupby("paradigm"), ("all", pairs)]:
+                scores[name, paradigm] = part["by_token_count"].mean()
+    keys = zip(lens["run"], lens["subject"], strict=True)
+    return np.array([scores.get(key, nan) for key in keys], float)

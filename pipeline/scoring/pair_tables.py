@@ -1,23 +1,26 @@
 """Minimal pairs: a model's accuracy, and that of its layers' probes on the same pairs."""
 
 from collections.abc import Iterator
-from math import nan
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from pipeline.evaluation.stored import EVIDENCE, Predictions
-from pipeline.scoring.bootstrap import Bootstrap, interval, wilson
+from pipeline.scoring.bootstrap import Bootstrap, Estimate, interval, wilson
 from pipeline.scoring.curves import dev_scores
+from pipeline.scoring.pair_tests import accuracy_test, read_pair_scores
 from pipeline.scoring.results import StudyResults
-from pipeline.scoring.significance import Scores, corrected, paired_tests
+from pipeline.scoring.significance import ALPHA, Scores, Test, corrected, paired_tests
 from pipeline.scoring.stored import Tables, is_baseline
 
-_PAIRS = "run model masking bos level name phenomenon correct pairs value ci_low ci_high human"
+_PAIRS = (
+    "run model masking bos level name phenomenon correct pairs value ci_low ci_high human "
+    "by_token_count p"
+)
 _PROBES = (
     "run model corpus pooling paradigm pairs behaviour baseline scope layer value ci_low ci_high "
-    "difference difference_low difference_high p"
+    "difference difference_low difference_high p fold_layers"
 )
 _FEWEST_PAIRS = 10
 _Row = tuple[object, ...]
@@ -30,7 +33,7 @@ def pair_tables(study: StudyResults, draws: int) -> Tables:
         manifest, settings = results.manifest, results.manifest.settings
         if not settings.pairs:
             continue
-        pairs = results.table("pairs")
+        pairs = read_pair_scores(results)
         pairs["human"] = pairs["paradigm"].map(manifest.human).astype(float)
         masking = "" if manifest.model.causal else settings.masking
         rows += [(name, settings.model, masking, settings.bos, *row) for row in _accuracies(pairs)]
@@ -40,11 +43,14 @@ def pair_tables(study: StudyResults, draws: int) -> Tables:
                     keys = name, place.model, place.corpus, task.view.name
                     tables = Predictions.read(probes, task.file)
                     probed += [keys + row for row in _beside_probes(pairs, tables, draws)]
+    accuracies = pd.DataFrame(rows, columns=_PAIRS.split()).astype({"p": float})
+    accuracies["q"] = corrected(accuracies.dropna(subset="p"), ["run", "level"])["q"]
+    accuracies["significant"] = accuracies["q"] < ALPHA
     beside = pd.DataFrame(probed, columns=_PROBES.split())
-    return {
-        "pairs": pd.DataFrame(rows, columns=_PAIRS.split()),
-        "pair_probes": corrected(beside, ["run", "corpus", "pooling", "scope"]),
-    }
+    beside = corrected(beside, ["run", "corpus", "pooling", "scope"])
+    # Programs may read the columns by position, so the newest one comes last.
+    beside["fold_layers"] = beside.pop("fold_layers")
+    return {"pairs": accuracies, "pair_probes": beside}
 
 
 def _accuracies(pairs: pd.DataFrame) -> Iterator[_Row]:
@@ -60,6 +66,8 @@ def _accuracies(pairs: pd.DataFrame) -> Iterator[_Row]:
                 *counts,
                 *wilson(*counts),
                 own["human"].mean(skipna=False),
+                own["by_token_count"].mean(),
+                accuracy_test(own),
             )
 
 
@@ -85,19 +93,39 @@ def _beside_probes(pairs: pd.DataFrame, tables: Predictions, draws: int) -> Iter
     scopes = [("layer", layer) for layer in layers] + [
         ("chosen", layers[np.bincount(chosen).argmax()])
     ]
+    each_folds_layer = ", ".join(str(layers[index]) for index in chosen)
     parts = list(pairs.groupby("paradigm")) if pairs["paradigm"].nunique() > 1 else []
     for paradigm, own in [("all", pairs), *parts]:
         if len(own) < _FEWEST_PAIRS:
             continue
         numbers = np.arange(len(own))
-        bootstrap = Bootstrap(numbers, draws, groups=examples["group"].to_numpy()[own["good"]])
+        groups = examples["group"].to_numpy()[own["good"]]
+        bootstrap = Bootstrap(numbers, draws, groups=groups, cross_validated=len(chosen) > 1)
         wins = np.vstack([_wins(np.vstack([by_layer, best]), own), own["correct"]])
         means = bootstrap.mean(wins, numbers)
         scores = Scores(means, means[0, :, None], bootstrap.totals(2 * wins, numbers))
         tests = paired_tests(scores.take(range(len(scopes))), scores.take([-1]), bootstrap)
-        baseline = max(_wins(cues, own).mean(1), default=nan)
+        baseline = pd.Series([*_wins(cues, own).mean(1), own["by_token_count"].mean()]).max()
         for scope, *score, test in zip(scopes, *interval(means[:, :-1]), tests, strict=True):
-            yield paradigm, len(own), means[0, -1], baseline, *scope, *score, *test
+            widened = *_at_least_wilson(Estimate(*score), len(own)), *_with_width(test, len(own))
+            fold_layers = each_folds_layer if scope[0] == "chosen" else ""
+            yield paradigm, len(own), means[0, -1], baseline, *scope, *widened, fold_layers
+
+
+def _at_least_wilson(score: Estimate, pairs: int) -> Estimate:
+    """A bootstrap is too narrow where nearly every pair is right, and has no width if all are."""
+    counted = wilson(round(score.value * pairs), pairs)
+    low, high = min(score.ci_low, counted.ci_low), max(score.ci_high, counted.ci_high)
+    return Estimate(score.value, low, high)
+
+
+def _with_width(test: Test, pairs: int) -> Test:
+    """If all pairs show one difference, a share up to Wilson's bound might still show another."""
+    if test.ci_high - test.ci_low > 1e-12:
+        return test
+    unseen = wilson(0, pairs).ci_high
+    low, high = np.clip([test.difference - unseen, test.difference + unseen], -1, 1)
+    return test._replace(ci_low=low, ci_high=high)
 
 
 def _wins(evidence: NDArray, pairs: pd.DataFrame) -> NDArray:

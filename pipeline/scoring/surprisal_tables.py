@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.scoring.bootstrap import Bootstrap, estimate, wilson
+from pipeline.scoring.bootstrap import Bootstrap, Estimate, estimate, wilson
 from pipeline.scoring.metrics import regression_scores
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
@@ -17,7 +17,7 @@ _COLUMNS = {
     "suites": "suite criterion correct items value ci_low ci_high formula".split(),
     "regions": "suite condition region name value ci_low ci_high".split(),
     "perplexity": "data tokens perplexity".split(),
-    "reading_times": "words metric value ci_low ci_high".split(),
+    "reading_times": "words metric value ci_low ci_high counts_subwords".split(),
 }
 _Row = tuple[object, ...]
 
@@ -38,7 +38,7 @@ def surprisal_tables(study: StudyResults, draws: int) -> Tables:
             ]
         if manifest.time_per_bit is not None:
             fit = _fit_rows(results.table("fit"), manifest.time_per_bit, draws)
-            rows["reading_times"] += [run + row for row in fit]
+            rows["reading_times"] += [(*run, *row, manifest.counts_tokens) for row in fit]
     return {name: pd.DataFrame(rows[name], columns=_RUN + own) for name, own in _COLUMNS.items()}
 
 
@@ -56,13 +56,21 @@ def _region_rows(table: pd.DataFrame, draws: int) -> Iterator[_Row]:
         for key, part in regions.dropna().groupby(["condition", "region", "name"], sort=False):
             if part["content"].any():
                 means = bootstrap.mean(part["value"].to_numpy(), part["item"].to_numpy())
-                yield suite, *key, *estimate(means)
+                yield suite, *key, *estimate_if_varied(means)
 
 
 def _fit_rows(fit: pd.DataFrame, time_per_bit: float, draws: int) -> Iterator[_Row]:
     for metric, values in fit_scores(fit, Bootstrap(fit["block"].to_numpy(), draws)).items():
-        yield len(fit), metric, *estimate(values)
+        yield len(fit), metric, *estimate_if_varied(values)
     yield len(fit), "time_per_bit", time_per_bit, nan, nan
+
+
+def estimate_if_varied(draws: NDArray) -> Estimate:
+    """Without an interval if all draws agree, as with one item: its width would claim certainty."""
+    value, low, high = estimate(draws)
+    if np.isclose(low, high, rtol=1e-9, atol=1e-12):
+        return Estimate(value, nan, nan)
+    return Estimate(value, low, high)
 
 
 def fit_scores(fit: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, NDArray]:

@@ -63,6 +63,10 @@ def _similarity_results_1(results: Json) -> Json:
     return results | {"measures": measures}
 
 
+def _surprisal_results_1(results: Json) -> Json:
+    return results | {"counts_tokens": False}
+
+
 def _tuning_results_1(results: Json) -> Json:
     return results | {"lists_seen": False}
 
@@ -73,6 +77,7 @@ STEPS: dict[tuple[str, int], Callable[[Json], Json]] = {
     ("results/finetune", 1): _tuning_results_1,
     ("results/probes", 1): _probe_results_1,
     ("results/similarity", 1): _similarity_results_1,
+    ("results/surprisal", 1): _surprisal_results_1,
 }
 
 

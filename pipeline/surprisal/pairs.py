@@ -70,6 +70,18 @@ def score_pairs(
     return np.stack(totals[::2], 1), np.stack(totals[1::2], 1)
 
 
+def token_counts(reader: Reader, pairs: Sequence[Pair]) -> pd.DataFrame:
+    """Each pair's `good_tokens` and `bad_tokens`, and its score `by_token_count`.
+
+    Every token lowers a sentence's probability, so a model that knows nothing prefers the shorter
+    one. That scores 1 or 0, and equal counts score the half that a guess would.
+    """
+    good = np.array([len(ids) for ids, _ in reader.encode([pair.good_text for pair in pairs])])
+    bad = np.array([len(ids) for ids, _ in reader.encode([pair.bad_text for pair in pairs])])
+    scores = (np.sign(bad - good) + 1) / 2
+    return pd.DataFrame({"good_tokens": good, "bad_tokens": bad, "by_token_count": scores})
+
+
 def pair_doubts(reader: Reader, pairs: Sequence[Pair]) -> list[str]:
     ids = [own for own, _ in reader.encode([text for pair in pairs for text in pair[-2:]])]
     halves = list(zip(ids[::2], ids[1::2], strict=True))

@@ -170,6 +170,16 @@ class Reader:
         return terms
 
 
+def subword_counts(tokenizer: Any, sentences: Sequence[Sentence]) -> NDArray:
+    """How many tokens count for each word of the sentences, by `token_owners`."""
+    encoded = encode(tokenizer, [sentence.text for sentence in sentences])
+    counts = []
+    for (_, offsets), sentence in zip(encoded, sentences, strict=True):
+        owners = np.array(token_owners(offsets, sentence.spans), int)
+        counts.append(np.bincount(owners, minlength=len(sentence.spans)))
+    return np.concatenate(counts)
+
+
 def token_owners(offsets: Sequence[Span], spans: Sequence[Span]) -> list[int]:
     """Each token counts once, for the first word that ends after its start.
 

@@ -16,6 +16,7 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.sources import guesses, read_source
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError, suggest
+from pipeline.evaluation.strays import stray_warning
 from pipeline.finetune.checkpoint import read_tuned
 from pipeline.finetune.prediction import predict
 from pipeline.models.card import library_versions
@@ -27,8 +28,14 @@ from pipeline.models.variants import PLAIN, Variant, lenses
 from pipeline.runtime.batches import batches
 from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.surprisal.pairs import human_agreement, pair_doubts, read_pairs, score_pairs
-from pipeline.surprisal.reader import Reader, model_doubts
+from pipeline.surprisal.pairs import (
+    human_agreement,
+    pair_doubts,
+    read_pairs,
+    score_pairs,
+    token_counts,
+)
+from pipeline.surprisal.reader import Reader, model_doubts, subword_counts
 from pipeline.surprisal.settings import SurprisalSettings
 from pipeline.surprisal.stored import SurprisalManifest
 from pipeline.surprisal.suite_files import find_suites
@@ -92,7 +99,8 @@ class SurprisalRun:
         with progress(self.title, 2 * len(pairs), "sentence") as bar:
             measure = _counting(partial(reader.by_token, variants=self._variants), bar)
             good, bad = score_pairs(pairs, measure)
-        tables = {"pairs": table.assign(good=good[-1], bad=bad[-1], correct=good[-1] > bad[-1])}
+        scored = table.assign(good=good[-1], bad=bad[-1], correct=good[-1] > bad[-1])
+        tables = {"pairs": scored.join(token_counts(reader, pairs))}
         if self.settings.lens:
             tables["lens_pairs"] = _by_layer(
                 table[["paradigm", "pair"]].assign(good=a, bad=b, correct=a > b)
@@ -111,8 +119,13 @@ class SurprisalRun:
         found: dict[str, float | None] = {}
         if settings.target is None:
             found = {"perplexity": self._reader.perplexity, "tokens": self._reader.tokens}
+        doubts = []
         if times is not None:
+            timed = np.isfinite(times)
+            strays = stray_warning(times[timed], words["word"][timed].tolist())
+            doubts += [f"{settings.reading_time}: {strays}"] if strays else []
             words["reading_time"] = times
+            words["subwords"] = subword_counts(read_tokenizer(self.model), sentences)
             tables["fit"], found["time_per_bit"] = reading_time_fit(words, corpus.language)
         if settings.lens:
             places = words[["sentence", "position"]]
@@ -121,7 +134,7 @@ class SurprisalRun:
             tables["lens_fit"] = _by_layer(
                 reading_time_fit(words.assign(surprisal=own), corpus.language)[0] for own in layers
             )
-        return self._manifest(corpus, **found), tables
+        return self._manifest(corpus, doubts, **found), tables
 
     def _manifest(
         self, corpus: CorpusInfo, doubts: Sequence[str] = (), /, **found: object

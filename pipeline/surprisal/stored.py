@@ -24,9 +24,11 @@ class SurprisalManifest(Record):
     """Set if reading times were fitted."""
     human: dict[str, float] = {}
     """By paradigm of minimal pairs, how often people agreed with its labels."""
+    counts_tokens: bool = True
+    """Whether pairs have their token counts, and the reading-time baseline knew the subwords."""
 
 
-SURPRISAL_RESULTS = Format("results/surprisal", 1, SurprisalManifest)
+SURPRISAL_RESULTS = Format("results/surprisal", 2, SurprisalManifest)
 
 
 def surprisal_folder(name: str) -> Path:

@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score, r2_score
 from wordfreq import top_n_list, zipf_frequency
 
 from pipeline.corpora.sentence import Sentence
-from pipeline.evaluation import baselines
+from pipeline.evaluation import term_baseline
 from pipeline.evaluation.cues import baseline_answers
 from pipeline.evaluation.splits import Splits
 from pipeline.evaluation.stored import WordPlace
@@ -112,14 +112,15 @@ def test_surprisal_gets_no_credit_for_position(own_effect):
     table = pd.DataFrame({"sentence": np.arange(1000) // 20, "position": position, "word": "the"})
     table["surprisal"] = 20 - position / 2 + own
     table["reading_time"] = 300 - position + own_effect * own + random.normal(size=1000)
-    fit, _ = reading_time_fit(table, "en")
+    fit, _ = reading_time_fit(table.assign(subwords=1), "en")
     gain = 1 - fit["full_error"].var() / fit["baseline_error"].var()
     assert gain == pytest.approx(own_effect / 2, abs=0.06)
 
 
 def test_a_bag_of_words_too_large_to_fit_jointly_still_finds_the_word(monkeypatch):
-    monkeypatch.setattr(baselines, "_MAX_JOINT_WEIGHTS", 100)
-    monkeypatch.delattr(baselines, "LogisticRegression")
+    monkeypatch.setattr(term_baseline, "_MAX_CLOSED_FORM_ROWS", 0)
+    monkeypatch.setattr(term_baseline, "_MAX_JOINT_WEIGHTS", 0)
+    monkeypatch.delattr(term_baseline, "LogisticRegression")
     for classes in (2, 20):
         labels = np.arange(1000) % classes
         texts = [f"w{c} {' '.join(row)}" for c, row in zip(labels, made_up(3), strict=True)]

@@ -44,7 +44,10 @@ def test_scores_agree_with_minicons(models, tmp_path, family, masking):
         for pair in PAIRS
     ]
     found = api.minimal_pairs(models / family, pairs_file(tmp_path), masking)
-    assert list(found) == ["paradigm", "pair", "good", "bad", "correct"]
+    assert (
+        list(found)
+        == "paradigm pair good bad correct good_tokens bad_tokens by_token_count".split()
+    )
     np.testing.assert_allclose(found[["good", "bad"]] * np.log(2), expected, rtol=1e-5)
     assert list(found["correct"]) == [good > bad for good, bad in expected]
     assert (set(found["paradigm"]), list(found["pair"])) == ({"own"}, ["0", "1", "2"])
@@ -166,11 +169,12 @@ def test_a_probe_is_set_beside_a_model_that_knows_nothing(models, here):
         interval = binomtest(correct.sum(), 400).proportion_ci(method="wilson")
         assert list(found.loc[name, ["ci_low", "ci_high"]]) == pytest.approx(list(interval))
     assert found["value"]["made up"] == found["value"]["all"] == scored["correct"].mean()
-    assert "not shown to beat chance on blind" in page()
+    assert "not shown to beat both chance and the token count on blind" in page()
 
     chosen = study.table("pair_probes").query("scope == 'chosen'").set_index("corpus")
     assert not chosen["significant"]["blind"]
     assert (chosen["value"]["cued"], chosen["baseline"]["cued"]) == pytest.approx((1, 1), abs=0.03)
+    assert chosen["ci_low"]["cued"] < 0.99
     tested = study.examples(corpus="cued").query("split == 'test'")["text"]
     assert chosen["behaviour"]["cued"] == scored["correct"][table["good"].isin(tested)].mean()
     assert (

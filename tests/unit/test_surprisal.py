@@ -196,7 +196,7 @@ def test_reading_time_gain_is_found_only_where_it_was_planted(slope):
     words["reading_time"] = (
         300 + 9 * words["word"].str.len() + slope * words["surprisal"] + random.normal(0, 20, 3000)
     )
-    fit, per_bit = reading_time_fit(words, "en")
+    fit, per_bit = reading_time_fit(words.assign(subwords=1), "en")
     gain = (fit["full_log_likelihood"] - fit["baseline_log_likelihood"]).mean()
     assert per_bit == pytest.approx(slope, abs=0.4)
     assert gain == pytest.approx(math.log(1 + slope**2 * 18 / 400) / 2, abs=0.03)
