@@ -77,7 +77,7 @@ def _sentence_terms(table: pd.DataFrame) -> Iterator[tuple[str, list[Terms]]]:
         Terms(_endings, texts, least=2, alone=True),
         Terms(_opening, texts, least=2),
         Terms(_cased_bigrams, texts, least=2),
-        Terms(typography, texts, least=2, alone=True),
+        Terms(typography, texts, least=2, alone=True, optional=True),
     ]
     yield "surface", surface
     if all(len(_MARK.findall(text)) == 4 for text in texts):
@@ -88,7 +88,8 @@ def _word_terms(table: pd.DataFrame) -> Iterator[tuple[str, list[Terms]]]:
     texts = (table["before"] + "\n" + table["form"] + "\n" + table["after"]).tolist()
     surface = [Terms(_spelling, texts, least=2, alone=True), Terms(_neighbours, texts, least=2)]
     # The words of a sentence follow one another, so one remembered text saves most of the work.
-    surface.append(Terms(lru_cache(1)(typography), _sentences(table), least=2, alone=True))
+    remembered = lru_cache(1)(typography)
+    surface.append(Terms(remembered, _sentences(table), least=2, alone=True, optional=True))
     yield "surface", surface
     if "between" in table:
         yield "between_entities", [Terms(_bigrams, table["between"].tolist())]

@@ -38,6 +38,8 @@ class Terms(NamedTuple):
     """A term counts if so many fitted rows hold it."""
     alone: bool = False
     """Whether these terms are also tried without the baseline's others."""
+    optional: bool = False
+    """Whether the others are also tried without these, which may add only noise."""
 
 
 class _Fit(NamedTuple):
@@ -100,6 +102,9 @@ def _outputs(kinds: Sequence[Terms], blocks: list[Any], task: Round) -> NDArray:
     choices = [usable]
     if len(usable) > 1:
         choices += [[number] for number in usable if kinds[number].alone]
+    required = [number for number in usable if not kinds[number].optional]
+    if required and required not in choices:
+        choices.append(required)
     is_cross_validated = len(task.trials) > 1
     if is_cross_validated and len(task.fitted) <= _MAX_CLOSED_FORM_ROWS:
         return _closed_form(blocks, choices, task)

@@ -141,6 +141,8 @@ def _accuracies(title: str, rows: pd.DataFrame) -> charts.Spec:
                 "encoding": {"x": x, "shape": shape},
             },
         ],
+        # Or the shape, which has no legend, would take the colour's away in an exported figure.
+        "resolve": {"legend": {"color": "independent", "shape": "independent"}},
         "usermeta": {"least": 200 + min(320, 5 * int(rows["name"].str.len().max()))},
     }
 
