@@ -35,6 +35,7 @@ _HEADERS = {
     "excess": "Beyond them",
     "behaviour": "Model's behaviour",
     "human": "People",
+    "by_token_count": "Token count alone",
     "readable": "Decodable",
     "rank": "Rank",
     "p": "p",
@@ -61,7 +62,7 @@ _HEADERS = {
 }
 _LEVELS = (
     "value value_at_layer baseline baseline_value chance alone unaltered behaviour human "
-    "length_alone mean_or_majority"
+    "length_alone mean_or_majority by_token_count"
 ).split()
 _CHANGES = "difference margin over_length gap change random excess".split()
 _NAMES: dict[str, Callable[[str], str]] = {

@@ -82,6 +82,10 @@ def _similarity_results_1(results: Json) -> Json:
     return results | {"measures": measures, "settings": settings}
 
 
+def _surprisal_results_1(results: Json) -> Json:
+    return results | {"counts_tokens": False}
+
+
 def _tuning_results_1(results: Json) -> Json:
     return results | {"lists_seen": False}
 
@@ -103,6 +107,7 @@ STEPS: dict[tuple[str, int], Callable[[Json], Json]] = {
     ("results/probes", 1): _probe_results_1,
     ("results/probes", 2): _probe_results_2,
     ("results/similarity", 1): _similarity_results_1,
+    ("results/surprisal", 1): _surprisal_results_1,
     ("results/transfer", 1): _transfer_results_1,
 }
 
