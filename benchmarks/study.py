@@ -36,11 +36,12 @@ from pipeline.vectors.stored import dump_folder
 MODEL = "google-bert/bert-base-uncased"
 EXAMPLES = 600
 SETTINGS = ProbeSettings()
-# The script probes one pooling, and takes the raw measures.
+# The script probes one pooling on one split, and takes the raw measures.
 PARAMS: dict[str, dict[str, object]] = {
     "corpora": {"main": {"source": "data/sources/ud_en_ewt.yaml"}},
     "tasks": {"max_examples": EXAMPLES},
     "embed": {"pooling": "auto"},
+    "probe": {"folds": 0},
     "similarity": {"standardise": False},
 }
 

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from pipeline.evaluation.folds import fitted_rows, inner_folds
 from pipeline.evaluation.splits import Splits
 from pipeline.probes.settings import AUTO_PENALTIES, AdamSettings
 
@@ -19,32 +20,45 @@ _MULTIPLES = (2 ** np.arange(-6, 4.5, 0.5)).tolist()
 
 
 def standardised(layer: NDArray, rows: Splits[NDArray]) -> NDArray:
-    return np.asarray(StandardScaler().fit(layer[rows.train]).transform(layer))
+    return np.asarray(StandardScaler().fit(layer[fitted_rows(rows)]).transform(layer))
 
 
 def calibrated_logits(x: NDArray, labels: NDArray, rows: Splits[NDArray]) -> NDArray:
-    """For every row. Once a layer, and leaving the path as early as Layerscope does."""
-    model = LogisticRegression(max_iter=1000, warm_start=True)
-    best, least, kept = np.inf, np.inf, np.empty(0)
-    gold, smoothing = torch.from_numpy(labels[rows.dev]), 1 / (len(rows.dev) + 1)
-    for penalty in AUTO_PENALTIES:
+    """For every row; dev's are from fits without them. The path ends where Layerscope's does."""
+    fitted = fitted_rows(rows)
+    folds = inner_folds(rows, np.arange(len(labels)), labels)
+    divisions = [(rows.train, rows.dev)]
+    if folds is not None:
+        divisions = [(fitted[folds != fold], fitted[folds == fold]) for fold in np.unique(folds)]
+    models = [LogisticRegression(max_iter=1000, warm_start=True) for _ in divisions]
+    held_out = np.concatenate([held for _, held in divisions])
+    gold, smoothing = torch.from_numpy(labels[held_out]), 1 / (len(held_out) + 1)
+
+    def logits_of(model: Any, penalty: float, train: NDArray) -> NDArray:
         # With two classes scikit-learn has one weight vector where softmax has two.
-        strength = (2 if labels.max() == 1 else 1) / (penalty * len(rows.train))
-        logits = (
-            model.set_params(C=strength).fit(x[rows.train], labels[rows.train]).decision_function(x)
-        )
-        logits = np.column_stack([-logits, logits]) / 2 if logits.ndim == 1 else logits
-        dev = torch.from_numpy(logits[rows.dev])
+        strength = (2 if labels.max() == 1 else 1) / (penalty * len(fitted))
+        logits = model.set_params(C=strength).fit(x[train], labels[train]).decision_function(x)
+        return np.column_stack([-logits, logits]) / 2 if logits.ndim == 1 else logits
+
+    least_unscaled, tried = np.inf, []
+    for penalty in AUTO_PENALTIES:
+        logits = np.zeros((len(x), labels.max() + 1))
+        for model, (train, held) in zip(models, divisions, strict=True):
+            logits[held] = logits_of(model, penalty, train)[held]
+        outputs = torch.from_numpy(logits[held_out])
         loss, multiple = min(
-            (cross_entropy(t * dev, gold, label_smoothing=smoothing).item(), t) for t in _MULTIPLES
+            (cross_entropy(t * outputs, gold, label_smoothing=smoothing).item(), t)
+            for t in _MULTIPLES
         )
-        unscaled = cross_entropy(dev, gold).item()
-        least = min(least, unscaled)
-        if loss < best:
-            best, kept = loss, multiple * logits
-        elif unscaled > 1.15 * least + 0.01:
+        tried.append((loss, penalty, multiple, logits))
+        unscaled = cross_entropy(outputs, gold).item()
+        least_unscaled = min(least_unscaled, unscaled)
+        if loss > min(tried)[0] and unscaled > 1.15 * least_unscaled + 0.01:
             break
-    return kept
+    _, penalty, multiple, held_logits = min(tried)
+    logits = logits_of(models[0], penalty, fitted)
+    logits[rows.dev] = held_logits[rows.dev]
+    return np.asarray(multiple * logits, x.dtype)
 
 
 def scikit_learn(layer: NDArray, labels: NDArray, rows: Splits[NDArray]) -> float:

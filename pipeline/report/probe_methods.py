@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from pipeline.evaluation.folds import MIN_GROUPS
 from pipeline.probes.stored import ProbedTask
 from pipeline.report.wording import capital, listed, metric_name
 from pipeline.scoring.results import StudyResults
@@ -64,8 +63,8 @@ def statistics_methods(study: StudyResults, tables: Tables, draws: int) -> Itera
     if tasks["draws_groups"].any():
         grouped = listed(tasks.loc[tasks["draws_groups"], "task"].unique())
         yield (
-            f"For {grouped}, the test rows fall into {MIN_GROUPS} or more groups, so whole groups "
-            "were drawn. Fewer were drawn than there are, which widens the interval to Student's."
+            f"For {grouped}, the test rows fall into groups, and whole groups were drawn. "
+            "Fewer were drawn than there are, which widens the interval to Student's."
         )
     if tasks["folds"].any():
         yield "Folds are not independent, so their variance was raised by half."

@@ -7,11 +7,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pipeline.evaluation.stored import EVIDENCE, Predictions
-from pipeline.scoring.bootstrap import Bootstrap, Estimate, interval, wilson
+from pipeline.scoring.bootstrap import Bootstrap, wilson
 from pipeline.scoring.curves import dev_scores
+from pipeline.scoring.intervals import SHARE, Sample
 from pipeline.scoring.pair_tests import accuracy_test, read_pair_scores
 from pipeline.scoring.results import StudyResults
-from pipeline.scoring.significance import ALPHA, Scores, Test, corrected, paired_tests
+from pipeline.scoring.significance import ALPHA, Scores, corrected, paired_tests
 from pipeline.scoring.stored import Tables, is_baseline
 
 _PAIRS = (
@@ -87,11 +88,12 @@ def _beside_probes(pairs: pd.DataFrame, tables: Predictions, draws: int) -> Iter
     plain = runs[(runs["probe"] == runs["probe"].iloc[0]) & (runs["condition"] == "task")]
     layers = [int(layer) for layer in plain["layer"].unique()]
     by_layer = evidence[plain.index].reshape(len(layers), -1, len(examples)).mean(1)
-    chosen = dev_scores(plain, len(layers)).argmax(0)
+    held_out_scores = dev_scores(plain, len(layers))
+    chosen = held_out_scores.argmax(0)
     best = by_layer[chosen[examples["fold"]], np.arange(len(examples))]
     cues = evidence[[is_baseline(condition) for condition in runs["condition"]]]
     scopes = [("layer", layer) for layer in layers] + [
-        ("chosen", layers[np.bincount(chosen).argmax()])
+        ("chosen", layers[held_out_scores.mean(1).argmax()])
     ]
     each_folds_layer = ", ".join(str(layers[index]) for index in chosen)
     parts = list(pairs.groupby("paradigm")) if pairs["paradigm"].nunique() > 1 else []
@@ -103,29 +105,14 @@ def _beside_probes(pairs: pd.DataFrame, tables: Predictions, draws: int) -> Iter
         bootstrap = Bootstrap(numbers, draws, groups=groups, cross_validated=len(chosen) > 1)
         wins = np.vstack([_wins(np.vstack([by_layer, best]), own), own["correct"]])
         means = bootstrap.mean(wins, numbers)
-        scores = Scores(means, means[0, :, None], bootstrap.totals(2 * wins, numbers))
-        tests = paired_tests(scores.take(range(len(scopes))), scores.take([-1]), bootstrap)
+        hits, sample = bootstrap.totals(2 * wins, numbers), Sample(len(own), bootstrap.drawn)
+        scores = Scores(means, means[0, :, None], hits, sample=sample, bounds=SHARE)
+        of_probes = scores.take(range(len(scopes)))
+        tests = paired_tests(of_probes, scores.take([-1]), bootstrap)
         baseline = pd.Series([*_wins(cues, own).mean(1), own["by_token_count"].mean()]).max()
-        for scope, *score, test in zip(scopes, *interval(means[:, :-1]), tests, strict=True):
-            widened = *_at_least_wilson(Estimate(*score), len(own)), *_with_width(test, len(own))
+        for scope, *score, test in zip(scopes, *of_probes.intervals(), tests, strict=True):
             fold_layers = each_folds_layer if scope[0] == "chosen" else ""
-            yield paradigm, len(own), means[0, -1], baseline, *scope, *widened, fold_layers
-
-
-def _at_least_wilson(score: Estimate, pairs: int) -> Estimate:
-    """A bootstrap is too narrow where nearly every pair is right, and has no width if all are."""
-    counted = wilson(round(score.value * pairs), pairs)
-    low, high = min(score.ci_low, counted.ci_low), max(score.ci_high, counted.ci_high)
-    return Estimate(score.value, low, high)
-
-
-def _with_width(test: Test, pairs: int) -> Test:
-    """If all pairs show one difference, a share up to Wilson's bound might still show another."""
-    if test.ci_high - test.ci_low > 1e-12:
-        return test
-    unseen = wilson(0, pairs).ci_high
-    low, high = np.clip([test.difference - unseen, test.difference + unseen], -1, 1)
-    return test._replace(ci_low=low, ci_high=high)
+            yield paradigm, len(own), means[0, -1], baseline, *scope, *score, *test, fold_layers
 
 
 def _wins(evidence: NDArray, pairs: pd.DataFrame) -> NDArray:

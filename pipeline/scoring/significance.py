@@ -91,7 +91,7 @@ def paired_tests(a: Scores, b: Scores, bootstrap: Bootstrap) -> Iterator[Test]:
     units = a.sample.least if a.sample else bootstrap.drawn
     reach = a.bounds[1] - a.bounds[0]
     ends = percentile_interval(differences, units, (-reach, reach))
-    return map(Test._make, zip(*ends, p, strict=True))
+    return map(Test._make, zip(*ends, p.astype(float), strict=True))
 
 
 def against_baselines(

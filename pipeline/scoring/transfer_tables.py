@@ -1,7 +1,7 @@
 """transfer.csv: each probe on its own corpus and on others, at the layers that were kept."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import isnan, nan
 from typing import NamedTuple
 
@@ -155,11 +155,11 @@ def _scores(
         for layer in sorted({*kept, curve.layer}):
             chosen = layer == curve.layer
             score = Estimate(*intervals[curve.numbers.index(layer)])
-            gap: Sequence[float] = (nan, nan, nan)
+            gap = Estimate(nan, nan, nan)
             verdict = _VERDICTS[side_of_chance(score, chance, curve.best.holders)]
             if chosen and key in own:
                 rival = own[key].at([own[key].layer])
-                gap = next(paired_tests(curve.at([layer]), rival, bootstrap))[:3]
+                gap = Estimate(*next(paired_tests(curve.at([layer]), rival, bootstrap))[:3])
             judged = chance, None if isnan(chance + score.value) else verdict
             which = key.probe, layer, chosen, chosen_by, key.metric
             row = CellScore(*which, *score, len(gold), *judged, *gap, left_out)

@@ -205,5 +205,5 @@ def test_a_newer_format_is_refused(study):
     manifest = study.folder / OUTPUTS["probe"] / "manifest.json"
     text = manifest.read_text()
     manifest.unlink()
-    manifest.write_text(text.replace('"version": 2', '"version": 99', 1))
+    manifest.write_text(text.replace('"version": 3', '"version": 99', 1))
     assert "format 99" in study.stage("score", fails=True)

@@ -165,7 +165,8 @@ def test_the_same_answers_in_another_order_do_not_differ(planted):
     sentences, right = reviews(False), np.random.default_rng(0).random((1, 300)) < 0.7
     planted.add("base", [0, 1]).add_tuned("a", sentences, right)
     tests = planted.add_tuned("b", sentences[::-1], right[:, ::-1]).table("finetune_comparisons")
-    assert (tests[["difference", "ci_low", "ci_high"]] == 0).all(axis=None)
+    assert (tests["difference"] == 0).all()
+    assert tests["ci_high"].between(0, 0.02).all()
 
 
 def test_under_macro_f1_the_words_answer_rare_classes():

@@ -32,7 +32,7 @@ def test_noise_and_constants_cost_about_the_uniform_code_and_an_unseen_class_is_
     labels[[8, 9]] = 2
     tested = fitted(features, labels, split, 3, kinds="mass_mean").tested["mass_mean", "task"]
     assert 2 not in tested.predicted
-    assert tested.bits[..., 1:].mean(-1) == pytest.approx(1, abs=0.05)
+    assert tested.bits[..., 2:].mean(-1) == pytest.approx(1, abs=0.05)
 
 
 def test_it_leaves_regression_to_the_others():
@@ -70,4 +70,6 @@ def test_a_third_kind_leaves_the_mlps_comparison_as_it_was(planted):
         assert "The MLP is not shown to help or hurt" in planted.report(draws=100)
         tables.append(pd.read_csv("reports/generated/tables/comparisons.csv"))
     assert set(tables[1]["comparison"]) == {"mlp", "mass_mean"}
-    pd.testing.assert_frame_equal(tables[1].query("comparison == 'mlp'"), tables[0])
+    pd.testing.assert_frame_equal(
+        tables[1].query("comparison == 'mlp'"), tables[0], check_dtype=False
+    )

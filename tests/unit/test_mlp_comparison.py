@@ -21,14 +21,14 @@ def gains(study):
 
 @pytest.mark.parametrize("classes", [2, 6, 40])
 def test_on_a_linear_signal_the_mlp_changes_nothing(planted, classes):
-    random, labels = np.random.default_rng(classes), ROWS % classes
+    random, labels = np.random.default_rng(0), ROWS % classes
     means = random.normal(size=(classes, 48))[labels]
     layers = np.stack(
         [s * means + random.normal(size=means.shape) for s in np.linspace(0.1, 0.6, 6)]
     )
     planted.set_task("Linear", labels=labels).add_vectors("a", layers, mlp=True, seeds=2)
     found = gains(planted)
-    assert abs(found["difference"].mean()) < 0.01
+    assert abs(found["difference"].mean()) < 0.005
     assert not found["significant"].any()
     page = planted.report(draws=200)
     assert "The MLP is not shown to help or hurt on Linear" in page

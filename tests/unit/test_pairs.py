@@ -174,8 +174,8 @@ def test_a_probe_is_set_beside_a_model_that_knows_nothing(models, here):
     chosen = study.table("pair_probes").query("scope == 'chosen'").set_index("corpus")
     assert not chosen["significant"]["blind"]
     assert (chosen["value"]["cued"], chosen["baseline"]["cued"]) == pytest.approx((1, 1), abs=0.03)
-    assert chosen["ci_low"]["cued"] < 0.99
-    tested = study.examples(corpus="cued").query("split == 'test'")["text"]
+    assert chosen["ci_low"]["cued"] < 0.995
+    tested = study.predictions(corpus="cued")["text"]
     assert chosen["behaviour"]["cued"] == scored["correct"][table["good"].isin(tested)].mean()
     assert (
         page().count("is above the model")

@@ -267,7 +267,7 @@ def test_the_direction_that_layer_norm_removes_does_not_come_back_in_float16(sta
 
 def test_the_plan_finds_cca_costly_on_a_wide_model_and_a_window_cheap():
     def cost(rows=10_000, **settings):
-        settings = SimilaritySettings(max_rows=rows, **settings)
+        settings = SimilaritySettings(max_rows=rows, standardise=False, **settings)
         return similarity_operations([(33, 4096)], rows, settings)[0]
 
     (others, cca), (others_near, cca_near) = cost(), cost(cca_window=1)

@@ -67,7 +67,7 @@ def test_tuning_names_a_stray_and_its_target(models):
     sentences = [Sentence.from_text(text, labels={"y": str(label)}) for text, label in rows]
     tokenizer = backend_of(Checkpoint.find(str(models / "bert")).tokenizer)
     settings = FinetuneSettings(base="b", source="s", targets="y")
-    data = training_data(sentences, tokenizer, Frame([], [], 64), settings, True)
+    data = training_data(sentences, tokenizer, Frame([], [], 64), settings)
     assert any(text.startswith("y: Stray") and NAMED in text for text in data.warnings)
 
 
