@@ -28,6 +28,7 @@ from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import layer_numbers
 from pipeline.vectors.source import Vectors
 
+_MOSTLY_ONE_CLASS = 0.75
 _COLUMNS = "probe condition layer metric value ci_low ci_high chosen".split()
 
 
@@ -64,18 +65,32 @@ def probe_frame(
     for message in _doubts(kind, metric, further, predictions, curves, bootstrap):
         warnings.warn(message, stacklevel=3)
 
-    hidden = {"information", "auroc"} - {*further, metric}
     layers = layer_numbers(features, len(stack))
     rows = []
     for key, curve in curves.items():
-        if key.metric in hidden or key.probe == EXACT:
-            continue
-        for index, scores in enumerate(zip(*curve.intervals(), strict=True)):
-            is_chosen = key.condition == "task" and index == curve.layer
-            rows.append((key.probe, key.condition, layers[index], key.metric, *scores, is_chosen))
-    frame = pd.DataFrame(rows, columns=_COLUMNS)
+        if key.probe != EXACT:
+            for index, scores in enumerate(zip(*curve.intervals(), strict=True)):
+                is_chosen = key.condition == "task" and index == curve.layer
+                place = key.probe, key.condition, layers[index], key.metric
+                rows.append((*place, *scores, is_chosen))
+    frame = _as_asked(pd.DataFrame(rows, columns=_COLUMNS), further, metric)
     frame.attrs.update(metric=metric, folds=folds)
     return frame
+
+
+def _as_asked(scores: pd.DataFrame, further: Collection[str], metric: str) -> pd.DataFrame:
+    """The rows that the caller expects. The metric of unbalanced classes gets columns instead.
+
+    So the number of rows never depends on the shares of the classes.
+    """
+    unasked = {"information", "auroc", "macro_f1"} - set(further)
+    shown = scores[~scores["metric"].isin(unasked)].reset_index(drop=True)
+    if metric not in unasked:
+        return shown
+    names = {"value": metric, "ci_low": f"{metric}_low", "ci_high": f"{metric}_high"}
+    keys = ["probe", "condition", "layer"]
+    judged = scores.loc[scores["metric"] == metric, [*keys, *names]].rename(columns=names)
+    return shown.merge(judged.drop_duplicates(keys), "left", keys)
 
 
 def _doubts(
@@ -88,6 +103,13 @@ def _doubts(
 ) -> Iterator[str]:
     """The warnings that a study would give of these scores."""
     plain = next(iter(curves)).probe
+    gold = predictions.predictions["gold"][: len(predictions.examples)]
+    commonest = gold.value_counts(normalize=True).max()
+    if metric in ("auroc", "macro_f1") and metric not in further and commonest >= _MOSTLY_ONE_CLASS:
+        yield (
+            f"One class has {commonest:.0%} of the test rows, so accuracy says little. Read the "
+            f"column `{metric}`."
+        )
     if narrow := few_groups(bootstrap):
         yield narrow
     if shortfall := undertrained(curves, plain, MAIN_METRIC[kind]):

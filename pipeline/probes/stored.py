@@ -57,7 +57,7 @@ class ProbedTask(Checks, TaskSummary):
     site: str = RESIDUAL
     kept: dict[str, list[int]] = {}
     """By probe, the layers at which it is saved."""
-    folds: int
+    folds: int = 0
     """How many folds tested it, or 0 if its test split did."""
 
     @property

@@ -62,7 +62,7 @@ def probe_tables(study: StudyResults, draws: int) -> Tables:
         "layer_sensitivity": pd.DataFrame(list(_sensitivity(tests)), columns=_SENSITIVITY_COLUMNS),
         "clustering": pd.DataFrame(list(_cluster_rows(study)), columns=_CLUSTER_COLUMNS),
         "tasks": pd.DataFrame(tasks, columns=_TASK_COLUMNS).astype(
-            {"classes": "Int64", "chance": float}
+            {"classes": "Int64", "train": "Int64", "dev": "Int64", "chance": float}
         ),
         "trees": pd.DataFrame(trees, columns=Arc._fields),
         "warnings": pd.DataFrame(doubts, columns=Doubt._fields).drop_duplicates(),
@@ -77,11 +77,10 @@ def _joined(answers: list[Tables], name: str) -> pd.DataFrame:
 
 def _task_row(probed: Probed) -> tuple[object, ...]:
     task, (_, corpus, unit) = probed.task, probed.place
-    sizes = [task.examples[split] for split in ("train", "dev", "test")]
+    sizes: list[int | None] = [task.examples[split] for split in ("train", "dev", "test")]
     if task.folds:
-        # Every row is tested once, by a probe that was fitted to the other folds.
-        total = sum(sizes)
-        sizes = [round(total * (task.folds - 1) / task.folds), 0, total]
+        # Every row is tested once, and none is in train or dev for good.
+        sizes = [None, None, sum(task.examples.values())]
     chance = probed.chance("accuracy") if task.classes else None
     described = (corpus, unit, task.name, task.kind, task.classes)
     draws_groups = probed.bootstrap.units < len(probed.bootstrap.sentences)

@@ -44,7 +44,7 @@ def is_marked_in_git(study):
 
 
 def rows_used(study):
-    return int(study.table("tasks")[["train", "dev", "test"]].to_numpy().sum())
+    return int(study.table("tasks")[["train", "dev", "test"]].sum().sum())
 
 
 def test_an_ordinary_study_shares_its_corpus_and_never_loses_an_edit(make, tmp_path):

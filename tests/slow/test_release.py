@@ -20,18 +20,13 @@ VERSION = "0.1.0"
 # By table, the columns that CHANGELOG.md lets change: when scored again, and when run again.
 INTERVALS = ["ci_low", "ci_high"]
 RESCORED = {
+    "best_layers": ["margin_low", "margin_high"],
     "comparisons": ["p", "q", "significant"],
     "layer_sensitivity": ["layers_better", "layers_worse"],
 }
-RERUN = {
-    "probes": INTERVALS,
-    "best_layers": [*INTERVALS, "tied_layers", "margin_low", "margin_high"],
-    "comparisons": [*INTERVALS, *RESCORED["comparisons"]],
-    "layer_sensitivity": ["mean_gain", "sensitivity", *RESCORED["layer_sensitivity"]],
-    "clustering": ["with_mlp"],
-    "models": ["weights_sha256"],
-    "reading_times": ["value", *INTERVALS],
-}
+RERUN = {"models": ["weights_sha256"], "reading_times": ["value"]}
+# Probes are now fitted to dev too, so a rerun moves all that these tables hold.
+REFITTED = ("probes", "best_layers", "comparisons", "layer_sensitivity", "clustering", "mlp_")
 
 
 @pytest.fixture(scope="session")
@@ -63,20 +58,25 @@ def assert_keeps(new, old, name):
 
 
 def without_corrections(table, name, rerun):
-    """What must not change. After a rerun, that leaves out the MLP probes and PWCCA."""
-    columns = (RERUN if rerun else RESCORED).get(name, [])
-    if rerun and name.startswith("mlp_"):
-        columns = [column for column in table if column.endswith(" w")]
-    for column in {"probe", "probe_a"} & set(table) if rerun else ():
-        table = table[table[column] != "mlp"]
+    """What must not change. After a rerun, that leaves out PWCCA."""
+    columns = [*INTERVALS, *RESCORED.get(name, []), *(RERUN.get(name, []) if rerun else [])]
     if rerun and name == "similarity":
         table = table[table["measure"] != "pwcca"]
     if name == "warnings":
         # The release wrote "at layers 3" of a single one.
-        table = table.assign(message=table["message"].str.replace("at layers", "at layer"))
+        messages = table["message"].str.replace("at layers", "at layer")
+        table = table.assign(message=messages.mask(table["kind"] == "few test rows", ""))
     if rerun and name == "warnings":
-        table = table[~table["message"].str.startswith("The mlp probe")]
-    return table.drop(columns=columns)
+        table = table[~table["kind"].isin(["collapsed", "not converged"])]
+    return table.drop(columns=columns, errors="ignore")
+
+
+def assert_refitted_alike(new, old):
+    """Of probes.csv. Each score is still there, and near the release's."""
+    keys = [column for column in old if old[column].dtype.kind != "f"]
+    both = old.merge(new, on=keys).query("metric == 'accuracy' and condition == 'task'")
+    assert len(both) == len(old.query("metric == 'accuracy' and condition == 'task'"))
+    assert (both["value_x"] - both["value_y"]).abs().mean() < 0.05
 
 
 def assert_keeps_report(study, released, rerun):
@@ -87,6 +87,10 @@ def assert_keeps_report(study, released, rerun):
         new, old = study.table(name), pd.read_csv(path)
         assert list(new.columns[: old.shape[1]]) == list(old.columns), name
         assert len(new) >= len(old) or name == "warnings"
+        if rerun and name == "probes":
+            assert_refitted_alike(new, old)
+        if rerun and name.startswith(REFITTED):
+            continue
         if name.startswith("mlp_"):
             # The release wrote a fraction as a rounded percentage with its spread: 84.60±0.12.
             for column in old.columns[1:]:
@@ -101,7 +105,13 @@ def assert_keeps_report(study, released, rerun):
         for side in (released, study)
     )
     assert set(before) <= set(after)
-    kept = [key for key in before if not (rerun and re.search("mlp_|r2_gain", key))]
+    kept = [
+        key
+        for key in before
+        if not (
+            rerun and re.search("accuracy|mlp_|r2_gain", key) and not key.startswith("finetune")
+        )
+    ]
     pd.testing.assert_frame_equal(after[kept], before[kept])
 
 
@@ -126,11 +136,14 @@ def test_the_released_api_gives_the_same_answers(released, old):
     for name, expected in before["results"].items():
         found = after["results"][name]
         if isinstance(expected, dict):
-            # Dev may now choose another penalty.
+            # The linear probe is now fitted to dev too, perhaps with another penalty.
             tolerance = 0.1 if name == "probe" else 1e-5
-            pd.testing.assert_frame_equal(
-                pd.DataFrame(found), pd.DataFrame(expected), atol=tolerance, obj=name
-            )
+            found, expected = pd.DataFrame(found), pd.DataFrame(expected)
+            # New columns come after those of the release.
+            found = found.iloc[:, : expected.shape[1]]
+            if name.startswith("probe"):
+                found, expected = (table.drop(columns=INTERVALS) for table in (found, expected))
+            pd.testing.assert_frame_equal(found, expected, atol=tolerance, obj=name)
         else:
             np.testing.assert_allclose(found, expected, atol=1e-5, err_msg=name)
 

@@ -133,6 +133,7 @@ def changes(models, here):
             "a": {"source": table_file("a.csv", text=texts, **labels), "label_columns": [*labels]}
         },
         "probe.tasks": ["long"],
+        "probe.folds": 0,
         "probe.seeds": 1,
         "probe.baselines": ["length"],
         "probe.training": {"width": 8, "max_epochs": 3},
@@ -182,7 +183,6 @@ def test_each_change_computes_its_new_cells_and_gives_a_fresh_runs_bytes(changes
 
 
 def test_other_labels_or_another_runtime_reuse_no_probe(changes):
-    changes = changes | {"probe.folds": 0}
     run_study(changes)
     assert reuse_after(changes | {"runtime.fast_paths": False}, "probe bert a").startswith("0 of 4")
     assert reuse_after(changes | {"runtime.workers": 9}, "probe bert a").startswith("4 of 4")

@@ -159,7 +159,7 @@ def test_with_folds_the_report_speaks_of_folds_and_of_every_row(planted):
     for false in ("70/10/20", "grouped", "whole groups", "has only"):
         assert false not in page
     (task,) = pd.read_csv("reports/generated/tables/tasks.csv").itertuples()
-    assert (task.train, task.test, task.folds) == (800, 1000, 5)
+    assert (pd.isna(task.train), task.test, task.folds) == (True, 1000, 5)
 
     # The folds agree, so the finding names their layer, and quotes the value at its ring.
     (best,) = pd.read_csv("reports/generated/tables/best_layers.csv").itertuples()

@@ -55,6 +55,7 @@ def test_a_private_report_quotes_nothing_that_an_ordinary_one_does(here, models)
             "words.structural_rank": 4,
             "tokenize.too_long": "drop",
             "probe.l2": [1],
+            "probe.folds": 0,
             "probe.seeds": 1,
             "probe.training": {"max_epochs": 1},
             "surprisal": {"read": {"model": "bert", "source": "table.csv"}},

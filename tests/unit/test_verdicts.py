@@ -47,6 +47,7 @@ def test_no_interval_has_zero_width_and_a_constant_layer_is_never_significant(pl
     assert tables["best_layers"]["above_chance"].all()
 
 
+@pytest.mark.filterwarnings("ignore:One class has")
 @pytest.mark.parametrize(("strength", "least", "most"), [(0.82, 10, 10), (0, 0, 1)])
 def test_classes_of_71_and_29_percent_are_judged_by_auroc(strength, least, most):
     found = 0
@@ -55,8 +56,19 @@ def test_classes_of_71_and_29_percent_are_judged_by_auroc(strength, least, most)
         labels = random.random(1000) < 0.29
         scores = api.probe(rising_layers(random, labels, [0, strength]), labels, made_splits(1000))
         assert scores.attrs["metric"] == "auroc"
-        found += scores.query("chosen and metric == 'auroc'")["ci_low"].item() > 0.5
+        assert len(scores) == 2
+        found += scores.query("chosen")["auroc_low"].item() > 0.5
     assert least <= found <= most
+
+
+def test_the_apis_columns_for_auroc_equal_its_rows_and_are_pointed_to_if_accuracy_is_blind():
+    labels = np.arange(300) // 10 % 6 == 0
+    given = rising_layers(np.random.default_rng(0), labels, [0, 1]), labels, made_splits(300)
+    with pytest.warns(UserWarning, match="83% of the test rows.*column `auroc`"):
+        columns = api.probe(*given)
+    rows = api.probe(*given, metrics="auroc")
+    assert "auroc" not in rows
+    assert list(columns["auroc"]) == list(rows.query("metric == 'auroc'")["value"])
 
 
 def verdicts(p_values):
