@@ -20,6 +20,7 @@ from ruamel.yaml import YAML
 ROOT = Path(__file__).parents[1]
 SMALL = {
     "tasks.max_examples": 120,
+    "probe.folds": 0,
     "probe.seeds": 2,
     "probe.training": {"width": 8, "max_epochs": 3},
     "report.figures": [],
