@@ -4,6 +4,8 @@ Names follow Nocedal and Wright 2006, §7.2: s is a step, y the change of the gr
 over it.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -15,33 +17,48 @@ _ARMIJO = 1e-4
 _MAX_HALVINGS = 25
 
 
+class Iterate(NamedTuple):
+    """Where several fits to each layer stand. Their logits come along, to save a product."""
+
+    weights: Tensor
+    """As (layers, fits, classes, width)."""
+    logits: Tensor
+    """For all rows, whether a fit includes them or not, as (layers, fits, classes, rows)."""
+
+    @classmethod
+    def of(cls, weights: Tensor, x: Tensor) -> "Iterate":
+        logits = _times(weights.flatten(0, 1), x.mT)
+        return cls(weights, logits.unflatten(0, weights.shape[:2]))
+
+
 def minimise_logistic(
     x: Tensor,
     labels: Tensor,
     included: Tensor,
-    start: Tensor,
+    start: Iterate,
     penalty: Tensor,
     variances: Tensor,
     tolerance: float = EXACT_TOLERANCE,
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Iterate, Tensor]:
     """Minimise Σ cross-entropy / rows + ½ Σ penalty · W², for several fits to each layer.
 
     Args:
         x: The features, as (layers, rows, width).
         labels: Class numbers, as (rows,).
         included: 1 for the rows in each fit's sum and else 0, as (fits, rows).
-        start: The weights to start from, as (layers, fits, classes, width).
+        start: Where to start from.
         penalty: As (layers, width).
         variances: The features' mean squares (layers, width), for a diagonal preconditioner.
         tolerance: The share of the objective that may be left to gain.
 
     Returns:
-        The weights, shaped as `start`, and for each layer whether all its fits converged.
+        The solution, and for each layer whether all its fits converged.
     """
     layers, rows, _ = x.shape
     fits = len(included)
     # From here on, the first axis runs over every fit of every layer.
-    weights = start.flatten(0, 1)
+    weights = start.weights.flatten(0, 1)
+    logits = start.logits.flatten(0, 1)
     gold = labels.expand(layers * fits, 1, rows)
     included = included.repeat(layers, 1)[:, None]
     penalty = penalty.repeat_interleave(fits, 0)[:, None]
@@ -63,7 +80,6 @@ def minimise_logistic(
         preconditioner = 1 / (curvature.clamp_min(1e-6) * variances + penalty)
         return _gathered(residual, x) / rows + penalty * weights, preconditioner
 
-    logits = _logits(weights, x)
     loss, log_p = objective(logits, weights)
     gradient, preconditioner = derivatives(log_p, weights)
     history = _History(weights)
@@ -88,7 +104,8 @@ def minimise_logistic(
         new_gradient, preconditioner = derivatives(log_p, new_weights)
         history.add(new_weights - weights, new_gradient - gradient)
         logits, weights, loss, gradient = new_logits, new_weights, new_loss, new_gradient
-    return weights.view_as(start), done.view(layers, fits).all(1)
+    solution = Iterate(weights.view_as(start.weights), logits.view_as(start.logits))
+    return solution, done.view(layers, fits).all(1)
 
 
 def _logits(weights: Tensor, x: Tensor) -> Tensor:

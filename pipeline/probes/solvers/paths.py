@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pipeline.probes.data import Features, Targets
-from pipeline.probes.solvers.lbfgs import EXACT_TOLERANCE, minimise_logistic
+from pipeline.probes.solvers.lbfgs import EXACT_TOLERANCE, Iterate, minimise_logistic
 
 # An inner fold's fit only ranks penalties and layers, so it may stop a little sooner.
 _FOLD_TOLERANCE = 1e-3
@@ -103,6 +103,7 @@ class LogisticPath(_Path):
         self.weights = self.x.new_zeros(layers, len(self.included), targets.outputs, width)
         for fit, included in enumerate(self.included):
             self.weights[:, fit, :, -1] = targets.log_prior(included.bool())
+        self.logits = self.weights[..., -1:].repeat(1, 1, 1, rows)
         self.converged = torch.ones(layers, dtype=torch.bool, device=self.x.device)
         self.kept_weights = self.weights.mean(1)
         self.kept_converged = self.converged.clone()
@@ -110,22 +111,20 @@ class LogisticPath(_Path):
     def held_out_outputs(self, penalty: float, searching: Tensor) -> Tensor:
         """Logits as (layers, held-out rows, classes). Layers that are not `searching` rest."""
         part = slice(None) if searching.all() else searching
-        self.weights[part], self.converged[part] = minimise_logistic(
+        solution, self.converged[part] = minimise_logistic(
             self.x[part],
             self.labels,
             self.included,
-            self.weights[part],
+            Iterate(self.weights[part], self.logits[part]),
             self.by_feature(penalty)[part],
             self.variances[part],
             EXACT_TOLERANCE if self.folds is None else _FOLD_TOLERANCE,
         )
+        self.weights[part], self.logits[part] = solution
         if self.folds is None:
             return self.dev @ self.weights[:, 0].mT
-        logits = self.x.new_empty(*self.x.shape[:2], self.weights.shape[2])
-        for fit, included in enumerate(self.included):
-            rows = included == 0
-            logits[:, rows] = self.x[:, rows] @ self.weights[:, fit].mT
-        return logits
+        # Each row is left out of exactly one fit.
+        return (self.logits * (1 - self.included)[:, None]).sum(1).mT
 
     def keep(self, layers: Tensor) -> None:
         """Remember the latest solution of the layers that this mask marks."""
@@ -136,12 +135,12 @@ class LogisticPath(_Path):
         """The weights (layers, classes, width) at each layer's λ, and whether they converged."""
         if self.folds is None:
             return self.kept_weights, self.kept_converged
-        weights, converged = minimise_logistic(
+        solution, converged = minimise_logistic(
             self.x,
             self.labels,
             self.all_rows,
-            self.kept_weights[:, None],
+            Iterate.of(self.kept_weights[:, None], self.x),
             self.by_feature(penalty),
             self.variances,
         )
-        return weights[:, 0], converged
+        return solution.weights[:, 0], converged
