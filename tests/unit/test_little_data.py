@@ -16,6 +16,8 @@ from sklearn.preprocessing import StandardScaler
 from pipeline import api
 from pipeline.evaluation.folds import inner_folds, make_rounds, suited_folds
 from pipeline.probes.choosing import choice_shares
+from pipeline.probes.stored import PROBE_RESULTS, probes_folder
+from tests.in_process import run_stage, table_file, write_params
 from tests.synthetic_results import ROWS
 from tests.unit.test_probes import fitted, planted_layers
 
@@ -197,3 +199,24 @@ def test_where_folds_choose_different_layers_no_one_layer_is_given_their_score(p
     assert ring.ci_low <= best.ci_low < best.ci_high <= ring.ci_high
     (saved,) = Path("data/derived/results/probes").rglob("*_linear.safetensors")
     assert api.load_probe(saved).chosen_layer == best.layer
+
+
+@pytest.mark.parametrize(("tunes", "folds"), [(False, 5), (True, 0)])
+def test_a_study_that_tunes_keeps_the_test_split_which_tuning_held_out(here, models, tunes, folds):
+    texts = [f"The {n} dogs {'ran' if n % 2 else 'run'}." for n in range(60)]
+    source = table_file("data.csv", text=texts, label=["now", "past"] * 30)
+    write_params(
+        {
+            "models": {"bert": {"source": str(models / "bert")}},
+            "corpora": {"main": {"source": source}},
+            "finetune": {"tuned": {"base": "bert", "source": source}} if tunes else {},
+            "embed.layers": [1],
+            "probe.baselines": [],
+        }
+    )
+    for stage in ("locate", "model bert", "prepare main", "tasks main"):
+        run_stage(*stage.split())
+    for stage in ("tokenize", "embed", "probe"):
+        run_stage(stage, "bert", "main")
+    (task,) = PROBE_RESULTS.read(probes_folder("bert", "main", "sentence")).tasks
+    assert task.folds == folds
