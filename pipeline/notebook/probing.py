@@ -74,7 +74,9 @@ def probe_frame(
                 place = key.probe, key.condition, layers[index], key.metric
                 rows.append((*place, *scores, is_chosen))
     frame = _as_asked(pd.DataFrame(rows, columns=_COLUMNS), further, metric)
-    frame.attrs.update(metric=metric, folds=folds)
+    plain = curves[CurveKey(next(iter(curves)).probe, "task", metric)]
+    best = plain.best.estimate()._asdict() | {"layers": [layers[index] for index in plain.chosen]}
+    frame.attrs.update(metric=metric, folds=folds, best=best)
     return frame
 
 

@@ -165,7 +165,7 @@ def components(choice: Choice) -> Drawn:
     classes = map(Line, scale["domain"], scale["range"], [()] * len(charts.SHAPES), charts.SHAPES)
     shown = list(classes) if kind == "classification" else legend(panels)
     caption = (
-        f"Test vectors of {choice.label(tasks['task'].item())} on their first two principal "
+        f"Vectors of {choice.label(tasks['task'].item())} on their first two principal "
         f"components{described(choice, points)}."
     )
     note = (

@@ -1,4 +1,4 @@
-"""A sample of each task's test examples on two principal components, layer by layer."""
+"""A sample of each task's examples on two principal components, layer by layer."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -39,10 +39,10 @@ def project(dump: Dump, labels: Path) -> Iterator[pd.DataFrame]:
         if task.kind not in ("classification", "regression"):
             continue
         table, vectors = dump.examples(labels, task, view)
-        tested = table[table["split"] == "test"]
-        if len(tested) < _FEWEST_POINTS:
+        if len(table) < _FEWEST_POINTS:
             continue
-        sample = tested.sample(min(len(tested), MAX_POINTS), random_state=0)
+        # Nothing is fitted to the labels, so every split may be shown.
+        sample = table.sample(min(len(table), MAX_POINTS), random_state=0)
         before = np.ones((len(sample), 2)) * np.arange(len(sample))[:, None]
         for layer in vectors.layers:
             points, shares = two_components(vectors.read(layer, sample.index.to_numpy()))

@@ -106,7 +106,7 @@ def _blocks(task: ProbedTask, chosen: pd.DataFrame, own: Tables) -> Iterator[Not
             if len(points := own[POINTS][own[POINTS]["model"] == model])
         ]
         caption = (
-            f"Up to {MAX_POINTS} test vectors on their first two principal components, with each "
+            f"Up to {MAX_POINTS} examples on their first two principal components, with each "
             "neuron standardised. A probe reads every direction, so labels that mix here may still "
             "be read."
         )

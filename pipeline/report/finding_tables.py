@@ -49,7 +49,9 @@ def task_tables(study: StudyResults, tables: Tables) -> Iterator[Table]:
                 signs[title] = sides(
                     found.fillna({"significant": False, "difference": 0})
                 ).to_numpy()
-        columns["Layers not shown to be worse"] = list(own["tied_layers"])
+        # Where no layer reads the task, their order means nothing.
+        tied_layers = own["tied_layers"].where(own["above_chance"], "not above chance")
+        columns["Layers not shown to be worse"] = list(tied_layers)
         caption = (
             f"Each task on the {study.subject(corpus, unit)}s of {corpus}, at its chosen layer, "
             "with 95% intervals. Where several layers are named, each fold chose its own. A score "

@@ -59,8 +59,8 @@ _TERMS = (
     (
         "Chance",
         "chance",
-        "What can be had without looking at the example. As a baseline it always gives train's "
-        "commonest class or its mean, and the CSV files call it `majority` or `mean`.",
+        "What can be had without looking at the example. As a baseline it always gives the "
+        "commonest class or the mean, and the CSV files call it `majority` or `mean`.",
     ),
     (
         "Baseline",
@@ -74,7 +74,13 @@ _TERMS = (
     (
         "Surface forms",
         "surface forms",
-        "A baseline that knows words, their endings and their neighbours.",
+        "A baseline that knows words, their endings and their neighbours, and the text's case, "
+        "spacing and punctuation.",
+    ),
+    (
+        "Length and frequency",
+        "length and frequency",
+        "A baseline for numbers that knows how long and how common the words are.",
     ),
     ("Random weights", "random weights", "The same probe on the same model, untrained."),
     (

@@ -7,7 +7,7 @@ import pandas as pd
 from pipeline.errors import layers_named
 from pipeline.probes.stored import BESIDE, ProbeManifest
 from pipeline.report.blocks import Section, Table
-from pipeline.report.probe_methods import choosing_methods, statistics_methods
+from pipeline.report.probe_methods import baseline_methods, choosing_methods, statistics_methods
 from pipeline.report.vector_methods import vector_sentences
 from pipeline.scoring.results import StudyResults
 from pipeline.scoring.stored import Tables
@@ -39,7 +39,7 @@ def _paragraphs(study: StudyResults, tables: Tables, draws: int) -> Iterator[str
             yield f"For {name}, the model ran in {precision}."
     if len(tables["probes"]):
         yield _each_once(_probes(probed, tables["probes"]))
-        yield " ".join(choosing_methods(study))
+        yield " ".join([*choosing_methods(study), *baseline_methods(study, tables)])
         yield " ".join([*statistics_methods(study, tables, draws), *_checks(study, tables)])
     if sentences := _each_once(_interventions(study)):
         yield sentences

@@ -24,8 +24,9 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
         return
     section.text.append(
         "The figures give the MLP probe's score less the linear probe's. Sensitivity is the "
-        "standard deviation of that gain over layers. The tables give both scores, ± the standard "
-        "deviation over seeds where seeds matter, and mark one that is significantly better."
+        "standard deviation of that gain over layers. For classes, the tables give both scores, ± "
+        "the standard deviation over seeds where seeds matter, and mark one that is significantly "
+        "better."
     )
     if any(results.manifest.settings.protocol == "paper" for results in study.probes.values()):
         section.text.append(

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from pipeline.probes.stored import ProbedTask
-from pipeline.report.wording import capital, listed, metric_name
+from pipeline.report.wording import CHANCE, capital, listed, metric_name, spoken
 from pipeline.scoring.results import StudyResults
-from pipeline.scoring.stored import MAIN_METRIC, Tables
+from pipeline.scoring.stored import MAIN_METRIC, Tables, is_baseline
 
 _CHOICES = {
     "cross-validated loss": "the layer was chosen by the loss in cross-validation over all but the "
@@ -23,6 +23,7 @@ def choosing_methods(study: StudyResults) -> Iterator[str]:
     tasks = [task for results in study.probes.values() for task in results.manifest.tasks]
     if any(task.folds for task in tasks):
         yield "Each fold chose its own layer, and a quoted score pools the folds at those layers."
+        yield "AUROC and Spearman's ρ rank rows only within a fold."
     yield from _for_each_task(study, _judging)
 
 
@@ -51,6 +52,25 @@ def _for_each_task(study: StudyResults, clause: Callable[[ProbedTask], str]) -> 
             yield f"For {listed(dict.fromkeys(names))}, {text}."
 
 
+def baseline_methods(study: StudyResults, tables: Tables) -> Iterator[str]:
+    """Which baselines ran, and on what they were fitted."""
+    conditions = [name for name in tables["probes"]["condition"].unique() if is_baseline(name)]
+    names = [name for name in dict.fromkeys(map(spoken, conditions)) if name != CHANCE]
+    if names:
+        yield f"The baselines were {listed(names)}."
+    if names and _chose_by_loss(study):
+        yield (
+            "They are linear models, averages or counts that use no language model. They were "
+            "fitted to train, with dev if that had under 500 rows, and tuned on held-out rows."
+        )
+
+
+def _chose_by_loss(study: StudyResults) -> bool:
+    """Earlier releases did not, and fitted everything to train alone."""
+    tasks = [task for results in study.probes.values() for task in results.manifest.tasks]
+    return any(task.choice != "dev score" for task in tasks)
+
+
 def statistics_methods(study: StudyResults, tables: Tables, draws: int) -> Iterator[str]:
     """The intervals and tests, as far as this study used them."""
     tasks = tables["tasks"]
@@ -74,11 +94,9 @@ def statistics_methods(study: StudyResults, tables: Tables, draws: int) -> Itera
         "baselines were corrected by Benjamini-Hochberg over each model's tasks."
     )
     if len(tables["comparisons"]) or len(tables["conditional"]):
-        yield "Other tests were corrected over each task × layer grid."
-    knows_choice = any(
-        task.choice != "dev score"
-        for results in study.probes.values()
-        for task in results.manifest.tasks
-    )
-    if knows_choice and (tables["comparisons"]["comparison"] == "models").any():
+        yield (
+            "Other tests at the chosen layers, or of the mean over layers, were corrected over "
+            "tasks. Those at single layers were corrected over the task × layer grid."
+        )
+    if _chose_by_loss(study) and (tables["comparisons"]["comparison"] == "models").any():
         yield "Where models are compared at their chosen layers, the draws vary that choice too."

@@ -1,4 +1,4 @@
-"""Test vectors on their first two components."""
+"""A task's vectors on their first two components."""
 
 from collections.abc import Sequence
 

@@ -42,7 +42,8 @@ def _answers(probed: Probed) -> pd.DataFrame:
     if probed.task.kind == "regression":
         gold, predicted = (rows[name].to_numpy(float) for name in ("gold", "predicted"))
         miss, probability = abs(gold - predicted), np.nan
-        gold, predicted = ([float(f"{v:.6g}") for v in values] for values in (gold, predicted))
+        # A label stays as it is. An answer has only float32's digits.
+        predicted = np.array([float(f"{value:.6g}") for value in predicted])
     else:
         gold, predicted = (rows[name].to_numpy(str) for name in ("gold", "predicted"))
         miss = rows["bits"].to_numpy(float)

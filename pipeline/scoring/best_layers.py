@@ -77,7 +77,9 @@ def _best_layer(probed: Probed, twin: Probed | None, probe: str, metric: str) ->
     above_p = chance_p(score, chance, curve.best.holders) if score.value > chance else 1
     if set(curve.chosen) <= set(probed.task.constant_layers):
         above_p = 1
-    not_worse = [curve.numbers[index] for index in not_shown_worse(curve.layers, curve.best)]
+    # In every metric's row, these are the layers that the findings name.
+    quoted = probed.main_curve(probe)
+    not_worse = [quoted.numbers[index] for index in not_shown_worse(quoted.layers, quoted.best)]
     others = [layer for layer in not_worse if layer not in curve.chosen]
     return BestLayer(
         probe,

@@ -1,13 +1,15 @@
 """The rows of conditional.csv: what a layer adds to something that is already known."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pipeline.probes.stored import ALONE, BESIDE
-from pipeline.scoring.probed import Probed
-from pipeline.scoring.significance import paired_tests
+import pandas as pd
 
-FAMILY = "model corpus unit pooling given metric scope".split()
+from pipeline.probes.stored import ALONE, BESIDE
+from pipeline.scoring.probed import Keys, Probed
+from pipeline.scoring.significance import corrected, paired_tests
+
+_FAMILY = "model corpus unit pooling given scope is_information".split()
 
 
 class Addition(NamedTuple):
@@ -22,6 +24,14 @@ class Addition(NamedTuple):
     p: float
     fold_layers: str
     """For the scope `best`, the layer at which each fold was scored."""
+
+
+def conditional_table(rows: Sequence[tuple[object, ...]]) -> pd.DataFrame:
+    """From `Keys` and `Addition`s. Tasks are corrected together, whatever they are judged by."""
+    table = pd.DataFrame(rows, columns=Keys._fields + Addition._fields)
+    table = corrected(table.assign(is_information=table["metric"] == "information"), _FAMILY)
+    # Programs may read the earlier columns by position.
+    return table[[*table.columns.drop(["fold_layers", "is_information"]), "fold_layers"]]
 
 
 def additions(probed: Probed) -> Iterator[Addition]:

@@ -209,7 +209,7 @@ class _Scorer:
             return self._class_metrics(values, further)
         if self.kind == "regression":
             gold, predicted = values["gold"], values["predicted"]
-            return metrics.regression_scores(bootstrap, gold, predicted, sentences)
+            return metrics.regression_scores(bootstrap, gold, predicted, sentences, self.folds)
         found = bootstrap.ratio(values["found"], values["total"][0, 0], sentences)
         lengths = values["length"][0, 0]
         spearman = metrics.spearman_by_length(bootstrap, values["spearman"], lengths, sentences)

@@ -16,12 +16,21 @@ def information(bootstrap: Bootstrap, gold: NDArray, bits: NDArray, sentences: N
 
 
 def regression_scores(
-    bootstrap: Bootstrap, gold: NDArray, predicted: NDArray, sentences: NDArray
+    bootstrap: Bootstrap,
+    gold: NDArray,
+    predicted: NDArray,
+    sentences: NDArray,
+    folds: NDArray | None = None,
 ) -> dict[str, NDArray]:
-    """Spearman's ranks are those of the whole test set, in every draw."""
+    """R², RMSE and Spearman's ρ, whose ranks stay the same in every draw.
+
+    With each example's fold, ranks are taken within folds. A fold of high values leaves the others
+    with low ones to train on, so even a constant answer would otherwise correlate.
+    """
     gold = np.broadcast_to(gold, predicted.shape)
     error = bootstrap.mean((predicted - gold) ** 2, sentences)
-    ranks = rankdata(predicted, axis=-1), rankdata(gold, axis=-1)
+    folds = np.zeros(len(sentences)) if folds is None else folds
+    ranks = _centred_ranks(predicted, folds), _centred_ranks(gold, folds)
 
     def covariance(a: NDArray, b: NDArray) -> NDArray:
         a, b = (values - values.mean(-1, keepdims=True) for values in (a, b))
@@ -35,6 +44,17 @@ def regression_scores(
             "rmse": np.sqrt(error),
             "spearman": covariance(*ranks) / spread,
         }
+
+
+def _centred_ranks(values: NDArray, folds: NDArray) -> NDArray:
+    """Of values (..., examples) within their folds, between −½ and ½."""
+    ranks = np.empty(values.shape)
+    for fold in np.unique(folds):
+        rows = folds == fold
+        ranks[..., rows] = (
+            rankdata(values[..., rows], axis=-1) - (rows.sum() + 1) / 2
+        ) / rows.sum()
+    return ranks
 
 
 def spearman_by_length(

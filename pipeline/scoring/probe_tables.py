@@ -12,11 +12,11 @@ from pipeline.scoring.arcs import Arc, arcs
 from pipeline.scoring.best_layers import best_rows, best_tables
 from pipeline.scoring.cautions import Doubt, leak_doubts, study_doubts, task_doubts
 from pipeline.scoring.comparisons import Comparison, comparison_table, comparisons
-from pipeline.scoring.conditional import FAMILY, Addition, additions
+from pipeline.scoring.conditional import additions, conditional_table
 from pipeline.scoring.probe_rows import Score, scores
 from pipeline.scoring.probed import Keys, Probed, by_task
 from pipeline.scoring.results import StudyResults
-from pipeline.scoring.significance import corrected, layer_sensitivity
+from pipeline.scoring.significance import layer_sensitivity
 from pipeline.scoring.stored import Tables
 from pipeline.vectors.stored import View
 
@@ -56,9 +56,7 @@ def probe_tables(study: StudyResults, draws: int) -> Tables:
         "probes": pd.DataFrame(curves, columns=Keys._fields + Score._fields),
         **at_best,
         "comparisons": tests,
-        "conditional": corrected(
-            pd.DataFrame(added, columns=Keys._fields + Addition._fields), FAMILY
-        ),
+        "conditional": conditional_table(added),
         "layer_sensitivity": pd.DataFrame(list(_sensitivity(tests)), columns=_SENSITIVITY_COLUMNS),
         "clustering": pd.DataFrame(list(_cluster_rows(study)), columns=_CLUSTER_COLUMNS),
         "tasks": pd.DataFrame(tasks, columns=_TASK_COLUMNS).astype(

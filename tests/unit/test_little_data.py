@@ -137,6 +137,8 @@ def test_the_api_tests_every_row_unless_it_is_given_a_split_and_marks_the_chosen
     for scores in (made, given):
         marked = scores[scores["chosen"]]
         assert (set(marked["condition"]), set(marked["layer"])) == ({"task"}, {2})
+    (marked,) = given[given["chosen"]].itertuples()
+    assert list(given.attrs["best"].values()) == [marked.value, marked.ci_low, marked.ci_high, [2]]
     widths = [(own["ci_high"] - own["ci_low"])[0] for own in (made, given)]
     assert widths[0] < 0.7 * widths[1]
 

@@ -162,7 +162,7 @@ def test_components_equal_scikit_learns():
 def test_projected_labels_part_only_where_they_were_planted(planted):
     planted.add("a", [0, 4], skip=100).table("probes")
     points = pd.read_parquet("data/derived/results/projection/main/points.parquet")
-    assert len(points) == 2 * 200
+    assert len(points) == 2 * 300
     assert list(points["label"].astype(int)) == list((points["example"] + 100) % 2)
     blank, held = (
         abs(own["first"].corr(own["label"].astype(int))) for _, own in points.groupby("layer")

@@ -11,8 +11,10 @@ from pipeline import api
 from pipeline.scoring.best_layers import BestLayer, best_tables
 from pipeline.scoring.bootstrap import Bootstrap
 from pipeline.scoring.comparisons import with_choice
+from pipeline.scoring.conditional import Addition, conditional_table
 from pipeline.scoring.curves import Curve
 from pipeline.scoring.intervals import Sample, share_interval
+from pipeline.scoring.metrics import regression_scores
 from pipeline.scoring.significance import against_baselines, paired_tests
 from tests.synthetic_results import ROWS
 from tests.unit.test_little_data import made_splits, rising_layers
@@ -139,3 +141,25 @@ def test_the_report_calls_it_a_leak_and_noise_none(planted):
     doubts = pd.read_csv("reports/generated/tables/warnings.csv").query("kind == 'below chance'")
     assert list(doubts["model"]) == ["leaky"]
     assert page.count("That is a sign of a leak") == 2
+
+
+def test_pooling_folds_gives_a_constant_answer_no_correlation_and_keeps_a_real_one():
+    gold = np.random.default_rng(0).normal(size=100)
+    rows, folds = np.arange(100), np.arange(100) % 5
+    training_means = np.array([gold[folds != fold].mean() for fold in folds])
+    answers = np.stack([training_means, gold])
+    spearman = regression_scores(Bootstrap(rows, 10), gold, answers, rows, folds)["spearman"][0]
+    np.testing.assert_allclose(spearman, [np.nan, 1])
+
+
+def test_what_layers_add_is_corrected_over_tasks_whatever_their_metrics():
+    keys = ("a", "main", "task", "sentence", "mean", "default")
+    tests = [("r2", 0.03), ("auroc", 0.5), ("information", 0.01)]
+    rows = [keys + Addition("layer_0", name, "best", 1, 0, 0, 0, 0, p, "") for name, p in tests]
+    assert list(conditional_table(rows)["q"]) == [0.06, 0.5, 0.01]
+
+
+def test_a_large_label_is_quoted_with_all_its_digits(planted):
+    planted.set_task("Views", labels=2953215 + ROWS, kind="regression").add("a", [0])
+    errors = planted.table("errors")
+    assert (errors["gold"].astype(float) == 2953215 + errors["example"]).all()
