@@ -44,7 +44,7 @@ def judged(layers: NDArray, labels: NDArray, **params: object) -> Judged:
     """Probe (layers, examples, width) as a study would, with splits or folds of its own making."""
     settings = ProbeSettings.parse({"baselines": [], "controls": False} | params)
     vectors = layers.astype(np.float32)
-    table, kind, _ = task_table(Given(labels, None, np.arange(len(labels)), None), vectors)
+    table, kind, _ = task_table(Given(labels, None, np.arange(len(labels)), False), vectors)
     rounds = task_rounds(table, kind, task_folds(table, kind, False, settings))
     task = LabelledTask(table, kind, rounds)
     tables, checks, *_ = probe_labels(Vectors.of(vectors), task, settings, torch.device("cpu"))
