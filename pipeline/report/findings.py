@@ -116,7 +116,10 @@ def _margin(row: Any) -> str:
     if row.margin_q < ALPHA:
         side = "above" if row.margin > 0 else "below"
     margin = change(row.margin, row.metric, row.margin_low, row.margin_high)
-    return f" That is {side} the best baseline, {spoken(row.baseline)}: {margin}."
+    sentence = f" That is {side} the best baseline, {spoken(row.baseline)}: {margin}."
+    if row.margin_q >= ALPHA and (row.margin_low > 0 or row.margin_high < 0):
+        sentence += " That interval excludes zero, but the corrected test is stricter."
+    return sentence
 
 
 def _all(best: pd.DataFrame) -> Iterator[str]:
