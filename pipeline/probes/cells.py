@@ -1,9 +1,9 @@
 """The unit of work that is kept: one kind of probe on some layers, for one condition and seed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,8 +13,9 @@ from torch import Tensor
 
 from pipeline.evaluation.splits import Splits
 from pipeline.probes.code_length import online_code_length
-from pipeline.probes.data import Features, Targets, Weights
+from pipeline.probes.data import Basis, Features, Refitted, Targets, Weights
 from pipeline.probes.kind import Kind
+from pipeline.probes.solvers.convex import fit_to_train
 from pipeline.probes.stack import Stack
 from pipeline.probes.testing import Tested, fit_and_test
 from pipeline.store.kept import Arrays, Kept
@@ -29,14 +30,12 @@ class Fit(NamedTuple):
     mean: Tensor
     spread: Tensor
     losses: Tensor
-    dev_outputs: Tensor
-    """These two are those of `HeldOut`. Only a probe that another may extend keeps its outputs."""
+    """On held-out rows, as (layers, seeds, rows)."""
     tested: Tested
 
     def arrays(self) -> Arrays:
         tensors = {_WEIGHT + name: weight for name, weight in self.weights.items()}
-        tensors |= {"mean": self.mean, "spread": self.spread}
-        tensors |= {"losses": self.losses, "dev_outputs": self.dev_outputs}
+        tensors |= {"mean": self.mean, "spread": self.spread, "losses": self.losses}
         arrays = {
             name: tensor.detach().contiguous().cpu().numpy() for name, tensor in tensors.items()
         }
@@ -53,7 +52,6 @@ class Fit(NamedTuple):
             torch.from_numpy(parts[0]["mean"]),
             torch.from_numpy(parts[0]["spread"]),
             torch.from_numpy(joined("losses")),
-            torch.from_numpy(joined("dev_outputs")),
             Tested(*map(joined, Tested._fields)),
         )
 
@@ -78,11 +76,13 @@ class Cells:
         targets = Targets(labels.train, labels.dev, self.classes, self.metric, self.folds)
         kinds = self._by_seed(kind)
         together = kinds[0].layers_at_once(Features(*self.stack.raw[:2]), targets)
+        # Only if some fit is not kept, and then once for all seeds.
+        features = cache(partial(self._features, kind, targets, plain))
         for first in range(0, len(self.stack.raw.train), together):
             part, found = slice(first, first + together), []
             for own in kinds:
                 piece = self._piece(own, condition).under(self.metric, self.ranked, part)
-                fit = partial(self._fit, own, targets, labels.test, part, plain)
+                fit = partial(self._fit, own, features, targets, labels.test, part)
                 count = len(self.stack.raw.train[part]) * len(own.seeds)
                 found.append(piece.get(fit, "probes", count))
             yield part, Fit.over_seeds(found)
@@ -110,39 +110,37 @@ class Cells:
             own.seeds = [seed]
         return kinds
 
+    def _features(self, kind: Kind, targets: Targets, plain: Fit | None) -> Features:
+        """Those of all layers, with the plain probe if the kind extends it."""
+        prepared = self.stack.on(kind.basis)
+        train, dev, _ = prepared.features
+        features = Features(train, dev, prepared.variances)
+        if not plain:
+            return features
+        weights = {name: weight.to(train) for name, weight in plain.weights.items()}
+        if self.folds is None:
+            return features._replace(plain=weights)
+        # The plain probe has seen dev, which could then not judge what is added to it.
+        principal = self.stack.on(Basis.PRINCIPAL)
+        rotated = Features(*principal.features[:2], principal.variances)
+        of_train = fit_to_train(rotated, targets, torch.tensor(plain.tested.l2[:, 0]).to(train))
+        return features._replace(
+            plain=principal.off_axes(of_train, slice(None)),
+            refitted=Refitted(weights, plain.losses.to(train)),
+        )
+
     def _fit(
-        self, kind: Kind, targets: Targets, gold: Tensor, part: slice, plain: Fit | None
+        self,
+        kind: Kind,
+        features: Callable[[], Features],
+        targets: Targets,
+        gold: Tensor,
+        part: slice,
     ) -> Arrays:
         prepared = self.stack.on(kind.basis)
-        x = prepared.features
-        features = Features(x.train, x.dev, prepared.variances)
-        if plain:
-            start = {name: weight.to(x.train) for name, weight in plain.weights.items()}
-            plain_dev = None if self.folds is None else plain.dev_outputs.to(x.train)
-            features = features._replace(plain=start, plain_dev=plain_dev)
-        test = x.test[part], gold
-        weights, held_out, tested = fit_and_test(
-            kind, features.of_layers(part), targets, test, self.ranked
+        test = prepared.features.test[part], gold
+        weights, losses, tested = fit_and_test(
+            kind, features().of_layers(part), targets, test, self.ranked
         )
-        losses, dev_outputs = held_out
-        if plain and self.folds is not None:
-            losses = _carried_over(plain.losses[part], losses.cpu())
-            tested = tested._replace(dev_scores=-losses.mean(-1, keepdim=True).numpy())
-        if not kind.is_plain or self.folds is None:
-            dev_outputs = dev_outputs[..., :0]
         scale = prepared.mean[part], prepared.spread[part]
-        return Fit(prepared.off_axes(weights, part), *scale, losses, dev_outputs, tested).arrays()
-
-
-def _carried_over(plain: Tensor, on_dev: Tensor) -> Tensor:
-    """The plain probe's cross-validated losses, less what its extension gains on dev.
-
-    An extension that gains nothing then has the plain probe's layer, and not that of a small dev.
-
-    Args:
-        plain: As (layers, 1, rows of train and then dev).
-        on_dev: The extension's losses, as (layers, seeds, dev rows).
-    """
-    dev_rows = on_dev.shape[2]
-    gain = (plain[..., -dev_rows:] - on_dev).mean(-1, keepdim=True)
-    return plain - gain
+        return Fit(prepared.off_axes(weights, part), *scale, losses, tested).arrays()

@@ -23,6 +23,21 @@ class Basis(Enum):
     """Standardised, on their principal axes, then a constant one. For linear probes only."""
 
 
+class Refitted(NamedTuple):
+    """The plain probe as it is reported, where it was fitted to dev too."""
+
+    weights: Weights
+    losses: Tensor
+    """As `Solution` has them."""
+
+    def of_layers(self, part: slice) -> "Refitted":
+        return Refitted(_of_layers(self.weights, part), self.losses[part])
+
+
+def _of_layers(weights: Weights, part: slice) -> Weights:
+    return {name: weight[part] for name, weight in weights.items()}
+
+
 class Features(NamedTuple):
     """Each as (layers, rows, width)."""
 
@@ -31,17 +46,16 @@ class Features(NamedTuple):
     variances: Tensor | None = None
     """On the principal basis, the mean square along each axis, as (layers, width)."""
     plain: Weights | None = None
-    """For a kind that `extends_plain`, that probe's weights on the protocol's basis."""
-    plain_dev: Tensor | None = None
-    """Its outputs (layers, 1, dev rows, outputs), from fits that did not see those rows."""
+    """For a kind that `extends_plain`, that probe of train alone, on the protocol's basis."""
+    refitted: Refitted | None = None
 
     def of_layers(self, part: slice) -> "Features":
         return Features(
             self.train[part],
             self.dev[part],
             None if self.variances is None else self.variances[part],
-            self.plain and {name: weight[part] for name, weight in self.plain.items()},
-            None if self.plain_dev is None else self.plain_dev[part],
+            self.plain and _of_layers(self.plain, part),
+            self.refitted and self.refitted.of_layers(part),
         )
 
 
@@ -117,28 +131,13 @@ class Targets:
         return outputs.argmax(-1), -((seen * probability + 1 / self.classes) / (seen + 1)).log2()
 
 
-class HeldOut(NamedTuple):
-    """How a probe does on rows that it was not fitted to. That chooses its layer."""
-
-    losses: Tensor
-    """By layer, seed and row of `Targets.held_out`."""
-    dev_outputs: Tensor
-    """As (layers, seeds, dev rows, outputs)."""
-
-    @classmethod
-    def of(cls, outputs: Tensor, targets: Targets) -> "HeldOut":
-        """From outputs (layers, seeds, rows of `targets.held_out`, outputs)."""
-        losses = targets.held_out_loss(outputs, targets.held_out)
-        return cls(losses, outputs[:, :, -len(targets.dev) :])
-
-
 class Solution(NamedTuple):
     weights: Weights
     l2: Tensor | float = math.nan
     """The penalty that was chosen, as (layers, seeds)."""
     converged: Tensor | bool = True
-    held_out: HeldOut | None = None
-    """If None, it is read from dev."""
+    losses: Tensor | None = None
+    """By layer, seed and row of `Targets.held_out`. They choose the layer. None takes dev's."""
 
 
 def affine(weights: Tensor, bias: Tensor) -> Weights:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pipeline.probes.data import Basis, Features, HeldOut, Solution, Targets, affine
+from pipeline.probes.data import Basis, Features, Solution, Targets, affine
 from pipeline.probes.kind import Kind
 from pipeline.probes.settings import ProbeSettings
 
@@ -53,9 +53,10 @@ class MassMean(Kind):
         unit = torch.where(variance > 0, 1 / variance, 0)
         never = torch.where(torch.bincount(labels, minlength=targets.outputs) > 0, 0, _NEVER)
         sharpness = unit * _best_multiple(logits * unit[:, None, None], never, targets)
-        held_out = HeldOut.of((logits * sharpness[:, None, None])[:, None], targets)
+        sharpened = logits * sharpness[:, None, None]
+        losses = targets.held_out_loss(sharpened[:, None], targets.held_out)
         head = affine(weights * sharpness[:, None, None], bias * sharpness[:, None] + never)
-        return Solution(head, held_out=held_out)
+        return Solution(head, losses=losses)
 
 
 def _nearest_mean(x: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:

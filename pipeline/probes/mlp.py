@@ -1,5 +1,7 @@
 """The residual MLP probe, P(MLP(h) + h) (Zhou et al. 2024, Eq. 2)."""
 
+from pipeline.probes.data import Features, Solution, Targets
+from pipeline.probes.kind import Kind
 from pipeline.probes.settings import ProbeSettings
 from pipeline.probes.trained import TrainedByAdam
 
@@ -19,6 +21,26 @@ class ResidualMlp(TrainedByAdam):
         self.extends_plain = settings.exact
         if self.adam.head_width:
             self.name = "mlp_hidden_head"
+
+    def fit(self, features: Features, targets: Targets) -> Solution:
+        """Train the MLP beside the linear probe of train, and add it to the one that is reported.
+
+        Its losses are then the linear probe's cross-validated ones, less what it gains on dev. So
+        an MLP that gains nothing has the linear probe's layer, and not that of a small dev.
+        """
+        solution = super().fit(features, targets)
+        if not (features.plain and features.refitted):
+            return solution
+        without_mlp = Kind.outputs(self, features.plain, features.dev)
+        with_mlp = self.outputs(solution.weights, features.dev)
+        gains = targets.held_out_loss(without_mlp, targets.dev)
+        gains = gains - targets.held_out_loss(with_mlp, targets.dev)
+
+        weights = dict(solution.weights)
+        for name, weight in features.refitted.weights.items():
+            weights[name] = weight.repeat(1, len(self.seeds), 1, 1)
+        losses = features.refitted.losses - gains.mean(-1, keepdim=True)
+        return solution._replace(weights=weights, losses=losses)
 
     def describe(self) -> str:
         text = (

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.probes.data import Features, HeldOut, Targets, Weights
+from pipeline.probes.data import Features, Targets, Weights
 from pipeline.probes.kind import Kind
 from pipeline.probes.solvers.temperature import best_multiple, tempered
 
@@ -41,12 +41,15 @@ class Tested(NamedTuple):
 
 def fit_and_test(
     kind: Kind, x: Features, targets: Targets, test: tuple[Tensor, Tensor], ranked: bool = False
-) -> tuple[Weights, HeldOut, Tested]:
-    """`test` holds features and labels. `ranked` asks for the log-odds that AUROC needs."""
-    weights, l2, converged, held_out = kind.fit(x, targets)
+) -> tuple[Weights, Tensor, Tested]:
+    """`test` holds features and labels. `ranked` asks for the log-odds that AUROC needs.
+
+    Returns the weights, the held-out losses (layers, seeds, rows), and the answers.
+    """
+    weights, l2, converged, losses = kind.fit(x, targets)
     with torch.no_grad():
-        if held_out is None:
-            held_out = _on_dev(kind, weights, x, targets)
+        if losses is None:
+            losses = _on_dev(kind, weights, x, targets)
         answers = [
             (
                 *targets.answers(outputs, gold),
@@ -55,21 +58,18 @@ def fit_and_test(
             for outputs, gold in _outputs(kind, weights, *test)
         ]
     joined = (torch.cat(blocks, 2) for blocks in zip(*answers, strict=True))
-    dev_scores = -held_out.losses.mean(-1, keepdim=True)
+    dev_scores = -losses.mean(-1, keepdim=True)
     facts = (torch.as_tensor(fact).expand(dev_scores.shape[:2]) for fact in (l2, converged))
     tested = Tested(*(tensor.cpu().numpy() for tensor in (*joined, dev_scores, *facts)))
-    return weights, held_out, tested
+    return weights, losses, tested
 
 
-def _on_dev(kind: Kind, weights: Weights, x: Features, targets: Targets) -> HeldOut:
+def _on_dev(kind: Kind, weights: Weights, x: Features, targets: Targets) -> Tensor:
     """For a kind that is not cross-validated. Its losses are dev's alone."""
     outputs = torch.cat([block for block, _ in _outputs(kind, weights, x.dev, targets.dev)], 2)
-    if x.plain and x.plain_dev is not None:
-        # The plain probe inside it may have seen dev, so its part is swapped for one that has not.
-        outputs = outputs - Kind.outputs(kind, x.plain, x.dev) + x.plain_dev
-    elif targets.classes:
+    if targets.classes:
         outputs = tempered(outputs, best_multiple(outputs, targets.dev, targets)[1], targets)
-    return HeldOut(targets.held_out_loss(outputs, targets.dev), outputs)
+    return targets.held_out_loss(outputs, targets.dev)
 
 
 def log_odds(logits: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ def gains(study):
 
 @pytest.mark.parametrize("classes", [2, 6, 40])
 def test_on_a_linear_signal_the_mlp_changes_nothing(planted, classes):
-    random, labels = np.random.default_rng(0), ROWS % classes
+    random, labels = np.random.default_rng(classes), ROWS % classes
     means = random.normal(size=(classes, 48))[labels]
     layers = np.stack(
         [s * means + random.normal(size=means.shape) for s in np.linspace(0.1, 0.6, 6)]
@@ -107,3 +107,17 @@ def test_a_new_study_gets_the_papers_settings_with_the_protocol():
     assert ProbeSettings.parse(params).seeds == (0, 1, 2)
     other = ProbeSettings.parse({"protocol": "paper", "training": {"width": 64}, "seeds": 3})
     assert other.departures() == ["width", "seeds"]
+
+
+@pytest.mark.parametrize("kind", ["classification", "regression"])
+def test_with_a_small_dev_the_mlp_extends_the_refitted_probe_and_has_a_layer_of_its_own(kind):
+    """Layer 0 holds a faint linear cue, and layer 1 the whole label as a product."""
+    random = np.random.default_rng(0)
+    features, split = random.normal(size=(2, 1000, 4)), planted_layers(1000)[2]
+    labels = (features[1, :, 0] * features[1, :, 1] > 0).astype(int)
+    features[0, :, 0] += 0.8 * labels
+    classes = 2 if kind == "classification" else None
+    result = fitted(features, labels, split, classes, [0, 1], mlp=True, seeds=1)
+    linear, mlp = result.probes["linear"], result.probes["mlp"]
+    assert (linear.chosen_layer, mlp.chosen_layer) == (0, 1)
+    torch.testing.assert_close(mlp.tensors["head"], linear.tensors["head"])

@@ -40,9 +40,6 @@ def fit_branch(
             x @ plain["head"][:, 0].mT + plain["head_bias"][:, 0].mT
             for x in (features.train, features.dev)
         )
-        if features.plain_dev is not None:
-            # P may have been fitted to dev too, and would then leave the MLP nothing to gain there.
-            dev = features.plain_dev[:, 0]
         merit = branches.merit(features.dev, dev)
     untrained = [merit, torch.ones_like(merit).bool(), torch.full_like(merit, torch.nan)]
     kept = [own[:, :, 0].clone() for own in (*untrained, *branches.weights)]

@@ -11,8 +11,9 @@ becomes nearly diagonal, which cuts L-BFGS to a few iterations and makes ridge a
 from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
-from pipeline.probes.data import Features, HeldOut, Solution, Targets, affine
+from pipeline.probes.data import Features, Solution, Targets, Weights, affine
 from pipeline.probes.solvers.paths import LogisticPath, RidgePath
 from pipeline.probes.solvers.temperature import best_multiple, tempered
 
@@ -62,10 +63,35 @@ def fit_convex(features: Features, targets: Targets, penalties: Sequence[float])
     weights, converged = path.final(best_penalty)
     if is_tempered:
         best_outputs = tempered(best_outputs, best_multiples, targets)
-        # The bias is the weight of the last feature, which is constant.
-        bias = tempered(weights[:, None, :, -1], best_multiples, targets)[:, 0]
-        weights = weights * best_multiples[:, None, None]
-        weights[..., -1] = bias
-    no_bias = weights.new_zeros(layers, targets.outputs)
-    held_out = HeldOut.of(best_outputs[:, None], targets)
-    return Solution(affine(weights, no_bias), best_penalty[:, None], converged[:, None], held_out)
+        weights = _tempered_weights(weights, best_multiples, targets)
+    losses = targets.held_out_loss(best_outputs[:, None], gold)
+    return Solution(_as_probe(weights), best_penalty[:, None], converged[:, None], losses)
+
+
+def fit_to_train(features: Features, targets: Targets, penalties: Tensor) -> Weights:
+    """The linear probe of train alone, which leaves dev unseen for a probe that extends it.
+
+    Args:
+        features: On the principal basis.
+        targets: The labels. Dev's set the temperature.
+        penalties: The λ that was chosen for each layer, as (layers,).
+    """
+    targets = targets.without_folds()
+    if not targets.classes:
+        return _as_probe(RidgePath(features, targets).solved(penalties))
+    path = LogisticPath(features, targets)
+    logits = path.held_out_outputs(penalties, torch.ones_like(penalties, dtype=torch.bool))
+    _, multiples = best_multiple(logits, targets.dev, targets)
+    return _as_probe(_tempered_weights(path.weights[:, 0], multiples, targets))
+
+
+def _tempered_weights(weights: Tensor, multiples: Tensor, targets: Targets) -> Tensor:
+    """The weights (layers, classes, width) whose logits are `tempered` by these multiples."""
+    scaled = weights * multiples[:, None, None]
+    scaled[..., -1] = tempered(weights[:, None, :, -1], multiples, targets)[:, 0]
+    return scaled
+
+
+def _as_probe(weights: Tensor) -> Weights:
+    """The bias is the weight of the last feature, which is constant, so it needs no other."""
+    return affine(weights, weights.new_zeros(weights.shape[:2]))

@@ -70,6 +70,13 @@ class RidgePath(_Path):
         weights = moments / (self.variances + self.by_feature(penalty))
         return weights[:, None], torch.ones(len(weights), dtype=torch.bool, device=weights.device)
 
+    def solved(self, penalty: Tensor) -> Tensor:
+        """As `final`'s weights, where the axes are principal for more rows than these."""
+        rows = len(self.labels)
+        system = self.x.mT @ self.x / rows + torch.diag_embed(self.by_feature(penalty))
+        weights: Tensor = torch.linalg.solve(system, self.labels @ self.x / rows)
+        return weights[:, None]
+
 
 def _left_out(x: Tensor, shrinkage: Tensor, residuals: Tensor) -> Tensor:
     """The residuals that some rows would have, had ridge been fitted without them.
@@ -108,7 +115,7 @@ class LogisticPath(_Path):
         self.kept_weights = self.weights.mean(1)
         self.kept_converged = self.converged.clone()
 
-    def held_out_outputs(self, penalty: float, searching: Tensor) -> Tensor:
+    def held_out_outputs(self, penalty: float | Tensor, searching: Tensor) -> Tensor:
         """Logits as (layers, held-out rows, classes). Layers that are not `searching` rest."""
         part = slice(None) if searching.all() else searching
         solution, self.converged[part] = minimise_logistic(
