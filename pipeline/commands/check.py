@@ -7,11 +7,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
 from pipeline.corpora.sources import guesses, read_source
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError
+from pipeline.evaluation.folds import suited_folds
 from pipeline.evaluation.splits import SHARES
 from pipeline.finetune.settings import FinetuneSettings
 from pipeline.stages.params import read_params
@@ -127,4 +130,17 @@ def _task_line(task: Task) -> str:
             shown.append("...")
         kind = f"{len(labels)} classes ({', '.join(shown)})"
     sizes = ", ".join(f"{splits[split]:,} {split}" for split in SHARES)
-    return " ".join([f"{task.name}: {kind}; {sizes}.", *task.notes, *task.split_notes])
+    sentences = [f"{task.name}: {kind}; {sizes}.", *task.notes, *task.split_notes]
+    if folds := _default_folds(task):
+        sentences.append(f"That test split is small, so `probe.folds: auto` takes {folds} folds.")
+    return " ".join(sentences)
+
+
+def _default_folds(task: Task) -> int:
+    """What `probe.folds: auto` will come to."""
+    if "test" not in task.made_splits:
+        return 0
+    rows = [(example.split, example.group, example.label) for example in task.examples]
+    splits, groups, labels = np.array(rows, object).T
+    classes = labels if task.kind == "classification" else None
+    return suited_folds(splits, groups, classes, needs_groups=not task.random_groups)

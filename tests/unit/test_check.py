@@ -64,3 +64,16 @@ def test_word_tasks_are_shown(check):
 def test_flags_need_a_file():
     result = CliRunner().invoke(cli.app, ["check", "--text-column", "a"])
     assert "need a file" in str(result.exception)
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_it_says_when_folds_will_replace_the_splits(check, given):
+    splits = ["train", "train", "test", "test"] * 20 if given else [""] * 80
+    lines = [
+        ",".join(filter(None, [text, label, split]))
+        for (text, label, _), split in zip(ROWS, splits, strict=True)
+    ]
+    header = "text,label,split" if given else "text,label"
+    output = check("shops.csv", "\n".join([header, *lines]))
+    assert "Task label" in output
+    assert ("takes 5 folds" in output) != given
