@@ -54,11 +54,12 @@ def task_tables(study: StudyResults, tables: Tables) -> Iterator[Table]:
         columns["Layers not shown to be worse"] = list(tied_layers)
         caption = (
             f"Each task on the {study.subject(corpus, unit)}s of {corpus}, at its chosen layer, "
-            "with 95% intervals. Where several layers are named, each fold chose its own. A score "
-            "is accuracy unless it is named. Blue is a gain that is shown, and orange a loss. "
-            "Tests are corrected for the number of tasks, so an interval may exclude zero and not "
-            "be marked."
+            "with 95% intervals. A score is accuracy unless it is named. Blue is a gain that is "
+            "shown, and orange a loss. Tests are corrected for the number of tasks, so an interval "
+            "may exclude zero and not be marked."
         )
+        if own["fold_layers"].any():
+            caption += " Where several layers are named, each fold chose its own."
         if len(signs) > 1:
             caption += " Gains and changes are means over layers 1 and up."
         texts, folded = pd.DataFrame(columns), len(own) > _ROWS_OPEN

@@ -57,7 +57,7 @@ def baseline_methods(study: StudyResults, tables: Tables) -> Iterator[str]:
     conditions = [name for name in tables["probes"]["condition"].unique() if is_baseline(name)]
     names = [name for name in dict.fromkeys(map(spoken, conditions)) if name != CHANCE]
     if names:
-        yield f"The baselines were {listed(names)}."
+        yield f"Scores stand beside these baselines: {listed(names)}."
     if names and _chose_by_loss(study):
         yield (
             "They are linear models, averages or counts that use no language model. They were "

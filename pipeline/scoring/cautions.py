@@ -54,9 +54,7 @@ def task_doubts(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
         yield Doubt("undertrained", corpus, model, task.name, f"{short} ({task.view.name}).")
     yield from seen_in_tuning(probed.place, probed.task.name, probed.tables.examples, study)
 
-    # A constant layer can only give one answer, which is worth saying if findings quote it.
-    excused = set(task.constant_layers) - set(probed.main_curve(probed.probes[0]).chosen)
-    judged = (runs["condition"] == "task") & ~runs["layer"].isin(excused)
+    judged = (runs["condition"] == "task") & ~runs["layer"].isin(task.constant_layers)
     flags = {"not converged": (~runs["converged"], "was still improving when training ended")}
     # AUROC does not go by the answers, and for a rare class one answer can be the best.
     if task.kind == "classification" and probed.metric != "auroc":

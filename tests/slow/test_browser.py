@@ -93,7 +93,12 @@ def test_the_filter_leaves_no_trace_of_a_model(visit):
     assert len(drawn) > 30
     assert not any("step_0" in own.partition('class="chart')[2] for own in drawn)
     assert any("step_1" in own for own in drawn)
-    assert "step_0" not in " ".join(page.locator("section").all_inner_texts())
+    # The methods text tells of the whole study, whatever is hidden.
+    methods = page.locator("section", has=page.get_by_role("heading", name="What was run"))
+    shown = " ".join(page.locator("section").all_inner_texts())
+    for paragraph in methods.locator("p").all_inner_texts():
+        shown = shown.replace(paragraph, "")
+    assert "step_0" not in shown
     heatmap = settled(page, "#main_sentence_cka")
     inner, outer = heatmap.locator("canvas").bounding_box(), heatmap.bounding_box()
     assert outer["x"] <= inner["x"] < inner["x"] + inner["width"] <= outer["x"] + outer["width"]

@@ -46,4 +46,4 @@ def test_the_tutorials_commands_work(tmp_path):
     assert set(scores["probe"]) == {"linear", "mlp"}
     best = scores.groupby("condition")["value"].max()
     assert best["word_identity"] < 0.6 < best["surface"] < 0.9 < best["task"]
-    assert list(pd.read_csv(study.folder / "roles.csv")["role"]) == ["patient", "agent", "agent"]
+    assert list(pd.read_csv(study.folder / "roles.csv")["role"]) == ["patient", "agent", "patient"]

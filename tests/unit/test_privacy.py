@@ -73,4 +73,4 @@ def test_a_private_report_quotes_nothing_that_an_ordinary_one_does(here, models)
     assert marked_outputs() == set()
     assert json.loads(Path("reports/metrics.json").read_text()) == metrics
     assert "NOUN" in Path("reports/generated/tables/confusion.csv").read_text()
-    assert "Only" in Path("reports/generated/tables/warnings.csv").read_text()
+    assert "has only" in Path("reports/generated/tables/warnings.csv").read_text()
