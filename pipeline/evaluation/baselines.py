@@ -15,7 +15,7 @@ from sklearn.metrics import f1_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pipeline.evaluation.folds import inner_folds
+from pipeline.evaluation.folds import fitted_rows, inner_folds
 from pipeline.evaluation.splits import Splits
 
 # The output for a class that no fitted row has.
@@ -50,7 +50,7 @@ class Round(NamedTuple):
         folds = inner_folds(rows, groups, strata)
         if folds is None or folds.max() == 0:
             return cls(labels, classes, metric, rows.train, [(rows.train, rows.dev)], rows.test)
-        fitted = np.concatenate([rows.train, rows.dev])
+        fitted = fitted_rows(rows)
         trials = [(fitted[folds != fold], fitted[folds == fold]) for fold in np.unique(folds)]
         return cls(labels, classes, metric, fitted, trials, rows.test)
 

@@ -77,9 +77,14 @@ def make_rounds(
     return rounds
 
 
+def has_ample_dev(rows: Splits[NDArray]) -> bool:
+    """Whether dev chooses alone, so that nothing is cross-validated or fitted to it."""
+    return len(rows.dev) >= AMPLE_DEV_ROWS
+
+
 def fitted_rows(rows: Splits[NDArray]) -> NDArray:
     """The rows that the linear probe is fitted to: train, and dev too unless it is ample."""
-    if len(rows.dev) >= AMPLE_DEV_ROWS:
+    if has_ample_dev(rows):
         return rows.train
     return np.concatenate([rows.train, rows.dev])
 
@@ -96,9 +101,9 @@ def inner_folds(rows: Splits[NDArray], groups: NDArray, strata: NDArray | None) 
     Returns:
         A fold number for each row of train and then of dev, or None if dev is ample.
     """
-    if len(rows.dev) >= AMPLE_DEV_ROWS:
+    if has_ample_dev(rows):
         return None
-    pool = np.concatenate([rows.train, rows.dev])
+    pool = fitted_rows(rows)
     names = [str(group) for group in groups[pool]]
     if len(set(names)) < 2:
         # One group cannot be held out from itself, so its rows are.

@@ -13,10 +13,9 @@ from pipeline.probes.registry import PLAIN
 from pipeline.probes.runner import TaskResult, TaskRunner
 from pipeline.probes.settings import ProbeSettings, layer_among
 from pipeline.probes.stored import ALONE, BESIDE, COVARIATES
-from pipeline.tasks.stored import COVARIATE
+from pipeline.tasks.stored import CLASS_COVARIATE, COVARIATE, NUMBER_COVARIATE
 from pipeline.vectors.source import Vectors
 
-_NUMBER, _CLASS = f"{COVARIATE}number_", f"{COVARIATE}class_"
 # Features, and the spread that each has after standardising.
 _Encoding = tuple[Vectors, NDArray]
 
@@ -66,7 +65,8 @@ def _given(
     if not columns:
         return
     # A few whole numbers come both as a number and as classes.
-    repeats = {name.replace(_NUMBER, _CLASS, 1) for name in columns if name.startswith(_NUMBER)}
+    numbers = [name for name in columns if name.startswith(NUMBER_COVARIATE)]
+    repeats = {name.replace(NUMBER_COVARIATE, CLASS_COVARIATE, 1) for name in numbers}
     as_numbers = [name for name in columns if name not in repeats]
     choices = [columns] if as_numbers == columns else [columns, as_numbers]
     yield COVARIATES, [_covariates(table[names]) for names in choices]

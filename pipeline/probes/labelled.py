@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from pipeline.evaluation.controls import labels_by_type, permuted_labels
-from pipeline.evaluation.folds import AMPLE_DEV_ROWS, fitted_rows
+from pipeline.evaluation.folds import fitted_rows, has_ample_dev
 from pipeline.evaluation.splits import Splits
 from pipeline.evaluation.stored import Answers, Predictions, Run, tested_examples
 from pipeline.probes.choosing import require_rankable, suited_metric
@@ -178,7 +178,7 @@ def _checks(
     values, rounds = runner.labels["task"], task.rounds
     constant = _constant_layers(runner.vectors, len(values))
     # Adam's probes learn from train alone, and stop by dev.
-    cross_validated = runner.settings.exact and len(rounds[0].dev) < AMPLE_DEV_ROWS
+    cross_validated = runner.settings.exact and not has_ample_dev(rounds[0])
     checks = Checks(
         constant_layers=constant,
         control_by_type=_has_word_types(task.table),

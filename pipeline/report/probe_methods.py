@@ -20,11 +20,15 @@ def choosing_methods(study: StudyResults) -> Iterator[str]:
     """What each task was tested on, what chose its layer, and what it is judged by."""
     yield from _for_each_task(study, _testing)
     yield from _for_each_task(study, lambda task: _CHOICES[task.choice])
-    tasks = [task for results in study.probes.values() for task in results.manifest.tasks]
-    if any(task.folds for task in tasks):
+    if any(task.folds for task in _probed_tasks(study)):
         yield "Each fold chose its own layer, and a quoted score pools the folds at those layers."
         yield "AUROC and Spearman's ρ rank rows only within a fold."
     yield from _for_each_task(study, _judging)
+
+
+def _probed_tasks(study: StudyResults) -> Iterator[ProbedTask]:
+    for results in study.probes.values():
+        yield from results.manifest.tasks
 
 
 def _testing(task: ProbedTask) -> str:
@@ -67,8 +71,7 @@ def baseline_methods(study: StudyResults, tables: Tables) -> Iterator[str]:
 
 def _chose_by_loss(study: StudyResults) -> bool:
     """Earlier releases did not, and fitted everything to train alone."""
-    tasks = [task for results in study.probes.values() for task in results.manifest.tasks]
-    return any(task.choice != "dev score" for task in tasks)
+    return any(task.choice != "dev score" for task in _probed_tasks(study))
 
 
 def statistics_methods(study: StudyResults, tables: Tables, draws: int) -> Iterator[str]:

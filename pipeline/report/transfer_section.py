@@ -15,7 +15,7 @@ _SHOWN = (
     "task model pooling probe trained_on tested_on layer metric value ci_low ci_high chance "
     "verdict correlation random_bound q examples"
 ).split()
-# Quoted beside the metric that chose the layer, wherever a task has them.
+# Quoted beside the metric that a task is judged by, wherever a task has them.
 _ALWAYS_QUOTED = ["accuracy", "auroc", "span_f1", "spearman"]
 _TEXT = (
     "Each probe is tested as it was fitted, at the layer that was chosen on its own corpus, and "

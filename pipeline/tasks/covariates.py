@@ -7,7 +7,7 @@ import pyarrow as pa
 from pipeline.corpora.labels import is_number, is_regression
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError
-from pipeline.tasks.stored import COVARIATE
+from pipeline.tasks.stored import CLASS_COVARIATE, NUMBER_COVARIATE
 from pipeline.tasks.task import Task
 
 # Each class becomes a feature.
@@ -24,7 +24,7 @@ def covariate_columns(task: Task, corpus: CorpusInfo) -> Iterator[tuple[str, pa.
         if not (present := set(filter(None, values))):
             continue
         if name not in corpus.classification and all(map(is_number, present)):
-            yield f"{COVARIATE}number_{name}", pa.array([float(v or "nan") for v in values])
+            yield f"{NUMBER_COVARIATE}{name}", pa.array([float(v or "nan") for v in values])
         if is_regression(name, present, corpus.regression, corpus.classification):
             continue
         if len(present) > MAX_CLASSES:
@@ -33,4 +33,4 @@ def covariate_columns(task: Task, corpus: CorpusInfo) -> Iterator[tuple[str, pa.
                 f"{MAX_CLASSES:,}. If it says which rows belong together, make it the "
                 "`document_column`."
             )
-        yield f"{COVARIATE}class_{name}", pa.array(values)
+        yield f"{CLASS_COVARIATE}{name}", pa.array(values)

@@ -78,6 +78,7 @@ ROW_COLUMNS = ("row", "second_row")
 STRUCTURAL = ("distance", "depth")
 # Begins the name of a task's column that holds a covariate.
 COVARIATE = "covariate_"
+NUMBER_COVARIATE, CLASS_COVARIATE = f"{COVARIATE}number_", f"{COVARIATE}class_"
 # After the name of a column of BIO tags, the task of typing the spans that they mark.
 SPANS = ".spans"
 NATURAL = "natural.parquet"
