@@ -48,7 +48,7 @@ stages:
   finetune:
     foreach: ${finetune}
     do:
-      cmd: python -m pipeline.stages.finetune
+      cmd: python -m pipeline.analyses.finetuning.stage
       params:
         - finetune.${key}
       deps:
@@ -56,10 +56,11 @@ stages:
         - data/derived/models/${item.base}
         - data/derived/pins/finetune.${key}.json
         - pipeline/corpora
-        - pipeline/evaluation
-        - pipeline/finetune
+        - pipeline/stats/baselines
+        - pipeline/stats/splitting
+        - pipeline/analyses/finetuning/compute
         - pipeline/models
-        - pipeline/stages/finetune.py
+        - pipeline/analyses/finetuning/stage.py
       outs:
         - data/derived/models/${key}: *data
         - data/derived/results/finetune/${key}: *data
@@ -73,7 +74,8 @@ stages:
     deps:
       - data/derived/corpora/${item.corpus}
       - pipeline/corpora
-      - pipeline/evaluation
+      - pipeline/stats/baselines
+      - pipeline/stats/splitting
       - pipeline/tasks
       - pipeline/stages/tasks.py
     outs:
@@ -113,16 +115,17 @@ stages:
   probe: &probe
     matrix: *each_model
     vars: *sentences
-    cmd: python -m pipeline.stages.probe ${unit}
+    cmd: python -m pipeline.analyses.probing.stage ${unit}
     params: [probe]
     deps:
       - data/derived/embeddings/${item.corpus}/${item.model}${suffix}
       - data/derived/labels/${item.corpus}${suffix}
       - data/derived/pins/study.tuning.json
-      - pipeline/evaluation
-      - pipeline/probes
+      - pipeline/stats/baselines
+      - pipeline/stats/splitting
+      - pipeline/analyses/probing/compute
       - pipeline/vectors
-      - pipeline/stages/probe.py
+      - pipeline/analyses/probing/stage.py
     outs:
       - data/derived/results/probes/${item.corpus}/${item.model}${suffix}: *data
 
@@ -150,55 +153,56 @@ stages:
   transfer:
     foreach: ${transfer}
     do:
-      cmd: python -m pipeline.stages.transfer
+      cmd: python -m pipeline.analyses.transfer.stage
       params: ["transfer.${key}", corpora, models, finetune, words.models]
       deps:
         - data/derived/embeddings/${key}
         - data/derived/labels/${key}
         - data/derived/labels/${key}.words
         - data/derived/results/probes
-        - pipeline/evaluation
-        - pipeline/probes
-        - pipeline/transfer
+        - pipeline/stats/baselines
+        - pipeline/stats/splitting
+        - pipeline/analyses/probing/compute
+        - pipeline/analyses/transfer/compute
         - pipeline/vectors
-        - pipeline/stages/transfer.py
+        - pipeline/analyses/transfer/stage.py
       outs:
         - data/derived/results/transfer/${key}: *data
 
   similarity:
     foreach: ${corpora}
     do:
-      cmd: python -m pipeline.stages.similarity
+      cmd: python -m pipeline.analyses.similarity.stage
       params: [similarity, models, finetune, words.models]
       deps:
         - data/derived/embeddings/${key}
         - data/derived/labels/${key}/natural.parquet
         - data/derived/labels/${key}.words/natural.parquet
-        - pipeline/similarity
+        - pipeline/analyses/similarity/compute
         - pipeline/vectors
-        - pipeline/stages/similarity.py
+        - pipeline/analyses/similarity/stage.py
       outs:
         - data/derived/results/similarity/${key}: *data
 
   project:
     foreach: ${corpora}
     do:
-      cmd: python -m pipeline.stages.project
+      cmd: python -m pipeline.analyses.probing.projection.stage
       params: [models, finetune, words.models]
       deps:
         - data/derived/embeddings/${key}
         - data/derived/labels/${key}
         - data/derived/labels/${key}.words
-        - pipeline/projection
+        - pipeline/analyses/probing/projection
         - pipeline/vectors
-        - pipeline/stages/project.py
+        - pipeline/analyses/probing/projection/stage.py
       outs:
         - data/derived/results/projection/${key}: *data
 
   surprisal:
     foreach: ${surprisal}
     do:
-      cmd: python -m pipeline.stages.surprisal
+      cmd: python -m pipeline.analyses.surprisal.stage
       params:
         - surprisal.${key}
       deps:
@@ -207,18 +211,19 @@ stages:
         - data/derived/pins/options/${item.model}.precision.json
         - data/derived/pins/surprisal.${key}.json
         - pipeline/corpora
-        - pipeline/evaluation
-        - pipeline/finetune
+        - pipeline/stats/baselines
+        - pipeline/stats/splitting
+        - pipeline/analyses/finetuning/compute
         - pipeline/models
-        - pipeline/surprisal
-        - pipeline/stages/surprisal.py
+        - pipeline/analyses/surprisal/compute
+        - pipeline/analyses/surprisal/stage.py
       outs:
         - data/derived/results/surprisal/${key}: *data
 
   erase:
     foreach: ${concepts}
     do:
-      cmd: python -m pipeline.stages.erase
+      cmd: python -m pipeline.analyses.usage.erase_stage
       params: ["concepts.${key}", models, finetune, words.models]
       deps:
         - data/derived/embeddings/${item.corpus}
@@ -228,11 +233,12 @@ stages:
         - data/derived/pins/options/${item.model}.precision.json
         - data/derived/results/probes/${item.corpus}
         - pipeline/corpora
-        - pipeline/evaluation
-        - pipeline/interventions
-        - pipeline/probes
+        - pipeline/stats/baselines
+        - pipeline/stats/splitting
+        - pipeline/analyses/usage/compute
+        - pipeline/analyses/probing/compute
         - pipeline/vectors
-        - pipeline/stages/erase.py
+        - pipeline/analyses/usage/erase_stage.py
       outs:
         - data/derived/results/concepts/${key}: *data
 
@@ -240,19 +246,20 @@ stages:
   intervene:
     foreach: ${interventions}
     do:
-      cmd: python -m pipeline.stages.intervene
+      cmd: python -m pipeline.analyses.usage.intervene_stage
       params: ["interventions.${key}"]
       deps:
         - ${item.source}
         - data/derived/pins/interventions.${key}.json
         - data/derived/results/concepts/${item.concept}
         - pipeline/corpora
-        - pipeline/evaluation
-        - pipeline/interventions
+        - pipeline/stats/baselines
+        - pipeline/stats/splitting
+        - pipeline/analyses/usage/compute
         - pipeline/models
-        - pipeline/surprisal
+        - pipeline/analyses/surprisal/compute
         - pipeline/vectors
-        - pipeline/stages/intervene.py
+        - pipeline/analyses/usage/intervene_stage.py
       outs:
         - data/derived/results/interventions/${key}: *data
 
@@ -263,8 +270,9 @@ stages:
     deps:
       - data/derived/results
       - pipeline/corpora
-      - pipeline/evaluation
-      - pipeline/scoring
+      - pipeline/stats/baselines
+      - pipeline/stats/splitting
+      - pipeline/analyses
       - pipeline/stages/results.py
       - pipeline/stages/score.py
     outs:
@@ -280,7 +288,7 @@ stages:
       - data/derived/results
       - data/derived/scores
       - pipeline/report
-      - pipeline/scoring
+      - pipeline/analyses
       - pipeline/version.py
       - pipeline/stages/report.py
       - pipeline/stages/results.py
@@ -305,9 +313,8 @@ stages:
         - data/derived/pins/study.privacy.json
         - data/derived/results
         - data/derived/scores
-        - pipeline/paper
         - pipeline/report
-        - pipeline/scoring
+        - pipeline/analyses
         - pipeline/stages/paper.py
         - pipeline/stages/results.py
       outs:

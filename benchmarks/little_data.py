@@ -14,17 +14,17 @@ import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from pipeline.analyses.probing.compute.examples import task_folds, task_rounds
+from pipeline.analyses.probing.compute.labelled import LabelledTask, probe_labels
+from pipeline.analyses.probing.scoring.below_chance import below_chance_p
+from pipeline.analyses.probing.scoring.comparisons import with_choice
+from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.notebook.examples import Given, task_table
-from pipeline.probes.examples import task_folds, task_rounds
-from pipeline.probes.labelled import LabelledTask, probe_labels
-from pipeline.probes.settings import ProbeSettings
-from pipeline.scoring.below_chance import below_chance_p
-from pipeline.scoring.bootstrap import Bootstrap
-from pipeline.scoring.chance import chance_level, chance_p
-from pipeline.scoring.comparisons import with_choice
-from pipeline.scoring.curves import Curve, CurveKey, score_task
-from pipeline.scoring.significance import paired_tests
-from pipeline.scoring.stored import ALPHA
+from pipeline.stats.inference.bootstrap import Bootstrap
+from pipeline.stats.inference.chance import chance_level, chance_p
+from pipeline.stats.inference.curves import Curve, CurveKey, score_task
+from pipeline.stats.inference.significance import paired_tests
+from pipeline.store.scores import ALPHA
 from pipeline.vectors.source import Vectors
 
 Outcome = dict[str, float]

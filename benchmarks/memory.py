@@ -10,11 +10,11 @@ import torch
 
 from benchmarks.measure import require_same
 from benchmarks.studies import run
-from pipeline.evaluation.cues import baseline_answers
-from pipeline.evaluation.splits import Splits
+from pipeline.analyses.probing.compute.labelled import LabelledTask, probe_labels
+from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.models.card import ModelCard
-from pipeline.probes.labelled import LabelledTask, probe_labels
-from pipeline.probes.settings import ProbeSettings
+from pipeline.stats.baselines.cues import baseline_answers
+from pipeline.stats.splitting.splits import Splits
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.stored import DUMP, DumpManifest, View, array_name
 

@@ -18,7 +18,7 @@ from benchmarks.studies import environment, run
 from benchmarks.turns import in_turns
 from pipeline import api
 from pipeline.corpora.sample.grammar import generate
-from pipeline.evaluation.splits import split_groups
+from pipeline.stats.splitting.splits import split_groups
 
 MODEL = "EleutherAI/pythia-70m"
 

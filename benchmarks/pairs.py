@@ -9,7 +9,7 @@ import numpy as np
 from minicons.scorer import IncrementalLMScorer, MaskedLMScorer
 
 from benchmarks.measure import Row, race, require_same
-from pipeline.notebook.surprisals import Reading, load_pairs, pairs_frame
+from pipeline.analyses.surprisal.notebook.surprisals import Reading, load_pairs, pairs_frame
 
 CAUSAL, MASKED = "openai-community/gpt2", "google-bert/bert-base-cased"
 

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from benchmarks.measure import Row, race, require_same
 from benchmarks.usual.probes import scikit_learn, torch_loop
-from pipeline.evaluation.splits import Splits
-from pipeline.probes.kind import chosen_kinds
-from pipeline.probes.runner import TaskRunner
-from pipeline.probes.settings import ProbeSettings
-from pipeline.probes.stored import EXACT
+from pipeline.analyses.probing.compute.kind import chosen_kinds
+from pipeline.analyses.probing.compute.runner import TaskRunner
+from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.analyses.probing.stored import EXACT
+from pipeline.stats.splitting.splits import Splits
 from pipeline.vectors.source import Vectors
 
 LAYERS, WIDTH, CLASSES, SEEDS = 12, 768, 6, 5

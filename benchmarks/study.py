@@ -26,9 +26,9 @@ from benchmarks.usual.probes import (
     torch_loop,
 )
 from benchmarks.usual.vectors import first_and_mean, hidden_states
-from pipeline.evaluation.controls import permuted_labels
-from pipeline.evaluation.splits import Splits
-from pipeline.probes.settings import ProbeSettings
+from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.stats.baselines.controls import permuted_labels
+from pipeline.stats.splitting.splits import Splits
 from pipeline.tasks.stored import LABELS, labels_folder, natural_rows, read_task
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.stored import dump_folder

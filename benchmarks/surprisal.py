@@ -7,11 +7,11 @@ import numpy as np
 from minicons.scorer import IncrementalLMScorer
 
 from benchmarks.measure import Row, race, require_same
+from pipeline.analyses.surprisal.compute.suites import read_suite
+from pipeline.analyses.surprisal.notebook.surprisals import Reading
 from pipeline.corpora.download import fetch
 from pipeline.corpora.manifest import read_manifest
 from pipeline.corpora.sentence import Sentence
-from pipeline.notebook.surprisals import Reading
-from pipeline.surprisal.suites import read_suite
 
 MODEL = "openai-community/gpt2"
 BATCH = 32

@@ -17,9 +17,9 @@ from numpy.typing import ArrayLike, NDArray
 from pipeline.errors import InputError
 
 if TYPE_CHECKING:
-    from pipeline.interventions.eraser import Eraser
+    from pipeline.analyses.probing.compute.fitted import Probe
+    from pipeline.analyses.usage.compute.eraser import Eraser
     from pipeline.notebook.study import Study
-    from pipeline.probes.fitted import Probe
 
 __all__ = [
     "InputError", "cka", "embed", "embed_words", "fit_eraser", "fit_probe", "load_probe",
@@ -71,7 +71,7 @@ def embed(
     `too_long` is refuse or window. `second` gives each sentence a partner, which is joined to it
     as the tokenizer joins a pair.
     """
-    from pipeline.notebook.intervening import intervening
+    from pipeline.analyses.usage.notebook.intervening import intervening
     from pipeline.notebook.vectors import Embedder, embed_settings
 
     prompt = {"template": template, "system": system, "chat_template_kwargs": chat_template_kwargs}
@@ -104,7 +104,7 @@ def embed_words(
     Each sentence is a list of words, or a conversation. The words of that are those of its last
     message, whose content is split at spaces unless it is a list of words.
     """
-    from pipeline.notebook.intervening import intervening
+    from pipeline.analyses.usage.notebook.intervening import intervening
     from pipeline.notebook.vectors import Embedder, embed_settings
 
     prompt = {"template": template, "system": system, "chat_template_kwargs": chat_template_kwargs}
@@ -137,8 +137,8 @@ def probe(
     Unbalanced classes get columns for AUROC. `metrics` adds rows for it or macro_f1.
     Examples that share a value of `groups` stay together in splits, folds and the bootstrap.
     """
+    from pipeline.analyses.probing.notebook.probing import probe_frame
     from pipeline.notebook.examples import Given
-    from pipeline.notebook.probing import probe_frame
 
     options: dict[str, object] = {
         "mlp": mlp,
@@ -167,8 +167,8 @@ def fit_probe(
 
     `kind` is linear, mlp or mass_mean, and the other arguments are those of `probe`.
     """
+    from pipeline.analyses.probing.notebook.fitting import fitted_probe
     from pipeline.notebook.examples import Given
-    from pipeline.notebook.fitting import fitted_probe
 
     options: dict[str, object] = {"seeds": seeds, "protocol": protocol, "training": training or {}}
     return fitted_probe(features, Given(labels, split, groups, regression), kind, options, device)
@@ -176,8 +176,8 @@ def fit_probe(
 
 def load_probe(path: _Path) -> "Probe":
     """From a file that a probe's `save`, or a study, wrote."""
+    from pipeline.analyses.probing.compute.fitted import Probe
     from pipeline.notebook.arguments import path_of
-    from pipeline.probes.fitted import Probe
 
     return Probe.load(path_of(path))
 
@@ -195,7 +195,7 @@ def fit_eraser(
     `labels` has a class or a number for each example, or is one-hot.
     `shrinkage` steadies the covariance where examples are few beside the width.
     """
-    from pipeline.notebook.erasing import fitted_eraser
+    from pipeline.analyses.usage.notebook.erasing import fitted_eraser
 
     return fitted_eraser(features, labels, regression, shrinkage)
 
@@ -228,7 +228,7 @@ def cka(x: ArrayLike, y: ArrayLike, *, standardise: bool = False) -> float:
 
 
 def _similarity(measure: str, x: ArrayLike, y: ArrayLike, standardise: bool) -> float:
-    from pipeline.notebook import comparing
+    from pipeline.analyses.similarity.notebook import comparing
 
     return comparing.similarity(measure, x, y, standardise)
 
@@ -250,7 +250,7 @@ def similarity(
     `standardise` puts the standardised form under `value` too. `noise_floor=False` leaves out the
     floors and their time.
     """
-    from pipeline.notebook.comparing import similarity_frame
+    from pipeline.analyses.similarity.notebook.comparing import similarity_frame
 
     return similarity_frame(a, b, measures, standardise, noise_floor)
 
@@ -273,7 +273,7 @@ def surprisal(
     A sentence is a string, split at spaces, or a list of words. Without `bos`, a causal model
     has no surprisal for the first word: it is NaN.
     """
-    from pipeline.notebook.surprisals import Reading, surprisal_frame
+    from pipeline.analyses.surprisal.notebook.surprisals import Reading, surprisal_frame
 
     reading = Reading(model, revision, trust_remote_code, device, precision, interventions)
     with reading.reader(bos, boundary, masking) as reader:
@@ -294,7 +294,7 @@ def run_suite(
     interventions: _Interventions = None,
 ) -> pd.DataFrame:
     """A row an item of a SyntaxGym suite: `item`, `correct`, and each `prediction_<n>` alone."""
-    from pipeline.notebook.surprisals import Reading, load_suite, suite_frame
+    from pipeline.analyses.surprisal.notebook.surprisals import Reading, load_suite, suite_frame
 
     suite = load_suite(path)
     reading = Reading(model, revision, trust_remote_code, device, precision, interventions)
@@ -320,7 +320,7 @@ def logit_lens(
 
     `top` adds a column with that many of the likeliest tokens at the start of each word.
     """
-    from pipeline.notebook.surprisals import Reading, check_top, lens_frame
+    from pipeline.analyses.surprisal.notebook.surprisals import Reading, check_top, lens_frame
 
     check_top(top)
     reading = Reading(model, revision, trust_remote_code, device, precision, interventions)
@@ -350,7 +350,7 @@ def minimal_pairs(
     `masking` may be word_l2r. `options` are the keys of a corpus, such as `paradigms` and
     `max_pairs`. A DataFrame may stand for the file.
     """
-    from pipeline.notebook.surprisals import Reading, load_pairs, pairs_frame
+    from pipeline.analyses.surprisal.notebook.surprisals import Reading, load_pairs, pairs_frame
 
     pairs = load_pairs(path, options)
     reading = Reading(model, revision, trust_remote_code, device, precision, interventions)

@@ -132,13 +132,13 @@ def plan() -> None:
 def clear() -> None:
     """Remove the work that this study keeps for reuse. That costs later runs only time."""
     from pipeline.runtime.progress import byte_size
-    from pipeline.stages.params import read_params
+    from pipeline.store.cache import cache_folder, trim
     from pipeline.store.inherited import forget_inherited
-    from pipeline.store.kept import kept_folder, trim
+    from pipeline.store.params import read_params
 
     # It refuses a folder that is no study.
     read_params()
-    print(f"Removed {byte_size(trim(kept_folder(), 0))} of kept work.")
+    print(f"Removed {byte_size(trim(cache_folder(), 0))} of kept work.")
     inherited = forget_inherited()
     if inherited:
         print(f"Removed {inherited} dumps and tuned models that an upgrade kept for reuse.")

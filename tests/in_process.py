@@ -9,8 +9,9 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from pipeline import api
-from pipeline.stages.runner import Stage
+from pipeline.runtime.stage import Stage
 from pipeline.studies.project import study_params
+from tests.study import stage_module
 
 QUICK = {
     "report.figures": [],
@@ -23,7 +24,7 @@ QUICK = {
 def run_stage(name, *arguments):
     stage = Stage(name)
     with stage.cleanup:
-        import_module(f"pipeline.stages.{name}").main(stage, *arguments)
+        import_module(stage_module(name)).main(stage, *arguments)
     return stage
 
 

@@ -11,6 +11,7 @@ import sys
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -53,6 +54,13 @@ USERS_FILES = {
         "reports/tables/mine.csv",
     )
 }
+
+
+@cache
+def stage_module(name):
+    """The module that dvc.yaml runs for a stage."""
+    stage = YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"][name]
+    return stage.get("do", stage)["cmd"].split()[2]
 
 
 def offline_hub(models, folder):
@@ -140,9 +148,7 @@ class Study:
         return output
 
     def stage(self, *arguments, fails=False):
-        return self.run(
-            "python", "-m", f"pipeline.stages.{arguments[0]}", *arguments[1:], fails=fails
-        )
+        return self.run("python", "-m", stage_module(arguments[0]), *arguments[1:], fails=fails)
 
     def stages_run(self, *command):
         return set(re.findall(r"Running stage '(.*?)'", self.run(*(command or ("dvc", "repro")))))

@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.corpora.stored import CorpusInfo
-from pipeline.evaluation.folds import make_rounds
-from pipeline.finetune.examples import TrainingData
-from pipeline.finetune.settings import FinetuneOptions
-from pipeline.finetune.stored import (
+from pipeline.analyses.finetuning.compute.examples import TrainingData
+from pipeline.analyses.finetuning.compute.tables import seen_table, target_tables
+from pipeline.analyses.finetuning.settings import FinetuneOptions
+from pipeline.analyses.finetuning.stored import (
     SEEN,
     TUNING_RESULTS,
     Target,
@@ -16,27 +15,28 @@ from pipeline.finetune.stored import (
     target_prefix,
     tuning_folder,
 )
-from pipeline.finetune.tables import seen_table, target_tables
+from pipeline.analyses.probing.compute.plan import ProbePlan
+from pipeline.analyses.probing.projection.writing import write_projections
+from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.analyses.probing.stored import probes_folder
+from pipeline.analyses.similarity.compute.dumps import DumpComparison
+from pipeline.analyses.similarity.compute.table import write_similarity
+from pipeline.analyses.similarity.settings import SimilaritySettings
+from pipeline.analyses.similarity.stored import similarity_folder
+from pipeline.analyses.study import score_study
+from pipeline.corpora.stored import CorpusInfo
 from pipeline.models.card import ModelCard
-from pipeline.paper.entry import paper_entry
-from pipeline.paper.settings import PaperSettings
-from pipeline.probes.plan import ProbePlan
-from pipeline.probes.settings import ProbeSettings
-from pipeline.probes.stored import probes_folder
-from pipeline.projection.writing import write_projections
 from pipeline.report.build import build_report
+from pipeline.report.paper.entry import paper_entry
+from pipeline.report.paper.settings import PaperSettings
 from pipeline.report.settings import ReportSettings
 from pipeline.runtime.jobs import run_jobs
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.scoring.results import StudyResults
-from pipeline.scoring.stored import SCORES, SCORES_FOLDER
-from pipeline.scoring.study import score_study
-from pipeline.similarity.dumps import DumpComparison
-from pipeline.similarity.settings import SimilaritySettings
-from pipeline.similarity.stored import similarity_folder
-from pipeline.similarity.table import write_similarity
+from pipeline.stats.splitting.folds import make_rounds
 from pipeline.store.results import read_results, write_results
+from pipeline.store.scores import SCORES, SCORES_FOLDER
 from pipeline.store.shards import scratch_folder
+from pipeline.store.study_results import StudyResults
 from pipeline.tasks.rows import write_tasks
 from pipeline.tasks.stored import labels_folder, natural_rows, text_batches, texts_folder
 from pipeline.tasks.task import Example, Task, TaskSet

@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from pipeline.evaluation.folds import fitted_rows, inner_folds
-from pipeline.evaluation.splits import Splits
-from pipeline.probes.settings import AUTO_PENALTIES, AdamSettings
+from pipeline.analyses.probing.settings import AUTO_PENALTIES, AdamSettings
+from pipeline.stats.splitting.folds import fitted_rows, inner_folds
+from pipeline.stats.splitting.splits import Splits
 
 _MULTIPLES = (2 ** np.arange(-6, 4.5, 0.5)).tolist()
 

@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.usual.probes import scikit_learn
 from benchmarks.usual.vectors import BATCH
-from pipeline.evaluation.controls import permuted_labels
-from pipeline.evaluation.splits import Splits
+from pipeline.stats.baselines.controls import permuted_labels
+from pipeline.stats.splitting.splits import Splits
 
 
 @torch.inference_mode()

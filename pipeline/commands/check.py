@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.analyses.finetuning.settings import FinetuneSettings
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
 from pipeline.corpora.sources import guesses, read_source
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError
-from pipeline.evaluation.folds import suited_folds
-from pipeline.evaluation.splits import SHARES
-from pipeline.finetune.settings import FinetuneSettings
-from pipeline.stages.params import read_params
 from pipeline.stages.preflight import check_study
+from pipeline.stats.splitting.folds import suited_folds
+from pipeline.stats.splitting.splits import SHARES
+from pipeline.store.params import read_params
 from pipeline.store.sources import require_sources
 from pipeline.studies.project import study_params
 from pipeline.tasks.sentence_tasks import sentence_tasks

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.errors import InputError
-from pipeline.stages.params import PARAMS, read_params
 from pipeline.store.fingerprint import file_digest
 from pipeline.store.folder import replace_file
 from pipeline.store.layout import OWNED_ROOTS, user_cache
+from pipeline.store.params import PARAMS, read_params
 from pipeline.store.sources import home_among, named_sources
 
 

@@ -10,27 +10,27 @@ import numpy as np
 import pandas as pd
 from tokenizers import Tokenizer
 
+from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.analyses.similarity.settings import SimilaritySettings
 from pipeline.commands.check import read_whole
 from pipeline.commands.similarity_cost import similarity_operations
 from pipeline.corpora.settings import CorpusSettings
-from pipeline.evaluation.folds import MIN_TEST_ROWS, OUTER_FOLDS
-from pipeline.evaluation.splits import SHARES
 from pipeline.models.auto_pooling import Declaration, auto_pooling
 from pipeline.models.card import resolve_layers
 from pipeline.models.given import open_array
 from pipeline.models.loading import Checkpoint, backend_of, text_config
 from pipeline.models.settings import ModelSettings
 from pipeline.models.tokenizing import encode
-from pipeline.probes.settings import ProbeSettings
 from pipeline.runtime.device import choose_device, product_rate
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.similarity.settings import SimilaritySettings
 from pipeline.stages.model_options import model_options
-from pipeline.stages.params import Params, lineage, read_params
 from pipeline.stages.preflight import check_study
+from pipeline.stats.splitting.folds import MIN_TEST_ROWS, OUTER_FOLDS
+from pipeline.stats.splitting.splits import SHARES
 from pipeline.store.conversation import MARK, is_conversation
 from pipeline.store.layout import at_home
+from pipeline.store.params import Params, lineage, read_params
 from pipeline.store.sources import require_sources
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pipeline.analyses.finetuning.compute.checkpoint import HEADS, read_tuned
+from pipeline.analyses.finetuning.compute.prediction import predict
+from pipeline.analyses.probing.compute.fitted import Probe
 from pipeline.commands.own_outputs import require_free, write_output
 from pipeline.commands.probe_answers import probe_answers
 from pipeline.corpora.formats.registry import SUFFIXES, UNREAD
@@ -16,16 +19,13 @@ from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.sources import guesses, read_source
 from pipeline.corpora.word_splitting import split_alike
 from pipeline.errors import InputError, suggest, warn
-from pipeline.finetune.checkpoint import HEADS, read_tuned
-from pipeline.finetune.prediction import predict
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.tokenizing import Frame
 from pipeline.notebook.study import Study
-from pipeline.probes.fitted import Probe
 from pipeline.report.export import csv_text
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.stages.params import PARAMS, read_params
 from pipeline.store.layout import stored_at
+from pipeline.store.params import PARAMS, read_params
 
 _OTHER_FORMATS = {*SUFFIXES, *UNREAD} - {".csv", ".txt"}
 

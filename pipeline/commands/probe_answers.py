@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from pipeline.analyses.probing.compute.fitted import Probe
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import WordSplitting
 from pipeline.corpora.word_splitting import split_alike
@@ -14,10 +15,9 @@ from pipeline.models.loading import Checkpoint
 from pipeline.models.settings import GIVEN, PROMPT_KEYS, TokenizeSettings
 from pipeline.models.stored import MODEL, MODELS, read_chat, read_tokenizer
 from pipeline.notebook.vectors import Embedder
-from pipeline.probes.fitted import Probe
 from pipeline.runtime.batches import batches
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.stages.params import read_params
+from pipeline.store.params import read_params
 from pipeline.tasks.stored import STRUCTURAL
 from pipeline.vectors.embedded import Embedded
 from pipeline.vectors.settings import EmbedSettings

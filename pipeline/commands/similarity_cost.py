@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.similarity.cells import Sample, Source, measure_of
-from pipeline.similarity.pairs import pairs_to_compare
-from pipeline.similarity.settings import SimilaritySettings
-from pipeline.similarity.stored import STANDARDISED
-from pipeline.similarity.strips import is_cheaper, strip_multiplications
-from pipeline.similarity.table import measures_asked
-from pipeline.similarity.tiles import decomposed
+from pipeline.analyses.similarity.compute.cells import Sample, Source, measure_of
+from pipeline.analyses.similarity.compute.pairs import pairs_to_compare
+from pipeline.analyses.similarity.compute.strips import is_cheaper, strip_multiplications
+from pipeline.analyses.similarity.compute.table import measures_asked
+from pipeline.analyses.similarity.compute.tiles import decomposed
+from pipeline.analyses.similarity.settings import SimilaritySettings
+from pipeline.analyses.similarity.stored import STANDARDISED
 
 # What a measure adds to the product of two layers, in cubes of their width. Timed at width 768.
 _CUBES = {"svcca": 6, "svcca" + STANDARDISED: 6, "pwcca": 18}

@@ -11,6 +11,20 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from pipeline.analyses.finetuning.compute.examples import Encoded, TrainingData
+from pipeline.analyses.finetuning.compute.network import Heads, TunedModel
+from pipeline.analyses.finetuning.compute.training import Trainer
+from pipeline.analyses.finetuning.settings import FinetuneSettings
+from pipeline.analyses.finetuning.stored import Target
+from pipeline.analyses.probing.compute.runner import TaskRunner
+from pipeline.analyses.probing.compute.structural import Parse, fit_structural
+from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.analyses.similarity.compute.cells import Request, Sample, Source
+from pipeline.analyses.similarity.compute.grid import every_pair, similarity_grid
+from pipeline.analyses.similarity.compute.strips import Strip, block_of, joined
+from pipeline.analyses.similarity.registry import MEASURES
+from pipeline.analyses.surprisal.compute.causal import CausalScorer
+from pipeline.analyses.surprisal.compute.masked import MaskedScorer, Text
 from pipeline.doctor.random_models import (
     SMALL_DECODER,
     SMALL_ENCODER,
@@ -18,28 +32,14 @@ from pipeline.doctor.random_models import (
     random_sentences,
     random_tokenizer,
 )
-from pipeline.evaluation.splits import Splits
-from pipeline.finetune.examples import Encoded, TrainingData
-from pipeline.finetune.network import Heads, TunedModel
-from pipeline.finetune.settings import FinetuneSettings
-from pipeline.finetune.stored import Target
-from pipeline.finetune.training import Trainer
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.models.sites import Site
 from pipeline.models.tokenizing import Frame
 from pipeline.models.variants import PLAIN, Variant, lenses
-from pipeline.probes.runner import TaskRunner
-from pipeline.probes.settings import ProbeSettings
-from pipeline.probes.structural import Parse, fit_structural
 from pipeline.runtime.device import choose_device, float64_device
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.similarity.cells import Request, Sample, Source
-from pipeline.similarity.grid import every_pair, similarity_grid
-from pipeline.similarity.registry import MEASURES
-from pipeline.similarity.strips import Strip, block_of, joined
-from pipeline.surprisal.causal import CausalScorer
-from pipeline.surprisal.masked import MaskedScorer, Text
+from pipeline.stats.splitting.splits import Splits
 from pipeline.vectors.extraction import Extractor
 from pipeline.vectors.source import Vectors
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pipeline.errors import is_out_of_memory
 from pipeline.models.fast_kernels import agree
-from pipeline.models.packing import Batch, Opening, can_pack, packed_inputs
+from pipeline.models.packing import Batch, PrefixCache, can_pack, packed_inputs
 from pipeline.models.sites import Site
 from pipeline.models.tokenizing import TypedIds
 from pipeline.runtime.device import indices_on
@@ -45,7 +45,7 @@ class Batcher:
         """So that a shard's bytes do not depend on a pack that failed in an earlier one."""
         self.is_packing = self.model.fast_paths and can_pack(self.model.network)
 
-    def states(self, batch: Batch, sites: Sequence[Site], opening: Opening) -> list[Tensor]:
+    def states(self, batch: Batch, sites: Sequence[Site], opening: PrefixCache) -> list[Tensor]:
         if self.is_packing and (opening.ids or len(set(map(len, batch))) > 1):
             if (states := self._checked_pack(batch, sites, opening)) is not None:
                 return states
@@ -73,11 +73,11 @@ class Batcher:
             return passes[0]
         return [torch.cat(parts) for parts in zip(*passes, strict=True)]
 
-    def _packed(self, batch: Batch, sites: Sequence[Site], opening: Opening) -> list[Tensor]:
+    def _packed(self, batch: Batch, sites: Sequence[Site], opening: PrefixCache) -> list[Tensor]:
         model = self.model
         if opening.ids and opening.memory is None:
             # Apart, so that a pass that runs out of memory leaves no part of one.
-            fresh = Opening(opening.ids)
+            fresh = PrefixCache(opening.ids)
             with packed_inputs(model.network, model.device, [opening.ids], fresh) as inputs:
                 model.capture(sites, **inputs)
             opening.memory = fresh.memory
@@ -94,7 +94,7 @@ class Batcher:
         return {"token_type_ids": flat.view(rows, -1)}
 
     def _checked_pack(
-        self, batch: Batch, sites: Sequence[Site], opening: Opening
+        self, batch: Batch, sites: Sequence[Site], opening: PrefixCache
     ) -> list[Tensor] | None:
         """Checks the first pack, and each with more tokens or a longer sequence than before."""
         kind = tuple(sites), bool(opening.ids)
@@ -111,7 +111,9 @@ class Batcher:
         with self.model.self_check():
             states = None
             if self._leaves_short_ones_alone(longest, sites):
-                states = self._verified(trial, sites, opening if is_real else Opening(opening.ids))
+                states = self._verified(
+                    trial, sites, opening if is_real else PrefixCache(opening.ids)
+                )
         if states is None:
             self._failed[kind].append(size)
             return None
@@ -128,13 +130,13 @@ class Batcher:
         A pack of long sequences alone would hide that, and later packs are not all checked.
         """
         if len(longest) > max(_SHORT, self._harmless_length[tuple(sites)]):
-            if self._verified([longest, longest[:_SHORT]], sites, Opening()) is None:
+            if self._verified([longest, longest[:_SHORT]], sites, PrefixCache()) is None:
                 return False
             self._harmless_length[tuple(sites)] = len(longest)
         return True
 
     def _verified(
-        self, batch: Batch, sites: Sequence[Site], opening: Opening
+        self, batch: Batch, sites: Sequence[Site], opening: PrefixCache
     ) -> list[Tensor] | None:
         """The pack's states, if they equal those of plain passes."""
         states = self._tried(batch, sites, opening)
@@ -144,7 +146,9 @@ class Batcher:
         is_right = agree(*ends) or self._only_rounding(ends, batch, sites, opening.ids)
         return states if is_right else None
 
-    def _tried(self, batch: Batch, sites: Sequence[Site], opening: Opening) -> list[Tensor] | None:
+    def _tried(
+        self, batch: Batch, sites: Sequence[Site], opening: PrefixCache
+    ) -> list[Tensor] | None:
         try:
             return self._packed(batch, sites, opening)
         except UNFIT as error:
@@ -159,7 +163,7 @@ class Batcher:
         if not agree(*ends, _DOUBTFUL):
             return False
         with self.model.self_check(torch.float64):
-            states = self._tried(batch, sites, Opening(opening))
+            states = self._tried(batch, sites, PrefixCache(opening))
             return bool(states and agree(*self._ends(batch, sites, opening, states)))
 
     def _ends(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pipeline.models.sites import Alteration, Place, Site, hooked
+from pipeline.models.sites import Hook, Place, Site, hooked
 from pipeline.models.tracing import Call, Operation, Trace, producer, same
 
 _SEQUENCES = 2
@@ -131,7 +131,7 @@ def _mixing_calls(terms: dict[Call, list[_Term]], run: Callable[[], object]) -> 
             mixing.add(call)
         return recorded.to(states, copy=True).reshape(states.shape)
 
-    def hooks() -> Iterator[tuple[Place, Alteration]]:
+    def hooks() -> Iterator[tuple[Place, Hook]]:
         for block, added in terms.items():
             yield block.place._replace(is_input=True), partial(disturbed, block)
             for term in added:

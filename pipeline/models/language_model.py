@@ -10,22 +10,22 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from pipeline.errors import InputError, layer_ranges
-from pipeline.models.alterations import (
+from pipeline.models.batch_effects import length_threshold, shares_experts
+from pipeline.models.batching import Batcher
+from pipeline.models.card import ModelCard
+from pipeline.models.fast_kernels import use_fast_kernels
+from pipeline.models.hooks import (
     keeping_finite,
     keeping_shape,
     sentence_by_sentence,
     sparing_tokens,
 )
-from pipeline.models.batch_effects import length_threshold, shares_experts
-from pipeline.models.batching import Batcher
-from pipeline.models.card import ModelCard
-from pipeline.models.fast_kernels import use_fast_kernels
 from pipeline.models.inspecting import describe, inspected, sample_states
 from pipeline.models.layout import Layout, carries_all, find_layout
 from pipeline.models.loading import Checkpoint
-from pipeline.models.packing import Batch, Opening
+from pipeline.models.packing import Batch, PrefixCache
 from pipeline.models.placing import Placement, input_device, offloading_explained
-from pipeline.models.sites import Alteration, Place, Site, hooked
+from pipeline.models.sites import Hook, Place, Site, hooked
 from pipeline.models.widening import Widened
 from pipeline.runtime.device import TokenBudget, choose_device
 from pipeline.runtime.settings import RuntimeSettings
@@ -49,7 +49,7 @@ class LanguageModel:
         self.length_threshold = length_threshold(network.config)
         self.hooks_see_sentences = False
         self.batcher = Batcher(self)
-        self._alterations: list[tuple[Place, Alteration]] = []
+        self._alterations: list[tuple[Place, Hook]] = []
         self._inputs: Mapping[str, Any] = {}
         self._alterable: set[Site] = set()
         self._sample_states = partial(sample_states, network, self.device)
@@ -107,7 +107,7 @@ class LanguageModel:
 
     @contextmanager
     def altered(
-        self, functions: Mapping[Site, Alteration], by_sentence: Collection[Site] = ()
+        self, functions: Mapping[Site, Hook], by_sentence: Collection[Site] = ()
     ) -> Iterator[None]:
         """Inside, every pass maps the states at each site through its function.
 
@@ -119,7 +119,7 @@ class LanguageModel:
         """
         added = []
         for site, function in functions.items():
-            checked: Alteration = partial(keeping_shape, site, function)
+            checked: Hook = partial(keeping_shape, site, function)
             if site in by_sentence:
                 checked = partial(
                     self._sentence_by_sentence, partial(keeping_finite, site, checked)
@@ -133,10 +133,10 @@ class LanguageModel:
         finally:
             self.hooks_see_sentences = before
 
-    def _sentence_by_sentence(self, function: Alteration, states: Tensor) -> Tensor:
+    def _sentence_by_sentence(self, function: Hook, states: Tensor) -> Tensor:
         return sentence_by_sentence(function, states, self._inputs)
 
-    def sparing(self, function: Alteration, markers: Collection[int] = ()) -> Alteration:
+    def sparing(self, function: Hook, markers: Collection[int] = ()) -> Hook:
         """The function, but for the special tokens that open and close a text, and `markers`."""
         spared = [*self.card.opening(bos=True), *self.card.suffix, *markers]
         return lambda states: sparing_tokens(function, spared, states, self._inputs["input_ids"])
@@ -169,13 +169,13 @@ class LanguageModel:
             yield
 
     def states(
-        self, batch: Batch, sites: Sequence[Site] | None = None, opening: Opening | None = None
+        self, batch: Batch, sites: Sequence[Site] | None = None, opening: PrefixCache | None = None
     ) -> list[Tensor]:
         """For each site, by default every layer of the stream, a tensor (tokens, width).
 
         Nothing is padded, and all of `batch` follows `opening`. It runs fastest sorted by length.
         """
-        opening = opening or Opening()
+        opening = opening or PrefixCache()
         self.require_embedded([opening.ids, *batch])
         sites = sites or [Site("residual", layer) for layer in range(self.card.layers + 1)]
         # Finding the sites takes a plain pass, which cannot be made in the midst of a pack.
@@ -292,7 +292,7 @@ class LanguageModel:
         return place
 
     @contextmanager
-    def _altered_by(self, alterations: list[tuple[Place, Alteration]]) -> Iterator[None]:
+    def _altered_by(self, alterations: list[tuple[Place, Hook]]) -> Iterator[None]:
         before, self._alterations = self._alterations, alterations
         try:
             yield

@@ -29,7 +29,7 @@ _MASKED_TOKENS = {"cpu": 128, "other": 1024}
 
 
 @dataclass
-class Opening:
+class PrefixCache:
     """Tokens that come before every sequence of some batches, and whose states nobody needs."""
 
     ids: list[int] = field(default_factory=list)
@@ -46,7 +46,7 @@ def can_pack(model: Any) -> bool:
 
 @contextmanager
 def packed_inputs(
-    model: Any, device: torch.device, batch: Batch, opening: Opening
+    model: Any, device: torch.device, batch: Batch, opening: PrefixCache
 ) -> Iterator[Mapping[str, object]]:
     """The arguments of a packed pass. The caller must check that the model treats it rightly.
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-Alteration = Callable[[Tensor], Tensor]
+Hook = Callable[[Tensor], Tensor]
 
 
 class Site(NamedTuple):
@@ -34,7 +34,7 @@ class Place(NamedTuple):
 
 
 @contextmanager
-def hooked(functions: Sequence[tuple[Place, Alteration]]) -> Iterator[None]:
+def hooked(functions: Sequence[tuple[Place, Hook]]) -> Iterator[None]:
     """For one pass. Functions at one place apply in their order."""
     with ExitStack() as stack:
         for place, function in functions:
@@ -43,7 +43,7 @@ def hooked(functions: Sequence[tuple[Place, Alteration]]) -> Iterator[None]:
         yield
 
 
-def _hooks(place: Place, function: Alteration) -> list[RemovableHandle]:
+def _hooks(place: Place, function: Hook) -> list[RemovableHandle]:
     """The earlier summands are held back, so that the last one can carry the altered sum."""
     held_back: list[Tensor] = []
 
@@ -60,7 +60,7 @@ def _hooks(place: Place, function: Alteration) -> list[RemovableHandle]:
     return [*earlier, _hook(place, on_sum)]
 
 
-def _hook(place: Place, function: Alteration) -> RemovableHandle:
+def _hook(place: Place, function: Hook) -> RemovableHandle:
     calls = count()
 
     def on_input(module: nn.Module, args: tuple, kwargs: dict) -> tuple[tuple, dict]:

@@ -22,7 +22,7 @@ from pipeline.models.batching import UNFIT
 from pipeline.models.fast_kernels import agree
 from pipeline.models.inspecting import sample_ids
 from pipeline.models.language_model import LanguageModel
-from pipeline.models.sites import Alteration, Place, Site
+from pipeline.models.sites import Hook, Place, Site
 
 Positions = tuple[Tensor, Tensor]
 """Rows of a batch, and a token of each."""
@@ -32,7 +32,7 @@ _Standin = Callable[[int, Callable[[], Any], Tensor], Any]
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    functions: Mapping[Site, Alteration] = field(default_factory=dict)
+    functions: Mapping[Site, Hook] = field(default_factory=dict)
     lens: int | None = None
     """The layer that the head reads, in place of the last."""
 

@@ -15,8 +15,8 @@ from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.sources import guesses, read_source
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError
-from pipeline.evaluation.vetting import conflicts
 from pipeline.notebook.arguments import MessageWords, path_of
+from pipeline.stats.splitting.vetting import conflicts
 from pipeline.store.conversation import is_conversation
 
 _OPTIONAL = ("split", "document", "heads", "tree")

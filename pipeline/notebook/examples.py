@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from pipeline.corpora.labels import MAX_MAGNITUDE, is_regression
 from pipeline.corpora.split_names import split_named
 from pipeline.errors import InputError
-from pipeline.evaluation.partition import shared_documents
-from pipeline.evaluation.splits import complete_splits
-from pipeline.evaluation.vetting import Caution, Unsupported, vet
 from pipeline.notebook.arguments import listed
+from pipeline.stats.splitting.partition import shared_documents
+from pipeline.stats.splitting.splits import complete_splits
+from pipeline.stats.splitting.vetting import Caution, Unsupported, vet
 
 
 class Given(NamedTuple):

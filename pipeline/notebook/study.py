@@ -11,22 +11,22 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pipeline.analyses.probing.compute.examples import task_examples, task_rounds
+from pipeline.analyses.probing.compute.fitted import Probe
+from pipeline.analyses.probing.settings import layer_among
+from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask, probe_file, probes_folder
+from pipeline.analyses.transfer.stored import TRANSFER_RESULTS, transfer_folder
+from pipeline.analyses.usage.compute.eraser import Eraser
+from pipeline.analyses.usage.compute.layer_tools import LayerTools, chosen_layers
+from pipeline.analyses.usage.stored import CONCEPT_RESULTS, concept_folder
 from pipeline.errors import InputError, layer_ranges, suggest
-from pipeline.evaluation.stored import Predictions
-from pipeline.interventions.eraser import Eraser
-from pipeline.interventions.layer_tools import LayerTools, chosen_layers
-from pipeline.interventions.stored import CONCEPT_RESULTS, concept_folder
 from pipeline.notebook.arguments import path_of
-from pipeline.probes.examples import task_examples, task_rounds
-from pipeline.probes.fitted import Probe
-from pipeline.probes.settings import layer_among
-from pipeline.probes.stored import PROBE_RESULTS, ProbedTask, probe_file, probes_folder
-from pipeline.scoring.stored import SCORES_FOLDER
-from pipeline.stages.params import PARAMS, read_params
+from pipeline.stats.stored import Predictions
 from pipeline.store.layout import TABLES, stored_at
+from pipeline.store.params import PARAMS, read_params
 from pipeline.store.results import read_results
+from pipeline.store.scores import SCORES_FOLDER
 from pipeline.tasks.stored import LABELS, TaskSummary, labels_folder
-from pipeline.transfer.stored import TRANSFER_RESULTS, transfer_folder
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.embedded import Embedded
 from pipeline.vectors.source import Vectors

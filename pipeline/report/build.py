@@ -5,38 +5,44 @@ from pathlib import Path
 
 import pandas as pd
 
+from pipeline.analyses.finetuning.presentation.sections import tuning_findings, tuning_sections
+from pipeline.analyses.probing.presentation.conditional_section import (
+    conditional_findings,
+    conditional_sections,
+)
+from pipeline.analyses.probing.presentation.data_section import data_sections
+from pipeline.analyses.probing.presentation.finding_tables import model_tables, task_tables
+from pipeline.analyses.probing.presentation.findings import probe_findings
+from pipeline.analyses.probing.presentation.kinds_section import kinds_sections
+from pipeline.analyses.probing.presentation.mlp_section import mlp_sections
+from pipeline.analyses.probing.presentation.overview import overview_sections
+from pipeline.analyses.probing.presentation.probe_sections import Series, probe_sections
+from pipeline.analyses.similarity.presentation.sections import similarity_sections
+from pipeline.analyses.surprisal.presentation.lens_section import lens_findings, lens_sections
+from pipeline.analyses.surprisal.presentation.pairs_section import pair_findings, pair_sections
+from pipeline.analyses.surprisal.presentation.surprisal_section import (
+    surprisal_findings,
+    surprisal_sections,
+)
+from pipeline.analyses.transfer.presentation.sections import transfer_findings, transfer_sections
+from pipeline.analyses.usage.presentation.findings import usage_findings
+from pipeline.analyses.usage.presentation.sections import usage_sections
 from pipeline.errors import warn
 from pipeline.report import export, without_v8
 from pipeline.report.blocks import Figure, Finding, Section, Table
-from pipeline.report.conditional_section import conditional_findings, conditional_sections
-from pipeline.report.data_section import data_sections
 from pipeline.report.files_section import files_section
-from pipeline.report.finding_tables import model_tables, task_tables
-from pipeline.report.findings import probe_findings
-from pipeline.report.kinds_section import kinds_sections
-from pipeline.report.lens_section import lens_findings, lens_sections
 from pipeline.report.methods import methods_section
-from pipeline.report.mlp_section import mlp_sections
-from pipeline.report.overview import overview_sections
 from pipeline.report.page import render_page
-from pipeline.report.pairs_section import pair_findings, pair_sections
 from pipeline.report.privacy import shown_tables
-from pipeline.report.probe_sections import Series, probe_sections
 from pipeline.report.settings import ReportSettings
-from pipeline.report.similarity_section import similarity_sections
+from pipeline.report.sites import sites_in_words
 from pipeline.report.stored import CURVES, FIGURES, METRICS, PAGE, REPORT_FILES
-from pipeline.report.surprisal_section import surprisal_findings, surprisal_sections
-from pipeline.report.transfer_section import transfer_findings, transfer_sections
-from pipeline.report.tuning_section import tuning_findings, tuning_sections
-from pipeline.report.usage_findings import usage_findings
-from pipeline.report.usage_section import usage_sections
-from pipeline.scoring.results import StudyResults
-from pipeline.scoring.sites import sites_in_words
-from pipeline.scoring.stored import MAIN_METRIC, SCORES, Tables
+from pipeline.store.cache import NO_CACHE, Cache
 from pipeline.store.folder import remove_tree
-from pipeline.store.kept import NOTHING_KEPT, Kept
 from pipeline.store.layout import TABLES
 from pipeline.store.results import read_results
+from pipeline.store.scores import MAIN_METRIC, SCORES, Tables
+from pipeline.store.study_results import StudyResults
 
 _ALWAYS_WRITTEN = ("probes", "similarity", "warnings")
 _WARNINGS_OPEN = 12
@@ -47,7 +53,7 @@ def build_report(
     scores: Path,
     series: Series,
     settings: ReportSettings,
-    kept: Kept = NOTHING_KEPT,
+    kept: Cache = NO_CACHE,
 ) -> None:
     """Writes the page, its tables and its figures in the current study."""
     scored = read_results(scores, SCORES)

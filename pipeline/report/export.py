@@ -16,7 +16,7 @@ from pipeline.report import without_v8
 from pipeline.report.blocks import Figure, Table
 from pipeline.report.charts import CONFIG, Spec
 from pipeline.report.latex import tabular
-from pipeline.store.kept import Arrays, Kept
+from pipeline.store.cache import Arrays, Cache
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # Labels and words are text even where they are signed numbers or a bare sign. Neither is a formula.
@@ -84,7 +84,7 @@ def draw_svg(spec: Spec) -> str:
     return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
 
 
-def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...], kept: Kept) -> None:
+def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...], kept: Cache) -> None:
     """It is drawn only if no earlier run drew the same."""
     if not formats:
         return
@@ -100,7 +100,7 @@ def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...], kept: K
         (folder / f"{figure.name}.{suffix}").write_bytes(content.tobytes())
 
 
-def vega_bundle(kept: Kept) -> str:
+def vega_bundle(kept: Cache) -> str:
     """The script that draws the page's charts. Putting it together takes seconds."""
     if not without_v8.can_start_v8():
         return without_v8.stored_bundle()

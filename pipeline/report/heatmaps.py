@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from pipeline.analyses.probing.presentation.series import in_order
 from pipeline.report import charts
 from pipeline.report.charts import Spec
-from pipeline.report.series import in_order
 from pipeline.report.wording import is_share, level, metric_name
 
 # Each is monotone in lightness, so it reads in greyscale too.

@@ -4,14 +4,18 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from pipeline.analyses.probing.presentation.methods import (
+    baseline_methods,
+    choosing_methods,
+    statistics_methods,
+)
+from pipeline.analyses.probing.presentation.vector_methods import vector_sentences
+from pipeline.analyses.probing.stored import BESIDE, ProbeManifest
+from pipeline.analyses.transfer.stored import RANDOM_DIRECTIONS
 from pipeline.errors import layers_named
-from pipeline.probes.stored import BESIDE, ProbeManifest
 from pipeline.report.blocks import Section, Table
-from pipeline.report.probe_methods import baseline_methods, choosing_methods, statistics_methods
-from pipeline.report.vector_methods import vector_sentences
-from pipeline.scoring.results import StudyResults
-from pipeline.scoring.stored import Tables
-from pipeline.transfer.stored import RANDOM_DIRECTIONS
+from pipeline.store.scores import Tables
+from pipeline.store.study_results import StudyResults
 from pipeline.version import __version__
 
 _ITEMS = {"words": "sentences", "pairs": "minimal pairs", "suites": "items of suites"}

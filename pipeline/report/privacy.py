@@ -4,9 +4,9 @@ import re
 
 import pandas as pd
 
-from pipeline.report.series import PLACE
-from pipeline.scoring.results import StudyResults
-from pipeline.scoring.stored import Tables
+from pipeline.analyses.probing.presentation.series import PLACE
+from pipeline.store.scores import Tables
+from pipeline.store.study_results import StudyResults
 
 # A task with more classes than this may have words or phrases of the text as its classes.
 _MOST_NAMED_CLASSES = 20

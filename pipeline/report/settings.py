@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
+from pipeline.report.scoring_settings import ScoringSettings
 from pipeline.schema import as_list
-from pipeline.scoring.settings import ScoringSettings
 
 
 class ReportSettings(ScoringSettings):

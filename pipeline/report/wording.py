@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from pipeline.scoring.stored import LOSS
+from pipeline.store.scores import LOSS
 
 _METRICS = {
     "r2": "R²",

@@ -46,8 +46,10 @@ def run_jobs(
 
 def _computing_code() -> str:
     """One digest of all the code that a job can reach."""
-    aside = ("pipeline/report/", "pipeline/scoring/", "pipeline/studies/")
-    return digest([entry for entry in code_digests().items() if not entry[0].startswith(aside)])
+    aside = {"presentation", "report", "scoring", "studies"}
+    return digest(
+        [entry for entry in code_digests().items() if aside.isdisjoint(entry[0].split("/"))]
+    )
 
 
 # A worker keeps running what it imported, whatever the files say since.

@@ -6,8 +6,8 @@ from pipeline.models.settings import GIVEN
 from pipeline.models.stored import MODEL, MODELS
 from pipeline.models.token_table import TOKENS, tokens_folder
 from pipeline.runtime.jobs import run_jobs
-from pipeline.stages.params import read_model_options
-from pipeline.stages.runner import Stage, run
+from pipeline.runtime.stage import Stage, run
+from pipeline.store.params import read_model_options
 from pipeline.tasks.stored import TEXTS, texts_folder
 from pipeline.vectors.dumping import DumpPlan
 from pipeline.vectors.given_dump import write_given_dump
@@ -39,7 +39,7 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
             auto = card.auto_pooling(template, targeted)
     if auto and not auto.is_checked:
         warn(UNCHECKED.format(pooling=auto.pooling))
-    plan = DumpPlan(MODELS / model, texts, tokens, probed, compared, settings, stage.kept)
+    plan = DumpPlan(MODELS / model, texts, tokens, probed, compared, settings, stage.cache)
     scratch = stage.scratch(*plan.inputs())
     plan.require_space(scratch)
     jobs = plan.jobs(stage.runtime)

@@ -7,19 +7,19 @@ import json
 from functools import partial
 from pathlib import Path
 
+from pipeline.analyses.probing.stored import TUNING_PIN, Tuning
 from pipeline.errors import InputError
 from pipeline.models.given_rows import given_keys
 from pipeline.models.pinning import pin_model, pin_vectors
 from pipeline.models.settings import ModelSettings
 from pipeline.models.stored import PINS, Pin, pin_format
-from pipeline.probes.stored import TUNING_PIN, Tuning
+from pipeline.runtime.stage import Stage, run
 from pipeline.stages.model_options import model_options
 from pipeline.stages.outputs import remove_unnamed_outputs
-from pipeline.stages.params import model_option_file
-from pipeline.stages.runner import Stage, run
+from pipeline.store.cache import packed, unpacked
 from pipeline.store.fingerprint import digest, file_digest, file_state
 from pipeline.store.folder import fresh, prune
-from pipeline.store.kept import packed, unpacked
+from pipeline.store.params import model_option_file
 from pipeline.store.shared_sources import (
     bring_from_original,
     copy_shared,
@@ -90,14 +90,14 @@ def _write_model_options(stage: Stage) -> list[Path]:
 
 def _file_hash(stage: Stage, file: Path) -> str:
     """Every run asks, so a file is read only if it has changed since the last."""
-    piece = stage.kept.under(file_state(stage.watch(file)))
+    piece = stage.cache.under(file_state(stage.watch(file)))
     arrays = piece.get(lambda: {"sha256": packed(file_digest(file))}, "hashes of files")
     return str(unpacked(arrays["sha256"]))
 
 
 def _row_keys(stage: Stage, vectors: Path, rows: Path) -> list[str]:
     corpora = stage.param("corpora")
-    piece = stage.kept.under(file_state(vectors), file_state(stage.watch(rows)), corpora)
+    piece = stage.cache.under(file_state(vectors), file_state(stage.watch(rows)), corpora)
     arrays = piece.get(
         lambda: {"keys": packed(given_keys(vectors, rows, corpora))}, "lists of rows"
     )

@@ -11,10 +11,10 @@ from pipeline.models.given import write_given
 from pipeline.models.settings import ModelSettings
 from pipeline.models.sources import local_file, local_folder
 from pipeline.models.stored import CARD_FILES, MODELS, PINS, Pin, pin_format, write_card
-from pipeline.stages.params import read_model_options
-from pipeline.stages.runner import Stage, run
+from pipeline.runtime.stage import Stage, run
 from pipeline.store.fingerprint import file_digest
 from pipeline.store.folder import fresh
+from pipeline.store.params import read_model_options
 
 if TYPE_CHECKING:
     from pipeline.models.loading import Checkpoint

@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from pipeline.models.settings import OVERRIDES, PROMPT_KEYS
-from pipeline.stages.params import Params, lineage
+from pipeline.store.params import Params, lineage
 
 _LATEX = (
     r"(?:n(?:abla|e[gq]?|ewline|oindent|ot|otin|u)"

@@ -4,22 +4,22 @@ from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
+from pipeline.analyses.finetuning.stored import tuning_folder
+from pipeline.analyses.probing.projection.stored import projection_folder
+from pipeline.analyses.probing.stored import probes_folder
+from pipeline.analyses.similarity.stored import similarity_folder
+from pipeline.analyses.surprisal.stored import surprisal_folder
+from pipeline.analyses.transfer.stored import transfer_folder
+from pipeline.analyses.usage.stored import concept_folder, intervention_folder
 from pipeline.corpora.stored import corpus_folder
-from pipeline.finetune.stored import tuning_folder
-from pipeline.interventions.stored import concept_folder, intervention_folder
 from pipeline.models.stored import MODELS
 from pipeline.models.token_table import tokens_folder
-from pipeline.probes.stored import probes_folder
-from pipeline.projection.stored import projection_folder
 from pipeline.report.stored import PAPER, REPORT_FILES, paper_files
-from pipeline.similarity.stored import similarity_folder
-from pipeline.stages.params import Params
 from pipeline.store.folder import prune
 from pipeline.store.layout import DERIVED, OWNED_ROOTS
+from pipeline.store.params import Params
 from pipeline.store.sources import home_among, named_sources
-from pipeline.surprisal.stored import surprisal_folder
 from pipeline.tasks.stored import labels_folder, texts_folder
-from pipeline.transfer.stored import transfer_folder
 from pipeline.vectors.stored import dump_folder
 
 _KINDS = ("corpora", "texts", "labels", "models", "tokens", "embeddings", "results")

@@ -1,12 +1,12 @@
 """Draws one entry of `report.paper`."""
 
-from pipeline.paper.entry import paper_entry
-from pipeline.paper.settings import PaperSettings
+from pipeline.report.paper.entry import paper_entry
+from pipeline.report.paper.settings import PaperSettings
 from pipeline.report.stored import paper_files
-from pipeline.scoring.stored import SCORES_FOLDER
+from pipeline.runtime.stage import Stage, run
 from pipeline.stages.results import study_results
-from pipeline.stages.runner import Stage, run
 from pipeline.store.folder import fresh
+from pipeline.store.scores import SCORES_FOLDER
 
 
 def main(stage: Stage, name: str) -> None:

@@ -7,28 +7,28 @@ it, or the settings that it imports, among their dependencies.
 import re
 from collections.abc import Iterator
 
+from pipeline.analyses.finetuning.settings import FinetuneSettings, seed_warnings
+from pipeline.analyses.probing.registry import KINDS
+from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.analyses.similarity.settings import SimilaritySettings
+from pipeline.analyses.surprisal.settings import SurprisalSettings
+from pipeline.analyses.transfer.settings import TransferSettings
+from pipeline.analyses.usage.settings import ConceptSettings, InterventionSettings
 from pipeline.corpora.settings import CorpusSettings
 from pipeline.corpora.stored import CORPUS, corpus_folder
 from pipeline.errors import InputError, suggest, warn
-from pipeline.finetune.settings import FinetuneSettings, seed_warnings
-from pipeline.interventions.settings import ConceptSettings, InterventionSettings
 from pipeline.models.settings import ModelSettings, TokenizeSettings
-from pipeline.paper.settings import PaperSettings
-from pipeline.probes.registry import KINDS
-from pipeline.probes.settings import ProbeSettings
+from pipeline.report.paper.settings import PaperSettings
 from pipeline.report.settings import ReportSettings
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings
-from pipeline.similarity.settings import SimilaritySettings
 from pipeline.stages.model_options import model_options
 from pipeline.stages.outputs import sources_at_risk
-from pipeline.stages.params import Params, lineage, look_up
 from pipeline.store.migrations import ADDED_IN_PARAMS_2
-from pipeline.surprisal.settings import SurprisalSettings
+from pipeline.store.params import Params, lineage, look_up
 from pipeline.tasks.names import PROFILE_TASKS
 from pipeline.tasks.registry import BUILDERS
 from pipeline.tasks.settings import TaskSettings, WordSettings
-from pipeline.transfer.settings import TransferSettings
 from pipeline.vectors.settings import EmbedSettings
 
 GROUPS: dict[str, type[Settings]] = {

@@ -6,7 +6,7 @@ from pipeline.corpora.settings import CorpusSettings
 from pipeline.corpora.sources import guesses, read_source
 from pipeline.corpora.stored import corpus_folder, write_corpus
 from pipeline.errors import warn
-from pipeline.stages.runner import Stage, run
+from pipeline.runtime.stage import Stage, run
 
 
 def main(stage: Stage, name: str) -> None:

@@ -3,9 +3,9 @@
 from pipeline.report.build import build_report
 from pipeline.report.settings import ReportSettings
 from pipeline.report.stored import PAGE
-from pipeline.scoring.stored import SCORES_FOLDER
+from pipeline.runtime.stage import Stage, run
 from pipeline.stages.results import study_results
-from pipeline.stages.runner import Stage, run
+from pipeline.store.scores import SCORES_FOLDER
 
 
 def main(stage: Stage) -> None:
@@ -16,7 +16,7 @@ def main(stage: Stage) -> None:
         for name, entry in stage.param("models").items()
         if entry.get("series")
     }
-    build_report(study, SCORES_FOLDER, series, settings, stage.kept)
+    build_report(study, SCORES_FOLDER, series, settings, stage.cache)
     print(f"The report is {PAGE}")
 
 

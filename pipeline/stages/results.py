@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from pipeline.scoring.results import StudyResults
-from pipeline.stages.runner import Stage
+from pipeline.runtime.stage import Stage
+from pipeline.store.study_results import StudyResults
 
 _GROUPS = ("corpora", "finetune", "surprisal", "transfer", "concepts", "interventions")
 

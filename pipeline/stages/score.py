@@ -1,10 +1,10 @@
 """Turns the results that params name into scores, intervals and paired tests."""
 
-from pipeline.scoring.settings import ScoringSettings
-from pipeline.scoring.stored import SCORES_FOLDER
-from pipeline.scoring.study import score_study
+from pipeline.analyses.study import score_study
+from pipeline.report.scoring_settings import ScoringSettings
+from pipeline.runtime.stage import Stage, run
 from pipeline.stages.results import study_results
-from pipeline.stages.runner import Stage, run
+from pipeline.store.scores import SCORES_FOLDER
 
 
 def main(stage: Stage) -> None:

@@ -4,7 +4,7 @@ import os
 
 from pipeline.corpora.stored import CORPUS, corpus_folder, read_corpus
 from pipeline.errors import warn
-from pipeline.stages.runner import Stage, run
+from pipeline.runtime.stage import Stage, run
 from pipeline.tasks.rows import write_tasks
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings

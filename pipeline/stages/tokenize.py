@@ -6,8 +6,8 @@ from pipeline.models.settings import GIVEN, PromptSettings, TokenizeSettings
 from pipeline.models.stored import MODEL, MODELS, read_chat, read_tokenizer
 from pipeline.models.token_table import TOKENS, TokensManifest, tokens_folder, write_tokens
 from pipeline.models.tokenizing import Frame, unknown_id
-from pipeline.stages.params import read_model_options
-from pipeline.stages.runner import Stage, run
+from pipeline.runtime.stage import Stage, run
+from pipeline.store.params import read_model_options
 from pipeline.tasks.stored import TEXTS, text_batches, texts_folder
 
 

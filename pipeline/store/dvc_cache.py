@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 
-def cache_folder() -> Path | None:
+def dvc_cache_folder() -> Path | None:
     """None outside a DVC repository."""
     asked = [sys.executable, "-m", "dvc", "cache", "dir"]
     answer = subprocess.run(asked, capture_output=True, text=True, check=False)

@@ -13,15 +13,14 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
+from pipeline.analyses.probing.projection.stored import projection_folder
 from pipeline.errors import InputError
-from pipeline.projection.stored import projection_folder
 from pipeline.report.stored import PAPER
-from pipeline.scoring.stored import SCORES_FOLDER
 from pipeline.store import inherited
 from pipeline.store.dvc_cache import (
-    cache_folder,
     cached_file,
     cached_listing,
+    dvc_cache_folder,
     file_md5,
     folder_listing,
     listing_md5,
@@ -43,6 +42,7 @@ from pipeline.store.migrations import (
     current_place,
     former_place,
 )
+from pipeline.store.scores import SCORES_FOLDER
 from pipeline.store.shared_sources import COPIES
 
 _LOCK = Path("dvc.lock")
@@ -76,7 +76,7 @@ class FormerOutputs:
         hashes: dict[str, str] = {}
         for stage in self.stages.values():
             hashes |= _former_hashes(stage.get("outs", ()))
-        self.cache = cache_folder() if hashes else None
+        self.cache = dvc_cache_folder() if hashes else None
         self.outputs = {place: self._examine(place, md5) for place, md5 in hashes.items()}
 
     def _examine(self, place: str, md5: str) -> _Output:

@@ -9,11 +9,11 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from pipeline.errors import InputError
-from pipeline.stages.params import PARAMS, look_up, read_params
 from pipeline.store.fingerprint import PACKAGE
 from pipeline.store.folder import remove_empty_folders, replace_file
 from pipeline.store.layout import DERIVED, INHERITED, OWNED_ROOTS
 from pipeline.store.migrations import FORMER_GITATTRIBUTES, REMOVED_IN_PARAMS_2, migrate_params
+from pipeline.store.params import PARAMS, look_up, read_params
 from pipeline.store.sources import private_sources
 from pipeline.store.switches import LOCAL_MODEL, PIPELINE, PRIVATE_STUDY
 from pipeline.studies.former_outputs import FormerOutputs

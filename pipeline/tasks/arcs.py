@@ -1,7 +1,7 @@
 """The relation between a head and its dependent, from both their vectors (Tenney et al. 2019)."""
 
 from pipeline.corpora.sentence import Sentence
-from pipeline.evaluation.vetting import Unsupported
+from pipeline.stats.splitting.vetting import Unsupported
 from pipeline.tasks.dependencies import base_relations
 from pipeline.tasks.task import Task, pointing_at
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.evaluation.splits import SHARES, seeded_rank, split_groups
-from pipeline.evaluation.vetting import Unsupported
+from pipeline.stats.splitting.splits import SHARES, seeded_rank, split_groups
+from pipeline.stats.splitting.vetting import Unsupported
 from pipeline.tasks.settings import TaskSettings
 from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Example

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from pipeline.corpora.sentence import PAIR_SEPARATOR
 from pipeline.corpora.stored import CorpusInfo
-from pipeline.evaluation.near_duplicates import letters_of, representatives
-from pipeline.evaluation.partition import Partition, partition
-from pipeline.evaluation.splits import seeded_rank
+from pipeline.stats.splitting.near_duplicates import letters_of, representatives
+from pipeline.stats.splitting.partition import Partition, partition
+from pipeline.stats.splitting.splits import seeded_rank
 from pipeline.tasks.settings import TaskSettings
 from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Example, Task

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from sys import intern
 
-from pipeline.evaluation.splits import seeded_rank
-from pipeline.evaluation.vetting import Unsupported
+from pipeline.stats.splitting.splits import seeded_rank
+from pipeline.stats.splitting.vetting import Unsupported
 from pipeline.tasks.balancing import Candidate, balance
 from pipeline.tasks.task import Task
 from pipeline.tasks.treebank import Entry, Treebank, spaced

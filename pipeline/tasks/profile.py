@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from statistics import fmean
 
-from pipeline.evaluation.splits import split_groups
+from pipeline.stats.splitting.splits import split_groups
 from pipeline.tasks.dependencies import base_relations, word_depths
 from pipeline.tasks.names import PROFILE_TASKS
 from pipeline.tasks.spool import Spool

@@ -16,7 +16,7 @@ from pipeline.corpora.sentence import Sentence, Span
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.corpora.word_splitting import splitting_of
 from pipeline.errors import InputError
-from pipeline.evaluation.stored import WordPlace, text_digest
+from pipeline.stats.stored import WordPlace, text_digest
 from pipeline.store.folder import write_table
 from pipeline.tasks.arrivals import Arrivals
 from pipeline.tasks.covariates import covariate_columns

@@ -11,8 +11,8 @@ from pipeline.corpora.labels import is_regression
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError, suggest
-from pipeline.evaluation.vetting import Unsupported
 from pipeline.runtime.forking import can_fork, forked
+from pipeline.stats.splitting.vetting import Unsupported
 from pipeline.store.conversation import is_conversation
 from pipeline.tasks.arrivals import Arrivals
 from pipeline.tasks.labelled import labelled_task

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from pipeline.corpora.sentence import Span
 from pipeline.corpora.stored import CorpusInfo, WordSplitting
-from pipeline.evaluation.vetting import Caution
 from pipeline.runtime.batches import batches
+from pipeline.stats.splitting.vetting import Caution
 from pipeline.store.conversation import is_conversation
 from pipeline.store.folder import fresh, of_unit, row_groups, write_table
 from pipeline.store.layout import DERIVED

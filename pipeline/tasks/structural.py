@@ -1,7 +1,7 @@
 """The structural probes' tasks. Each word is an example, and its label is its head."""
 
 from pipeline.corpora.sentence import Sentence
-from pipeline.evaluation.vetting import Unsupported
+from pipeline.stats.splitting.vetting import Unsupported
 from pipeline.tasks.task import Example, Task, pointing_at
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pipeline.corpora.sentence import Sentence
-from pipeline.evaluation.splits import filled_splits
-from pipeline.evaluation.vetting import Caution, Unsupported, conflicts, vet
+from pipeline.stats.splitting.splits import filled_splits
+from pipeline.stats.splitting.vetting import Caution, Unsupported, conflicts, vet
 from pipeline.tasks.arrivals import Arrivals
 from pipeline.tasks.spool import Spool
 

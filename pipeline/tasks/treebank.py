@@ -12,9 +12,9 @@ import numpy as np
 
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.trees import Tree, parse_tree
-from pipeline.evaluation.near_duplicates import representatives
-from pipeline.evaluation.splits import seeded_rank
-from pipeline.evaluation.vetting import Unsupported
+from pipeline.stats.splitting.near_duplicates import representatives
+from pipeline.stats.splitting.splits import seeded_rank
+from pipeline.stats.splitting.vetting import Unsupported
 from pipeline.tasks.settings import TaskSettings
 from pipeline.tasks.spool import Spool
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.corpora.sentence import TREEBANK_COLUMNS, Sentence
-from pipeline.evaluation.grouping import group_rows
-from pipeline.evaluation.partition import partition
-from pipeline.evaluation.splits import SHARES, made_splits, seeded_rank
+from pipeline.stats.splitting.grouping import group_rows
+from pipeline.stats.splitting.partition import partition
+from pipeline.stats.splitting.splits import SHARES, made_splits, seeded_rank
 from pipeline.tasks.arrivals import Arrivals
 from pipeline.tasks.settings import WordSettings
 from pipeline.tasks.spool import Spool

@@ -7,8 +7,8 @@ from pipeline.corpora.labels import is_regression
 from pipeline.corpora.sentence import TREEBANK_COLUMNS, Sentence
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import suggest
-from pipeline.evaluation.partition import shared_documents
-from pipeline.evaluation.vetting import Unsupported
+from pipeline.stats.splitting.partition import shared_documents
+from pipeline.stats.splitting.vetting import Unsupported
 from pipeline.tasks.dependencies import base_relations
 from pipeline.tasks.settings import WordSettings
 from pipeline.tasks.stored import SPANS

@@ -18,9 +18,9 @@ from pipeline.models.stored import MODEL
 from pipeline.models.token_table import TOKENS, read_token_table
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.store.cache import Cache
 from pipeline.store.conversation import is_conversation, messages_of
 from pipeline.store.fingerprint import folder_digest
-from pipeline.store.kept import Kept
 from pipeline.tasks.stored import TEXTS, arrival_order, text_batches
 from pipeline.vectors.earlier import EarlierShard, earlier_shards, remember_dump
 from pipeline.vectors.inherited import INHERITED_KEY, WantedDump, inherited_vectors
@@ -44,7 +44,7 @@ class DumpPlan:
         probed: Sequence[str],
         compared: str,
         settings: EmbedSettings,
-        kept: Kept,
+        kept: Cache,
     ) -> None:
         self.model, self.texts, self.settings = model, texts, settings
         self.card, self.tokenized = MODEL.read(model), TOKENS.read(tokens)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.store.dvc_cache import cache_folder, cached_file, file_md5
-from pipeline.store.kept import Kept, packed, unpacked
+from pipeline.store.cache import Cache, packed, unpacked
+from pipeline.store.dvc_cache import cached_file, dvc_cache_folder, file_md5
 
 # For one model under one set of settings.
 _REMEMBERED_DUMPS = 32
@@ -27,7 +27,7 @@ class EarlierShard:
 
 
 def remember_dump(
-    kept: Kept,
+    kept: Cache,
     folder: Path,
     names: Collection[str],
     rows: Mapping[str, NDArray],
@@ -43,15 +43,15 @@ def remember_dump(
     kept.write({"listings": packed([listing.key, *others][:_REMEMBERED_DUMPS])})
 
 
-def earlier_shards(kept: Kept, wanted: Collection[str]) -> dict[str, EarlierShard]:
+def earlier_shards(kept: Cache, wanted: Collection[str]) -> dict[str, EarlierShard]:
     """By key, from the dumps that DVC's cache still has whole."""
     found: dict[str, EarlierShard] = {}
     cache = None
     for key in _listings(kept):
-        rows = Kept(kept.folder, key).read() or {}
+        rows = Cache(kept.folder, key).read() or {}
         if not (useful := [shard for shard in wanted if shard in rows and shard not in found]):
             continue
-        if not (cache := cache or cache_folder()):
+        if not (cache := cache or dvc_cache_folder()):
             break
         contents = unpacked(rows["contents"])
         files = {name: cached_file(cache, md5) for name, md5 in contents["md5"].items()}
@@ -60,7 +60,7 @@ def earlier_shards(kept: Kept, wanted: Collection[str]) -> dict[str, EarlierShar
     return found
 
 
-def _listings(kept: Kept) -> list[str]:
+def _listings(kept: Cache) -> list[str]:
     """Their keys, the latest first."""
     arrays = kept.read()
     return unpacked(arrays["listings"]) if arrays else []

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.models.language_model import LanguageModel
-from pipeline.models.packing import Opening
+from pipeline.models.packing import PrefixCache
 from pipeline.models.sites import Site
 from pipeline.models.tokenizing import Frame, Tokens
 from pipeline.runtime.device import indices_on
@@ -79,11 +79,11 @@ class Extractor:
             # A hook that counts or records its sentences must get them in their order.
             if not self.model.hooks_see_sentences:
                 group.sort(key=lambda window: -len(window.ids))
-            pool = partial(self._pool, group, sites, Opening(ids))
+            pool = partial(self._pool, group, sites, PrefixCache(ids))
             yield from self.model.budget.map(pool, [len(w.ids) - len(ids) for w in group])
 
     def _pool(
-        self, group: list[Window], sites: list[Site], opening: Opening, part: slice
+        self, group: list[Window], sites: list[Site], opening: PrefixCache, part: slice
     ) -> _Pooled:
         windows, shared = group[part], len(opening.ids)
         batch = [window.ids[shared:] if shared else window.ids for window in windows]

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from pipeline.models.inherited import is_same_model, was_corrected
 from pipeline.models.token_table import TOKENS, read_token_table, tokens_in
 from pipeline.models.tokenizing import Frame, Tokens
+from pipeline.store.cache import content_key
 from pipeline.store.inherited import InheritedDump, inherited_dumps
-from pipeline.store.kept import content_key
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.earlier import EarlierShard
 from pipeline.vectors.settings import EmbedSettings

@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from pipeline.models.token_table import tokens_in
 from pipeline.runtime.batches import MAX_CHARACTERS
-from pipeline.store.kept import content_key
+from pipeline.store.cache import content_key
 
 _MOST_SENTENCES = 288
 # Further into a corpus, a shard may hold this share of all that came before it.

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from pipeline.stages.params import read_params
 from pipeline.stages.preflight import check_params
 from pipeline.store.fingerprint import file_digest
+from pipeline.store.params import read_params
 from pipeline.studies.project import study_names, study_params
 from pipeline.studies.record import RECORD
 from tests.study import ROOT, Study

@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from pipeline import api
 from pipeline.corpora.sample.grammar import generate
+from tests.study import stage_module
 
 OUTPUTS = {
     "embed": "data/derived/embeddings/main/bert",
@@ -27,7 +28,7 @@ def faulty(*arguments):
     {fault}
 module.{function} = faulty
 sys.argv[1:] = {arguments}
-runpy.run_module("pipeline.stages.{stage}", run_name="__main__")
+runpy.run_module("{stage}", run_name="__main__")
 """
 
 
@@ -41,7 +42,11 @@ def run_with_fault(
     module, _, function = after.rpartition(".")
     forget_kept_work(study)
     script = _WITH_FAULT.format(
-        module=module, function=function, fault=fault, stage=stage, arguments=list(arguments)
+        module=module,
+        function=function,
+        fault=fault,
+        stage=stage_module(stage),
+        arguments=list(arguments),
     )
     return study.run("python", "-c", script, fails=True)
 
@@ -142,7 +147,7 @@ def test_a_changed_config_ends_every_resume(study, models):
 
 
 def run_after(study, preparation, stage, *arguments):
-    module = f"pipeline.stages.{stage}"
+    module = stage_module(stage)
     script = f"{preparation}; import runpy; runpy.run_module('{module}', run_name='__main__')"
     return study.run("python", "-c", script, *arguments, fails=True)
 
@@ -191,13 +196,12 @@ def test_two_runs_at_once_are_refused(study):
 
 def test_edits_during_a_stage_fail_it(study):
     study.set({"probe.tasks": ["Tense"]})
+    code = "pipeline/analyses/probing/compute/linear.py"
     edits = (
-        "open('pipeline/probes/linear.py', 'a').write('#'); p = open('params.yaml').read(); "
+        f"open('{code}', 'a').write('#'); p = open('params.yaml').read(); "
         "open('params.yaml', 'w').write(p.replace('Tense', 'WC'))"
     )
-    assert "`probe` in params.yaml, pipeline/probes/linear.py changed while" in run_with_fault(
-        study, "probe", edits
-    )
+    assert f"`probe` in params.yaml, {code} changed while" in run_with_fault(study, "probe", edits)
     assert not study.contents("data/derived/scratch/kept")
 
 

@@ -10,7 +10,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from pipeline.paper.settings import PaperSettings
+from pipeline.report.paper.settings import PaperSettings
 from tests import agreement_model
 from tests.in_process import run_study
 from tests.synthetic_results import ROWS, PlantedStudy

@@ -13,7 +13,7 @@ import pytest
 from pipeline import api
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.stored import read_corpus
-from pipeline.stages.params import read_params
+from pipeline.store.params import read_params
 from tests.integration.test_faults import KILL, change_activation, run_with_fault
 from tests.study import USERS_FILES, Study
 from tests.tiny_models import save_model

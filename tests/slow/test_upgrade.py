@@ -10,8 +10,8 @@ import pytest
 from safetensors.numpy import load_file
 
 from pipeline import api
-from pipeline.stages.params import read_params
 from pipeline.store.migrations import current_place
+from pipeline.store.params import read_params
 from tests.releases import RELEASES, released_study
 from tests.study import ALWAYS_RUN, ROOT, USERS_FILES
 

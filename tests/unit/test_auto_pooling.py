@@ -13,11 +13,11 @@ import torch
 import transformers
 
 from pipeline import api
+from pipeline.analyses.finetuning.compute.checkpoint import HEADS, read_tuned
+from pipeline.analyses.finetuning.compute.examples import Encoded
+from pipeline.analyses.finetuning.stored import tuning_folder
 from pipeline.commands.plan import print_plan
 from pipeline.corpora.sample.grammar import generate
-from pipeline.finetune.checkpoint import HEADS, read_tuned
-from pipeline.finetune.examples import Encoded
-from pipeline.finetune.stored import tuning_folder
 from pipeline.models.auto_pooling import Declaration
 from pipeline.models.declarations import folder_declaration, hub_declaration
 from pipeline.models.stored import MODEL, MODELS, PINS

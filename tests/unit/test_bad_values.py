@@ -9,11 +9,11 @@ import torch
 from sklearn.preprocessing import OneHotEncoder
 
 from pipeline import api
+from pipeline.analyses.surprisal.compute.suites import read_suite
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
-from pipeline.evaluation.splits import complete_splits
 from pipeline.report.export import csv_text
-from pipeline.surprisal.suites import read_suite
+from pipeline.stats.splitting.splits import complete_splits
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings
 from tests.in_process import run_study, table_file

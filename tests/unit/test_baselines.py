@@ -8,12 +8,12 @@ import pytest
 from sklearn.metrics import f1_score, r2_score
 from wordfreq import top_n_list, zipf_frequency
 
+from pipeline.analyses.surprisal.compute.words import reading_time_fit
 from pipeline.corpora.sentence import Sentence
-from pipeline.evaluation import term_baseline
-from pipeline.evaluation.cues import baseline_answers
-from pipeline.evaluation.splits import Splits
-from pipeline.evaluation.stored import WordPlace
-from pipeline.surprisal.words import reading_time_fit
+from pipeline.stats.baselines import term_baseline
+from pipeline.stats.baselines.cues import baseline_answers
+from pipeline.stats.splitting.splits import Splits
+from pipeline.stats.stored import WordPlace
 
 ROWS = Splits(*np.split(np.arange(1000), [600, 700]))
 LABELS = np.random.default_rng(0).integers(2, size=1000)

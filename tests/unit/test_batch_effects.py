@@ -6,12 +6,12 @@ import torch
 import transformers
 
 from pipeline import api
+from pipeline.analyses.surprisal.compute.causal import CausalScorer
 from pipeline.models import language_model
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.placing import Placement
 from pipeline.models.sites import Site
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.surprisal.causal import CausalScorer
 from tests.architectures import save
 from tests.oracles import one_at_a_time, relative_error
 from tests.unit.test_fast_paths import SENTENCES, assert_plain, batch_of, built

@@ -8,15 +8,15 @@ import pytest
 import torch
 
 from pipeline import api
-from pipeline.evaluation.folds import make_rounds
-from pipeline.probes.labelled import LabelledTask, probe_labels
-from pipeline.probes.runner import TaskRunner
-from pipeline.probes.settings import ProbeSettings
-from pipeline.probes.testing import log_odds
-from pipeline.scoring.auroc import auroc, null_variance
-from pipeline.scoring.bootstrap import Bootstrap, estimate
-from pipeline.scoring.curves import score_task
-from pipeline.scoring.significance import Scores, paired_tests
+from pipeline.analyses.probing.compute.labelled import LabelledTask, probe_labels
+from pipeline.analyses.probing.compute.runner import TaskRunner
+from pipeline.analyses.probing.compute.testing import log_odds
+from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.stats.inference.auroc import auroc, null_variance
+from pipeline.stats.inference.bootstrap import Bootstrap, estimate
+from pipeline.stats.inference.curves import score_task
+from pipeline.stats.inference.significance import Scores, paired_tests
+from pipeline.stats.splitting.folds import make_rounds
 from pipeline.vectors.source import Vectors
 from tests.synthetic_results import ROWS, PlantedStudy
 from tests.unit.test_probes import CPU, planted_layers

@@ -12,17 +12,17 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pipeline.evaluation.stored import text_digest
-from pipeline.interventions.behaviours import read_behaviour
-from pipeline.interventions.control_labels import LabelStructure
-from pipeline.interventions.eraser import label_covariances, whiten
-from pipeline.interventions.settings import InterventionSettings
-from pipeline.report.usage_findings import _steering
-from pipeline.scoring.bootstrap import Bootstrap
-from pipeline.scoring.excess import excess_over_controls
-from pipeline.scoring.significance import beyond_controls
-from pipeline.scoring.transfer_tables import Cell, beyond_random_directions
-from pipeline.transfer.random_directions import alignment
+from pipeline.analyses.transfer.compute.random_directions import alignment
+from pipeline.analyses.transfer.scoring.tables import Cell, beyond_random_directions
+from pipeline.analyses.usage.compute.behaviours import read_behaviour
+from pipeline.analyses.usage.compute.control_labels import LabelStructure
+from pipeline.analyses.usage.compute.eraser import label_covariances, whiten
+from pipeline.analyses.usage.presentation.findings import _steering
+from pipeline.analyses.usage.settings import InterventionSettings
+from pipeline.stats.inference.bootstrap import Bootstrap
+from pipeline.stats.inference.excess import excess_over_controls
+from pipeline.stats.inference.significance import beyond_controls
+from pipeline.stats.stored import text_digest
 from tests.in_process import page, run_study, table_file
 
 

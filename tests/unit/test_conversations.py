@@ -12,7 +12,7 @@ from dvc.utils.hydra import apply_overrides
 from pipeline import api
 from pipeline.commands.predict import write_predictions
 from pipeline.stages.model_options import model_options
-from pipeline.stages.params import read_params
+from pipeline.store.params import read_params
 from tests.in_process import page, run_study, write_params
 from tests.oracles import relative_error
 from tests.unit.test_prompts import assert_as_by_hand, by_hand, chat_model, user

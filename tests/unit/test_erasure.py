@@ -11,8 +11,8 @@ from concept_erasure import LeaceEraser
 from sklearn.linear_model import LogisticRegression
 
 from pipeline import api
-from pipeline.interventions import eraser as erasers
-from pipeline.interventions.eraser import whiten
+from pipeline.analyses.usage.compute import eraser as erasers
+from pipeline.analyses.usage.compute.eraser import whiten
 from tests.tiny_models import save_model
 from tests.unit.test_lens import TEXTS, bits_by_hand, twisted
 from tests.unit.test_surprisal import suite_file

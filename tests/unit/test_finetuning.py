@@ -4,22 +4,22 @@ import numpy as np
 import pytest
 import torch
 
+from pipeline.analyses.finetuning.compute.checkpoint import read_tuned, write_tuned
+from pipeline.analyses.finetuning.compute.examples import training_data
+from pipeline.analyses.finetuning.compute.network import Heads, TunedModel
+from pipeline.analyses.finetuning.compute.tables import target_tables
+from pipeline.analyses.finetuning.compute.training import Trainer, _Check, scaled_targets
+from pipeline.analyses.finetuning.settings import FinetuneSettings
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.stored import WordSplitting
-from pipeline.evaluation.folds import make_rounds
-from pipeline.finetune.checkpoint import read_tuned, write_tuned
-from pipeline.finetune.examples import training_data
-from pipeline.finetune.network import Heads, TunedModel
-from pipeline.finetune.settings import FinetuneSettings
-from pipeline.finetune.tables import target_tables
-from pipeline.finetune.training import Trainer, _Check, scaled_targets
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.stored import write_card
 from pipeline.models.tokenizing import Frame
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.scoring.bootstrap import Bootstrap
-from pipeline.scoring.curves import score_task
+from pipeline.stats.inference.bootstrap import Bootstrap
+from pipeline.stats.inference.curves import score_task
+from pipeline.stats.splitting.folds import make_rounds
 from tests.architectures import save
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from pipeline.probes.fitted import Probe
-from pipeline.probes.kind import make_kind
-from pipeline.probes.registry import KINDS
-from pipeline.probes.settings import ProbeSettings
+from pipeline.analyses.probing.compute.fitted import Probe
+from pipeline.analyses.probing.compute.kind import make_kind
+from pipeline.analyses.probing.registry import KINDS
+from pipeline.analyses.probing.settings import ProbeSettings
 from tests.unit.test_probes import fitted, planted_layers
 
 TRAINING = {"width": 8, "max_epochs": 3}

@@ -7,7 +7,7 @@ from scipy.spatial import procrustes
 from scipy.stats import ortho_group
 from sklearn.neighbors import NearestNeighbors
 
-from pipeline.notebook.comparing import similarity
+from pipeline.analyses.similarity.notebook.comparing import similarity
 from tests.synthetic_results import ROWS
 from tests.unit.test_similarity import related
 

@@ -16,10 +16,10 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.sources import read_source
 from pipeline.corpora.stored import CorpusInfo
-from pipeline.evaluation.folds import make_rounds
-from pipeline.evaluation.grouping import group_rows
-from pipeline.evaluation.partition import partition
 from pipeline.report import methods
+from pipeline.stats.splitting.folds import make_rounds
+from pipeline.stats.splitting.grouping import group_rows
+from pipeline.stats.splitting.partition import partition
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings
 from pipeline.tasks.treebank import Treebank

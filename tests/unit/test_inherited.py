@@ -8,8 +8,8 @@ import pytest
 
 from pipeline.models.inherited import is_same_model, was_corrected
 from pipeline.models.stored import MODELS
-from pipeline.stages.params import parse_params, read_params
 from pipeline.store.migrations import had_wrong_states
+from pipeline.store.params import parse_params, read_params
 from pipeline.studies.upgrade import upgrade_params
 from tests import tiny_models
 from tests.architectures import save

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pipeline.analyses.probing.compute.exact import ExactLinear
+from pipeline.analyses.probing.compute.linear import Linear
+from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.corpora.sample.grammar import generate
-from pipeline.probes.exact import ExactLinear
-from pipeline.probes.linear import Linear
-from pipeline.probes.settings import ProbeSettings
 from pipeline.runtime import jobs
 from pipeline.runtime.cores import torch_threads
 from pipeline.store import fingerprint
-from pipeline.store.kept import Kept, content_key, forget_since, trim
+from pipeline.store.cache import Cache, content_key, forget_since, trim
 from pipeline.vectors.sharding import cut_shards
 from tests.in_process import run_stage, run_study, table_file, write_params
 from tests.study import Study
@@ -34,7 +34,7 @@ def test_a_key_tells_apart_what_repr_or_bytes_would_not():
 
 @pytest.mark.parametrize("damage", [lambda b: b[:-1], lambda b: b"", lambda b: b[:-1] + b"\x01"])
 def test_a_damaged_piece_is_computed_again(tmp_path, damage):
-    piece = Kept(tmp_path).under("a")
+    piece = Cache(tmp_path).under("a")
     for _ in range(2):
         assert piece.get(lambda: {"x": np.ones(3)}, "things")["x"].sum() == 3
     (file,) = tmp_path.iterdir()
@@ -44,7 +44,7 @@ def test_a_damaged_piece_is_computed_again(tmp_path, damage):
 
 
 def test_the_pieces_used_longest_ago_go_first(tmp_path):
-    pieces = [Kept(tmp_path).under(n) for n in range(4)]
+    pieces = [Cache(tmp_path).under(n) for n in range(4)]
     for age, piece in enumerate(pieces):
         piece.write({"x": np.zeros(1000, np.uint8)})
         os.utime(piece.path, (age, age))
@@ -58,7 +58,7 @@ def test_trimming_leaves_all_that_is_not_a_piece(tmp_path):
     for path in others:
         path.write_text("mine")
     (tmp_path / "folder").mkdir()
-    Kept(tmp_path).under("a").write({"x": np.ones(3)})
+    Cache(tmp_path).under("a").write({"x": np.ones(3)})
     assert trim(tmp_path, 0)
     forget_since(tmp_path, 0)
     assert set(tmp_path.iterdir()) == {*others, tmp_path / "folder"}
@@ -67,14 +67,14 @@ def test_trimming_leaves_all_that_is_not_a_piece(tmp_path):
 def test_the_limit_holds_while_pieces_are_written(tmp_path):
     sizes = []
     for number in range(400):
-        Kept(tmp_path, limit=100_000).under(number).write({"x": np.zeros(1000, np.uint8)})
+        Cache(tmp_path, limit=100_000).under(number).write({"x": np.zeros(1000, np.uint8)})
         sizes.append(sum(path.stat().st_size for path in tmp_path.iterdir()))
     assert 95_000 < sizes[-1] <= max(sizes) < 140_000
 
 
 def test_a_piece_that_cannot_be_written_is_only_not_kept(tmp_path):
     (tmp_path / "file").touch()
-    piece = Kept(tmp_path / "file/kept").under("a")
+    piece = Cache(tmp_path / "file/kept").under("a")
     assert piece.get(lambda: {"x": np.ones(3)}, "things")["x"].sum() == 3
     assert piece.read() is None
 

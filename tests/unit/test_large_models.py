@@ -10,16 +10,16 @@ import torch
 import transformers
 
 from pipeline import api
+from pipeline.analyses.probing.compute import runner
+from pipeline.analyses.similarity.compute import tiles
+from pipeline.analyses.surprisal.compute.causal import CausalScorer
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.models.placing import Placement
 from pipeline.models.sites import Site
 from pipeline.models.variants import Variant, lenses
-from pipeline.probes import runner
 from pipeline.runtime import device
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.similarity import tiles
-from pipeline.surprisal.causal import CausalScorer
 from tests.architectures import save
 from tests.in_process import run_study, table_file
 from tests.oracles import one_at_a_time, relative_error

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from pipeline import api
+from pipeline.analyses.finetuning.compute.examples import training_data
+from pipeline.analyses.finetuning.settings import FinetuneSettings
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
-from pipeline.finetune.examples import training_data
-from pipeline.finetune.settings import FinetuneSettings
 from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.tokenizing import Frame
 from pipeline.tasks.coordination import coordination_inversion

@@ -9,10 +9,10 @@ import torch
 import transformers
 
 from pipeline import api
+from pipeline.analyses.surprisal.notebook.surprisals import Reading
 from pipeline.corpora.sentence import Sentence
 from pipeline.models.sites import Site
 from pipeline.models.variants import PLAIN, Variant, lenses
-from pipeline.notebook.surprisals import Reading
 from tests.architectures import FAMILIES, LAYERS, save
 from tests.in_process import page, run_study
 from tests.unit.test_surprisal import suite_file

@@ -14,19 +14,19 @@ import pandas as pd
 import pytest
 
 from pipeline import api
+from pipeline.analyses.finetuning.settings import FinetuneOptions
+from pipeline.analyses.probing.settings import AdamSettings, ProbeSettings
+from pipeline.analyses.similarity.settings import SimilaritySettings
+from pipeline.analyses.surprisal.settings import SurprisalOptions
+from pipeline.analyses.usage.settings import ConceptSettings, InterventionOptions
 from pipeline.corpora import limits
 from pipeline.corpora.manifest import Generator
 from pipeline.errors import InputError
-from pipeline.finetune.settings import FinetuneOptions
-from pipeline.interventions.settings import ConceptSettings, InterventionOptions
 from pipeline.models.settings import ModelSettings
 from pipeline.notebook.arguments import text_of, words_of
-from pipeline.probes.settings import AdamSettings, ProbeSettings
+from pipeline.report.scoring_settings import ScoringSettings
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.scoring.settings import ScoringSettings
-from pipeline.similarity.settings import SimilaritySettings
 from pipeline.store.manifest import Format
-from pipeline.surprisal.settings import SurprisalOptions
 from pipeline.tasks.settings import WordSettings
 from pipeline.vectors.settings import EmbedSettings
 

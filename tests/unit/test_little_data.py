@@ -14,9 +14,9 @@ from sklearn.neighbors import NearestCentroid
 from sklearn.preprocessing import StandardScaler
 
 from pipeline import api
-from pipeline.evaluation.folds import inner_folds, make_rounds, suited_folds
-from pipeline.probes.choosing import choice_shares
-from pipeline.probes.stored import PROBE_RESULTS, probes_folder
+from pipeline.analyses.probing.compute.choosing import choice_shares
+from pipeline.analyses.probing.stored import PROBE_RESULTS, probes_folder
+from pipeline.stats.splitting.folds import inner_folds, make_rounds, suited_folds
 from tests.in_process import run_stage, table_file, write_params
 from tests.synthetic_results import ROWS
 from tests.unit.test_probes import fitted, planted_layers

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.analyses.surprisal.compute.runs import measure_words
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo, read_corpus, write_corpus
 from pipeline.models.tokenizing import encode
 from pipeline.runtime.batches import MAX_CHARACTERS, batches
-from pipeline.surprisal.runs import measure_words
 from pipeline.tasks.stored import text_batches, write_texts
 from pipeline.vectors.sharding import cut_shards
 from tests.unit.test_readers import seeded

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from pipeline import api
-from pipeline.probes.network import ProbeStack
-from pipeline.probes.settings import PAPER_ADAM, ProbeSettings
+from pipeline.analyses.probing.compute.network import ProbeStack
+from pipeline.analyses.probing.settings import PAPER_ADAM, ProbeSettings
 from pipeline.studies.project import study_params
 from tests.synthetic_results import ROWS
 from tests.unit.test_probes import fitted, planted_layers

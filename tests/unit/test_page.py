@@ -15,14 +15,14 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import confusion_matrix
 from sklearn.preprocessing import scale
 
+from pipeline.analyses.probing.presentation.findings import _compared
+from pipeline.analyses.probing.presentation.task_notes import what_it_tests
+from pipeline.analyses.probing.projection.components import two_components
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
-from pipeline.projection.components import two_components
-from pipeline.report.findings import _compared
 from pipeline.report.heatmaps import confusion_panel
 from pipeline.report.page import _marked, _prose
 from pipeline.report.readable import readable
-from pipeline.report.task_notes import what_it_tests
 from pipeline.report.text_width import text_width, wrapped
 from pipeline.tasks.rows import _passage
 from tests.synthetic_results import ROWS

@@ -9,7 +9,7 @@ from minicons.scorer import IncrementalLMScorer, MaskedLMScorer
 from scipy.stats import binomtest
 
 from pipeline import api
-from pipeline.surprisal.pairs import human_agreement
+from pipeline.analyses.surprisal.compute.pairs import human_agreement
 from tests import tiny_models
 from tests.in_process import page, run_study
 from tests.study import ROOT

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 from pipeline.errors import layer_ranges
-from pipeline.paper import tables
-from pipeline.paper.choice import Choice
-from pipeline.paper.settings import PaperSettings
-from pipeline.scoring.results import StudyResults
-from pipeline.scoring.stored import SCORES_FOLDER
+from pipeline.report.paper import tables
+from pipeline.report.paper.choice import Choice
+from pipeline.report.paper.settings import PaperSettings
 from pipeline.stages.preflight import check_params
+from pipeline.store.scores import SCORES_FOLDER
+from pipeline.store.study_results import StudyResults
 from pipeline.studies.project import study_params
 from tests.synthetic_results import PlantedStudy
 

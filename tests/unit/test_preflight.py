@@ -9,10 +9,10 @@ from dvc.repo import Repo
 from networkx import ancestors
 from ruamel.yaml import YAML
 
+from pipeline.runtime.stage import Stage
 from pipeline.stages.outputs import named_outputs, remove_unnamed_outputs
-from pipeline.stages.params import read_params
 from pipeline.stages.preflight import check_params, check_study
-from pipeline.stages.runner import Stage
+from pipeline.store.params import read_params
 from pipeline.store.sources import lies_in_private
 from pipeline.store.switches import PRIVATE_STUDY
 from tests.study import ROOT

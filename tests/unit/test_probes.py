@@ -9,19 +9,19 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
 from pipeline import api
-from pipeline.evaluation.folds import make_rounds
-from pipeline.evaluation.splits import Splits
-from pipeline.probes import runner
-from pipeline.probes.data import Features, Targets
-from pipeline.probes.labelled import LabelledTask, probe_labels
-from pipeline.probes.network import ProbeStack, initial_weights
-from pipeline.probes.runner import TaskRunner
-from pipeline.probes.settings import AdamSettings, ProbeSettings
-from pipeline.probes.solvers.adam import fit_adam
-from pipeline.probes.solvers.branch import Branches, fit_branch
-from pipeline.probes.solvers.epochs import batch_orders
-from pipeline.scoring.bootstrap import Bootstrap
-from pipeline.scoring.curves import score_task
+from pipeline.analyses.probing.compute import runner
+from pipeline.analyses.probing.compute.data import Features, Targets
+from pipeline.analyses.probing.compute.labelled import LabelledTask, probe_labels
+from pipeline.analyses.probing.compute.network import ProbeStack, initial_weights
+from pipeline.analyses.probing.compute.runner import TaskRunner
+from pipeline.analyses.probing.compute.solvers.adam import fit_adam
+from pipeline.analyses.probing.compute.solvers.branch import Branches, fit_branch
+from pipeline.analyses.probing.compute.solvers.epochs import batch_orders
+from pipeline.analyses.probing.settings import AdamSettings, ProbeSettings
+from pipeline.stats.inference.bootstrap import Bootstrap
+from pipeline.stats.inference.curves import score_task
+from pipeline.stats.splitting.folds import make_rounds
+from pipeline.stats.splitting.splits import Splits
 from pipeline.vectors.source import Vectors
 
 CPU = torch.device("cpu")

@@ -13,13 +13,13 @@ from ruamel.yaml import YAML
 
 import layerscope
 from pipeline import api
+from pipeline.analyses.probing.registry import KINDS
+from pipeline.analyses.probing.settings import AdamSettings
+from pipeline.analyses.probing.stage import WORD_PARAMS
+from pipeline.analyses.similarity.registry import MEASURES
 from pipeline.corpora.formats.registry import FORMATS
-from pipeline.paper.settings import PaperSettings
-from pipeline.probes.registry import KINDS
-from pipeline.probes.settings import AdamSettings
-from pipeline.similarity.registry import MEASURES
+from pipeline.report.paper.settings import PaperSettings
 from pipeline.stages.preflight import GROUPS, SECTIONS
-from pipeline.stages.probe import WORD_PARAMS
 from pipeline.tasks.registry import BUILDERS
 from pipeline.tasks.word_registry import WORD_BUILDERS
 from tests.study import ROOT

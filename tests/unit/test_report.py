@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from scipy.stats import entropy
 
-from pipeline.probes.clustering import Views
-from pipeline.report.surprisal_section import surprisal_findings
-from pipeline.scoring.results import StudyResults
-from pipeline.scoring.surprisal_tables import surprisal_tables
+from pipeline.analyses.probing.compute.clustering import Views
+from pipeline.analyses.surprisal.presentation.surprisal_section import surprisal_findings
+from pipeline.analyses.surprisal.scoring.surprisal_tables import surprisal_tables
+from pipeline.store.study_results import StudyResults
 from tests.synthetic_results import ROWS, PlantedStudy
 
 

@@ -7,12 +7,12 @@ import torch
 from scipy.stats import ortho_group, zscore
 
 from pipeline import api
+from pipeline.analyses.similarity.compute import cells as cells_module
+from pipeline.analyses.similarity.compute import grid, strips
+from pipeline.analyses.similarity.compute import layer as layer_module
+from pipeline.analyses.similarity.compute.cells import Request, Sample, Source
+from pipeline.analyses.similarity.settings import SimilaritySettings
 from pipeline.commands.similarity_cost import similarity_operations
-from pipeline.similarity import cells as cells_module
-from pipeline.similarity import grid, strips
-from pipeline.similarity import layer as layer_module
-from pipeline.similarity.cells import Request, Sample, Source
-from pipeline.similarity.settings import SimilaritySettings
 from tests import oracles
 
 MEASURES = ("rsa", "svcca", "pwcca", "cka")

@@ -5,12 +5,12 @@ import pytest
 import torch
 import transformers
 
+from pipeline.analyses.surprisal.compute.reader import Reader
 from pipeline.corpora.sentence import Sentence
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.models.sites import Site
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.surprisal.reader import Reader
 from tests.tiny_models import FAMILIES
 from tests.unit.test_fast_paths import SENTENCES, batch_of, built
 

@@ -12,8 +12,8 @@ from pipeline.corpora.bio import bio_spans
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
-from pipeline.scoring.bootstrap import Bootstrap
-from pipeline.scoring.span_f1 import span_f1
+from pipeline.stats.inference.bootstrap import Bootstrap
+from pipeline.stats.inference.span_f1 import span_f1
 from pipeline.tasks.settings import WordSettings
 from pipeline.tasks.word_sample import choose_sentences
 from pipeline.tasks.word_tasks import word_tasks

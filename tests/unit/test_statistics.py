@@ -6,11 +6,11 @@ from scipy.stats import binomtest, permutation_test, spearmanr, ttest_rel
 from sklearn.metrics import f1_score, r2_score, roc_auc_score, root_mean_squared_error
 
 from pipeline import api
-from pipeline.scoring.auroc import auroc
-from pipeline.scoring.bootstrap import Bootstrap, interval
-from pipeline.scoring.f1 import f1_scores
-from pipeline.scoring.metrics import regression_scores, spearman_by_length
-from pipeline.scoring.significance import (
+from pipeline.stats.inference.auroc import auroc
+from pipeline.stats.inference.bootstrap import Bootstrap, interval
+from pipeline.stats.inference.f1 import f1_scores
+from pipeline.stats.inference.metrics import regression_scores, spearman_by_length
+from pipeline.stats.inference.significance import (
     Scores,
     benjamini_hochberg,
     layer_sensitivity,

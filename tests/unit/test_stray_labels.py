@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 
 from pipeline import api
+from pipeline.analyses.finetuning.compute.examples import training_data
+from pipeline.analyses.finetuning.settings import FinetuneSettings
 from pipeline.commands.check import check_sources
 from pipeline.corpora.sentence import Sentence
-from pipeline.evaluation.strays import stray_rows, stray_warning
-from pipeline.finetune.examples import training_data
-from pipeline.finetune.settings import FinetuneSettings
 from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.tokenizing import Frame
 from pipeline.report.privacy import _without_quotations
+from pipeline.stats.splitting.strays import stray_rows, stray_warning
 
 SKEWED = {
     "reading times": lambda random: random.lognormal(5.5, 0.5, 500),

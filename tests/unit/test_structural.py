@@ -7,22 +7,22 @@ import torch
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 from scipy.stats import spearmanr
 
-from pipeline.corpora.sample.grammar import generate
-from pipeline.evaluation.folds import make_rounds
-from pipeline.probes.fitted import Probe
-from pipeline.probes.settings import ProbeSettings
-from pipeline.probes.tree_scores import (
+from pipeline.analyses.probing.compute.fitted import Probe
+from pipeline.analyses.probing.compute.tree_scores import (
     chain,
     score_sentence,
     spanning_tree,
     tree_depths,
     tree_distances,
 )
-from pipeline.probes.trees import probe_trees
-from pipeline.scoring.best_layers import _best_layer
-from pipeline.scoring.bootstrap import Bootstrap
-from pipeline.scoring.curves import score_task
-from pipeline.scoring.probed import Probed
+from pipeline.analyses.probing.compute.trees import probe_trees
+from pipeline.analyses.probing.scoring.best_layers import _best_layer
+from pipeline.analyses.probing.scoring.probed import Probed
+from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.corpora.sample.grammar import generate
+from pipeline.stats.inference.bootstrap import Bootstrap
+from pipeline.stats.inference.curves import score_task
+from pipeline.stats.splitting.folds import make_rounds
 from pipeline.vectors.source import Vectors
 
 ONE_SEED = ProbeSettings(seeds=(0,))

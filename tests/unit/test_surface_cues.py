@@ -8,11 +8,11 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 from wordfreq import top_n_list
 
-from pipeline.evaluation import term_baseline
-from pipeline.evaluation.cues import baseline_answers
-from pipeline.evaluation.folds import inner_folds
-from pipeline.evaluation.splits import Splits
-from pipeline.evaluation.stored import WordPlace
+from pipeline.stats.baselines import term_baseline
+from pipeline.stats.baselines.cues import baseline_answers
+from pipeline.stats.splitting.folds import inner_folds
+from pipeline.stats.splitting.splits import Splits
+from pipeline.stats.stored import WordPlace
 
 ROWS = Splits(*np.split(np.arange(400), [210, 240]))
 CUES = {

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline import api
-from pipeline.surprisal.causal import CausalScorer
-from pipeline.surprisal.formula import parse_formula
-from pipeline.surprisal.words import reading_time_fit
+from pipeline.analyses.surprisal.compute.causal import CausalScorer
+from pipeline.analyses.surprisal.compute.formula import parse_formula
+from pipeline.analyses.surprisal.compute.words import reading_time_fit
 from tests.oracles import minicons_surprisal
 from tests.tiny_models import CAUSAL, POSITIONS
 

@@ -12,11 +12,11 @@ from scipy.stats import binomtest
 from tokenizers import Tokenizer
 
 from pipeline import api
-from pipeline.scoring.bootstrap import Bootstrap
-from pipeline.scoring.lens_tables import _tested
-from pipeline.scoring.pair_tests import accuracy_test
-from pipeline.surprisal.stored import surprisal_folder
-from pipeline.surprisal.words import reading_time_fit
+from pipeline.analyses.surprisal.compute.words import reading_time_fit
+from pipeline.analyses.surprisal.scoring.lens_tables import _tested
+from pipeline.analyses.surprisal.scoring.pair_tests import accuracy_test
+from pipeline.analyses.surprisal.stored import surprisal_folder
+from pipeline.stats.inference.bootstrap import Bootstrap
 from tests.in_process import page, run_stage, run_study
 
 WORDS = ["the", "and", "that", "was", "qzx", "jqvk", "xqa"]

@@ -12,8 +12,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from pipeline import api
-from pipeline.scoring.bootstrap import Bootstrap
-from pipeline.scoring.significance import beyond_controls, corrected
+from pipeline.stats.inference.bootstrap import Bootstrap
+from pipeline.stats.inference.significance import beyond_controls, corrected
 from tests import agreement_model
 from tests.in_process import page, run_stage, run_study, write_params
 from tests.unit.test_surprisal import suite_file

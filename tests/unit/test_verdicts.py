@@ -8,14 +8,14 @@ import pytest
 from scipy.stats import binom, binomtest
 
 from pipeline import api
-from pipeline.scoring.best_layers import BestLayer, best_tables
-from pipeline.scoring.bootstrap import Bootstrap
-from pipeline.scoring.comparisons import with_choice
-from pipeline.scoring.conditional import Addition, conditional_table
-from pipeline.scoring.curves import Curve
-from pipeline.scoring.intervals import Sample, share_interval
-from pipeline.scoring.metrics import regression_scores
-from pipeline.scoring.significance import against_baselines, paired_tests
+from pipeline.analyses.probing.scoring.best_layers import BestLayer, best_tables
+from pipeline.analyses.probing.scoring.comparisons import with_choice
+from pipeline.analyses.probing.scoring.conditional import Addition, conditional_table
+from pipeline.stats.inference.bootstrap import Bootstrap
+from pipeline.stats.inference.curves import Curve
+from pipeline.stats.inference.intervals import Sample, share_interval
+from pipeline.stats.inference.metrics import regression_scores
+from pipeline.stats.inference.significance import against_baselines, paired_tests
 from tests.synthetic_results import ROWS
 from tests.unit.test_little_data import made_splits, rising_layers
 from tests.unit.test_statistics import counted

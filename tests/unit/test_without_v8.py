@@ -21,13 +21,13 @@ limit = int(sys.argv[1]) * 2**30
 if limit:
     resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 
-from pipeline.paper.entry import paper_entry
-from pipeline.paper.settings import PaperSettings
+from pipeline.report.paper.entry import paper_entry
+from pipeline.report.paper.settings import PaperSettings
 from pipeline.report.build import build_report
 from pipeline.report.settings import ReportSettings
 from pipeline.report.without_v8 import can_start_v8
-from pipeline.scoring.results import StudyResults
-from pipeline.scoring.stored import SCORES_FOLDER
+from pipeline.store.study_results import StudyResults
+from pipeline.store.scores import SCORES_FOLDER
 
 assert can_start_v8() == (not limit)
 folder = Path("reports")

@@ -1,0 +1,1 @@
+"""The questions that a study can ask. Each is one folder, and `registry.py` lists them."""

@@ -1,0 +1,1 @@
+"""Fine-tuning: training a whole model on a corpus's labels."""

@@ -1,0 +1,1 @@
+"""Probing: what a small classifier can read from each layer."""

@@ -1,0 +1,97 @@
+"""Linear probes trained to their optimum, all layers at once.
+
+The objective is mean cross-entropy (or half the mean squared error) + λ/2 ‖W‖². It is convex, so
+every seed would reach the same probe, and it is solved once. Held-out loss chooses λ. Where dev is
+small, that loss comes from cross-validation over train and dev, and the probe is fitted on both.
+
+Features come on the principal basis. The penalty is blind to that rotation, but the curvature
+becomes nearly diagonal, which cuts L-BFGS to a few iterations and makes ridge a division.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from pipeline.analyses.probing.compute.data import Features, Solution, Targets, Weights, affine
+from pipeline.analyses.probing.compute.solvers.paths import LogisticPath, RidgePath
+from pipeline.analyses.probing.compute.solvers.temperature import best_multiple, tempered
+
+# A probe overfits once its unscaled held-out loss is this much above the least.
+_OVERFIT = 1.15
+
+
+def fit_convex(features: Features, targets: Targets, penalties: Sequence[float]) -> Solution:
+    """Fit a linear probe to each layer, at the penalty whose held-out loss is least.
+
+    Args:
+        features: On the principal basis.
+        targets: The labels, and the inner folds if dev is too small to choose alone.
+        penalties: The values of λ to choose from.
+    """
+    path = LogisticPath(features, targets) if targets.classes else RidgePath(features, targets)
+    gold = targets.held_out
+    layers = len(features.train)
+    # Code length wants the loss as it is, and a single penalty is the user's exact request.
+    is_tempered = bool(targets.classes) and targets.metric != "loss" and len(penalties) > 1
+
+    best_loss = features.train.new_full((layers,), torch.inf)
+    least_unscaled = best_loss.clone()
+    best_penalty = torch.full_like(best_loss, max(penalties))
+    best_multiples = torch.ones_like(best_loss)
+    best_outputs = best_loss.new_zeros(layers, len(gold), targets.outputs)
+    searching = torch.ones_like(best_loss, dtype=torch.bool)
+    for penalty in sorted(penalties, reverse=True):
+        outputs = path.held_out_outputs(penalty, searching)
+        unscaled = targets.loss(outputs, gold).mean(1)
+        loss, multiples = unscaled, torch.ones_like(unscaled)
+        if is_tempered:
+            loss, multiples = best_multiple(outputs, gold, targets)
+
+        better = searching & (loss < best_loss)
+        path.keep(better)
+        best_loss[better] = loss[better]
+        best_penalty[better] = penalty
+        best_multiples[better] = multiples[better]
+        best_outputs[better] = outputs[better]
+
+        least_unscaled = torch.minimum(least_unscaled, unscaled)
+        searching &= better | (unscaled <= _OVERFIT * least_unscaled + 0.01)
+        if not searching.any():
+            break
+
+    weights, converged = path.final(best_penalty)
+    if is_tempered:
+        best_outputs = tempered(best_outputs, best_multiples, targets)
+        weights = _tempered_weights(weights, best_multiples, targets)
+    losses = targets.held_out_loss(best_outputs[:, None], gold)
+    return Solution(_as_probe(weights), best_penalty[:, None], converged[:, None], losses)
+
+
+def fit_to_train(features: Features, targets: Targets, penalties: Tensor) -> Weights:
+    """The linear probe of train alone, which leaves dev unseen for a probe that extends it.
+
+    Args:
+        features: On the principal basis.
+        targets: The labels. Dev's set the temperature.
+        penalties: The λ that was chosen for each layer, as (layers,).
+    """
+    targets = targets.without_folds()
+    if not targets.classes:
+        return _as_probe(RidgePath(features, targets).solved(penalties))
+    path = LogisticPath(features, targets)
+    logits = path.held_out_outputs(penalties, torch.ones_like(penalties, dtype=torch.bool))
+    _, multiples = best_multiple(logits, targets.dev, targets)
+    return _as_probe(_tempered_weights(path.weights[:, 0], multiples, targets))
+
+
+def _tempered_weights(weights: Tensor, multiples: Tensor, targets: Targets) -> Tensor:
+    """The weights (layers, classes, width) whose logits are `tempered` by these multiples."""
+    scaled = weights * multiples[:, None, None]
+    scaled[..., -1] = tempered(weights[:, None, :, -1], multiples, targets)[:, 0]
+    return scaled
+
+
+def _as_probe(weights: Tensor) -> Weights:
+    """The bias is the weight of the last feature, which is constant, so it needs no other."""
+    return affine(weights, weights.new_zeros(weights.shape[:2]))

@@ -1,0 +1,157 @@
+"""A linear probe's outputs on held-out rows, from the strongest penalty to the weakest.
+
+The held-out rows are dev's. With inner folds they are all of train and dev, each answered by a fit
+to the other folds. Such a fit divides its summed loss by the number of all rows, so that λ stands
+for the same prior in it as in the final fit.
+"""
+
+import torch
+from torch import Tensor
+
+from pipeline.analyses.probing.compute.data import Features, Targets
+from pipeline.analyses.probing.compute.solvers.lbfgs import (
+    EXACT_TOLERANCE,
+    Iterate,
+    minimise_logistic,
+)
+
+# An inner fold's fit only ranks penalties and layers, so it may stop a little sooner.
+_FOLD_TOLERANCE = 1e-3
+
+
+class _Path:
+    """What ridge and logistic regression share: the rows that they are fitted to."""
+
+    def __init__(self, features: Features, targets: Targets) -> None:
+        assert features.variances is not None, "needs the principal basis"
+        self.variances = features.variances
+        self.dev = features.dev
+        self.folds = targets.folds
+        self.x = features.train
+        if targets.folds is not None:
+            self.x = torch.cat([features.train, features.dev], 1)
+        self.labels = targets.fitted
+
+    def by_feature(self, penalty: float | Tensor) -> Tensor:
+        """λ, or one λ a layer, as (layers, width). The last feature is the bias, and is free."""
+        penalties = torch.ones_like(self.variances)
+        penalties *= penalty[:, None] if isinstance(penalty, Tensor) else penalty
+        penalties[:, -1] = 0
+        return penalties
+
+
+class RidgePath(_Path):
+    """Both the fit and its cross-validation have a closed form, so folds may be many and small."""
+
+    def __init__(self, features: Features, targets: Targets) -> None:
+        super().__init__(features, targets)
+        # The rows of all folds of one size, as (folds, size), which are solved together.
+        self.folds_by_size = []
+        if self.folds is not None:
+            order = self.folds.argsort(stable=True)
+            sizes = torch.bincount(self.folds)[self.folds[order]]
+            for size in sizes.unique().tolist():
+                self.folds_by_size.append(order[sizes == size].view(-1, size))
+
+    def held_out_outputs(self, penalty: float, searching: Tensor) -> Tensor:
+        """Predictions as (layers, held-out rows, 1). All layers are computed, as that is cheap."""
+        weights, _ = self.final(penalty)
+        if self.folds is None:
+            return self.dev @ weights.mT
+        gold = self.labels[:, None]
+        residuals = gold - self.x @ weights.mT
+        shrinkage = 1 / (len(gold) * (self.variances + self.by_feature(penalty)))
+        for rows in self.folds_by_size:
+            residuals[:, rows] = _left_out(self.x[:, rows], shrinkage, residuals[:, rows])
+        return gold - residuals
+
+    def keep(self, layers: Tensor) -> None:
+        """Nothing needs keeping, as `final` starts from nothing."""
+
+    def final(self, penalty: float | Tensor) -> tuple[Tensor, Tensor]:
+        """The weights (layers, 1, width), and that each layer converged."""
+        moments = self.labels @ self.x / len(self.labels)
+        weights = moments / (self.variances + self.by_feature(penalty))
+        return weights[:, None], torch.ones(len(weights), dtype=torch.bool, device=weights.device)
+
+    def solved(self, penalty: Tensor) -> Tensor:
+        """As `final`'s weights, where the axes are principal for more rows than these."""
+        rows = len(self.labels)
+        system = self.x.mT @ self.x / rows + torch.diag_embed(self.by_feature(penalty))
+        weights: Tensor = torch.linalg.solve(system, self.labels @ self.x / rows)
+        return weights[:, None]
+
+
+def _left_out(x: Tensor, shrinkage: Tensor, residuals: Tensor) -> Tensor:
+    """The residuals that some rows would have, had ridge been fitted without them.
+
+    They are (I − H)⁻¹ r, where H is those rows' block of the hat matrix.
+
+    Args:
+        x: The rows, as (layers, folds, rows, width).
+        shrinkage: The diagonal of (XᵀX + nλI)⁻¹ over all rows, as (layers, width).
+        residuals: Theirs in the fit to all rows, as (layers, folds, rows, 1).
+    """
+    hat = (x * shrinkage[:, None, None]) @ x.mT
+    identity = torch.eye(x.shape[2], device=x.device)
+    # Rounding can make the system singular at a tiny penalty, whose loss is then never the least.
+    solved: Tensor = torch.linalg.solve_ex(identity - hat, residuals).result
+    return solved
+
+
+class LogisticPath(_Path):
+    """Each solution starts the next. All inner folds are solved together."""
+
+    def __init__(self, features: Features, targets: Targets) -> None:
+        super().__init__(features, targets)
+        layers, rows, width = self.x.shape
+        self.all_rows = self.x.new_ones(1, rows)
+        # For each fit, 1 for the rows that it sees.
+        self.included = self.all_rows
+        if self.folds is not None:
+            self.included = (self.folds != self.folds.unique()[:, None]).to(self.x)
+
+        self.weights = self.x.new_zeros(layers, len(self.included), targets.outputs, width)
+        for fit, included in enumerate(self.included):
+            self.weights[:, fit, :, -1] = targets.log_prior(included.bool())
+        self.logits = self.weights[..., -1:].repeat(1, 1, 1, rows)
+        self.converged = torch.ones(layers, dtype=torch.bool, device=self.x.device)
+        self.kept_weights = self.weights.mean(1)
+        self.kept_converged = self.converged.clone()
+
+    def held_out_outputs(self, penalty: float | Tensor, searching: Tensor) -> Tensor:
+        """Logits as (layers, held-out rows, classes). Layers that are not `searching` rest."""
+        part = slice(None) if searching.all() else searching
+        solution, self.converged[part] = minimise_logistic(
+            self.x[part],
+            self.labels,
+            self.included,
+            Iterate(self.weights[part], self.logits[part]),
+            self.by_feature(penalty)[part],
+            self.variances[part],
+            EXACT_TOLERANCE if self.folds is None else _FOLD_TOLERANCE,
+        )
+        self.weights[part], self.logits[part] = solution
+        if self.folds is None:
+            return self.dev @ self.weights[:, 0].mT
+        # Each row is left out of exactly one fit.
+        return (self.logits * (1 - self.included)[:, None]).sum(1).mT
+
+    def keep(self, layers: Tensor) -> None:
+        """Remember the latest solution of the layers that this mask marks."""
+        self.kept_weights[layers] = self.weights[layers].mean(1)
+        self.kept_converged[layers] = self.converged[layers]
+
+    def final(self, penalty: Tensor) -> tuple[Tensor, Tensor]:
+        """The weights (layers, classes, width) at each layer's λ, and whether they converged."""
+        if self.folds is None:
+            return self.kept_weights, self.kept_converged
+        solution, converged = minimise_logistic(
+            self.x,
+            self.labels,
+            self.all_rows,
+            Iterate.of(self.kept_weights[:, None], self.x),
+            self.by_feature(penalty),
+            self.variances,
+        )
+        return solution.weights[:, 0], converged

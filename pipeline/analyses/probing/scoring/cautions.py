@@ -1,0 +1,169 @@
+"""Reasons to doubt a number: the rows of warnings.csv."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pipeline.analyses.finetuning.stored import SEEN
+from pipeline.analyses.probing.scoring.probed import Probed
+from pipeline.analyses.probing.stored import EXACT
+from pipeline.analyses.similarity.stored import FEW_NEURONS, Dominated
+from pipeline.errors import layers_named
+from pipeline.stats.inference.auroc import rare_count
+from pipeline.stats.inference.bootstrap import Bootstrap, estimate
+from pipeline.stats.inference.curves import Curve, CurveKey
+from pipeline.stats.splitting.folds import MIN_GROUPS, MIN_TEST_ROWS
+from pipeline.stats.stored import text_digest
+from pipeline.store.scores import LEAK
+from pipeline.store.study_results import Place, StudyResults
+from pipeline.vectors.stored import RESIDUAL
+
+_COLLAPSED_SHARE = 0.99
+_WELL_SHORT = 0.05
+
+
+class Doubt(NamedTuple):
+    kind: str
+    corpus: str | None
+    model: str | None
+    task: str | None
+    message: str
+
+
+def task_doubts(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
+    task, (model, corpus, _) = probed.task, probed.place
+    runs, tested = probed.tables.runs, len(probed.tables.examples)
+    for caution in task.warnings:
+        if not (task.folds and caution.of_splits):
+            yield Doubt(caution.kind, corpus, None, task.name, caution.message)
+    if tested < MIN_TEST_ROWS and not task.folds:
+        message = f"The test split has only {tested} rows. `probe.folds: 5` would test every row."
+        yield Doubt("few test rows", corpus, None, task.name, message)
+    if not task.random_groups and (narrow := few_groups(probed.bootstrap)):
+        yield Doubt("few test documents", corpus, None, task.name, narrow)
+    if rare := few_positives(probed.main_curve(probed.probes[0])):
+        yield Doubt("few positives", corpus, None, task.name, rare)
+    if task.folds and "fold" not in probed.tables.examples:
+        message = "Test rows helped to choose the best layer in these old results. Run `dvc repro`."
+        yield Doubt("chosen on test", corpus, model, task.name, message)
+    if short := undertrained(probed.curves, probed.probes[0], probed.metric):
+        yield Doubt("undertrained", corpus, model, task.name, f"{short} ({task.view.name}).")
+    yield from seen_in_tuning(probed.place, probed.task.name, probed.tables.examples, study)
+
+    judged = (runs["condition"] == "task") & ~runs["layer"].isin(task.constant_layers)
+    flags = {"not converged": (~runs["converged"], "was still improving when training ended")}
+    # AUROC does not go by the answers, and for a rare class one answer can be the best.
+    if task.kind == "classification" and probed.metric != "auroc":
+        predicted = probed.tables.predictions["predicted"].cat.codes.to_numpy()
+        commonest = np.array([np.bincount(run).max() for run in predicted.reshape(len(runs), -1)])
+        collapsed = commonest / tested >= _COLLAPSED_SHARE
+        flags["collapsed"] = (collapsed, "gives one answer to everything")
+    for kind, (flagged, saying) in flags.items():
+        for probe, members in runs[judged & flagged].groupby("probe", observed=True):
+            layers = layers_named(members["layer"])
+            message = f"The {probe} probe ({task.view.name}) {saying}, at {layers}."
+            yield Doubt(kind, corpus, model, task.name, message)
+
+
+def leak_doubts(best_layers: pd.DataFrame) -> Iterator[Doubt]:
+    advice = "If a column says which rows belong together, name it as `document_column`."
+    for row in best_layers[best_layers["below_chance"]].itertuples():
+        yield Doubt("below chance", row.corpus, row.model, row.task, f"{LEAK} {advice}")
+
+
+def few_groups(bootstrap: Bootstrap) -> str | None:
+    if bootstrap.groups == bootstrap.units:
+        return None
+    return (
+        f"The test rows come from only {bootstrap.groups} documents or other groups, and "
+        f"resampling them takes {MIN_GROUPS}. Intervals and tests hold for these alone, and are "
+        "too narrow for new ones."
+    )
+
+
+def few_positives(curve: Curve) -> str | None:
+    if curve.best.holders is None or (count := rare_count(curve.best.holders)) >= MIN_GROUPS:
+        return None
+    return (
+        f"Only about {count} test sentences or groups hold a rarer class, so the AUROC rests on "
+        "very few."
+    )
+
+
+def undertrained(curves: Mapping[CurveKey, Curve], plain: str, metric: str) -> str | None:
+    """If the plain probe falls well short of the exact one, on average over the layers."""
+    if not (exact := curves.get(CurveKey(EXACT, "task", metric))):
+        return None
+    gap = estimate((exact.draws - curves[CurveKey(plain, "task", metric)].draws).mean(1))
+    if not (gap.value >= _WELL_SHORT and gap.ci_low > 0):
+        return None
+    return (
+        f"The {plain} probe is undertrained, so a gain from the MLP may be only faster learning: "
+        f"its {metric} is {gap.value:.2f} below the exact linear probe's, on average over layers"
+    )
+
+
+def sentence_digests(examples: pd.DataFrame, unit: str) -> NDArray:
+    """Results of 0.1.0 do not say which sentence a word is from; those digests are None."""
+    if "digest" in examples:
+        return np.asarray(examples["digest"])
+    if unit == "sentence":
+        return np.array([*map(text_digest, examples["text"])])
+    return np.full(len(examples), None)
+
+
+def seen_in_tuning(
+    place: Place, task: str, examples: pd.DataFrame, study: StudyResults
+) -> Iterator[Doubt]:
+    model, corpus, unit = place
+    tuned = model
+    while tuned in study.finetune:
+        results = study.finetune[tuned]
+        if results.manifest.lists_seen:
+            digests = pd.Series(sentence_digests(examples, unit))
+            if seen := digests.isin(results.table(SEEN)["digest"]).sum():
+                message = (
+                    f"{seen:,} of {len(examples):,} test rows are from sentences that {tuned} was "
+                    "tuned on, which flatters it. To hold out the same rows, give both one seed "
+                    "and no folds."
+                )
+                yield Doubt("tuned on test rows", corpus, model, task, message)
+        tuned = results.manifest.settings.base
+
+
+def study_doubts(study: StudyResults) -> Iterator[Doubt]:
+    models_by_weights = defaultdict(list)
+    for name, card in study.cards().items():
+        models_by_weights[card.weights_sha256].append(name)
+    for names in models_by_weights.values():
+        if len(names) > 1:
+            message = f"{' and '.join(names)} have identical weights."
+            yield Doubt("identical weights", None, None, None, message)
+    for (model, corpus, _), results in study.probes.items():
+        for task, reason in results.manifest.skipped.items():
+            yield Doubt("skipped", corpus, None, task, f"Skipped: {reason}.")
+        for loss in results.manifest.dump.losses:
+            yield Doubt("tokenizing", corpus, model, None, loss)
+    for corpus, compared in study.similarity.items():
+        if compared.manifest.settings.standardise:
+            # The report then shows that form first, and names these layers beside the raw one.
+            continue
+        for found in compared.manifest.dominated:
+            yield Doubt("few neurons", corpus, found.model, None, _dominated(found))
+    for kind, entries in (("fine-tuning", study.finetune), ("surprisal", study.surprisal)):
+        for name, entry in entries.items():
+            for message in entry.manifest.warnings:
+                yield Doubt(kind, None, name, None, message)
+
+
+def _dominated(found: Dominated) -> str:
+    site = "" if found.site == RESIDUAL else f" of the {found.site} output"
+    return (
+        f"{FEW_NEURONS} neurons hold up to {found.share:.0%} of the variance of the {found.unit} "
+        f"vectors{site}, at {layers_named(found.layers)}, and may decide the raw "
+        "similarities. Set `similarity.standardise: true`."
+    )

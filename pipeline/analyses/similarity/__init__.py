@@ -1,0 +1,1 @@
+"""Similarity: how alike two layers are, within a model or between models."""

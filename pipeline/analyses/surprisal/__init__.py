@@ -1,0 +1,1 @@
+"""Surprisal: how well a model predicts words, on suites, minimal pairs and reading times."""

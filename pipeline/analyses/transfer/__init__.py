@@ -1,0 +1,1 @@
+"""Transfer: whether a probe still works on another corpus."""

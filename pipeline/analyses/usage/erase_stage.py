@@ -1,0 +1,23 @@
+"""Fits a concept's erasers from a dump, and probes what they leave."""
+
+from pipeline.analyses.usage.compute.concept import Concept
+from pipeline.analyses.usage.settings import ConceptSettings
+from pipeline.analyses.usage.stored import WholeModel, concept_folder
+from pipeline.models.stored import MODELS
+from pipeline.runtime.device import choose_device
+from pipeline.runtime.stage import Stage, run
+from pipeline.store.fingerprint import folder_digest
+from pipeline.store.params import read_model_options
+
+
+def main(stage: Stage, name: str) -> None:
+    settings, models = stage.settings(ConceptSettings, f"concepts.{name}"), stage.models_by_unit()
+    units = [unit for unit, own in models.items() if settings.model in own]
+    concept = Concept(settings, units, choose_device(stage.runtime), stage.cache)
+    precision = read_model_options(settings.model, "precision").get("precision", "float32")
+    model = WholeModel(digest=folder_digest(MODELS / settings.model), precision=precision)
+    concept.write(concept_folder(name), model, stage.name)
+
+
+if __name__ == "__main__":
+    run("erase", main)

@@ -1,1 +1,0 @@
-"""What probing and fine-tuning share: splits, folds, baselines and tables of predictions."""

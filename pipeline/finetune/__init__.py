@@ -1,1 +1,0 @@
-"""Fine-tuning a model on labelled sentences or words."""

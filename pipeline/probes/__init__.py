@@ -1,1 +1,0 @@
-"""Vectors and labels in; fitted probes and their predictions out."""

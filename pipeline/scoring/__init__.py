@@ -1,1 +1,0 @@
-"""Predictions in; metrics, intervals, paired tests and chosen layers out."""

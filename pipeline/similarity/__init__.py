@@ -1,1 +1,0 @@
-"""Arrays in, similarities out."""

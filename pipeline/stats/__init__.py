@@ -1,0 +1,1 @@
+"""Splits, baselines, metrics and tests: arrays in, arrays out."""

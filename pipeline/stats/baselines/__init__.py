@@ -1,0 +1,1 @@
+"""Predictors that use no model, and control tasks."""

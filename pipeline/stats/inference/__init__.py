@@ -1,0 +1,1 @@
+"""Metrics under a bootstrap, with their intervals and paired tests."""

@@ -1,0 +1,1 @@
+"""Dividing examples into train, dev and test, or into folds, without a leak."""

@@ -1,1 +1,0 @@
-"""Language models as readers: surprisal, test suites and reading times."""

@@ -1,1 +1,0 @@
-"""Kept probes, tested as they are on other corpora."""
