@@ -1,4 +1,7 @@
-"""The error that users are meant to read, and help with saying it."""
+"""The error that users are meant to read, and the pieces that its messages are made of.
+
+It also recognises a full disk and a lack of memory, which each library reports in its own way.
+"""
 
 import errno
 import io
@@ -6,66 +9,86 @@ import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_DISK_FULL_CODES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_OUT_OF_MEMORY_MESSAGES = (
+    "out of memory",
+    "can't allocate memory",
+    "Cannot allocate memory",
+    "_ALLOC_FAILED",
+)
+
 
 class InputError(ValueError):
     """Bad input. Commands and stages print the message without a traceback."""
 
 
 def warn(message: str) -> None:
+    """Prints a warning to standard error."""
     print(f"Warning: {message}", file=sys.stderr)
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """safetensors and tokenizers give the system's code only in their message."""
-    return any(
-        getattr(error, "errno", None) == code or f"(os error {code})" in str(error)
-        for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    )
+    """Tells whether a write failed for lack of space or of quota."""
+    if getattr(error, "errno", None) in _DISK_FULL_CODES:
+        return True
+    # safetensors and tokenizers give the system's code only in their message.
+    return any(f"(os error {code})" in str(error) for code in _DISK_FULL_CODES)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """torch has an error type for it on CUDA alone."""
-    signs = ("out of memory", "can't allocate memory", "Cannot allocate memory", "_ALLOC_FAILED")
-    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+    """Tells whether an allocation failed, on any device."""
+    if isinstance(error, MemoryError):
+        return True
+    # torch has a type for this error only on CUDA.
+    return any(message in str(error) for message in _OUT_OF_MEMORY_MESSAGES)
 
 
 def half_character(text: str) -> str | None:
-    """Why `text` cannot be stored or tokenized, if so. Cutting an emoji in two does this."""
+    """Describes the first lone surrogate in `text`, or returns None if it has none.
+
+    Such a text cannot be stored or tokenized. Cutting an emoji in two leaves one.
+    """
     try:
         text.encode()
     except UnicodeEncodeError as error:
-        near = text[max(0, error.start - 20) : error.end]
-        return f"{near!a} ends in half of a character (a lone surrogate). Mend or remove it."
+        excerpt = text[max(0, error.start - 20) : error.end]
+        return f"{excerpt!a} ends in half of a character (a lone surrogate). Mend or remove it."
     return None
 
 
 def print_any_text() -> None:
-    """A terminal that lacks a character of the user's data must not end the run."""
+    """Makes `print` escape the characters that the terminal lacks, where it would fail."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def layer_ranges(layers: list[int]) -> str:
-    """[1, 3, 4, 5] gives '1, 3 to 5'."""
+    """Writes rising layer numbers as ranges: [1, 3, 4, 5] gives '1, 3 to 5'."""
     starts = [layer for layer in layers if layer - 1 not in layers]
     ends = [layer for layer in layers if layer + 1 not in layers]
-    spans = zip(starts, ends, strict=True)
-    return ", ".join(
-        f"{a}" if a == b else f"{a}, {b}" if b == a + 1 else f"{a} to {b}" for a, b in spans
-    )
+    ranges = []
+    for start, end in zip(starts, ends, strict=True):
+        if end == start:
+            ranges.append(f"{start}")
+        elif end == start + 1:
+            ranges.append(f"{start}, {end}")
+        else:
+            ranges.append(f"{start} to {end}")
+    return ", ".join(ranges)
 
 
 def layers_named(layers: Iterable[int]) -> str:
-    """'layer 3', or 'layers 1, 3 to 5'."""
+    """Names layers for a sentence, as in 'layer 3' or 'layers 1, 3 to 5'."""
     numbers = sorted(set(layers))
-    return f"{'layer' if len(numbers) == 1 else 'layers'} {layer_ranges(numbers)}"
+    noun = "layer" if len(numbers) == 1 else "layers"
+    return f"{noun} {layer_ranges(numbers)}"
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or else all of them."""
+    """Returns a sentence that offers the known name nearest to `word`, or else all of them."""
     names = list(known)
-    folded = {name.casefold(): name for name in names}
-    near = get_close_matches(word.casefold(), list(folded), n=1)
-    if near:
-        return f"Did you mean '{folded[near[0]]}'?"
+    by_folded_name = {name.casefold(): name for name in names}
+    matches = get_close_matches(word.casefold(), list(by_folded_name), n=1)
+    if matches:
+        return f"Did you mean '{by_folded_name[matches[0]]}'?"
     return f"Known: {', '.join(names) or 'none'}."

@@ -1,4 +1,8 @@
-"""What the pooling `auto` stands for, and why."""
+"""The rule that chooses a pooling where the user asks for `auto`.
+
+The rule goes by the model's card and by the pooling that its files declare, which
+`declarations.py` reads. The choice comes with its reason, so that the report can give it.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -15,24 +19,34 @@ UNCHECKED = (
 
 @dataclass(frozen=True)
 class Declaration:
-    """What a model's files say about the pooling that it was trained with."""
+    """What a model's files say about the pooling that it was trained with.
+
+    Attributes:
+        pooling: Layerscope's name for the declared pooling.
+        by_head: Whether it is the pooling of a head that Layerscope tuned.
+        obstacle: Why the declaration cannot be followed. It stops only a run that asks for `auto`.
+        is_checked: False if the hub could not be asked, and its cache did not know.
+    """
 
     pooling: str | None = None
-    """Under Layerscope's name for it."""
     by_head: bool = False
-    """Whether it is that of a head which Layerscope tuned."""
     obstacle: str | None = None
-    """Why a declaration cannot be followed. It stops only a run that asks for `auto`."""
     is_checked: bool = True
-    """False if the hub could not be asked, and its cache did not know."""
 
 
 @dataclass(frozen=True)
 class AutoPooling:
+    """The pooling that `auto` stands for.
+
+    Attributes:
+        pooling: Any pooling but `auto`.
+        reason: Which step of the rule chose it.
+        is_checked: False if the model may declare another pooling, which could not be looked up.
+    """
+
     pooling: str
     reason: Reason
     is_checked: bool = True
-    """False if the model may declare another pooling, which could not be looked up."""
 
 
 def auto_pooling(
@@ -51,9 +65,13 @@ def auto_pooling(
         causal: Whether a token sees only those before it.
         template: The template that the texts are put in, if any.
         targeted: Whether the vectors are of some words, and not of whole texts.
+
+    Raises:
+        InputError: If the model declares a pooling that cannot be followed.
     """
     if targeted:
         return AutoPooling("mean", "targets")
+
     obstacle = declaration.obstacle
     if declaration.pooling == "cls" and not has_cls:
         obstacle = "declares the pooling 'cls', but is causal or has no such token"
@@ -63,7 +81,8 @@ def auto_pooling(
         )
     if declaration.pooling:
         return AutoPooling(declaration.pooling, "head" if declaration.by_head else "declared")
-    # This holds whoever speaks last, so that no text's vector depends on the other texts.
+
+    # The choice ignores who speaks last, so that no text's vector depends on the other texts.
     if template == "chat" or (template == "raw" and causal):
         return AutoPooling("end", "prompt", declaration.is_checked)
     if has_cls:

@@ -1,4 +1,8 @@
-"""What later stages need to know of a model without loading it."""
+"""A model's card: what later stages need to know of the model without loading it.
+
+`inspecting.py` fills in the card, and the `model` stage stores it. From the card alone, a stage
+can then check the poolings and layers that the user asks for.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,20 +16,53 @@ POOLINGS = ("auto", "cls", "mean", "max", "last", "end")
 
 
 def library_versions() -> dict[str, str]:
+    """Returns the versions of the libraries that can change a model's states."""
     return {name: version(name) for name in ("torch", "transformers", "tokenizers")}
 
 
 @dataclass(frozen=True)
 class AdapterCard:
+    """A peft adapter, and the base model that it is applied to.
+
+    Attributes:
+        kind: Such as LoRA.
+        base_hub_id: None for a base that lies in the model's folder.
+        base_revision: The base's commit on the hub.
+    """
+
     kind: str
-    """Such as LoRA."""
     base_hub_id: str | None
-    """None for a base that lies in the model's folder."""
     base_revision: str | None
 
 
 @dataclass(frozen=True)
 class ModelCard:
+    """The shape, the special tokens and the origin of a model.
+
+    Attributes:
+        architecture: The config's `model_type`, or `GIVEN` for vectors computed elsewhere.
+        layers: The number of blocks. With the embeddings as layer 0, there is one layer more.
+        width: The length of a token's vector.
+        max_tokens: The longest input, with its special tokens.
+        causal: Whether a token sees only those before it.
+        final_norm: Whether the last layer's states have passed through a final norm.
+        prefix: The special tokens that the tokenizer puts before a sentence.
+        suffix: Those that it puts after a sentence.
+        bos: The id of the token that marks the beginning of a text.
+        has_cls: Whether the input opens with a token that sees the whole text.
+        weights_sha256: The hash of the weights, and of any adapter.
+        hub_id: Set when the weights stay in the hub's cache and not in the model's folder.
+        revision: The commit on the hub.
+        trust_remote_code: Whether the checkpoint may run code of its own.
+        random_twin_of: The trained weights' hash, in a model whose own weights are random.
+        tuned_from: Set in a model that Layerscope fine-tuned, to say what it started from.
+        parameters: The number of weights, without any head.
+        unembedded: By id, the tokenizer's added tokens that lie past the model's embeddings.
+        adapter: Where this is set, `hub_id` and `revision` are the adapter's.
+        warnings: What transformers said as it loaded the model.
+        declaration: What the model's files say about its pooling.
+    """
+
     architecture: str
     layers: int
     width: int
@@ -33,35 +70,33 @@ class ModelCard:
     causal: bool
     final_norm: bool
     prefix: list[int]
-    """Special tokens that the tokenizer puts before a sentence."""
     suffix: list[int]
     bos: int | None
     has_cls: bool
     weights_sha256: str
     hub_id: str | None = None
-    """Set when the weights stay in the hub's cache and not in the model's folder."""
     revision: str | None = None
     trust_remote_code: bool = False
     random_twin_of: str | None = None
-    """The trained weights' hash, in a model whose own weights are random."""
     tuned_from: str | None = None
     parameters: int = 0
     unembedded: dict[int, str] = field(default_factory=dict)
-    """By id, the tokenizer's added tokens that lie past the model's embeddings."""
     adapter: AdapterCard | None = None
-    """Where this is set, `hub_id` and `revision` are the adapter's."""
     warnings: list[str] = field(default_factory=list)
-    """What transformers said as it loaded the model."""
     declaration: Declaration = field(default_factory=Declaration)
 
     def opening(self, bos: bool) -> list[int]:
-        """A causal model's BOS keeps the huge first position out of the sentence's own tokens."""
+        """Returns the special tokens that go before a sentence.
+
+        A causal model has huge states at its first position. If the tokenizer puts nothing there
+        and `bos` is set, a BOS token takes that position, so that no word does.
+        """
         if self.causal and not self.prefix and bos and self.bos is not None:
             return [self.bos]
         return self.prefix
 
     def auto_pooling(self, template: str | None = None, targeted: bool = False) -> AutoPooling:
-        """What `auto` stands for. The arguments are those of `resolve_pooling`."""
+        """Returns what `auto` stands for. The arguments are those of `resolve_pooling`."""
         return auto_pooling(
             self.declaration,
             has_cls=self.has_cls,
@@ -78,7 +113,7 @@ class ModelCard:
         Args:
             pooling: As the user gave it.
             template: The template that the texts are put in, if any.
-            targeted: Whether the vector is of some words, which a first token is not.
+            targeted: Whether the vectors are of some words, and not of whole texts.
         """
         if pooling not in POOLINGS:
             raise InputError(f"Unknown pooling '{pooling}'. {suggest(str(pooling), POOLINGS)}")
@@ -89,20 +124,21 @@ class ModelCard:
                 f"Pooling '{pooling}' would ignore the target words. Use auto, mean or last."
             )
         if pooling == "cls" and not self.has_cls:
-            why = (
-                "is causal, so its first position sees one token"
-                if self.causal
-                else "has no such token"
-            )
+            if self.causal:
+                cause = "is causal, so its first position sees one token"
+            else:
+                cause = "has no such token"
             raise InputError(
-                f"Pooling 'cls': this {self.architecture} {why}. Use auto, mean or last."
+                f"Pooling 'cls': this {self.architecture} {cause}. Use auto, mean or last."
             )
         return pooling
 
     def layer_names(self) -> list[str]:
+        """Returns a name to show for each layer, from layer 0 on."""
         if self.architecture == GIVEN:
-            return [f"given layer {n}" for n in range(self.layers + 1)]
-        names = ["embeddings", *(f"block {n}" for n in range(1, self.layers + 1))]
+            return [f"given layer {layer}" for layer in range(self.layers + 1)]
+        blocks = [f"block {layer}" for layer in range(1, self.layers + 1)]
+        names = ["embeddings", *blocks]
         if self.final_norm:
             names[-1] += ", after the final norm"
         return names
@@ -111,17 +147,33 @@ class ModelCard:
 def resolve_layers(
     last: int, sites: Sequence[str], layers: Sequence[int] | None
 ) -> dict[str, list[int]]:
-    """By site, in the order given. Negative ones count from the end, and None means all."""
-    every = range(last + 1)
+    """Checks the layers that the user asks for, and says which of them each site has.
+
+    Layer 0 is the embeddings, which only the residual stream has.
+
+    Args:
+        last: The number of the model's last layer.
+        sites: Where in a block the states are taken.
+        layers: Negative ones count from the end, and None means all.
+
+    Returns:
+        By site, the layers in the order given, none of them negative.
+    """
+    all_layers = range(last + 1)
     lowest = 0 if "residual" in sites else 1
     for layer in layers or ():
-        if not -len(every) <= layer < len(every) or every[layer] < lowest:
+        exists = -len(all_layers) <= layer < len(all_layers)
+        if not exists or all_layers[layer] < lowest:
             raise InputError(
                 f"layers: this model has layers {lowest} to {last} at "
                 f"{' and '.join(sites)}, and not {layer}."
             )
-    numbers = list(every) if layers is None else [every[layer] for layer in layers]
-    found = {site: [n for n in numbers if n or site == "residual"] for site in sites}
-    if empty := [site for site, own in found.items() if not own]:
-        raise InputError(f"layers: the site '{empty[0]}' needs a layer after the embeddings.")
-    return found
+    numbers = list(all_layers) if layers is None else [all_layers[layer] for layer in layers]
+
+    layers_by_site = {}
+    for site in sites:
+        site_layers = [layer for layer in numbers if layer > 0 or site == "residual"]
+        if not site_layers:
+            raise InputError(f"layers: the site '{site}' needs a layer after the embeddings.")
+        layers_by_site[site] = site_layers
+    return layers_by_site

@@ -1,4 +1,7 @@
-"""Params under `models.<name>` and `tokenize`."""
+"""The params under `models.<name>` and `tokenize`, and the types of the keys that `embed` shares.
+
+A model may set some keys of `embed` for itself, so their types are defined here, for both.
+"""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -8,76 +11,101 @@ from pipeline.schema import Settings, as_list, at_most
 
 # The architecture of a `source` that holds vectors computed elsewhere.
 GIVEN = "given vectors"
-TEXT, SECOND = "{text}", "{second}"
+# The placeholders of a template: for the text, and for the second text of a pair.
+TEXT = "{text}"
+SECOND = "{second}"
 MAX_LAYERS = 10_000
+_NAMED_TEMPLATES = ("chat", "raw", "none")
+# The arguments of a chat template that users may not set.
 _SET_BY_LAYERSCOPE = ("messages", "add_generation_prompt", "continue_final_message")
 
 
-def _template(value: str) -> str:
-    if value not in ("chat", "raw", "none") and (value.count(TEXT), value.count(SECOND)) not in (
-        (1, 0),
-        (1, 1),
-    ):
+def _check_template(template: str) -> str:
+    """Accepts a named template, or a string with its placeholders in order."""
+    has_placeholders = template.count(TEXT) == 1 and template.count(SECOND) <= 1
+    if template not in _NAMED_TEMPLATES and not has_placeholders:
         raise ValueError(f"write chat, raw, none, or a string that holds {TEXT} once")
-    if SECOND in value and value.index(SECOND) < value.index(TEXT):
+    if SECOND in template and template.index(SECOND) < template.index(TEXT):
         raise ValueError(f"{TEXT} must come before {SECOND}")
-    return value
+    return template
 
 
-def _layers(value: Any) -> Any:
-    """Such as 0..12, which YAML has no way to write."""
-    if value == "all":
+def _check_template_arguments(arguments: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    """Refuses the arguments of a chat template that Layerscope sets itself."""
+    for name in _SET_BY_LAYERSCOPE:
+        if name in arguments:
+            raise ValueError(f"Layerscope sets `{name}` itself")
+    return arguments
+
+
+def _expand_layers(value: Any) -> list[Any] | None:
+    """Expands ranges such as `0..12`, which YAML has no way to write. None means all layers."""
+    if value is None or value == "all":
         return None
-    numbers: list[Any] = []
-    for item in as_list(value) if value is not None else ():
-        first, dots, last = item.partition("..") if isinstance(item, str) else ("", "", "")
-        if dots and not (first.isdecimal() and last.isdecimal() and int(first) <= int(last) < 9999):
-            raise ValueError("a range goes upward from 0 or more, as 8..16 does")
-        if dots and len(numbers) > MAX_LAYERS:
-            raise ValueError(f"the limit is {MAX_LAYERS:,} items")
-        numbers += range(int(first), int(last) + 1) if dots else [item]
-    return None if value is None else numbers
+    layers: list[Any] = []
+    for item in as_list(value):
+        if isinstance(item, str) and ".." in item:
+            layer_range = _parse_layer_range(item)
+            if len(layers) > MAX_LAYERS:
+                raise ValueError(f"the limit is {MAX_LAYERS:,} items")
+            layers.extend(layer_range)
+        else:
+            layers.append(item)
+    return layers
 
 
-_Listed = BeforeValidator(as_list), Field(min_length=1)
+def _parse_layer_range(text: str) -> range:
+    """Reads a range such as `8..16`, which includes both of its ends."""
+    first, _, last = text.partition("..")
+    if not (first.isdecimal() and last.isdecimal() and int(first) <= int(last) < 9999):
+        raise ValueError("a range goes upward from 0 or more, as 8..16 does")
+    return range(int(first), int(last) + 1)
+
+
+_ONE_OR_LIST = BeforeValidator(as_list)
+_NOT_EMPTY = Field(min_length=1)
+
 Pooling = Literal["auto", "cls", "mean", "max", "last", "end"]
-Poolings = Annotated[tuple[Pooling, ...], _Listed[0], _Listed[1]]
-Sites = Annotated[tuple[Literal["residual", "attention", "mlp"], ...], _Listed[0], _Listed[1]]
+Poolings = Annotated[tuple[Pooling, ...], _ONE_OR_LIST, _NOT_EMPTY]
+Sites = Annotated[tuple[Literal["residual", "attention", "mlp"], ...], _ONE_OR_LIST, _NOT_EMPTY]
 Layers = Annotated[
-    Annotated[tuple[StrictInt, ...], _Listed[1]] | None,
-    BeforeValidator(_layers),
+    Annotated[tuple[StrictInt, ...], _NOT_EMPTY] | None,
+    BeforeValidator(_expand_layers),
     at_most(MAX_LAYERS),
 ]
 Precision = Literal["float32", "bfloat16"]
-Template = Annotated[str, AfterValidator(_template)]
-
-
-def _template_arguments(value: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    for name in _SET_BY_LAYERSCOPE:
-        if name in value:
-            raise ValueError(f"Layerscope sets `{name}` itself")
-    return value
-
-
-TemplateArguments = Annotated[dict[str, JsonValue], AfterValidator(_template_arguments)]
+Template = Annotated[str, AfterValidator(_check_template)]
+TemplateArguments = Annotated[dict[str, JsonValue], AfterValidator(_check_template_arguments)]
 
 
 class PromptSettings(Settings):
+    """How a text becomes the prompt that the model reads.
+
+    Attributes:
+        template: `chat` for the model's chat template, `raw` for texts that are finished prompts,
+            `none`, or a string with placeholders. If it is unset, `template_for` chooses.
+        system: The system prompt of conversations that have none.
+        chat_template_kwargs: Arguments of the chat template, such as `enable_thinking`.
+    """
+
     template: Template | None = None
     system: str | None = Field(default=None, min_length=1)
     chat_template_kwargs: TemplateArguments | None = None
 
     @model_validator(mode="after")
-    def _only_for_chat(self) -> Self:
+    def _check_chat_keys(self) -> Self:
+        """Refuses keys that only a chat template would read, beside another template."""
         for key in ("system", "chat_template_kwargs"):
             if getattr(self, key) and self.template not in (None, "chat"):
                 raise ValueError(f"`{key}` goes with `template: chat`")
         return self
 
     def template_for(self, conversations: bool) -> str:
-        """The template that takes effect, given whether any text is a conversation."""
+        """Returns the template that takes effect, given whether any text is a conversation."""
+        if self.template:
+            return self.template
         needs_chat = conversations or self.system or self.chat_template_kwargs
-        return self.template or ("chat" if needs_chat else "none")
+        return "chat" if needs_chat else "none"
 
 
 # All that decides a prompt, under the same names in params, manifests and a probe's origin.
@@ -87,6 +115,19 @@ OVERRIDES = ("pooling", "sites", "layers", *PROMPT_KEYS, "precision")
 
 
 class ModelSettings(PromptSettings):
+    """One entry under `models`. Its keys in `OVERRIDES` replace those of `embed`.
+
+    Attributes:
+        source: A folder, a hub id, or a .npy file of vectors computed elsewhere.
+        rows: For such vectors, the file of the texts that they stand for.
+        revision: A branch, tag or commit on the hub.
+        trust_remote_code: Whether the checkpoint may run code of its own.
+        random_weights: Whether to run an untrained model of the same architecture instead.
+        seed: Draws those random weights.
+        series: The training run that this model is a checkpoint of.
+        step: Its training step in that run.
+    """
+
     source: str = Field(min_length=1)
     rows: str | None = None
     revision: str | None = None
@@ -102,21 +143,31 @@ class ModelSettings(PromptSettings):
     precision: Precision | None = None
 
     @model_validator(mode="after")
-    def _series_has_a_step(self) -> Self:
+    def _check_series_has_a_step(self) -> Self:
         if (self.series is None) != (self.step is None):
             raise ValueError("`series` and `step` go together")
         return self
 
     @model_validator(mode="after")
-    def _vectors_have_rows(self) -> Self:
-        if self.source.lower().endswith(".npy") != bool(self.rows):
+    def _check_given_vectors(self) -> Self:
+        """Requires `rows` beside given vectors, and refuses the keys that only a model has."""
+        is_array = self.source.lower().endswith(".npy")
+        if is_array != bool(self.rows):
             raise ValueError("a .npy `source` goes with `rows`, the file of texts that it is of")
-        for key in ("revision", "random_weights", *OVERRIDES) if self.rows else ():
-            if getattr(self, key):
-                raise ValueError(f"`{key}` is for models, not vectors")
+        if is_array:
+            for key in ("revision", "random_weights", *OVERRIDES):
+                if getattr(self, key):
+                    raise ValueError(f"`{key}` is for models, not vectors")
         return self
 
 
 class TokenizeSettings(Settings):
+    """The params under `tokenize`.
+
+    Attributes:
+        bos: Whether a causal model's text starts with a BOS token where its tokenizer adds none.
+        too_long: What happens to a text with more tokens than the model takes.
+    """
+
     bos: bool = True
     too_long: Literal["refuse", "drop", "window"] = "refuse"
