@@ -6,13 +6,15 @@ vars:
   - flags:
       data: &data {push: true}  # false in a private study
       copies: &copies {persist: true, cache: true}  # false in a private study
+  # The params that decide which results a study has. An analysis with named entries stands here.
+  - naming: &naming [models, corpora, words.models, transfer, finetune, surprisal, concepts,
+                     interventions]
 stages:
   # Every other stage is downstream of this one, which checks the params first.
   locate:
     cmd: python -m pipeline.stages.locate
     always_changed: false  # true with a local model
-    params: [version, models, corpora, finetune, surprisal, transfer, concepts, interventions,
-             embed, similarity.pooling, words.models, report.paper]
+    params: [version, embed, similarity.pooling, report.paper, {params.yaml: *naming}]
     deps: [data/shared, pipeline/corpora, pipeline/models, pipeline/stages/locate.py,
            pipeline/stages/model_options.py, pipeline/stages/outputs.py]
     outs:
@@ -263,36 +265,21 @@ stages:
       outs:
         - data/derived/results/interventions/${key}: *data
 
-  score:
-    cmd: python -m pipeline.stages.score
-    params: [report.draws, models, corpora, finetune, surprisal, transfer, concepts, interventions,
-             words.models]
-    deps:
-      - data/derived/results
-      - pipeline/corpora
-      - pipeline/stats/baselines
-      - pipeline/stats/splitting
-      - pipeline/analyses
-      - pipeline/stages/results.py
-      - pipeline/stages/score.py
-    outs:
-      - data/derived/scores: *data
-
   # A private study pushes only what these last two stages write.
   report:
     cmd: python -m pipeline.stages.report
-    params: [report, models, corpora, finetune, surprisal, transfer, concepts, interventions,
-             words.models]
+    params: [report, {params.yaml: *naming}]
     deps:
       - data/derived/pins/study.privacy.json
       - data/derived/results
-      - data/derived/scores
       - pipeline/report
+      - pipeline/corpora
+      - pipeline/stats
       - pipeline/analyses
       - pipeline/version.py
       - pipeline/stages/report.py
-      - pipeline/stages/results.py
     outs:
+      - data/derived/scores: *data
       - reports/index.html
       - reports/generated/tables
       - reports/generated/figures
@@ -306,8 +293,7 @@ stages:
     foreach: ${report.paper}
     do:
       cmd: python -m pipeline.stages.paper
-      params: ["report.paper.${key}", models, corpora, finetune, surprisal, transfer, concepts,
-               interventions, words.models]
+      params: ["report.paper.${key}", {params.yaml: *naming}]
       deps:
         - data/derived/pins/report.paper.${key}.json
         - data/derived/pins/study.privacy.json
@@ -316,7 +302,6 @@ stages:
         - pipeline/report
         - pipeline/analyses
         - pipeline/stages/paper.py
-        - pipeline/stages/results.py
       outs:
         - reports/generated/paper/${key}.pdf
         - reports/generated/paper/${key}.svg

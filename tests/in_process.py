@@ -56,7 +56,6 @@ def run_study(changes):
     for group, stage in (("surprisal",) * 2, ("concepts", "erase"), ("interventions", "intervene")):
         for name in params.get(group, {}):
             run_stage(stage, name)
-    run_stage("score")
     run_stage("report")
     for name in params["report"].get("paper", {}):
         run_stage("paper", name)

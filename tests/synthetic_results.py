@@ -1,6 +1,7 @@
 """Results of any size, from planted vectors rather than models, through the stages' own writers."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -19,11 +20,13 @@ from pipeline.analyses.probing.compute.plan import ProbePlan
 from pipeline.analyses.probing.projection.writing import write_projections
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.analyses.probing.stored import probes_folder
+from pipeline.analyses.registry import presenters
+from pipeline.analyses.scoring import score_study
 from pipeline.analyses.similarity.compute.dumps import DumpComparison
 from pipeline.analyses.similarity.compute.table import write_similarity
 from pipeline.analyses.similarity.settings import SimilaritySettings
 from pipeline.analyses.similarity.stored import similarity_folder
-from pipeline.analyses.study import score_study
+from pipeline.analyses.study import read_study
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.models.card import ModelCard
 from pipeline.report.build import build_report
@@ -33,10 +36,11 @@ from pipeline.report.settings import ReportSettings
 from pipeline.runtime.jobs import run_jobs
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stats.splitting.folds import make_rounds
+from pipeline.store.params import dump_places
 from pipeline.store.results import read_results, write_results
 from pipeline.store.scores import SCORES, SCORES_FOLDER
 from pipeline.store.shards import scratch_folder
-from pipeline.store.study_results import StudyResults
+from pipeline.store.study_results import SeriesStep
 from pipeline.tasks.rows import write_tasks
 from pipeline.tasks.stored import labels_folder, natural_rows, text_batches, texts_folder
 from pipeline.tasks.task import Example, Task, TaskSet
@@ -79,12 +83,25 @@ def probe_dump(dump, labels, output, **options):
         plan.write(output, run_jobs(plan.jobs(CPU), scratch, CPU, "test"))
 
 
+def planted_results(models, tuned):
+    """`tuned` has the base of each tuned model. One that was not probed has only its tuning."""
+    params = {
+        "models": {name: {} for name in models if name not in tuned},
+        "finetune": {name: {"base": base} for name, base in tuned.items()},
+        "corpora": {"main": {}},
+        "words": {"models": []},
+    }
+    places = [place for place in dump_places(params) if place.model in models]
+    with patch("pipeline.analyses.probing.analysis.dump_places", return_value=places):
+        return read_study(params)
+
+
 class PlantedStudy:
     """In the working directory. Example n is row n, and its label is n % 2."""
 
     def __init__(self, task="Planted"):
         self.models, self.measures, self.standardise = [], [], False
-        self.tuned = []
+        self.tuned = {}
         self.set_task(task)
 
     def set_task(
@@ -171,7 +188,7 @@ class PlantedStudy:
         )
         tables[SEEN] = seen_table(data, rows)
         write_results(tuning_folder(model), TUNING_RESULTS, manifest, tables)
-        self.tuned.append(model)
+        self.tuned[model] = base
         return self
 
     def _scored(self, draws):
@@ -182,7 +199,7 @@ class PlantedStudy:
         with scratch_folder("similarity", "test") as scratch:
             write_similarity(similarity_folder("main"), compared, settings, CPU, scratch)
         write_projections("main", {"sentence": self.models})
-        study = StudyResults.read({"sentence": self.models}, ["main"], self.tuned, [])
+        study = planted_results(self.models, self.tuned)
         score_study(study, draws, SCORES_FOLDER)
         return study
 
@@ -195,12 +212,13 @@ class PlantedStudy:
 
     def paper(self, name="entry", **entry):
         """Its files by suffix, from the scores as they stand."""
-        study = StudyResults.read({"sentence": self.models}, ["main"], self.tuned, [])
-        return paper_entry(name, PaperSettings.parse(entry), study, SCORES_FOLDER)
+        study = planted_results(self.models, self.tuned)
+        return paper_entry(name, PaperSettings.parse(entry), study, SCORES_FOLDER, presenters())
 
     def report(self, series=None, **options):
         """Writes it to `reports`, and returns the page."""
         settings = ReportSettings(**{"figures": []} | options)
         study = self._scored(settings.draws)
-        build_report(study, SCORES_FOLDER, series or {}, settings)
+        study.series = {name: SeriesStep(*step) for name, step in (series or {}).items()}
+        build_report(study, SCORES_FOLDER, presenters(), settings)
         return Path("reports/index.html").read_text()

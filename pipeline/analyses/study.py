@@ -1,84 +1,83 @@
-"""Every table of scores, from a study's results."""
+"""What the analyses of a study have together: their params and their stored results."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-import pandas as pd
-
-from pipeline.analyses.finetuning.scoring.tables import tuning_tables
-from pipeline.analyses.probing.scoring.headlines import headline_metrics
-from pipeline.analyses.probing.scoring.tables import probe_tables
-from pipeline.analyses.similarity.stored import SimilarityRow
-from pipeline.analyses.surprisal.scoring.lens_tables import lens_tables
-from pipeline.analyses.surprisal.scoring.pair_tables import pair_tables
-from pipeline.analyses.surprisal.scoring.surprisal_tables import surprisal_tables
-from pipeline.analyses.transfer.scoring.tables import transfer_tables
-from pipeline.analyses.usage.scoring.tables import usage_tables
-from pipeline.models.settings import GIVEN
-from pipeline.report.sites import with_sites
-from pipeline.store.scores import ScoresManifest, Tables, write_scores
-from pipeline.store.study_results import StudyResults
-from pipeline.vectors.stored import RESIDUAL
-
-if TYPE_CHECKING:
-    from pipeline.models.card import ModelCard
-
-_ANALYSES = (
-    probe_tables,
-    transfer_tables,
-    tuning_tables,
-    surprisal_tables,
-    pair_tables,
-    lens_tables,
-    usage_tables,
-)
-_MODEL_COLUMNS = "model source revision architecture layers width weights_sha256".split()
+from pipeline.analyses.base import ResultFolders
+from pipeline.analyses.registry import analyses
+from pipeline.schema import Settings
+from pipeline.store.params import Params
+from pipeline.store.results import read_results
+from pipeline.store.study_results import SeriesStep, StudyResults
 
 
-def score_study(study: StudyResults, draws: int, folder: Path) -> None:
-    """`draws` is the size of every bootstrap."""
-    tables: Tables = {"similarity": _similarity_table(study), "models": _model_table(study)}
-    for analysis in _ANALYSES:
-        for name, table in analysis(study, draws).items():
-            # Several analyses add to the warnings.
-            if name in tables:
-                table = pd.concat([tables[name], table]).drop_duplicates()
-            tables[name] = table
-    headlines = headline_metrics(study, tables)
-    tables = with_sites(tables)
-    write_scores(folder, ScoresManifest(draws=draws, headlines=headlines, tables=[*tables]), tables)
+def analysis_sections() -> dict[str, type[Settings]]:
+    """Gives the settings of each top-level key that holds one set of an analysis's settings."""
+    sections: dict[str, type[Settings]] = {}
+    for analysis in analyses():
+        sections |= analysis.sections
+    return sections
 
 
-def _similarity_table(study: StudyResults) -> pd.DataFrame:
-    columns = ["corpus", *SimilarityRow._fields]
-    # Results of 0.1.0 have no sites.
-    parts = [
-        results.table("similarity")
-        .reindex(columns=columns, fill_value=RESIDUAL)
-        .assign(corpus=corpus)
-        for corpus, results in study.similarity.items()
-    ]
-    return pd.concat(parts, ignore_index=True)[columns] if parts else pd.DataFrame(columns=columns)
+def analysis_groups() -> dict[str, type[Settings]]:
+    """Gives the settings of each top-level key that holds an analysis's named entries."""
+    groups: dict[str, type[Settings]] = {}
+    for analysis in analyses():
+        groups |= analysis.groups
+    return groups
 
 
-def _model_table(study: StudyResults) -> pd.DataFrame:
-    rows = []
-    for name, card in study.cards().items():
-        shape = (card.architecture, card.layers, card.width)
-        rows.append((name, _origin(card), card.revision, *shape, card.weights_sha256[:16]))
-    return pd.DataFrame(rows, columns=_MODEL_COLUMNS)
+def naming_keys() -> list[str]:
+    """Lists the params that decide which results a study has. dvc.yaml has the same list."""
+    return ["models", "corpora", "words.models", *analysis_groups()]
 
 
-def _origin(card: "ModelCard") -> str:
-    if card.architecture == GIVEN:
-        return "computed elsewhere"
-    if card.tuned_from:
-        return f"tuned from {card.tuned_from}"
-    if card.random_twin_of:
-        return "random weights"
-    source = card.hub_id or "a local folder"
-    if not card.adapter:
-        return source
-    base = card.adapter.base_hub_id or "a local model"
-    commit = f" at {card.adapter.base_revision}" if card.adapter.base_revision else ""
-    return f"{source}: {card.adapter.kind} adapter on {base}{commit}"
+def with_empty_groups(params: Params) -> Params:
+    """Copies the params, and switches off each analysis that they do not mention."""
+    return {group: {} for group in analysis_groups()} | params
+
+
+def result_folders(params: Params) -> ResultFolders:
+    """Says where every analysis stores its results under these params."""
+    params = with_empty_groups(params)
+    folders: ResultFolders = {}
+    for analysis in analyses():
+        folders |= analysis.result_folders(params)
+    return folders
+
+
+def result_paths(params: Params) -> list[Path]:
+    """Lists the folders of `result_folders`, whatever their kind."""
+    paths: list[Path] = []
+    for folders in result_folders(params).values():
+        paths += folders.values()
+    return paths
+
+
+def read_study(params: Params, private: bool = False) -> StudyResults:
+    """Opens the results that the params name, and never whatever else is on disk.
+
+    Args:
+        params: Only their `naming_keys` are read.
+        private: Whether the report must quote none of the study's text.
+    """
+    study = StudyResults(private=private, series=_series_steps(params["models"]))
+    for result_format, folders in result_folders(params).items():
+        study.results[result_format.name] = {
+            key: read_results(folder, result_format) for key, folder in folders.items()
+        }
+    for analysis in analyses():
+        study.cards |= analysis.model_cards(study)
+        study.sources += [(name, info) for name, info in analysis.data_sources(study) if info]
+        study.libraries += analysis.libraries(study)
+    return study
+
+
+def _series_steps(models: Mapping[str, Any]) -> dict[str, SeriesStep]:
+    """Finds the models that belong to a series, such as the checkpoints of one training."""
+    return {
+        name: SeriesStep(entry["series"], entry["step"])
+        for name, entry in models.items()
+        if entry.get("series")
+    }

@@ -2,16 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from pipeline.report.charts import MODEL_FIELDS, Spec
-from pipeline.report.readable import readable
-
-Models = tuple[str, ...]
+from pipeline.report.charts import Spec
+from pipeline.report.table import Models, Table
 
 
 class Finding(NamedTuple):
@@ -44,54 +38,6 @@ class Figure:
 
     def __post_init__(self) -> None:
         self.name = self.name.replace(" ", "_")
-
-
-class Row(NamedTuple):
-    models: Models
-    cells: list[tuple[str, int]]
-    """Each text, with its sign."""
-
-
-@dataclass
-class Table:
-    name: str
-    caption: str
-    cells: pd.DataFrame
-    """As in its CSV. Columns may have several levels."""
-    texts: pd.DataFrame | None = None
-    """What a reader is shown, if not `readable` of the cells."""
-    signs: pd.DataFrame | None = None
-    """For some columns of the texts: 1 for a gain that is shown, and −1 for a loss."""
-    models: Models = ()
-    folded: bool = False
-    kind = "table"
-
-    @cached_property
-    def shown(self) -> pd.DataFrame:
-        return readable(self.cells) if self.texts is None else self.texts
-
-    def header(self) -> list[list[tuple[str, int]]]:
-        """For each level, its titles and how many columns each spans."""
-        columns = [c if isinstance(c, tuple) else (c,) for c in self.shown.columns]
-        levels = []
-        for depth in range(1, len(columns[0]) + 1):
-            starts = [
-                at for at, c in enumerate(columns) if not at or c[:depth] != columns[at - 1][:depth]
-            ]
-            ends = [*starts[1:], len(columns)]
-            levels.append(
-                [(str(columns[a][depth - 1]), b - a) for a, b in zip(starts, ends, strict=True)]
-            )
-        return levels
-
-    def rows(self) -> Iterator[Row]:
-        signs = np.zeros(self.shown.shape, int)
-        if self.signs is not None:
-            signs = self.signs.reindex(columns=self.shown.columns, fill_value=0).to_numpy()
-        named = self.cells[[name for name in self.cells if name in MODEL_FIELDS]].to_numpy()
-        for models, texts, own in zip(named, self.shown.to_numpy(), signs.tolist(), strict=True):
-            known = tuple(model for model in models if isinstance(model, str))
-            yield Row(known, list(zip(texts, own, strict=True)))
 
 
 @dataclass

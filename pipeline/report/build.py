@@ -1,146 +1,167 @@
-"""Puts the report together."""
+"""Puts the report together from what each analysis's presenter gives, and writes its files."""
 
 import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import pandas as pd
 
-from pipeline.analyses.finetuning.presentation.sections import tuning_findings, tuning_sections
-from pipeline.analyses.probing.presentation.conditional_section import (
-    conditional_findings,
-    conditional_sections,
-)
-from pipeline.analyses.probing.presentation.data_section import data_sections
-from pipeline.analyses.probing.presentation.finding_tables import model_tables, task_tables
-from pipeline.analyses.probing.presentation.findings import probe_findings
-from pipeline.analyses.probing.presentation.kinds_section import kinds_sections
-from pipeline.analyses.probing.presentation.mlp_section import mlp_sections
-from pipeline.analyses.probing.presentation.overview import overview_sections
-from pipeline.analyses.probing.presentation.probe_sections import Series, probe_sections
-from pipeline.analyses.similarity.presentation.sections import similarity_sections
-from pipeline.analyses.surprisal.presentation.lens_section import lens_findings, lens_sections
-from pipeline.analyses.surprisal.presentation.pairs_section import pair_findings, pair_sections
-from pipeline.analyses.surprisal.presentation.surprisal_section import (
-    surprisal_findings,
-    surprisal_sections,
-)
-from pipeline.analyses.transfer.presentation.sections import transfer_findings, transfer_sections
-from pipeline.analyses.usage.presentation.findings import usage_findings
-from pipeline.analyses.usage.presentation.sections import usage_sections
 from pipeline.errors import warn
 from pipeline.report import export, without_v8
-from pipeline.report.blocks import Figure, Finding, Section, Table
+from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.files_section import files_section
+from pipeline.report.glossary import Term
 from pipeline.report.methods import methods_section
 from pipeline.report.page import render_page
-from pipeline.report.privacy import shown_tables
+from pipeline.report.presenter import Presenter, publishable_tables
 from pipeline.report.settings import ReportSettings
-from pipeline.report.sites import sites_in_words
-from pipeline.report.stored import CURVES, FIGURES, METRICS, PAGE, REPORT_FILES
+from pipeline.report.stored import CURVES, FIGURES, METRICS, PAGE, REPORT_FILES, SHOWN_TABLES
+from pipeline.report.table import Table
 from pipeline.store.cache import NO_CACHE, Cache
 from pipeline.store.folder import remove_tree
 from pipeline.store.layout import TABLES
 from pipeline.store.results import read_results
-from pipeline.store.scores import MAIN_METRIC, SCORES, Tables
+from pipeline.store.scores import SCORES, Tables
 from pipeline.store.study_results import StudyResults
 
-_ALWAYS_WRITTEN = ("probes", "similarity", "warnings")
-_WARNINGS_OPEN = 12
+_STUDY_FILES = {"models": "The models.", "warnings": "Reasons to doubt a number."}
+_WARNING_COLUMNS = ["message", "task", "model", "corpus", "kind"]
+_MOST_OPEN_WARNINGS = 12
+BlockType = TypeVar("BlockType", Figure, Table)
 
 
 def build_report(
     study: StudyResults,
-    scores: Path,
-    series: Series,
+    scores_folder: Path,
+    presenters: Sequence[Presenter],
     settings: ReportSettings,
-    kept: Cache = NO_CACHE,
+    cache: Cache = NO_CACHE,
 ) -> None:
-    """Writes the page, its tables and its figures in the current study."""
-    scored = read_results(scores, SCORES)
-    stored = shown_tables(study, {name: scored.table(name) for name in scored.manifest.tables})
+    """Writes the page, its tables and its figures in the current study.
+
+    Args:
+        study: The results of every analysis.
+        scores_folder: Where the tables of scores were written.
+        presenters: One for each analysis.
+        settings: The params under `report`.
+        cache: Holds the figures that an earlier run has drawn.
+    """
+    scores = read_results(scores_folder, SCORES)
+    tables = {name: scores.table(name) for name in scores.manifest.tables}
+    tables = publishable_tables(study, tables, presenters)
     if not settings.examples:
-        stored["examples"] = stored["examples"][:0]
-        stored["errors"] = stored["errors"].drop(columns="text", errors="ignore")
-    tables = {name: sites_in_words(table) for name, table in stored.items()}
-    del stored["finetune_quoted"]
-    stored = {name: own for name, own in stored.items() if len(own) or name in _ALWAYS_WRITTEN}
-    notices = []
-    if not without_v8.can_draw():
+        for presenter in presenters:
+            tables |= presenter.without_examples(tables)
+
+    sections = []
+    vega_script = ""
+    if without_v8.can_draw():
+        vega_script = export.vega_bundle(cache)
+    else:
         warn(without_v8.NO_CHARTS)
-        notices.append(Section("No charts", [without_v8.NO_CHARTS]))
+        sections.append(Section("No charts", [without_v8.NO_CHARTS]))
         settings = settings.model_copy(update={"figures": ()})
-    sections = [
-        *notices,
-        *_sections(study, tables, series),
-        methods_section(study, tables, scored.manifest.draws),
-    ]
-    written = {name: Table(name, "", table) for name, table in stored.items()}
-    for block in (block for section in sections for block in section.leaves()):
-        if isinstance(block, Table) and block.name not in tables:
-            written[block.name] = block
-    sections.append(files_section(written.values(), settings.paper))
-    # An earlier report's files may be hard links into DVC's cache.
+    page_order = sorted(presenters, key=lambda presenter: not presenter.leads)
+    sections += _analysis_sections(study, tables, page_order)
+    sections.append(methods_section(study, tables, scores.manifest.draws, presenters))
+
+    # An earlier report's files may be hard links into DVC's cache, and must not be overwritten.
     for output in (*REPORT_FILES, TABLES, FIGURES):
         remove_tree(output)
-    FIGURES.mkdir(parents=True)
-    for table in written.values():
-        export.write_table(TABLES, table)
-    for block in (block for section in sections for block in section.leaves()):
-        if isinstance(block, Figure) and block.name:
-            export.write_figure(FIGURES, block, settings.figures, kept)
-    export.write_text(METRICS, json.dumps(scored.manifest.headlines, indent=1) + "\n")
-    export.write_text(CURVES, export.csv_text(_dvc_curves(tables["probes"])))
-    generated = any(source.generated for _, source in study.sources())
-    models, found = list(study.cards()), _findings(study, tables)
-    vega = export.vega_bundle(kept) if without_v8.can_draw() else ""
-    page = render_page(settings, models, generated, found, sections, vega)
+    whole_tables = _write_whole_tables(tables, sections, presenters)
+    _write_shown_tables(sections)
+    _write_figures(sections, settings.figures, cache)
+    export.write_text(METRICS, json.dumps(scores.manifest.headlines, indent=1) + "\n")
+    _write_dvc_curves(tables, presenters)
+
+    sections.append(files_section(whole_tables, settings.paper))
+    findings: list[Finding] = []
+    for presenter in page_order:
+        findings += presenter.findings(study, tables)
+    terms: list[Term] = []
+    for presenter in presenters:
+        terms += presenter.terms
+    is_generated = any(source.generated for _, source in study.sources)
+    models = list(study.cards)
+    page = render_page(settings, models, is_generated, findings, sections, terms, vega_script)
     export.write_text(PAGE, page)
 
 
-def _findings(study: StudyResults, tables: Tables) -> list[Finding]:
-    return [
-        *tuning_findings(tables["finetune_quoted"], tables["finetune_comparisons"]),
-        *usage_findings(tables),
-        *probe_findings(study, tables),
-        *conditional_findings(tables["conditional"]),
-        *transfer_findings(tables["transfer"], set(study.added_probes())),
-        *surprisal_findings(tables),
-        *pair_findings(tables),
-        *lens_findings(tables["lens"]),
-    ]
+def _analysis_sections(
+    study: StudyResults, tables: Tables, presenters: Sequence[Presenter]
+) -> list[Section]:
+    """Gathers the opening sections, the tables of findings, and each analysis's own sections."""
+    findings = Section("Findings")
+    if len(tables["warnings"]):
+        findings.blocks.append(_warnings_table(tables["warnings"]))
+    opening: list[Section] = []
+    details: list[Section] = []
+    for presenter in presenters:
+        opening += presenter.opening_sections(study, tables)
+        findings.blocks += presenter.finding_tables(study, tables)
+        details += presenter.sections(study, tables)
+    return [*opening, findings, *details]
 
 
-def _sections(study: StudyResults, tables: Tables, series: Series) -> list[Section]:
-    findings = Section("Findings", blocks=[*task_tables(study, tables), *model_tables(tables)])
-    if count := len(warnings := tables["warnings"]):
-        caption = "1 warning" if count == 1 else f"{count} warnings"
-        shown = warnings[["message", "task", "model", "corpus", "kind"]]
-        findings.blocks.insert(0, Table("warnings", caption, shown, folded=count > _WARNINGS_OPEN))
-    return [
-        *overview_sections(study, tables),
-        findings,
-        *tuning_sections(study, tables),
-        *usage_sections(tables),
-        *probe_sections(study, tables, series),
-        *data_sections(study, tables),
-        *transfer_sections(tables["transfer"], set(study.added_probes())),
-        *mlp_sections(study, tables),
-        *kinds_sections(study, tables),
-        *conditional_sections(tables["conditional"]),
-        *similarity_sections(study, tables["similarity"]),
-        *surprisal_sections(tables),
-        *pair_sections(tables),
-        *lens_sections(tables),
-    ]
+def _warnings_table(warnings: pd.DataFrame) -> Table:
+    count = len(warnings)
+    caption = "1 warning" if count == 1 else f"{count} warnings"
+    folded = count > _MOST_OPEN_WARNINGS
+    return Table.of_scores("warnings", caption, warnings, _WARNING_COLUMNS, folded=folded)
 
 
-def _dvc_curves(probes: pd.DataFrame) -> pd.DataFrame:
-    scores = probes[probes["metric"].isin(MAIN_METRIC.values()) & (probes["condition"] == "task")]
-    return pd.DataFrame(
-        {
-            "task": scores["corpus"] + ": " + scores["task"],
-            "curve": scores["model"] + " " + scores["pooling"] + " " + scores["probe"],
-            "layer": scores["layer"],
-            "value": scores["value"].astype(float),
-        }
-    )
+def _blocks(sections: Sequence[Section], block_type: type[BlockType]) -> Iterator[BlockType]:
+    """Goes through all the page's figures, or all its tables."""
+    for section in sections:
+        for block in section.leaves():
+            if isinstance(block, block_type):
+                yield block
+
+
+def _write_whole_tables(
+    tables: Tables, sections: Sequence[Section], presenters: Sequence[Presenter]
+) -> list[Table]:
+    """Writes the tables that docs/outputs.md describes, and returns them."""
+    descriptions = dict(_STUDY_FILES)
+    always_written = {"warnings"}
+    for presenter in presenters:
+        descriptions |= presenter.files
+        always_written.update(presenter.always_written)
+    written = []
+    for name, description in descriptions.items():
+        if len(tables[name]) or name in always_written:
+            table = Table.of_scores(name, description, tables[name])
+            export.write_table(TABLES / name, tables[name], table)
+            written.append(table)
+    for table in _blocks(sections, Table):
+        if table.documented_csv is not None:
+            export.write_table(TABLES / table.name, table.documented_csv, table)
+            written.append(table)
+    return written
+
+
+def _write_shown_tables(sections: Sequence[Section]) -> None:
+    """Writes each table of the page as it is shown. Those that share a name are numbered."""
+    uses: Counter[str] = Counter()
+    for table in _blocks(sections, Table):
+        uses[table.name] += 1
+        if uses[table.name] > 1:
+            table.name += f"-{uses[table.name]}"
+        export.write_table(SHOWN_TABLES / table.name, table.numbers(), table)
+
+
+def _write_figures(sections: Sequence[Section], formats: tuple[str, ...], cache: Cache) -> None:
+    """Writes each figure that has a name, in each format."""
+    FIGURES.mkdir(parents=True)
+    for figure in _blocks(sections, Figure):
+        if figure.name:
+            export.write_figure(FIGURES, figure, formats, cache)
+
+
+def _write_dvc_curves(tables: Tables, presenters: Sequence[Presenter]) -> None:
+    """Writes the curves that `dvc plots` draws."""
+    parts = [presenter.dvc_curves(tables) for presenter in presenters]
+    curves = pd.concat([part for part in parts if part is not None])
+    export.write_text(CURVES, export.csv_text(curves))

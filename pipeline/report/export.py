@@ -13,9 +13,10 @@ import pandas as pd
 import vl_convert
 
 from pipeline.report import without_v8
-from pipeline.report.blocks import Figure, Table
+from pipeline.report.blocks import Figure
 from pipeline.report.charts import CONFIG, Spec
 from pipeline.report.latex import tabular
+from pipeline.report.table import Table
 from pipeline.store.cache import Arrays, Cache
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -55,9 +56,10 @@ def csv_text(table: pd.DataFrame) -> str:
     return str(safe.to_csv(index=False, float_format="%.8g", lineterminator="\n"))
 
 
-def write_table(folder: Path, table: Table) -> None:
-    write_text(folder / f"{table.name}.csv", csv_text(table.cells))
-    write_text(folder / f"{table.name}.tex", tabular(table))
+def write_table(stem: Path, numbers: pd.DataFrame, table: Table) -> None:
+    """Writes `numbers` as a CSV file and `table` as a LaTeX file, both named after `stem`."""
+    write_text(stem.with_name(f"{stem.name}.csv"), csv_text(numbers))
+    write_text(stem.with_name(f"{stem.name}.tex"), tabular(table))
 
 
 def svg_text(text: str) -> str:

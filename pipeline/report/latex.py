@@ -1,6 +1,6 @@
 """Tables as LaTeX. Users' text stays text."""
 
-from pipeline.report.blocks import Table
+from pipeline.report.table import Table
 
 _ESCAPES = str.maketrans(
     {
@@ -52,7 +52,7 @@ def tabular(table: Table) -> str:
     ]
     environment = "longtable" if len(body) > _LONG_TABLE_ROWS else "tabular"
     lines = [
-        rf"\begin{{{environment}}}{{{'l' * table.shown.shape[1]}}}",
+        rf"\begin{{{environment}}}{{{'l' * table.cells.shape[1]}}}",
         r"\toprule",
         *(rf"{row} \\" for row in header),
         r"\midrule",

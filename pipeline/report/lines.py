@@ -8,6 +8,7 @@ import pandas as pd
 from pipeline.report import charts
 from pipeline.report.charts import Spec
 from pipeline.report.wording import change, level
+from pipeline.store.scores import ALPHA
 
 CHOSEN = "chosen layer"
 DASHES: list[list[float]] = [
@@ -170,3 +171,8 @@ def difference_panel(title: str, tests: pd.DataFrame, changed: str) -> Spec:
         ],
         "usermeta": _tooltip(rows.assign(said=said(rows, metric, changed)), x),
     }
+
+
+def margin_sides(best: pd.DataFrame) -> pd.Series:
+    """1 where a lead over the baselines is shown, −1 where a deficit is, and else 0."""
+    return np.sign(best["margin"]).where(best["margin_q"] < ALPHA, 0).astype(int)

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section
-from pipeline.report.glossary import glossary_section
+from pipeline.report.glossary import Term, glossary_section
 from pipeline.report.legends import Key, legend, without_legends
 from pipeline.report.settings import ReportSettings
 
@@ -44,6 +44,7 @@ def render_page(
     generated: bool,
     findings: Sequence[Finding],
     sections: Sequence[Section],
+    terms: Sequence[Term],
     vega: str,
 ) -> str:
     environment = jinja2.Environment(
@@ -77,7 +78,7 @@ def render_page(
 
     shown = re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", render(sections, []), flags=re.DOTALL)
     script = (_HERE / "page.js").read_text(encoding="utf-8")
-    return render([*sections, glossary_section(shown)], [vega, script])
+    return render([*sections, glossary_section(shown, terms)], [vega, script])
 
 
 def _drawing(figure: Figure) -> Drawing:

@@ -1,14 +1,13 @@
 """A table of scores as a reader is shown it: named columns, and each interval by its value."""
 
 from collections.abc import Callable, Sequence
+from math import nan
 
 import pandas as pd
 
+from pipeline.report.estimate import SIZE_COLUMNS, Estimate, interval_columns
 from pipeline.report.wording import (
-    amount,
     capital,
-    change,
-    level,
     metric_name,
     probe_name,
     spoken,
@@ -74,40 +73,65 @@ _NAMES: dict[str, Callable[[str], str]] = {
 }
 
 
-def readable(table: pd.DataFrame, metric: str = "") -> pd.DataFrame:
-    """All text. `metric` is that of the scores, where no column says.
+def readable(
+    scores: pd.DataFrame, columns: Sequence[str] | None = None, metric: str = ""
+) -> pd.DataFrame:
+    """Turns columns of scores into `Estimate`s and all others into text, under readable titles.
 
-    A table that sets a probe's score beside a change in behaviour has a `probe_metric` too.
+    Args:
+        scores: Rows of a table of scores.
+        columns: Those to show. The default is all. An interval's columns join their value's.
+        metric: That of the scores, if they have no column `metric`.
     """
-    metrics = list(table["metric"]) if "metric" in table else [metric] * len(table)
-    shown, taken = {}, set()
-    for name, column in table.items():
-        if name in taken:
+    columns = list(scores.columns if columns is None else columns)
+    shown: dict[str, Sequence[str | Estimate]] = {}
+    interval_ends: set[str] = set()
+    for name in columns:
+        if name in interval_ends:
             continue
-        is_float = pd.api.types.is_float_dtype(column)
-        if is_float and name in (*_LEVELS, *_CHANGES):
-            ends = _interval_of(name, table.columns)
-            taken |= set(ends)
-            of_probe = name in _LEVELS and "probe_metric" in table
-            units = table["probe_metric"] if of_probe else metrics
-            cells = map(level if name in _LEVELS else change, column, units, *map(table.get, ends))
-            shown[header(name) + (" (95% interval)" if ends else "")] = list(cells)
+        is_float = pd.api.types.is_float_dtype(scores[name])
+        if is_float and (name in _LEVELS or name in _CHANGES):
+            ends = interval_columns(name, columns)
+            interval_ends.update(ends)
+            title = header(name) + (" (95% interval)" if ends else "")
+            shown[title] = _estimates(scores, name, ends, metric)
         elif name == "seed_sd":
-            shown[header(name)] = list(map(amount, column.astype(float), metrics))
+            spreads = _estimates(scores, name, [], metric)
+            shown[header(name)] = [spread.magnitude() for spread in spreads]
         else:
-            shown[header(name)] = [_cell(name, cell) for cell in column.tolist()]
+            shown[header(name)] = [_cell(name, cell) for cell in scores[name].tolist()]
     return pd.DataFrame(shown, dtype=object)
+
+
+def _estimates(scores: pd.DataFrame, name: str, ends: list[str], metric: str) -> list[Estimate]:
+    """Reads one column of scores, with the interval in the columns `ends` if there are any."""
+    rows = len(scores)
+    metrics = scores["metric"].tolist() if "metric" in scores else [metric] * rows
+    # A table that sets a probe's score beside a change in behaviour has a metric for each.
+    if name in _LEVELS and "probe_metric" in scores:
+        metrics = scores["probe_metric"].tolist()
+    values = scores[name].astype(float).tolist()
+    lows = scores[ends[0]].astype(float).tolist() if ends else [nan] * rows
+    highs = scores[ends[1]].astype(float).tolist() if ends else [nan] * rows
+    is_difference = name in _CHANGES
+    return [
+        Estimate(value, row_metric, low, high, size, is_difference)
+        for value, row_metric, low, high, size in zip(
+            values, metrics, lows, highs, _sizes(scores), strict=True
+        )
+    ]
+
+
+def _sizes(scores: pd.DataFrame) -> list[int | None]:
+    """Reads how many items each row was measured on, if the table says."""
+    for column in SIZE_COLUMNS:
+        if column in scores:
+            return [None if pd.isna(size) else int(size) for size in scores[column].tolist()]
+    return [None] * len(scores)
 
 
 def header(name: str) -> str:
     return _HEADERS.get(name, capital(name.replace("_", " ")))
-
-
-def _interval_of(name: str, columns: Sequence[str]) -> list[str]:
-    if f"{name}_low" in columns:
-        return [f"{name}_low", f"{name}_high"]
-    owner = "value" if "value" in columns else "difference"
-    return ["ci_low", "ci_high"] if name == owner and "ci_low" in columns else []
 
 
 def _cell(name: str, cell: object) -> str:

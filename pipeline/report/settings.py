@@ -2,13 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
-from pipeline.report.scoring_settings import ScoringSettings
-from pipeline.schema import as_list
+from pipeline.schema import Settings, as_list, at_most
 
 
-class ReportSettings(ScoringSettings):
+class ReportSettings(Settings):
+    draws: Annotated[int, at_most(100_000)] = Field(default=1000, ge=100)
+    """The size of each bootstrap."""
     title: str = "Layerscope report"
     examples: bool = True
     paper: dict[str, object] = {}

@@ -9,18 +9,15 @@ _SIDES = ("", "_a", "_b")
 
 
 def with_sites(tables: Tables) -> Tables:
-    """A study of the residual stream alone has no such column."""
-    parted = {name: _parted(table) for name, table in tables.items()}
-    columns = [f"site{side}" for side in _SIDES]
-    if all((table.filter(columns) == RESIDUAL).all(axis=None) for table in parted.values()):
-        return {
-            name: table.drop(columns=columns, errors="ignore") for name, table in tables.items()
-        }
-    return parted
+    return {name: _parted(table) for name, table in tables.items()}
+
+
+def all_sites_in_words(tables: Tables) -> Tables:
+    return {name: sites_in_words(table) for name, table in tables.items()}
 
 
 def _parted(table: pd.DataFrame) -> pd.DataFrame:
-    if "site_a" in table:
+    if "site_a" in table or "site" in table:
         return table
     table = table.copy()
     for side in _SIDES:

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
-from pipeline.store.layout import GENERATED
+from pipeline.store.layout import GENERATED, TABLES
 
 PAGE = Path("reports/index.html")
 CURVES = Path("reports/curves.csv")
 METRICS = Path("reports/metrics.json")
 REPORT_FILES = (PAGE, CURVES, METRICS)
 
+SHOWN_TABLES = TABLES / "shown"
+"""Each table as the page shows it. The whole tables lie in the folder above."""
 FIGURES = GENERATED / "figures"
 PAPER = GENERATED / "paper"
 

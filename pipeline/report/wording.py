@@ -68,6 +68,11 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
+def paragraph(sentences: Iterable[str]) -> str:
+    """Joins sentences, and says each only once."""
+    return " ".join(dict.fromkeys(sentences))
+
+
 def is_share(metric: str) -> bool:
     return metric in _SHARES
 

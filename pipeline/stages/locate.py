@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from pipeline.analyses.probing.stored import TUNING_PIN, Tuning
+from pipeline.analyses.study import analysis_groups, naming_keys
 from pipeline.errors import InputError
 from pipeline.models.given_rows import given_keys
 from pipeline.models.pinning import pin_model, pin_vectors
@@ -26,10 +27,8 @@ from pipeline.store.shared_sources import (
     restore_shared,
     shared_among,
 )
-from pipeline.store.sources import TEXT_GROUPS, named_sources, require_sources
+from pipeline.store.sources import named_sources, require_sources
 from pipeline.store.switches import LOCAL_MODEL
-
-_NAMING_KEYS = ("models", *TEXT_GROUPS, "transfer", "concepts", "words.models", "report.paper")
 
 
 def main(stage: Stage) -> None:
@@ -42,20 +41,20 @@ def main(stage: Stage) -> None:
 
     pins = model_pins | {"study.privacy": Pin(request=digest(stage.private))}
     # The run cache is blind to a key named `size` or `nfiles` at any depth, but not to its digest.
-    for group in (*TEXT_GROUPS, "report.paper"):
-        for name, entry in stage.param(group).items():
+    for group in ("corpora", *analysis_groups(), "report.paper"):
+        for name, entry in (stage.param(group) or {}).items():
             pins[f"{group}.{name}"] = Pin(request=digest(entry))
     for name, pin in pins.items():
         pin_format(name).write(PINS, pin)
     pin_files = [PINS / pin_format(name).file for name in pins]
     TUNING_PIN.write(PINS, Tuning(has_tuned_models=bool(stage.param("finetune"))))
     prune(PINS, [*pin_files, PINS / TUNING_PIN.file, *_write_model_options(stage)])
-    remove_unnamed_outputs(stage.params(*_NAMING_KEYS))
+    remove_unnamed_outputs(stage.params(*naming_keys(), "report.paper"))
 
 
 def _gather_sources(stage: Stage) -> None:
     """Puts in place the corpora that git does not carry, and gives DVC a copy of shared ones."""
-    params = stage.params("models", *TEXT_GROUPS)
+    params = stage.params(*naming_keys())
     paths = [source.path for source in named_sources(params) if source.holds_text]
     for path in paths:
         bring_from_original(path)

@@ -1,22 +1,20 @@
-"""Shows the scores as a page, with its tables and figures."""
+"""Scores the study's results, and shows them as a page with its tables and figures."""
 
+from pipeline.analyses.registry import presenters
+from pipeline.analyses.scoring import score_study
+from pipeline.analyses.study import naming_keys, read_study
 from pipeline.report.build import build_report
 from pipeline.report.settings import ReportSettings
 from pipeline.report.stored import PAGE
 from pipeline.runtime.stage import Stage, run
-from pipeline.stages.results import study_results
 from pipeline.store.scores import SCORES_FOLDER
 
 
 def main(stage: Stage) -> None:
     settings = stage.settings(ReportSettings, "report")
-    study = study_results(stage)
-    series = {
-        name: (entry["series"], entry["step"])
-        for name, entry in stage.param("models").items()
-        if entry.get("series")
-    }
-    build_report(study, SCORES_FOLDER, series, settings, stage.cache)
+    study = read_study(stage.params(*naming_keys()), stage.private)
+    score_study(study, settings.draws, SCORES_FOLDER)
+    build_report(study, SCORES_FOLDER, presenters(), settings, stage.cache)
     print(f"The report is {PAGE}")
 
 

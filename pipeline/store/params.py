@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, YAMLError
 
@@ -64,6 +64,34 @@ def read_model_options(name: str, part: str) -> Any:
         return json.loads(path.read_text(encoding="utf-8"))
     except FileNotFoundError:
         raise InputError(f"{path} is missing. Run `dvc pull` or `dvc repro`.") from None
+
+
+def models_by_unit(params: Params) -> dict[str, list[str]]:
+    """Lists the models that embed sentences, and those that embed words.
+
+    A later model is side a of a comparison, so a tuned model comes after its base.
+    """
+    tuned = params["finetune"]
+    names = sorted([*params["models"], *tuned])
+    names.sort(key=lambda name: len(lineage(tuned, name)))
+    return {"sentence": names, "word": params["words"]["models"]}
+
+
+class Place(NamedTuple):
+    """One model's vectors of one corpus's sentences or words."""
+
+    model: str
+    corpus: str
+    unit: str
+
+
+def dump_places(params: Params) -> list[Place]:
+    """Lists every dump that the params ask for, corpus by corpus."""
+    places = []
+    for corpus in params["corpora"]:
+        for unit, models in models_by_unit(params).items():
+            places += [Place(model, corpus, unit) for model in models]
+    return places
 
 
 def lineage(finetune: Params, name: str) -> list[str]:

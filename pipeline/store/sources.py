@@ -9,9 +9,6 @@ from typing import Any, NamedTuple
 from pipeline.errors import InputError
 from pipeline.store.layout import PRIVATE, SHARED, at_home, original_study
 
-# The groups whose entries each read a `source` of sentences.
-TEXT_GROUPS = ("corpora", "finetune", "surprisal", "interventions")
-
 
 class Source(NamedTuple):
     key: str
@@ -30,8 +27,10 @@ class Source(NamedTuple):
 
 def named_sources(params: Mapping[str, Any]) -> Iterator[Source]:
     """Those of every entry. Malformed entries are left for the check of params to explain."""
-    for group in ("models", *TEXT_GROUPS):
-        entries = params.get(group)
+    for group, entries in params.items():
+        if group == "embed":
+            # Its `chat_template_kwargs` may have keys of any name, and none is a file.
+            continue
         for name, entry in entries.items() if isinstance(entries, dict) else ():
             for key in ("source", "rows"):
                 written = entry.get(key) if isinstance(entry, dict) else None

@@ -1,135 +1,45 @@
-"""All the results of a study, in the order in which tables and legends show them."""
+"""The stored results of a whole study, as scoring and the report read them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from pipeline.analyses.finetuning.stored import TUNING_RESULTS, TuningManifest, tuning_folder
-from pipeline.analyses.probing.projection.stored import (
-    PROJECTION_RESULTS,
-    ProjectionManifest,
-    projection_folder,
-)
-from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbeInfo, ProbeManifest, probes_folder
-from pipeline.analyses.similarity.stored import (
-    SIMILARITY_RESULTS,
-    SimilarityManifest,
-    similarity_folder,
-)
-from pipeline.analyses.surprisal.stored import (
-    SURPRISAL_RESULTS,
-    SurprisalManifest,
-    surprisal_folder,
-)
-from pipeline.analyses.transfer.stored import TRANSFER_RESULTS, TransferManifest, transfer_folder
-from pipeline.analyses.usage.stored import (
-    CONCEPT_RESULTS,
-    INTERVENTION_RESULTS,
-    ConceptManifest,
-    InterventionManifest,
-    concept_folder,
-    intervention_folder,
-)
-from pipeline.corpora.stored import CorpusInfo
-from pipeline.store.results import Results, read_results
+from pipeline.store.manifest import Format
+from pipeline.store.results import Results
 
 if TYPE_CHECKING:
+    from pipeline.corpora.stored import CorpusInfo
     from pipeline.models.card import ModelCard
 
+Manifest = TypeVar("Manifest")
 
-class Place(NamedTuple):
-    model: str
-    corpus: str
-    unit: str
+
+class SeriesStep(NamedTuple):
+    """A model's place in a series of models, such as the checkpoints of one training."""
+
+    series: str
+    step: int
 
 
 @dataclass
 class StudyResults:
-    probes: Mapping[Place, Results[ProbeManifest]] = field(default_factory=dict)
-    similarity: Mapping[str, Results[SimilarityManifest]] = field(default_factory=dict)
-    finetune: Mapping[str, Results[TuningManifest]] = field(default_factory=dict)
-    surprisal: Mapping[str, Results[SurprisalManifest]] = field(default_factory=dict)
-    transfer: Mapping[str, Results[TransferManifest]] = field(default_factory=dict)
-    concepts: Mapping[str, Results[ConceptManifest]] = field(default_factory=dict)
-    interventions: Mapping[str, Results[InterventionManifest]] = field(default_factory=dict)
-    projections: Mapping[str, Results[ProjectionManifest]] = field(default_factory=dict)
+    """Every analysis's results, in the order in which tables and legends show them.
+
+    Index it by a stored format: `study[PROBE_RESULTS]` gives the probes' results by their place.
+    """
+
+    results: dict[str, Mapping[Any, Results[Any]]] = field(default_factory=dict)
+    """By the name of their format."""
+    cards: dict[str, "ModelCard"] = field(default_factory=dict)
+    """The models, by their names in the params."""
+    sources: list[tuple[str, "CorpusInfo"]] = field(default_factory=list)
+    """The name of each corpus or entry, with how its data was read and whose it is."""
+    libraries: list[Mapping[str, str]] = field(default_factory=list)
+    """For each result, the versions of the libraries that computed it."""
+    series: dict[str, SeriesStep] = field(default_factory=dict)
+    """By model, for those that belong to a series."""
     private: bool = False
     """Whether the report must quote none of the study's text."""
 
-    @classmethod
-    def read(
-        cls,
-        models: Mapping[str, Sequence[str]],
-        corpora: Collection[str],
-        finetune: Collection[str],
-        surprisal: Collection[str],
-        transfer: Collection[str] = (),
-        concepts: Collection[str] = (),
-        interventions: Collection[str] = (),
-    ) -> Self:
-        """Those with these names, never whatever is on disk. `models` are by unit."""
-        tuned = {name: read_results(tuning_folder(name), TUNING_RESULTS) for name in finetune}
-
-        def tunings(model: str) -> int:
-            return 1 + tunings(tuned[model].manifest.settings.base) if model in tuned else 0
-
-        # A later model is side a of a comparison, so a tuned one must follow its base.
-        models = {**models, "sentence": sorted(sorted(models["sentence"]), key=tunings)}
-        places = [
-            Place(model, corpus, unit)
-            for corpus in corpora
-            for unit, names in models.items()
-            for model in names
-        ]
-        return cls(
-            {place: read_results(probes_folder(*place), PROBE_RESULTS) for place in places},
-            {name: read_results(similarity_folder(name), SIMILARITY_RESULTS) for name in corpora},
-            tuned,
-            {name: read_results(surprisal_folder(name), SURPRISAL_RESULTS) for name in surprisal},
-            {name: read_results(transfer_folder(name), TRANSFER_RESULTS) for name in transfer},
-            {name: read_results(concept_folder(name), CONCEPT_RESULTS) for name in concepts},
-            {
-                name: read_results(intervention_folder(name), INTERVENTION_RESULTS)
-                for name in interventions
-            },
-            {
-                name: read_results(projection_folder(name), PROJECTION_RESULTS)
-                for name in corpora
-                # Results of 0.1.0 have none.
-                if (projection_folder(name) / PROJECTION_RESULTS.file).exists()
-            },
-        )
-
-    def cards(self) -> dict[str, "ModelCard"]:
-        cards = {place.model: found.manifest.dump.model for place, found in self.probes.items()}
-        cards |= {name: found.manifest.model for name, found in self.finetune.items()}
-        readers = [found.manifest for found in self.surprisal.values()]
-        return cards | {reader.settings.model: reader.model for reader in readers}
-
-    def sources(self) -> list[tuple[str, CorpusInfo]]:
-        """The name of each corpus or run, with how its data was read and whose it is."""
-        found = [(place.corpus, results.manifest.corpus) for place, results in self.probes.items()]
-        found += [(name, results.manifest.corpus) for name, results in self.finetune.items()]
-        found += [(name, results.manifest.corpus) for name, results in self.surprisal.items()]
-        found += [(name, results.manifest.corpus) for name, results in self.interventions.items()]
-        return [(name, source) for name, source in found if source]
-
-    def subject(self, corpus: str, unit: str) -> str:
-        """What an example is, for a reader: a sentence, a word or a target."""
-        dumps = (own.manifest.dump for at, own in self.probes.items() if at[1:] == (corpus, unit))
-        return "target" if any(dump.targeted for dump in dumps) else unit
-
-    def controls(self, corpus: str, unit: str) -> dict[str, bool]:
-        """By task, whether its control gave each word type a label, or else permuted them."""
-        return {
-            # Results of 0.1.0 do not say, and there the unit decided.
-            task.name: task.control_by_type or unit == "word"
-            for place, found in self.probes.items()
-            for task in found.manifest.tasks
-            if (place.corpus, place.unit) == (corpus, unit)
-        }
-
-    def added_probes(self) -> dict[str, ProbeInfo]:
-        """By name, the probes that stand beside another. All others are plain."""
-        probes = (probe for found in self.probes.values() for probe in found.manifest.probes)
-        return {probe.name: probe for probe in probes if probe.compared_with}
+    def __getitem__(self, result_format: Format[Manifest]) -> Mapping[Any, Results[Manifest]]:
+        return self.results.get(result_format.name, {})

@@ -10,6 +10,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from pipeline.analyses.study import analysis_groups
 from pipeline.errors import InputError, suggest
 from pipeline.store.folder import fresh
 from pipeline.store.layout import PRIVATE
@@ -20,7 +21,6 @@ _STUDIES = Path(__file__).parent
 _DVC_CONFIG = (
     '[core]\n    analytics = false\n    check_update = false\n[cache]\n    type = "hardlink,copy"\n'
 )
-_GROUPS = ("models", "corpora", "finetune", "surprisal", "concepts", "interventions")
 
 
 def study_names() -> list[str]:
@@ -33,7 +33,7 @@ def study_params(name: str) -> Any:
         raise InputError(f"There is no study '{name}'. {suggest(name, study_names())}")
     params, changes = (YAML().load(_STUDIES / f"{stem}.yaml") for stem in ("sample", name))
     for section, values in changes.items():
-        if section in (*_GROUPS, "version"):
+        if section in ("version", "models", "corpora", *analysis_groups()):
             params[section] = values
         else:
             params[section].update(values)

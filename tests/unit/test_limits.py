@@ -24,7 +24,7 @@ from pipeline.corpora.manifest import Generator
 from pipeline.errors import InputError
 from pipeline.models.settings import ModelSettings
 from pipeline.notebook.arguments import text_of, words_of
-from pipeline.report.scoring_settings import ScoringSettings
+from pipeline.report.settings import ReportSettings
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.manifest import Format
 from pipeline.tasks.settings import WordSettings
@@ -54,7 +54,7 @@ NUMBERS = [
     (RuntimeSettings, "batch_tokens", 10**7),
     (RuntimeSettings, "threads", 1024),
     (RuntimeSettings, "workers", 1024),
-    (ScoringSettings, "draws", 100_000),
+    (ReportSettings, "draws", 100_000),
     (SimilaritySettings, "max_rows", 10**6),
     (SimilaritySettings, "seed", 2**32 - 1),
     (WordSettings, "structural_rank", 65_536),

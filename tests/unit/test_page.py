@@ -76,7 +76,7 @@ def test_many_tasks_are_sorted_by_their_verdict_and_tuning_by_its_sign(planted):
     links = set(re.findall(r'href="(generated/tables/.*?)"', page))
     assert links == {
         path.relative_to("reports").as_posix()
-        for path in Path("reports/generated/tables").iterdir()
+        for path in Path("reports/generated/tables").rglob("*.*")
         if path.stem != "similarity"
     }
     assert not re.search(r"`|ci_low|margin_|bag_of|plain probe|w/o", text)
@@ -201,7 +201,7 @@ def test_one_score_is_written_one_way():
     table = pd.DataFrame(
         {"metric": ["accuracy", "auroc"], "value": 0.84583, "ci_low": 0.8, "ci_high": 0.9}
     ).assign(baseline="bag_of_words", margin=-0.01, margin_low=-0.02, margin_high=0.0)
-    assert readable(table).iloc[:, 1:].to_numpy().tolist() == [
+    assert readable(table).iloc[:, 1:].map(str).to_numpy().tolist() == [
         ["84.6% (80.0 to 90.0)", "bag of words", "−1.0 points (−2.0 to +0.0)"],
         ["0.846 (0.800 to 0.900)", "bag of words", "−0.010 (−0.020 to +0.000)"],
     ]

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
+from pipeline.analyses.probing.presentation.paper_tables import models_paper_table
 from pipeline.errors import layer_ranges
-from pipeline.report.paper import tables
 from pipeline.report.paper.choice import Choice
 from pipeline.report.paper.settings import PaperSettings
 from pipeline.stages.preflight import check_params
@@ -125,7 +125,7 @@ def test_each_two_models_are_compared_under_a_pooling_that_they_share():
         metric="accuracy", difference=0.1, ci_low=0.0, ci_high=0.2, significant=False,
     )  # fmt: skip
     settings = PaperSettings(table="models", models=["a", "b", "c"])
-    content = tables.models(Choice(settings, StudyResults(), {"comparisons": tests}))
+    content = models_paper_table(Choice(settings, StudyResults(), {"comparisons": tests}))
     assert list(content.rows["group"]) == ["a − b (cls)", "a − c (mean)", "b − c (mean)"]
     assert set(content.columns["Difference"]) == {"−10.0 [−20.0, 0.0]"}
 

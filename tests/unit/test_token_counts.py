@@ -32,7 +32,7 @@ def uniform_model(models):
 
 
 def rescored():
-    run_stage("score")
+    run_stage("report")
     run_stage("report")
     return api.open_study()
 

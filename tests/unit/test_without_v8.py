@@ -26,16 +26,19 @@ from pipeline.report.paper.settings import PaperSettings
 from pipeline.report.build import build_report
 from pipeline.report.settings import ReportSettings
 from pipeline.report.without_v8 import can_start_v8
-from pipeline.store.study_results import StudyResults
+from pipeline.analyses.registry import presenters
+from pipeline.analyses.study import read_study
 from pipeline.store.scores import SCORES_FOLDER
 
 assert can_start_v8() == (not limit)
 folder = Path("reports")
-study = StudyResults.read({"sentence": ["faint", "strong"]}, ["main"], [], [])
-build_report(study, SCORES_FOLDER, {}, ReportSettings(figures=["svg", "pdf", "png"]))
+study = read_study(
+    dict(models=dict(faint={}, strong={}), corpora=["main"], words=dict(models=[]))
+)
+build_report(study, SCORES_FOLDER, presenters(), ReportSettings(figures=["svg", "pdf", "png"]))
 entries = {"curves": {"figure": "scores"}, "best": {"table": "best_layers"}}
 for name, entry in entries.items():
-    files = paper_entry(name, PaperSettings.parse(entry), study, SCORES_FOLDER)
+    files = paper_entry(name, PaperSettings.parse(entry), study, SCORES_FOLDER, presenters())
     for suffix, content in files.items():
         (folder / f"{name}{suffix}").write_bytes(content)
 """

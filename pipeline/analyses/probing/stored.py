@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.corpora.stored import CorpusInfo
@@ -11,6 +11,9 @@ from pipeline.store.manifest import Format, Record
 from pipeline.store.results import RESULTS
 from pipeline.tasks.stored import TaskSummary
 from pipeline.vectors.stored import RESIDUAL, DumpManifest, View
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class ProbeInfo(Record):
@@ -115,3 +118,18 @@ def seen_table(prefix: str) -> str:
 
 def probes_folder(model: str, corpus: str, unit: str) -> Path:
     return PROBES / corpus / of_unit(model, unit)
+
+
+# Between the words of a sentence in trees.csv.
+WORD_SEPARATOR = " | "
+# What the findings, the warnings and the API say of a score below chance.
+LEAK = (
+    "The answers are wrong more often than guesses would be, on average over layers. That is a "
+    "sign of a leak: similar texts with different labels may lie on both sides of the split."
+)
+
+
+def overall(comparisons: "pd.DataFrame") -> "pd.DataFrame":
+    """A row a task and pair: the mean over layers, or where there is none, at the chosen ones."""
+    pair = "comparison corpus unit task model_a pooling_a model_b pooling_b".split()
+    return comparisons[comparisons["scope"] != "layer"].drop_duplicates(pair, keep="last")

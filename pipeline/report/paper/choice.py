@@ -63,7 +63,7 @@ class Choice:
 
     def model_order(self) -> dict[str, int]:
         """The entry's, or else the study's."""
-        return {model: at for at, model in enumerate(self.settings.models or self.study.cards())}
+        return {model: at for at, model in enumerate(self.settings.models or self.study.cards)}
 
     def no_metric(self) -> None:
         if self.settings.metric:

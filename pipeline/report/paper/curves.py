@@ -4,124 +4,32 @@ import math
 
 import pandas as pd
 
-from pipeline.analyses.probing.presentation.series import PLACE, several_rings
-from pipeline.analyses.surprisal.presentation.lens_section import LENS_TITLES, lens_curves
-from pipeline.analyses.usage.presentation.findings import behaviour_name
-from pipeline.analyses.usage.presentation.sections import beside_controls
-from pipeline.analyses.usage.stored import BEFORE, FRESH
 from pipeline.errors import InputError
 from pipeline.report import charts
 from pipeline.report.lines import DASHES
 from pipeline.report.paper.choice import Choice
 from pipeline.report.paper.sheet import COLOURS, FONT_SIZE, LINE, Line, columns_for, sheet
-from pipeline.report.paper.sources import (
-    described,
-    erasure_rows,
-    gain_rows,
-    metrics_named,
-    score_rows,
-)
 from pipeline.report.text_width import text_width, wrapped
-from pipeline.report.wording import CHANCE, axis_title, capital, spoken
-from pipeline.store.scores import is_baseline
+from pipeline.report.wording import CHANCE, axis_title
 
 # The SVG, the caption, and a note on its marks.
 Drawn = tuple[str, str, str]
-_BANDS = "Bands are 95% intervals."
-_BEST, _CHOSEN, _ZERO = "best baseline", "chosen layer", "zero"
+BANDS_NOTE = "Bands are 95% intervals."
+BEST_BASELINE, _CHOSEN, _ZERO = "best baseline", "chosen layer", "zero"
 # A solid line under a dotted one makes no third pattern where they meet.
 _LEVELS: dict[str, tuple[str, list[float]]] = {
-    _BEST: ("#a0a0a0", [1, 0]),
+    BEST_BASELINE: ("#a0a0a0", [1, 0]),
     CHANCE: ("#555555", [0.7, 1.5]),
     _ZERO: ("#a0a0a0", [1, 0]),
     "token count": ("#a0a0a0", [1, 0]),
 }
 _LEAST_WIDTH = 82
 _MARKS_A_LINE = 7
-_NO_LEVELS = pd.DataFrame(columns=["panel", "line", "value"])
+NO_LEVELS = pd.DataFrame(columns=["panel", "line", "value"])
 
 
-def scores(choice: Choice) -> Drawn:
-    rows = score_rows(choice)
-    rows = rows.assign(panel=choice.tasks(rows), series=choice.series(rows), changed="")
-    places = rows[[*PLACE, "metric", "panel"]].drop_duplicates()
-    probes = choice.tables["probes"]
-    floors = probes[probes["condition"].map(is_baseline) & (probes["metric"] != "rmse")]
-    floors = floors.merge(places).dropna(subset="value")
-    floors = floors.assign(line=floors["condition"].map(spoken))
-    best = floors.sort_values("value", kind="stable").drop_duplicates("panel", keep="last")
-    chance = floors[floors["line"] == CHANCE].drop_duplicates("panel")
-    levels = pd.concat([best[best["line"] != CHANCE].assign(line=_BEST), chance])
-    caption = f"Test {metrics_named(rows)} of probes by layer{described(choice, rows)}."
-    return _figure(choice, rows, levels), caption, _BANDS + several_rings(choice.tables)
-
-
-def mlp(choice: Choice) -> Drawn:
-    rows = gain_rows(choice)
-    rows = rows.assign(
-        panel=choice.tasks(rows),
-        series=choice.series(rows),
-        value=rows["difference"],
-        changed="gain in",
-    )
-    caption = f"The MLP probe's score less the linear probe's{described(choice, rows)}."
-    return _figure(choice, rows), caption, "Bands are paired 95% intervals, and not corrected."
-
-
-def usage(choice: Choice) -> Drawn:
-    effects, erasure, parts, levels = erasure_rows(choice), choice.tables["erasure"], [], []
-    names = {BEFORE: choice.label("as it is"), FRESH: choice.label("erased")}
-    for _, concept in effects.groupby("concept", sort=False):
-        first = concept.iloc[0]
-        whose = f"{choice.label(first['task'])} in {choice.label(first['model'])}"
-        read = erasure.merge(concept[["concept", "task", "layer"]].drop_duplicates())
-        read = read[(read["probe"] == read["probe"].iloc[0]) & read["condition"].isin(names)]
-        title = f"The probe of {whose} ({choice.label(first['concept'])})"
-        shown = read["readable"] & (read["condition"] == BEFORE)
-        series = read["condition"].map(names)
-        parts.append(read.assign(panel=title, series=series, changed="", chosen=shown))
-        levels.append((title, CHANCE, read["chance"].iloc[0]))
-        for _, own in concept.groupby("intervention", sort=False):
-            rows = beside_controls(own, names[FRESH], choice.label("random directions"))
-            title = choice.label(capital(behaviour_name(own.iloc[0])))
-            shown = rows["used"] & (rows["series"] == names[FRESH])
-            parts.append(rows.assign(panel=title, changed="change in", chosen=shown))
-    caption = (
-        "What the linear probe reads from each layer, and how the model's behaviour changes when "
-        "the concept is erased from that layer alone. After erasure, the probe is trained and "
-        "tested on rows that the eraser never saw. The random directions are those that erase "
-        "random labels."
-    )
-    rows = pd.concat(parts, ignore_index=True).astype({"chosen": bool})
-    svg = _figure(choice, rows, pd.DataFrame(levels, columns=_NO_LEVELS.columns), "shown")
-    return svg, caption, f"{_BANDS} Rings mark where it is shown to be decodable, or used."
-
-
-def lens(choice: Choice) -> Drawn:
-    rows = choice.tables["lens"]
-    if choice.settings.metric and len(rows):
-        rows = choice.in_metric(rows)
-    rows = choice.rows(
-        lens_curves(rows), "`lens: true` in a run of `surprisal`", {"tasks": "subject"}
-    )
-    several = rows.groupby(["run", "subject", "metric"])["criterion"].transform("nunique") > 1
-    criteria = rows["criterion"].map(lambda name: f": {choice.label(spoken(name))}")
-    runs = ["run"] if (rows.groupby(["model", "subject"])["run"].nunique() > 1).any() else []
-    rows = rows.assign(
-        panel=choice.names(rows, "subject") + criteria.where(several, ""),
-        series=choice.names(rows, "model", *runs),
-        changed="",
-        y_title=rows["metric"].map(LENS_TITLES),
-    )
-    # Models with different tokenizers have different baselines, and the highest is drawn.
-    highest = rows.groupby("panel", as_index=False)["by_token_count"].max().dropna()
-    levels = highest.assign(line="token count", value=highest["by_token_count"])
-    caption = f"The logit lens by layer{described(choice, rows)}."
-    return _figure(choice, rows, levels), caption, _BANDS
-
-
-def _figure(
-    choice: Choice, rows: pd.DataFrame, levels: pd.DataFrame = _NO_LEVELS, ring: str = _CHOSEN
+def line_figure(
+    choice: Choice, rows: pd.DataFrame, levels: pd.DataFrame = NO_LEVELS, ring: str = _CHOSEN
 ) -> str:
     """`rows` have a `panel`, `series`, `metric` and `changed`, and `levels` a `line`.
 

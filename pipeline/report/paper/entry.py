@@ -1,6 +1,7 @@
 """One entry of `report.paper`, as a PDF, an SVG and a LaTeX float."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -8,52 +9,36 @@ import vl_convert
 
 from pipeline.errors import InputError, suggest, warn
 from pipeline.report.latex import escaped
-from pipeline.report.paper import curves, grids, tables
 from pipeline.report.paper.booktabs import as_latex, as_svg, lay_out
 from pipeline.report.paper.choice import Choice
 from pipeline.report.paper.settings import PaperSettings
-from pipeline.report.privacy import shown_tables
+from pipeline.report.paper.tables import Content
+from pipeline.report.presenter import Presenter, paper_figures, paper_tables, publishable_tables
 from pipeline.store.results import read_results
 from pipeline.store.scores import SCORES
 from pipeline.store.study_results import StudyResults
 
-_FIGURES = {
-    "scores": curves.scores,
-    "mlp": curves.mlp,
-    "usage": curves.usage,
-    "lens": curves.lens,
-    "overview": grids.overview,
-    "similarity": grids.similarity,
-    "confusion": grids.confusion,
-    "components": grids.components,
-}
-_TABLES = {
-    "best_layers": tables.best_layers,
-    "scores": tables.scores,
-    "mlp": tables.mlp,
-    "models": tables.models,
-    "finetune": tables.finetune,
-    "transfer": tables.transfer,
-    "pairs": tables.pairs,
-    "usage": tables.usage,
-}
 # Wider than a column of any two-column style.
 _SPANS_COLUMNS = 260
 
 
 def paper_entry(
-    name: str, settings: PaperSettings, study: StudyResults, scores: Path
+    name: str,
+    settings: PaperSettings,
+    study: StudyResults,
+    scores: Path,
+    presenters: Sequence[Presenter],
 ) -> dict[str, bytes]:
     """By suffix."""
     scored = read_results(scores, SCORES)
     score_tables = {table: scored.table(table) for table in scored.manifest.tables}
-    choice = Choice(settings, study, shown_tables(study, score_tables))
+    choice = Choice(settings, study, publishable_tables(study, score_tables, presenters))
     try:
         if settings.figure:
-            svg, caption, note = _FIGURES[settings.figure](choice)
+            svg, caption, note = paper_figures(presenters)[settings.figure](choice)
             kind, needs, body = "figure", "graphicx", [rf"\includegraphics{{{name}}}"]
         else:
-            content = _TABLES[str(settings.table)](choice)
+            content = paper_tables(presenters)[str(settings.table)](choice)
             layout = lay_out(_cells(choice, content), choice.label(content.corner), settings.points)
             svg, caption, note = as_svg(layout), content.caption, content.note
             kind, needs, body = "table", "booktabs", as_latex(layout)
@@ -80,7 +65,7 @@ def paper_entry(
     return {".pdf": vl_convert.svg_to_pdf(svg), ".svg": sized.encode(), ".tex": tex.encode()}
 
 
-def _cells(choice: Choice, content: tables.Content) -> pd.DataFrame:
+def _cells(choice: Choice, content: Content) -> pd.DataFrame:
     if len(set(map(choice.label, content.columns))) < len(content.columns):
         raise InputError("`labels` gives two columns the same name.")
     places = content.rows[["row", "group"]].assign(bold=content.rows.get("bold", False))

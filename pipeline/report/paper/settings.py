@@ -1,7 +1,7 @@
 """Params under `report.paper.<name>`."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, NonNegativeInt, field_validator, model_validator
 
@@ -14,16 +14,9 @@ _NARROWEST, _WIDEST = 4, 60
 
 
 class PaperSettings(Settings):
-    figure: (
-        Literal[
-            "scores", "mlp", "usage", "lens", "overview", "similarity", "confusion", "components"
-        ]
-        | None
-    ) = None
-    table: (
-        Literal["best_layers", "scores", "mlp", "models", "finetune", "transfer", "pairs", "usage"]
-        | None
-    ) = None
+    figure: str | None = None
+    table: str | None = None
+    """The analyses say which figures and tables there are, so `locate` checks these two names."""
     models: Names = ()
     tasks: Names = ()
     layers: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(as_list)] = ()

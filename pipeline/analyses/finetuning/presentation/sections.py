@@ -5,12 +5,13 @@ from itertools import combinations
 
 import pandas as pd
 
-from pipeline.analyses.finetuning.stored import TuningManifest
+from pipeline.analyses.finetuning.stored import TUNING_RESULTS, TuningManifest
 from pipeline.analyses.similarity.presentation.sections import floor_range, floors_of, stack_names
-from pipeline.analyses.similarity.stored import STANDARDISED
+from pipeline.analyses.similarity.stored import SIMILARITY_RESULTS, STANDARDISED
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Finding, Note, Section, Table
+from pipeline.report.blocks import Figure, Finding, Note, Section
 from pipeline.report.lines import difference_panel, line_panel
+from pipeline.report.table import Table
 from pipeline.report.wording import change, level, metric_name, spoken
 from pipeline.store.scores import ALPHA, Tables
 from pipeline.store.study_results import StudyResults
@@ -47,18 +48,24 @@ def tuning_findings(quoted: pd.DataFrame, tests: pd.DataFrame) -> Iterator[Findi
 
 
 def tuning_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
-    if not study.finetune:
+    if not study[TUNING_RESULTS]:
         return
     section = Section("Fine-tuning")
     section.blocks += [
-        Note(_recipe(name, results.manifest), (name,)) for name, results in study.finetune.items()
+        Note(_recipe(name, results.manifest), (name,))
+        for name, results in study[TUNING_RESULTS].items()
     ]
     caption = "Test scores with 95% intervals, beside the baselines"
-    section.blocks.append(Table("finetune_summary", caption, _summary(tables["finetune"])))
+    summary = _summary(tables["finetune"])
+    table = Table.of_scores("finetune_summary", caption, summary)
+    table.documented_csv = summary
+    section.blocks.append(table)
     if len(paired := tables["finetune_comparisons"]):
         caption = "Paired tests on the examples that both were tested on: A less B"
-        section.blocks.append(Table("finetune_comparisons", caption, paired))
-    bases = {name: results.manifest.settings.base for name, results in study.finetune.items()}
+        section.blocks.append(Table.of_scores("finetune_comparisons", caption, paired))
+    bases = {
+        name: results.manifest.settings.base for name, results in study[TUNING_RESULTS].items()
+    }
     tests = tables["comparisons"].query(
         "comparison == 'models' and scope == 'layer' and pooling_a == pooling_b"
     )
@@ -126,7 +133,7 @@ def _drift_figures(
     for (corpus, unit), part in same[same["series"].isin(names)].groupby(
         ["corpus", "unit"], sort=False
     ):
-        measures = study.similarity[corpus].manifest.measures
+        measures = study[SIMILARITY_RESULTS][corpus].manifest.measures
         part = part.sort_values(
             "measure", key=lambda m: ~m.str.endswith(STANDARDISED), kind="stable"
         )

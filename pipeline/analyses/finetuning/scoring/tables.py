@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.analyses.finetuning.stored import Target, target_prefix
-from pipeline.analyses.probing.scoring.cautions import Doubt, few_groups, sentence_digests
+from pipeline.analyses.finetuning.stored import TUNING_RESULTS, Target, target_prefix
+from pipeline.analyses.probing.scoring.cautions import sentence_digests
 from pipeline.stats.inference.bootstrap import Bootstrap
+from pipeline.stats.inference.cautions import Doubt, few_groups
 from pipeline.stats.inference.curves import Curve, CurveKey, only, score_task
 from pipeline.stats.inference.significance import (
     against_baselines,
@@ -81,7 +82,7 @@ class _Tuned:
 def tuning_tables(study: StudyResults, draws: int) -> Tables:
     tuned = [
         _Tuned(model, target, Predictions.read(results, target_prefix(at)), draws)
-        for model, results in study.finetune.items()
+        for model, results in study[TUNING_RESULTS].items()
         for at, target in enumerate(results.manifest.targets)
     ]
     rows = [(row, row.metric in own.quoted()) for own in tuned for row in _scores(own)]

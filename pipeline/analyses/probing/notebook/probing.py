@@ -12,18 +12,19 @@ from pydantic import BeforeValidator
 from pipeline.analyses.probing.compute.examples import task_folds, task_rounds
 from pipeline.analyses.probing.compute.labelled import LabelledTask, probe_labels
 from pipeline.analyses.probing.scoring.below_chance import below_chance_p
-from pipeline.analyses.probing.scoring.cautions import few_groups, few_positives, undertrained
+from pipeline.analyses.probing.scoring.cautions import undertrained
 from pipeline.analyses.probing.settings import ProbeSettings
-from pipeline.analyses.probing.stored import EXACT
+from pipeline.analyses.probing.stored import EXACT, LEAK
 from pipeline.errors import InputError
 from pipeline.notebook.examples import Given, task_table
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings, as_list
 from pipeline.stats.inference.bootstrap import Bootstrap
+from pipeline.stats.inference.cautions import few_groups, few_positives
 from pipeline.stats.inference.curves import Curve, CurveKey, score_task
 from pipeline.stats.stored import Predictions
-from pipeline.store.scores import ALPHA, LEAK, MAIN_METRIC
+from pipeline.store.scores import ALPHA, MAIN_METRIC
 from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import layer_numbers
 from pipeline.vectors.source import Vectors

@@ -7,9 +7,9 @@ import pandas as pd
 from pipeline.analyses.probing.presentation.findings import layer_said
 from pipeline.analyses.probing.presentation.series import with_chosen_layers
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Finding, Section, Table
+from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.lines import difference_panel
-from pipeline.report.readable import readable
+from pipeline.report.table import Table
 from pipeline.report.wording import change, metric_name, spoken
 
 _SHOWN = "task model pooling given metric layer alone difference ci_low ci_high q".split()
@@ -50,6 +50,7 @@ def conditional_sections(tests: pd.DataFrame) -> Iterator[Section]:
         section.blocks.append(Figure(name, caption, charts.panels(specs), (model,)))
     best = tests.query("scope == 'best'")
     caption = "At the chosen layer. Where several are named, each fold was scored at its own."
-    shown = readable(with_chosen_layers(best)[_SHOWN])
-    section.blocks.append(Table("conditional", caption, best[_SHOWN], shown, folded=True))
+    section.blocks.append(
+        Table.of_scores("conditional", caption, with_chosen_layers(best), _SHOWN, folded=True)
+    )
     yield section

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pipeline.analyses.probing.presentation.privacy import with_nameable_classes
 from pipeline.analyses.probing.presentation.scatter import label_colours, scatter_panel
 from pipeline.analyses.probing.presentation.series import (
     PLACE,
@@ -13,13 +14,18 @@ from pipeline.analyses.probing.presentation.series import (
     series_names,
 )
 from pipeline.analyses.probing.presentation.task_notes import what_it_tests
-from pipeline.analyses.probing.projection.stored import MAX_POINTS, POINT_COLUMNS, POINTS
-from pipeline.analyses.probing.stored import ProbedTask
+from pipeline.analyses.probing.projection.stored import (
+    MAX_POINTS,
+    POINT_COLUMNS,
+    POINTS,
+    PROJECTION_RESULTS,
+)
+from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask
+from pipeline.analyses.probing.study import example_noun
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Fold, Note, Section, Table
+from pipeline.report.blocks import Figure, Fold, Note, Section
 from pipeline.report.heatmaps import confusion_panel
-from pipeline.report.privacy import with_nameable_classes
-from pipeline.report.readable import readable
+from pipeline.report.table import Table
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -29,7 +35,9 @@ _ANSWERS = "for the answers of each model's linear probe at its chosen layer."
 
 
 def projected_points(study: StudyResults) -> pd.DataFrame:
-    parts = [own.table(POINTS).assign(corpus=name) for name, own in study.projections.items()]
+    parts = [
+        own.table(POINTS).assign(corpus=name) for name, own in study[PROJECTION_RESULTS].items()
+    ]
     points = pd.concat(parts) if parts else pd.DataFrame(columns=[*POINT_COLUMNS, "corpus"])
     return with_nameable_classes(study, points)
 
@@ -45,7 +53,7 @@ def data_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     by_task = {name: dict(iter(frame.groupby(PLACE))) for name, frame in frames.items()}
     tasks = {
         (place.corpus, place.unit, task.name): (task, found.manifest)
-        for place, found in study.probes.items()
+        for place, found in study[PROBE_RESULTS].items()
         for task in found.manifest.tasks
     }
     several = len(best[["corpus", "unit"]].drop_duplicates()) > 1
@@ -53,7 +61,7 @@ def data_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
         task, manifest = tasks[key := (corpus, unit, name)]
         own = {table: parts[key] for table, parts in by_task.items() if key in parts}
         question = what_it_tests(task, unit, manifest.corpus)
-        title = f"{name} ({study.subject(corpus, unit)}s of {corpus})" if several else name
+        title = f"{name} ({example_noun(study, corpus, unit)}s of {corpus})" if several else name
         blocks = list(_blocks(task, chosen, own))
         section.blocks.append(Fold(f"{title}: {question}", blocks, folded=len(tasks) > 1))
     yield section
@@ -78,7 +86,7 @@ def _blocks(task: ProbedTask, chosen: pd.DataFrame, own: Tables) -> Iterator[Not
     yield Note(" ".join([classes + sizes, *task.true_notes]))
     if "examples" in own:
         rows = own["examples"]
-        yield Table("examples", "Test examples", rows, _texts(rows[["label", "text"]]))
+        yield Table.of_scores("examples", "Test examples", _texts(rows), ["label", "text"])
     first = chosen[["model", "pooling"]]
     titles = dict(zip(chosen["model"], series_names(chosen), strict=True))
     layers = chosen.set_index("model")["layer"]
@@ -97,7 +105,7 @@ def _blocks(task: ProbedTask, chosen: pd.DataFrame, own: Tables) -> Iterator[Not
         caption = "Each model's largest errors"
         if task.classes:
             caption = "Each model's errors that gave the label the least probability"
-        yield Table("errors", caption, rows, _texts(shown))
+        yield Table.of_scores("errors", caption, _texts(rows), list(shown))
     if POINTS in own:
         colour = label_colours(own[POINTS]["label"], task.kind)
         specs = [
@@ -121,4 +129,4 @@ def _texts(rows: pd.DataFrame) -> pd.DataFrame:
     if "text" in rows:
         cut = rows["text"].str[:_LONGEST_TEXT]
         rows = rows.assign(text=cut.where(cut == rows["text"], cut + "…"))
-    return readable(rows)
+    return rows

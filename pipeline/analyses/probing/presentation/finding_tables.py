@@ -10,9 +10,6 @@ from pipeline.analyses.probing.presentation.findings import (
     GROUP,
     TUNING,
     changes,
-    gain_said,
-    margin_sides,
-    score_said,
 )
 from pipeline.analyses.probing.presentation.series import (
     chosen_layers,
@@ -20,10 +17,13 @@ from pipeline.analyses.probing.presentation.series import (
     quoted_layers,
     series_names,
 )
-from pipeline.report.blocks import Table
-from pipeline.report.lines import sides
-from pipeline.report.wording import change, level, spoken
-from pipeline.store.scores import Tables, overall
+from pipeline.analyses.probing.stored import overall
+from pipeline.analyses.probing.study import example_noun
+from pipeline.report.estimate import Estimate
+from pipeline.report.lines import margin_sides, sides
+from pipeline.report.table import Cell, Table, models_by_row
+from pipeline.report.wording import spoken
+from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
 _MODELS_SHOWN = "corpus task model_a model_b pooling metric difference ci_low ci_high q".split()
@@ -38,21 +38,24 @@ def task_tables(study: StudyResults, tables: Tables) -> Iterator[Table]:
     keys = [*GROUP, "task"]
     for (corpus, unit), own in best.groupby(["corpus", "unit"], sort=False):
         rows = list(own.itertuples())
-        columns = {
+        columns: dict[str, list[Any]] = {
             "Task": list(own["task"]),
             "Model": list(series_names(own)),
             "Layer": [*map(chosen_layers, rows)],
-            "Score": [score_said(r) if r.metric != "accuracy" else _accuracy(r) for r in rows],
-            "Best baseline": [_baseline(row) for row in rows],
-            "Margin over it": [
-                change(r.margin, r.metric, r.margin_low, r.margin_high) for r in rows
+            "Score": [
+                Cell(Estimate.from_row(r), names_metric=r.metric != "accuracy") for r in rows
             ],
+            "Best baseline": [_baseline(row) for row in rows],
+            "Margin over it": [Estimate.from_row(r, "margin", is_difference=True) for r in rows],
         }
         signs = {"Margin over it": margin_sides(own).to_numpy()}
         for comparison, title in (("mlp", "Gain from the MLP"), (TUNING, "Change from tuning")):
             found = own[keys].merge(tests[tests["comparison"] == comparison], "left", keys)
             if found["difference"].notna().any():
-                columns[title] = [gain_said(row) for row in found.itertuples()]
+                columns[title] = [
+                    Estimate.from_row(row, "difference", is_difference=True)
+                    for row in found.itertuples()
+                ]
                 signs[title] = sides(
                     found.fillna({"significant": False, "difference": 0})
                 ).to_numpy()
@@ -60,7 +63,7 @@ def task_tables(study: StudyResults, tables: Tables) -> Iterator[Table]:
         tied_layers = own["tied_layers"].where(own["above_chance"], "not above chance")
         columns["Layers not shown to be worse"] = list(tied_layers)
         caption = (
-            f"Each task on the {study.subject(corpus, unit)}s of {corpus}, at its chosen layer, "
+            f"Each task on the {example_noun(study, corpus, unit)}s of {corpus}, at its chosen layer, "
             "with 95% intervals. A score is accuracy unless it is named. Blue is a gain that is "
             "shown, and orange a loss. Tests are corrected for the number of tasks, so an interval "
             "may exclude zero and not be marked."
@@ -69,26 +72,35 @@ def task_tables(study: StudyResults, tables: Tables) -> Iterator[Table]:
             caption += " Where several layers are named, each fold chose its own."
         if len(signs) > 1:
             caption += " Gains and changes are means over layers 1 and up."
-        texts, folded = pd.DataFrame(columns), len(own) > _ROWS_OPEN
-        yield Table("best_layers", caption, own, texts, pd.DataFrame(signs), folded=folded)
+        table = Table(
+            "best_layers",
+            caption,
+            pd.DataFrame(columns),
+            models_by_row(own),
+            folded=len(own) > _ROWS_OPEN,
+        )
+        for title, verdicts in signs.items():
+            table.mark(title, verdicts)
+        yield table
 
 
 def model_tables(tables: Tables) -> Iterator[Table]:
     tests = tables["comparisons"].query("comparison == 'models' and scope == 'best'")
     if len(tests := tests[tests["pooling_a"] == tests["pooling_b"]]):
         rows = tests.rename(columns={"pooling_a": "pooling"})[_MODELS_SHOWN]
-        signs = pd.DataFrame({"Difference (95% interval)": sides(tests).to_numpy()})
         caption = (
             "Model A less model B, each at its chosen layer. The interval allows for that choice."
         )
-        yield Table("comparisons", caption, rows, signs=signs, folded=True)
+        table = Table.of_scores("comparisons", caption, rows, folded=True)
+        table.mark("Difference (95% interval)", sides(tests))
+        yield table
 
 
-def _accuracy(row: Any) -> str:
-    return level(row.value, row.metric, row.ci_low, row.ci_high)
-
-
-def _baseline(row: Any) -> str:
+def _baseline(row: Any) -> Cell | str:
     if pd.isna(row.baseline):
-        return f"{level(row.chance, row.metric)}, chance" if np.isfinite(row.chance) else ""
-    return f"{level(row.baseline_value, row.metric)}, {spoken(row.baseline)}"
+        return (
+            Cell(Estimate.from_row(row, "chance"), remark="chance")
+            if np.isfinite(row.chance)
+            else ""
+        )
+    return Cell(Estimate.from_row(row, "baseline_value"), remark=spoken(row.baseline))

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from pipeline.analyses.finetuning.stored import TUNING_RESULTS
 from pipeline.analyses.probing.presentation.series import (
     chosen_layers,
     first_probes,
@@ -13,11 +13,13 @@ from pipeline.analyses.probing.presentation.series import (
     quoted_layers,
     scored_layers,
 )
+from pipeline.analyses.probing.stored import LEAK, overall
+from pipeline.analyses.probing.study import added_probes, example_noun
 from pipeline.errors import layers_named
 from pipeline.report.blocks import Finding
-from pipeline.report.lines import sides
+from pipeline.report.lines import margin_sides, sides
 from pipeline.report.wording import change, level, listed, metric_name, spoken
-from pipeline.store.scores import ALPHA, LEAK, Tables, overall
+from pipeline.store.scores import ALPHA, Tables
 from pipeline.store.study_results import StudyResults
 
 GROUP = ["corpus", "unit", "model", "pooling"]
@@ -30,7 +32,7 @@ TUNING = "tuning"
 def probe_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
     if tables["best_layers"].empty:
         return
-    best, added = first_probes(quoted_layers(tables)), study.added_probes()
+    best, added = first_probes(quoted_layers(tables)), added_probes(study)
     spans = tables["span_scores"].query("probe not in @added").dropna(subset="value")
     tests = changes(study, tables)
     for key, own in best.assign(first=is_first_pooling(best)).groupby(GROUP, sort=False):
@@ -39,7 +41,7 @@ def probe_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
             map(_task, own.itertuples()) if len(own) <= _TASKS_ONE_BY_ONE else _all(own)
         )
         sentences += map(_spans, spans[(spans[GROUP] == list(key)).all(axis=1)].itertuples())
-        heading = f"{model} ({pooling}) on {corpus}: {study.subject(corpus, unit)}s"
+        heading = f"{model} ({pooling}) on {corpus}: {example_noun(study, corpus, unit)}s"
         folded = not own["first"].iloc[0]
         yield from (Finding(heading, sentence, (model,), folded) for sentence in sentences)
         mine = tests[(tests[GROUP] == list(key)).all(axis=1)]
@@ -66,17 +68,14 @@ def probe_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
 def changes(study: StudyResults, tables: Tables) -> pd.DataFrame:
     """The tests of each added probe, and of each tuned model against its base."""
     tests = tables["comparisons"]
-    bases = {name: results.manifest.settings.base for name, results in study.finetune.items()}
+    bases = {
+        name: results.manifest.settings.base for name, results in study[TUNING_RESULTS].items()
+    }
     of_models = tests["comparison"] == "models"
     alike = tests["pooling_a"] == tests["pooling_b"]
     tuned = of_models & alike & (tests["model_a"].map(bases) == tests["model_b"])
     tests = tests.assign(comparison=tests["comparison"].where(~tuned, TUNING))[tuned | ~of_models]
     return tests.assign(**{new: tests[old] for old, new in _AS_GROUP.items()})
-
-
-def margin_sides(best: pd.DataFrame) -> pd.Series:
-    """1 where a lead over the baselines is shown, −1 where a deficit is, and else 0."""
-    return np.sign(best["margin"]).where(best["margin_q"] < ALPHA, 0).astype(int)
 
 
 def score_said(row: Any) -> str:
@@ -198,7 +197,9 @@ def _models(study: StudyResults, tests: pd.DataFrame) -> Iterator[Finding]:
     for (corpus, unit, a, b), pair in tests.groupby(
         ["corpus", "unit", "model_a", "model_b"], sort=False
     ):
-        heading = f"Models on {corpus}: {study.subject(corpus, unit)}s, each at its chosen layer"
+        heading = (
+            f"Models on {corpus}: {example_noun(study, corpus, unit)}s, each at its chosen layer"
+        )
         alike = pair[pair["pooling_a"] == pair["pooling_b"]]
         for pooling, part in alike.groupby("pooling_a", sort=False):
             side, first, second = sides(part), f"{a} ({pooling})", f"{b} ({pooling})"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pipeline.analyses.probing.study import added_probes
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.report.lines import difference_panel
@@ -11,7 +12,7 @@ from pipeline.store.study_results import StudyResults
 
 def kinds_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     tests = tables["comparisons"].query("scope == 'layer'")
-    for probe in study.added_probes().values():
+    for probe in added_probes(study).values():
         own = tests[tests["comparison"] == probe.kind]
         # The MLP has a section of its own, after the paper.
         if probe.kind == "mlp" or own.empty:

@@ -3,9 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from pipeline.analyses.probing.stored import ProbedTask
-from pipeline.report.wording import CHANCE, capital, listed, metric_name, spoken
-from pipeline.store.scores import MAIN_METRIC, Tables, is_baseline
+import pandas as pd
+
+from pipeline.analyses.probing.presentation.vector_methods import vector_sentences
+from pipeline.analyses.probing.stored import BESIDE, PROBE_RESULTS, ProbedTask, ProbeManifest
+from pipeline.analyses.probing.study import controls_by_type
+from pipeline.report.wording import CHANCE, capital, listed, metric_name, paragraph, spoken
+from pipeline.stats.conventions import is_baseline
+from pipeline.store.scores import MAIN_METRIC, Tables
 from pipeline.store.study_results import StudyResults
 
 _CHOICES = {
@@ -27,7 +32,7 @@ def choosing_methods(study: StudyResults) -> Iterator[str]:
 
 
 def _probed_tasks(study: StudyResults) -> Iterator[ProbedTask]:
-    for results in study.probes.values():
+    for results in study[PROBE_RESULTS].values():
         yield from results.manifest.tasks
 
 
@@ -43,9 +48,9 @@ def _judging(task: ProbedTask) -> str:
 
 def _for_each_task(study: StudyResults, clause: Callable[[ProbedTask], str]) -> Iterator[str]:
     """A sentence for each different clause, which names its tasks unless it holds for all."""
-    several_corpora = len({place.corpus for place in study.probes}) > 1
+    several_corpora = len({place.corpus for place in study[PROBE_RESULTS]}) > 1
     tasks_of: dict[str, list[str]] = defaultdict(list)
-    for place, results in study.probes.items():
+    for place, results in study[PROBE_RESULTS].items():
         for task in results.manifest.tasks:
             name = f"{task.name} of {place.corpus}" if several_corpora else task.name
             tasks_of[clause(task)].append(name)
@@ -103,3 +108,61 @@ def statistics_methods(study: StudyResults, tables: Tables, draws: int) -> Itera
         )
     if _chose_by_loss(study) and (tables["comparisons"]["comparison"] == "models").any():
         yield "Where models are compared at their chosen layers, the draws vary that choice too."
+
+
+def _vectors(study: StudyResults) -> Iterator[str]:
+    yield from vector_sentences(study)
+    probed = [results.manifest for results in study[PROBE_RESULTS].values()]
+    if any(task.family for manifest in probed for task in manifest.tasks):
+        yield "The SentEval tasks follow Conneau et al. 2018."
+
+
+def _probes(probed: list[ProbeManifest], scores: pd.DataFrame) -> Iterator[str]:
+    """Only those that ran: a kind may skip every task."""
+    ran = set(scores.loc[scores["condition"] == "task", "probe"])
+    yield from (
+        probe.description for found in probed for probe in found.probes if probe.name in ran
+    )
+    if "structural" in ran:
+        yield "Structural probes follow Hewitt and Manning 2019, and were trained by Adam."
+    if scores["condition"].str.startswith(BESIDE).any():
+        yield "Conditional probing follows Hewitt et al. 2021, with the exact linear probe."
+
+
+def _checks(study: StudyResults, tables: Tables) -> Iterator[str]:
+    scores = tables["probes"]
+    controlled = scores.loc[scores["condition"] == "control", ["corpus", "unit"]].drop_duplicates()
+    by_type = {
+        typed
+        for place in controlled.to_numpy()
+        for typed in controls_by_type(study, *place).values()
+    }
+    for ran, sentence in (
+        (
+            "information" in set(scores["metric"]),
+            "The information estimate follows Pimentel et al. 2020.",
+        ),
+        (False in by_type, "Sentence probes were also fitted to permuted labels."),
+        (True in by_type, "Control tasks for words follow Hewitt and Liang 2019."),
+        (
+            len(tables["span_scores"]),
+            "Span F1 reads tags as the CoNLL evaluation does (Tjong Kim Sang and Buchholz 2000).",
+        ),
+        (
+            "code_length" in set(scores["metric"]),
+            "Online code length follows Voita and Titov 2020.",
+        ),
+    ):
+        if ran:
+            yield sentence
+
+
+def probing_methods(study: StudyResults, tables: Tables, draws: int) -> Iterator[str]:
+    """Writes the paragraphs on the vectors, the probes, the choice of layer and the statistics."""
+    probed = [results.manifest for results in study[PROBE_RESULTS].values()]
+    if probed:
+        yield paragraph(_vectors(study))
+    if len(tables["probes"]):
+        yield paragraph(_probes(probed, tables["probes"]))
+        yield " ".join([*choosing_methods(study), *baseline_methods(study, tables)])
+        yield " ".join([*statistics_methods(study, tables, draws), *_checks(study, tables)])

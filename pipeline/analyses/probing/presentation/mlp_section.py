@@ -5,10 +5,13 @@ from math import nan
 
 import pandas as pd
 
+from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.blocks import Figure, Section
+from pipeline.report.estimate import Estimate
 from pipeline.report.lines import difference_panel, sides
-from pipeline.report.wording import amount, digits, level, listed, metric_name, probe_name
+from pipeline.report.table import Cell, Table
+from pipeline.report.wording import amount, listed, metric_name, probe_name
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -28,12 +31,14 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
         "the standard deviation over seeds where seeds matter, and mark one that is significantly "
         "better."
     )
-    if any(results.manifest.settings.protocol == "paper" for results in study.probes.values()):
+    if any(
+        results.manifest.settings.protocol == "paper" for results in study[PROBE_RESULTS].values()
+    ):
         section.text.append(
             "Adam trains both probes alike, for a few epochs, so the MLP can gain by merely "
             "learning faster. The exact linear probe shows how far a linear one can get."
         )
-    probed = [task for results in study.probes.values() for task in results.manifest.tasks]
+    probed = [task for results in study[PROBE_RESULTS].values() for task in results.manifest.tasks]
     families = {task.name: task.family or "other" for task in probed}
     for (corpus, unit, model, pooling), part in tests.groupby(_PLACE, sort=False):
         where = "corpus == @corpus and unit == @unit and model == @model and pooling == @pooling"
@@ -60,8 +65,11 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
             if tasks:
                 file = f"mlp_{name}_{groups[0]}".replace(" ", "_")
                 caption = f"{title}: both probes on {listed(tasks)}"
-                cells = _paper_table(tasks, scores, part, classes)
-                section.blocks.append(Table(file, caption, *cells, (model,), folded=True))
+                numbers, cells = _paper_table(tasks, scores, part, classes)
+                table = Table(
+                    file, caption, cells, models=(model,), folded=True, documented_csv=numbers
+                )
+                section.blocks.append(table)
     if len(tables["clustering"]):
         caption = (
             "NMI of k-means on test vectors, against a task's classes and against task identity "
@@ -69,17 +77,17 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
             "compare with the untrained MLPs. Noise has a high NMI where classes are many and "
             "small, and an adjusted score of 0"
         )
-        section.blocks.append(Table("clustering", caption, tables["clustering"]))
+        section.blocks.append(Table.of_scores("clustering", caption, tables["clustering"]))
     yield section
 
 
 def _paper_table(
     families: dict[str, str], scores: pd.DataFrame, tests: pd.DataFrame, classes: pd.Series
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The CSV's cells, in the paper's layout and as fractions; the texts; and their signs."""
     layers = sorted(scores["layer"].unique())
     cells: dict[tuple[str, ...], list[object]] = {("", "Layer", ""): list(layers)}
-    texts, signs = {("", "Layer"): list(map(str, layers))}, {}
+    texts: dict[tuple[str, str], list[object]] = {("", "Layer"): list(map(str, layers))}
     for task, family in families.items():
         test = tests[tests["task"] == task]
         metric = test["metric"].iloc[0]
@@ -99,10 +107,9 @@ def _paper_table(
                 f"{task}, {classes[task]} classes{named}",
                 probe_name(probe).removesuffix(" probe"),
             )
+            better = set(test.loc[sides(test) == sign, "layer_a"])
             texts[key] = [
-                level(value, metric) + ("" if pd.isna(spread) else f" ± {digits(spread, metric)}")
-                for value, spread in pairs
+                Cell(Estimate(value, metric), sign * (layer in better), spread=spread)
+                for layer, (value, spread) in zip(layers, pairs, strict=True)
             ]
-            better = test.loc[sides(test) == sign, "layer_a"]
-            signs[key] = [sign * (layer in set(better)) for layer in layers]
-    return pd.DataFrame(cells), pd.DataFrame(texts), pd.DataFrame(signs)
+    return pd.DataFrame(cells), pd.DataFrame(texts)

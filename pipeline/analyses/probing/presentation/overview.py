@@ -10,6 +10,7 @@ from pipeline.analyses.probing.presentation.series import (
     quoted_curves,
     several_rings,
 )
+from pipeline.analyses.probing.study import example_noun
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.report.heatmaps import overview_panel
@@ -42,7 +43,9 @@ def overview_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     curves = first_probes(quoted_curves(tables))
     cells = overview_cells(curves[is_first_pooling(curves)])
     specs = [
-        overview_panel(f"{model} ({pooling}) on {corpus}: {study.subject(corpus, unit)}s", own)
+        overview_panel(
+            f"{model} ({pooling}) on {corpus}: {example_noun(study, corpus, unit)}s", own
+        )
         | {"usermeta": {"models": [model]}}
         for (corpus, unit, model, pooling), own in cells.groupby(
             ["corpus", "unit", "model", "pooling"], sort=False

@@ -1,6 +1,6 @@
 """The page's sections on probes: curves, and the checks beside them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
@@ -12,17 +12,19 @@ from pipeline.analyses.probing.presentation.series import (
 )
 from pipeline.analyses.probing.presentation.tree_drawing import tree_chart
 from pipeline.analyses.probing.stored import ProbeInfo
+from pipeline.analyses.probing.study import added_probes, controls_by_type, example_noun
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Fold, Note, Section, Table
+from pipeline.report.blocks import Figure, Fold, Note, Section
 from pipeline.report.heatmaps import series_panel
 from pipeline.report.lines import curve_panel
-from pipeline.report.readable import readable
+from pipeline.report.table import Table
 from pipeline.report.wording import probe_name, spoken
-from pipeline.store.scores import MAIN_METRIC, Tables, is_baseline
-from pipeline.store.study_results import StudyResults
+from pipeline.stats.conventions import is_baseline
+from pipeline.store.scores import MAIN_METRIC, Tables
+from pipeline.store.study_results import SeriesStep, StudyResults
 
 # The series and training step of each model that has them.
-Series = dict[str, tuple[str, int]]
+Series = Mapping[str, SeriesStep]
 _BEST_SHOWN = (
     "task model pooling probe metric layer tied_layers value ci_low ci_high baseline baseline_value"
 ).split()
@@ -72,7 +74,7 @@ def probe_sections(study: StudyResults, tables: Tables, series: Series) -> Itera
     probes = probes.assign(series=series_names(probes))
     names = list(probes["series"].unique())
     for (corpus, unit), part in probes.groupby(["corpus", "unit"], sort=False):
-        section = Section(f"{study.subject(corpus, unit).capitalize()} probes: {corpus}")
+        section = Section(f"{example_noun(study, corpus, unit).capitalize()} probes: {corpus}")
         tasks = tables["tasks"].query("corpus == @corpus and unit == @unit").set_index("task")
         details: list[Note | Figure | Table] = []
         for view, (metrics, caption) in _VIEWS.items():
@@ -82,9 +84,9 @@ def probe_sections(study: StudyResults, tables: Tables, series: Series) -> Itera
             if view == "scores":
                 caption += several_rings(tables)
             if view == "selectivity":
-                caption = _selectivity_caption(study.controls(corpus, unit), caption)
+                caption = _selectivity_caption(controls_by_type(study, corpus, unit), caption)
             if len(rows):
-                spec = _curves(rows, names, tasks, study.added_probes())
+                spec = _curves(rows, names, tasks, added_probes(study))
                 figure = Figure(f"{corpus}_{unit}_{view}", caption, spec)
                 if view in _CHECKS:
                     details.append(figure)
@@ -109,8 +111,11 @@ def probe_sections(study: StudyResults, tables: Tables, series: Series) -> Itera
             ("span_scores", "The same layers, in span F1"),
         ):
             if len(best := tables[name].query("corpus == @corpus and unit == @unit")):
-                shown = readable(with_chosen_layers(best)[_BEST_SHOWN])
-                section.blocks.append(Table(name, caption, best[_BEST_SHOWN], shown, folded=True))
+                section.blocks.append(
+                    Table.of_scores(
+                        name, caption, with_chosen_layers(best), _BEST_SHOWN, folded=True
+                    )
+                )
         yield section
 
 

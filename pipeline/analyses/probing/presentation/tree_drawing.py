@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 
+from pipeline.analyses.probing.stored import WORD_SEPARATOR
 from pipeline.report import charts
 from pipeline.report.charts import Spec
 from pipeline.report.text_width import text_width
-from pipeline.store.scores import WORD_SEPARATOR
 
 _ARC_POINTS = 16
 _FONT_SIZE = 12

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.errors import layers_named
 from pipeline.models.settings import GIVEN
 from pipeline.report.wording import listed
@@ -48,7 +49,7 @@ def vector_sentences(study: StudyResults) -> Iterator[str]:
     """How the texts were read, which layers were probed, and how they were pooled."""
     dumps: list[_Named] = []
     probed: list[_Named] = []
-    for place, results in study.probes.items():
+    for place, results in study[PROBE_RESULTS].items():
         named = (place.model, place.corpus, results.manifest.dump)
         dumps.append(named)
         if results.manifest.tasks:

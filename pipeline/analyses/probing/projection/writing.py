@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from pipeline.analyses.probing.projection.components import MAX_POINTS, project
+from pipeline.analyses.probing.projection.components import project
 from pipeline.analyses.probing.projection.stored import (
+    MAX_POINTS,
     POINT_COLUMNS,
     POINTS,
     PROJECTION_RESULTS,

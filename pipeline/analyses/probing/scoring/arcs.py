@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pipeline.analyses.probing.scoring.probed import Probed
-from pipeline.store.scores import WORD_SEPARATOR
+from pipeline.analyses.probing.stored import WORD_SEPARATOR
 
 _SENTENCES = 3
 _LENGTHS = (8, 14)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pipeline.analyses.probing.scoring.probed import Keys, Probed
 from pipeline.errors import layer_ranges
+from pipeline.stats.conventions import is_baseline
 from pipeline.stats.inference.chance import chance_p
 from pipeline.stats.inference.curves import CurveKey
 from pipeline.stats.inference.significance import (
@@ -17,7 +18,7 @@ from pipeline.stats.inference.significance import (
     corrected_p,
     not_shown_worse,
 )
-from pipeline.store.scores import ALPHA, MAIN_METRIC, Tables, is_baseline
+from pipeline.store.scores import ALPHA, MAIN_METRIC, Tables
 
 # A finding reads one probe of one model on all tasks, so those tests are corrected together.
 _FAMILY = "model corpus unit pooling probe role".split()

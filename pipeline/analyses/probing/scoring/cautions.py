@@ -1,37 +1,25 @@
 """Reasons to doubt a number: the rows of warnings.csv."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.analyses.finetuning.stored import SEEN
+from pipeline.analyses.finetuning.stored import SEEN, TUNING_RESULTS
 from pipeline.analyses.probing.scoring.probed import Probed
-from pipeline.analyses.probing.stored import EXACT
-from pipeline.analyses.similarity.stored import FEW_NEURONS, Dominated
+from pipeline.analyses.probing.stored import EXACT, LEAK, PROBE_RESULTS
 from pipeline.errors import layers_named
-from pipeline.stats.inference.auroc import rare_count
-from pipeline.stats.inference.bootstrap import Bootstrap, estimate
+from pipeline.stats.inference.bootstrap import estimate
+from pipeline.stats.inference.cautions import Doubt, few_groups, few_positives
 from pipeline.stats.inference.curves import Curve, CurveKey
-from pipeline.stats.splitting.folds import MIN_GROUPS, MIN_TEST_ROWS
+from pipeline.stats.splitting.folds import MIN_TEST_ROWS
 from pipeline.stats.stored import text_digest
-from pipeline.store.scores import LEAK
-from pipeline.store.study_results import Place, StudyResults
-from pipeline.vectors.stored import RESIDUAL
+from pipeline.store.params import Place
+from pipeline.store.study_results import StudyResults
 
 _COLLAPSED_SHARE = 0.99
 _WELL_SHORT = 0.05
-
-
-class Doubt(NamedTuple):
-    kind: str
-    corpus: str | None
-    model: str | None
-    task: str | None
-    message: str
 
 
 def task_doubts(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
@@ -75,25 +63,6 @@ def leak_doubts(best_layers: pd.DataFrame) -> Iterator[Doubt]:
         yield Doubt("below chance", row.corpus, row.model, row.task, f"{LEAK} {advice}")
 
 
-def few_groups(bootstrap: Bootstrap) -> str | None:
-    if bootstrap.groups == bootstrap.units:
-        return None
-    return (
-        f"The test rows come from only {bootstrap.groups} documents or other groups, and "
-        f"resampling them takes {MIN_GROUPS}. Intervals and tests hold for these alone, and are "
-        "too narrow for new ones."
-    )
-
-
-def few_positives(curve: Curve) -> str | None:
-    if curve.best.holders is None or (count := rare_count(curve.best.holders)) >= MIN_GROUPS:
-        return None
-    return (
-        f"Only about {count} test sentences or groups hold a rarer class, so the AUROC rests on "
-        "very few."
-    )
-
-
 def undertrained(curves: Mapping[CurveKey, Curve], plain: str, metric: str) -> str | None:
     """If the plain probe falls well short of the exact one, on average over the layers."""
     if not (exact := curves.get(CurveKey(EXACT, "task", metric))):
@@ -121,8 +90,8 @@ def seen_in_tuning(
 ) -> Iterator[Doubt]:
     model, corpus, unit = place
     tuned = model
-    while tuned in study.finetune:
-        results = study.finetune[tuned]
+    while tuned in study[TUNING_RESULTS]:
+        results = study[TUNING_RESULTS][tuned]
         if results.manifest.lists_seen:
             digests = pd.Series(sentence_digests(examples, unit))
             if seen := digests.isin(results.table(SEEN)["digest"]).sum():
@@ -136,34 +105,8 @@ def seen_in_tuning(
 
 
 def study_doubts(study: StudyResults) -> Iterator[Doubt]:
-    models_by_weights = defaultdict(list)
-    for name, card in study.cards().items():
-        models_by_weights[card.weights_sha256].append(name)
-    for names in models_by_weights.values():
-        if len(names) > 1:
-            message = f"{' and '.join(names)} have identical weights."
-            yield Doubt("identical weights", None, None, None, message)
-    for (model, corpus, _), results in study.probes.items():
+    for (model, corpus, _), results in study[PROBE_RESULTS].items():
         for task, reason in results.manifest.skipped.items():
             yield Doubt("skipped", corpus, None, task, f"Skipped: {reason}.")
         for loss in results.manifest.dump.losses:
             yield Doubt("tokenizing", corpus, model, None, loss)
-    for corpus, compared in study.similarity.items():
-        if compared.manifest.settings.standardise:
-            # The report then shows that form first, and names these layers beside the raw one.
-            continue
-        for found in compared.manifest.dominated:
-            yield Doubt("few neurons", corpus, found.model, None, _dominated(found))
-    for kind, entries in (("fine-tuning", study.finetune), ("surprisal", study.surprisal)):
-        for name, entry in entries.items():
-            for message in entry.manifest.warnings:
-                yield Doubt(kind, None, name, None, message)
-
-
-def _dominated(found: Dominated) -> str:
-    site = "" if found.site == RESIDUAL else f" of the {found.site} output"
-    return (
-        f"{FEW_NEURONS} neurons hold up to {found.share:.0%} of the variance of the {found.unit} "
-        f"vectors{site}, at {layers_named(found.layers)}, and may decide the raw "
-        "similarities. Set `similarity.standardise: true`."
-    )

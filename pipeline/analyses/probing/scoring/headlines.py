@@ -5,14 +5,16 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from pipeline.store.scores import Tables, overall
+from pipeline.analyses.probing.stored import overall
+from pipeline.analyses.probing.study import added_probes
+from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
 
 def headline_metrics(study: StudyResults, tables: Tables) -> dict[str, dict[str, dict[str, float]]]:
     """For each corpus and model, the mean over tasks of the score at the best layer."""
     metrics: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
-    added = study.added_probes()
+    added = added_probes(study)
     keys = ["corpus", "model", "unit", "probe", "metric"]
     best = pd.concat([tables[name] for name in ("best_layers", "chosen_scores", "span_scores")])
     for (corpus, model, unit, probe, metric), part in best.groupby(keys, sort=False):
@@ -24,16 +26,6 @@ def headline_metrics(study: StudyResults, tables: Tables) -> dict[str, dict[str,
             metrics[corpus][model][name] = round(float(value), 4)
     for (corpus, model, name), value in _mlp_gains(tables["comparisons"]):
         metrics[corpus][model][name] = round(value, 4)
-    for model, part in tables["finetune_quoted"].groupby("model", sort=False):
-        metrics["finetune"][model] = part.groupby("metric")["value"].mean().round(4).to_dict()
-    for metric, part in (
-        ("accuracy", tables["suites"].query("criterion == 'all'")),
-        ("accuracy", tables["pairs"].query("level == 'all'")),
-        ("perplexity", tables["perplexity"].rename(columns={"perplexity": "value"})),
-        ("r2_gain", tables["reading_times"].query("metric == 'r2_gain'")),
-    ):
-        for run, values in part.groupby("run", sort=False)["value"]:
-            metrics["surprisal"][run][metric] = round(float(values.mean()), 4)
     return metrics
 
 

@@ -11,14 +11,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pipeline.analyses.probing.scoring.below_chance import below_chance_p
-from pipeline.analyses.probing.stored import ProbedTask, ProbeManifest
+from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask, ProbeManifest
 from pipeline.errors import InputError
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.chance import chance_level
 from pipeline.stats.inference.curves import FURTHER_METRICS, Curve, CurveKey, only, score_task
 from pipeline.stats.stored import Predictions
+from pipeline.store.params import Place
 from pipeline.store.scores import MAIN_METRIC
-from pipeline.store.study_results import Place, StudyResults
+from pipeline.store.study_results import StudyResults
 
 
 class Keys(NamedTuple):
@@ -108,7 +109,7 @@ def _example_ids(examples: pd.DataFrame) -> NDArray:
 def by_task(study: StudyResults, draws: int) -> Iterator[list[Probed]]:
     """Each task's results for all models, under one bootstrap. Only one task is in memory."""
     groups: dict[tuple[str, str, str], list[tuple[Place, ProbedTask]]] = defaultdict(list)
-    for place, results in study.probes.items():
+    for place, results in study[PROBE_RESULTS].items():
         for task in results.manifest.tasks:
             groups[place.corpus, place.unit, task.name].append((place, task))
     for members in groups.values():
@@ -117,9 +118,11 @@ def by_task(study: StudyResults, draws: int) -> Iterator[list[Probed]]:
             raise InputError(
                 f"The models were probed on different {first.name} data. Run `dvc repro`."
             )
-        tables = [Predictions.read(study.probes[place], task.file) for place, task in members]
+        tables = [
+            Predictions.read(study[PROBE_RESULTS][place], task.file) for place, task in members
+        ]
         bootstrap = Bootstrap.of([own.examples for own in tables], draws)
         yield [
-            Probed(place, task, study.probes[place].manifest, own, bootstrap)
+            Probed(place, task, study[PROBE_RESULTS][place].manifest, own, bootstrap)
             for (place, task), own in zip(members, tables, strict=True)
         ]

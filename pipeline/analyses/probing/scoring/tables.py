@@ -8,13 +8,14 @@ import pandas as pd
 from pipeline.analyses.probing.scoring.answers import COLUMNS, answer_tables
 from pipeline.analyses.probing.scoring.arcs import Arc, arcs
 from pipeline.analyses.probing.scoring.best_layers import best_rows, best_tables
-from pipeline.analyses.probing.scoring.cautions import Doubt, leak_doubts, study_doubts, task_doubts
+from pipeline.analyses.probing.scoring.cautions import leak_doubts, study_doubts, task_doubts
 from pipeline.analyses.probing.scoring.comparisons import Comparison, comparison_table, comparisons
 from pipeline.analyses.probing.scoring.conditional import additions, conditional_table
 from pipeline.analyses.probing.scoring.probe_rows import Score, scores
 from pipeline.analyses.probing.scoring.probed import Keys, Probed, by_task
 from pipeline.analyses.probing.settings import layer_among
-from pipeline.analyses.probing.stored import Nmi
+from pipeline.analyses.probing.stored import PROBE_RESULTS, Nmi
+from pipeline.stats.inference.cautions import Doubt
 from pipeline.stats.inference.significance import layer_sensitivity
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
@@ -98,7 +99,7 @@ def _sensitivity(tests: pd.DataFrame) -> Iterator[tuple[object, ...]]:
 
 
 def _cluster_rows(study: StudyResults) -> Iterator[tuple[object, ...]]:
-    for (model, corpus, _), results in study.probes.items():
+    for (model, corpus, _), results in study[PROBE_RESULTS].items():
         manifest = results.manifest
         found = [(task.view, "classes", task.name, task.nmi) for task in manifest.tasks]
         for family in manifest.group_nmi:

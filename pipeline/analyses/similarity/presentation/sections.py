@@ -7,6 +7,7 @@ import pandas as pd
 from pipeline.analyses.similarity.stored import (
     FEW_NEURONS,
     NEAR_FLOOR,
+    SIMILARITY_RESULTS,
     STANDARDISED,
     SimilarityManifest,
     is_near_floor,
@@ -66,12 +67,14 @@ def similarity_sections(study: StudyResults, table: pd.DataFrame) -> Iterator[Se
     for (corpus, unit), part in table.groupby(["corpus", "unit"], sort=False):
         part = part.assign(stack_a=stack_names(part, "a"), stack_b=stack_names(part, "b"))
         own = part.drop_duplicates("stack_a")
-        stacks = [s for name in study.cards() for s in own.loc[own["model_a"] == name, "stack_a"]]
-        titles = {name: m.title for name, m in study.similarity[corpus].manifest.measures.items()}
+        stacks = [s for name in study.cards for s in own.loc[own["model_a"] == name, "stack_a"]]
+        titles = {
+            name: m.title for name, m in study[SIMILARITY_RESULTS][corpus].manifest.measures.items()
+        }
         observed = part[part["condition"] == "observed"]
         section = Section(f"Similarity of {unit} vectors: {corpus}")
         section.text += _introduction(part, unit)
-        section.text += _standardising(study.similarity[corpus].manifest, unit)
+        section.text += _standardising(study[SIMILARITY_RESULTS][corpus].manifest, unit)
         section.text += _empty_cells(observed, titles)
         specs = {}
         by_measure = dict(iter(observed.dropna(subset="value").groupby("measure")))

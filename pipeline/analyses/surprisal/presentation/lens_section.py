@@ -9,9 +9,10 @@ from pipeline.analyses.surprisal.presentation.pairs_section import NO_TOKEN_COUN
 from pipeline.analyses.surprisal.presentation.surprisal_section import NO_SUBWORD_COUNTS
 from pipeline.errors import layers_named
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Finding, Section, Table
+from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.heatmaps import BLUES, ink, ramp
 from pipeline.report.lines import line_panel
+from pipeline.report.table import Table
 from pipeline.report.wording import level
 from pipeline.store.scores import Tables
 
@@ -83,7 +84,7 @@ def lens_sections(tables: Tables) -> Iterator[Section]:
         section.blocks.append(Figure(f"{run}_lens_top", caption, spec, (model,)))
     for name, caption in (("lens", "By layer"), ("lens_top", "The likeliest tokens")):
         if len(tables[name]):
-            section.blocks.append(Table(name, caption, tables[name], folded=True))
+            section.blocks.append(Table.of_scores(name, caption, tables[name], folded=True))
     if section.blocks:
         yield section
 

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Finding, Section, Table
+from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.lines import line_panel, said
-from pipeline.report.readable import readable
+from pipeline.report.table import Table
 from pipeline.report.wording import level
 from pipeline.store.scores import Tables
 
@@ -100,11 +100,12 @@ def pair_sections(tables: Tables) -> Iterator[Section]:
             section.blocks.append(figure)
     shown = pairs[["level", *_SHOWN]]
     caption = "Accuracy, with 95% intervals, and its test against both chance and token count"
-    section.blocks.append(Table("pairs", caption, shown, readable(shown, "accuracy"), folded=True))
+    section.blocks.append(Table.of_scores("pairs", caption, shown, metric="accuracy", folded=True))
     if len(chosen := probes.query("scope == 'chosen'")):
         caption = "Probes at the chosen layer, beside the model's behaviour"
-        texts = readable(chosen[_BESIDE], "accuracy")
-        section.blocks.append(Table("pair_probes", caption, chosen, texts, folded=True))
+        section.blocks.append(
+            Table.of_scores("pair_probes", caption, chosen, _BESIDE, "accuracy", folded=True)
+        )
     yield section
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Finding, Section, Table
+from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.lines import line_panel
-from pipeline.report.readable import readable
+from pipeline.report.table import Table
 from pipeline.report.wording import change, level
 from pipeline.store.scores import Tables
 
@@ -63,7 +63,7 @@ def surprisal_sections(tables: Tables) -> Iterator[Section]:
         several = suites.groupby(["run", "suite"])["criterion"].transform("size") > 2
         shown = suites[several | (suites["criterion"] == "all")].drop(columns="formula")
         caption = "Items that pass, with 95% Wilson intervals"
-        section.blocks.append(Table("suites", caption, shown, readable(shown, "accuracy")))
+        section.blocks.append(Table.of_scores("suites", caption, shown, metric="accuracy"))
     for run, regions in tables["regions"].groupby("run", sort=False):
         specs = []
         for suite, part in regions.groupby("suite", sort=False):
@@ -99,7 +99,7 @@ def surprisal_sections(tables: Tables) -> Iterator[Section]:
             "Held-out fit to reading times. Where subwords were not counted, they may give the gain"
         )
     section.blocks += [
-        Table(name, caption, tables[name])
+        Table.of_scores(name, caption, tables[name])
         for name, caption in captions.items()
         if len(tables[name])
     ]

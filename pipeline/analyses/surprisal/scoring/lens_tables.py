@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline.analyses.surprisal.scoring.pair_tests import accuracy_test, read_pair_scores
 from pipeline.analyses.surprisal.scoring.surprisal_tables import estimate_if_varied, fit_scores
-from pipeline.analyses.surprisal.stored import SurprisalManifest
+from pipeline.analyses.surprisal.stored import SURPRISAL_RESULTS, SurprisalManifest
 from pipeline.stats.inference.bootstrap import Bootstrap, wilson
 from pipeline.stats.inference.significance import Scores, corrected, paired_tests
 from pipeline.store.results import Results
@@ -26,7 +26,7 @@ _Row = tuple[object, ...]
 def lens_tables(study: StudyResults, draws: int) -> Tables:
     rows: list[_Row] = []
     top: list[_Row] = []
-    for name, results in study.surprisal.items():
+    for name, results in study[SURPRISAL_RESULTS].items():
         settings = results.manifest.settings
         if settings.lens:
             kind = _suites if settings.suites else _pairs if settings.pairs else _words
@@ -104,7 +104,7 @@ def _pairs(results: Results[SurprisalManifest], draws: int) -> Iterator[_Row]:
 def _token_count_scores(study: StudyResults, lens: pd.DataFrame) -> NDArray:
     """For each row of `lens`: the accuracy of the token count on its pairs, or else NaN."""
     scores = {}
-    for name, results in study.surprisal.items():
+    for name, results in study[SURPRISAL_RESULTS].items():
         if results.manifest.settings.lens and results.manifest.settings.pairs:
             pairs = read_pair_scores(results)
             for paradigm, part in [*pairs.groupby("paradigm"), ("all", pairs)]:

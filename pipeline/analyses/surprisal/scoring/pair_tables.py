@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.analyses.surprisal.scoring.pair_tests import accuracy_test, read_pair_scores
+from pipeline.analyses.surprisal.stored import SURPRISAL_RESULTS
+from pipeline.stats.conventions import is_baseline
 from pipeline.stats.inference.bootstrap import Bootstrap, wilson
 from pipeline.stats.inference.curves import dev_scores
 from pipeline.stats.inference.intervals import SHARE, Sample
-from pipeline.stats.inference.significance import ALPHA, Scores, corrected, paired_tests
+from pipeline.stats.inference.significance import Scores, corrected, paired_tests
 from pipeline.stats.stored import EVIDENCE, Predictions
-from pipeline.store.scores import Tables, is_baseline
+from pipeline.store.scores import ALPHA, Tables
 from pipeline.store.study_results import StudyResults
 
 _PAIRS = (
@@ -30,7 +33,7 @@ _Row = tuple[object, ...]
 def pair_tables(study: StudyResults, draws: int) -> Tables:
     rows: list[_Row] = []
     probed: list[_Row] = []
-    for name, results in study.surprisal.items():
+    for name, results in study[SURPRISAL_RESULTS].items():
         manifest, settings = results.manifest, results.manifest.settings
         if not settings.pairs:
             continue
@@ -38,7 +41,7 @@ def pair_tables(study: StudyResults, draws: int) -> Tables:
         pairs["human"] = pairs["paradigm"].map(manifest.human).astype(float)
         masking = "" if manifest.model.causal else settings.masking
         rows += [(name, settings.model, masking, settings.bos, *row) for row in _accuracies(pairs)]
-        for place, probes in study.probes.items():
+        for place, probes in study[PROBE_RESULTS].items():
             for task in probes.manifest.tasks:
                 if (place.model, place.unit, task.classes) == (settings.model, "sentence", 2):
                     keys = name, place.model, place.corpus, task.view.name

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pipeline.analyses.surprisal.stored import SURPRISAL_RESULTS
 from pipeline.stats.inference.bootstrap import Bootstrap, Estimate, estimate, wilson
 from pipeline.stats.inference.metrics import regression_scores
 from pipeline.store.scores import Tables
@@ -24,7 +25,7 @@ _Row = tuple[object, ...]
 
 def surprisal_tables(study: StudyResults, draws: int) -> Tables:
     rows: dict[str, list[_Row]] = {name: [] for name in _COLUMNS}
-    for name, results in study.surprisal.items():
+    for name, results in study[SURPRISAL_RESULTS].items():
         manifest, settings = results.manifest, results.manifest.settings
         measure = settings.target or ("surprisal" if manifest.model.causal else "pseudo-surprisal")
         run = (name, settings.model, measure, settings.bos, settings.boundary)

@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Finding, Section, Table
+from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.heatmaps import BLUES, ink, ramp
 from pipeline.report.lines import line_panel, said
+from pipeline.report.table import Table
 from pipeline.report.wording import amount, digits, level, metric_name
 
 _SHOWN = (
@@ -127,7 +128,9 @@ def transfer_sections(transfer: pd.DataFrame, added: set[str]) -> Iterator[Secti
             spec = _by_layer(part)
             section.blocks.append(Figure(f"{name}_transfer_layers", caption, spec, (model,)))
     shown = rows.query("chosen")[_SHOWN]
-    section.blocks.append(Table("transfer", "The scores, with 95% intervals", shown, folded=True))
+    section.blocks.append(
+        Table.of_scores("transfer", "The scores, with 95% intervals", shown, folded=True)
+    )
     yield section
 
 

@@ -8,17 +8,19 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.analyses.probing.scoring.cautions import Doubt, few_groups, seen_in_tuning
-from pipeline.analyses.probing.stored import ProbedTask
-from pipeline.analyses.transfer.stored import DirectionTest, Transferred
+from pipeline.analyses.probing.scoring.cautions import seen_in_tuning
+from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask
+from pipeline.analyses.transfer.stored import TRANSFER_RESULTS, DirectionTest, Transferred
 from pipeline.stats.inference.bootstrap import Bootstrap, Estimate
+from pipeline.stats.inference.cautions import Doubt, few_groups
 from pipeline.stats.inference.chance import chance_level, side_of_chance
 from pipeline.stats.inference.curves import FURTHER_METRICS, Curve, CurveKey, only, score_task
-from pipeline.stats.inference.significance import ALPHA, benjamini_hochberg, paired_tests
+from pipeline.stats.inference.significance import benjamini_hochberg, paired_tests
 from pipeline.stats.splitting.folds import MIN_TEST_ROWS
 from pipeline.stats.stored import Predictions
-from pipeline.store.scores import MAIN_METRIC, Tables
-from pipeline.store.study_results import Place, StudyResults
+from pipeline.store.params import Place
+from pipeline.store.scores import ALPHA, MAIN_METRIC, Tables
+from pipeline.store.study_results import StudyResults
 
 _VERDICTS = {1: "above chance", 0: "not shown to differ from chance", -1: "below chance"}
 # The score differs from chance, but a random direction could have given it.
@@ -64,8 +66,10 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
     doubts: list[Doubt] = []
     for (place, name, pooling), transfers in _by_tested_task(study).items():
         own = _probed_task(study, place, name, pooling)
-        tables = [Predictions.read(study.transfer[place.corpus], t.file) for t in transfers]
-        own_tables = [Predictions.read(study.probes[place], own.file)] if own else []
+        tables = [
+            Predictions.read(study[TRANSFER_RESULTS][place.corpus], t.file) for t in transfers
+        ]
+        own_tables = [Predictions.read(study[PROBE_RESULTS][place], own.file)] if own else []
         bootstrap = Bootstrap.of([part.examples for part in (*own_tables, *tables)], draws)
         own_curves = {}
         if own:
@@ -119,7 +123,7 @@ def beyond_random_directions(table: pd.DataFrame) -> pd.DataFrame:
 def _by_tested_task(study: StudyResults) -> dict[tuple[Place, str, str], list[Transferred]]:
     """A task that only lends its probes has an entry too, for its own score."""
     found: dict[tuple[Place, str, str], list[Transferred]] = defaultdict(list)
-    for corpus, results in study.transfer.items():
+    for corpus, results in study[TRANSFER_RESULTS].items():
         for t in results.manifest.transfers:
             found[Place(t.model, t.trained_on, t.unit), t.task, t.view.name] += []
             found[Place(t.model, corpus, t.unit), t.tested_task, t.view.name].append(t)
@@ -127,7 +131,7 @@ def _by_tested_task(study: StudyResults) -> dict[tuple[Place, str, str], list[Tr
 
 
 def _probed_task(study: StudyResults, place: Place, name: str, pooling: str) -> ProbedTask | None:
-    tasks = study.probes[place].manifest.tasks
+    tasks = study[PROBE_RESULTS][place].manifest.tasks
     return next((task for task in tasks if (task.name, task.view.name) == (name, pooling)), None)
 
 

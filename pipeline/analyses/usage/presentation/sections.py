@@ -7,8 +7,9 @@ import pandas as pd
 from pipeline.analyses.usage.presentation.findings import behaviour_name
 from pipeline.analyses.usage.stored import BEFORE, ERASE, ERASED, FRESH, RANDOM, STEER
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Section, Table
+from pipeline.report.blocks import Figure, Section
 from pipeline.report.lines import line_panel
+from pipeline.report.table import Table
 from pipeline.store.scores import Tables
 
 _TEXT = (
@@ -72,7 +73,7 @@ def usage_sections(tables: Tables) -> Iterator[Section]:
         ("erasure", "The probes before and after erasure", erasure),
     ):
         if len(cells):
-            section.blocks.append(Table(name, caption, cells, folded=True))
+            section.blocks.append(Table.of_scores(name, caption, cells, folded=True))
     yield section
 
 

@@ -7,16 +7,24 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.analyses.probing.stored import ProbedTask
-from pipeline.analyses.usage.stored import BEFORE, ERASED, FRESH, RANDOM, ConceptManifest
+from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask
+from pipeline.analyses.usage.stored import (
+    BEFORE,
+    CONCEPT_RESULTS,
+    ERASED,
+    FRESH,
+    RANDOM,
+    ConceptManifest,
+)
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.chance import chance_level
 from pipeline.stats.inference.curves import CurveKey, only, score_task
 from pipeline.stats.inference.significance import Scores, corrected, paired_tests
 from pipeline.stats.stored import EVIDENCE, Predictions
+from pipeline.store.params import Place
 from pipeline.store.results import Results
 from pipeline.store.scores import MAIN_METRIC
-from pipeline.store.study_results import Place, StudyResults
+from pipeline.store.study_results import StudyResults
 
 
 class Reading(NamedTuple):
@@ -50,7 +58,7 @@ class Reading(NamedTuple):
 def erasure_table(study: StudyResults, draws: int) -> pd.DataFrame:
     rows = [
         row
-        for name, concept in study.concepts.items()
+        for name, concept in study[CONCEPT_RESULTS].items()
         for task in concept.manifest.tasks
         for row in _task_rows(study, name, concept, task, draws)
     ]
@@ -144,7 +152,7 @@ def _comparisons(
 
     erased = scored_alone(stored(ERASED))
     plain, *added = erased.tables.runs["probe"].unique()
-    probed = study.probes[Place(settings.model, settings.corpus, manifest.dump.unit)]
+    probed = study[PROBE_RESULTS][Place(settings.model, settings.corpus, manifest.dump.unit)]
     unerased = Predictions.read(probed, task.file)
     is_tested = unerased.examples["example"].isin(erased.tables.examples["example"])
     before = _Scored(task, only(unerased, np.flatnonzero(is_tested)), layers, erased.bootstrap)

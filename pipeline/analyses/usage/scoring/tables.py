@@ -6,10 +6,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.analyses.probing.scoring.cautions import Doubt
 from pipeline.analyses.usage.scoring.erasure_tables import erasure_table
-from pipeline.analyses.usage.stored import BEFORE, ERASE, REAL, InterventionManifest
+from pipeline.analyses.usage.stored import (
+    BEFORE,
+    CONCEPT_RESULTS,
+    ERASE,
+    INTERVENTION_RESULTS,
+    REAL,
+    InterventionManifest,
+)
 from pipeline.stats.inference.bootstrap import Bootstrap
+from pipeline.stats.inference.cautions import Doubt
 from pipeline.stats.inference.excess import excess_over_controls
 from pipeline.stats.inference.intervals import percentile_interval
 from pipeline.stats.inference.significance import Scores, corrected, paired_tests
@@ -52,7 +59,7 @@ class Effect(NamedTuple):
 def usage_tables(study: StudyResults, draws: int) -> Tables:
     rows = [
         row
-        for name, results in study.interventions.items()
+        for name, results in study[INTERVENTION_RESULTS].items()
         for row in _effects(study, name, results, draws)
     ]
     effects = corrected(pd.DataFrame(rows, columns=Effect._fields), ["intervention", "action"])
@@ -79,7 +86,7 @@ def _effects(
     changes = means - means[:, :1]
     counts = manifest.behaviour != "words"
     scores = Scores(means, means[0, :, None], bootstrap.totals(values, scored) if counts else None)
-    concept = study.concepts[manifest.settings.concept].manifest.settings
+    concept = study[CONCEPT_RESULTS][manifest.settings.concept].manifest.settings
     subject = name, manifest.settings.concept, concept.model, concept.task, manifest.behaviour
     for key, own in variants[1:].groupby(["action", "layer", "strength"]):
         (real,), controls = own.index[own["draw"] == REAL], own.index[own["draw"] != REAL]
@@ -110,11 +117,11 @@ def _usage(erasure: pd.DataFrame, effects: pd.DataFrame) -> pd.DataFrame:
 
 
 def _doubts(study: StudyResults) -> Iterator[Doubt]:
-    for name, concept in study.concepts.items():
+    for name, concept in study[CONCEPT_RESULTS].items():
         model = concept.manifest.settings.model
         yield from (Doubt("erasure", name, model, None, own) for own in concept.manifest.warnings)
-    for name, results in study.interventions.items():
-        model = study.concepts[results.manifest.settings.concept].manifest.settings.model
+    for name, results in study[INTERVENTION_RESULTS].items():
+        model = study[CONCEPT_RESULTS][results.manifest.settings.concept].manifest.settings.model
         yield from (
             Doubt("intervention", name, model, None, own) for own in results.manifest.warnings
         )

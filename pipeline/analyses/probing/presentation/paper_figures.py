@@ -1,4 +1,4 @@
-"""Figures of coloured cells and of points."""
+"""The probes' figures for `report.paper`."""
 
 import math
 
@@ -6,6 +6,7 @@ import pandas as pd
 
 from pipeline.analyses.probing.presentation.data_section import projected_points
 from pipeline.analyses.probing.presentation.overview import overview_cells
+from pipeline.analyses.probing.presentation.paper_rows import PROBED, gain_rows, score_rows
 from pipeline.analyses.probing.presentation.scatter import label_colours, scatter_panel
 from pipeline.analyses.probing.presentation.series import (
     PLACE,
@@ -15,35 +16,51 @@ from pipeline.analyses.probing.presentation.series import (
     several_rings,
 )
 from pipeline.analyses.probing.projection.stored import MAX_POINTS
-from pipeline.analyses.similarity.presentation.sections import (
-    floor_range,
-    floors_of,
-    near_floor_sentences,
-    stack_names,
-    standardised_first,
-)
 from pipeline.errors import InputError
 from pipeline.report import charts
-from pipeline.report.heatmaps import (
-    confusion_panel,
-    layer_columns,
-    overview_panel,
-    similarity_ramp,
-)
+from pipeline.report.heatmaps import confusion_panel, overview_panel
 from pipeline.report.legends import legend
+from pipeline.report.paper.captions import described, metrics_named
 from pipeline.report.paper.choice import Choice
-from pipeline.report.paper.curves import Drawn
+from pipeline.report.paper.curves import BANDS_NOTE, BEST_BASELINE, Drawn, line_figure
 from pipeline.report.paper.sheet import COLOURS, FONT_SIZE, Line, columns_for, sheet
-from pipeline.report.paper.sources import PROBED, described, score_rows
-from pipeline.report.text_width import text_width, wrapped
-from pipeline.vectors.stored import RESIDUAL
+from pipeline.report.text_width import text_width
+from pipeline.report.wording import CHANCE, spoken
+from pipeline.stats.conventions import is_baseline
+
+
+def scores_figure(choice: Choice) -> Drawn:
+    rows = score_rows(choice)
+    rows = rows.assign(panel=choice.tasks(rows), series=choice.series(rows), changed="")
+    places = rows[[*PLACE, "metric", "panel"]].drop_duplicates()
+    probes = choice.tables["probes"]
+    floors = probes[probes["condition"].map(is_baseline) & (probes["metric"] != "rmse")]
+    floors = floors.merge(places).dropna(subset="value")
+    floors = floors.assign(line=floors["condition"].map(spoken))
+    best = floors.sort_values("value", kind="stable").drop_duplicates("panel", keep="last")
+    chance = floors[floors["line"] == CHANCE].drop_duplicates("panel")
+    levels = pd.concat([best[best["line"] != CHANCE].assign(line=BEST_BASELINE), chance])
+    caption = f"Test {metrics_named(rows)} of probes by layer{described(choice, rows)}."
+    return line_figure(choice, rows, levels), caption, BANDS_NOTE + several_rings(choice.tables)
+
+
+def mlp_figure(choice: Choice) -> Drawn:
+    rows = gain_rows(choice)
+    rows = rows.assign(
+        panel=choice.tasks(rows),
+        series=choice.series(rows),
+        value=rows["difference"],
+        changed="gain in",
+    )
+    caption = f"The MLP probe's score less the linear probe's{described(choice, rows)}."
+    return line_figure(choice, rows), caption, "Bands are paired 95% intervals, and not corrected."
+
 
 _ROW = 11
-_LEAST_SQUARE = 100
 _LEAST_MATRIX = 90
 
 
-def overview(choice: Choice) -> Drawn:
+def overview_figure(choice: Choice) -> Drawn:
     choice.no_metric()
     rows = overview_cells(score_rows(choice))
     rows = rows.assign(task=choice.tasks(rows))
@@ -66,63 +83,7 @@ def overview(choice: Choice) -> Drawn:
     return sheet(panels, legend(panels), choice.settings.points, least), caption, note
 
 
-def similarity(choice: Choice) -> Drawn:
-    rows = choice.tables["similarity"].query("condition == 'observed'").dropna(subset="value")
-    if len(rows) and choice.settings.metric:
-        rows = choice.in_metric(rows, "measure")
-    elif len(rows):
-        rows = rows[rows["measure"] == standardised_first(rows["measure"])[0]]
-    rows = rows.assign(row=stack_names(rows, "a"), column=stack_names(rows, "b"))
-    if "site_a" in rows:
-        rows = rows.sort_values(["site_a", "site_b"], key=lambda own: own != RESIDUAL)
-    for end in "ba":
-        columns = {key: f"{key[:-1]}_{end}" for key in ("models", "layers")}
-        sites = {"sites": f"site_{end}"} if "site_a" in rows else {}
-        rows = choice.rows(rows, "a measure under `similarity.measures`", columns | sites)
-    order = choice.model_order()
-    rows = rows.sort_values(["model_a", "model_b"], key=lambda own: own.map(order), kind="stable")
-    stacks = list(rows["row"].unique())
-    rows = rows[rows["row"].map(stacks.index) <= rows["column"].map(stacks.index)]
-    # With two models or more, it is their likeness that was asked for.
-    rows = rows[rows["row"] != rows["column"]] if len(stacks) > 1 else rows
-    colour = similarity_ramp(rows["value"])
-    groups = rows.groupby(["corpus", "unit", "row", "column"], sort=False)
-    _, room = columns_for(len(groups), choice.settings.points, _LEAST_SQUARE)
-    side = min(room - 25, 200)
-    several = len(rows[["corpus", "unit"]].drop_duplicates()) > 1
-    panels = [
-        {
-            "title": f"{choice.label(corpus)}: {unit}s" if several else "",
-            "height": side,
-            "data": charts.data(own, ["layer_a", "layer_b", "value"]),
-            "mark": {"type": "rect", "strokeWidth": 0.2},
-            "encoding": {
-                "x": _layers_of(choice, b, own["layer_b"], side),
-                "y": _layers_of(choice, a, own["layer_a"], side),
-                "fill": colour,
-                "stroke": colour,
-            },
-        }
-        for (corpus, unit, a, b), own in groups
-    ]
-    first = rows.iloc[0]
-    measure = choice.study.similarity[first["corpus"]].manifest.measures[first["measure"]]
-    caption = f"{measure.title} between layers{described(choice, rows)}."
-    note = _floor_note(measure.title, rows, floors_of(choice.tables["similarity"], rows))
-    return sheet(panels, legend(panels), choice.settings.points, _LEAST_SQUARE), caption, note
-
-
-def _floor_note(title: str, cells: pd.DataFrame, floors: pd.DataFrame) -> str:
-    if floors.empty:
-        return ""
-    floor = (
-        "The noise floor, with one side's rows shuffled, is "
-        f"{floor_range(floors)} for layers of like depth."
-    )
-    return " ".join([floor, *near_floor_sentences(title, cells, floors)])
-
-
-def confusion(choice: Choice) -> Drawn:
+def confusion_figure(choice: Choice) -> Drawn:
     choice.no_metric()
     rows = choice.rows(choice.tables["confusion"], "a task with classes")
     rows = rows.assign(title=choice.tasks(rows) + ": " + choice.series(rows))
@@ -148,7 +109,7 @@ def confusion(choice: Choice) -> Drawn:
     return sheet(panels, legend(panels), choice.settings.points, least), caption, note
 
 
-def components(choice: Choice) -> Drawn:
+def components_figure(choice: Choice) -> Drawn:
     choice.no_metric()
     best = first_probes(choice.tables["best_layers"])
     best = best[is_first_pooling(best)]
@@ -185,11 +146,6 @@ def _require_room(choice: Choice, least: float) -> None:
     if least > choice.settings.points:
         needed = math.ceil(least / 72 * 2.54)
         raise InputError(f"it needs a `width` of {needed}cm, or shorter names under `labels`.")
-
-
-def _layers_of(choice: Choice, model: str, layers: pd.Series, room: int) -> charts.Spec:
-    title = f"{choice.label(model)}, {choice.label('layer')}"
-    return layer_columns(layers, most=7) | {"title": wrapped(title, FONT_SIZE, room)}
 
 
 def _scatter(

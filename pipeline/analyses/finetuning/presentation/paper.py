@@ -1,0 +1,21 @@
+"""The fine-tuning table for `report.paper`."""
+
+from pipeline.report.paper.choice import Choice
+from pipeline.report.paper.tables import (
+    Content,
+    baseline_columns,
+    margins_note,
+    metrics_with_units,
+    with_metric,
+)
+
+
+def finetune_paper_table(choice: Choice) -> Content:
+    rows = choice.tables["finetune_quoted"]
+    if choice.settings.metric and len(rows):
+        rows = choice.in_metric(choice.tables["finetune"].query("condition == 'task'"))
+    rows = choice.rows(rows, "an entry under `finetune`", {"tasks": "target"})
+    targets = with_metric(choice.names(rows, "target"), rows)
+    rows = rows.assign(row=targets, group=choice.names(rows, "model"))
+    caption = f"Test {metrics_with_units(rows)} after fine-tuning."
+    return Content(rows, "Target", baseline_columns(rows), caption, margins_note(rows))

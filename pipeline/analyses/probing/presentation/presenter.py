@@ -1,0 +1,171 @@
+"""The probes' part of the report."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from pipeline.analyses.probing.presentation.conditional_section import (
+    conditional_findings,
+    conditional_sections,
+)
+from pipeline.analyses.probing.presentation.data_section import data_sections
+from pipeline.analyses.probing.presentation.finding_tables import model_tables, task_tables
+from pipeline.analyses.probing.presentation.findings import probe_findings
+from pipeline.analyses.probing.presentation.kinds_section import kinds_sections
+from pipeline.analyses.probing.presentation.methods import probing_methods
+from pipeline.analyses.probing.presentation.mlp_section import mlp_sections
+from pipeline.analyses.probing.presentation.overview import overview_sections
+from pipeline.analyses.probing.presentation.paper_figures import (
+    components_figure,
+    confusion_figure,
+    mlp_figure,
+    overview_figure,
+    scores_figure,
+)
+from pipeline.analyses.probing.presentation.paper_tables import (
+    best_layers_paper_table,
+    mlp_paper_table,
+    models_paper_table,
+    scores_paper_table,
+)
+from pipeline.analyses.probing.presentation.privacy import (
+    with_nameable_classes,
+    withhold_class_names,
+)
+from pipeline.analyses.probing.presentation.probe_sections import probe_sections
+from pipeline.report.blocks import Finding, Section
+from pipeline.report.glossary import Term
+from pipeline.report.presenter import Presenter
+from pipeline.report.privacy import withhold_quotations
+from pipeline.report.sites import all_sites_in_words, sites_in_words
+from pipeline.report.table import Table
+from pipeline.store.scores import MAIN_METRIC, Tables
+from pipeline.store.study_results import StudyResults
+
+_TERMS = (
+    Term(
+        "Linear probe",
+        "probe",
+        "A linear classifier or regression that is trained to read a label from one layer's "
+        "vectors. The model itself is not changed.",
+    ),
+    Term(
+        "MLP probe",
+        "MLP",
+        "The linear probe with a small neural network before it. What it gains over the exact "
+        "linear probe is held by the layer, but not linearly.",
+    ),
+    Term(
+        "Chosen layer",
+        "chosen|chose",
+        "The layer whose probe did best on rows that were held out from its training, and are "
+        "not test rows. Every score is on test, so it need not be the top of its curve: taking "
+        "the top would flatter the score.",
+    ),
+    Term(
+        "UUAS",
+        "UUAS",
+        "Undirected unlabelled attachment score: the share of a dependency tree's edges that "
+        "the probe finds, whatever their direction and label.",
+    ),
+    Term("Root accuracy", "root accuracy", "How often the probe finds the root of the tree."),
+    Term(
+        "Chain",
+        "UUAS|root accuracy",
+        "The baseline for trees: each word hangs from the one before, and the first is the root.",
+    ),
+    Term(
+        "NMI", "NMI", "Normalised mutual information: how well clusters match classes, from 0 to 1."
+    ),
+)
+
+
+class ProbingPresenter(Presenter):
+    files = {
+        "probes": "Every score of every probe, baseline and control, by layer.",
+        "best_layers": "The chosen layer, its score, and its margin over the best baseline.",
+        "chosen_scores": "The chosen layers in AUROC or macro-F1, where findings quote that.",
+        "span_scores": "The chosen layers in span F1.",
+        "comparisons": "Every paired test between two probes or two models.",
+        "conditional": "What each layer adds to what is given.",
+        "layer_sensitivity": "How much the MLP's gain depends on the layer.",
+        "clustering": "NMI with and without the MLP.",
+        "examples": "A few test examples of each task.",
+        "confusion": "How many test examples of each label got each answer.",
+        "errors": "Each linear probe's worst errors, up to 1,000.",
+        "trees": "A few predicted trees, beside the gold ones.",
+        "tasks": "The tasks and their sizes.",
+    }
+    terms = _TERMS
+    always_written = ("probes",)
+    paper_figures = {
+        "scores": scores_figure,
+        "mlp": mlp_figure,
+        "overview": overview_figure,
+        "confusion": confusion_figure,
+        "components": components_figure,
+    }
+    paper_tables = {
+        "best_layers": best_layers_paper_table,
+        "scores": scores_paper_table,
+        "mlp": mlp_paper_table,
+        "models": models_paper_table,
+    }
+
+    def for_private_study(self, study: StudyResults, tables: Tables) -> Tables:
+        warnings = withhold_class_names(study, tables["warnings"], ["labels", "skewed labels"])
+        return {
+            "examples": tables["examples"][:0],
+            "trees": tables["trees"][:0],
+            "errors": with_nameable_classes(study, tables["errors"]).drop(columns="text"),
+            "confusion": with_nameable_classes(study, tables["confusion"]),
+            "warnings": withhold_quotations(warnings, ["skipped", "stray labels"]),
+        }
+
+    def without_examples(self, tables: Tables) -> Tables:
+        errors = tables["errors"].drop(columns="text", errors="ignore")
+        return {"examples": tables["examples"][:0], "errors": errors}
+
+    def opening_sections(self, study: StudyResults, tables: Tables) -> Iterable[Section]:
+        tables = all_sites_in_words(tables)
+        return overview_sections(study, tables)
+
+    def findings(self, study: StudyResults, tables: Tables) -> Iterable[Finding]:
+        tables = all_sites_in_words(tables)
+        yield from probe_findings(study, tables)
+        yield from conditional_findings(tables["conditional"])
+
+    def finding_tables(self, study: StudyResults, tables: Tables) -> Iterable[Table]:
+        tables = all_sites_in_words(tables)
+        yield from task_tables(study, tables)
+        yield from model_tables(tables)
+
+    def sections(self, study: StudyResults, tables: Tables) -> Iterable[Section]:
+        tables = all_sites_in_words(tables)
+        yield from probe_sections(study, tables, study.series)
+        yield from data_sections(study, tables)
+        yield from mlp_sections(study, tables)
+        yield from kinds_sections(study, tables)
+        yield from conditional_sections(tables["conditional"])
+
+    def methods(self, study: StudyResults, tables: Tables, draws: int) -> Iterable[str]:
+        tables = all_sites_in_words(tables)
+        return probing_methods(study, tables, draws)
+
+    def dvc_curves(self, tables: Tables) -> pd.DataFrame:
+        return _dvc_curves(sites_in_words(tables["probes"]))
+
+
+def _dvc_curves(probes: pd.DataFrame) -> pd.DataFrame:
+    scores = probes[probes["metric"].isin(MAIN_METRIC.values()) & (probes["condition"] == "task")]
+    return pd.DataFrame(
+        {
+            "task": scores["corpus"] + ": " + scores["task"],
+            "curve": scores["model"] + " " + scores["pooling"] + " " + scores["probe"],
+            "layer": scores["layer"],
+            "value": scores["value"].astype(float),
+        }
+    )
+
+
+PRESENTER = ProbingPresenter()

@@ -1,0 +1,18 @@
+"""The probes' tables and headline numbers."""
+
+from pipeline.analyses.base import Scorer
+from pipeline.analyses.probing.scoring.headlines import headline_metrics
+from pipeline.analyses.probing.scoring.tables import probe_tables
+from pipeline.store.scores import Headlines, Tables
+from pipeline.store.study_results import StudyResults
+
+
+class ProbingScorer(Scorer):
+    def tables(self, study: StudyResults, draws: int) -> Tables:
+        return probe_tables(study, draws)
+
+    def headlines(self, study: StudyResults, tables: Tables) -> Headlines:
+        return headline_metrics(study, tables)
+
+
+SCORER = ProbingScorer()

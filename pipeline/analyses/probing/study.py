@@ -1,0 +1,37 @@
+"""What scoring and the report ask about all the probes of a study."""
+
+from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbeInfo, ProbeManifest
+from pipeline.store.study_results import StudyResults
+
+
+def example_noun(study: StudyResults, corpus: str, unit: str) -> str:
+    """Says what an example is, for a reader: a sentence, a word or a target."""
+    if any(manifest.dump.targeted for manifest in _manifests(study, corpus, unit)):
+        return "target"
+    return unit
+
+
+def controls_by_type(study: StudyResults, corpus: str, unit: str) -> dict[str, bool]:
+    """Says for each task whether its control gave each word type a label, or permuted them."""
+    by_type = {}
+    for manifest in _manifests(study, corpus, unit):
+        for task in manifest.tasks:
+            by_type[task.name] = task.control_by_type or unit == "word"
+    return by_type
+
+
+def added_probes(study: StudyResults) -> dict[str, ProbeInfo]:
+    """Gives by name the probes that are compared with another. All others are plain probes."""
+    probes: dict[str, ProbeInfo] = {}
+    for results in study[PROBE_RESULTS].values():
+        probes |= {probe.name: probe for probe in results.manifest.probes if probe.compared_with}
+    return probes
+
+
+def _manifests(study: StudyResults, corpus: str, unit: str) -> list[ProbeManifest]:
+    """Gives every model's manifest for one corpus and unit."""
+    return [
+        results.manifest
+        for place, results in study[PROBE_RESULTS].items()
+        if place.corpus == corpus and place.unit == unit
+    ]

@@ -1,0 +1,30 @@
+"""The params and stored results of similarity."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from pipeline.analyses.base import Analysis, PoolingUse, ResultFolders
+from pipeline.analyses.similarity.settings import SimilaritySettings
+from pipeline.analyses.similarity.stored import SIMILARITY_RESULTS, similarity_folder
+from pipeline.store.params import Params
+
+if TYPE_CHECKING:
+    pass
+
+
+class Similarity(Analysis):
+    """The layers of all models are compared on each corpus, under the section `similarity`."""
+
+    sections = {"similarity": SimilaritySettings}
+
+    def result_folders(self, params: Params) -> ResultFolders:
+        return {SIMILARITY_RESULTS: {name: similarity_folder(name) for name in params["corpora"]}}
+
+    def pooling_uses(self, params: Params) -> Iterable[PoolingUse]:
+        if not params["corpora"]:
+            return ()
+        pooling = SimilaritySettings.parse(params.get("similarity", {})).pooling
+        return [PoolingUse("similarity", model, pooling) for model in params["models"]]
+
+
+ANALYSIS = Similarity()

@@ -1,0 +1,43 @@
+"""Reasons to doubt a number, which any analysis may give: the rows of warnings.csv."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pandas as pd
+
+from pipeline.stats.inference.auroc import rare_count
+from pipeline.stats.inference.bootstrap import Bootstrap
+from pipeline.stats.inference.curves import Curve
+from pipeline.stats.splitting.folds import MIN_GROUPS
+
+
+class Doubt(NamedTuple):
+    kind: str
+    corpus: str | None
+    model: str | None
+    task: str | None
+    message: str
+
+
+def few_groups(bootstrap: Bootstrap) -> str | None:
+    if bootstrap.groups == bootstrap.units:
+        return None
+    return (
+        f"The test rows come from only {bootstrap.groups} documents or other groups, and "
+        f"resampling them takes {MIN_GROUPS}. Intervals and tests hold for these alone, and are "
+        "too narrow for new ones."
+    )
+
+
+def few_positives(curve: Curve) -> str | None:
+    if curve.best.holders is None or (count := rare_count(curve.best.holders)) >= MIN_GROUPS:
+        return None
+    return (
+        f"Only about {count} test sentences or groups hold a rarer class, so the AUROC rests on "
+        "very few."
+    )
+
+
+def warnings_table(doubts: Iterable[Doubt]) -> pd.DataFrame:
+    """Puts doubts in a table, each once."""
+    return pd.DataFrame(list(doubts), columns=Doubt._fields).drop_duplicates()
