@@ -25,15 +25,21 @@ stages:
     foreach: ${corpora}
     do:
       cmd: python -m pipeline.stages.prepare
-      params:
-        - corpora.${key}
+      params: ["corpora.${key}", tasks, words]
       deps:
         - ${item.source}
         - data/derived/pins/corpora.${key}.json
         - pipeline/corpora
+        - pipeline/stats/baselines
+        - pipeline/stats/splitting
+        - pipeline/tasks
         - pipeline/stages/prepare.py
       outs:
         - data/derived/corpora/${key}: *data
+        - data/derived/texts/${key}: *data
+        - data/derived/labels/${key}: *data
+        - data/derived/texts/${key}.words: *data
+        - data/derived/labels/${key}.words: *data
 
   model:
     foreach: ${models}
@@ -67,26 +73,9 @@ stages:
         - data/derived/models/${key}: *data
         - data/derived/results/finetune/${key}: *data
 
-  tasks: &tasks
-    matrix:
-      corpus: ${corpora}
-    vars: &sentences [{unit: sentence, suffix: ""}]
-    cmd: python -m pipeline.stages.tasks ${unit}
-    params: [tasks]
-    deps:
-      - data/derived/corpora/${item.corpus}
-      - pipeline/corpora
-      - pipeline/stats/baselines
-      - pipeline/stats/splitting
-      - pipeline/tasks
-      - pipeline/stages/tasks.py
-    outs:
-      - data/derived/texts/${item.corpus}${suffix}: *data
-      - data/derived/labels/${item.corpus}${suffix}: *data
-
   tokenize: &tokenize
     matrix: &each_model {model: "${models}", corpus: "${corpora}"}
-    vars: *sentences
+    vars: &sentences [{unit: sentence, suffix: ""}]
     cmd: python -m pipeline.stages.tokenize ${unit}
     params: [tokenize]
     deps:
@@ -135,14 +124,10 @@ stages:
   tokenize_tuned: {<<: *tokenize, matrix: &each_tuned {model: "${finetune}", corpus: "${corpora}"}}
   embed_tuned: {<<: *embed, matrix: *each_tuned}
   probe_tuned: {<<: *probe, matrix: *each_tuned}
-  word_tasks:
-    <<: *tasks
-    vars: &words [{unit: word, suffix: .words}]
-    params: [words]
   tokenize_words:
     <<: *tokenize
     matrix: &each_word_model {model: "${words.models}", corpus: "${corpora}"}
-    vars: *words
+    vars: &words [{unit: word, suffix: .words}]
   embed_words: {<<: *embed, matrix: *each_word_model, vars: *words, params: [words.subword]}
   probe_words:
     <<: *probe

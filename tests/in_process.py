@@ -46,7 +46,6 @@ def run_study(changes):
     for corpus in params["corpora"]:
         run_stage("prepare", corpus)
         for unit, models in units.items():
-            run_stage("tasks", corpus, unit)
             for model, stage in product(models, ("tokenize", "embed", "probe")):
                 run_stage(stage, model, corpus, unit)
         run_stage("similarity", corpus)

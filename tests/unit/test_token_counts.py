@@ -33,7 +33,6 @@ def uniform_model(models):
 
 def rescored():
     run_stage("report")
-    run_stage("report")
     return api.open_study()
 
 
