@@ -71,7 +71,8 @@ def _prepare_corpus(stage: Stage, corpus: str) -> None:
     content = folder_digest(source) if source.is_dir() else file_digest(source)
     libraries = [version(name) for name in _READING_LIBRARIES]
     cache = stage.cache_for(["pipeline/corpora", "pipeline/stages/prepare.py"])
-    cache.under(content, settings, libraries).folders({"corpus": folder}, read, "corpora")
+    entry = cache.under(content, stage.param(f"corpora.{corpus}"), libraries)
+    entry.folders({"corpus": folder}, read, "corpora")
 
 
 def _build_sentence_tasks(corpus: str, settings: TaskSettings, workers: int) -> TaskSet:

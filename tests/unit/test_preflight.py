@@ -182,6 +182,7 @@ def test_a_source_beside_the_outputs_is_welcome(params, source):
 @pytest.mark.parametrize("key", ["transfer", "report.draws"])
 def test_a_key_that_dvc_needs_is_asked_for(params, key):
     section, _, name = key.rpartition(".")
+    shutil.copy(ROOT / "dvc.yaml", ".")
     del (params[section] if section else params)[name]
     with pytest.raises(ValueError, match=f"{key}: this key is required. `layerscope upgrade`"):
         check_params(params)
