@@ -8,7 +8,7 @@ vars:
       copies: &copies {persist: true, cache: true}  # false in a private study
   # The params that decide which results a study has. An analysis with named entries stands here.
   - naming: &naming [models, corpora, words.models, transfer, finetune, surprisal, concepts,
-                     interventions]
+                     interventions, geometry]
 stages:
   # Every other stage is downstream of this one, which checks the params first.
   locate:
@@ -249,6 +249,21 @@ stages:
         - pipeline/analyses/usage/intervene_stage.py
       outs:
         - data/derived/results/interventions/${key}: *data
+
+  geometry:
+    foreach: ${geometry}
+    do:
+      cmd: python -m pipeline.analyses.geometry.stage
+      params: ["geometry.${key}", models, finetune, words.models]
+      deps:
+        - data/derived/embeddings/${key}
+        - data/derived/labels/${key}
+        - data/derived/labels/${key}.words
+        - pipeline/analyses/geometry/compute
+        - pipeline/vectors
+        - pipeline/analyses/geometry/stage.py
+      outs:
+        - data/derived/results/geometry/${key}: *data
 
   # A private study pushes only what these last two stages write.
   report:

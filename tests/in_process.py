@@ -52,7 +52,8 @@ def run_study(changes):
         run_stage("project", corpus)
     for corpus in params.get("transfer", {}):
         run_stage("transfer", corpus)
-    for group, stage in (("surprisal",) * 2, ("concepts", "erase"), ("interventions", "intervene")):
+    stages = {"surprisal": "surprisal", "concepts": "erase", "interventions": "intervene"}
+    for group, stage in (stages | {"geometry": "geometry"}).items():
         for name in params.get(group, {}):
             run_stage(stage, name)
     run_stage("report")

@@ -17,6 +17,7 @@ FOLDERS = (
     "finetuning",
     "surprisal",
     "usage",
+    "geometry",
 )
 
 

@@ -11,6 +11,7 @@ from pipeline.report.wording import (
     metric_name,
     probe_name,
     spoken,
+    view_name,
 )
 
 _HEADERS = {
@@ -84,6 +85,7 @@ def readable(
         metric: That of the scores, if they have no column `metric`.
     """
     columns = list(scores.columns if columns is None else columns)
+    scores, columns = _with_sites_in_poolings(scores, columns)
     shown: dict[str, Sequence[str | Estimate]] = {}
     interval_ends: set[str] = set()
     for name in columns:
@@ -101,6 +103,20 @@ def readable(
         else:
             shown[header(name)] = [_cell(name, cell) for cell in scores[name].tolist()]
     return pd.DataFrame(shown, dtype=object)
+
+
+def _with_sites_in_poolings(
+    scores: pd.DataFrame, columns: list[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """Names each site within its pooling's column, since most are the residual stream."""
+    for side in ("", "_a", "_b"):
+        site = f"site{side}"
+        pooling = f"pooling{side}"
+        if site in scores and pooling in columns:
+            views = zip(scores[site], scores[pooling], strict=True)
+            scores = scores.assign(**{pooling: [view_name(*view) for view in views]})
+            columns = [name for name in columns if name != site]
+    return scores, columns
 
 
 def _estimates(scores: pd.DataFrame, name: str, ends: list[str], metric: str) -> list[Estimate]:

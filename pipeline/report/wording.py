@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from pipeline.store.scores import LOSS
+from pipeline.vectors.stored import RESIDUAL
 
 _METRICS = {
     "r2": "R²",
@@ -57,6 +58,11 @@ def spoken(condition: str) -> str:
 
 def probe_name(probe: str) -> str:
     return f"{_PROBES.get(probe, probe.replace('_', ' '))} probe"
+
+
+def view_name(site: str, pooling: str) -> str:
+    """Names a pooling for a reader, with its site unless that is the residual stream."""
+    return pooling if site == RESIDUAL else f"{pooling} of the {site} output"
 
 
 def capital(text: str) -> str:

@@ -72,6 +72,8 @@ concepts: {}
 
 interventions: {}
 
+geometry: {}
+
 report:
   title: Layerscope report
   draws: 1000

@@ -8,12 +8,13 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.util import load_yaml_guess_indent
 
+from pipeline.analyses.study import analysis_groups
 from pipeline.errors import InputError
 from pipeline.store.fingerprint import PACKAGE
 from pipeline.store.folder import remove_empty_folders, replace_file
 from pipeline.store.layout import DERIVED, INHERITED, OWNED_ROOTS
 from pipeline.store.migrations import FORMER_GITATTRIBUTES, REMOVED_IN_PARAMS_2, migrate_params
-from pipeline.store.params import PARAMS, look_up, read_params
+from pipeline.store.params import PARAMS, Params, look_up, read_params
 from pipeline.store.sources import private_sources
 from pipeline.store.switches import LOCAL_MODEL, PIPELINE, PRIVATE_STUDY
 from pipeline.studies.former_outputs import FormerOutputs
@@ -160,7 +161,7 @@ def upgrade_params() -> bool:
     """Brings params.yaml up to this release, and keeps its comments. Returns whether it changed."""
     text = PARAMS.read_text(encoding="utf-8-sig")
     params = YAML(typ="safe").load(text)
-    migrate_params(params)
+    _bring_up_to_date(params)
     if params == YAML(typ="safe").load(text):
         return False
     yaml = YAML()
@@ -179,7 +180,7 @@ def upgrade_params() -> bool:
         document.insert(0, "version", None)
     keys_before = {name: set(keys) for name, keys in document.items() if isinstance(keys, dict)}
     penalties = look_up(document, "probe.l2")
-    migrate_params(document)
+    _bring_up_to_date(document)
     if isinstance(penalties, CommentedSeq) and document["probe"]["l2"] is not penalties:
         _keep_comments(penalties, document["probe"], "l2")
     # At the end of its section, a new key would follow the comment above the next section.
@@ -190,6 +191,13 @@ def upgrade_params() -> bool:
     yaml.dump(document, content)
     replace_file(PARAMS, content.getvalue())
     return True
+
+
+def _bring_up_to_date(params: Params) -> None:
+    """Migrates params in place, and adds an empty group for each analysis that they lack."""
+    migrate_params(params)
+    for group in analysis_groups():
+        params.setdefault(group, {})
 
 
 def _keep_comments(replaced: CommentedSeq, section: CommentedMap, key: str) -> None:
