@@ -55,7 +55,7 @@ class ModelCard:
         revision: The commit on the hub.
         trust_remote_code: Whether the checkpoint may run code of its own.
         random_twin_of: The trained weights' hash, in a model whose own weights are random.
-        tuned_from: Set in a model that Layerscope fine-tuned, to say what it started from.
+        tuned_from: In a model that Layerscope fine-tuned, the name of its base in the study.
         parameters: The number of weights, without any head.
         unembedded: By id, the tokenizer's added tokens that lie past the model's embeddings.
         adapter: Where this is set, `hub_id` and `revision` are the adapter's.

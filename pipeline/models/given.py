@@ -1,4 +1,9 @@
-"""Vectors computed elsewhere, which stand in for a model: a .npy file, and what each row is."""
+"""Vectors computed elsewhere, which stand in for a model.
+
+The user gives a .npy file. It is checked and copied into a model's folder, with a card and with a
+key for each row. The key says which text, and which range in it, the row stands for, so that the
+`embed` stage can look up the rows of any corpus.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -14,20 +19,27 @@ from pipeline.models.stored import MODEL
 from pipeline.store.fingerprint import digest, file_digest
 from pipeline.store.folder import fresh
 
-VECTORS, KEYS = "vectors.npy", "keys.npy"
-# Two runs of one text differ by rounding, which in bfloat16 comes to about this share.
-_ROUNDING = 0.05
+VECTORS = "vectors.npy"
+KEYS = "keys.npy"
+# Two runs of one text differ by rounding. In bfloat16, that is about this share of the norm.
+_ROUNDING_TOLERANCE = 0.05
 
 
 def row_keys(text: str, spans: Iterable[tuple[int, int]]) -> Iterator[str]:
-    """A text's digest, and each range of its characters. French `de` and `le` share theirs."""
-    name, seen = digest(text), Counter[tuple[int, int]]()
+    """Yields a key for each range of a text's characters.
+
+    A key also counts the earlier words with the same range, because two words can share one, as
+    `de` and `le` do in the French `du`.
+    """
+    text_digest = digest(text)
+    occurrences: Counter[tuple[int, int]] = Counter()
     for start, end in spans:
-        yield f"{name} {start} {end} {seen[start, end]}"
-        seen[start, end] += 1
+        yield f"{text_digest} {start} {end} {occurrences[start, end]}"
+        occurrences[start, end] += 1
 
 
 def open_array(path: Path) -> NDArray:
+    """Maps the user's array into memory, and checks that it has numbers on two or three axes."""
     try:
         array = np.load(path, mmap_mode="r")
     except (OSError, ValueError, EOFError):
@@ -42,15 +54,29 @@ def open_array(path: Path) -> NDArray:
 
 
 def as_stack(array: NDArray, rows: int) -> NDArray | None:
-    """As (layers, rows, width), if it has that many rows."""
-    stack = array if array.ndim == 3 else array[None]
-    if stack.shape[1] != rows and array.ndim == 3:
-        stack = stack.swapaxes(0, 1)
-    return stack if stack.shape[1] == rows else None
+    """Views an array as (layers, rows, width), or returns None if it has not that many rows.
+
+    Args:
+        array: Of shape (rows, width), (layers, rows, width) or (rows, layers, width).
+        rows: The number of rows that it should have.
+    """
+    if array.ndim == 2:
+        return array[None] if len(array) == rows else None
+    if array.shape[1] == rows:
+        return array
+    if array.shape[0] == rows:
+        return array.swapaxes(0, 1)
+    return None
 
 
 def write_given(folder: Path, source: Path, keys: list[str]) -> None:
-    """A model's folder with a copy of the vectors, so that DVC can hand them on."""
+    """Writes a model's folder with a copy of the vectors, so that DVC can hand them on.
+
+    Args:
+        folder: The model's folder in the study.
+        source: The user's .npy file.
+        keys: The key of each of its rows.
+    """
     stack = as_stack(open_array(source), len(keys))
     assert stack is not None, "the pin holds the file's hash"
     _check_values(source, stack, keys)
@@ -69,6 +95,7 @@ def write_given(folder: Path, source: Path, keys: list[str]) -> None:
     )
     MODEL.write(folder, card)
     np.save(fresh(folder / KEYS), np.array(keys, bytes))
+
     dtype = np.float16 if stack.dtype == np.float16 else np.float32
     copy = np.lib.format.open_memmap(fresh(folder / VECTORS), "w+", dtype, stack.shape)
     for layer, vectors in enumerate(stack):
@@ -77,18 +104,28 @@ def write_given(folder: Path, source: Path, keys: list[str]) -> None:
 
 
 def _check_values(source: Path, stack: NDArray, keys: list[str]) -> None:
-    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-    repeats = np.flatnonzero((first := firsts[places]) != np.arange(len(keys)))
+    """Refuses values that are not finite, and rows that have one key but different vectors.
+
+    Such rows show that the vectors are not in the order of their texts.
+    """
+    _, first_row_of_key, key_of_row = np.unique(keys, return_index=True, return_inverse=True)
+    first_rows = first_row_of_key[key_of_row]
+    repeated_rows = np.flatnonzero(first_rows != np.arange(len(keys)))
     for layer in stack:
         vectors = np.asarray(layer, np.float32)
-        if (bad := ~np.isfinite(vectors).all(1)).any():
-            raise InputError(f"{source}: row {bad.argmax()} holds NaN or infinity.")
-        a, b = vectors[repeats], vectors[first[repeats]]
-        if (apart := np.linalg.norm(a - b, axis=1) > _ROUNDING * np.linalg.norm(a, axis=1)).any():
-            row = repeats[apart.argmax()]
+        is_broken = ~np.isfinite(vectors).all(axis=1)
+        if is_broken.any():
+            raise InputError(f"{source}: row {is_broken.argmax()} holds NaN or infinity.")
+
+        repeats = vectors[repeated_rows]
+        originals = vectors[first_rows[repeated_rows]]
+        distances = np.linalg.norm(repeats - originals, axis=1)
+        differs = distances > _ROUNDING_TOLERANCE * np.linalg.norm(repeats, axis=1)
+        if differs.any():
+            row = repeated_rows[differs.argmax()]
             raise InputError(
-                f"{source}: rows {first[row]} and {row} have one text but different vectors. Are "
-                "they in the order of `rows`? If a vector is of one word or a pair of texts, "
+                f"{source}: rows {first_rows[row]} and {row} have one text but different vectors. "
+                "Are they in the order of `rows`? If a vector is of one word or a pair of texts, "
                 "name the corpus's own file as `rows`, with `target_column` or "
                 "`second_text_column`."
             )

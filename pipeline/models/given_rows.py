@@ -1,4 +1,8 @@
-"""Which text, target or word each row of given vectors stands for."""
+"""Working out which text, target or word each row of given vectors stands for.
+
+The file named by `rows` is read as a corpus. The array must then have a row for each of its texts,
+or a row for each of its words.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,26 +15,46 @@ from pipeline.models.given import as_stack, open_array, row_keys
 
 
 def given_keys(vectors: Path, rows: Path, corpora: Mapping[str, Any]) -> list[str]:
-    """A corpus's own file is read with that corpus's options."""
-    array, options = open_array(vectors), ReadOptions(label_columns=())
-    for entry in corpora.values():
-        if rows.samefile(entry["source"]):
-            options = CorpusSettings.parse(entry)
+    """Returns the key of each row of given vectors.
+
+    Args:
+        vectors: The .npy file.
+        rows: The file of texts that the vectors were computed from.
+        corpora: The study's `corpora`. If `rows` is the source of one, it is read as that one is.
+    """
+    array = open_array(vectors)
+    options = _reading_options(rows, corpora)
     stream, info = read_source(rows, options)
     sentences = list(stream)
-    for guess in guesses(info) if not isinstance(options, CorpusSettings) else ():
-        warn(guess)
-    words = sum(len(sentence.words) for sentence in sentences)
+    # A corpus's guesses are reported when the corpus itself is read.
+    if not isinstance(options, CorpusSettings):
+        for guess in guesses(info):
+            warn(guess)
+
+    word_count = sum(len(sentence.words) for sentence in sentences)
     if as_stack(array, len(sentences)) is not None:
         if len(info.target_columns) > 1:
             raise InputError("one vector cannot stand for two targets. Give one for each word.")
-        spans = [s.targets or [(0, len(s.whole_text))] for s in sentences]
-    elif as_stack(array, words) is not None:
+        spans = [sentence.targets or [(0, len(sentence.whole_text))] for sentence in sentences]
+    elif as_stack(array, word_count) is not None:
         spans = [sentence.spans for sentence in sentences]
     else:
         raise InputError(
             f"{vectors} has the shape {array.shape}, and {rows} has {len(sentences):,} rows of "
-            f"text with {words:,} words. There must be a vector for each row, or for each word."
+            f"text with {word_count:,} words. There must be a vector for each row, or for each "
+            "word."
         )
-    pairs = zip(sentences, spans, strict=True)
-    return [key for sentence, own in pairs for key in row_keys(sentence.whole_text, own)]
+
+    keys: list[str] = []
+    for sentence, sentence_spans in zip(sentences, spans, strict=True):
+        keys.extend(row_keys(sentence.whole_text, sentence_spans))
+    return keys
+
+
+def _reading_options(rows: Path, corpora: Mapping[str, Any]) -> ReadOptions:
+    """Returns the options of the last corpus with this source, or else ones that read no labels."""
+    options = ReadOptions(label_columns=())
+    for entry in corpora.values():
+        if rows.samefile(entry["source"]):
+            options = CorpusSettings.parse(entry)
+    return options

@@ -1,4 +1,8 @@
-"""Whether a model still gives the states that an earlier release computed with it."""
+"""Whether a model still gives the states that an earlier release computed with it.
+
+After an upgrade, a study may reuse its former vectors and tuned models. It does so only if the
+network is the same, and no correction since then can have changed its states.
+"""
 
 import filecmp
 import json
@@ -9,34 +13,36 @@ from pipeline.models.sources import CONFIG
 from pipeline.models.stored import MODEL
 from pipeline.store.migrations import had_wrong_states
 
+_IDENTIFYING_FIELDS = ("architecture", "layers", "width", "hub_id", "revision", "adapter")
 _WEIGHTS_AND_CODE = (".safetensors", ".bin", ".py")
 
 
 def is_same_model(former: Path, current: Path) -> bool:
-    """Whether two model folders hold the same network. Their tokenizers may differ."""
-    before, now = MODEL.read(former), MODEL.read(current)
-    for field in ("architecture", "layers", "width", "hub_id", "revision", "adapter"):
-        if getattr(before, field) != getattr(now, field):
+    """Tells whether two model folders hold the same network. Their tokenizers may differ."""
+    former_card = MODEL.read(former)
+    current_card = MODEL.read(current)
+    for field in _IDENTIFYING_FIELDS:
+        if getattr(former_card, field) != getattr(current_card, field):
             return False
     names = _network_files(current)
-    if names != _network_files(former) or _config(former) != _config(current):
+    if names != _network_files(former) or _read_config(former) != _read_config(current):
         return False
     return all(filecmp.cmp(former / name, current / name, shallow=False) for name in names)
 
 
 def was_corrected(model: Path, sites: Collection[str], longest: int, first_release: bool) -> bool:
-    """Whether a correction in CHANGELOG.md may change the states of this model.
+    """Tells whether a correction in CHANGELOG.md may change the states of this model.
 
     Args:
         model: Its folder in the study.
-        sites: Those that are taken.
-        longest: The tokens of the longest text, with its special ones.
+        sites: The sites whose states are taken.
+        longest: The number of tokens in the longest text, with its special ones.
         first_release: Whether 0.1.0 computed the states.
     """
     card = MODEL.read(model)
     if had_wrong_states(card.architecture, sites, first_release):
         return True
-    # Here, so that a study with nothing inherited needs no transformers to plan a dump.
+    # Imported here, so that a study with nothing inherited plans a dump without transformers.
     from pipeline.models.batch_effects import length_threshold, shares_experts
     from pipeline.models.loading import Checkpoint, text_config
 
@@ -49,13 +55,15 @@ def was_corrected(model: Path, sites: Collection[str], longest: int, first_relea
 
 
 def _network_files(folder: Path) -> set[Path]:
-    files = (path for path in folder.rglob("*") if path.suffix in _WEIGHTS_AND_CODE)
+    """Returns the paths, within the folder, of its weights and its code."""
+    files = [path for path in folder.rglob("*") if path.suffix in _WEIGHTS_AND_CODE]
     return {path.relative_to(folder) for path in files}
 
 
-def _config(folder: Path) -> dict[str, object]:
-    """Empty for a hub model, whose commit stands for it."""
+def _read_config(folder: Path) -> dict[str, object]:
+    """Reads config.json, less the version of transformers that wrote it."""
     if not (folder / CONFIG).exists():
+        # A hub model has none in its folder. Its commit stands for the config.
         return {}
     config: dict[str, object] = json.loads((folder / CONFIG).read_bytes())
     config.pop("transformers_version", None)

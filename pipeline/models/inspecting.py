@@ -1,4 +1,9 @@
-"""Learning a model's card by watching it run, and the hash of its weights."""
+"""Filling in a model's card by watching the model run, and hashing its weights.
+
+Configs do not say reliably how many layers a model has, or whether it is causal. So the model runs
+on two short sequences that begin alike and end apart, and the card is read from its states. A
+large model is streamed from disk for this, so that it needs little memory.
+"""
 
 import hashlib
 from dataclasses import replace
@@ -17,68 +22,88 @@ from pipeline.models.layout import find_layout
 from pipeline.models.loading import Checkpoint, backend_of, drop_pooler, first_position
 from pipeline.models.placing import Placement
 
-_UNLIMITED = 1_000_000
-# A model with more parameters is never held whole just to be looked at.
+# The `max_tokens` of a model that names no limit.
+_UNLIMITED_TOKENS = 1_000_000
+# A model with more parameters is streamed from disk while it is inspected.
 HELD_PARAMETERS = 200_000_000
-_MAPPED_AT_ONCE, _HASHED_AT_ONCE = 1 << 26, 1 << 18
+# While a weight is hashed, so many of its values are mapped from disk, and so many converted.
+_VALUES_MAPPED_AT_ONCE = 1 << 26
+_VALUES_HASHED_AT_ONCE = 1 << 18
 
 
 def inspected(checkpoint: Checkpoint, hashed: bool = True) -> ModelCard:
-    """On the CPU, in little memory whatever the model's size."""
-    body = lightly_loaded(checkpoint)
-    # First, as reading an offloaded weight unties it, and RWKV changes its weights when it runs.
+    """Makes a checkpoint's card on the CPU, in little memory whatever the model's size.
+
+    Args:
+        checkpoint: The model.
+        hashed: Whether to hash the weights, which takes minutes for a large model.
+    """
+    body = _load_for_inspection(checkpoint)
+    # The count and the hash come before the model runs. Reading an offloaded weight unties it,
+    # and RWKV changes its weights when it runs.
     parameters = body.num_parameters()
     digest = checkpoint_digest(checkpoint, body) if hashed else ""
     return replace(describe(body, checkpoint), weights_sha256=digest, parameters=parameters)
 
 
-def lightly_loaded(checkpoint: Checkpoint) -> Any:
-    """Without any adapter, which changes no layer's shape."""
+def _load_for_inspection(checkpoint: Checkpoint) -> Any:
+    """Loads the body, streamed if it is large. An adapter changes no shape, so it is left out."""
     if checkpoint.skeleton.num_parameters() <= HELD_PARAMETERS:
         return checkpoint.base_body()
     return checkpoint.base_body("auto", Placement.streamed(checkpoint.skeleton))
 
 
 def checkpoint_digest(checkpoint: Checkpoint, body: Any = None) -> str:
-    """Of its weights and its adapter. `body` is the lightly loaded model, if that is at hand."""
+    """Hashes a checkpoint's weights, and its adapter if it has one.
+
+    Args:
+        checkpoint: The model.
+        body: Its body without the adapter, if that is already loaded.
+    """
     if checkpoint.adapter and checkpoint.revision:
         # The commit stands for the base, so that trying many adapters never hashes it.
-        base = checkpoint.revision
+        base_digest = checkpoint.revision
     else:
-        base = weights_digest(lightly_loaded(checkpoint) if body is None else body)
+        if body is None:
+            body = _load_for_inspection(checkpoint)
+        base_digest = weights_digest(body)
     if not checkpoint.adapter:
-        return base
-    return hashlib.sha256(f"{base} {checkpoint.adapter.digest()}".encode()).hexdigest()
+        return base_digest
+    return hashlib.sha256(f"{base_digest} {checkpoint.adapter.digest()}".encode()).hexdigest()
 
 
 def weights_digest(model: Any) -> str:
-    """Of the values in float32, so the same however they are stored and wherever they lie."""
-    # One buffer, as new ones of this size would fragment the heap by gigabytes.
-    digest, buffer = hashlib.sha256(), torch.empty(_HASHED_AT_ONCE)
+    """Hashes the weights as float32, so that neither their stored type nor their device matters."""
+    digest = hashlib.sha256()
+    # One buffer serves throughout, as new ones of this size would fragment the heap by gigabytes.
+    buffer = torch.empty(_VALUES_HASHED_AT_ONCE)
     for name in sorted(name for name, _ in model.named_parameters()):
         digest.update(name.encode())
-        path, _, own = name.rpartition(".")
-        module = model.get_submodule(path)
-        for start in range(0, getattr(module, own).numel(), _MAPPED_AT_ONCE):
+        module_path, _, attribute = name.rpartition(".")
+        module = model.get_submodule(module_path)
+        for start in range(0, getattr(module, attribute).numel(), _VALUES_MAPPED_AT_ONCE):
             # An offloaded weight is mapped anew each time, so that its pages do not pile up.
             with align_module_device(module):
-                values = getattr(module, own).detach().flatten()[start : start + _MAPPED_AT_ONCE]
-                for part in values.split(_HASHED_AT_ONCE):
-                    digest.update(buffer[: len(part)].copy_(part).numpy().data)
+                values = getattr(module, attribute).detach().flatten()
+                values = values[start : start + _VALUES_MAPPED_AT_ONCE]
+                for part in values.split(_VALUES_HASHED_AT_ONCE):
+                    as_float32 = buffer[: len(part)].copy_(part)
+                    digest.update(as_float32.numpy().data)
     return digest.hexdigest()
 
 
 def sample_ids(model: Any, device: torch.device) -> Tensor:
-    """Two short sequences that begin alike and end apart."""
-    middle: int = model.get_input_embeddings().weight.shape[0] // 2
+    """Returns two short sequences of ordinary tokens, of which only the first two are alike."""
+    middle_id: int = model.get_input_embeddings().weight.shape[0] // 2
     ids = torch.tensor([[0, 1, 0, 1], [0, 1, 2, 2]], device=device)
     # Longformer pads to whole windows, and its layers would not be recognised under the padding.
     window = int(np.max(getattr(model.config, "attention_window", None) or 1))
-    return middle + torch.nn.functional.pad(ids, (0, -ids.shape[1] % window))
+    padding = -ids.shape[1] % window
+    return middle_id + torch.nn.functional.pad(ids, (0, padding))
 
 
 def sample_states(model: Any, device: torch.device) -> list[Tensor]:
-    """The `hidden_states` of `sample_ids`."""
+    """Runs the model on `sample_ids`, and returns each layer's states as (2, tokens, width)."""
     ids = sample_ids(model, device)
     output = model(input_ids=ids, attention_mask=torch.ones_like(ids), output_hidden_states=True)
     return list(output.hidden_states)
@@ -86,17 +111,29 @@ def sample_states(model: Any, device: torch.device) -> list[Tensor]:
 
 @torch.no_grad()
 def describe(model: Any, checkpoint: Checkpoint, device: torch.device | None = None) -> ModelCard:
-    """Without the hash."""
-    tokenizer, architecture = checkpoint.tokenizer, checkpoint.config().model_type
+    """Makes the card of a loaded model, without the hash of its weights.
+
+    Args:
+        model: The checkpoint's body.
+        checkpoint: It gives the tokenizer, the config and any adapter.
+        device: Where the model takes its input. By default, the CPU.
+
+    Raises:
+        InputError: If the tokenizer does not fit, or a layer is not one vector for each token.
+    """
+    tokenizer = checkpoint.tokenizer
+    architecture = checkpoint.config().model_type
     prefix, suffix = _special_tokens(tokenizer)
-    vocabulary = _vocabulary(model, checkpoint)
-    if tokenizer.vocab_size > vocabulary:
+    vocabulary_size = _vocabulary_size(model, checkpoint)
+    if tokenizer.vocab_size > vocabulary_size:
         raise InputError(
-            f"The tokenizer has {tokenizer.vocab_size:,} tokens, but the model only {vocabulary:,}."
+            f"The tokenizer has {tokenizer.vocab_size:,} tokens, but the model only "
+            f"{vocabulary_size:,}."
         )
-    run = partial(sample_states, model, device or torch.device("cpu"))
+
+    run_sample = partial(sample_states, model, device or torch.device("cpu"))
     try:
-        states = run()
+        states = run_sample()
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f"This {architecture} does not run on text alone: {error}") from None
     if states[0].dim() != 3:
@@ -104,66 +141,90 @@ def describe(model: Any, checkpoint: Checkpoint, device: torch.device | None = N
             f"This {architecture} keeps several streams side by side, so a layer is not one "
             "vector a token. Layerscope cannot run it."
         )
-    layout = find_layout(model, run, states[0].shape[-1], parts=False)
-    if len({state.shape for state in states[: None if layout.is_regular else -1]}) > 1:
+    width = states[0].shape[-1]
+    layout = find_layout(model, run_sample, width, parts=False)
+    comparable_states = states if layout.is_regular else states[:-1]
+    if len({state.shape for state in comparable_states}) > 1:
         raise InputError(f"The layers of this {architecture} differ in shape.")
+
     causal = _is_causal(model, states[-1])
-    added = tokenizer.added_tokens_decoder
-    boses = (tokenizer.bos_token_id, getattr(model.config, "bos_token_id", None))
     return ModelCard(
         architecture=architecture,
         layers=len(states) - 1,
-        width=states[0].shape[-1],
+        width=width,
         max_tokens=_max_tokens(model, tokenizer),
         causal=causal,
         final_norm=layout.final_norm,
         prefix=prefix,
         suffix=suffix,
-        bos=_bos(tokenizer, boses, vocabulary),
+        bos=_bos_id(model, tokenizer, vocabulary_size),
         has_cls=not causal and _opens_with_cls(prefix, tokenizer),
         weights_sha256="",
         parameters=model.num_parameters(),
-        unembedded={at: token.content for at, token in added.items() if at >= vocabulary},
+        unembedded=_unembedded_tokens(tokenizer, vocabulary_size),
         adapter=checkpoint.adapter_card,
         warnings=checkpoint.warnings,
     )
 
 
-def _vocabulary(model: Any, checkpoint: Checkpoint) -> int:
+def _vocabulary_size(model: Any, checkpoint: Checkpoint) -> int:
+    """Returns the number of embeddings, with any that the adapter brings."""
     if not checkpoint.adapter:
         return len(model.get_input_embeddings().weight)
-    # Here, since peft takes seconds to import.
-    from pipeline.models.adapting import adapted_vocabulary
+    # Imported here, since peft takes seconds to import.
+    from pipeline.models.adapting import adapted_vocabulary_size
 
-    return adapted_vocabulary(model, checkpoint.adapter)
+    return adapted_vocabulary_size(model, checkpoint.adapter)
 
 
-def _bos(tokenizer: Any, candidates: tuple[int | None, int | None], vocabulary: int) -> int | None:
-    """Qwen's tokenizers have none, and its config names the token between its documents.
+def _unembedded_tokens(tokenizer: Any, vocabulary_size: int) -> dict[int, str]:
+    """Returns, by id, the tokenizer's added tokens for which the model has no embedding."""
+    unembedded = {}
+    for token_id, token in tokenizer.added_tokens_decoder.items():
+        if token_id >= vocabulary_size:
+            unembedded[token_id] = token.content
+    return unembedded
 
-    A config's default may be any number, so it counts only if it is a special token.
+
+def _bos_id(model: Any, tokenizer: Any, vocabulary_size: int) -> int | None:
+    """Returns the tokenizer's BOS token, or else the config's, if the model can embed it.
+
+    Qwen's tokenizers have none, and its config names the token between its documents.
     """
-    own, configured = candidates
-    if own is not None and own < vocabulary:
-        return own
-    token = tokenizer.added_tokens_decoder.get(configured)
-    return configured if token and token.special and (configured or 0) < vocabulary else None
+    tokenizer_bos: int | None = tokenizer.bos_token_id
+    if tokenizer_bos is not None and tokenizer_bos < vocabulary_size:
+        return tokenizer_bos
+    config_bos: int | None = getattr(model.config, "bos_token_id", None)
+    if config_bos is None:
+        return None
+    # A config's default may be any number, so it counts only if it is a special token.
+    token = tokenizer.added_tokens_decoder.get(config_bos)
+    if token and token.special and config_bos < vocabulary_size:
+        return config_bos
+    return None
 
 
-def _is_causal(model: Any, last: Tensor) -> bool:
-    """Whether the end of a text leaves its beginning untouched."""
-    beginning = last[:, :2].float()
-    # Experts see other rows in the two texts, which in half precision changes the rounding.
-    declared = any(getattr(module, "is_causal", False) is True for module in model.modules())
-    tolerance = 0.05 if declared and model.dtype != torch.float32 else 1e-5 if declared else 1e-6
-    return bool((beginning[0] - beginning[1]).norm() <= tolerance * beginning[0].norm())
+def _is_causal(model: Any, last_layer: Tensor) -> bool:
+    """Tells whether the two samples' different ends leave their first two tokens untouched."""
+    declares_causal = any(getattr(module, "is_causal", False) is True for module in model.modules())
+    if not declares_causal:
+        tolerance = 1e-6
+    elif model.dtype == torch.float32:
+        tolerance = 1e-5
+    else:
+        # Experts see other rows in the two texts, which in half precision changes the rounding.
+        tolerance = 0.05
+    beginnings = last_layer[:, :2].float()
+    difference = (beginnings[0] - beginnings[1]).norm()
+    return bool(difference <= tolerance * beginnings[0].norm())
 
 
 def _special_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
-    """Those that the tokenizer puts before a sentence, and after it."""
+    """Returns the special tokens that the tokenizer puts before a sentence, and those after it."""
     encoding = backend_of(tokenizer).encode("one two three")
-    own = [at for at, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
-    return encoding.ids[: own[0]], encoding.ids[own[-1] + 1 :]
+    owners = encoding.sequence_ids
+    text_positions = [position for position, owner in enumerate(owners) if owner is not None]
+    return encoding.ids[: text_positions[0]], encoding.ids[text_positions[-1] + 1 :]
 
 
 def _opens_with_cls(prefix: list[int], tokenizer: Any) -> bool:
@@ -171,36 +232,60 @@ def _opens_with_cls(prefix: list[int], tokenizer: Any) -> bool:
 
 
 def has_cls(checkpoint: Checkpoint) -> bool:
-    """As on the model's card. Loads the weights only if the model may be causal all the same."""
-    tokenizer, config = checkpoint.tokenizer, checkpoint.config()
-    if not _opens_with_cls(_special_tokens(tokenizer)[0], tokenizer):
+    """Returns the card's `has_cls`. It loads the weights only if the model may be causal."""
+    tokenizer = checkpoint.tokenizer
+    config = checkpoint.config()
+    prefix, _ = _special_tokens(tokenizer)
+    if not _opens_with_cls(prefix, tokenizer):
         return False
-    masked = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    if masked and not getattr(config, "is_decoder", False):
+    is_masked_model = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    if is_masked_model and not getattr(config, "is_decoder", False):
         return True
     return inspected(checkpoint, hashed=False).has_cls
 
 
 def _max_tokens(model: Any, tokenizer: Any) -> int:
-    config = model.config
-    positions = getattr(config, "max_position_embeddings", None)
-    positions = getattr(config, "max_seq_len", positions)
+    """Returns the length of the longest input, by the config or else by the tokenizer."""
+    positions = getattr(model.config, "max_position_embeddings", None)
+    positions = getattr(model.config, "max_seq_len", positions)
     if not positions or positions < 0:
-        return int(min(tokenizer.model_max_length, _UNLIMITED))
+        return int(min(tokenizer.model_max_length, _UNLIMITED_TOKENS))
     return int(positions - first_position(model))
 
 
 def random_twin(
     checkpoint: Checkpoint, card: ModelCard, seed: int, precision: str = "float32"
 ) -> tuple[Any, ModelCard]:
-    """The same architecture as it would start training."""
-    like = lightly_loaded(checkpoint)
+    """Builds the same architecture with the random weights from which training would start.
+
+    Returns:
+        The twin's body, and its card, which differs from `card` only in what names the weights.
+    """
+    trained = _load_for_inspection(checkpoint)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        twin = type(like)._from_config(like.config, dtype=getattr(torch, precision)).eval()
+        twin = _build_untrained(type(trained), trained.config, getattr(torch, precision)).eval()
         if checkpoint.adapter:
-            twin.resize_token_embeddings(_vocabulary(twin, checkpoint), mean_resizing=False)
+            twin.resize_token_embeddings(_vocabulary_size(twin, checkpoint), mean_resizing=False)
     drop_pooler(twin)
-    return twin, replace(
+    twin_card = replace(
         card, weights_sha256=weights_digest(twin), random_twin_of=card.weights_sha256, adapter=None
     )
+    return twin, twin_card
+
+
+def _build_untrained(model_class: Any, config: Any, dtype: torch.dtype) -> Any:
+    """Builds a model of exactly this class, whose weights are drawn in `dtype`.
+
+    The public `AutoModel.from_config` chooses the class itself, and cannot build only the text
+    layers of a larger model. So this calls the private method behind it, or else the constructor.
+    """
+    if hasattr(model_class, "_from_config"):
+        return model_class._from_config(config, dtype=dtype)
+    default_dtype = torch.get_default_dtype()
+    config.dtype = dtype
+    torch.set_default_dtype(dtype)
+    try:
+        return model_class(config)
+    finally:
+        torch.set_default_dtype(default_dtype)

@@ -1,4 +1,9 @@
-"""Pinning a model: a hub id to a commit, and a folder to its files' hashes."""
+"""Pinning a model: a hub id to a commit, and a folder to the hashes of its files.
+
+A model's later stages depend on its pin, so they rerun only when the pin changes. While the params
+name the same source, an earlier pin is reused for a hub model, and for files that are not on this
+machine.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,13 +16,14 @@ from pipeline.models.sources import hub_commit, local_file, local_folder, model_
 from pipeline.models.stored import PINS, Pin, pin_format
 from pipeline.store.fingerprint import digest
 
+# Returns a file's SHA-256.
 _Hasher = Callable[[Path], str]
 
 
 def pin_model(name: str, settings: ModelSettings, hash_of: _Hasher) -> Pin:
-    """What the entry `models.<name>` stands for today. `hash_of` gives a file's SHA-256."""
+    """Pins what the entry `models.<name>` stands for today, with the base of an adapter."""
     request = digest(settings.source, settings.revision)
-    earlier = _earlier_pin(name, request)
+    earlier = _read_earlier_pin(name, request)
     folder = local_folder(settings.source)
     if folder:
         if settings.revision:
@@ -25,45 +31,60 @@ def pin_model(name: str, settings: ModelSettings, hash_of: _Hasher) -> Pin:
         pin = _pin_folder(request, folder, hash_of)
         adapter = Adapter.in_folder(folder)
     elif earlier:
-        # It stands, so that adding one model never moves another to a newer commit.
-        return _standing(earlier, name, settings.source)
+        # The hub is not asked again, so that adding one model never moves another to a new commit.
+        return _reuse_pin(earlier, name, settings.source)
     else:
         commit = hub_commit(settings.source, settings.revision)
         pin = Pin(request=request, commit=commit)
         adapter = Adapter.on_hub(settings.source, commit)
+
     if adapter is None or adapter.lies_beside_base:
         return pin
-    base = _pin_base(name, adapter, earlier.base if earlier else None, hash_of)
+    earlier_base = earlier.base if earlier else None
+    base = _pin_base(name, adapter, earlier_base, hash_of)
     return pin.model_copy(update={"base": base})
 
 
 def pin_vectors(
     name: str, settings: ModelSettings, hash_of: _Hasher, keys: Callable[[Path, Path], list[str]]
 ) -> Pin:
-    """`keys` says, from the array and the file of texts, what each row is."""
+    """Pins vectors that were computed elsewhere.
+
+    Args:
+        name: Their entry under `models`.
+        settings: That entry, which names the array and its file of texts.
+        hash_of: Returns a file's SHA-256.
+        keys: From those two files, it returns the key of each row.
+    """
     request = digest(settings.source, settings.rows)
-    array, rows = local_file(settings.source), local_file(settings.rows or "")
+    rows_source = settings.rows or ""
+    array = local_file(settings.source)
+    rows = local_file(rows_source)
     if array and rows:
         return Pin(request=request, files={array.name: hash_of(array)}, rows=keys(array, rows))
-    missing = (settings.rows or "") if array else settings.source
-    earlier = _earlier_pin(name, request)
+
+    missing_source = rows_source if array else settings.source
+    earlier = _read_earlier_pin(name, request)
     if earlier is None:
-        raise InputError(f"there is no file '{missing}'.")
-    return _standing(earlier, name, missing)
+        raise InputError(f"there is no file '{missing_source}'.")
+    return _reuse_pin(earlier, name, missing_source)
 
 
 def _pin_base(name: str, adapter: Adapter, earlier: Pin | None, hash_of: _Hasher) -> Pin:
+    """Pins an adapter's base by the same rules as a model. `earlier` is the base's last pin."""
     request = digest(adapter.base_name, adapter.base_revision)
     folder = adapter.base_folder()
-    with adapter.base_errors_explained():
+    with adapter.explain_base_errors():
         if folder:
             return _pin_folder(request, folder, hash_of)
         if earlier and earlier.request == request:
-            return _standing(earlier, name, adapter.base_name)
-        return Pin(request=request, commit=hub_commit(adapter.base_hub_id(), adapter.base_revision))
+            return _reuse_pin(earlier, name, adapter.base_name)
+        commit = hub_commit(adapter.base_hub_id(), adapter.base_revision)
+        return Pin(request=request, commit=commit)
 
 
 def _pin_folder(request: str, folder: Path, hash_of: _Hasher) -> Pin:
+    """Hashes every file of the folder that can change the model or its pooling."""
     files = model_files(folder)
     pooling_config = pooling_config_file(folder)
     if pooling_config:
@@ -72,14 +93,17 @@ def _pin_folder(request: str, folder: Path, hash_of: _Hasher) -> Pin:
     return Pin(request=request, files=hashes)
 
 
-def _earlier_pin(name: str, request: str) -> Pin | None:
-    if not (PINS / pin_format(name).file).exists():
+def _read_earlier_pin(name: str, request: str) -> Pin | None:
+    """Returns the model's stored pin, if that was made for the same params."""
+    stored_format = pin_format(name)
+    if not (PINS / stored_format.file).exists():
         return None
-    earlier = pin_format(name).read(PINS)
+    earlier = stored_format.read(PINS)
     return earlier if earlier.request == request else None
 
 
-def _standing(earlier: Pin, name: str, source: str) -> Pin:
+def _reuse_pin(earlier: Pin, name: str, source: str) -> Pin:
+    """Returns the earlier pin, with a warning if it is of files that are no longer here."""
     if earlier.files:
         warn(f"{source} is not on this machine, so '{name}' is the copy that DVC holds.")
     return earlier

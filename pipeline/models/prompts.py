@@ -1,34 +1,76 @@
-"""Texts inside a template. Its markers are special tokens, and the user's text stays text."""
+"""Tokenizing texts inside a template.
 
-import math
+A *marker* is the spelling of a special token, such as `[SEP]`. In the template a marker is that
+token, but in the user's text it stays ordinary characters.
+
+Each prompt is built from pieces, and tokenized as one string, because a token may straddle the
+edge of a piece. Character offsets then say which tokens are the text's, and which lie around it.
+"""
+
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
-from itertools import accumulate, pairwise
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from tokenizers import AddedToken, Encoding, Tokenizer
+from tokenizers import AddedToken, Tokenizer
 
 from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
 from pipeline.models.chat import ChatTemplate, Piece
 from pipeline.models.settings import PROMPT_KEYS, SECOND, TEXT, PromptSettings, TokenizeSettings
 from pipeline.models.stored import Chat
-from pipeline.models.tokenizing import Encoded, Frame, Span, Tokens, align, fitted, plainly
+from pipeline.models.tokenizing import (
+    Encoded,
+    Frame,
+    Span,
+    Tokens,
+    align,
+    encode_without_template,
+    fit_to_frame,
+)
 from pipeline.runtime.batches import batches
 from pipeline.store.conversation import Message, is_conversation, last_message_start, messages_of
 
+_PROMPTS_AT_ONCE = 256
+_NEVER_MATCHES = "(?!)"
+
 
 class _Stretch(NamedTuple):
-    """Characters `start` to `end` of a prompt, which lie at `origin` in the user's text."""
+    """Characters `start` to `end` of a prompt, which begin at `origin` in the user's text."""
 
     origin: int
     start: int
     end: int
 
 
+class _StandIns(NamedTuple):
+    """A tokenizer that reads markers as text, and has a stand-in token for each of them.
+
+    Attributes:
+        tokenizer: A copy of the model's.
+        special_ids: By a stand-in's id, the id of the special token that it stands for.
+    """
+
+    tokenizer: Tokenizer
+    special_ids: dict[int, int]
+
+
 class Prompter:
-    """Tokenizes one corpus for one model, with a template or without."""
+    """Tokenizes one corpus for one model, with a template or without.
+
+    Args:
+        tokenizer: The model's.
+        card: The model's.
+        chat: The model's chat template, if it has one.
+        settings: Whether to add a BOS token, and what to do with a text that is too long.
+        prompt: The template that the user asks for.
+        paired: Whether each text is a pair, whose halves are joined by a tab.
+        conversations: Whether any text is a conversation.
+
+    Attributes:
+        template: The template that takes effect, or None.
+        frame: The special tokens around each text. A template adds more, text by text.
+    """
 
     def __init__(
         self,
@@ -42,26 +84,29 @@ class Prompter:
         conversations: bool = False,
     ) -> None:
         template = prompt.template_for(conversations)
-        _check(template, chat, paired, conversations)
-        self.tokenizer, self.settings, self.system = tokenizer, settings, prompt.system
+        _check_template_fits(template, chat, paired, conversations)
+        self.tokenizer = tokenizer
+        self.settings = settings
         self.template = None if template == "none" else template
+        self.system = prompt.system
         self.arguments = prompt.chat_template_kwargs or None
         self._chat = ChatTemplate(chat, self.arguments or {}) if chat else None
         self._paired = paired
-        added = tokenizer.get_added_tokens_decoder()
-        self._specials = {token.content: at for at, token in added.items() if token.special}
-        longest_first = sorted(self._specials, key=len, reverse=True)
-        self._marker = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
-        self._marked, self._first_marker = 0, ""
-
-        # A template that opens with a marker has said how a text starts.
-        opens = template not in ("chat", "raw") and not self._marker.match(template)
-        self.frame = Frame.of(card, settings.bos and opens)
-        self._lacks_bos = settings.bos and opens and card.causal and not self.frame.prefix
         self._causal = card.causal
         self._model_warnings = card.warnings
-        if template == "chat" or (card.causal and self._marker.match(template)):
-            self.frame = Frame([], [], card.max_tokens)
+
+        self._marker_ids = _marker_ids(tokenizer)
+        self._marker = _marker_pattern(self._marker_ids)
+        self._texts_with_markers = 0
+        self._first_marker = ""
+
+        # A template that opens with a marker has already said how a text starts.
+        opens_with_marker = self._marker.match(template) is not None
+        wants_bos = settings.bos and template not in ("chat", "raw") and not opens_with_marker
+        self.frame = Frame.of(card, wants_bos)
+        self._lacks_bos = wants_bos and card.causal and not self.frame.prefix
+        if template == "chat" or (card.causal and opens_with_marker):
+            self.frame = Frame(prefix=[], suffix=[], room=card.max_tokens)
         elif paired and not self.template:
             self.frame = self.frame.for_pairs(tokenizer)
 
@@ -73,148 +118,227 @@ class Prompter:
     def __call__(
         self, texts: Sequence[str], spans: Sequence[Sequence[Sequence[int]]] | None = None
     ) -> list[Tokens]:
-        encoded: Iterable[Encoded]
+        """Tokenizes texts. `spans` holds, for each text, the character range of each word."""
         if self.template:
-            encoded = (row for batch in batches(texts, len, 256) for row in self._encode(batch))
+            encoded = self._encode_in_template(texts)
         else:
             for text in texts:
-                self._note_markers([text])
-            encoded = plainly(self.tokenizer, self.frame, texts)
-        return fitted(encoded, self.frame, self.settings, texts, spans)
+                self._count_markers([text])
+            encoded = encode_without_template(self.tokenizer, self.frame, texts)
+        return fit_to_frame(encoded, self.frame, self.settings, texts, spans)
 
     def remarks(self) -> list[str]:
-        """What a reader of the results must know about the texts so far."""
-        found = list(self._model_warnings)
-        if self._marked:
-            found.append(
-                f"{self._marked:,} texts hold the model's special markers, such as "
+        """Returns what a reader of the results must know about the texts so far."""
+        remarks = list(self._model_warnings)
+        if self._texts_with_markers:
+            remarks.append(
+                f"{self._texts_with_markers:,} texts hold the model's special markers, such as "
                 f"{self._first_marker}, which were read as ordinary characters. If the texts are "
                 "finished prompts, set `template: raw`; or give plain ones with `template: chat`."
             )
-        if marker := self._marker.search(self.system or ""):
-            found.append(f"The system prompt holds {marker[0]}, which was read as characters.")
+        marker = self._marker.search(self.system or "")
+        if marker:
+            remarks.append(f"The system prompt holds {marker[0]}, which was read as characters.")
         if self._chat:
-            for what, count in sorted(self._chat.left_out.items()):
-                found.append(
-                    f"In {count:,} conversations the model's chat template leaves out {what}, so "
-                    "the model does not see it."
+            for omission, count in sorted(self._chat.left_out.items()):
+                remarks.append(
+                    f"In {count:,} conversations the model's chat template leaves out {omission}, "
+                    "so the model does not see it."
                 )
         if self._lacks_bos:
-            found.append(
+            remarks.append(
                 "The model has no BOS token, so `bos` adds nothing. A text's first position may "
                 "then swamp its mean; consider the pooling `last`."
             )
-        return found
+        return remarks
 
-    def _note_markers(self, parts: Iterable[str]) -> None:
+    def _count_markers(self, parts: Iterable[str]) -> None:
         """Counts a text, given in parts, if any of them holds a marker."""
-        match = next(filter(None, map(self._marker.search, parts)), None)
-        if match:
-            self._marked += 1
-            self._first_marker = self._first_marker or match[0]
+        for part in parts:
+            marker = self._marker.search(part)
+            if marker:
+                self._texts_with_markers += 1
+                self._first_marker = self._first_marker or marker[0]
+                return
 
-    def _pieces(self, text: str) -> list[Piece]:
+    def _build_prompt(self, text: str) -> list[Piece]:
+        """Puts a text into the template."""
         if self.template == "raw":
             return [Piece(text, is_markup=True, start=0)]
         if self.template == "chat" and self._chat:
             messages = messages_of(text) if is_conversation(text) else [Message("user", text)]
             return self._chat.pieces(messages, last_message_start(text), self.system)
+
         before, _, after = str(self.template).partition(TEXT)
         if SECOND not in after:
-            return [Piece(before, True), Piece(text, start=0), Piece(after, True)]
-        (between, _, after), (first, _, second) = after.partition(SECOND), text.partition("\t")
-        pair = Piece(first, start=0), Piece(between, True), Piece(second, start=len(first) + 1)
-        return [Piece(before, True), *pair, Piece(after, True)]
+            return [
+                Piece(before, is_markup=True),
+                Piece(text, start=0),
+                Piece(after, is_markup=True),
+            ]
+        between, _, after = after.partition(SECOND)
+        first, _, second = text.partition("\t")
+        return [
+            Piece(before, is_markup=True),
+            Piece(first, start=0),
+            Piece(between, is_markup=True),
+            Piece(second, start=len(first) + 1),
+            Piece(after, is_markup=True),
+        ]
 
-    def _encode(self, texts: list[str]) -> Iterator[Encoded]:
-        """Each prompt as one string, since tokens may straddle the edges of its pieces."""
-        prompts = [*map(self._pieces, texts)]
-        self.tokenizer.encode_special_tokens = False
-        whole = ["".join(piece.text for piece in pieces) for pieces in prompts]
-        encodings = self.tokenizer.encode_batch(whole, add_special_tokens=False)
-        for pieces, encoding in zip(prompts, encodings, strict=True):
-            ids = encoding.ids
-            plain = [piece.text for piece in pieces if not piece.is_markup]
-            self._note_markers(text for text in plain if text != self.system)
-            if any(map(self._marker.search, plain)):
-                pieces, encoding, ids = self._with_stand_ins(pieces)
-            yield self._cut(pieces, ids, encoding.offsets)
+    def _encode_in_template(self, texts: Sequence[str]) -> Iterator[Encoded]:
+        """Builds and tokenizes the prompt of each text, a batch at a time."""
+        for batch in batches(texts, len, _PROMPTS_AT_ONCE):
+            prompts = [self._build_prompt(text) for text in batch]
+            strings = [_join_pieces(pieces) for pieces in prompts]
+            # With this off, the tokenizer reads a marker as its special token.
+            self.tokenizer.encode_special_tokens = False
+            encodings = self.tokenizer.encode_batch(strings, add_special_tokens=False)
+            for pieces, encoding in zip(prompts, encodings, strict=True):
+                user_texts = [piece.text for piece in pieces if not piece.is_markup]
+                self._count_markers(text for text in user_texts if text != self.system)
+                if any(self._marker.search(text) for text in user_texts):
+                    yield self._encode_with_stand_ins(pieces)
+                else:
+                    yield self._separate_text(pieces, encoding.ids, encoding.offsets)
 
-    def _with_stand_ins(self, pieces: list[Piece]) -> tuple[list[Piece], Encoding, list[int]]:
-        """The template's markers under other names, so that those in the text can be text."""
-        tokenizer, meanings = self._stand_ins
-        rename = partial(self._marker.sub, lambda marker: _stand_in(self._specials[marker[0]]))
-        pieces = [p._replace(text=rename(p.text)) if p.is_markup else p for p in pieces]
-        prompt = "".join(piece.text for piece in pieces)
-        encoding = tokenizer.encode(prompt, add_special_tokens=False)
-        return pieces, encoding, [meanings.get(token, token) for token in encoding.ids]
+    def _encode_with_stand_ins(self, pieces: list[Piece]) -> Encoded:
+        """Tokenizes a prompt whose text holds markers, which must stay ordinary characters.
+
+        The template's markers are replaced by stand-ins, whose ids are mapped back afterwards.
+        """
+        replaced = []
+        for piece in pieces:
+            if piece.is_markup:
+                text = self._marker.sub(lambda m: _stand_in(self._marker_ids[m[0]]), piece.text)
+                piece = piece._replace(text=text)
+            replaced.append(piece)
+        stand_ins = self._stand_ins
+        encoding = stand_ins.tokenizer.encode(_join_pieces(replaced), add_special_tokens=False)
+        ids = [stand_ins.special_ids.get(token_id, token_id) for token_id in encoding.ids]
+        return self._separate_text(replaced, ids, encoding.offsets)
 
     @cached_property
-    def _stand_ins(self) -> tuple[Tokenizer, dict[int, int]]:
+    def _stand_ins(self) -> _StandIns:
+        """The tokenizer with stand-ins. It is copied only once a text needs it."""
         tokenizer = Tokenizer.from_str(self.tokenizer.to_str())
-        tokenizer.add_tokens(
-            [
-                AddedToken(_stand_in(at), lstrip=own.lstrip, rstrip=own.rstrip, normalized=False)
-                for at, own in tokenizer.get_added_tokens_decoder().items()
-                if own.special
-            ]
-        )
+        stand_ins = []
+        for token_id, token in tokenizer.get_added_tokens_decoder().items():
+            if token.special:
+                stand_in = AddedToken(
+                    _stand_in(token_id), lstrip=token.lstrip, rstrip=token.rstrip, normalized=False
+                )
+                stand_ins.append(stand_in)
+        tokenizer.add_tokens(stand_ins)
         tokenizer.encode_special_tokens = True
-        ids = tokenizer.get_vocab()
-        meanings = {ids[_stand_in(at)]: at for at in self._specials.values()}
-        return tokenizer, meanings
+        vocabulary = tokenizer.get_vocab()
+        marker_ids = self._marker_ids.values()
+        special_ids = {vocabulary[_stand_in(token_id)]: token_id for token_id in marker_ids}
+        return _StandIns(tokenizer, special_ids)
 
-    def _cut(self, pieces: list[Piece], ids: list[int], offsets: list[Span]) -> Encoded:
-        """A token that holds any of the text is the text's. Offsets become places in that text."""
-        bounds = pairwise([0, *accumulate(len(piece.text) for piece in pieces)])
-        pooled = [
-            _Stretch(piece.start, *characters)
-            for piece, characters in zip(pieces, bounds, strict=True)
-            if piece.start is not None
-        ]
-        # A pair has two texts. A message with tags has several pieces, which are one text.
-        texts = [pooled[:1], pooled[1:]] if self._paired else [pooled]
+    def _separate_text(self, pieces: list[Piece], ids: list[int], offsets: list[Span]) -> Encoded:
+        """Separates the text's tokens from those around it.
+
+        A token that holds any character of the text is the text's.
+
+        Args:
+            pieces: The prompt.
+            ids: Its tokens.
+            offsets: Their characters in the prompt. The result's are places in the user's text.
+        """
+        stretches = _pooled_stretches(pieces)
+        # A pair has two texts. A message with tags has several stretches, which are one text.
+        texts = [stretches[:1], stretches[1:]] if self._paired else [stretches]
         ranges = align(offsets, [(text[0].start, text[-1].end) for text in texts])
-        (first, first_end), (second, last) = ranges[0], ranges[-1]
-        if any(a == b for a, b in ranges):
-            return Encoded([], [])
-        # A token that holds some of both texts is the first's.
-        second = max(second, first_end) if self._paired else last
-        places: list[Span] = []
-        for index in range(first, last):
-            text = texts[index >= second]
-            if first_end <= index < second:
+        if any(start == end for start, end in ranges):
+            return Encoded(ids=[], offsets=[])
+        first_start, first_end = ranges[0]
+        second_start, end = ranges[-1]
+        # A token that holds characters of both texts is the first's.
+        second_start = max(second_start, first_end) if self._paired else end
+
+        text_offsets: list[Span] = []
+        for index in range(first_start, end):
+            text = texts[0] if index < second_start else texts[1]
+            if first_end <= index < second_start:
                 # The tokens between a pair's texts stand for the tab there.
                 tab = _place_in_text(text, text[-1].end)
-                places.append((tab, tab + 1))
+                text_offsets.append((tab, tab + 1))
             else:
-                start, end = offsets[index]
-                places.append((_place_in_text(text, start), _place_in_text(text, end)))
-        is_whole = self._causal and self.template == "raw" and self._marker.match(pieces[0].text)
-        frame = Frame([], [], 0) if is_whole else self.frame
-        prefix = [] if ids[: len(frame.prefix)] == frame.prefix else frame.prefix
-        suffix = [] if ids[len(ids) - len(frame.suffix) :] == frame.suffix else frame.suffix
-        around = [prefix + ids[:first], ids[first_end:second], ids[last:] + suffix]
-        return Encoded(ids[first:last], places, second - first if self._paired else None, around)
+                left, right = offsets[index]
+                text_offsets.append((_place_in_text(text, left), _place_in_text(text, right)))
+
+        prefix, suffix = self._missing_frame(pieces, ids)
+        return Encoded(
+            ids=ids[first_start:end],
+            offsets=text_offsets,
+            second=second_start - first_start if self._paired else None,
+            around=[prefix + ids[:first_start], ids[first_end:second_start], ids[end:] + suffix],
+        )
+
+    def _missing_frame(self, pieces: list[Piece], ids: list[int]) -> tuple[list[int], list[int]]:
+        """Returns the frame's prefix and suffix, each empty if the prompt needs none."""
+        if self._causal and self.template == "raw" and self._marker.match(pieces[0].text):
+            # A finished prompt that opens with a marker is complete as it stands.
+            return [], []
+        prefix = self.frame.prefix
+        if ids[: len(prefix)] == prefix:
+            prefix = []
+        suffix = self.frame.suffix
+        if ids[len(ids) - len(suffix) :] == suffix:
+            suffix = []
+        return prefix, suffix
+
+
+def _marker_ids(tokenizer: Tokenizer) -> dict[str, int]:
+    """Maps the spelling of each special token to its id."""
+    added_tokens = tokenizer.get_added_tokens_decoder()
+    return {token.content: token_id for token_id, token in added_tokens.items() if token.special}
+
+
+def _marker_pattern(markers: Iterable[str]) -> re.Pattern[str]:
+    """Compiles a pattern that finds any marker. Of two that start alike, it takes the longer."""
+    longest_first = sorted(markers, key=len, reverse=True)
+    return re.compile("|".join(re.escape(marker) for marker in longest_first) or _NEVER_MATCHES)
+
+
+def _stand_in(token_id: int) -> str:
+    """Spells a special token's id between two characters that Unicode keeps out of all text."""
+    return f"\ufdd2{token_id}\ufdd3"
+
+
+def _join_pieces(pieces: list[Piece]) -> str:
+    return "".join(piece.text for piece in pieces)
+
+
+def _pooled_stretches(pieces: list[Piece]) -> list[_Stretch]:
+    """Finds where in the prompt each pooled piece lies."""
+    stretches = []
+    start = 0
+    for piece in pieces:
+        end = start + len(piece.text)
+        if piece.start is not None:
+            stretches.append(_Stretch(piece.start, start, end))
+        start = end
+    return stretches
 
 
 def _place_in_text(stretches: list[_Stretch], character: int) -> int:
-    """From a place in the prompt. Markup counts as the end of the text before it."""
-    latest = math.inf
+    """Maps a place in the prompt to one in the text. Markup maps to the end of the text before."""
+    next_origin = None
     for stretch in reversed(stretches):
         if character >= stretch.start:
-            # A marker's stand-in may be longer than the marker was.
-            return int(min(stretch.origin + min(character, stretch.end) - stretch.start, latest))
-        latest = stretch.origin
+            place = stretch.origin + min(character, stretch.end) - stretch.start
+            # A stand-in may be longer than its marker, and must not reach into the next stretch.
+            return place if next_origin is None else min(place, next_origin)
+        next_origin = stretch.origin
     return stretches[0].origin
 
 
-def _stand_in(token: int) -> str:
-    """Between two characters that Unicode keeps out of all text."""
-    return f"\ufdd2{token}\ufdd3"
-
-
-def _check(template: str, chat: Chat | None, paired: bool, conversations: bool) -> None:
+def _check_template_fits(
+    template: str, chat: Chat | None, paired: bool, conversations: bool
+) -> None:
+    """Refuses a template that does not suit the texts or the model."""
     if conversations and template != "chat":
         raise InputError("The texts are conversations, which need `template: chat`.")
     if template == "chat" and not chat:
@@ -222,9 +346,7 @@ def _check(template: str, chat: Chat | None, paired: bool, conversations: bool) 
             "This model has no chat template, so it takes no conversations or `template: chat`. "
             f"For plain texts, set its own `template` to none, or to a string that holds {TEXT}."
         )
-    if template != "none" and paired != (SECOND in template):
-        raise InputError(
-            f"Pairs of texts need a template that holds {TEXT} and {SECOND}, or none."
-            if paired
-            else f"The template holds {SECOND}, and the texts are not pairs."
-        )
+    if paired and template != "none" and SECOND not in template:
+        raise InputError(f"Pairs of texts need a template that holds {TEXT} and {SECOND}, or none.")
+    if not paired and SECOND in template:
+        raise InputError(f"The template holds {SECOND}, and the texts are not pairs.")

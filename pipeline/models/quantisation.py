@@ -1,37 +1,44 @@
-"""Quantised checkpoints. They are dequantised as they load, and then run as any other."""
+"""Quantised checkpoints. They are dequantised as they load, and then run as any other.
+
+A checkpoint that transformers would load wrongly is refused, because it would give plausible
+vectors of another model.
+"""
 
 import importlib.util
 from typing import Any
 
 from pipeline.errors import InputError
 
-# By `quant_method`: the package that transformers needs for it, if any.
-_FORMATS = {"fp8": None, "mxfp4": None, "compressed-tensors": "compressed_tensors"}
+# The methods that can be dequantised, each with the package that transformers needs for it.
+_PACKAGE_OF_METHOD = {"fp8": None, "mxfp4": None, "compressed-tensors": "compressed_tensors"}
 
 
 def ask_to_dequantise(config: Any, name: str) -> None:
-    """Changes a checkpoint's `config` so that loading dequantises, or refuses its format.
+    """Changes a checkpoint's `config` in place, so that loading dequantises the weights.
 
-    transformers would load a format that it does not know as if it were plain weights.
+    Raises:
+        InputError: If the method is not one that can be dequantised. transformers would load an
+            unknown format as if it were plain weights.
     """
-    holders = (config, config.get_text_config(decoder=True))
-    declared = [getattr(holder, "quantization_config", None) for holder in holders]
-    if not any(declared):
+    parts = (config, config.get_text_config(decoder=True))
+    declarations = [getattr(part, "quantization_config", None) for part in parts]
+    declared = declarations[0] or declarations[1]
+    if not declared:
         return
-    settings = dict(next(filter(None, declared)))
+    settings = dict(declared)
     method = settings.get("quant_method", "a method that its config does not name")
     if settings.get("transform_config"):
         method = f"{method} and rotations"
-    if method not in _FORMATS:
+    if method not in _PACKAGE_OF_METHOD:
         raise InputError(
             f"'{name}' is quantised with {method}, and Layerscope can dequantise only "
-            f"{', '.join(_FORMATS)}. Name the checkpoint that it was made from."
+            f"{', '.join(_PACKAGE_OF_METHOD)}. Name the checkpoint that it was made from."
         )
-    package = _FORMATS[method]
+    package = _PACKAGE_OF_METHOD[method]
     if package and not importlib.util.find_spec(package):
         raise InputError(f"'{name}' is quantised with {method}. Run `pip install {method}`.")
-    for holder in holders:
-        holder.quantization_config = settings | {"dequantize": True}
+    for part in parts:
+        part.quantization_config = settings | {"dequantize": True}
 
 
 def require_whole_blocks(skeleton: Any, settings: dict[str, Any], name: str) -> None:
@@ -45,19 +52,20 @@ def require_whole_blocks(skeleton: Any, settings: dict[str, Any], name: str) -> 
         settings: The checkpoint's `quantization_config`.
         name: The checkpoint, for the message.
     """
-    block = settings.get("weight_block_size")
-    if settings["quant_method"] != "fp8" or not block:
+    block_shape = settings.get("weight_block_size")
+    if settings["quant_method"] != "fp8" or not block_shape:
         return
-    unquantised = settings.get("modules_to_not_convert") or ()
+    unquantised_modules = settings.get("modules_to_not_convert") or ()
     for path, weight in skeleton.named_parameters():
         if "proj" not in path or weight.dim() < 2:
             continue
-        module = path.removesuffix(".weight")
-        if any(entry.endswith(module) for entry in unquantised):
+        module_path = path.removesuffix(".weight")
+        if any(entry.endswith(module_path) for entry in unquantised_modules):
             continue
-        sides = zip(weight.shape[-2:], block, strict=False)
-        if any(length > size and length % size for length, size in sides):
-            raise InputError(
-                f"'{name}' is quantised in blocks of {block}, which do not divide its {path}, so "
-                "it cannot be dequantised. Name the checkpoint that it was made from."
-            )
+        for side, block_side in zip(weight.shape[-2:], block_shape, strict=False):
+            if side > block_side and side % block_side != 0:
+                raise InputError(
+                    f"'{name}' is quantised in blocks of {block_shape}, which do not divide its "
+                    f"{path}, so it cannot be dequantised. Name the checkpoint that it was made "
+                    "from."
+                )

@@ -1,4 +1,8 @@
-"""Finding a model: a folder's files, or the commit that a hub id stands for."""
+"""Finding a model: the files of a folder, or the commit that a hub id stands for.
+
+Each way in which the hub can fail becomes a message that says what to do. The hub's client is
+imported only where it is called, so that a study of local models starts without it.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,6 +16,7 @@ from pipeline.store.layout import at_home, original_study
 CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+# The suffixes of configs, tokenizers and chat templates.
 _TEXT_SUFFIXES = ("json", "jinja", "txt", "model", "tiktoken", "codes", "spm")
 _MODEL_FILE = re.compile(
     rf".*\.({'|'.join(_TEXT_SUFFIXES)}|safetensors|py)|(pytorch|adapter)_model.*\.bin"
@@ -24,92 +29,118 @@ class HubOutOfReach(Exception):
 
 
 def local_folder(source: str) -> Path | None:
-    return _local(source, Path.is_dir)
+    """Returns the folder that `source` names, or None if this machine has none."""
+    return _find_local(source, Path.is_dir)
 
 
 def local_file(source: str) -> Path | None:
-    return _local(source, Path.is_file)
+    """Returns the file that `source` names, or None if this machine has none."""
+    return _find_local(source, Path.is_file)
 
 
-def _local(source: str, is_there: Callable[[Path], bool]) -> Path | None:
-    # A queued experiment runs in a copy that lacks untracked folders.
-    places = (at_home(source), original_study() / at_home(source))
-    return next(filter(is_there, places), None)
+def _find_local(source: str, exists: Callable[[Path], bool]) -> Path | None:
+    """Looks for a path in the current study, and then in the one that it is a copy of.
+
+    A queued experiment runs in a copy that lacks untracked folders.
+    """
+    path = at_home(source)
+    for candidate in (path, original_study() / path):
+        if exists(candidate):
+            return candidate
+    return None
 
 
 def model_files(folder: Path) -> list[Path]:
-    """What transformers may read from the folder, without a trainer's leftovers."""
-    files = [
-        path
-        for path in sorted(folder.iterdir())
-        if path.is_file()
-        and _MODEL_FILE.fullmatch(path.name)
-        and not _TRAINING_STATE.fullmatch(path.name)
-    ]
-    if not {folder / CONFIG, folder / ADAPTER_CONFIG} & set(files):
-        configs = [*folder.glob(f"*/{CONFIG}"), *folder.glob(f"*/{ADAPTER_CONFIG}")]
-        inner = sorted({path.parent.name for path in configs})
-        hint = f" Name one of its checkpoints: {', '.join(inner)}." if inner else ""
+    """Lists, in order, the files that transformers may read, without a trainer's leftovers.
+
+    Raises:
+        InputError: If the folder holds neither a model nor an adapter.
+    """
+    files = []
+    for path in sorted(folder.iterdir()):
+        is_model_file = path.is_file() and _MODEL_FILE.fullmatch(path.name)
+        if is_model_file and not _TRAINING_STATE.fullmatch(path.name):
+            files.append(path)
+
+    has_adapter_config = folder / ADAPTER_CONFIG in files
+    if folder / CONFIG not in files and not has_adapter_config:
+        inner_configs = [*folder.glob(f"*/{CONFIG}"), *folder.glob(f"*/{ADAPTER_CONFIG}")]
+        checkpoints = sorted({path.parent.name for path in inner_configs})
+        hint = f" Name one of its checkpoints: {', '.join(checkpoints)}." if checkpoints else ""
         raise InputError(f"{folder} has no config.json, so it is not a transformers model.{hint}")
     if not any(path.suffix in (".safetensors", ".bin") for path in files):
         raise InputError(f"{folder} has no weights (model.safetensors or pytorch_model.bin).")
-    has_adapter = any(path.name in ADAPTER_WEIGHTS for path in files)
-    if has_adapter and folder / ADAPTER_CONFIG not in files:
+    has_adapter_weights = any(path.name in ADAPTER_WEIGHTS for path in files)
+    if has_adapter_weights and not has_adapter_config:
         raise InputError(f"{folder} has an adapter's weights, but not its {ADAPTER_CONFIG}.")
     return files
 
 
 def is_hub_id(source: str) -> bool:
-    """Whether it has the form of one."""
+    """Tells whether `source` has the form of a hub id. The hub is not asked."""
     is_path = source.startswith(("/", ".", "~"))
     return not is_path and re.fullmatch(r"[\w.-]+(/[\w.-]+)?", source) is not None
 
 
 def hub_commit(source: str, revision: str | None) -> str:
-    """The commit of a model, or of an adapter, that a branch or tag stands for."""
+    """Returns the commit of a model, or of an adapter, that a branch or tag stands for."""
     from huggingface_hub import errors, hf_hub_download
 
     if not is_hub_id(source):
         raise InputError(f"'{source}' is not a folder here, and not a hub id.")
-    with _hub_errors_explained(source, revision):
+    with _explain_hub_errors(source, revision):
         try:
-            return Path(hf_hub_download(source, CONFIG, revision=revision)).parent.name
+            config = hf_hub_download(source, CONFIG, revision=revision)
         except errors.EntryNotFoundError:
-            return Path(hf_hub_download(source, ADAPTER_CONFIG, revision=revision)).parent.name
+            config = hf_hub_download(source, ADAPTER_CONFIG, revision=revision)
+    # The cache names a snapshot's folder after its commit, so this works offline too.
+    return Path(config).parent.name
 
 
 def hub_adapter_folder(source: str, commit: str) -> Path | None:
-    """The adapter's files in the hub's cache. None if the repository holds no adapter."""
+    """Fetches an adapter into the hub's cache, or returns None if the repository holds none."""
     from huggingface_hub import errors, hf_hub_download, snapshot_download, try_to_load_from_cache
 
-    # The cache notes a file that a commit lacks, and so spares a machine that is offline the wait.
+    # The cache remembers a file that a commit lacks, which spares an offline machine the wait.
     cached = try_to_load_from_cache(source, ADAPTER_CONFIG, revision=commit)
-    if cached is not None and not isinstance(cached, str):
+    is_known_to_be_absent = cached is not None and not isinstance(cached, str)
+    if is_known_to_be_absent:
         return None
-    with _hub_errors_explained(source, commit):
+    with _explain_hub_errors(source, commit):
         try:
             hf_hub_download(source, ADAPTER_CONFIG, revision=commit)
         except errors.EntryNotFoundError:
             return None
-        wanted = [*ADAPTER_WEIGHTS, *(f"*.{suffix}" for suffix in _TEXT_SUFFIXES)]
-        # The pattern leaves out subfolders, which hold a trainer's earlier checkpoints.
-        return Path(
-            snapshot_download(source, revision=commit, allow_patterns=wanted, ignore_patterns="*/*")
+        text_files = [f"*.{suffix}" for suffix in _TEXT_SUFFIXES]
+        folder = snapshot_download(
+            source,
+            revision=commit,
+            allow_patterns=[*ADAPTER_WEIGHTS, *text_files],
+            # Subfolders hold a trainer's earlier checkpoints.
+            ignore_patterns="*/*",
         )
+        return Path(folder)
 
 
 def optional_hub_file(source: str, commit: str, name: str) -> Path | None:
-    """A file in the hub's cache, or None if the commit lacks it. May raise `HubOutOfReach`."""
+    """Fetches a file into the hub's cache, or returns None if the commit lacks it.
+
+    Raises:
+        HubOutOfReach: If it cannot be told whether the file exists.
+    """
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
     cached = try_to_load_from_cache(source, name, revision=commit)
+    if isinstance(cached, str):
+        return Path(cached)
     if cached is not None:
-        return Path(cached) if isinstance(cached, str) else None
+        # The cache remembers that the commit lacks the file.
+        return None
     try:
         return Path(hf_hub_download(source, name, revision=commit))
     except errors.RemoteEntryNotFoundError:
         return None
-    except (OSError, network_error()) as error:
+    except (OSError, network_error_type()) as error:
         # A mirror may answer a bare 404, which the client takes for a failure to connect.
         response = getattr(error.__cause__, "response", None)
         if response is not None and response.status_code == HTTPStatus.NOT_FOUND:
@@ -118,7 +149,8 @@ def optional_hub_file(source: str, commit: str, name: str) -> Path | None:
 
 
 @contextmanager
-def _hub_errors_explained(source: str, revision: str | None) -> Iterator[None]:
+def _explain_hub_errors(source: str, revision: str | None) -> Iterator[None]:
+    """Turns each error of the hub's client into an `InputError` that says what to do."""
     from huggingface_hub import errors
 
     try:
@@ -140,20 +172,20 @@ def _hub_errors_explained(source: str, revision: str | None) -> Iterator[None]:
         )
     except errors.EntryNotFoundError:
         cause = "has no config.json on the hub, so it is not a transformers model."
-    except (errors.HFValidationError, OSError, network_error()) as error:
-        cause = f"could not be fetched: {failure_of(error)}"
+    except (errors.HFValidationError, OSError, network_error_type()) as error:
+        cause = f"could not be fetched: {describe_failure(error)}"
     raise InputError(f"The model '{source}' {cause}")
 
 
-def network_error() -> type[Exception]:
-    """What the hub's client raises where no answer comes, as when a proxy refuses."""
+def network_error_type() -> type[Exception]:
+    """Returns what the hub's client raises where no answer comes, as when a proxy refuses."""
     from httpx2 import HTTPError
 
     return HTTPError
 
 
-def failure_of(error: Exception) -> str:
-    """The first line of an error, and who refused if that was a proxy."""
+def describe_failure(error: Exception) -> str:
+    """Returns the first line of an error, with advice if it was a proxy that refused."""
     from httpx2 import ProxyError
 
     cause = str(error).strip().partition("\n")[0]

@@ -1,4 +1,8 @@
-"""Token ids and word alignments, a row a sentence, in the order of the texts."""
+"""The stored output of `tokenize`: token ids and word alignments.
+
+The Parquet table has a row for each sentence, in the order of the texts. The manifest holds the
+frame and the prompt, and counts what tokenizing lost.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,11 +17,25 @@ from pipeline.store.folder import fresh, of_unit
 from pipeline.store.layout import DERIVED
 from pipeline.store.manifest import Format, Record
 
-_FEW_UNKNOWN = 0.01
+_TABLE_FILE = "tokens.parquet"
+# A larger share of unknown tokens is warned of.
+_TOLERATED_UNKNOWN_SHARE = 0.01
 
 
 @dataclass
 class Counts:
+    """What happened to a corpus as it was tokenized.
+
+    Attributes:
+        sentences: All of them, with those that were dropped.
+        tokens: The sentences' tokens, without their frames.
+        dropped: The sentences that were too long or had no tokens.
+        windowed: The sentences that are read in several windows.
+        swallowed_words: The words that got no subword.
+        unknown: The tokens that are the tokenizer's unknown token.
+        remarks: What `Prompter.remarks` said.
+    """
+
     sentences: int = 0
     tokens: int = 0
     dropped: int = 0
@@ -27,18 +45,24 @@ class Counts:
     remarks: list[str] = field(default_factory=list)
 
     def add(self, tokens: Tokens, frame: Frame, unknown_id: int | None) -> None:
-        ids, words = tokens.ids, tokens.words
+        """Counts one sentence."""
         self.sentences += 1
+        ids = tokens.ids
+        if not ids:
+            self.dropped += 1
+            return
         self.tokens += len(ids)
-        self.dropped += not ids
-        self.windowed += bool(ids) and len(ids) > frame.of_text(tokens.around).room
+        if len(ids) > frame.of_text(tokens.around).room:
+            self.windowed += 1
         if unknown_id is not None:
             self.unknown += ids.count(unknown_id)
-        if ids and words:
-            self.swallowed_words += sum(start == end for start, end in words)
+        for start, end in tokens.words or ():
+            if start == end:
+                self.swallowed_words += 1
 
     def unknown_share(self) -> list[str]:
-        if self.unknown <= _FEW_UNKNOWN * self.tokens:
+        """Returns a warning if many tokens are unknown, and otherwise an empty list."""
+        if self.unknown <= _TOLERATED_UNKNOWN_SHARE * self.tokens:
             return []
         return [
             f"{self.unknown / self.tokens:.0%} of the tokens are unknown to the model, which gives "
@@ -46,21 +70,26 @@ class Counts:
         ]
 
     def windowing(self) -> list[str]:
+        """Returns a warning if any sentence is read in windows, and otherwise an empty list."""
         if not self.windowed:
             return []
         return [f"{self.windowed:,} sentences were too long, and were read in windows."]
 
     def losses(self) -> list[str]:
-        """What tokenizing did that a reader of the results must know."""
-        sayings = (
-            (self.dropped, "sentences were dropped, being too long or without tokens"),
-            (self.swallowed_words, "words have no subword, and are left out"),
-        )
-        lost = [f"{count:,} {saying}." for count, saying in sayings if count]
-        return lost + self.windowing() + self.unknown_share() + self.remarks
+        """Returns all that a reader of the results must know about the tokenizing."""
+        losses = []
+        if self.dropped:
+            losses.append(
+                f"{self.dropped:,} sentences were dropped, being too long or without tokens."
+            )
+        if self.swallowed_words:
+            losses.append(f"{self.swallowed_words:,} words have no subword, and are left out.")
+        return losses + self.windowing() + self.unknown_share() + self.remarks
 
 
 class TokensManifest(Record):
+    """The frame and the counts of a token table, and the prompt's settings as they took effect."""
+
     frame: Frame
     counts: Counts
     template: str | None = None
@@ -69,6 +98,7 @@ class TokensManifest(Record):
 
 
 TOKENS = Format("tokens", 1, TokensManifest)
+# The fields of `Tokens`, and `rows`, which is the sentence's number of vectors.
 _SCHEMA = pa.schema(
     {
         "ids": pa.list_(pa.int32()),
@@ -81,32 +111,38 @@ _SCHEMA = pa.schema(
 
 
 def tokens_folder(model: str, corpus: str, unit: str) -> Path:
+    """Returns the folder of a corpus's tokens for one model, within the study."""
     return DERIVED / "tokens" / corpus / of_unit(model, unit)
 
 
 def write_tokens(
     folder: Path, batches: Iterable[list[Tokens]], frame: Frame, unknown_id: int | None = None
 ) -> Counts:
-    """Without the manifest."""
+    """Writes the table, a batch at a time, and returns the counts for the caller's manifest."""
     counts = Counts()
-    with pq.ParquetWriter(fresh(folder / "tokens.parquet"), _SCHEMA, compression="zstd") as writer:
+    with pq.ParquetWriter(fresh(folder / _TABLE_FILE), _SCHEMA, compression="zstd") as writer:
         for batch in batches:
             for tokens in batch:
                 counts.add(tokens, frame, unknown_id)
-            columns = dict(zip(Tokens._fields, zip(*batch, strict=True), strict=True))
-            columns["rows"] = tuple(
-                1 if words is None else len(words) for words in columns["words"]
-            )
+            columns = {
+                "ids": [tokens.ids for tokens in batch],
+                "words": [tokens.words for tokens in batch],
+                "second": [tokens.second for tokens in batch],
+                "around": [tokens.around for tokens in batch],
+                "rows": [1 if tokens.words is None else len(tokens.words) for tokens in batch],
+            }
             writer.write_table(pa.table(columns, schema=_SCHEMA))
     return counts
 
 
 def read_token_table(folder: Path) -> pa.Table:
-    """All of it, at some four bytes a token. `rows` is each sentence's number of vectors."""
-    return pq.read_table(folder / "tokens.parquet").combine_chunks()
+    """Reads the whole table into memory, which takes about four bytes a token."""
+    return pq.read_table(folder / _TABLE_FILE).combine_chunks()
 
 
 def tokens_in(table: pa.Table) -> list[Tokens]:
+    """Converts the rows of a token table, or of a slice of one, to Python objects."""
     # Release 0.1.0 had no pairs or templates.
-    columns = (table[name] for name in Tokens._fields if name in table.column_names)
-    return list(map(Tokens, *(column.to_pylist() for column in columns)))
+    names = [name for name in Tokens._fields if name in table.column_names]
+    columns = [table[name].to_pylist() for name in names]
+    return [Tokens(*row) for row in zip(*columns, strict=True)]

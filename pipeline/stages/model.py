@@ -1,4 +1,9 @@
-"""Makes a model's folder, on which all its later stages depend."""
+"""The `model` stage, which makes the folder on which all of a model's later stages depend.
+
+The folder gets the model's card and tokenizer, and a copy of any local files, so that DVC can hand
+the model on. The weights of a hub model stay in the hub's cache. torch and transformers are
+imported only for a real model, so that given vectors are copied without them.
+"""
 
 import shutil
 from dataclasses import replace
@@ -19,21 +24,32 @@ from pipeline.store.params import read_model_options
 if TYPE_CHECKING:
     from pipeline.models.loading import Checkpoint
 
+# By its place in the model's folder, each local file that is to be copied there.
+_Copies = dict[Path, Path]
+
 
 def main(stage: Stage, name: str) -> None:
+    """Writes the folder of the entry `models.<name>`, from what its pin names."""
     settings = ModelSettings.parse(read_model_options(name, "source"), f"models.{name}")
     pin = pin_format(name).read(PINS)
-    if not pin.rows:
-        _write_model(stage, name, settings, pin)
-    elif not (source := local_file(settings.source)):
-        raise InputError(f"there is no file {settings.source}. Restore it, or `dvc pull`.")
-    elif {source.name: file_digest(stage.watch(source))} != pin.files:
-        raise InputError(f"{source} changed during the run. Run it again.")
+    if pin.rows:
+        write_given(MODELS / name, _pinned_vectors(stage, settings, pin), pin.rows)
     else:
-        write_given(MODELS / name, source, pin.rows)
+        _write_model(stage, name, settings, pin)
+
+
+def _pinned_vectors(stage: Stage, settings: ModelSettings, pin: Pin) -> Path:
+    """Returns the file of given vectors, after checking that it is still the pinned one."""
+    source = local_file(settings.source)
+    if source is None:
+        raise InputError(f"there is no file {settings.source}. Restore it, or `dvc pull`.")
+    if {source.name: file_digest(stage.watch(source))} != pin.files:
+        raise InputError(f"{source} changed during the run. Run it again.")
+    return source
 
 
 def _write_model(stage: Stage, name: str, settings: ModelSettings, pin: Pin) -> None:
+    """Inspects the pinned model, and writes its folder or that of its random twin."""
     from pipeline.models.chat import chat_of
     from pipeline.models.inspecting import inspected, random_twin
     from pipeline.models.loading import backend_of
@@ -47,8 +63,10 @@ def _write_model(stage: Stage, name: str, settings: ModelSettings, pin: Pin) -> 
         trust_remote_code=settings.trust_remote_code,
         declaration=checkpoint.declaration(),
     )
+    twin = None
     if settings.random_weights:
-        body, card = random_twin(checkpoint, card, settings.seed, settings.precision or "float32")
+        twin, card = random_twin(checkpoint, card, settings.seed, settings.precision or "float32")
+        # The twin is saved whole, so of the source it needs only the code.
         copies = {Path(place.name): file for place, file in copies.items() if file.suffix == ".py"}
     else:
         card = replace(card, hub_id=hub_id)
@@ -56,55 +74,61 @@ def _write_model(stage: Stage, name: str, settings: ModelSettings, pin: Pin) -> 
     output = MODELS / name
     write_card(output, card, backend_of(tokenizer), chat_of(tokenizer))
     for place, file in copies.items():
-        # A source that is a copy of one of these folders has a card of its own.
+        # A source that came from a study has a card already, which must not replace this one.
         if file.name not in CARD_FILES:
             shutil.copyfile(file, fresh(output / place))
-    if settings.random_weights:
-        body.save_pretrained(output)
+    if twin is not None:
+        twin.save_pretrained(output)
         tokenizer.save_pretrained(output)
 
 
 def _pinned_checkpoint(
     stage: Stage, name: str, settings: ModelSettings, pin: Pin
-) -> tuple["Checkpoint", dict[Path, Path]]:
-    """The checkpoint, and its local files by their place in the model's folder."""
+) -> tuple["Checkpoint", _Copies]:
+    """Returns the checkpoint that the pin names, and the local files of it and of its base."""
     from pipeline.models.loading import Checkpoint
 
     key = f"models.{name}.source"
-    location, adapter, copies = settings.source, None, {}
+    location = settings.source
+    adapter = None
+    copies: _Copies = {}
     if pin.files:
-        folder = _present(local_folder(settings.source), settings.source, key)
-        copies = _unchanged_files(stage, folder, pin)
+        folder = _require_folder(local_folder(settings.source), settings.source, key)
+        copies = _pinned_files(stage, folder, pin)
         location = str(folder)
         adapter = Adapter.in_folder(folder)
     elif pin.commit and pin.base:
         adapter = Adapter.on_hub(settings.source, pin.commit)
         if adapter is None:
             raise InputError(f"{key}: the adapter could not be fetched from the hub.")
-    if not (adapter and pin.base):
+    if adapter is None or pin.base is None:
+        # It is a full model, or an adapter that lies beside its base.
         return Checkpoint(location, pin.commit, settings.trust_remote_code, adapter), copies
 
-    location = adapter.base_name
+    base_location = adapter.base_name
     if pin.base.files:
-        folder = _present(adapter.base_folder(), adapter.base_name, key)
-        location = str(folder)
-        for place, file in _unchanged_files(stage, folder, pin.base).items():
+        base_folder = _require_folder(adapter.base_folder(), adapter.base_name, key)
+        base_location = str(base_folder)
+        for place, file in _pinned_files(stage, base_folder, pin.base).items():
             copies[STORED_BASE / place] = file
-    return Checkpoint(location, pin.base.commit, settings.trust_remote_code, adapter), copies
+    return Checkpoint(base_location, pin.base.commit, settings.trust_remote_code, adapter), copies
 
 
-def _present(folder: Path | None, source: str, key: str) -> Path:
+def _require_folder(folder: Path | None, source: str, key: str) -> Path:
+    """Returns `folder`, or says that the `source` under this key of the params is missing."""
     if folder is None:
         raise InputError(f"{key}: no folder {source}. Restore it, or `dvc pull`.")
     return folder
 
 
-def _unchanged_files(stage: Stage, folder: Path, pin: Pin) -> dict[Path, Path]:
+def _pinned_files(stage: Stage, folder: Path, pin: Pin) -> _Copies:
+    """Returns the folder's pinned files, after checking that none has changed."""
     files = {}
     for name, sha256 in (pin.files or {}).items():
-        if file_digest(stage.watch(folder / name)) != sha256:
-            raise InputError(f"{folder / name} changed during the run. Run it again.")
-        files[Path(name)] = folder / name
+        file = folder / name
+        if file_digest(stage.watch(file)) != sha256:
+            raise InputError(f"{file} changed during the run. Run it again.")
+        files[Path(name)] = file
     return files
 
 

@@ -1,4 +1,7 @@
-"""Tokenizes a corpus's texts for one model."""
+"""The `tokenize` stage, which turns a corpus's texts into one model's token table.
+
+It needs only the card, the tokenizer and the chat template in the model's folder, and no weights.
+"""
 
 from pipeline.errors import warn
 from pipeline.models.prompts import Prompter
@@ -12,21 +15,36 @@ from pipeline.tasks.stored import TEXTS, text_batches, texts_folder
 
 
 def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
+    """Tokenizes the texts of a corpus's tasks of one `unit`, and warns of what was lost."""
     settings = stage.settings(TokenizeSettings, "tokenize")
-    home, output = MODELS / model, tokens_folder(model, corpus, unit)
-    card, texts = MODEL.read(home), texts_folder(corpus, unit)
+    model_folder = MODELS / model
+    output = tokens_folder(model, corpus, unit)
+    card = MODEL.read(model_folder)
     if card.architecture == GIVEN:
+        # Given vectors have no tokens, but DVC expects the stage's output all the same.
         frame = Frame.of(card, settings.bos)
-        TOKENS.write(output, TokensManifest(frame=frame, counts=write_tokens(output, [], frame)))
+        counts = write_tokens(output, [], frame)
+        TOKENS.write(output, TokensManifest(frame=frame, counts=counts))
         return
+
     prompt = PromptSettings.parse(read_model_options(model, "prompt"), "embed")
-    tokenizer, of_texts = read_tokenizer(home), TEXTS.read(texts)
-    kinds = {"paired": of_texts.paired, "conversations": of_texts.conversations}
-    prompter = Prompter(tokenizer, card, read_chat(home), settings, prompt, **kinds)
+    tokenizer = read_tokenizer(model_folder)
+    texts = texts_folder(corpus, unit)
+    texts_manifest = TEXTS.read(texts)
+    prompter = Prompter(
+        tokenizer,
+        card,
+        read_chat(model_folder),
+        settings,
+        prompt,
+        paired=texts_manifest.paired,
+        conversations=texts_manifest.conversations,
+    )
     batches = (prompter(batch.texts, batch.spans) for batch in text_batches(texts))
     counts = write_tokens(output, batches, prompter.frame, unknown_id(tokenizer))
     counts.remarks = prompter.remarks()
     TOKENS.write(output, TokensManifest(frame=prompter.frame, counts=counts, **prompter.used))
+
     print(f"{counts.sentences:,} sentences, {counts.tokens:,} tokens of their own.")
     for loss in counts.losses():
         warn(loss)
