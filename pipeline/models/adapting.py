@@ -47,7 +47,6 @@ class _HeadlessHost(nn.Module):
 
     def get_output_embeddings(self) -> None:
         """Tells peft that there is no head."""
-        return None
 
 
 def apply_adapter(network: Any, running: Any, adapter: Adapter, merge: bool) -> None:

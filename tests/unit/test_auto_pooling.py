@@ -41,12 +41,12 @@ SMALL = {"probe.controls": False, "probe.baselines": ["majority"]}
 
 @pytest.fixture(autouse=True)
 def no_chart_script(monkeypatch):
-    """Putting it together takes seconds, and these tests read only the page's text."""
-    monkeypatch.setattr(export, "vega_bundle", lambda kept: "")
+    """Leaves out the charts' script. It takes seconds to build, and these tests read only text."""
+    monkeypatch.setattr(export, "vega_bundle", lambda cache: "")
 
 
 def declare(folder, config, module="Pooling", path="1_Pooling"):
-    """As sentence-transformers saves a model."""
+    """Declares a pooling in `folder`, as sentence-transformers does when it saves a model."""
     modules = [
         {"idx": 0, "path": "", "type": "sentence_transformers.models.Transformer"},
         {"idx": 1, "path": path, "type": f"sentence_transformers.models.{module}"},
@@ -57,23 +57,28 @@ def declare(folder, config, module="Pooling", path="1_Pooling"):
     return folder
 
 
-def declaring(source, mode, name="declaring"):
-    return declare(shutil.copytree(source, Path(name).resolve()), {"pooling_mode": mode})
+def copy_declaring(source, mode, name="declaring"):
+    """Returns a copy of a model's folder that declares the pooling `mode`."""
+    folder = shutil.copytree(source, Path(name).resolve())
+    return declare(folder, {"pooling_mode": mode})
 
 
-def labelled():
+def write_corpus():
+    """Writes `TEXTS` with alternating labels, and returns the file's name."""
     labels = ["ab"[row % 2] for row in range(len(TEXTS))]
     return table_file("texts.csv", text=TEXTS, label=labels)
 
 
-def embedded(model):
+def run_embed(model):
+    """Runs a model's stages up to `embed`, and returns the manifest of its dump."""
     for stage in ("tokenize", "embed"):
         run_stage(stage, model, "main")
     return DUMP.read(dump_folder(model, "main", "sentence"))
 
 
-def prepare(models, **changes):
-    corpus = {"source": labelled()}
+def prepare_study(models, **changes):
+    """Writes the params for these models, and runs the stages that come before `tokenize`."""
+    corpus = {"source": write_corpus()}
     write_params({"models": models, "corpora.main": corpus, **changes})
     run_stage("locate")
     for name in models:
@@ -99,13 +104,13 @@ def test_both_forms_of_a_declaration_are_read(here, config, pooling):
 
 def test_auto_takes_the_declared_pooling_and_else_cls(models):
     expected = one_at_a_time(models / "bert", TEXTS[:4])
-    vectors = api.embed(declaring(models / "bert", "mean"), TEXTS[:4])
+    vectors = api.embed(copy_declaring(models / "bert", "mean"), TEXTS[:4])
     assert relative_error(vectors, expected["mean"]) < 1e-4
     assert relative_error(api.embed(models / "bert", TEXTS[:4]), expected["cls"]) < 1e-4
 
 
 def test_a_declaration_that_cannot_be_followed_stops_auto_alone(models):
-    folder = declaring(models / "gpt2", "weightedmean")
+    folder = copy_declaring(models / "gpt2", "weightedmean")
     for options, cause in (
         ({"config": {"pooling_mode": "weightedmean"}}, "'weightedmean', which Layerscope lacks"),
         ({"config": {"pooling_mode": ["cls", "mean"]}}, r"'cls \+ mean', which Layerscope lacks"),
@@ -141,9 +146,9 @@ def test_a_hub_model_declares_too_and_an_unanswered_question_is_said(models, her
 def test_an_adapter_has_its_own_declaration_or_else_its_bases(models, here):
     import peft
 
-    base = transformers.AutoModel.from_pretrained(declaring(models / "bert", "max"))
+    base = transformers.AutoModel.from_pretrained(copy_declaring(models / "bert", "max"))
     peft.get_peft_model(base, peft.LoraConfig(r=2)).save_pretrained("adapter")
-    prepare({"lora": {"source": "adapter"}})
+    prepare_study({"lora": {"source": "adapter"}})
     assert MODEL.read(MODELS / "lora").declaration.pooling == "max"
     declare(here / "adapter", {"pooling_mode": "mean"})
     assert api.embed("adapter", ["A dog."]).origin.pooling == "mean"
@@ -154,7 +159,8 @@ def test_a_prompt_is_read_at_its_last_token_whoever_speaks_last(models, here):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     for talk in (TALK[:1], TALK[:2]):
         prompt = rendered(folder, talk)
-        expected = states_of(folder, tokenizer.encode(prompt, add_special_tokens=False))[:, -1:]
+        ids = tokenizer.encode(prompt, add_special_tokens=False)
+        expected = states_of(folder, ids)[:, -1:]
         assert relative_error(api.embed(folder, [talk]), expected) < 1e-4
         assert relative_error(api.embed(folder, [prompt], template="raw"), expected) < 1e-4
     assert api.embed(folder, ["A dog."], template="chat").origin.pooling == "end"
@@ -163,10 +169,10 @@ def test_a_prompt_is_read_at_its_last_token_whoever_speaks_last(models, here):
 
 
 def test_an_edited_declaration_reruns_the_model_and_takes_no_dump_of_another_pooling(models):
-    folder = declaring(models / "bert", "cls")
+    folder = copy_declaring(models / "bert", "cls")
     entries = {"m": {"source": str(folder)}}
-    prepare(entries)
-    assert embedded("m").probe_poolings == ["cls"]
+    prepare_study(entries)
+    assert run_embed("m").probe_poolings == ["cls"]
     former = DUMPS / "0"
     shutil.copytree(dump_folder("m", "main", "sentence"), former / "dump")
     shutil.copytree(tokens_folder("m", "main", "sentence"), former / "tokens")
@@ -174,20 +180,20 @@ def test_an_edited_declaration_reruns_the_model_and_takes_no_dump_of_another_poo
 
     pin = (PINS / "m.json").read_text()
     declare(folder, {"pooling_mode": "max"})
-    prepare(entries)
+    prepare_study(entries)
     assert (PINS / "m.json").read_text() != pin
-    assert embedded("m").probe_poolings == ["max"]
+    assert run_embed("m").probe_poolings == ["max"]
     vectors = np.load(dump_folder("m", "main", "sentence") / "max_02.npy")
     expected = one_at_a_time(folder, TEXTS)["max"][2]
     assert relative_error(np.sort(vectors, axis=0), np.sort(expected, axis=0)) < 2e-3
 
 
 def test_tuning_follows_the_declaration_and_an_earlier_head_keeps_its_pooling(models, capsys):
-    entries = {"m": {"source": str(declaring(models / "bert", "max"))}}
+    entries = {"m": {"source": str(copy_declaring(models / "bert", "max"))}}
     tuning = {"base": "m", "source": "texts.csv", "epochs": 1}
-    prepare(entries, finetune={"t": tuning | {"pooling": "cls"}})
+    prepare_study(entries, finetune={"t": tuning | {"pooling": "cls"}})
     run_stage("finetune", "t")
-    assert embedded("t").auto.reason == "head"
+    assert run_embed("t").auto.reason == "head"
 
     # As an earlier release left it: `auto` was asked for, and stood for cls.
     former = TUNINGS / "0"
@@ -198,39 +204,40 @@ def test_tuning_follows_the_declaration_and_an_earlier_head_keeps_its_pooling(mo
     (former / "source_md5").write_text(path_md5(Path("texts.csv")))
     assert api.embed(former / "model", ["A dog."]).origin.pooling == "cls"
     for asked, pooling in (("cls", "cls"), ("auto", "max")):
-        prepare(entries, finetune={"t": tuning | {"pooling": asked}})
+        prepare_study(entries, finetune={"t": tuning | {"pooling": asked}})
         run_stage("finetune", "t")
         assert HEADS.read(MODELS / "t").pooling == pooling
-        assert ("reused the training" in capsys.readouterr().out) == (pooling == "cls")
+        was_reused = "reused the training" in capsys.readouterr().out
+        assert was_reused == (pooling == "cls")
 
     tuned = read_tuned(MODELS / "t", RuntimeSettings(device="cpu"))
     batch = [Encoded([2, 7, 8, 9, 3], (1, 4), []), Encoded([2, 7, 3], (1, 2), [])]
-    for pooling, pool in (("max", lambda s: s[1:-1].max(0)), ("end", lambda s: s[-1])):
+    poolings = {"max": lambda states: states[1:-1].max(0), "end": lambda states: states[-1]}
+    for pooling, pool in poolings.items():
         tuned.pooling = pooling
-        expected = [pool(states_of(MODELS / "t", example.ids)[-1]) for example in batch]
+        pooled = [pool(states_of(MODELS / "t", example.ids)[-1]) for example in batch]
         with torch.no_grad():
-            assert torch.allclose(
-                tuned(batch)[0], tuned.heads(torch.tensor(np.array(expected)), 0), atol=1e-4
-            )
+            expected = tuned.heads(torch.tensor(np.array(pooled)), 0)
+            assert torch.allclose(tuned(batch)[0], expected, atol=1e-4)
 
 
 def test_the_plan_refuses_what_the_run_would(models):
-    entries = {"m": {"source": str(declaring(models / "bert", "weightedmean"))}}
-    write_params({"models": entries, "corpora.main": {"source": labelled()}})
+    entries = {"m": {"source": str(copy_declaring(models / "bert", "weightedmean"))}}
+    write_params({"models": entries, "corpora.main": {"source": write_corpus()}})
     with pytest.raises(ValueError, match="which Layerscope lacks"):
         print_plan()
 
 
 def test_the_methods_say_which_layers_and_pooling_each_model_had(models):
-    source = str(declaring(models / "bert", "mean"))
+    source = str(copy_declaring(models / "bert", "mean"))
     entries = {
         "bert": {"source": str(models / "bert"), "layers": [1]},
         "sbert": {"source": source},
         "twin": {"source": source, "random_weights": True},
         "gpt2": {"source": str(models / "gpt2"), "pooling": "last"},
     }
-    run_study({"models": entries, "corpora.main": {"source": labelled()}, **SMALL})
-    said = html.unescape(page())
+    run_study({"models": entries, "corpora.main": {"source": write_corpus()}, **SMALL})
+    report = html.unescape(page())
     for sentence in (
         "For bert, the probes read layer 1 of the residual stream (the last layer is 2).",
         "For gpt2, sbert and twin, the probes read layers 0 to 2 of the residual stream.",
@@ -240,9 +247,9 @@ def test_the_methods_say_which_layers_and_pooling_each_model_had(models):
         "The pooling 'mean' is the mean over the text's own tokens",
         "For gpt2, the BOS token was put before each text.",
     ):
-        assert said.count(sentence) == 1, sentence
-    assert "last message" not in said
-    assert "gpt2, the pooling 'auto'" not in said
+        assert report.count(sentence) == 1, sentence
+    assert "last message" not in report
+    assert "gpt2, the pooling 'auto'" not in report
 
 
 def test_the_methods_say_which_message_was_pooled(models, here):
@@ -252,7 +259,9 @@ def test_the_methods_say_which_message_was_pooled(models, here):
     template = "{% for m in messages %}{{ m.content }}[CLS]{% endfor %}"
     entry = {"source": str(chat_model(models / "gpt2", here / "chat", template))}
     run_study({"models": {"chatty": entry}, "corpora.main": {"source": source}, **SMALL})
-    said = html.unescape(page())
-    assert "its last message is the text that was pooled. That message is the assistant's." in said
-    assert "For chatty, the pooling 'auto' became 'end'" in said
-    assert "BOS token was put" not in said
+    report = html.unescape(page())
+    assert (
+        "its last message is the text that was pooled. That message is the assistant's." in report
+    )
+    assert "For chatty, the pooling 'auto' became 'end'" in report
+    assert "BOS token was put" not in report

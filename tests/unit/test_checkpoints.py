@@ -20,6 +20,7 @@ from tests.in_process import run_study, table_file
 from tests.oracles import relative_error
 
 TEXTS = ["The dog sat.", "A cat that we saw ran off."]
+# The value of each four-bit code.
 FP4 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 FP8_PER_TENSOR = {"num_bits": 8, "type": "float", "strategy": "tensor", "symmetric": True}
 CONFIGS = {
@@ -35,43 +36,54 @@ CONFIGS = {
 }
 
 
-def edit(folder, weights=None, **config):
-    file = folder / "config.json"
-    file.write_text(json.dumps(json.loads(file.read_text()) | config))
-    stored = load_file(folder / "model.safetensors") | (weights or {})
-    kept = {name: values.contiguous() for name, values in stored.items() if values is not None}
-    save_file(kept, folder / "model.safetensors", {"format": "pt"})
+def edit_checkpoint(folder, weights=None, **config):
+    """Sets keys of a checkpoint's config, and its weights. A weight that is None is removed."""
+    config_file = folder / "config.json"
+    config_file.write_text(json.dumps(json.loads(config_file.read_text()) | config))
+    merged = load_file(folder / "model.safetensors") | (weights or {})
+    tensors = {name: values.contiguous() for name, values in merged.items() if values is not None}
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
     return folder
 
 
 def fp8_weights(folder, scale_name, block):
-    """The projections in FP8 with their scales, and the plain weights that those stand for."""
-    quantised, plain = {}, {}
+    """Quantises the projections to FP8, with a random scale for each block or for each matrix.
+
+    Returns:
+        The quantised weights with their scales, and the plain weights that those stand for.
+    """
+    quantised = {}
+    plain = {}
     for name, values in load_file(folder / "model.safetensors").items():
-        if name.endswith("_proj.weight"):
-            grid = (len(values) // block, values.shape[1] // block) if block else (1, 1)
-            scales = (1 + torch.rand(grid)) / 400
-            spread = torch.kron(
-                scales, torch.ones(values.shape[0] // grid[0], values.shape[1] // grid[1])
-            )
-            quantised[name] = (values / spread).to(torch.float8_e4m3fn)
-            quantised[name.replace("weight", scale_name)] = scales if block else scales[0]
-            plain[name] = quantised[name].float() * spread
+        if not name.endswith("_proj.weight"):
+            continue
+        rows, columns = values.shape
+        grid = (rows // block, columns // block) if block else (1, 1)
+        scales = (1 + torch.rand(grid)) / 400
+        scale_of_each_weight = torch.kron(scales, torch.ones(rows // grid[0], columns // grid[1]))
+        quantised[name] = (values / scale_of_each_weight).to(torch.float8_e4m3fn)
+        quantised[name.replace("weight", scale_name)] = scales if block else scales[0]
+        plain[name] = quantised[name].float() * scale_of_each_weight
     return quantised, plain
 
 
 def mxfp4_weights(folder):
-    """Each 32 inputs share a power of two, and each byte holds two values, the first one low."""
-    quantised, plain = {}, {}
+    """Draws the experts' weights in MXFP4, and returns them as `fp8_weights` does.
+
+    Each 32 inputs share a power of two. Each byte holds two values, the first in its low bits.
+    """
+    quantised = {}
+    plain = {}
     for name, values in load_file(folder / "model.safetensors").items():
-        if name.endswith(("experts.gate_up_proj", "experts.down_proj")):
-            experts, inputs, outputs = values.shape
-            codes = torch.randint(16, (experts, outputs, inputs // 32, 32))
-            powers = torch.randint(-5, -3, codes.shape[:-1])
-            quantised[name] = None
-            quantised[f"{name}_blocks"] = (codes[..., ::2] + 16 * codes[..., 1::2]).byte()
-            quantised[f"{name}_scales"] = (powers + 127).byte()
-            plain[name] = (FP4[codes] * 2.0 ** powers[..., None]).flatten(2).transpose(1, 2)
+        if not name.endswith(("experts.gate_up_proj", "experts.down_proj")):
+            continue
+        experts, inputs, outputs = values.shape
+        codes = torch.randint(16, (experts, outputs, inputs // 32, 32))
+        powers = torch.randint(-5, -3, codes.shape[:-1])
+        quantised[name] = None
+        quantised[f"{name}_blocks"] = (codes[..., ::2] + 16 * codes[..., 1::2]).byte()
+        quantised[f"{name}_scales"] = (powers + 127).byte()
+        plain[name] = (FP4[codes] * 2.0 ** powers[..., None]).flatten(2).transpose(1, 2)
     return quantised, plain
 
 
@@ -80,15 +92,16 @@ def test_a_quantised_checkpoint_is_dequantised_without_a_kernel(method, tmp_path
     from transformers.integrations import hub_kernels
 
     family = "gpt_oss" if method == "mxfp4" else "llama"
-    packed, plain = (save(family, tmp_path / name, hidden_size=32) for name in "ab")
+    packed = save(family, tmp_path / "packed", hidden_size=32)
+    plain = save(family, tmp_path / "plain", hidden_size=32)
     if method == "mxfp4":
         quantised, exact = mxfp4_weights(packed)
     elif method == "fp8":
         quantised, exact = fp8_weights(packed, "weight_scale_inv", block=8)
     else:
         quantised, exact = fp8_weights(packed, "weight_scale", block=None)
-    edit(packed, quantised, quantization_config=CONFIGS[method])
-    edit(plain, exact)
+    edit_checkpoint(packed, quantised, quantization_config=CONFIGS[method])
+    edit_checkpoint(plain, exact)
     # As on a machine where transformers would rather run a kernel.
     for name in ("kernels", "triton"):
         check = f"transformers.quantizers.quantizer_mxfp4.is_{name}_available"
@@ -96,8 +109,9 @@ def test_a_quantised_checkpoint_is_dequantised_without_a_kernel(method, tmp_path
     monkeypatch.setattr(hub_kernels, "get_kernel", lambda *_, **__: pytest.fail("asked the hub"))
 
     assert relative_error(api.embed(packed, TEXTS), api.embed(plain, TEXTS)) < 1e-4
-    found, expected = (api.surprisal(folder, TEXTS)["surprisal"] for folder in (packed, plain))
-    assert list(found) == pytest.approx(list(expected), rel=1e-4)
+    actual = api.surprisal(packed, TEXTS)["surprisal"]
+    expected = api.surprisal(plain, TEXTS)["surprisal"]
+    assert list(actual) == pytest.approx(list(expected), rel=1e-4)
     assert "USE_HUB_KERNELS" not in os.environ
     monkeypatch.setattr(inspecting, "HELD_PARAMETERS", 0)
     cards = [inspecting.inspected(Checkpoint(str(folder))) for folder in (packed, plain)]
@@ -108,21 +122,22 @@ def test_a_quantised_checkpoint_is_dequantised_without_a_kernel(method, tmp_path
 @pytest.mark.parametrize("call", [api.embed, api.surprisal])
 def test_scales_that_would_be_left_unused_are_refused(tmp_path, config, call):
     folder = save("llama", tmp_path)
-    edit(folder, fp8_weights(folder, "weight_scale", block=None)[0], quantization_config=config)
+    quantised, _ = fp8_weights(folder, "weight_scale", block=None)
+    edit_checkpoint(folder, quantised, quantization_config=config)
     with pytest.raises(api.InputError, match=r"leave unused.*weight_scale.*quantised"):
         call(folder, TEXTS)
 
 
 def test_blocks_that_do_not_divide_a_matrix_are_refused(tmp_path):
     folder = save("llama", tmp_path, intermediate_size=12)
-    edit(folder, quantization_config=CONFIGS["fp8"])
+    edit_checkpoint(folder, quantization_config=CONFIGS["fp8"])
     with pytest.raises(api.InputError, match=r"do not divide its layers\.0\.mlp"):
         api.embed(folder, TEXTS)
 
 
 @pytest.mark.parametrize("method", ["gptq", "bitsandbytes", "modelopt"])
 def test_another_quantisation_is_refused_by_name(tmp_path, method):
-    folder = edit(save("llama", tmp_path), quantization_config={"quant_method": method})
+    folder = edit_checkpoint(save("llama", tmp_path), quantization_config={"quant_method": method})
     with pytest.raises(api.InputError, match=f"quantised with {method}"):
         api.embed(folder, TEXTS)
 
@@ -145,7 +160,7 @@ def test_another_quantisation_is_refused_by_name(tmp_path, method):
     ],
 )
 def test_an_unused_weight_is_refused_only_in_a_part_that_runs(tmp_path, family, key, is_refused):
-    folder = edit(save(family, tmp_path), {key: torch.ones(16)})
+    folder = edit_checkpoint(save(family, tmp_path), {key: torch.ones(16)})
     if is_refused:
         with pytest.raises(api.InputError, match=f"leave unused.*{key.split('.', 2)[2]}"):
             api.embed(folder, TEXTS)
@@ -154,12 +169,13 @@ def test_an_unused_weight_is_refused_only_in_a_part_that_runs(tmp_path, family, 
 
 
 def test_the_warning_of_mistrals_regex_reaches_the_caller_and_the_report(here):
+    # transformers looks for the faulty pattern only in a vocabulary of over 100,000 tokens.
     folder = save("mistral", here / "model", vocab_size=100_100)
     file = json.loads((folder / "tokenizer.json").read_text())
     vocabulary = file["model"]["vocab"]
     vocabulary |= {f"filler{n}": n for n in range(len(vocabulary), 100_100)}
     (folder / "tokenizer.json").write_text(json.dumps(file))
-    edit(folder, transformers_version="4.50.0")
+    edit_checkpoint(folder, transformers_version="4.50.0")
     verbosity = transformers.logging.get_verbosity()
     for call in (api.embed, api.surprisal):
         with pytest.warns(UserWarning, match="incorrect regex pattern.*tokenizer_config.json"):
@@ -172,14 +188,15 @@ def test_the_warning_of_mistrals_regex_reaches_the_caller_and_the_report(here):
     (message,) = [text for text in study.table("warnings")["message"] if "regex" in text]
     assert str(here) not in message
 
-    settings = json.loads((folder / "tokenizer_config.json").read_text())
-    (folder / "tokenizer_config.json").write_text(
-        json.dumps(settings | {"fix_mistral_regex": True})
-    )
+    config_file = folder / "tokenizer_config.json"
+    config = json.loads(config_file.read_text())
+    config_file.write_text(json.dumps(config | {"fix_mistral_regex": True}))
     assert inspecting.inspected(Checkpoint(str(folder))).warnings == [], "the advice works"
 
 
-class Refusing(http.server.BaseHTTPRequestHandler):
+class RefusingProxy(http.server.BaseHTTPRequestHandler):
+    """A proxy that refuses every connection, and logs nothing."""
+
     def do_CONNECT(self):
         self.send_error(403)
 
@@ -188,20 +205,22 @@ class Refusing(http.server.BaseHTTPRequestHandler):
 
 
 def test_a_proxy_that_refuses_is_named(tmp_path):
-    with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as proxy:
+    with http.server.HTTPServer(("127.0.0.1", 0), RefusingProxy) as proxy:
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         address = f"127.0.0.1:{proxy.server_port}"
-        environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+        environment = {
+            name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")
+        }
         environment |= {"HTTPS_PROXY": f"http://{address}", "HF_ENDPOINT": f"https://{address}"}
         environment |= {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0"}
         data = table_file(tmp_path / "a.csv", text=TEXTS, label=["a", "b"])
         command = ["init", tmp_path / "study", "--data", data, "--model", "some/model"]
-        done = subprocess.run(
+        process = subprocess.run(
             [sys.executable, "-m", "pipeline.cli", *command],
             env=environment,
             capture_output=True,
             text=True,
         )
         proxy.shutdown()
-    assert "the proxy answered 403" in done.stderr
-    assert "Traceback" not in done.stderr
+    assert "the proxy answered 403" in process.stderr
+    assert "Traceback" not in process.stderr

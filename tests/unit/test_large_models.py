@@ -28,11 +28,13 @@ from tests.unit.test_probes import fitted, planted_layers
 
 
 def load(folder, runtime=None, **options):
+    """Loads a model on the CPU. `runtime` holds further keys of the params' `runtime`."""
     runtime = RuntimeSettings.parse({"device": "cpu"} | (runtime or {}))
     return LanguageModel.load(Checkpoint(str(folder)), runtime, **options)
 
 
-def passes_of(model):
+def record_passes(model):
+    """Returns a list, to which the shape of the ids of each later pass is appended."""
     passes = []
     model.network.get_input_embeddings().register_forward_hook(
         lambda _, inputs, output: passes.append(tuple(inputs[0].shape))
@@ -43,13 +45,15 @@ def passes_of(model):
 @pytest.mark.parametrize("name", ["bert", "gpt2", "llama", "qwen3_moe", "gemma3"])
 @torch.no_grad()
 def test_bfloat16_fills_one_pass(name, tmp_path, capsys):
-    folder, batch = save(name, tmp_path, "bfloat16"), batch_of(12, 9, 9, 5, 2)
+    folder = save(name, tmp_path, "bfloat16")
+    batch = batch_of(12, 9, 9, 5, 2)
     model = load(folder, precision="bfloat16")
     assert model.card.causal == (name != "bert")
-    found, passes = torch.stack(model.states(batch)), passes_of(model)
-    assert found.dtype == torch.bfloat16
+    actual = torch.stack(model.states(batch))
+    passes = record_passes(model)
+    assert actual.dtype == torch.bfloat16
     exact = torch.stack(load(folder).states(batch))
-    assert (found - exact).norm() < 0.03 * exact.norm()
+    assert (actual - exact).norm() < 0.03 * exact.norm()
     model.states(batch)
     assert passes == [(1, 37)]
     assert "runs plainly" not in capsys.readouterr().err
@@ -68,21 +72,17 @@ def test_rounding_does_not_hide_a_fault_from_the_check(tmp_path, capsys):
 def test_surprisal_fills_its_batch(models):
     texts = [tuple(ids) for ids in batch_of(*[12] * 200)]
     model = load(models / "llama", {"batch_tokens": 4096}, head=True)
-    scorer, plain = (
-        CausalScorer(model, None),
-        load(models / "llama", {"fast_paths": False}, head=True),
-    )
+    scorer = CausalScorer(model, None)
+    plain = load(models / "llama", {"fast_paths": False}, head=True)
     scorer(texts)
-    passes = passes_of(model)
+    passes = record_passes(model)
     np.testing.assert_allclose(scorer(texts), CausalScorer(plain, None)(texts), atol=1e-4)
     assert len(passes) == 1
 
 
 def test_surprisal_takes_a_precision(models, capsys):
-    exact, rough = (
-        api.surprisal(models / "llama", SENTENCES, precision=precision)["surprisal"]
-        for precision in ("float32", "bfloat16")
-    )
+    exact = api.surprisal(models / "llama", SENTENCES, precision="float32")["surprisal"]
+    rough = api.surprisal(models / "llama", SENTENCES, precision="bfloat16")["surprisal"]
     assert 0 < ((rough - exact) / exact).abs().max() < 0.02
     assert "runs plainly" not in capsys.readouterr().err
 
@@ -90,15 +90,17 @@ def test_surprisal_takes_a_precision(models, capsys):
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("name", ["llama", "bert", "mixtral", "t5"])
 def test_an_offloaded_model_gives_the_same_vectors(name, precision, tmp_path, capsys):
-    folder, batch = save(name, tmp_path), batch_of(9, 6, 2)
+    folder = save(name, tmp_path)
+    batch = batch_of(9, 6, 2)
     model = load(folder, {"max_memory": {"cpu": "10KB"}}, precision=precision)
     assert any(weight.is_meta for weight in model.network.parameters())
     with torch.inference_mode():
-        found, expected = model.states(batch), load(folder, precision=precision).states(batch)
-    torch.testing.assert_close(found, expected)
-    said = capsys.readouterr().err
-    assert "Offloaded parts are read again" in said
-    assert "runs plainly" not in said
+        actual = model.states(batch)
+        expected = load(folder, precision=precision).states(batch)
+    torch.testing.assert_close(actual, expected)
+    stderr = capsys.readouterr().err
+    assert "Offloaded parts are read again" in stderr
+    assert "runs plainly" not in stderr
 
 
 @pytest.mark.parametrize("name", ["rwkv", "deberta-v2"])
@@ -116,13 +118,15 @@ def test_gpus_are_filled_in_turn_unless_one_is_named(monkeypatch):
 
 
 def test_no_model_is_loaded_with_kernels_from_the_hub(models, monkeypatch):
-    asked = []
+    kernel_requests = []
     monkeypatch.setattr(
-        transformers.PreTrainedModel, "set_use_kernels", lambda _, use, *rest: asked.append(use)
+        transformers.PreTrainedModel,
+        "set_use_kernels",
+        lambda _, use, *rest: kernel_requests.append(use),
     )
     api.embed(models / "llama", SENTENCES)
     api.surprisal(models / "bert", SENTENCES)
-    assert set(asked) == {False}
+    assert set(kernel_requests) == {False}
 
 
 def test_probes_go_on_with_fewer_layers_at_a_time(monkeypatch, capsys):
@@ -134,8 +138,8 @@ def test_probes_go_on_with_fewer_layers_at_a_time(monkeypatch, capsys):
         return stack(vectors, layers, *rest)
 
     monkeypatch.setattr(runner, "Stack", cramped)
-    found = fitted(*planted_layers(), 3, protocol="paper").tested["linear", "task"]
-    np.testing.assert_allclose(found.bits, expected.bits, atol=0.02)
+    actual = fitted(*planted_layers(), 3, protocol="paper").tested["linear", "task"]
+    np.testing.assert_allclose(actual.bits, expected.bits, atol=0.02)
     assert "probes go on with fewer layers" in capsys.readouterr().err
 
 
@@ -144,7 +148,8 @@ def test_similarity_keeps_its_cells_when_memory_runs_out(models, here, monkeypat
     changes = {"models": {"bert": {"source": str(models / "bert")}}, "similarity.measures": "cka"}
     changes["corpora"] = {"a": {"source": table_file("a.csv", text=texts, label=["a", "b"] * 50)}}
     changes["runtime.max_kept"] = 0
-    expected, calls = run_study(changes).table("similarity"), []
+    expected = run_study(changes).table("similarity")
+    calls = []
 
     def cramped(x, y, measures, compare=tiles.compare):
         calls.append((float(x.centred[0, 0]), float(y.centred[0, 0])))
@@ -154,7 +159,7 @@ def test_similarity_keeps_its_cells_when_memory_runs_out(models, here, monkeypat
 
     monkeypatch.setattr(tiles, "compare", cramped)
     assert run_study(changes).table("similarity").equals(expected)
-    assert len(calls) == len(set(calls)) + 1
+    assert len(calls) == len(set(calls)) + 1, "only the cell that failed is computed again"
 
 
 def test_work_that_fits_no_gpu_goes_to_the_cpu_and_then_is_refused():
@@ -177,24 +182,28 @@ def test_the_device_is_printed_and_an_unused_gpu_warned_of(listing, tmp_path, mo
     device._announce.cache_clear()
     for _ in range(2):
         device.choose_device(RuntimeSettings())
-    said = capsys.readouterr().err
-    assert said.count("Device: ") == 1
-    assert ("has an NVIDIA GPU, but torch" in said) == listing.startswith("GPU")
+    stderr = capsys.readouterr().err
+    assert stderr.count("Device: ") == 1
+    assert ("has an NVIDIA GPU, but torch" in stderr) == listing.startswith("GPU")
 
 
-def edited(source, folder, file, **changes):
+def copy_with_changes(source, folder, file, **changes):
+    """Copies a model to `folder`, and sets keys in one of its JSON files."""
     shutil.copytree(source, folder, dirs_exist_ok=True)
-    (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | changes))
+    contents = json.loads((folder / file).read_text())
+    (folder / file).write_text(json.dumps(contents | changes))
     return folder
 
 
 @pytest.mark.parametrize("bos", [None, "<past the table>"])
 def test_without_a_bos_in_the_tokenizer_the_configs_serves(models, tmp_path, bos):
-    folder = edited(models / "gpt2", tmp_path / "a", "tokenizer_config.json", bos_token=bos)
+    folder = copy_with_changes(
+        models / "gpt2", tmp_path / "a", "tokenizer_config.json", bos_token=bos
+    )
     expected = one_at_a_time(models / "gpt2", SENTENCES)["mean"]
     assert relative_error(api.embed(folder, SENTENCES), expected) < 1e-4
 
-    folder = edited(folder, tmp_path / "b", "config.json", bos_token_id=None)
+    folder = copy_with_changes(folder, tmp_path / "b", "config.json", bos_token_id=None)
     for call in (api.embed, api.surprisal):
         with pytest.warns(UserWarning, match="has no BOS token"):
             call(folder, SENTENCES)
@@ -236,7 +245,8 @@ def test_a_tokenizer_of_bytes_is_refused_with_advice_that_works(tmp_path):
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_an_offloaded_model_resumes_and_has_a_lens(precision, tmp_path):
-    folder, scores = save("llama", tmp_path), []
+    folder = save("llama", tmp_path)
+    scores = []
     for runtime in ({"fast_paths": False}, {"max_memory": {"cpu": "40KB"}}):
         model = load(folder, runtime, head=True, precision=precision)
         variants = [*lenses(model), Variant({Site("residual", 2): torch.neg})]

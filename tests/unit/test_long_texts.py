@@ -1,4 +1,6 @@
-"""No batch grows with the length of the texts."""
+"""Batches are bounded by their characters too, so that long texts take no more memory."""
+
+from itertools import chain
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -16,39 +18,42 @@ from pipeline.vectors.sharding import cut_shards
 from tests.unit.test_readers import seeded
 
 TEXTS = [f"{n:04} " * 5000 for n in range(25)]
-BATCHES = [10, 10, 5]
+# Ten of these texts fill a batch.
+BATCH_SIZES = [10, 10, 5]
 
 
 @seeded
 @given(st.lists(st.integers(0, 2 * MAX_CHARACTERS)), st.integers(1, 5))
 def test_batches_keep_every_item_in_order_within_both_bounds(sizes, rows):
-    found = list(batches(sizes, int, rows))
-    assert [size for batch in found for size in batch] == sizes
-    assert all(0 < len(batch) <= rows for batch in found)
-    assert all(sum(batch) <= MAX_CHARACTERS or len(batch) == 1 for batch in found)
+    items = []
+    for batch in batches(sizes, int, rows):
+        assert 0 < len(batch) <= rows
+        assert sum(batch) <= MAX_CHARACTERS or len(batch) == 1
+        items.extend(batch)
+    assert items == sizes
 
 
 def test_a_corpus_is_stored_in_bounded_batches(tmp_path):
     write_corpus(tmp_path, map(Sentence.from_text, TEXTS), CorpusInfo("long"))
     layout = pq.read_metadata(tmp_path / "sentences.parquet")
-    assert [layout.row_group(at).num_rows for at in range(layout.num_row_groups)] == BATCHES
+    group_sizes = [layout.row_group(index).num_rows for index in range(layout.num_row_groups)]
+    assert group_sizes == BATCH_SIZES
     assert [sentence.text for sentence in read_corpus(tmp_path)] == TEXTS
 
 
 @pytest.mark.parametrize("spans", [None, [(0, 4)]])
 def test_texts_come_in_bounded_batches(tmp_path, spans):
     write_texts(tmp_path, "any", ((text, spans) for text in TEXTS), with_spans=bool(spans))
-    assert [batch.texts for batch in text_batches(tmp_path)] == [
-        TEXTS[:10],
-        TEXTS[10:20],
-        TEXTS[20:],
-    ]
+    expected = [TEXTS[:10], TEXTS[10:20], TEXTS[20:]]
+    assert [batch.texts for batch in text_batches(tmp_path)] == expected
 
 
 def test_tokenizers_and_surprisal_get_bounded_batches():
     sizes = []
 
     class Counting:
+        """Stands in for a tokenizer and for a reader, and notes the size of each batch."""
+
         def encode_batch(self, texts, **options):
             sizes.append(len(texts))
             return []
@@ -59,16 +64,17 @@ def test_tokenizers_and_surprisal_get_bounded_batches():
 
     list(encode(Counting(), TEXTS))
     measure_words(list(map(Sentence.from_text, TEXTS)), Counting(), "test")
-    assert sizes == 2 * BATCHES
+    assert sizes == 2 * BATCH_SIZES
 
 
 def test_shards_are_cut_by_tokens_as_well_as_by_rows():
-    digests, rows = np.random.default_rng(0).permutation(2500), np.ones(2500, int)
-    for tokens, floats, most in (
+    digests = np.random.default_rng(0).permutation(2500)
+    rows = np.ones(2500, int)
+    for tokens, floats, largest_shard in (
         (20, 100, 288),
         (5000, 100, MAX_CHARACTERS // 5000),
         (20, 10**6, 64),
     ):
         shards = [range(2500)[part] for part in cut_shards(digests, rows, tokens * rows, floats)]
-        assert 0.9 * most < max(map(len, shards)) <= most
-        assert [at for shard in shards for at in shard] == list(range(2500))
+        assert 0.9 * largest_shard < max(len(shard) for shard in shards) <= largest_shard
+        assert list(chain.from_iterable(shards)) == list(range(2500))

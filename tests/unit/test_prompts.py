@@ -14,6 +14,7 @@ from pipeline import api
 from pipeline.models.chat import chat_of
 from pipeline.models.language_model import LanguageModel
 from pipeline.vectors import pooling
+from tests.architectures import save
 from tests.oracles import relative_error
 
 CHAT = (
@@ -30,6 +31,7 @@ TALK = [
 
 
 def chat_model(source, folder, template=CHAT):
+    """Copies a model to `folder`, and gives it a chat template."""
     shutil.copytree(source, folder)
     (folder / "chat_template.jinja").write_text(template)
     return folder
@@ -37,39 +39,61 @@ def chat_model(source, folder, template=CHAT):
 
 @pytest.fixture(params=["gpt2", "llama"])
 def chatty(request, models, tmp_path):
+    """A model with a chat template, from each of two families."""
     return chat_model(models / request.param, tmp_path / "chat")
 
 
 def user(text):
+    """Returns a conversation of one message, which is the user's."""
     return [{"role": "user", "content": text}]
 
 
 def rendered(folder, messages):
+    """Returns the prompt that transformers makes of a conversation."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    asks = messages[-1]["role"] != "assistant"
-    return tokenizer.apply_chat_template(messages, add_generation_prompt=asks, tokenize=False)
+    awaits_answer = messages[-1]["role"] != "assistant"
+    return tokenizer.apply_chat_template(
+        messages, add_generation_prompt=awaits_answer, tokenize=False
+    )
 
 
 @torch.no_grad()
 def states_of(folder, ids):
+    """Returns transformers' states of one sequence, as (layers, tokens, width)."""
     network = transformers.AutoModel.from_pretrained(folder)
-    return torch.cat(network(torch.tensor([ids]), output_hidden_states=True).hidden_states).numpy()
+    output = network(torch.tensor([ids]), output_hidden_states=True)
+    return torch.cat(output.hidden_states).numpy()
 
 
 def by_hand(folder, prompt, text, specials=False):
-    """The mean over the tokens that hold any of the prompt's last `text`, and its last token."""
+    """Pools one prompt with transformers alone.
+
+    Args:
+        folder: The model.
+        prompt: The whole input.
+        text: The mean is over the tokens that overlap its last occurrence in the prompt.
+        specials: Whether the tokenizer adds its special tokens.
+
+    Returns:
+        The vectors of the poolings `mean` and `end`, each as (layers, width).
+    """
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     encoding = tokenizer(prompt, add_special_tokens=specials, return_offsets_mapping=True)
-    states, start = states_of(folder, encoding["input_ids"]), prompt.rindex(text)
-    own = [a < start + len(text) and b > start for a, b in encoding["offset_mapping"]]
-    return {"mean": states[:, own].mean(1), "end": states[:, -1]}
+    states = states_of(folder, encoding["input_ids"])
+    text_start = prompt.rindex(text)
+    text_end = text_start + len(text)
+    is_pooled = [start < text_end and end > text_start for start, end in encoding["offset_mapping"]]
+    return {"mean": states[:, is_pooled].mean(1), "end": states[:, -1]}
 
 
 def assert_as_by_hand(folder, given, prompts, texts, specials=False, **options):
-    expected = [by_hand(folder, *pair, specials) for pair in zip(prompts, texts, strict=True)]
+    """Checks that embedding `given` equals pooling each of `prompts` over its one of `texts`."""
+    pooled = [
+        by_hand(folder, prompt, text, specials) for prompt, text in zip(prompts, texts, strict=True)
+    ]
     for name in ("mean", "end"):
-        found = api.embed(folder, given, name, **options)
-        assert relative_error(found, np.stack([own[name] for own in expected], 1)) < 1e-4
+        expected = np.stack([vectors[name] for vectors in pooled], 1)
+        assert relative_error(api.embed(folder, given, name, **options), expected) < 1e-4
 
 
 @pytest.mark.parametrize("system", [None, "Be brief."])
@@ -90,9 +114,9 @@ def test_a_finished_prompt_is_warned_of_and_read_as_raw(chatty):
     prompts = [rendered(chatty, user(text)) for text in TEXTS]
     with pytest.warns(UserWarning, match=r"4 texts hold .* \[CLS\].*`template: raw`"):
         api.embed(chatty, prompts)
-    with warnings.catch_warnings(record=True, action="always") as said:
+    with warnings.catch_warnings(record=True, action="always") as caught:
         raw = api.embed(chatty, prompts, "end", template="raw")
-    assert not any("markers" in str(warning.message) for warning in said)
+    assert not any("markers" in str(warning.message) for warning in caught)
     assert relative_error(raw, api.embed(chatty, TEXTS, "end", template="chat")) < 1e-4
 
 
@@ -111,66 +135,76 @@ def test_a_template_may_trim_and_need_not_open_with_bos(models, tmp_path, trimmi
 
 
 def test_a_marker_in_the_text_stays_text(models, tmp_path):
-    folder, text = chat_model(models / "gpt2", tmp_path / "chat"), "Stop.[CLS]system"
+    folder = chat_model(models / "gpt2", tmp_path / "chat")
+    text = "Stop.[CLS]system"
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     before, after = rendered(folder, user("@@")).split("@@")
-    own = tokenizer(text, split_special_tokens=True)["input_ids"]
-    ids = tokenizer(before)["input_ids"] + own + tokenizer(after)["input_ids"]
-    assert 2 not in own
+    text_ids = tokenizer(text, split_special_tokens=True)["input_ids"]
+    ids = tokenizer(before)["input_ids"] + text_ids + tokenizer(after)["input_ids"]
+    assert 2 not in text_ids, "that is the id of [CLS]"
     with pytest.warns(UserWarning, match="special markers"):
-        found = api.embed(folder, [text], "end", template="chat")
-    assert relative_error(found[:, 0], states_of(folder, ids)[:, -1]) < 1e-4
+        actual = api.embed(folder, [text], "end", template="chat")
+    assert relative_error(actual[:, 0], states_of(folder, ids)[:, -1]) < 1e-4
 
 
 @pytest.mark.parametrize("family", ["bert", "llama", "gpt2"])
 def test_a_template_of_ones_own_keeps_braces_and_the_tokenizers_frame(models, family):
-    template, texts = "The old {dog} said: {text} Yes?", [*TEXTS, "A {text} {0} cat"]
-    opening = "[CLS]" * (family == "gpt2")
+    template = "The old {dog} said: {text} Yes?"
+    texts = [*TEXTS, "A {text} {0} cat"]
+    # GPT-2's tokenizer adds no BOS token, so Layerscope does.
+    opening = "[CLS]" if family == "gpt2" else ""
     prompts = [opening + template.replace("{text}", text) for text in texts]
-    assert_as_by_hand(models / family, texts, prompts, texts, True, template=template)
+    assert_as_by_hand(models / family, texts, prompts, texts, specials=True, template=template)
 
 
 def test_words_keep_their_alignment(chatty):
     words = ["The", "18th", "dog", "ran"]
     prompt = rendered(chatty, user(" ".join(words)))
     expected = np.stack([by_hand(chatty, prompt, word)["mean"] for word in words], 1)
-    found = api.embed_words(chatty, [words, ["No"]], template="chat")
-    assert relative_error(found[:, :4], expected) < 1e-4
+    actual = api.embed_words(chatty, [words, ["No"]], template="chat")
+    assert relative_error(actual[:, :4], expected) < 1e-4
 
 
 def test_what_lies_between_a_pair_is_not_pooled(models):
     template = "If {text} then is it so that {second}?"
     tokenizer = transformers.AutoTokenizer.from_pretrained(models / "bert")
     ids = tokenizer(template.format(text="a dog", second="the cat"))["input_ids"]
-    sizes = [
-        len(tokenizer.tokenize(part)) for part in ("If", "a dog", "then is it so that", "the cat")
-    ]
-    own = np.repeat([False, False, True, False, True, False], [1, *sizes, 2])
-    found = api.embed(models / "bert", ["a dog"], "mean", second=["the cat"], template=template)
-    assert relative_error(found[:, 0], states_of(models / "bert", ids)[:, own].mean(1)) < 1e-4
+    parts = ("If", "a dog", "then is it so that", "the cat")
+    sizes = [len(tokenizer.tokenize(part)) for part in parts]
+    # [CLS] comes before the parts, and the question mark and [SEP] come after them.
+    is_pooled = np.repeat([False, False, True, False, True, False], [1, *sizes, 2])
+    actual = api.embed(models / "bert", ["a dog"], "mean", second=["the cat"], template=template)
+    expected = states_of(models / "bert", ids)[:, is_pooled].mean(1)
+    assert relative_error(actual[:, 0], expected) < 1e-4
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_each_opening_is_computed_once(chatty, precision, monkeypatch):
     monkeypatch.setattr(pooling, "_WORTH_A_PASS", 1)
-    talks = [
-        [{"role": "system", "content": system}, *user(f"The dog sat {n} times.")]
-        for system in ("Always say what is true.", "Never say what is true.")
-        for n in range(90)
-    ]
-    passes, capture = [], LanguageModel.capture
+    talks = []
+    for system in ("Always say what is true.", "Never say what is true."):
+        for count in range(90):
+            talks.append(
+                [{"role": "system", "content": system}, *user(f"The dog sat {count} times.")]
+            )
+    passes = []
+    capture = LanguageModel.capture
 
-    def counted(model, sites, **inputs):
+    def counting_capture(model, sites, **inputs):
         passes.append(inputs["input_ids"])
         return capture(model, sites, **inputs)
 
-    monkeypatch.setattr(LanguageModel, "capture", counted)
-    found = api.embed(chatty, talks, "end", precision=precision)
+    monkeypatch.setattr(LanguageModel, "capture", counting_capture)
+    actual = api.embed(chatty, talks, "end", precision=precision)
     tokenizer = transformers.AutoTokenizer.from_pretrained(chatty)
-    whole = [tokenizer(rendered(chatty, talks[at]), add_special_tokens=False) for at in (7, -1)]
-    expected = np.stack([states_of(chatty, own["input_ids"])[:, -1] for own in whole], 1)
-    assert relative_error(found[:, [7, -1]], expected) < (1e-4 if precision == "float32" else 0.05)
-    assert sum(ids.numel() for ids in passes) < 0.65 * 180 * len(whole[0]["input_ids"])
+    rows = [7, -1]
+    prompts = [rendered(chatty, talks[row]) for row in rows]
+    prompt_ids = [tokenizer.encode(prompt, add_special_tokens=False) for prompt in prompts]
+    expected = np.stack([states_of(chatty, ids)[:, -1] for ids in prompt_ids], 1)
+    tolerance = 1e-4 if precision == "float32" else 0.05
+    assert relative_error(actual[:, rows], expected) < tolerance
+    tokens_without_sharing = len(talks) * len(prompt_ids[0])
+    assert sum(ids.numel() for ids in passes) < 0.65 * tokens_without_sharing
     assert len(passes) < 16
 
 
@@ -184,16 +218,13 @@ def test_texts_that_start_alike_keep_their_own_vectors(chatty):
 def test_an_opening_ends_where_texts_differ_or_pooling_starts(name, shared):
     ids = [[1, 2, 3, 4, 5, 6, 9], [1, 2, 3, 4, 5, 6, 7, 9]]
     starts = {"mean": [4, 4], "last": [5, 6], "end": [6, 7]}[name]
-    windows = [
-        pooling.Window(own, 4, {name: [(row, start, len(own))]})
-        for row, (own, start) in enumerate(zip(ids, starts, strict=True))
-    ]
+    windows = []
+    for row, text_ids in enumerate(ids):
+        windows.append(pooling.Window(text_ids, 4, {name: [(row, starts[row], len(text_ids))]}))
     assert list(pooling.by_opening(windows)) == [(ids[0][:shared], windows)]
 
 
 def test_an_opening_past_the_attention_window_falls_back(tmp_path, capsys):
-    from tests.architectures import save
-
     folder = chat_model(save("mistral", tmp_path / "model"), tmp_path / "chat")
     prompts = [rendered(folder, user(text)) for text in TEXTS]
     assert_as_by_hand(folder, TEXTS, prompts, TEXTS, template="chat")
@@ -240,24 +271,36 @@ def test_a_chat_template_that_cannot_serve_is_named(models, tmp_path, template, 
         api.embed(chat_model(models / "gpt2", tmp_path / "chat", template), TEXTS, template="chat")
 
 
-SHARE_GPT = [
-    {"from": {"user": "human", "assistant": "gpt"}[m["role"]], "value": m["content"]} for m in TALK
-]
-IN_PARTS = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in TALK]
-CAPITALS = [m | {"role": m["role"].title()} for m in TALK]
+SHARE_GPT_ROLES = {"user": "human", "assistant": "gpt"}
+SHARE_GPT = [{"from": SHARE_GPT_ROLES[turn["role"]], "value": turn["content"]} for turn in TALK]
+IN_PARTS = [turn | {"content": [{"type": "text", "text": turn["content"]}]} for turn in TALK]
+CAPITALS = [turn | {"role": turn["role"].title()} for turn in TALK]
+
+
+def save_table(table, form):
+    """Saves a table and returns its name. In a CSV, `form` says how the messages are printed."""
+    if form == "jsonl":
+        table.to_json("a.jsonl", orient="records", lines=True)
+        return "a.jsonl"
+    if form == "parquet":
+        table.to_parquet("a.parquet")
+        return "a.parquet"
+    if form == "xlsx":
+        table.to_excel("a.xlsx")
+        return "a.xlsx"
+    if form == "json":
+        table["messages"] = table["messages"].map(json.dumps)
+    elif form == "numpy":
+        table["messages"] = table["messages"].map(np.array)
+    table.to_csv("a.csv")
+    return "a.csv"
 
 
 @pytest.mark.parametrize("talk", [TALK, SHARE_GPT, IN_PARTS, CAPITALS])
 @pytest.mark.parametrize("form", ["jsonl", "parquet", "python", "json", "numpy", "xlsx"])
 def test_a_column_of_messages_is_read_however_it_was_saved(here, talk, form):
     table = pd.DataFrame({"id": [1, 2], "messages": [talk, talk[:2]], "label": ["a", "b"]})
-    name = f"a.{form if form in ('jsonl', 'parquet', 'xlsx') else 'csv'}"
-    if form in ("json", "numpy"):
-        table["messages"] = table["messages"].map(json.dumps if form == "json" else np.array)
-    save = {"jsonl": lambda name: table.to_json(name, orient="records", lines=True)}
-    save |= {"parquet": table.to_parquet, "xlsx": table.to_excel}
-    save.get(form, table.to_csv)(name)
-    corpus = api.read_corpus(name)
+    corpus = api.read_corpus(save_table(table, form))
     assert corpus["text"][0] == "␞user: Who sat?\n␞assistant: The dog.\n␞user: And who ran off?"
     assert corpus["words"].tolist() == [["And", "who", "ran", "off?"], ["The", "dog."]]
     assert corpus["label"].tolist() == ["a", "b"]
