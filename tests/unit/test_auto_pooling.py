@@ -84,7 +84,6 @@ def prepare_study(models, **changes):
     for name in models:
         run_stage("model", name)
     run_stage("prepare", "main")
-    run_stage("tasks", "main")
 
 
 @pytest.mark.parametrize(
