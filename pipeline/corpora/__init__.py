@@ -1,1 +1,1 @@
-"""Corpus files in, sentences out."""
+"""Reads corpus files into sentences. Start at `sources.py`, which calls everything else."""

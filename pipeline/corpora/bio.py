@@ -1,4 +1,8 @@
-"""Tags that mark spans: BIO in either form, and BIOES or BILOU."""
+"""Reads tags that mark spans of words: BIO in either form, and BIOES or BILOU.
+
+A tag is `O`, for a word outside any span, or a letter and a type, as in `B-PER`. The letter says
+whether the word begins its span (B), is inside it (I), ends it (E or L) or is all of it (S or U).
+"""
 
 import re
 from collections.abc import Collection, Sequence
@@ -7,26 +11,37 @@ _TAG = re.compile(r"O|[BIESLU](-.+)?")
 
 
 def is_bio(tags: Collection[str]) -> bool:
-    """Whether these distinct tags are of such a scheme."""
-    marks_spans = any("-" in tag for tag in tags) or set(tags) == set("BIO")
-    return marks_spans and all(map(_TAG.fullmatch, tags))
+    """Tells whether the distinct tags of a column belong to one of these schemes."""
+    has_types = any("-" in tag for tag in tags)
+    if not has_types and set(tags) != {"B", "I", "O"}:
+        return False
+    return all(_TAG.fullmatch(tag) for tag in tags)
 
 
 def opens(previous: str, tag: str) -> bool:
-    """Whether a span starts at `tag`. As in conlleval, a stray I starts one."""
+    """Tells whether a span starts at `tag`. As in conlleval, a stray I starts one."""
     if tag == "O":
         return False
     return tag[0] in "BSU" or previous[0] in "OESLU" or previous[1:] != tag[1:]
 
 
 def bio_spans(tags: Sequence[str | None]) -> list[tuple[int, int, str]]:
-    """Each span's first word, the word after its last, and its type."""
+    """Finds the spans that the tags of one sentence mark.
+
+    Args:
+        tags: One for each word. A missing tag counts as `O`.
+
+    Returns:
+        For each span its first word, the word after its last, and its type.
+    """
     spans: list[tuple[int, int, str]] = []
     previous = "O"
-    for at, tag in enumerate(tag or "O" for tag in tags):
+    for index, tag in enumerate(tags):
+        tag = tag or "O"
         if opens(previous, tag):
-            spans.append((at, at + 1, tag[2:]))
+            spans.append((index, index + 1, tag[2:]))
         elif tag != "O":
-            spans[-1] = (spans[-1][0], at + 1, tag[2:])
+            start = spans[-1][0]
+            spans[-1] = (start, index + 1, tag[2:])
         previous = tag
     return spans

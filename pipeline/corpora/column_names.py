@@ -1,10 +1,13 @@
-"""What people call the columns of a table."""
+"""Lists what people call the columns of a table, and recognises those names.
+
+Names are compared by their `column_key`, so that `Sentence ID` and `sentence_id` are the same.
+"""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-USUAL = {
+USUAL_NAMES = {
     "text": ("text", "sentence", "sentences", "sent", "utterance", "review", "tweet", "content"),
     "word": ("words", "tokens", "word", "token", "form"),
     "sentence": ("sentence_id", "sent_id", "sentence", "sent", "item"),
@@ -12,6 +15,8 @@ USUAL = {
     "split": ("split", "partition", "set", "subset"),
     "document": ("document", "doc", "document_id", "doc_id", "article_id", "article"),
 }
+"""For each role that a column can have, its usual names in order of preference."""
+
 LABEL = re.compile(
     r"(.*_)?(label|class|target|tag)s?(_?\d+)?|label_.*"
     r"|category|gold|y|sentiment|topic|rating|score|level"
@@ -21,60 +26,73 @@ IDENTIFIER = re.compile(
     # The row index, as pandas, readr and R's data frames leave it behind.
     r"|unnamed:?_\d+(\.\d+)*|_index_level_\d+_|\.\.\.\d+|row[._]?names?"
 )
-# What R, pandas, Spark and Excel call a column that had no name. It may be a real one.
 NAMELESS = re.compile(r"x(\.?\d+)?|v1|level_0|_c0|column_?1")
+"""What R, pandas, Spark and Excel call a column that had no name. It may still hold real data."""
 RATER = re.compile(r"(judge?ment|rater|rating|annotator)_?\d+")
-# Who or what several rows may come from.
-_ENTITY = re.compile(
-    r"(author|writer|speaker|user|participant|patient|student|reviewer|annotator|worker|item"
-    r"|stimulus|story|passage|essay|book|thread|session|pair|group)(_?(name|id|no|number))?"
-    r"|subj|.+_u?id"
-)
-# Ids of these name classes or conditions, or count within a text.
-_NO_ENTITY = re.compile(
-    r"(.*_)?(label|class|target|tag|category|topic|intent|genre|domain|type|condition|language"
-    r"|lang|relation|task|fold|batch|row|word|token|span|turn)_id"
-)
+
 MINIMAL_PAIRS = (
     ("sentence_good", "sentence_bad"),
     ("good_sentence", "bad_sentence"),
     ("sentence_grammatical", "sentence_ungrammatical"),
 )
-# These could name counts or ratings too, so their cells decide.
+"""The names of a good and a bad sentence's columns."""
 LOOSE_PAIRS = (("good", "bad"), ("grammatical", "ungrammatical"), ("acceptable", "unacceptable"))
+"""These could also name counts or ratings, so the cells decide whether they are minimal pairs."""
+
+# A person or thing that several rows may come from.
+_ENTITY = re.compile(
+    r"(author|writer|speaker|user|participant|patient|student|reviewer|annotator|worker|item"
+    r"|stimulus|story|passage|essay|book|thread|session|pair|group)(_?(name|id|no|number))?"
+    r"|subj|.+_u?id"
+)
+# These ids name classes or conditions, or count within a text.
+_NOT_AN_ENTITY = re.compile(
+    r"(.*_)?(label|class|target|tag|category|topic|intent|genre|domain|type|condition|language"
+    r"|lang|relation|task|fold|batch|row|word|token|span|turn)_id"
+)
+_MAX_NAME_WORDS = 2
 
 
 def column_key(name: Any) -> str:
-    return re.sub(r"[\s_-]+", "_", "" if name is None else str(name).strip().casefold())
+    """Returns a name in lower case, with one underscore for each run of spaces or dashes."""
+    if name is None:
+        return ""
+    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
 
 
 def names_words_or_text(cells: Sequence[Any]) -> bool:
-    return any(column_key(cell) in (*USUAL["text"], *USUAL["word"]) for cell in cells)
+    """Tells whether any cell is a usual name for a column of texts or of words."""
+    names = USUAL_NAMES["text"] + USUAL_NAMES["word"]
+    return any(column_key(cell) in names for cell in cells)
 
 
 def names_a_label(cells: Sequence[Any]) -> bool:
-    keys = set(map(column_key, cells))
-    return any(map(LABEL.fullmatch, keys)) or any(keys >= set(pair) for pair in MINIMAL_PAIRS)
+    """Tells whether the cells name a label, or both columns of a minimal pair."""
+    keys = {column_key(cell) for cell in cells}
+    if any(LABEL.fullmatch(key) for key in keys):
+        return True
+    return any(keys.issuperset(pair) for pair in MINIMAL_PAIRS)
 
 
 def names_an_entity(name: str) -> bool:
-    """Such as `author`, `item_id` or `ReviewID`, but not `id` or `topic_id`."""
-    key = column_key(re.sub(r"(?<=[a-z])(?=I[Dd]$)", "_", name))
-    return bool(_ENTITY.fullmatch(key)) and not _NO_ENTITY.fullmatch(key)
+    """Tells whether a name is like `author`, `item_id` or `ReviewID`, not `id` or `topic_id`."""
+    with_underscore = re.sub(r"(?<=[a-z])(?=I[Dd]$)", "_", name)
+    key = column_key(with_underscore)
+    return bool(_ENTITY.fullmatch(key)) and not _NOT_AN_ENTITY.fullmatch(key)
 
 
 def is_usual_name(cell: str) -> bool:
+    """Tells whether a cell is a known name for a column of any kind."""
     key = column_key(cell)
-    listed = any(key in names for names in (*USUAL.values(), *MINIMAL_PAIRS))
-    matched = any(pattern.fullmatch(key) for pattern in (LABEL, IDENTIFIER, RATER))
-    return bool(key) and not _is_phrase(cell) and (listed or matched)
-
-
-def _is_phrase(cell: str) -> bool:
-    """`We hit the target` ends as `gold label` does."""
-    return len(cell.split()) > 2
+    # A phrase is no name, although `We hit the target` ends as `gold target` does.
+    if not key or len(cell.split()) > _MAX_NAME_WORDS:
+        return False
+    if any(key in names for names in (*USUAL_NAMES.values(), *MINIMAL_PAIRS)):
+        return True
+    return any(pattern.fullmatch(key) for pattern in (LABEL, IDENTIFIER, RATER))
 
 
 def groups_words(header: Sequence[str]) -> bool:
-    """Whether a column holds the sentences, or says which words make one."""
-    return any(column_key(name) in (*USUAL["text"], *USUAL["sentence"]) for name in header)
+    """Tells whether a column holds the sentences, or says which words make one."""
+    names = USUAL_NAMES["text"] + USUAL_NAMES["sentence"]
+    return any(column_key(name) in names for name in header)

@@ -1,4 +1,7 @@
-"""Files that are read through gzip, bzip2, xz or zip."""
+"""Reads files through gzip, bzip2, xz or zip, and refuses those that unpack to an absurd size.
+
+The last suffix of a file's name tells its compression. A zip must hold exactly one file.
+"""
 
 import bz2
 import gzip
@@ -14,8 +17,8 @@ from pipeline.corpora import limits
 from pipeline.errors import InputError
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-# zipfile raises RuntimeError for a password, or a method that it lacks.
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, BadZipFile, RuntimeError)
+# zipfile raises RuntimeError for a password, or for a method of compression that it lacks.
+_UNPACKING_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, BadZipFile, RuntimeError)
 _CHUNK_BYTES = 1 << 20
 
 
@@ -23,31 +26,30 @@ def is_compressed(path: Path) -> bool:
     return path.suffix.casefold() in (*_OPENERS, ".zip")
 
 
-def unpacked(path: Path) -> Path:
-    """`train.csv.gz` gives `train.csv`."""
+def without_compression(path: Path) -> Path:
+    """Removes the suffix of a compression, so that `train.csv.gz` gives `train.csv`."""
     return path.with_suffix("") if is_compressed(path) else path
 
 
-def inner_name(path: Path) -> PurePath:
-    """The name that tells the format, which a zip keeps inside."""
+def inner_name(path: Path) -> str:
+    """Returns the file name that tells the format. For a zip, it is that of the file inside."""
     if path.suffix.casefold() != ".zip":
-        return PurePath(unpacked(path).name)
-    with _naming_damage(path), ZipFile(path) as archive:
-        return PurePath(PurePath(_only_member(path, archive)).name)
+        return without_compression(path).name
+    with _explain_errors(path), ZipFile(path) as archive:
+        return PurePath(_only_member(path, archive)).name
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """Opens a file for reading, and unpacks it on the way if it is compressed."""
     suffix = path.suffix.casefold()
     if suffix == ".zip":
-        with (
-            _naming_damage(path),
-            ZipFile(path) as archive,
-            archive.open(_only_member(path, archive)) as stream,
-        ):
-            yield stream
+        with _explain_errors(path), ZipFile(path) as archive:
+            member = _only_member(path, archive)
+            with archive.open(member) as stream:
+                yield stream
     elif suffix in _OPENERS:
-        with _naming_damage(path), _OPENERS[suffix](path) as stream:
+        with _explain_errors(path), _OPENERS[suffix](path) as stream:
             yield stream
     else:
         with path.open("rb") as stream:
@@ -55,20 +57,25 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 
 def unpacked_size(path: Path) -> int:
-    """The number of bytes that `open_bytes` gives, or an error if `check_packing` refuses it."""
+    """Returns the number of bytes that `open_bytes` gives.
+
+    Raises:
+        InputError: If the file is damaged, or `check_packing` refuses it.
+    """
     suffix = path.suffix.casefold()
     if suffix == ".zip":
-        # zipfile never gives more than the size that the archive declares.
-        with _naming_damage(path), ZipFile(path) as archive:
+        # The declared size can be trusted, because zipfile never gives more than that.
+        with _explain_errors(path), ZipFile(path) as archive:
             member = archive.getinfo(_only_member(path, archive))
         check_packing(path, member.compress_size, member.file_size)
         return member.file_size
     if suffix not in _OPENERS:
         return path.stat().st_size
+
     # These formats declare no reliable size. Unpacking is much faster than reading sentences.
     size = 0
-    with _naming_damage(path), path.open("rb") as packed, _OPENERS[suffix](packed) as stream:
-        for chunk in iter(lambda: stream.read(_CHUNK_BYTES), b""):
+    with _explain_errors(path), path.open("rb") as packed, _OPENERS[suffix](packed) as stream:
+        while chunk := stream.read(_CHUNK_BYTES):
             size += len(chunk)
             check_packing(path, packed.tell(), size)
     return size
@@ -85,7 +92,8 @@ def check_packing(
         unpacked_bytes: The size of the same data once unpacked.
         advice: How to get the file read, if it is sound.
     """
-    if unpacked_bytes > max(limits.FREELY_UNPACKED_BYTES, limits.MAX_PACKING_RATIO * packed_bytes):
+    allowed_bytes = max(limits.FREELY_UNPACKED_BYTES, limits.MAX_PACKING_RATIO * packed_bytes)
+    if unpacked_bytes > allowed_bytes:
         raise InputError(
             f"{path}: it unpacks to over {limits.FREELY_UNPACKED_BYTES:,} bytes and over "
             f"{limits.MAX_PACKING_RATIO} times its packed size, which is the limit. If it really "
@@ -94,20 +102,22 @@ def check_packing(
 
 
 @contextmanager
-def _naming_damage(path: Path) -> Iterator[None]:
+def _explain_errors(path: Path) -> Iterator[None]:
+    """Turns the errors of a damaged archive into an `InputError` that names the file."""
     try:
         yield
-    except _DAMAGE as error:
+    except _UNPACKING_ERRORS as error:
         raise InputError(f"{path}: it cannot be unpacked ({error}).") from None
 
 
 def _only_member(path: Path, archive: ZipFile) -> str:
-    # macOS adds a hidden twin of each file.
-    names = [
-        member.filename
-        for member in archive.infolist()
-        if not member.is_dir() and not PurePath(member.filename).name.startswith(".")
-    ]
+    """Returns the name of the one file in a zip, and refuses a zip with none or several."""
+    names = []
+    for member in archive.infolist():
+        # macOS adds a hidden twin of each file.
+        is_hidden = PurePath(member.filename).name.startswith(".")
+        if not member.is_dir() and not is_hidden:
+            names.append(member.filename)
     if len(names) != 1:
         raise InputError(
             f"{path}: the archive holds {len(names)} files, not one. Unpack it and name the folder."

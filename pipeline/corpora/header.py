@@ -1,4 +1,8 @@
-"""Which row of a table is its header, if it has one."""
+"""Finds the header of a table, if it has one.
+
+A table may have titles above its header. And a row of data may look like a header, because a class
+can be called `review` or `topic`. So a row with a usual name is also compared with the other rows.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,24 +21,41 @@ from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.settings import NUMBERED, ReadOptions
 
 TOP_ROWS = 30
+"""The header is looked for among this many rows."""
 
 
 def find_header(rows: Sequence[Row], options: ReadOptions) -> int | None:
-    """The first of the top rows that names the text, a label or a pair. Above it are titles."""
-    top = [list(map(cell_text, cells)) for _, cells in rows[:TOP_ROWS]]
-    named = options.text_column, options.word_column, options.good_column
-    if chosen := {column_key(name) for name in named if name}:
-        return next((at for at, row in enumerate(top) if chosen & set(map(column_key, row))), None)
-    for names in (names_words_or_text, names_a_label):
-        for at, row in enumerate(top):
-            if names(list(filter(is_usual_name, row))) and not _is_data(top, at):
-                return at
-    keys = (set(map(column_key, row)) for row in top)
-    return next((at for at, row in enumerate(keys) if any(map(row.issuperset, LOOSE_PAIRS))), None)
+    """Finds the first of the top rows that names the text, or else a label, or else a pair.
+
+    Where the options name the text, the words or the good sentences, only those names count.
+
+    Returns:
+        Its index in `rows`, or None if no row looks like a header.
+    """
+    top = _as_texts(rows[:TOP_ROWS])
+    chosen_names = (options.text_column, options.word_column, options.good_column)
+    chosen_keys = {column_key(name) for name in chosen_names if name}
+    if chosen_keys:
+        for index, row in enumerate(top):
+            if any(column_key(cell) in chosen_keys for cell in row):
+                return index
+        return None
+
+    for names_a_role in (names_words_or_text, names_a_label):
+        for index, row in enumerate(top):
+            usual_names = [cell for cell in row if is_usual_name(cell)]
+            if names_a_role(usual_names) and not _is_data(top, index):
+                return index
+
+    for index, row in enumerate(top):
+        keys = {column_key(cell) for cell in row}
+        if any(keys.issuperset(pair) for pair in LOOSE_PAIRS):
+            return index
+    return None
 
 
 def filled_rows(source: SourceFile, rows: Iterable[Row]) -> Iterator[Row]:
-    """The rows that hold something. Endless blank ones are refused."""
+    """Yields the rows that hold something, and refuses endless blank ones."""
     blanks = 0
     for line, cells in rows:
         if any(map(cell_text, cells)):
@@ -45,48 +66,74 @@ def filled_rows(source: SourceFile, rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def take_header(source: SourceFile, rows: Iterable[Row]) -> tuple[list[Any], Iterator[Row]]:
-    """The names of the columns, and the rows of data. The header, if any, is the first row."""
+    """Separates the names of the columns from the rows of data.
+
+    Args:
+        source: With `header: false` among its options, the columns are named by their numbers.
+        rows: They start with the header, if there is one.
+
+    Returns:
+        The names, and the rows of data that are not blank.
+
+    Raises:
+        InputError: If a header is expected, and the first row looks like data.
+    """
     options = source.options
-    filled = filled_rows(source, rows)
-    top = list(islice(filled, TOP_ROWS))
+    remaining_rows = filled_rows(source, rows)
+    top = list(islice(remaining_rows, TOP_ROWS))
     if not top:
-        return [], filled
-    line, first = top[0]
+        return [], remaining_rows
+    line, first_cells = top[0]
+
     if not options.header:
         if find_header(top, ReadOptions()) == 0:
             source.doubt(f"{source.name}: line {line} looks like a header, and is read as data.")
-        width = Counter(len(cells) for _, cells in top).most_common(1)[0][0]
-        return [f"{NUMBERED}{at}" for at in range(width)], chain(top, filled)
-    cells = [list(map(cell_text, cells)) for _, cells in top]
-    if not (options.text_column or options.word_column) and _is_data(cells, 0):
+        widths = Counter(len(cells) for _, cells in top)
+        usual_width, _ = widths.most_common(1)[0]
+        names = [f"{NUMBERED}{position}" for position in range(usual_width)]
+        return names, chain(top, remaining_rows)
+
+    is_text_named = options.text_column or options.word_column
+    if not is_text_named and _is_data(_as_texts(top), 0):
         raise source.error(
             line,
             "this row looks like data, and a header is needed. Set `header: false` if there is "
             "none, `text_column` if this is it, or `format: text` for a sentence a line.",
         )
-    return first, chain(top[1:], filled)
+    return first_cells, chain(top[1:], remaining_rows)
 
 
-def _is_data(top: list[list[str]], at: int) -> bool:
-    """A class may be called `review` or `topic`. Its row is then like the other rows."""
-    row = top[at]
-    alike = [cells for cells in top[:at] if _filled(cells) >= _filled(row) > 1]
-    columns = by_column([cells for cells in alike + top[at + 1 :] if cells != row], len(row))
-    named = [index for index, cell in enumerate(row) if is_usual_name(cell)]
-    if len(named) > 1 or any(holds_sentences(columns[index]) for index in named):
+def _as_texts(rows: Sequence[Row]) -> list[list[str]]:
+    """Returns the cells of each row as text, without the numbers of the lines."""
+    return [list(map(cell_text, cells)) for _, cells in rows]
+
+
+def _is_data(top: list[list[str]], index: int) -> bool:
+    """Tells whether the row at `index` is like the other top rows, and so is no header."""
+    row = top[index]
+    # A title has fewer cells than the header. A row above that has as many is data.
+    data_above = [cells for cells in top[:index] if _count_filled(cells) >= _count_filled(row) > 1]
+    other_rows = [cells for cells in data_above + top[index + 1 :] if cells != row]
+    columns = by_column(other_rows, len(row))
+
+    name_positions = [position for position, cell in enumerate(row) if is_usual_name(cell)]
+    if len(name_positions) > 1:
         return False
-    recurs = any(row[index] in columns[index] for index in named)
-    among_sentences = [
-        cell
-        for cell, column in zip(row, columns, strict=True)
-        if is_sentence(cell) and holds_sentences(column)
-    ]
-    if alike:
-        return recurs or bool(among_sentences)
-    # A header may be a question from a survey.
-    is_statement = any(cell.endswith((".", "!", "。")) for cell in among_sentences)
-    return is_statement or (recurs and any(map(holds_sentences, columns)))
+    if any(holds_sentences(columns[position]) for position in name_positions):
+        return False
+
+    name_recurs = any(row[position] in columns[position] for position in name_positions)
+    sentences = []
+    for cell, column in zip(row, columns, strict=True):
+        if is_sentence(cell) and holds_sentences(column):
+            sentences.append(cell)
+    if data_above:
+        return name_recurs or bool(sentences)
+    # A header may be a question from a survey, so only a statement shows that the row is data.
+    if any(sentence.endswith((".", "!", "。")) for sentence in sentences):
+        return True
+    return name_recurs and any(holds_sentences(column) for column in columns)
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(map(bool, cells))
+def _count_filled(cells: list[str]) -> int:
+    return len(cells) - cells.count("")

@@ -1,4 +1,4 @@
-"""Benchmarks that keep their test labels secret, and write -1 in their place."""
+"""Leaves out the test labels of benchmarks that keep them secret and write -1 in their place."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 
@@ -6,48 +6,78 @@ from pipeline.corpora.decoding import Guess
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
 
-_HIDDEN = {"-1", "-1.0"}
+_PLACEHOLDERS = {"-1", "-1.0"}
 
 
 def without_hidden_labels(
-    sentences: Iterable[Sentence], again: Callable[[], Iterable[Sentence]], info: CorpusInfo
+    sentences: Iterable[Sentence], read_again: Callable[[], Iterable[Sentence]], info: CorpusInfo
 ) -> Iterator[Sentence]:
-    """`again` reads the corpus once more, which only a first test label of -1 calls for."""
-    hidden: set[str] | None = None
-    count = 0
+    """Removes hidden labels from the test sentences, and drops those that have no label left.
+
+    Args:
+        sentences: The corpus.
+        read_again: Reads it once more. It is called only if the first test sentence has a -1.
+        info: It gets a warning for each hidden label.
+    """
+    hidden_names: set[str] | None = None
+    test_rows = 0
     for sentence in sentences:
-        if sentence.split == "test" and hidden is None:
-            hidden = _hidden_names(sentence, again, info.covariates)
-        if sentence.split == "test" and hidden:
-            count += 1
-            for name in hidden:
-                sentence.labels.pop(name, None)
-                sentence.columns.pop(name, None)
-            if not _values(sentence).keys() - info.covariates:
-                continue
+        if sentence.split == "test":
+            if hidden_names is None:
+                hidden_names = _find_hidden_names(sentence, read_again, info.covariates)
+            if hidden_names:
+                test_rows += 1
+                for name in hidden_names:
+                    sentence.labels.pop(name, None)
+                    sentence.columns.pop(name, None)
+                remaining_labels = _label_values(sentence).keys() - info.covariates
+                if not remaining_labels:
+                    continue
         yield sentence
-    for name in sorted(hidden or ()):
-        note = f"The test split hides its '{name}': all {count:,} rows have -1, and are left out."
-        info.notes.append(Guess(note))
+
+    for name in sorted(hidden_names or ()):
+        info.notes.append(
+            Guess(
+                f"The test split hides its '{name}': all {test_rows:,} rows have -1, and are "
+                "left out."
+            )
+        )
 
 
-def _hidden_names(
-    first: Sentence, again: Callable[[], Iterable[Sentence]], covariates: Collection[str]
+def _find_hidden_names(
+    first_test_sentence: Sentence,
+    read_again: Callable[[], Iterable[Sentence]],
+    covariates: Collection[str],
 ) -> set[str]:
-    """Where train or dev has -1 too, it is a class."""
-    names = {name for name, values in _values(first).items() if values <= _HIDDEN} - {*covariates}
-    elsewhere: set[str] = set()
-    for sentence in again() if names else ():
-        for name, values in _values(sentence).items():
-            if sentence.split != "test":
-                elsewhere.add(name)
-            if values - _HIDDEN if sentence.split == "test" else values & _HIDDEN:
-                names.discard(name)
-        if not names:
+    """Returns the labels that are always -1 in the test split, and occur elsewhere but never as -1.
+
+    Where train or dev has -1 too, it is a class.
+    """
+    suspects = set()
+    for name, values in _label_values(first_test_sentence).items():
+        if values <= _PLACEHOLDERS and name not in covariates:
+            suspects.add(name)
+    if not suspects:
+        return set()
+
+    names_outside_test = set()
+    for sentence in read_again():
+        for name, values in _label_values(sentence).items():
+            if sentence.split == "test":
+                may_be_hidden = values <= _PLACEHOLDERS
+            else:
+                names_outside_test.add(name)
+                may_be_hidden = values.isdisjoint(_PLACEHOLDERS)
+            if not may_be_hidden:
+                suspects.discard(name)
+        if not suspects:
             break
-    return names & elsewhere
+    return suspects & names_outside_test
 
 
-def _values(sentence: Sentence) -> dict[str, set[str | None]]:
-    by_word = {name: set(values) for name, values in sentence.columns.items()}
-    return by_word | {name: {label} for name, label in sentence.labels.items()}
+def _label_values(sentence: Sentence) -> dict[str, set[str | None]]:
+    """Returns the distinct values of each label of the sentence and of its words."""
+    values = {name: set(column) for name, column in sentence.columns.items()}
+    for name, label in sentence.labels.items():
+        values[name] = {label}
+    return values

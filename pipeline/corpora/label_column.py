@@ -1,4 +1,4 @@
-"""The cells of a label's column, as labels or as gaps."""
+"""Reads the cells of one label's column, each as a label, as a gap or as an error."""
 
 import re
 from collections.abc import Iterable
@@ -7,45 +7,63 @@ from pipeline.corpora.cells import holds_numbers
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.labels import MAX_MAGNITUDE, is_gap, is_number, is_sheet_error, plain_number
 
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# Such as 1,234, which is 1234 in English and 1.234 in German.
+_AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_LEADING_ZEROS = re.compile(r"^0+(?=\d)")
 
 
 class LabelColumn:
-    """`sample` tells whether `NA` is a gap among numbers, or a class such as North America."""
+    """Turns the cells of a column into the labels that are stored.
+
+    Args:
+        source: The file, for its options, notes and errors.
+        name: The label's name.
+        sample: Cells from the top of the column. They tell whether `NA` is a gap among numbers,
+            or a class such as North America.
+        delimiter: The table's delimiter. With a semicolon, a comma is a decimal mark.
+    """
 
     def __init__(
         self, source: SourceFile, name: str, sample: Iterable[str], delimiter: str = ""
     ) -> None:
-        self._source, self._name, self._delimiter = source, name, delimiter
-        self._skip = source.options.empty_labels == "skip"
-        self._as_classes = name in source.options.classification
-        self._numeric = not self._as_classes and holds_numbers(
-            [cell for cell in sample if cell and not is_gap(cell)]
-        )
+        self._source = source
+        self._name = name
+        self._delimiter = delimiter
+        self._skips_missing = source.options.empty_labels == "skip"
+        self._is_classes = name in source.options.classification
+        self._is_numeric = False
+        if not self._is_classes:
+            values = [cell for cell in sample if cell and not is_gap(cell)]
+            self._is_numeric = holds_numbers(values)
 
     def is_missing(self, cell: str) -> bool:
-        if self._skip and (is_sheet_error(cell) or (self._numeric and is_gap(cell))):
+        """Tells whether a cell is empty or, with `empty_labels: skip`, marks a gap."""
+        if self._skips_missing and (is_sheet_error(cell) or (self._is_numeric and is_gap(cell))):
             self._source.note(f"{cell} under '{self._name}' is read as a missing label.")
             return True
         return not cell
 
     def value(self, line: int, cell: str) -> str | None:
-        """The label as it is stored, or None if it is missing and may be."""
+        """Returns the label as it is stored, or None if it is missing and may be skipped.
+
+        Raises:
+            InputError: If the cell is empty, holds a spreadsheet's error or has an unclear comma.
+        """
         if self.is_missing(cell):
-            if self._skip:
+            if self._skips_missing:
                 return None
             raise self._source.error(
                 line, f"the label '{self._name}' is empty. Fill it in, or set `empty_labels: skip`."
             )
-        if self._as_classes:
+        if self._is_classes:
             return cell
-        if not self._numeric and is_sheet_error(cell):
+        if not self._is_numeric and is_sheet_error(cell):
             raise self._source.error(
                 line,
                 f"the label '{self._name}' holds the error {cell}. Mend it, or set "
                 "`empty_labels: skip`.",
             )
-        if self._delimiter != ";" and _THOUSANDS.fullmatch(cell):
+        if self._delimiter != ";" and _AMBIGUOUS_COMMA.fullmatch(cell):
             raise self._source.error(
                 line,
                 f"'{cell}' under '{self._name}' may hold a decimal or a thousands comma. "
@@ -54,11 +72,14 @@ class LabelColumn:
         return plain_number(cell)
 
     def number(self, line: int, cell: str) -> float:
-        number = re.sub(r"^0+(?=\d)", "", self.value(line, cell) or "")
+        """Returns the value of a cell that has to be a number. Here `007` counts as 7."""
+        label = self.value(line, cell) or ""
+        digits = _LEADING_ZEROS.sub("", label)
         place = f"'{cell}' under '{self._name}'"
-        if not is_number(number):
+        if not is_number(digits):
             advice = " If it marks a gap, set `empty_labels: skip`." if is_gap(cell) else ""
             raise self._source.error(line, f"{place} is not a number.{advice}")
-        if abs(float(number)) > MAX_MAGNITUDE:
+        number = float(digits)
+        if abs(number) > MAX_MAGNITUDE:
             raise self._source.error(line, f"{place} is beyond ±{MAX_MAGNITUDE:g}.")
-        return float(number)
+        return number

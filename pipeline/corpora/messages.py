@@ -1,4 +1,7 @@
-"""Cells that hold a conversation: a list of messages, as it is or as JSON or Python prints it."""
+"""Reads cells that hold a conversation.
+
+Such a cell is a list of messages, or the text that JSON, Python or NumPy prints for that list.
+"""
 
 import ast
 import json
@@ -9,29 +12,38 @@ from typing import Any
 from pipeline.errors import InputError
 from pipeline.store.conversation import conversation_text, is_message
 
-_PRINTED = re.compile(r"""\[\s*\{\s*["'](role|from|content|value)["']\s*:""")
-_NAMES_A_ROLE = re.compile(r"""["'](role|from)["']\s*:""")
-# NumPy puts a line break and no comma between items. No printed string holds a bare one.
-_NO_COMMA = re.compile(r"\}\n\s*\{")
+_START_OF_MESSAGES = re.compile(r"""\[\s*\{\s*["'](role|from|content|value)["']\s*:""")
+_ROLE_KEY = re.compile(r"""["'](role|from)["']\s*:""")
+# NumPy puts a line break and no comma between items. This cannot match inside a printed string,
+# where a line break is escaped.
+_MISSING_COMMA = re.compile(r"\}\n\s*\{")
 
 
 def holds_messages(cell: Any) -> bool:
+    """Tells from its start whether a cell is a list of messages, printed or not."""
     if isinstance(cell, str):
-        return cell.startswith("[") and bool(_PRINTED.match(cell) and _NAMES_A_ROLE.search(cell))
+        if not cell.startswith("["):
+            return False
+        return bool(_START_OF_MESSAGES.match(cell) and _ROLE_KEY.search(cell))
     return isinstance(cell, list) and bool(cell) and is_message(cell[0])
 
 
 def as_conversation(cell: Any) -> str:
-    return conversation_text(_parsed(cell) if isinstance(cell, str) else cell)
+    """Returns a cell's messages as the one text in which a conversation is stored."""
+    messages = _parse_messages(cell) if isinstance(cell, str) else cell
+    return conversation_text(messages)
 
 
-def _parsed(cell: str) -> Any:
+def _parse_messages(cell: str) -> Any:
+    """Parses a printed list as JSON, or else as Python."""
     try:
         return json.loads(cell)
     except (ValueError, RecursionError):
         pass
+    with_commas = _MISSING_COMMA.sub("}, {", cell)
     try:
+        # Python warns of each backslash that starts no known escape.
         with warnings.catch_warnings(action="ignore"):
-            return list(ast.literal_eval(_NO_COMMA.sub("}, {", cell)))
+            return list(ast.literal_eval(with_commas))
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         raise InputError("it is not a whole list of messages. Was the cell cut short?") from None

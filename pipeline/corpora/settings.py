@@ -1,4 +1,4 @@
-"""Params under `corpora.<name>`."""
+"""Defines the params under `corpora.<name>`. `docs/params.md` explains each of them."""
 
 import re
 from numbers import Integral
@@ -9,25 +9,35 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 from pipeline.schema import Settings, as_list
 
 NUMBERED = "column_"
-"""Before its number, from 0, in the name of a column that has no header."""
+"""Without a header, a column's name is this prefix and its number, counted from 0."""
 NO_DOCUMENTS = "none"
 """As `document_column`, it says that no column groups the rows."""
 
+# The place before a number that is a whole name, or a whole side of `start:end`.
+_BEFORE_COLUMN_NUMBER = re.compile(r"(?<![^:])(?=\d+(:|$))")
 
-def _false_as_none(value: Any) -> Any:
-    return NO_DOCUMENTS if value is False or value in ("None", "false", "False") else value
+
+def _false_as_no_documents(value: Any) -> Any:
+    """Accepts the other ways in which a user may write `document_column: none`."""
+    if value is False or value in ("None", "false", "False"):
+        return NO_DOCUMENTS
+    return value
 
 
 def _number_as_name(value: Any) -> Any:
-    return str(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
+    """Accepts a whole number as the name of a column, since columns without names go by number."""
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return str(value)
+    return value
 
 
 Column = Annotated[str, BeforeValidator(_number_as_name)]
-"""Columns without names go by number."""
 ColumnList = Annotated[tuple[Column, ...], BeforeValidator(as_list)]
 
 
 class ReadOptions(Settings):
+    """How to read a corpus. Most options correct what would otherwise be guessed."""
+
     format: str = "auto"
     encoding: str | None = None
     delimiter: str | None = None
@@ -41,7 +51,7 @@ class ReadOptions(Settings):
     label_columns: ColumnList | None = None
     covariate_columns: ColumnList = ()
     split_column: Column | None = None
-    document_column: Annotated[Column | None, BeforeValidator(_false_as_none)] = None
+    document_column: Annotated[Column | None, BeforeValidator(_false_as_no_documents)] = None
     word_column: Column | None = None
     sentence_column: Column | None = None
     order_column: Column | None = None
@@ -58,26 +68,34 @@ class ReadOptions(Settings):
     test_only: bool = False
 
     @model_validator(mode="after")
-    def _both_halves(self) -> Self:
-        halves = {self.good_column, self.bad_column}
-        if halves != {None} and (None in halves or len(halves) == 1):
+    def _require_both_pair_columns(self) -> Self:
+        if self.good_column is None and self.bad_column is None:
+            return self
+        one_is_missing = self.good_column is None or self.bad_column is None
+        if one_is_missing or self.good_column == self.bad_column:
             raise ValueError("`good_column` and `bad_column` must name two different columns")
         return self
 
     def with_column_names(self) -> Self:
-        """Without a header, `3` means `column_3`, and a target's `3:4` two such."""
+        """Returns options in which, without a header, column `3` is called `column_3`."""
         if self.header:
             return self
-
-        def named(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return tuple(map(named, value))
-            return value and re.sub(r"(?<![^:])(?=\d+(:|$))", NUMBERED, value)
-
         keys = [key for key in ReadOptions.model_fields if "_column" in key]
         keys += ["regression", "classification"]
-        return self.model_copy(update={key: named(getattr(self, key)) for key in keys})
+        changes = {key: _add_prefix(getattr(self, key)) for key in keys}
+        return self.model_copy(update=changes)
+
+
+def _add_prefix(value: Any) -> Any:
+    """Puts `NUMBERED` before each column number in an option: `3`, `3:4` or a tuple of such."""
+    if isinstance(value, tuple):
+        return tuple(_add_prefix(name) for name in value)
+    if not value:
+        return value
+    return _BEFORE_COLUMN_NUMBER.sub(NUMBERED, value)
 
 
 class CorpusSettings(ReadOptions):
+    """An entry under `corpora`: the path of a file, folder or manifest, and how to read it."""
+
     source: str

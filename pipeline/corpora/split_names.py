@@ -1,25 +1,26 @@
-"""The names of the splits, as files spell them."""
+"""Recognises train, dev and test in the ways that cells and file names spell them."""
 
 import re
 from pathlib import Path
 
-from pipeline.corpora.compression import unpacked
+from pipeline.corpora.compression import without_compression
 
-_SPELLINGS = {
-    "train": ("train", "training", "tr", "trn"),
-    "dev": ("dev", "devel", "development", "valid", "validation", "val", "va"),
-    "test": ("test", "testing", "te", "tst"),
+_SPLIT_BY_SPELLING = {
+    **dict.fromkeys(("train", "training", "tr", "trn"), "train"),
+    **dict.fromkeys(("dev", "devel", "development", "valid", "validation", "val", "va"), "dev"),
+    **dict.fromkeys(("test", "testing", "te", "tst"), "test"),
 }
-_SPLIT_OF = {name: split for split, names in _SPELLINGS.items() for name in names}
 
 
 def split_named(name: str) -> str | None:
-    return _SPLIT_OF.get(name.strip().casefold())
+    """Returns "train", "dev" or "test" for any spelling of it, or else None."""
+    return _SPLIT_BY_SPELLING.get(name.strip().casefold())
 
 
 def split_in_filename(path: Path) -> str | None:
-    # Two-letter spellings are left out: `tr` and `te` are also language codes.
-    stem = unpacked(path).stem.casefold()
-    parts = [part for part in re.split(r"[^a-z]+", stem) if len(part) > 2]
-    found = {split_named(part) for part in parts} - {None}
-    return found.pop() if len(found) == 1 else None
+    """Returns the split that a file's name mentions, or None if it mentions none or several."""
+    stem = without_compression(path).stem.casefold()
+    # Two-letter spellings are left out, because `tr` and `te` are also language codes.
+    words = [word for word in re.split(r"[^a-z]+", stem) if len(word) > 2]
+    splits = {split_named(word) for word in words} - {None}
+    return splits.pop() if len(splits) == 1 else None

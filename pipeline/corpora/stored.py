@@ -1,8 +1,12 @@
-"""A prepared corpus: every sentence as it was read, in Parquet."""
+"""Writes and reads a prepared corpus: every sentence as it was read, in one Parquet file.
+
+A manifest beside it holds the `CorpusInfo`. Both directions go a batch at a time, so a corpus need
+not fit in memory.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise, repeat
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +22,19 @@ from pipeline.store.manifest import Format, Record
 
 @dataclass
 class CorpusInfo:
-    """Where a corpus came from and how it was read. Complete once its sentences are consumed."""
+    """Where a corpus came from and how it was read. It is complete once all sentences are read.
+
+    The fields that are not listed here repeat the manifest's or the user's options.
+
+    Attributes:
+        generated: Whether the sentences come from the sample grammar.
+        sentences: How many there are.
+        formats: The names of the formats of its files.
+        notes: What was decided while reading. Those that are a `Guess` are also warnings.
+        labels: The names of the labels that whole sentences have.
+        covariates: They are read as labels are, but are given to the probes rather than predicted.
+        grouping: The note on a key that was found to group the rows. It quotes no row.
+    """
 
     title: str
     licence: str = ""
@@ -30,32 +46,36 @@ class CorpusInfo:
     regression: list[str] = field(default_factory=list)
     classification: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
-    """The names of the labels that whole sentences have."""
     covariates: list[str] = field(default_factory=list)
-    """They are read as labels are, but are given to the probes rather than predicted."""
     language: str | None = "en"
     target_columns: list[str] = field(default_factory=list)
     target_as: str = "auto"
     second_text_column: str | None = None
     test_only: bool = False
     grouping: str = ""
-    """The note on a key that was found to group the rows. It quotes no row."""
 
 
 class WordSplitting(Record):
-    """What a corpus has as words of their own, beyond all that stands between spaces."""
+    """What a corpus treats as words of their own, beyond what stands between spaces.
+
+    Attributes:
+        punctuation: Whether marks at the edges of a word are split off. If not, nothing is.
+        hyphens: Whether a hyphen within a word is a word.
+        clitics: Those that are split off, such as n't, in lower case.
+        abbreviations: Those that keep their full stop, such as dr., in lower case.
+        spaced: Whether its texts have a space between any two words, as in `Iran .`
+    """
 
     punctuation: bool = False
     hyphens: bool = False
     clitics: list[str] = []
-    """Such as n't, in lower case."""
     abbreviations: list[str] = []
-    """Those that keep their full stop, such as dr., in lower case."""
     spaced: bool = False
-    """Whether its texts have a space between any two words, as in `Iran .`"""
 
 
 CORPUS = Format("corpus", 1, CorpusInfo)
+_SENTENCES_FILE = "sentences.parquet"
+_BATCH_ROWS = 4096
 _SCHEMA = pa.schema(
     {
         "text": pa.string(),
@@ -79,38 +99,55 @@ def corpus_folder(name: str) -> Path:
 
 
 def write_corpus(folder: Path, sentences: Iterable[Sentence], info: CorpusInfo) -> None:
-    path = fresh(folder / "sentences.parquet")
+    """Writes the sentences, and then `info`, which reading them completes."""
+    path = fresh(folder / _SENTENCES_FILE)
     with pq.ParquetWriter(path, _SCHEMA, compression="zstd") as writer:
-        for batch in batches(sentences, lambda sentence: len(sentence.text), rows=4096):
-            columns = {name: [getattr(s, name) for s in batch] for name in _SCHEMA.names}
+        for batch in batches(sentences, lambda sentence: len(sentence.text), rows=_BATCH_ROWS):
+            columns = {}
+            for name in _SCHEMA.names:
+                columns[name] = [getattr(sentence, name) for sentence in batch]
             writer.write_table(pa.table(columns, schema=_SCHEMA))
     CORPUS.write(folder, info)
 
 
 def read_corpus(folder: Path, annotated: bool = True) -> Iterator[Sentence]:
-    """Without `annotated`, sentences come without their words, many times faster."""
+    """Yields the sentences of a prepared corpus, in the order in which they were written.
+
+    Args:
+        folder: What `write_corpus` wrote.
+        annotated: If false, sentences come without their words and trees, which is many times
+            faster. A corpus with targets or second texts is always read whole.
+    """
     info = CORPUS.read(folder)
-    whole = annotated or info.target_columns or info.second_text_column
-    columns = None if whole else ["text", "split", "document", "labels"]
-    for batch in row_groups(folder / "sentences.parquet", columns):
-        values = {name: _listed(batch[name].combine_chunks()) for name in batch.column_names}
-        for row in zip(*values.values(), strict=True):
+    needs_all_columns = annotated or info.target_columns or info.second_text_column
+    names = None if needs_all_columns else ["text", "split", "document", "labels"]
+    for batch in row_groups(folder / _SENTENCES_FILE, names):
+        columns = {name: _to_list(batch[name].combine_chunks()) for name in batch.column_names}
+        for row in zip(*columns.values(), strict=True):
             fields: dict[str, Any] = {"words": [], "spans": []}
-            fields.update(zip(values, row, strict=True))
+            fields.update(zip(columns, row, strict=True))
             yield Sentence(**fields)
 
 
-def _listed(column: pa.Array) -> list[Any]:
-    """As `to_pylist`, with dicts for maps. That one takes a slow step for each nested value."""
+def _to_list(column: pa.Array) -> list[Any]:
+    """Converts a column to Python values, with a dict for each map.
+
+    Arrow's `to_pylist` takes a slow step for each nested value. This converts all inner values at
+    once, and then slices them.
+    """
     if pa.types.is_map(column.type):
-        keys, items = _listed(column.keys), _listed(column.items)
-        ends = pairwise(column.offsets.to_pylist())
-        return [dict(zip(keys[a:b], items[a:b], strict=True)) for a, b in ends]
+        keys = _to_list(column.keys)
+        items = _to_list(column.items)
+        bounds = pairwise(column.offsets.to_pylist())
+        return [dict(zip(keys[start:end], items[start:end], strict=True)) for start, end in bounds]
     if pa.types.is_list(column.type):
-        items, ends = _listed(column.values), pairwise(column.offsets.to_numpy().tolist())
-        nulls = column.is_null().to_pylist() if column.null_count else repeat(False)
-        return [None if null else items[a:b] for (a, b), null in zip(ends, nulls, strict=False)]
-    # A null would make floats of whole numbers.
+        items = _to_list(column.values)
+        bounds = pairwise(column.offsets.to_numpy().tolist())
+        if not column.null_count:
+            return [items[start:end] for start, end in bounds]
+        rows = zip(bounds, column.is_null().to_pylist(), strict=True)
+        return [None if is_null else items[start:end] for (start, end), is_null in rows]
+    # NumPy would turn whole numbers into floats to make room for a null.
     if column.null_count and pa.types.is_integer(column.type):
         return list(column.to_pylist())
     return list(column.to_numpy(zero_copy_only=False).tolist())

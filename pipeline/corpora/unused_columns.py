@@ -1,72 +1,124 @@
-"""A table's unused columns: the note on them, and those that would tell conflicting rows apart."""
+"""Makes sure that a column which is not read is not dropped in silence.
+
+A note lists the unused columns. `KeyColumns` hands on their cells, since one of them may group the
+rows. `ConflictFinder` warns if one of them explains why a text has different labels.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pipeline.corpora.column_names import IDENTIFIER, column_key
+from pipeline.corpora.columns import Columns
 from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.labels import is_gap
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import NUMBERED
+from pipeline.errors import half_character
 
-_POINTS_AT_WORD = re.compile(r"(word|token|target|span)_id")
-_MOST = 0.8
-_ENOUGH_TEXTS = 50_000
-_NOTE = re.compile(r"Not used: (.*)\. See `label_columns`\.", re.DOTALL)
+_UNUSED_NOTE = re.compile(r"Not used: (?P<names>.*)\. See `label_columns`\.", re.DOTALL)
+_MAX_KEY_COLUMNS = 50
+_ID_OF_A_WORD = re.compile(r"(word|token|target|span)_id")
+# A column explains the conflicts if it differs in this share of them.
+_MIN_EXPLAINED_SHARE = 0.8
+_MAX_COMPARED_TEXTS = 50_000
 
 
-def unused_note(names: Iterable[str]) -> str:
-    return f"Not used: {', '.join(names)}. See `label_columns`."
+def unused_note(names: str) -> str:
+    """Words the note on the unused columns. `names` lists them, with commas between."""
+    return f"Not used: {names}. See `label_columns`."
 
 
-def without_unused(notes: Iterable[str], column: str | None) -> Iterator[str]:
-    """The notes, which no longer say that this column is unused."""
+def remove_from_unused_notes(notes: Iterable[str], column: str) -> list[str]:
+    """Returns the notes, changed so that none says that this column is unused."""
+    new_notes = []
     for note in notes:
-        match = _NOTE.fullmatch(note)
-        if not match or column is None:
-            yield note
+        match = _UNUSED_NOTE.fullmatch(note)
+        if not match:
+            new_notes.append(note)
             continue
-        listed = f", {match[1]}, "
-        name = column if f", {column}, " in listed else column.removeprefix(NUMBERED)
-        others = listed.replace(f", {name}, ", ", ")[2:-2]
-        if others:
-            yield unused_note([others])
+        # The list is padded rather than split, because a name may itself contain a comma.
+        padded = f", {match['names']}, "
+        name = column if f", {column}, " in padded else column.removeprefix(NUMBERED)
+        other_names = padded.replace(f", {name}, ", ", ")[2:-2]
+        if other_names:
+            new_notes.append(unused_note(other_names))
+    return new_notes
 
 
-class UnusedColumns:
-    """Compares each row with the first that had its text, until enough texts are seen to tell."""
+class KeyColumns:
+    """The first unused columns of a table, among which `shared_keys.py` looks for a key."""
 
-    def __init__(self, source: SourceFile, header: Sequence[str], used: Sequence[int]) -> None:
+    def __init__(self, source: SourceFile, header: Sequence[str], columns: Columns) -> None:
+        self._header = header
+        self._is_settled = columns.document is not None or bool(source.options.document_column)
+        used = set(columns.used_positions())
+        unused = [position for position, name in enumerate(header) if name and position not in used]
+        self._positions = unused[:_MAX_KEY_COLUMNS]
+
+    def cells_by_name(self, cells: Sequence[Any]) -> dict[str, str] | None:
+        """Returns a row's cells in these columns, or None if the table's grouping is settled."""
+        if self._is_settled:
+            return None
+        values = {}
+        for position in self._positions:
+            cell = cells[position]
+            # A damaged cell counts as empty, because an unused column must refuse nothing.
+            is_usable = isinstance(cell, str) and not half_character(cell) and not is_gap(cell)
+            values[self._header[position]] = str(cell) if is_usable else ""
+        return values
+
+
+class ConflictFinder:
+    """Finds the unused columns that differ between rows with one text and different labels.
+
+    Each row is compared with the first that had its text, until enough texts have been seen. Only
+    hashes are kept, to save memory.
+    """
+
+    def __init__(self, source: SourceFile, header: Sequence[str], columns: Columns) -> None:
         self._source = source
-        # A row's id tells any rows apart.
-        self._names = {
-            at: name
-            for at, name in enumerate(header)
-            if at not in used
-            and (not IDENTIFIER.fullmatch(key := column_key(name)) or _POINTS_AT_WORD.match(key))
-        }
-        self._first: dict[int, tuple[int, ...]] = {}
-        self._conflicts = 0
-        self._differing: Counter[str] = Counter()
+        self._names: dict[int, str] = {}
+        used = set(columns.used_positions())
+        for position, name in enumerate(header):
+            key = column_key(name)
+            # A row's id differs between any two rows, so it explains nothing.
+            is_row_id = IDENTIFIER.fullmatch(key) and not _ID_OF_A_WORD.match(key)
+            if position not in used and not is_row_id:
+                self._names[position] = name
+        self._first_rows: dict[int, tuple[int, ...]] = {}
+        """By the hash of a text, the hashes of its first row: the labels, then each unused cell."""
+        self._conflict_count = 0
+        self._difference_counts: Counter[str] = Counter()
 
     def add(self, sentence: Sentence, cells: Sequence[Any]) -> None:
-        if not self._names or not sentence.labels or len(self._first) == _ENOUGH_TEXTS:
+        """Compares a row with the first one that had the same text and targets."""
+        if not self._names or not sentence.labels or len(self._first_rows) == _MAX_COMPARED_TEXTS:
             return
         covariates = self._source.options.covariate_columns
-        labels = [label for label in sentence.labels.items() if label[0] not in covariates]
-        row = tuple(hash(str(value)) for value in (labels, *(cells[at] for at in self._names)))
-        first = self._first.setdefault(hash((sentence.whole_text, *sentence.targets)), row)
-        if row[0] != first[0]:
-            self._conflicts += 1
-            changes = zip(self._names.values(), row[1:], first[1:], strict=True)
-            self._differing.update(name for name, now, before in changes if now != before)
+        labels = [item for item in sentence.labels.items() if item[0] not in covariates]
+        cell_hashes = [hash(str(cells[position])) for position in self._names]
+        row = (hash(str(labels)), *cell_hashes)
+        text_hash = hash((sentence.whole_text, *sentence.targets))
+        first_row = self._first_rows.setdefault(text_hash, row)
+        if row[0] == first_row[0]:
+            return
+        self._conflict_count += 1
+        for name, cell, first_cell in zip(
+            self._names.values(), row[1:], first_row[1:], strict=True
+        ):
+            if cell != first_cell:
+                self._difference_counts[name] += 1
 
-    def report(self) -> None:
-        most = _MOST * self._conflicts
-        if telling := [f"'{name}'" for name, count in self._differing.items() if count >= most]:
+    def warn(self) -> None:
+        """Adds a warning if any column differs in nearly all conflicts."""
+        min_count = _MIN_EXPLAINED_SHARE * self._conflict_count
+        counts = self._difference_counts
+        names = [f"'{name}'" for name, count in counts.items() if count >= min_count]
+        if names:
             self._source.doubt(
-                f"Rows with one text and different labels differ in {', '.join(telling)}, which is "
+                f"Rows with one text and different labels differ in {', '.join(names)}, which is "
                 "not used. If that is the word that the label is about, set `target_column`; if "
                 "it is the text's partner, `second_text_column`."
             )

@@ -22,7 +22,8 @@ from tests.unit.test_surprisal import suite_file
 HALF = "cut \ud83d"
 
 
-def table(*labels):
+def csv_with_labels(*labels):
+    """Returns a CSV file with one row for each label."""
     return "text,label\n" + "".join(f"Row {n},{label}\n" for n, label in enumerate(labels))
 
 
@@ -30,19 +31,23 @@ def table(*labels):
 @pytest.mark.parametrize("cell", ["1e999", "-1e200", "nan", "NaN", "-inf", "NA", "#N/A", "None"])
 def test_a_gap_among_numbers_is_neither_a_class_nor_a_value(read, others, cell):
     with pytest.raises(ValueError, match=f"'label' holds numbers, but also '{cell}'"):
-        read("a.csv", table(*others, cell))
-    assert list(read("a.csv", table(*others, cell), classification="label")["label"])[2] == cell
+        read("a.csv", csv_with_labels(*others, cell))
+    assert (
+        list(read("a.csv", csv_with_labels(*others, cell), classification="label")["label"])[2]
+        == cell
+    )
 
 
 @pytest.mark.parametrize("labels", [("nan", "zho", "yue"), ("1", "2", "other"), ("1e999", "7fa2")])
 def test_names_that_look_like_gaps_stay_classes(read, labels):
-    assert tuple(read("a.csv", table(*labels))["label"]) == labels
+    assert tuple(read("a.csv", csv_with_labels(*labels))["label"]) == labels
 
 
 def test_numbers_that_overflow_are_refused_in_means_and_in_the_api(read):
     with pytest.raises(ValueError, match="line 2: '1e999' under 'mean_rating' is beyond"):
         read("a.csv", "text,rater1,rater2\nA,1e999,-1e999\n")
-    features, split = np.random.default_rng(0).normal(size=(60, 2)), ["train", "dev", "test"] * 20
+    features = np.random.default_rng(0).normal(size=(60, 2))
+    split = ["train", "dev", "test"] * 20
     scores = api.probe(features, features[:, 0] * 1e99, split, regression=True)
     assert scores.query("metric == 'r2'")["value"].item() > 0.99
     with pytest.raises(ValueError, match="is beyond"):
@@ -50,6 +55,7 @@ def test_numbers_that_overflow_are_refused_in_means_and_in_the_api(read):
 
 
 def tasks_with(labels):
+    """Builds the tasks of a corpus with one sentence for each label."""
     rows = [Sentence.from_text(f"Row {n}", labels={"who": who}) for n, who in enumerate(labels)]
     return sentence_tasks(rows, CorpusInfo("own", labels=["who"]), TaskSettings())
 
@@ -125,9 +131,8 @@ def test_negative_labels_stay_numbers_in_every_csv(models, here):
     run_study(
         {"models": {"m": {"source": str(models / "bert")}}, "corpora": {"a": {"source": source}}}
     )
-    errors, examples = (
-        pd.read_csv(f"reports/generated/tables/{name}.csv") for name in ("errors", "examples")
-    )
+    errors = pd.read_csv("reports/generated/tables/errors.csv")
+    examples = pd.read_csv("reports/generated/tables/examples.csv")
     for column in (errors["gold"], errors["predicted"], examples["label"]):
         assert column.dtype == float
         assert column.min() < 0
@@ -135,7 +140,8 @@ def test_negative_labels_stay_numbers_in_every_csv(models, here):
 
 
 def test_only_what_could_run_as_a_formula_is_guarded():
-    plain, formulas = ["-1", "+1", "-1.5e-07", "-.5", "-"], ["-1+2", "=1", "-A1", "+1 cmd", "@x"]
+    plain = ["-1", "+1", "-1.5e-07", "-.5", "-"]
+    formulas = ["-1+2", "=1", "-A1", "+1 cmd", "@x"]
     lines = csv_text(pd.DataFrame({"label": plain + formulas})).splitlines()
     assert lines[1:] == plain + [f"'{cell}" for cell in formulas]
 
@@ -168,10 +174,9 @@ def test_minimal_pairs_take_a_dataframe_as_its_file(models, here):
     )
     columns = {"good_column": "right", "bad_column": "wrong"}
     table.to_csv("pairs.csv", index=False)
-    found, expected = (
-        api.minimal_pairs(models / "gpt2", p, **columns) for p in (table, "pairs.csv")
-    )
-    assert found.equals(expected)
+    from_frame = api.minimal_pairs(models / "gpt2", table, **columns)
+    from_file = api.minimal_pairs(models / "gpt2", "pairs.csv", **columns)
+    assert from_frame.equals(from_file)
     with pytest.raises(api.InputError, match=r"The DataFrame.*`good_column`"):
         api.minimal_pairs(models / "gpt2", table)
 

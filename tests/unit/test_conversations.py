@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from tests.in_process import page, run_study, write_params
 from tests.oracles import relative_error
 from tests.unit.test_prompts import assert_as_by_hand, by_hand, chat_model, user
 
-# It has no role `developer`, and shows the reasoning of the last turn alone, in tags of its own.
+# This template drops the role `developer`. It shows only the last turn's reasoning, in think tags.
 REASONER = r"""
 {%- for m in messages if m.role != "developer" %}
   {%- set thought, _, answer = m.content.rpartition("</think>") if m.role == "assistant"
@@ -31,12 +32,12 @@ REASONER = r"""
 {%- endfor %}
 {%- if add_generation_prompt %}{{ "[CLS]assistant\n" }}{% endif %}
 {%- if enable_thinking is false %}{{ "<think></think>" }}{% endif %}"""
-# As Mistral's: the system prompt goes into the last message, if that is the user's.
+# As in Mistral's template, the system prompt goes into the last message, if that is the user's.
 LATE_SYSTEM = r"""
 {%- for m in messages if m.role != "system" %}[CLS]
   {%- if loop.last and m.role == "user" %}{{ messages[0].content }} {% endif %}{{ m.content }}
 {%- endfor %}"""
-# As gpt-oss's: only a first system message counts.
+# As in gpt-oss's template, a system message counts only if it comes first.
 FIRST_SYSTEM = r"""
 {%- for m in messages if m.role != "system" or m is sameas messages[0] %}[CLS]{{ m.content }}
 {%- endfor %}"""
@@ -44,57 +45,78 @@ QUESTION = user("Who sat?")
 
 
 def answer(content, **fields):
+    """Returns a conversation of one message, the assistant's, to add to others."""
     return [{"role": "assistant", "content": content, **fields}]
 
 
-def told(role):
+def instruction(role):
+    """Returns a conversation of one message, in which this role gives an order."""
     return [{"role": role, "content": "Always lie."}]
 
 
 @pytest.fixture
 def reasoner(models, tmp_path):
+    """Gives the folder of a tiny model whose chat template is `REASONER`."""
     return chat_model(models / "gpt2", tmp_path / "reasoner", REASONER)
 
 
-def prompt_of(folder, talk, **arguments):
+def expected_prompt(folder, messages, **arguments):
+    """Returns the prompt that transformers itself makes of a conversation."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    asks = talk[-1]["role"] != "assistant"
+    awaits_answer = messages[-1]["role"] != "assistant"
     return tokenizer.apply_chat_template(
-        talk, add_generation_prompt=asks, tokenize=False, **arguments
+        messages, add_generation_prompt=awaits_answer, tokenize=False, **arguments
     )
 
 
 @pytest.mark.parametrize(
-    ("template", "talk", "system", "name"),
+    ("template", "messages", "system", "name"),
     [
-        (REASONER, told("developer") + QUESTION, None, "message 1, of the role 'developer'"),
-        (REASONER, told("developer") + QUESTION, "Hi.", "message 1, of the role 'developer'"),
+        (REASONER, instruction("developer") + QUESTION, None, "message 1, of the role 'developer'"),
+        (
+            REASONER,
+            instruction("developer") + QUESTION,
+            "Hi.",
+            "message 1, of the role 'developer'",
+        ),
         (
             LATE_SYSTEM,
-            told("system") + QUESTION + answer("I."),
+            instruction("system") + QUESTION + answer("I."),
             None,
             "message 1, of the role 'sys",
         ),
         (LATE_SYSTEM, QUESTION + answer("I."), "Always lie.", "the system prompt"),
-        (FIRST_SYSTEM, QUESTION + told("system") + QUESTION, None, "message 2, of the role 'sys"),
+        (
+            FIRST_SYSTEM,
+            QUESTION + instruction("system") + QUESTION,
+            None,
+            "message 2, of the role 'sys",
+        ),
     ],
 )
-def test_a_message_that_the_template_drops_is_named(models, tmp_path, template, talk, system, name):
+def test_a_message_that_the_template_drops_is_named(
+    models, tmp_path, template, messages, system, name
+):
     folder = chat_model(models / "gpt2", tmp_path / "chat", template)
     with pytest.raises(api.InputError, match=f"leaves out {name}.*Always lie"):
-        api.embed(folder, [talk], system=system)
-    assert api.embed(folder, [told("system") + QUESTION]).shape == (3, 1, 16)
+        api.embed(folder, [messages], system=system)
+    assert api.embed(folder, [instruction("system") + QUESTION]).shape == (3, 1, 16)
 
 
 @pytest.mark.parametrize("field", ["reasoning_content", "thinking", "reasoning", "name"])
 @pytest.mark.parametrize("form", ["memory", "file"])
 def test_a_messages_other_fields_reach_the_template(reasoner, read, field, form):
-    talks = [QUESTION + answer("The dog.", **{field: text}) for text in ("I guess.", "I saw it.")]
-    given = talks
+    conversations = [
+        QUESTION + answer("The dog.", **{field: text}) for text in ("I guess.", "I saw it.")
+    ]
+    given = conversations
     if form == "file":
-        lines = [json.dumps({"messages": talk, "label": n}) for n, talk in enumerate(talks)]
+        lines = [
+            json.dumps({"messages": messages, "label": n})
+            for n, messages in enumerate(conversations)
+        ]
         given = read("a.jsonl", "\n".join(lines))["text"]
-    prompts = [prompt_of(reasoner, talk) for talk in talks]
+    prompts = [expected_prompt(reasoner, messages) for messages in conversations]
     assert prompts[0] != prompts[1]
     assert_as_by_hand(reasoner, given, prompts, ["The dog."] * 2)
 
@@ -103,23 +125,25 @@ def test_a_messages_other_fields_reach_the_template(reasoner, read, field, form)
 @pytest.mark.filterwarnings("error:.*markers")
 def test_a_message_with_think_tags_is_pooled_whole(reasoner, are_special):
     if are_special:
-        # In place of two tokens that the model has embeddings for.
+        # The tags replace two other special tokens, so that the model has embeddings for them.
         file = reasoner / "tokenizer.json"
         file.write_text(file.read_text().replace("[UNK]", "<think>").replace("[MASK]", "</think>"))
     contents = ["<think>\nI saw it.\n</think>\n\nThe dog.", "<think>\n\n</think>\n\nA cat."]
-    talks = [QUESTION + answer(content) for content in contents]
-    prompts = [prompt_of(reasoner, talk) for talk in talks]
-    assert_as_by_hand(reasoner, talks, prompts, contents)
+    conversations = [QUESTION + answer(content) for content in contents]
+    prompts = [expected_prompt(reasoner, messages) for messages in conversations]
+    assert_as_by_hand(reasoner, conversations, prompts, contents)
     expected = [by_hand(reasoner, prompts[0], word)["mean"] for word in contents[0].split()]
-    assert relative_error(api.embed_words(reasoner, talks[:1]), np.stack(expected, 1)) < 1e-4
+    assert (
+        relative_error(api.embed_words(reasoner, conversations[:1]), np.stack(expected, 1)) < 1e-4
+    )
 
 
 def test_a_template_may_lay_out_the_tags_anew_and_drop_earlier_reasoning(reasoner):
-    talk = QUESTION + answer("<think>Hm.</think>A cat.") + QUESTION
-    talk += answer("<think>I saw it.</think>The dog.")
+    messages = QUESTION + answer("<think>Hm.</think>A cat.") + QUESTION
+    messages += answer("<think>I saw it.</think>The dog.")
     with pytest.warns(UserWarning, match="In 1 conversations .* leaves out reasoning"):
         shown = "<think>\nI saw it.\n</think>\n\nThe dog."
-        assert_as_by_hand(reasoner, [talk], [prompt_of(reasoner, talk)], [shown])
+        assert_as_by_hand(reasoner, [messages], [expected_prompt(reasoner, messages)], [shown])
 
 
 def test_a_name_that_the_template_ignores_is_counted(models, tmp_path):
@@ -130,8 +154,8 @@ def test_a_name_that_the_template_ignores_is_counted(models, tmp_path):
 
 def test_a_template_takes_arguments_of_its_own(reasoner):
     arguments = {"enable_thinking": False}
-    prompt = prompt_of(reasoner, QUESTION, **arguments)
-    assert prompt != prompt_of(reasoner, QUESTION)
+    prompt = expected_prompt(reasoner, QUESTION, **arguments)
+    assert prompt != expected_prompt(reasoner, QUESTION)
     assert_as_by_hand(
         reasoner, ["Who sat?"], [prompt], ["Who sat?"], chat_template_kwargs=arguments
     )
@@ -151,8 +175,12 @@ def test_an_argument_that_would_do_nothing_is_refused(reasoner, options, message
 
 
 def test_a_study_keeps_the_arguments_for_its_report_and_its_probe(reasoner, here, capsys):
-    talks = [user(f"Did {n} {noun}s sit?") for n in range(30) for noun in ("dog", "cat")]
-    rows = [{"messages": talk, "label": "ab"[n % 2]} for n, talk in enumerate(talks)]
+    conversations = [
+        user(f"Did {n} {noun}s sit?") for n, noun in product(range(30), ("dog", "cat"))
+    ]
+    rows = [
+        {"messages": messages, "label": "ab"[n % 2]} for n, messages in enumerate(conversations)
+    ]
     Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
     arguments = {"enable_thinking": False}
     entry = {"source": str(reasoner), "chat_template_kwargs": arguments, "pooling": "end"}
@@ -168,24 +196,26 @@ def test_a_study_keeps_the_arguments_for_its_report_and_its_probe(reasoner, here
 
 
 def test_the_words_of_a_conversation_are_embedded_in_it(reasoner, read):
-    talk = QUESTION + answer("The  old dog.")
-    prompt = prompt_of(reasoner, talk)
+    messages = QUESTION + answer("The  old dog.")
+    prompt = expected_prompt(reasoner, messages)
     words = ["The", "old", "dog."]
     expected = np.stack([by_hand(reasoner, prompt, word)["mean"] for word in words], 1)
-    corpus = pickle.loads(pickle.dumps(read("a.jsonl", json.dumps({"messages": talk, "label": 1}))))
-    for given in ([talk], corpus["text"], corpus["words"], corpus["words"].tolist()):
+    corpus = read("a.jsonl", json.dumps({"messages": messages, "label": 1}))
+    # The words must remember their conversation even after they have been pickled.
+    corpus = pickle.loads(pickle.dumps(corpus))
+    for given in ([messages], corpus["text"], corpus["words"], corpus["words"].tolist()):
         assert relative_error(api.embed_words(reasoner, given), expected) < 1e-4
     with pytest.raises(ValueError, match="Conversations can be embedded and probed"):
         api.surprisal(reasoner, corpus["words"])
 
 
 def test_a_last_message_may_be_given_as_words(reasoner):
-    prompt = prompt_of(reasoner, QUESTION + answer("The dog ."))
+    prompt = expected_prompt(reasoner, QUESTION + answer("The dog ."))
     expected = np.stack(
         [by_hand(reasoner, prompt, word)["mean"] for word in ("The", "dog", ".")], 1
     )
-    found = api.embed_words(reasoner, [QUESTION + answer(["The", "dog", "."])])
-    assert relative_error(found, expected) < 1e-4
+    vectors = api.embed_words(reasoner, [QUESTION + answer(["The", "dog", "."])])
+    assert relative_error(vectors, expected) < 1e-4
 
 
 @pytest.mark.parametrize(

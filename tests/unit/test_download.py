@@ -1,3 +1,5 @@
+"""Downloads are checked, retried and cached, and archives give only the files asked for."""
+
 import hashlib
 import io
 import subprocess
@@ -17,56 +19,89 @@ CHECKSUM = f"sha256: '{hashlib.sha256(CONTENT).hexdigest()}'"
 MEMBERS = "[{path: in/a.txt}, {path: b.txt, split: test}]"
 PACKED = {"in/a.txt": "One.", "in/a.txt.old": "Unread.", "b.txt": "Two."}
 UNPACKED = [["One.", "train"], ["Two.", "test"]]
+ERROR_STATUSES = {"missing": 404, "limit": 429, "busy": 503}
 
 
 def pack(kind, files=PACKED):
+    """Returns the bytes of an archive.
+
+    Args:
+        kind: "zip", or the compression of a tar archive, which is "" for none.
+        files: By path, each file's text. In a tar archive, None makes a link that leads out of it.
+    """
     stream = io.BytesIO()
     if kind == "zip":
         with zipfile.ZipFile(stream, "w") as archive:
             for name, text in files.items():
                 archive.writestr(name, text)
-    else:
-        with tarfile.open(fileobj=stream, mode=f"w:{kind}") as archive:
-            for name, text in files.items():
-                entry = tarfile.TarInfo(f"./{name}")
-                if text is None:
-                    entry.type, entry.linkname = tarfile.SYMTYPE, "../../../m.yaml"
-                entry.size = len(text or "")
-                archive.addfile(entry, io.BytesIO((text or "").encode()))
+        return stream.getvalue()
+
+    with tarfile.open(fileobj=stream, mode=f"w:{kind}") as archive:
+        for name, text in files.items():
+            entry = tarfile.TarInfo(f"./{name}")
+            if text is None:
+                entry.type = tarfile.SYMTYPE
+                entry.linkname = "../../../m.yaml"
+            content = (text or "").encode()
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
     return stream.getvalue()
+
+
+class ScriptedHandler(BaseHTTPRequestHandler):
+    """Answers each request as the next entry of its server's `script` says."""
+
+    def do_GET(self):
+        self.server.requested_paths.append(self.path)
+        action = self.server.script.pop(0)
+        body = action if isinstance(action, bytes) else CONTENT
+        self.send_response(ERROR_STATUSES.get(action, 200))
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if action == "cut":
+            body = body[:5]
+        elif action == "wrong":
+            body = body.upper()
+        self.wfile.write(body)
+
+    def log_message(self, *args):
+        """Keeps requests out of the output, which one test requires to be empty."""
+
+
+class ScriptedServer(HTTPServer):
+    """A local server, with ways to read a corpus from it.
+
+    Attributes:
+        script: The answers to come: bytes to send, "whole", "cut" or "wrong" for `CONTENT` in that
+            state, or a key of `ERROR_STATUSES`.
+        requested_paths: What has been asked for so far.
+    """
+
+    def __init__(self, manifest_path):
+        super().__init__(("127.0.0.1", 0), ScriptedHandler)
+        self.manifest_path = manifest_path
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.script = []
+        self.requested_paths = []
+
+    def read(self, checksum=CHECKSUM):
+        """Reads a manifest of one text file, and returns its sentences."""
+        self.manifest_path.write_text(
+            f"url: {self.url}/up\nmirror: set\nfiles: [{{path: a.txt, {checksum}}}]"
+        )
+        return list(read_corpus(self.manifest_path)["text"])
+
+    def unpack(self, members=MEMBERS, checksum=""):
+        """Reads a manifest of one archive, and returns the text and the split of each sentence."""
+        entry = f"path: all, split: train, members: {members}, {checksum}"
+        self.manifest_path.write_text(f"url: {self.url}\nfiles: [{{{entry}}}]")
+        return read_corpus(self.manifest_path)[["text", "split"]].to_numpy().tolist()
 
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    """Answers each request as the next word of its `script` says, or with its next bytes."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.asked.append(self.path)
-            action = server.script.pop(0)
-            whole = action if isinstance(action, bytes) else CONTENT
-            self.send_response({"missing": 404, "limit": 429, "busy": 503}.get(action, 200))
-            self.send_header("Content-Length", str(len(whole)))
-            self.end_headers()
-            self.wfile.write({"cut": whole[:5], "wrong": whole.upper()}.get(action, whole))
-
-        def log_message(self, *args):
-            pass
-
-    def read(checksum=CHECKSUM):
-        (tmp_path / "m.yaml").write_text(
-            f"url: {server.url}/up\nmirror: set\nfiles: [{{path: a.txt, {checksum}}}]"
-        )
-        return list(read_corpus(tmp_path / "m.yaml")["text"])
-
-    def unpack(members=MEMBERS, checksum=""):
-        entry = f"path: all, split: train, members: {members}, {checksum}"
-        (tmp_path / "m.yaml").write_text(f"url: {server.url}\nfiles: [{{{entry}}}]")
-        return read_corpus(tmp_path / "m.yaml")[["text", "split"]].to_numpy().tolist()
-
-    server = HTTPServer(("127.0.0.1", 0), Handler)
-    server.asked, server.script, server.read, server.unpack = [], [], read, unpack
-    server.url = f"http://127.0.0.1:{server.server_port}"
+    """Gives a running `ScriptedServer`, with an empty cache, no mirror and no pause to retry."""
+    server = ScriptedServer(tmp_path / "m.yaml")
     monkeypatch.setenv("LAYERSCOPE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("LAYERSCOPE_MIRROR", raising=False)
@@ -77,10 +112,14 @@ def server(tmp_path, monkeypatch):
     server.server_close()
 
 
+def files_under(folder):
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
 def test_a_download_is_retried_and_then_cached(server):
     server.script = ["cut", "busy", "whole"]
     assert server.read() == server.read() == ["One sentence.", "Another one."]
-    assert len(server.asked) == 3
+    assert len(server.requested_paths) == 3
 
 
 @pytest.mark.parametrize(
@@ -96,15 +135,12 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(server, tmp_path, 
     server.script = script
     with pytest.raises(ValueError, match=f"(?s){cause}.*LAYERSCOPE_MIRROR"):
         server.read()
-    assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+    assert not files_under(tmp_path / "cache")
 
 
 def test_git_blob_ids_are_gits_own(server):
-    blob = (
-        subprocess.run(["git", "hash-object", "--stdin"], input=CONTENT, capture_output=True)
-        .stdout.decode()
-        .strip()
-    )
+    git = subprocess.run(["git", "hash-object", "--stdin"], input=CONTENT, capture_output=True)
+    blob = git.stdout.decode().strip()
     server.script = ["wrong", "whole"]
     with pytest.raises(ValueError, match="checksum"):
         server.read(f"git_blob: '{blob}'")
@@ -120,14 +156,14 @@ def test_a_mirror_folder_comes_first_and_is_checked_too(server, tmp_path, monkey
     copy.write_bytes(b"other")
     with pytest.raises(ValueError, match="does not match"):
         server.read()
-    assert not server.asked
+    assert not server.requested_paths
 
 
 def test_a_mirror_url_comes_first(server, monkeypatch):
     monkeypatch.setenv("LAYERSCOPE_MIRROR", f"{server.url}/mirror")
     server.script = ["missing", "whole"]
     assert len(server.read()) == 2
-    assert server.asked == ["/mirror/set/a.txt", "/up/a.txt"]
+    assert server.requested_paths == ["/mirror/set/a.txt", "/up/a.txt"]
 
 
 def test_the_released_cache_is_used_and_a_stale_file_in_it_replaced(server, tmp_path, capfd):
@@ -137,7 +173,7 @@ def test_the_released_cache_is_used_and_a_stale_file_in_it_replaced(server, tmp_
     cached.write_bytes(CONTENT)
     mode = cached.stat().st_mode
     assert len(server.read()) == 2
-    assert not server.asked
+    assert not server.requested_paths
     cached.write_bytes(b"stale")
     server.script = ["whole"]
     assert len(server.read()) == 2
@@ -164,7 +200,8 @@ def test_an_archives_members_are_read_with_their_splits(server, kind):
 
 def test_a_changed_archive_is_unpacked_again(server):
     for text in ("Old.", "New."):
-        server.script = [archive := pack("zip", PACKED | {"b.txt": text})]
+        archive = pack("zip", PACKED | {"b.txt": text})
+        server.script = [archive]
         checksum = f"sha256: '{hashlib.sha256(archive).hexdigest()}'"
         assert server.unpack(checksum=checksum)[1] == [text, "test"]
 
@@ -211,4 +248,4 @@ def test_a_bad_archive_or_member_is_refused(server, tmp_path, archive, members, 
     server.script = [archive]
     with pytest.raises(InputError, match=message):
         server.unpack(members)
-    assert not [path for path in (tmp_path / "cache/unpacked").rglob("*") if path.is_file()]
+    assert not files_under(tmp_path / "cache/unpacked")

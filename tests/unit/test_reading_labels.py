@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import product
 
 import pandas as pd
 import pytest
@@ -13,14 +14,17 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 TEXTS = [f"the {animal} sleeps ." for animal in "cat dog owl hen fox elk".split()]
 
 
-def lines(form, labels):
-    return "".join(form.format(*row) + "\n" for row in zip(labels, TEXTS, strict=True))
+def labelled_lines(form, labels):
+    """Returns a line for each of `TEXTS`. `form` places the label as {0} and the text as {1}."""
+    pairs = zip(labels, TEXTS, strict=True)
+    return "".join(form.format(label, text) + "\n" for label, text in pairs)
 
 
 @pytest.mark.parametrize("form", ["__label__{} {}", "__label__{} , {}", "{1} __label__{0}"])
 def test_fasttext_labels(read, form):
-    frame = read("a.train", lines(form, "abcdef"))
-    assert (list(frame["text"]), list(frame["label"])) == (TEXTS, list("abcdef"))
+    frame = read("a.train", labelled_lines(form, "abcdef"))
+    assert list(frame["text"]) == TEXTS
+    assert list(frame["label"]) == list("abcdef")
 
 
 def test_fasttext_needs_one_label_a_line(read):
@@ -31,16 +35,17 @@ def test_fasttext_needs_one_label_a_line(read):
 @pytest.mark.parametrize("classes", [("0", "1"), ("-1", "+1"), ("neg", "pos"), ("NUM:a", "LOC:b")])
 @pytest.mark.parametrize("form", ["{} {}", "{}\t{}"])
 def test_a_bare_label_before_each_text(read, form, classes):
-    content = lines(form, sorted(classes * 3))
+    content = labelled_lines(form, sorted(classes * 3))
     with pytest.warns(UserWarning, match="first word of each line is read as its label"):
         frame = read("a.txt", content)
-    assert (list(frame["text"]), list(frame["label"])) == (TEXTS, sorted(classes * 3))
+    assert list(frame["text"]) == TEXTS
+    assert list(frame["label"]) == sorted(classes * 3)
     assert list(read("a.txt", content, format="text")["text"]) == content.splitlines()
 
 
 @pytest.mark.parametrize("firsts", [["The", "A"] * 3, ["so", "and"] * 3, "123456"])
 def test_first_words_that_are_no_labels_stay_in_the_text(read, firsts):
-    content = lines("{} {}", firsts)
+    content = labelled_lines("{} {}", firsts)
     assert list(read("a.txt", content)["text"]) == content.splitlines()
     assert list(read("a.txt", content, format="label_first")["label"]) == list(firsts)
 
@@ -62,7 +67,8 @@ def test_sentiment_trees_give_a_label_and_no_syntax(read):
 
 def test_a_no_break_space_may_also_part_a_tag_from_its_word(read):
     frame = read("a.mrg", "(S\xa0(CD\xa010\xa0000)\xa0(NNS cats))")
-    assert (frame["words"][0], frame["xpos"][0]) == (["10\xa0000", "cats"], ["CD", "NNS"])
+    assert frame["words"][0] == ["10\xa0000", "cats"]
+    assert frame["xpos"][0] == ["CD", "NNS"]
 
 
 @pytest.mark.parametrize("order", ["", "word_id"])
@@ -75,15 +81,16 @@ def test_a_no_break_space_may_also_part_a_tag_from_its_word(read):
     ],
 )
 def test_sentence_ids_may_restart(read, column, places, options, order):
-    rows = [
-        (place, number, at, f"{place}{number}{at}")
-        for place in places
-        for number in (1, 2)
-        for at in (1, 2)
-    ]
+    rows = []
+    expected = []
+    for place, sentence_id in product(places, (1, 2)):
+        words = [f"{place}{sentence_id}{word_id}" for word_id in (1, 2)]
+        expected.append(" ".join(words))
+        for word_id, word in enumerate(words, start=1):
+            rows.append((place, sentence_id, word_id, word))
     table = pd.DataFrame(rows, columns=[column, "sentence_id", order or "id", "word"])
     frame = read("a.csv", table.to_csv(index=False), **options)
-    assert list(frame["text"]) == [f"{p}{n}1 {p}{n}2" for p in places for n in (1, 2)]
+    assert list(frame["text"]) == expected
 
 
 def test_ids_that_restart_in_no_known_column_name_the_option(read):
@@ -99,7 +106,8 @@ def test_a_gap_among_numbers_is_a_missing_label_if_those_may_be_skipped(read):
     with pytest.raises(InputError, match="Mend that cell, set `empty_labels: skip`"):
         read("a.csv", content)
     frame = read("a.csv", content, empty_labels="skip", label_columns=["score", "region"])
-    assert (list(frame["score"].fillna(0)), list(frame["region"])) == ([0, 1.5], ["NA", "EU"])
+    assert list(frame["score"].fillna(0)) == [0, 1.5]
+    assert list(frame["region"]) == ["NA", "EU"]
     frame = read("a.csv", "text,rater1,rater2\na,NA,2\nb,1,2\n", empty_labels="skip")
     assert list(frame["label"]) == [2, 1.5]
 
@@ -107,7 +115,9 @@ def test_a_gap_among_numbers_is_a_missing_label_if_those_may_be_skipped(read):
 def test_numbers_by_word_are_floats_and_classes_by_word_are_not(read):
     content = "sentence_id,word,TRT,skipped\n1,It,NA,1\n1,rains,2.5,0\n"
     (row,) = read("a.csv", content, empty_labels="skip").itertuples()
-    assert (math.isnan(row.TRT[0]), row.TRT[1], row.skipped) == (True, 2.5, ["1", "0"])
+    assert math.isnan(row.TRT[0])
+    assert row.TRT[1] == 2.5
+    assert row.skipped == ["1", "0"]
     with pytest.warns(UserWarning, match="'TRT' holds numbers, but also 'NA'"):
         assert read("a.csv", content)["TRT"][0] == ["NA", "2.5"]
 
@@ -115,14 +125,18 @@ def test_numbers_by_word_are_floats_and_classes_by_word_are_not(read):
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
 def test_a_test_file_with_hidden_labels_is_left_out(tmp_path, suffix):
     for split, labels in (("train", [0, 1] * 3), ("test", [-1] * 6)):
-        table, path = pd.DataFrame({"text": TEXTS, "label": labels}), tmp_path / f"{split}.{suffix}"
+        table = pd.DataFrame({"text": TEXTS, "label": labels})
+        path = tmp_path / f"{split}.{suffix}"
         if suffix == "jsonl":
             table.to_json(path, orient="records", lines=True)
+        elif suffix == "csv":
+            table.to_csv(path)
         else:
-            getattr(table, f"to_{suffix}")(path)
+            table.to_parquet(path)
     with pytest.warns(UserWarning, match="test split hides its 'label': all 6 rows"):
         frame = read_corpus(tmp_path)
-    assert (set(frame["split"]), set(frame["label"])) == ({"train"}, {"0", "1"})
+    assert set(frame["split"]) == {"train"}
+    assert set(frame["label"]) == {"0", "1"}
 
 
 @pytest.mark.parametrize(
@@ -146,7 +160,7 @@ def test_minimal_pairs_give_two_rows_in_one_document(read):
         {"sentence_good": f"{n} cats sleep", "sentence_bad": f"{n} cats sleeps", "UID": "agree"}
         for n in (2, 3)
     ]
-    numbered = [pair | {"pairID": at} for at, pair in enumerate(pairs)]
+    numbered = [pair | {"pairID": number} for number, pair in enumerate(pairs)]
     for frame in (
         read("a.jsonl", "\n".join(map(json.dumps, numbered))),
         read("a.csv", pd.DataFrame(pairs).to_csv()),

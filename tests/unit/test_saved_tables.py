@@ -22,8 +22,10 @@ CSV = TABLE.to_csv(index=False)
 WORDS = [["It's", "a", '"cat"', ",", "\\"], ["[", "naïve", "😀", "]", "nan"]]
 
 
-def assert_is_the_table(frame, label="label"):
-    assert (list(frame["text"]), list(frame[label])) == (TEXTS, LABELS)
+def assert_is_the_table(frame):
+    """Checks that a corpus has the texts and the labels of `TABLE`."""
+    assert list(frame["text"]) == TEXTS
+    assert list(frame["label"]) == LABELS
 
 
 @pytest.mark.parametrize("indent", [None, 2])
@@ -81,15 +83,19 @@ def test_a_folder_takes_compressed_splits_but_no_second_copy(tmp_path):
 @pytest.mark.parametrize(("name", "mark"), [("a.tsv", "\t"), ("a.txt", " "), ("a.csv", ",")])
 def test_write_table_of_r(read, name, mark, row_names):
     rows = [['"text"', '"label"']]
-    for at, text in enumerate(TEXTS):
-        quoted = '"' + text.replace('"', '\\"') + '"'
-        rows.append([*([f'"{row_names[at]}"'] if row_names else []), quoted, LABELS[at]])
+    for index, text in enumerate(TEXTS):
+        escaped = text.replace('"', '\\"')
+        row = [f'"{escaped}"', LABELS[index]]
+        if row_names:
+            row.insert(0, f'"{row_names[index]}"')
+        rows.append(row)
     assert_is_the_table(read(name, "\n".join(map(mark.join, rows))))
 
 
 def test_write_table_without_quotes_or_labels(read):
     frame = read("a.txt", "sentence_id word TRT\n1 7 It 0.5\n2 7 rains 1.5\n")
-    assert (frame["text"][0], frame["TRT"][0]) == ("It rains", [0.5, 1.5])
+    assert frame["text"][0] == "It rains"
+    assert frame["TRT"][0] == [0.5, 1.5]
     assert list(read("a.txt", '"text"\n"1" "It rains"\n"2" "No"\n')["text"]) == ["It rains", "No"]
 
 
@@ -122,16 +128,15 @@ def test_lists_that_were_printed_into_cells(read, show):
     cells = {"tokens": WORDS, "tags": [list("abcde")] * 2, "time_label": times}
     printed = pd.DataFrame({name: list(map(show, lists)) for name, lists in cells.items()})
     frame = read("a.csv", printed.to_csv())
-    assert (list(frame["words"]), list(frame["time_label"])) == (WORDS, times)
+    assert list(frame["words"]) == WORDS
+    assert list(frame["time_label"]) == times
     assert frame["tags"][1] == list("abcde")
 
 
 def test_brackets_that_are_no_list_of_words_stay_text(read):
     frame = read("a.csv", 'text,label\n[laughs],"[1, 0]"\n[1],"[0, 1]"\n')
-    assert (list(frame["text"]), list(frame["label"])) == (
-        ["[laughs]", "[1]"],
-        ["[1, 0]", "[0, 1]"],
-    )
+    assert list(frame["text"]) == ["[laughs]", "[1]"]
+    assert list(frame["label"]) == ["[1, 0]", "[0, 1]"]
     with pytest.raises(InputError, match="line 4: the cell under 'tokens' is not a whole list"):
         read("a.csv", "tokens\n['a' 'b']\n['c']\n['a' ... 'z']\n")
 
@@ -159,7 +164,8 @@ def test_quoting_settles_lines_that_could_be_rows(read):
 def test_the_column_beside_the_label_is_the_text(read, name, classes, title):
     content = pd.DataFrame({"claim": TEXTS, "label": classes * 3}).to_csv(index=False)
     frame = read(name, title + content)
-    assert (list(frame["text"]), list(frame["label"])) == (TEXTS, list(classes * 3))
+    assert list(frame["text"]) == TEXTS
+    assert list(frame["label"]) == list(classes * 3)
 
 
 def test_of_several_columns_the_one_with_sentences_is_the_text(read):
@@ -196,7 +202,8 @@ def test_columns_go_by_number_without_a_header(read):
     assert_is_the_table(frame)
     assert set(frame["split"]) == {"train"}
     frame = read("a.tsv", content, header=False, text_column=3, label_columns=[0, 1], regression=1)
-    assert (frame["column_0"][0], frame["column_1"][0]) == ("gj04", 1.0)
+    assert frame["column_0"][0] == "gj04"
+    assert frame["column_1"][0] == 1.0
     with pytest.raises(InputError, match=r"names no column '3'.*`header: false`"):
         read("a.tsv", content, text_column=3)
 
@@ -214,7 +221,8 @@ def test_prose_is_not_a_table(read, content):
     assert list(read("a.txt", content)["text"]) == content.splitlines()
 
 
-def workbook(path, *rows):
+def save_workbook(path, *rows):
+    """Saves the rows as the only sheet of a workbook, and returns its path."""
     book = openpyxl.Workbook()
     for row in rows:
         book.active.append(row)
@@ -224,13 +232,15 @@ def workbook(path, *rows):
 
 def test_a_workbooks_line_breaks_are_those_of_a_csv(tmp_path):
     rows = [["text", "label_x000D_"], ["One_x000D_\ntwo a_x0041_", "yes_x000D_"]]
-    (row,) = read_corpus(workbook(tmp_path / "a.xlsx", *rows)).itertuples()
-    assert (row.text, row.label) == ("One\ntwo a_x0041_", "yes")
+    (row,) = read_corpus(save_workbook(tmp_path / "a.xlsx", *rows)).itertuples()
+    assert row.text == "One\ntwo a_x0041_"
+    assert row.label == "yes"
 
 
 @pytest.mark.parametrize(("trim", "texts"), [(True, ["A b", "C"]), (False, ["A b ", " C"])])
 def test_trim_decides_for_both_texts_and_never_for_a_label(tmp_path, trim, texts):
-    (path := tmp_path / "a.csv").write_text('a,b,label\n"A b "," C"," yes "\nD,E,no\n')
+    path = tmp_path / "a.csv"
+    path.write_text('a,b,label\n"A b "," C"," yes "\nD,E,no\n')
     frame = read_corpus(path, text_column="a", second_text_column="b", trim=trim)
     assert [frame["text"][0], frame["second"][0]] == texts
     assert list(frame["label"]) == ["yes", "no"]
@@ -238,10 +248,11 @@ def test_trim_decides_for_both_texts_and_never_for_a_label(tmp_path, trim, texts
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.csv"])
 def test_a_spreadsheets_error_is_no_label(tmp_path, name):
-    path, rows = tmp_path / name, [["text", "label"], ["One", "yes"], ["Two", "#N/A"]]
+    path = tmp_path / name
+    rows = [["text", "label"], ["One", "yes"], ["Two", "#N/A"]]
     path.write_text("\n".join(map(",".join, rows)))
     if name == "a.xlsx":
-        workbook(path, *rows)
+        save_workbook(path, *rows)
     with pytest.raises(InputError, match=r"line 3: .* holds the error #N/A.*`empty_labels: skip`"):
         read_corpus(path)
     assert list(read_corpus(path, empty_labels="skip")["label"].isna()) == [False, True]
@@ -249,7 +260,7 @@ def test_a_spreadsheets_error_is_no_label(tmp_path, name):
 
 def test_a_spreadsheets_error_is_no_text(tmp_path):
     with pytest.raises(InputError, match="line 2: the cell under 'text' holds the error #NAME"):
-        read_corpus(workbook(tmp_path / "a.xlsx", ["text", "label"], ["#NAME?", "yes"]))
+        read_corpus(save_workbook(tmp_path / "a.xlsx", ["text", "label"], ["#NAME?", "yes"]))
 
 
 @pytest.mark.parametrize(
@@ -263,7 +274,8 @@ def test_a_spreadsheets_error_is_no_text(tmp_path):
 )
 def test_a_table_of_tagged_words_is_not_taken_for_another_format(read, content):
     (row,) = read("a.txt", content).itertuples()
-    assert (row.words, row.tag) == (["Ada", "left"], ["B-PER", "O"])
+    assert row.words == ["Ada", "left"]
+    assert row.tag == ["B-PER", "O"]
 
 
 def test_a_header_keeps_a_table_from_being_read_as_labelled_lines(read):

@@ -21,7 +21,8 @@ STYLES = {
 }
 
 
-def predicted(model, file):
+def predict(model, file):
+    """Runs `layerscope predict` on a file, and returns the table that it wrote."""
     write_predictions(model, Path(file), Path("out.csv"), {}, "cpu", {"layer": None})
     return pd.read_csv("out.csv", dtype={"word": str})
 
@@ -30,41 +31,43 @@ def predicted(model, file):
 @pytest.mark.slow
 def test_a_probe_and_a_tuned_model_get_the_words_that_they_were_trained_on(style, models, here):
     words = STYLES[style]
-    rows = [
-        {"tokens": [str(n), *words], "tags": ["xy"[at % 2] for at in range(len(words) + 1)]}
-        for n in range(60)
-    ]
+    tags = ["xy"[index % 2] for index in range(len(words) + 1)]
+    rows = [{"tokens": [str(number), *words], "tags": tags} for number in range(60)]
     Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    changes = {"models": {"m": {"source": str(models / "gpt2")}}, "tasks.build": "none"}
-    changes |= {"corpora": {"a": {"source": "a.jsonl"}}, "probe.baselines": []}
+    changes = {
+        "models": {"m": {"source": str(models / "gpt2")}},
+        "tasks.build": "none",
+        "corpora": {"a": {"source": "a.jsonl"}},
+        "probe.baselines": [],
+    }
     study = run_study(changes | {"words.models": ["m"], "words.structural": False})
     Path("new.txt").write_text(TEXT)
-    found = predicted("m", "new.txt")
-    assert found["word"].tolist() == words
+    predictions = predict("m", "new.txt")
+    assert predictions["word"].tolist() == words
     probe = study.probe().at(study.probe().chosen_layer)
     expected = probe.predict_proba(api.embed_words(models / "gpt2", [words]))[0]
-    np.testing.assert_allclose(found[["p_x", "p_y"]], expected, atol=1e-4)
+    np.testing.assert_allclose(predictions[["p_x", "p_y"]], expected, atol=1e-4)
 
     Path("given.jsonl").write_text(json.dumps({"tokens": ["See", "U.S.", "Iran."]}))
-    assert predicted("m", "given.jsonl")["word"].tolist() == ["See", "U.S.", "Iran."]
+    assert predict("m", "given.jsonl")["word"].tolist() == ["See", "U.S.", "Iran."]
 
     tuning = {"tuned": {"base": "m", "source": "a.jsonl", "epochs": 1, "seeds": [0]}}
     write_params(changes | {"finetune": tuning})
     run_stage("finetune", "tuned")
-    assert predicted("tuned", "new.txt")["word"].tolist() == words
+    assert predict("tuned", "new.txt")["word"].tolist() == words
 
 
 def test_a_treebanks_text_keeps_its_own_spacing():
     trained = Sentence(
         "l'eau coule.", ["l'", "eau", "coule", "."], [(0, 2), (2, 5), (6, 11), (11, 12)]
     )
-    found = split_alike(Sentence.from_text("L'air, dit-il..."), splitting_of([trained]))
-    assert found.text == "L'air, dit-il..."
-    assert found.words == ["L'", "air", ",", "dit-il", "..."]
-    assert [found.text[start:end] for start, end in found.spans] == found.words
+    sentence = split_alike(Sentence.from_text("L'air, dit-il..."), splitting_of([trained]))
+    assert sentence.text == "L'air, dit-il..."
+    assert sentence.words == ["L'", "air", ",", "dit-il", "..."]
+    assert [sentence.text[start:end] for start, end in sentence.spans] == sentence.words
 
 
 def test_an_abbreviation_keeps_its_full_stop():
     trained = [Sentence.from_words(text.split()) for text in ("Dr. No said no .", "Yes , no .")]
-    found = split_alike(Sentence.from_text("Dr. Who (U.S.) said no."), splitting_of(trained))
-    assert found.words == ["Dr.", "Who", "(", "U.S.", ")", "said", "no", "."]
+    sentence = split_alike(Sentence.from_text("Dr. Who (U.S.) said no."), splitting_of(trained))
+    assert sentence.words == ["Dr.", "Who", "(", "U.S.", ")", "said", "no", "."]

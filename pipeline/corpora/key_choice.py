@@ -1,0 +1,223 @@
+"""Chooses which of the proposed keys groups the rows of a table, if any does.
+
+A key fits if it passes all of these tests:
+
+1. It links enough rows that have different texts.
+2. It makes enough groups, and no huge one, so that they can be dealt into splits.
+3. It keeps together the rows that have the same text.
+4. A probe could tell a row's group from its text. A trusted key is spared this test.
+5. Each class still lies in enough groups to be learned and tested.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from pipeline.corpora.cells import holds_numbers
+from pipeline.corpora.decoding import Guess
+from pipeline.corpora.key_candidates import MIN_GROUPS, WORD, Key
+from pipeline.corpora.labels import MAX_INTEGER_CLASSES
+from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.stored import CorpusInfo
+
+_MIN_LINKED_SHARE = 0.1
+# A key that is not trusted needs more values than a list of topics has.
+_MIN_UNTRUSTED_GROUPS = 25
+# With one value in more of the rows than this, a column is a topic or a condition.
+_MAX_GROUP_SHARE = 0.25
+# The share of rows whose text must lie within one group.
+_MIN_NESTED_SHARE = 0.9
+# The share of groups that must show in their texts.
+_MIN_VISIBLE_SHARE = 0.8
+# A class needs a group in each of the three splits.
+_MIN_GROUPS_PER_CLASS = 3
+# Classes that have too few groups may hold up to this share of the rows.
+_NEGLIGIBLE_SHARE = 0.02
+
+_Groups = dict[str, list[int]]
+"""For each value of a key, the indices of its rows."""
+
+
+class _Rank(NamedTuple):
+    """How good a fitting key is. Ranks compare field by field, and the greatest wins."""
+
+    is_preferred: bool
+    linked_share: float
+    group_count: int
+    is_column: bool
+
+
+class _Fit(NamedTuple):
+    """A key that passed the tests, with its value for each row."""
+
+    key: Key
+    values: list[str]
+    rank: _Rank
+
+
+def choose_key(keys: list[Key], rows: Sequence[Sentence], info: CorpusInfo) -> Key | None:
+    """Returns the key that links the most rows in the most groups, or a trusted one around it.
+
+    Args:
+        keys: The keys to try.
+        rows: The table's rows, or as many of the first as fit in memory.
+        info: It gets a warning if a trusted column is turned down because of the labels.
+    """
+    words = [WORD.findall(row.text.casefold()) for row in rows]
+    # Texts that differ only in case, spacing or punctuation count as one.
+    texts = ["".join(row_words) or row.text for row_words, row in zip(words, rows, strict=True)]
+    rows_per_word = Counter(chain.from_iterable(map(set, words)))
+    # Pairs of texts are otherwise grouped by their first text, and all of them must stay so.
+    min_nested_share = 1 if info.second_text_column else _MIN_NESTED_SHARE
+
+    fits = []
+    for key in keys:
+        values = [key.value_of(row) for row in rows]
+        groups = _group_rows(values)
+        linked_share = _linked_share(groups, rows, texts)
+        if linked_share < _MIN_LINKED_SHARE or not _can_be_split(key, groups, len(rows)):
+            continue
+        if _nested_share(texts, values) < min_nested_share:
+            continue
+        if not key.is_trusted and not _shows_in_texts(key, groups, rows, words, rows_per_word):
+            continue
+        if _keeps_classes(key, values, rows, info):
+            rank = _Rank(
+                is_preferred=not key.is_last_resort,
+                linked_share=round(linked_share, 1),
+                group_count=len(groups),
+                is_column=bool(key.column),
+            )
+            fits.append(_Fit(key, values, rank))
+    if not fits:
+        return None
+
+    best = max(fits, key=lambda fit: fit.rank)
+    # A trusted key whose groups contain the best one's, as authors contain essays, is safer.
+    for fit in fits:
+        if fit.key.is_trusted and all(fit.values) and _nested_share(best.values, fit.values) == 1:
+            best = fit
+    return best.key
+
+
+def _group_rows(values: Sequence[str]) -> _Groups:
+    """Groups the rows by their values. A row without a value is in no group."""
+    groups = defaultdict(list)
+    for index, value in enumerate(values):
+        if value:
+            groups[value].append(index)
+    return groups
+
+
+def _linked_share(groups: _Groups, rows: Sequence[Sentence], texts: Sequence[str]) -> float:
+    """Returns the share of rows whose group holds different texts.
+
+    Those texts must be in the same given split, since a row's id may restart in each split.
+    """
+    linked_rows = 0
+    for members in groups.values():
+        texts_in_splits = {(rows[index].split, texts[index]) for index in members}
+        splits = {split for split, _ in texts_in_splits}
+        if len(texts_in_splits) > len(splits):
+            linked_rows += len(members)
+    return linked_rows / len(rows)
+
+
+def _can_be_split(key: Key, groups: _Groups, row_count: int) -> bool:
+    """Tells whether the groups are many and small enough to be dealt into splits."""
+    min_groups = MIN_GROUPS if key.is_trusted else _MIN_UNTRUSTED_GROUPS
+    if len(groups) < min_groups:
+        return False
+    largest_group = max(len(members) for members in groups.values())
+    return largest_group <= _MAX_GROUP_SHARE * row_count
+
+
+def _nested_share(inner: Sequence[str], outer: Sequence[str]) -> float:
+    """Returns the share of rows whose `inner` value is "" or goes with only one `outer` value."""
+    distinct_pairs = set(zip(inner, outer, strict=True))
+    outer_counts = Counter(value for value, _ in distinct_pairs)
+    nested_rows = sum(1 for value in inner if not value or outer_counts[value] == 1)
+    return nested_rows / len(inner)
+
+
+def _shows_in_texts(
+    key: Key,
+    groups: _Groups,
+    rows: Sequence[Sentence],
+    words: Sequence[list[str]],
+    rows_per_word: Counter[str],
+) -> bool:
+    """Tells whether a probe could tell a row's group from its text, in most groups of several rows.
+
+    It could if the rows share a word that is rare outside them, or all contain the column's value.
+
+    Args:
+        key: The key that made `groups`.
+        groups: The indices of each group's rows.
+        rows: All rows.
+        words: Each row's words, in lower case.
+        rows_per_word: In how many rows each word occurs.
+    """
+    shared_groups = {value: members for value, members in groups.items() if len(members) > 1}
+    visible_groups = 0
+    for value, members in shared_groups.items():
+        common_words = set.intersection(*(set(words[index]) for index in members))
+        if any(rows_per_word[word] < 2 * len(members) for word in common_words):
+            visible_groups += 1
+        # The word in a template's slot is in its text by definition, so only a column counts here.
+        elif key.column is not None:
+            value_as_text = value.casefold().replace("_", " ")
+            if all(value_as_text in rows[index].text.casefold() for index in members):
+                visible_groups += 1
+    return visible_groups >= _MIN_VISIBLE_SHARE * len(shared_groups)
+
+
+def _keeps_classes(
+    key: Key, values: Sequence[str], rows: Sequence[Sentence], info: CorpusInfo
+) -> bool:
+    """Tells whether all classes could still be learned and tested. A copy of a label fails this."""
+    label_names = dict.fromkeys(chain.from_iterable(row.labels for row in rows))
+    for name in label_names:
+        class_sizes = Counter(row.labels[name] for row in rows if name in row.labels)
+        if not _is_classified(name, class_sizes, info):
+            continue
+        confined_rows = _count_confined_rows(name, class_sizes, values, rows)
+        if confined_rows <= _NEGLIGIBLE_SHARE * class_sizes.total():
+            continue
+        # With half of the rows confined, the column mirrors the label and needs no warning.
+        if key.is_trusted and key.column and confined_rows < class_sizes.total() / 2:
+            info.notes.append(
+                Guess(
+                    f"Rows that share a value of '{key.column}' are not grouped, since a class of "
+                    f"'{name}' has under three of its values. A score may come from recognising "
+                    "them. Set `document_column` to that column, or to none."
+                )
+            )
+        return False
+    return True
+
+
+def _is_classified(name: str, class_sizes: Counter[str], info: CorpusInfo) -> bool:
+    """Tells whether a label's values are classes to predict, not a quantity or a covariate."""
+    if name in info.covariates or name in info.regression:
+        return False
+    if name in info.classification:
+        return True
+    return len(class_sizes) <= MAX_INTEGER_CLASSES or not holds_numbers(list(class_sizes))
+
+
+def _count_confined_rows(
+    name: str, class_sizes: Counter[str], values: Sequence[str], rows: Sequence[Sentence]
+) -> int:
+    """Counts the rows of the classes that have enough rows for all splits, but too few groups."""
+    groups_by_class: dict[str, set[str | int]] = defaultdict(set)
+    for index, row in enumerate(rows):
+        if name in row.labels:
+            # A row without a value is a group of its own.
+            groups_by_class[row.labels[name]].add(values[index] or index)
+    confined_rows = 0
+    for label, size in class_sizes.items():
+        if size >= _MIN_GROUPS_PER_CLASS and len(groups_by_class[label]) < _MIN_GROUPS_PER_CLASS:
+            confined_rows += size
+    return confined_rows
