@@ -81,7 +81,7 @@ def effective_rank(vectors: NDArray, parts: NDArray) -> Jackknifed:
         return _undefined(len(vectors))
     if centred.shape[1] > len(centred):
         # These coordinates keep all distances, and are no more than the rows.
-        centred = np.linalg.qr(centred.T, mode="r").T
+        centred = np.transpose(np.linalg.qr(centred.T, mode="r"))
     scatter = centred.T @ centred
 
     def estimate(is_used: NDArray) -> float:
