@@ -1,4 +1,9 @@
-"""Checks on what callers pass in."""
+"""Checks the paths, sentences and conversations that callers pass to the API.
+
+Each function returns its argument in the form that the pipeline works with, or raises an
+`InputError` that names the cause. `index` is the position of a sentence in the caller's list, and
+`name` is what a message calls the argument.
+"""
 
 import os
 from collections.abc import Iterable
@@ -19,7 +24,11 @@ from pipeline.store.conversation import (
 
 
 class MessageWords(list[str]):
-    """The words of a conversation's last message, which remember the conversation."""
+    """The words of a conversation's last message, as a list that remembers the conversation.
+
+    `read_corpus` puts these in its column `words`. When that column is passed on to another call,
+    the model still reads the earlier messages.
+    """
 
     def __init__(self, words: Iterable[str] = (), conversation: str = "") -> None:
         super().__init__(words)
@@ -27,46 +36,53 @@ class MessageWords(list[str]):
 
 
 def path_of(value: Any, name: str = "path") -> Path:
+    """Accept a string or a path-like object as the path of a file or folder."""
     return Path(source_of(value, name, "the path of a file or folder"))
 
 
 def source_of(value: Any, name: str = "model", wanted: str = "a hub id or a folder") -> str:
+    """Accept a string or a path-like object. The message calls for `wanted` instead of others."""
     if not isinstance(value, str | os.PathLike):
         raise InputError(f"{name} must be {wanted}, and is a {type(value).__name__}.")
     return os.fspath(value)
 
 
 def listed(values: Any, name: str) -> list[Any]:
+    """Accept any iterable but a string, which would fall apart into characters."""
     if isinstance(values, str) or not hasattr(values, "__iter__"):
         raise InputError(f"{name} must be a list, not one {type(values).__name__}.")
     return list(values)
 
 
 def text_of(sentence: Any, index: int) -> str:
+    """Accept a string that is not blank, is not too long, and holds only whole characters."""
     if not isinstance(sentence, str) or not sentence.strip():
         raise InputError(
             f"Sentence {index} must be a string that is not empty, and is {sentence!r}."
         )
     if len(sentence) > MAX_TEXT_CHARACTERS:
         raise InputError(too_long(f"Sentence {index}"))
-    if cause := half_character(sentence):
+    cause = half_character(sentence)
+    if cause:
         raise InputError(f"Sentence {index}: {cause}")
     return str(sentence)
 
 
 def words_of(sentence: Any, index: int) -> list[str]:
+    """Accept a list of words that are not blank, and that make a text which is not too long."""
     words = listed(sentence, f"Sentence {index}")
     if not words or not all(isinstance(word, str) and word.strip() for word in words):
         raise InputError(
             f"Sentence {index} must be a list of words, none of them empty: {words!r:.80}."
         )
-    if sum(map(len, words)) + len(words) - 1 > MAX_TEXT_CHARACTERS:
+    spaces = len(words) - 1
+    if sum(map(len, words)) + spaces > MAX_TEXT_CHARACTERS:
         raise InputError(too_long(f"Sentence {index}"))
     return [text_of(word, index) for word in words]
 
 
 def prompt_text(sentence: Any, index: int) -> str:
-    """Of a string, or of a list of messages."""
+    """Accept a string, or a list of messages, which becomes the stored text of a conversation."""
     if is_message(sentence):
         raise InputError(
             f"Sentence {index} is one message. A conversation is a list of them, so one "
@@ -81,23 +97,43 @@ def prompt_text(sentence: Any, index: int) -> str:
 
 
 def sentence_with_words(given: Any, index: int) -> Sentence:
-    """From a list of words, or from a conversation, whose words are those of its last message."""
+    """Accept a list of words, or a conversation, whose words are those of its last message.
+
+    A conversation may be a list of messages, its stored text, or `MessageWords`.
+    """
     if isinstance(given, MessageWords):
-        sentence = Sentence.from_text(given.conversation)
-        if sentence.words == given:
-            return sentence
-        before = given.conversation[: last_message_start(given.conversation)]
-        return Sentence.from_words(words_of(given, index), before)
-    is_stored_form = isinstance(given, str) and is_conversation(given)
-    if not (is_stored_form or is_message(given) or _holds_messages(given)):
-        return Sentence.from_words(words_of(given, index))
-    content = given[-1].get("content") if _holds_messages(given) and is_message(given[-1]) else None
-    if not (isinstance(content, list) and all(isinstance(word, str) for word in content)):
+        return _sentence_from_message_words(given, index)
+    if _holds_messages(given):
+        return _sentence_from_messages(given, index)
+    # A single message is passed on too, because `prompt_text` explains what is wrong with it.
+    if is_message(given) or (isinstance(given, str) and is_conversation(given)):
         return Sentence.from_text(prompt_text(given, index))
-    joined = " ".join(words_of(content, index))
-    text = prompt_text([*given[:-1], {**given[-1], "content": joined}], index)
-    return Sentence.from_words(content, before=text.removesuffix(joined))
+    return Sentence.from_words(words_of(given, index))
+
+
+def _sentence_from_message_words(words: MessageWords, index: int) -> Sentence:
+    """Put words back into their conversation. Edited words replace its last message."""
+    conversation = words.conversation
+    sentence = Sentence.from_text(conversation)
+    if sentence.words == words:
+        return sentence
+    before_last_message = conversation[: last_message_start(conversation)]
+    return Sentence.from_words(words_of(words, index), before_last_message)
+
+
+def _sentence_from_messages(messages: Any, index: int) -> Sentence:
+    """Read a conversation whose last message holds either a text or a list of words."""
+    last_message = messages[-1]
+    content = last_message.get("content") if is_message(last_message) else None
+    if not (isinstance(content, list) and all(isinstance(word, str) for word in content)):
+        return Sentence.from_text(prompt_text(messages, index))
+
+    last_text = " ".join(words_of(content, index))
+    messages_with_texts = [*messages[:-1], {**last_message, "content": last_text}]
+    conversation = prompt_text(messages_with_texts, index)
+    return Sentence.from_words(content, before=conversation.removesuffix(last_text))
 
 
 def _holds_messages(sentence: Any) -> bool:
+    """Tell whether this is a sequence with at least one message in it."""
     return isinstance(sentence, list | tuple | np.ndarray) and any(map(is_message, sentence))

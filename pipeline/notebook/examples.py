@@ -1,4 +1,8 @@
-"""The labels, splits and groups that a caller gives beside an array of features."""
+"""Turns the labels, splits and groups that a caller gives beside features into a task's table.
+
+The table has the columns that the probes need of a stored task, so the API and the pipeline share
+the code that follows. There are no texts here, so an example's number stands in for its text.
+"""
 
 import warnings
 from typing import Any, NamedTuple
@@ -17,67 +21,142 @@ from pipeline.stats.splitting.vetting import Caution, Unsupported, vet
 
 
 class Given(NamedTuple):
+    """The caller's arguments that describe the examples, before they are checked."""
+
     labels: Any
+    """One value for each example, or one-hot rows."""
     split: Any
+    """The name of each example's split, or None to have the splits made."""
     groups: Any
+    """The group of each example, such as its document, or None."""
     regression: bool | None
+    """Whether the labels are numbers to regress, or None to tell from the labels."""
 
 
-def task_table(
-    given: Given, stack: NDArray, tests: bool = True
-) -> tuple[pd.DataFrame, str, list[Caution]]:
-    """A row for each example of `stack`, the kind of task, and what to warn of.
+class TaskTable(NamedTuple):
+    """The examples of a task that was given as arrays."""
 
-    Without `tests`, no test split is needed.
+    table: pd.DataFrame
+    """One row for each example, with `row`, `sentence`, `split`, `group`, `label` and `text`."""
+    kind: str
+    """Either "classification" or "regression"."""
+    cautions: list[Caution]
+    """What the caller should be warned of."""
+
+
+def task_table(given: Given, stack: NDArray, tests: bool = True) -> TaskTable:
+    """Check the labels, splits and groups, and make any split that is missing.
+
+    Args:
+        given: The caller's arguments.
+        stack: The features, as (layers, examples, width).
+        tests: Whether the probe will be tested. If not, no test split is needed or made.
+
+    Raises:
+        InputError: If the arguments do not fit the features, or the task cannot be learned.
     """
-    examples, values = stack.shape[1], as_series(given.labels, "labels", given.regression)
-    names = ["train"] * examples if given.split is None else listed(given.split, "split")
-    if not len(values) == len(names) == examples:
-        counted = "" if given.split is None else f" and {len(names)} splits"
-        raise InputError(f"There are {examples} examples, {len(values)} labels{counted}.")
+    example_count = stack.shape[1]
+    values = as_series(given.labels, "labels", given.regression)
+    split_names = ["train"] * example_count if given.split is None else listed(given.split, "split")
+    if not len(values) == len(split_names) == example_count:
+        of_splits = "" if given.split is None else f" and {len(split_names)} splits"
+        raise InputError(f"There are {example_count} examples, {len(values)} labels{of_splits}.")
     regression = regresses(values, given.regression)
-    named = [split_named(str(name)) for name in names]
-    if None in named:
-        raise InputError(f"The split {names[named.index(None)]!r} is not train, dev or test.")
-    for needed in ("train", "test") if tests and given.split is not None else ("train",):
-        if needed not in named:
-            raise InputError(f"No example is in the {needed} split.")
+    given_splits = _standard_splits(split_names, needs_test=tests and given.split is not None)
+
     labels = [str(float(value) if regression else value) for value in values]
-    ids = [str(n) for n in range(examples)]
+    ids = [str(number) for number in range(example_count)]
     if given.groups is not None:
-        groups = _group_names(given.groups, examples)
+        groups = _group_names(given.groups, example_count)
+    elif given.split is None:
+        groups = _group_equal_vectors(stack)
     else:
-        groups = _equal_vectors(stack) if given.split is None else ids
-    strata = [""] * examples if regression else labels
-    # One row in test keeps others from being taken out of train for it.
-    extra = [] if tests or "test" in named else ["test"]
-    splits = complete_splits([*named, *extra], groups + extra, strata + extra, seed=0)[0][:examples]
+        groups = ids
+
+    strata = [""] * example_count if regression else labels
+    without_test = not tests and "test" not in given_splits
+    splits = _make_missing_splits(given_splits, groups, strata, without_test)
+    cautions = _vet_examples(ids, labels, splits, regression, without_test)
+    cautions += shared_documents(groups, splits)
+
+    numbers = np.arange(example_count)
+    table = pd.DataFrame(
+        {
+            "row": numbers,
+            "sentence": numbers,
+            "split": splits,
+            "group": groups,
+            "label": labels,
+            "text": ids,
+        }
+    )
+    return TaskTable(table, "regression" if regression else "classification", cautions)
+
+
+def _standard_splits(names: list[Any], needs_test: bool) -> list[str]:
+    """Translate the caller's names of splits, such as "validation", to train, dev and test."""
+    splits = []
+    for name in names:
+        split = split_named(str(name))
+        if split is None:
+            raise InputError(f"The split {name!r} is not train, dev or test.")
+        splits.append(split)
+    if "train" not in splits:
+        raise InputError("No example is in the train split.")
+    if needs_test and "test" not in splits:
+        raise InputError("No example is in the test split.")
+    return splits
+
+
+def _make_missing_splits(
+    given_splits: list[str], groups: list[str], strata: list[str], without_test: bool
+) -> list[str]:
+    """Carve the missing splits out of train, keeping groups whole, and return each one's split."""
+    # A placeholder in test keeps real examples from being taken out of train for that split.
+    placeholder = ["test"] if without_test else []
+    splits, _ = complete_splits(
+        given_splits + placeholder, groups + placeholder, strata + placeholder, seed=0
+    )
+    return splits[: len(given_splits)]
+
+
+def _vet_examples(
+    ids: list[str], labels: list[str], splits: list[str], regression: bool, without_test: bool
+) -> list[Caution]:
+    """Refuse a task that cannot be learned, and return what would skew its scores."""
     rows = list(zip(ids, labels, splits, strict=True))
-    if extra:
+    if without_test:
+        # `vet` insists on a test split, so copies of the dev examples stand in for one.
         rows += [(f"dev {id_}", label, "test") for id_, label, split in rows if split == "dev"]
     try:
-        cautions = vet(rows, classification=not regression)
+        return vet(rows, classification=not regression)
     except Unsupported as reason:
         raise InputError(f"The task cannot be probed: {reason}.") from None
-    cautions += shared_documents(groups, splits)
-    numbers = np.arange(examples)
-    columns = {"split": splits, "group": groups, "label": labels, "text": ids}
-    table = pd.DataFrame({"row": numbers, "sentence": numbers, **columns})
-    return table, "regression" if regression else "classification", cautions
 
 
 def as_series(values: Any, name: str, regression: bool | None = None) -> pd.Series:
-    """One value an example. One-hot rows give the number, or the name, of their column."""
-    classes = list(values.columns) if isinstance(values, pd.DataFrame) else None
-    if classes is not None:
+    """Bring labels or groups into the form of one value for each example.
+
+    Args:
+        values: A list, array, tensor, Series, DataFrame or sparse matrix. It has one value for each
+            example, or one column, or one-hot rows. A one-hot row gives the number of its column,
+            or in a DataFrame the name.
+        name: What a message calls the argument.
+        regression: If true, rows of several numbers are refused, even if they are one-hot.
+    """
+    column_names = None
+    if isinstance(values, pd.DataFrame):
+        column_names = list(values.columns)
         values = values.to_numpy(object)
     elif hasattr(values, "toarray"):
         # scikit-learn's one-hot encoder gives a sparse matrix.
         values = values.toarray()
-    rows = listed(values.tolist() if hasattr(values, "tolist") else values, name)
-    rows = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
+    if hasattr(values, "tolist"):
+        values = values.tolist()
+    rows = [row.tolist() if hasattr(row, "tolist") else row for row in listed(values, name)]
     if not any(isinstance(row, list | dict | set) for row in rows):
         return pd.Series(rows)
+
     widths = {len(row) if isinstance(row, list) else 0 for row in rows}
     if widths == {1}:
         return as_series([row[0] for row in rows], name)
@@ -87,40 +166,68 @@ def as_series(values: Any, name: str, regression: bool | None = None) -> pd.Seri
         raise InputError(
             f"{name} must have one value for each example, or be one-hot: a single 1 in each row."
         )
-    return pd.Series([(classes or range(len(row)))[row.index(1)] for row in rows])
+    hot_columns = [row.index(1) for row in rows]
+    if column_names:
+        return pd.Series([column_names[column] for column in hot_columns])
+    return pd.Series(hot_columns)
 
 
 def _is_one_hot(row: Any) -> bool:
+    """Tell whether this is a list with a single 1, and otherwise only zeros."""
     return isinstance(row, list) and row.count(1) == 1 and row.count(0) == len(row) - 1
 
 
 def regresses(values: pd.Series, regression: bool | None) -> bool:
-    if (bad := values.isna() | values.isin([np.inf, -np.inf, ""])).any():
-        raise InputError(f"Label {bad.idxmax()} is empty or not finite.")
+    """Check the labels, and decide whether they are numbers to regress or classes.
+
+    Args:
+        values: One label for each example.
+        regression: The caller's choice. Without one, floats are regressed if a corpus with these
+            labels would be. Integers are classes, with a warning where a corpus would regress them.
+
+    Raises:
+        InputError: If a label is missing, or cannot be regressed although it should be.
+    """
+    is_missing = values.isna() | values.isin([np.inf, -np.inf, ""])
+    if is_missing.any():
+        raise InputError(f"Label {is_missing.idxmax()} is empty or not finite.")
+
+    # NumPy's kinds are f for floats, i and u for integers, and b for booleans.
+    dtype_kind = values.dtype.kind
     if regression is None:
-        numbers = values.dtype.kind in "fiu" and is_regression("labels", map(str, values), (), ())
-        regression = numbers and values.dtype.kind == "f"
-        if numbers and not regression:
+        looks_continuous = dtype_kind in "fiu" and is_regression("labels", map(str, values), (), ())
+        regression = looks_continuous and dtype_kind == "f"
+        if looks_continuous and not regression:
             message = f"{values.nunique()} whole numbers are taken as classes. See `regression`."
             warnings.warn(message, stacklevel=5)
-    if regression and values.dtype.kind not in "fiub":
-        raise InputError("Regression needs labels that are numbers.")
-    if regression and (huge := values.astype(float).abs() > MAX_MAGNITUDE).any():
-        raise InputError(f"Label {huge.idxmax()} is beyond ±{MAX_MAGNITUDE:g}.")
+
+    if regression:
+        if dtype_kind not in "fiub":
+            raise InputError("Regression needs labels that are numbers.")
+        is_too_large = values.astype(float).abs() > MAX_MAGNITUDE
+        if is_too_large.any():
+            raise InputError(f"Label {is_too_large.idxmax()} is beyond ±{MAX_MAGNITUDE:g}.")
     return regression
 
 
-def _group_names(groups: Any, examples: int) -> list[str]:
+def _group_names(groups: Any, example_count: int) -> list[str]:
+    """Check that every example has a group, and return the groups as strings."""
     values = as_series(groups, "groups")
-    if len(values) != examples:
-        raise InputError(f"There are {examples} examples and {len(values)} groups.")
+    if len(values) != example_count:
+        raise InputError(f"There are {example_count} examples and {len(values)} groups.")
     if values.isna().any():
         raise InputError(f"Group {values.isna().idxmax()} is empty.")
-    return list(map(str, values))
+    return [str(value) for value in values]
 
 
-def _equal_vectors(stack: NDArray) -> list[str]:
-    """A repeated text shows as a repeated vector, and must not reach both train and test."""
-    first: dict[int, int] = {}
-    rows = range(stack.shape[1])
-    return [str(first.setdefault(hash(stack[:, row].tobytes()), row)) for row in rows]
+def _group_equal_vectors(stack: NDArray) -> list[str]:
+    """Put the examples that have the same features into one group, named after the first of them.
+
+    A repeated text shows as a repeated vector, and must not reach both train and test.
+    """
+    first_by_digest: dict[int, int] = {}
+    groups = []
+    for example in range(stack.shape[1]):
+        digest = hash(stack[:, example].tobytes())
+        groups.append(str(first_by_digest.setdefault(digest, example)))
+    return groups

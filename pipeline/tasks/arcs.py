@@ -1,4 +1,4 @@
-"""The relation between a head and its dependent, from both their vectors (Tenney et al. 2019)."""
+"""The task of naming the relation between a head and its dependent (Tenney et al. 2019)."""
 
 from pipeline.corpora.sentence import Sentence
 from pipeline.stats.splitting.vetting import Unsupported
@@ -7,14 +7,16 @@ from pipeline.tasks.task import Task, pointing_at
 
 
 def arc_label(sentences: list[Sentence]) -> Task:
-    examples = [
-        pointing_at(sentence, relation, (head - 1, head), (at, at + 1))
-        for sentence in sentences
-        for at, (head, relation) in enumerate(
-            zip(sentence.heads or (), base_relations(sentence), strict=False)
-        )
-        if head and relation
-    ]
+    """Make an example of each arc, which points at the head and then at the dependent."""
+    examples = []
+    for sentence in sentences:
+        arcs = zip(sentence.heads or (), base_relations(sentence), strict=False)
+        for dependent, (head, relation) in enumerate(arcs):
+            if head and relation:
+                # Heads count from 1, and ranges from 0.
+                head_range = (head - 1, head)
+                dependent_range = (dependent, dependent + 1)
+                examples.append(pointing_at(sentence, relation, head_range, dependent_range))
     if not examples:
         raise Unsupported("the corpus has no dependency trees")
     return Task("arc_label", examples)

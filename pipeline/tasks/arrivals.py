@@ -1,6 +1,7 @@
 """The order in which a corpus gives its texts.
 
-Shards follow it, so that rows which are added together are embedded together.
+The embed stage cuts its shards in this order. Rows that are appended to a corpus then fall into
+new shards, and the earlier shards can be reused.
 """
 
 from array import array
@@ -12,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 
 class Arrivals:
-    """Texts in turn, each held as its digest."""
+    """A sequence of texts, of which only a 64-bit digest each stays in memory."""
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
         self._digests = array("Q")
@@ -23,10 +24,16 @@ class Arrivals:
         return len(self._digests)
 
     def add(self, text: str) -> None:
+        """Append a text, which may have arrived before."""
         self._digests.append(xxh3_64_intdigest(text.encode()))
 
     def order(self, distinct: "Arrivals") -> NDArray[np.int64]:
-        """The numbers of `distinct`, by when each first arrived. Those that never did come last."""
+        """Sort the texts of `distinct` by when each first arrived in this sequence.
+
+        Returns:
+            Indices into `distinct`. The texts that never arrived come last.
+        """
         digests = np.concatenate([self._digests, distinct._digests])
-        known, first = np.unique(digests, return_index=True)
-        return np.argsort(first[np.searchsorted(known, distinct._digests)], kind="stable")
+        sorted_digests, first_arrivals = np.unique(digests, return_index=True)
+        arrival_of_text = first_arrivals[np.searchsorted(sorted_digests, distinct._digests)]
+        return np.argsort(arrival_of_text, kind="stable")

@@ -1,4 +1,9 @@
-"""From a builder's candidates to a task with equal classes in every split."""
+"""Turns a builder's candidates into examples with equal classes in every split.
+
+The candidates are gathered into rounds. A round has one candidate of each class, all from one
+stratum. The cap and the splits take whole rounds, so the classes are equally large in every split
+and in every stratum.
+"""
 
 from array import array
 from collections import Counter, defaultdict
@@ -17,8 +22,13 @@ from pipeline.tasks.task import Example
 
 MIN_EXAMPLES = 100
 
+# The indices of one candidate of each class.
+_Round = Sequence[int]
+
 
 class Candidate(NamedTuple):
+    """A labelled text that may become an example."""
+
     text: str
     label: str
     group: str
@@ -30,40 +40,40 @@ def balance(
     candidates: Iterable[Candidate],
     settings: TaskSettings,
     disjoint: bool = False,
-    most_classes: int | None = None,
+    max_classes: int | None = None,
 ) -> Spool[Example]:
-    """Takes the earliest candidates, up to the cap. `disjoint` keeps each group in one split.
+    """Take the earliest candidates that make equal classes, up to the cap, and split them.
 
-    Knowing that there can be no more than `most_classes`, it stops reading once the cap is reached.
+    Args:
+        candidates: In order of preference. Of texts that differ only in case, the first counts.
+        settings: They give the cap and the seed.
+        disjoint: Whether all candidates of a group must be in the same split.
+        max_classes: An upper bound on the number of classes. It changes no result, but lets the
+            reading stop as soon as the cap is reached.
+
+    Raises:
+        Unsupported: If there are too few classes, groups or examples.
     """
-    if most_classes and settings.cap and not disjoint:
-        candidates = _until_filled(candidates, most_classes, settings.cap // most_classes)
-    offered = _Offered(candidates, disjoint)
-    classes, cap = len(offered.classes), settings.cap
-    if classes < 2:
-        raise Unsupported(f"the corpus gives {classes} of its classes")
-    most = cap // classes if cap else len(offered.distinct)
+    cap = settings.cap
+    if max_classes and cap and not disjoint:
+        candidates = _until_filled(candidates, max_classes, cap // max_classes)
+    pool = _CandidatePool(candidates, with_groups=disjoint)
+    class_count = len(pool.classes)
+    if class_count < 2:
+        raise Unsupported(f"the corpus gives {class_count} of its classes")
+
+    max_rounds = cap // class_count if cap else len(pool.distinct)
     if disjoint:
-        groups, labels = (
-            [column[at] for at in offered.distinct] for column in (offered.groups, offered.labels)
-        )
-        split_of = split_groups(groups, labels, settings.seed)
-        rounds, splits = [], []
-        for split, share in SHARES.items():
-            inside = (at for at, s in zip(offered.distinct, split_of, strict=True) if s == split)
-            matched = list(islice(offered.rounds(inside), round(most * share)))
-            if not matched:
-                raise Unsupported(f"too few target words to fill the {split} split")
-            rounds += matched
-            splits += [split] * len(matched)
+        rounds, splits = _split_by_group(pool, max_rounds, settings.seed)
     else:
-        rounds = list(islice(offered.rounds(offered.distinct), most))
-        names = [str(index) for index in range(len(rounds))]
-        splits = split_groups(names, [0] * len(names), settings.seed)
+        rounds, splits = _split_by_round(pool, max_rounds, settings.seed)
+
     examples = Spool(Example)
     for members, split in zip(rounds, splits, strict=True):
-        for candidate in map(offered.candidates.__getitem__, members):
+        for index in members:
+            candidate = pool.candidates[index]
             examples.append(Example(candidate.text, candidate.label, candidate.group, split))
+
     needed = min(MIN_EXAMPLES, (cap or MIN_EXAMPLES) // 2)
     if len(examples) < needed:
         raise Unsupported(
@@ -72,56 +82,111 @@ def balance(
     return examples
 
 
-def _until_filled(
-    candidates: Iterable[Candidate], classes: int, rounds: int
-) -> Iterator[Candidate]:
-    seen: set[int] = set()
-    counts: dict[int, Counter[str]] = defaultdict(Counter)
-    for candidate in candidates:
-        yield candidate
-        if (digest := _digest(candidate)) not in seen:
-            seen.add(digest)
-            own = counts[candidate.stratum]
-            own[candidate.label] += 1
-            if len(own) == classes and own[candidate.label] == min(own.values()):
-                rounds -= 1
-                if rounds <= 0:
-                    return
+class _CandidatePool:
+    """Candidates on disk, with only what decides between them in memory.
 
-
-def _digest(candidate: Candidate) -> int:
-    return seeded_rank(candidate.text.casefold(), 0)
-
-
-class _Offered:
-    """Candidates on disk, with only what decides between them in memory."""
+    Attributes:
+        candidates: All of them. `labels`, `strata` and `groups` have the same order.
+        distinct: The index of the first candidate with each text, in rising order.
+        classes: The labels of those candidates, sorted.
+    """
 
     def __init__(self, candidates: Iterable[Candidate], with_groups: bool) -> None:
         self.candidates = Spool(Candidate)
         self.labels: list[str] = []
         self.groups: list[str] = []
-        self.strata, digests = array("i"), array("q")
+        self.strata = array("i")
+        digests = array("q")
         for candidate in candidates:
             self.candidates.append(candidate)
             self.labels.append(intern(candidate.label))
             self.strata.append(candidate.stratum)
-            digests.append(_digest(candidate))
+            digests.append(_text_digest(candidate))
             if with_groups:
                 self.groups.append(intern(candidate.group))
-        self.distinct = array("q", np.sort(np.unique(digests, return_index=True)[1]).tobytes())
-        self.classes = sorted({self.labels[at] for at in self.distinct})
+        first_indices = np.unique(digests, return_index=True)[1]
+        self.distinct = array("q", np.sort(first_indices).tobytes())
+        self.classes = sorted({self.labels[index] for index in self.distinct})
 
-    def rounds(self, among: Iterable[int]) -> Iterator[Sequence[int]]:
-        """One candidate a class from one stratum, in the order in which such rounds fill."""
+    def rounds(self, indices: Iterable[int]) -> Iterator[_Round]:
+        """Gather these candidates into rounds, and yield each round as soon as it is complete.
+
+        The nth round of a stratum consists of the nth candidate of each class in that stratum.
+        """
         queues: dict[tuple[int, str], array[int]] = defaultdict(lambda: array("q"))
-        arrived: dict[int, list[int]] = defaultdict(list)
-        for at in among:
-            stratum = self.strata[at]
-            queue, counts = queues[stratum, self.labels[at]], arrived[stratum]
-            turn = len(queue)
-            queue.append(at)
-            if turn == len(counts):
-                counts.append(0)
-            counts[turn] += 1
-            if counts[turn] == len(self.classes):
-                yield array("q", (queues[stratum, label][turn] for label in self.classes))
+        round_sizes_by_stratum: dict[int, list[int]] = defaultdict(list)
+        for index in indices:
+            stratum = self.strata[index]
+            queue = queues[stratum, self.labels[index]]
+            round_number = len(queue)
+            queue.append(index)
+
+            round_sizes = round_sizes_by_stratum[stratum]
+            if round_number == len(round_sizes):
+                round_sizes.append(0)
+            round_sizes[round_number] += 1
+            if round_sizes[round_number] == len(self.classes):
+                yield array("q", (queues[stratum, label][round_number] for label in self.classes))
+
+
+def _split_by_round(
+    pool: _CandidatePool, max_rounds: int, seed: int
+) -> tuple[list[_Round], list[str]]:
+    """Take the first rounds and deal them to the splits. Return them, and the split of each."""
+    rounds = list(islice(pool.rounds(pool.distinct), max_rounds))
+    names = [str(number) for number in range(len(rounds))]
+    return rounds, split_groups(names, [0] * len(names), seed)
+
+
+def _split_by_group(
+    pool: _CandidatePool, max_rounds: int, seed: int
+) -> tuple[list[_Round], list[str]]:
+    """Deal the groups to the splits, and make rounds within each split.
+
+    Returns:
+        The rounds, and the split of each.
+    """
+    groups = [pool.groups[index] for index in pool.distinct]
+    labels = [pool.labels[index] for index in pool.distinct]
+    candidate_splits = split_groups(groups, labels, seed)
+
+    rounds = []
+    splits = []
+    for split, share in SHARES.items():
+        assignments = zip(pool.distinct, candidate_splits, strict=True)
+        members = (index for index, assigned in assignments if assigned == split)
+        rounds_of_split = list(islice(pool.rounds(members), round(max_rounds * share)))
+        if not rounds_of_split:
+            raise Unsupported(f"too few target words to fill the {split} split")
+        rounds += rounds_of_split
+        splits += [split] * len(rounds_of_split)
+    return rounds, splits
+
+
+def _until_filled(
+    candidates: Iterable[Candidate], class_count: int, rounds_needed: int
+) -> Iterator[Candidate]:
+    """Pass the candidates on until they make enough rounds of `class_count` classes."""
+    seen_digests: set[int] = set()
+    class_sizes_by_stratum: dict[int, Counter[str]] = defaultdict(Counter)
+    for candidate in candidates:
+        yield candidate
+        digest = _text_digest(candidate)
+        if digest in seen_digests:
+            continue
+        seen_digests.add(digest)
+
+        class_sizes = class_sizes_by_stratum[candidate.stratum]
+        class_sizes[candidate.label] += 1
+        if len(class_sizes) != class_count:
+            continue
+        # A candidate completes a round if its class was the only smallest one.
+        if class_sizes[candidate.label] == min(class_sizes.values()):
+            rounds_needed -= 1
+            if rounds_needed <= 0:
+                return
+
+
+def _text_digest(candidate: Candidate) -> int:
+    """Return a number that candidates share if their texts differ at most in case."""
+    return seeded_rank(candidate.text.casefold(), 0)

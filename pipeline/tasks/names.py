@@ -1,12 +1,21 @@
-"""The names of the built-in tasks."""
+"""The names of the built-in tasks, for code that needs them without importing the builders."""
 
-_FAMILIES = {
-    "surface": ("SentLen", "WC"),
-    "syntactic": ("TreeDepth", "TopConst", "BShift"),
-    "semantic": ("Tense", "SubjNum", "ObjNum", "SOMO", "CoordInv"),
+# The ten tasks of Conneau et al. 2018, in the paper's order, each with its family.
+FAMILY_OF = {
+    "SentLen": "surface",
+    "WC": "surface",
+    "TreeDepth": "syntactic",
+    "TopConst": "syntactic",
+    "BShift": "syntactic",
+    "Tense": "semantic",
+    "SubjNum": "semantic",
+    "ObjNum": "semantic",
+    "SOMO": "semantic",
+    "CoordInv": "semantic",
 }
-FAMILY_OF = {task: family for family, tasks in _FAMILIES.items() for task in tasks}
 SENTEVAL_TASKS = tuple(FAMILY_OF)
+
+# The regression tasks that `profile.py` defines.
 PROFILE_TASKS = (
     "length",
     "parse_depth",

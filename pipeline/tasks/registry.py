@@ -1,4 +1,8 @@
-"""The tasks that are built from a corpus without labels."""
+"""The tasks that are built from a corpus without labels, by their names in `tasks.build`.
+
+A builder is a function from a `Treebank` to a `Task`. It raises `Unsupported` if the corpus cannot
+give its task. To add one, write it in this folder and list it here as `module:function`.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING

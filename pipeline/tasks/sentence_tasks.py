@@ -1,4 +1,8 @@
-"""All sentence-level tasks of a corpus."""
+"""Makes the tasks of a corpus that have one label for a whole sentence, or for its targets.
+
+A corpus with labels gives one task for each label. From a corpus without labels, the builders in
+`registry.py` make their tasks, and the linguistic profile is added.
+"""
 
 import re
 from collections import defaultdict
@@ -25,130 +29,209 @@ from pipeline.tasks.targets import TargetWords
 from pipeline.tasks.task import Example, Task, TaskSet
 from pipeline.tasks.treebank import Treebank
 
-_SAMPLED = 200
-# Sentences enough to build the tasks side by side.
-_WORTH_A_FORK = 2000
-# Thai, Lao, Tibetan, Burmese, Khmer, kana and Han, in a run longer than a word.
+# With fewer sentences, starting processes costs more than building tasks side by side saves.
+_MIN_SENTENCES_TO_FORK = 2000
+# This many sentences are read to tell whether a corpus has spaces between its words.
+_SPACING_SAMPLE = 200
+# This matches a run of Thai, Lao, Tibetan, Burmese, Khmer, kana or Han that is longer than a word.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff]{16}|[\u3040-\u30ff\u3400-\u9fff]{6}")
 
 
 def sentence_tasks(
     sentences: Iterable[Sentence], corpus: CorpusInfo, settings: TaskSettings, workers: int = 1
 ) -> TaskSet:
-    """A labelled corpus gives a task a label; any other gives the built ones and the profile."""
+    """Make the tasks that `tasks.build` asks of a corpus.
+
+    Args:
+        sentences: They are read once, and need not fit in memory.
+        corpus: What its reader found out about the corpus.
+        settings: The params under `tasks`.
+        workers: How many processes may build tasks at once. It changes no result.
+
+    Raises:
+        InputError: If the corpus cannot give any task.
+    """
     if settings.build == ("none",) and "none" not in corpus.labels:
-        return TaskSet()
-    if not corpus.labels:
-        if corpus.target_columns or corpus.second_text_column:
-            raise InputError("A target or a second text needs a label. See `label_columns`.")
-        sentences = map(_no_conversation, sentences)
-        return _built(
-            Treebank(_segmented(sentences, settings), settings), corpus.test_only, workers
-        )
-    words, arrivals = TargetWords(), Arrivals()
-    rows: dict[str, Spool[Example]] = defaultdict(lambda: Spool(Example))
+        return TaskSet(every_word=False)
+    if corpus.labels:
+        return _tasks_from_labels(sentences, corpus, settings)
+    if corpus.target_columns or corpus.second_text_column:
+        raise InputError("A target or a second text needs a label. See `label_columns`.")
+    sentences = map(_refuse_conversation, sentences)
+    sentences = _refuse_unspaced_text(sentences, settings)
+    return _tasks_from_builders(Treebank(sentences, settings), corpus.test_only, workers)
+
+
+def _tasks_from_labels(
+    sentences: Iterable[Sentence], corpus: CorpusInfo, settings: TaskSettings
+) -> TaskSet:
+    """Make one task for each label of the corpus that `tasks.build` names."""
+    target_words = TargetWords()
+    arrivals = Arrivals()
+    examples_by_label = _read_examples(sentences, corpus, target_words, arrivals)
+    for name in chain(corpus.regression, corpus.classification):
+        if name not in examples_by_label:
+            raise InputError(
+                f"The corpus has no label '{name}'. {suggest(name, examples_by_label)}"
+            )
+
+    task_set = TaskSet(
+        sentences=target_words.sentences,
+        every_word=False,
+        test_only=corpus.test_only,
+        arrivals=arrivals,
+    )
+    for name in _requested_tasks(settings, sorted(corpus.labels, key=_position_in_senteval)):
+        kind = _kind_of_label(name, examples_by_label[name], corpus)
+        # Popping frees the examples of each label as soon as its task is made.
+        examples = map(target_words.with_word_ranges, examples_by_label.pop(name))
+        task = labelled_task(name, examples, kind, settings, corpus)
+        task_set.add(replace(task, covariates=corpus.covariates))
+
+    if not task_set.tasks:
+        reasons = " ".join(f"'{name}': {reason}." for name, reason in task_set.skipped.items())
+        if not reasons:
+            reasons = f"`tasks.build` names none of them: {', '.join(corpus.labels)}."
+        raise InputError(f"No label of the corpus can be probed. {reasons}")
+    return task_set
+
+
+def _read_examples(
+    sentences: Iterable[Sentence], corpus: CorpusInfo, target_words: TargetWords, arrivals: Arrivals
+) -> dict[str, Spool[Example]]:
+    """Make an example of each label of each sentence, in a single pass over the corpus.
+
+    The same pass adds each sentence to `target_words` and to `arrivals`.
+
+    Returns:
+        The examples by the name of their label. Their ranges still count characters.
+    """
+    examples_by_label: dict[str, Spool[Example]] = defaultdict(lambda: Spool(Example))
     for sentence in sentences:
-        words.add(sentence)
-        arrivals.add(sentence.whole_text)
+        text = sentence.whole_text
+        target_words.add(sentence)
+        arrivals.add(text)
         group = sentence.document or ""
-        place = (group, sentence.split or "", tuple((a, b) for a, b in sentence.targets))
-        known = tuple(sentence.labels.get(name, "") for name in corpus.covariates)
+        split = sentence.split or ""
+        ranges = tuple((start, end) for start, end in sentence.targets)
+        covariates = tuple(sentence.labels.get(name, "") for name in corpus.covariates)
         for name, label in sentence.labels.items():
             altered = ALTERED_LABELS.get(name) == label
-            rows[name].append(Example(sentence.whole_text, label, *place, altered, known))
-    senteval = "senteval" in corpus.formats
-    regression, classification = corpus.regression, corpus.classification
-    for name in chain(regression, classification):
-        if name not in rows:
-            raise InputError(f"The corpus has no label '{name}'. {suggest(name, rows)}")
-    found = TaskSet(
-        sentences=words.sentences, every_word=False, test_only=corpus.test_only, arrivals=arrivals
-    )
-    for name in _chosen(settings, sorted(corpus.labels, key=_paper_order)):
-        values = (row.label for row in rows[name])
-        numeric = not senteval and is_regression(name, values, regression, classification)
-        kind = "regression" if numeric else "classification"
-        task = labelled_task(name, map(words.in_words, rows.pop(name)), kind, settings, corpus)
-        found.add(replace(task, covariates=corpus.covariates))
-    if not found.tasks:
-        reasons = " ".join(f"'{name}': {reason}." for name, reason in found.skipped.items())
-        reasons = reasons or f"`tasks.build` names none of them: {', '.join(corpus.labels)}."
-        raise InputError(f"No label of the corpus can be probed. {reasons}")
-    return found
+            example = Example(text, label, group, split, ranges, altered, covariates)
+            examples_by_label[name].append(example)
+    return examples_by_label
 
 
-def _no_conversation(sentence: Sentence) -> Sentence:
+def _kind_of_label(name: str, examples: Iterable[Example], corpus: CorpusInfo) -> str:
+    """Decide between classification and regression. SentEval's numbers always name classes."""
+    if "senteval" in corpus.formats:
+        return "classification"
+    labels = (example.label for example in examples)
+    if is_regression(name, labels, corpus.regression, corpus.classification):
+        return "regression"
+    return "classification"
+
+
+def _position_in_senteval(name: str) -> int:
+    """Rank SentEval's tasks in the order of their paper, and any other label after them."""
+    return SENTEVAL_TASKS.index(name) if name in SENTEVAL_TASKS else len(SENTEVAL_TASKS)
+
+
+def _requested_tasks(settings: TaskSettings, available: list[str]) -> list[str]:
+    """Select the available tasks that `tasks.build` names, and keep their order."""
+    if "all" in settings.build:
+        return available
+    requested = [name for name in available if name in settings.build]
+    if requested:
+        # Any other name may be a label of another corpus. The check of the params sees all the
+        # corpora, so it is left to that.
+        return requested
+    for name in settings.build:
+        if name not in BUILDERS:
+            raise InputError(f"tasks.build: no task '{name}'. {suggest(name, available)}")
+    return []
+
+
+def _refuse_conversation(sentence: Sentence) -> Sentence:
+    """Pass a sentence on, unless it is a conversation."""
     if is_conversation(sentence.text):
         raise InputError("Tasks are not built from conversations, so these need a label.")
     return sentence
 
 
-def _segmented(sentences: Iterable[Sentence], settings: TaskSettings) -> Iterator[Sentence]:
-    """Built tasks count words, so text that has no spaces between them is refused."""
+def _refuse_unspaced_text(
+    sentences: Iterable[Sentence], settings: TaskSettings
+) -> Iterator[Sentence]:
+    """Pass the sentences on, unless most of the first ones have no spaces between their words."""
     stream = iter(sentences)
-    head = list(islice(stream, _SAMPLED))
-    unspaced = [s for s in head if len(s.words) < settings.min_words and _UNSPACED.search(s.text)]
-    if len(unspaced) > len(head) / 2:
+    sample = list(islice(stream, _SPACING_SAMPLE))
+    unspaced = []
+    for sentence in sample:
+        if len(sentence.words) < settings.min_words and _UNSPACED.search(sentence.text):
+            unspaced.append(sentence)
+    if len(unspaced) > len(sample) / 2:
         raise InputError(
             f"The text has no spaces between its words, as in {unspaced[0].text[:30]!r}, and the "
             "built tasks need words. Segment it first, or give it labels of your own."
         )
-    return chain(head, stream)
+    return chain(sample, stream)
 
 
-def _paper_order(name: str) -> int:
-    return SENTEVAL_TASKS.index(name) if name in SENTEVAL_TASKS else len(SENTEVAL_TASKS)
-
-
-def _chosen(settings: TaskSettings, available: list[str]) -> list[str]:
-    if "all" in settings.build:
-        return available
-    chosen = [name for name in available if name in settings.build]
-    # Otherwise it may be another corpus's label, and the check of the params has seen them all.
-    for name in () if chosen else settings.build:
-        if name not in BUILDERS:
-            raise InputError(f"tasks.build: no task '{name}'. {suggest(name, available)}")
-    return chosen
-
-
-def _built(treebank: Treebank, test_only: bool, workers: int) -> TaskSet:
+def _tasks_from_builders(treebank: Treebank, test_only: bool, workers: int) -> TaskSet:
+    """Build the tasks that `tasks.build` names, and the linguistic profile."""
     settings = treebank.settings
     if not treebank:
         raise InputError(
             f"The corpus has no sentence of {settings.min_words} to {settings.max_words} words. "
             "See `tasks.min_words` and `tasks.max_words`."
         )
-    # Always embedded, so that switching the profile on reuses the dump.
-    base = [entry.text for entry in islice(treebank, settings.cap)]
-    found = TaskSet(unlabelled=base, test_only=test_only)
-    names = _chosen(settings, list(BUILDERS))
+    # These are always embedded, so that switching the profile on reuses the dump.
+    profile_texts = [entry.text for entry in islice(treebank, settings.cap)]
+    task_set = TaskSet(unlabelled=profile_texts, every_word=False, test_only=test_only)
+
+    names = _requested_tasks(settings, list(BUILDERS))
+    for name, outcome in zip(names, _run_builders(names, treebank, workers), strict=True):
+        if isinstance(outcome, Task):
+            task_set.add(outcome)
+        else:
+            task_set.skipped[name] = outcome
+
+    profile_entries = islice(treebank, len(profile_texts))
+    for task in profile_tasks(profile_entries, profile_texts, settings.seed):
+        task_set.add(task)
+        task_set.profile.append(task.name)
+
+    texts_in_use = (text for text, _ in task_set.uses())
+    task_set.arrivals = Arrivals(chain(profile_texts, texts_in_use))
+    return task_set
+
+
+def _run_builders(names: list[str], treebank: Treebank, workers: int) -> Iterable[Task | str]:
+    """Run the named builders, side by side if that pays.
+
+    Returns:
+        For each name, its task, or the reason why the corpus cannot give it.
+    """
 
     def build(name: str) -> Task | str:
+        """Run one builder."""
         try:
-            return _with_alterations_marked(BUILDERS[name](treebank), treebank)
+            return _mark_altered_examples(BUILDERS[name](treebank), treebank)
         except Unsupported as reason:
             return str(reason)
 
-    apart = (
-        (workers := min(workers, len(names))) > 1 and len(treebank) >= _WORTH_A_FORK and can_fork()
-    )
-    built = forked(build, names, workers, len(names)) if apart else map(build, names)
-    for name, outcome in zip(names, built, strict=True):
-        if isinstance(outcome, Task):
-            found.add(outcome)
+    workers = min(workers, len(names))
+    if workers > 1 and len(treebank) >= _MIN_SENTENCES_TO_FORK and can_fork():
+        return forked(build, names, workers, len(names))
+    return map(build, names)
+
+
+def _mark_altered_examples(task: Task, treebank: Treebank) -> Task:
+    """Mark every text that the corpus lacks as altered, so that no builder has to say so."""
+    examples = Spool(Example)
+    for example in task.examples:
+        if treebank.has_text(example.text):
+            examples.append(example)
         else:
-            found.skipped[name] = outcome
-    for task in profile_tasks(islice(treebank, len(base)), base, settings.seed):
-        found.add(task)
-        found.profile.append(task.name)
-    found.arrivals = Arrivals(chain(base, (text for text, _ in found.uses())))
-    return found
-
-
-def _with_alterations_marked(task: Task, treebank: Treebank) -> Task:
-    """Any text that the corpus lacks was altered, so no builder has to say so."""
-    marked = (
-        example if treebank.holds(example.text) else example._replace(altered=True)
-        for example in task.examples
-    )
-    return replace(task, examples=Spool(Example, marked))
+            examples.append(example._replace(altered=True))
+    return replace(task, examples=examples)

@@ -1,4 +1,4 @@
-"""Params under `tasks` and `words`."""
+"""The params under `tasks` and `words`."""
 
 from typing import Annotated, Literal
 
@@ -6,10 +6,21 @@ from pydantic import Field, PositiveInt
 
 from pipeline.schema import MAX_WIDTH, Names, Settings, at_most
 
-_USUAL_CAP = 1200
+_AUTO_CAP = 1200
 
 
 class TaskSettings(Settings):
+    """The params under `tasks`, which choose the sentence tasks and their size.
+
+    Attributes:
+        build: The names of built tasks or of a corpus's labels, or "all", or "none".
+        max_examples: The cap on each task, over all its splits. None sets no cap, and "auto" caps
+            every task but those on the user's own labels.
+        min_words: Built tasks use no sentence with fewer surface tokens.
+        max_words: Built tasks use no sentence with more surface tokens.
+        seed: It decides which sentences are taken, how they are altered, and the splits.
+    """
+
     build: Names = ("all",)
     max_examples: Annotated[int, Field(ge=20)] | Literal["auto"] | None = "auto"
     min_words: PositiveInt = 5
@@ -18,16 +29,32 @@ class TaskSettings(Settings):
 
     @property
     def cap(self) -> int | None:
-        """On built tasks and SentEval's."""
-        return _USUAL_CAP if self.max_examples == "auto" else self.max_examples
+        """The most examples that a built task or one of SentEval's files may give."""
+        return _AUTO_CAP if self.max_examples == "auto" else self.max_examples
 
     @property
-    def own_cap(self) -> int | None:
-        """On the user's own labels."""
+    def cap_on_user_labels(self) -> int | None:
+        """The most examples that a task on the user's own labels may have."""
         return None if self.max_examples == "auto" else self.max_examples
 
 
 class WordSettings(Settings):
+    """The params under `words`, which choose the word tasks and how they are probed.
+
+    Attributes:
+        models: The models whose word vectors are probed. Without any, no word task is built.
+        tasks: The names of columns, of features such as `feats.Number`, or of word builders.
+        structural: Whether to add the tasks of the structural probes.
+        structural_rank: The rank of a structural probe's projection.
+        mlp: Whether to fit the MLP probe too.
+        kinds: Further kinds of probe to fit.
+        subword: How the subwords of a word or a span are pooled into one vector.
+        max_words: The cap on the words of all the sentences together. None sets no cap.
+        min_length: No sentence with fewer words is used.
+        max_length: No sentence with more words is used.
+        seed: It decides which sentences are taken, and the splits.
+    """
+
     models: Names = ()
     tasks: Names = ("all",)
     structural: bool = True

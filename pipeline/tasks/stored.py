@@ -1,13 +1,14 @@
-"""Tasks on disk: a table of distinct texts, and tables of labels that point at a dump's rows.
+"""The formats of tasks on disk, and the functions that read them.
 
-The texts hold no labels, so relabelling leaves them, and with them the dump, alone.
+Each corpus and unit has two folders. The texts folder holds the distinct texts, which are what gets
+embedded. The labels folder holds a table for each task, whose examples point at rows of the dump.
+The texts hold no labels, so relabelling changes neither them nor the dump.
 """
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
@@ -26,70 +27,93 @@ if TYPE_CHECKING:
 
 
 class TextsManifest(Record):
+    """What a texts folder holds."""
+
     unit: str
     sentences: int
+    """The number of distinct texts."""
     paired: bool = False
-    """Each text is two, around `PAIR_SEPARATOR`."""
+    """Whether each text is a pair of texts, joined by `PAIR_SEPARATOR`."""
     targeted: bool = False
-    """The rows are the words that a corpus's labels are about."""
+    """Whether the rows are the targets, which are the words that a corpus's labels are about."""
     conversations: bool = False
+    """Whether any text is a conversation."""
     word_splitting: WordSplitting | None = None
+    """Where every word has a row, how to split new text into words in the same way."""
 
 
 class TaskSummary(Record):
+    """What is known of a task without reading its table."""
+
     name: str
     kind: str
+    """One of "classification", "regression", "distance" and "depth"."""
     file: str
+    """The name of its table in the labels folder."""
     classes: int | None
+    """The number of classes, if it is a classification."""
     examples: dict[str, int]
-    """By split."""
+    """The number of examples in each split."""
     notes: list[str]
     warnings: list[Caution]
     family: str | None
-    """Of a SentEval task: surface, syntactic or semantic."""
+    """For a SentEval task: surface, syntactic or semantic."""
     ranges: int
     """How many ranges of words each example points at."""
     random_groups: bool = False
+    """Whether the groups were drawn at random, so that their examples are not specially alike."""
     given_test: bool = True
-    """False where Layerscope made the test split. Results of 0.2.0 and before do not say."""
+    """False where Layerscope made the test split."""
     split_notes: list[str] = []
     """How the splits were made. They do not apply to a task that is tested by folds."""
 
 
 class LabelsManifest(Record):
+    """What a labels folder holds."""
+
     unit: str
     corpus: CorpusInfo | None
     tasks: list[TaskSummary]
     skipped: dict[str, str]
+    """By the name of a task, why the corpus could not give it."""
     profile: list[str]
+    """The names of the tasks that only `probe.profile` switches on."""
 
 
 class TextBatch(NamedTuple):
+    """Some consecutive texts of a texts folder."""
+
     texts: list[str]
     spans: list[list[Span]] | None
-    """For each text, the characters of each of its rows. None where a text is one row."""
+    """For each text, the characters of each of its rows. None where each text is one row."""
 
 
 TEXTS = Format("texts", 1, TextsManifest)
 LABELS = Format("labels", 2, LabelsManifest)
-# A task's columns that hold rows of the dump, for its first range and its second.
+
+# These columns of a task hold the dump's row for its first range, and for its second.
 ROW_COLUMNS = ("row", "second_row")
-# The kinds of task whose examples are whole sentences.
+# In these kinds of task, a probe is fitted to the words of a whole sentence together.
 STRUCTURAL = ("distance", "depth")
-# Begins the name of a task's column that holds a covariate.
+# The name of a column that holds a covariate begins with one of these.
 COVARIATE = "covariate_"
-NUMBER_COVARIATE, CLASS_COVARIATE = f"{COVARIATE}number_", f"{COVARIATE}class_"
-# After the name of a column of BIO tags, the task of typing the spans that they mark.
+NUMBER_COVARIATE = f"{COVARIATE}number_"
+CLASS_COVARIATE = f"{COVARIATE}class_"
+# After the name of a column of BIO tags, this names the task of typing the spans that they mark.
 SPANS = ".spans"
+
 NATURAL = "natural.parquet"
-_ORDER = "order.parquet"
+_TEXTS_FILE = "texts.parquet"
+_ORDER_FILE = "order.parquet"
 
 
 def texts_folder(corpus: str, unit: str) -> Path:
+    """Return the folder of a corpus's distinct texts, relative to the study."""
     return DERIVED / "texts" / of_unit(corpus, unit)
 
 
 def labels_folder(corpus: str, unit: str) -> Path:
+    """Return the folder of a corpus's task tables, relative to the study."""
     return DERIVED / "labels" / of_unit(corpus, unit)
 
 
@@ -99,55 +123,73 @@ def write_texts(
     entries: Iterable[tuple[str, list[Span] | None]],
     with_spans: bool,
     paired: bool = False,
+    targeted: bool = False,
     word_splitting: WordSplitting | None = None,
 ) -> int:
-    """Returns their number."""
-    schema, count, conversations = pa.schema({"text": pa.string()}), 0, False
+    """Write texts a batch at a time, and then their manifest.
+
+    Args:
+        folder: The texts folder.
+        unit: As in `TextsManifest`, and so are `paired`, `targeted` and `word_splitting`.
+        entries: Each text, with the characters of each of its rows.
+        with_spans: False if each text is one row, so that its spans are None.
+
+    Returns:
+        The number of texts.
+    """
+    schema = pa.schema({"text": pa.string()})
     if with_spans:
         schema = schema.append(pa.field("spans", pa.list_(pa.list_(pa.int32()))))
-    with pq.ParquetWriter(fresh(folder / "texts.parquet"), schema, compression="zstd") as writer:
+
+    text_count = 0
+    has_conversations = False
+    with pq.ParquetWriter(fresh(folder / _TEXTS_FILE), schema, compression="zstd") as writer:
         for batch in batches(entries, lambda entry: len(entry[0])):
             texts, spans = zip(*batch, strict=True)
             writer.write_table(pa.table({"text": texts, "spans": spans}, schema=schema))
-            count += len(batch)
-            conversations |= any(map(is_conversation, texts))
+            text_count += len(batch)
+            if any(map(is_conversation, texts)):
+                has_conversations = True
+
     manifest = TextsManifest(
         unit=unit,
-        sentences=count,
+        sentences=text_count,
         paired=paired,
-        targeted=with_spans and unit == "sentence",
-        conversations=conversations,
+        targeted=targeted,
+        conversations=has_conversations,
         word_splitting=word_splitting,
     )
     TEXTS.write(folder, manifest)
-    return count
+    return text_count
 
 
 def write_order(folder: Path, order: NDArray) -> None:
-    write_table(folder / _ORDER, pa.table({"text": order}))
+    """Write what `arrival_order` reads."""
+    write_table(folder / _ORDER_FILE, pa.table({"text": order}))
 
 
 def arrival_order(folder: Path) -> NDArray:
-    """The texts' numbers, in the order of the corpus. Release 0.1.0 did not keep it."""
-    if not (folder / _ORDER).exists():
-        return np.arange(TEXTS.read(folder).sentences)
-    order: NDArray = pq.read_table(folder / _ORDER)["text"].to_numpy()
+    """Read the numbers of the texts, in the order in which the corpus gives them."""
+    order: NDArray = pq.read_table(folder / _ORDER_FILE)["text"].to_numpy()
     return order
 
 
 def text_batches(folder: Path) -> Iterator[TextBatch]:
+    """Read the texts a batch at a time, in the order of their numbers."""
+    # Reading the manifest gives a clear message if the folder is missing or of a newer format.
     TEXTS.read(folder)
-    for group in row_groups(folder / "texts.parquet"):
-        columns = group.to_pydict()
+    for row_group in row_groups(folder / _TEXTS_FILE):
+        columns = row_group.to_pydict()
         yield TextBatch(columns["text"], columns.get("spans"))
 
 
 def read_task(folder: Path, task: TaskSummary) -> "pd.DataFrame":
+    """Read the table of a task from a labels folder. `rows.py` defines its columns."""
     table: pd.DataFrame = pq.read_table(folder / task.file).to_pandas()
     return table
 
 
 def natural_rows(folder: Path) -> NDArray:
-    """The dump's rows that are whole texts or single words, and not of altered copies."""
+    """Read which rows of the dump are unaltered texts, or single words or targets of such texts."""
     rows: NDArray = pq.read_table(folder / NATURAL)["row"].to_numpy()
     return rows

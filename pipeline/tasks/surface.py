@@ -1,55 +1,81 @@
-"""SentLen and WC."""
+"""The SentLen and WC tasks (Conneau et al. 2018), whose labels can be read off the text."""
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Iterator
 
 from pipeline.tasks.balancing import Candidate, balance
 from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Task
 from pipeline.tasks.treebank import MIN_PER_CLASS, Treebank
 
-_SHORTEST = 5
-_BIN_ENDS = (8, 12, 16, 20, 25, 28)
-_MAX_WORDS = 1000
-_MIN_LETTERS = 4
+# SentLen's first bin starts at the shortest length, and each bin includes its end.
+_SHORTEST_LENGTH = 5
+_LENGTH_BIN_ENDS = (8, 12, 16, 20, 25, 28)
+
+_MAX_TARGET_WORDS = 1000
+_MIN_TARGET_LETTERS = 4
+# A sentence with two target words serves neither. So a target must be in half as many sentences
+# again as its class needs, and all the targets together in only a limited share of the sentences.
+_SPARE_FACTOR = 1.5
+_MAX_COVERAGE = 0.3
 
 
 def sentence_length(treebank: Treebank) -> Task:
-    candidates = (
-        Candidate(entry.text, str(bisect_left(_BIN_ENDS, entry.length)), entry.group)
-        for entry in treebank
-        if _SHORTEST <= entry.length <= _BIN_ENDS[-1]
-    )
-    return Task("SentLen", balance(candidates, treebank.settings, most_classes=len(_BIN_ENDS)))
+    """Build SentLen: in which of six bins is the number of surface tokens?"""
+    candidates = _length_candidates(treebank)
+    examples = balance(candidates, treebank.settings, max_classes=len(_LENGTH_BIN_ENDS))
+    return Task("SentLen", examples)
+
+
+def _length_candidates(treebank: Treebank) -> Iterator[Candidate]:
+    """Yield each sentence that falls in a bin, labelled with the number of that bin."""
+    for entry in treebank:
+        if _SHORTEST_LENGTH <= entry.length <= _LENGTH_BIN_ENDS[-1]:
+            length_bin = bisect_left(_LENGTH_BIN_ENDS, entry.length)
+            yield Candidate(entry.text, str(length_bin), entry.group)
 
 
 def word_content(treebank: Treebank) -> Task:
-    """Each sentence holds one target word once.
-
-    Targets are the rarest words that can fill a class.
-    """
-    counts: Counter[str] = Counter()
+    """Build WC: which target word does the sentence hold? Each holds exactly one, once."""
+    targets = _choose_target_words(treebank)
+    candidates = Spool(Candidate)
     for entry in treebank:
-        counts.update(filter(str.isalpha, set(map(str.lower, entry.slots))))
-    classes = treebank.most_classes(_MAX_WORDS)
-    per_class = max(MIN_PER_CLASS, (treebank.settings.cap or 0) // classes)
-    # Half as many again, since a sentence with two targets serves neither.
-    frequent = [word for word, count in counts.items() if count >= 1.5 * per_class]
-    lower_case = [word for word in frequent if 2 * treebank.word_counts[word] > counts[word]]
-    usable = [word for word in lower_case if len(word) >= _MIN_LETTERS] or lower_case
+        occurrences = [word for word in map(str.lower, entry.slots) if word in targets]
+        if len(occurrences) == 1:
+            candidates.append(Candidate(entry.text, occurrences[0], entry.group))
+
+    class_sizes = Counter(candidate.label for candidate in candidates)
+    in_full_classes = (
+        candidate for candidate in candidates if class_sizes[candidate.label] >= MIN_PER_CLASS
+    )
+    return Task("WC", balance(in_full_classes, treebank.settings))
+
+
+def _choose_target_words(treebank: Treebank) -> set[str]:
+    """Choose the rarest words that can fill a class, among those mostly written in lower case.
+
+    Short words are taken only if no longer word can fill a class.
+    """
+    sentence_counts: Counter[str] = Counter()
+    for entry in treebank:
+        distinct_tokens = set(map(str.lower, entry.slots))
+        sentence_counts.update(filter(str.isalpha, distinct_tokens))
+
+    max_classes = treebank.limit_classes(_MAX_TARGET_WORDS)
+    class_size = max(MIN_PER_CLASS, (treebank.settings.cap or 0) // max_classes)
+    eligible = []
+    for word, count in sentence_counts.items():
+        if count >= _SPARE_FACTOR * class_size and 2 * treebank.word_counts[word] > count:
+            eligible.append(word)
+    long_words = [word for word in eligible if len(word) >= _MIN_TARGET_LETTERS]
+    rarest_first = sorted(long_words or eligible, key=lambda word: (sentence_counts[word], word))
 
     targets: set[str] = set()
-    covered = 0
-    for word in sorted(usable, key=lambda word: (counts[word], word))[:classes]:
-        covered += counts[word]
-        if covered > 0.3 * len(treebank) and len(targets) >= 2:
+    covered_sentences = 0
+    for word in rarest_first[:max_classes]:
+        covered_sentences += sentence_counts[word]
+        if covered_sentences > _MAX_COVERAGE * len(treebank) and len(targets) >= 2:
             break
         targets.add(word)
-    found = Spool(Candidate)
-    for entry in treebank:
-        held = [word for word in map(str.lower, entry.slots) if word in targets]
-        if len(held) == 1:
-            found.append(Candidate(entry.text, held[0], entry.group))
-    sizes = Counter(candidate.label for candidate in found)
-    candidates = (candidate for candidate in found if sizes[candidate.label] >= MIN_PER_CLASS)
-    return Task("WC", balance(candidates, treebank.settings))
+    return targets

@@ -1,4 +1,8 @@
-"""From the characters that a corpus's labels are about to ranges of words."""
+"""Turns a corpus's targets, which are ranges of characters, into ranges of words.
+
+A target is the part of a text that a label is about. It may begin or end inside a word, so the
+texts are cut into words afresh, with a cut at both ends of every target.
+"""
 
 import re
 from bisect import bisect_left
@@ -13,29 +17,39 @@ _WORD = re.compile(r"\w+|\S")
 
 
 class TargetWords:
-    """Cuts each text into words so that all its targets are whole ones."""
+    """Cuts each text into words so that all its targets consist of whole words.
+
+    A text can recur with other targets, so `add` every sentence before using anything else.
+    """
 
     def __init__(self) -> None:
-        self._edges: dict[str, set[int]] = defaultdict(set)
+        self._target_edges: dict[str, set[int]] = defaultdict(set)
 
     def add(self, sentence: Sentence) -> None:
+        """Note where the sentence's targets begin and end, if it has any."""
         if sentence.targets:
-            self._edges[sentence.whole_text].update(chain.from_iterable(sentence.targets))
+            self._target_edges[sentence.whole_text].update(chain.from_iterable(sentence.targets))
 
     @cached_property
     def sentences(self) -> dict[str, Sentence]:
-        """Once all are added."""
-        found = {}
-        for text, edges in self._edges.items():
-            cuts = edges.union(*(match.span() for match in _WORD.finditer(text)))
-            spans = [(a, b) for a, b in pairwise(sorted(cuts)) if text[a:b].strip()]
-            found[text] = Sentence(text, [text[a:b] for a, b in spans], spans)
-        return found
+        """The words of each text that has a target, by text."""
+        sentences = {}
+        for text, target_edges in self._target_edges.items():
+            cuts = set(target_edges)
+            for match in _WORD.finditer(text):
+                cuts.update(match.span())
+            pieces = pairwise(sorted(cuts))
+            spans = [(start, end) for start, end in pieces if text[start:end].strip()]
+            words = [text[start:end] for start, end in spans]
+            sentences[text] = Sentence(text, words, spans)
+        return sentences
 
-    def in_words(self, example: Example) -> Example:
-        """`example.ranges` count characters, and the result's count words."""
+    def with_word_ranges(self, example: Example) -> Example:
+        """Convert an example whose ranges count characters to one whose ranges count words."""
         if not example.ranges:
             return example
-        starts = [start for start, _ in self.sentences[example.text].spans]
-        ranges = ((bisect_left(starts, a), bisect_left(starts, b)) for a, b in example.ranges)
-        return example._replace(ranges=tuple(ranges))
+        word_starts = [start for start, _ in self.sentences[example.text].spans]
+        word_ranges = []
+        for start, end in example.ranges:
+            word_ranges.append((bisect_left(word_starts, start), bisect_left(word_starts, end)))
+        return example._replace(ranges=tuple(word_ranges))

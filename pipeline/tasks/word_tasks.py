@@ -1,5 +1,14 @@
-"""Word-level tasks: tags, features, the user's own columns, their spans, and trees."""
+"""Makes the tasks of a corpus that are about words, spans and pairs of words.
 
+A name under `words.tasks` can be:
+
+- A column with one value for each word, such as `upos` or one of the user's own.
+- One key of `feats` or `misc`, such as `feats.Number`. It covers the words that have the key.
+- A column of BIO tags followed by `.spans`. The examples are its spans, labelled with their types.
+- A builder in `word_registry.py`.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from pipeline.corpora.bio import bio_spans, is_bio
@@ -12,91 +21,176 @@ from pipeline.stats.splitting.vetting import Unsupported
 from pipeline.tasks.dependencies import base_relations
 from pipeline.tasks.settings import WordSettings
 from pipeline.tasks.stored import SPANS
-from pipeline.tasks.task import Task, TaskSet, pointing_at
+from pipeline.tasks.task import Example, Task, TaskSet, pointing_at
 from pipeline.tasks.word_registry import WORD_BUILDERS
 from pipeline.tasks.word_sample import WordSample
 
-_STRUCTURAL = ("tree_distance", "word_depth")
+_STRUCTURAL_TASKS = ("tree_distance", "word_depth")
+# Of a treebank's columns, "all" takes only these.
+_USUAL_COLUMNS = ("upos", "deprel")
+# The cells of these columns have the form `Key=Value|Key=Value`.
+_KEYED_COLUMNS = ("feats", "misc")
 
 
 def word_tasks(sample: WordSample, settings: WordSettings, corpus: CorpusInfo) -> TaskSet:
+    """Make the tasks that the params under `words` ask for, and record why any is skipped."""
     sentences = sample.sentences
-    present = dict.fromkeys(name for sentence in sentences for name in sentence.columns)
-    columns = [name for name in present if name not in corpus.covariates]
-    usual = [name for name in ("upos", "deprel") if name in columns] or columns[:1]
-    own = [name for name in columns if name not in TREEBANK_COLUMNS]
-    spans = [name + SPANS for name in own if _has_typed_spans(sentences, name)]
-    everything = list(dict.fromkeys(usual + own + spans))
-    names = [
-        name for asked in settings.tasks for name in (everything if asked == "all" else [asked])
-    ]
-    by_text = {sentence.text: sentence for sentence in sentences}
-    found = TaskSet(
-        unlabelled=list(by_text),
-        sentences=by_text,
+    columns = [name for name in _column_names(sentences) if name not in corpus.covariates]
+    names = _requested_tasks(settings, sentences, columns)
+    sentence_by_text = {sentence.text: sentence for sentence in sentences}
+    task_set = TaskSet(
+        unlabelled=list(sentence_by_text),
+        sentences=sentence_by_text,
+        every_word=True,
         test_only=corpus.test_only,
         arrivals=sample.arrivals,
     )
-    if settings.structural:
-        names += _STRUCTURAL
-    shared = shared_documents([s.document for s in sentences], [s.split for s in sentences])
-    for name in dict.fromkeys(names):
+    documents = [sentence.document for sentence in sentences]
+    splits = [sentence.split for sentence in sentences]
+    document_warnings = shared_documents(documents, splits)
+
+    for name in names:
         try:
             if name in WORD_BUILDERS and name not in columns:
-                task = WORD_BUILDERS[name](list(by_text.values()))
+                task = WORD_BUILDERS[name](list(sentence_by_text.values()))
             else:
                 task = _column_task(sentences, name, corpus)
-            task.made_splits = sample.made_splits
-            task.examples = [
-                example._replace(group=sample.groups[example.text]) for example in task.examples
-            ]
-            notes = task.notes + sample.notes
-            found.add(replace(task, notes=notes, warnings=task.warnings + shared))
         except Unsupported as reason:
-            found.skipped[name] = str(reason)
-    return found
+            task_set.skipped[name] = str(reason)
+            continue
+        task.examples = [
+            example._replace(group=sample.groups[example.text]) for example in task.examples
+        ]
+        task = replace(
+            task,
+            made_splits=sample.made_splits,
+            notes=task.notes + sample.notes,
+            warnings=task.warnings + document_warnings,
+        )
+        task_set.add(task)
+    return task_set
 
 
-def _has_typed_spans(sentences: list[Sentence], name: str) -> bool:
-    tags = {tag for sentence in sentences for tag in _values(sentence, name) if tag}
-    return is_bio(tags) and len({tag[2:] for tag in tags - {"O"}}) > 1
+def _column_names(sentences: list[Sentence]) -> list[str]:
+    """List the columns that any sentence has, in the order in which they first occur."""
+    names: dict[str, object] = {}
+    for sentence in sentences:
+        names.update(sentence.columns)
+    return list(names)
+
+
+def _requested_tasks(
+    settings: WordSettings, sentences: list[Sentence], columns: list[str]
+) -> list[str]:
+    """List the names of the tasks to make, each once.
+
+    "all" stands for `upos` and `deprel`, the user's own columns, and the spans that those mark. If
+    the corpus has neither `upos` nor `deprel`, its first column takes their place.
+    """
+    usual_columns = [name for name in _USUAL_COLUMNS if name in columns] or columns[:1]
+    user_columns = [name for name in columns if name not in TREEBANK_COLUMNS]
+    span_tasks = [name + SPANS for name in user_columns if _has_typed_spans(sentences, name)]
+
+    names = []
+    for name in settings.tasks:
+        if name == "all":
+            names += usual_columns + user_columns + span_tasks
+        else:
+            names.append(name)
+    if settings.structural:
+        names += _STRUCTURAL_TASKS
+    return list(dict.fromkeys(names))
+
+
+def _has_typed_spans(sentences: list[Sentence], column: str) -> bool:
+    """Tell whether a column holds BIO tags of at least two types."""
+    tags: set[str] = set()
+    for sentence in sentences:
+        tags.update(filter(None, _word_values(sentence, column)))
+    if not is_bio(tags):
+        return False
+    span_types = {tag[2:] for tag in tags if tag != "O"}
+    return len(span_types) > 1
 
 
 def _column_task(sentences: list[Sentence], name: str, corpus: CorpusInfo) -> Task:
-    column = name.removesuffix(SPANS)
-    if not (of_spans := column != name and _has_typed_spans(sentences, column)):
-        column = name
-    covariates, examples = [other for other in corpus.covariates if other != column], []
+    """Make the task of a column, of one of its keys, or of the spans that it marks.
+
+    Raises:
+        Unsupported: If no word has a value.
+    """
+    tag_column = name.removesuffix(SPANS)
+    of_spans = name.endswith(SPANS) and _has_typed_spans(sentences, tag_column)
+    column = tag_column if of_spans else name
+    covariates = [covariate for covariate in corpus.covariates if covariate != column]
+
+    examples: list[Example] = []
     for sentence in sentences:
-        columns = [_values(sentence, other) for other in covariates]
-        whole = [sentence.labels.get(other, "") for other in covariates]
-        cells = _values(sentence, column)
-        words = ((at, at + 1, value) for at, value in enumerate(cells))
-        for at, end, value in bio_spans(cells) if of_spans else words:
-            if value:
-                known = tuple(own[at] or shared for own, shared in zip(columns, whole, strict=True))
-                example = pointing_at(sentence, value, (at, end))
-                examples.append(example._replace(covariates=known))
+        examples += _column_examples(sentence, column, of_spans, covariates)
     if not examples:
-        raise Unsupported(f"no word has it. {suggest(name, _available(sentences))[:-1]}")
-    values = (example.label for example in examples)
-    tags = of_spans or name.startswith("feats.") or name in TREEBANK_COLUMNS
-    numeric = not tags and is_regression(name, values, corpus.regression, corpus.classification)
-    kind = "regression" if numeric else "classification"
-    return Task(name, examples, kind, covariates=covariates)
+        suggestion = suggest(name, _available_tasks(sentences))
+        # A reason has no final mark, because the message that quotes it adds a full stop.
+        raise Unsupported(f"no word has it. {suggestion[:-1]}")
+
+    holds_tags = of_spans or name.startswith("feats.") or name in TREEBANK_COLUMNS
+    labels = (example.label for example in examples)
+    if not holds_tags and is_regression(name, labels, corpus.regression, corpus.classification):
+        return Task(name, examples, "regression", covariates=covariates)
+    return Task(name, examples, "classification", covariates=covariates)
 
 
-def _values(sentence: Sentence, name: str) -> list[str | None]:
+def _column_examples(
+    sentence: Sentence, column: str, of_spans: bool, covariates: list[str]
+) -> Iterator[Example]:
+    """Yield an example for each word of a sentence that has a value, or for each span.
+
+    A covariate is that of the example's first word, or else that of the whole sentence.
+    """
+    covariate_sources = [
+        (_word_values(sentence, name), sentence.labels.get(name, "")) for name in covariates
+    ]
+    values = _word_values(sentence, column)
+    labelled_ranges: Iterable[tuple[int, int, str | None]]
+    if of_spans:
+        labelled_ranges = bio_spans(values)
+    else:
+        labelled_ranges = ((word, word + 1, value) for word, value in enumerate(values))
+
+    for start, end, label in labelled_ranges:
+        if not label:
+            continue
+        example = pointing_at(sentence, label, (start, end))
+        if covariates:
+            covariate_values = tuple(
+                of_words[start] or of_sentence for of_words, of_sentence in covariate_sources
+            )
+            example = example._replace(covariates=covariate_values)
+        yield example
+
+
+def _word_values(sentence: Sentence, name: str) -> list[str | None]:
+    """Return each word's value of a column, or of a key such as `feats.Number`.
+
+    `deprel` comes without its subtypes.
+    """
     column, _, key = name.partition(".")
-    if key and column in ("feats", "misc"):
-        return [sentence.feature(key, at, column) for at in range(len(sentence.words))]
-    return list(base_relations(sentence)) if name == "deprel" else sentence.column(name)
+    if key and column in _KEYED_COLUMNS:
+        return [sentence.feature(key, word, column) for word in range(len(sentence.words))]
+    if name == "deprel":
+        return list(base_relations(sentence))
+    return sentence.column(name)
 
 
-def _available(sentences: list[Sentence]) -> list[str]:
-    names = {name for sentence in sentences for name in sentence.columns}
-    for column in names & {"feats", "misc"}:
-        cells = {cell for sentence in sentences for cell in sentence.column(column) if cell}
-        names |= {f"{column}.{pair.partition('=')[0]}" for c in cells for pair in c.split("|")}
-    names |= {name + SPANS for name in names if _has_typed_spans(sentences, name)}
-    return sorted(names - {"feats", "misc"})
+def _available_tasks(sentences: list[Sentence]) -> list[str]:
+    """List the names that `_column_task` accepts, to suggest one for a misspelt name."""
+    names = set(_column_names(sentences))
+    for column in _KEYED_COLUMNS:
+        cells: set[str] = set()
+        for sentence in sentences:
+            cells.update(filter(None, sentence.column(column)))
+        for cell in cells:
+            for pair in cell.split("|"):
+                key = pair.partition("=")[0]
+                names.add(f"{column}.{key}")
+    span_tasks = {name + SPANS for name in names if _has_typed_spans(sentences, name)}
+    return sorted((names | span_tasks) - set(_KEYED_COLUMNS))

@@ -22,17 +22,21 @@ from tests.unit.test_statistics import counted
 
 
 def test_at_40_rows_the_interval_is_wilsons_and_covers_a_true_98_percent():
-    rows, right = np.arange(40), np.arange(30, 41)
-    draws = Bootstrap(rows, 4000).mean(rows < right[:, None], rows)
+    rows = np.arange(40)
+    right_counts = np.arange(30, 41)
+    draws = Bootstrap(rows, 4000).mean(rows < right_counts[:, None], rows)
     _, low, high = share_interval(draws, Sample(40, 40))
-    expected = [binomtest(count, 40).proportion_ci(method="wilson") for count in right]
+    expected = [binomtest(count, 40).proportion_ci(method="wilson") for count in right_counts]
     np.testing.assert_allclose(np.column_stack([low, high]), expected, atol=0.005)
-    assert binom.pmf(right, 40, 0.98) @ ((low <= 0.98) & (high >= 0.98)) > 0.95
+
+    covers_truth = (low <= 0.98) & (high >= 0.98)
+    assert binom.pmf(right_counts, 40, 0.98) @ covers_truth > 0.95
 
 
 @pytest.mark.parametrize("kind", ["classification", "regression"])
 def test_no_interval_has_zero_width_and_a_constant_layer_is_never_significant(planted, kind):
     labels = ROWS % 3 == 0 if kind == "classification" else ROWS % 7 / 2
+    # Layer 0 is constant, and layer 1 is the label itself.
     layers = np.stack([np.ones((1000, 4)), np.outer(labels, np.ones(4))])
     planted.set_task("Plain", labels=labels.astype(float), covariate=ROWS % 5, kind=kind)
     planted.add_vectors("a", layers, mlp=True, seeds=1, training={"max_epochs": 2, "width": 4})
@@ -52,34 +56,39 @@ def test_no_interval_has_zero_width_and_a_constant_layer_is_never_significant(pl
 @pytest.mark.filterwarnings("ignore:One class has")
 @pytest.mark.parametrize(("strength", "least", "most"), [(0.82, 10, 10), (0, 0, 1)])
 def test_classes_of_71_and_29_percent_are_judged_by_auroc(strength, least, most):
-    found = 0
+    runs_above_chance = 0
     for seed in range(10):
         random = np.random.default_rng(seed)
         labels = random.random(1000) < 0.29
         scores = api.probe(rising_layers(random, labels, [0, strength]), labels, made_splits(1000))
         assert scores.attrs["metric"] == "auroc"
         assert len(scores) == 2
-        found += scores.query("chosen")["auroc_low"].item() > 0.5
-    assert least <= found <= most
+        if scores.query("chosen")["auroc_low"].item() > 0.5:
+            runs_above_chance += 1
+    assert least <= runs_above_chance <= most
 
 
 def test_the_apis_columns_for_auroc_equal_its_rows_and_are_pointed_to_if_accuracy_is_blind():
     labels = np.arange(300) // 10 % 6 == 0
-    given = rising_layers(np.random.default_rng(0), labels, [0, 1]), labels, made_splits(300)
+    features = rising_layers(np.random.default_rng(0), labels, [0, 1])
+    split = made_splits(300)
     with pytest.warns(UserWarning, match="83% of the test rows.*column `auroc`"):
-        columns = api.probe(*given)
-    rows = api.probe(*given, metrics="auroc")
-    assert "auroc" not in rows
-    assert list(columns["auroc"]) == list(rows.query("metric == 'auroc'")["value"])
+        as_column = api.probe(features, labels, split)
+    as_rows = api.probe(features, labels, split, metrics="auroc")
+    assert "auroc" not in as_rows
+    assert list(as_column["auroc"]) == list(as_rows.query("metric == 'auroc'")["value"])
 
 
 def verdicts(p_values):
-    """`above_chance` of tasks with these p-values."""
-    row = BestLayer._make([np.nan] * len(BestLayer._fields))._replace(
+    """Return `above_chance` for one model's tasks, which have these p-values."""
+    blank = BestLayer._make([np.nan] * len(BestLayer._fields))
+    best = blank._replace(
         probe="linear", metric="accuracy", chosen_by="accuracy", margin_p=1, leak_p=1
     )
-    keys = [("a", "main", f"task {n}", "sentence", "mean", "default") for n in range(len(p_values))]
-    rows = [key + row._replace(chance_p=p) for key, p in zip(keys, p_values, strict=True)]
+    rows = []
+    for number, p in enumerate(p_values):
+        key = ("a", "main", f"task {number}", "sentence", "mean", "default")
+        rows.append(key + best._replace(chance_p=p))
     return list(best_tables(rows)["best_layers"]["above_chance"])
 
 
@@ -92,34 +101,52 @@ def test_above_chance_is_corrected_for_the_number_of_tasks():
 def test_a_lead_must_hold_over_every_baseline_and_a_few_rows_do_not_show_one():
     rows = np.arange(200)
     bootstrap = Bootstrap(rows)
-    probe, close, weak = (counted(bootstrap, (rows < n)[None, None]) for n in (200, 196, 100))
-    assert against_baselines(probe, {"weak": weak}, bootstrap)[1].p < 1e-6
-    name, test = against_baselines(probe, {"weak": weak, "close": close}, bootstrap)
-    assert (name, test.p) == ("close", pytest.approx(binomtest(4, 4).pvalue))
+    probe = counted(bootstrap, (rows < 200)[None, None])
+    close = counted(bootstrap, (rows < 196)[None, None])
+    weak = counted(bootstrap, (rows < 100)[None, None])
+
+    _, test = against_baselines(probe, {"weak": weak}, bootstrap)
+    assert test.p < 1e-6
+    strongest, test = against_baselines(probe, {"weak": weak, "close": close}, bootstrap)
+    assert strongest == "close"
+    assert test.p == pytest.approx(binomtest(4, 4).pvalue)
 
 
 @pytest.mark.parametrize(("shares", "is_shown"), [([0.5, 0.5], False), (None, True)])
 def test_a_lucky_choice_of_layer_does_not_make_one_model_beat_its_equal(shares, is_shown):
-    """Both have a layer of 70% and one of 80%, which their held-out rows may not tell apart."""
-    random, rows = np.random.default_rng(0), np.arange(1000)
-    bootstrap, sides = Bootstrap(rows), []
+    # Both models have a layer of 70% and one of 80%, and they chose differently. `shares` says how
+    # often other held-out rows would choose each layer. Without it, the choice is certain.
+    random = np.random.default_rng(0)
+    bootstrap = Bootstrap(np.arange(1000))
+    sides = []
     for layer in (1, 0):
         layers = counted(bootstrap, random.random((2, 1, 1000)) < [[[0.7]], [[0.8]]])
-        own = np.array(shares or np.eye(2)[layer])
-        curve = Curve(layers, layers.take([layer]), [layer], layer, [0, 1], own)
+        choice_shares = np.array(shares or np.eye(2)[layer])
+        curve = Curve(layers, layers.take([layer]), [layer], layer, [0, 1], choice_shares)
         sides.append(with_choice(curve, seed=layer))
-    assert (next(paired_tests(*sides, bootstrap)).p < 0.05) == is_shown
+    (test,) = paired_tests(*sides, bootstrap)
+    assert (test.p < 0.05) == is_shown
 
 
 def twins(classes, rows=300):
-    """Rows of one subject have nearly one vector, and all different labels."""
-    random, size = np.random.default_rng(0), classes or 2
-    subjects = np.arange(rows) // size
-    features = (
-        random.normal(size=(rows // size, 120))[subjects] + random.normal(size=(2, rows, 120)) / 9
-    )
-    labels = np.arange(rows) % size
-    return features, labels if classes else labels + random.random(rows) / 9, subjects
+    """Make subjects whose rows have nearly the same vector, and all have different labels.
+
+    Args:
+        classes: The number of classes, and so of rows for each subject. None gives numbers.
+        rows: The number of examples.
+
+    Returns:
+        The features as (2, rows, 120), and the label and the subject of each row.
+    """
+    random = np.random.default_rng(0)
+    rows_per_subject = classes or 2
+    subjects = np.arange(rows) // rows_per_subject
+    subject_vectors = random.normal(size=(rows // rows_per_subject, 120))
+    features = subject_vectors[subjects] + random.normal(size=(2, rows, 120)) / 9
+    labels = np.arange(rows) % rows_per_subject
+    if not classes:
+        labels = labels + random.random(rows) / 9
+    return features, labels, subjects
 
 
 @pytest.mark.parametrize("classes", [2, 3, None])
@@ -136,26 +163,29 @@ def test_the_report_calls_it_a_leak_and_noise_none(planted):
     features, labels, _ = twins(2, 1000)
     planted.set_task("Twins", labels=labels[order]).add_vectors("leaky", features[:, order])
     page = planted.add("blank", [0, 0]).report(draws=200)
+    assert page.count("That is a sign of a leak") == 2
+
     best = pd.read_csv("reports/generated/tables/best_layers.csv")
     assert list(best.loc[best["below_chance"], "model"]) == ["leaky"]
-    doubts = pd.read_csv("reports/generated/tables/warnings.csv").query("kind == 'below chance'")
-    assert list(doubts["model"]) == ["leaky"]
-    assert page.count("That is a sign of a leak") == 2
+    cautions = pd.read_csv("reports/generated/tables/warnings.csv")
+    assert list(cautions.query("kind == 'below chance'")["model"]) == ["leaky"]
 
 
 def test_pooling_folds_gives_a_constant_answer_no_correlation_and_keeps_a_real_one():
     gold = np.random.default_rng(0).normal(size=100)
-    rows, folds = np.arange(100), np.arange(100) % 5
+    rows = np.arange(100)
+    folds = rows % 5
     training_means = np.array([gold[folds != fold].mean() for fold in folds])
     answers = np.stack([training_means, gold])
-    spearman = regression_scores(Bootstrap(rows, 10), gold, answers, rows, folds)["spearman"][0]
-    np.testing.assert_allclose(spearman, [np.nan, 1])
+    scores = regression_scores(Bootstrap(rows, 10), gold, answers, rows, folds)
+    np.testing.assert_allclose(scores["spearman"][0], [np.nan, 1])
 
 
 def test_what_layers_add_is_corrected_over_tasks_whatever_their_metrics():
-    keys = ("a", "main", "task", "sentence", "mean", "default")
-    tests = [("r2", 0.03), ("auroc", 0.5), ("information", 0.01)]
-    rows = [keys + Addition("layer_0", name, "best", 1, 0, 0, 0, 0, p, "") for name, p in tests]
+    key = ("a", "main", "task", "sentence", "mean", "default")
+    rows = []
+    for metric, p in (("r2", 0.03), ("auroc", 0.5), ("information", 0.01)):
+        rows.append(key + Addition("layer_0", metric, "best", 1, 0, 0, 0, 0, p, ""))
     assert list(conditional_table(rows)["q"]) == [0.06, 0.5, 0.01]
 
 

@@ -1,4 +1,4 @@
-"""Whether a change in behaviour stands out from the changes that its controls made."""
+"""Tests whether a change in a model's behaviour stands out from the changes that controls made."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,24 +12,30 @@ def excess_over_controls(
 ) -> Test:
     """Test a change against its controls, both as it is and by its square root.
 
-    Harm grows with the square of a disturbance, so the controls' harms have a long tail that a few
-    draws seldom show. Their roots are nearer to normal. The larger p counts.
+    Harm grows with the square of a disturbance. So the harms of the controls have a long tail,
+    which a few controls seldom show. Their roots are nearer to normal. Both tests are those of
+    `beyond_controls`, and the larger p counts.
 
     Args:
-        change: From the unaltered model, in each bootstrap draw, as (draws + 1,).
+        change: The score less that of the unaltered model, as (draws + 1,).
         controls: The same for each control, as (draws + 1, controls).
-        bootstrap: That of the draws.
+        bootstrap: The one that gave the draws.
         is_share: Whether the score is a share of right answers.
 
     Returns:
-        The change less the controls' mean, in the score's own units.
+        The change less the mean of the controls, with its interval, in the score's own units.
     """
     test = beyond_controls(change, controls, bootstrap, is_share)
-    # A plain root would magnify changes that are only the noise of the items.
-    noise = np.nanstd(controls[1:], axis=0).mean()
+    item_noise = np.nanstd(controls[1:], axis=0).mean()
+    test_of_roots = beyond_controls(
+        _signed_root(change, item_noise), _signed_root(controls, item_noise), bootstrap
+    )
+    return test._replace(p=max(test.p, test_of_roots.p))
 
-    def root(values: NDArray) -> NDArray:
-        return np.asarray(np.sign(values) * (np.sqrt(np.abs(values) + noise) - np.sqrt(noise)))
 
-    of_roots = beyond_controls(root(change), root(controls), bootstrap)
-    return test._replace(p=max(test.p, of_roots.p))
+def _signed_root(values: NDArray, noise: float) -> NDArray:
+    """Compute sign(x) (√(|x| + noise) − √noise).
+
+    A plain root is steep near zero, and would magnify changes that are only the noise of the items.
+    """
+    return np.asarray(np.sign(values) * (np.sqrt(np.abs(values) + noise) - np.sqrt(noise)))

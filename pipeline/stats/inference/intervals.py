@@ -1,7 +1,8 @@
-"""95% intervals from bootstrap draws. None has zero width.
+"""95% intervals from bootstrap draws, none of which has zero width.
 
 A bootstrap sees no uncertainty where every answer is right, or where two sides always agree. So a
-share gets Wilson's interval, and any other score at least the room that Wilson's leaves at 0 of n.
+share gets Wilson's interval. Any other score gets a percentile interval, which is widened if its
+draws do not vary.
 """
 
 from typing import NamedTuple
@@ -10,58 +11,65 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from pipeline.stats.inference.bootstrap import LEVEL, interval
+from pipeline.stats.inference.bootstrap import LEVEL, Intervals, interval
 
+# The normal quantile of a two-sided interval, about 1.96.
 Z = float(stats.norm.ppf((1 + LEVEL) / 2))
-# A spread below this is float32's rounding.
+# A spread below this is only the rounding of float32.
 _NO_WIDTH = 1e-6
-# The least and the greatest that a score can be.
+
+# The least and the greatest value that a score can have.
 Bounds = tuple[float, float]
-SHARE, UNBOUNDED = (0.0, 1.0), (-np.inf, np.inf)
+SHARE: Bounds = (0.0, 1.0)
+UNBOUNDED: Bounds = (-np.inf, np.inf)
 
 
 class Sample(NamedTuple):
-    """How many independent answers a share is worth."""
+    """How many independent answers a test set is worth, at the two extremes."""
 
     most: float
-    """If the rows are independent of one another."""
+    """The number if all rows are independent of one another."""
     least: float
-    """If the rows of each unit of the bootstrap all go together."""
+    """The number if the rows within each unit of the bootstrap all go together."""
 
 
-def share_interval(draws: NDArray, sample: Sample) -> tuple[NDArray, NDArray, NDArray]:
-    """Wilson's interval, for the sample size that has the draws' variance.
+def share_interval(draws: NDArray, sample: Sample) -> Intervals:
+    """Compute Wilson's interval, for the sample size that would give the variance of the draws.
 
-    That size allows for groups, seeds and folds (Korn and Graubard 1998).
+    For a share p, that size is n = p (1 − p) / variance (Korn and Graubard 1998). It allows for
+    groups, seeds and folds, because the draws do. The interval is then
+
+        (n p + z² / 2 ± z √(n p (1 − p) + z² / 4)) / (n + z²).
 
     Args:
-        draws: Of scores between 0 and 1, as (draws + 1, scores). Row 0 holds the estimates.
-        sample: Bounds the size where the draws vary little, or not at all.
-
-    Returns:
-        The estimates, and the lower and upper ends, each as (scores,).
+        draws: Of scores between 0 and 1, as (draws + 1, scores).
+        sample: n is never above `sample.most`. It is `sample.least` where the draws do not vary.
     """
-    value = draws[0]
+    share = draws[0]
     variance = np.ma.masked_invalid(draws[1:]).var(0).filled(0)
     varies = variance > _NO_WIDTH**2
-    size = np.where(varies, value * (1 - value) / np.where(varies, variance, 1), sample.least)
+    nonzero_variance = np.where(varies, variance, 1)
+    size = np.where(varies, share * (1 - share) / nonzero_variance, sample.least)
     size = np.clip(size, 1, max(1, sample.most))
-    centre = (size * value + Z**2 / 2) / (size + Z**2)
-    reach = Z * np.sqrt(size * value * (1 - value) + Z**2 / 4) / (size + Z**2)
-    # Rounding must not leave the estimate outside, at 0 or 1.
-    return value, np.clip(centre - reach, 0, value), np.clip(centre + reach, value, 1)
+
+    centre = (size * share + Z**2 / 2) / (size + Z**2)
+    half_width = Z * np.sqrt(size * share * (1 - share) + Z**2 / 4) / (size + Z**2)
+    # At a share of 0 or 1, rounding could otherwise leave the estimate outside its interval.
+    low = np.clip(centre - half_width, 0, share)
+    high = np.clip(centre + half_width, share, 1)
+    return Intervals(share, low, high)
 
 
-def percentile_interval(
-    draws: NDArray, units: float, bounds: Bounds = UNBOUNDED
-) -> tuple[NDArray, NDArray, NDArray]:
-    """As `bootstrap.interval`, and with some width even where all draws are equal.
+def percentile_interval(draws: NDArray, units: float, bounds: Bounds = UNBOUNDED) -> Intervals:
+    """Compute percentile intervals, and widen those that have no width.
+
+    Such an interval reaches z² / (n + z²) to each side, as Wilson's does for 0 out of n.
 
     Args:
         draws: As (draws + 1, scores).
-        units: How many independent units were drawn.
+        units: The number n of independent units that were drawn.
         bounds: No end lies beyond these.
     """
     value, low, high = interval(draws)
-    room = np.where(high - low > _NO_WIDTH, 0, Z**2 / (units + Z**2))
-    return value, np.clip(low - room, *bounds), np.clip(high + room, *bounds)
+    margin = np.where(high - low > _NO_WIDTH, 0, Z**2 / (units + Z**2))
+    return Intervals(value, np.clip(low - margin, *bounds), np.clip(high + margin, *bounds))

@@ -1,4 +1,8 @@
-"""Scores under a bootstrap. Predictions are (..., examples); results (draws + 1, ...)."""
+"""Information, the regression scores and the structural probes' Spearman's ρ, under a bootstrap.
+
+Throughout, `sentences` gives the sentence of each example, as (examples,). The leading axes of the
+predictions, such as layers and seeds, are kept: (..., examples) gives (draws + 1, ...).
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,13 +10,25 @@ from scipy.stats import rankdata
 
 from pipeline.stats.inference.bootstrap import Bootstrap
 
+# The shortest and the longest sentences that count towards a structural probe's Spearman's ρ.
 SPEARMAN_LENGTHS = (5, 50)
 
 
 def information(bootstrap: Bootstrap, gold: NDArray, bits: NDArray, sentences: NDArray) -> NDArray:
-    """H(label) less the probe's held-out cross-entropy (Pimentel et al. 2020)."""
-    _, classes, counts = np.unique(gold, return_inverse=True, return_counts=True)
-    return bootstrap.mean(-np.log2(counts[classes] / len(gold)) - bits, sentences)
+    """Estimate the information about the label, in bits (Pimentel et al. 2020).
+
+    It is the entropy of the test labels less the probe's cross-entropy on them. The class shares
+    are those of the whole test set in every draw.
+
+    Args:
+        bootstrap: It gives the draws.
+        gold: The class of each example, as (examples,).
+        bits: −log₂ of the probability that the probe gave the right class, as (..., examples).
+        sentences: As (examples,).
+    """
+    _, class_of_example, class_sizes = np.unique(gold, return_inverse=True, return_counts=True)
+    prior_bits = -np.log2(class_sizes[class_of_example] / len(gold))
+    return bootstrap.mean(prior_bits - bits, sentences)
 
 
 def regression_scores(
@@ -22,45 +38,81 @@ def regression_scores(
     sentences: NDArray,
     folds: NDArray | None = None,
 ) -> dict[str, NDArray]:
-    """R², RMSE and Spearman's ρ, whose ranks stay the same in every draw.
+    """Compute R², the root mean squared error and Spearman's ρ.
 
-    With each example's fold, ranks are taken within folds. A fold of high values leaves the others
-    with low ones to train on, so even a constant answer would otherwise correlate.
+    R² is 1 less the mean squared error over the variance of `gold`. Spearman's ρ is Pearson's r of
+    the ranks. The examples are ranked once, and keep their ranks in every draw.
+
+    Args:
+        bootstrap: It gives the draws.
+        gold: The true values. They must broadcast to the shape of `predicted`.
+        predicted: As (..., examples).
+        sentences: As (examples,).
+        folds: The fold of each example, as (examples,). Ranks are then taken within folds. A fold
+            with high values trains on the lower ones that remain, so across folds even a probe
+            that answers with its training mean would correlate with the truth.
+
+    Returns:
+        `r2`, `rmse` and `spearman`, each as (draws + 1, ...).
     """
     gold = np.broadcast_to(gold, predicted.shape)
-    error = bootstrap.mean((predicted - gold) ** 2, sentences)
-    folds = np.zeros(len(sentences)) if folds is None else folds
-    ranks = _centred_ranks(predicted, folds), _centred_ranks(gold, folds)
-
-    def covariance(a: NDArray, b: NDArray) -> NDArray:
-        a, b = (values - values.mean(-1, keepdims=True) for values in (a, b))
-        means = [bootstrap.mean(values, sentences) for values in (a * b, a, b)]
-        return np.asarray(means[0] - means[1] * means[2])
+    if folds is None:
+        folds = np.zeros(len(sentences))
+    squared_error = bootstrap.mean((predicted - gold) ** 2, sentences)
+    predicted_ranks = _centred_ranks(predicted, folds)
+    gold_ranks = _centred_ranks(gold, folds)
 
     with np.errstate(invalid="ignore", divide="ignore"):
-        spread = np.sqrt(covariance(ranks[0], ranks[0]) * covariance(ranks[1], ranks[1]))
+        gold_variance = _covariance(bootstrap, gold, gold, sentences)
+        predicted_rank_variance = _covariance(
+            bootstrap, predicted_ranks, predicted_ranks, sentences
+        )
+        gold_rank_variance = _covariance(bootstrap, gold_ranks, gold_ranks, sentences)
+        rank_covariance = _covariance(bootstrap, predicted_ranks, gold_ranks, sentences)
         return {
-            "r2": 1 - error / covariance(gold, gold),
-            "rmse": np.sqrt(error),
-            "spearman": covariance(*ranks) / spread,
+            "r2": 1 - squared_error / gold_variance,
+            "rmse": np.sqrt(squared_error),
+            "spearman": rank_covariance / np.sqrt(predicted_rank_variance * gold_rank_variance),
         }
 
 
+def _covariance(bootstrap: Bootstrap, x: NDArray, y: NDArray, sentences: NDArray) -> NDArray:
+    """Compute E[xy] − E[x] E[y] in each draw, from two arrays of shape (..., examples)."""
+    # Centring first keeps the subtraction from losing digits when the means are large.
+    x = x - x.mean(-1, keepdims=True)
+    y = y - y.mean(-1, keepdims=True)
+    mean_of_products = bootstrap.mean(x * y, sentences)
+    product_of_means = bootstrap.mean(x, sentences) * bootstrap.mean(y, sentences)
+    return np.asarray(mean_of_products - product_of_means)
+
+
 def _centred_ranks(values: NDArray, folds: NDArray) -> NDArray:
-    """Of values (..., examples) within their folds, between −½ and ½."""
-    ranks = np.empty(values.shape)
+    """Rank values of shape (..., examples) within their folds, on a scale from −½ to ½."""
+    centred = np.empty(values.shape)
     for fold in np.unique(folds):
-        rows = folds == fold
-        ranks[..., rows] = (
-            rankdata(values[..., rows], axis=-1) - (rows.sum() + 1) / 2
-        ) / rows.sum()
-    return ranks
+        in_fold = folds == fold
+        fold_size = in_fold.sum()
+        ranks = rankdata(values[..., in_fold], axis=-1)
+        centred[..., in_fold] = (ranks - (fold_size + 1) / 2) / fold_size
+    return centred
 
 
 def spearman_by_length(
     bootstrap: Bootstrap, values: NDArray, lengths: NDArray, sentences: NDArray
 ) -> NDArray:
-    """Averaged within each sentence length, then over the lengths from 5 to 50."""
-    counted = (lengths >= SPEARMAN_LENGTHS[0]) & (lengths <= SPEARMAN_LENGTHS[1])
-    weights = counted / np.bincount(lengths)[lengths]
+    """Average within each sentence length, and then over the lengths from 5 to 50.
+
+    That is how Hewitt and Manning 2019 report Spearman's ρ. It is computed as a weighted mean, in
+    which a sentence weighs 1 / (the test sentences of its length) in every draw.
+
+    Args:
+        bootstrap: It gives the draws.
+        values: The ρ of each sentence, as (..., examples). Here an example is a sentence.
+        lengths: The length of each in words, as (examples,).
+        sentences: As (examples,).
+    """
+    shortest, longest = SPEARMAN_LENGTHS
+    is_in_range = (lengths >= shortest) & (lengths <= longest)
+    sentences_of_same_length = np.bincount(lengths)[lengths]
+    weights = np.where(is_in_range, 1 / sentences_of_same_length, 0.0)
     return bootstrap.ratio(values * weights, weights, sentences)
