@@ -30,33 +30,49 @@ pytestmark = pytest.mark.usefixtures("here")
 
 
 def random_texts(count, words=6, vocabulary=3000):
+    """Make the same meaningless texts on every call."""
     numbers = np.random.default_rng(0).integers(vocabulary, size=(count, words))
-    return [" ".join(f"w{number}" for number in row) for row in numbers]
+    texts = []
+    for row in numbers:
+        texts.append(" ".join(f"w{number}" for number in row))
+    return texts
+
+
+def with_each_ending(texts, endings):
+    """Repeat each text once for each ending, which makes near-duplicates."""
+    variants = []
+    for text in texts:
+        variants += [text + ending for ending in endings]
+    return variants
 
 
 def task_of(table, max_examples="auto", **options):
+    """Read a table from a CSV file, and return its first task and what the reader learned."""
     pd.DataFrame(table).to_csv("rows.csv", index=False)
     stream, info = read_source(Path("rows.csv"), ReadOptions.parse(options))
-    sentences = list(stream)
-    return sentence_tasks(sentences, info, TaskSettings(max_examples=max_examples)).tasks[0], info
+    settings = TaskSettings(max_examples=max_examples)
+    task = sentence_tasks(list(stream), info, settings).tasks[0]
+    return task, info
 
 
 def accuracy_by_folds(task):
-    """Of an independent bag-of-words classifier."""
+    """Score an independent bag-of-words classifier on the task's five folds."""
     table = pd.DataFrame(task.examples)
     features = CountVectorizer().fit_transform(table["text"])
-    labels, right = table["label"].to_numpy(), 0
+    labels = table["label"].to_numpy()
+    right = 0
     for rows in make_rounds(table["split"].to_numpy(), table["group"].to_numpy(), labels, 5):
         model = LogisticRegression().fit(features[rows.train], labels[rows.train])
         right += np.sum(model.predict(features[rows.test]) == labels[rows.test])
     return right / len(table)
 
 
-def divided(examples, key):
+def count_divided(examples, key):
+    """Count the keys whose texts lie in more than one split or group."""
     places = defaultdict(set)
     for example in examples:
         places[key(example.text)].add((example.split, example.group))
-    return sum(len(shared) > 1 for shared in places.values())
+    return sum(len(key_places) > 1 for key_places in places.values())
 
 
 @pytest.mark.parametrize(
@@ -90,18 +106,22 @@ def test_texts_whose_content_is_symbols_are_not_one_group():
 
 def test_random_labels_in_three_punctuations_score_chance():
     labels = np.random.default_rng(1).integers(2, size=200)
-    texts = [text + end for text in random_texts(200) for end in (".", "!", " ?")]
+    texts = with_each_ending(random_texts(200), (".", "!", " ?"))
     task, _ = task_of({"text": texts, "label": labels.repeat(3)})
-    assert not divided(task.examples, lambda text: text.rstrip(".!? "))
+    assert not count_divided(task.examples, lambda text: text.rstrip(".!? "))
     assert accuracy_by_folds(task) == pytest.approx(0.5, abs=0.1)
-    assert task.notes[0].startswith("600 texts differ") and not task.warnings
+    assert task.notes[0].startswith("600 texts differ")
+    assert not task.warnings
 
 
 def test_near_duplicates_move_no_other_row():
     texts = [f"{text}." for text in random_texts(300)]
 
     def splits(rows):
-        return partition(rows, [None] * len(rows), [None] * len(rows), [0] * len(rows), 0).splits
+        """Split texts that have no documents, given splits or classes."""
+        nothing = [None] * len(rows)
+        strata = [0] * len(rows)
+        return partition(rows, documents=nothing, given=nothing, strata=strata, seed=0).splits
 
     assert splits([*texts, f"{texts[0]}!"])[1:300] == splits(texts)[1:]
     assert not group_rows(texts, [None] * 300).notes
@@ -113,7 +133,11 @@ def test_near_duplicates_across_given_splits_are_warned_of(last, warned):
     splits = np.repeat(["train", "dev", "test"], [60, 20, 20])
     task, _ = task_of({"text": texts, "label": [0, 1] * 50, "split": splits})
     assert task.made_splits == ()
-    assert ["recur in another split" in own.message for own in task.warnings] == [True] * warned
+    if warned:
+        (warning,) = task.warnings
+        assert "recur in another split" in warning.message
+    else:
+        assert not task.warnings
 
 
 def test_a_stock_phrase_does_not_make_one_group_of_all_documents():
@@ -123,8 +147,19 @@ def test_a_stock_phrase_does_not_make_one_group_of_all_documents():
     assert len(set(group_rows(texts, documents).groups)) == 20
 
 
+def test_a_linked_group_is_named_after_the_last_document_to_join_it():
+    """Seeded splits hash these strings, so any change to them would move rows."""
+    texts = ["one", "one", "two", "two", "three", "four", "five", "six", "seven"]
+    documents = ["d1", "d2", "d2", "d3", "d4", None, None, None, None]
+    grouping = group_rows(texts, documents)
+    assert grouping.groups[:6] == ["bd3", "bd3", "bd3", "bd3", "bd4", "afour"]
+    assert grouping.names[:6] == ["d1", "d1", "d1", "d1", "d4", "four"]
+
+
 def test_pairs_keep_their_premise_and_their_mirror_image():
-    first, second = random_texts(200)[:100], random_texts(200)[100:]
+    texts = random_texts(200)
+    first = texts[:100]
+    second = texts[100:]
     table = {
         "text": first + [f"{text}!" for text in first] + second,
         "other": second + [f"not {text}" for text in second] + first,
@@ -135,15 +170,12 @@ def test_pairs_keep_their_premise_and_their_mirror_image():
 
 
 def test_built_and_word_tasks_part_no_near_duplicates():
-    sentences = [
-        Sentence.from_text(text + end, columns={"tag": list("ababab")})
-        for text in random_texts(100)
-        for end in ".!?"
-    ]
+    texts = with_each_ending(random_texts(100), ".!?")
+    sentences = [Sentence.from_text(text, columns={"tag": list("ababab")}) for text in texts]
     assert len(Treebank(sentences, TaskSettings())) == 100
     settings = WordSettings(structural=False)
     (task,) = word_tasks(choose_sentences(sentences, settings), settings, CorpusInfo("own")).tasks
-    assert not divided(task.examples, lambda text: text[:-1])
+    assert not count_divided(task.examples, lambda text: text[:-1])
     assert task.made_splits == ("dev", "test")
 
 
@@ -155,7 +187,7 @@ def test_made_splits_each_get_two_classes(rare, rows, cap):
 
 
 def cities(count=150):
-    """A true and a false statement about each, and nothing to learn."""
+    """Make a true and a false statement about each city. There is nothing to learn from them."""
     countries = np.random.default_rng(0).integers(20, size=2 * count)
     names = [f"Town{n // 2}" for n in range(2 * count)]
     texts = [f"{name} is in Land{n}." for name, n in zip(names, countries, strict=True)]
@@ -167,7 +199,7 @@ def test_a_key_is_found_and_can_be_turned_off():
     task, info = task_of(cities())
     assert info.grouping.startswith("Rows that share a value of 'city' are one group (150 groups)")
     assert "Not used: country. See `label_columns`." in info.notes
-    assert not divided(task.examples, lambda text: text.split()[0])
+    assert not count_divided(task.examples, lambda text: text.split()[0])
     for off in ("none", False):
         loose, info = task_of(cities(), document_column=off)
         assert not info.grouping
@@ -219,7 +251,10 @@ LABELS = np.random.default_rng(2).integers(2, size=300)
 )
 def test_which_columns_are_keys(columns, key):
     _, info = task_of({"text": random_texts(300), "label": LABELS} | columns)
-    assert key in info.grouping if key else not info.grouping
+    if key:
+        assert key in info.grouping
+    else:
+        assert not info.grouping
 
 
 def test_a_key_that_would_hide_a_class_is_warned_of_instead():
@@ -239,23 +274,22 @@ def test_the_answers_to_one_question_are_a_group():
 
 
 def test_new_labels_or_another_key_select_the_same_texts():
-    table = cities()
-    chosen = [
-        {example.text for example in task_of(rows, max_examples=100, **options)[0].examples}
-        for rows, options in (
-            (table, {}),
-            (table.assign(label=LABELS), {}),
-            (table, {"document_column": "none"}),
-        )
-    ]
-    assert chosen[0] == chosen[1] == chosen[2]
+    def selected_texts(table, **options):
+        """Return the texts that a cap of 100 examples keeps."""
+        task, _ = task_of(table, max_examples=100, **options)
+        return {example.text for example in task.examples}
+
+    expected = selected_texts(cities())
+    assert selected_texts(cities().assign(label=LABELS)) == expected
+    assert selected_texts(cities(), document_column="none") == expected
 
 
 @pytest.mark.parametrize("private", [False, True])
 def test_the_methods_name_the_key_even_in_a_private_study(private):
     _, info = task_of(cities())
     (line,) = methods._data(SimpleNamespace(private=private, sources=lambda: [("main", info)]))
-    assert "share a value of 'city'" in line and "Town" not in line
+    assert "share a value of 'city'" in line
+    assert "Town" not in line
 
 
 @pytest.mark.parametrize(

@@ -24,17 +24,20 @@ SKEWED = {
     "log-normal": lambda random: random.lognormal(0, 2, 500),
     "populations": lambda random: 1000 * (1 + random.pareto(1, 500)),
 }
+# Ratings from 1 to 7, one of which is a code for a missing value.
 LABELS = np.random.default_rng(0).uniform(1, 7, 100).round(2)
 LABELS[17] = 99
 TEXTS = [f"text {'abcdefghij'[n // 10]} {'klmnopqrst'[n % 10]}" for n in range(100)]
-NAMED = "'99', where all others lie from 1.02 to 6.98"
+WARNING_EXCERPT = "'99', where all others lie from 1.02 to 6.98"
 
 
 @pytest.mark.parametrize("kind", SKEWED)
 def test_skewed_labels_are_not_strays(kind):
     random = np.random.default_rng(0)
     alarms = [len(stray_rows(SKEWED[kind](random))) > 0 for _ in range(200)]
-    assert np.mean(alarms) <= (0.05 if kind == "populations" else 0.01)
+    # Only a power law comes near the test's rate of false alarms.
+    max_rate = 0.05 if kind == "populations" else 0.01
+    assert np.mean(alarms) <= max_rate
 
 
 @pytest.mark.parametrize("codes", [[99], [-99], [99] * 6, [999, 99]])
@@ -52,14 +55,15 @@ def test_too_few_values_have_no_strays(values):
 
 def test_the_api_names_a_stray():
     vectors = np.random.default_rng(0).normal(size=(1, 100, 3))
-    with pytest.warns(UserWarning, match=f"{NAMED}. The farthest belongs to the example '17'"):
+    message = f"{WARNING_EXCERPT}. The farthest belongs to the example '17'"
+    with pytest.warns(UserWarning, match=message):
         api.fit_probe(vectors, LABELS)
 
 
 def test_check_names_a_stray(here, capsys):
     pd.DataFrame({"text": TEXTS, "label": LABELS}).to_csv("rated.csv", index=False)
     check_sources([here / "rated.csv"], {})
-    assert NAMED in " ".join(capsys.readouterr().out.split())
+    assert WARNING_EXCERPT in " ".join(capsys.readouterr().out.split())
 
 
 def test_tuning_names_a_stray_and_its_target(models):
@@ -68,7 +72,7 @@ def test_tuning_names_a_stray_and_its_target(models):
     tokenizer = backend_of(Checkpoint.find(str(models / "bert")).tokenizer)
     settings = FinetuneSettings(base="b", source="s", targets="y")
     data = training_data(sentences, tokenizer, Frame([], [], 64), settings)
-    assert any(text.startswith("y: Stray") and NAMED in text for text in data.warnings)
+    assert any(text.startswith("y: Stray") and WARNING_EXCERPT in text for text in data.warnings)
 
 
 @pytest.mark.parametrize("kind", ["stray labels", "fine-tuning", "surprisal"])

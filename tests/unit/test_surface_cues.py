@@ -15,6 +15,7 @@ from pipeline.stats.splitting.splits import Splits
 from pipeline.stats.stored import WordPlace
 
 ROWS = Splits(*np.split(np.arange(400), [210, 240]))
+# How the texts of the second class are changed.
 CUES = {
     "nothing": lambda text: text,
     "spaced stop": lambda text: text.replace(".", " ."),
@@ -25,16 +26,19 @@ CUES = {
 
 
 def answers(table, kind, labels, rows=ROWS, classes="ab"):
+    """Run the baselines of one kind, and return their outputs by name."""
     return dict(baseline_answers(table, [kind], None, labels, [rows], classes))
 
 
 def random_texts(count, random):
+    """Make sentences of common words, each with a capital and a full stop."""
     words = np.array([word for word in top_n_list("en", 600) if word.isalpha()])
     sizes = random.integers(4, 9, count)
     return [" ".join(random.choice(words, size)).capitalize() + "." for size in sizes]
 
 
 def word_row(text, position):
+    """Make the baselines' row for an example that points at one word of a text."""
     words = text.replace(".", " .").split()
     place = WordPlace.of(words, position, position + 1)
     return place._asdict() | {"form": words[position]}
@@ -54,7 +58,10 @@ def test_typography_that_gives_a_class_away_is_seen(cue, unit):
         table = pd.DataFrame([word_row(text, 2) for text in texts]).assign(context=texts)
     outputs = answers(table, "surface", labels)["surface"]
     accuracy = np.mean(outputs.argmax(1) == labels[ROWS.test])
-    assert accuracy < 0.6 if cue == "nothing" else accuracy > 0.98
+    if cue == "nothing":
+        assert accuracy < 0.6
+    else:
+        assert accuracy > 0.98
 
 
 @pytest.mark.parametrize("cue", ["nothing", "no stop", "lower case"])
@@ -68,15 +75,20 @@ def test_a_word_is_seen_with_the_typography_of_its_sentence(cue):
         rows += [word_row(text, n) | {"group": group, "label": label} for n in positions]
     table = pd.DataFrame(rows)
     starts = np.searchsorted(table["group"], [50, 60])
-    splits, labels = Splits(*np.split(np.arange(len(table)), starts)), table["label"].to_numpy()
+    splits = Splits(*np.split(np.arange(len(table)), starts))
+    labels = table["label"].to_numpy()
     outputs = answers(table, "surface", labels, splits)["surface"]
     accuracy = np.mean(outputs.argmax(1) == labels[splits.test])
-    assert accuracy < 0.65 if cue == "nothing" else accuracy > 0.98
+    if cue == "nothing":
+        assert accuracy < 0.65
+    else:
+        assert accuracy > 0.98
 
 
 def test_a_probe_of_length_alone_does_not_beat_the_length_baseline():
     gains = []
-    for random in map(np.random.default_rng, range(12)):
+    for seed in range(12):
+        random = np.random.default_rng(seed)
         lengths = np.ceil(random.lognormal(2.7, 0.6, 400))
         logs = np.log(lengths)[:, None]
         labels = (2 * (logs[:, 0] - 2.7) > random.logistic(size=400)).astype(int)
@@ -101,7 +113,9 @@ def test_labels_that_alternate_with_length_are_solved(classes):
 def test_the_closed_form_is_ridge_regression_chosen_on_grouped_folds(noise):
     random = np.random.default_rng(0)
     words = random.integers(150, size=(400, 6))
-    texts = [" ".join(f"w{word}" for word in row) for row in words]
+    texts = []
+    for row in words:
+        texts.append(" ".join(f"w{word}" for word in row))
     labels = random.normal(size=150)[words].sum(1) / 2 + noise * random.normal(size=400)
     labels -= labels[:240].mean()
     groups = np.arange(400) // 5
@@ -110,14 +124,21 @@ def test_the_closed_form_is_ridge_regression_chosen_on_grouped_folds(noise):
     folds = inner_folds(ROWS, groups, np.zeros(400))
 
     def predict(penalty, fitted, rows):
+        """Fit scikit-learn's ridge regression, whose intercept is the column of ones."""
         model = Ridge(penalty, fit_intercept=False).fit(features[fitted], labels[fitted])
         return model.predict(features[rows])
 
-    def error(penalty):
-        parts = [(np.flatnonzero(folds != n), np.flatnonzero(folds == n)) for n in range(5)]
-        return sum(np.sum((predict(penalty, *part) - labels[part[1]]) ** 2) for part in parts)
+    def cross_validated_error(penalty):
+        """Refit without each fold in turn, which the closed form avoids."""
+        error = 0
+        for fold in range(5):
+            held_out = np.flatnonzero(folds == fold)
+            predictions = predict(penalty, np.flatnonzero(folds != fold), held_out)
+            error += np.sum((predictions - labels[held_out]) ** 2)
+        return error
 
-    expected = predict(min((0.04, 0.2, 1, 5, 25), key=error), np.arange(240), ROWS.test)
+    best_penalty = min((0.04, 0.2, 1, 5, 25), key=cross_validated_error)
+    expected = predict(best_penalty, np.arange(240), ROWS.test)
     table = pd.DataFrame({"text": texts, "group": groups})
     outputs = answers(table, "lexical", labels, ROWS, None)["bag_of_words"]
     np.testing.assert_allclose(outputs, expected, atol=2e-3)

@@ -11,7 +11,8 @@ SOURCES = Path(__file__).parents[2] / "data/sources"
 TAGGED = "Ada B-PER\nKing I-PER\nleft O\n\n#oslo B-LOC\nsnows O\n"
 WORDS = [["Ada", "King", "left"], ["#oslo", "snows"]]
 TAGS = [["B-PER", "I-PER", "O"], ["B-LOC", "O"]]
-WIDE = re.sub(r" (\S+)\n", r" NN I-NP \1\n", TAGGED)
+# The same words with two more columns before their BIO tags.
+FOUR_COLUMNS = re.sub(r" (\S+)\n", r" NN I-NP \1\n", TAGGED)
 
 
 @pytest.mark.parametrize(
@@ -20,7 +21,7 @@ WIDE = re.sub(r" (\S+)\n", r" NN I-NP \1\n", TAGGED)
         ("a.txt", TAGGED),
         *((name, TAGGED.replace(" ", "\t")) for name in ("a.tsv", "a.conll", "a.csv", "a.testb")),
         ("a.txt", TAGGED.replace(" ", "   ").replace("\n", " \r\n")),
-        ("a.txt", "-DOCSTART- -X- -X- O\n\n" + WIDE),
+        ("a.txt", "-DOCSTART- -X- -X- O\n\n" + FOUR_COLUMNS),
         ("a.bio", "# text = Ada King left\n" + TAGGED),
         ("a.txt", re.sub(r"(\S+) (\S+)", r"\2\t\1", TAGGED)),
         ("a.iob2", "1 Ada B-PER\n2 King I-PER\n3 left O\n\n1 #oslo B-LOC\n2 snows O"),
@@ -28,19 +29,21 @@ WIDE = re.sub(r" (\S+)\n", r" NN I-NP \1\n", TAGGED)
 )
 def test_columns_read_the_same_however_they_are_laid_out(read, name, content):
     frame = read(name, content)
-    assert (list(frame["words"]), list(frame["tags"])) == (WORDS, TAGS)
+    assert list(frame["words"]) == WORDS
+    assert list(frame["tags"]) == TAGS
     assert list(frame["spans"]) == [[(0, 2, "PER")], [(0, 1, "LOC")]]
 
 
 def test_each_docstart_opens_a_document(read):
-    content = "".join(f"-DOCSTART- O\n\n{TAGGED}\n" for _ in range(2))
+    content = f"-DOCSTART- O\n\n{TAGGED}\n" * 2
     assert list(read("a.txt", content)["document"]) == ["a:1", "a:1", "a:2", "a:2"]
 
 
 def test_other_columns_are_chosen_by_number(read):
-    assert read("a.txt", WIDE, label_columns=1)["tags"][1] == ["NN", "NN"]
-    frame = read("a.txt", WIDE, label_columns=[1, 3])
-    assert (frame["tags_1"][1], list(frame["tags_3"])) == (["NN", "NN"], TAGS)
+    assert read("a.txt", FOUR_COLUMNS, label_columns=1)["tags"][1] == ["NN", "NN"]
+    frame = read("a.txt", FOUR_COLUMNS, label_columns=[1, 3])
+    assert frame["tags_1"][1] == ["NN", "NN"]
+    assert list(frame["tags_3"]) == TAGS
 
 
 @pytest.mark.parametrize(
@@ -52,7 +55,8 @@ def test_other_columns_are_chosen_by_number(read):
     ],
 )
 def test_short_lines_of_prose_are_not_columns(read, content):
-    assert list(read("a.txt", content)["text"]) == list(filter(None, content.splitlines()))
+    lines = [line for line in content.splitlines() if line]
+    assert list(read("a.txt", content)["text"]) == lines
 
 
 @pytest.mark.parametrize(
@@ -77,17 +81,23 @@ def test_a_mistyped_tag_is_named(read):
 def test_conllu_plus_has_the_columns_that_it_declares(read, name):
     content = "# global.columns = FORM UPOS MY:ROLE\nAda\tPROPN\tagent\nleft\tVERB\t_\n"
     (row,) = read(name, content).to_dict("records")
-    assert (row["words"], row["upos"]) == (["Ada", "left"], ["PROPN", "VERB"])
+    assert row["words"] == ["Ada", "left"]
+    assert row["upos"] == ["PROPN", "VERB"]
     assert row["my:role"] == ["agent", None]
 
 
 def test_supersenses_span_their_expression(read):
-    words = [("Ada", "_", "N", "n.PERSON"), ("gave", "1:1", "V", "v.social")]
-    words += [("up", "1:2", "_", "_"), ("it", "_", "PRON", "??")]
-    content = "".join(
-        "\t".join([str(n), form, *"_" * 8, place, kind, "_", sense, *"_" * 5]) + "\n"
-        for n, (form, place, kind, sense) in enumerate(words, 1)
-    )
+    words = [
+        ("Ada", "_", "N", "n.PERSON"),
+        ("gave", "1:1", "V", "v.social"),
+        ("up", "1:2", "_", "_"),
+        ("it", "_", "PRON", "??"),
+    ]
+    content = ""
+    for number, (form, place, category, sense) in enumerate(words, start=1):
+        treebank_cells = [str(number), form] + ["_"] * 8
+        lexical_cells = [place, category, "_", sense] + ["_"] * 5
+        content += "\t".join(treebank_cells + lexical_cells) + "\n"
     (row,) = read("a.conllulex", content).itertuples()
     assert row.supersense == ["B-n.PERSON", "B-v.social", "I-v.social", "O"]
     assert row.lexcat == ["N", "V", None, "PRON"]
@@ -102,14 +112,14 @@ def test_universal_ner_has_its_published_counts(mirror):
 
 def test_streusle_keeps_every_supersense_of_its_files(mirror):
     frame = read_corpus(SOURCES / "streusle.yaml")
-    cells = [
-        line.split("\t")
-        for part in ("dev", "test")
-        for line in (mirror / f"streusle/streusle.ud_{part}.conllulex")
-        .read_text(encoding="utf-8")
-        .splitlines()
-        if re.match(r"\d+\t", line)
-    ]
-    opened = [tag[2:] for tag in frame["supersense"].explode() if tag.startswith("B-")]
-    assert opened == [word[13] for word in cells if word[13][0] in "nvp"]
-    assert list(frame["lexcat"].explode().fillna("_")) == [word[11] for word in cells]
+    rows = []
+    for split in ("dev", "test"):
+        content = (mirror / f"streusle/streusle.ud_{split}.conllulex").read_text(encoding="utf-8")
+        rows += [line.split("\t") for line in content.splitlines() if re.match(r"\d+\t", line)]
+    file_categories = [cells[11] for cells in rows]
+    # A supersense is a noun's, a verb's or a preposition's.
+    file_senses = [cells[13] for cells in rows if cells[13][0] in "nvp"]
+
+    senses = [tag[2:] for tag in frame["supersense"].explode() if tag.startswith("B-")]
+    assert senses == file_senses
+    assert list(frame["lexcat"].explode().fillna("_")) == file_categories

@@ -1,1 +1,1 @@
-"""One reader a file format."""
+"""The readers of corpus files, one module for each format."""

@@ -1,8 +1,8 @@
-"""OneStopEnglish (Vajjala and Lučić 2018): one article at one reading level a file.
+"""OneStopEnglish (Vajjala and Lučić 2018), where a file is one article at one reading level.
 
-The files give their level away. Intermediate ones open with the word `Intermediate` and have
-lost every character outside ASCII. The word is dropped, and all levels lose those characters,
-with every apostrophe, quote and dash, so that no level can be told by its typography.
+The files give their level away. Intermediate ones open with the word `Intermediate`, and have lost
+every character outside ASCII. This reader drops that word. From all levels it removes those
+characters, and every apostrophe, quote and dash, so that typography cannot tell the levels apart.
 """
 
 import re
@@ -12,28 +12,32 @@ from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.sentence import Sentence
 
 SUFFIXES = (".txt",)
-_NAME = re.compile(r"(.+)-(ele|int|adv)\.txt", re.IGNORECASE)
+_FILE_NAME = re.compile(r"(?P<article>.+)-(?P<level>ele|int|adv)\.txt", re.IGNORECASE)
 _LEVELS = {"ele": "elementary", "int": "intermediate", "adv": "advanced"}
 _TYPOGRAPHY = re.compile(r"[^\x20-\x7e\t]|['\"`]|(?<= )-+(?= )")
+# The space between a stop and a capital, unless the stop ends an initial or a title.
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St)\.)(?<!Mrs\.) (?=[A-Z])")
 
 
 def recognises(name: str, head: list[str]) -> bool:
-    return _NAME.fullmatch(name) is not None
+    """Accept a file whose name ends in one of the three levels."""
+    return _FILE_NAME.fullmatch(name) is not None
 
 
 def read(source: SourceFile) -> Iterator[Sentence]:
-    name = _NAME.fullmatch(source.name)
-    if not name:
+    """Yield the article's sentences. All levels of an article are one document."""
+    file_name = _FILE_NAME.fullmatch(source.name)
+    if not file_name:
         raise source.error(None, "expected a name ending in -ele.txt, -int.txt or -adv.txt.")
-    article = re.sub(r"\W+", "", name[1].casefold())
+    article = re.sub(r"\W+", "", file_name["article"].casefold())
+    level = _LEVELS[file_name["level"].casefold()]
     source.notes.append(
         "The level header and the typography that gives the level away are removed."
     )
     for number, line in source.lines():
         if number == 1:
             line = re.sub(r"^\s*Intermediate\b", "", line)
-        for text in _SENTENCE_END.split(" ".join(_TYPOGRAPHY.sub("", line).split())):
+        words = _TYPOGRAPHY.sub("", line).split()
+        for text in _SENTENCE_END.split(" ".join(words)):
             if any(character.isalpha() for character in text):
-                labels = {"level": _LEVELS[name[2].casefold()]}
-                yield Sentence.from_text(text, document=article, labels=labels)
+                yield Sentence.from_text(text, document=article, labels={"level": level})

@@ -1,4 +1,9 @@
-"""The lines of a CSV or TSV file to rows of cells."""
+"""Splits the lines of a CSV or TSV file into rows of cells.
+
+A quote may enclose a cell, as CSV has it, or be part of the text. The wrong reading can join many
+rows into one without any error. So this module works out which reading a file needs, and refuses
+a quoted cell that seems to have swallowed other rows.
+"""
 
 import csv
 import re
@@ -10,13 +15,18 @@ from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.labels import is_number
 from pipeline.corpora.limits import MAX_TEXT_CHARACTERS, too_long
 
-_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
+NumberedLine = tuple[int, str]
+"""A line's number and its text."""
+_QUOTED_CELL = re.compile(r'"(?:[^"]++|"")*+"')
 
 csv.field_size_limit(MAX_TEXT_CHARACTERS)
 
 
 def line_cells(line: str, delimiter: str) -> list[str]:
-    """For a look at the top of a file, where a stray quote must spoil no other line."""
+    """Split a single line into cells, for a first look at a file.
+
+    Each line is split alone, so that a stray quote cannot spoil the lines after it.
+    """
     line = _with_doubled_quotes(line.strip(" "), delimiter)
     if delimiter == "\t":
         return [cell.strip(' "') for cell in line.split(delimiter)]
@@ -24,92 +34,130 @@ def line_cells(line: str, delimiter: str) -> list[str]:
 
 
 def read_rows(source: SourceFile, delimiter: str, first_line: int) -> Iterator[Row]:
+    """Split a file into rows, from the line numbered `first_line` on, as `quoting` says."""
     quoting = source.options.quoting
     if quoting == "auto" and delimiter == "\t":
-        # Scripts write tabs without quoting and spreadsheets with it; the whole file decides.
-        lines = _lines(source, delimiter, first_line)
+        # Scripts write TSV without quoting and spreadsheets with it, so the whole file decides.
+        lines = _csv_lines(source, delimiter, first_line)
         quoting = "csv" if _uses_quoting(line for _, line in lines) else "none"
     if quoting == "none":
-        return ((n, line.split(delimiter)) for n, line in source.lines() if n >= first_line)
+        return _unquoted_rows(source, delimiter, first_line)
     return _quoted_rows(source, delimiter, first_line)
 
 
-def _lines(source: SourceFile, delimiter: str, first_line: int) -> Iterator[tuple[int, str]]:
-    from_r = False
+def _unquoted_rows(source: SourceFile, delimiter: str, first_line: int) -> Iterator[Row]:
+    """Yield the rows of a file whose quotes are part of the text."""
     for number, line in source.lines():
-        if number == first_line:
-            from_r = line.startswith('"')
         if number >= first_line:
-            yield number, _with_doubled_quotes(line, delimiter) if from_r else line
+            yield number, line.split(delimiter)
+
+
+def _csv_lines(source: SourceFile, delimiter: str, first_line: int) -> Iterator[NumberedLine]:
+    """Yield the table's lines. If R seems to have written them, mend their escaped quotes."""
+    is_from_r = False
+    for number, line in source.lines():
+        if number < first_line:
+            continue
+        if number == first_line:
+            is_from_r = line.startswith('"')
+        if is_from_r:
+            line = _with_doubled_quotes(line, delimiter)
+        yield number, line
 
 
 def _with_doubled_quotes(line: str, delimiter: str) -> str:
-    r"""R's `write.table` writes \" where CSV has "". A line that is valid CSV stays as it is."""
+    r"""Replace the \" of R's `write.table` by the "" of CSV, unless the line is valid CSV."""
     if '\\"' not in line:
         return line
-    mark = re.escape(delimiter)
-    cell = f'(?:{_QUOTED.pattern}|[^"{mark}]*+)'
-    row = re.compile(f"{cell}(?:{mark}{cell})*")
+    separator = re.escape(delimiter)
+    cell = f'(?:{_QUOTED_CELL.pattern}|[^"{separator}]*+)'
+    valid_row = re.compile(f"{cell}(?:{separator}{cell})*")
     doubled = line.replace('\\"', '""')
-    return doubled if row.fullmatch(doubled) and not row.fullmatch(line) else line
+    if valid_row.fullmatch(doubled) and not valid_row.fullmatch(line):
+        return doubled
+    return line
 
 
 def _quoted_rows(source: SourceFile, delimiter: str, first_line: int) -> Iterator[Row]:
-    record: list[str] = []
+    """Yield the rows of a file whose quotes enclose cells. A row may span several lines."""
+    lines_of_row: list[str] = []
 
-    def feed() -> Iterator[str]:
-        for _, line in _lines(source, delimiter, first_line):
-            record.append(line)
+    def record_lines() -> Iterator[str]:
+        """Feed the CSV reader, and note which lines it takes for the current row."""
+        for _, line in _csv_lines(source, delimiter, first_line):
+            lines_of_row.append(line)
             yield line.rstrip(" ") + "\n"
 
-    number, width, guarded = first_line, 0, source.options.quoting == "auto"
+    reader = csv.reader(record_lines(), delimiter=delimiter, strict=True, skipinitialspace=True)
+    is_guessing = source.options.quoting == "auto"
+    number = first_line
+    width = 0
     try:
-        for cells in csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=True):
+        for cells in reader:
             width = width or len(cells)
-            if guarded and len(record) > 1 and _are_rows(record, delimiter, width):
+            spans_lines = len(lines_of_row) > 1
+            if is_guessing and spans_lines and _look_like_rows(lines_of_row, delimiter, width):
                 raise source.error(
                     number,
-                    f"broken quoting (a quote joins {len(record)} lines that each look like a "
-                    "row). Set `quoting: csv` if they are one cell, or `quoting: none` if "
+                    f"broken quoting (a quote joins {len(lines_of_row)} lines that each look like "
+                    "a row). Set `quoting: csv` if they are one cell, or `quoting: none` if "
                     "quotes are part of the text.",
                 )
             yield number, cells
-            number += len(record)
-            record.clear()
+            number += len(lines_of_row)
+            lines_of_row.clear()
     except csv.Error as error:
-        if "field limit" in str(error):
-            cause = f"{too_long('a cell')} Is a quote left open? `quoting: none` ignores quotes."
-            raise source.error(number, cause) from None
-        raise source.error(
-            number,
-            f'broken quoting ({error}). Put the cell in quotes and write each " in it as "", or '
-            "set `quoting: none` if no cell is quoted.",
-        ) from None
+        raise source.error(number, _explain_csv_error(error)) from None
 
 
-def _are_rows(lines: Sequence[str], delimiter: str, width: int) -> bool:
-    """Rows agree on where their numbers are, and on the space that prose puts after a comma."""
-    rows = [line.split(delimiter) for line in lines]
-    if width < 2 or any(len(cells) != width for cells in rows):
-        return False
-    return all(
-        len({(is_number(cell.strip(' "')), cell[0] == " ") for cell in column if cell.strip()}) < 2
-        for column in zip(*rows, strict=True)
+def _explain_csv_error(error: csv.Error) -> str:
+    """Say what the CSV reader's error means, and what the user can do about it."""
+    if "field limit" in str(error):
+        return f"{too_long('a cell')} Is a quote left open? `quoting: none` ignores quotes."
+    return (
+        f'broken quoting ({error}). Put the cell in quotes and write each " in it as "", or '
+        "set `quoting: none` if no cell is quoted."
     )
 
 
+def _look_like_rows(lines: Sequence[str], delimiter: str, width: int) -> bool:
+    """Tell whether the lines that a quote joins are really separate rows of `width` cells.
+
+    Real rows agree on which columns hold numbers, and on which cells start with a space.
+    """
+    rows = [line.split(delimiter) for line in lines]
+    if width < 2 or any(len(cells) != width for cells in rows):
+        return False
+    for column in zip(*rows, strict=True):
+        kinds = {(is_number(cell.strip(' "')), cell[0] == " ") for cell in column if cell.strip()}
+        if len(kinds) > 1:
+            return False
+    return True
+
+
 def _uses_quoting(lines: Iterable[str]) -> bool:
+    """Tell whether the quotes of a TSV file enclose its cells, or are part of its text."""
     rows = (line.split("\t") for line in lines if line.strip())
     header = next(rows)
-    well_formed = needed = True
-    quotes = ragged = escaped = False
+    is_ragged = False
+    has_quotes = False
+    has_doubled_quotes = False
+    # These two describe the cells that contain a quote.
+    all_enclosed = True
+    all_have_commas = True
     for cells in chain([header], rows):
-        ragged |= len(cells) != len(header)
-        for cell in (cell.strip() for cell in cells if '"' in cell):
-            quotes = True
-            well_formed &= _QUOTED.fullmatch(cell) is not None
-            escaped |= '""' in cell
-            needed &= "," in cell
-    if ragged and quotes and not well_formed:
-        return True  # a quoted cell holds a tab or a line break, or the reader names the line
-    return quotes and well_formed and (escaped or needed or header[0].startswith('"'))
+        is_ragged |= len(cells) != len(header)
+        for cell in cells:
+            if '"' in cell:
+                has_quotes = True
+                has_doubled_quotes |= '""' in cell
+                all_enclosed &= _QUOTED_CELL.fullmatch(cell.strip()) is not None
+                all_have_commas &= "," in cell
+
+    if not has_quotes:
+        return False
+    if not all_enclosed:
+        # Ragged rows suggest a quoted cell with a tab or a line break in it. If the cause is
+        # another, the CSV reader will name the line.
+        return is_ragged
+    return has_doubled_quotes or all_have_commas or header[0].startswith('"')

@@ -1,4 +1,12 @@
-"""The formats. Each module has `SUFFIXES`, `recognises(name, head)` and `read(source)`."""
+"""The list of corpus formats, and how a file's format is detected.
+
+A format is a module that has three names:
+
+- `SUFFIXES` lists the file suffixes that the format may have.
+- `recognises(name, head)` says whether a file is of this format. It gets the file's name in lower
+  case, and the file's first lines as a `Head`.
+- `read(source)` yields the file's sentences.
+"""
 
 from types import ModuleType
 
@@ -6,7 +14,7 @@ from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.formats.head import Head
 from pipeline.registry import Registry
 
-# The first to recognise a file reads it, so the most specific come first.
+# The first format to recognise a file reads it, so the most specific ones come first.
 FORMATS: Registry[ModuleType] = Registry(
     "pipeline.corpora.formats",
     {
@@ -26,11 +34,17 @@ FORMATS: Registry[ModuleType] = Registry(
         "text": "plain_text",
     },
 )
-SUFFIXES = {suffix for module in FORMATS.values() for suffix in module.SUFFIXES}
+SUFFIXES: set[str] = set().union(*(module.SUFFIXES for module in FORMATS.values()))
+# Files with these suffixes are refused, so that they are not mistaken for plain text.
 UNREAD = ".xls .ods .docx .pdf .tar .tgz .zip .gz .zst .7z .rar".split()
 
 
 def detect_format(source: SourceFile) -> str:
+    """Name a file's format, from its suffix or, if that leaves a choice, from its first lines.
+
+    Raises:
+        InputError: If files of this kind are not read, or if the file is empty.
+    """
     suffix = source.suffix
     if suffix in UNREAD:
         raise source.error(
@@ -39,9 +53,11 @@ def detect_format(source: SourceFile) -> str:
     candidates = [name for name, module in FORMATS.items() if suffix in module.SUFFIXES]
     if len(candidates) == 1:
         return candidates[0]
+
     head = Head(source, cut=suffix == ".json")
     if not head:
         raise source.error(None, "the file is empty.")
+    # A file with an unknown suffix may be of any format.
     for name in candidates or FORMATS:
         if FORMATS[name].recognises(source.name.casefold(), head):
             return name

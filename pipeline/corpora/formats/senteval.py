@@ -1,4 +1,7 @@
-"""SentEval's probing files: split, label, any further fields, and the sentence last."""
+"""SentEval's probing files.
+
+Each line has a split, a label, any further fields and last the sentence, with tabs between them.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +11,7 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.split_names import split_named
 
 SUFFIXES = (".txt", ".tsv")
-# The labels with which the files mark a sentence that was changed.
+# For each task that changes sentences, the label that marks a changed one.
 ALTERED_LABELS = {"BShift": "I", "SOMO": "C", "CoordInv": "I"}
 _TASK_OF_FILE = {
     "sentence_length": "SentLen",
@@ -25,14 +28,16 @@ _TASK_OF_FILE = {
 
 
 def recognises(name: str, head: list[str]) -> bool:
-    return (
-        bool(re.match(r"\s*(tr|va|te) *\t", head[0])) or name.removesuffix(".txt") in _TASK_OF_FILE
-    )
+    """Accept a file that starts with one of SentEval's splits, or has one of its file names."""
+    if re.match(r"\s*(tr|va|te) *\t", head[0]):
+        return True
+    return name.removesuffix(".txt") in _TASK_OF_FILE
 
 
 def read(source: SourceFile) -> Iterator[Sentence]:
+    """Yield a sentence for each line. The file's name gives the name of the task."""
     task = _TASK_OF_FILE.get(source.stem.casefold(), source.stem)
-    empty = []
+    lines_without_text = []
     for number, line in source.lines():
         if not line.strip():
             continue
@@ -42,16 +47,18 @@ def read(source: SourceFile) -> Iterator[Sentence]:
         if len(cells) < 3:
             raise source.error(number, "expected a split, a label and a sentence, between tabs.")
         split = split_named(cells[0])
+        label = cells[1]
+        text = cells[-1]
         if split is None:
             raise source.error(number, f"the split '{cells[0][:40]}' is not tr, va or te.")
-        if not cells[1]:
+        if not label:
             raise source.error(number, "the label is empty.")
-        if cells[-1]:
-            yield Sentence.from_text(cells[-1], split=split, labels={task: cells[1]})
+        if text:
+            yield Sentence.from_text(text, split=split, labels={task: label})
         else:
-            empty.append(number)
-    if empty:
+            lines_without_text.append(number)
+    if lines_without_text:
         source.notes.append(
-            f"{source.name}: {len(empty)} lines have no sentence and are left out "
-            f"(the first is line {empty[0]})."
+            f"{source.name}: {len(lines_without_text)} lines have no sentence and are left out "
+            f"(the first is line {lines_without_text[0]})."
         )

@@ -1,1 +1,1 @@
-"""The generated sample corpus."""
+"""The sample corpus, which a small grammar generates so that a study runs without a download."""

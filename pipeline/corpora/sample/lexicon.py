@@ -1,8 +1,22 @@
-"""The sample's words, grouped by meaning so that verbs can choose their arguments."""
+"""The words of the sample corpus.
 
-from dataclasses import dataclass
+Nouns are grouped into kinds, such as `person` and `food`. Verbs, adjectives and prepositions name
+the kinds that they go with, which keeps the sentences plausible. The grammar draws words by their
+position in these lists, so changing or reordering a list changes the sample.
+"""
 
-NOUNS = {
+from typing import NamedTuple
+
+
+class Verb(NamedTuple):
+    """A verb names the kinds of noun that can be its subject and its object."""
+
+    lemma: str
+    subject_kinds: tuple[str, ...]
+    object_kinds: tuple[str, ...] = ()
+
+
+_NOUNS = {
     "person": """teacher doctor farmer student lawyer pilot nurse baker sailor artist engineer
         neighbour journalist musician scientist child woman man driver manager tourist soldier
         judge poet architect librarian gardener merchant dancer painter waiter dentist carpenter
@@ -35,8 +49,7 @@ NOUNS = {
     "plant": """tree flower rose tulip bush vine oak cactus fern daisy lily shrub""",
 }
 
-_THINGS = "old new small large cheap expensive heavy broken beautiful dusty red blue green shiny"
-ADJECTIVES = {
+_ADJECTIVES = {
     "person": """young old tired famous clever friendly nervous polite cheerful angry quiet patient
         curious generous lonely brave busy honest proud shy wealthy anxious stubborn ambitious""",
     "animal": "hungry small wild brown black white timid playful sleepy young fierce gentle noisy",
@@ -45,14 +58,15 @@ ADJECTIVES = {
     "vehicle": "old new rusty fast slow red black dirty expensive empty noisy reliable",
     "building": "old modern empty huge tiny crowded elegant famous abandoned gloomy splendid",
     "place": "quiet remote beautiful peaceful vast ancient crowded lovely dangerous northern",
-    "object": _THINGS,
+    "object": """old new small large cheap expensive heavy broken beautiful dusty red blue green
+        shiny""",
     "garment": "warm clean dirty wet elegant black white yellow grey ragged expensive new",
     "event": "long important annual public secret exciting dull formal successful chaotic",
     "idea": "simple difficult clever foolish bold unusual sensible important dangerous original",
     "plant": "tall young wild rare lovely dry healthy delicate enormous fragrant",
 }
 
-# Kinds of subject, kinds of object, verbs.
+# Each entry lists kinds of subject, kinds of object, and the verbs that take them.
 _TRANSITIVE = (
     (
         "person",
@@ -88,6 +102,7 @@ _TRANSITIVE = (
     ("plant", "building", "shade hide"),
     ("vehicle", "person", "carry splash"),
 )
+# The verbs without an object, by the kind of their subject.
 _INTRANSITIVE = {
     "person": """laugh smile wait arrive sing dance work sleep complain hesitate travel rest shout
         whisper return listen pray cry""",
@@ -98,18 +113,27 @@ _INTRANSITIVE = {
     "plant": "grow bloom wither die",
     "object": "fall disappear vanish",
 }
-SAYING = "say think believe know claim hope insist notice admit suspect realise report".split()
-WANTING = "want try decide refuse promise agree hope plan manage forget".split()
+SAYING_VERBS = (
+    "say think believe know claim hope insist notice admit suspect realise report".split()
+)
+WANTING_VERBS = "want try decide refuse promise agree hope plan manage forget".split()
 NAMES = """Anna Peter Maria David Sarah Omar Elena James Priya Lucas Nora Daniel Emma Victor Clara
     Hassan Julia Martin Sofia Thomas""".split()
-MANNER = "quietly slowly quickly suddenly calmly happily finally eagerly".split()
-FREQUENCY = "often usually sometimes rarely never always also still".split()
-OPENERS = "however fortunately apparently meanwhile naturally sadly perhaps eventually".split()
+MANNER_ADVERBS = "quietly slowly quickly suddenly calmly happily finally eagerly".split()
+FREQUENCY_ADVERBS = "often usually sometimes rarely never always also still".split()
+OPENING_ADVERBS = (
+    "however fortunately apparently meanwhile naturally sadly perhaps eventually".split()
+)
 SUBORDINATORS = "because although when while after before since".split()
 MODALS = "will can must should might could may would".split()
 NUMBERS = "two three four five six seven twelve".split()
-PLACE_PREPOSITIONS = {"building": ("in", "near", "behind", "outside"), "place": ("in", "near")}
-# What may follow a noun: a preposition and the kinds that it takes.
+# The prepositions that say where or when something happens, by the kind of their noun.
+SETTING_PREPOSITIONS = {
+    "building": ("in", "near", "behind", "outside"),
+    "place": ("in", "near"),
+    "event": ("during", "after", "before"),
+}
+# For each kind of noun, the prepositions that may follow it, and the kinds that those take.
 NOUN_MODIFIERS = {
     "person": (("from", "place"), ("with", "animal object"), ("at", "building event")),
     "animal": (("in", "place"), ("near", "building plant")),
@@ -125,63 +149,32 @@ NOUN_MODIFIERS = {
     "plant": (("behind", "building"), ("in", "place")),
 }
 
-_PLURALS = dict(
-    pair.split(":")
-    for pair in """child:children woman:women man:men wolf:wolves goose:geese mouse:mice
-    potato:potatoes tomato:tomatoes knife:knives shelf:shelves scarf:scarves cactus:cacti""".split()
-)
-_IRREGULAR = {
-    forms.split(":")[0]: (forms.split(":")[1], forms.split(":")[-1])
-    for forms in """meet:met teach:taught forgive:forgave:forgiven feed:fed catch:caught
-    eat:ate:eaten steal:stole:stolen read:read write:wrote:written send:sent drive:drove:driven
-    build:built leave:left buy:bought sell:sold break:broke:broken find:found lose:lost
-    hide:hid:hidden bring:brought wear:wore:worn choose:chose:chosen sew:sewed:sewn
-    understand:understood grow:grew:grown bite:bit:bitten sing:sang:sung sleep:slept run:ran:run
-    begin:began:begun fall:fell:fallen say:said think:thought know:knew:known
-    forget:forgot:forgotten drop:dropped stop:stopped trim:trimmed skid:skidded plan:planned
-    admit:admitted cancel:cancelled travel:travelled""".split()
-}
+
+def _transitive_verbs() -> list[Verb]:
+    """List a `Verb` for each lemma of each entry in `_TRANSITIVE`."""
+    verbs = []
+    for subject_kinds, object_kinds, lemmas in _TRANSITIVE:
+        for lemma in lemmas.split():
+            verbs.append(Verb(lemma, tuple(subject_kinds.split()), tuple(object_kinds.split())))
+    return verbs
 
 
-@dataclass(frozen=True)
-class Verb:
-    lemma: str
-    subjects: tuple[str, ...]
-    objects: tuple[str, ...] = ()
+TRANSITIVE_VERBS = _transitive_verbs()
 
 
-WORDS_OF_KIND = {kind: words.split() for kind, words in NOUNS.items()}
-ADJECTIVES_OF_KIND = {kind: words.split() for kind, words in ADJECTIVES.items()}
-TRANSITIVE = [
-    Verb(lemma, tuple(subjects.split()), tuple(objects.split()))
-    for subjects, objects, lemmas in _TRANSITIVE
-    for lemma in lemmas.split()
-]
-INTRANSITIVE = [
-    Verb(lemma, (kind,)) for kind, lemmas in _INTRANSITIVE.items() for lemma in lemmas.split()
-]
+def _verbs_with_subject(kind: str) -> list[Verb]:
+    """List the verbs whose subject can be of this kind, with the transitive ones first."""
+    transitive = [verb for verb in TRANSITIVE_VERBS if kind in verb.subject_kinds]
+    intransitive = [Verb(lemma, (kind,)) for lemma in _INTRANSITIVE.get(kind, "").split()]
+    return transitive + intransitive
 
 
-def _ends_in_consonant_y(word: str) -> bool:
-    return word.endswith("y") and word[-2] not in "aeiou"
+def _verbs_with_object(kind: str) -> list[Verb]:
+    return [verb for verb in TRANSITIVE_VERBS if kind in verb.object_kinds]
 
 
-def with_s(word: str) -> str:
-    if _ends_in_consonant_y(word):
-        return word[:-1] + "ies"
-    return word + ("es" if word.endswith(("s", "x", "ch", "sh")) else "s")
-
-
-def plural_of(noun: str) -> str:
-    return _PLURALS.get(noun) or with_s(noun)
-
-
-def past_forms(verb: str) -> tuple[str, str]:
-    """The simple past and the participle."""
-    stem = verb[:-1] + "i" if _ends_in_consonant_y(verb) else verb.removesuffix("e")
-    return _IRREGULAR.get(verb, (stem + "ed", stem + "ed"))
-
-
-def article_for(word: str) -> str:
-    vowel_sound = word[0] in "aeiou" and not word.startswith("uni")
-    return "an" if vowel_sound or word == "honest" else "a"
+KINDS = list(_NOUNS)
+NOUNS_OF_KIND = {kind: words.split() for kind, words in _NOUNS.items()}
+ADJECTIVES_OF_KIND = {kind: words.split() for kind, words in _ADJECTIVES.items()}
+VERBS_OF_SUBJECT = {kind: _verbs_with_subject(kind) for kind in KINDS}
+VERBS_OF_OBJECT = {kind: _verbs_with_object(kind) for kind in KINDS}

@@ -1,15 +1,21 @@
-"""Phrases that carry a constituency and a dependency analysis at once."""
+"""Phrases that carry a constituency tree and a dependency tree at once.
+
+`word` makes a leaf, and `phrase` joins phrases under a label. Every phrase has a head word. Joining
+attaches the head word of each `Dependent` to the head word of the new phrase, so the dependency
+tree grows along with the constituency tree.
+"""
 
 from dataclasses import dataclass, field
 
 from pipeline.corpora.sentence import Sentence
 
-_UPOS = {
+# From a Penn Treebank tag to a universal one. A tag that is not here is a verb's.
+_UPOS_OF_XPOS = {
     "NN": "NOUN", "NNS": "NOUN", "NNP": "PROPN", "PRP": "PRON", "PRP$": "PRON", "WP": "PRON",
     "WDT": "PRON", "DT": "DET", "CD": "NUM", "JJ": "ADJ", "RB": "ADV", "WRB": "ADV", "IN": "ADP",
     "CC": "CCONJ", "TO": "PART", "MD": "AUX", ",": "PUNCT", ".": "PUNCT",
 }  # fmt: skip
-_FEATURES = {
+_FEATURES_OF_XPOS = {
     "NN": "Number=Sing",
     "NNP": "Number=Sing",
     "NNS": "Number=Plur",
@@ -24,6 +30,8 @@ _FEATURES = {
 
 @dataclass(eq=False, slots=True)
 class Word:
+    """A word is a node of the dependency tree. Two words are equal only if they are one object."""
+
     form: str
     xpos: str
     lemma: str
@@ -34,58 +42,91 @@ class Word:
 
 @dataclass(slots=True)
 class Phrase:
+    """A phrase is a node of the constituency tree. One without children is a tag over its head."""
+
     label: str
     head: Word
     children: list["Phrase"] = field(default_factory=list)
 
     def words(self) -> list[Word]:
-        return [word for child in self.children for word in child.words()] or [self.head]
+        """List the phrase's words from left to right."""
+        if not self.children:
+            return [self.head]
+        words = []
+        for child in self.children:
+            words += child.words()
+        return words
 
     def brackets(self) -> str:
-        inside = " ".join(child.brackets() for child in self.children) or self.head.form
+        """Write the phrase in Penn Treebank brackets."""
+        if not self.children:
+            return f"({self.label} {self.head.form})"
+        inside = " ".join(child.brackets() for child in self.children)
         return f"({self.label} {inside})"
 
 
-Part = Phrase | tuple[Phrase, str] | tuple[Phrase, str, Phrase]
+@dataclass(slots=True)
+class Dependent:
+    """A dependent is any part of a phrase other than its head."""
+
+    phrase: Phrase
+    relation: str
+    """Its relation to its governor in Universal Dependencies."""
+    governor: Phrase | None = None
+    """The sister that it depends on, if that is not the head."""
+
+
+Part = Phrase | Dependent
 
 
 def word(form: str, xpos: str, lemma: str = "", upos: str = "") -> Phrase:
-    return Phrase(xpos, Word(form, xpos, lemma or form, upos or _UPOS.get(xpos, "VERB")))
+    """Make a leaf. By default the lemma is the form, and the universal tag follows from `xpos`."""
+    upos = upos or _UPOS_OF_XPOS.get(xpos, "VERB")
+    return Phrase(xpos, Word(form, xpos, lemma or form, upos))
 
 
 def phrase(label: str, *parts: Part) -> Phrase:
-    """The one bare part is the head; each other has a relation to it, or to a named sister."""
-    (head,) = (part.head for part in parts if isinstance(part, Phrase))
+    """Join parts from left to right. Exactly one is a bare `Phrase`, and that one is the head."""
+    (head,) = [part.head for part in parts if isinstance(part, Phrase)]
     children = []
     for part in parts:
-        if isinstance(part, tuple):
-            part[0].head.governor = part[2].head if len(part) == 3 else head
-            part[0].head.relation = part[1]
-        children.append(part[0] if isinstance(part, tuple) else part)
+        if isinstance(part, Phrase):
+            children.append(part)
+        else:
+            part.phrase.head.governor = head if part.governor is None else part.governor.head
+            part.phrase.head.relation = part.relation
+            children.append(part.phrase)
     return Phrase(label, head, children)
 
 
 def to_sentence(top: Phrase, document: str) -> Sentence:
+    """Write a whole tree out as a sentence. This capitalises the tree's first word in place."""
     words = top.words()
-    words[0].form = words[0].form[0].upper() + words[0].form[1:]
-    number = {id(entry): position for position, entry in enumerate(words, start=1)}
-    text, spans = "", []
-    for entry in words:
-        text += " " if text and entry.upos != "PUNCT" else ""
-        spans.append((len(text), len(text) + len(entry.form)))
-        text += entry.form
+    first = words[0]
+    first.form = first.form[0].upper() + first.form[1:]
+
+    text = ""
+    spans = []
+    for token in words:
+        if text and token.upos != "PUNCT":
+            text += " "
+        spans.append((len(text), len(text) + len(token.form)))
+        text += token.form
+
+    numbers = {token: number for number, token in enumerate(words, start=1)}
+    heads = [0 if token.governor is None else numbers[token.governor] for token in words]
     return Sentence(
         text,
-        [entry.form for entry in words],
+        [token.form for token in words],
         spans,
         document=document,
         columns={
-            "lemma": [entry.lemma for entry in words],
-            "upos": [entry.upos for entry in words],
-            "xpos": [entry.xpos for entry in words],
-            "feats": [_FEATURES.get(entry.xpos) for entry in words],
-            "deprel": [entry.relation for entry in words],
+            "lemma": [token.lemma for token in words],
+            "upos": [token.upos for token in words],
+            "xpos": [token.xpos for token in words],
+            "feats": [_FEATURES_OF_XPOS.get(token.xpos) for token in words],
+            "deprel": [token.relation for token in words],
         },
-        heads=[number.get(id(entry.governor), 0) for entry in words],
+        heads=heads,
         tree=f"(ROOT {top.brackets()})",
     )

@@ -1,1 +1,1 @@
-"""Predictors that use no model, and control tasks."""
+"""Predictors that use no language model, and control tasks. `cues` is the place to start."""

@@ -1,4 +1,4 @@
-"""How common a word is in its language."""
+"""How common a word is in its language, according to the `wordfreq` package."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,13 +7,21 @@ from pipeline.errors import InputError
 
 
 def zipf_scale(language: str | None) -> Callable[[str], float]:
-    """From a word to log10 of its uses in a billion words. Without a language, always 0."""
+    """Make a function from a word to the base-10 logarithm of its uses in a billion words.
+
+    Args:
+        language: A code such as `en`. With None, the function gives 0 for every word.
+
+    Raises:
+        InputError: If there are no frequencies for the language.
+    """
     if language is None:
         return lambda word: 0.0
     from wordfreq import zipf_frequency
 
     zipf = partial(zipf_frequency, lang=language)
     try:
+        # The first look-up loads the language's word list and tokenizer, which may be missing.
         zipf("a")
     except (LookupError, ImportError, ValueError) as error:
         raise InputError(

@@ -1,59 +1,69 @@
-"""Case, spacing and punctuation as terms. Classes from different sources often differ in them."""
+"""Describes a text's case, spacing and punctuation as terms for the `surface` baseline.
+
+Classes that were gathered from different sources often differ in these alone.
+"""
 
 import re
 from itertools import groupby
 
 _GAP = re.compile(r"[\W_]+")
 _DIGIT = re.compile(r"\d")
-_LONGEST_EDGE = 2
+_EDGE_LENGTHS = (1, 2)
 
 
 def typography(text: str) -> list[str]:
-    """How a text opens and ends, its case, and what lies between its words.
+    """List how a text opens and ends, its case, and what lies between its words.
 
     Each term is listed once, so that one odd space weighs as much in a long text as in a short
     one. The two texts of a pair, which a tab joins, have terms of their own.
     """
     terms = []
-    for number, part in enumerate(text.split("\t", 1)):
-        terms += [f"{number} {term}" for term in (*_edges(part), *_cases(part), *_gaps(part))]
+    for index, part in enumerate(text.split("\t", 1)):
+        part_terms = _edge_terms(part) + _case_terms(part) + _gap_terms(part)
+        terms += [f"{index} {term}" for term in part_terms]
     return terms
 
 
 def shape(word: str) -> str:
-    """Such as `Aa` for London, `A.A.` for U.S. and `0,0` for 1,200."""
-    return "".join(kind for kind, _ in groupby(map(_kind, word)))
+    """Abstract a word to its shape, such as `Aa` for London, `A.A.` for U.S. or `0,0` for 1,200."""
+    runs = groupby(map(_character_class, word))
+    return "".join(character_class for character_class, _ in runs)
 
 
-def _kind(character: str) -> str:
+def _character_class(character: str) -> str:
+    """Map a capital to `A`, another letter to `a`, a digit to `0`, and anything else to itself."""
     if character.isupper():
         return "A"
     if character.isalpha():
         return "a"
-    return "0" if character.isdigit() else character
+    if character.isdigit():
+        return "0"
+    return character
 
 
-def _edges(text: str) -> list[str]:
+def _edge_terms(text: str) -> list[str]:
+    """Describe the first and the last one or two characters by their classes."""
     terms = []
-    for size in range(1, _LONGEST_EDGE + 1):
-        terms.append("opens " + "".join(map(_kind, text[:size])))
-        terms.append("ends " + "".join(map(_kind, text[-size:])))
+    for length in _EDGE_LENGTHS:
+        terms.append("opens " + "".join(map(_character_class, text[:length])))
+        terms.append("ends " + "".join(map(_character_class, text[-length:])))
     return terms
 
 
-def _cases(text: str) -> list[str]:
-    facts = {
+def _case_terms(text: str) -> list[str]:
+    """Name the text's case, and say whether it has a digit."""
+    properties = {
         "lower case": text.islower(),
         "upper case": text.isupper(),
         "title case": text.istitle(),
         "later capital": text[1:] != text[1:].lower(),
-        "digit": _DIGIT.search(text),
+        "digit": _DIGIT.search(text) is not None,
     }
-    return [name for name, holds in facts.items() if holds]
+    return [name for name, is_true in properties.items() if is_true]
 
 
-def _gaps(text: str) -> list[str]:
-    """Each character between words, and each two that follow one another there."""
+def _gap_terms(text: str) -> list[str]:
+    """List each character between words, and each two that follow one another there."""
     pieces = set()
     for gap in set(_GAP.findall(text)):
         pieces.update(gap)

@@ -1,1 +1,1 @@
-"""Dividing examples into train, dev and test, or into folds, without a leak."""
+"""Divides examples into train, dev and test, or into folds, so that nothing leaks between them."""

@@ -1,41 +1,50 @@
-"""Texts that differ only in case, spacing, punctuation or Unicode form."""
+"""Finds texts that differ only in case, spacing, punctuation or Unicode form.
+
+Each text is reduced to its letters and digits. Texts that reduce to the same string are
+near-duplicates, and a probe that is trained on one must not be tested on another.
+"""
 
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-# More spellings of the same letters than this, and than this share of all texts, are no variants
-# of one text. Their symbols are their content, as in "Is this balanced? (()".
-_MOST_SPELLINGS = 20
-_MOST_SHARE = 0.05
-# These count as letters or marks, but only change how a text looks: the modifier apostrophe,
-# Arabic's tatweel, the dot that folding leaves of Turkish İ, and the variation selectors.
+# If the same letters have more spellings than this number, and than this share of all texts, they
+# are not variants of one text. Their symbols are their content, as in "Is this balanced? (()".
+_MAX_SPELLINGS = 20
+_MAX_SPELLING_SHARE = 0.05
+# Unicode counts these as letters or marks, but they only change how a text looks. They are the
+# modifier apostrophe, Arabic's tatweel, the dot that case folding leaves of Turkish İ, and the
+# variation selectors.
 _DECORATIONS = {0x02BC, 0x0640, 0x0307, *range(0xFE00, 0xFE10)}
 
 
 class _LetterTable(dict[int, int | None]):
-    """For `str.translate`. It keeps marks too, since they are the vowels of many scripts."""
+    """This table for `str.translate` deletes all but letters, digits and marks.
+
+    Marks stay because they are the vowels of many scripts. A character is looked up in Unicode
+    only when it first occurs.
+    """
 
     def __missing__(self, code: int) -> int | None:
-        is_kept = unicodedata.category(chr(code))[0] in "LMN" and code not in _DECORATIONS
-        self[code] = code if is_kept else None
+        is_letter = unicodedata.category(chr(code))[0] in "LMN" and code not in _DECORATIONS
+        self[code] = code if is_letter else None
         return self[code]
 
 
-_LETTERS = _LetterTable()
+_LETTER_TABLE = _LetterTable()
 
 
 def letters_of(text: str) -> str:
-    """What near-duplicates share: their letters and digits, or without any, their symbols."""
+    """Reduce a text to its letters and digits in lower case, or without any, to its symbols."""
     folded = unicodedata.normalize("NFKC", text).casefold()
-    # NFKC writes a spacing accent, which may stand for a quote, as a space and a mark.
     if not text.isascii():
+        # An acute accent may stand for a quote, and NFKC turns it into a space and a mark.
         folded = folded.replace(" \u0301", "")
-    return folded.translate(_LETTERS) or "".join(folded.split())
+    return folded.translate(_LETTER_TABLE) or "".join(folded.split())
 
 
 def representatives(texts: Iterable[str]) -> dict[str, str]:
-    """Finds the near-duplicates among some texts.
+    """Find the near-duplicates among some texts.
 
     Args:
         texts: They may repeat, and their order plays no part.
@@ -43,18 +52,19 @@ def representatives(texts: Iterable[str]) -> dict[str, str]:
     Returns:
         For each text that has a near-duplicate, the one of its set that sorts first.
     """
-    distinct = set(texts)
-    first_seen: dict[str, str] = {}
-    spellings: dict[str, set[str]] = defaultdict(set)
-    for text in distinct:
+    distinct_texts = set(texts)
+    # Most texts have no variant, so a set is made only when a second spelling turns up.
+    first_spelling: dict[str, str] = {}
+    all_spellings: dict[str, set[str]] = defaultdict(set)
+    for text in distinct_texts:
         letters = letters_of(text)
-        earlier = first_seen.setdefault(letters, text)
-        if earlier != text:
-            spellings[letters].update((earlier, text))
+        earlier_text = first_spelling.setdefault(letters, text)
+        if earlier_text != text:
+            all_spellings[letters].update((earlier_text, text))
 
-    most = max(_MOST_SPELLINGS, _MOST_SHARE * len(distinct))
-    chosen: dict[str, str] = {}
-    for variants in spellings.values():
-        if len(variants) <= most:
-            chosen |= dict.fromkeys(variants, min(variants))
-    return chosen
+    max_spellings = max(_MAX_SPELLINGS, _MAX_SPELLING_SHARE * len(distinct_texts))
+    representative_of: dict[str, str] = {}
+    for spellings in all_spellings.values():
+        if len(spellings) <= max_spellings:
+            representative_of |= dict.fromkeys(spellings, min(spellings))
+    return representative_of
