@@ -1,6 +1,6 @@
 """A label far from all others is named wherever numbers are learned, and skewed data is not."""
 
-from types import SimpleNamespace
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,12 @@ import pytest
 from pipeline import api
 from pipeline.analyses.finetuning.compute.examples import training_data
 from pipeline.analyses.finetuning.settings import FinetuneSettings
+from pipeline.analyses.registry import presenters
 from pipeline.commands.check import check_sources
 from pipeline.corpora.sentence import Sentence
 from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.tokenizing import Frame
-from pipeline.report.privacy import _without_quotations
+from pipeline.report.presenter import publishable_tables
 from pipeline.stats.splitting.strays import stray_rows, stray_warning
 
 SKEWED = {
@@ -75,11 +76,22 @@ def test_tuning_names_a_stray_and_its_target(models):
     assert any(text.startswith("y: Stray") and WARNING_EXCERPT in text for text in data.warnings)
 
 
+class EmptyPrivateStudy:
+    """This stands in for a private study in which no analysis has results."""
+
+    private = True
+
+    def __getitem__(self, results):
+        return {}
+
+
 @pytest.mark.parametrize("kind", ["stray labels", "fine-tuning", "surprisal"])
 def test_a_private_report_withholds_the_stray(kind):
     message = stray_warning(LABELS, TEXTS)
     assert TEXTS[17] in message
-    warnings = pd.DataFrame({"kind": [kind], "task": "y", "message": message})
-    (shown,) = _without_quotations(SimpleNamespace(probes={}), warnings)["message"]
+    tables = defaultdict(lambda: pd.DataFrame(columns=["text"]))
+    tables["warnings"] = pd.DataFrame({"kind": [kind], "task": "y", "message": message})
+    published = publishable_tables(EmptyPrivateStudy(), tables, presenters())
+    (shown,) = published["warnings"]["message"]
     assert "99" not in shown
     assert TEXTS[17] not in shown
