@@ -87,7 +87,7 @@ def verdicts(p_values):
     )
     rows = []
     for number, p in enumerate(p_values):
-        key = ("a", "main", f"task {number}", "sentence", "mean", "default")
+        key = ("a", "main", f"task {number}", "sentence", "residual", "mean", "default")
         rows.append(key + best._replace(chance_p=p))
     return list(best_tables(rows)["best_layers"]["above_chance"])
 
@@ -182,10 +182,10 @@ def test_pooling_folds_gives_a_constant_answer_no_correlation_and_keeps_a_real_o
 
 
 def test_what_layers_add_is_corrected_over_tasks_whatever_their_metrics():
-    key = ("a", "main", "task", "sentence", "mean", "default")
+    key = ("a", "main", "task", "sentence", "residual", "mean", "default")
     rows = []
     for metric, p in (("r2", 0.03), ("auroc", 0.5), ("information", 0.01)):
-        rows.append(key + Addition("layer_0", metric, "best", 1, 0, 0, 0, 0, p, ""))
+        rows.append(key + Addition("layer_0", metric, "best", 1, 0, 0, 0, 0, p, "", 100))
     assert list(conditional_table(rows)["q"]) == [0.06, 0.5, 0.01]
 
 

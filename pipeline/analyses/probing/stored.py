@@ -131,5 +131,6 @@ LEAK = (
 
 def overall(comparisons: "pd.DataFrame") -> "pd.DataFrame":
     """A row a task and pair: the mean over layers, or where there is none, at the chosen ones."""
-    pair = "comparison corpus unit task model_a pooling_a model_b pooling_b".split()
+    pair = "comparison corpus unit task model_a site_a pooling_a model_b site_b pooling_b".split()
+    pair = [column for column in pair if column in comparisons]
     return comparisons[comparisons["scope"] != "layer"].drop_duplicates(pair, keep="last")

@@ -21,7 +21,7 @@ from pipeline.stats.inference.significance import (
 from pipeline.store.scores import ALPHA, MAIN_METRIC, Tables
 
 # A finding reads one probe of one model on all tasks, so those tests are corrected together.
-_FAMILY = "model corpus unit pooling probe role".split()
+_FAMILY = "model corpus unit site pooling probe role".split()
 _P_VALUES = ["chance_p", "margin_p", "leak_p"]
 
 
@@ -47,6 +47,7 @@ class BestLayer(NamedTuple):
     chance_p: float
     margin_p: float
     leak_p: float
+    examples: int
 
 
 def best_rows(probed: Probed, twin: Probed | None) -> Iterator[tuple[object, ...]]:
@@ -98,6 +99,7 @@ def _best_layer(probed: Probed, twin: Probed | None, probe: str, metric: str) ->
         chance_p=above_p,
         margin_p=margin.p,
         leak_p=probed.below_chance_p,
+        examples=len(probed.tables.examples),
     )
 
 
@@ -115,6 +117,7 @@ def best_tables(rows: Sequence[tuple[object, ...]]) -> Tables:
         margin_q=margin_q.where(table["margin"].notna()),
     )
     table.insert(table.columns.get_loc("chance"), "above_chance", chance_q < ALPHA)
+    table["examples"] = table.pop("examples")
     of_chance = ["above_chance", "chance", "below_chance", "chance_q"]
     return {
         "best_layers": table[is_main],

@@ -12,7 +12,7 @@ from pipeline.stats.inference.curves import Curve
 from pipeline.stats.inference.significance import Scores, corrected, paired_tests
 
 # The tests that are corrected together share these.
-_FAMILY = "comparison corpus unit model_a pooling_a model_b pooling_b scope".split()
+_FAMILY = "comparison corpus unit model_a site_a pooling_a model_b site_b pooling_b scope".split()
 
 
 class Comparison(NamedTuple):
@@ -21,8 +21,10 @@ class Comparison(NamedTuple):
     corpus: str
     unit: str
     model_a: str
+    site_a: str
     pooling_a: str
     model_b: str
+    site_b: str
     pooling_b: str
     scope: str
     task: str
@@ -35,6 +37,7 @@ class Comparison(NamedTuple):
     ci_low: float
     ci_high: float
     p: float
+    examples: int
 
 
 def comparisons(group: list[Probed]) -> Iterator[Comparison]:
@@ -68,7 +71,7 @@ def _compare(
         scopes["mean"] = (curve_a.at(at_a).mean(), curve_b.at(at_b).mean())
     layers = {"layer": pairs, "best": [(curve_a.layer, curve_b.layer)]}
     place = (comparison, a.place.corpus, a.place.unit)
-    sides = (a.place.model, a.task.view.name, b.place.model, b.task.view.name)
+    sides = (a.place.model, *a.task.view, b.place.model, *b.task.view)
     subject = (a.task.name, a.metric, probe_a, probe_b)
     for scope, scores in scopes.items():
         tests = paired_tests(*scores, a.bootstrap)
@@ -76,7 +79,7 @@ def _compare(
             if pair[0] in a.task.constant_layers and pair[1] in b.task.constant_layers:
                 # Neither side knows anything, so they can differ only by rounding or a bias.
                 test = test._replace(p=1.0)
-            yield Comparison(*place, *sides, scope, *subject, *pair, *test)
+            yield Comparison(*place, *sides, scope, *subject, *pair, *test, a.shared_examples(b))
 
 
 def with_choice(curve: Curve, seed: int) -> Scores:
@@ -120,4 +123,6 @@ def _of_like_depth(a: Probed, b: Probed) -> list[tuple[int, int]]:
 def comparison_table(rows: Sequence[Comparison]) -> pd.DataFrame:
     """With q: Benjamini-Hochberg over the task × layer grid of each pair that is compared."""
     table = pd.DataFrame(rows, columns=Comparison._fields)
-    return corrected(table.astype({"layer_a": "Int64", "layer_b": "Int64", "p": float}), _FAMILY)
+    table = corrected(table.astype({"layer_a": "Int64", "layer_b": "Int64", "p": float}), _FAMILY)
+    table["examples"] = table.pop("examples")
+    return table

@@ -9,7 +9,7 @@ from pipeline.analyses.probing.scoring.probed import Keys, Probed
 from pipeline.analyses.probing.stored import ALONE, BESIDE
 from pipeline.stats.inference.significance import corrected, paired_tests
 
-_FAMILY = "model corpus unit pooling given scope is_information".split()
+_FAMILY = "model corpus unit site pooling given scope is_information".split()
 
 
 class Addition(NamedTuple):
@@ -24,6 +24,7 @@ class Addition(NamedTuple):
     p: float
     fold_layers: str
     """For the scope `best`, the layer at which each fold was scored."""
+    examples: int
 
 
 def conditional_table(rows: Sequence[tuple[object, ...]]) -> pd.DataFrame:
@@ -31,7 +32,13 @@ def conditional_table(rows: Sequence[tuple[object, ...]]) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=Keys._fields + Addition._fields)
     table = corrected(table.assign(is_information=table["metric"] == "information"), _FAMILY)
     # Programs may read the earlier columns by position.
-    return table[[*table.columns.drop(["fold_layers", "is_information"]), "fold_layers"]]
+    return table[
+        [
+            *table.columns.drop(["fold_layers", "examples", "is_information"]),
+            "fold_layers",
+            "examples",
+        ]
+    ]
 
 
 def additions(probed: Probed) -> Iterator[Addition]:
@@ -50,4 +57,13 @@ def additions(probed: Probed) -> Iterator[Addition]:
                 if scored <= set(probed.task.constant_layers):
                     test = test._replace(p=1.0)
                 folds = curve.fold_layers if scope == "best" else ""
-                yield Addition(given, key.metric, scope, layer, alone.draws[0, 0], *test, folds)
+                yield Addition(
+                    given,
+                    key.metric,
+                    scope,
+                    layer,
+                    alone.draws[0, 0],
+                    *test,
+                    folds,
+                    len(probed.tables.examples),
+                )

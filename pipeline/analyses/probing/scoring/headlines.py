@@ -18,7 +18,10 @@ def headline_metrics(study: StudyResults, tables: Tables) -> dict[str, dict[str,
     keys = ["corpus", "model", "unit", "probe", "metric"]
     best = pd.concat([tables[name] for name in ("best_layers", "chosen_scores", "span_scores")])
     for (corpus, model, unit, probe, metric), part in best.groupby(keys, sort=False):
-        value = part.loc[part["pooling"] == part["pooling"].iloc[0], "value"].mean()
+        value = part.loc[
+            (part["site"] == part["site"].iloc[0]) & (part["pooling"] == part["pooling"].iloc[0]),
+            "value",
+        ].mean()
         name = f"{added[probe].kind}_{metric}" if probe in added else metric
         if unit != "sentence" and probe != "structural":
             name = f"{unit}_{name}"
@@ -38,7 +41,10 @@ def _mlp_gains(tests: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], floa
     for (corpus, model, unit, metric), part in gains.groupby(
         ["corpus", "model_a", "unit", "metric"], sort=False
     ):
-        part = part[part["pooling_a"] == part["pooling_a"].iloc[0]]
+        part = part[
+            (part["site_a"] == part["site_a"].iloc[0])
+            & (part["pooling_a"] == part["pooling_a"].iloc[0])
+        ]
         name = "mlp_gain" if metric == "accuracy" else f"mlp_{metric}_gain"
         name = name if unit == "sentence" else f"{unit}_{name}"
         for column, suffix in (("difference", ""), ("ci_low", "_low"), ("ci_high", "_high")):

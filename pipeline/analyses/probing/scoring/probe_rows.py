@@ -18,6 +18,7 @@ class Score(NamedTuple):
     ci_low: float = nan
     ci_high: float = nan
     seed_sd: float = nan
+    examples: int | None = None
 
 
 def scores(probed: Probed, twin: Probed | None) -> Iterator[Score]:
@@ -41,5 +42,7 @@ def scores(probed: Probed, twin: Probed | None) -> Iterator[Score]:
             np.broadcast_to(part, len(layers))
             for part in (*curve.intervals(), curve.layers.seed_spread)
         ]
+        source = twin if twin and key.condition == "random_weights" else probed
+        size = len(source.tables.examples)
         for layer, *row in zip(layers, *columns, strict=True):
-            yield Score(key.probe, key.condition, layer, key.metric, *row)
+            yield Score(key.probe, key.condition, layer, key.metric, *row)._replace(examples=size)

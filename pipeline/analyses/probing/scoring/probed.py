@@ -27,8 +27,8 @@ class Keys(NamedTuple):
     corpus: str
     task: str
     unit: str
+    site: str
     pooling: str
-    """The name of a view, until `with_sites` parts it."""
     protocol: str
 
 
@@ -44,7 +44,7 @@ class Probed:
     def keys(self) -> Keys:
         model, corpus, unit = self.place
         protocol = self.manifest.settings.protocol
-        return Keys(model, corpus, self.task.name, unit, self.task.view.name, protocol)
+        return Keys(model, corpus, self.task.name, unit, *self.task.view, protocol)
 
     @property
     def layers(self) -> list[int]:
@@ -88,6 +88,10 @@ class Probed:
         tables = only(self.tables, np.flatnonzero(shared))
         curves = score_task(self.task.kind, tables, self.bootstrap, [self.metric])
         return curves[CurveKey(probe, "task", self.metric)]
+
+    def shared_examples(self, other: "Probed") -> int:
+        ids = [_example_ids(side.tables.examples) for side in (self, other)]
+        return int(np.isin(ids[0], ids[1]).sum())
 
     def twin_among(self, group: list["Probed"]) -> "Probed | None":
         """The same model with random weights, if it was probed."""

@@ -25,11 +25,11 @@ _TASK_COLUMNS = (
     "corpus unit task kind classes train dev test chance notes chosen_by folds draws_groups"
 ).split()
 _CLUSTER_COLUMNS = [
-    *"model corpus pooling layer reading subject".split(),
+    *"model corpus site pooling layer reading subject".split(),
     *(field.name for field in fields(Nmi)),
 ]
 _SENSITIVITY_COLUMNS = (
-    "model corpus unit pooling task mean_gain sensitivity layers_better layers_worse".split()
+    "model corpus unit site pooling task mean_gain sensitivity layers_better layers_worse".split()
 )
 
 
@@ -54,7 +54,9 @@ def probe_tables(study: StudyResults, draws: int) -> Tables:
     tests, at_best = comparison_table(paired), best_tables(best)
     doubts += leak_doubts(at_best["best_layers"])
     return {
-        "probes": pd.DataFrame(curves, columns=Keys._fields + Score._fields),
+        "probes": pd.DataFrame(curves, columns=Keys._fields + Score._fields).astype(
+            {"examples": "Int64"}
+        ),
         **at_best,
         "comparisons": tests,
         "conditional": conditional_table(added),
@@ -92,7 +94,9 @@ def _sensitivity(tests: pd.DataFrame) -> Iterator[tuple[object, ...]]:
     gains = tests[
         (tests["comparison"] == "mlp") & (tests["scope"] == "layer") & (tests["layer_a"] > 0)
     ]
-    for key, part in gains.groupby(["model_a", "corpus", "unit", "pooling_a", "task"], sort=False):
+    for key, part in gains.groupby(
+        ["model_a", "corpus", "unit", "site_a", "pooling_a", "task"], sort=False
+    ):
         gain, sure = part["difference"].to_numpy(), part["significant"].to_numpy()
         better, worse = (sure & (gain > 0)).sum(), (sure & (gain < 0)).sum()
         yield *key, gain.mean(), layer_sensitivity(gain), better, worse
@@ -109,4 +113,4 @@ def _cluster_rows(study: StudyResults) -> Iterator[tuple[object, ...]]:
         for view, *subject, nmi in found:
             layer = layer_among(manifest.dump.layers_at(view.site), manifest.settings.cluster_layer)
             if nmi:
-                yield model, corpus, view.name, layer, *subject, *astuple(nmi)
+                yield model, corpus, *view, layer, *subject, *astuple(nmi)
