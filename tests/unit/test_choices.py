@@ -23,7 +23,9 @@ from tests.unit.test_probes import CPU, planted_layers
 
 
 def predictions(features, labels, folds=0, **options):
-    rows, split = np.arange(len(labels)), planted_layers(len(labels))[2]
+    """Probe the features, and return the tables of answers."""
+    rows = np.arange(len(labels))
+    split = planted_layers(len(labels))[2]
     table = pd.DataFrame({"row": rows, "sentence": rows, "split": split, "label": labels})
     task = LabelledTask(table, "classification", make_rounds(split, rows, labels, folds))
     settings = ProbeSettings(baselines=[], controls=False, **options)
@@ -33,11 +35,9 @@ def predictions(features, labels, folds=0, **options):
 @pytest.mark.parametrize(("signal", "least", "most"), [(0.06, 0.02, 1), (0, -0.015, 0.015)])
 def test_a_weak_signal_is_found_that_plain_dev_loss_misses(signal, least, most):
     """It lies in a faint direction, which only a probe that overfits the others can reach."""
-    random, labels, split = (
-        np.random.default_rng(0),
-        np.arange(1500) // 10 % 2,
-        planted_layers(1500)[2],
-    )
+    random = np.random.default_rng(0)
+    labels = np.arange(1500) // 10 % 2
+    split = planted_layers(1500)[2]
     noise = random.normal(size=(12, 1500, 200)) * np.repeat([3, 0.1], [10, 190])
     noise[..., -1] += signal * labels
     features = noise @ np.linalg.qr(random.normal(size=(200, 200)))[0]
@@ -53,7 +53,10 @@ def test_a_weak_signal_is_found_that_plain_dev_loss_misses(signal, least, most):
 
 
 def coverage(folds, trials):
-    """Layers share half of their noise, as a model's do."""
+    """Return how often the best layer's interval on noise lies above chance, and how often below.
+
+    Layers share half of their noise, as a model's do.
+    """
     sides = []
     for seed in range(trials):
         random = np.random.default_rng(seed)
@@ -79,10 +82,10 @@ def test_each_fold_is_answered_at_the_layer_that_was_chosen_without_it():
     chosen = np.stack(runs["fold_dev_scores"]).argmax(0)
     assert len(set(chosen)) > 1
     answers = answers.merge(examples[["example", "fold"]])
-    own = answers[answers["layer"] == chosen[answers["fold"]]]
+    chosen_answers = answers[answers["layer"] == chosen[answers["fold"]]]
     curves = score_task("classification", tables, Bootstrap.of([examples]))
     best = curves["linear", "task", "accuracy"].best
-    assert best.draws[0, 0] == np.mean(own["gold"] == own["predicted"])
+    assert best.draws[0, 0] == np.mean(chosen_answers["gold"] == chosen_answers["predicted"])
 
 
 def test_folds_find_a_planted_layer(planted):
@@ -98,8 +101,8 @@ def test_with_rare_classes_the_peak_is_not_put_at_an_empty_layer_0(classes):
         labels = (random.random(1500) < 0.07) * random.integers(1, classes, 1500)
         cues = np.array([[0] * 8, [1] * 8, [1, -1] * 4])[labels]
         features = random.normal(size=(3, 1500, 8)) + np.multiply.outer([0, 0.25, 0.4], cues)
-        for metric, found in layers.items():
-            found.append(predictions(features, labels, metric=metric).runs["dev_score"].argmax())
+        for metric, chosen in layers.items():
+            chosen.append(predictions(features, labels, metric=metric).runs["dev_score"].argmax())
     assert layers["auto"].count(0) <= 1
     assert layers["accuracy"].count(0) <= 1
 
@@ -143,7 +146,8 @@ def test_log_odds_are_those_of_the_probabilities(classes):
 def test_the_api_adds_metrics_only_when_asked(classes):
     arguments = planted_layers(classes=classes)
     with warnings.catch_warnings(action="error"):
-        plain, more = api.probe(*arguments), api.probe(*arguments, metrics=["macro_f1", "auroc"])
+        plain = api.probe(*arguments)
+        more = api.probe(*arguments, metrics=["macro_f1", "auroc"])
     pd.testing.assert_frame_equal(more[: len(plain)], plain)
     assert set(plain["metric"]) == {"accuracy"}
     values = more.pivot(index="layer", columns="metric", values="value")
@@ -164,23 +168,22 @@ def test_metrics_that_cannot_be_had_are_refused():
 
 @pytest.mark.parametrize("positives", [1, 3, 14])
 def test_a_few_positives_seldom_make_noise_significant_in_auroc(positives):
-    random, rows = np.random.default_rng(0), np.arange(200)
-    bootstrap, gold, holders = (
-        Bootstrap(rows, 200),
-        rows < positives,
-        np.array([200 - positives, positives]),
-    )
+    random = np.random.default_rng(0)
+    rows = np.arange(200)
+    bootstrap = Bootstrap(rows, 200)
+    gold = rows < positives
+    class_sizes = np.array([200 - positives, positives])
 
     def scores(signal):
         evidence = {1: random.normal(size=(300, 200)) + signal * gold}
         draws = auroc(bootstrap, gold, evidence, rows, 0 * rows, (201, 300))
-        return Scores(draws, draws[0, :, None], None, holders)
+        return Scores(draws, draws[0, :, None], None, class_sizes)
 
     noise = scores(0)
-    assert noise.draws[0].var() == pytest.approx(null_variance(holders), rel=0.2)
+    assert noise.draws[0].var() == pytest.approx(null_variance(class_sizes), rel=0.2)
     assert np.mean([test.p < 0.05 for test in paired_tests(noise, scores(0), bootstrap)]) <= 0.06
-    found = np.mean([test.p < 0.05 for test in paired_tests(scores(4), noise, bootstrap)])
-    assert positives < 10 or found > 0.95
+    power = np.mean([test.p < 0.05 for test in paired_tests(scores(4), noise, bootstrap)])
+    assert positives < 10 or power > 0.95
 
 
 @pytest.mark.parametrize(

@@ -19,12 +19,14 @@ LABELS = KNOWN + NEW > 0
 
 
 def holding(*signals, width=32):
+    """Return a layer of noise for each signal, whose first four features hold it."""
     layers = np.random.default_rng(1).normal(size=(len(signals), len(ROWS), width))
     layers[..., :4] += 3 * np.array(signals)[..., None]
     return layers
 
 
 def added(study, metric="accuracy"):
+    """Tell for each layer whether it adds significantly to what is known."""
     tests = study.table("conditional").query("scope == 'layer' and metric == @metric")
     return list(tests["significant"] & (tests["difference"] > 0))
 
@@ -64,6 +66,7 @@ def test_a_layer_that_the_model_lacks_is_refused(planted):
 
 
 def read_text(text, **options):
+    """Read the text as a CSV file."""
     Path("a.csv").write_text(text)
     sentences, info = read_source(Path("a.csv"), ReadOptions(**options))
     return list(sentences), info

@@ -65,7 +65,8 @@ def test_test_rows_play_no_part_and_need_not_be_there():
 
 def test_made_splits_keep_copies_of_a_text_together():
     random = np.random.default_rng(0)
-    features, labels = random.normal(size=(100, 200)), random.integers(2, size=100)
+    features = random.normal(size=(100, 200))
+    labels = random.integers(2, size=100)
     scores = api.probe(np.tile(features, (6, 1)), np.tile(labels, 6))
     assert scores.query("metric == 'accuracy'")["value"].item() < 0.8
 
@@ -94,7 +95,8 @@ def test_a_probe_refuses_vectors_of_another_kind(models, here):
 
 
 def test_a_layer_is_never_taken_for_another(models):
-    vectors, labels = api.embed(models / "bert", TEXTS, "mean"), [0, 1] * 60
+    vectors = api.embed(models / "bert", TEXTS, "mean")
+    labels = [0, 1] * 60
     assert api.fit_probe(vectors[2].astype(float)[:100].copy(), labels[:100]).layers == [2]
     for moved in (
         np.take(vectors, 2, 0),
@@ -127,7 +129,8 @@ def test_under_folds_the_examples_have_the_kept_probe_s_splits():
     source = table_file("data.csv", text=[f"Text {n}" for n in range(600)], label=LABELS)
     models = {"mine": {"source": "mine.npy", "rows": source}}
     study = run_study({"models": models, "corpora": {"main": {"source": source}}, "probe.folds": 3})
-    probe, tested = study.probe(), study.examples().query("split == 'test'").index
+    probe = study.probe()
+    tested = study.examples().query("split == 'test'").index
     stored = study.predictions().query("condition == 'task' and layer == 1")[: len(tested)]
     assert (len(tested), list(stored["example"])) == (pytest.approx(200, abs=2), list(tested))
     assert list(probe.predict(study.vectors())[0, tested]) == list(stored["predicted"])
@@ -208,7 +211,8 @@ def test_the_examples_of_the_api_s_page_run_on_a_file_without_splits(models, her
                 "probe.keep": "all",
             }
         )
-    page, names = (ROOT / "docs/api.md").read_text(), {}
+    page = (ROOT / "docs/api.md").read_text()
+    names = {}
     code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     exec(code.replace("google-bert/bert-base-uncased", str(models / "bert")), names)
     assert set(names["scores"]["probe"]) == {"linear", "mlp"}

@@ -31,6 +31,7 @@ def rising_layers(random, labels, strengths, width=8):
 
 
 def made_splits(rows):
+    """Deal the rows out 70/10/20."""
     return np.array(["train"] * 7 + ["dev"] + ["test"] * 2)[np.arange(rows) % 10]
 
 
@@ -71,15 +72,15 @@ def test_an_ample_dev_split_is_not_trained_on():
 def test_test_rows_take_no_part_in_any_choice():
     features, labels, split = planted_layers(rows=200)
     spoiled = np.where(split == "test", (labels + 1) % 3, labels)
-    first, second = (
-        fitted(features, own, split, 3).tested["linear", "task"] for own in (labels, spoiled)
-    )
+    first = fitted(features, labels, split, 3).tested["linear", "task"]
+    second = fitted(features, spoiled, split, 3).tested["linear", "task"]
     np.testing.assert_array_equal(first.dev_scores, second.dev_scores)
     np.testing.assert_array_equal(first.predicted, second.predicted)
 
 
 def test_inner_folds_keep_groups_whole():
-    groups, split = np.arange(300) // 10, made_splits(30).repeat(10)
+    groups = np.arange(300) // 10
+    split = made_splits(30).repeat(10)
     (rows,) = make_rounds(split, groups, groups % 2, 0)
     folds = pd.Series(inner_folds(rows, groups, groups % 2))
     assert folds.nunique() == 5
@@ -97,7 +98,8 @@ def test_the_peak_of_a_rising_curve_is_found_in_300_rows():
 
 
 def test_a_faint_number_in_wide_vectors_is_read_as_well_as_by_ridge_cv():
-    ours, theirs = [], []
+    ours = []
+    theirs = []
     for seed in range(6):
         random = np.random.default_rng(seed)
         x = random.normal(size=(500, 200)) * np.geomspace(3, 0.3, 200)
@@ -132,14 +134,15 @@ def test_folds_replace_a_made_test_split_that_is_too_small(rows, group_size, rar
 def test_the_api_tests_every_row_unless_it_is_given_a_split_and_marks_the_chosen_layer():
     features, labels, split = planted_layers(rows=300)
     with warnings.catch_warnings(action="error"):
-        made, given = api.probe(features, labels, controls=True), api.probe(features, labels, split)
+        made = api.probe(features, labels, controls=True)
+        given = api.probe(features, labels, split)
     assert (made.attrs["folds"], given.attrs["folds"]) == (5, 0)
     for scores in (made, given):
         marked = scores[scores["chosen"]]
         assert (set(marked["condition"]), set(marked["layer"])) == ({"task"}, {2})
     (marked,) = given[given["chosen"]].itertuples()
     assert list(given.attrs["best"].values()) == [marked.value, marked.ci_low, marked.ci_high, [2]]
-    widths = [(own["ci_high"] - own["ci_low"])[0] for own in (made, given)]
+    widths = [(scores["ci_high"] - scores["ci_low"])[0] for scores in (made, given)]
     assert widths[0] < 0.7 * widths[1]
 
 
@@ -151,7 +154,7 @@ def test_the_choice_is_sure_where_one_layer_is_far_better_and_open_where_none_is
 
 
 def findings(page):
-    """Its text, without scripts or markup."""
+    """Return the page's text, without scripts or markup."""
     return re.sub(r"<script.*?</script>|<[^>]+>", " ", page, flags=re.DOTALL)
 
 

@@ -1,3 +1,5 @@
+"""The mass-mean probe against scikit-learn, and its comparison with the linear probe."""
+
 import json
 from pathlib import Path
 
@@ -15,14 +17,16 @@ from tests.unit.test_probes import fitted, planted_layers
 def test_it_is_the_nearest_centroid_in_the_models_units(classes, protocol):
     features, labels, split = planted_layers(classes=classes)
     result = fitted(features, labels, split, classes, [2], kinds="mass_mean", protocol=protocol)
-    train, test = split != "test", split == "test"
+    train = split != "test"
+    test = split == "test"
     for x, predicted in zip(features, result.tested["mass_mean", "task"].predicted, strict=True):
         centroids = NearestCentroid().fit(x[train], labels[train])
         np.testing.assert_array_equal(predicted[0], centroids.predict(x[test]))
     means = [features[2, train & (labels == label)].mean(0) for label in (0, 1)]
-    found, expected = np.subtract(*result.probes["mass_mean"].weights[0, :2]), np.subtract(*means)
+    direction = np.subtract(*result.probes["mass_mean"].weights[0, :2])
+    expected = np.subtract(*means)
     np.testing.assert_allclose(
-        found / np.linalg.norm(found), expected / np.linalg.norm(expected), atol=1e-4
+        direction / np.linalg.norm(direction), expected / np.linalg.norm(expected), atol=1e-4
     )
 
 

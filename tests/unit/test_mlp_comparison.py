@@ -16,20 +16,22 @@ from tests.unit.test_probes import fitted, planted_layers
 
 
 def gains(study):
+    """Return the paired test of the MLP against the linear probe, for each layer."""
     return study.table("comparisons").query("comparison == 'mlp' and scope == 'layer'")
 
 
 @pytest.mark.parametrize("classes", [2, 6, 40])
 def test_on_a_linear_signal_the_mlp_changes_nothing(planted, classes):
-    random, labels = np.random.default_rng(classes), ROWS % classes
+    random = np.random.default_rng(classes)
+    labels = ROWS % classes
     means = random.normal(size=(classes, 48))[labels]
     layers = np.stack(
         [s * means + random.normal(size=means.shape) for s in np.linspace(0.1, 0.6, 6)]
     )
     planted.set_task("Linear", labels=labels).add_vectors("a", layers, mlp=True, seeds=2)
-    found = gains(planted)
-    assert abs(found["difference"].mean()) < 0.005
-    assert not found["significant"].any()
+    by_layer = gains(planted)
+    assert abs(by_layer["difference"].mean()) < 0.005
+    assert not by_layer["significant"].any()
     page = planted.report(draws=200)
     assert "The MLP is not shown to help or hurt on Linear" in page
     assert "The MLP helps" not in page
@@ -40,18 +42,19 @@ def test_on_a_linear_signal_the_mlp_changes_nothing(planted, classes):
 def test_on_xor_it_gains_over_30_points(planted, width):
     layers = np.random.default_rng(0).normal(size=(2, len(ROWS), width))
     planted.set_task("Xor", (200, 100, 700), layers[1, :, 0] * layers[1, :, 1] > 0)
-    found = gains(planted.add_vectors("a", layers, mlp=True, seeds=2))
-    assert list(found["significant"]) == [False, True]
-    assert found["difference"].iloc[1] > 0.3
+    by_layer = gains(planted.add_vectors("a", layers, mlp=True, seeds=2))
+    assert list(by_layer["significant"]) == [False, True]
+    assert by_layer["difference"].iloc[1] > 0.3
     assert "The MLP helps on Xor, +" in planted.report(draws=200)
     metrics = json.loads(Path("reports/metrics.json").read_text())["main"]["a"]
-    gain = found.iloc[1][["ci_low", "difference", "ci_high"]]
+    gain = by_layer.iloc[1][["ci_low", "difference", "ci_high"]]
     keys = ("mlp_gain_low", "mlp_gain", "mlp_gain_high")
     assert [metrics[key] for key in keys] == pytest.approx(list(gain), abs=1e-4)
 
 
 def test_it_regresses_a_product_and_keeps_a_sum():
-    random, split = np.random.default_rng(0), planted_layers(1000)[2]
+    random = np.random.default_rng(0)
+    split = planted_layers(1000)[2]
     x = random.normal(size=(1000, 4))
     for values, low, high in (
         (x[:, 0] * x[:, 1], 0.7, 1.1),
@@ -74,7 +77,8 @@ def test_the_branch_is_the_papers_equation():
     x = np.random.default_rng(0).normal(size=(1, 600, 4)).astype(np.float32)
     labels = (x[0, :, 0] * x[0, :, 1] > 0) + 2 * (x[0, :, 2] > 0)
     probe = fitted(x, labels % 3, planted_layers()[2], 3, keep=[0], mlp=True, seeds=1).probes["mlp"]
-    stack, h = ProbeStack(probe.tensors, probe.header.settings.adam), probe.standardised(x)[:, None]
+    stack = ProbeStack(probe.tensors, probe.header.settings.adam)
+    h = probe.standardised(x)[:, None]
     assert stack.residual(h).any()
     logits = (stack.residual(h) + h) @ probe.tensors["head"].mT + probe.tensors["head_bias"].mT
     torch.testing.assert_close(logits.softmax(-1), stack(h).softmax(-1), atol=1e-2, rtol=0)
@@ -113,11 +117,13 @@ def test_a_new_study_gets_the_papers_settings_with_the_protocol():
 def test_with_a_small_dev_the_mlp_extends_the_refitted_probe_and_has_a_layer_of_its_own(kind):
     """Layer 0 holds a faint linear cue, and layer 1 the whole label as a product."""
     random = np.random.default_rng(0)
-    features, split = random.normal(size=(2, 1000, 4)), planted_layers(1000)[2]
+    features = random.normal(size=(2, 1000, 4))
+    split = planted_layers(1000)[2]
     labels = (features[1, :, 0] * features[1, :, 1] > 0).astype(int)
     features[0, :, 0] += 0.8 * labels
     classes = 2 if kind == "classification" else None
     result = fitted(features, labels, split, classes, [0, 1], mlp=True, seeds=1)
-    linear, mlp = result.probes["linear"], result.probes["mlp"]
+    linear = result.probes["linear"]
+    mlp = result.probes["mlp"]
     assert (linear.chosen_layer, mlp.chosen_layer) == (0, 1)
     torch.testing.assert_close(mlp.tensors["head"], linear.tensors["head"])

@@ -1,4 +1,7 @@
+"""The solvers against scikit-learn and plain torch loops, and probing on planted signals."""
+
 import math
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -28,6 +31,7 @@ CPU = torch.device("cpu")
 
 
 def planted_layers(rows=600, classes=3, width=12, strengths=(0, 0.4, 1.2, 0.3), seed=0):
+    """Return features, labels and splits. Each layer holds the label at its own strength."""
     random = np.random.default_rng(seed)
     labels = random.integers(classes, size=rows)
     means = random.normal(size=(classes, width))
@@ -37,7 +41,9 @@ def planted_layers(rows=600, classes=3, width=12, strengths=(0, 0.4, 1.2, 0.3), 
 
 
 def fitted(features, labels, split, classes, keep=(), groups=None, **options):
-    names, settings = classes and list("abcde"[:classes]), ProbeSettings(**options)
+    """Run the probes that `options` ask for. `classes` is their number, or None to regress."""
+    names = list("abcde"[:classes]) if classes else None
+    settings = ProbeSettings(**options)
     task = TaskRunner(
         Vectors.of(features), {"task": labels}, names, settings, CPU, keep=keep, groups=groups
     )
@@ -48,7 +54,8 @@ def fitted(features, labels, split, classes, keep=(), groups=None, **options):
 def test_linear_probes_agree_with_scikit_learn(classes, width):
     features, labels, split = planted_layers(classes=classes, width=width, strengths=(0.1, 0.4))
     fit = fitted(features, labels, split, classes, l2=0.05).tested["linear", "task"]
-    train, test = split != "test", split == "test"
+    train = split != "test"
+    test = split == "test"
     assert fit.converged.all()
     for layer, x in enumerate(features.astype(float)):
         x = StandardScaler().fit(x[train]).transform(x)
@@ -170,7 +177,7 @@ def test_the_written_out_gradient_is_autograds(classes, activation, dropout, ord
     torch.manual_seed(0)
     head = {"head": torch.randn(3, 2, classes or 1, 12)}
     head["head_bias"] = torch.randn(3, 2, classes or 1, 1)
-    head = {name: own[:, :1].repeat(1, 2, 1, 1) for name, own in head.items()}
+    head = {name: weight[:, :1].repeat(1, 2, 1, 1) for name, weight in head.items()}
     training = AdamSettings(width=7, dropout=dropout, activation=activation)
     x = torch.randn(3, orders, 20, 12)
     gold = torch.randint(3, (orders, 20)) if classes else torch.randn(orders, 20)
@@ -180,13 +187,13 @@ def test_the_written_out_gradient_is_autograds(classes, activation, dropout, ord
         weight.normal_(std=0.5)
     gradients = branches.gradients(x, ProbeStack(head, training)(x)[:, :orders], gold)
 
-    for at, penalty in enumerate(training.l2):
-        learned = [own[:, :, at].clone().requires_grad_() for own in branches.weights]
+    for index, penalty in enumerate(training.l2):
+        learned = [weight[:, :, index].clone().requires_grad_() for weight in branches.weights]
         weights = head | dict(zip(("up", "up_bias", "out_bias", "out"), learned, strict=True))
         stack = ProbeStack(weights, training, [torch.Generator().manual_seed(n) for n in (0, 1)])
         loss = targets.loss(stack(x, learning=True), gold).mean(-1).sum()
         loss += penalty / 2 * (weights["up"].square().sum() + weights["out"].square().sum())
-        ours = [own[:, :, at] for own in gradients]
+        ours = [gradient[:, :, index] for gradient in gradients]
         torch.testing.assert_close(ours, list(torch.autograd.grad(loss, learned)))
 
 
@@ -196,7 +203,8 @@ def test_the_mlp_beside_a_fixed_probe_equals_a_torch_loop():
     y = (x[0, :, 0] * x[0, :, 1] > 0).long()
     plain = {"head": x[:, None, :2] / 10, "head_bias": torch.zeros(1, 1, 2, 1)}
     training = AdamSettings(width=16, rate=0.01, l2=0.01, max_epochs=2, check_every=2)
-    features, targets = Features(x[:, :700], x[:, 700:], None, plain), Targets(y[:700], y[700:], 2)
+    features = Features(x[:, :700], x[:, 700:], plain=plain)
+    targets = Targets(y[:700], y[700:], 2)
     ours = fit_branch(features, targets, [3], training).weights
 
     drawn = initial_weights((1, 6, 2), [3], training, True, x.device)
@@ -207,7 +215,8 @@ def test_the_mlp_beside_a_fixed_probe_equals_a_torch_loop():
         {"params": [out], "weight_decay": 0.01, "lr": 0.03},
         {"params": [up_bias, out_bias]},
     ]
-    optimiser, noise = torch.optim.Adam(groups, lr=0.01), torch.Generator().manual_seed(3)
+    optimiser = torch.optim.Adam(groups, lr=0.01)
+    noise = torch.Generator().manual_seed(3)
     for (rows,) in batch_orders(700, [3], training):
         inner = (x[0, rows] @ up.T + up_bias.T).relu()
         inner = inner * (torch.rand(inner.shape, generator=noise) < 0.9) / 0.9
@@ -225,12 +234,14 @@ def test_penalties_that_train_together_end_as_they_would_alone(penalties):
     x = torch.randn(2, 500, 6, generator=torch.Generator().manual_seed(0))
     y = (x[0, :, 0] * x[0, :, 1] > 0).long()
     plain = {"head": torch.zeros(2, 1, 2, 6), "head_bias": torch.zeros(2, 1, 2, 1)}
-    features, targets = Features(x[:, :300], x[:, 300:], None, plain), Targets(y[:300], y[300:], 2)
+    features = Features(x[:, :300], x[:, 300:], plain=plain)
+    targets = Targets(y[:300], y[300:], 2)
 
     def trained(*l2):
         return fit_branch(features, targets, [0, 1], AdamSettings(width=16, rate=0.01, l2=l2))
 
-    together, alone = trained(*penalties), trained(0.001)
+    together = trained(*penalties)
+    alone = trained(0.001)
     assert together.l2[0].tolist() == pytest.approx([0.001, 0.001])
     assert together.converged.all()
     for name, weight in alone.weights.items():
@@ -244,29 +255,29 @@ def test_code_length_equals_a_scikit_learn_transmission():
     assert 0.9 < compression[0] < 1.02
     assert compression[1] > 5
 
-    found = fitted(features, labels, split, 3, code_length=True, l2=1).code_length[1]
+    code_length = fitted(features, labels, split, 3, code_length=True, l2=1).code_length[1]
     order = torch.randperm(700, generator=torch.Generator().manual_seed(0)).numpy()
-    x, y = (
-        StandardScaler().fit_transform(features[1, split == "train"])[order],
-        labels[split == "train"][order],
-    )
+    x = StandardScaler().fit_transform(features[1, split == "train"])[order]
+    y = labels[split == "train"][order]
     ends = [2, 3, 6, 11, 22, 44, 88, 175, 350, 700]
     bits = 2 * math.log2(3)
-    for known, end in zip(ends[:-1], ends[1:], strict=True):  # noqa: RUF007
+    for known, end in pairwise(ends):
         # Rows of next to no weight let scikit-learn know every class from the first block on.
         model = LogisticRegression(C=1 / known, tol=1e-8, max_iter=1000)
         model.fit([*x[:known], *np.zeros((3, 12))], [*y[:known], 0, 1, 2], [1] * known + [1e-6] * 3)
         p = model.predict_proba(x[known:end])[range(end - known), y[known:end]]
         bits -= np.log2((known * p + 1 / 3) / (known + 1)).sum()
-    assert found == pytest.approx(bits, rel=0.01)
+    assert code_length == pytest.approx(bits, rel=0.01)
 
 
 def test_a_probe_that_memorises_word_types_has_low_selectivity():
     random = np.random.default_rng(0)
-    types, tags = random.integers(60, size=3000), random.integers(4, size=60)
+    types = random.integers(60, size=3000)
+    tags = random.integers(4, size=60)
     identity = random.normal(size=(60, 64))[types]
     abstract = np.eye(64)[tags[types]] + 0.05 * random.normal(size=(3000, 64))
-    rows, split = np.arange(3000), planted_layers(3000)[2]
+    rows = np.arange(3000)
+    split = planted_layers(3000)[2]
     table = pd.DataFrame(
         {
             "row": rows,
@@ -291,7 +302,8 @@ def test_a_probe_that_memorises_word_types_has_low_selectivity():
 
 def test_clustering_sees_what_the_mlp_adds():
     features, labels, split = planted_layers(strengths=(0, 1.5))
-    rows, settings = np.arange(600), ProbeSettings(mlp=True, seeds=1, clustering=True, baselines=[])
+    rows = np.arange(600)
+    settings = ProbeSettings(mlp=True, seeds=1, clustering=True, baselines=[])
     table = pd.DataFrame(
         {"row": rows, "sentence": rows, "split": split, "label": labels, "text": ""}
     )

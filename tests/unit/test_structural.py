@@ -1,3 +1,5 @@
+"""The structural probes, and the scores of trees against SciPy."""
+
 from types import SimpleNamespace
 
 import numpy as np
@@ -46,7 +48,8 @@ def test_distances_and_spanning_trees_equal_scipys():
 
 def test_scores_of_a_worked_example():
     # The old dog barked .
-    heads, punctuation = np.array([3, 3, 4, 0, 4]), np.arange(5) == 4
+    heads = np.array([3, 3, 4, 0, 4])
+    punctuation = np.arange(5) == 4
     gold = tree_distances(heads)
     scores = score_sentence(chain(5, True), gold, punctuation)
     assert (scores.found, scores.total) == (2, 3)
@@ -57,16 +60,22 @@ def test_scores_of_a_worked_example():
 
 @pytest.mark.parametrize(("kind", "metric"), [("distance", "uuas"), ("depth", "root_accuracy")])
 def test_a_planted_tree_is_recovered_and_noise_is_not(kind, metric, tmp_path):
-    random, rows, vectors = np.random.default_rng(0), [], []
+    random = np.random.default_rng(0)
+    rows = []
+    vectors = []
     for number, sentence in enumerate(s for s in generate(900, 0) if len(s.words) <= 12):
         axes = np.eye(12)[random.permutation(12)]
-        for at, head in enumerate(sentence.heads):
+        for word, head in enumerate(sentence.heads):
             split = ["train", "train", "train", "dev", "test"][number % 5]
-            rows.append((number, split, str(head), sentence.words[at], sentence.is_punctuation(at)))
+            rows.append(
+                (number, split, str(head), sentence.words[word], sentence.is_punctuation(word))
+            )
             # One axis a link makes squared distance the distance in the tree.
             point = np.zeros(12)
-            while sentence.heads[at]:
-                point, at = point + axes[at], sentence.heads[at] - 1
+            ancestor = word
+            while sentence.heads[ancestor]:
+                point += axes[ancestor]
+                ancestor = sentence.heads[ancestor] - 1
             vectors.append(point)
     table = pd.DataFrame(rows, columns=["sentence", "split", "label", "form", "punctuation"])
     layers = np.stack([random.normal(size=np.shape(vectors)), vectors]).astype(np.float32)
@@ -80,25 +89,24 @@ def test_a_planted_tree_is_recovered_and_noise_is_not(kind, metric, tmp_path):
     assert curves["structural", "task", f"{kind}_spearman"].draws[0, 1] > 0.8
 
     outcome.probes["structural"].save(tmp_path / "tree.safetensors")
-    kept = Probe.load(tmp_path / "tree.safetensors")
-    assert kept.layers == [1]
+    saved = Probe.load(tmp_path / "tree.safetensors")
+    assert saved.layers == [1]
     answers = outcome.predictions.predictions.query("layer == 1 and condition == 'task'")
     for answer in answers.head(20).itertuples():
         words = table[table["sentence"] == answer.example]
         heads = words["label"].to_numpy().astype(int)
         gold = tree_distances(heads) if kind == "distance" else tree_depths(heads)
-        predicted = kept.predict(layers[1, words.index])[0]
+        predicted = saved.predict(layers[1, words.index])[0]
         score = score_sentence(predicted, gold, words["punctuation"].to_numpy())
         assert (score.found, score.total) == (answer.found, answer.total)
         np.testing.assert_allclose(score.spearman, answer.spearman, atol=0.02)
 
 
 def test_a_random_word_is_the_floor_where_the_root_is_never_first():
-    rows = [
-        (number, ["train", "dev", "test"][number % 3], str(head), "w", False)
-        for number in range(600)
-        for head in (4, 4, 4, 0)
-    ]
+    rows = []
+    for number in range(600):
+        split = ["train", "dev", "test"][number % 3]
+        rows += [(number, split, str(head), "w", False) for head in (4, 4, 4, 0)]
     table = pd.DataFrame(rows, columns=["sentence", "split", "label", "form", "punctuation"])
     noise = Vectors.of(np.random.default_rng(0).normal(size=(1, len(rows), 4)))
     rounds = make_rounds(table["split"].to_numpy(), table["sentence"], table["sentence"], 0)

@@ -1,14 +1,13 @@
-"""The kinds of probe."""
+"""The kinds of probe that `probe.kinds` and `words.kinds` can name."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 from pipeline.registry import Registry
 
-if TYPE_CHECKING:
-    from pipeline.analyses.probing.compute.kind import Kind
-
+# The probe that every task gets, and that the others are compared with.
 PLAIN = "linear"
-KINDS: Registry[type["Kind"]] = Registry(
+# Each entry is a subclass of `compute.kind.Kind`, which is not imported here as it needs torch.
+KINDS: Registry[Any] = Registry(
     "pipeline.analyses.probing.compute",
     {
         "linear": "linear:Linear",
@@ -16,4 +15,7 @@ KINDS: Registry[type["Kind"]] = Registry(
         "exact_linear": "exact:ExactLinear",
         "mass_mean": "mass_mean:MassMean",
     },
+    subclass_of="kind:Kind",
+    # The results use these for other probes, and for the comparison of models.
+    reserved=("hidden_head", "mlp_hidden_head", "structural", "distance", "depth", "models"),
 )

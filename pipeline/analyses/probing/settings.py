@@ -1,4 +1,4 @@
-"""Params under `probe`."""
+"""The params under `probe`. This module needs no torch, so that params are checked quickly."""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -43,7 +43,7 @@ _Penalties = Annotated[
 
 
 def layer_among(layers: Sequence[int], asked: int | None) -> int | None:
-    """None if it is not one of them. A negative number counts back through them."""
+    """Return the layer that a param names, or None if `layers` lacks it. -1 is their last."""
     if asked is not None and -len(layers) <= asked < 0:
         return layers[asked]
     return asked if asked in layers else None
@@ -73,9 +73,14 @@ class AdamSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _auto_means_unset(cls, values: Any) -> Any:
+        """Drop each `auto`, so that the protocol fills it in. Unknown keys stay, to be refused."""
         if not isinstance(values, dict):
             return values
-        return {k: v for k, v in values.items() if v != "auto" or k not in cls.model_fields}
+        return {
+            key: value
+            for key, value in values.items()
+            if value != "auto" or key not in cls.model_fields
+        }
 
 
 PAPER_ADAM = AdamSettings(
@@ -94,10 +99,14 @@ _BRANCH_ADAM = AdamSettings(patience=10)
 
 
 class ProbeSettings(Settings):
+    """Which tasks are probed, by which kinds of probe, and with which controls and checks."""
+
     tasks: Names = ("all",)
     profile: bool = False
     mlp: bool = False
-    kinds: Annotated[tuple[KindName, ...], BeforeValidator(as_list)] = ()
+    kinds: Annotated[
+        tuple[KindName, ...], BeforeValidator(as_list), AfterValidator(KINDS.distinct)
+    ] = ()
     seeds: Annotated[
         tuple[Annotated[NonNegativeInt, SEED_RANGE], ...], Field(min_length=1), at_most(MAX_SEEDS)
     ] = (0, 1, 2)
@@ -122,6 +131,7 @@ class ProbeSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _auto_seeds(cls, values: Any) -> Any:
+        """Give the protocol's number of seeds where none are set."""
         if not isinstance(values, dict) or str(values.get("seeds", "auto")) != "auto":
             return values
         return values | {"seeds": PAPER_SEEDS if values.get("protocol") == "paper" else 3}
@@ -129,10 +139,11 @@ class ProbeSettings(Settings):
     @field_validator("seeds", mode="before")
     @classmethod
     def _count_means_range(cls, seeds: Any) -> Any:
+        """Read a number n as the seeds 0 to n − 1, and refuse repeats."""
         if type(seeds) is int:
             seeds = range(seeds)
         if isinstance(seeds, Iterable) and not isinstance(seeds, list | tuple | str | bytes | dict):
-            # Refused before the whole list is built. Stored settings always hold a list.
+            # A huge range is refused before its list is built. Stored settings always hold a list.
             seeds = list(islice(seeds, MAX_SEEDS + 1))
             if len(seeds) > MAX_SEEDS:
                 raise ValueError(f"the limit is {MAX_SEEDS:,} seeds")
@@ -142,7 +153,8 @@ class ProbeSettings(Settings):
 
     @field_validator("keep", mode="before")
     @classmethod
-    def _one_layer(cls, keep: Any) -> Any:
+    def _keep_as_list(cls, keep: Any) -> Any:
+        """Read a single layer as a list of one."""
         if keep in ("chosen", "all", "none"):
             return keep
         if not all(type(layer) is int for layer in as_list(keep)):
@@ -152,16 +164,20 @@ class ProbeSettings(Settings):
     @field_validator("folds")
     @classmethod
     def _not_one_fold(cls, folds: int | str) -> int | str:
+        """Refuse one fold, which would leave no rows to train on."""
         if folds == 1:
             raise ValueError("use auto, 0 for the fixed splits, or 2 or more for cross-validation")
         return folds
 
     @property
     def adam(self) -> AdamSettings:
-        """The protocol's own values, under whatever the user set."""
-        base = AdamSettings() if self.training.head_width else _BRANCH_ADAM
+        """The protocol's training settings, overridden by whatever the user set."""
         if self.protocol == "paper":
             base = PAPER_ADAM
+        elif self.training.head_width:
+            base = AdamSettings()
+        else:
+            base = _BRANCH_ADAM
         return base.model_copy(update=self.training.model_dump(exclude_unset=True))
 
     @property
@@ -170,26 +186,31 @@ class ProbeSettings(Settings):
         return self.protocol == "default" and not self.adam.head_width
 
     def penalties(self, classes: int | None) -> Sequence[float]:
-        """Those that the exact linear probe chooses from. `classes` is None for regression."""
+        """Return the penalties that the exact probe tries. `classes` is None for regression."""
         if self.l2 != "auto":
             return self.l2
         return AUTO_PENALTIES if classes else AUTO_RIDGE_PENALTIES
 
     def departures(self) -> list[str]:
-        """The params that differ from the paper's protocol."""
+        """List the params that differ from the paper's protocol."""
         changed = [name for name, value in self.adam if value != getattr(PAPER_ADAM, name)]
-        return changed if len(self.seeds) == PAPER_SEEDS else [*changed, "seeds"]
+        if len(self.seeds) != PAPER_SEEDS:
+            changed.append("seeds")
+        return changed
 
     def resolved(self) -> Self:
-        """With `training` written out, so that stored settings need no defaults."""
+        """Return a copy with `training` written out, so that stored settings need no defaults."""
         return self.model_copy(update={"training": self.adam})
 
     def kept_layers(self, layers: Sequence[int]) -> list[int]:
-        """Of `layers`, those whose probes are saved beside the chosen layer's."""
+        """List those of `layers` whose probes are saved beside the chosen layer's."""
         if isinstance(self.keep, tuple):
-            found = (layer_among(layers, layer) for layer in self.keep)
-            return [layer for layer in found if layer is not None]
+            named = (layer_among(layers, layer) for layer in self.keep)
+            return [layer for layer in named if layer is not None]
         return list(layers) if self.keep == "all" else []
 
     def wants(self, task: str, in_profile: bool) -> bool:
-        return task in self.tasks or (self.profile if in_profile else "all" in self.tasks)
+        """Tell whether a task is probed. `all` does not include the tasks of the profile."""
+        if task in self.tasks:
+            return True
+        return self.profile if in_profile else "all" in self.tasks

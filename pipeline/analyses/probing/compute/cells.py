@@ -1,9 +1,13 @@
-"""The unit of work that is kept: one kind of probe on some layers, for one condition and seed."""
+"""Fitting probes through the cache.
 
+The unit of work that is cached is a cell: one kind of probe on some layers, for one condition and
+one seed. Its key holds all that decides it, so a later run fits only the cells that are new.
+"""
+
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,48 +21,57 @@ from pipeline.analyses.probing.compute.kind import Kind
 from pipeline.analyses.probing.compute.solvers.convex import fit_to_train
 from pipeline.analyses.probing.compute.stack import Stack
 from pipeline.analyses.probing.compute.testing import Tested, fit_and_test
+from pipeline.registry import loaded_code_digest
 from pipeline.stats.splitting.splits import Splits
 from pipeline.store.cache import Arrays, Cache
 
-_WEIGHT = "weight "
+_WEIGHT_PREFIX = "weight "
 
 
 class Fit(NamedTuple):
-    """On the CPU. The weights read features that `mean` and `spread` have standardised."""
+    """The probes of some layers, with their results."""
 
     weights: Weights
+    """They read features that `mean` and `spread` have standardised."""
     mean: Tensor
     spread: Tensor
     losses: Tensor
     """On held-out rows, as (layers, seeds, rows)."""
     tested: Tested
 
-    def arrays(self) -> Arrays:
-        tensors = {_WEIGHT + name: weight for name, weight in self.weights.items()}
+    def to_arrays(self) -> Arrays:
+        """Flatten it into named arrays, for the cache."""
+        tensors = {_WEIGHT_PREFIX + name: weight for name, weight in self.weights.items()}
         tensors |= {"mean": self.mean, "spread": self.spread, "losses": self.losses}
-        arrays = {
-            name: tensor.detach().contiguous().cpu().numpy() for name, tensor in tensors.items()
-        }
+        arrays = {}
+        for name, tensor in tensors.items():
+            arrays[name] = tensor.detach().contiguous().cpu().numpy()
         return arrays | self.tested._asdict()
 
     @classmethod
-    def over_seeds(cls, parts: Sequence[Arrays]) -> Self:
-        def joined(name: str) -> NDArray:
-            return np.concatenate([part[name] for part in parts], 1)
+    def over_seeds(cls, cells: Sequence[Arrays]) -> Self:
+        """Join the arrays of several seeds into one fit, on the CPU."""
 
-        names = (name for name in parts[0] if name.startswith(_WEIGHT))
+        def join(name: str) -> NDArray:
+            """Join one array along the axis of seeds."""
+            return np.concatenate([cell[name] for cell in cells], 1)
+
+        weights = {}
+        for name in cells[0]:
+            if name.startswith(_WEIGHT_PREFIX):
+                weights[name.removeprefix(_WEIGHT_PREFIX)] = torch.from_numpy(join(name))
         return cls(
-            {name.removeprefix(_WEIGHT): torch.from_numpy(joined(name)) for name in names},
-            torch.from_numpy(parts[0]["mean"]),
-            torch.from_numpy(parts[0]["spread"]),
-            torch.from_numpy(joined("losses")),
-            Tested(*map(joined, Tested._fields)),
+            weights=weights,
+            mean=torch.from_numpy(cells[0]["mean"]),
+            spread=torch.from_numpy(cells[0]["spread"]),
+            losses=torch.from_numpy(join("losses")),
+            tested=Tested(*(join(name) for name in Tested._fields)),
         )
 
 
 @dataclass
 class Cells:
-    """Those of one stack. `kept` stands for its vectors, their splits and their inner folds."""
+    """The cells of one stack of layers."""
 
     stack: Stack
     labels: Mapping[str, Splits[Tensor]]
@@ -66,81 +79,116 @@ class Cells:
     classes: int | None
     metric: str
     ranked: bool
+    """Whether the answers need their log-odds."""
     folds: Tensor | None
     """The inner folds, as `Targets` has them."""
-    kept: Cache
+    cache: Cache
+    """Its key already stands for the stack's vectors, their splits and their inner folds."""
 
     def fits(self, kind: Kind, condition: str, plain: Fit | None) -> Iterator[tuple[slice, Fit]]:
-        """For each run of layers that the kind takes at once. `plain` is what it extends."""
+        """Fit a kind to every layer, or read it from the cache.
+
+        Args:
+            kind: What to fit.
+            condition: Which labels to fit it to.
+            plain: The plain probe, if the kind extends it.
+
+        Yields:
+            Each run of layers that the kind takes at once, as a slice of the stack, and its fit.
+        """
         labels = self.labels[condition]
+        raw = self.stack.raw
         targets = Targets(labels.train, labels.dev, self.classes, self.metric, self.folds)
-        kinds = self._by_seed(kind)
-        together = kinds[0].layers_at_once(Features(*self.stack.raw[:2]), targets)
-        # Only if some fit is not kept, and then once for all seeds.
-        features = cache(partial(self._features, kind, targets, plain))
-        for first in range(0, len(self.stack.raw.train), together):
-            part, found = slice(first, first + together), []
-            for own in kinds:
-                piece = self._piece(own, condition).under(self.metric, self.ranked, part)
-                fit = partial(self._fit, own, features, targets, labels.test, part)
-                count = len(self.stack.raw.train[part]) * len(own.seeds)
-                found.append(piece.get(fit, "probes", count))
-            yield part, Fit.over_seeds(found)
+        seed_kinds = self._split_by_seed(kind)
+        run_length = seed_kinds[0].layers_at_once(Features(raw.train, raw.dev), targets)
+        # The features are prepared only if some cell is not cached, and then once for all seeds.
+        get_features = functools.cache(functools.partial(self._features, kind, targets, plain))
+        for first in range(0, len(raw.train), run_length):
+            layers = slice(first, first + run_length)
+            cells = []
+            for seed_kind in seed_kinds:
+                cache = self._cache_of(seed_kind, condition).under(self.metric, self.ranked, layers)
+                fit = functools.partial(
+                    self._fit, seed_kind, get_features, targets, labels.test, layers
+                )
+                probe_count = len(raw.train[layers]) * len(seed_kind.seeds)
+                cells.append(cache.get(fit, "probes", probe_count))
+            yield layers, Fit.over_seeds(cells)
 
     def code_length(self, kind: Kind) -> NDArray:
+        """Return the online code length of the task's labels in bits, as (layers,)."""
+
         def compute() -> Arrays:
-            prepared = self.stack.on(kind.basis)
-            return {
-                "bits": online_code_length(kind, prepared, self.labels["task"], self.classes or 0)
-            }
+            """Compute what the cache lacks."""
+            prepared = self.stack.on_basis(kind.basis)
+            bits = online_code_length(kind, prepared, self.labels["task"], self.classes or 0)
+            return {"bits": bits}
 
-        piece = self._piece(kind, "task").under("code length", kind.settings.seeds[0])
-        return piece.get(compute, "code lengths", len(self.stack.raw.train))["bits"]
+        cache = self._cache_of(kind, "task").under("code length", kind.settings.seeds[0])
+        return cache.get(compute, "code lengths", len(self.stack.raw.train))["bits"]
 
-    def _piece(self, kind: Kind, condition: str) -> Cache:
-        labels = (part.cpu().numpy() for part in self.labels[condition])
-        return self.kept.under(kind.key, kind.decided_by(), kind.seeds, self.classes, *labels)
+    def _cache_of(self, kind: Kind, condition: str) -> Cache:
+        """Add the kind, the source of a user's kind, and the labels to the cache's key."""
+        labels = [split.cpu().numpy() for split in self.labels[condition]]
+        user_code = loaded_code_digest(kind.key)
+        return self.cache.under(
+            kind.key, user_code, kind.decided_by(), kind.seeds, self.classes, *labels
+        )
 
-    def _by_seed(self, kind: Kind) -> list[Kind]:
-        """A GPU would idle on one seed at a time."""
+    def _split_by_seed(self, kind: Kind) -> list[Kind]:
+        """Make a copy of the kind for each seed, so that each seed's fit can be reused alone.
+
+        Seeds stay together if they share their batches, and on a GPU, which one seed leaves idle.
+        """
         if not self.stack.raw.train.is_cpu or kind.settings.adam.shared_batches:
             return [kind]
-        kinds = [copy(kind) for _ in kind.seeds]
-        for own, seed in zip(kinds, kind.seeds, strict=True):
-            own.seeds = [seed]
-        return kinds
+        seed_kinds = []
+        for seed in kind.seeds:
+            seed_kind = copy(kind)
+            seed_kind.seeds = [seed]
+            seed_kinds.append(seed_kind)
+        return seed_kinds
 
     def _features(self, kind: Kind, targets: Targets, plain: Fit | None) -> Features:
-        """Those of all layers, with the plain probe if the kind extends it."""
-        prepared = self.stack.on(kind.basis)
-        train, dev, _ = prepared.features
-        features = Features(train, dev, prepared.variances)
-        if not plain:
+        """Prepare the features of all layers, with the plain probe if the kind extends it."""
+        features = self._train_and_dev(kind.basis)
+        if plain is None:
             return features
+        train = features.train
         weights = {name: weight.to(train) for name, weight in plain.weights.items()}
         if self.folds is None:
             return features._replace(plain=weights)
         # The plain probe has seen dev, which could then not judge what is added to it.
-        principal = self.stack.on(Basis.PRINCIPAL)
-        rotated = Features(*principal.features[:2], principal.variances)
-        of_train = fit_to_train(rotated, targets, torch.tensor(plain.tested.l2[:, 0]).to(train))
+        penalties = torch.tensor(plain.tested.l2[:, 0]).to(train)
+        train_weights = fit_to_train(self._train_and_dev(Basis.PRINCIPAL), targets, penalties)
         return features._replace(
-            plain=principal.off_axes(of_train, slice(None)),
+            plain=self.stack.on_basis(Basis.PRINCIPAL).unrotate(train_weights, slice(None)),
             refitted=Refitted(weights, plain.losses.to(train)),
         )
+
+    def _train_and_dev(self, basis: Basis) -> Features:
+        """Return what a probe may see of the stack."""
+        prepared = self.stack.on_basis(basis)
+        return Features(prepared.features.train, prepared.features.dev, prepared.variances)
 
     def _fit(
         self,
         kind: Kind,
-        features: Callable[[], Features],
+        get_features: Callable[[], Features],
         targets: Targets,
-        gold: Tensor,
-        part: slice,
+        test_labels: Tensor,
+        layers: slice,
     ) -> Arrays:
-        prepared = self.stack.on(kind.basis)
-        test = prepared.features.test[part], gold
-        weights, losses, tested = fit_and_test(
-            kind, features().of_layers(part), targets, test, self.ranked
+        """Compute one cell."""
+        prepared = self.stack.on_basis(kind.basis)
+        features = get_features().of_layers(layers)
+        test_features = prepared.features.test[layers]
+        result = fit_and_test(kind, features, targets, test_features, test_labels, self.ranked)
+        fit = Fit(
+            weights=prepared.unrotate(result.weights, layers),
+            mean=prepared.mean[layers],
+            spread=prepared.spread[layers],
+            losses=result.losses,
+            tested=result.tested,
         )
-        scale = prepared.mean[part], prepared.spread[part]
-        return Fit(prepared.off_axes(weights, part), *scale, losses, tested).arrays()
+        return fit.to_arrays()

@@ -1,7 +1,12 @@
-"""Conditional probing (Hewitt et al. 2021): each layer beside something that is already known."""
+"""Conditional probing (Hewitt et al. 2021): each layer beside something that is already known.
+
+What is known is one of the model's layers, or the user's covariates. The exact linear probe reads
+it alone, and then side by side with each layer. The difference is what that layer adds.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,15 +21,22 @@ from pipeline.stats.splitting.splits import Splits
 from pipeline.tasks.stored import CLASS_COVARIATE, COVARIATE, NUMBER_COVARIATE
 from pipeline.vectors.source import Vectors
 
-# Features, and the spread that each has after standardising.
-_Encoding = tuple[Vectors, NDArray]
+
+class _Encoding(NamedTuple):
+    """What is known, as features."""
+
+    vectors: Vectors
+    """They have one layer, numbered 0."""
+    spreads: NDArray
+    """The spread that each feature has after standardising, as (width,)."""
 
 
 def conditional_probes(
     runner: TaskRunner, table: pd.DataFrame, rounds: list[Splits[NDArray]]
 ) -> Iterator[tuple[str, TaskResult]]:
-    """By condition, the exact linear probe on what is given alone, and beside each layer."""
-    settings, vectors = ProbeSettings(l2=runner.settings.l2), runner.vectors
+    """Yield two conditions and their results for each known thing: alone, and beside each layer."""
+    vectors = runner.vectors
+    settings = ProbeSettings(l2=runner.settings.l2)
     exact = replace(
         runner,
         labels={"task": runner.labels["task"]},
@@ -32,64 +44,75 @@ def conditional_probes(
         keep=(),
         kinds=[make_kind(PLAIN, settings)],
     )
-    for name, encodings in _given(vectors, table, runner.settings.beyond_layer):
-        # A layer that only repeats a number would win if the number's classes did harm alone.
-        results = [
-            replace(exact, vectors=given, emphasis=spreads).run(rounds)
-            for given, spreads in encodings
-        ]
+    for name, encodings in _known_features(vectors, table, runner.settings.beyond_layer):
+        # The best encoding stands alone. Otherwise, where a number's classes did harm, a layer that
+        # only repeats the number would seem to add something.
+        results = []
+        for encoding in encodings:
+            alone = replace(exact, vectors=encoding.vectors, emphasis=encoding.spreads)
+            results.append(alone.run(rounds))
         yield ALONE + name, max(results, key=_held_out_score)
 
-        given, spreads = encodings[0]
-        # Under one penalty, a few covariates would drown in a wide layer's noise.
-        weight = np.sqrt(max(1, vectors.width / (spreads @ spreads)))
-        emphasis = np.concatenate([weight * spreads, np.ones(vectors.width)])
-        beside = replace(exact, vectors=_side_by_side(given, vectors), emphasis=emphasis)
+        # Under one penalty, a few covariates would drown in a wide layer's noise. So together they
+        # get as much variance as the layer has.
+        fullest = encodings[0]
+        scale = np.sqrt(max(1, vectors.width / (fullest.spreads @ fullest.spreads)))
+        emphasis = np.concatenate([scale * fullest.spreads, np.ones(vectors.width)])
+        beside = replace(exact, vectors=_side_by_side(fullest.vectors, vectors), emphasis=emphasis)
         yield BESIDE + name, beside.run(rounds)
 
 
 def _held_out_score(result: TaskResult) -> float:
+    """Return the negated held-out loss, over all folds."""
     return float(result.tested[PLAIN, "task"].dev_scores.mean())
 
 
-def _given(
-    vectors: Vectors, table: pd.DataFrame, asked_layer: int | None
+def _known_features(
+    vectors: Vectors, table: pd.DataFrame, beyond_layer: int | None
 ) -> Iterator[tuple[str, list[_Encoding]]]:
-    """The name of each thing that is known, and the ways to encode it. The fullest comes first."""
-    layer = layer_among(vectors.layers, asked_layer)
+    """Yield the name of each thing that is known, and its encodings, with the fullest first."""
+    layer = layer_among(vectors.layers, beyond_layer)
     if layer is not None:
-        alone = Vectors(lambda _, rows: vectors.read(layer, rows), [0], vectors.width)
-        yield f"layer_{layer}", [(alone, np.ones(vectors.width))]
+        one_layer = Vectors(lambda _, rows: vectors.read(layer, rows), [0], vectors.width)
+        yield f"layer_{layer}", [_Encoding(one_layer, np.ones(vectors.width))]
 
     columns = [name for name in table if name.startswith(COVARIATE)]
     if not columns:
         return
-    # A few whole numbers come both as a number and as classes.
+    # A covariate of a few whole numbers comes twice: as a number, and as classes.
     numbers = [name for name in columns if name.startswith(NUMBER_COVARIATE)]
-    repeats = {name.replace(NUMBER_COVARIATE, CLASS_COVARIATE, 1) for name in numbers}
-    as_numbers = [name for name in columns if name not in repeats]
-    choices = [columns] if as_numbers == columns else [columns, as_numbers]
-    yield COVARIATES, [_covariates(table[names]) for names in choices]
+    numbers_as_classes = {name.replace(NUMBER_COVARIATE, CLASS_COVARIATE, 1) for name in numbers}
+    without_repeats = [name for name in columns if name not in numbers_as_classes]
+    encodings = [_encode_covariates(table[columns])]
+    if without_repeats != columns:
+        encodings.append(_encode_covariates(table[without_repeats]))
+    yield COVARIATES, encodings
 
 
-def _covariates(table: pd.DataFrame) -> _Encoding:
-    """A covariate has the same variance in any number of columns."""
-    blocks = [_encoded(table[name]) for name in table]
+def _encode_covariates(table: pd.DataFrame) -> _Encoding:
+    """Encode every column so that each has the same total variance, however wide it becomes."""
+    blocks = [_encode_column(table[name]) for name in table]
     widths = np.array([block.shape[1] for block in blocks])
-    return Vectors.of(np.hstack(blocks)[None]), np.repeat(widths**-0.5, widths)
+    return _Encoding(Vectors.of(np.hstack(blocks)[None]), np.repeat(widths**-0.5, widths))
 
 
-def _encoded(values: pd.Series) -> NDArray:
-    """A column for each class; or the number, and whether it is missing."""
+def _encode_column(values: pd.Series) -> NDArray:
+    """Give classes a feature each. Give a number one, and another for whether it is missing."""
     if values.dtype.kind != "f":
         return np.asarray(pd.get_dummies(values, dummy_na=True), np.float32)
-    # Here, as float32 could lose the differences between large numbers, such as timestamps.
-    scores = ((values - values.mean()) / (values.std() or 1)).fillna(0)
-    return np.column_stack([scores, values.isna()] if values.hasnans else [scores]).astype("f4")
+    # Standardised first, as float32 could lose the differences between timestamps and the like.
+    z_scores = (values - values.mean()) / (values.std() or 1)
+    features = [z_scores.fillna(0)]
+    if values.hasnans:
+        features.append(values.isna())
+    return np.column_stack(features).astype(np.float32)
 
 
-def _side_by_side(given: Vectors, vectors: Vectors) -> Vectors:
+def _side_by_side(known: Vectors, vectors: Vectors) -> Vectors:
+    """Put the known features before those of each layer."""
+
     def read(layer: int, rows: NDArray) -> NDArray[np.float32]:
-        return np.hstack([given.read(0, rows), vectors.read(layer, rows)])
+        """Read both, as (rows, the two widths together)."""
+        return np.hstack([known.read(0, rows), vectors.read(layer, rows)])
 
-    return Vectors(read, vectors.layers, given.width + vectors.width)
+    return Vectors(read, vectors.layers, known.width + vectors.width)

@@ -1,4 +1,4 @@
-"""The linear probe, solved to its optimum."""
+"""The linear probe, solved to its optimum under any protocol."""
 
 from pipeline.analyses.probing.compute.data import Basis, Features, Solution, Targets
 from pipeline.analyses.probing.compute.kind import Kind
@@ -10,24 +10,25 @@ class ExactLinear(Kind):
     """A kind of its own for the protocols under which the plain probe is not exact."""
 
     title = "exact linear probe"
-
-    def __init__(self, key: str, settings: ProbeSettings) -> None:
-        super().__init__(key, settings)
-        self.basis = Basis.PRINCIPAL
+    basis = Basis.PRINCIPAL
 
     def describe(self) -> str:
-        return f"The exact linear probe {solved(self.settings)}"
+        """Say how it was solved."""
+        return f"The exact linear probe {describe_solving(self.settings)}"
 
     def decided_by(self) -> object:
-        # A subclass may read more.
-        return self.settings.l2 if type(self) is ExactLinear else super().decided_by()
+        """Return the penalties alone. A subclass may read further settings."""
+        if type(self) is ExactLinear:
+            return self.settings.l2
+        return super().decided_by()
 
     def fit(self, features: Features, targets: Targets) -> Solution:
+        """Solve each layer at the penalty whose held-out loss is least."""
         return fit_convex(features, targets, self.settings.penalties(targets.classes))
 
 
-def solved(settings: ProbeSettings) -> str:
-    """What was done to it, as the end of a sentence."""
+def describe_solving(settings: ProbeSettings) -> str:
+    """Say how an exact probe was solved, as the end of a sentence."""
     text = "was solved to its optimum on standardised features, which no seed changes"
     if settings.l2 == "auto":
         penalties = f"between {AUTO_PENALTIES[-1]:g} and {AUTO_PENALTIES[0]:g}"

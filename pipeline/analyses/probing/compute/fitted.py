@@ -1,21 +1,28 @@
-"""A fitted probe: a value that predicts from the model's own vectors, and saves and loads."""
+"""A fitted probe: a value that predicts from the model's own vectors, and saves and loads.
+
+Its file is a safetensors file. The tensors are the kind's weights, with the mean and spread that
+standardise the features. The metadata holds a `ProbeHeader` as JSON.
+"""
 
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
+from pydantic import Field
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from pipeline.analyses.probing.compute.data import Weights
+from pipeline.analyses.probing.compute.data import Weights, affine_outputs
 from pipeline.analyses.probing.compute.kind import make_kind
-from pipeline.analyses.probing.compute.stack import standardised
+from pipeline.analyses.probing.compute.stack import standardise_in_place
+from pipeline.analyses.probing.compute.user_kinds import UserKind
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.errors import InputError
 from pipeline.store.folder import replace_file
@@ -25,13 +32,14 @@ from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import record_of
 from pipeline.vectors.stored import RESIDUAL, Origin
 
-_METADATA = "layerscope_probe"
+_METADATA_KEY = "layerscope_probe"
 _ROWS_AT_ONCE = 4096
-_CLASS_TYPES: dict[str, Callable[[str], Any]] = {
+# The header holds classes as strings. These turn them back into the type of the user's labels.
+_CLASS_PARSERS: dict[str, Callable[[str], Any]] = {
     "str": str,
     "int": int,
     "float": float,
-    "bool": "True".__eq__,
+    "bool": lambda name: name == "True",
 }
 
 
@@ -49,133 +57,195 @@ class Provenance(Record):
 
 
 class ProbeHeader(Record):
+    """All that a saved probe holds beside its tensors."""
+
     version: Literal[1] = 1
-    kind: str
-    """A key of the registry, or one of `STRUCTURAL`."""
+    # A colon is refused, since `make_kind` would import the module that a file named before it.
+    kind: str = Field(pattern=r"^[^:]*$")
+    """A built-in kind, one of `STRUCTURAL`, or the short name of the `user_kind`."""
     settings: ProbeSettings
     layers: list[int]
     chosen_layer: int | None = None
     classes: list[str] | None
+    """None for regression and for trees."""
     class_type: Literal["str", "int", "float", "bool"] = "str"
     target_mean: float = 0
     target_spread: float = 1
-    """A regression probe works in z-scores of train."""
+    """A regression probe works in z-scores of train, by this mean and spread."""
     origin: Origin | None = None
+    """Which model, site and pooling made the vectors, if that is known."""
     stack_layers: int | None = None
     """Without an origin, how many layers it was fitted on."""
     study: Provenance | None = None
+    user_kind: UserKind | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Probe:
     """One probe for each of `layers`. Where there are seeds, their outputs are averaged.
 
-    Features are (layers, examples, width), with the probe's own layers or all of the model's; or
-    (examples, width), for a probe of one layer.
+    Features are (layers, examples, width), with the probe's own layers or all of the model's. A
+    probe of one layer also takes (examples, width).
     """
 
     header: ProbeHeader
     tensors: Weights
+    """The kind's weights. They read features that `mean` and `spread` have standardised."""
     mean: Tensor
     spread: Tensor
-    """Both (layers, 1, width). The kind's `tensors` read features standardised by them."""
+    """Both as (layers, 1, width)."""
 
     def __repr__(self) -> str:
         return f"Probe({self.header.kind}, layers={self.layers}, classes={self.classes})"
 
     @classmethod
     def over_layers(cls, parts: Sequence[Self]) -> Self:
-        layers = [layer for part in parts for layer in part.layers]
+        """Join the probes of different layers from one run."""
+        layers = []
+        for part in parts:
+            layers += part.layers
+        tensors = {}
+        for name in parts[0].tensors:
+            tensors[name] = torch.cat([part.tensors[name] for part in parts])
         return cls(
-            parts[0].header.model_copy(update={"layers": layers}),
-            {name: torch.cat([part.tensors[name] for part in parts]) for name in parts[0].tensors},
-            torch.cat([part.mean for part in parts]),
-            torch.cat([part.spread for part in parts]),
+            header=parts[0].header.model_copy(update={"layers": layers}),
+            tensors=tensors,
+            mean=torch.cat([part.mean for part in parts]),
+            spread=torch.cat([part.spread for part in parts]),
         )
 
     def described(self, **fields: object) -> Self:
+        """Return a copy with these fields of the header changed."""
         return replace(self, header=self.header.model_copy(update=fields))
 
     @property
     def classes(self) -> list[Any] | None:
-        names = self.header.classes
-        return names and list(map(_CLASS_TYPES[self.header.class_type], names))
+        """The classes in the order of `predict_proba`'s columns, or None if it has none."""
+        if self.header.classes is None:
+            return None
+        parse = _CLASS_PARSERS[self.header.class_type]
+        return [parse(name) for name in self.header.classes]
 
     @property
     def layers(self) -> list[int]:
+        """The numbers of its layers, in the order of every result's first axis."""
         return self.header.layers
 
     @property
     def chosen_layer(self) -> int | None:
+        """The layer that did best on held-out rows."""
         return self.header.chosen_layer
 
     @property
     def origin(self) -> Origin | None:
+        """What made the vectors that it was fitted on, if that is known."""
         return self.header.origin
 
     @property
     def seeds(self) -> list[int | None]:
-        """[None] where no seed could change the fit."""
-        if self.header.kind in STRUCTURAL:
-            return list(self.header.settings.seeds)
-        return list(make_kind(self.header.kind, self.header.settings).seeds)
+        """The seeds of its fits, or [None] where no seed could change the fit."""
+        header = self.header
+        if header.user_kind:
+            return list(header.user_kind.seeds)
+        if header.kind in STRUCTURAL:
+            return list(header.settings.seeds)
+        return list(make_kind(header.kind, header.settings).seeds)
 
     def at(self, *layers: int) -> Self:
-        """The probes of these layers alone."""
-        if missing := [layer for layer in layers if layer not in self.layers]:
-            raise InputError(
-                f"The probe has layers {self.layers}, and not {missing[0]}. See `probe.keep`."
-            )
-        rows = [self.layers.index(layer) for layer in layers]
-        tensors = {name: tensor[rows] for name, tensor in self.tensors.items()}
-        header = self.header.model_copy(update={"layers": [self.layers[row] for row in rows]})
-        return type(self)(header, tensors, self.mean[rows], self.spread[rows])
+        """Return the probes of these layers alone."""
+        for layer in layers:
+            if layer not in self.layers:
+                raise InputError(
+                    f"The probe has layers {self.layers}, and not {layer}. See `probe.keep`."
+                )
+        indices = [self.layers.index(layer) for layer in layers]
+        tensors = {name: tensor[indices] for name, tensor in self.tensors.items()}
+        # The caller's numbers may be NumPy's, which the header cannot store.
+        numbers = [self.layers[index] for index in indices]
+        header = self.header.model_copy(update={"layers": numbers})
+        return type(self)(header, tensors, self.mean[indices], self.spread[indices])
 
     def require(self, origin: Origin | None) -> None:
-        if self.origin and origin and (found := self.origin.differences(origin)):
-            raise InputError(f"The probe was fitted on other vectors: {'; '.join(found)}.")
+        """Refuse vectors that are known to be made in another way than the probe's were."""
+        if not (self.origin and origin):
+            return
+        differences = self.origin.differences(origin)
+        if differences:
+            raise InputError(f"The probe was fitted on other vectors: {'; '.join(differences)}.")
 
     def standardised(self, features: ArrayLike) -> Tensor:
-        origin, given = record_of(features)
+        """Check the features, and return the probe's layers of them as `tensors` read them."""
+        origin, recorded_layers = record_of(features)
         self.require(origin)
         array = finite_array(features, "features", (2, 3))
-        shape, (layers, _, width) = array.shape, self.mean.shape
-        array = array[None] if array.ndim == 2 else array
-        if not (self.origin and given):
-            whole = range(self.header.stack_layers or 0)
-            if self.origin:
-                whole = range(self.origin.site != RESIDUAL, self.origin.layers)
-            given = list(whole) if len(array) == len(whole) else None
-        if given and given != self.layers:
-            if not set(self.layers) <= set(given):
-                raise InputError(f"The probe takes layers {self.layers}, and these are {given}.")
-            array = array[[given.index(layer) for layer in self.layers]]
-        if array.shape[::2] != (layers, width):
+        given_shape = array.shape
+        if array.ndim == 2:
+            array = array[None]
+
+        given_layers = self._layers_of_features(recorded_layers, len(array))
+        if given_layers and given_layers != self.layers:
+            if not set(self.layers) <= set(given_layers):
+                raise InputError(
+                    f"The probe takes layers {self.layers}, and these are {given_layers}."
+                )
+            array = array[[given_layers.index(layer) for layer in self.layers]]
+        layers, _, width = self.mean.shape
+        if len(array) != layers or array.shape[2] != width:
             raise InputError(
-                f"The probe takes numbers of shape ({layers}, examples, {width}), not {shape}."
+                f"The probe takes numbers of shape ({layers}, examples, {width}), not "
+                f"{given_shape}."
             )
         x = torch.from_numpy(array.astype(np.float32))
-        return standardised(x, self.mean, self.spread)
+        return standardise_in_place(x, self.mean, self.spread)
+
+    def _layers_of_features(self, recorded: list[int] | None, count: int) -> list[int] | None:
+        """Work out which `count` layers some features hold, or return None if nothing tells.
+
+        Features without a record are taken as the whole model's if they have that many layers.
+        """
+        if self.origin and recorded:
+            return recorded
+        if self.origin:
+            # Only the residual stream has a layer 0, before the first block.
+            first = 0 if self.origin.site == RESIDUAL else 1
+            all_layers = range(first, self.origin.layers)
+        else:
+            all_layers = range(self.header.stack_layers or 0)
+        return list(all_layers) if count == len(all_layers) else None
 
     def outputs(self, features: ArrayLike) -> Tensor:
-        """Logits, or values in the labels' units, as (layers, seeds, examples, classes or 1).
+        """Return logits, or values in the labels' units, as (layers, seeds, examples, outputs).
 
-        For a structural probe, the squared depth of each word or its distance to each other one.
+        A structural probe gives each word's squared depth, or its squared distance to every word.
         """
         x = self.standardised(features)
         if self.header.kind in STRUCTURAL:
-            projected = x[:, None] @ self.tensors["head"].mT
-            if self.header.kind == "depth":
-                return (projected + self.tensors["shift"][:, :, None]).square().sum(-1, True)
-            return torch.cdist(projected, projected).square()
-        kind = make_kind(self.header.kind, self.header.settings)
-        blocks = [kind.outputs(self.tensors, block) for block in x.split(_ROWS_AT_ONCE, 1)]
-        outputs = torch.cat(blocks, 2)
+            return self._structural_outputs(x)
+        apply = self._output_function()
+        outputs = torch.cat([apply(block) for block in x.split(_ROWS_AT_ONCE, 1)], 2)
         if self.header.classes:
             return outputs
         return outputs.double() * self.header.target_spread + self.header.target_mean
 
-    def _of_seed(self, features: ArrayLike, seed: int | None) -> Tensor:
+    def _structural_outputs(self, x: Tensor) -> Tensor:
+        """Measure squared norms or distances after the projection."""
+        projected = x[:, None] @ self.tensors["head"].mT
+        if self.header.kind == "depth":
+            shifted = projected + self.tensors["shift"][:, :, None]
+            return shifted.square().sum(-1, keepdim=True)
+        return torch.cdist(projected, projected).square()
+
+    def _output_function(self) -> Callable[[Tensor], Tensor]:
+        """Return the map from standardised features to outputs."""
+        header = self.header
+        if header.user_kind is None:
+            return partial(make_kind(header.kind, header.settings).outputs, self.tensors)
+        if header.user_kind.needs_code:
+            return partial(header.user_kind.load(header.settings).outputs, self.tensors)
+        return partial(affine_outputs, self.tensors)
+
+    def _outputs_of_seed(self, features: ArrayLike, seed: int | None) -> Tensor:
+        """Return one seed's outputs, or for None their mean, as (layers, examples, outputs)."""
         if seed is None:
             return self.outputs(features).mean(1)
         if seed not in self.seeds:
@@ -183,83 +253,71 @@ class Probe:
         return self.outputs(features)[:, self.seeds.index(seed)]
 
     def predict(self, features: ArrayLike, seed: int | None = None) -> NDArray:
-        """Classes or values, as (layers, examples). A tree's distances have one more axis."""
-        outputs = self._of_seed(features, seed).numpy()
+        """Return classes or values as (layers, examples). A tree's distances have one more axis."""
+        outputs = self._outputs_of_seed(features, seed).numpy()
         if self.classes:
             return np.asarray(np.array(self.classes)[outputs.argmax(-1)])
         return outputs if self.header.kind == "distance" else outputs[..., 0]
 
     def predict_proba(self, features: ArrayLike, seed: int | None = None) -> NDArray:
-        """(layers, examples, classes)."""
+        """Return the probabilities of `classes`, as (layers, examples, classes)."""
         if self.classes is None:
             raise InputError("A regression probe gives no probabilities.")
-        return self._of_seed(features, seed).softmax(-1).numpy()
+        return self._outputs_of_seed(features, seed).softmax(-1).numpy()
 
     @property
     def is_linear(self) -> bool:
+        """Whether `weights` and `bias` say all that it does."""
+        if self.header.user_kind and self.header.user_kind.needs_code:
+            return False
         return set(self.tensors) == {"head", "head_bias"}
 
     @property
     def weights(self) -> NDArray:
-        """Of a linear probe, in the model's own units: (layers, classes or 1, width)."""
+        """A linear probe's weights in the model's own units, as (layers, classes or 1, width)."""
         if not self.is_linear:
             raise InputError(f"This {self.header.kind} probe is not linear.")
         head = self.tensors["head"].double().mean(1)
-        per_unit = standardised(head, torch.zeros(()), self.spread)
-        return per_unit.numpy() * self.header.target_spread
+        per_model_unit = standardise_in_place(head, torch.zeros(()), self.spread)
+        return per_model_unit.numpy() * self.header.target_spread
 
     @property
     def bias(self) -> NDArray:
-        """(layers, classes or 1)."""
-        at_origin = (self.weights * self.mean.numpy()).sum(-1)
-        at_mean = self.tensors["head_bias"].double().mean(1)[..., 0].numpy()
-        return np.asarray(at_mean * self.header.target_spread + self.header.target_mean - at_origin)
+        """The bias that goes with `weights`, as (layers, classes or 1)."""
+        weighted_mean = (self.weights * self.mean.numpy()).sum(-1)
+        head_bias = self.tensors["head_bias"].double().mean(1)[..., 0].numpy()
+        output_at_mean = head_bias * self.header.target_spread + self.header.target_mean
+        return np.asarray(output_at_mean - weighted_mean)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        if Path(path).is_dir():
+        """Write a safetensors file. It replaces no file but an empty one or another probe."""
+        file = Path(path)
+        if file.is_dir():
             raise InputError(f"{path} is a folder. Name a file, such as probe.safetensors.")
-        if Path(path).is_file() and Path(path).stat().st_size:
+        if file.is_file() and file.stat().st_size:
             try:
                 self.load(path)
             except InputError:
                 raise InputError(f"{path} exists and is not a probe. Name another file.") from None
         tensors = self.tensors | {"feature_mean": self.mean, "feature_spread": self.spread}
         tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
-        replace_file(Path(path), save(tensors, {_METADATA: self.header.model_dump_json()}))
+        # Without this field, a built-in probe can be read by releases that do not know it.
+        unused_fields = None if self.header.user_kind else {"user_kind"}
+        metadata = {_METADATA_KEY: self.header.model_dump_json(exclude=unused_fields)}
+        replace_file(file, save(tensors, metadata))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a file that `save` wrote. This runs and imports nothing that the file names."""
         if not Path(path).is_file():
             raise InputError(f"{path}: no such file.")
         try:
             with safe_open(path, "pt") as file:
-                header = ProbeHeader.model_validate_json((file.metadata() or {})[_METADATA])
+                metadata = file.metadata() or {}
+            header = ProbeHeader.model_validate_json(metadata[_METADATA_KEY])
             tensors = load_file(path)
-            mean, spread = tensors.pop("feature_mean"), tensors.pop("feature_spread")
+            mean = tensors.pop("feature_mean")
+            spread = tensors.pop("feature_spread")
         except (OSError, SafetensorError, KeyError, ValueError) as error:
             raise InputError(f"{path} is not a probe that this Layerscope can read.") from error
         return cls(header, tensors, mean, spread)
-
-
-class Keeper:
-    """As a run goes through the layers, holds the probes of `wanted` and of the best so far.
-
-    A wide model's probes would take gigabytes in all.
-    """
-
-    def __init__(self, wanted: Sequence[int] = ()) -> None:
-        self._wanted, self._held = set(wanted), dict[int, Probe]()
-        self._best, self._best_score = 0, -np.inf
-
-    def offer(self, layer: int, dev_scores: ArrayLike, make: Callable[[], Probe]) -> None:
-        """`dev_scores` are by seed and fold. The first layer wins a tie, as it does in scoring."""
-        score = np.mean(np.asarray(dev_scores, float))
-        if score > self._best_score or not self._held:
-            if self._best not in self._wanted:
-                self._held.pop(self._best, None)
-            self._best, self._best_score = layer, score
-        if layer == self._best or layer in self._wanted:
-            self._held[layer] = make()
-
-    def probe(self) -> Probe:
-        return Probe.over_layers(list(self._held.values())).described(chosen_layer=self._best)

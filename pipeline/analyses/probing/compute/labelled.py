@@ -1,4 +1,8 @@
-"""A classification or regression task, from its table to its predictions."""
+"""A classification or regression task, from its table to its predictions.
+
+`probe_labels` runs the probes, the conditional probes and the baselines. It gathers all their test
+answers into one set of tables, beside the checks that the report's warnings need.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -26,29 +30,38 @@ from pipeline.store.cache import NO_CACHE, Arrays, Cache
 from pipeline.tasks.stored import ROW_COLUMNS
 from pipeline.vectors.source import Vectors
 
+# A layer counts as constant if this many evenly spaced examples have the same vector.
 _CONSTANCY_SAMPLE = 64
-_FEW_TYPES = 20
+_MIN_WORD_TYPES = 20
 
 
 class Outcome(NamedTuple):
+    """All that probing one task gives."""
+
     predictions: Predictions
     checks: Checks
     probes: dict[str, Probe]
+    """By name."""
     views: Views | None = None
+    """The test vectors with and without the MLP, if they were clustered."""
 
 
 @dataclass
 class LabelledTask:
+    """A task's examples, and how they are divided."""
+
     table: pd.DataFrame
     """With `row`, `sentence`, `split`, `label`, `length` and `text`, and perhaps `group`.
 
     If its examples point at words, `form` gives those words.
     """
     kind: str
+    """classification or regression."""
     rounds: list[Splits[NDArray]]
+    """The rows of train, dev and test: one division, or one for each fold."""
     language: str | None = None
     wants_auroc: bool = False
-    """Even if it has more than two classes, and it is not judged by AUROC."""
+    """Whether AUROC is needed even with over two classes and another main metric."""
 
 
 def probe_labels(
@@ -56,30 +69,32 @@ def probe_labels(
     task: LabelledTask,
     settings: ProbeSettings,
     device: torch.device,
-    kept: Cache = NO_CACHE,
+    cache: Cache = NO_CACHE,
 ) -> Outcome:
-    table, rounds = task.table, task.rounds
-    runner = replace(task_runner(vectors, task, settings, device), kept=kept)
-    result, values = runner.run(rounds), runner.labels["task"]
-    seeds = {kind.name: kind.seeds for kind in runner.kinds}
-    answers: list[Answers] = []
-    for probe, condition in result.tested:
-        key = probe, condition
-        answers += _answers(key, result, key, vectors.layers, list(seeds[probe]))
-    for condition, own in conditional_probes(runner, table, rounds):
-        key = PLAIN if settings.exact else EXACT, condition
-        answers += _answers(key, own, (PLAIN, "task"), vectors.layers, [None])
-    if settings.baselines:
-        for name, outputs in _baselines(task, runner):
-            answers.append(Answers.of(Run(runner.kinds[0].name, name), outputs, runner.ranked))
-    gold = [runner.labels.get(own.run.condition, values)[result.rows] for own in answers]
-    examples = tested_examples(table, [rows.test for rows in rounds])
+    """Probe every layer for a task, with its controls, baselines and checks."""
+    runner = replace(task_runner(vectors, task, settings, device), cache=cache)
+    result = runner.run(task.rounds)
 
-    views = None
-    mlp = next((probe for probe in result.probes.values() if probe.header.kind == "mlp"), None)
-    layer = layer_among(vectors.layers, settings.cluster_layer)
-    if settings.clustering and runner.classes and mlp and layer is not None:
-        views = Views.of(mlp.at(layer), vectors.read(layer, rounds[0].test))
+    answers: list[Answers] = []
+    seeds = {kind.name: kind.seeds for kind in runner.kinds}
+    for probe, condition in result.tested:
+        run = Run(probe, condition)
+        answers += _answers(run, result, (probe, condition), vectors.layers, seeds[probe])
+    for condition, conditional in conditional_probes(runner, task.table, task.rounds):
+        run = Run(PLAIN if settings.exact else EXACT, condition)
+        answers += _answers(run, conditional, (PLAIN, "task"), vectors.layers, [None])
+    if settings.baselines:
+        plain_name = runner.kinds[0].name
+        for baseline, outputs in _baselines(task, runner):
+            answers.append(Answers.of(Run(plain_name, baseline), outputs, runner.ranked))
+
+    gold = []
+    for run_answers in answers:
+        # Only the control has labels of its own.
+        labels = runner.labels.get(run_answers.run.condition, runner.labels["task"])
+        gold.append(labels[result.rows])
+    examples = tested_examples(task.table, [rows.test for rows in task.rounds])
+    views = _views_to_cluster(runner, result, task.rounds[0].test)
     predictions = Predictions.of_answers(answers, gold, examples, runner.classes)
     return Outcome(predictions, _checks(runner, task, result, views), result.probes, views)
 
@@ -87,23 +102,32 @@ def probe_labels(
 def task_runner(
     vectors: Vectors, task: LabelledTask, settings: ProbeSettings, device: torch.device
 ) -> TaskRunner:
-    table, classes = task.table, None
+    """Number a task's labels, draw its control, choose its metric, and set up its runner."""
+    table = task.table
+    classes = None
     if task.kind == "regression":
         values = table["label"].to_numpy().astype(float)
     else:
         values, names = pd.factorize(table["label"], sort=True)
-        classes = list(map(str, names))
-    labels, by_type = {"task": values}, _has_word_types(table)
-    if settings.controls and by_type:
+        classes = [str(name) for name in names]
+
+    labels = {"task": values}
+    has_word_types = _has_word_types(table)
+    if settings.controls and has_word_types:
         labels["control"] = labels_by_type(values, table["form"].str.casefold().to_numpy(), seed=0)
     elif settings.controls:
         labels["control"] = permuted_labels(values, table["split"].to_numpy(), seed=0)
-    count = len(classes) if classes else None
-    metric = suited_metric(settings.metric, values, count)
-    if ranked := bool(count) and (count == 2 or metric == "auroc" or task.wants_auroc):
-        require_rankable(count or 0)
-    layer = layer_among(vectors.layers, settings.cluster_layer)
-    clustered = [layer] if settings.clustering and layer is not None else []
+
+    metric = suited_metric(settings.metric, values, len(classes) if classes else None)
+    ranked = False
+    if classes and (len(classes) == 2 or metric == "auroc" or task.wants_auroc):
+        require_rankable(len(classes))
+        ranked = True
+
+    keep = settings.kept_layers(vectors.layers)
+    cluster_layer = layer_among(vectors.layers, settings.cluster_layer)
+    if settings.clustering and cluster_layer is not None:
+        keep.append(cluster_layer)
     return TaskRunner(
         vectors,
         labels,
@@ -111,58 +135,69 @@ def task_runner(
         settings,
         device,
         # Capacity lets a probe memorise word types, but no probe can learn permuted labels.
-        control_all=by_type,
-        keep=[*settings.kept_layers(vectors.layers), *clustered],
+        control_all=has_word_types,
+        keep=keep,
         metric=metric,
         ranked=ranked,
         groups=table["group"].to_numpy() if "group" in table else None,
     )
 
 
-def _baselines(task: LabelledTask, runner: TaskRunner) -> Iterator[tuple[str, NDArray]]:
-    """They read no vectors, so every model and pooling shares them."""
-    table = task.table.drop(columns=[*ROW_COLUMNS, "sentence", "passage"], errors="ignore")
-    cues, values = (runner.settings.baselines, task.language), runner.labels["task"]
-
-    def compute() -> Arrays:
-        # Here, since scikit-learn takes a second to import.
-        from pipeline.stats.baselines.cues import baseline_answers
-
-        found = baseline_answers(table, *cues, values, task.rounds, runner.classes, runner.metric)
-        return {f"{at:02} {name}": outputs for at, (name, outputs) in enumerate(found)}
-
-    examples = pd.util.hash_pandas_object(table, index=False).to_numpy()
-    splits = (part for rows in task.rounds for part in rows)
-    piece = runner.kept.under(
-        [*table], examples, cues, values, runner.classes, runner.metric, *splits
-    )
-    for name, outputs in piece.get(compute, "sets of baselines").items():
-        yield name.partition(" ")[2], outputs
-
-
 def _has_word_types(table: pd.DataFrame) -> bool:
-    """A few target words would leave a label for each type nothing to memorise."""
+    """Tell whether the control can give each word type a random label."""
     if "context" in table:
-        return bool(table["form"].str.casefold().nunique() >= _FEW_TYPES)
+        # A few target words would leave such a control nothing to memorise.
+        return bool(table["form"].str.casefold().nunique() >= _MIN_WORD_TYPES)
     return "form" in table
 
 
+def _baselines(task: LabelledTask, runner: TaskRunner) -> Iterator[tuple[str, NDArray]]:
+    """Yield each baseline's name and test outputs.
+
+    Baselines read no vectors, so every model and pooling shares them through the cache.
+    """
+    table = task.table.drop(columns=[*ROW_COLUMNS, "sentence", "passage"], errors="ignore")
+    names = runner.settings.baselines
+    values = runner.labels["task"]
+
+    def compute() -> Arrays:
+        """Number the baselines, since the cache returns arrays in the order of their names."""
+        # Imported here, since scikit-learn takes a second to import.
+        from pipeline.stats.baselines.cues import baseline_answers
+
+        answers = baseline_answers(
+            table, names, task.language, values, task.rounds, runner.classes, runner.metric
+        )
+        return {f"{index:02} {name}": outputs for index, (name, outputs) in enumerate(answers)}
+
+    row_hashes = pd.util.hash_pandas_object(table, index=False).to_numpy()
+    cache = runner.cache.under(
+        list(table), row_hashes, names, task.language, values, runner.classes, runner.metric
+    )
+    for rows in task.rounds:
+        cache = cache.under(*rows)
+    for numbered_name, outputs in cache.get(compute, "sets of baselines").items():
+        yield numbered_name.partition(" ")[2], outputs
+
+
 def _answers(
-    name: tuple[str, str],
+    template: Run,
     result: TaskResult,
     key: tuple[str, str],
     layers: Sequence[int],
-    seeds: list[int | None],
+    seeds: Sequence[int | None],
 ) -> Iterator[Answers]:
-    """A run for each layer and seed of `result.tested[key]`, under this probe and condition."""
+    """Yield a run for each layer and seed of `result.tested[key]`.
+
+    The runs get the probe and the condition of `template`.
+    """
     tested = result.tested[key]
     for cell in np.ndindex(tested.l2.shape):
         layer_index, seed_index = cell
         dev_scores = tested.dev_scores[cell].astype(float)
-        run = Run(
-            *name,
-            layers[layer_index],
-            seeds[seed_index],
+        run = template._replace(
+            layer=layers[layer_index],
+            seed=seeds[seed_index],
             dev_score=dev_scores.mean(),
             l2=tested.l2[cell].item(),
             converged=tested.converged[cell].item(),
@@ -172,42 +207,58 @@ def _answers(
         yield Answers(run, tested.predicted[cell], tested.bits[cell], tested.odds[cell])
 
 
+def _views_to_cluster(runner: TaskRunner, result: TaskResult, test_rows: NDArray) -> Views | None:
+    """Return the test vectors with and without the MLP, if clustering is wanted and possible."""
+    layer = layer_among(runner.vectors.layers, runner.settings.cluster_layer)
+    if not runner.settings.clustering or not runner.classes or layer is None:
+        return None
+    for probe in result.probes.values():
+        if probe.header.kind == "mlp":
+            return Views.of(probe.at(layer), runner.vectors.read(layer, test_rows))
+    return None
+
+
 def _checks(
     runner: TaskRunner, task: LabelledTask, result: TaskResult, views: Views | None
 ) -> Checks:
-    values, rounds = runner.labels["task"], task.rounds
-    constant = _constant_layers(runner.vectors, len(values))
+    """Gather the facts about a task that its answers do not show."""
+    values = runner.labels["task"]
+    rounds = task.rounds
     # Adam's probes learn from train alone, and stop by dev.
-    cross_validated = runner.settings.exact and not has_ample_dev(rounds[0])
+    is_cross_validated = runner.settings.exact and not has_ample_dev(rounds[0])
     checks = Checks(
-        constant_layers=constant,
+        constant_layers=_constant_layers(runner.vectors, len(values)),
         control_by_type=_has_word_types(task.table),
-        choice="cross-validated loss" if cross_validated else "dev loss",
+        choice="cross-validated loss" if is_cross_validated else "dev loss",
     )
     if not runner.classes:
         return checks
-    hits = []
-    for rows in rounds:
-        fitted = values[fitted_rows(rows)]
-        hits.append(values[rows.test] == np.bincount(fitted).argmax())
-    of_classes = {
-        "chance": float(np.concatenate(hits).mean()),
+
+    fields: dict[str, object] = {
+        "chance": _majority_accuracy(values, rounds),
         "metric": runner.metric,
         "nmi": views.nmi(values[rounds[0].test], runner.settings.seeds) if views else None,
     }
-    checks = checks.model_copy(update=of_classes)
-    if result.code_length is None:
-        return checks
-    trains = [values[rows.train] for rows in rounds]
-    lengths = {
-        "code_length": result.code_length.tolist(),
-        "uniform_code_length": float(np.mean([*map(len, trains)]) * np.log2(len(runner.classes))),
-        "prior_code_length": float(np.mean([*map(prior_code_length, trains)])),
-    }
-    return checks.model_copy(update=lengths)
+    if result.code_length is not None:
+        train_size = np.mean([len(rows.train) for rows in rounds])
+        prior_lengths = [prior_code_length(values[rows.train]) for rows in rounds]
+        fields["code_length"] = result.code_length.tolist()
+        fields["uniform_code_length"] = float(train_size * np.log2(len(runner.classes)))
+        fields["prior_code_length"] = float(np.mean(prior_lengths))
+    return checks.model_copy(update=fields)
+
+
+def _majority_accuracy(labels: NDArray, rounds: Sequence[Splits[NDArray]]) -> float:
+    """Return the test accuracy of always giving the commonest class of the fitted rows."""
+    hits = []
+    for rows in rounds:
+        commonest = np.bincount(labels[fitted_rows(rows)]).argmax()
+        hits.append(labels[rows.test] == commonest)
+    return float(np.concatenate(hits).mean())
 
 
 def _constant_layers(vectors: Vectors, examples: int) -> list[int]:
+    """List the layers at which a sample of the examples all have the same vector."""
     sample = np.unique(np.linspace(0, examples - 1, _CONSTANCY_SAMPLE).astype(int))
     return [
         layer for layer in vectors.layers if not np.ptp(vectors.read(layer, sample), axis=0).any()

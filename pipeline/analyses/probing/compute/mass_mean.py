@@ -5,28 +5,26 @@ from torch import Tensor
 
 from pipeline.analyses.probing.compute.data import Basis, Features, Solution, Targets, affine
 from pipeline.analyses.probing.compute.kind import Kind
-from pipeline.analyses.probing.settings import ProbeSettings
 
 # Multiples of the sharpness that would be right if every class were a round Gaussian.
-_SHARPNESS = torch.logspace(-4, 1, 21)
-_NEVER = -1e30
+_SHARPNESS_MULTIPLES = torch.logspace(-4, 1, 21)
+# The logit of a class that has no rows to learn from.
+_UNSEEN_LOGIT = -1e30
 
 
 class MassMean(Kind):
     """The logit of class c is t (μ_cᵀh − ‖μ_c‖²/2), which is highest for the nearest mean.
 
-    With two classes that is the direction μ₁ − μ₀, cut halfway. t changes no answer. Held-out
-    loss chooses it, so that the probabilities can be read as information.
+    With two classes that is the direction μ₁ − μ₀, cut halfway. The sharpness t changes no answer.
+    Held-out loss chooses it, so that the probabilities can be read as information.
     """
 
     title = "mass-mean probe"
     regresses = False
-
-    def __init__(self, key: str, settings: ProbeSettings) -> None:
-        super().__init__(key, settings)
-        self.basis = Basis.MODEL
+    basis = Basis.MODEL
 
     def describe(self) -> str:
+        """Say what it answers, and how its sharpness is chosen."""
         return (
             "The mass-mean probe (Marks and Tegmark 2023) gives the class whose training mean is "
             "nearest, in the model's own units. Held-out loss chooses the sharpness of its "
@@ -34,49 +32,66 @@ class MassMean(Kind):
         )
 
     def fit(self, features: Features, targets: Targets) -> Solution:
-        x = features.train
-        if targets.folds is not None:
-            x = torch.cat([features.train, features.dev], 1)
+        """Take the class means of train, and of dev too if there are inner folds."""
         labels = targets.fitted
-        weights, bias = _nearest_mean(x, labels, targets.outputs)
-
         if targets.folds is None:
+            x = features.train
+            weights, bias = _nearest_mean(x, labels, targets.outputs)
             logits = features.dev @ weights.mT + bias[:, None]
         else:
-            logits = x.new_empty(*x.shape[:2], targets.outputs)
-            for fold in targets.folds.unique():
-                rows = targets.folds == fold
-                fold_weights, fold_bias = _nearest_mean(x[:, ~rows], labels[~rows], targets.outputs)
-                logits[:, rows] = x[:, rows] @ fold_weights.mT + fold_bias[:, None]
+            x = torch.cat([features.train, features.dev], 1)
+            weights, bias = _nearest_mean(x, labels, targets.outputs)
+            logits = _cross_validated_logits(x, labels, targets.folds, targets.outputs)
 
         variance = x.var(1, correction=0).mean(-1)
-        unit = torch.where(variance > 0, 1 / variance, 0)
-        never = torch.where(torch.bincount(labels, minlength=targets.outputs) > 0, 0, _NEVER)
-        sharpness = unit * _best_multiple(logits * unit[:, None, None], never, targets)
-        sharpened = logits * sharpness[:, None, None]
-        losses = targets.held_out_loss(sharpened[:, None], targets.held_out)
-        head = affine(weights * sharpness[:, None, None], bias * sharpness[:, None] + never)
+        precision = torch.where(variance > 0, 1 / variance, 0)
+        is_seen = torch.bincount(labels, minlength=targets.outputs) > 0
+        unseen_bias = torch.where(is_seen, 0, _UNSEEN_LOGIT)
+        multiples = _best_multiples(logits * precision[:, None, None], unseen_bias, targets)
+        sharpness = precision * multiples
+
+        sharp_logits = logits * sharpness[:, None, None]
+        losses = targets.held_out_loss(sharp_logits[:, None], targets.held_out)
+        head = affine(weights * sharpness[:, None, None], bias * sharpness[:, None] + unseen_bias)
         return Solution(head, losses=losses)
 
 
 def _nearest_mean(x: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
-    """Weights (layers, classes, width) and biases (layers, classes), from (layers, rows, width).
+    """Return weights (layers, classes, width) and biases (layers, classes) for a sharpness of 1.
 
-    A class without rows gets the mean of all.
+    `x` is (layers, rows, width). A class without rows gets the mean of all.
     """
-    # A product, since sums by index are not repeatable on a GPU.
+    # The sums are taken by a product, since sums by index are not repeatable on a GPU.
     members = (torch.arange(classes, device=x.device)[:, None] == labels).to(x)
     counts = members.sum(1, keepdim=True)
-    # Far from the origin, as raw vectors are, the logits would lose their digits.
-    origin = x.mean(1, keepdim=True)
-    means = torch.where(counts > 0, members @ x / counts.clamp_min(1), origin)
-    weights = means - origin
-    return weights, -(weights * (means + origin)).sum(-1) / 2
+    overall_mean = x.mean(1, keepdim=True)
+    means = torch.where(counts > 0, members @ x / counts.clamp_min(1), overall_mean)
+    # Raw vectors lie far from the origin, where logits would lose their digits without centring.
+    weights = means - overall_mean
+    bias = -(weights * (means + overall_mean)).sum(-1) / 2
+    return weights, bias
 
 
-def _best_multiple(logits: Tensor, never: Tensor, targets: Targets) -> Tensor:
-    """For each layer, from held-out logits (layers, rows, classes), on the classes fitted."""
+def _cross_validated_logits(x: Tensor, labels: Tensor, folds: Tensor, classes: int) -> Tensor:
+    """Return each row's logits from the means of the other folds, as (layers, rows, classes)."""
+    logits = x.new_empty(*x.shape[:2], classes)
+    for fold in folds.unique():
+        in_fold = folds == fold
+        weights, bias = _nearest_mean(x[:, ~in_fold], labels[~in_fold], classes)
+        logits[:, in_fold] = x[:, in_fold] @ weights.mT + bias[:, None]
+    return logits
+
+
+def _best_multiples(logits: Tensor, unseen_bias: Tensor, targets: Targets) -> Tensor:
+    """Choose each layer's multiple of its held-out logits (layers, rows, classes).
+
+    Rows of a class that was never fitted do not count, since no multiple could help them.
+    """
     gold = targets.held_out
-    seen, multiples = never[gold] == 0, _SHARPNESS.to(logits)
-    losses = [targets.loss(t * logits + never, gold)[:, seen].sum(1) for t in multiples]
-    return multiples[torch.stack(losses).argmin(0)]
+    is_seen = unseen_bias[gold] == 0
+    multiples = _SHARPNESS_MULTIPLES.to(logits)
+    total_losses = []
+    for multiple in multiples:
+        losses = targets.loss(multiple * logits + unseen_bias, gold)
+        total_losses.append(losses[:, is_seen].sum(1))
+    return multiples[torch.stack(total_losses).argmin(0)]

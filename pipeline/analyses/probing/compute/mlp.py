@@ -1,25 +1,26 @@
 """The residual MLP probe, P(MLP(h) + h) (Zhou et al. 2024, Eq. 2)."""
 
-from pipeline.analyses.probing.compute.data import Features, Solution, Targets
-from pipeline.analyses.probing.compute.kind import Kind
+from pipeline.analyses.probing.compute.data import Features, Solution, Targets, affine_outputs
 from pipeline.analyses.probing.compute.trained import TrainedByAdam
 from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.registry import is_user_name
 
 
 class ResidualMlp(TrainedByAdam):
-    """It differs from the plain probe in the MLP alone.
+    """A probe that differs from the plain one in the MLP alone.
 
-    Where Adam trains that probe, it trains this one alike. Where that probe is exact, it is P,
-    and only the MLP is trained: from a random start, Adam alone would lose some points.
+    Where Adam trains the plain probe, it trains this one in the same way. Where the plain probe is
+    exact, it serves as P and only the MLP is trained. From a random start, Adam would end some
+    points below the exact probe, and the comparison would blame the MLP.
     """
 
     title = "MLP"
-    has_block = True
+    has_mlp = True
 
     def __init__(self, key: str, settings: ProbeSettings) -> None:
         super().__init__(key, settings)
         self.extends_plain = settings.exact
-        if self.adam.head_width:
+        if self.adam.head_width and not is_user_name(key):
             self.name = "mlp_hidden_head"
 
     def fit(self, features: Features, targets: Targets) -> Solution:
@@ -31,25 +32,27 @@ class ResidualMlp(TrainedByAdam):
         solution = super().fit(features, targets)
         if not (features.plain and features.refitted):
             return solution
-        without_mlp = Kind.outputs(self, features.plain, features.dev)
+        without_mlp = affine_outputs(features.plain, features.dev)
         with_mlp = self.outputs(solution.weights, features.dev)
-        gains = targets.held_out_loss(without_mlp, targets.dev)
-        gains = gains - targets.held_out_loss(with_mlp, targets.dev)
+        loss_without = targets.held_out_loss(without_mlp, targets.dev)
+        loss_with = targets.held_out_loss(with_mlp, targets.dev)
+        gain = (loss_without - loss_with).mean(-1, keepdim=True)
 
         weights = dict(solution.weights)
         for name, weight in features.refitted.weights.items():
             weights[name] = weight.repeat(1, len(self.seeds), 1, 1)
-        losses = features.refitted.losses - gains.mean(-1, keepdim=True)
+        losses = features.refitted.losses - gain
         return solution._replace(weights=weights, losses=losses)
 
     def describe(self) -> str:
+        """Give its equation, its size and its training."""
         text = (
             f"The MLP probe is P(MLP(h) + h) (Zhou et al. 2024), with {self.adam.width} "
             f"{self.adam.activation} units and dropout {self.adam.dropout:g}"
         )
         if not self.extends_plain:
-            return f"{text}, {self.recipe()}."
+            return f"{text}, {self.describe_training()}."
         return (
             f"{text}. P is the linear probe, held fixed. The MLP starts at zero and was "
-            f"{self.recipe()}; where it did not help on dev, it stays at zero."
+            f"{self.describe_training()}; where it did not help on dev, it stays at zero."
         )

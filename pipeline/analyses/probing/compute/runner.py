@@ -1,4 +1,13 @@
-"""One task through every kind of probe, layer, seed and fold."""
+"""One task through every kind of probe, layer, seed and fold.
+
+The work nests in this order:
+
+    round       One division of the rows into train, dev and test. Each fold has one.
+    stack       As many layers as fit in memory, or on a CPU one layer for each core.
+    kind        The plain probe comes first, since others may extend it.
+    condition   The task's labels, and perhaps the control's.
+    cell        One seed on a run of layers, which `cells.py` fits or reads from the cache.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,216 +22,282 @@ from torch import Tensor
 
 from pipeline.analyses.probing.compute.cells import Cells, Fit
 from pipeline.analyses.probing.compute.choosing import choice_shares
-from pipeline.analyses.probing.compute.fitted import Keeper, Probe, ProbeHeader
+from pipeline.analyses.probing.compute.fitted import Probe, ProbeHeader
+from pipeline.analyses.probing.compute.keeper import Keeper
 from pipeline.analyses.probing.compute.kind import Kind, chosen_kinds
 from pipeline.analyses.probing.compute.spreading import CPU_FLOATS, across_cores, denormals_flushed
 from pipeline.analyses.probing.compute.stack import Stack
 from pipeline.analyses.probing.compute.testing import Tested
+from pipeline.analyses.probing.compute.user_kinds import UserKind
 from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.registry import short_name
 from pipeline.runtime.device import within_memory
 from pipeline.stats.splitting.folds import inner_folds
 from pipeline.stats.splitting.splits import Splits
 from pipeline.store.cache import NO_CACHE, Cache
 from pipeline.vectors.source import Vectors
 
+# How many numbers a stack's features may hold on a GPU.
 _GPU_FLOATS = 400_000_000
-# A stack's layers; its fits, each with its condition and part of those layers; any code lengths.
-_Probed = tuple[Sequence[int], Iterable[tuple[Kind, str, slice, Fit]], list[NDArray]]
 
 
 class TaskResult(NamedTuple):
+    """What every probe answered for a task's test examples."""
+
     rows: NDArray
-    """The examples that were tested, in the order of the answers' last axis."""
+    """The examples that were tested, in the order of the answers."""
     tested: dict[tuple[str, str], Tested]
-    """By probe and condition."""
+    """By the probe's name and the condition."""
     choice_shares: dict[tuple[str, str], NDArray]
     """Likewise, as (layers, folds): how often other held-out rows would have chosen each layer."""
     probes: dict[str, Probe]
-    """By name, at the layers to keep and the chosen one. Of folds, the first's."""
+    """By name, at the layers to keep and the chosen one. With folds, they are the first fold's."""
+    code_length: NDArray | None
+    """The plain probe's, in bits, as (layers,)."""
+
+
+class _Round(NamedTuple):
+    """One division of the rows, with its labels as the probes see them."""
+
+    rows: Splits[NDArray]
+    labels: dict[str, Splits[Tensor]]
+    """By condition. Values are z-scores by `target_mean` and `target_spread`."""
+    target_mean: float
+    target_spread: float
+    groups: NDArray
+    inner_folds: NDArray | None
+
+
+class _LayersFit(NamedTuple):
+    """The fit of one kind and condition on some layers."""
+
+    kind: Kind
+    condition: str
+    layers: Sequence[int]
+    fit: Fit
+
+
+class _StackResult(NamedTuple):
+    """All that was fitted on one stack."""
+
+    fits: Iterable[_LayersFit]
     code_length: NDArray | None
 
 
 @dataclass
 class TaskRunner:
+    """Fits and tests the probes of one classification or regression task."""
+
     vectors: Vectors
     labels: Mapping[str, NDArray]
     """Class numbers or values by condition: `task`, and perhaps `control`."""
     classes: list[str] | None
+    """The names of the classes, or None for regression."""
     settings: ProbeSettings
     device: torch.device
     control_all: bool = True
     """Whether every kind gets the control, or only the plain probe."""
     keep: Sequence[int] = ()
+    """The layers whose probes are returned beside the chosen layer's."""
     metric: str = "accuracy"
     """What the probes of a classification will be judged by."""
     ranked: bool = False
     """Whether the answers need their log-odds."""
     kinds: Sequence[Kind] = ()
-    """If not those that the settings choose."""
+    """By default, those that the settings choose."""
     emphasis: NDArray | None = None
     """Each feature's spread after standardising. The penalty spares one that has more."""
-    share: float = 1
-    """Of the layers that a stack would usually hold."""
-    kept: Cache = NO_CACHE
+    memory_share: float = 1
+    """The share of the layers that a stack would usually hold."""
+    cache: Cache = NO_CACHE
     groups: NDArray | None = None
-    """Each example's. An inner fold holds whole groups."""
+    """Each example's group. An inner fold holds whole groups."""
 
     def __post_init__(self) -> None:
         kinds = self.kinds or chosen_kinds(self.settings)
         self.kinds = [kind for kind in kinds if self.classes or kind.regresses]
 
     def run(self, rounds: Sequence[Splits[NDArray]]) -> TaskResult:
-        return within_memory(
-            lambda device, share: replace(self, device=device, share=share)._run(rounds),
-            self.device,
-            "probes",
-        )
+        """Probe each division of the rows, with fewer layers at a time if memory runs out."""
 
-    def _run(self, rounds: Sequence[Splits[NDArray]]) -> TaskResult:
+        def attempt(device: torch.device, memory_share: float) -> TaskResult:
+            """Run all rounds within this much of the device's memory."""
+            return replace(self, device=device, memory_share=memory_share)._run_rounds(rounds)
+
+        return within_memory(attempt, self.device, "probes")
+
+    def _run_rounds(self, rounds: Sequence[Splits[NDArray]]) -> TaskResult:
+        """Run every round, and join their results."""
         with denormals_flushed():
-            # The first fold's probes are kept, at the layer of the least loss over all folds.
-            later = [self._round(rows, keeps=False) for rows in rounds[1:]]
-            results = [self._round(rounds[0], keeps=True, other_folds=later), *later]
-        tested, shares = {}, {}
-        for key in results[0].tested:
+            # The first fold's probes are kept, at the layer of the least loss over all folds. So
+            # the first fold runs last, when the others' losses are known.
+            later = [self._run_round(rows, keeps_probes=False) for rows in rounds[1:]]
+            first = self._run_round(rounds[0], keeps_probes=True, other_folds=later)
+        results = [first, *later]
+        tested = {}
+        shares = {}
+        for key in first.tested:
             tested[key] = Tested.over_folds([result.tested[key] for result in results])
             shares[key] = np.hstack([result.choice_shares[key] for result in results])
         lengths = [result.code_length for result in results if result.code_length is not None]
         return TaskResult(
-            np.concatenate([result.rows for result in results]),
-            tested,
-            shares,
-            results[0].probes,
-            np.mean(lengths, 0) if lengths else None,
+            rows=np.concatenate([result.rows for result in results]),
+            tested=tested,
+            choice_shares=shares,
+            probes=first.probes,
+            code_length=np.mean(lengths, 0) if lengths else None,
         )
 
-    def _round(
-        self, rows: Splits[NDArray], keeps: bool, other_folds: Sequence[TaskResult] = ()
+    def _run_round(
+        self, rows: Splits[NDArray], keeps_probes: bool, other_folds: Sequence[TaskResult] = ()
     ) -> TaskResult:
-        """Every probe on one division of the rows. `keeps` asks for the probes themselves."""
-        values = self.labels["task"]
-        groups = np.arange(len(values)) if self.groups is None else self.groups
-        folds = inner_folds(rows, groups, values if self.classes else None)
-        centre, scale = 0, 1
-        if not self.classes:
-            centre, scale = values[rows.train].mean(), values[rows.train].std() or 1
-        labels = {
-            condition: Splits(*(self._tensor((values[part] - centre) / scale) for part in rows))
-            for condition, values in self.labels.items()
-        }
+        """Fit and test every probe on one division of the rows."""
+        division = self._prepare_round(rows)
+        keepers = {}
+        if keeps_probes:
+            keepers = {kind.name: Keeper(self.keep) for kind in self.kinds}
+        tested_parts: dict[tuple[str, str], list[Tested]] = defaultdict(list)
+        loss_parts: dict[tuple[str, str], list[NDArray]] = defaultdict(list)
+        code_lengths = []
+        for stack_result in self._probe_stacks(division):
+            for part in stack_result.fits:
+                key = (part.kind.name, part.condition)
+                tested_parts[key].append(part.fit.tested)
+                loss_parts[key].append(part.fit.losses.mean(1).numpy())
+                if keeps_probes and part.condition == "task":
+                    self._offer(keepers[part.kind.name], part, division, other_folds)
+            if stack_result.code_length is not None:
+                code_lengths.append(stack_result.code_length)
 
-        keepers = {kind.name: Keeper(self.keep) for kind in self.kinds if keeps}
-        tested: dict[tuple[str, str], list[Tested]] = defaultdict(list)
-        losses: dict[tuple[str, str], list[NDArray]] = defaultdict(list)
-        lengths = []
-        for layers, fits, length in self._each_stack(rows, labels, folds):
-            for kind, condition, part, fit in fits:
-                tested[kind.name, condition].append(fit.tested)
-                losses[kind.name, condition].append(fit.losses.mean(1).numpy())
-                if condition == "task" and keeps:
-                    header = self._header(kind, centre, scale)
-                    others = [fold.tested[kind.name, "task"] for fold in other_folds]
-                    self._offer(keepers[kind.name], header, layers[part], fit, others)
-            lengths += length
-
-        joined = {key: Tested.over_layers(parts) for key, parts in tested.items()}
-        if not self.classes:
-            joined = {
-                key: answers._replace(predicted=answers.predicted.astype(float) * scale + centre)
-                for key, answers in joined.items()
-            }
+        tested = {}
         shares = {}
-        choosing_groups = groups[np.concatenate([rows.train, rows.dev])]
-        for key, parts in losses.items():
-            by_row = np.concatenate(parts)
-            # The rows are those of train and dev, or of dev alone.
-            shares[key] = choice_shares(by_row, choosing_groups[-by_row.shape[1] :])[:, None]
+        for key, parts in tested_parts.items():
+            tested[key] = self._in_label_units(Tested.over_layers(parts), division)
+            shares[key] = _layer_choice_shares(np.concatenate(loss_parts[key]), division)
         return TaskResult(
-            rows.test,
-            joined,
-            shares,
-            {name: keeper.probe() for name, keeper in keepers.items()},
-            np.concatenate(lengths) if lengths else None,
+            rows=rows.test,
+            tested=tested,
+            choice_shares=shares,
+            probes={name: keeper.probe() for name, keeper in keepers.items()},
+            code_length=np.concatenate(code_lengths) if code_lengths else None,
         )
+
+    def _prepare_round(self, rows: Splits[NDArray]) -> _Round:
+        """Draw the inner folds, and put each condition's labels on the device."""
+        task_values = self.labels["task"]
+        groups = np.arange(len(task_values)) if self.groups is None else self.groups
+        folds = inner_folds(rows, groups, task_values if self.classes else None)
+        mean = 0
+        spread = 1
+        if not self.classes:
+            mean = task_values[rows.train].mean()
+            spread = task_values[rows.train].std() or 1
+        dtype = torch.long if self.classes else torch.float32
+        labels = {}
+        for condition, values in self.labels.items():
+            tensors = [torch.as_tensor((values[split] - mean) / spread) for split in rows]
+            labels[condition] = Splits(*(tensor.to(dtype).to(self.device) for tensor in tensors))
+        return _Round(rows, labels, mean, spread, groups, folds)
+
+    def _in_label_units(self, tested: Tested, division: _Round) -> Tested:
+        """Convert a regression's predictions back from z-scores."""
+        if self.classes:
+            return tested
+        predicted = tested.predicted.astype(float) * division.target_spread + division.target_mean
+        return tested._replace(predicted=predicted)
 
     def _offer(
-        self,
-        keeper: Keeper,
-        header: ProbeHeader,
-        layers: Sequence[int],
-        fit: Fit,
-        other_folds: Sequence[Tested],
+        self, keeper: Keeper, part: _LayersFit, division: _Round, other_folds: Sequence[TaskResult]
     ) -> None:
-        """Show the keeper each layer of `fit`, with its scores in this fold and all the others."""
-        for index, layer in enumerate(layers):
-            scores = [fit.tested.dev_scores[index]]
-            scores += [fold.dev_scores[self.vectors.layers.index(layer)] for fold in other_folds]
-            keeper.offer(layer, scores, partial(_one_layer, header, fit, index, layer))
-
-    def _each_stack(
-        self, rows: Splits[NDArray], labels: Mapping[str, Splits[Tensor]], folds: NDArray | None
-    ) -> Iterator[_Probed]:
-        """On a CPU an exact probe's layers go one by one, so that each can be reused alone."""
-        outputs, layers = len(self.classes) if self.classes else 1, self.vectors.layers
-        floats = sum(map(len, rows)) * (self.vectors.width + 4 * outputs)
-        is_cpu = self.device.type == "cpu"
-
-        def probed(own: Sequence[int], kept: Cache) -> _Probed:
-            standardise = self.settings.protocol == "default"
-            with_dev = folds is not None
-            stack = Stack(
-                self.vectors, own, rows, standardise, self.device, self.emphasis, with_dev
-            )
-            inner = None if folds is None else torch.as_tensor(folds, device=self.device)
-            metric, classes = (self.metric, outputs) if self.classes else ("r2", None)
-            cells = Cells(
-                stack, labels, classes, metric, self.ranked, inner, kept.under(stack.digest, folds)
-            )
-            coded = self.kinds if self.settings.code_length and classes else []
-            lengths = [cells.code_length(kind) for kind in coded if kind.is_plain]
-            return own, self._fits(cells), lengths
-
-        def alone(layer: int, kept: Cache) -> _Probed:
-            own, fits, lengths = probed([layer], kept)
-            return own, list(fits), lengths
-
-        if is_cpu and self.settings.exact:
-            return across_cores(alone, layers, floats, self.kept, self.share)
-        room = (CPU_FLOATS if is_cpu else _GPU_FLOATS) // floats
-        size = max(1, int(self.share * min(room, len(layers))))
-        return (probed(layers[at : at + size], self.kept) for at in range(0, len(layers), size))
-
-    def _fits(self, cells: Cells) -> Iterator[tuple[Kind, str, slice, Fit]]:
-        plain: dict[str, Fit] = {}
-        for kind in self.kinds:
-            for condition in self._conditions(kind):
-                start = plain[condition] if kind.extends_plain else None
-                for part, fit in cells.fits(kind, condition, start):
-                    if kind.is_plain and self.settings.exact:
-                        plain[condition] = fit
-                    yield kind, condition, part, fit
-
-    def _tensor(self, values: NDArray) -> Tensor:
-        dtype = torch.long if self.classes else torch.float32
-        return torch.as_tensor(values).to(dtype).to(self.device)
-
-    def _conditions(self, kind: Kind) -> list[str]:
-        return list(self.labels) if self.control_all or kind.is_plain else ["task"]
-
-    def _header(self, kind: Kind, centre: float, scale: float) -> ProbeHeader:
-        return ProbeHeader(
-            kind=kind.key,
+        """Show the keeper each layer of a fit, with its scores in this fold and all the others."""
+        header = ProbeHeader(
+            kind=short_name(part.kind.key),
             settings=self.settings.resolved(),
             layers=[],
             classes=self.classes,
-            target_mean=centre,
-            target_spread=scale,
+            target_mean=division.target_mean,
+            target_spread=division.target_spread,
+            user_kind=UserKind.of(part.kind),
         )
+        for index, layer in enumerate(part.layers):
+            scores = [part.fit.tested.dev_scores[index]]
+            for fold in other_folds:
+                fold_scores = fold.tested[part.kind.name, "task"].dev_scores
+                scores.append(fold_scores[self.vectors.layers.index(layer)])
+            keeper.offer(layer, scores, partial(_probe_of_layer, header, part.fit, index, layer))
+
+    def _probe_stacks(self, division: _Round) -> Iterator[_StackResult]:
+        """Divide the layers into stacks, and probe each."""
+        layers = self.vectors.layers
+        outputs = len(self.classes) if self.classes else 1
+        row_count = sum(len(split) for split in division.rows)
+        floats_per_layer = row_count * (self.vectors.width + 4 * outputs)
+        is_cpu = self.device.type == "cpu"
+
+        if is_cpu and self.settings.exact:
+            # The layers go one by one, so that each can be reused alone.
+            probe_layer = partial(self._probe_layer, division)
+            yield from across_cores(
+                probe_layer, layers, floats_per_layer, self.cache, self.memory_share
+            )
+            return
+        layers_that_fit = (CPU_FLOATS if is_cpu else _GPU_FLOATS) // floats_per_layer
+        size = max(1, int(self.memory_share * min(layers_that_fit, len(layers))))
+        for first in range(0, len(layers), size):
+            yield self._probe_stack(division, layers[first : first + size], self.cache)
+
+    def _probe_layer(self, division: _Round, layer: int, cache: Cache) -> _StackResult:
+        """Finish all fits of one layer, so that they can be sent from another process."""
+        result = self._probe_stack(division, [layer], cache)
+        return result._replace(fits=list(result.fits))
+
+    def _probe_stack(self, division: _Round, layers: Sequence[int], cache: Cache) -> _StackResult:
+        """Load some layers. Their fits are computed as they are asked for."""
+        folds = division.inner_folds
+        standardise = self.settings.protocol == "default"
+        with_dev = folds is not None
+        stack = Stack(
+            self.vectors, layers, division.rows, standardise, self.device, self.emphasis, with_dev
+        )
+        cells = Cells(
+            stack=stack,
+            labels=division.labels,
+            classes=len(self.classes) if self.classes else None,
+            metric=self.metric if self.classes else "r2",
+            ranked=self.ranked,
+            folds=None if folds is None else torch.as_tensor(folds, device=self.device),
+            cache=cache.under(stack.digest, folds),
+        )
+        code_length = None
+        if self.settings.code_length and self.classes:
+            for kind in self.kinds:
+                if kind.is_plain:
+                    code_length = cells.code_length(kind)
+        return _StackResult(self._fit_kinds(cells, layers), code_length)
+
+    def _fit_kinds(self, cells: Cells, layers: Sequence[int]) -> Iterator[_LayersFit]:
+        """Fit each kind under each of its conditions."""
+        plain_fits: dict[str, Fit] = {}
+        for kind in self.kinds:
+            conditions = list(self.labels) if self.control_all or kind.is_plain else ["task"]
+            for condition in conditions:
+                plain = plain_fits[condition] if kind.extends_plain else None
+                for part, fit in cells.fits(kind, condition, plain):
+                    if kind.is_plain and self.settings.exact:
+                        plain_fits[condition] = fit
+                    yield _LayersFit(kind, condition, layers[part], fit)
 
 
-def _one_layer(header: ProbeHeader, fit: Fit, at: int, layer: int) -> Probe:
-    """`at` is the layer's place in `fit`."""
-    own = {name: tensor[[at]] for name, tensor in fit.weights.items()}
-    return Probe(
-        header.model_copy(update={"layers": [layer]}), own, fit.mean[[at]], fit.spread[[at]]
-    )
+def _layer_choice_shares(losses: NDArray, division: _Round) -> NDArray:
+    """Return `choice_shares` as (layers, 1), from held-out losses (layers, rows)."""
+    rows = np.concatenate([division.rows.train, division.rows.dev])
+    # The losses are those of train and then dev, or of dev alone.
+    held_out_rows = rows[-losses.shape[1] :]
+    return choice_shares(losses, division.groups[held_out_rows])[:, None]
+
+
+def _probe_of_layer(header: ProbeHeader, fit: Fit, index: int, layer: int) -> Probe:
+    """Copy one layer's probe out of a fit, in which it has the place `index`."""
+    weights = {name: tensor[[index]] for name, tensor in fit.weights.items()}
+    header = header.model_copy(update={"layers": [layer]})
+    return Probe(header, weights, fit.mean[[index]], fit.spread[[index]])

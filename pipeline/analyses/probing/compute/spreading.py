@@ -1,4 +1,4 @@
-"""A task's layers across the cores of a CPU."""
+"""Spreading a task's layers across the cores of a CPU."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -10,32 +10,46 @@ import torch
 from pipeline.runtime.cores import on_cores
 from pipeline.store.cache import Cache
 
-A = TypeVar("A")
 T = TypeVar("T")
-# The features that are at work at one time.
+# How many numbers the features that are being worked on may hold, over all cores.
 CPU_FLOATS = 80_000_000
-# Below this, a layer's probes take less time than starting a process.
-_WORTH_A_FORK = 20_000
+# With fewer numbers than this, a layer's probes take less time than starting a process.
+_MIN_FLOATS_TO_FORK = 20_000
 
 
 def across_cores(
-    work: Callable[[A, Cache], T], layers: Sequence[A], floats: int, kept: Cache, share: float = 1
+    work: Callable[[int, Cache], T],
+    layers: Sequence[int],
+    floats: int,
+    cache: Cache,
+    share: float = 1,
 ) -> Iterator[T]:
-    """As `map`. Each layer has this many `floats` of features."""
+    """Yield `work(layer, cache)` for each layer in order, computing several at a time.
 
-    def counted(layer: A) -> tuple[T, Counter[tuple[str, bool]]]:
+    Args:
+        work: It may run in another process.
+        layers: The layers' numbers.
+        floats: How many numbers one layer's features hold.
+        cache: Its tally gains what each layer reused and computed.
+        share: The share of the usual memory that may be used.
+    """
+
+    def work_and_count(layer: int) -> tuple[T, Counter[tuple[str, bool]]]:
+        """Return the tally too, since another process cannot add to ours."""
+        layer_cache = cache.counted_apart()
         with denormals_flushed():
-            return work(layer, own := kept.counted_apart()), own.tally
+            return work(layer, layer_cache), layer_cache.tally
 
-    at_once = max(1, int(share * CPU_FLOATS) // floats)
-    for result, tally in on_cores(counted, layers, at_once, fork=floats >= _WORTH_A_FORK):
-        kept.tally.update(tally)
+    layers_at_once = max(1, int(share * CPU_FLOATS) // floats)
+    fork = floats >= _MIN_FLOATS_TO_FORK
+    for result, tally in on_cores(work_and_count, layers, layers_at_once, fork=fork):
+        cache.tally.update(tally)
         yield result
 
 
 @contextmanager
 def denormals_flushed() -> Iterator[None]:
-    """Weights that decay toward zero would otherwise slow the processor many times over."""
+    """Treat denormal numbers as zero. Weights that decay would slow the processor many times."""
     torch.set_flush_denormal(True)
     try:
         yield

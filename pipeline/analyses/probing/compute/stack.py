@@ -1,4 +1,8 @@
-"""Some layers' features on the device, prepared once for every probe and condition."""
+"""Some layers' features on the device, prepared once for every probe and condition.
+
+A `Stack` reads the vectors of train, dev and test, and gives them on whichever `Basis` a kind of
+probe asks for. Test rows take no part in any mean, spread or axis.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,51 +18,57 @@ from pipeline.stats.splitting.splits import Splits
 from pipeline.store.cache import content_key
 from pipeline.vectors.source import Vectors
 
-# A feature whose spread is this small a part of its size is a constant with rounding error.
-_CONSTANT = 1e-6
+# A feature whose spread is this small a part of its mean is a constant with rounding error.
+_CONSTANT_SPREAD = 1e-6
 
 
-def standardised(x: Tensor, mean: Tensor, spread: Tensor) -> Tensor:
-    """In place. A feature without spread becomes zero."""
+def standardise_in_place(x: Tensor, mean: Tensor, spread: Tensor) -> Tensor:
+    """Turn `x` into (x − mean) / spread, and return it. A feature without spread becomes zero."""
     return x.sub_(mean).mul_(torch.where(spread > 0, 1 / spread, 0))
 
 
 class Prepared(NamedTuple):
-    """Features (layers, rows, width) on one basis, and the way there from the model's units."""
+    """Features on one basis, and the way there from the model's units."""
 
     features: Splits[Tensor]
+    """Each as (layers, rows, width)."""
     mean: Tensor
     spread: Tensor
+    """Both as (layers, 1, width). They standardise the model's vectors."""
     axes: Tensor | None = None
+    """The rotation that follows, as (layers, width, axes). The last axis is for the constant."""
     variances: Tensor | None = None
+    """The mean square along each of those axes, as (layers, axes)."""
 
-    def off_axes(self, weights: Weights, part: slice) -> Weights:
-        """The probes of these layers, as they would read the features before any rotation."""
+    def unrotate(self, weights: Weights, layers: slice) -> Weights:
+        """Convert the probes of these layers, so that they read features that are not rotated."""
         if self.axes is None:
             return weights
-        head, bias = weights["head"], weights["head_bias"]
-        return {"head": head @ self.axes[part, None].mT, "head_bias": bias + head[..., -1:]}
-
-
-def _fitted_rows(features: Splits[Tensor], with_dev: bool) -> Tensor:
-    return torch.cat([features.train, features.dev], 1) if with_dev else features.train
-
-
-def _standardised(
-    features: Splits[Tensor], with_dev: bool, emphasis: NDArray | None = None
-) -> Prepared:
-    """In place, by the mean and spread of train, or of train and dev."""
-    fitted = _fitted_rows(features, with_dev)
-    spread, mean = torch.std_mean(fitted, dim=1, keepdim=True, correction=0)
-    spread = torch.where(spread > _CONSTANT * mean.abs(), spread, 0)
-    if emphasis is not None:
-        spread /= torch.from_numpy(emphasis).to(spread)
-    for part in features:
-        standardised(part, mean, spread)
-    return Prepared(features, mean, spread)
+        head = weights["head"]
+        constant_weight = head[..., -1:]
+        return {
+            "head": head @ self.axes[layers, None].mT,
+            "head_bias": weights["head_bias"] + constant_weight,
+        }
 
 
 class Stack:
+    """The features of some layers, for one division of the rows into train, dev and test.
+
+    Args:
+        vectors: Where the features are read from.
+        layers: Which of its layers to read.
+        rows: The row numbers of each split.
+        standardise: Whether the protocol's basis is standardised, or raw.
+        device: Where the features go.
+        emphasis: The spread that standardising gives each feature, if not 1, as (width,).
+        with_dev: Whether probes are fitted to dev too, so that it shares in the scale and axes.
+
+    Attributes:
+        raw: The features (layers, rows, width), until `on_basis` standardises them in place.
+        digest: Stands for the features and all that shapes them, in cache keys.
+    """
+
     def __init__(
         self,
         vectors: Vectors,
@@ -69,57 +79,91 @@ class Stack:
         emphasis: NDArray | None = None,
         with_dev: bool = False,
     ) -> None:
-        """`emphasis` is the spread that standardising gives each feature, if not 1.
-
-        `with_dev` says that probes are fitted to dev too, so that it shares in the scale and axes.
-        """
+        self._standardise = standardise
+        self._emphasis = emphasis
         self._with_dev = with_dev
+        sizes = [len(split) for split in rows]
         self.raw = Splits(
-            *(torch.empty(len(layers), len(part), vectors.width, device=device) for part in rows)
+            *(torch.empty(len(layers), size, vectors.width, device=device) for size in sizes)
         )
-        """Until `on` is first called, which may standardise them in place."""
-        self._is_raw, self._emphasis = not standardise, emphasis
-        everything, sizes = np.concatenate(rows), [len(part) for part in rows]
         self.digest = content_key(sizes, standardise, emphasis, with_dev, device.type)
-        for at, layer in enumerate(layers):
-            self.digest = content_key(self.digest, read := vectors.read(layer, everything))
-            for stacked, part in zip(self.raw, torch.from_numpy(read).split(sizes), strict=True):
-                stacked[at] = part
+        all_rows = np.concatenate(rows)
+        for layer_index, layer in enumerate(layers):
+            layer_vectors = vectors.read(layer, all_rows)
+            self.digest = content_key(self.digest, layer_vectors)
+            by_split = torch.from_numpy(layer_vectors).split(sizes)
+            for stacked, split in zip(self.raw, by_split, strict=True):
+                stacked[layer_index] = split
+
+    def on_basis(self, basis: Basis) -> Prepared:
+        """Return the features on this basis."""
+        if basis is Basis.PRINCIPAL:
+            return self._principal
+        protocol = self._protocol
+        if basis is Basis.MODEL:
+            centred = Splits(*(split * protocol.spread for split in protocol.features))
+            return Prepared(centred, protocol.mean, (protocol.spread > 0).float())
+        return protocol
 
     @cached
-    def _base(self) -> Prepared:
-        if not self._is_raw:
-            return _standardised(self.raw, self._with_dev, self._emphasis)
+    def _protocol(self) -> Prepared:
+        """The features on the protocol's basis."""
+        if self._standardise:
+            return self._standardise_splits(self.raw, self._emphasis)
         mean = torch.zeros_like(self.raw.train[:, :1])
         return Prepared(self.raw, mean, torch.ones_like(mean))
 
-    def on(self, basis: Basis) -> Prepared:
-        if basis is Basis.PRINCIPAL:
-            return self._principal
-        if basis is Basis.MODEL:
-            features, mean, spread = self._base.features, self._base.mean, self._base.spread
-            centred = Splits(*(part * spread for part in features))
-            return Prepared(centred, mean, (spread > 0).float())
-        return self._base
-
     @cached
     def _principal(self) -> Prepared:
-        base = self._base
-        if self._is_raw:
-            base = _standardised(Splits(*(part.clone() for part in base.features)), self._with_dev)
-        train = _fitted_rows(base.features, self._with_dev)
-        span = None
-        if train.shape[1] < train.shape[2] / 2:
-            span = torch.linalg.qr(train.mT.cpu()).Q.to(train.device)
-        reduced = train if span is None else train @ span
-        scatter = reduced.mT @ reduced
+        """The standardised features on their principal axes, followed by a constant one."""
+        standard = self._protocol
+        if not self._standardise:
+            copies = Splits(*(split.clone() for split in standard.features))
+            standard = self._standardise_splits(copies)
+        axes = _principal_axes(self._fitted_rows(standard.features))
+        axes = torch.nn.functional.pad(axes, (0, 1))
+        rotated = Splits(*(split @ axes for split in standard.features))
+        for split in rotated:
+            split[..., -1] = 1
+        fitted = self._fitted_rows(rotated)
+        variances = torch.linalg.vector_norm(fitted, dim=1).square() / fitted.shape[1]
+        return standard._replace(features=rotated, axes=axes, variances=variances)
+
+    def _fitted_rows(self, features: Splits[Tensor]) -> Tensor:
+        """Return the rows that probes are fitted to."""
+        if self._with_dev:
+            return torch.cat([features.train, features.dev], 1)
+        return features.train
+
+    def _standardise_splits(
+        self, features: Splits[Tensor], emphasis: NDArray | None = None
+    ) -> Prepared:
+        """Standardise every split in place, by the rows that probes are fitted to."""
+        fitted = self._fitted_rows(features)
+        spread, mean = torch.std_mean(fitted, dim=1, keepdim=True, correction=0)
+        spread = torch.where(spread > _CONSTANT_SPREAD * mean.abs(), spread, 0)
+        if emphasis is not None:
+            spread /= torch.from_numpy(emphasis).to(spread)
+        for split in features:
+            standardise_in_place(split, mean, spread)
+        return Prepared(features, mean, spread)
+
+
+def _principal_axes(x: Tensor) -> Tensor:
+    """Return the principal axes (layers, width, axes) of centred features (layers, rows, width)."""
+    _, rows, width = x.shape
+    if rows >= width / 2:
+        return _scatter_eigenvectors(x)
+    # A few rows span few dimensions, in which the decomposition is much cheaper.
+    span: Tensor = torch.linalg.qr(x.mT.cpu()).Q.to(x.device)
+    return span @ _scatter_eigenvectors(x @ span)
+
+
+def _scatter_eigenvectors(x: Tensor) -> Tensor:
+    """Return the eigenvectors of xᵀx for each layer, as columns."""
+    scatter = x.mT @ x
+    if scatter.is_mps:
         # MPS has no eigh.
-        principal = torch.linalg.eigh(scatter.cpu() if scatter.is_mps else scatter).eigenvectors
-        principal = principal.to(train.device)
-        axes = torch.nn.functional.pad(principal if span is None else span @ principal, (0, 1))
-        rotated = Splits(*(part @ axes for part in base.features))
-        for part in rotated:
-            part[..., -1] = 1
-        fitted = _fitted_rows(rotated, self._with_dev)
-        variances = torch.linalg.vector_norm(fitted, dim=1).square() / train.shape[1]
-        return base._replace(features=rotated, axes=axes, variances=variances)
+        scatter = scatter.cpu()
+    eigenvectors: Tensor = torch.linalg.eigh(scatter).eigenvectors
+    return eigenvectors.to(x.device)

@@ -1,6 +1,6 @@
 """Fitting one kind of probe, and reading its answers on rows that it never saw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,81 +8,129 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.analyses.probing.compute.data import Features, Targets, Weights
+from pipeline.analyses.probing.compute.data import Features, Solution, Targets, Weights
 from pipeline.analyses.probing.compute.kind import Kind
-from pipeline.analyses.probing.compute.solvers.temperature import best_multiple, tempered
+from pipeline.analyses.probing.compute.solvers.temperature import best_multiple, temper
+from pipeline.analyses.probing.compute.user_kinds import fit_and_check
+from pipeline.registry import is_user_name
 
 _ROWS_AT_ONCE = 1024
 
 
 class Tested(NamedTuple):
-    """Each array begins with the axes (layers, seeds)."""
+    """The test answers of some probes, and the facts of their fits."""
 
     predicted: NDArray
+    """Class numbers or values, as (layers, seeds, examples)."""
     bits: NDArray
-    """These two go on by test example."""
+    """What each gold label costs, as (layers, seeds, examples)."""
     odds: NDArray
-    """By test example and class, or with no class if they were not asked for."""
+    """Log-odds, as (layers, seeds, examples, classes). The last axis is empty unless asked for."""
     dev_scores: NDArray
-    """By fold, the mean held-out loss, negated so that the best layer's is the highest."""
+    """The mean held-out loss, negated so that the highest is best, as (layers, seeds, folds)."""
     l2: NDArray
     converged: NDArray
+    """These two are (layers, seeds)."""
 
     @classmethod
     def over_layers(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        """Join the results of consecutive layers."""
+        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
     @classmethod
-    def over_folds(cls, parts: Sequence[Self]) -> Self:
-        *answers, l2, converged = zip(*parts, strict=True)
-        joined = (np.concatenate(arrays, 2) for arrays in answers)
-        return cls._make([*joined, np.median(l2, 0), np.all(converged, 0)])
+    def over_folds(cls, folds: Sequence[Self]) -> Self:
+        """Join the results of folds, whose test examples follow one another."""
+        return cls(
+            predicted=np.concatenate([fold.predicted for fold in folds], 2),
+            bits=np.concatenate([fold.bits for fold in folds], 2),
+            odds=np.concatenate([fold.odds for fold in folds], 2),
+            dev_scores=np.concatenate([fold.dev_scores for fold in folds], 2),
+            l2=np.median([fold.l2 for fold in folds], 0),
+            converged=np.all([fold.converged for fold in folds], 0),
+        )
+
+
+class TestedFit(NamedTuple):
+    """Fitted probes with their answers."""
+
+    weights: Weights
+    losses: Tensor
+    """On held-out rows, as (layers, seeds, rows)."""
+    tested: Tested
 
 
 def fit_and_test(
-    kind: Kind, x: Features, targets: Targets, test: tuple[Tensor, Tensor], ranked: bool = False
-) -> tuple[Weights, Tensor, Tested]:
-    """`test` holds features and labels. `ranked` asks for the log-odds that AUROC needs.
+    kind: Kind,
+    features: Features,
+    targets: Targets,
+    test_features: Tensor,
+    test_labels: Tensor,
+    ranked: bool = False,
+) -> TestedFit:
+    """Fit a kind to each layer, and answer for the test rows.
 
-    Returns the weights, the held-out losses (layers, seeds, rows), and the answers.
+    Args:
+        kind: What to fit.
+        features: Those of train and dev.
+        targets: Their labels.
+        test_features: As (layers, rows, width).
+        test_labels: As (rows,).
+        ranked: Whether to give the log-odds that AUROC needs.
     """
-    weights, l2, converged, losses = kind.fit(x, targets)
+    solution: Solution
+    if is_user_name(kind.key):
+        solution = fit_and_check(kind, features, targets)
+    else:
+        solution = kind.fit(features, targets)
+
+    predicted = []
+    bits = []
+    odds = []
     with torch.no_grad():
+        losses = solution.losses
         if losses is None:
-            losses = _on_dev(kind, weights, x, targets)
-        answers = [
-            (
-                *targets.answers(outputs, gold),
-                log_odds(outputs) if ranked else outputs[..., :0].clone(),
-            )
-            for outputs, gold in _outputs(kind, weights, *test)
-        ]
-    joined = (torch.cat(blocks, 2) for blocks in zip(*answers, strict=True))
+            losses = _dev_losses(kind, solution.weights, features.dev, targets)
+        feature_blocks = test_features.split(_ROWS_AT_ONCE, 1)
+        for x, gold in zip(feature_blocks, test_labels.split(_ROWS_AT_ONCE), strict=True):
+            outputs = kind.outputs(solution.weights, x)
+            block_predicted, block_bits = targets.answers(outputs, gold)
+            predicted.append(block_predicted)
+            bits.append(block_bits)
+            # The empty slice is copied, so that it does not keep the outputs in memory.
+            odds.append(log_odds(outputs) if ranked else outputs[..., :0].clone())
+
     dev_scores = -losses.mean(-1, keepdim=True)
-    facts = (torch.as_tensor(fact).expand(dev_scores.shape[:2]) for fact in (l2, converged))
-    tested = Tested(*(tensor.cpu().numpy() for tensor in (*joined, dev_scores, *facts)))
-    return weights, losses, tested
+    layers_and_seeds = dev_scores.shape[:2]
+    tested = Tested(
+        predicted=torch.cat(predicted, 2).cpu().numpy(),
+        bits=torch.cat(bits, 2).cpu().numpy(),
+        odds=torch.cat(odds, 2).cpu().numpy(),
+        dev_scores=dev_scores.cpu().numpy(),
+        l2=torch.as_tensor(solution.l2).expand(layers_and_seeds).cpu().numpy(),
+        converged=torch.as_tensor(solution.converged).expand(layers_and_seeds).cpu().numpy(),
+    )
+    return TestedFit(solution.weights, losses, tested)
 
 
-def _on_dev(kind: Kind, weights: Weights, x: Features, targets: Targets) -> Tensor:
-    """For a kind that is not cross-validated. Its losses are dev's alone."""
-    outputs = torch.cat([block for block, _ in _outputs(kind, weights, x.dev, targets.dev)], 2)
+def _dev_losses(kind: Kind, weights: Weights, dev: Tensor, targets: Targets) -> Tensor:
+    """Return the losses (layers, seeds, dev rows) of a kind that does not cross-validate."""
+    blocks = [kind.outputs(weights, x) for x in dev.split(_ROWS_AT_ONCE, 1)]
+    outputs = torch.cat(blocks, 2)
     if targets.classes:
-        outputs = tempered(outputs, best_multiple(outputs, targets.dev, targets)[1], targets)
+        _, multiples = best_multiple(outputs, targets.dev, targets)
+        outputs = temper(outputs, multiples, targets)
     return targets.held_out_loss(outputs, targets.dev)
 
 
 def log_odds(logits: Tensor) -> Tensor:
-    """Of each class. They rank examples as probabilities do, which round to 1 far sooner."""
-    top, first = logits.max(-1, keepdim=True)
-    shifted = logits - top
-    others = shifted.scatter(-1, first, -torch.inf).logsumexp(-1, keepdim=True)
-    rest = (1 + others.exp() - shifted.exp()).clamp_min(1).log()
-    return (shifted - rest).scatter(-1, first, -others)
+    """Return log(p / (1 − p)) for each class, from logits (..., classes).
 
-
-def _outputs(
-    kind: Kind, weights: Weights, x: Tensor, gold: Tensor
-) -> Iterator[tuple[Tensor, Tensor]]:
-    for block, values in zip(x.split(_ROWS_AT_ONCE, 1), gold.split(_ROWS_AT_ONCE), strict=True):
-        yield kind.outputs(weights, block), values
+    Log-odds rank examples as probabilities do, but probabilities round to 1 far sooner.
+    """
+    top_logit, top_class = logits.max(-1, keepdim=True)
+    shifted = logits - top_logit
+    # The rivals of the top class are summed without it, as subtracting it would lose their digits.
+    log_top_rivals = shifted.scatter(-1, top_class, -torch.inf).logsumexp(-1, keepdim=True)
+    # The rivals of any other class include the top one, whose shifted weight is 1.
+    log_rivals = (1 + log_top_rivals.exp() - shifted.exp()).clamp_min(1).log()
+    return (shifted - log_rivals).scatter(-1, top_class, -log_top_rivals)

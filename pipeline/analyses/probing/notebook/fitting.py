@@ -1,4 +1,4 @@
-"""Fitting a probe to keep, from arrays given in memory."""
+"""Fitting a probe to keep, from arrays that are given in memory. This is `fit_probe`."""
 
 import warnings
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from pipeline.analyses.probing.compute.kind import make_kind
 from pipeline.analyses.probing.compute.labelled import LabelledTask, task_runner
 from pipeline.analyses.probing.compute.runner import TaskRunner
 from pipeline.analyses.probing.notebook.probing import probe_settings
-from pipeline.analyses.probing.registry import KINDS, PLAIN
+from pipeline.analyses.probing.registry import PLAIN
 from pipeline.errors import InputError
 from pipeline.notebook.examples import Given, as_series, task_table
 from pipeline.runtime.device import choose_device
@@ -22,12 +22,22 @@ from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import record_of
 from pipeline.vectors.source import Vectors
 
+# From NumPy's kind of dtype to a `ProbeHeader.class_type`. Any other labels are strings.
 _CLASS_TYPES = {"i": "int", "u": "int", "f": "float", "b": "bool"}
 
 
 def fitted_probe(
     features: ArrayLike, given: Given, kind: str, options: dict[str, object], device: str
 ) -> Probe:
+    """Fit one kind of probe to every layer, on train and dev alone.
+
+    Args:
+        features: As (layers, examples, width), or (examples, width) for one layer.
+        given: The labels, and perhaps the splits and groups.
+        kind: A built-in kind, or the user's own as `module:attribute`.
+        options: Further params under `probe`.
+        device: As `runtime.device`.
+    """
     settings = probe_settings(options | {"kinds": [kind], "controls": False, "keep": "all"})
     array = finite_array(features, "features", (2, 3))
     stack = array if array.ndim == 3 else array[None]
@@ -36,34 +46,38 @@ def fitted_probe(
     table, task_kind, cautions = task_table(given._replace(labels=labels), stack, tests=False)
     for caution in cautions:
         warnings.warn(caution.message, stacklevel=3)
-    if task_kind == "regression" and not KINDS[kind].regresses:
+    probe_kind = make_kind(kind, settings)
+    if task_kind == "regression" and not probe_kind.regresses:
         raise InputError(f"The {kind} probe needs classes, and these labels are regressed.")
-    train, dev = (np.flatnonzero(table["split"] == name) for name in ("train", "dev"))
-    # The runner answers for some rows. Dev serves, so that test is never read.
+
+    train = np.flatnonzero(table["split"] == "train")
+    dev = np.flatnonzero(table["split"] == "dev")
+    # The runner needs some rows to test on. Dev serves, so that the test rows are never read.
     rounds = [Splits(train, dev, dev)]
-    chosen = choose_device(RuntimeSettings.parse({"device": device}))
-    runner = task_runner(
-        Vectors.of(stack), LabelledTask(table, task_kind, rounds), settings, chosen
-    )
-    own = make_kind(kind, settings)
-    runner.kinds = [make_kind(PLAIN, settings), own] if own.extends_plain else [own]
+    task = LabelledTask(table, task_kind, rounds)
+    chosen_device = choose_device(RuntimeSettings.parse({"device": device}))
+    runner = task_runner(Vectors.of(stack), task, settings, chosen_device)
+    runner.kinds = [probe_kind]
+    if probe_kind.extends_plain:
+        runner.kinds = [make_kind(PLAIN, settings), probe_kind]
     class_type = _CLASS_TYPES.get(labels.dtype.kind, "str")
     if runner.classes and class_type in ("int", "float"):
-        runner = _classes_sorted(runner, int if class_type == "int" else float)
+        runner = _sort_classes(runner, int if class_type == "int" else float)
+
     result = runner.run(rounds)
-    if not result.tested[own.name, "task"].converged.all():
+    if not result.tested[probe_kind.name, "task"].converged.all():
         warnings.warn("The probe did not converge at every layer.", stacklevel=3)
-    probe = result.probes[own.name].described(class_type=class_type)
+    probe = result.probes[probe_kind.name].described(class_type=class_type)
     if not layers:
         return probe.described(stack_layers=len(stack))
-    return probe.described(
-        origin=origin, layers=layers, chosen_layer=layers[probe.chosen_layer or 0]
-    )
+    # The runner numbered the layers from 0, and the features know their numbers in the model.
+    chosen_layer = layers[probe.chosen_layer or 0]
+    return probe.described(origin=origin, layers=layers, chosen_layer=chosen_layer)
 
 
-def _classes_sorted(runner: TaskRunner, number: Callable[[str], float]) -> TaskRunner:
-    """2 before 10, so that the columns of `predict_proba` follow numpy.unique."""
-    names = runner.classes or []
-    classes = sorted(names, key=number)
-    places = np.array([classes.index(name) for name in names])
-    return replace(runner, classes=classes, labels={"task": places[runner.labels["task"]]})
+def _sort_classes(runner: TaskRunner, parse_number: Callable[[str], float]) -> TaskRunner:
+    """Put class 2 before class 10, so that the columns of `predict_proba` follow numpy.unique."""
+    old_order = runner.classes or []
+    new_order = sorted(old_order, key=parse_number)
+    new_numbers = np.array([new_order.index(name) for name in old_order])
+    return replace(runner, classes=new_order, labels={"task": new_numbers[runner.labels["task"]]})

@@ -1,4 +1,8 @@
-"""Training a stack of probes with Adam. Each stops, and is restored, by its own dev results."""
+"""Training a stack of probes with Adam and autograd.
+
+There is one probe for each layer and seed. All step together, but each stops by its own results on
+dev, and ends with the weights that did best there.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,9 +14,9 @@ from pipeline.analyses.probing.compute.data import Features, Solution, Targets
 from pipeline.analyses.probing.compute.network import ProbeStack, initial_weights
 from pipeline.analyses.probing.compute.solvers.epochs import (
     EVALUATION_ROWS,
+    Candidate,
     EarlyStopping,
-    keep_where,
-    steps,
+    training_steps,
 )
 from pipeline.analyses.probing.compute.solvers.fused import FusedAdam
 from pipeline.analyses.probing.settings import AdamSettings
@@ -21,49 +25,62 @@ from pipeline.analyses.probing.settings import AdamSettings
 def fit_adam(
     features: Features, targets: Targets, seeds: Sequence[int], adam: AdamSettings, mlp: bool
 ) -> Solution:
-    """Minimises mean loss + λ/2 ‖W‖² for each λ, and keeps for each probe what dev prefers."""
-    (layers, _, width), device = features.train.shape, features.train.device
-    kept: list[Tensor] = []
+    """Minimise mean loss + λ/2 ‖W‖² for each λ, and keep for each probe the λ that dev prefers.
+
+    `mlp` puts a residual MLP before the head.
+    """
+    layers, _, width = features.train.shape
+    device = features.train.device
+    best = None
     for penalty in adam.l2:
-        start = initial_weights((layers, width, targets.outputs), seeds, adam, mlp, device)
-        noise = [torch.Generator(device).manual_seed(seed) for seed in seeds]
-        run = _train(ProbeStack(start, adam, noise), features, targets, seeds, penalty)
-        found = [run.merit, run.converged, torch.full_like(run.merit, penalty), *run.best]
-        if kept:
-            keep_where(run.merit > kept[0], kept, found)
-        kept = kept or found
-    _, converged, penalties, *weights = kept
-    return Solution(dict(zip(start, weights, strict=True)), penalties, converged)
-
-
-@torch.no_grad()
-def _dev_merit(stack: ProbeStack, dev: Tensor, targets: Targets) -> Tensor:
-    """The mean score, or the negated mean loss: higher is better either way."""
-    measure, sign = (targets.score, 1) if stack.adam.stop_on == "score" else (targets.loss, -1)
-    blocks = zip(dev.split(EVALUATION_ROWS, 1), targets.dev.split(EVALUATION_ROWS), strict=True)
-    sums = [measure(stack(x[:, None]), gold).sum(-1) for x, gold in blocks]
-    return sign * torch.stack(sums).sum(0) / len(targets.dev)
+        weights = initial_weights((layers, width, targets.outputs), seeds, adam, mlp, device)
+        generators = [torch.Generator(device).manual_seed(seed) for seed in seeds]
+        stack = ProbeStack(weights, adam, generators)
+        candidate = _train(stack, features, targets, seeds, penalty)
+        if best is None:
+            best = candidate
+        else:
+            best.take_better(candidate)
+    assert best is not None, "the settings hold at least one penalty"
+    return Solution(dict(zip(weights, best.weights, strict=True)), best.penalty, best.converged)
 
 
 def _train(
     stack: ProbeStack, features: Features, targets: Targets, seeds: Sequence[int], penalty: float
-) -> EarlyStopping:
-    adam, weights = stack.adam, list(stack.weights.values())
-    groups: dict[float, list[int]] = defaultdict(list)
-    for at, name in enumerate(stack.weights):
-        groups[0 if name.endswith("_bias") else penalty].append(at)
-    optimisers = [
-        FusedAdam([weights[at] for at in members], adam.rate, own)
-        for own, members in groups.items()
-    ]
+) -> Candidate:
+    """Train under one penalty, which spares the biases, until every probe has stopped."""
+    adam = stack.adam
+    weights = list(stack.weights.values())
+    indices_by_penalty: dict[float, list[int]] = defaultdict(list)
+    for index, name in enumerate(stack.weights):
+        indices_by_penalty[0 if name.endswith("_bias") else penalty].append(index)
+    optimisers = []
+    for group_penalty, indices in indices_by_penalty.items():
+        group = [weights[index] for index in indices]
+        optimisers.append(FusedAdam(group, adam.rate, group_penalty))
+
     stopping = EarlyStopping(weights, adam)
-    for rows, batch, is_checked in steps(features.train, seeds, adam):
-        loss = targets.loss(stack(batch, learning=True), targets.train[rows]).mean(-1).sum()
+    for rows, batch, is_checked in training_steps(features.train, seeds, adam):
+        outputs = stack(batch, learning=True)
+        # The probes share no weights, so the gradient of the sum is each one's own.
+        loss = targets.loss(outputs, targets.train[rows]).mean(-1).sum()
         gradients = torch.autograd.grad(loss, weights)
-        for optimiser, members in zip(optimisers, groups.values(), strict=True):
-            optimiser.step([gradients[at] for at in members])
+        for optimiser, indices in zip(optimisers, indices_by_penalty.values(), strict=True):
+            optimiser.step([gradients[index] for index in indices])
         if is_checked:
-            stopping.check(_dev_merit(stack, features.dev, targets), weights)
+            stopping.check(_dev_score(stack, features.dev, targets), weights)
             if stopping.stopped.all():
                 break
-    return stopping
+    penalties = torch.full_like(stopping.best_score, penalty)
+    return Candidate(stopping.best_score, stopping.converged, penalties, stopping.best_weights)
+
+
+@torch.no_grad()
+def _dev_score(stack: ProbeStack, dev: Tensor, targets: Targets) -> Tensor:
+    """Return the mean score or the negated mean loss, as (layers, seeds). Higher is better."""
+    by_score = stack.adam.stop_on == "score"
+    measure = targets.score if by_score else targets.loss
+    blocks = zip(dev.split(EVALUATION_ROWS, 1), targets.dev.split(EVALUATION_ROWS), strict=True)
+    sums = [measure(stack(x[:, None]), gold).sum(-1) for x, gold in blocks]
+    mean = torch.stack(sums).sum(0) / len(targets.dev)
+    return mean if by_score else -mean

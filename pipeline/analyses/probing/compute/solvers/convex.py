@@ -15,7 +15,7 @@ from torch import Tensor
 
 from pipeline.analyses.probing.compute.data import Features, Solution, Targets, Weights, affine
 from pipeline.analyses.probing.compute.solvers.paths import LogisticPath, RidgePath
-from pipeline.analyses.probing.compute.solvers.temperature import best_multiple, tempered
+from pipeline.analyses.probing.compute.solvers.temperature import best_multiple, temper
 
 # A probe overfits once its unscaled held-out loss is this much above the least.
 _OVERFIT = 1.15
@@ -44,17 +44,19 @@ def fit_convex(features: Features, targets: Targets, penalties: Sequence[float])
     for penalty in sorted(penalties, reverse=True):
         outputs = path.held_out_outputs(penalty, searching)
         unscaled = targets.loss(outputs, gold).mean(1)
-        loss, multiples = unscaled, torch.ones_like(unscaled)
+        loss = unscaled
+        multiples = torch.ones_like(unscaled)
         if is_tempered:
             loss, multiples = best_multiple(outputs, gold, targets)
 
         better = searching & (loss < best_loss)
-        path.keep(better)
+        path.remember(better)
         best_loss[better] = loss[better]
         best_penalty[better] = penalty
         best_multiples[better] = multiples[better]
         best_outputs[better] = outputs[better]
 
+        # A layer's search ends once it overfits, as weaker penalties would only be slower.
         least_unscaled = torch.minimum(least_unscaled, unscaled)
         searching &= better | (unscaled <= _OVERFIT * least_unscaled + 0.01)
         if not searching.any():
@@ -62,14 +64,14 @@ def fit_convex(features: Features, targets: Targets, penalties: Sequence[float])
 
     weights, converged = path.final(best_penalty)
     if is_tempered:
-        best_outputs = tempered(best_outputs, best_multiples, targets)
+        best_outputs = temper(best_outputs, best_multiples, targets)
         weights = _tempered_weights(weights, best_multiples, targets)
     losses = targets.held_out_loss(best_outputs[:, None], gold)
     return Solution(_as_probe(weights), best_penalty[:, None], converged[:, None], losses)
 
 
 def fit_to_train(features: Features, targets: Targets, penalties: Tensor) -> Weights:
-    """The linear probe of train alone, which leaves dev unseen for a probe that extends it.
+    """Fit the linear probe to train alone, which leaves dev unseen for a probe that extends it.
 
     Args:
         features: On the principal basis.
@@ -78,7 +80,7 @@ def fit_to_train(features: Features, targets: Targets, penalties: Tensor) -> Wei
     """
     targets = targets.without_folds()
     if not targets.classes:
-        return _as_probe(RidgePath(features, targets).solved(penalties))
+        return _as_probe(RidgePath(features, targets).solve_full(penalties))
     path = LogisticPath(features, targets)
     logits = path.held_out_outputs(penalties, torch.ones_like(penalties, dtype=torch.bool))
     _, multiples = best_multiple(logits, targets.dev, targets)
@@ -86,12 +88,12 @@ def fit_to_train(features: Features, targets: Targets, penalties: Tensor) -> Wei
 
 
 def _tempered_weights(weights: Tensor, multiples: Tensor, targets: Targets) -> Tensor:
-    """The weights (layers, classes, width) whose logits are `tempered` by these multiples."""
+    """Scale weights (layers, classes, width), so that their logits come out tempered."""
     scaled = weights * multiples[:, None, None]
-    scaled[..., -1] = tempered(weights[:, None, :, -1], multiples, targets)[:, 0]
+    scaled[..., -1] = temper(weights[:, None, :, -1], multiples, targets)[:, 0]
     return scaled
 
 
 def _as_probe(weights: Tensor) -> Weights:
-    """The bias is the weight of the last feature, which is constant, so it needs no other."""
+    """Add a bias of zero. The weight of the last feature, which is constant, does its work."""
     return affine(weights, weights.new_zeros(weights.shape[:2]))

@@ -27,6 +27,7 @@ class Iterate(NamedTuple):
 
     @classmethod
     def of(cls, weights: Tensor, x: Tensor) -> "Iterate":
+        """Compute the logits of these weights on features (layers, rows, width)."""
         logits = _times(weights.flatten(0, 1), x.mT)
         return cls(weights, logits.unflatten(0, weights.shape[:2]))
 
@@ -65,12 +66,13 @@ def minimise_logistic(
     variances = variances.repeat_interleave(fits, 0)[:, None]
 
     def objective(logits: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each fit's penalised loss, and the log-probabilities."""
         log_p = logits.log_softmax(1)
         cross_entropy = -_dot(log_p.gather(1, gold), included) / rows
         return cross_entropy + _dot(weights, weights * penalty) / 2, log_p
 
     def derivatives(log_p: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradient, and the inverse of an estimate of the Hessian's diagonal."""
+        """Return the gradient, and the inverse of an estimate of the Hessian's diagonal."""
         # The floor keeps denormal numbers, which are very slow, out of the product.
         p = log_p.clamp_(min=-40).exp_().mul_(included)
         curvature = (
@@ -78,7 +80,7 @@ def minimise_logistic(
         )
         residual = p.scatter_add_(1, gold, -included)
         preconditioner = 1 / (curvature.clamp_min(1e-6) * variances + penalty)
-        return _gathered(residual, x) / rows + penalty * weights, preconditioner
+        return _summed_gradient(residual, x) / rows + penalty * weights, preconditioner
 
     loss, log_p = objective(logits, weights)
     gradient, preconditioner = derivatives(log_p, weights)
@@ -103,20 +105,24 @@ def minimise_logistic(
             step = torch.where(accepted, step, step / 2)
         new_gradient, preconditioner = derivatives(log_p, new_weights)
         history.add(new_weights - weights, new_gradient - gradient)
-        logits, weights, loss, gradient = new_logits, new_weights, new_loss, new_gradient
+        logits = new_logits
+        weights = new_weights
+        loss = new_loss
+        gradient = new_gradient
     solution = Iterate(weights.view_as(start.weights), logits.view_as(start.logits))
     return solution, done.view(layers, fits).all(1)
 
 
 def _logits(weights: Tensor, x: Tensor) -> Tensor:
-    """Of two classes only the difference counts, which halves the work."""
+    """Return weights @ xᵀ. Of two classes only the difference counts, which halves the work."""
     if weights.shape[1] != 2:
         return _times(weights, x.mT)
     half = _times(weights.diff(dim=1), x.mT) / 2
     return torch.cat([-half, half], 1)
 
 
-def _gathered(residual: Tensor, x: Tensor) -> Tensor:
+def _summed_gradient(residual: Tensor, x: Tensor) -> Tensor:
+    """Return residual @ x. Two classes have opposite residuals, which halves the work."""
     if residual.shape[1] != 2:
         return _times(residual, x)
     second = _times(residual[:, 1:], x)
@@ -124,12 +130,13 @@ def _gathered(residual: Tensor, x: Tensor) -> Tensor:
 
 
 def _times(by_fit: Tensor, by_layer: Tensor) -> Tensor:
-    """(layers × fits, a, b) times (layers, b, c). A layer's fits share one product."""
+    """Multiply (layers × fits, a, b) by (layers, b, c). A layer's fits share one product."""
     stacked = by_fit.reshape(len(by_layer), -1, by_fit.shape[2])
     return (stacked @ by_layer).view(*by_fit.shape[:2], -1)
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
+    """Return each fit's inner product, as (fits, 1, 1)."""
     return (a * b).sum((1, 2), keepdim=True)
 
 
@@ -137,45 +144,54 @@ class _History:
     """The last few s and y as rows, oldest first, and the triangle R of their products sᵢᵀyⱼ.
 
     Each of the usual two loops is then one triangular solve, in a few calls instead of dozens.
+    The rows in use are those from `start` to `stop`.
     """
 
     def __init__(self, weights: Tensor) -> None:
-        # Twice the room, so that the rows are seldom moved.
+        # There is room for twice the history, so that the rows are seldom moved.
         self.s, self.y = weights.new_empty(2, len(weights), 2 * _HISTORY, weights[0].numel())
         self.r = weights.new_zeros(len(weights), 2 * _HISTORY, 2 * _HISTORY)
-        self.start = self.stop = 0
+        self.start = 0
+        self.stop = 0
 
     def add(self, s: Tensor, y: Tensor) -> None:
+        """Record a step and its change of the gradient, and forget the oldest if there are many."""
         if self.stop == 2 * _HISTORY:
             for rows in (self.s, self.y):
                 rows[:, :_HISTORY] = rows[:, _HISTORY:]
             self.r[:, :_HISTORY, :_HISTORY] = self.r[:, _HISTORY:, _HISTORY:]
             self.stop = _HISTORY
-        at, useful = self.stop, _dot(s, y) > 1e-20
-        self.start, self.stop = max(0, at + 1 - _HISTORY), at + 1
-        # A layer that did not move gets rows of zeros, and a one on the diagonal.
-        self.s[:, at], self.y[:, at] = (s * useful).flatten(1), (y * useful).flatten(1)
-        held = slice(self.start, self.stop)
-        self.r[:, held, at] = (self.y[:, at, None] @ self.s[:, held].mT)[:, 0]
-        self.r[:, at, at] += ~useful.flatten()
+        newest = self.stop
+        self.stop += 1
+        self.start = max(0, self.stop - _HISTORY)
+        window = slice(self.start, self.stop)
+
+        # A fit that did not move gets rows of zeros, and a one on the diagonal.
+        has_moved = _dot(s, y) > 1e-20
+        self.s[:, newest] = (s * has_moved).flatten(1)
+        self.y[:, newest] = (y * has_moved).flatten(1)
+        self.r[:, window, newest] = (self.y[:, newest, None] @ self.s[:, window].mT)[:, 0]
+        self.r[:, newest, newest] += ~has_moved.flatten()
 
     def inverse_hessian_times(self, gradient: Tensor, preconditioner: Tensor) -> Tensor:
-        """H⁻¹g, where H⁻¹ starts from the preconditioner P, scaled by γ = sᵀy / yᵀPy."""
+        """Return H⁻¹g, where H⁻¹ starts from the preconditioner P, scaled by γ = sᵀy / yᵀPy."""
         if not self.stop:
             return gradient * preconditioner
-        held, shape = slice(self.start, self.stop), (len(gradient), 1, -1)
-        s, y, r = self.s[:, held], self.y[:, held], self.r[:, held, held]
-        g, p, sy = (
-            gradient.reshape(shape),
-            preconditioner.reshape(shape),
-            r.diagonal(0, 1, 2)[:, None],
-        )
+        window = slice(self.start, self.stop)
+        s = self.s[:, window]
+        y = self.y[:, window]
+        r = self.r[:, window, window]
+        sy = r.diagonal(0, 1, 2)[:, None]
+        g = gradient.reshape(len(gradient), 1, -1)
+        p = preconditioner.reshape(len(gradient), 1, -1)
+
+        # The first loop, from the newest step to the oldest.
         alpha = torch.linalg.solve_triangular(r.mT, g @ s.mT, upper=False, left=False)
+        q = g.baddbmm(alpha, y, alpha=-1)
         inverse_gamma = _dot(y[:, -1:], y[:, -1:] * p) / sy[..., -1:]
-        q = (
-            g.baddbmm(alpha, y, alpha=-1)
-            .mul_(p)
-            .div_(torch.where(inverse_gamma > 0, inverse_gamma, 1))
+        q.mul_(p).div_(torch.where(inverse_gamma > 0, inverse_gamma, 1))
+        # The second loop, back to the newest. Its coefficients are the book's α − β.
+        coefficients = torch.linalg.solve_triangular(
+            r, sy * alpha - q @ y.mT, upper=True, left=False
         )
-        along = torch.linalg.solve_triangular(r, sy * alpha - q @ y.mT, upper=True, left=False)
-        return q.baddbmm_(along, s).view_as(gradient)
+        return q.baddbmm_(coefficients, s).view_as(gradient)

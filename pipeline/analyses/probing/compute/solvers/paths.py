@@ -32,8 +32,8 @@ class _Path:
             self.x = torch.cat([features.train, features.dev], 1)
         self.labels = targets.fitted
 
-    def by_feature(self, penalty: float | Tensor) -> Tensor:
-        """λ, or one λ a layer, as (layers, width). The last feature is the bias, and is free."""
+    def feature_penalties(self, penalty: float | Tensor) -> Tensor:
+        """Spread λ, or one λ a layer, to (layers, width). The last feature, the bias, gets none."""
         penalties = torch.ones_like(self.variances)
         penalties *= penalty[:, None] if isinstance(penalty, Tensor) else penalty
         penalties[:, -1] = 0
@@ -41,7 +41,7 @@ class _Path:
 
 
 class RidgePath(_Path):
-    """Both the fit and its cross-validation have a closed form, so folds may be many and small."""
+    """Ridge regression. Cross-validation has a closed form, so folds may be many and small."""
 
     def __init__(self, features: Features, targets: Targets) -> None:
         super().__init__(features, targets)
@@ -54,36 +54,39 @@ class RidgePath(_Path):
                 self.folds_by_size.append(order[sizes == size].view(-1, size))
 
     def held_out_outputs(self, penalty: float, searching: Tensor) -> Tensor:
-        """Predictions as (layers, held-out rows, 1). All layers are computed, as that is cheap."""
+        """Predict as (layers, held-out rows, 1). All layers are computed, as that is cheap."""
         weights, _ = self.final(penalty)
         if self.folds is None:
             return self.dev @ weights.mT
         gold = self.labels[:, None]
         residuals = gold - self.x @ weights.mT
-        shrinkage = 1 / (len(gold) * (self.variances + self.by_feature(penalty)))
+        shrinkage = 1 / (len(gold) * (self.variances + self.feature_penalties(penalty)))
         for rows in self.folds_by_size:
-            residuals[:, rows] = _left_out(self.x[:, rows], shrinkage, residuals[:, rows])
+            residuals[:, rows] = _left_out_residuals(self.x[:, rows], shrinkage, residuals[:, rows])
         return gold - residuals
 
-    def keep(self, layers: Tensor) -> None:
-        """Nothing needs keeping, as `final` starts from nothing."""
+    def remember(self, layers: Tensor) -> None:
+        """Do nothing, as `final` needs no starting point."""
 
     def final(self, penalty: float | Tensor) -> tuple[Tensor, Tensor]:
-        """The weights (layers, 1, width), and that each layer converged."""
+        """Return the weights (layers, 1, width), and that each layer converged."""
         moments = self.labels @ self.x / len(self.labels)
-        weights = moments / (self.variances + self.by_feature(penalty))
+        weights = moments / (self.variances + self.feature_penalties(penalty))
         return weights[:, None], torch.ones(len(weights), dtype=torch.bool, device=weights.device)
 
-    def solved(self, penalty: Tensor) -> Tensor:
-        """As `final`'s weights, where the axes are principal for more rows than these."""
+    def solve_full(self, penalty: Tensor) -> Tensor:
+        """Return the weights without assuming that the features are uncorrelated.
+
+        They are not, where the principal axes come from more rows than are fitted here.
+        """
         rows = len(self.labels)
-        system = self.x.mT @ self.x / rows + torch.diag_embed(self.by_feature(penalty))
+        system = self.x.mT @ self.x / rows + torch.diag_embed(self.feature_penalties(penalty))
         weights: Tensor = torch.linalg.solve(system, self.labels @ self.x / rows)
         return weights[:, None]
 
 
-def _left_out(x: Tensor, shrinkage: Tensor, residuals: Tensor) -> Tensor:
-    """The residuals that some rows would have, had ridge been fitted without them.
+def _left_out_residuals(x: Tensor, shrinkage: Tensor, residuals: Tensor) -> Tensor:
+    """Return the residuals that some rows would have, had ridge been fitted without them.
 
     They are (I − H)⁻¹ r, where H is those rows' block of the hat matrix.
 
@@ -95,12 +98,12 @@ def _left_out(x: Tensor, shrinkage: Tensor, residuals: Tensor) -> Tensor:
     hat = (x * shrinkage[:, None, None]) @ x.mT
     identity = torch.eye(x.shape[2], device=x.device)
     # Rounding can make the system singular at a tiny penalty, whose loss is then never the least.
-    solved: Tensor = torch.linalg.solve_ex(identity - hat, residuals).result
-    return solved
+    left_out: Tensor = torch.linalg.solve_ex(identity - hat, residuals).result
+    return left_out
 
 
 class LogisticPath(_Path):
-    """Each solution starts the next. All inner folds are solved together."""
+    """Logistic regression. Each solution starts the next, and inner folds are solved together."""
 
     def __init__(self, features: Features, targets: Targets) -> None:
         super().__init__(features, targets)
@@ -111,23 +114,24 @@ class LogisticPath(_Path):
         if self.folds is not None:
             self.included = (self.folds != self.folds.unique()[:, None]).to(self.x)
 
+        # Each fit starts from its class prior, in the weight of the constant feature.
         self.weights = self.x.new_zeros(layers, len(self.included), targets.outputs, width)
         for fit, included in enumerate(self.included):
             self.weights[:, fit, :, -1] = targets.log_prior(included.bool())
         self.logits = self.weights[..., -1:].repeat(1, 1, 1, rows)
         self.converged = torch.ones(layers, dtype=torch.bool, device=self.x.device)
-        self.kept_weights = self.weights.mean(1)
-        self.kept_converged = self.converged.clone()
+        self.best_weights = self.weights.mean(1)
+        self.best_converged = self.converged.clone()
 
     def held_out_outputs(self, penalty: float | Tensor, searching: Tensor) -> Tensor:
-        """Logits as (layers, held-out rows, classes). Layers that are not `searching` rest."""
+        """Refit the layers still `searching`. Return logits (layers, held-out rows, classes)."""
         part = slice(None) if searching.all() else searching
         solution, self.converged[part] = minimise_logistic(
             self.x[part],
             self.labels,
             self.included,
             Iterate(self.weights[part], self.logits[part]),
-            self.by_feature(penalty)[part],
+            self.feature_penalties(penalty)[part],
             self.variances[part],
             EXACT_TOLERANCE if self.folds is None else _FOLD_TOLERANCE,
         )
@@ -137,21 +141,21 @@ class LogisticPath(_Path):
         # Each row is left out of exactly one fit.
         return (self.logits * (1 - self.included)[:, None]).sum(1).mT
 
-    def keep(self, layers: Tensor) -> None:
+    def remember(self, layers: Tensor) -> None:
         """Remember the latest solution of the layers that this mask marks."""
-        self.kept_weights[layers] = self.weights[layers].mean(1)
-        self.kept_converged[layers] = self.converged[layers]
+        self.best_weights[layers] = self.weights[layers].mean(1)
+        self.best_converged[layers] = self.converged[layers]
 
     def final(self, penalty: Tensor) -> tuple[Tensor, Tensor]:
-        """The weights (layers, classes, width) at each layer's λ, and whether they converged."""
+        """Return weights (layers, classes, width) at each layer's λ, and whether they converged."""
         if self.folds is None:
-            return self.kept_weights, self.kept_converged
+            return self.best_weights, self.best_converged
         solution, converged = minimise_logistic(
             self.x,
             self.labels,
             self.all_rows,
-            Iterate.of(self.kept_weights[:, None], self.x),
-            self.by_feature(penalty),
+            Iterate.of(self.best_weights[:, None], self.x),
+            self.feature_penalties(penalty),
             self.variances,
         )
         return solution.weights[:, 0], converged

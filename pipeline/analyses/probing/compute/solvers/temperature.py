@@ -14,18 +14,21 @@ _MIDDLE_EXPONENT = -1.0
 _STEPS = (2.5, 1.25, 0.625, 0.3125, 0.15625, 0.078125)
 
 
-def _origin(targets: Targets) -> Tensor:
-    """The logits that scaling leaves alone, as (classes,).
+def _fixed_logits(targets: Targets) -> Tensor:
+    """Return the origin of the scaling: the logits (classes,) that it leaves alone.
 
     Under accuracy they are zero, so that scaling changes no answer. Otherwise they are the prior:
     scaling a skewed prior costs more than a weak signal gains, so no multiple would bring it out.
     """
-    return targets.log_prior() * (targets.metric != "accuracy")
+    log_prior = targets.log_prior()
+    if targets.metric == "accuracy":
+        return torch.zeros_like(log_prior)
+    return log_prior
 
 
-def tempered(logits: Tensor, multiples: Tensor, targets: Targets) -> Tensor:
-    """origin + t (logits − origin), for logits (..., rows, classes) and multiples t (...)."""
-    origin = _origin(targets)
+def temper(logits: Tensor, multiples: Tensor, targets: Targets) -> Tensor:
+    """Return origin + t (logits − origin), for logits (..., rows, classes) and t (...)."""
+    origin = _fixed_logits(targets)
     return origin + multiples[..., None, None] * (logits - origin)
 
 
@@ -37,20 +40,21 @@ def best_multiple(logits: Tensor, gold: Tensor, targets: Targets) -> tuple[Tenso
     Args:
         logits: On held-out rows, as (..., rows, classes).
         gold: Those rows' classes.
-        targets: The task's.
+        targets: They give the prior, the metric and the smoothing.
 
     Returns:
         The mean loss and t, each as (...).
     """
-    origin = _origin(targets)[:, None]
+    origin = _fixed_logits(targets)[:, None]
     # With rows as the last axis, a softmax over few classes is fast.
     shift = logits.mT.contiguous() - origin
-    of_gold = shift.gather(-2, gold.expand(*shift.shape[:-2], 1, -1))[..., 0, :]
-    wanted = torch.lerp(of_gold, shift.mean(-2), targets.smoothing).sum(-1)
-    exponent = torch.full_like(wanted, _MIDDLE_EXPONENT)
+    gold_shift = shift.gather(-2, gold.expand(*shift.shape[:-2], 1, -1))[..., 0, :]
+    # The derivative in t is the shift that the probe expects, less the one that the labels have.
+    label_shift = torch.lerp(gold_shift, shift.mean(-2), targets.smoothing).sum(-1)
+    exponent = torch.full_like(label_shift, _MIDDLE_EXPONENT)
     for step in _STEPS:
         probabilities = (origin + exponent.exp2()[..., None, None] * shift).softmax(-2)
-        derivative = (probabilities * shift).sum((-2, -1)) - wanted
+        derivative = (probabilities * shift).sum((-2, -1)) - label_shift
         exponent -= step * derivative.sign()
     multiples = exponent.exp2()
-    return targets.held_out_loss(tempered(logits, multiples, targets), gold).mean(-1), multiples
+    return targets.held_out_loss(temper(logits, multiples, targets), gold).mean(-1), multiples
