@@ -133,12 +133,15 @@ def clear() -> None:
     """Remove the work that this study keeps for reuse. That costs later runs only time."""
     from pipeline.runtime.progress import byte_size
     from pipeline.store.cache import cache_folder, trim
+    from pipeline.store.holds import release_idle
     from pipeline.store.inherited import forget_inherited
     from pipeline.store.params import read_params
 
     # It refuses a folder that is no study.
     read_params()
-    print(f"Removed {byte_size(trim(cache_folder(), 0))} of kept work.")
+    folder = cache_folder()
+    freed = trim(folder, 0) + release_idle(folder)
+    print(f"Removed {byte_size(freed)} of kept work.")
     inherited = forget_inherited()
     if inherited:
         print(f"Removed {inherited} dumps and tuned models that an upgrade kept for reuse.")

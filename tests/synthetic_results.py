@@ -36,10 +36,11 @@ from pipeline.report.settings import ReportSettings
 from pipeline.runtime.jobs import run_jobs
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stats.splitting.folds import make_rounds
+from pipeline.store.cache import cache_folder
+from pipeline.store.holds import hold
 from pipeline.store.params import dump_places
 from pipeline.store.results import read_results, write_results
 from pipeline.store.scores import SCORES, SCORES_FOLDER
-from pipeline.store.shards import scratch_folder
 from pipeline.store.study_results import SeriesStep
 from pipeline.tasks.rows import write_tasks
 from pipeline.tasks.stored import labels_folder, natural_rows, text_batches, texts_folder
@@ -79,8 +80,8 @@ def write_dump(folder, vectors, weights="", kept=None, texts=None, pooling="mean
 
 def probe_dump(dump, labels, output, **options):
     plan = ProbePlan(dump, labels, ProbeSettings(**options))
-    with scratch_folder("probe", "test") as scratch:
-        plan.write(output, run_jobs(plan.jobs(CPU), scratch, CPU, "test"))
+    with hold(cache_folder(), "probe", "test") as shards:
+        plan.write(output, run_jobs(plan.jobs(CPU), shards, CPU, "test"))
 
 
 def planted_results(models, tuned):
@@ -196,8 +197,8 @@ class PlantedStudy:
         settings = SimilaritySettings(measures=self.measures, standardise=self.standardise)
         rows = natural_rows(labels_folder(*PLACE))
         compared = [DumpComparison(dumps, rows, settings)] if self.measures else []
-        with scratch_folder("similarity", "test") as scratch:
-            write_similarity(similarity_folder("main"), compared, settings, CPU, scratch)
+        with hold(cache_folder(), "similarity", "test") as shards:
+            write_similarity(similarity_folder("main"), compared, settings, CPU, shards)
         write_projections("main", {"sentence": self.models})
         study = planted_results(self.models, self.tuned)
         score_study(study, draws, SCORES_FOLDER)

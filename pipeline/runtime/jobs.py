@@ -1,74 +1,114 @@
-"""Running a stage's jobs, here or on a Dask cluster. Each job leaves one shard."""
+"""Running a stage's jobs, here or on a Dask cluster.
+
+Each job leaves one shard in the cache that the stage holds. A job whose shard is already there is
+skipped, which is all that resuming takes.
+"""
 
 import sys
 import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from pipeline.errors import InputError
 from pipeline.runtime.clusters import connected
 from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.store.cache import Cache
 from pipeline.store.fingerprint import code_digests, digest
-from pipeline.store.shards import is_finished, write_shard
 
-# A worker with several threads still has one model and one device.
-_ONE_AT_A_TIME = threading.Lock()
 # A job writes its files into the folder that it is given.
 Job = Callable[[Path], None]
 
+# A worker with several threads still has one model and one device.
+_ONE_AT_A_TIME = threading.Lock()
+_PACKAGES_THAT_NO_JOB_RUNS = {"presentation", "report", "scoring", "studies"}
+
+
+class _PendingJob(NamedTuple):
+    """A job, with the entry that it is to write."""
+
+    name: str
+    job: Job
+    shard: Cache
+
 
 def run_jobs(
-    jobs: Mapping[str, Job], folder: Path, runtime: RuntimeSettings, title: str, held: int = 0
-) -> dict[str, Path]:
-    """Each job's shard, by name, running only those that an earlier run did not finish.
+    jobs: Mapping[str, Job], hold: Cache, runtime: RuntimeSettings, title: str, model_bytes: int = 0
+) -> dict[str, Cache]:
+    """Runs the jobs that an earlier run did not finish.
 
-    `held` is the bytes of the model that a worker will load.
+    Args:
+        jobs: Each under a name that, with the key of `hold`, decides its result.
+        hold: A cache from which nothing is evicted, as `Stage.hold` gives.
+        runtime: Says where the jobs run.
+        title: For the progress bar.
+        model_bytes: The size of the model that a worker will load.
+
+    Returns:
+        Each job's entry, by name. Its `read_shard` gives the folder that the job wrote.
     """
-    if not (paths := {name: folder / name for name in jobs}):
-        return paths
-    waiting = [(jobs[name], path) for name, path in paths.items() if not is_finished(path)]
-    if finished := len(jobs) - len(waiting):
+    shards = {name: hold.under(name) for name in jobs}
+    if not shards:
+        return shards
+    pending = []
+    for name, shard in shards.items():
+        if not shard.has_shard(name):
+            pending.append(_PendingJob(name, jobs[name], shard))
+    finished = len(jobs) - len(pending)
+    if finished:
         print(f"{title}: resuming with {finished} of {len(jobs)} shards done.", file=sys.stderr)
+
     with progress(title, len(jobs), "shard", finished) as bar:
-        if runtime.cluster == "none" or not waiting:
-            for job, path in waiting:
-                write_shard(path, job)
+        if runtime.cluster == "none" or not pending:
+            for _, job, shard in pending:
+                shard.write_shard(job)
                 bar.update()
-            return paths
-        with connected(runtime, folder, held) as cluster:
-            task = partial(_run_on_worker, code=_computing_code(), threads=cluster.threads)
-            for _ in cluster.run(task, waiting):
-                bar.update()
-    return paths
+        else:
+            with connected(runtime, hold.path.parent, model_bytes) as cluster:
+                task = partial(_run_on_worker, code=_job_code_digest(), threads=cluster.threads)
+                for _ in cluster.run(task, pending):
+                    bar.update()
+    return shards
 
 
-def _computing_code() -> str:
-    """One digest of all the code that a job can reach."""
-    aside = {"presentation", "report", "scoring", "studies"}
-    return digest(
-        [entry for entry in code_digests().items() if aside.isdisjoint(entry[0].split("/"))]
-    )
+def _job_code_digest() -> str:
+    """Returns one digest of all the code that a job can reach."""
+    reachable = []
+    for path, file_digest in code_digests().items():
+        if _PACKAGES_THAT_NO_JOB_RUNS.isdisjoint(path.split("/")):
+            reachable.append((path, file_digest))
+    return digest(reachable)
 
 
 # A worker keeps running what it imported, whatever the files say since.
-_IMPORTED_CODE = _computing_code()
+_IMPORTED_CODE_DIGEST = _job_code_digest()
 
 
-def _run_on_worker(job: Job, path: Path, code: str, threads: int | None) -> None:
-    if not _IMPORTED_CODE == _computing_code() == code:
+def _run_on_worker(name: str, job: Job, shard: Cache, code: str, threads: int | None) -> None:
+    """Runs one job, unless another worker has finished it meanwhile.
+
+    Args:
+        name: The job's, for messages.
+        job: What to run.
+        shard: The entry to write.
+        code: The stage's `_job_code_digest`, which this worker's must equal.
+        threads: How many threads torch should use, where that is known.
+    """
+    if code != _IMPORTED_CODE_DIGEST or code != _job_code_digest():
         raise InputError(
             "A worker runs other code than this study. Start it in the study's folder, and again "
             "after any change to the code."
         )
-    if not path.parent.is_dir():
-        raise InputError(f"A worker cannot see {path.parent}. Workers need a shared filesystem.")
+    folder = shard.path.parent
+    if not folder.is_dir():
+        raise InputError(f"A worker cannot see {folder}. Workers need a shared filesystem.")
     if threads:
         import torch
 
-        # Dask gives each worker one.
+        # Dask would leave each worker with one thread.
         torch.set_num_threads(threads)
     with _ONE_AT_A_TIME:
-        if not is_finished(path):
-            write_shard(path, job)
+        if not shard.has_shard(name):
+            shard.write_shard(job)

@@ -152,15 +152,11 @@ class Stage:
         self.holds_shards = True
         return self.cleanup.enter_context(hold(cache_folder(), self.name, key))
 
-    def scratch(self, *inputs: object) -> Path:
-        """Returns the folder of `hold`."""
-        return self.hold(*inputs).path.parent
-
     def _tidy_cache(self, started: float) -> None:
         """Trims the cache at the end of a stage that began to use it at the time `started`."""
         folder = cache_folder()
-        # A module that was imported after an edit did not do what the keys say.
-        if code_digests(self._code_paths) != self._code:
+        # Code or an input that was read after an edit is not what the keys say.
+        if self.edited_files():
             forget_since(folder, started)
         release_orphans(folder)
         trim(folder, self.runtime.max_kept)

@@ -1,7 +1,13 @@
-"""Dumps the vectors of one model and corpus."""
+"""The stage that dumps one model's vectors of one corpus, for its sentences or its words.
+
+The two differ only in where their params stand. From there on, both are rows that point at tokens.
+"""
+
+from pathlib import Path
 
 from pipeline.errors import InputError, warn
 from pipeline.models.auto_pooling import UNCHECKED
+from pipeline.models.card import ModelCard
 from pipeline.models.settings import GIVEN
 from pipeline.models.stored import MODEL, MODELS
 from pipeline.models.token_table import TOKENS, tokens_folder
@@ -9,42 +15,56 @@ from pipeline.runtime.jobs import run_jobs
 from pipeline.runtime.stage import Stage, run
 from pipeline.store.params import read_model_options
 from pipeline.tasks.stored import TEXTS, texts_folder
-from pipeline.vectors.dumping import DumpPlan
+from pipeline.vectors.dumping import DumpPlan, DumpPoolings
 from pipeline.vectors.given_dump import write_given_dump
 from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.stored import dump_folder
 
+_OPTIONS_OF_UNIT = {"sentence": "embed", "word": "words.embed"}
+
 
 def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
-    settings = EmbedSettings.parse(
-        read_model_options(model, "words.embed" if unit == "word" else "embed"), "embed"
-    )
-    texts, tokens = texts_folder(corpus, unit), tokens_folder(model, corpus, unit)
+    """Embeds the shards that no earlier run or dump has, and joins all shards into the dump."""
+    settings = EmbedSettings.parse(read_model_options(model, _OPTIONS_OF_UNIT[unit]), "embed")
+    texts = texts_folder(corpus, unit)
+    tokens = tokens_folder(model, corpus, unit)
+    output = dump_folder(model, corpus, unit)
     card = MODEL.read(MODELS / model)
     if card.architecture == GIVEN:
-        write_given_dump(dump_folder(model, corpus, unit), MODELS / model, texts, settings)
+        write_given_dump(output, MODELS / model, texts, settings)
         return
-    auto = None
+
     if unit == "word":
-        compared = stage.param("words.subword")
-        probed = [compared]
+        subword = stage.param("words.subword")
+        poolings = DumpPoolings(probed=[subword], compared=subword)
     else:
-        template, targeted = TOKENS.read(tokens).template, TEXTS.read(texts).targeted
-        asked = [*settings.pooling, stage.param("similarity.pooling")]
-        try:
-            *probed, compared = [card.resolve_pooling(name, template, targeted) for name in asked]
-        except InputError as error:
-            raise InputError(f"{model}: {error}") from None
-        if "auto" in asked:
-            auto = card.auto_pooling(template, targeted)
+        asked = DumpPoolings(settings.pooling, stage.param("similarity.pooling"))
+        poolings = _resolve_poolings(asked, model, card, texts, tokens)
+
+    plan = DumpPlan(MODELS / model, texts, tokens, poolings, settings, stage.cache)
+    hold = stage.hold(*plan.inputs())
+    plan.require_space(hold)
+    shards = run_jobs(plan.jobs(stage.runtime), hold, stage.runtime, stage.name, plan.model_bytes)
+    plan.write(output, shards)
+
+
+def _resolve_poolings(
+    asked: DumpPoolings, model: str, card: ModelCard, texts: Path, tokens: Path
+) -> DumpPoolings:
+    """Checks that the model can pool sentences as asked, and replaces `auto` with its choice."""
+    template = TOKENS.read(tokens).template
+    targeted = TEXTS.read(texts).targeted
+    try:
+        probed = [card.resolve_pooling(name, template, targeted) for name in asked.probed]
+        compared = card.resolve_pooling(asked.compared, template, targeted)
+    except InputError as error:
+        raise InputError(f"{model}: {error}") from None
+    auto = None
+    if "auto" in (*asked.probed, asked.compared):
+        auto = card.auto_pooling(template, targeted)
     if auto and not auto.is_checked:
         warn(UNCHECKED.format(pooling=auto.pooling))
-    plan = DumpPlan(MODELS / model, texts, tokens, probed, compared, settings, stage.cache)
-    scratch = stage.scratch(*plan.inputs())
-    plan.require_space(scratch)
-    jobs = plan.jobs(stage.runtime)
-    shards = run_jobs(jobs, scratch, stage.runtime, stage.name, plan.model_bytes)
-    plan.write(dump_folder(model, corpus, unit), shards, auto)
+    return DumpPoolings(probed, compared, auto)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Arrays that callers pass in, torch's too."""
+"""Checking the arrays that callers of the API pass in, which may be lists or torch's tensors."""
 
 from typing import Any
 
@@ -9,25 +9,38 @@ from pipeline.errors import InputError
 
 
 def finite_array(values: Any, name: str, dimensions: tuple[int, ...]) -> NDArray:
+    """Converts values to an array of floats. Floats keep their type, and others become float64.
+
+    Args:
+        values: An array, a tensor, or a list of those or of numbers.
+        name: What messages call the argument.
+        dimensions: The numbers of dimensions that are allowed.
+
+    Raises:
+        InputError: If the values are ragged, empty, not finite or of other dimensions.
+    """
     if isinstance(values, list | tuple):
-        values = list(map(_detached, values))
+        values = [_detach(value) for value in values]
     try:
-        array = np.asarray(_detached(values))
-        array = array if array.dtype.kind == "f" else array.astype(np.float64)
+        array = np.asarray(_detach(values))
+        if array.dtype.kind != "f":
+            array = array.astype(np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be a rectangular array of numbers.") from None
     if array.ndim not in dimensions or not array.size:
-        wanted = " or ".join(map(str, dimensions))
+        allowed = " or ".join(str(count) for count in dimensions)
         raise InputError(
-            f"{name} must have {wanted} dimensions and not be empty; its shape is {array.shape}."
+            f"{name} must have {allowed} dimensions and not be empty; its shape is {array.shape}."
         )
     if not np.isfinite(array).all():
         raise InputError(f"{name} holds NaN or infinity.")
     return array
 
 
-def _detached(values: Any) -> Any:
+def _detach(values: Any) -> Any:
+    """Makes a tensor readable by numpy, without importing torch. Anything else passes through."""
     if not hasattr(type(values), "detach"):
         return values
-    values = values.detach().cpu()
-    return values.float() if values.element_size() < 4 else values
+    tensor = values.detach().cpu()
+    # numpy has no bfloat16.
+    return tensor.float() if tensor.element_size() < 4 else tensor

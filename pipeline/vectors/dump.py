@@ -1,4 +1,4 @@
-"""Reading a dump."""
+"""Reading a dump, with only the rows and layers at work in memory."""
 
 from functools import partial
 from pathlib import Path
@@ -21,44 +21,62 @@ _MAPPED_ROWS = 65_536
 
 
 class Dump:
+    """One model's vectors of one corpus, in the folder that the stage `embed` wrote."""
+
     def __init__(self, folder: Path) -> None:
-        self.folder, self.manifest = folder, DUMP.read(folder)
+        self.folder = folder
+        self.manifest = DUMP.read(folder)
         self.width = self.manifest.model.width
 
     def index(self, column: str) -> pa.ChunkedArray:
+        """Returns `sentence`, `text` or `kept`, with a value for each row."""
         return pq.read_table(self.folder / INDEX, columns=[column])[column]
 
     def kept(self) -> NDArray[np.bool_]:
-        """False for a dropped sentence or a word without subwords, whose vector means nothing."""
-        kept: NDArray[np.bool_] = self.index("kept").to_numpy()
-        return kept
+        """Says which rows have a vector. A dropped sentence or a word without subwords has none."""
+        has_vector: NDArray[np.bool_] = self.index("kept").to_numpy()
+        return has_vector
 
     def vectors(self, view: View) -> Vectors:
+        """Returns a reader of the layers of one site and pooling."""
         return Vectors(partial(self._read, view), self.manifest.layers_at(view.site), self.width)
 
     def examples(
         self, labels: Path, task: TaskSummary, view: View
     ) -> tuple["pd.DataFrame", Vectors]:
-        """Those of the task that the model kept. Row n of the vectors is example n."""
-        table, columns = read_task(labels, task), list(ROW_COLUMNS[: max(1, task.ranges)])
-        kept = self.kept()[table[columns].to_numpy()].all(1)
+        """Returns the task's examples that have vectors, and those vectors in the same order.
+
+        Args:
+            labels: The folder of the corpus's tasks.
+            task: One of those. If its examples are pairs of ranges, their vectors lie side by side.
+            view: The site and pooling to read.
+        """
+        table = read_task(labels, task)
+        row_columns = list(ROW_COLUMNS[: max(1, task.ranges)])
+        is_usable = self.kept()[table[row_columns].to_numpy()].all(1)
         if task.kind in STRUCTURAL:
-            kept = ~table["sentence"].isin(table["sentence"][~kept]).to_numpy()
-        table = table[kept].reset_index(drop=True)
-        return table, self.vectors(view).at([table[name].to_numpy() for name in columns])
+            # A tree needs all the words of its sentence.
+            incomplete_sentences = table["sentence"][~is_usable]
+            is_usable = ~table["sentence"].isin(incomplete_sentences).to_numpy()
+        table = table[is_usable].reset_index(drop=True)
+        return table, self.vectors(view).at([table[name].to_numpy() for name in row_columns])
 
     def _read(self, view: View, layer: int, rows: NDArray) -> NDArray[np.float32]:
-        """Maps the file anew for each block, so that its pages never pile up in memory."""
+        """Reads rows of one layer, with shape (rows, width).
+
+        The file is mapped anew for each block of rows, so that its pages never pile up in memory.
+        """
         vectors = np.empty((len(rows), self.width), np.float32)
         blocks = rows // _MAPPED_ROWS
         for block in np.unique(blocks):
-            inside = blocks == block
-            vectors[slice(None) if inside.all() else inside] = self._mapped(view, layer)[
-                rows[inside]
-            ]
+            in_block = blocks == block
+            # Assigning to a slice is faster than to a mask.
+            destination = slice(None) if in_block.all() else in_block
+            vectors[destination] = self._map(view, layer)[rows[in_block]]
         return vectors
 
-    def _mapped(self, view: View, layer: int) -> NDArray:
+    def _map(self, view: View, layer: int) -> NDArray:
+        """Maps one layer's file into memory."""
         path = self.folder / f"{array_name(view, layer)}.npy"
         try:
             array: NDArray = np.load(path, mmap_mode="r")

@@ -1,11 +1,16 @@
-"""Planning a dump in shards, and joining them."""
+"""Planning a dump in shards, and joining them.
+
+The corpus is cut into shards by its content. A shard that an earlier dump has is read from there,
+and each of the others becomes a job. The finished dump is then entered in the cache as a pointer,
+whose notes give each shard's rows, so that later dumps can read from it in turn.
+"""
 
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,159 +23,285 @@ from pipeline.models.stored import MODEL
 from pipeline.models.token_table import TOKENS, read_token_table
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.store.cache import Cache
+from pipeline.store.cache import Cache, packed, unpacked
 from pipeline.store.conversation import is_conversation, messages_of
+from pipeline.store.entries import size_on_disk
 from pipeline.store.fingerprint import folder_digest
+from pipeline.store.layout import DERIVED
 from pipeline.tasks.stored import TEXTS, arrival_order, text_batches
-from pipeline.vectors.earlier import EarlierShard, earlier_shards, remember_dump
 from pipeline.vectors.inherited import INHERITED_KEY, WantedDump, inherited_vectors
-from pipeline.vectors.job import ComputedShard, EmbedJob
+from pipeline.vectors.job import EmbedJob
 from pipeline.vectors.settings import EmbedSettings
-from pipeline.vectors.sharding import shards_of
+from pipeline.vectors.shard_files import ComputedShard, DumpedShard
+from pipeline.vectors.sharding import Shard, shards_of
 from pipeline.vectors.stored import DumpManifest, View, array_name
 from pipeline.vectors.writing import dump_bytes, finish_dump, write_arrays, write_index
 
 _BLOCK_FLOATS = 16_000_000
+# A pointer's notes have each shard's rows under the shard's key, and their types under this name.
+_DTYPES_NOTE = "dtypes"
+
+
+class DumpPoolings(NamedTuple):
+    """The poolings that a dump is to hold.
+
+    Attributes:
+        probed: Those that probes will read.
+        compared: The one that similarity will read.
+        auto: What `auto` became, if it was asked for.
+    """
+
+    probed: Sequence[str]
+    compared: str
+    auto: AutoPooling | None = None
 
 
 class DumpPlan:
-    """`probed` and `compared` are the poolings that probes and similarity will read."""
+    """The shards of one dump, and where each will come from.
+
+    Args:
+        model: The stored model's folder.
+        texts: The folder of the corpus's texts.
+        tokens: The folder of their tokens under this model.
+        poolings: With `auto` resolved.
+        settings: The model's params under `embed`.
+        cache: The stage's, which points to earlier dumps.
+
+    Attributes:
+        sites: The layers to store, by site.
+        arrays: The names of the dump's arrays, one for each site, pooling and layer.
+        row_floats: How many numbers one row has in all the arrays together.
+        reused: The shards that need no job, by key.
+    """
 
     def __init__(
         self,
         model: Path,
         texts: Path,
         tokens: Path,
-        probed: Sequence[str],
-        compared: str,
+        poolings: DumpPoolings,
         settings: EmbedSettings,
-        kept: Cache,
+        cache: Cache,
     ) -> None:
-        self.model, self.texts, self.settings = model, texts, settings
-        self.card, self.tokenized = MODEL.read(model), TOKENS.read(tokens)
-        self.of_texts = TEXTS.read(texts)
-        self.unit = self.of_texts.unit
-        # `tasks.build: none` leaves no sentence, on purpose.
-        if not self.tokenized.counts.tokens and (self.of_texts.sentences or self.unit == "word"):
-            raise InputError(f"The corpus has no sentence to embed for its {self.unit} tasks.")
-        self.probed, self.compared = list(dict.fromkeys(probed)), compared
-        self.poolings = list(dict.fromkeys([*probed, compared]))
-        asked = resolve_layers(self.card.layers, settings.sites, settings.layers)
-        self.sites = {site: sorted(set(layers)) for site, layers in asked.items()}
-        self.row_floats = len(self.poolings) * sum(map(len, self.sites.values())) * self.card.width
-        self.arrays = sorted(
-            array_name(View(site, pooling), layer)
-            for site, layers in self.sites.items()
-            for pooling, layer in product(self.poolings, layers)
-        )
-        self.model_digest = folder_digest(model)
-        self.kept = kept.under(*self.inputs())
+        self.model = model
+        self.texts = texts
+        self.settings = settings
+        self.card = MODEL.read(model)
+        self.tokens_manifest = TOKENS.read(tokens)
+        self.texts_manifest = TEXTS.read(texts)
+        self.unit = self.texts_manifest.unit
+        self._require_tokens()
 
-        table, arrivals = read_token_table(tokens), arrival_order(texts)
-        wanted = WantedDump(model, self.unit, self.tokenized.frame, self.arrays, settings)
+        self.poolings = poolings
+        self.pooling_names = list(dict.fromkeys([*poolings.probed, poolings.compared]))
+        layers_by_site = resolve_layers(self.card.layers, settings.sites, settings.layers)
+        self.sites = {site: sorted(set(layers)) for site, layers in layers_by_site.items()}
+        self.arrays = _array_names(self.sites, self.pooling_names)
+        self.row_floats = len(self.arrays) * self.card.width
+        self.model_digest = folder_digest(model)
+        self.cache = cache.under(*self.inputs())
+
+        self.shards, self.reused = self._plan_shards(tokens)
+        self.rows = sum(len(shard.rows) for shard in self.shards)
+        for shard in self.shards:
+            cache.count(f"{self.unit}s", shard.key in self.reused, len(shard.rows))
+
+    def _require_tokens(self) -> None:
+        # `tasks.build: none` leaves no sentence, on purpose.
+        is_empty_on_purpose = self.unit == "sentence" and not self.texts_manifest.sentences
+        if not self.tokens_manifest.counts.tokens and not is_empty_on_purpose:
+            raise InputError(f"The corpus has no sentence to embed for its {self.unit} tasks.")
+
+    def inputs(self) -> tuple[object, ...]:
+        """Returns all that decides a shard, beside the code and the shard's tokens."""
+        return (
+            self.model_digest,
+            self.tokens_manifest.frame,
+            sorted(self.pooling_names),
+            self.sites,
+            self.settings.precision,
+            self.settings.dtype,
+        )
+
+    def _plan_shards(self, tokens: Path) -> tuple[list[Shard], dict[str, DumpedShard]]:
+        """Returns all the shards, and those that can be reused.
+
+        The sentences that a dump from before an upgrade has make one shard of their own.
+        """
+        table = read_token_table(tokens)
+        arrivals = arrival_order(self.texts)
+        frame = self.tokens_manifest.frame
+        wanted = WantedDump(self.model, self.unit, frame, self.arrays, self.settings)
         inherited = inherited_vectors(wanted, table)
         if inherited:
             arrivals = arrivals[~np.isin(arrivals, inherited.sentences)]
-        self.shards = [*shards_of(table, arrivals, self.row_floats)]
-        self.earlier = earlier_shards(self.kept, [shard.key for shard in self.shards])
+        shards = list(shards_of(table, arrivals, self.row_floats))
+        reused = self._find_in_earlier_dumps(shards)
         if inherited:
-            self.shards.append(inherited.shard)
-            self.earlier[INHERITED_KEY] = inherited.source
-        self.rows = sum(len(shard.rows) for shard in self.shards)
-        for shard in self.shards:
-            kept.count(f"{self.unit}s", shard.key in self.earlier, len(shard.rows))
+            shards.append(inherited.shard)
+            reused[INHERITED_KEY] = inherited.source
+        return shards, reused
 
-    def inputs(self) -> tuple[object, ...]:
-        """With the code and a shard's tokens, all that decides it."""
-        types = self.settings.precision, self.settings.dtype
-        return self.model_digest, self.tokenized.frame, sorted(self.poolings), self.sites, types
+    def _find_in_earlier_dumps(self, shards: Sequence[Shard]) -> dict[str, DumpedShard]:
+        """Returns, by key, those of the shards that a dump in DVC's cache has."""
+        missing = {shard.key for shard in shards}
+        reused = {}
+        for files, notes in self.cache.pointers(lambda notes: not missing.isdisjoint(notes)):
+            dtypes = unpacked(notes[_DTYPES_NOTE])
+            for key in missing.intersection(notes):
+                reused[key] = DumpedShard(files, notes[key], dtypes[key])
+                missing.remove(key)
+        return reused
+
+    def _new_shards(self) -> list[Shard]:
+        return [shard for shard in self.shards if shard.key not in self.reused]
 
     def jobs(self, runtime: RuntimeSettings) -> dict[str, EmbedJob]:
-        """By key, for the shards that no earlier dump has."""
-        asked = (self.tokenized.frame, self.poolings, self.sites, self.settings)
-        job = partial(EmbedJob, self.model.resolve(), self.model_digest, *asked, runtime)
-        return {
-            shard.key: job(shard.tokens, self.kept.key)
-            for shard in self.shards
-            if shard.key not in self.earlier
-        }
+        """Returns a job for each shard that no earlier dump has, by the shard's key."""
+        model = self.model.resolve()
+        jobs = {}
+        for shard in self._new_shards():
+            jobs[shard.key] = EmbedJob(
+                model=model,
+                model_digest=self.model_digest,
+                frame=self.tokens_manifest.frame,
+                poolings=self.pooling_names,
+                sites=self.sites,
+                settings=self.settings,
+                runtime=runtime,
+                tokens=shard.tokens,
+                reuse_key=self.cache.key,
+            )
+        return jobs
 
     @property
     def model_bytes(self) -> int:
+        """The memory that the model's weights take."""
         return self.card.parameters * (4 if self.settings.precision == "float32" else 2)
 
-    def require_space(self, scratch: Path) -> None:
-        """The shards stay until the dump is whole, so for a while the disk holds both."""
-        floats, dtype = self.rows * self.row_floats, self.settings.dtype
-        finished = sum(file.stat().st_size for file in scratch.glob("*/*"))
-        new = sum(len(shard.rows) for shard in self.shards if shard.key not in self.earlier)
-        shards = max(0, dump_bytes(new * self.row_floats, dtype, parquet=False) - finished)
-        needed = shards + dump_bytes(floats, dtype, self.settings.parquet)
-        if needed > (free := shutil.disk_usage(scratch).free):
-            raise InputError(
-                f"The dump and its shards need {byte_size(needed)}, and the disk has "
-                f"{byte_size(free)} free. Free some space (`dvc gc`), or lower "
-                "`tasks.max_examples` or `words.max_words`."
-            )
+    def require_space(self, hold: Cache) -> None:
+        """Refuses to start without room for both the dump and the shards that `hold` lacks."""
+        dtype = self.settings.dtype
+        shard_folder = hold.path.parent
+        new_rows = sum(len(shard.rows) for shard in self._new_shards())
+        for_all_shards = dump_bytes(new_rows * self.row_floats, dtype, parquet=False)
+        for_shards = max(0, for_all_shards - size_on_disk(shard_folder))
+        for_dump = dump_bytes(self.rows * self.row_floats, dtype, self.settings.parquet)
+        # The cache may be a link to another disk.
+        if shard_folder.stat().st_dev == DERIVED.stat().st_dev:
+            _require_free_bytes(shard_folder, for_shards + for_dump)
+        else:
+            _require_free_bytes(shard_folder, for_shards)
+            _require_free_bytes(DERIVED, for_dump)
 
-    def write(
-        self, folder: Path, finished: Mapping[str, Path], auto: AutoPooling | None = None
-    ) -> None:
-        """`finished` has the folders that the jobs left. `auto` is what that pooling became."""
-        computed = {key: ComputedShard(path) for key, path in finished.items()}
-        own_types: dict[str, dict[str, str]] = defaultdict(dict)
-        types = write_arrays(folder, self._blocks(self.earlier | computed, own_types), self.rows)
-        kept = np.zeros(self.rows, bool)
+    def write(self, folder: Path, finished: Mapping[str, Cache]) -> None:
+        """Joins the shards into a dump, and offers it for reuse.
+
+        Args:
+            folder: Where the dump goes.
+            finished: The entries that the jobs wrote, by the shard's key.
+        """
+        computed = {key: ComputedShard(entry.read_shard()) for key, entry in finished.items()}
+        shard_dtypes: dict[str, dict[str, str]] = defaultdict(dict)
+        dtypes = write_arrays(folder, self._blocks(self.reused | computed, shard_dtypes), self.rows)
+        has_tokens = np.zeros(self.rows, bool)
         for shard in self.shards:
-            kept[shard.rows] = shard.kept
-        write_index(folder, text_batches(self.texts), kept)
-        if widened := [name for name, dtype in types.items() if dtype != self.settings.dtype]:
+            has_tokens[shard.rows] = shard.has_tokens
+        write_index(folder, text_batches(self.texts), has_tokens)
+        widened = [name for name, dtype in dtypes.items() if dtype != self.settings.dtype]
+        if widened:
             warn(f"{', '.join(widened)} overflow float16, and are stored as float32.")
-        manifest = DumpManifest(
+        finish_dump(folder, self._manifest(dtypes), self.settings)
+
+        notes = self._reusable_rows(computed)
+        notes[_DTYPES_NOTE] = packed(shard_dtypes)
+        self.cache.point_to({name: folder / f"{name}.npy" for name in dtypes}, notes)
+
+    def _blocks(
+        self,
+        sources: Mapping[str, ComputedShard | DumpedShard],
+        shard_dtypes: dict[str, dict[str, str]],
+    ) -> Iterator[dict[str, NDArray]]:
+        """Yields each array in turn, a block of rows at a time.
+
+        Args:
+            sources: Where each shard's vectors lie, by its key.
+            shard_dtypes: Gains each shard's own type for each array, as it is read.
+        """
+        block_rows = max(1, _BLOCK_FLOATS // self.card.width)
+        for name, start in product(self.arrays, range(0, self.rows, block_rows)):
+            stop = min(start + block_rows, self.rows)
+            block = np.zeros((stop - start, self.card.width), self.settings.dtype)
+            for shard in self.shards:
+                first, last = shard.rows.searchsorted([start, stop]).tolist()
+                if first == last:
+                    continue
+                vectors = sources[shard.key].read(name, slice(first, last))
+                shard_dtypes[shard.key][name] = vectors.dtype.name
+                block = block.astype(np.result_type(block, vectors), copy=False)
+                block[shard.rows[first:last] - start] = vectors
+            yield {name: block}
+
+    def _reusable_rows(self, computed: Mapping[str, ComputedShard]) -> dict[str, NDArray]:
+        """Returns, by key, the rows of each shard that has the bytes of a fresh run like this one.
+
+        That leaves out what was inherited, and what was resumed from a run under another runtime.
+        """
+        rows = {}
+        for shard in self.shards:
+            if shard.key == INHERITED_KEY:
+                continue
+            if shard.key in computed and computed[shard.key].reuse_key() != self.cache.key:
+                continue
+            rows[shard.key] = shard.rows
+        return rows
+
+    def _manifest(self, dtypes: dict[str, str]) -> DumpManifest:
+        """Describes the dump, whose arrays have these types."""
+        tokens = self.tokens_manifest
+        texts = self.texts_manifest
+        return DumpManifest(
             unit=self.unit,
             rows=self.rows,
             model=self.card,
             layers=self.card.layer_names(),
-            probe_poolings=self.probed,
-            similarity_pooling=self.compared,
-            arrays=types,
+            probe_poolings=list(dict.fromkeys(self.poolings.probed)),
+            similarity_pooling=self.poolings.compared,
+            arrays=dtypes,
             precision=self.settings.precision,
-            added_bos=len(self.tokenized.frame.prefix) > len(self.card.prefix),
-            losses=self.tokenized.counts.losses(),
+            added_bos=len(tokens.frame.prefix) > len(self.card.prefix),
+            losses=tokens.counts.losses(),
             libraries=library_versions(),
-            paired=self.of_texts.paired,
-            targeted=self.of_texts.targeted,
+            paired=texts.paired,
+            targeted=texts.targeted,
             sites=self.sites,
-            word_splitting=self.of_texts.word_splitting,
-            auto=auto,
-            last_speaker=_last_speaker(self.texts) if self.of_texts.conversations else None,
-            **self.tokenized.model_dump(include=set(PROMPT_KEYS)),
+            word_splitting=texts.word_splitting,
+            auto=self.poolings.auto,
+            last_speaker=_last_speaker(self.texts) if texts.conversations else None,
+            **tokens.model_dump(include=set(PROMPT_KEYS)),
         )
-        finish_dump(folder, manifest, self.settings)
-        foreign = {key for key, shard in computed.items() if shard.maker != self.kept.key}
-        foreign.add(INHERITED_KEY)
-        rows = {shard.key: shard.rows for shard in self.shards if shard.key not in foreign}
-        remember_dump(self.kept, folder, types, rows, own_types)
 
-    def _blocks(
-        self, sources: Mapping[str, ComputedShard | EarlierShard], types: dict[str, dict[str, str]]
-    ) -> Iterator[dict[str, NDArray]]:
-        """Each array in turn, a block of rows at a time. Notes each shard's `types` on the way."""
-        size = max(1, _BLOCK_FLOATS // self.card.width)
-        for name, start in product(self.arrays, range(0, self.rows, size)):
-            block = np.zeros((min(size, self.rows - start), self.card.width), self.settings.dtype)
-            for shard in self.shards:
-                part = slice(*shard.rows.searchsorted([start, start + size]).tolist())
-                if part.start < part.stop:
-                    vectors = sources[shard.key].array(name, part)
-                    types[shard.key][name] = vectors.dtype.name
-                    block = block.astype(np.result_type(block, vectors), copy=False)
-                    block[shard.rows[part] - start] = vectors
-            yield {name: block}
+
+def _array_names(sites: Mapping[str, list[int]], poolings: Sequence[str]) -> list[str]:
+    names = []
+    for site, layers in sites.items():
+        for pooling, layer in product(poolings, layers):
+            names.append(array_name(View(site, pooling), layer))
+    return sorted(names)
+
+
+def _require_free_bytes(folder: Path, needed: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if needed > free:
+        raise InputError(
+            f"The dump and its shards need {byte_size(needed)}, and the disk has "
+            f"{byte_size(free)} free. Free some space (`dvc gc`), or lower "
+            "`tasks.max_examples` or `words.max_words`."
+        )
 
 
 def _last_speaker(texts: Path) -> str:
-    """Whose message ends every conversation: user, assistant, or else various."""
+    """Returns whose message ends every conversation: user, assistant, or else various."""
     roles = set()
     for batch in text_batches(texts):
         for text in batch.texts:

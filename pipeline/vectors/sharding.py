@@ -1,8 +1,8 @@
 """Cutting a corpus into shards by its content.
 
-A vector's last bit may depend on its batch. So a shard is the unit of reuse, and its bounds follow
-from the corpus alone. They lie where the sentences' own digests put them, and an edit moves only
-those around it.
+A vector's last bit may depend on its batch. So a shard is the unit of reuse, and its bounds must
+follow from the corpus alone. Each shard ends at the sentence with the smallest hash among those at
+which it could end. An edit then moves only the bounds around it.
 """
 
 from collections.abc import Iterator
@@ -18,44 +18,75 @@ from pipeline.models.token_table import tokens_in
 from pipeline.runtime.batches import MAX_CHARACTERS
 from pipeline.store.cache import content_key
 
-_MOST_SENTENCES = 288
+_MAX_SENTENCES = 288
 # Further into a corpus, a shard may hold this share of all that came before it.
 _GROWTH = 1 / 24
-_MOST_BYTES, _LEAST_ROWS = 256_000_000, 64
+# A shard's vectors take at most this much in float32, unless that would allow too few rows.
+_MAX_BYTES = 256_000_000
+_MIN_ROWS = 64
 
 
 class Shard(NamedTuple):
+    """Sentences that are embedded together.
+
+    Attributes:
+        key: A hash of their tokens.
+        tokens: Their part of the table of tokens.
+        rows: Their rows of the dump, rising. A sentence has a row for each unit that is pooled.
+        has_tokens: For each of those rows, whether it has a token to pool.
+    """
+
     key: str
     tokens: pa.Table
     rows: NDArray
-    """Its rows of the dump, rising."""
-    kept: NDArray
-    """For each of those, whether it has a token."""
+    has_tokens: NDArray
 
 
 def shards_of(table: pa.Table, arrivals: NDArray, row_floats: int) -> Iterator[Shard]:
-    """From the table of tokens, and its sentences' numbers in the order of the corpus."""
+    """Cuts a table of tokens into shards.
+
+    Args:
+        table: A row for each sentence.
+        arrivals: The numbers of the sentences to embed, in the order of the corpus's file.
+        row_floats: How many numbers the dump stores for each of its rows.
+    """
     if not len(table):
         return
-    ids, counts = table["ids"].combine_chunks(), table["rows"].to_numpy()
-    values, ends = ids.values.to_numpy(), ids.offsets.to_numpy()
-    digests = np.fromiter((xxh3_64_intdigest(values[a:b]) for a, b in pairwise(ends)), np.uint64)
-    first_rows = np.cumsum(counts) - counts
-    sizes = (digests[arrivals], counts[arrivals], np.diff(ends)[arrivals])
-    for part in cut_shards(*sizes, row_floats):
+    ids = table["ids"].combine_chunks()
+    flat_ids = ids.values.to_numpy()
+    offsets = ids.offsets.to_numpy()
+    hashes = (xxh3_64_intdigest(flat_ids[start:end]) for start, end in pairwise(offsets))
+    digests = np.fromiter(hashes, np.uint64)
+    token_counts = np.diff(offsets)
+    row_counts = table["rows"].to_numpy()
+    first_rows = np.cumsum(row_counts) - row_counts
+
+    parts = cut_shards(digests[arrivals], row_counts[arrivals], token_counts[arrivals], row_floats)
+    for part in parts:
         sentences = np.sort(arrivals[part])
-        rows = rows_of(sentences, counts, first_rows)
-        tokens = tokens_in(taken := table.take(sentences))
-        kept = np.array([start < end for one in tokens for start, end in one.units], bool)
-        yield Shard(content_key(tokens), taken, rows, kept)
+        shard_table = table.take(sentences)
+        tokens = tokens_in(shard_table)
+        has_tokens = []
+        for sentence in tokens:
+            for start, end in sentence.units:
+                has_tokens.append(start < end)
+        rows = rows_of(sentences, row_counts, first_rows)
+        yield Shard(content_key(tokens), shard_table, rows, np.array(has_tokens, bool))
 
 
-def rows_of(sentences: NDArray, counts: NDArray, first_rows: NDArray | None = None) -> NDArray:
-    """These sentences' rows of the dump, from every sentence's number of rows and its first."""
+def rows_of(sentences: NDArray, row_counts: NDArray, first_rows: NDArray | None = None) -> NDArray:
+    """Returns these sentences' rows of a dump, one sentence after the other.
+
+    Args:
+        sentences: Their numbers.
+        row_counts: How many rows each sentence of the dump has.
+        first_rows: The first row of each, if the caller has that already.
+    """
     if first_rows is None:
-        first_rows = np.cumsum(counts) - counts
-    sizes = counts[sentences]
-    shifts = first_rows[sentences] - (sizes.cumsum() - sizes)
+        first_rows = np.cumsum(row_counts) - row_counts
+    sizes = row_counts[sentences]
+    starts_in_result = sizes.cumsum() - sizes
+    shifts = first_rows[sentences] - starts_in_result
     rows: NDArray = np.arange(sizes.sum()) + np.repeat(shifts, sizes)
     return rows
 
@@ -63,21 +94,33 @@ def rows_of(sentences: NDArray, counts: NDArray, first_rows: NDArray | None = No
 def cut_shards(
     digests: NDArray, rows: NDArray, tokens: NDArray, row_floats: int
 ) -> Iterator[slice]:
-    """From each sentence's digest, rows and tokens, in the order of their arrival."""
-    most_rows = max(_LEAST_ROWS, _MOST_BYTES // (4 * row_floats))
-    bounds = [
-        (np.cumulative_sum(sizes, include_initial=True), most)
-        for sizes, most in ((rows, most_rows), (tokens, MAX_CHARACTERS))
-    ]
+    """Yields consecutive slices of the sentences, each of which is a shard.
+
+    Args:
+        digests: A hash of each sentence, in the order of the corpus's file.
+        rows: How many rows of the dump each has.
+        tokens: How many tokens each has.
+        row_floats: How many numbers the dump stores for each of its rows.
+    """
+    max_rows = max(_MIN_ROWS, _MAX_BYTES // (4 * row_floats))
+    rows_before = np.cumulative_sum(rows, include_initial=True)
+    tokens_before = np.cumulative_sum(tokens, include_initial=True)
     start = 0
     while start < len(digests):
-        fitting = (
-            before.searchsorted(before[start] + most, "right") - 1 for before, most in bounds
+        latest_stop = min(
+            start + max(_MAX_SENTENCES, int(_GROWTH * start)),
+            _last_stop_within(rows_before, start, max_rows),
+            _last_stop_within(tokens_before, start, MAX_CHARACTERS),
         )
-        longest = start + max(_MOST_SENTENCES, int(_GROWTH * start))
-        stop = max(start + 1, int(min(longest, *fitting)))
+        stop = max(start + 1, latest_stop)
         if stop < len(digests):
-            first = start + (stop - start) // 3
-            stop = first + int(digests[first:stop].argmin()) + 1
+            # It may not end within its first third, so that no shard is tiny.
+            earliest_end = start + (stop - start) // 3
+            stop = earliest_end + int(digests[earliest_end:stop].argmin()) + 1
         yield slice(start, stop)
         start = stop
+
+
+def _last_stop_within(totals_before: NDArray, start: int, limit: int) -> int:
+    """Returns how far a slice from `start` can reach while its sizes sum to at most `limit`."""
+    return int(totals_before.searchsorted(totals_before[start] + limit, "right")) - 1

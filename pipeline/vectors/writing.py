@@ -1,4 +1,7 @@
-"""Writing a dump's files, with one shard or block of rows in memory at a time."""
+"""Writing a dump's files, with one block of rows in memory at a time.
+
+An array's `.npy` header is written first, with its final shape, and blocks are appended to it.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -12,108 +15,137 @@ from pipeline.store.folder import fresh
 from pipeline.tasks.stored import TextBatch
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.settings import EmbedSettings
+from pipeline.vectors.source import Vectors
 from pipeline.vectors.stored import DUMP, INDEX, DumpManifest, View
 
-_BLOCK_ROWS = 8192
+_PARQUET_BLOCK_ROWS = 8192
+_WIDENING_BLOCK_BYTES = 1 << 24
 _INDEX_SCHEMA = pa.schema({"sentence": pa.int64(), "text": pa.string(), "kept": pa.bool_()})
 
 
 def dump_bytes(floats: int, dtype: str, parquet: bool) -> int:
-    return floats * (np.dtype(dtype).itemsize + 4 * parquet)
+    """Returns the disk that a dump of this many numbers takes. Parquet adds a float32 copy."""
+    bytes_per_float = np.dtype(dtype).itemsize
+    if parquet:
+        bytes_per_float += 4
+    return floats * bytes_per_float
 
 
 def narrowed(vectors: NDArray, dtype: str) -> NDArray:
-    """In `dtype`, unless a value would overflow it."""
+    """Converts vectors to `dtype`, unless a value would overflow it."""
     fits = np.abs(vectors).max(initial=0) <= np.finfo(dtype).max
     return vectors.astype(dtype) if fits else vectors
 
 
 def write_arrays(
-    folder: Path, shards: Iterable[Mapping[str, NDArray]], rows: int
+    folder: Path, blocks: Iterable[Mapping[str, NDArray]], rows: int
 ) -> dict[str, str]:
-    """Joins shards, one in memory at a time. Returns each array's type."""
+    """Writes a `.npy` file for each array.
+
+    Args:
+        folder: The dump's.
+        blocks: Each has the next rows of one or more arrays by name, of shape (rows, width).
+        rows: How many rows each array has in the end.
+
+    Returns:
+        Each array's type, which is the widest among its blocks.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    types: dict[str, np.dtype] = {}
-    for shard in shards:
-        for name, part in shard.items():
+    dtypes: dict[str, np.dtype] = {}
+    for block in blocks:
+        for name, vectors in block.items():
             path = folder / f"{name}.npy"
-            if name not in types:
-                types[name] = part.dtype
-                _start_array(path, part.dtype, (rows, part.shape[1]))
-            elif part.dtype.itemsize > types[name].itemsize:
-                _widen(path, part.dtype)
-                types[name] = part.dtype
+            if name not in dtypes:
+                _write_header(path, vectors.dtype, (rows, vectors.shape[1]))
+                dtypes[name] = vectors.dtype
+            elif vectors.dtype.itemsize > dtypes[name].itemsize:
+                _widen(path, vectors.dtype)
+                dtypes[name] = vectors.dtype
             with path.open("ab") as stream:
-                stream.write(part.astype(types[name], copy=False).tobytes())
-    return {name: dtype.name for name, dtype in types.items()}
+                stream.write(vectors.astype(dtypes[name], copy=False).tobytes())
+    return {name: dtype.name for name, dtype in dtypes.items()}
 
 
-def _start_array(path: Path, dtype: np.dtype, shape: tuple[int, ...]) -> None:
+def _write_header(path: Path, dtype: np.dtype, shape: tuple[int, ...]) -> None:
     with fresh(path).open("wb") as stream:
         header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(stream, header)
 
 
 def _widen(path: Path, dtype: np.dtype) -> None:
+    """Rewrites the rows that an unfinished array has so far in a wider type."""
     narrow_path = path.replace(path.with_suffix(".narrow"))
     with narrow_path.open("rb") as narrow:
         np.lib.format.read_magic(narrow)
-        shape, _, old = np.lib.format.read_array_header_1_0(narrow)
-        _start_array(path, dtype, shape)
+        shape, _, narrow_dtype = np.lib.format.read_array_header_1_0(narrow)
+        _write_header(path, dtype, shape)
         with path.open("ab") as wide:
-            while block := narrow.read(1 << 24):
-                wide.write(np.frombuffer(block, old).astype(dtype).tobytes())
+            while block := narrow.read(_WIDENING_BLOCK_BYTES):
+                wide.write(np.frombuffer(block, narrow_dtype).astype(dtype).tobytes())
     narrow_path.unlink()
 
 
-def write_index(folder: Path, texts: Iterable[TextBatch], kept: NDArray) -> None:
-    """Row n of the index describes row n of every array."""
-    parts = _index_parts(texts, kept) if len(kept) else iter([_INDEX_SCHEMA.empty_table()])
+def write_index(folder: Path, texts: Iterable[TextBatch], has_vector: NDArray) -> None:
+    """Writes the index, whose row n describes row n of every array.
+
+    Args:
+        folder: The dump's.
+        texts: The corpus.
+        has_vector: For each row, whether it had a token to pool. It becomes the column `kept`.
+    """
+    if len(has_vector):
+        parts = _index_parts(texts, has_vector)
+    else:
+        parts = iter([_INDEX_SCHEMA.empty_table()])
     _write_parts(folder / INDEX, parts, compression="zstd")
 
 
-def _index_parts(texts: Iterable[TextBatch], kept: NDArray) -> Iterator[pa.Table]:
-    sentence = row = 0
+def _index_parts(texts: Iterable[TextBatch], has_vector: NDArray) -> Iterator[pa.Table]:
+    """Yields the index, a batch of texts at a time. A text has a row for each of its spans."""
+    sentence = 0
+    first_row = 0
     for batch in texts:
-        spans = batch.spans or [[(0, len(text))] for text in batch.texts]
-        units = [
-            (number, text[start:end])
-            for number, (text, inside) in enumerate(zip(batch.texts, spans, strict=True), sentence)
-            for start, end in inside
-        ]
-        numbers, contents = zip(*units, strict=True)
-        yield pa.table(
-            {"sentence": numbers, "text": contents, "kept": kept[row : row + len(units)]}
-        )
-        sentence, row = sentence + len(spans), row + len(units)
+        spans_by_text = batch.spans or [[(0, len(text))] for text in batch.texts]
+        sentences = []
+        contents = []
+        for text, spans in zip(batch.texts, spans_by_text, strict=True):
+            for start, end in spans:
+                sentences.append(sentence)
+                contents.append(text[start:end])
+            sentence += 1
+        flags = has_vector[first_row : first_row + len(contents)]
+        yield pa.table({"sentence": sentences, "text": contents, "kept": flags})
+        first_row += len(contents)
 
 
 def finish_dump(folder: Path, manifest: DumpManifest, settings: EmbedSettings) -> None:
+    """Writes the manifest, and any Parquet copies, once the arrays and the index are there."""
     DUMP.write(folder, manifest)
     if settings.parquet and manifest.rows:
         poolings = dict.fromkeys([*manifest.probe_poolings, manifest.similarity_pooling])
-        for view in manifest.views([*poolings]):
-            write_parquet(Dump(folder), view)
+        for view in manifest.views(list(poolings)):
+            _write_parquet(Dump(folder), view)
 
 
-def write_parquet(dump: Dump, view: View) -> None:
-    """The same vectors for tools that prefer tables: a column a layer."""
-    vectors, total = dump.vectors(view), dump.manifest.rows
+def _write_parquet(dump: Dump, view: View) -> None:
+    """Writes one view's vectors again, for tools that prefer tables."""
+    parts = _parquet_parts(dump.vectors(view), dump.manifest.rows)
+    _write_parts(dump.folder / f"{view.name}.parquet", parts, compression="snappy")
 
-    def block(rows: NDArray) -> pa.Table:
-        layers = {
-            f"layer_{layer}": pa.FixedSizeListArray.from_arrays(
-                vectors.read(layer, rows).ravel(), vectors.width
-            )
-            for layer in vectors.layers
-        }
-        return pa.table({"row": rows} | layers)
 
-    blocks = np.split(np.arange(total), range(_BLOCK_ROWS, total, _BLOCK_ROWS))
-    _write_parts(dump.folder / f"{view.name}.parquet", map(block, blocks), compression="snappy")
+def _parquet_parts(vectors: Vectors, row_count: int) -> Iterator[pa.Table]:
+    """Yields blocks of rows, with a column `row` and a column for each layer."""
+    for start in range(0, row_count, _PARQUET_BLOCK_ROWS):
+        rows = np.arange(start, min(start + _PARQUET_BLOCK_ROWS, row_count))
+        columns = {"row": rows}
+        for layer in vectors.layers:
+            values = vectors.read(layer, rows).ravel()
+            columns[f"layer_{layer}"] = pa.FixedSizeListArray.from_arrays(values, vectors.width)
+        yield pa.table(columns)
 
 
 def _write_parts(path: Path, parts: Iterator[pa.Table], compression: str) -> None:
+    """Writes one or more tables to one Parquet file, which takes the first one's schema."""
     table = next(parts)
     with pq.ParquetWriter(fresh(path), table.schema, compression=compression) as writer:
         writer.write_table(table)

@@ -1,4 +1,7 @@
-"""Fine-tunes a model over its seeds and folds. The first run gives the tuned model."""
+"""The stage that fine-tunes a model over its seeds and folds.
+
+Every run gives predictions on its test rows. The first run also gives the tuned model.
+"""
 
 from pathlib import Path
 
@@ -8,6 +11,7 @@ from pipeline.analyses.finetuning.compute.runs import Runs
 from pipeline.analyses.finetuning.settings import FinetuneSettings, seed_warnings
 from pipeline.analyses.finetuning.stored import tuning_folder
 from pipeline.corpora.sources import guesses, read_source
+from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import warn
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.tokenizing import Frame
@@ -18,36 +22,42 @@ from pipeline.store.fingerprint import digest, folder_digest
 
 
 def main(stage: Stage, name: str) -> None:
+    """Trains the entry `name` under `finetune`, and writes its model and its results."""
     settings = stage.settings(FinetuneSettings, f"finetune.{name}")
     base = MODELS / settings.base
-    sentences, info = read_source(stage.watch(Path(settings.source)), settings)
-    # A manifest may add to what the params say of the labels.
-    settings = settings.model_copy(
-        update={
-            "regression": tuple(info.regression),
-            "classification": tuple(info.classification),
-            "covariate_columns": tuple(info.covariates),
-        }
-    )
+    source = stage.watch(Path(settings.source))
+    sentences, corpus = read_source(source, settings)
+    settings = _with_labels_of(corpus, settings)
     frame = Frame.of(MODEL.read(base), bos=True)
     data = training_data(list(sentences), read_tokenizer(base), frame, settings)
     if not all(target.classes for target in data.targets):
-        # The baselines need it, and come only after training.
-        zipf_scale(info.language)
-    data.warnings += guesses(info) + seed_warnings(stage.param(f"finetune.{name}.seeds"))
-    if info.grouping:
-        print(info.grouping)
+        # The baselines need word frequencies. If they are missing, say so before the training.
+        zipf_scale(corpus.language)
+    data.warnings += guesses(corpus) + seed_warnings(stage.param(f"finetune.{name}.seeds"))
+    if corpus.grouping:
+        print(corpus.grouping)
     for message in data.warnings:
         warn(message)
 
     # The device decides the precision of training and the draws of dropout.
-    device = choose_device(stage.runtime).type
-    scratch = stage.scratch(folder_digest(base), settings, digest(data.sentences), device)
-    runs = Runs(base, data, settings, scratch)
-    if inherit_runs(runs, Path(settings.source)):
+    device_type = choose_device(stage.runtime).type
+    hold = stage.hold(folder_digest(base), settings, digest(data.sentences), device_type)
+    runs = Runs(base, data, settings, hold)
+    if inherit_runs(runs, source):
         print(f"{stage.name}: reused the training from before the upgrade.")
     runs.train(stage.runtime, stage.name)
-    runs.write_results(tuning_folder(name), runs.write_model(MODELS / name), info)
+    card = runs.write_model(MODELS / name)
+    runs.write_results(tuning_folder(name), card, corpus)
+
+
+def _with_labels_of(corpus: CorpusInfo, settings: FinetuneSettings) -> FinetuneSettings:
+    """Takes the labels as they were read, since a manifest may add to what the params say."""
+    labels = {
+        "regression": tuple(corpus.regression),
+        "classification": tuple(corpus.classification),
+        "covariate_columns": tuple(corpus.covariates),
+    }
+    return settings.model_copy(update=labels)
 
 
 if __name__ == "__main__":

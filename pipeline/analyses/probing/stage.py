@@ -1,4 +1,4 @@
-"""Probes one model's dump for every task of a corpus."""
+"""The stage that probes one model's dump for every task of a corpus."""
 
 from pipeline.analyses.probing.compute.plan import ProbePlan
 from pipeline.analyses.probing.settings import ProbeSettings
@@ -16,20 +16,35 @@ WORD_PARAMS = (
 
 
 def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
-    inputs = dump_folder(model, corpus, unit), labels_folder(corpus, unit)
+    """Runs a job for each task, site and pooling, and gathers their results."""
     if unit == "word":
-        values = {key: stage.param(f"probe.{key}") for key in WORD_PARAMS}
-        values |= {"mlp": stage.param("words.mlp"), "kinds": stage.param("words.kinds")}
-        settings, rank = ProbeSettings.parse(values, "probe"), stage.param("words.structural_rank")
+        settings = _word_settings(stage)
+        structural_rank = stage.param("words.structural_rank")
     else:
-        settings, rank = stage.settings(ProbeSettings, "probe"), 0
-        if settings.folds == "auto" and TUNING_PIN.read(PINS).has_tuned_models:
-            # Only the test split is held out from tuning, and all models must share their rows.
-            settings = settings.model_copy(update={"folds": 0})
-    plan = ProbePlan(*inputs, settings, rank, stage.cache)
-    scratch = stage.scratch(*plan.inputs())
-    shards = run_jobs(plan.jobs(stage.runtime), scratch, stage.runtime, stage.name)
+        settings = _sentence_settings(stage)
+        structural_rank = 0
+    dump = dump_folder(model, corpus, unit)
+    plan = ProbePlan(dump, labels_folder(corpus, unit), settings, structural_rank, stage.cache)
+    hold = stage.hold(*plan.inputs())
+    shards = run_jobs(plan.jobs(stage.runtime), hold, stage.runtime, stage.name)
     plan.write(probes_folder(model, corpus, unit), shards)
+
+
+def _word_settings(stage: Stage) -> ProbeSettings:
+    """Reads the params that words share with sentences, and the kinds of probe under `words`."""
+    values = {key: stage.param(f"probe.{key}") for key in WORD_PARAMS}
+    values["mlp"] = stage.param("words.mlp")
+    values["kinds"] = stage.param("words.kinds")
+    return ProbeSettings.parse(values, "probe")
+
+
+def _sentence_settings(stage: Stage) -> ProbeSettings:
+    """Reads the params under `probe`. In a study with tuned models, `folds: auto` means none."""
+    settings = stage.settings(ProbeSettings, "probe")
+    if settings.folds == "auto" and TUNING_PIN.read(PINS).has_tuned_models:
+        # Only the test split is held out from tuning, and all models must share their rows.
+        return settings.model_copy(update={"folds": 0})
+    return settings
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Compares every layer of every model on one corpus."""
+"""The stage that compares every layer of every model on one corpus."""
 
 from pipeline.analyses.similarity.compute.table import write_similarity
 from pipeline.analyses.similarity.settings import SimilaritySettings
@@ -10,19 +10,27 @@ from pipeline.vectors.stored import dump_folder
 
 
 def main(stage: Stage, corpus: str) -> None:
-    settings, models = stage.settings(SimilaritySettings, "similarity"), stage.models_by_unit()
+    """Compares the dumps of sentences, and those of words if `similarity.words` asks for it."""
+    settings = stage.settings(SimilaritySettings, "similarity")
     comparisons = []
-    for unit, names in models.items():
-        asked = names and settings.measures and (unit == "sentence" or settings.words)
-        if asked and len(natural := natural_rows(labels_folder(corpus, unit))):
-            from pipeline.analyses.similarity.compute.dumps import DumpComparison
+    for unit, models in stage.models_by_unit().items():
+        if not models or not settings.measures:
+            continue
+        if unit == "word" and not settings.words:
+            continue
+        candidates = natural_rows(labels_folder(corpus, unit))
+        if not len(candidates):
+            continue
+        # Imported here, so that a study that compares nothing needs no torch.
+        from pipeline.analyses.similarity.compute.dumps import DumpComparison
 
-            dumps = {
-                name: Dump(dump_folder(name, corpus, unit).resolve()) for name in sorted(names)
-            }
-            comparisons.append(DumpComparison(dumps, natural, settings, stage.cache))
-    scratch = stage.scratch()
-    write_similarity(similarity_folder(corpus), comparisons, settings, stage.runtime, scratch)
+        dumps = {name: Dump(dump_folder(name, corpus, unit).resolve()) for name in sorted(models)}
+        comparisons.append(DumpComparison(dumps, candidates, settings, stage.cache))
+
+    # Shards go into the cache as single values, so they must be of this runtime.
+    digests = [comparison.digests for comparison in comparisons]
+    hold = stage.hold(digests, stage.runtime.rounding())
+    write_similarity(similarity_folder(corpus), comparisons, settings, stage.runtime, hold)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,15 @@
-"""One training for each fold and seed, each kept as a shard so that a killed stage resumes."""
+"""One training for each fold and seed.
+
+Each finished run is a shard in the cache, so a killed stage resumes. A shard has the run's dev
+checks and its test predictions. The first run's also has the weights.
+"""
 
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -34,87 +39,117 @@ from pipeline.models.loading import Checkpoint
 from pipeline.models.stored import MODEL, read_chat, read_tokenizer, write_card
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stats.splitting.folds import make_rounds
+from pipeline.store.cache import Cache
 from pipeline.store.results import write_results
-from pipeline.store.shards import is_finished, verified, write_shard
 
-_CHECKS, _WEIGHTS = "checks.npy", "weights.safetensors"
+_CHECKS_FILE = "checks.npy"
+_WEIGHTS_FILE = "weights.safetensors"
+
+
+class Run(NamedTuple):
+    """Which training this is."""
+
+    fold: int
+    seed: int
 
 
 class Runs:
+    """All the trainings of one entry under `finetune`.
+
+    Args:
+        base: The folder of the model to start from.
+        data: The examples, with their splits.
+        settings: The entry's params.
+        hold: A cache from which nothing is evicted, under a key of all of the above.
+
+    Attributes:
+        rounds: Each fold's train, dev and test rows.
+    """
+
     def __init__(
-        self, base: Path, data: TrainingData, settings: FinetuneSettings, scratch: Path
+        self, base: Path, data: TrainingData, settings: FinetuneSettings, hold: Cache
     ) -> None:
-        self.base, self.data, self.settings, self.card = base, data, settings, MODEL.read(base)
+        self.base = base
+        self.data = data
+        self.settings = settings
+        self.card = MODEL.read(base)
         self.checkpoint = Checkpoint.of(self.card, base)
         self.pools_sentences = any(target.unit == "sentence" for target in data.targets)
         # Heads for words pool nothing, so a declaration that cannot be followed must not stop them.
-        asked = settings.pooling if self.pools_sentences else "mean"
-        self.pooling = self.card.resolve_pooling(asked)
-        strata = np.zeros(len(data.groups))
+        pooling = settings.pooling if self.pools_sentences else "mean"
+        self.pooling = self.card.resolve_pooling(pooling)
+        one_stratum = np.zeros(len(data.groups))
         self.rounds = make_rounds(
-            data.splits, data.groups, strata, settings.folds, settings.split_seed
+            data.splits, data.groups, one_stratum, settings.folds, settings.split_seed
         )
-        self.shards = {
-            (fold, seed): scratch / f"fold_{fold}_seed_{seed}"
-            for fold, seed in product(range(len(self.rounds)), settings.seeds)
-        }
-        self.first = next(iter(self.shards))
+        runs = [Run(fold, seed) for fold, seed in product(range(len(self.rounds)), settings.seeds)]
+        self._shards = {run: hold.under(run) for run in runs}
+        self._first_run = runs[0]
 
     def train(self, runtime: RuntimeSettings, title: str) -> None:
-        for number, ((fold, seed), shard) in enumerate(self.shards.items(), start=1):
-            if not is_finished(shard):
-                self._train(fold, seed, runtime, f"{title} (run {number} of {len(self.shards)})")
+        """Trains the runs that are not finished yet."""
+        for number, (run, shard) in enumerate(self._shards.items(), start=1):
+            if not shard.has_shard(f"fold_{run.fold}_seed_{run.seed}"):
+                self._train(run, runtime, f"{title} (run {number} of {len(self._shards)})")
 
-    def _train(self, fold: int, seed: int, runtime: RuntimeSettings, title: str) -> None:
-        model, rows = self._untrained(fold, seed, runtime), self.rounds[fold]
-        states = self.shards[fold, seed].with_suffix(".states")
-        trainer = Trainer(model, self.data, rows, self.settings, seed, states)
+    def _train(self, run: Run, runtime: RuntimeSettings, title: str) -> None:
+        """Trains one run, and predicts its test rows."""
+        model = self._untrained_model(run, runtime)
+        rows = self.rounds[run.fold]
+        states = self._shards[run].path.with_suffix(".states")
+        trainer = Trainer(model, self.data, rows, self.settings, run.seed, states)
         checks = trainer.run(title)
-        predicted = model.predict([self.data.encoded[row] for row in rows.test])
-        self.finish(fold, seed, checks, [*map(np.concatenate, predicted)], trainer.weights)
+        by_target = model.predict([self.data.encoded[row] for row in rows.test])
+        predicted = [np.concatenate(values) for values in by_target]
+        self.finish(run, checks, predicted, trainer.weights)
         shutil.rmtree(states)
 
     def finish(
         self,
-        fold: int,
-        seed: int,
+        run: Run,
         checks: ArrayLike,
         predicted: Sequence[NDArray],
         weights: Callable[[], dict[str, NDArray]],
     ) -> None:
-        """Keeps one run as a shard.
+        """Stores one run as a shard.
 
         Args:
-            fold: The run's fold.
-            seed: The run's seed.
-            checks: The step and the dev score of each check.
+            run: Its fold and seed.
+            checks: The step and the dev score of each check, of shape (checks, 2).
             predicted: By target, a value for each of the fold's test sentences or words.
-            weights: Gives the trained weights, which only the first run keeps.
+            weights: Gives the trained weights, which only the first run stores.
         """
 
         def write(folder: Path) -> None:
-            np.save(folder / _CHECKS, checks)
-            for index, values in enumerate(predicted):
-                np.save(folder / f"{target_prefix(index)}.npy", values)
-            if (fold, seed) == self.first:
-                save_file(weights(), folder / _WEIGHTS)
+            np.save(folder / _CHECKS_FILE, checks)
+            for target, values in enumerate(predicted):
+                np.save(folder / _predictions_file(target), values)
+            if run == self._first_run:
+                save_file(weights(), folder / _WEIGHTS_FILE)
 
-        write_shard(self.shards[fold, seed], write)
+        self._shards[run].write_shard(write)
 
-    def _untrained(self, fold: int, seed: int, runtime: RuntimeSettings) -> TunedModel:
+    def _untrained_model(self, run: Run, runtime: RuntimeSettings) -> TunedModel:
+        """Loads the base model, and gives it new heads drawn from the run's seed."""
         body = LanguageModel.load(self.checkpoint, runtime, self.card, whole=True)
-        targets = scaled_targets(self.data, self.rounds[fold].train)
-        torch.manual_seed(seed)
+        targets = scaled_targets(self.data, self.rounds[run.fold].train)
+        torch.manual_seed(run.seed)
         heads = Heads(self.card.width, targets, self.settings.mlp, self.settings.dropout)
         return TunedModel(body, heads, targets, self.pooling)
 
     def write_model(self, folder: Path) -> ModelCard:
-        """The first run's."""
-        model = self._untrained(*self.first, RuntimeSettings(device="cpu"))
-        load_weights(model, load_file(verified(self.shards[self.first]) / _WEIGHTS))
-        card = replace(self.card, hub_id=None, revision=None, random_twin_of=None, adapter=None)
+        """Writes the first run's model, and returns its card."""
+        model = self._untrained_model(self._first_run, RuntimeSettings(device="cpu"))
+        shard = self._shards[self._first_run].read_shard()
+        load_weights(model, load_file(shard / _WEIGHTS_FILE))
         card = replace(
-            card, weights_sha256=weights_digest(model.body), tuned_from=self.settings.base
+            self.card,
+            hub_id=None,
+            revision=None,
+            random_twin_of=None,
+            adapter=None,
+            weights_sha256=weights_digest(model.body),
+            tuned_from=self.settings.base,
         )
         if self.pools_sentences:
             card = replace(card, declaration=Declaration(self.pooling, by_head=True))
@@ -123,16 +158,28 @@ class Runs:
         return card
 
     def write_results(self, folder: Path, card: ModelCard, corpus: CorpusInfo) -> None:
-        checks = [
-            DevChecks(fold=fold, seed=seed, dev=np.load(verified(shard) / _CHECKS).tolist())
-            for (fold, seed), shard in self.shards.items()
-        ]
+        """Writes every run's dev checks and predictions, with their baselines.
+
+        Args:
+            folder: The stage's output.
+            card: The tuned model's.
+            corpus: What is known of the file that it was trained on.
+        """
+        shards = {run: entry.read_shard() for run, entry in self._shards.items()}
+        checks = []
+        for run, shard in shards.items():
+            dev = np.load(shard / _CHECKS_FILE).tolist()
+            checks.append(DevChecks(fold=run.fold, seed=run.seed, dev=dev))
+
         tables = {SEEN: seen_table(self.data, self.rounds[0])}
-        for at in range(len(self.data.targets)):
-            predictions = {seed: self._predicted(at, seed) for seed in self.settings.seeds}
-            tables |= target_tables(self.data, at, self.rounds, predictions, corpus.language).named(
-                target_prefix(at)
-            )
+        for target in range(len(self.data.targets)):
+            # The runs are in the order of their folds, and so is each seed's list.
+            predictions: dict[int, list[NDArray]] = {seed: [] for seed in self.settings.seeds}
+            for run, shard in shards.items():
+                predictions[run.seed].append(np.load(shard / _predictions_file(target)))
+            scored = target_tables(self.data, target, self.rounds, predictions, corpus.language)
+            tables |= scored.named(target_prefix(target))
+
         manifest = TuningManifest(
             model=card,
             corpus=replace(corpus, notes=corpus.notes + self.data.notes),
@@ -145,7 +192,6 @@ class Runs:
         )
         write_results(folder, TUNING_RESULTS, manifest, tables)
 
-    def _predicted(self, target: int, seed: int) -> list[NDArray]:
-        """By fold."""
-        file = f"{target_prefix(target)}.npy"
-        return [np.load(self.shards[fold, seed] / file) for fold in range(len(self.rounds))]
+
+def _predictions_file(target: int) -> str:
+    return f"{target_prefix(target)}.npy"

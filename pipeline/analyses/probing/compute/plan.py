@@ -3,13 +3,12 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from itertools import product
 from pathlib import Path
 
 from pipeline.analyses.probing.compute.clustering import Views, task_identity_nmi
 from pipeline.analyses.probing.compute.fitted import Provenance
-from pipeline.analyses.probing.compute.job import PROBED_TASK, TALLY, VIEWS, ProbeJob
+from pipeline.analyses.probing.compute.job import PROBED_TASK, TALLY_FILE, VIEWS_FILE, ProbeJob
 from pipeline.analyses.probing.compute.kind import chosen_kinds
 from pipeline.analyses.probing.settings import ProbeSettings, layer_among
 from pipeline.analyses.probing.stored import PROBE_RESULTS, FamilyNmi, ProbedTask, ProbeManifest
@@ -19,105 +18,150 @@ from pipeline.store.cache import NO_CACHE, Cache
 from pipeline.store.fingerprint import folder_digest
 from pipeline.store.folder import fresh
 from pipeline.store.results import write_results
-from pipeline.store.shards import verified
 from pipeline.tasks.stored import LABELS, SPANS, TaskSummary
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.stored import RESIDUAL, View
 
+# The corpus's options that a saved probe needs in order to read new sentences alike.
+_READING_OPTIONS = ("target_columns", "target_as", "second_text_column")
+
 
 class ProbePlan:
+    """The probes of one dump. Making a plan checks the settings against the dump and the tasks.
+
+    Args:
+        dump: The dump's folder.
+        labels: The folder of the corpus's tasks.
+        settings: The params under `probe`.
+        structural_rank: The rank of the probes for trees.
+        cache: Where single probes and baselines are stored for reuse.
+    """
+
     def __init__(
         self,
         dump: Path,
         labels: Path,
         settings: ProbeSettings,
         structural_rank: int = 0,
-        kept: Cache = NO_CACHE,
+        cache: Cache = NO_CACHE,
     ) -> None:
-        self.kept = kept
-        self.dump, self.labels, self.manifest = Dump(dump), labels, LABELS.read(labels)
-        self.settings, self.structural_rank = settings, structural_rank
+        self.dump = Dump(dump)
+        self.labels = labels
+        self.labels_manifest = LABELS.read(labels)
+        self.settings = settings
+        self.structural_rank = structural_rank
+        self.cache = cache
         self.probes = [kind.info() for kind in chosen_kinds(settings)]
-        self._check()
-
-    def _check(self) -> None:
-        settings, dump = self.settings, self.dump.manifest
-        sites = {site: dump.layers_at(site) for site in dump.sites or [RESIDUAL]}
-        known = [*(task.name for task in self.manifest.tasks), *self.manifest.skipped]
-        for name in settings.tasks:
-            if name not in (*known, "all"):
-                warn(f"probe.tasks: this corpus has no task '{name}'. {suggest(name, known)}")
-        for key, layer in (
-            ("cluster_layer", settings.cluster_layer if settings.clustering else None),
-            ("beyond_layer", settings.beyond_layer),
-            *(("keep", layer) for layer in settings.keep if isinstance(layer, int)),
-        ):
-            lacking = [site for site, own in sites.items() if layer_among(own, layer) is None]
-            if layer is not None and len(lacking) == len(sites):
-                held = layer_ranges(sorted({n for own in sites.values() for n in own}))
-                raise InputError(f"probe.{key}: this model's dump has layers {held}.")
-            if layer is not None and lacking:
-                warn(f"probe.{key}: there is no layer {layer} at {' or '.join(lacking)}.")
+        self._warn_of_unknown_tasks()
+        self._check_layers()
         if settings.clustering and all(probe.kind != "mlp" for probe in self.probes):
             warn("`probe.clustering` compares vectors with and without the MLP: set `probe.mlp`.")
 
-    def _wanted(self, task: str) -> bool:
-        return self.settings.wants(task, in_profile=task in self.manifest.profile)
+    def _warn_of_unknown_tasks(self) -> None:
+        known = [task.name for task in self.labels_manifest.tasks]
+        known.extend(self.labels_manifest.skipped)
+        for name in self.settings.tasks:
+            if name != "all" and name not in known:
+                warn(f"probe.tasks: this corpus has no task '{name}'. {suggest(name, known)}")
+
+    def _check_layers(self) -> None:
+        """Checks each layer that the settings name."""
+        settings = self.settings
+        if settings.clustering:
+            self._check_layer("cluster_layer", settings.cluster_layer)
+        if settings.beyond_layer is not None:
+            self._check_layer("beyond_layer", settings.beyond_layer)
+        for layer in settings.keep:
+            if isinstance(layer, int):
+                self._check_layer("keep", layer)
+
+    def _check_layer(self, key: str, layer: int) -> None:
+        """Refuses a layer that no site of the dump has, and warns if only some have it."""
+        manifest = self.dump.manifest
+        sites = list(manifest.sites or [RESIDUAL])
+        dumped_layers: set[int] = set()
+        lacking = []
+        for site in sites:
+            layers = manifest.layers_at(site)
+            dumped_layers.update(layers)
+            if layer_among(layers, layer) is None:
+                lacking.append(site)
+        if lacking == sites:
+            ranges = layer_ranges(sorted(dumped_layers))
+            raise InputError(f"probe.{key}: this model's dump has layers {ranges}.")
+        if lacking:
+            warn(f"probe.{key}: there is no layer {layer} at {' or '.join(lacking)}.")
+
+    def _is_wanted(self, task: str) -> bool:
+        return self.settings.wants(task, in_profile=task in self.labels_manifest.profile)
 
     def inputs(self) -> tuple[object, ...]:
-        """With the code, all that decides a shard."""
+        """Returns all that decides the jobs' results, beside the code and the params."""
         return folder_digest(self.labels), folder_digest(self.dump.folder), self.settings
 
     def jobs(self, runtime: RuntimeSettings) -> dict[str, ProbeJob]:
-        job = partial(
-            ProbeJob,
-            self.dump.folder.resolve(),
-            self.labels.resolve(),
-            settings=self.settings,
-            structural_rank=self.structural_rank,
-            language=self.manifest.corpus.language if self.manifest.corpus else None,
-            runtime=runtime,
-            kept=self.kept,
-        )
-        if self.manifest.corpus and self.manifest.corpus.test_only:
+        """Returns the jobs, each under the name that its files start with."""
+        corpus = self.labels_manifest.corpus
+        if corpus and corpus.test_only:
             return {}
-        tasks = [task for task in self.manifest.tasks if self._wanted(task.name)]
+        tasks = [task for task in self.labels_manifest.tasks if self._is_wanted(task.name)]
         views = self.dump.manifest.views(self.dump.manifest.probe_poolings)
-        jobs = (
-            job(task, view, f"task_{at:02}", self._provenance(task))
-            for at, (view, task) in enumerate(product(views, tasks))
-        )
-        return {own.file: own for own in jobs}
+        jobs = {}
+        for number, (view, task) in enumerate(product(views, tasks)):
+            name = f"task_{number:02}"
+            jobs[name] = ProbeJob(
+                dump=self.dump.folder.resolve(),
+                labels=self.labels.resolve(),
+                task=task,
+                view=view,
+                file=name,
+                provenance=self._provenance(task),
+                settings=self.settings,
+                structural_rank=self.structural_rank,
+                language=corpus.language if corpus else None,
+                runtime=runtime,
+                cache=self.cache,
+            )
+        return jobs
 
     def _provenance(self, task: TaskSummary) -> Provenance:
-        corpus, of_words = self.manifest.corpus, self.manifest.unit == "word"
-        reading = {}
-        if corpus and not of_words:
-            names = ("target_columns", "target_as", "second_text_column")
-            reading = {name: getattr(corpus, name) for name in names}
+        """Says where in the study a saved probe of this task comes from."""
+        corpus = self.labels_manifest.corpus
+        is_of_words = self.labels_manifest.unit == "word"
+        reading_options = {}
+        if corpus and not is_of_words:
+            reading_options = {name: getattr(corpus, name) for name in _READING_OPTIONS}
         return Provenance(
             model=self.dump.folder.name.partition(".")[0],
             corpus=self.dump.folder.parent.name,
             task=task.name,
-            of_spans=of_words and (task.ranges > 1 or task.name.endswith(SPANS)),
-            **reading,
+            of_spans=is_of_words and (task.ranges > 1 or task.name.endswith(SPANS)),
+            **reading_options,
         )
 
-    def write(self, folder: Path, finished: Mapping[str, Path]) -> None:
-        shards = list(finished.values())
-        for shard in shards:
-            for file in verified(shard).glob("task_*"):
+    def write(self, folder: Path, finished: Mapping[str, Cache]) -> None:
+        """Gathers the jobs' tables and probes in the output folder, under one manifest.
+
+        Args:
+            folder: The stage's output.
+            finished: The entries that the jobs wrote, in the order of `jobs`.
+        """
+        shards = []
+        for entry in finished.values():
+            shard = entry.read_shard()
+            for file in shard.glob("task_*"):
                 shutil.copyfile(file, fresh(folder / file.name))
-            self.kept.add_tally(shard / TALLY)
+            self.cache.add_tally(shard / TALLY_FILE)
+            shards.append(shard)
         tasks = [PROBED_TASK.read(shard) for shard in shards]
-        skipped = self.manifest.skipped
+        skipped = self.labels_manifest.skipped
         manifest = ProbeManifest(
             dump=self.dump.manifest,
-            corpus=self.manifest.corpus,
+            corpus=self.labels_manifest.corpus,
             settings=self.settings.resolved(),
             probes=self.probes,
             tasks=tasks,
-            skipped={name: reason for name, reason in skipped.items() if self._wanted(name)},
+            skipped={name: reason for name, reason in skipped.items() if self._is_wanted(name)},
             group_nmi=list(self._cluster_families(tasks, shards)),
         )
         write_results(folder, PROBE_RESULTS, manifest, {})
@@ -125,11 +169,12 @@ class ProbePlan:
     def _cluster_families(
         self, tasks: Sequence[ProbedTask], shards: Sequence[Path]
     ) -> Iterator[FamilyNmi]:
-        members: dict[tuple[str, View], list[Path]] = defaultdict(list)
+        """Measures how well clusters tell apart the tasks of each family that has several."""
+        files_by_family: dict[tuple[str, View], list[Path]] = defaultdict(list)
         for task, shard in zip(tasks, shards, strict=True):
             if task.family and task.nmi:
-                members[task.family, task.view].append(shard / VIEWS)
-        for (family, view), files in members.items():
+                files_by_family[task.family, task.view].append(shard / VIEWS_FILE)
+        for (family, view), files in files_by_family.items():
             if len(files) > 1:
-                nmi = task_identity_nmi(list(map(Views.load, files)), self.settings.seeds)
+                nmi = task_identity_nmi([Views.load(file) for file in files], self.settings.seeds)
                 yield FamilyNmi(group=family, site=view.site, pooling=view.pooling, nmi=nmi)

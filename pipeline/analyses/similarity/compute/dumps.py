@@ -24,7 +24,6 @@ from pipeline.runtime.device import choose_device, float64_device
 from pipeline.runtime.jobs import run_jobs
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.cache import NO_CACHE, Cache, content_key
-from pipeline.store.shards import verified
 from pipeline.vectors.dump import Dump
 
 _RESULT = "result.json"
@@ -77,19 +76,21 @@ class DumpComparison:
                 where = {"unit": self.unit, "model": model, "site": site}
                 yield Dominated(**where, layers=[*shares], share=largest)
 
-    def cells(self, runtime: RuntimeSettings, scratch: Path) -> Iterator[SimilarityRow]:
-        unit, measures = self.unit, [*measures_asked(self.settings)]
-        folder = scratch / content_key(self.digests, runtime.rounding())
-        folder.mkdir(exist_ok=True)
+    def cells(self, runtime: RuntimeSettings, hold: Cache) -> Iterator[SimilarityRow]:
+        """Yields a row for each measure and ordered pair of layers. Jobs leave shards in `hold`."""
+        unit = self.unit
+        measures = list(measures_asked(self.settings))
+        # The comparisons of sentences and of words share the hold, and may name their jobs alike.
+        hold = hold.under(self.digests)
 
         def run(jobs: Mapping[str, Job], title: str) -> list[Any]:
             writing = {name: partial(_write_result, job, runtime) for name, job in jobs.items()}
-            shards = run_jobs(writing, folder, runtime, f"similarity of {unit}s, {title}").values()
-            return [json.loads((verified(shard) / _RESULT).read_bytes()) for shard in shards]
+            shards = run_jobs(writing, hold, runtime, f"similarity of {unit}s, {title}")
+            return [_read_result(shard) for shard in shards.values()]
 
         sizes = [len(own.layers) for own in self.stacks.values()]
         asked = pairs_to_compare(sizes, measures, self.settings)
-        found = [*Grid(self.sample, asked, self.kept, self.digests).found(run, folder)]
+        found = [*Grid(self.sample, asked, self.kept, self.digests).found(run, hold)]
         found += [(r, m, _OUTSIDE) for r, own in asked.items() for m in measures if m not in own]
         poolings = {name: dump.manifest.similarity_pooling for name, dump in self.dumps.items()}
         for cell in (cell for own in found for cell in cells_of(own)):
@@ -105,3 +106,7 @@ class DumpComparison:
 def _write_result(job: Job, runtime: RuntimeSettings, shard: Path) -> None:
     result = job(float64_device(choose_device(runtime)))
     (shard / _RESULT).write_text(json.dumps(result), encoding="utf-8")
+
+
+def _read_result(shard: Cache) -> Any:
+    return json.loads((shard.read_shard() / _RESULT).read_bytes())

@@ -63,8 +63,8 @@ def similarity_grid(
     def run(jobs: Mapping[str, Job], title: str) -> list[Any]:
         return [job(device) for job in jobs.values()]
 
-    with TemporaryDirectory() as scratch:
-        found = Grid(sample, dict.fromkeys(requests, measures)).found(run, Path(scratch))
+    with TemporaryDirectory() as folder:
+        found = Grid(sample, dict.fromkeys(requests, measures)).found(run, Cache(Path(folder)))
         return [cell for own in found for cell in cells_of(own)]
 
 
@@ -102,8 +102,8 @@ class Grid:
         form = self._by_blocks[self._blocks[request]] if self._in_strips(name) else self._by_pairs
         return f"{name} {form}"
 
-    def found(self, run: Run, scratch: Path) -> Iterator[Found]:
-        """The layers' decompositions wait in `scratch`, for every job that needs them."""
+    def found(self, run: Run, hold: Cache) -> Iterator[Found]:
+        """Yields every value. The layers' decompositions wait in `hold`, for all jobs to share."""
         known: dict[Request, dict[str, Any]] = {}
         missing: dict[Request, list[str]] = defaultdict(list)
         for request, names in self.asked.items():
@@ -116,7 +116,7 @@ class Grid:
                     missing[request].append(name)
         for request, name, outcome in (
             *self._by_strips(missing, run),
-            *self._by_tiles(missing, run, Cache(scratch / "decompositions")),
+            *self._by_tiles(missing, run, hold.under("decompositions")),
         ):
             if request in missing:
                 known[request][self._entry(request, name)] = outcome

@@ -16,6 +16,7 @@ from pipeline.analyses.similarity.stored import (
     SimilarityRow,
 )
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.store.cache import Cache
 from pipeline.store.results import write_results
 
 if TYPE_CHECKING:
@@ -44,9 +45,12 @@ def write_similarity(
     comparisons: Sequence["DumpComparison"],
     settings: SimilaritySettings,
     runtime: RuntimeSettings,
-    scratch: Path,
+    hold: Cache,
 ) -> None:
-    rows = [row for comparison in comparisons for row in comparison.cells(runtime, scratch)]
+    """Runs the comparisons, with their shards in `hold`, and writes one table of them all."""
+    rows: list[SimilarityRow] = []
+    for comparison in comparisons:
+        rows.extend(comparison.cells(runtime, hold))
     table = pd.DataFrame(rows, columns=SimilarityRow._fields)
     table = table.astype({"value": float, "reason": "string"}).sort_values(_KEYS)
     dominated = [found for comparison in comparisons for found in comparison.dominated()]
