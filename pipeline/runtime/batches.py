@@ -11,15 +11,22 @@ MAX_CHARACTERS = 250_000
 def batches(
     items: Iterable[T], characters: Callable[[T], int], rows: int = 8192
 ) -> Iterator[list[T]]:
-    """Consecutive items, at most `rows` of them. One that is over the bound comes alone."""
+    """Groups consecutive items into batches of at most `MAX_CHARACTERS`.
+
+    Args:
+        items: One that is over the bound makes a batch of its own.
+        characters: Gives the length of an item's text.
+        rows: The most items in a batch.
+    """
     batch: list[T] = []
-    held = 0
+    batch_characters = 0
     for item in items:
         size = characters(item)
-        if batch and (held + size > MAX_CHARACTERS or len(batch) == rows):
+        if batch and (batch_characters + size > MAX_CHARACTERS or len(batch) == rows):
             yield batch
-            batch, held = [], 0
+            batch = []
+            batch_characters = 0
         batch.append(item)
-        held += size
+        batch_characters += size
     if batch:
         yield batch

@@ -1,4 +1,7 @@
-"""A Dask cluster: a running one, a worker for each local GPU, or jobs under Slurm."""
+"""Connecting to a Dask cluster: a running one, a worker for each local GPU, or jobs under Slurm.
+
+Dask is an optional extra, so it is imported only when a cluster is asked for.
+"""
 
 import os
 import shutil
@@ -11,7 +14,8 @@ from typing import Any
 
 from pipeline.errors import InputError
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.runtime.slurm import NO_DASHBOARD, SlurmWorkers
+from pipeline.runtime.slurm import SlurmWorkers
+from pipeline.runtime.slurm_options import NO_DASHBOARD
 
 _POLL_SECONDS = 0.2
 _FAILED = {"error", "cancelled"}
@@ -25,44 +29,59 @@ _NO_HTTP_PAGES: dict[str, list[str]] = {
 
 @dataclass
 class Cluster:
+    """A connection to a scheduler.
+
+    Attributes:
+        client: Dask's.
+        threads: How many each worker should compute with, where that is known.
+        slurm: The jobs that run the workers, if they are ours to keep going.
+    """
+
     client: Any
     threads: int | None = None
-    """That each worker should compute with, where that is known."""
     slurm: SlurmWorkers | None = None
 
     def run(self, task: Callable[..., None], arguments: Sequence[tuple]) -> Iterator[None]:
-        """Yields as each call ends."""
-        from distributed import KilledWorker
-
-        waiting = {self.client.submit(task, *own, pure=False) for own in arguments}
+        """Calls `task` on the workers with each tuple of arguments. Yields as each call ends."""
+        waiting = {self.client.submit(task, *call, pure=False) for call in arguments}
         while waiting:
             ended = {future for future in waiting if future.status in _ENDED}
             waiting -= ended
             for future in ended:
-                try:
-                    # Only to raise: fetching a result would block if its worker has since ended.
-                    if future.status in _FAILED:
-                        future.result()
-                except KilledWorker:
-                    raise InputError(
-                        "One shard has ended several workers in turn. Have they enough memory? "
-                        "Finished shards are kept."
-                    ) from None
+                _raise_if_failed(future)
                 yield
             if self.slurm:
-                workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-                self.slurm.tend({str(own["name"]) for own in workers}, len(ended), len(waiting))
+                self.slurm.replace_ended_jobs(self._worker_names(), len(ended), len(waiting))
             time.sleep(_POLL_SECONDS)
+
+    def _worker_names(self) -> set[str]:
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        return {str(worker["name"]) for worker in workers}
+
+
+def _raise_if_failed(future: Any) -> None:
+    """Raises a call's error. A result is never fetched: that blocks if its worker has ended."""
+    from distributed import KilledWorker
+
+    if future.status not in _FAILED:
+        return
+    try:
+        future.result()
+    except KilledWorker:
+        raise InputError(
+            "One shard has ended several workers in turn. Have they enough memory? "
+            "Finished shards are kept."
+        ) from None
 
 
 @contextmanager
-def connected(runtime: RuntimeSettings, scratch: Path, held: int) -> Iterator[Cluster]:
+def connected(runtime: RuntimeSettings, folder: Path, model_bytes: int) -> Iterator[Cluster]:
     """Connects to the cluster that `runtime` names. One that starts here admits this run alone.
 
     Args:
         runtime: Its `cluster` is 'gpus', 'slurm' or the address of a running scheduler.
-        scratch: The stage's scratch folder, which all workers see.
-        held: The bytes of the model that a worker will load.
+        folder: One that all workers see, for the certificate and for Slurm's scripts and logs.
+        model_bytes: The size of the model that a worker will load.
     """
     try:
         import cryptography  # noqa: F401
@@ -73,17 +92,19 @@ def connected(runtime: RuntimeSettings, scratch: Path, held: int) -> Iterator[Cl
         raise InputError("runtime.cluster needs Layerscope's `cluster` extra.") from None
     with ExitStack() as stack:
         address: Any = runtime.cluster
-        threads, slurm = None, None
+        threads = None
+        slurm = None
         if runtime.cluster == "gpus":
-            security = stack.enter_context(_private_access(scratch / "tls"))
-            spec = gpu_cluster_spec(security)
+            security = stack.enter_context(_private_access(folder / "tls"))
+            spec = _gpu_cluster_spec(security)
             address = stack.enter_context(distributed.SpecCluster(**spec))
             threads = max(1, CPU_COUNT // len(spec["workers"]))
         elif runtime.cluster == "slurm":
-            security = stack.enter_context(_private_access(scratch / "tls"))
-            workers = SlurmWorkers.open(runtime, scratch / "slurm", held, security)
+            security = stack.enter_context(_private_access(folder / "tls"))
+            workers = SlurmWorkers.open(runtime, folder / "slurm", model_bytes, security)
             slurm = stack.enter_context(workers)
-            address, threads = slurm.cluster, slurm.threads
+            address = slurm.cluster
+            threads = slurm.threads
         try:
             client = stack.enter_context(distributed.Client(address))
         except OSError as error:
@@ -127,8 +148,8 @@ def _private_access(folder: Path) -> Iterator[Any]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def gpu_cluster_spec(security: Any) -> dict[str, Any]:
-    """The arguments of a Dask SpecCluster on loopback, with one worker for each visible GPU.
+def _gpu_cluster_spec(security: Any) -> dict[str, Any]:
+    """Returns the arguments of a Dask SpecCluster on loopback, with a worker for each GPU.
 
     Args:
         security: Dask's TLS settings, for the scheduler, the workers and the client.
@@ -136,20 +157,18 @@ def gpu_cluster_spec(security: Any) -> dict[str, Any]:
     import distributed
     import torch
 
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = visible.split(",") if visible else [str(n) for n in range(torch.cuda.device_count())]
     if not torch.cuda.is_available():
         raise InputError("runtime.cluster is 'gpus', but this machine has no CUDA device.")
-    local = {"host": "127.0.0.1", "protocol": "tls://", "security": security} | NO_DASHBOARD
-    worker = local | {"nthreads": 1, "memory_limit": 0}
-    return {
-        "security": security,
-        "scheduler": {"cls": distributed.Scheduler, "options": local},
-        "workers": {
-            gpu: {
-                "cls": distributed.Nanny,
-                "options": worker | {"env": {"CUDA_VISIBLE_DEVICES": gpu}},
-            }
-            for gpu in gpus
-        },
-    }
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible:
+        gpus = visible.split(",")
+    else:
+        gpus = [str(index) for index in range(torch.cuda.device_count())]
+
+    loopback = {"host": "127.0.0.1", "protocol": "tls://", "security": security} | NO_DASHBOARD
+    workers = {}
+    for gpu in gpus:
+        options = {"nthreads": 1, "memory_limit": 0, "env": {"CUDA_VISIBLE_DEVICES": gpu}}
+        workers[gpu] = {"cls": distributed.Nanny, "options": loopback | options}
+    scheduler = {"cls": distributed.Scheduler, "options": loopback}
+    return {"security": security, "scheduler": scheduler, "workers": workers}

@@ -1,7 +1,7 @@
-"""Small independent pieces of work, one to a core.
+"""Running small independent pieces of work, one to a core.
 
 That is faster than dividing each among the cores. It also gives a piece the same bits whatever
-runs beside it, so that it can be kept and reused.
+runs beside it, so that it can be cached and reused.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import torch
 
-from pipeline.runtime.forking import can_fork, forked, in_order
+from pipeline.runtime.forking import can_fork, forked, map_in_order
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
+    """Lets torch use this many threads within the block."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
@@ -30,29 +31,43 @@ def torch_threads(count: int) -> Iterator[None]:
 def on_cores(
     work: Callable[[A], T], items: Sequence[A], most: int, fork: bool = False
 ) -> Iterator[T]:
-    """As `map`, with up to `most` at a time. Each has the same share of torch's threads.
+    """Yields `work(item)` for each item in order, computing several at a time.
 
-    `fork` is for work made of many short calls, which threads would take turns at.
+    Args:
+        work: Gets the same number of torch's threads, however many items there are.
+        items: What to work on.
+        most: How many may be at work at once, as memory allows.
+        fork: Whether to prefer processes. That suits work made of many short calls, which threads
+            would take turns at.
     """
-    share = max(1, torch.get_num_threads() // most)
-    workers = min(len(items), torch.get_num_threads() // share, most)
-    with torch_threads(share):
+    threads = torch.get_num_threads()
+    threads_each = max(1, threads // most)
+    workers = min(len(items), threads // threads_each, most)
+    with torch_threads(threads_each):
         if workers <= 1:
             yield from map(work, items)
         # After a fork, neither OpenMP's threads nor those of autograd on a GPU can be used.
-        elif fork and share == 1 and can_fork() and not torch.accelerator.is_available():
+        elif fork and threads_each == 1 and can_fork() and not torch.accelerator.is_available():
             yield from forked(work, items, workers)
         else:
-            pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(share,))
-            yield from in_order(pool, work, items, 2 * workers)
+            pool = ThreadPoolExecutor(
+                workers, initializer=torch.set_num_threads, initargs=(threads_each,)
+            )
+            yield from map_in_order(pool, work, items, ahead=2 * workers)
 
 
 class cached(Generic[T]):
-    """As `functools.cached_property`, which in Python 3.11 lets one thread compute at a time."""
+    """A `functools.cached_property` without the lock.
+
+    In Python 3.11 that lock lets only one thread compute at a time, even for different objects.
+    """
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
+        self._compute = compute
+        self.__doc__ = compute.__doc__
 
     def __get__(self, instance: object, owner: type | None = None) -> T:
-        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        """Computes the value, and stores it on the instance, where later lookups find it first."""
+        value = self._compute(instance)
+        vars(instance)[self._compute.__name__] = value
         return value

@@ -1,4 +1,8 @@
-"""Choosing the device, and living within its memory."""
+"""Choosing the device, and living within its memory.
+
+Work that runs out of memory does not fail at once. Forward passes go on with smaller batches
+(`TokenBudget`), and probes and similarity with fewer layers at a time (`within_memory`).
+"""
 
 import os
 import shutil
@@ -9,7 +13,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate
-from typing import Any, TypeVar
+from math import ceil
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
@@ -18,44 +23,63 @@ from pipeline.runtime.settings import RuntimeSettings
 
 T = TypeVar("T")
 
+_CPU_BATCH_TOKENS = 1024
+_GPU_BATCH_TOKENS = 16_384
+_TIMED_PRODUCTS = 8
+
 
 def choose_device(runtime: RuntimeSettings) -> torch.device:
+    """Returns the device that `runtime` asks for, and sets torch's threads if it names a number.
+
+    Raises:
+        InputError: If this machine has no such device.
+    """
     if runtime.threads:
         torch.set_num_threads(runtime.threads)
-    present = {
+    # In the order in which `auto` prefers them.
+    is_available = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
         "cpu": True,
     }
-    best = next(kind for kind, found in present.items() if found)
-    device = torch.device(best if runtime.device == "auto" else runtime.device)
-    if not present[device.type] or (device.index or 0) >= max(1, torch.cuda.device_count()):
-        why = device.type == "cuda" and not present["cuda"] and unusable_gpu()
-        raise InputError(
-            f"runtime.device: {why or f'this machine has no {runtime.device}.'} Try 'auto'."
-        )
-    _announce(device, best)
+    best_type = next(kind for kind in is_available if is_available[kind])
+    device = torch.device(best_type if runtime.device == "auto" else runtime.device)
+    has_index = not device.index or device.index < torch.cuda.device_count()
+    if not is_available[device.type] or not has_index:
+        cause = f"this machine has no {runtime.device}."
+        if device.type == "cuda" and not is_available["cuda"]:
+            cause = _why_gpu_is_unusable() or cause
+        raise InputError(f"runtime.device: {cause} Try 'auto'.")
+    _announce(device, best_type)
     return device
 
 
 def device_name(device: torch.device) -> str:
+    """Describes a device, with a GPU's model or a CPU's threads."""
     if device.type == "cuda":
         return f"{device} ({torch.cuda.get_device_name(device)})"
-    return f"cpu (threads: {torch.get_num_threads()})" if device.type == "cpu" else str(device)
+    if device.type == "cpu":
+        return f"cpu (threads: {torch.get_num_threads()})"
+    return str(device)
 
 
 @cache
-def _announce(device: torch.device, best: str) -> None:
-    """Once a process, as a run on the CPU would otherwise just look slow."""
+def _announce(device: torch.device, best_type: str) -> None:
+    """Prints the device once a process, as a run on the CPU would otherwise just look slow."""
     print(f"Device: {device_name(device)}.", file=sys.stderr)
-    if device.type == "cpu" and best != "cpu":
-        print(f"A {best} device is present, and `device: cpu` leaves it unused.", file=sys.stderr)
-    elif device.type == "cpu" and (why := unusable_gpu()):
-        warn(why)
+    if device.type != "cpu":
+        return
+    if best_type != "cpu":
+        message = f"A {best_type} device is present, and `device: cpu` leaves it unused."
+        print(message, file=sys.stderr)
+        return
+    cause = _why_gpu_is_unusable()
+    if cause:
+        warn(cause)
 
 
-def unusable_gpu() -> str | None:
-    """Why torch finds no CUDA device, on a machine whose driver lists one."""
+def _why_gpu_is_unusable() -> str | None:
+    """Explains why torch finds no CUDA device, if the machine's driver lists one."""
     if not shutil.which("nvidia-smi"):
         return None
     listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, errors="replace")
@@ -71,49 +95,65 @@ def unusable_gpu() -> str | None:
 
 
 def product_rate(device: torch.device, dtype: torch.dtype = torch.float32) -> float:
-    """Operations a second in bare matrix products, at sizes that fill the device."""
+    """Measures operations a second in bare matrix products, at sizes that fill the device."""
     rows, inner, columns = (1024, 768, 3072) if device.type == "cpu" else (8192, 4096, 8192)
-    a, b = (torch.randn(n, inner, device=device).to(dtype) for n in (rows, columns))
+    inputs = torch.randn(rows, inner, device=device).to(dtype)
+    weights = torch.randn(columns, inner, device=device).to(dtype)
     seconds = []
-    for _ in range(8):
+    for _ in range(_TIMED_PRODUCTS):
         start = time.perf_counter()
-        (a @ b.T)[0, 0].item()
+        # Reading a value waits for the GPU to finish.
+        (inputs @ weights.T)[0, 0].item()
         seconds.append(time.perf_counter() - start)
     return 2 * rows * inner * columns / min(seconds)
 
 
 def float64_device(device: torch.device) -> torch.device:
-    """MPS has no float64."""
+    """Returns the device for work in float64, which MPS lacks."""
     return torch.device("cpu") if device.type == "mps" else device
 
 
 def indices_on(device: torch.device, values: Any) -> torch.Tensor:
-    """On CUDA the copy overlaps the work already queued."""
+    """Copies integers to a device. On CUDA the copy overlaps the work that is already queued."""
     tensor = torch.as_tensor(values, dtype=torch.long)
     if device.type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 
+class _Attempt(NamedTuple):
+    """One way for `within_memory` to run its work."""
+
+    device: torch.device
+    memory_share: float
+
+
 def within_memory(
     compute: Callable[[torch.device, float], T], device: torch.device, title: str
 ) -> T:
-    """`compute(device, share)` holds that share of what it would like to at a time.
+    """Runs work again with less at a time whenever it runs out of memory, and at last on the CPU.
 
-    Each time it runs out of memory the share shrinks, and at last it goes to the CPU.
+    Args:
+        compute: Is given a device, and the share of its usual memory that it may use. A share of
+            0 asks for the least that it can do with.
+        device: The first to try.
+        title: What messages call the work, in the plural.
+
+    Raises:
+        InputError: If even the last attempt runs out of memory.
     """
-    tries = [(device, share) for share in (1, 1 / 4, 0)]
+    attempts = [_Attempt(device, 1), _Attempt(device, 1 / 4), _Attempt(device, 0)]
     if device.type != "cpu":
-        tries.append((torch.device("cpu"), 1))
-    for (place, share), following in zip(tries, [*tries[1:], None], strict=True):
+        attempts.append(_Attempt(torch.device("cpu"), 1))
+    for number, attempt in enumerate(attempts):
+        if number > 0:
+            way = "with fewer layers at a time" if attempt.device == device else "on the CPU"
+            print(f"Out of memory: {title} go on {way}.", file=sys.stderr)
         try:
-            return compute(place, share)
+            return compute(attempt.device, attempt.memory_share)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
-        if following:
-            way = "with fewer layers at a time" if following[0] == place else "on the CPU"
-            print(f"Out of memory: {title} go on {way}.", file=sys.stderr)
     raise InputError(
         f"One layer is too much for {title} in this machine's memory. Use fewer examples "
         "(`tasks.max_examples`, `words.max_words`, `similarity.max_rows`)."
@@ -121,25 +161,28 @@ def within_memory(
 
 
 class TokenBudget:
-    """Tokens a batch, halved for good whenever the device runs out of memory."""
+    """How many tokens a batch may have. It is halved for good whenever memory runs out."""
 
     def __init__(self, runtime: RuntimeSettings, device: torch.device) -> None:
-        self.tokens = runtime.batch_tokens or (1024 if device.type == "cpu" else 16_384)
+        default = _CPU_BATCH_TOKENS if device.type == "cpu" else _GPU_BATCH_TOKENS
+        self.tokens = runtime.batch_tokens or default
 
     def map(self, compute: Callable[[slice], T], lengths: Sequence[int]) -> Iterator[T]:
-        """Runs `compute` over nearly even slices of sequences with these lengths."""
-        before, start = [0, *accumulate(lengths)], 0
+        """Yields `compute(batch)` for consecutive batches of sequences with these lengths.
+
+        Raises:
+            InputError: If one sequence alone does not fit in memory.
+        """
+        tokens_before = [0, *accumulate(lengths)]
+        start = 0
         while start < len(lengths):
-            left = before[-1] - before[start]
-            even = bisect_left(before, before[start] + left / -(-left // self.tokens))
-            most = bisect_right(before, before[start] + self.tokens) - 1
-            stop = max(start + 1, min(even, most))
+            stop = self._batch_end(tokens_before, start)
             try:
                 result = compute(slice(start, stop))
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
-                tokens = before[stop] - before[start]
+                tokens = tokens_before[stop] - tokens_before[start]
                 if stop == start + 1:
                     raise InputError(
                         f"One sequence of {tokens} tokens does not fit in the device's memory."
@@ -151,3 +194,11 @@ class TokenBudget:
                 continue
             start = stop
             yield result
+
+    def _batch_end(self, tokens_before: list[int], start: int) -> int:
+        """Returns where the batch from `start` ends, so that all that remain are nearly even."""
+        tokens_left = tokens_before[-1] - tokens_before[start]
+        batches_left = ceil(tokens_left / self.tokens)
+        even_end = bisect_left(tokens_before, tokens_before[start] + tokens_left / batches_left)
+        latest_end = bisect_right(tokens_before, tokens_before[start] + self.tokens) - 1
+        return max(start + 1, min(even_end, latest_end))

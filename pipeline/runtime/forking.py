@@ -1,4 +1,8 @@
-"""Work in forked processes, for Python code that threads would only take turns at."""
+"""Running work in forked processes, for Python code that threads would only take turns at.
+
+A forked worker inherits the function and all that it refers to, so none of that is pickled. Only
+the items and the results travel between the processes.
+"""
 
 import multiprocessing
 import os
@@ -13,17 +17,21 @@ from typing import Any, TypeVar
 
 A = TypeVar("A")
 T = TypeVar("T")
+# Set only within a worker.
 _work: Callable[[Any], Any]
 
 
 def can_fork() -> bool:
-    """It is unsafe on macOS, and in a cluster's worker, which runs its jobs in threads."""
-    in_main = threading.current_thread() is threading.main_thread()
-    return sys.platform == "linux" and in_main and not multiprocessing.current_process().daemon
+    """Says whether forking is safe. It is not on macOS, nor in the threads of a Dask worker."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    is_daemon = multiprocessing.current_process().daemon
+    return sys.platform == "linux" and is_main_thread and not is_daemon
 
 
-def in_order(pool: Executor, work: Callable[[A], T], items: Iterable[A], ahead: int) -> Iterator[T]:
-    """As `pool.map`, with few results waiting in memory."""
+def map_in_order(
+    pool: Executor, work: Callable[[A], T], items: Iterable[A], ahead: int
+) -> Iterator[T]:
+    """Does as `pool.map`, with at most `ahead` results waiting, and then shuts the pool down."""
     running: deque[Future[T]] = deque()
     try:
         for item in items:
@@ -37,27 +45,40 @@ def in_order(pool: Executor, work: Callable[[A], T], items: Iterable[A], ahead: 
 
 
 def forked(work: Callable[[A], T], items: Iterable[A], workers: int, ahead: int = 0) -> Iterator[T]:
-    """As `map`. `work` and all that it refers to are inherited, and only its results are sent."""
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (work,))
+    """Yields `work(item)` for each item in order, computed in forked processes.
+
+    Args:
+        work: Need not be picklable, though its results must be.
+        items: What to work on.
+        workers: How many processes to start.
+        ahead: How many results may wait in memory. By default, two for each worker.
+
+    Raises:
+        MemoryError: If a worker is killed, since that is nearly always why.
+    """
+    context = multiprocessing.get_context("fork")
+    pool = ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=(work,))
     try:
-        yield from map(pickle.loads, in_order(pool, _call, items, ahead or 2 * workers))
+        results = map_in_order(pool, _work_and_pickle, items, ahead or 2 * workers)
+        yield from map(pickle.loads, results)
     except BrokenProcessPool:
         raise MemoryError("A worker was killed, most likely for want of memory.") from None
 
 
-def _start(work: Callable[[Any], Any]) -> None:
+def _start_worker(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
 def _end_with_parent() -> None:
-    """A killed stage must not leave workers that hold its lock."""
-    if parent := multiprocessing.parent_process():
+    """Ends this worker when its stage ends. A killed stage must not leave its lock with workers."""
+    parent = multiprocessing.parent_process()
+    if parent:
         parent.join()
         os._exit(1)
 
 
-def _call(item: object) -> bytes:
+def _work_and_pickle(item: object) -> bytes:
     # The pool's own pickler would put tensors in shared memory, which containers have little of.
     return pickle.dumps(_work(item))

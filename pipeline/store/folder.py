@@ -1,4 +1,8 @@
-"""Files in an output folder."""
+"""Writing and removing files without harm to DVC's cache or to the user's own files.
+
+DVC turns outputs into read-only hard links into its cache. So an output is never written in place:
+`fresh` removes the old one first. Removal never follows a symbolic link.
+"""
 
 import os
 import shutil
@@ -14,12 +18,12 @@ if TYPE_CHECKING:
 
 
 def of_unit(name: str, unit: str) -> str:
-    """The name of a corpus's or a model's folder, for sentences or for words."""
+    """Returns the name of a corpus's or a model's folder, for sentences or for words."""
     return name if unit == "sentence" else f"{name}.{unit}s"
 
 
 def remove(path: Path) -> None:
-    """DVC's outputs are read-only, and Windows will not delete such a file as it is."""
+    """Removes a file, if it is there, even a read-only one, which Windows would refuse."""
     try:
         path.unlink(missing_ok=True)
     except PermissionError:
@@ -42,7 +46,9 @@ def prune(folder: Path, wanted: Collection[Path]) -> list[Path]:
     if folder.is_symlink():
         # It may lead to a folder that holds the user's other work too.
         return []
-    on_the_way = {parent for path in wanted for parent in path.parents}
+    on_the_way: set[Path] = set()
+    for path in wanted:
+        on_the_way.update(path.parents)
     removed = []
     for path in sorted(folder.glob("*")):
         if path in on_the_way:
@@ -54,7 +60,7 @@ def prune(folder: Path, wanted: Collection[Path]) -> list[Path]:
 
 
 def remove_empty_folders(folder: Path) -> None:
-    """This one, and those above it that are then empty."""
+    """Removes this folder if it is empty, and those above it that are then empty."""
     with suppress(OSError):
         while folder.name:
             folder.rmdir()
@@ -62,7 +68,7 @@ def remove_empty_folders(folder: Path) -> None:
 
 
 def link_or_copy(source: Path, target: Path) -> None:
-    """A hard link takes no room, but cannot cross disks."""
+    """Makes a hard link, which takes no room, or a copy where a link cannot cross disks."""
     try:
         os.link(source.resolve(), fresh(target))
     except OSError:
@@ -70,31 +76,36 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 
 def fresh(path: Path) -> Path:
-    """An old output may be a hard link into DVC's cache, which a write would go through."""
+    """Makes way for a new output, and returns its path.
+
+    The old output may be a hard link into DVC's cache, which a write would go through.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     remove(path)
     return path
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """For a file of the user's, which a failed write must leave as it was."""
+    """Writes a file of the user's in one step, so that a failed write leaves it as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent) as folder:
-        Path(folder, path.name).write_bytes(content)
+        new_file = Path(folder, path.name)
+        new_file.write_bytes(content)
         if path.is_file():
-            shutil.copymode(path, Path(folder, path.name))
-        Path(folder, path.name).replace(path)
+            shutil.copymode(path, new_file)
+        new_file.replace(path)
 
 
 def write_table(path: Path, table: "pa.Table") -> None:
-    # Here, so that the commands start without pyarrow.
+    """Writes a Parquet output, without the metadata that names libraries' versions."""
+    # Imported here, so that the commands start without pyarrow.
     import pyarrow.parquet as pq
 
     pq.write_table(table.replace_schema_metadata(), fresh(path), compression="zstd")
 
 
 def row_groups(path: Path, columns: list[str] | None = None) -> Iterator["pa.Table"]:
-    """A table in the batches in which it was written, and so within their bound."""
+    """Reads a Parquet file in the batches in which it was written, and so within their bound."""
     import pyarrow.parquet as pq
 
     file = pq.ParquetFile(path)

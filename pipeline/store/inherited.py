@@ -4,18 +4,19 @@ They are hard links, so they take no room while DVC's cache holds the same files
 one if today's inputs are the same and no correction has changed the result.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.store.folder import remove_tree
 from pipeline.store.layout import INHERITED, original_study
 
-DUMPS, TUNINGS = INHERITED / "dumps", INHERITED / "tunings"
+DUMPS = INHERITED / "dumps"
+TUNINGS = INHERITED / "tunings"
 
 
 class InheritedDump(NamedTuple):
-    """The folders of one dump."""
+    """The folders of one dump, and of its tokens and its model. Each has its field's name."""
 
     dump: Path
     tokens: Path
@@ -23,7 +24,12 @@ class InheritedDump(NamedTuple):
 
 
 class InheritedTuning(NamedTuple):
-    """The folders of one tuned model, and a file with the hash that DVC gave its corpus."""
+    """The parts of one tuned model, each of which has its field's name on disk.
+
+    Attributes:
+        base: The model that it was tuned from.
+        source_md5: A file with the hash that DVC gave its corpus.
+    """
 
     model: Path
     results: Path
@@ -32,28 +38,27 @@ class InheritedTuning(NamedTuple):
 
 
 def inherited_dumps() -> Iterator[InheritedDump]:
-    return map(InheritedDump._make, _parts(DUMPS, InheritedDump._fields))
+    """Yields the dumps that an upgrade set aside."""
+    for folder in _finished_folders(DUMPS):
+        yield InheritedDump._make(folder / name for name in InheritedDump._fields)
 
 
 def inherited_tunings() -> Iterator[InheritedTuning]:
-    return map(InheritedTuning._make, _parts(TUNINGS, InheritedTuning._fields))
+    """Yields the tuned models that an upgrade set aside."""
+    for folder in _finished_folders(TUNINGS):
+        yield InheritedTuning._make(folder / name for name in InheritedTuning._fields)
 
 
 def forget_inherited() -> int:
     """Removes them all, and returns how many there were."""
-    folders = [*_finished(DUMPS), *_finished(TUNINGS)]
+    folders = _finished_folders(DUMPS) + _finished_folders(TUNINGS)
     for folder in folders:
         # Under this name, what a killed removal leaves is not reused.
         remove_tree(folder.rename(folder.with_suffix(".partial")))
     return len(folders)
 
 
-def _parts(kind: Path, names: Sequence[str]) -> Iterator[list[Path]]:
-    """The paths of these parts, for each dump or each tuned model."""
-    for folder in _finished(kind):
-        yield [folder / name for name in names]
-
-
-def _finished(kind: Path) -> list[Path]:
-    folders = sorted((original_study() / kind).glob("*"))
+def _finished_folders(parent: Path) -> list[Path]:
+    """Lists the folders in `DUMPS` or `TUNINGS`, but for any that a killed command left."""
+    folders = sorted((original_study() / parent).glob("*"))
     return [folder for folder in folders if folder.is_dir() and folder.suffix != ".partial"]

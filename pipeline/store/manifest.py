@@ -17,13 +17,24 @@ T = TypeVar("T")
 
 
 class Record(BaseModel):
+    """The content of a manifest, or a part of it. It is immutable, and refuses unknown fields."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 @dataclass(frozen=True)
 class Format(Generic[T]):
+    """One kind of manifest, which it writes as JSON and reads from this or any older version.
+
+    Attributes:
+        name: Such as `embeddings` or `results/probes`. The file gives only what comes before a
+            slash, and migrations go by the whole name.
+        version: The one that is written.
+        content: The type of what the manifest holds.
+        file: Its name within the folder.
+    """
+
     name: str
-    """The file gives only what comes before a slash: every analysis stores `results`."""
     version: int
     content: type[T]
     file: str = MANIFEST
@@ -37,16 +48,23 @@ class Format(Generic[T]):
         return self.name.partition("/")[0]
 
     def write(self, folder: Path, content: T) -> None:
+        """Writes the manifest, with the same bytes on every system."""
         fields = {"format": self._stored_name, "version": self.version}
         fields |= self._adapter.dump_python(content, mode="json")
         text = json.dumps(fields, indent=1, ensure_ascii=False, allow_nan=False)
         fresh(folder / self.file).write_text(text + "\n", encoding="utf-8", newline="\n")
 
     def read(self, folder: Path) -> T:
+        """Reads the manifest, and migrates it if it is of an older version.
+
+        Raises:
+            InputError: If it is missing, damaged, of another format or of a newer version.
+        """
         path = folder / self.file
         try:
             fields = json.loads(path.read_text(encoding="utf-8"))
-            name, version = fields.pop("format"), fields.pop("version")
+            name = fields.pop("format")
+            version = fields.pop("version")
             if name == self._stored_name and version <= self.version:
                 current = migrate(self.name, fields, version, self.version)
                 return self._adapter.validate_python(current)

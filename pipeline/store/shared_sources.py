@@ -18,31 +18,35 @@ from pipeline.store.folder import prune, remove_tree, replace_file
 from pipeline.store.layout import DERIVED, SCRATCH, SHARED, original_study
 
 COPIES = DERIVED / "shared"
-_HISTORY = SCRATCH / "shared.json"
+_HISTORY_FILE = SCRATCH / "shared.json"
 
 
 @dataclass
 class _History:
-    """What this clone knows of one source. Without it, any file there counts as the user's."""
+    """What this clone knows of one source. Without it, any file there counts as the user's.
+
+    Attributes:
+        read: The digest of each version that a run here has read.
+        restored: The digest of the file, if Layerscope put it there.
+    """
 
     read: list[str] = field(default_factory=list)
-    """The digest of each version that a run here has read."""
     restored: str | None = None
-    """The digest of the file, if Layerscope put it there."""
 
 
 def shared_among(sources: Iterable[Path]) -> list[Path]:
-    """Those that lie in data/shared/, but for any within another."""
+    """Returns the sources that lie in data/shared/, but for any within another."""
     paths = {Path(os.path.normpath(source)) for source in sources}
     inside = {path for path in paths if path.is_relative_to(SHARED)}
     return sorted(path for path in inside if inside.isdisjoint(path.parents))
 
 
 def bring_from_original(source: Path) -> None:
-    """An experiment in a copy of the study lacks what git ignores, and reads the study's own."""
+    """Copies a source from the study into an experiment's copy, which lacks what git ignores."""
     path = Path(os.path.normpath(source))
     original = original_study() / path
-    if path.is_absolute() or ".." in path.parts or path.exists() or not original.exists():
+    is_outside_study = path.is_absolute() or ".." in path.parts
+    if is_outside_study or path.exists() or not original.exists():
         return
     history = _read_histories(original_study()).get(path.as_posix(), _History())
     is_restored = history.restored is not None and history.restored == _digest(original)
@@ -60,24 +64,32 @@ def restore_shared(sources: Iterable[Path]) -> None:
     histories = _read_histories(Path())
     for source in sources:
         history = histories.setdefault(source.as_posix(), _History())
-        mine, held = _digest(source), _digest(_copy_of(source))
-        if mine is None or mine == history.restored:
-            if held not in (None, mine):
-                _copy(_copy_of(source), source)
-                mine = history.restored = held
-                print(f"{source} is now the copy that came with the study.")
-        elif history.read and held not in (None, mine, *history.read):
+        _restore(source, history)
+        _write_histories(histories)
+
+
+def _restore(source: Path, history: _History) -> None:
+    """Restores one source if it is missing or was restored before, and updates its history."""
+    copy = _copy_of(source)
+    source_digest = _digest(source)
+    copy_digest = _digest(copy)
+    copy_differs = copy_digest is not None and copy_digest != source_digest
+    is_users_file = source_digest is not None and source_digest != history.restored
+    if is_users_file:
+        if copy_differs and history.read and copy_digest not in history.read:
             raise InputError(
-                f"{source} differs from {_copy_of(source)}, which came from a co-author or an "
+                f"{source} differs from {copy}, which came from a co-author or an "
                 "experiment since your last run. Compare the two. To keep yours, delete that "
                 "copy. To take the copy, move your file away. Then run `dvc repro`."
             )
-        else:
-            history.restored = None
-        if mine and mine not in history.read:
-            history.read.append(mine)
-        content = {name: asdict(history) for name, history in histories.items()}
-        replace_file(_HISTORY, json.dumps(content).encode())
+        history.restored = None
+    elif copy_differs:
+        _copy(copy, source)
+        source_digest = copy_digest
+        history.restored = copy_digest
+        print(f"{source} is now the copy that came with the study.")
+    if source_digest and source_digest not in history.read:
+        history.read.append(source_digest)
 
 
 def copy_shared(sources: Iterable[Path]) -> None:
@@ -91,17 +103,19 @@ def copy_shared(sources: Iterable[Path]) -> None:
 
 
 def _copy_of(source: Path) -> Path:
+    """Returns where DVC holds its copy of a source."""
     return COPIES / source.relative_to(SHARED)
 
 
 def _digest(path: Path) -> str | None:
+    """Returns the digest of a file or a folder, or None if there is none."""
     if not path.exists():
         return None
     return folder_digest(path) if path.is_dir() else file_digest(path)
 
 
 def _copy(source: Path, target: Path) -> None:
-    """The copy can be edited, and a killed run leaves no part of one."""
+    """Makes a copy that can be edited. A killed run leaves no part of one."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=target.parent) as folder:
         finished = Path(folder, target.name)
@@ -114,7 +128,13 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def _read_histories(study: Path) -> dict[str, _History]:
-    if not (study / _HISTORY).exists():
+    """Returns the history of each source, by its path."""
+    if not (study / _HISTORY_FILE).exists():
         return {}
-    stored = json.loads((study / _HISTORY).read_bytes())
+    stored = json.loads((study / _HISTORY_FILE).read_bytes())
     return {name: _History(**fields) for name, fields in stored.items()}
+
+
+def _write_histories(histories: dict[str, _History]) -> None:
+    content = {name: asdict(history) for name, history in histories.items()}
+    replace_file(_HISTORY_FILE, json.dumps(content).encode())

@@ -14,22 +14,30 @@ PIPELINE = Path("dvc.yaml")
 
 @dataclass(frozen=True)
 class Switch:
-    """The flags whose lines end in a comment such as `# false in a private study`."""
+    """The flags whose lines end in a comment such as `# false in a private study`.
+
+    The file is edited as bytes, so that all else in it stays exactly as it is.
+
+    Attributes:
+        value: What the flags are while the switch is on, which is the comment's first word.
+        condition: The rest of the comment.
+    """
 
     value: bytes
-    """What they are while the switch is on."""
     condition: bytes
 
     @property
     def _flag(self) -> re.Pattern[bytes]:
+        """Matches the `true` or `false` before each such comment."""
         return re.compile(rb"\b(?:true|false)(?=}? +# %b %b)" % (self.value, self.condition))
 
     def turned(self, pipeline: bytes, on: bool) -> bytes:
-        """The text of dvc.yaml with the switch on or off."""
+        """Returns the text of dvc.yaml with the switch on or off."""
         opposite = b"true" if self.value == b"false" else b"false"
         return self._flag.sub(self.value if on else opposite, pipeline)
 
     def is_on(self, study: Path = Path()) -> bool:
+        """Says whether any of the flags in the study's dvc.yaml is on."""
         path = study / PIPELINE
         return path.is_file() and self.value in self._flag.findall(path.read_bytes())
 
@@ -46,12 +54,13 @@ class Switch:
                 "`layerscope upgrade --force` restores the file."
             )
         after = self.turned(before, on)
-        if after != before:
-            replace_file(path, after)
-            # A commit of dvc.lock alone would go with the wrong flags. Git may be busy or absent.
-            with suppress(OSError):
-                subprocess.run(["git", "add", PIPELINE], cwd=study, capture_output=True)
-        return after != before
+        if after == before:
+            return False
+        replace_file(path, after)
+        # A commit of dvc.lock alone would go with the wrong flags. Git may be busy or absent.
+        with suppress(OSError):
+            subprocess.run(["git", "add", PIPELINE], cwd=study, capture_output=True)
+        return True
 
 
 PRIVATE_STUDY = Switch(b"false", b"in a private study")
@@ -59,5 +68,5 @@ LOCAL_MODEL = Switch(b"true", b"with a local model")
 
 
 def without_switches(pipeline: bytes) -> bytes:
-    """The text of dvc.yaml as it is shipped, if the user has made no edit of their own."""
+    """Turns all switches off, which gives the shipped dvc.yaml unless the user has edited it."""
     return LOCAL_MODEL.turned(PRIVATE_STUDY.turned(pipeline, False), False)

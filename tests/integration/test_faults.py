@@ -11,13 +11,16 @@ from filelock import FileLock
 
 from pipeline import api
 from pipeline.corpora.sample.grammar import generate
+from pipeline.store.cache import trim
 from tests.study import stage_module
 
 OUTPUTS = {
     "embed": "data/derived/embeddings/main/bert",
     "probe": "data/derived/results/probes/main/bert",
 }
-KILL, FULL_DISK = "os.kill(os.getpid(), 9)", "raise OSError(errno.ENOSPC, 'full')"
+CACHE = "data/derived/scratch/kept"
+KILL = "os.kill(os.getpid(), 9)"
+FULL_DISK = "raise OSError(errno.ENOSPC, 'full')"
 # Runs a stage with one function wrapped, so that the fault strikes just after its first call.
 _WITH_FAULT = """
 import errno, os, runpy, sys
@@ -33,12 +36,14 @@ runpy.run_module("{stage}", run_name="__main__")
 
 
 def forget_kept_work(study):
-    shutil.rmtree(study.folder / "data/derived/scratch/kept", ignore_errors=True)
+    """Empties the cache, but for the shards that unfinished stages hold."""
+    trim(study.folder / CACHE, 0)
 
 
 def run_with_fault(
-    study, stage, fault, after="pipeline.store.shards.write_shard", arguments=("bert", "main")
+    study, stage, fault, after="pipeline.store.entries.write_folder", arguments=("bert", "main")
 ):
+    """Runs a stage that meets the fault after its first call of `after`, and returns its output."""
     module, _, function = after.rpartition(".")
     forget_kept_work(study)
     script = _WITH_FAULT.format(
@@ -52,12 +57,12 @@ def run_with_fault(
 
 
 def shards(study):
-    found = (file.parent for file in study.folder.glob("data/derived/scratch/*/*/*/checksums.json"))
-    return [shard for shard in found if shard.suffix != ".partial"]
+    """Lists the finished shards that stages hold."""
+    return [path for path in study.folder.glob(f"{CACHE}/*.held/*.kept") if path.is_dir()]
 
 
 def change_activation(folder):
-    """Another model, with the same weights."""
+    """Makes it another model, with the same weights."""
     config = json.loads((folder / "config.json").read_text())
     config["hidden_act"] = "relu" if config["hidden_act"] == "gelu" else "gelu"
     (folder / "config.json").unlink()
@@ -78,6 +83,9 @@ def with_two_shards(study):
 def test_a_killed_stage_resumes_to_the_same_bytes(study, stage):
     if stage == "embed":
         with_two_shards(study)
+    else:
+        # Resuming needs no room in the cache.
+        study.set({"runtime.max_kept": 0})
     unbroken = study.contents(OUTPUTS[stage])
     shutil.rmtree(study.folder / OUTPUTS[stage])
     run_with_fault(study, stage, KILL)
@@ -134,7 +142,7 @@ def test_a_changed_config_ends_every_resume(study, models):
     assert "Finished shards are kept" in run_with_fault(
         study, "finetune", FULL_DISK, "pipeline.store.results.write_results", ["tuned"]
     )
-    assert "fold_0_seed_0" in [shard.name for shard in shards(study)]
+    assert any((shard / "weights.safetensors").exists() for shard in shards(study))
     before = study.contents("data/derived/models/tuned")
 
     change_activation(study.folder / "mine")
@@ -147,6 +155,7 @@ def test_a_changed_config_ends_every_resume(study, models):
 
 
 def run_after(study, preparation, stage, *arguments):
+    """Runs a stage that is to fail, in a process that first runs the code `preparation`."""
     module = stage_module(stage)
     script = f"{preparation}; import runpy; runpy.run_module('{module}', run_name='__main__')"
     return study.run("python", "-c", script, *arguments, fails=True)
@@ -202,7 +211,7 @@ def test_edits_during_a_stage_fail_it(study):
         "open('params.yaml', 'w').write(p.replace('Tense', 'WC'))"
     )
     assert f"`probe` in params.yaml, {code} changed while" in run_with_fault(study, "probe", edits)
-    assert not study.contents("data/derived/scratch/kept")
+    assert not study.contents(CACHE)
 
 
 def test_a_newer_format_is_refused(study):

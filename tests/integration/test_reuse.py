@@ -12,7 +12,7 @@ DUMP = "data/derived/embeddings/main/bert"
 
 
 def embed(study):
-    """How many sentences were reused, and how many there are."""
+    """Embeds through DVC, and returns how many sentences were reused and how many there are."""
     output = study.run("dvc", "repro", "embed@bert-main")
     counts = re.search(r"reused (\S+) of (\S+) sentences", output).groups()
     return [int(count.replace(",", "")) for count in counts]
@@ -35,8 +35,8 @@ def test_new_rows_embed_their_own_shards_and_give_a_fresh_runs_bytes(study):
     assert not study.contents("data/derived/scratch/kept")
     assert "reused 0 of 5,100" in study.stage("embed", "bert", "main")
     assert study.contents(DUMP) == grown
-    kept = study.contents("data/derived/scratch")
-    assert sum(map(len, kept.values())) < 0.1 * sum(map(len, grown.values()))
+    scratch = study.contents("data/derived/scratch")
+    assert sum(map(len, scratch.values())) < 0.1 * sum(map(len, grown.values()))
 
 
 @pytest.mark.slow

@@ -21,6 +21,8 @@ from distributed.core import rpc
 from pipeline.runtime import clusters, slurm
 from pipeline.runtime.jobs import run_jobs
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.runtime.slurm_options import slurm_options
+from pipeline.store.cache import Cache
 from tests.study import ROOT
 
 # What fails here is a stage that waits for ever.
@@ -56,8 +58,16 @@ os.killpg(int(sys.argv[1]), 9)
 }
 
 
+def shards_of(jobs, folder, runtime):
+    """Runs the jobs, and returns the folders that they wrote."""
+    named = {str(number): job for number, job in enumerate(jobs)}
+    entries = run_jobs(named, Cache(folder), runtime, "test")
+    return [entry.read_shard() for entry in entries.values()]
+
+
 @pytest.fixture
 def run(here, monkeypatch):
+    """Gives a function that runs jobs on one worker, under the stand-ins for Slurm."""
     for name, code in COMMANDS.items():
         (here / name).write_text(f"#!{sys.executable}{code}")
         (here / name).chmod(0o755)
@@ -68,8 +78,7 @@ def run(here, monkeypatch):
 
     def run(jobs, **options):
         runtime = RuntimeSettings(cluster="slurm", workers=1, slurm=LOOPBACK | options)
-        named = {f"{at:06}": job for at, job in enumerate(jobs)}
-        return list(run_jobs(named, here, runtime, "test").values())
+        return shards_of(jobs, here, runtime)
 
     return run
 
@@ -133,7 +142,7 @@ def test_workers_that_never_start_end_the_stage_with_their_log(run):
 
 def test_a_workers_memory_follows_the_model():
     sizes = (0, 16_000_000_000, 140_000_000_000)
-    asked = [slurm.slurm_options(RuntimeSettings(), held)["memory"] for held in sizes]
+    asked = [slurm_options(RuntimeSettings(), size)["memory"] for size in sizes]
     assert asked == ["16GB", "29GB", "190GB"]
 
 
@@ -145,9 +154,7 @@ def multiply(seed, shard):
 def test_workers_give_the_local_results(run, here):
     jobs = [partial(multiply, seed) for seed in range(3)]
     remote = run(jobs, security=True, protocol="tls://")
-    (here / "local").mkdir()
-    named = {str(number): job for number, job in enumerate(jobs)}
-    local = run_jobs(named, here / "local", RuntimeSettings(), "test").values()
+    local = shards_of(jobs, here / "local", RuntimeSettings())
     for remote_shard, local_shard in zip(remote, local, strict=True):
         assert (remote_shard / "product").read_bytes() == (local_shard / "product").read_bytes()
 
@@ -246,6 +253,6 @@ def test_no_option_turns_tls_off(run, here, options, cause):
 
 def test_a_dashboard_that_is_asked_for_stays_off_with_a_warning(capsys):
     asked = {"scheduler_options": {"dashboard_address": ":8787"}}
-    options = slurm.slurm_options(RuntimeSettings(slurm=asked))
+    options = slurm_options(RuntimeSettings(slurm=asked))
     assert options["scheduler_options"]["dashboard_address"] == "127.0.0.1:0"
     assert "dashboard_address is ignored" in capsys.readouterr().err

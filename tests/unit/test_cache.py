@@ -15,8 +15,11 @@ from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.corpora.sample.grammar import generate
 from pipeline.runtime import jobs
 from pipeline.runtime.cores import torch_threads
-from pipeline.store import fingerprint
-from pipeline.store.cache import Cache, content_key, forget_since, trim
+from pipeline.runtime.stage import Stage
+from pipeline.store import entries, fingerprint
+from pipeline.store.cache import NO_CACHE, Cache, content_key, forget_since, trim
+from pipeline.store.folder import fresh
+from pipeline.store.holds import hold, release_idle, release_orphans
 from pipeline.vectors.sharding import cut_shards
 from tests.in_process import run_stage, run_study, table_file, write_params
 from tests.study import Study
@@ -28,43 +31,47 @@ def test_a_key_tells_apart_what_repr_or_bytes_would_not():
     other = long.copy()
     other[2500] = 1
     parts = [(long,), (other,), (long.view(np.int32),), (long.reshape(2, -1),), (1, 23), (12, 3)]
-    assert len({content_key(*own) for own in parts}) == len(parts)
+    assert len({content_key(*part) for part in parts}) == len(parts)
     assert content_key(long[::2]) == content_key(long[:2500])
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:-1], lambda b: b"", lambda b: b[:-1] + b"\x01"])
-def test_a_damaged_piece_is_computed_again(tmp_path, damage):
-    piece = Cache(tmp_path).under("a")
+def test_a_damaged_entry_is_computed_again(tmp_path, damage):
+    entry = Cache(tmp_path).under("a")
     for _ in range(2):
-        assert piece.get(lambda: {"x": np.ones(3)}, "things")["x"].sum() == 3
+        assert entry.get(lambda: {"x": np.ones(3)}, "things")["x"].sum() == 3
     (file,) = tmp_path.iterdir()
     file.write_bytes(damage(file.read_bytes()))
-    assert piece.get(lambda: {"x": np.zeros(3)}, "things")["x"].sum() == 0
-    assert piece.summary() == "1 of 3 things"
+    assert entry.get(lambda: {"x": np.zeros(3)}, "things")["x"].sum() == 0
+    assert entry.summary() == "1 of 3 things"
 
 
-def test_the_pieces_used_longest_ago_go_first(tmp_path):
-    pieces = [Cache(tmp_path).under(n) for n in range(4)]
-    for age, piece in enumerate(pieces):
-        piece.write({"x": np.zeros(1000, np.uint8)})
-        os.utime(piece.path, (age, age))
-    pieces[0].read()
+def test_the_entries_used_longest_ago_go_first(tmp_path):
+    cache_entries = [Cache(tmp_path).under(n) for n in range(4)]
+    for age, entry in enumerate(cache_entries):
+        entry.write({"x": np.zeros(1000, np.uint8)})
+        os.utime(entry.path, (age, age))
+    cache_entries[0].read()
     assert 2000 < trim(tmp_path, 2500) < 2500
-    assert [piece.read() is not None for piece in pieces] == [True, False, False, True]
+    assert [entry.read() is not None for entry in cache_entries] == [True, False, False, True]
 
 
-def test_trimming_leaves_all_that_is_not_a_piece(tmp_path):
+def test_trimming_leaves_all_that_is_not_an_entry(tmp_path):
     others = [tmp_path / name for name in ("results.csv", "0" * 32, "notes.partial")]
     for path in others:
         path.write_text("mine")
-    (tmp_path / "folder").mkdir()
+    folders = [tmp_path / name for name in ("folder", "mine.held", "0" * 32 + ".held")]
+    for folder in folders:
+        folder.mkdir()
     Cache(tmp_path).under("a").write({"x": np.ones(3)})
     assert trim(tmp_path, 0)
     forget_since(tmp_path, 0)
-    assert set(tmp_path.iterdir()) == {*others, tmp_path / "folder"}
+    release_orphans(tmp_path)
+    release_idle(tmp_path)
+    assert set(tmp_path.iterdir()) == {*others, *folders}
 
 
-def test_the_limit_holds_while_pieces_are_written(tmp_path):
+def test_the_limit_holds_while_entries_are_written(tmp_path):
     sizes = []
     for number in range(400):
         Cache(tmp_path, limit=100_000).under(number).write({"x": np.zeros(1000, np.uint8)})
@@ -72,20 +79,140 @@ def test_the_limit_holds_while_pieces_are_written(tmp_path):
     assert 95_000 < sizes[-1] <= max(sizes) < 140_000
 
 
-def test_a_piece_that_cannot_be_written_is_only_not_kept(tmp_path):
+def test_an_entry_that_cannot_be_written_is_only_not_kept(tmp_path):
     (tmp_path / "file").touch()
-    piece = Cache(tmp_path / "file/kept").under("a")
-    assert piece.get(lambda: {"x": np.ones(3)}, "things")["x"].sum() == 3
-    assert piece.read() is None
+    entry = Cache(tmp_path / "file/kept").under("a")
+    assert entry.get(lambda: {"x": np.ones(3)}, "things")["x"].sum() == 3
+    assert entry.read() is None
+
+
+OUTPUTS = {"texts": Path("out/texts"), "page": Path("out/page.html")}
+
+
+def write_outputs():
+    fresh(OUTPUTS["texts"] / "inner/a.txt").write_text("A dog.")
+    (OUTPUTS["texts"] / "empty").mkdir()
+    fresh(OUTPUTS["page"]).write_text("<p>")
+
+
+def outputs_on_disk():
+    return {path: path.is_file() and path.read_text() for path in Path("out").rglob("*")}
+
+
+def test_folders_come_back_as_they_were_written_and_cost_no_copy(here):
+    assert not NO_CACHE.folders(OUTPUTS, write_outputs, "sets")
+    expected = outputs_on_disk()
+    cache = Cache(here / "kept").under("a")
+    for is_reused in (False, True):
+        (OUTPUTS["texts"] / "stale.txt").touch()
+        assert cache.folders(OUTPUTS, write_outputs, "sets") == is_reused
+        assert outputs_on_disk() == expected
+    assert OUTPUTS["page"].stat().st_nlink == 2
+    assert cache.summary() == "1 of 2 sets"
+    assert trim(here / "kept", 0)
+    assert not list((here / "kept").iterdir())
+    assert outputs_on_disk() == expected
+
+
+@pytest.mark.parametrize("name", ["a.txt", "checksums.json"])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("A cat.")])
+def test_damaged_folders_are_written_and_stored_again(here, name, damage):
+    cache = Cache(here / "kept").under("a")
+    cache.folders(OUTPUTS, write_outputs, "sets")
+    expected = outputs_on_disk()
+    damage(next((here / "kept").rglob(name)))
+    for is_reused in (False, True):
+        assert cache.folders(OUTPUTS, write_outputs, "sets") == is_reused
+        assert outputs_on_disk() == expected
+
+
+def test_folders_that_are_evicted_while_they_are_stored_are_not_reused(here, monkeypatch):
+    link = entries.link_or_copy
+
+    def trim_and_link(source, target):
+        trim(here / "kept", 0)
+        link(source, target)
+
+    cache = Cache(here / "kept").under("a")
+    with monkeypatch.context() as patch:
+        patch.setattr(entries, "link_or_copy", trim_and_link)
+        cache.folders(OUTPUTS, write_outputs, "sets")
+    assert not cache.folders(OUTPUTS, write_outputs, "sets")
+
+
+def test_folders_over_the_limit_evict_nothing(here):
+    cache = Cache(here / "kept", limit=1000)
+    cache.under("small").write({"x": np.ones(3)})
+    cache.under("large").folders({"a": here / "a"}, lambda: (here / "a").write_text("a" * 2000), "")
+    assert list((here / "kept").iterdir()) == [cache.under("small").path]
+
+
+def write_large_file(folder):
+    (folder / "vectors").write_bytes(bytes(10_000))
+
+
+def fail_after_one_shard(folder, key):
+    """Returns the shard that a failed stage leaves."""
+    with pytest.raises(KeyboardInterrupt), hold(folder, "embed", key) as cache:
+        shard = cache.under("first")
+        shard.write_shard(write_large_file)
+        raise KeyboardInterrupt
+    return shard
+
+
+def test_a_hold_outlasts_eviction_and_a_failure_but_not_a_success(here):
+    folder = here / "kept"
+    fail_after_one_shard(folder, "inputs")
+    trim(folder, 0)
+    release_orphans(folder)
+    with hold(folder, "embed", "inputs") as cache:
+        assert release_idle(folder) == 0
+        assert cache.under("first").has_shard("first")
+    assert not list(folder.iterdir())
+
+
+def test_a_hold_ends_with_other_inputs_or_when_it_is_cleared(here):
+    folder = here / "kept"
+    abandoned = fail_after_one_shard(folder, "inputs")
+    fail_after_one_shard(folder, "other inputs")
+    assert not abandoned.path.exists()
+    assert release_idle(folder) > 10_000
+    assert not list(folder.iterdir())
+
+
+def test_an_experiment_has_its_own_hold_until_its_copy_is_gone(here, monkeypatch):
+    folder = here / "kept"
+    (here / "copy").mkdir()
+    with hold(folder, "embed", "inputs") as cache:
+        cache.under("first").write_shard(write_large_file)
+        with monkeypatch.context() as patch:
+            patch.chdir(here / "copy")
+            of_experiment = fail_after_one_shard(folder, "other inputs")
+        release_orphans(folder)
+        assert of_experiment.has_shard("first")
+        shutil.rmtree(here / "copy")
+        release_orphans(folder)
+        assert not of_experiment.path.parent.exists()
+        assert cache.under("first").has_shard("first")
+
+
+def test_a_step_is_keyed_by_its_own_code_alone(changes):
+    write_params(changes)
+    stage = Stage("embed")
+    by_folder = stage.cache_for(["pipeline/vectors"]).key
+    assert stage.cache_for(lambda path: path.startswith("pipeline/vectors/")).key == by_folder
+    assert stage.cache.key != by_folder
+    with pytest.raises(AssertionError, match="does not list"):
+        stage.cache_for(["pipeline/vector"])
 
 
 @pytest.mark.parametrize("base", [Linear, ExactLinear])
 def test_a_users_kind_is_not_reused_under_other_seeds_or_training(base):
     kind = type("Own", (base,), {})
     changes = ({}, {"seeds": [7]}, {"training": {"rate": 0.5}})
-    for own, distinct in ((kind, 3), (base, 1)):
-        keys = {repr(own("own", ProbeSettings(**change)).decided_by()) for change in changes}
-        assert len(keys) == distinct
+    for probe_kind, distinct_keys in ((kind, 3), (base, 1)):
+        probes = [probe_kind("own", ProbeSettings(**change)) for change in changes]
+        assert len({repr(probe.decided_by()) for probe in probes}) == distinct_keys
 
 
 def test_data_beside_the_code_counts_as_code(tmp_path, monkeypatch):
@@ -97,13 +224,13 @@ def test_data_beside_the_code_counts_as_code(tmp_path, monkeypatch):
 
 
 def test_a_worker_that_imported_older_code_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(jobs, "_computing_code", lambda: "edited since")
+    monkeypatch.setattr(jobs, "_job_code_digest", lambda: "edited since")
     with pytest.raises(ValueError, match="again after any change"):
-        jobs._run_on_worker(Path.touch, tmp_path / "shard", "edited since", None)
+        jobs._run_on_worker("first", Path.touch, Cache(tmp_path), "edited since", None)
 
 
 def new_rows(before, after):
-    """In the shards of `after` that `before` lacks. A sentence is its digest."""
+    """Counts the rows in the shards of `after` that `before` lacks. A sentence is its digest."""
     shards = []
     for digests in (before, after):
         ones = np.ones(len(digests), int)
@@ -117,9 +244,10 @@ def test_an_edit_changes_only_the_shards_around_it():
     costs = []
     for seed in range(100):
         random = np.random.default_rng(seed)
-        digests, at = random.permutation(5100), random.integers(5000)
+        digests = random.permutation(5100)
+        start = random.integers(5000)
         assert new_rows(digests[:5000], digests) <= 500
-        costs.append(new_rows(np.delete(digests, range(at, at + 100)), digests))
+        costs.append(new_rows(np.delete(digests, range(start, start + 100)), digests))
     assert np.median(costs) <= 500
 
 
@@ -145,8 +273,11 @@ def changes(models, here):
 
 
 def reuse_after(changes, *stages):
+    """Runs these stages under the changed params, and returns what the last one reused."""
     write_params(changes)
-    return [run_stage(*stage.split()).kept.summary() for stage in stages][-1]
+    for command in stages:
+        stage = run_stage(*command.split())
+    return stage.cache.summary()
 
 
 @pytest.mark.slow
@@ -192,7 +323,8 @@ def test_other_labels_or_another_runtime_reuse_no_probe(changes):
 
 
 def test_only_the_figures_that_changed_are_drawn(changes):
-    run_study(changes := changes | {"report.figures": ["svg"]})
+    changes["report.figures"] = ["svg"]
+    run_study(changes)
     figures = Study(Path(), {}).contents("reports/generated/figures")
     total = len(figures)
     assert (
@@ -218,12 +350,13 @@ def test_a_window_leaves_distant_pairs_to_the_cheap_measures(changes):
 
 
 def test_probes_have_the_same_bits_on_any_number_of_cores():
-    planted, options = planted_layers(width=40), {"mlp": True, "training": {"max_epochs": 3}}
+    planted = planted_layers(width=40)
+    options = {"mlp": True, "training": {"max_epochs": 3}}
     with torch_threads(1):
         expected = fitted(*planted, 3, **options).tested
     with torch_threads(3):
-        for key, found in fitted(*planted, 3, **options).tested.items():
-            np.testing.assert_array_equal(found.bits, expected[key].bits)
+        for key, tested in fitted(*planted, 3, **options).tested.items():
+            np.testing.assert_array_equal(tested.bits, expected[key].bits)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")

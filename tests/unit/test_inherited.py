@@ -40,6 +40,7 @@ report:
 
 
 def stored_model(name, source):
+    """Runs the stage `model`, and moves its output to where later runs leave it alone."""
     Path("a.txt").write_text("A dog.")
     write_params({"models": {name: {"source": str(source)}}, "corpora.main": {"source": "a.txt"}})
     run_stage("locate")
@@ -86,8 +87,8 @@ def test_params_keep_their_values_and_comments(start, line_end):
     Path("params.yaml").write_bytes((start + OLD_PARAMS.replace("\n", line_end)).encode())
     assert upgrade_params()
     lines = Path("params.yaml").read_text(encoding="utf-8").splitlines()
-    kept = [line for line in OLD_PARAMS.splitlines() if not line.startswith("words")]
-    assert [line for line in lines if line in kept] == kept
+    unchanged = [line for line in OLD_PARAMS.splitlines() if not line.startswith("words")]
+    assert [line for line in lines if line in unchanged] == unchanged
     assert lines[lines.index("# Probes") + 1] == "probe:"
     params = read_params()
     assert params == parse_params(OLD_PARAMS.encode())
@@ -127,7 +128,8 @@ def test_the_choice_of_splits_is_removed_and_its_comments_stay(section, upgraded
 def test_the_former_defaults_become_auto_once(penalties):
     Path("params.yaml").write_text(f"probe:\n  l2:{penalties}\n  # Folds\n  folds: 0\n")
     assert upgrade_params()
-    probe, text = read_params()["probe"], Path("params.yaml").read_text()
+    probe = read_params()["probe"]
+    text = Path("params.yaml").read_text()
     assert (probe["l2"], probe["folds"]) == ("auto", "auto")
     assert "# Why" in text and "# Folds" in text
     Path("params.yaml").write_text(text.replace("folds: auto", "folds: 0"))
