@@ -1,1 +1,1 @@
-"""`layerscope doctor`: every device path on random models, against the CPU and the clock."""
+"""`layerscope doctor` runs each kind of work on random models, to check a device and time it."""

@@ -1,6 +1,8 @@
-"""Models and token ids that are made on the spot."""
+"""Models with random weights, and random token ids, so that the doctor downloads nothing.
 
-from dataclasses import replace
+A shape is the arguments of a transformers config.
+"""
+
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ _SMALL = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4}
 SMALL_ENCODER = {"model_type": "bert", "num_hidden_layers": 3, **_SMALL}
 SMALL_DECODER = SMALL_ENCODER | {"model_type": "llama", "num_key_value_heads": 2}
 BERT_BASE = {"model_type": "bert"}
-# Llama 3's.
+# The shape of Llama 3 8B.
 DECODER_8B = {
     "model_type": "llama",
     "num_hidden_layers": 32,
@@ -32,12 +34,14 @@ DECODER_8B = {
 def random_model(
     shape: dict[str, Any], dtype: torch.dtype = torch.float32, head: bool = False
 ) -> tuple[Any, ModelCard]:
-    """On the default device."""
+    """Build a network on torch's default device, with the same weights each time, and its card."""
     config = transformers.AutoConfig.for_model(**shape, vocab_size=VOCABULARY, use_cache=False)
     causal = config.model_type != "bert"
     loader = transformers.AutoModel
-    if head:
-        loader = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForMaskedLM
+    if head and causal:
+        loader = transformers.AutoModelForCausalLM
+    elif head:
+        loader = transformers.AutoModelForMaskedLM
     torch.manual_seed(0)
     network = loader.from_config(config, dtype=dtype).eval()
     drop_pooler(network)
@@ -53,19 +57,27 @@ def random_model(
         bos=None,
         has_cls=not causal,
         weights_sha256="",
+        parameters=network.num_parameters(exclude_embeddings=True),
     )
-    return network, replace(card, parameters=network.num_parameters(exclude_embeddings=True))
+    return network, card
 
 
 def random_tokenizer() -> Any:
-    """Only to make a checkpoint whole."""
-    backend = Tokenizer(WordLevel({str(at): at for at in range(VOCABULARY)}))
+    """Build a tokenizer that no check uses, but without which a checkpoint would not load."""
+    vocabulary = {str(token_id): token_id for token_id in range(VOCABULARY)}
+    backend = Tokenizer(WordLevel(vocabulary))
     return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, mask_token="4")
 
 
-def random_sentences(count: int, opening: int = 0) -> list[Tokens]:
-    """Of 5 to 40 tokens; with `opening`, inside a template that starts with so many."""
+def random_sentences(count: int, template_length: int = 0) -> list[Tokens]:
+    """Draw sentences of 5 to 40 tokens, perhaps after a template of `template_length` tokens."""
     random = np.random.default_rng(0)
-    around = [random.integers(5, VOCABULARY, opening).tolist(), [], [4, 4]] if opening else None
-    lengths = random.integers(5, 41, count)
-    return [Tokens(random.integers(5, VOCABULARY, n).tolist(), around=around) for n in lengths]
+    around = None
+    if template_length:
+        prefix = random.integers(5, VOCABULARY, template_length).tolist()
+        around = [prefix, [], [4, 4]]
+    sentences = []
+    for length in random.integers(5, 41, count):
+        ids = random.integers(5, VOCABULARY, length).tolist()
+        sentences.append(Tokens(ids, around=around))
+    return sentences

@@ -4,7 +4,7 @@ from typing import Any
 
 from pipeline.models.loading import text_config
 
-# Each counts tokens by their place in the row, and not by their position in their text.
+# Each of these limits counts tokens by their place in the row, and not in their own text.
 _ROW_LIMITS = (
     "sliding_window",
     "window_size",
@@ -12,26 +12,31 @@ _ROW_LIMITS = (
     "floor_scale",
     "max_position_embeddings",
 )
+_ORIGINAL_LENGTH = "original_max_position_embeddings"
 
 
 def length_threshold(config: Any) -> int | None:
-    """The length past which LongRoPE gives other frequencies to all the tokens of a pass."""
-    text = text_config(config)
-    rope = getattr(text, "rope_parameters", None) or getattr(text, "rope_scaling", None) or {}
+    """Return the length past which LongRoPE gives other frequencies to all the tokens of a pass.
+
+    A model without LongRoPE has none.
+    """
+    config = text_config(config)
+    rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
     # A model with several kinds of layer has settings for each.
-    for settings in (rope, *(value for value in rope.values() if isinstance(value, dict))):
+    settings_by_kind = [value for value in rope.values() if isinstance(value, dict)]
+    for settings in (rope, *settings_by_kind):
         if "long_factor" in settings or "long_mscale" in settings:
-            key = "original_max_position_embeddings"
-            return int(settings.get(key) or getattr(text, key))
+            return int(settings.get(_ORIGINAL_LENGTH) or getattr(config, _ORIGINAL_LENGTH))
     return None
 
 
 def longest_plain_row(config: Any, most: int) -> int:
-    """How many tokens, up to `most`, a row of packed texts may have and still meet no limit."""
-    limits = [getattr(text_config(config), key, None) for key in _ROW_LIMITS]
-    return min(limit for limit in (most, length_threshold(config), *limits) if limit)
+    """Return how many tokens, up to `most`, a row of packed texts may have and meet no limit."""
+    row_limits = [getattr(text_config(config), key, None) for key in _ROW_LIMITS]
+    limits = [most, length_threshold(config), *row_limits]
+    return min(limit for limit in limits if limit)
 
 
 def shares_experts(config: Any) -> bool:
-    """Whether a batch's tokens compete for room in the experts, as they may in NLLB-MoE."""
+    """Tell whether a batch's tokens compete for room in the experts, as they may in NLLB-MoE."""
     return bool(getattr(config, "moe_eval_capacity_token_fraction", 1) < 1)

@@ -1,58 +1,48 @@
-"""The one wrapper through which embedding, surprisal and fine-tuning run a model."""
+"""The one wrapper through which embedding, surprisal and fine-tuning run a model.
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from functools import cached_property, partial
+`HookedModel` runs single passes under hooks. This class adds loading, and the three ways to run a
+batch: `states` for vectors, `logits` for predictions, and `padded_output` for training. Each takes
+`sources`, which says where each sequence comes from. Only a `TokenHook` needs that.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from pipeline.errors import InputError, layer_ranges
+from pipeline.errors import InputError
 from pipeline.models.batch_effects import length_threshold, shares_experts
 from pipeline.models.batching import Batcher
 from pipeline.models.card import ModelCard
 from pipeline.models.fast_kernels import use_fast_kernels
-from pipeline.models.hooks import (
-    keeping_finite,
-    keeping_shape,
-    sentence_by_sentence,
-    sparing_tokens,
-)
-from pipeline.models.inspecting import describe, inspected, sample_states
-from pipeline.models.layout import Layout, carries_all, find_layout
+from pipeline.models.hooked_model import HookedModel
+from pipeline.models.hooks import SequenceSource
+from pipeline.models.inspecting import describe, inspected
 from pipeline.models.loading import Checkpoint
 from pipeline.models.packing import Batch, PrefixCache
 from pipeline.models.placing import Placement, input_device, offloading_explained
-from pipeline.models.sites import Hook, Place, Site, hooked
-from pipeline.models.widening import Widened
+from pipeline.models.site_kinds import RESIDUAL
+from pipeline.models.sites import Site
 from pipeline.runtime.device import TokenBudget, choose_device
 from pipeline.runtime.settings import RuntimeSettings
 
 
-class _Captured(Exception):
-    """Ends a pass that has given all that was asked of it."""
-
-
-class LanguageModel:
-    """A transformers network on its device, with sites that can be captured and altered."""
+class LanguageModel(HookedModel):
+    """A transformers network on its device, which runs batches of token ids."""
 
     def __init__(self, network: Any, card: ModelCard, runtime: RuntimeSettings) -> None:
-        """`network` is on the runtime's device already, or spread by accelerate."""
-        self.network, self.card, self.fast_paths = network, card, runtime.fast_paths
-        self.device = input_device(network, fallback=choose_device(runtime))
+        """Wrap a network that is on the runtime's device already, or spread by accelerate."""
+        super().__init__(network, card, input_device(network, fallback=choose_device(runtime)))
+        self.fast_paths = runtime.fast_paths
         self.budget = TokenBudget(runtime, self.device)
         if shares_experts(network.config):
-            # A batch always takes one sequence, however long.
+            # A batch always takes at least one sequence, so each sequence runs alone.
             self.budget.tokens = 1
         self.length_threshold = length_threshold(network.config)
-        self.hooks_see_sentences = False
-        self.batcher = Batcher(self)
-        self._alterations: list[tuple[Place, Hook]] = []
-        self._inputs: Mapping[str, Any] = {}
-        self._alterable: set[Site] = set()
-        self._sample_states = partial(sample_states, network, self.device)
+        self.batcher = Batcher(self, self.budget, self.fast_paths)
         if self.fast_paths:
             with offloading_explained(network):
                 use_fast_kernels(network, self._sample_states)
@@ -68,13 +58,21 @@ class LanguageModel:
         precision: str = "float32",
         whole: bool = False,
     ) -> Self:
-        """With `head`, it predicts tokens. Without a card, one is learned by running the model.
+        """Load a checkpoint onto the runtime's devices.
 
-        `whole` keeps it on one device and merges its adapter, as training needs.
+        Args:
+            checkpoint: The model's files.
+            runtime: Says which devices to use, and how much of their memory.
+            card: What is known of the model. Without it, the model is run to find out.
+            head: Whether to load the head that predicts tokens too.
+            precision: The name of the torch type to run in.
+            whole: Whether to keep the model on one device and merge its adapter, as training needs.
         """
-        dtype, device = getattr(torch, precision), choose_device(runtime)
-        placement = Placement.on(device)
-        if not whole:
+        dtype = getattr(torch, precision)
+        device = choose_device(runtime)
+        if whole:
+            placement = Placement.on(device)
+        else:
             placement = Placement.within(runtime, device, checkpoint.weight_bytes(dtype, head))
         if head:
             card = card or inspected(checkpoint, hashed=False)
@@ -84,226 +82,106 @@ class LanguageModel:
             card = card or describe(body, checkpoint, input_device(body, device))
         return cls(body, card, runtime)
 
-    @cached_property
-    def layout(self) -> Layout:
-        with offloading_explained(self.network):
-            return find_layout(self.network, self._sample_states, self.card.width)
-
-    @property
-    def is_altered(self) -> bool:
-        return bool(self._alterations)
-
-    @property
-    def is_half(self) -> bool:
-        return bool(self.network.dtype != torch.float32)
-
     @property
     def needs_whole_sequences(self) -> bool:
         """Whether a token's states may depend on later tokens, even in a causal model.
 
-        Then texts can share no opening, and no token may be left off the end.
+        Then texts can share no prefix, and no token may be left off the end.
         """
         return self.hooks_see_sentences or self.length_threshold is not None
 
-    @contextmanager
-    def altered(
-        self, functions: Mapping[Site, Hook], by_sentence: Collection[Site] = ()
-    ) -> Iterator[None]:
-        """Inside, every pass maps the states at each site through its function.
+    def states(
+        self,
+        batch: Batch,
+        sites: Sequence[Site] | None = None,
+        prefix: PrefixCache | None = None,
+        sources: Sequence[SequenceSource] | None = None,
+    ) -> list[Tensor]:
+        """Compute the states of every token of a batch, without padding.
 
         Args:
-            functions: Each gets the states (..., width) of many sentences at once, and must treat
-                each token alone.
-            by_sentence: The sites whose function may do anything. It gets one sentence at a time,
-                as (1, tokens, width), though the model still runs on packs.
+            batch: Sequences of any lengths. They run fastest when sorted by length.
+            sites: By default, every layer of the residual stream.
+            prefix: Tokens that come before every sequence. Their states are not returned.
+            sources: Where each sequence comes from. The positions include those of the prefix.
+
+        Returns:
+            For each site, a tensor (tokens, the site's width), one sequence after another.
         """
-        added = []
-        for site, function in functions.items():
-            checked: Hook = partial(keeping_shape, site, function)
-            if site in by_sentence:
-                checked = partial(
-                    self._sentence_by_sentence, partial(keeping_finite, site, checked)
-                )
-            added.append((self.require_alterable(site), checked))
-        before = self.hooks_see_sentences
-        self.hooks_see_sentences = before or bool(by_sentence)
-        try:
-            with self._altered_by([*self._alterations, *added]):
-                yield
-        finally:
-            self.hooks_see_sentences = before
-
-    def _sentence_by_sentence(self, function: Hook, states: Tensor) -> Tensor:
-        return sentence_by_sentence(function, states, self._inputs)
-
-    def sparing(self, function: Hook, markers: Collection[int] = ()) -> Hook:
-        """The function, but for the special tokens that open and close a text, and `markers`."""
-        spared = [*self.card.opening(bos=True), *self.card.suffix, *markers]
-        return lambda states: sparing_tokens(function, spared, states, self._inputs["input_ids"])
-
-    def unaltered(self) -> AbstractContextManager[None]:
-        return self._altered_by([])
-
-    def narrowed(
-        self, shape: Sequence[int], at: tuple[Tensor, Tensor]
-    ) -> AbstractContextManager[None]:
-        """Inside, the head gets only these tokens of a batch, as one sequence.
-
-        A model that pads the batch itself is left alone, since it cuts the padding off later.
-        """
-
-        def select(states: Tensor) -> Tensor:
-            if states.shape[:2] != tuple(shape):
-                return states
-            return states[tuple(own.to(states.device) for own in at)][None]
-
-        last = self._place(Site("residual", self.card.layers))
-        return self._altered_by([*self._alterations, (last, select)])
-
-    @contextmanager
-    def self_check(self, dtype: torch.dtype = torch.float32) -> Iterator[None]:
-        """For passes that only test a fast path: in `dtype`, and unseen by any alteration."""
-        with self.unaltered(), ExitStack() as stack:
-            if self.network.dtype != dtype:
-                stack.enter_context(Widened(dtype))
-            yield
-
-    def states(
-        self, batch: Batch, sites: Sequence[Site] | None = None, opening: PrefixCache | None = None
-    ) -> list[Tensor]:
-        """For each site, by default every layer of the stream, a tensor (tokens, width).
-
-        Nothing is padded, and all of `batch` follows `opening`. It runs fastest sorted by length.
-        """
-        opening = opening or PrefixCache()
-        self.require_embedded([opening.ids, *batch])
-        sites = sites or [Site("residual", layer) for layer in range(self.card.layers + 1)]
+        prefix = prefix or PrefixCache()
+        sites = sites or self.stream_sites
+        self.require_embedded([prefix.ids, *batch])
         # Finding the sites takes a plain pass, which cannot be made in the midst of a pack.
         self.require_sites(sites)
-        return self.batcher.states(batch, sites, opening)
+        return self.batcher.states(batch, sites, prefix, sources)
 
-    def logits(self, ids: Tensor, **inputs: Tensor) -> Tensor:
-        """(sequences, tokens, vocabulary), from `ids` (sequences, tokens) of one length."""
+    def logits(
+        self, ids: Tensor, sources: Sequence[SequenceSource] | None = None, **inputs: Tensor
+    ) -> Tensor:
+        """Compute the logits (rows, tokens, vocabulary) of `ids` (rows, tokens)."""
         inputs = {"attention_mask": torch.ones_like(ids)} | inputs
-        logits: Tensor = self._run(input_ids=ids, **inputs).logits
+        logits: Tensor = self._run(sources, input_ids=ids, **inputs).logits
         return logits.to(self.device)
 
-    def padded_output(self, batch: Batch) -> Tensor:
-        """The last layer as (sequences, tokens, width), padded on the right. For training."""
+    def padded_output(
+        self, batch: Batch, sources: Sequence[SequenceSource] | None = None
+    ) -> Tensor:
+        """Compute the last layer for training, as (sequences, tokens, width) padded at the end."""
         self.require_embedded(batch)
-        lengths = [len(ids) for ids in batch]
-        straddles = min(lengths) <= (self.length_threshold or 0) < max(lengths)
-        if straddles or (len(batch) > 1 and shares_experts(self.network.config)):
-            alone = [self.padded_output([ids])[0] for ids in batch]
-            return pad_sequence(alone, batch_first=True)
-        rows = [torch.tensor(ids) for ids in batch]
-        padding = getattr(self.network.config, "pad_token_id", None) or 0
-        ids = pad_sequence(rows, batch_first=True, padding_value=padding).to(self.device)
+        if self._sequences_would_interfere(batch):
+            outputs = []
+            for index, sequence in enumerate(batch):
+                source = None if sources is None else [sources[index]]
+                outputs.append(self.padded_output([sequence], source)[0])
+            return pad_sequence(outputs, batch_first=True)
+
+        rows = [torch.tensor(sequence) for sequence in batch]
+        padding_id = getattr(self.network.config, "pad_token_id", None) or 0
+        ids = pad_sequence(rows, batch_first=True, padding_value=padding_id).to(self.device)
         mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
         inputs = {"input_ids": ids, "attention_mask": mask.to(self.device)}
         if self._projects_output:
-            (last,) = self.capture([Site("residual", self.card.layers)], **inputs)
-            return last.view(*ids.shape, -1)
-        states: Tensor = self._run(**inputs).last_hidden_state
+            last_site = Site(RESIDUAL, self.card.layers)
+            (last_layer,) = self.capture([last_site], sources=sources, **inputs)
+            return last_layer.view(*ids.shape, -1)
+        states: Tensor = self._run(sources, **inputs).last_hidden_state
         return states
 
     def not_finite(self) -> InputError:
-        """The error for a pass that gave NaN or infinity."""
+        """Return the error for a pass that gave NaN or infinity."""
         question = "Is an intervention too strong" if self.is_altered else "Are its weights sound"
         return InputError(f"The model gave values that are not finite. {question}?")
 
     def require_embedded(self, batch: Iterable[Iterable[int]]) -> None:
+        """Raise an InputError if the batch holds a token for which the model has no embedding."""
         unembedded = self.card.unembedded
-        if found := unembedded and [at for ids in batch for at in ids if at in unembedded]:
-            raise InputError(
-                f"The token {unembedded[found[0]]!r} was added to the tokenizer, but the model has "
-                "no embedding for it. Save the model after `resize_token_embeddings`, or with its "
-                "original tokenizer."
-            )
+        if not unembedded:
+            return
+        for sequence in batch:
+            for token_id in sequence:
+                if token_id in unembedded:
+                    raise InputError(
+                        f"The token {unembedded[token_id]!r} was added to the tokenizer, but the "
+                        "model has no embedding for it. Save the model after "
+                        "`resize_token_embeddings`, or with its original tokenizer."
+                    )
 
-    def require_sites(self, sites: Sequence[Site]) -> None:
-        for site in sites:
-            in_output = site.kind == "residual" and 0 <= site.layer <= self.card.layers
-            if not (self.layout.is_regular and in_output) or self.is_altered:
-                self._place(site)
-
-    def capture(self, sites: Sequence[Site], **inputs: Any) -> list[Tensor]:
-        """One pass, which ends at the last of `sites`. Each is (tokens, width), on the device."""
-        rows, length = inputs["input_ids"].shape
-        layout, wanted = self.layout, set(sites)
-        captured: dict[Site, Tensor] = {}
-
-        def keep(site: Site, states: Tensor) -> Tensor:
-            # Some models go on to add to this tensor in place.
-            captured[site] = states.clone()
-            if len(captured) == len(wanted):
-                raise _Captured
-            return states
-
-        stream = [Site("residual", layer) for layer in range(self.card.layers + 1)]
-        is_stream = layout.is_regular and wanted == set(stream) and not self.is_altered
-        if is_stream or not wanted <= layout.places.keys():
-            output = self._run(output_hidden_states=True, **inputs)
-            captured = dict(zip(stream, output.hidden_states, strict=True))
-        else:
-            keeping = [(layout.places[site], partial(keep, site)) for site in wanted]
-            with self._altered_by([*self._alterations, *keeping]), suppress(_Captured):
-                self._run(**inputs)
-        # A model with sparse attention pads to whole blocks.
-        unpadded = (captured[s].reshape(rows, -1, self.card.width)[:, :length] for s in sites)
-        return [states.flatten(0, 1).to(self.device) for states in unpadded]
-
-    def _run(self, **inputs: Any) -> Any:
-        self._inputs = inputs
-        _restore_sparse_attention(self.network, inputs["input_ids"].shape[1])
-        with hooked(self._alterations), offloading_explained(self.network):
-            return self.network(**inputs)
+    def _sequences_would_interfere(self, batch: Batch) -> bool:
+        """Tell whether one sequence would change another's states in a padded pass."""
+        lengths = [len(sequence) for sequence in batch]
+        if min(lengths) <= (self.length_threshold or 0) < max(lengths):
+            return True
+        return len(batch) > 1 and shares_experts(self.network.config)
 
     @cached_property
     def _projects_output(self) -> bool:
-        """As OPT-350m does. The sites are found without dropout."""
-        training = self.network.training
+        """Whether the network's output is narrower than its last layer, as OPT-350m's is."""
+        was_training = self.network.training
         self.network.eval()
         with torch.no_grad():
-            projects = self._sample_states()[-1].shape[-1] != self.card.width and bool(self.layout)
-        self.network.train(training)
+            projects = self._sample_states()[-1].shape[-1] != self.card.width
+        if projects:
+            # The sites must be found while dropout is off.
+            _ = self.layout
+        self.network.train(was_training)
         return projects
-
-    def _place(self, site: Site) -> Place:
-        places = self.layout.places
-        if site not in places:
-            layers = [found.layer for found in places if found.kind == site.kind]
-            known = f"only {layer_ranges(sorted(layers))}" if layers else "nor at any other"
-            raise InputError(
-                f"This {self.card.architecture} has no site '{site.kind}' at layer {site.layer}, "
-                f"{known}."
-            )
-        return places[site]
-
-    def require_alterable(self, site: Site) -> Place:
-        place = self._place(site)
-        if site.kind == "residual" and site not in self._alterable:
-            if not carries_all(place, self._sample_states):
-                raise InputError(
-                    f"In this {self.card.architecture}, part of the stream goes around layer "
-                    f"{site.layer}, so it cannot be altered there."
-                )
-            self._alterable.add(site)
-        return place
-
-    @contextmanager
-    def _altered_by(self, alterations: list[tuple[Place, Hook]]) -> Iterator[None]:
-        before, self._alterations = self._alterations, alterations
-        try:
-            yield
-        finally:
-            self._alterations = before
-
-
-def _restore_sparse_attention(network: Any, length: int) -> None:
-    """After one short sequence, BigBird keeps to full attention for good."""
-    config = network.config
-    if getattr(config, "attention_type", None) == "block_sparse" and (
-        length > (5 + 2 * config.num_random_blocks) * config.block_size
-    ):
-        getattr(network, "base_model", network).set_attention_type("block_sparse")

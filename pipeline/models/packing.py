@@ -2,7 +2,9 @@
 
 They are joined end to end with their positions restarted. Everything but attention sees one
 long sequence, and attention runs on the sequences of each length as an ordinary batch. In a causal
-model they may all follow one opening, whose keys and values are computed once.
+model they may all follow one prefix, whose keys and values are computed once.
+
+In this file, queries, keys and values have the shape (1, heads, tokens, head width).
 """
 
 import inspect
@@ -10,22 +12,36 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count, groupby
-from typing import Any
+from itertools import chain, count, groupby
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from transformers import AttentionInterface
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from pipeline.models.loading import first_position
 from pipeline.runtime.device import indices_on
 
 Batch = Sequence[Sequence[int]]
-_NAME = "layerscope_packed"
-# After an opening, this many tokens share one mask. Its cost is their square, but a GPU waits
-# longer for many small calls.
-_MASKED_TOKENS = {"cpu": 128, "other": 1024}
+# Ordinary attention. It takes queries, keys, values and perhaps a mask, and gives a tensor
+# (tokens, heads, head width).
+_Attend = Callable[..., Tensor]
+# Attention over a whole pack. It takes an `_Attend`, and the pack's queries, keys and values.
+_AttendPack = Callable[[_Attend, Tensor, Tensor, Tensor], Tensor]
+
+_IMPLEMENTATION = "layerscope_packed"
+_SDPA = AttentionInterface()["sdpa"]
+# After a prefix, this many tokens share one mask. The cost grows with their square, but a GPU
+# loses more time on many small calls.
+_TOKENS_IN_A_CPU_MASK = 128
+_TOKENS_IN_A_GPU_MASK = 1024
+
+
+class KeysAndValues(NamedTuple):
+    """What one attention module computed for a prefix."""
+
+    keys: Tensor
+    values: Tensor
 
 
 @dataclass
@@ -33,112 +49,146 @@ class PrefixCache:
     """Tokens that come before every sequence of some batches, and whose states nobody needs."""
 
     ids: list[int] = field(default_factory=list)
-    memory: list[tuple[Tensor, Tensor]] | None = None
+    attentions: list[KeysAndValues] | None = None
     """The keys and values of each attention in turn, once a pass has computed them."""
 
 
-def can_pack(model: Any) -> bool:
-    return (
-        model.config._attn_implementation == "sdpa"
-        and "position_ids" in inspect.signature(model.forward).parameters
-    )
+def can_pack(network: Any) -> bool:
+    """Tell whether a network takes positions, and has an attention that we can replace."""
+    # transformers has no public way to read this. Without it, the model runs in plain passes.
+    implementation = getattr(network.config, "_attn_implementation", None)
+    takes_positions = "position_ids" in inspect.signature(network.forward).parameters
+    return implementation == "sdpa" and takes_positions
 
 
 @contextmanager
 def packed_inputs(
-    model: Any, device: torch.device, batch: Batch, opening: PrefixCache
-) -> Iterator[Mapping[str, object]]:
-    """The arguments of a packed pass. The caller must check that the model treats it rightly.
+    network: Any, device: torch.device, batch: Batch, prefix: PrefixCache
+) -> Iterator[Mapping[str, Any]]:
+    """Switch a network to packed attention, and give the arguments of one packed pass.
 
-    For an opening without a memory, `batch` must be the opening itself, and the pass fills it.
+    The caller must check that the network gives the same as in plain passes.
+
+    Args:
+        network: One for which `can_pack` holds.
+        device: Where its inputs go.
+        batch: The sequences to pack.
+        prefix: What comes before each. If it has ids but no keys and values yet, `batch` must be
+            the prefix itself, and the pass fills them in.
     """
-    first, lengths = first_position(model), [*map(len, batch)]
-    attend: Callable[..., Tensor] = partial(_by_length, lengths)
-    if opening.memory is not None:
-        first += len(opening.ids)
-        masks = [*_masks(lengths, len(opening.ids), device)]
-        attend = partial(_after_opening, opening.memory, count(), masks)
-    elif opening.ids:
-        opening.memory = []
-        attend = partial(_remembering, opening.memory, attend)
-    positions = [first + at for length in lengths for at in range(length)]
-    plain, model.config._attn_implementation = model.config._attn_implementation, _NAME
+    lengths = [len(sequence) for sequence in batch]
+    start = first_position(network)
+    attend_pack: _AttendPack = partial(_attend_by_length, lengths)
+    if prefix.attentions is not None:
+        start += len(prefix.ids)
+        masks = list(_masks(lengths, len(prefix.ids), device))
+        attend_pack = partial(_attend_after_prefix, prefix.attentions, count(), masks)
+    elif prefix.ids:
+        prefix.attentions = []
+        attend_pack = partial(_attend_and_cache, prefix.attentions, attend_pack)
+    positions: list[int] = []
+    for length in lengths:
+        positions += range(start, start + length)
+
+    plain_implementation = network.config._attn_implementation
+    network.config._attn_implementation = _IMPLEMENTATION
     try:
         yield {
-            "input_ids": indices_on(device, [[token for ids in batch for token in ids]]),
+            "input_ids": indices_on(device, [list(chain.from_iterable(batch))]),
             "position_ids": indices_on(device, [positions]),
-            "packed_attention": attend,
+            "packed_attention": attend_pack,
         }
     finally:
-        model.config._attn_implementation = plain
+        network.config._attn_implementation = plain_implementation
 
 
-def _attention(
+def _packed_attention(
     module: Any,
     query: Tensor,
     key: Tensor,
     value: Tensor,
     attention_mask: Tensor | None,
-    packed_attention: Callable[..., Tensor],
+    packed_attention: _AttendPack,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    """From (1, heads, tokens, head width) to (1, tokens, heads, head width)."""
+    """Compute attention for transformers, as (1, tokens, heads, head width) and no weights."""
 
-    def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
-        output: Tensor = sdpa_attention_forward(module, q, k, v, mask, **options)[0]
+    def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None) -> Tensor:
+        output: Tensor = _SDPA(module, queries, keys, values, mask, **options)[0]
         return output.flatten(0, 1)
 
     return packed_attention(attend, query, key, value)[None], None
 
 
-def _by_length(lengths: list[int], attend: Callable[..., Tensor], *qkv: Tensor) -> Tensor:
-    shapes = [(len(list(same)), length) for length, same in groupby(lengths)]
+def _attend_by_length(
+    lengths: list[int], attend: _Attend, queries: Tensor, keys: Tensor, values: Tensor
+) -> Tensor:
+    """Run attention on each run of sequences of one length as an ordinary batch."""
+    shapes = [(len(list(run)), length) for length, run in groupby(lengths)]
     sizes = [rows * length for rows, length in shapes]
-    groups = zip(shapes, *(x[0].split(sizes, 1) for x in qkv), strict=True)
-    return torch.cat(
-        [
-            attend(*(part.unflatten(1, shape).transpose(0, 1) for part in parts))
-            for shape, *parts in groups
-        ]
-    )
+
+    def as_batches(packed: Tensor) -> list[Tensor]:
+        """Cut a pack into views of the shape (sequences, heads, length, head width)."""
+        runs = zip(packed[0].split(sizes, 1), shapes, strict=True)
+        return [run.unflatten(1, shape).transpose(0, 1) for run, shape in runs]
+
+    batches = zip(as_batches(queries), as_batches(keys), as_batches(values), strict=True)
+    return torch.cat([attend(*batch) for batch in batches])
 
 
-def _remembering(
-    memory: list[tuple[Tensor, Tensor]], then: Callable[..., Tensor], attend: Any, *qkv: Tensor
+def _attend_and_cache(
+    cache: list[KeysAndValues],
+    attend_pack: _AttendPack,
+    attend: _Attend,
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
 ) -> Tensor:
-    memory.append((qkv[1], qkv[2]))
-    return then(attend, *qkv)
+    """Run attention on a prefix, and store its keys and values."""
+    cache.append(KeysAndValues(keys, values))
+    return attend_pack(attend, queries, keys, values)
 
 
-def _after_opening(
-    memory: list[tuple[Tensor, Tensor]],
-    calls: Iterator[int],
+def _attend_after_prefix(
+    cache: list[KeysAndValues],
+    call_numbers: Iterator[int],
     masks: list[Tensor],
-    attend: Callable[..., Tensor],
-    *qkv: Tensor,
+    attend: _Attend,
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
 ) -> Tensor:
-    keys, values = memory[next(calls)]
+    """Run attention on a few sequences at a time, with the prefix's keys and values before them."""
+    prefix = cache[next(call_numbers)]
     sizes = [mask.shape[2] for mask in masks]
-    return torch.cat(
-        [
-            attend(q, torch.cat([keys, k], 2), torch.cat([values, v], 2), mask.to(q.device))
-            for mask, q, k, v in zip(masks, *(x.split(sizes, 2) for x in qkv), strict=True)
-        ]
+    groups = zip(
+        masks, queries.split(sizes, 2), keys.split(sizes, 2), values.split(sizes, 2), strict=True
     )
+    outputs = []
+    for mask, group_queries, group_keys, group_values in groups:
+        all_keys = torch.cat([prefix.keys, group_keys], 2)
+        all_values = torch.cat([prefix.values, group_values], 2)
+        outputs.append(attend(group_queries, all_keys, all_values, mask.to(queries.device)))
+    return torch.cat(outputs)
 
 
-def _masks(lengths: list[int], opening: int, device: torch.device) -> Iterator[Tensor]:
-    """For a few sequences at a time, (1, 1, tokens, opening + tokens): what each token sees."""
-    most = _MASKED_TOKENS.get(device.type, _MASKED_TOKENS["other"])
+def _masks(lengths: list[int], prefix_length: int, device: torch.device) -> Iterator[Tensor]:
+    """Say what each token sees: the prefix, and its own sequence up to itself.
+
+    Yields:
+        For a few sequences at a time, booleans (1, 1, tokens, prefix length + tokens).
+    """
+    most_tokens = _TOKENS_IN_A_CPU_MASK if device.type == "cpu" else _TOKENS_IN_A_GPU_MASK
+    # A group holds the number of each of its tokens' sequence.
     groups: list[list[int]] = [[]]
     for number, length in enumerate(lengths):
-        if groups[-1] and len(groups[-1]) + length > most:
+        if groups[-1] and len(groups[-1]) + length > most_tokens:
             groups.append([])
         groups[-1] += [number] * length
     for group in groups:
-        owners = indices_on(device, group)
-        own = (owners[:, None] == owners).tril()
-        yield torch.nn.functional.pad(own, (opening, 0), value=True)[None, None]
+        sequence_numbers = indices_on(device, group)
+        visible = (sequence_numbers[:, None] == sequence_numbers).tril()
+        yield torch.nn.functional.pad(visible, (prefix_length, 0), value=True)[None, None]
 
 
-AttentionInterface.register(_NAME, _attention)
+AttentionInterface.register(_IMPLEMENTATION, _packed_attention)

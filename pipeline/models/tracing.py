@@ -1,4 +1,8 @@
-"""A record of one forward pass: what each module took and gave, and the arithmetic between."""
+"""A record of one forward pass: what each module took and gave, and the arithmetic between.
+
+The record lets us follow the residual stream through a model whose code we have never seen. Two
+tensors count as the same states if their values are equal.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,31 +23,43 @@ _PRODUCTS = ("mul", "mul_", "__mul__", "__imul__", "__rmul__")
 
 @dataclass(eq=False)
 class Call:
-    """One call of a module. `start` and `end` are ticks of the trace's clock.
+    """One call of a module.
 
-    `input` and `output` are (tokens, width), or None where they have another width.
+    `start` and `end` are ticks of the trace's clock. `input` and `output` are copies of the shape
+    (tokens, width), or None where the width is not that of the residual stream. `input_width` and
+    `output_width` are None only where there is no tensor.
     """
 
     module: nn.Module
     number: int
+    """How often the module was called earlier in the pass."""
     start: int
     input: Tensor | None
+    input_width: int | None
     end: int = -1
     output: Tensor | None = None
+    output_width: int | None = None
 
     @property
-    def place(self) -> Place:
-        """That of its output."""
+    def input_place(self) -> Place:
+        return Place(self.module, self.number, is_input=True)
+
+    @property
+    def output_place(self) -> Place:
         return Place(self.module, self.number)
 
     @property
     def is_leaf(self) -> bool:
+        """Whether the module contains no other module."""
         return not list(self.module.children())
 
 
 @dataclass(eq=False)
 class Operation:
-    """`output` is `factor` times the sum of `inputs`. All are (tokens, width)."""
+    """A sum or a multiple of states: `output` is `factor` times the sum of `inputs`.
+
+    All tensors are (tokens, width), and `end` is a tick of the trace's clock.
+    """
 
     end: int
     inputs: list[Tensor]
@@ -51,90 +67,131 @@ class Operation:
     output: Tensor
 
 
-def same(a: Tensor | None, b: Tensor | None) -> bool:
-    return a is not None and b is not None and torch.equal(a, b)
+def same_states(first: Tensor | None, second: Tensor | None) -> bool:
+    """Tell whether both tensors were recorded and are equal."""
+    return first is not None and second is not None and torch.equal(first, second)
 
 
-def producer(calls: Sequence[Call], tensor: Tensor | None) -> Call | None:
-    """The first call to give `tensor`, or the outermost one around it that passes it on."""
-    giving = [call for call in calls if same(call.output, tensor)]
-    if not giving:
+def find_producer(calls: Sequence[Call], states: Tensor | None) -> Call | None:
+    """Find the first call to give `states`, or the outermost one around it that passes them on."""
+    producers = [call for call in calls if same_states(call.output, states)]
+    if not producers:
         return None
-    first = min(giving, key=lambda call: call.end)
-    return next(call for call in giving if call.start <= first.start and call.end >= first.end)
+    first = min(producers, key=lambda call: call.end)
+    return next(call for call in producers if call.start <= first.start and call.end >= first.end)
 
 
 class Trace(TorchFunctionMode):
-    """Every call of a module in the order of its start, and every sum or multiple of states."""
+    """Every call of a module, in the order of its start, and every sum or multiple of states."""
 
     def __init__(self, width: int) -> None:
+        """Start an empty record, which copies only tensors of the residual stream's `width`."""
         super().__init__()
         self.width = width
         self.calls: list[Call] = []
         self.operations: list[Operation] = []
         self._clock = count()
 
-    def copy(self, value: Any) -> Tensor | None:
-        """As (tokens, width), and safe from later changes in place."""
-        if isinstance(value, tuple | list) and value:
-            value = value[0]
-        if isinstance(value, Tensor) and value.shape[-1:] == (self.width,):
-            return value.reshape(-1, self.width).to("cpu", torch.float32, copy=True)
-        return None
+    @contextmanager
+    def watching(self, network: nn.Module) -> Iterator[Self]:
+        """Record all that the network does inside this context."""
+        open_calls: list[Call] = []
+        call_counts: Counter[nn.Module] = Counter()
+
+        def on_start(module: nn.Module, args: tuple, kwargs: dict) -> None:
+            argument = args or kwargs.get("hidden_states")
+            states = self.copy_states(argument)
+            call = Call(module, call_counts[module], next(self._clock), states, _width(argument))
+            open_calls.append(call)
+            self.calls.append(call)
+            call_counts[module] += 1
+
+        def on_end(module: nn.Module, args: tuple, output: Any) -> None:
+            call = open_calls.pop()
+            call.end = next(self._clock)
+            call.output = self.copy_states(output)
+            call.output_width = _width(output)
+
+        with self, ExitStack() as stack:
+            for module in network.modules():
+                stack.enter_context(module.register_forward_pre_hook(on_start, with_kwargs=True))
+                stack.enter_context(module.register_forward_hook(on_end))
+            yield self
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Run one of torch's functions, and record it if it adds or scales states."""
+        kwargs = kwargs or {}
         name = getattr(func, "__name__", "")
-        if name not in (*_ADDITIONS, *_PRODUCTS):
-            return func(*args, **kwargs or {})
-        # Copied first, because the operation may work in place.
-        inputs = [states for states in map(self.copy, args) if states is not None]
+        if name not in _ADDITIONS and name not in _PRODUCTS:
+            return func(*args, **kwargs)
+        # The operands are copied first, because the operation may work in place.
+        copies = [self.copy_states(operand) for operand in args]
+        inputs = [states for states in copies if states is not None]
         numbers = [float(operand) for operand in args if _is_number(operand)]
-        result = func(*args, **kwargs or {})
-        output = self.copy(result)
+        result = func(*args, **kwargs)
+        output = self.copy_states(result)
         is_sum = name in _ADDITIONS and len(inputs) == 2
-        is_multiple = name in _PRODUCTS and len(inputs) == len(numbers) == 1
+        is_multiple = name in _PRODUCTS and len(inputs) == 1 and len(numbers) == 1
         if output is not None and (is_sum or is_multiple):
             factor = numbers[0] if is_multiple else 1.0
             self.operations.append(Operation(next(self._clock), inputs, factor, output))
         return result
 
-    @contextmanager
-    def watching(self, network: nn.Module) -> Iterator[Self]:
-        running: list[Call] = []
-        numbers: Counter[nn.Module] = Counter()
+    def copy_states(self, value: Any) -> Tensor | None:
+        """Copy a tensor, or a tuple's first, as (tokens, width). Other widths give None."""
+        tensor = _first_tensor(value)
+        if tensor is None or tensor.shape[-1:] != (self.width,):
+            return None
+        return tensor.reshape(-1, self.width).to("cpu", torch.float32, copy=True)
 
-        def enter(module: nn.Module, args: tuple, kwargs: dict) -> None:
-            given = self.copy(args or kwargs.get("hidden_states"))
-            running.append(Call(module, numbers[module], next(self._clock), given))
-            self.calls.append(running[-1])
-            numbers[module] += 1
+    def calls_inside(self, outer: Call) -> list[Call]:
+        """Return the calls that `outer` made, at any depth."""
+        return [call for call in self.calls if outer.start < call.start < outer.end]
 
-        def leave(module: nn.Module, args: tuple, output: Any) -> None:
-            call = running.pop()
-            call.end = next(self._clock)
-            call.output = self.copy(output)
+    def width_at(self, place: Place) -> int:
+        """Return the width that the states had at a place."""
+        for call in self.calls:
+            if call.module is place.module and call.number == place.call:
+                width = call.input_width if place.is_input else call.output_width
+                if width is not None:
+                    return width
+        raise ValueError(f"No states passed this {type(place.module).__name__}.")
 
-        with self, ExitStack() as stack:
-            for module in network.modules():
-                stack.enter_context(module.register_forward_pre_hook(enter, with_kwargs=True))
-                stack.enter_context(module.register_forward_hook(leave))
-            yield self
+    def find_block(self, before: Tensor | None, after: Tensor | None, since: int) -> Call | None:
+        """Find the outermost call that leads from one layer of the stream to the next.
 
-    def block(self, before: Tensor | None, after: Tensor | None, since: int) -> Call | None:
-        """The outermost call that takes the stream `before`, by preference giving `after`.
-
-        Without `before`, it takes any stream and must give `after`.
+        Args:
+            before: The states that the call must take. None accepts any of the stream's width.
+            after: The states that it should give. With `before`, a call that gives others will do
+                if none gives these, since a norm may follow the last block.
+            since: The call must start after this tick.
         """
-        taking = [
-            call
-            for call in self.calls
-            if call.start > since
-            and call.output is not None
-            and not call.is_leaf
-            and (call.input is not None if before is None else same(call.input, before))
-        ]
-        exact = [call for call in taking if same(call.output, after)]
-        return next(iter(exact if before is None else exact or taking), None)
+        candidates = []
+        for call in self.calls:
+            if call.start <= since or call.input is None or call.output is None or call.is_leaf:
+                continue
+            if before is None or same_states(call.input, before):
+                candidates.append(call)
+        for call in candidates:
+            if same_states(call.output, after):
+                return call
+        if candidates and before is not None:
+            return candidates[0]
+        return None
+
+
+def _first_tensor(value: Any) -> Tensor | None:
+    """Return the states among a module's arguments or results, which by custom come first."""
+    if isinstance(value, tuple | list) and value:
+        value = value[0]
+    return value if isinstance(value, Tensor) else None
+
+
+def _width(value: Any) -> int | None:
+    tensor = _first_tensor(value)
+    if tensor is None or tensor.dim() == 0:
+        return None
+    return tensor.shape[-1]
 
 
 def _is_number(value: Any) -> bool:

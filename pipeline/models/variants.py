@@ -1,11 +1,11 @@
-"""One batch under many changes to a model, each pass starting from the layer that it changes.
+"""Runs one batch under many changes to a model, each pass starting at the layer that it changes.
 
-A plain pass records what every block gives. In a later pass the blocks below the change give
-that again without computing, so the embeddings, masks, final norm and head stay the model's own.
+A plain pass records what every block gives. In a later pass, the blocks below the change give
+that again without computing. The embeddings, masks, final norm and head stay the model's own.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import count
@@ -13,38 +13,48 @@ from typing import Any
 
 import numpy as np
 import torch
+from accelerate.utils import recursively_apply
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 
 from pipeline.errors import InputError, is_out_of_memory
 from pipeline.models.batching import UNFIT
 from pipeline.models.fast_kernels import agree
+from pipeline.models.hooked_model import BatchPositions
+from pipeline.models.hooks import AnyHook, SequenceSource
 from pipeline.models.inspecting import sample_ids
 from pipeline.models.language_model import LanguageModel
-from pipeline.models.sites import Hook, Place, Site
+from pipeline.models.site_kinds import RESIDUAL
+from pipeline.models.sites import Place, Site
 
-Positions = tuple[Tensor, Tensor]
-"""Rows of a batch, and a token of each."""
-# Given a block's number from 0, a way to compute it, and its input.
-_Standin = Callable[[int, Callable[[], Any], Tensor], Any]
+# Gives a block's output from its index (from 0), a function that computes it, and its input.
+_BlockSubstitute = Callable[[int, Callable[[], Any], Tensor], Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    functions: Mapping[Site, Hook] = field(default_factory=dict)
+    """One change to a model: hooks at some sites, or a logit lens. The default changes nothing."""
+
+    functions: Mapping[Site, AnyHook] = field(default_factory=dict)
     lens: int | None = None
     """The layer that the head reads, in place of the last."""
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.functions and self.lens is None
 
 
 PLAIN = (Variant(),)
 
 
 def lenses(model: LanguageModel) -> list[Variant]:
+    """Return the logit lens at each layer. At the last layer, that is the plain model."""
     return [Variant(lens=layer) for layer in range(model.card.layers)] + [Variant()]
 
 
 class Passes:
+    """Computes a model's logits under variants. Each shortcut is checked before its first use."""
+
     def __init__(self, model: LanguageModel) -> None:
         self.model = model
 
@@ -52,169 +62,215 @@ class Passes:
         self,
         variants: Sequence[Variant],
         ids: Tensor,
-        at: Positions | None = None,
+        positions: tuple[Tensor, Tensor] | None = None,
+        sources: Sequence[SequenceSource] | None = None,
         **inputs: Tensor,
     ) -> Iterator[Tensor]:
-        """For each variant, (rows × tokens, vocabulary), or a row for each position of `at`."""
-        narrowed = at is not None and self._can_narrow
-        run = partial(self._logits, ids, at, narrowed, inputs)
-        changed = [own for own in variants if own.functions or own.lens is not None]
-        if not changed:
-            yield from (run() for _ in variants)
+        """Compute the logits of one batch under each variant in turn.
+
+        Args:
+            variants: The changes to make, one at a time.
+            ids: Of the shape (rows, tokens).
+            positions: The rows and the columns of the tokens whose logits are needed. None is all.
+            sources: Where each sequence comes from. Only a `TokenHook` needs this.
+            inputs: Further arguments of the network.
+
+        Yields:
+            For each variant, a tensor (positions, vocabulary).
+        """
+        selection = None if positions is None else BatchPositions(*positions)
+        selects_early = selection is not None and self._head_takes_selection
+        run = partial(self._run, ids, selection, selects_early, sources, inputs)
+        if all(variant.is_plain for variant in variants):
+            for _ in variants:
+                yield run()
             return
-        for variant in changed:
-            self._require(variant)
-        record = _Record()
-        if self._resumes or any(variant.lens is not None for variant in changed):
-            with _standing_in(self._blocks, record.keep):
-                plain = run()
-        else:
-            plain = run()
+
         for variant in variants:
-            yield self._under(variant, record, run) if variant in changed else plain
+            self._require_possible(variant)
+        record = _BlockRecord()
+        if self._skips_lower_blocks or any(variant.lens is not None for variant in variants):
+            with _substituting(self._blocks, record.compute_and_record):
+                plain_logits = run()
+        else:
+            plain_logits = run()
+        for variant in variants:
+            yield plain_logits if variant.is_plain else self._run_variant(variant, record, run)
 
     def require_numbers(self, variant: Variant, scores: NDArray) -> None:
-        """Refuses NaN, which marks an unscored token and so would count as probability 1.
+        """Refuse NaN, which marks an unscored token and so would count as probability 1.
 
-        A study's interventions are checked in `interventions.runs`, which knows their names.
+        A variant with hooks is left to its caller, who can name the intervention.
         """
         if not variant.functions and np.isnan(scores).any():
             raise self.model.not_finite()
 
-    def _under(self, variant: Variant, record: "_Record", run: Callable[[], Tensor]) -> Tensor:
-        with ExitStack() as stack:
-            if variant.lens is not None:
-                # The recorded states hold all that was done to the layers up to this one.
-                stack.enter_context(self.model.unaltered())
-                stack.enter_context(_standing_in(self._blocks, partial(record.skip, variant.lens)))
-                return run()
-            stack.enter_context(self.model.altered(variant.functions))
-            if self._resumes:
-                below = min(self._blocks_below(site) for site in variant.functions)
-                stack.enter_context(_standing_in(self._blocks, partial(record.resume, below)))
-            return run()
-
-    def _blocks_below(self, site: Site) -> int:
-        place, last = self.model.layout.places[site], self._blocks[-1].module
-        if site.kind == "residual" and (place.module is last or place.module not in last.modules()):
-            return site.layer
-        # Where blocks share their modules, a hook inside one counts the calls of all.
-        is_shared = len({block.module for block in self._blocks}) < len(self._blocks)
-        return 0 if is_shared else site.layer - 1
-
-    def _require(self, variant: Variant) -> None:
+    def _require_possible(self, variant: Variant) -> None:
         for site in variant.functions:
             self.model.require_alterable(site)
-        if variant.lens is not None and not self._replays:
+        if variant.lens is not None and not self._can_replay_blocks:
             raise InputError(
                 f"The layers of this {self.model.card.architecture} cannot be given to its head, "
                 "so it has no logit lens."
             )
 
-    def _logits(
-        self, ids: Tensor, at: Positions | None, narrowed: bool, inputs: Mapping[str, Tensor]
+    def _run(
+        self,
+        ids: Tensor,
+        selection: BatchPositions | None,
+        selects_early: bool,
+        sources: Sequence[SequenceSource] | None,
+        inputs: Mapping[str, Tensor],
     ) -> Tensor:
-        with self.model.narrowed(ids.shape, at) if at and narrowed else nullcontext():
-            logits = self.model.logits(ids, **inputs)
-        return logits[at] if at and logits.shape[:2] == ids.shape else logits.flatten(0, 1)
+        """Run one pass. With `selects_early`, the head computes only the selected tokens."""
+        with ExitStack() as stack:
+            if selection and selects_early:
+                stack.enter_context(self.model.head_reading_only(selection))
+            logits = self.model.logits(ids, sources, **inputs)
+        if selection and logits.shape[:2] == ids.shape:
+            return logits[selection.rows, selection.columns]
+        return logits.flatten(0, 1)
+
+    def _run_variant(
+        self, variant: Variant, record: "_BlockRecord", run: Callable[[], Tensor]
+    ) -> Tensor:
+        """Run one pass under a variant, with what it leaves unchanged taken from the record."""
+        if variant.lens is not None:
+            # The recorded states already hold all that hooks did up to this layer.
+            give_layer = partial(record.give_layer, variant.lens)
+            with self.model.unaltered(), _substituting(self._blocks, give_layer):
+                return run()
+        with self.model.altered(variant.functions):
+            if not self._skips_lower_blocks:
+                return run()
+            unchanged_blocks = min(self._count_blocks_below(site) for site in variant.functions)
+            with _substituting(self._blocks, partial(record.replay_below, unchanged_blocks)):
+                return run()
+
+    def _count_blocks_below(self, site: Site) -> int:
+        """Count the blocks that need not be computed for a hook at this site to work."""
+        module = self.model.layout.places[site].module
+        last_block = self._blocks[-1].module
+        is_inside_last_block = module is not last_block and module in last_block.modules()
+        if site.kind == RESIDUAL and not is_inside_last_block:
+            return site.layer
+        # Where blocks share their modules, a hook inside one counts the calls of all.
+        blocks_share_modules = len({block.module for block in self._blocks}) < len(self._blocks)
+        return 0 if blocks_share_modules else site.layer - 1
 
     @cached_property
     def _blocks(self) -> list[Place]:
+        """The input of each block."""
         places = self.model.layout.places
-        return [places[Site("residual", layer)] for layer in range(self.model.card.layers)]
+        return [places[Site(RESIDUAL, layer)] for layer in range(self.model.card.layers)]
 
     @cached_property
-    def _resumes(self) -> bool:
-        return self.model.fast_paths and self._replays
+    def _skips_lower_blocks(self) -> bool:
+        return self.model.fast_paths and self._can_replay_blocks
 
     @cached_property
-    def _replays(self) -> bool:
-        """Whether the last block's states alone, and any block's record, decide what follows."""
+    def _can_replay_blocks(self) -> bool:
+        """Whether the logits stay the same when half of the blocks, or all, replay a record."""
 
-        def replayed(ids: Tensor) -> list[Tensor]:
-            record, last = _Record(), len(self._blocks)
-            with _standing_in(self._blocks, record.keep):
+        def replay_agrees(ids: Tensor) -> bool:
+            record = _BlockRecord()
+            with _substituting(self._blocks, record.compute_and_record):
                 self.model.logits(ids)
-            found = []
-            for below in (last // 2, last):
-                with _standing_in(self._blocks, partial(record.resume, below)):
-                    found.append(self.model.logits(ids))
-            return found
+            replayed_logits = []
+            for block_count in (len(self._blocks) // 2, len(self._blocks)):
+                with _substituting(self._blocks, partial(record.replay_below, block_count)):
+                    replayed_logits.append(self.model.logits(ids))
+            plain_logits = self.model.logits(ids)
+            return agree(replayed_logits, [plain_logits, plain_logits])
 
-        return self._reproduces(replayed, lambda logits: [logits, logits])
+        return self._holds_on_sample(replay_agrees)
 
     @cached_property
-    def _can_narrow(self) -> bool:
+    def _head_takes_selection(self) -> bool:
         """Whether the head can be given only the tokens that are asked for."""
-        at = tuple(torch.tensor(own, device=self.model.device) for own in ([0, 1, 1], [2, 0, 3]))
-        return self.model.fast_paths and self._reproduces(
-            lambda ids: [self._logits(ids, (at[0], at[1]), True, {})], lambda logits: [logits[at]]
-        )
+        rows = torch.tensor([0, 1, 1], device=self.model.device)
+        columns = torch.tensor([2, 0, 3], device=self.model.device)
 
-    def _reproduces(
-        self, fast: Callable[[Tensor], list[Tensor]], expected: Callable[[Tensor], list[Tensor]]
-    ) -> bool:
+        def selection_agrees(ids: Tensor) -> bool:
+            selection = BatchPositions(rows, columns)
+            logits = self._run(ids, selection, selects_early=True, sources=None, inputs={})
+            return agree([logits], [self.model.logits(ids)[rows, columns]])
+
+        return self.model.fast_paths and self._holds_on_sample(selection_agrees)
+
+    def _holds_on_sample(self, check: Callable[[Tensor], bool]) -> bool:
+        """Run a check on two short sequences. If the model cannot run it, the check fails."""
         model = self.model
         try:
             ids = sample_ids(model.network, model.device)
-            # Finding the sites takes a pass of its own, in the model's own precision.
+            # The sites must be found first, in the model's own precision.
             _ = model.layout
             with torch.no_grad(), model.self_check():
-                return agree(fast(ids), expected(model.logits(ids)))
+                return check(ids)
         except UNFIT as error:
             if is_out_of_memory(error):
                 raise
             return False
 
 
-class _Record:
-    """What each block of one pass took and gave. Copies, since models add to them in place."""
+class _BlockRecord:
+    """What each block of one pass took and gave. Each method is a `_BlockSubstitute`.
+
+    Tensors are copied on the way in and out, since models add to them in place.
+    """
 
     def __init__(self) -> None:
-        self.inputs: list[Tensor] = []
-        self.outputs: list[Any] = []
+        self._inputs: list[Tensor] = []
+        self._outputs: list[Any] = []
 
-    def keep(self, block: int, compute: Callable[[], Any], states: Tensor) -> Any:
-        self.inputs.append(states.clone())
-        self.outputs.append(_copied(output := compute()))
+    def compute_and_record(self, block: int, compute: Callable[[], Any], states: Tensor) -> Any:
+        self._inputs.append(states.clone())
+        output = compute()
+        self._outputs.append(recursively_apply(Tensor.clone, output))
         return output
 
-    def resume(self, below: int, block: int, compute: Callable[[], Any], states: Tensor) -> Any:
-        return _copied(self.outputs[block]) if block < below else compute()
+    def replay_below(
+        self, block_count: int, block: int, compute: Callable[[], Any], states: Tensor
+    ) -> Any:
+        """Give the recorded output in the first `block_count` blocks, and compute the others."""
+        if block < block_count:
+            return recursively_apply(Tensor.clone, self._outputs[block])
+        return compute()
 
-    def skip(self, layer: int, block: int, compute: Callable[[], Any], states: Tensor) -> Any:
-        """Every block gives the states of `layer`."""
-        output = self.outputs[block]
+    def give_layer(self, layer: int, block: int, compute: Callable[[], Any], states: Tensor) -> Any:
+        """Give the recorded states of `layer` in every block, so that they reach the head."""
+        output = self._outputs[block]
         if isinstance(output, Tensor):
-            return self.inputs[layer].to(output, copy=True)
-        return (self.inputs[layer].to(output[0], copy=True), *output[1:])
-
-
-def _copied(output: Any) -> Any:
-    return tree_map_only(Tensor, Tensor.clone, output)
+            return self._inputs[layer].to(output, copy=True)
+        return (self._inputs[layer].to(output[0], copy=True), *output[1:])
 
 
 @contextmanager
-def _standing_in(blocks: Sequence[Place], standin: _Standin) -> Iterator[None]:
-    """For one pass. Hooks on the blocks still run, and an offloaded block stays on disk."""
-    numbers = {(place.module, place.call): block for block, place in enumerate(blocks)}
+def _substituting(blocks: Sequence[Place], substitute: _BlockSubstitute) -> Iterator[None]:
+    """Replace the blocks' `forward` for one pass.
+
+    Hooks on the blocks still run, and an offloaded block that is not computed stays on disk.
+    """
+    block_indices = {(place.module, place.call): index for index, place in enumerate(blocks)}
 
     def forward(
-        module: nn.Module, own: Any, calls: Iterator[int], /, *args: Any, **kwargs: Any
+        module: nn.Module, original: Any, call_numbers: Iterator[int], /, *args: Any, **kwargs: Any
     ) -> Any:
-        block, compute = numbers.get((module, next(calls))), partial(own, *args, **kwargs)
+        block = block_indices.get((module, next(call_numbers)))
+        compute = partial(original, *args, **kwargs)
         if block is None:
             return compute()
-        return standin(block, compute, args[0] if args else kwargs["hidden_states"])
+        states = args[0] if args else kwargs["hidden_states"]
+        return substitute(block, compute, states)
 
-    # accelerate puts a `forward` of its own on the instance.
-    before = {place.module: vars(place.module).get("forward") for place in blocks}
+    # accelerate puts a `forward` of its own on the instance, which must be put back.
+    instance_forwards = {place.module: vars(place.module).get("forward") for place in blocks}
     try:
-        for module in before:
+        for module in instance_forwards:
             module.forward = partial(forward, module, module.forward, count())
         yield
     finally:
-        for module, own in before.items():
+        for module, instance_forward in instance_forwards.items():
             del module.forward
-            if own:
-                module.forward = own
+            if instance_forward:
+                module.forward = instance_forward

@@ -1,4 +1,7 @@
-"""Vectors for sentences and words given in memory."""
+"""Vectors for sentences and words that are given in memory, as the API's calls need them.
+
+The warnings here set `stacklevel` so that they point at the user's own call of the API.
+"""
 
 import os
 import warnings
@@ -19,6 +22,7 @@ from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint, backend_of
 from pipeline.models.prompts import Prompter
 from pipeline.models.settings import MAX_LAYERS, TokenizeSettings
+from pipeline.models.site_kinds import RESIDUAL, SITE_KINDS
 from pipeline.models.stored import Chat
 from pipeline.models.token_table import Counts
 from pipeline.models.tokenizing import Tokens, unknown_id
@@ -29,12 +33,14 @@ from pipeline.store.conversation import is_conversation
 from pipeline.vectors.embedded import Embedded
 from pipeline.vectors.extraction import Extractor
 from pipeline.vectors.settings import EmbedSettings
-from pipeline.vectors.stored import RESIDUAL, Origin, View
+from pipeline.vectors.stored import Origin, View
 
 
 def embed_settings(layers: Any, site: str, **others: object) -> EmbedSettings:
+    """Check a call's arguments as params are checked. `layers` may also be a range or an array."""
     if not isinstance(site, str):
-        raise InputError(f"site must be residual, attention or mlp, and is {site!r}.")
+        *first_kinds, last_kind = SITE_KINDS
+        raise InputError(f"site must be {', '.join(first_kinds)} or {last_kind}, and is {site!r}.")
     if isinstance(layers, range):
         # One layer over the limit is enough to be refused, so the rest are never built.
         layers = list(layers[: MAX_LAYERS + 1])
@@ -46,6 +52,8 @@ def embed_settings(layers: Any, site: str, **others: object) -> EmbedSettings:
 
 
 class Embedder:
+    """A model with its tokenizer, which turns texts into vectors (layers, rows, width)."""
+
     def __init__(
         self,
         model: LanguageModel,
@@ -54,8 +62,12 @@ class Embedder:
         tokenizing: TokenizeSettings,
         settings: EmbedSettings,
     ) -> None:
-        self.card, self.tokenizer, self.chat = model.card, tokenizer, chat
-        self.tokenizing, self.settings, self.extract = tokenizing, settings, Extractor(model)
+        self.card = model.card
+        self.tokenizer = tokenizer
+        self.chat = chat
+        self.tokenizing = tokenizing
+        self.settings = settings
+        self.extract = Extractor(model)
         self.layers = resolve_layers(self.card.layers, settings.sites, settings.layers)
 
     @classmethod
@@ -69,91 +81,104 @@ class Embedder:
         too_long: str,
         settings: EmbedSettings,
     ) -> Self:
+        """Load a model from a folder or the hub. The arguments are those of `layerscope.embed`."""
         if too_long == "drop":
             raise InputError("too_long: dropping would shift the rows. Use refuse or window.")
         tokenizing = TokenizeSettings.parse({"bos": bos, "too_long": too_long})
         runtime = RuntimeSettings.parse({"device": device})
         checkpoint = Checkpoint.find(source_of(model), revision, trust_remote_code)
-        tokenizer, chat = backend_of(checkpoint.tokenizer), chat_of(checkpoint.tokenizer)
-        loaded = LanguageModel.load(checkpoint, runtime, precision=settings.precision)
-        card = identified(loaded.card, checkpoint)
-        loaded.card = replace(card, declaration=checkpoint.declaration())
-        return cls(loaded, tokenizer, chat, tokenizing, settings)
+        tokenizer = backend_of(checkpoint.tokenizer)
+        chat = chat_of(checkpoint.tokenizer)
+        language_model = LanguageModel.load(checkpoint, runtime, precision=settings.precision)
+        card = identified(language_model.card, checkpoint)
+        language_model.card = replace(card, declaration=checkpoint.declaration())
+        return cls(language_model, tokenizer, chat, tokenizing, settings)
 
     def sentences(self, sentences: Any, pooling: str, second: Any = None) -> Embedded:
-        texts = _texts(sentences, "sentences")
-        template = self.settings.template_for(any(map(is_conversation, texts)))
-        if pooling == "auto":
-            auto = self.card.auto_pooling(template)
-            if not auto.is_checked:
-                warnings.warn(UNCHECKED.format(pooling=auto.pooling), stacklevel=3)
-        pooling = self.card.resolve_pooling(pooling, template)
-        if paired := second is not None:
-            if len(partners := _texts(second, "second")) != len(texts):
-                raise InputError(f"There are {len(texts)} sentences and {len(partners)} partners.")
-            texts = list(map(joined, texts, partners))
-        row_of = {text: row for row, text in enumerate(dict.fromkeys(texts))}
-        # A hook may give a repeated sentence another answer.
-        computed = texts if self.extract.model.hooks_see_sentences else list(row_of)
-        tokens, prompter = self._tokens(computed, None, paired)
-        for text, own in zip(computed, tokens, strict=True):
-            if not own.ids:
+        """Compute a row for each sentence, or for each pair of one with its partner in `second`."""
+        texts = _read_texts(sentences, "sentences")
+        pooling = self._resolve_pooling(pooling, texts)
+        paired = second is not None
+        if paired:
+            texts = _join_pairs(texts, _read_texts(second, "second"))
+
+        row_of_text = {text: row for row, text in enumerate(dict.fromkeys(texts))}
+        # Each text is computed once, unless a hook may give a repeated one another answer.
+        texts_to_run = texts if self.extract.model.hooks_see_sentences else list(row_of_text)
+        tokens, prompter = self._tokenize(texts_to_run, None, paired)
+        for text, text_tokens in zip(texts_to_run, tokens, strict=True):
+            if not text_tokens.ids:
                 raise InputError(
                     f"Sentence {texts.index(text)}, {text!a}, has no tokens in this model."
                 )
-        vectors = self._vectors(tokens, prompter, "sentence", pooling, paired)
-        if len(computed) == len(texts):
+        vectors = self._compute_vectors(tokens, prompter, "sentence", pooling, paired)
+        if len(texts_to_run) == len(texts):
             return vectors
-        return vectors[:, [row_of[text] for text in texts]]
+        return vectors[:, [row_of_text[text] for text in texts]]
 
     def words(self, sentences: Any, subword: str) -> Embedded:
+        """Compute a row for each word of each sentence, pooling its subwords by `subword`."""
         if subword not in ("mean", "first", "last"):
             raise InputError(f"subword must be mean, first or last, and is {subword!r}.")
-        given = [
+        split_sentences = [
             sentence_with_words(sentence, index)
             for index, sentence in enumerate(listed(sentences, "sentences"))
         ]
-        vectors = self.spans([s.text for s in given], [s.spans for s in given], subword)
+        texts = [sentence.text for sentence in split_sentences]
+        spans = [sentence.spans for sentence in split_sentences]
+        vectors = self.spans(texts, spans, subword)
         assert vectors.origin
-        vectors.origin = vectors.origin.model_copy(update={"word_splitting": splitting_of(given)})
+        word_splitting = splitting_of(split_sentences)
+        vectors.origin = vectors.origin.model_copy(update={"word_splitting": word_splitting})
         return vectors
 
     def spans(
         self, texts: list[str], spans: Sequence[Sequence[Span]], pooling: str, paired: bool = False
     ) -> Embedded:
-        """A row for each range of characters of each text."""
-        tokens, prompter = self._tokens(texts, spans, paired)
-        for index, (text, own) in enumerate(zip(texts, tokens, strict=True)):
-            for span, (start, end) in zip(spans[index], own.words or (), strict=True):
+        """Compute a row for each range of characters of each text."""
+        tokens, prompter = self._tokenize(texts, spans, paired)
+        for index, (text, text_tokens) in enumerate(zip(texts, tokens, strict=True)):
+            for span, (start, end) in zip(spans[index], text_tokens.words or (), strict=True):
                 if start == end:
-                    word = text[slice(*span)]
-                    codes = " ".join(f"U+{ord(character):04X}" for character in word)
-                    cause = ", or its chat template leaves it out" if is_conversation(text) else ""
-                    raise InputError(
-                        f"In sentence {index}, the word {word!r} ({codes}) has no subword "
-                        f"in this model{cause}."
-                    )
-        return self._vectors(tokens, prompter, "word", pooling, paired)
+                    raise _no_subword_error(index, text, span)
+        return self._compute_vectors(tokens, prompter, "word", pooling, paired)
 
-    def _tokens(
+    def _resolve_pooling(self, pooling: str, texts: list[str]) -> str:
+        """Check a pooling and replace `auto`, with a warning if that is only a guess."""
+        template = self.settings.template_for(any(map(is_conversation, texts)))
+        if pooling == "auto":
+            auto = self.card.auto_pooling(template)
+            if not auto.is_checked:
+                warnings.warn(UNCHECKED.format(pooling=auto.pooling), stacklevel=4)
+        return self.card.resolve_pooling(pooling, template)
+
+    def _tokenize(
         self, texts: list[str], spans: Sequence[Sequence[Span]] | None, paired: bool
     ) -> tuple[list[Tokens], Prompter]:
-        kinds = {"paired": paired, "conversations": any(map(is_conversation, texts))}
+        """Tokenize texts in their prompts, and warn of what the model will not read as written."""
         prompter = Prompter(
-            self.tokenizer, self.card, self.chat, self.tokenizing, self.settings, **kinds
+            self.tokenizer,
+            self.card,
+            self.chat,
+            self.tokenizing,
+            self.settings,
+            paired=paired,
+            conversations=any(map(is_conversation, texts)),
         )
         tokens = prompter(texts, spans)
-        counts, unknown = Counts(), unknown_id(self.tokenizer)
-        for own in tokens:
-            counts.add(own, prompter.frame, unknown)
+        counts = Counts()
+        unknown = unknown_id(self.tokenizer)
+        for text_tokens in tokens:
+            counts.add(text_tokens, prompter.frame, unknown)
         # A text or a word without tokens is refused by the caller, so it needs no warning.
         for message in counts.windowing() + counts.unknown_share() + prompter.remarks():
             warnings.warn(message, stacklevel=4)
         return tokens, prompter
 
-    def _vectors(
+    def _compute_vectors(
         self, tokens: list[Tokens], prompter: Prompter, unit: str, pooling: str, paired: bool
     ) -> Embedded:
+        """Run the model, and label the vectors with their origin."""
         view = View(self.settings.sites[0], pooling)
         stack = self.extract(tokens, prompter.frame, [pooling], self.layers)[view]
         added_bos = len(prompter.frame.prefix) > len(self.card.prefix)
@@ -166,9 +191,27 @@ class Embedder:
             precision=self.settings.precision,
             **prompter.used,
         )
-        asked = self.settings.layers is not None or view.site != RESIDUAL
-        return Embedded.of(stack, origin, self.layers[view.site], asked)
+        has_chosen_layers = self.settings.layers is not None or view.site != RESIDUAL
+        return Embedded.of(stack, origin, self.layers[view.site], has_chosen_layers)
 
 
-def _texts(given: Any, name: str) -> list[str]:
-    return [prompt_text(sentence, index) for index, sentence in enumerate(listed(given, name))]
+def _read_texts(argument: Any, name: str) -> list[str]:
+    """Return the texts of the argument that the user knows by `name`."""
+    return [prompt_text(sentence, index) for index, sentence in enumerate(listed(argument, name))]
+
+
+def _join_pairs(texts: list[str], partners: list[str]) -> list[str]:
+    if len(partners) != len(texts):
+        raise InputError(f"There are {len(texts)} sentences and {len(partners)} partners.")
+    return [joined(text, partner) for text, partner in zip(texts, partners, strict=True)]
+
+
+def _no_subword_error(index: int, text: str, span: Span) -> InputError:
+    """Return the error for a word without tokens. Its code points show an invisible one."""
+    word = text[slice(*span)]
+    code_points = " ".join(f"U+{ord(character):04X}" for character in word)
+    cause = ", or its chat template leaves it out" if is_conversation(text) else ""
+    return InputError(
+        f"In sentence {index}, the word {word!r} ({code_points}) has no subword "
+        f"in this model{cause}."
+    )

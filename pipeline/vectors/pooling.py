@@ -1,100 +1,236 @@
-"""Which token positions make up each output vector."""
+"""Plans which sequences the model reads, and which of their tokens make up each output vector.
+
+An output row stands for a range of a text's tokens: the whole text, or one word. A text that is
+too long for the model is read in several windows, so one row may draw on several sequences.
+Nothing here imports torch.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from pipeline.models.tokenizing import Frame, Span, Tokens, TypedIds
 
-_SHORTEST_OPENING = 4
-# The tokens that a group must save, to be given passes of its own.
+_SHORTEST_PREFIX = 4
+# The tokens that a group must save by sharing its prefix, to be given passes of its own.
 _WORTH_A_PASS = 2048
+
+# An output row, and the start and end of some of its tokens in a window. It is a plain tuple,
+# because there is one for every word.
+Bag = tuple[int, int, int]
 
 
 @dataclass
 class Window:
-    """One sequence for the model. Each bag is an output row and a range of positions in it."""
+    """One sequence for the model: a text or a part of one, with the special tokens around it."""
 
     ids: list[int]
-    prefix: int
+    prefix_length: int
     """How many of `ids` come before the text."""
-    bags: dict[str, list[tuple[int, int, int]]] = field(default_factory=lambda: defaultdict(list))
+    example: int
+    """The number of the text."""
+    text_range: Span
+    """Which of the text's own tokens the window holds."""
+    text_length: int
+    """How many tokens the whole text has."""
+    bags: dict[str, list[Bag]] = field(default_factory=lambda: defaultdict(list))
+    """By pooling, the tokens that go into each output row."""
 
-    @property
-    def unpooled(self) -> list[int]:
-        """The tokens before the first that is pooled, and never the last one."""
-        starts = (start for entries in self.bags.values() for _, start, _ in entries)
+    def unpooled_ids(self) -> list[int]:
+        """Return the tokens before the first that is pooled, or else all but the last token."""
+        starts = []
+        for bags in self.bags.values():
+            starts += [start for _, start, _ in bags]
         return self.ids[: min(starts, default=len(self.ids) - 1)]
+
+    def positions(self) -> list[int]:
+        """Return the position that each token would have if the whole text were read at once."""
+        start, end = self.text_range
+        suffix_start = self.prefix_length + self.text_length
+        suffix_length = len(self.ids) - self.prefix_length - (end - start)
+        return [
+            *range(self.prefix_length),
+            *range(self.prefix_length + start, self.prefix_length + end),
+            *range(suffix_start, suffix_start + suffix_length),
+        ]
+
+
+class WindowPlan(NamedTuple):
+    """The windows to run, in the order of their texts, and the number of output rows."""
+
+    windows: list[Window]
+    rows: int
+
+
+class PrefixGroup(NamedTuple):
+    """Windows that all begin with `prefix_ids`, and pool none of those tokens."""
+
+    prefix_ids: list[int]
+    windows: list[Window]
+
+
+class TokenRows(NamedTuple):
+    """Says which token each output row is, once every pooled token has a row of its own."""
+
+    offsets: NDArray[np.int64]
+    """The tokens that row n would have pooled lie from `offsets[n]` to `offsets[n + 1]`."""
+    positions: NDArray[np.int64]
+    """Each token's position in its whole prompt, from 0 and with any BOS."""
 
 
 def plan_windows(
-    sentences: Sequence[Tokens], outer: Frame, poolings: Sequence[str], causal: bool
-) -> tuple[list[Window], int]:
-    """The windows to run and the number of output rows: words where aligned, else sentences."""
-    windows, rows = [], 0
-    for tokens in sentences:
-        ids, second, units = tokens.ids, tokens.second, tokens.units
-        frame = outer.of_text(tokens.around)
-        # What follows the text in a template cannot reach back to it.
-        suffix = [] if causal and tokens.around and "end" not in poolings else frame.suffix
-        # The special tokens within a pair are no more pooled than those around it.
-        joint = (len(ids),) * 2 if second is None else (second - len(frame.joint or ()), second)
-        for low, high in frame.windows(len(ids)):
-            window = Window(frame.prefix + list(ids[low:high]) + suffix, len(frame.prefix))
-            shift = len(frame.prefix) - low
-            if second is not None and frame.second_type:
-                later = range(max(second, low) + shift, len(window.ids))
-                types = [frame.second_type * (at in later) for at in range(len(window.ids))]
-                window.ids = TypedIds(window.ids, types)
-            parts = [(low, min(high, joint[0])), (max(low, joint[1]), high)]
+    sentences: Sequence[Tokens], frame: Frame, poolings: Sequence[str], causal: bool
+) -> WindowPlan:
+    """Plan the windows of some texts, with one output row for each range that they point at.
+
+    Args:
+        sentences: The texts' own tokens.
+        frame: The special tokens around each text that has no template.
+        poolings: Those to plan bags for.
+        causal: Whether a token's states depend on nothing after it.
+    """
+    windows = []
+    rows = 0
+    for example, tokens in enumerate(sentences):
+        text_frame = frame.of_text(tokens.around)
+        suffix = text_frame.suffix
+        if causal and tokens.around and "end" not in poolings:
+            # What follows the text in a template cannot reach back to it.
+            suffix = []
+        units = tokens.units
+        for text_range in text_frame.windows(len(tokens.ids)):
+            ids = _window_ids(tokens, text_frame, text_range, suffix)
+            window = Window(ids, len(text_frame.prefix), example, text_range, len(tokens.ids))
+            poolable_ranges = _poolable_ranges(tokens, text_frame, text_range)
             for pooling in poolings:
-                for row, unit in enumerate(units, start=rows):
-                    if pooling == "cls":
-                        window.bags[pooling].append((row, 0, 1))
-                        continue
-                    if pooling == "end":
-                        if high == len(ids):
-                            window.bags[pooling].append((row, len(window.ids) - 1, len(window.ids)))
-                        continue
-                    start, end = _narrowed(unit, pooling)
-                    for first, last in parts:
-                        if (a := max(start, first)) < (b := min(end, last)):
-                            window.bags[pooling].append((row, a + shift, b + shift))
+                bags = _plan_bags(window, pooling, units, rows, poolable_ranges)
+                if bags:
+                    window.bags[pooling] = bags
             windows.append(window)
         rows += len(units)
-    return windows, rows
+    return WindowPlan(windows, rows)
 
 
-def by_opening(windows: Sequence[Window]) -> Iterator[tuple[list[int], list[Window]]]:
-    """Groups of windows, each with the tokens that all of them open with and none pools.
+def _window_ids(tokens: Tokens, frame: Frame, text_range: Span, suffix: list[int]) -> list[int]:
+    """Put a range of a text in its frame, and mark the second text of a pair where that counts."""
+    start, end = text_range
+    ids = frame.prefix + list(tokens.ids[start:end]) + suffix
+    if tokens.second is None or not frame.second_type:
+        return ids
+    second_start = len(frame.prefix) + max(tokens.second - start, 0)
+    types = [frame.second_type if index >= second_start else 0 for index in range(len(ids))]
+    return TypedIds(ids, types)
 
-    An opening starts in a template, and runs on into the texts for as long as they are alike.
+
+def _poolable_ranges(tokens: Tokens, frame: Frame, text_range: Span) -> list[Span]:
+    """Return a range of a text without the special tokens that join a pair."""
+    if tokens.second is None:
+        return [text_range]
+    start, end = text_range
+    joint_start = tokens.second - len(frame.joint or ())
+    return [(start, min(end, joint_start)), (max(start, tokens.second), end)]
+
+
+def _plan_bags(
+    window: Window, pooling: str, units: list[Span], first_row: int, poolable_ranges: list[Span]
+) -> list[Bag]:
+    """Say which of a window's tokens one pooling takes for each unit.
+
+    Args:
+        window: Its bags are not read.
+        pooling: `cls` and `end` take the sequence's first and last token. `first` and `last` take
+            those of the unit, and the others take all of the unit.
+        units: For each output row, its range of the text's tokens.
+        first_row: The output row of the first unit.
+        poolable_ranges: The ranges of the text's tokens that lie in the window and may be pooled.
     """
-    groups: dict[tuple[int, ...], list[Window]] = defaultdict(list)
+    rows = range(first_row, first_row + len(units))
+    window_start, window_end = window.text_range
+    if pooling == "cls":
+        return [(row, 0, 1) for row in rows]
+    if pooling == "end":
+        if window_end < window.text_length:
+            return []
+        return [(row, len(window.ids) - 1, len(window.ids)) for row in rows]
+
+    shift = window.prefix_length - window_start
+    bags = []
+    for row, (unit_start, unit_end) in zip(rows, units, strict=True):
+        if pooling == "first":
+            unit_end = min(unit_end, unit_start + 1)
+        elif pooling == "last":
+            unit_start = max(unit_start, unit_end - 1)
+        for range_start, range_end in poolable_ranges:
+            start = max(unit_start, range_start)
+            end = min(unit_end, range_end)
+            if start < end:
+                bags.append((row, start + shift, end + shift))
+    return bags
+
+
+def give_each_token_a_row(plan: WindowPlan, pooling: str) -> TokenRows:
+    """Replace one pooling's bags in a plan by bags of one token each, so that nothing is pooled.
+
+    The new rows go by the old ones, and within each by the order of the text.
+    """
+    counts = np.zeros(plan.rows, np.int64)
+    for window in plan.windows:
+        for row, start, end in window.bags.get(pooling, ()):
+            counts[row] += end - start
+    offsets = np.concatenate([[0], np.cumsum(counts)])
+
+    positions = np.empty(offsets[-1], np.int64)
+    next_token_row = offsets[:-1].tolist()
+    for window in plan.windows:
+        if pooling not in window.bags:
+            continue
+        window_positions = window.positions()
+        token_bags = []
+        for row, start, end in window.bags[pooling]:
+            for index in range(start, end):
+                token_bags.append((next_token_row[row], index, index + 1))
+                positions[next_token_row[row]] = window_positions[index]
+                next_token_row[row] += 1
+        window.bags[pooling] = token_bags
+    return TokenRows(offsets, positions)
+
+
+def by_opening(windows: Sequence[Window]) -> Iterator[PrefixGroup]:
+    """Group windows by a prefix that a causal model can compute once for the whole group.
+
+    A prefix starts in a template, and runs on into the texts for as long as they are alike.
+    """
+    by_template: dict[tuple[int, ...], list[Window]] = defaultdict(list)
     for window in windows:
-        groups[tuple(window.ids[: window.prefix])].append(window)
-    rest: list[Window] = []
-    for prefix, members in groups.items():
-        if len(prefix) >= _SHORTEST_OPENING and len(prefix) * len(members) >= _WORTH_A_PASS:
-            yield _common([window.unpooled for window in members]), members
+        by_template[tuple(window.ids[: window.prefix_length])].append(window)
+
+    remaining: list[Window] = []
+    for template, members in by_template.items():
+        if len(template) >= _SHORTEST_PREFIX and len(template) * len(members) >= _WORTH_A_PASS:
+            yield _with_longest_prefix(members)
         else:
-            rest += members
-    if rest:
-        template = _common([window.ids[: window.prefix] for window in rest])
-        shares = len(template) >= _SHORTEST_OPENING and len(rest) > 1
-        yield _common([window.unpooled for window in rest]) if shares else [], rest
+            remaining += members
+    if not remaining:
+        return
+    common_template = _common_prefix([window.ids[: window.prefix_length] for window in remaining])
+    if len(common_template) >= _SHORTEST_PREFIX and len(remaining) > 1:
+        yield _with_longest_prefix(remaining)
+    else:
+        yield PrefixGroup([], remaining)
 
 
-def _common(sequences: list[list[int]]) -> list[int]:
-    columns = zip(*sequences, strict=False)
-    return [ids[0] for ids in takewhile(lambda ids: len(set(ids)) == 1, columns)]
+def _with_longest_prefix(windows: list[Window]) -> PrefixGroup:
+    return PrefixGroup(_common_prefix([window.unpooled_ids() for window in windows]), windows)
 
 
-def _narrowed(unit: Span, pooling: str) -> Span:
-    start, end = unit
-    if pooling == "first":
-        return start, min(end, start + 1)
-    if pooling == "last":
-        return max(start, end - 1), end
-    return start, end
+def _common_prefix(sequences: list[list[int]]) -> list[int]:
+    prefix = []
+    for column in zip(*sequences, strict=False):
+        if len(set(column)) > 1:
+            break
+        prefix.append(column[0])
+    return prefix

@@ -1,17 +1,25 @@
-"""Dumps: one memory-mappable .npy a layer, site and pooling, a Parquet index and a manifest."""
+"""The format of a dump, which holds one model's vectors of one corpus.
+
+A dump is a folder with one memory-mappable .npy file for each site, pooling and layer, a Parquet
+index that describes the rows, and a manifest.
+"""
 
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+
+from pydantic import Field
 
 from pipeline.corpora.stored import WordSplitting
 from pipeline.models.auto_pooling import AutoPooling
 from pipeline.models.card import ModelCard
 from pipeline.models.settings import PROMPT_KEYS
+from pipeline.models.site_kinds import RESIDUAL as RESIDUAL
 from pipeline.store.folder import of_unit
 from pipeline.store.layout import DERIVED
 from pipeline.store.manifest import Format, Record
 
-RESIDUAL = "residual"
+# Besides the model, vectors must agree in these fields of their origin to be of one kind.
+_DEFINING_FIELDS = ("site", "unit", "pooling", *PROMPT_KEYS, "added_bos", "paired", "side_by_side")
 
 
 class View(NamedTuple):
@@ -22,11 +30,12 @@ class View(NamedTuple):
 
     @property
     def name(self) -> str:
-        """`mean` for the residual stream, and else such as `mlp_mean`."""
+        """The name in file names: such as `mlp_mean`, or only `mean` for the residual stream."""
         return self.pooling if self.site == RESIDUAL else f"{self.site}_{self.pooling}"
 
     @classmethod
     def named(cls, name: str) -> Self:
+        """Return the view that has this `name`."""
         site, _, pooling = name.rpartition("_")
         return cls(site or RESIDUAL, pooling)
 
@@ -40,16 +49,16 @@ class Origin(Record):
     weights_sha256: str | None
     architecture: str
     layers: int
-    """With layer 0."""
+    """How many the model has, counting layer 0."""
     site: str = RESIDUAL
     unit: str
-    """`word` stands for phrases too."""
+    """`sentence` or `word`, which stands for phrases too."""
     pooling: str
     template: str | None = None
     system: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
     precision: str = "float32"
-    """What the model ran in. A probe takes vectors of any."""
+    """What the model ran in. A probe takes vectors of any precision."""
     added_bos: bool
     paired: bool
     side_by_side: int = 1
@@ -67,6 +76,7 @@ class Origin(Record):
         paired: bool = False,
         **others: object,
     ) -> Self:
+        """Describe the vectors of a model. `others` are further fields of the origin."""
         return cls(
             model=card.hub_id,
             revision=card.revision if card.hub_id else None,
@@ -82,35 +92,37 @@ class Origin(Record):
         )
 
     def other_model(self, other: Self) -> str | None:
-        """A commit stands for the weights where none is hashed."""
+        """Say in words that `other` comes from another model, or return None if it does not."""
         if self.weights_sha256 and other.weights_sha256:
-            same = self.weights_sha256 == other.weights_sha256
+            is_same = self.weights_sha256 == other.weights_sha256
         else:
-            same = all(getattr(self, n) == getattr(other, n) for n in ("revision", "architecture"))
-        return None if same else f"the model is {other._name()}, not {self._name()}"
+            # The commit stands for weights that were not hashed.
+            is_same = self.revision == other.revision and self.architecture == other.architecture
+        if is_same:
+            return None
+        return f"the model is {other._model_name()}, not {self._model_name()}"
 
     def differences(self, other: Self) -> list[str]:
-        """How `other` departs from this."""
-        found = [cause] if (cause := self.other_model(other)) else []
-        for name in (
-            "site",
-            "unit",
-            "pooling",
-            *PROMPT_KEYS,
-            "added_bos",
-            "paired",
-            "side_by_side",
-        ):
-            if (wanted := getattr(self, name)) != (given := getattr(other, name)):
-                found.append(f"`{name}` is {given}, not {wanted}")
-        return found
+        """Say in words each way in which `other` is another kind of vectors."""
+        differences = []
+        model_difference = self.other_model(other)
+        if model_difference:
+            differences.append(model_difference)
+        for name in _DEFINING_FIELDS:
+            expected = getattr(self, name)
+            actual = getattr(other, name)
+            if actual != expected:
+                differences.append(f"`{name}` is {actual}, not {expected}")
+        return differences
 
-    def _name(self) -> str:
+    def _model_name(self) -> str:
         name = self.model or f"a local {self.architecture}"
         return f"{name} ({self.revision or self.weights_sha256:.8})"
 
 
 class DumpManifest(Record):
+    """What a dump holds, and how it was made."""
+
     unit: str
     rows: int
     model: ModelCard
@@ -123,11 +135,12 @@ class DumpManifest(Record):
     precision: str
     added_bos: bool
     losses: list[str]
+    """What the model did not read as it was written, in words."""
     libraries: dict[str, str]
     paired: bool = False
     targeted: bool = False
     sites: dict[str, list[int]] | None = None
-    """The layers that are held. None is every layer of the residual stream."""
+    """By kind of site, the layers that are stored. None is every layer of the residual stream."""
     template: str | None = None
     system: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
@@ -136,22 +149,42 @@ class DumpManifest(Record):
     """What the pooling `auto` became, if it was asked for."""
     last_speaker: str | None = None
     """Of conversations, whose message is pooled: user, assistant or various."""
+    widths: dict[str, int] = Field(default_factory=dict, exclude_if=lambda widths: not widths)
+    """The width of each kind of site that is not as wide as the residual stream, if any."""
 
     @property
     def prompt(self) -> dict[str, Any]:
+        """The settings that decided the prompt around each text."""
         return self.model_dump(include=set(PROMPT_KEYS))
 
     def layers_at(self, site: str) -> list[int]:
-        return self.sites[site] if self.sites else [*range(len(self.layers))]
+        """Return the layers that are stored for a kind of site."""
+        return self.sites[site] if self.sites else list(range(len(self.layers)))
+
+    def width_at(self, site: str) -> int:
+        """Return the width of the vectors of a kind of site."""
+        return self.widths.get(site, self.model.width)
 
     def views(self, poolings: list[str]) -> list[View]:
-        return [View(site, pooling) for site in self.sites or [RESIDUAL] for pooling in poolings]
+        """Return each stored site under each of these poolings."""
+        views = []
+        for site in self.sites or [RESIDUAL]:
+            views += [View(site, pooling) for pooling in poolings]
+        return views
 
     def origin(self, view: View, ranges: int = 0) -> Origin:
-        unit = "word" if self.targeted else self.unit
-        others = self.prompt | {"precision": self.precision, "word_splitting": self.word_splitting}
-        others["side_by_side"] = max(1, ranges)
-        return Origin.of(self.model, unit, view, self.added_bos, self.paired, **others)
+        """Describe a view's vectors, for a task whose examples point at this many ranges."""
+        return Origin.of(
+            self.model,
+            "word" if self.targeted else self.unit,
+            view,
+            self.added_bos,
+            self.paired,
+            precision=self.precision,
+            word_splitting=self.word_splitting,
+            side_by_side=max(1, ranges),
+            **self.prompt,
+        )
 
 
 DUMPS = DERIVED / "embeddings"
@@ -160,8 +193,10 @@ INDEX = "index.parquet"
 
 
 def dump_folder(model: str, corpus: str, unit: str) -> Path:
+    """Return the folder of a model's vectors of a corpus's sentences or words."""
     return DUMPS / corpus / of_unit(model, unit)
 
 
 def array_name(view: View, layer: int) -> str:
+    """Return the name of one layer's array, such as `mlp_mean_03`."""
     return f"{view.name}_{layer:02}"

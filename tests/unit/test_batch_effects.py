@@ -42,7 +42,7 @@ def test_a_short_text_never_gets_a_long_ones_frequencies(longrope, is_declared):
         # As for a model with code of its own, whose config says nothing that Layerscope knows.
         model.length_threshold = None
     for lengths in [(60, 50, 40), (30, 10, 5), (20, 9), (25, 24)]:
-        model.batcher.try_again()
+        model.batcher.resume_packing()
         assert_plain(model, batch_of(*lengths))
 
 

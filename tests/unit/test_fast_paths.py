@@ -81,10 +81,10 @@ def test_windows_and_convolutions_fall_back_aloud(family, options, capsys):
 
 
 def test_a_fault_that_only_a_larger_pack_shows_is_caught(monkeypatch, capsys):
-    def wrong_when_far(*args, right=Batcher._packed):
+    def wrong_when_far(*args, right=Batcher._run_pack):
         return [torch.cat([state[:20], 1.01 * state[20:]]) for state in right(*args)]
 
-    monkeypatch.setattr(Batcher, "_packed", wrong_when_far)
+    monkeypatch.setattr(Batcher, "_run_pack", wrong_when_far)
     run = built("bert")
     assert_plain(run, batch_of(9, 8))
     assert "runs plainly" not in capsys.readouterr().err
@@ -115,7 +115,7 @@ def test_onednn_gives_the_plain_vectors_or_is_left_out(models, monkeypatch, caps
         return operator(*arguments)
 
     monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", watched)
-    monkeypatch.setattr(onednn, "pays", lambda: True)
+    monkeypatch.setattr(onednn, "is_faster_here", lambda: True)
     monkeypatch.setattr(onednn, "_MIN_WEIGHTS", 0)
     found = api.embed(models / family, SENTENCES, pooling="mean")
     assert relative_error(found, one_at_a_time(models / family, SENTENCES)["mean"]) < 1e-4
@@ -126,7 +126,7 @@ def test_a_model_with_onednn_layers_can_still_be_trained(monkeypatch):
     gradients = []
     monkeypatch.setattr(onednn, "_MIN_WEIGHTS", 0)
     for pays in (False, True):
-        monkeypatch.setattr(onednn, "pays", lambda pays=pays: pays)
+        monkeypatch.setattr(onednn, "is_faster_here", lambda pays=pays: pays)
         run = built("gpt2")
         run.padded_output(batch_of(5, 3))[..., 0].sum().backward()
         gradients.append(run.network.h[0].mlp.c_fc.weight.grad)

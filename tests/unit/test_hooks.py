@@ -117,9 +117,9 @@ def test_a_masked_model_gives_a_function_each_masked_sentence(models):
 def test_the_model_still_runs_on_one_pack(models, monkeypatch, call):
     passes, run = [], LanguageModel._run
 
-    def counted(model, **inputs):
+    def counted(model, sources, **inputs):
         passes.append(inputs)
-        return run(model, **inputs)
+        return run(model, sources, **inputs)
 
     def note(states):
         seen_in.append(len(passes))

@@ -1,4 +1,7 @@
-"""The variants of a model that an intervention asks for, each with its controls."""
+"""The variants of a model that an intervention asks for: erasing and steering, with controls.
+
+Each real action at a layer is followed by its controls, which do the same in random directions.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pipeline.analyses.usage.compute.layer_tools import LayerTools, chosen_layers
 from pipeline.analyses.usage.compute.steering import steered
@@ -20,36 +24,71 @@ from pipeline.store.results import Results
 
 
 class Label(NamedTuple):
+    """What an action does. The fields are the columns of the stored table of variants."""
+
     action: str
     layer: int = -1
     strength: float = 0
     draw: int = REAL
+    """`REAL` for the concept's own direction. The random controls count on from it."""
 
 
 class Action(NamedTuple):
+    """One variant of the model, with its description."""
+
     label: Label
     variant: Variant
     key: str
-    """Of all that the variant does."""
+    """A hash of all that the variant does, under which its scores are cached."""
 
 
 class Actions:
-    """All is checked when it is made, so before the model is loaded."""
+    """The actions that an intervention's options ask for.
+
+    The options are checked when this is made, so that a mistake shows before the model is loaded.
+
+    Attributes:
+        layers: Those at which the model is altered.
+        steered: Those of them at which it is steered.
+        toward: The class that it is steered toward. None for a regression, or without steering.
+    """
 
     def __init__(self, concept: Results[ConceptManifest], options: InterventionOptions) -> None:
-        self.concept, self.options, manifest = concept, options, concept.manifest
-        whose = f"the concept '{options.concept}'"
-        self.layers = chosen_layers(list(manifest.ranks), options.layers, whose)
-        self.steered = [n for n in self.layers if options.steer and n in manifest.steerable]
-        lacking = [layer for layer in self.layers if layer not in self.steered]
-        if options.steer and lacking and (options.layers or not self.steered):
+        self.concept = concept
+        self.options = options
+        concept_name = f"the concept '{options.concept}'"
+        self.layers = chosen_layers(list(concept.manifest.ranks), options.layers, concept_name)
+        self.steered: list[int] = []
+        self.toward: str | None = None
+        if options.steer:
+            self.steered = self._steerable_layers(concept_name)
+            self.toward = self._target_class()
+
+    def each(self, model: LanguageModel) -> Iterator[Action]:
+        """Yield every action, starting with the one that leaves the model as it is."""
+        yield Action(Label(NONE), Variant(), NONE)
+        for layer in self.layers:
+            tools = LayerTools.load(self.concept.folder, self.concept.manifest, layer)
+            if self.options.erase:
+                yield from self._erasing_actions(model, tools, layer)
+            if layer in self.steered:
+                yield from self._steering_actions(model, tools, layer)
+
+    def _steerable_layers(self, concept_name: str) -> list[int]:
+        """Return the layers with a direction. Each layer that the user named must have one."""
+        manifest = self.concept.manifest
+        steerable = [layer for layer in self.layers if layer in manifest.steerable]
+        unsteerable = [layer for layer in self.layers if layer not in steerable]
+        if unsteerable and (self.options.layers or not steerable):
             raise InputError(
-                f"steer: {whose} has no direction at {layers_named(lacking)}, as "
+                f"steer: {concept_name} has no direction at {layers_named(unsteerable)}, as "
                 f"{manifest.unsteerable}."
             )
-        self.toward = self._toward(manifest.classes) if options.steer else None
+        return steerable
 
-    def _toward(self, classes: list[str] | None) -> str | None:
+    def _target_class(self) -> str | None:
+        """Return the class to steer toward, which of two classes is by default the second."""
+        classes = self.concept.manifest.classes
         toward = self.options.toward
         if not classes:
             if toward:
@@ -62,34 +101,41 @@ class Actions:
             raise InputError(f"toward: {cause}. {suggest(toward or '', classes)}")
         return toward
 
-    def each(self, model: LanguageModel) -> Iterator[Action]:
-        """The first leaves the model as it is."""
-        manifest, device = self.concept.manifest, model.device
+    def _erasing_actions(
+        self, model: LanguageModel, tools: LayerTools, layer: int
+    ) -> Iterator[Action]:
+        for draw, eraser in enumerate([tools.eraser, *tools.controls], start=REAL):
+            label = Label(ERASE, layer, draw=draw)
+            tensors = [eraser.mean, eraser.read, eraser.write]
+            yield self._make_action(model, label, eraser.to(model.device), tensors)
 
-        def action(label: Label, function: Hook, *tensors: torch.Tensor) -> Action:
-            site = Site(manifest.settings.site, label.layer)
-            key = content_key(
-                label.action, site, manifest.spares, *(own.numpy() for own in tensors)
-            )
-            function = model.sparing(function) if manifest.spares else function
-            return Action(label, Variant({site: function}), key)
+    def _steering_actions(
+        self, model: LanguageModel, tools: LayerTools, layer: int
+    ) -> Iterator[Action]:
+        steps = self._steering_steps(tools, layer)
+        for strength in self.options.steer:
+            for draw, step in enumerate(strength * steps, start=REAL):
+                label = Label(STEER, layer, strength, draw)
+                hook = partial(steered, step.to(model.device))
+                yield self._make_action(model, label, hook, [step])
 
-        yield Action(Label(NONE), Variant(), NONE)
-        for layer in self.layers:
-            tools = LayerTools.load(self.concept.folder, manifest, layer)
-            erasers = [tools.eraser, *tools.controls] if self.options.erase else []
-            for draw, own in enumerate(erasers, start=REAL):
-                label = Label(ERASE, layer, draw=draw)
-                yield action(label, own.to(device), own.mean, own.read, own.write)
-            for strength in self.options.steer if layer in self.steered else ():
-                for draw, step in enumerate(strength * self._steps(tools, layer), start=REAL):
-                    label = Label(STEER, layer, strength, draw)
-                    yield action(label, partial(steered, step.to(device)), step)
-
-    def _steps(self, tools: LayerTools, layer: int) -> torch.Tensor:
-        """The probe's, then random ones as long."""
+    def _steering_steps(self, tools: LayerTools, layer: int) -> Tensor:
+        """Return the probe's step, then random ones of its length, as (1 + controls, width)."""
         manifest = self.concept.manifest
-        step = tools.steps[(manifest.classes or []).index(self.toward) if self.toward else 0]
+        class_index = (manifest.classes or []).index(self.toward) if self.toward else 0
+        step = tools.steps[class_index]
         random = np.random.default_rng([manifest.settings.seed, layer, 1])
-        drawn = torch.from_numpy(random.normal(size=(len(tools.controls), len(step)))).float()
-        return torch.vstack([step, torch.nn.functional.normalize(drawn, dim=1) * step.norm()])
+        noise = torch.from_numpy(random.normal(size=(len(tools.controls), len(step)))).float()
+        random_steps = torch.nn.functional.normalize(noise, dim=1) * step.norm()
+        return torch.vstack([step, random_steps])
+
+    def _make_action(
+        self, model: LanguageModel, label: Label, hook: Hook, tensors: list[Tensor]
+    ) -> Action:
+        """Put a hook at the concept's site. `tensors` are all the numbers that the hook uses."""
+        manifest = self.concept.manifest
+        site = Site(manifest.settings.site, label.layer)
+        arrays = [tensor.numpy() for tensor in tensors]
+        key = content_key(label.action, site, manifest.spares, *arrays)
+        variant = Variant({site: model.sparing(hook) if manifest.spares else hook})
+        return Action(label, variant, key)

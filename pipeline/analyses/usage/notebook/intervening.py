@@ -1,4 +1,4 @@
-"""The `interventions` of a call, checked against its model."""
+"""Turns the `interventions` of an API call into hooks, checked against the model."""
 
 import warnings
 from collections.abc import Mapping
@@ -14,56 +14,68 @@ from pipeline.analyses.usage.compute.eraser import Eraser
 from pipeline.analyses.usage.compute.steering import steered
 from pipeline.errors import InputError, suggest
 from pipeline.models.card import ModelCard
+from pipeline.models.hooks import AnyHook, SentenceHook
 from pipeline.models.language_model import LanguageModel
+from pipeline.models.site_kinds import RESIDUAL, SITE_KINDS
 from pipeline.models.sites import Hook, Site
 from pipeline.models.tokenizing import unknown_id
 from pipeline.vectors.arrays import finite_array
-from pipeline.vectors.stored import RESIDUAL, Origin, View
-
-_SITES = (RESIDUAL, "attention", "mlp")
+from pipeline.vectors.stored import Origin, View
 
 
 def intervening(
-    model: LanguageModel, tokenizer: Tokenizer, given: Any
+    model: LanguageModel, tokenizer: Tokenizer, interventions: Any
 ) -> AbstractContextManager[None]:
-    """Inside, the model runs under `given`, which maps layers to functions or directions."""
-    if not isinstance(given, Mapping | None):
+    """Return a context inside which the model runs under a user's interventions.
+
+    Args:
+        model: The model to alter.
+        tokenizer: Its tokenizer, which knows the special tokens that an eraser spares.
+        interventions: None, or a mapping. A key is a layer, or a pair such as ("mlp", 3). A value
+            is an eraser, a function of one sentence's states, or a direction to add.
+    """
+    if not isinstance(interventions, Mapping | None):
         raise InputError("interventions must map layers to functions, such as {6: eraser}.")
-    functions: dict[Site, Hook] = {}
-    by_sentence = []
-    for key, value in (given or {}).items():
+    hooks: dict[Site, AnyHook] = {}
+    for key, value in (interventions or {}).items():
         try:
-            site = _site(key, model.card)
-            if site in functions:
+            site = _parse_site(key, model.card)
+            if site in hooks:
                 raise InputError(f"Layer {site.layer} is named twice.")
             model.require_alterable(site)
             if isinstance(value, Eraser):
-                functions[site] = _erasing(value, site, model, tokenizer)
+                hooks[site] = _eraser_hook(value, site, model, tokenizer)
             elif callable(value):
                 # No test could show that a function treats each token alone on every input.
-                functions[site] = value
-                by_sentence.append(site)
+                hooks[site] = SentenceHook(value)
             else:
-                functions[site] = _steering(value, model.card)
+                hooks[site] = _steering_hook(value, site, model)
         except InputError as error:
             raise InputError(f"interventions[{key!r}]: {error}") from None
-    return model.altered(functions, by_sentence)
+    return model.altered(hooks)
 
 
-def _site(key: Any, card: ModelCard) -> Site:
-    kind, layer = key if isinstance(key, tuple) and len(key) == 2 else (RESIDUAL, key)
+def _parse_site(key: Any, card: ModelCard) -> Site:
+    """Return the site that a key names. Negative layers count from the end."""
+    is_pair = isinstance(key, tuple) and len(key) == 2
+    kind = key[0] if is_pair else RESIDUAL
+    layer = key[1] if is_pair else key
     if not isinstance(layer, Integral) or isinstance(layer, bool):
         raise InputError("A key is a layer's number, or a pair such as ('mlp', 3).")
-    if kind not in _SITES:
-        raise InputError(f"There is no site {kind!r}. {suggest(str(kind), _SITES)}")
-    number, count = int(layer), card.layers + 1
-    return Site(kind, number + count if -count <= number < 0 else number)
+    if kind not in SITE_KINDS:
+        raise InputError(f"There is no site {kind!r}. {suggest(str(kind), list(SITE_KINDS))}")
+    number = int(layer)
+    layer_count = card.layers + 1
+    if -layer_count <= number < 0:
+        number += layer_count
+    return Site(kind, number)
 
 
-def _erasing(eraser: Eraser, site: Site, model: LanguageModel, tokenizer: Tokenizer) -> Hook:
+def _eraser_hook(eraser: Eraser, site: Site, model: LanguageModel, tokenizer: Tokenizer) -> AnyHook:
+    """Check that an eraser fits the site, and make it spare the tokens that it should."""
     origin = eraser.origin
     eraser.require(Origin.of(model.card, "word", View(site.kind, "mean"), added_bos=False))
-    _require_width("eraser", eraser.width, model.card)
+    _require_width("eraser", eraser.width, site, model)
     if origin and (origin.site, eraser.layer) != site:
         warnings.warn(
             f"The eraser was fitted at {origin.site} layer {eraser.layer}, and is applied "
@@ -72,27 +84,32 @@ def _erasing(eraser: Eraser, site: Site, model: LanguageModel, tokenizer: Tokeni
         )
     if not eraser.spares:
         return eraser
-    # The last token of a prompt may be a marker, and an eraser of `end` vectors is meant for it.
-    is_for_markers = origin is not None and origin.pooling == "end"
-    return model.sparing(eraser, [] if is_for_markers else _markers(tokenizer))
+    if origin is not None and origin.pooling == "end":
+        # The last token of a prompt may be a marker, and such an eraser is meant for it.
+        return model.sparing(eraser)
+    return model.sparing(eraser, _marker_ids(tokenizer))
 
 
-def _markers(tokenizer: Tokenizer) -> list[int]:
-    """The special tokens of templates. The unknown token and the mask stand for text."""
+def _marker_ids(tokenizer: Tokenizer) -> list[int]:
+    """Return the special tokens of templates. The unknown token and the mask stand for text."""
     unknown = unknown_id(tokenizer)
-    return [
-        token_id
-        for token_id, token in tokenizer.get_added_tokens_decoder().items()
-        if token.special and token_id != unknown and "mask" not in token.content.lower()
-    ]
+    marker_ids = []
+    for token_id, token in tokenizer.get_added_tokens_decoder().items():
+        stands_for_text = token_id == unknown or "mask" in token.content.lower()
+        if token.special and not stands_for_text:
+            marker_ids.append(token_id)
+    return marker_ids
 
 
-def _steering(value: Any, card: ModelCard) -> Hook:
+def _steering_hook(value: Any, site: Site, model: LanguageModel) -> Hook:
+    """Check that a value is a direction of the site's width, and return the hook that adds it."""
     direction = finite_array(value, "What is not a function is a direction, and", (1,))
-    _require_width("direction", len(direction), card)
+    _require_width("direction", len(direction), site, model)
     return partial(steered, torch.tensor(direction, dtype=torch.float32))
 
 
-def _require_width(name: str, width: int, card: ModelCard) -> None:
-    if width != card.width:
-        raise InputError(f"The {name} has width {width}, and this model has width {card.width}.")
+def _require_width(name: str, width: int, site: Site, model: LanguageModel) -> None:
+    site_width = model.site_shape(site).width
+    if width != site_width:
+        owner = "model" if site_width == model.card.width else "site"
+        raise InputError(f"The {name} has width {width}, and this {owner} has width {site_width}.")

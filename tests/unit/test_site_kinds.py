@@ -1,0 +1,98 @@
+"""One entry in the table of sites is enough for a site of another width."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from pipeline.analyses.usage.notebook.intervening import intervening
+from pipeline.models.site_kinds import SITE_KINDS, SiteKind
+from pipeline.models.sites import Site, SiteShape
+from pipeline.models.tokenizing import Frame, Tokens
+from pipeline.vectors.extraction import Extractor
+from pipeline.vectors.stored import DUMP, DumpManifest
+from tests.unit.test_fast_paths import batch_of
+from tests.unit.test_large_models import load
+
+BATCH = batch_of(9, 6, 6, 2)
+SENTENCES = [Tokens(ids) for ids in BATCH]
+NO_FRAME = Frame([], [], 100)
+
+
+def find_inner_activations(survey):
+    """Find the input of each block's last projection from another width to the stream's."""
+    places = {}
+    for layer, block in enumerate(survey.blocks, start=1):
+        for call in survey.trace.calls_inside(block):
+            if call.is_leaf and call.input is None and call.output is not None:
+                places[layer] = call.input_place
+    return places
+
+
+@pytest.fixture
+def model(models, monkeypatch):
+    kind = SiteKind("inner", "MLP's inside", find_inner_activations, count_units=lambda _: 4)
+    monkeypatch.setitem(SITE_KINDS, kind.name, kind)
+    return load(models / "gpt2")
+
+
+@torch.no_grad()
+def inner_means_by_hand(folder):
+    """Return each sentence's mean input of the MLP's last projection, by layer."""
+    network = transformers.AutoModel.from_pretrained(folder)
+    means = []
+    for block in network.h:
+        block.mlp.c_proj.register_forward_pre_hook(lambda _, args: means.append(args[0][0].mean(0)))
+    for ids in BATCH:
+        network(torch.tensor([ids]))
+    return torch.stack(means).unflatten(0, (len(BATCH), -1)).transpose(0, 1).numpy()
+
+
+def test_a_wider_site_is_extracted_beside_the_stream(model, models):
+    expected = inner_means_by_hand(models / "gpt2")
+    width = expected.shape[2]
+    assert width > model.card.width
+    assert model.site_shape(Site("inner", 2)) == SiteShape(width, units=4)
+    assert model.site_shape(Site("mlp", 2)) == SiteShape(model.card.width, units=1)
+
+    stacks = Extractor(model)(SENTENCES, NO_FRAME, ["mean"], {"inner": [1, 2], "residual": [2]})
+    np.testing.assert_allclose(stacks["inner", "mean"], expected, atol=1e-5)
+    assert stacks["residual", "mean"].shape == (1, len(BATCH), model.card.width)
+
+
+def test_a_direction_must_have_the_sites_own_width(model, models):
+    plain = inner_means_by_hand(models / "gpt2")[0]
+    direction = np.linspace(0, 1, plain.shape[1])
+    with intervening(model, None, {("inner", 1): direction}):
+        stacks = Extractor(model)(SENTENCES, NO_FRAME, ["mean"], {"inner": [1]})
+    np.testing.assert_allclose(stacks["inner", "mean"][0], plain + direction, atol=1e-5)
+    with pytest.raises(ValueError, match=f"width 16, and this site has width {len(direction)}"):
+        intervening(model, None, {("inner", 1): np.ones(16)})
+
+
+def test_layers_of_different_widths_are_refused(model):
+    model.layout.shapes[Site("inner", 2)] = SiteShape(8)
+    with pytest.raises(ValueError, match="Choose layers of one width"):
+        Extractor(model)(SENTENCES, NO_FRAME, ["mean"], {"inner": [1, 2]})
+
+
+@pytest.mark.parametrize("widths", [{}, {"inner": 64}])
+def test_a_manifest_stores_only_the_widths_that_differ(model, tmp_path, widths):
+    manifest = DumpManifest(
+        unit="sentence",
+        rows=0,
+        model=model.card,
+        layers=[],
+        probe_poolings=["mean"],
+        similarity_pooling="mean",
+        arrays={},
+        precision="float32",
+        added_bos=False,
+        losses=[],
+        libraries={},
+        widths=widths,
+    )
+    DUMP.write(tmp_path, manifest)
+    assert ('"widths"' in (tmp_path / DUMP.file).read_text()) == bool(widths)
+    assert DUMP.read(tmp_path).width_at("inner") == widths.get("inner", 16)
+    assert DUMP.read(tmp_path).width_at("residual") == 16
