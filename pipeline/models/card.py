@@ -11,6 +11,7 @@ from importlib.metadata import version
 from pipeline.errors import InputError, suggest
 from pipeline.models.auto_pooling import AutoPooling, Declaration, auto_pooling
 from pipeline.models.settings import GIVEN
+from pipeline.models.site_kinds import SITE_KINDS
 
 POOLINGS = ("auto", "cls", "mean", "max", "last", "end")
 
@@ -160,7 +161,7 @@ def resolve_layers(
         By site, the layers in the order given, none of them negative.
     """
     all_layers = range(last + 1)
-    lowest = 0 if "residual" in sites else 1
+    lowest = min(SITE_KINDS[site].first_layer for site in sites)
     for layer in layers or ():
         exists = -len(all_layers) <= layer < len(all_layers)
         if not exists or all_layers[layer] < lowest:
@@ -172,7 +173,7 @@ def resolve_layers(
 
     layers_by_site = {}
     for site in sites:
-        site_layers = [layer for layer in numbers if layer > 0 or site == "residual"]
+        site_layers = [layer for layer in numbers if layer in SITE_KINDS[site].layers(last)]
         if not site_layers:
             raise InputError(f"layers: the site '{site}' needs a layer after the embeddings.")
         layers_by_site[site] = site_layers

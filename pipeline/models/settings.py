@@ -3,10 +3,11 @@
 A model may set some keys of `embed` for itself, so their types are defined here, for both.
 """
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StrictInt, model_validator
 
+from pipeline.models.site_kinds import SITE_KINDS
 from pipeline.schema import Settings, as_list, at_most
 
 # The architecture of a `source` that holds vectors computed elsewhere.
@@ -67,7 +68,12 @@ _NOT_EMPTY = Field(min_length=1)
 
 Pooling = Literal["auto", "cls", "mean", "max", "last", "end"]
 Poolings = Annotated[tuple[Pooling, ...], _ONE_OR_LIST, _NOT_EMPTY]
-Sites = Annotated[tuple[Literal["residual", "attention", "mlp"], ...], _ONE_OR_LIST, _NOT_EMPTY]
+if TYPE_CHECKING:
+    # A type checker cannot read a Literal that is built from a table.
+    SiteName = str
+else:
+    SiteName = Literal[tuple(SITE_KINDS)]
+Sites = Annotated[tuple[SiteName, ...], _ONE_OR_LIST, _NOT_EMPTY]
 Layers = Annotated[
     Annotated[tuple[StrictInt, ...], _NOT_EMPTY] | None,
     BeforeValidator(_expand_layers),

@@ -26,15 +26,18 @@ SENTENCES = [
 
 
 def ids_of(tokenizer, family, text):
-    return [2] * (family.kind == "causal") + tokenizer(text)["input_ids"]
+    """Tokenize a text as Layerscope does, with a BOS for a causal model."""
+    return ([2] if family.kind == "causal" else []) + tokenizer(text)["input_ids"]
 
 
 @torch.no_grad()
 def by_hand(folder, family):
-    """By site, the mean over each sentence's own tokens, as (layers, sentences, width)."""
-    tokenizer, found = transformers.AutoTokenizer.from_pretrained(folder), {}
+    """Return by site the mean over each sentence's own tokens, as (layers, sentences, width)."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    means = {}
     network = transformers.AutoModel.from_pretrained(folder)
-    blocks, seen = network.get_submodule(family.blocks), {}
+    blocks = network.get_submodule(family.blocks)
+    seen = {}
 
     def keep(site, states):
         states = states[0] if isinstance(states, tuple | list) else states
@@ -56,20 +59,24 @@ def by_hand(folder, family):
         ids = torch.tensor([ids_of(tokenizer, family, text)])
         seen.clear()
         (network.encoder if family.kind == "seq2seq" else network)(input_ids=ids)
-        own = slice(family.kind != "seq2seq", ids.shape[1] - (family.kind != "causal"))
+        text_start = 0 if family.kind == "seq2seq" else 1
+        text_end = None if family.kind == "causal" else -1
         for site, layers in seen.items():
             states = torch.stack(layers)
             if site != "residual":
                 states = states.unflatten(0, (LAYERS, -1)).sum(1)
-            found.setdefault(site, []).append(states[:, own].mean(1))
-    return {site: torch.stack(vectors, 1).numpy() for site, vectors in found.items()}
+            means.setdefault(site, []).append(states[:, text_start:text_end].mean(1))
+    return {site: torch.stack(vectors, 1).numpy() for site, vectors in means.items()}
 
 
 @torch.no_grad()
 def bits_by_hand(folder, name, family):
+    """Yield each sentence's surprisal, from transformers alone."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    sees = name in ("gemma3", "mistral3", "llama4")
-    loader = transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
+    takes_images = name in ("gemma3", "mistral3", "llama4")
+    loader = transformers.AutoModelForCausalLM
+    if takes_images:
+        loader = transformers.AutoModelForImageTextToText
     network = loader.from_pretrained(folder)
     for text in SENTENCES:
         ids = torch.tensor([ids_of(tokenizer, family, text)])
@@ -89,22 +96,24 @@ DISTINCT = (
     [name if name in DISTINCT else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES],
 )
 def test_an_architecture_equals_hooks(name, tmp_path, monkeypatch):
-    family, folder = FAMILIES[name], save(name, tmp_path)
-    card, expected = inspected(Checkpoint(str(folder))), by_hand(folder, family)
+    family = FAMILIES[name]
+    folder = save(name, tmp_path)
+    card = inspected(Checkpoint(str(folder)))
+    expected = by_hand(folder, family)
     facts = card.layers, card.causal, card.final_norm
     assert facts == (LAYERS, family.kind == "causal", bool(family.final_norm))
     planned = _Shape.of(ModelSettings(source=str(folder)))
     assert (planned.layers, planned.width) == (LAYERS + 1, card.width)
     for site, vectors in expected.items():
         assert relative_error(api.embed(folder, SENTENCES, "mean", site=site), vectors) < 1e-4
-    some = api.embed(folder, SENTENCES, "mean", layers=[2, 0])
-    assert relative_error(some, expected["residual"][[2, 0]]) < 1e-4
+    chosen = api.embed(folder, SENTENCES, "mean", layers=[2, 0])
+    assert relative_error(chosen, expected["residual"][[2, 0]]) < 1e-4
     if not family.mlp:
         with pytest.raises(ValueError, match="has no site 'mlp'"):
             api.embed(folder, SENTENCES, site="mlp")
     if card.causal:
-        found = api.surprisal(folder, SENTENCES).groupby("sentence")["surprisal"].sum()
-        np.testing.assert_allclose(found, [*bits_by_hand(folder, name, family)], rtol=1e-4)
+        actual = api.surprisal(folder, SENTENCES).groupby("sentence")["surprisal"].sum()
+        np.testing.assert_allclose(actual, [*bits_by_hand(folder, name, family)], rtol=1e-4)
 
     monkeypatch.setattr(inspecting, "HELD_PARAMETERS", 0)
     assert inspected(Checkpoint(str(folder))) == card, "a large model's card is learned from disk"

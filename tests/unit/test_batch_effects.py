@@ -53,11 +53,11 @@ def test_texts_below_the_threshold_are_still_packed(longrope, capsys):
 
 def test_what_follows_a_text_counts_toward_its_length(longrope):
     template = "[CLS] {text}" + " and the dog sat" * 8
-    found = api.embed(longrope, SENTENCES, "mean", template=template)
+    actual = api.embed(longrope, SENTENCES, "mean", template=template)
     expected = [
         by_hand(longrope, template.format(text=text), text)["mean"] for text in ["Hi", "No"]
     ]
-    assert relative_error(found[:, [1, 4]], np.stack(expected, 1)) < 1e-4
+    assert relative_error(actual[:, [1, 4]], np.stack(expected, 1)) < 1e-4
 
 
 @torch.no_grad()
@@ -68,10 +68,10 @@ def test_surprisal_and_tuning_keep_to_each_texts_own_frequencies(longrope):
     scorer([tuple(ids) for ids in batch[-4:]])
     scores = scorer([tuple(ids) for ids in batch])
     padded = load(longrope, whole=True).padded_output(batch)
-    for ids, found, states in zip(batch, scores, padded, strict=True):
+    for ids, actual, states in zip(batch, scores, padded, strict=True):
         output = network(torch.tensor([ids]), output_hidden_states=True)
         expected = output.logits[0].log_softmax(-1)[range(len(ids) - 1), ids[1:]]
-        np.testing.assert_allclose(found[0, 0, :-1], expected, atol=1e-4)
+        np.testing.assert_allclose(actual[0, 0, :-1], expected, atol=1e-4)
         torch.testing.assert_close(
             states[: len(ids)], output.hidden_states[-1][0], atol=1e-4, rtol=0
         )
@@ -110,8 +110,8 @@ def test_inputs_go_where_the_model_lies(models, monkeypatch):
     assert model.device == network.device
     assert_plain(model, batch_of(5, 3))
     monkeypatch.setattr(Placement, "within", lambda *_: Placement())
-    found = api.embed(models / "gpt2", SENTENCES)
-    assert relative_error(found, one_at_a_time(models / "gpt2", SENTENCES)["mean"]) < 1e-4
+    actual = api.embed(models / "gpt2", SENTENCES)
+    assert relative_error(actual, one_at_a_time(models / "gpt2", SENTENCES)["mean"]) < 1e-4
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from pipeline.models import packing
 
 
 def doctor(*flags):
+    """Run the command on the CPU."""
     return CliRunner().invoke(app, ["doctor", "--device", "cpu", *flags])
 
 
@@ -30,8 +31,8 @@ def test_a_wrong_answer_a_fallback_and_a_crash_each_fail(here, monkeypatch):
         raise RuntimeError("CUDA error: no kernel image")
 
     wrong = checks.Check("wrong", lambda setting: torch.ones(3) + setting.runtime.fast_paths, 0.1)
-    listed = [wrong, checks.CHECKS[2], checks.Check("crash", crash, 0.1)]
-    monkeypatch.setattr(examination, "CHECKS", listed)
+    some_checks = [wrong, checks.CHECKS[2], checks.Check("crash", crash, 0.1)]
+    monkeypatch.setattr(examination, "CHECKS", some_checks)
     monkeypatch.setattr(packing, "_masks", lambda *_: iter([]))
     result = doctor("--no-speed")
     assert result.exit_code == 1

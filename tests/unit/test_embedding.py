@@ -1,5 +1,8 @@
+"""Sentence and word vectors equal those of transformers, and broken models are refused."""
+
 import json
 import shutil
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -23,8 +26,10 @@ each_family = pytest.mark.parametrize("family", FAMILIES)
 
 
 def loaded(folder):
+    """Return a checkpoint's network, tokenizer and card."""
     checkpoint = Checkpoint.find(str(folder))
-    body, tokenizer = checkpoint.body(), checkpoint.tokenizer
+    body = checkpoint.body()
+    tokenizer = checkpoint.tokenizer
     return body, tokenizer, inspected(checkpoint)
 
 
@@ -34,10 +39,10 @@ def test_vectors_equal_transformers_one_sentence_at_a_time(models, family):
     has_cls = family not in (*CAUSAL, "t5")
     expected["auto"] = expected["cls"] if has_cls else expected["mean"]
     for pooling in ("auto", "mean", "max", "last"):
-        found = api.embed(models / family, SENTENCES, pooling=pooling)
-        assert found.dtype == np.float32
-        assert found.shape == (3, len(SENTENCES), 16)
-        assert relative_error(found, expected[pooling]) < 1e-4
+        actual = api.embed(models / family, SENTENCES, pooling=pooling)
+        assert actual.dtype == np.float32
+        assert actual.shape == (3, len(SENTENCES), 16)
+        assert relative_error(actual, expected[pooling]) < 1e-4
     if not has_cls:
         with pytest.raises(ValueError, match="cls"):
             api.embed(models / family, SENTENCES, pooling="cls")
@@ -58,7 +63,8 @@ def test_word_vectors_are_those_of_their_own_subwords(models, family):
         tokenizer(" " * (n > 0) + word, add_special_tokens=False)["input_ids"]
         for n, word in enumerate(words)
     ]
-    ids = [2, *(piece for word in pieces for piece in word), *([] if family == "gpt2" else [3])]
+    suffix = [] if family == "gpt2" else [3]
+    ids = [2, *chain.from_iterable(pieces), *suffix]
     with torch.no_grad():
         states = torch.cat(
             body(input_ids=torch.tensor([ids]), output_hidden_states=True).hidden_states
@@ -74,8 +80,8 @@ def test_word_vectors_are_those_of_their_own_subwords(models, family):
         ("first", lambda p: p[:, 0]),
         ("last", lambda p: p[:, -1]),
     ):
-        found = api.embed_words(models / family, [["a"], words], subword=subword)[:, 1:]
-        assert relative_error(found, torch.stack([pick(p) for p in parts], 1).numpy()) < 1e-4
+        actual = api.embed_words(models / family, [["a"], words], subword=subword)[:, 1:]
+        assert relative_error(actual, torch.stack([pick(p) for p in parts], 1).numpy()) < 1e-4
 
 
 def test_alignment_equals_a_search_for_overlaps(models):
@@ -89,10 +95,10 @@ def test_alignment_equals_a_search_for_overlaps(models):
         sentence = Sentence.from_words(words)
         for tokenizer in tokenizers:
             ((_, offsets),) = encode(tokenizer, [sentence.text])
-            for (start, end), found in zip(
+            for (start, end), actual in zip(
                 sentence.spans, align(offsets, sentence.spans), strict=True
             ):
-                assert list(range(*found)) == [
+                assert list(range(*actual)) == [
                     n for n, (a, b) in enumerate(offsets) if a < end and b > start
                 ]
 

@@ -1,3 +1,6 @@
+"""Each fast path equals plain passes, or says that it falls back to them."""
+
+from itertools import chain
 from types import SimpleNamespace
 
 import numpy as np
@@ -27,11 +30,13 @@ TINY = {
 
 
 def batch_of(*lengths):
+    """Draw sequences of token ids with these lengths."""
     random = np.random.default_rng(0)
     return [random.integers(5, 50, length).tolist() for length in lengths]
 
 
 def wrapped(network):
+    """Wrap a tiny network, with as much of a card as running it needs."""
     card = SimpleNamespace(
         layers=2, width=16, architecture=network.config.model_type, unembedded={}
     )
@@ -39,28 +44,30 @@ def wrapped(network):
 
 
 def built(family, **options):
+    """Build a family's tiny model with random weights."""
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, use_cache=False, **TINY | options)
     return wrapped(transformers.AutoModel.from_config(config).eval())
 
 
 @torch.no_grad()
-def assert_plain(run, batch):
+def assert_plain(model, batch):
+    """Assert that a batch gives the states that each of its sequences gives alone."""
     alone = [
-        run.network(input_ids=torch.tensor([ids]), output_hidden_states=True).hidden_states
+        model.network(input_ids=torch.tensor([ids]), output_hidden_states=True).hidden_states
         for ids in batch
     ]
     expected = torch.cat([torch.cat(states) for states in alone], 1)
-    assert relative_error(torch.stack(run.states(batch)).numpy(), expected.numpy()) < 1e-4
+    assert relative_error(torch.stack(model.states(batch)).numpy(), expected.numpy()) < 1e-4
 
 
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family != "t5"])
 def test_a_pack_longer_than_the_context_takes_one_pass(models, family, capsys):
-    run = wrapped(transformers.AutoModel.from_pretrained(models / family))
-    assert_plain(run, batch_of(100, 40, 40, 7, 1))
+    model = wrapped(transformers.AutoModel.from_pretrained(models / family))
+    assert_plain(model, batch_of(100, 40, 40, 7, 1))
     passes = []
-    run.network.register_forward_hook(lambda *_: passes.append(1))
-    run.states(batch_of(9, 8, 8, 2))
+    model.network.register_forward_hook(lambda *_: passes.append(1))
+    model.states(batch_of(9, 8, 8, 2))
     assert len(passes) == 1
     assert "runs plainly" not in capsys.readouterr().err
 
@@ -74,9 +81,9 @@ def test_a_pack_longer_than_the_context_takes_one_pass(models, family, capsys):
     ],
 )
 def test_windows_and_convolutions_fall_back_aloud(family, options, capsys):
-    run = built(family, **options)
-    assert_plain(run, batch_of(14, 6, 5, 5))
-    assert_plain(run, batch_of(4, 3))
+    model = built(family, **options)
+    assert_plain(model, batch_of(14, 6, 5, 5))
+    assert_plain(model, batch_of(4, 3))
     assert capsys.readouterr().err.count("runs plainly") == 1
 
 
@@ -85,10 +92,10 @@ def test_a_fault_that_only_a_larger_pack_shows_is_caught(monkeypatch, capsys):
         return [torch.cat([state[:20], 1.01 * state[20:]]) for state in right(*args)]
 
     monkeypatch.setattr(Batcher, "_run_pack", wrong_when_far)
-    run = built("bert")
-    assert_plain(run, batch_of(9, 8))
+    model = built("bert")
+    assert_plain(model, batch_of(9, 8))
     assert "runs plainly" not in capsys.readouterr().err
-    assert_plain(run, batch_of(8, 8, 7))
+    assert_plain(model, batch_of(8, 8, 7))
     assert "runs plainly" in capsys.readouterr().err
 
 
@@ -97,8 +104,8 @@ def test_a_fault_that_only_a_larger_pack_shows_is_caught(monkeypatch, capsys):
 def test_fast_kernels_are_kept_only_if_they_agree(models, monkeypatch, capsys, family, sound):
     if not sound:
         monkeypatch.setattr(fast_kernels._FusedGELU, "forward", lambda _, x: x.relu())
-    found = api.embed(models / family, SENTENCES, pooling="mean")
-    assert relative_error(found, one_at_a_time(models / family, SENTENCES)["mean"]) < 1e-4
+    actual = api.embed(models / family, SENTENCES, pooling="mean")
+    assert relative_error(actual, one_at_a_time(models / family, SENTENCES)["mean"]) < 1e-4
     assert ("runs plainly" not in capsys.readouterr().err) == sound
 
 
@@ -106,7 +113,8 @@ def test_fast_kernels_are_kept_only_if_they_agree(models, monkeypatch, capsys, f
 @pytest.mark.parametrize("family", ["bert", "gpt2", "llama"])
 @pytest.mark.parametrize("works", [True, False])
 def test_onednn_gives_the_plain_vectors_or_is_left_out(models, monkeypatch, capsys, family, works):
-    operator, calls = torch.ops.mkldnn._linear_pointwise, []
+    operator = torch.ops.mkldnn._linear_pointwise
+    calls = []
 
     def watched(*arguments):
         calls.append(len(arguments))
@@ -117,19 +125,19 @@ def test_onednn_gives_the_plain_vectors_or_is_left_out(models, monkeypatch, caps
     monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", watched)
     monkeypatch.setattr(onednn, "is_faster_here", lambda: True)
     monkeypatch.setattr(onednn, "_MIN_WEIGHTS", 0)
-    found = api.embed(models / family, SENTENCES, pooling="mean")
-    assert relative_error(found, one_at_a_time(models / family, SENTENCES)["mean"]) < 1e-4
+    actual = api.embed(models / family, SENTENCES, pooling="mean")
+    assert relative_error(actual, one_at_a_time(models / family, SENTENCES)["mean"]) < 1e-4
     assert ("runs plainly" not in capsys.readouterr().err) == works == (len(calls) > 1)
 
 
 def test_a_model_with_onednn_layers_can_still_be_trained(monkeypatch):
     gradients = []
     monkeypatch.setattr(onednn, "_MIN_WEIGHTS", 0)
-    for pays in (False, True):
-        monkeypatch.setattr(onednn, "is_faster_here", lambda pays=pays: pays)
-        run = built("gpt2")
-        run.padded_output(batch_of(5, 3))[..., 0].sum().backward()
-        gradients.append(run.network.h[0].mlp.c_fc.weight.grad)
+    for uses_onednn in (False, True):
+        monkeypatch.setattr(onednn, "is_faster_here", lambda uses_onednn=uses_onednn: uses_onednn)
+        model = built("gpt2")
+        model.padded_output(batch_of(5, 3))[..., 0].sum().backward()
+        gradients.append(model.network.h[0].mlp.c_fc.weight.grad)
     torch.testing.assert_close(*gradients)
 
 
@@ -142,22 +150,25 @@ def test_out_of_memory_halves_the_batch_and_goes_on():
         return lengths[part]
 
     budget = TokenBudget(RuntimeSettings(batch_tokens=400), torch.device("cpu"))
-    assert [length for batch in budget.map(compute, lengths) for length in batch] == lengths
+    assert list(chain.from_iterable(budget.map(compute, lengths))) == lengths
+    lengths = [61, 2]
     with pytest.raises(ValueError, match="61 tokens"):
-        list(budget.map(compute, lengths := [61, 2]))
+        list(budget.map(compute, lengths))
 
 
 @pytest.mark.parametrize("is_rounding", [True, False])
 def test_float64_tells_magnified_rounding_from_a_small_fault(is_rounding, capsys):
     """So that whether a shard is packed does not depend on which shard was checked."""
-    run = built("gpt_neox")
+    model = built("gpt_neox")
 
     def disturb(module, inputs, output):
         is_pack = output.shape[1] > 14
-        return output + 3e-4 * (is_pack and (output.dtype == torch.float32 or not is_rounding))
+        if is_pack and (output.dtype == torch.float32 or not is_rounding):
+            return output + 3e-4
+        return output
 
-    run.network.final_layer_norm.register_forward_hook(disturb)
+    model.network.final_layer_norm.register_forward_hook(disturb)
     with torch.no_grad():
-        run.states(batch_of(14, 6, 5))
-    assert run.batcher.is_packing == is_rounding
+        model.states(batch_of(14, 6, 5))
+    assert model.batcher.is_packing == is_rounding
     assert ("runs plainly" in capsys.readouterr().err) != is_rounding

@@ -1,6 +1,6 @@
 """A function under `interventions` equals a plain hook on one sentence at a time."""
 
-from itertools import count
+from itertools import count, product
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,8 @@ BLOCKS = {"gpt2": "h", "llama": "layers", "bert": "encoder.layer"}
 
 
 def at_position_2():
+    """Make a function that changes one position in place."""
+
     def function(states):
         states[:, 2] *= -3
         return states
@@ -32,10 +34,12 @@ def at_position_2():
 
 
 def by_turn():
+    """Make a function that gives each sentence another change than the one before."""
     turns = count(1)
     return lambda states: states + next(turns) * torch.arange(16) / 16
 
 
+# Each value makes a new function, since one of them counts its calls.
 FUNCTIONS = {
     "one position, in place": at_position_2,
     "the last token": lambda: lambda states: torch.cat([states[:, :-1], -states[:, -1:]], 1),
@@ -47,13 +51,14 @@ FUNCTIONS = {
 
 
 def hooked(network, family, function):
-    """Layer 1 is what the first block gives."""
+    """Put a plain hook on layer 1, which is what the first block gives."""
     block = network.base_model.get_submodule(BLOCKS[family])[0]
     block.register_forward_hook(lambda module, inputs, output: function(output))
     return network
 
 
 def ids_of(folder, text):
+    """Tokenize a text as Layerscope does, with a BOS for GPT-2."""
     ids = transformers.AutoTokenizer.from_pretrained(folder)(text)["input_ids"]
     return torch.tensor([[2, *ids] if folder.name == "gpt2" else ids])
 
@@ -66,8 +71,8 @@ def test_vectors_equal_a_plain_hooks(models, family, name):
     network = hooked(transformers.AutoModel.from_pretrained(folder), family, FUNCTIONS[name]())
     text_end = -1 if family == "bert" else None
     expected = [network(ids_of(folder, text))[0][0, 1:text_end].mean(0) for text in TEXTS]
-    found = api.embed(folder, TEXTS, "mean", interventions={1: FUNCTIONS[name]()})
-    assert relative_error(found[-1], np.stack(expected)) < 1e-4
+    actual = api.embed(folder, TEXTS, "mean", interventions={1: FUNCTIONS[name]()})
+    assert relative_error(actual[-1], np.stack(expected)) < 1e-4
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -82,8 +87,8 @@ def test_a_function_sees_the_whole_prompt(models, tmp_path, name):
         encoding = tokenizer(prompt, add_special_tokens=False)
         last = encoding.char_to_token(prompt.rindex(text) + len(text) - 1)
         expected.append(network(torch.tensor([encoding["input_ids"]]))[0][0, last])
-    found = api.embed(folder, TEXTS, "last", template="chat", interventions={1: FUNCTIONS[name]()})
-    assert relative_error(found[-1], np.stack(expected)) < 1e-4
+    actual = api.embed(folder, TEXTS, "last", template="chat", interventions={1: FUNCTIONS[name]()})
+    assert relative_error(actual[-1], np.stack(expected)) < 1e-4
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -97,25 +102,28 @@ def test_minimal_pairs_equal_a_plain_hooks(models, name):
     for text in pairs.to_numpy().ravel():
         ids = ids_of(folder, text)
         expected.append(-network(ids, labels=ids).loss.item() * (ids.shape[1] - 1) / np.log(2))
-    found = api.minimal_pairs(folder, pairs, interventions={1: FUNCTIONS[name]()})
-    np.testing.assert_allclose(found[["good", "bad"]].to_numpy().ravel(), expected, rtol=1e-4)
+    actual = api.minimal_pairs(folder, pairs, interventions={1: FUNCTIONS[name]()})
+    np.testing.assert_allclose(actual[["good", "bad"]].to_numpy().ravel(), expected, rtol=1e-4)
 
 
 @torch.no_grad()
 def test_a_masked_model_gives_a_function_each_masked_sentence(models):
-    folder, function = models / "bert", FUNCTIONS["the sentence's mean"]()
+    folder = models / "bert"
+    function = FUNCTIONS["the sentence's mean"]()
     network = hooked(transformers.AutoModelForMaskedLM.from_pretrained(folder), "bert", function)
-    ids, nats = ids_of(folder, TEXTS[1]), 0
+    ids = ids_of(folder, TEXTS[1])
+    nats = 0
     for position in range(1, ids.shape[1] - 1):
         masked = ids.index_fill(1, torch.tensor(position), 4)
         nats -= network(masked).logits[0, position].log_softmax(-1)[ids[0, position]].item()
-    found = api.surprisal(folder, TEXTS, interventions={1: function}).query("sentence == 1")
-    assert found["surprisal"].sum() == pytest.approx(nats / np.log(2), rel=1e-4)
+    actual = api.surprisal(folder, TEXTS, interventions={1: function}).query("sentence == 1")
+    assert actual["surprisal"].sum() == pytest.approx(nats / np.log(2), rel=1e-4)
 
 
 @pytest.mark.parametrize("call", [api.embed, api.surprisal])
 def test_the_model_still_runs_on_one_pack(models, monkeypatch, call):
-    passes, run = [], LanguageModel._run
+    passes = []
+    run = LanguageModel._run
 
     def counted(model, sources, **inputs):
         passes.append(inputs)
@@ -138,11 +146,11 @@ def test_a_position_that_a_sentence_lacks_is_named(models):
 
 
 def test_an_eraser_of_cls_vectors_alters_that_token(models):
-    texts = [f"The {noun} saw {n} birds." for n in range(20) for noun in ("dog", "cat")]
+    texts = [f"The {noun} saw {n} birds." for n, noun in product(range(20), ("dog", "cat"))]
     plain = api.embed(models / "bert", texts, "cls")
     eraser = api.fit_eraser(plain[1], [0, 1] * 20)
-    found = api.embed(models / "bert", texts, "cls", interventions={1: eraser})
-    np.testing.assert_allclose(found[1], eraser(plain[1]), atol=1e-4)
+    actual = api.embed(models / "bert", texts, "cls", interventions={1: eraser})
+    np.testing.assert_allclose(actual[1], eraser(plain[1]), atol=1e-4)
     spared = api.embed(models / "bert", texts, "cls", interventions={1: eraser.text_only()})
     np.testing.assert_allclose(spared[1], plain[1], atol=1e-5)
 
@@ -153,8 +161,8 @@ def test_an_eraser_spares_a_templates_markers(models):
     options = {"template": "{text}[PAD]", "layers": 1}
     for pooling, is_spared in (("end", True), ("last", False)):
         plain = api.embed(models / "gpt2", TEXTS, pooling, **options)
-        found = api.embed(models / "gpt2", TEXTS, pooling, interventions={1: eraser}, **options)
-        np.testing.assert_allclose(found, plain if is_spared else eraser(plain), atol=1e-4)
+        actual = api.embed(models / "gpt2", TEXTS, pooling, interventions={1: eraser}, **options)
+        np.testing.assert_allclose(actual, plain if is_spared else eraser(plain), atol=1e-4)
 
 
 @pytest.mark.parametrize("call", [api.embed, api.surprisal, api.logit_lens, api.minimal_pairs])

@@ -220,7 +220,9 @@ def test_an_opening_ends_where_texts_differ_or_pooling_starts(name, shared):
     starts = {"mean": [4, 4], "last": [5, 6], "end": [6, 7]}[name]
     windows = []
     for row, text_ids in enumerate(ids):
-        windows.append(pooling.Window(text_ids, 4, {name: [(row, starts[row], len(text_ids))]}))
+        text_length = len(text_ids) - 4
+        bags = {name: [(row, starts[row], len(text_ids))]}
+        windows.append(pooling.Window(text_ids, 4, row, (0, text_length), text_length, bags))
     assert list(pooling.by_opening(windows)) == [(ids[0][:shared], windows)]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from tests.oracles import relative_error
 from tests.unit.test_fast_paths import batch_of
 from tests.unit.test_prompts import chat_model, rendered, user
 
-TEXTS = [f"The {animal} saw {n} birds." for n in range(80) for animal in ("dog", "cat")]
+TEXTS = [f"The {animal} saw {n} birds." for n, animal in product(range(80), ("dog", "cat"))]
 LABELS = ["dog", "cat"] * 80
 PLAIN = {"probe.baselines": [], "probe.controls": False}
 
@@ -37,7 +38,8 @@ def corpus(name="a.csv", texts=TEXTS):
 
 
 def test_a_pass_ends_at_the_last_layer_that_is_needed(deep):
-    model, ran = LanguageModel.load(Checkpoint(str(deep)), RuntimeSettings(device="cpu")), set()
+    model = LanguageModel.load(Checkpoint(str(deep)), RuntimeSettings(device="cpu"))
+    ran = set()
     model.require_sites([Site("mlp", 2)])
     for number, block in enumerate(model.network.layers, start=1):
         block.self_attn.register_forward_hook(lambda *_, number=number: ran.add(number) or None)
@@ -77,12 +79,10 @@ def test_a_signal_planted_at_one_site_and_layer_is_reported_there(deep, here, mo
     tokenizer = Checkpoint(str(deep)).tokenizer
 
     def planted(extractor, sentences, frame, poolings, layers, real=Extractor.__call__):
-        stacks, random = (
-            real(extractor, sentences, frame, poolings, layers),
-            np.random.default_rng(0),
-        )
+        stacks = real(extractor, sentences, frame, poolings, layers)
+        random = np.random.default_rng(0)
         is_dog = np.array(
-            ["dog" in tokenizer.decode(own.ids).replace(" ", "") for own in sentences]
+            ["dog" in tokenizer.decode(text.ids).replace(" ", "") for text in sentences]
         )
         for view, stack in stacks.items():
             stack[:] = random.normal(size=stack.shape)
@@ -132,14 +132,19 @@ def test_a_signal_planted_at_one_site_and_layer_is_reported_there(deep, here, mo
 
 def test_each_model_has_its_own_template_pooling_and_precision(models, here):
     chatty = chat_model(models / "llama", here / "chatty")
-    own = {"template": "chat", "system": "Be <b>brief</b>.", "pooling": "end", "sites": "attention"}
-    entries = {"chatty": {"source": "chatty", **own}}
+    overrides = {
+        "template": "chat",
+        "system": "Be <b>brief</b>.",
+        "pooling": "end",
+        "sites": "attention",
+    }
+    entries = {"chatty": {"source": "chatty", **overrides}}
     entries["bert"] = {"source": str(models / "bert"), "precision": "bfloat16", "layers": [1]}
     changes = {"models": entries, "embed.dtype": "float32", "embed.template": "So: {text}"}
     study = run_study(PLAIN | changes | {"corpora": {"a": corpus()}})
 
     texts = study.examples(model="chatty")["text"]
-    asked = {"template": "chat", "system": own["system"], "site": "attention"}
+    asked = {"template": "chat", "system": overrides["system"], "site": "attention"}
     expected = api.embed(chatty, texts, "end", **asked)
     assert relative_error(study.vectors(model="chatty"), expected) < 1e-4
     expected = api.embed(models / "bert", texts, template="So: {text}", layers=1)
@@ -175,9 +180,9 @@ def test_conversations_go_from_a_file_to_a_report(models, here):
     corpora = {"a": {"source": "a.jsonl"}, "b": {"source": "a.jsonl", "target_column": "about"}}
     changes = {"models": {"chatty": {"source": "chatty"}}, "embed.dtype": "float32"}
     study = run_study(changes | {"corpora": corpora})
-    found = study.vectors(corpus="a")
+    actual = study.vectors(corpus="a")
     assert len(study.examples(corpus="a")) == 160
-    assert relative_error(found, api.embed(chatty, study.examples(corpus="a")["text"])) < 1e-4
+    assert relative_error(actual, api.embed(chatty, study.examples(corpus="a")["text"])) < 1e-4
     assert set(study.examples(corpus="b")["text"]) == {"birds"}
     scores = study.table("probes").query("corpus == 'a' and metric == 'accuracy'")
     scores = scores.set_index(["condition", "layer"])["value"]
@@ -217,11 +222,12 @@ def test_models_are_compared_at_the_layers_of_like_depth_that_both_have(models, 
 
 
 def test_a_models_own_options_touch_no_other_stage():
-    def options(embed, **own):
-        params = {"models": {"m": {"source": "x", **own}}, "finetune": {"t": {"base": "m"}}}
+    def options(embed, **overrides):
+        params = {"models": {"m": {"source": "x", **overrides}}, "finetune": {"t": {"base": "m"}}}
         return model_options(params | {"embed": embed}, "t")
 
-    before, after = options({}), options({}, pooling="end")
+    before = options({})
+    after = options({}, pooling="end")
     assert [part for part in before if before[part] != after[part]] == ["embed"]
     chat = {"template": "chat", "system": "Bark."}
     assert options(chat, template="none") == options({}, template="none")

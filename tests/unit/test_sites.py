@@ -40,18 +40,22 @@ OTHERS = {
 
 
 def load(models, family):
+    """Load a family's tiny model, or build one if none is saved."""
     if family in OTHERS:
         return built(family, **OTHERS[family])
     return LanguageModel.load(Checkpoint.find(str(models / family)), CPU)
 
 
 def bend(states):
+    """Alter each token alone, in a way that no norm undoes."""
     return states.tanh() + torch.arange(states.shape[-1]) / 10
 
 
 def by_hand(network, path, call):
-    """The bent states at one call of a module, and the last layer that follows from them."""
-    seen, bent, last = [], [], []
+    """Return the bent states at one call of a module, and the last layer that follows from them."""
+    seen = []
+    bent = []
+    last = []
 
     def hook(module, inputs, output):
         seen.append(module)
@@ -75,11 +79,12 @@ def test_sites_are_captured_and_altered_as_by_hand(models, family):
     blocks, *parts = BY_HAND[family]
     for site, part in zip(SITES, ("", *parts), strict=True):
         # ALBERT calls its one block again.
-        block, call = (0, site.layer - 1) if family == "albert" else (site.layer - 1, 0)
+        block = 0 if family == "albert" else site.layer - 1
+        call = site.layer - 1 if family == "albert" else 0
         expected = by_hand(model.network, f"{blocks}.{block}.{part}".rstrip("."), call)
         with model.altered({site: bend}):
-            found = model.states(BATCH, [site, Site("residual", 2)])
-        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+            actual = model.states(BATCH, [site, Site("residual", 2)])
+        torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, *OTHERS])
@@ -98,7 +103,8 @@ def test_the_residual_sites_are_the_hidden_states(models, family):
 
 @torch.no_grad()
 def test_a_function_sees_one_pack_and_no_self_check(models):
-    model, seen = load(models, "gpt2"), []
+    model = load(models, "gpt2")
+    seen = []
     with model.altered({Site("mlp", 1): lambda states: seen.append(states.shape) or states}):
         model.states(BATCH)
     assert seen == [(1, 23, 16)]
@@ -106,7 +112,8 @@ def test_a_function_sees_one_pack_and_no_self_check(models):
 
 @torch.no_grad()
 def test_a_function_never_sees_a_pack_that_fails_its_check():
-    model, seen = built("mistral", sliding_window=4, num_key_value_heads=1), []
+    model = built("mistral", sliding_window=4, num_key_value_heads=1)
+    seen = []
     with model.altered({Site("mlp", 1): lambda states: seen.append(states.shape[:2]) or states}):
         model.states(BATCH)
     assert seen == [(1, 9), (2, 6), (1, 2)]
@@ -114,23 +121,25 @@ def test_a_function_never_sees_a_pack_that_fails_its_check():
 
 def test_surprisal_is_altered_in_its_prefix_tree(models):
     checkpoint = Checkpoint.find(str(models / "gpt2"))
-    model, passes = LanguageModel.load(checkpoint, CPU, head=True), []
+    model = LanguageModel.load(checkpoint, CPU, head=True)
+    passes = []
     with model.altered({Site("mlp", 2): lambda states: passes.append(1) or bend(states)}):
-        found = Reader(model, checkpoint.tokenizer, True, False)(
+        actual = Reader(model, checkpoint.tokenizer, True, False)(
             list(map(Sentence.from_text, SENTENCES))
         )
     assert len(passes) == 1
 
     plain = transformers.AutoModelForCausalLM.from_pretrained(models / "gpt2")
     plain.transformer.h[1].mlp.register_forward_hook(lambda module, inputs, output: bend(output))
-    for text, bits in zip(SENTENCES, found, strict=True):
+    for text, bits in zip(SENTENCES, actual, strict=True):
         ids = torch.tensor([[2, *checkpoint.tokenizer(text)["input_ids"]]])
         nats = plain(ids, labels=ids).loss.item() * (ids.shape[1] - 1)
         assert bits.sum() == pytest.approx(nats / np.log(2), rel=1e-4)
 
 
 def test_gradients_flow_through_an_alteration_in_training(models):
-    model, gain = load(models, "bert"), torch.ones(16, requires_grad=True)
+    model = load(models, "bert")
+    gain = torch.ones(16, requires_grad=True)
     with model.altered({Site("attention", 1): lambda states: gain * states}):
         model.network.train()
         model.padded_output(BATCH)[..., 0].sum().backward()

@@ -11,7 +11,7 @@ from pipeline.models.variants import Passes, Variant
 from pipeline.vectors.extraction import Extractor
 from tests.unit.test_fast_paths import batch_of, built
 from tests.unit.test_hooks import BLOCKS
-from tests.unit.test_large_models import load, passes_of
+from tests.unit.test_large_models import load, record_passes
 
 LAYER_1 = Site("residual", 1)
 LAST_LAYER = Site("residual", 2)
@@ -65,7 +65,7 @@ def test_packed_and_plain_passes(models, family, fast_paths):
     batch = batch_of(4, 6, 6, 6, 9)
     with model.altered({LAYER_1: flip(example=2, position=3)}):
         (states,) = model.states(batch, [LAST_LAYER], sources=sources_of(batch))
-        passes = passes_of(model)
+        passes = record_passes(model)
         model.states(batch, [LAST_LAYER], sources=sources_of(batch))
     assert len(passes) == (1 if fast_paths else 3)
     assert_close(states, torch.cat(run_each_alone(model, batch, 2, 3)))
