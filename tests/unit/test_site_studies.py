@@ -218,7 +218,7 @@ def test_models_are_compared_at_the_layers_of_like_depth_that_both_have(models, 
     study = run_study(PLAIN | {"models": entries, "corpora": {"a": corpus()}})
     tests = study.table("comparisons").query("scope == 'layer'")
     assert tests[["layer_a", "layer_b"]].to_numpy().tolist() == [[1, 3]]
-    assert "site" not in study.table("probes")
+    assert set(study.table("probes")["site"]) == {"residual"}
 
 
 def test_a_models_own_options_touch_no_other_stage():
