@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import f1_score, r2_score
 from wordfreq import top_n_list, zipf_frequency
 
-from pipeline.analyses.surprisal.compute.words import reading_time_fit
+from pipeline.analyses.surprisal.compute.reading_times import reading_time_fit
 from pipeline.corpora.sentence import Sentence
 from pipeline.stats.baselines import term_baseline, term_solvers
 from pipeline.stats.baselines.cues import baseline_answers

@@ -16,7 +16,7 @@ from pipeline.analyses.transfer.compute.random_directions import alignment
 from pipeline.analyses.transfer.scoring.tables import Cell, beyond_random_directions
 from pipeline.analyses.usage.compute.behaviours import read_behaviour
 from pipeline.analyses.usage.compute.control_labels import LabelStructure
-from pipeline.analyses.usage.compute.eraser import label_covariances, whiten
+from pipeline.analyses.usage.compute.leace import label_covariances, whiten
 from pipeline.analyses.usage.presentation.findings import _steering
 from pipeline.analyses.usage.settings import InterventionSettings
 from pipeline.stats.inference.bootstrap import Bootstrap

@@ -11,8 +11,8 @@ from concept_erasure import LeaceEraser
 from sklearn.linear_model import LogisticRegression
 
 from pipeline import api
-from pipeline.analyses.usage.compute import eraser as erasers
-from pipeline.analyses.usage.compute.eraser import whiten
+from pipeline.analyses.usage.compute import leace
+from pipeline.analyses.usage.compute.leace import whiten
 from tests.tiny_models import save_model
 from tests.unit.test_lens import TEXTS, bits_by_hand, twisted
 from tests.unit.test_surprisal import suite_file
@@ -34,7 +34,7 @@ def package(features, targets, shrinkage):
 @pytest.mark.parametrize("shrinkage", [False, True])
 @pytest.mark.parametrize(("examples", "width"), [(900, 12), (30, 40)])
 def test_an_eraser_agrees_with_the_package(examples, width, shrinkage, monkeypatch):
-    monkeypatch.setattr(erasers, "_ROWS_AT_ONCE", 7)
+    monkeypatch.setattr(leace, "_ROWS_AT_ONCE", 7)
     features, labels = planted(examples, width)
     new = features[:20] + np.random.default_rng(1).normal(size=(20, width))
     eraser = api.fit_eraser(features, np.array(["a", "b", "c"])[labels], shrinkage=shrinkage)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pipeline import api
 from pipeline.analyses.surprisal.compute.causal import CausalScorer
 from pipeline.analyses.surprisal.compute.formula import parse_formula
-from pipeline.analyses.surprisal.compute.words import reading_time_fit
+from pipeline.analyses.surprisal.compute.reading_times import reading_time_fit
 from tests.oracles import minicons_surprisal
 from tests.tiny_models import CAUSAL, POSITIONS
 
@@ -73,9 +73,9 @@ def test_without_bos_the_first_word_is_missing(models, boundary):
 
 
 def test_a_packing_that_disagrees_is_dropped_aloud(models, monkeypatch, capsys):
-    expected, packed = api.surprisal(models / "gpt2", SENTENCES), CausalScorer._packed
+    expected, packed = api.surprisal(models / "gpt2", SENTENCES), CausalScorer._score_packs
     monkeypatch.setattr(
-        CausalScorer, "_packed", lambda *args: {k: v + 0.01 for k, v in packed(*args).items()}
+        CausalScorer, "_score_packs", lambda *args: [values + 0.01 for values in packed(*args)]
     )
     pd.testing.assert_frame_equal(api.surprisal(models / "gpt2", SENTENCES), expected, atol=1e-4)
     assert "runs plainly" in capsys.readouterr().err

@@ -12,7 +12,7 @@ from scipy.stats import binomtest
 from tokenizers import Tokenizer
 
 from pipeline import api
-from pipeline.analyses.surprisal.compute.words import reading_time_fit
+from pipeline.analyses.surprisal.compute.reading_times import reading_time_fit
 from pipeline.analyses.surprisal.scoring.lens_tables import _tested
 from pipeline.analyses.surprisal.scoring.pair_tests import accuracy_test
 from pipeline.analyses.surprisal.stored import surprisal_folder

@@ -10,7 +10,30 @@ from pipeline.schema import MAX_FOLDS, MAX_SEEDS, SEED_RANGE, Names, as_list, at
 
 
 class FinetuneOptions(ReadOptions):
-    """All but `source`, which may be a path of one machine, and so stays out of results."""
+    """The keys that results record. `source` is left out, as it may be a path of one machine.
+
+    Attributes:
+        base: The name of the model that is tuned.
+        targets: The labels to learn, or "all". Each gets a head.
+        sum_words: Whether each label of words is summed into a label of its sentence.
+        max_examples: The most sentences that are used, over all splits.
+        too_long: What becomes of a sentence that does not fit the model.
+        pooling: How a sentence's tokens become one vector.
+        mlp: Whether a residual MLP block comes before the heads.
+        dropout: The rate of dropout on the heads' input.
+        rate: The peak learning rate of the body.
+        head_rate: The peak learning rate of the heads.
+        weight_decay: The optimiser's weight decay.
+        warmup: The share of the steps over which the learning rates rise.
+        batch: The number of sentences in a step.
+        epochs: The most passes over train.
+        checks_per_epoch: How often dev is scored.
+        patience: Training stops after this many checks without a better dev score.
+        seeds: Each seed is one run. The first gives the tuned model.
+        split_seed: Seeds the splits and the choice of sentences under `max_examples`.
+        folds: The number of folds of cross-validation, or 0 for a single split.
+        mixed_precision: Whether to train in mixed precision, on a device that has it.
+    """
 
     base: str
     targets: Names = ("all",)
@@ -40,11 +63,11 @@ class FinetuneOptions(ReadOptions):
 
 
 class FinetuneSettings(FinetuneOptions, CorpusSettings):
-    pass
+    """All keys of one entry, with its `source`."""
 
 
 def seed_warnings(seeds: object) -> list[str]:
-    """For `seeds` as the user wrote it."""
+    """Warn if `seeds`, as the user wrote it, is a bare number that could be taken for a count."""
     if not isinstance(seeds, int) or not seeds:
         return []
     return [

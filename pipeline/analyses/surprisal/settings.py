@@ -9,7 +9,18 @@ from pipeline.schema import Names, at_most
 
 
 class BehaviourOptions(ReadOptions):
-    """What a model reads, and how: suites, minimal pairs, or else a corpus word by word."""
+    """What a model reads, and how it is scored.
+
+    Attributes:
+        suites: The SyntaxGym suites to read from the source, or "all".
+        pairs: Whether the source holds minimal pairs. With neither `suites` nor `pairs`, it is a
+            corpus, which is read word by word.
+        bos: Whether a causal model sees a BOS token first, so that the first word has a surprisal.
+        boundary: Whether each word boundary is charged to the word that it ends.
+        masking: Whether a masked model hides a token alone, or with the rest of its word.
+        context: The most tokens that the model sees at once.
+        max_sentences: The most sentences of a corpus that are scored.
+    """
 
     suites: Names = ()
     pairs: bool = False
@@ -20,7 +31,8 @@ class BehaviourOptions(ReadOptions):
     max_sentences: PositiveInt | None = None
 
     @model_validator(mode="after")
-    def _one_behaviour(self) -> Self:
+    def _check_behaviour(self) -> Self:
+        """Refuse keys that do not go with minimal pairs."""
         if self.pairs and self.suites:
             raise ValueError("an entry takes `suites` or `pairs`, not both")
         if self.pairs and self.max_sentences:
@@ -29,7 +41,15 @@ class BehaviourOptions(ReadOptions):
 
 
 class SurprisalOptions(BehaviourOptions):
-    """All but `source`, which may be a path of one machine, and so stays out of results."""
+    """The keys that results record. `source` is left out, as it may be a path of one machine.
+
+    Attributes:
+        model: The name of a model of the study.
+        target: A tuned model's numeric word-level target, which is measured in place of surprisal.
+        reading_time: The column of the corpus to which the measure is fitted.
+        lens: Whether every layer is measured too, through the logit lens.
+        show: Sentences for which each layer's likeliest tokens are listed.
+    """
 
     model: str
     target: str | None = None
@@ -38,15 +58,16 @@ class SurprisalOptions(BehaviourOptions):
     show: Annotated[Names, at_most(1000)] = ()
 
     @model_validator(mode="after")
-    def _fits_together(self) -> Self:
+    def _check_measure(self) -> Self:
+        """Refuse keys that contradict each other, and an empty sentence under `show`."""
         if self.target and (self.lens or self.show or self.pairs):
             raise ValueError("`lens`, `show` and `pairs` need word prediction, not a `target`")
         if self.pairs and self.reading_time:
             raise ValueError("minimal pairs have no `reading_time`")
-        if not all(map(str.strip, self.show)):
+        if not all(sentence.strip() for sentence in self.show):
             raise ValueError("a sentence under `show` is empty")
         return self
 
 
 class SurprisalSettings(SurprisalOptions, CorpusSettings):
-    pass
+    """All keys of one entry, with its `source`."""

@@ -12,12 +12,14 @@ from pipeline.store.results import write_results
 
 
 def main(stage: Stage, name: str) -> None:
+    """Compute and store the results of the entry `surprisal.<name>`."""
     settings = stage.settings(SurprisalSettings, f"surprisal.{name}")
     source = stage.watch(Path(settings.source))
     precision = read_model_options(settings.model, "precision").get("precision", "float32")
-    work = SurprisalRun(MODELS / settings.model, settings, precision, stage.runtime, stage.name)
-    manifest, tables = work.over(source)
-    write_results(surprisal_folder(name), SURPRISAL_RESULTS, manifest, tables)
+    model_folder = MODELS / settings.model
+    surprisal_run = SurprisalRun(model_folder, settings, precision, stage.runtime, stage.name)
+    results = surprisal_run.compute(source)
+    write_results(surprisal_folder(name), SURPRISAL_RESULTS, results.manifest, results.tables)
 
 
 if __name__ == "__main__":

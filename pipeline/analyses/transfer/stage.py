@@ -1,19 +1,22 @@
 """Tests other corpora's probes on one corpus."""
 
-from pipeline.analyses.transfer.compute.applying import TestedCorpus
+from pipeline.analyses.transfer.compute.tested_corpus import TestedCorpus
 from pipeline.analyses.transfer.settings import TransferSettings
 from pipeline.analyses.transfer.stored import transfer_folder
 from pipeline.runtime.stage import Stage, run
 
 
 def main(stage: Stage, corpus: str) -> None:
+    """Compute and store the results of the entry `transfer.<corpus>`."""
     settings = stage.settings(TransferSettings, f"transfer.{corpus}")
-    models, corpora = stage.models_by_unit(), stage.param("corpora")
+    models_by_unit = stage.models_by_unit()
+    corpora = stage.param("corpora")
     tested = TestedCorpus(corpus, settings)
     for name, entry in corpora.items():
-        trains = name != corpus and not entry.get("test_only")
-        if trains and {name, "all"} & {*settings.trained_on}:
-            tested.test(name, models)
+        if name == corpus or entry.get("test_only"):
+            continue
+        if name in settings.trained_on or "all" in settings.trained_on:
+            tested.test_probes_of(name, models_by_unit)
     tested.write(transfer_folder(corpus))
 
 

@@ -11,8 +11,9 @@ from pipeline.store.params import read_model_options
 
 
 def main(stage: Stage, name: str) -> None:
-    settings, models = stage.settings(ConceptSettings, f"concepts.{name}"), stage.models_by_unit()
-    units = [unit for unit, own in models.items() if settings.model in own]
+    """Compute and store the results of the entry `concepts.<name>`."""
+    settings = stage.settings(ConceptSettings, f"concepts.{name}")
+    units = [unit for unit, models in stage.models_by_unit().items() if settings.model in models]
     concept = Concept(settings, units, choose_device(stage.runtime), stage.cache)
     precision = read_model_options(settings.model, "precision").get("precision", "float32")
     model = WholeModel(digest=folder_digest(MODELS / settings.model), precision=precision)

@@ -9,8 +9,10 @@ from pipeline.runtime.stage import Stage, run
 
 
 def main(stage: Stage, name: str) -> None:
+    """Compute and store the results of the entry `interventions.<name>`."""
     settings = stage.settings(InterventionSettings, f"interventions.{name}")
-    source, folder = stage.watch(Path(settings.source)), intervention_folder(name)
+    source = stage.watch(Path(settings.source))
+    folder = intervention_folder(name)
     intervene(settings, source, folder, stage.runtime, stage.cache, stage.name)
 
 

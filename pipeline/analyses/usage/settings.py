@@ -15,7 +15,22 @@ Layers = Annotated[
 
 
 class ConceptSettings(Settings):
-    """A probed task of one model."""
+    """A probed task of one model, from which erasers and steering directions are made.
+
+    Attributes:
+        model: The name of a model of the study.
+        corpus: The corpus on which it was probed.
+        task: The task whose label is erased.
+        unit: Settles which task is meant, if sentences and words both have one of that name.
+        site: The part of each block from which the vectors come.
+        pooling: Which of the task's poolings is erased. By default it is mean, or else the first.
+        layers: By default, all that were embedded.
+        mlp: Whether an MLP probe also looks for the label after erasure.
+        others: The other tasks that are probed after erasure, to show what else was lost.
+        controls: How many erasers of random labels each layer gets.
+        probe: The saved probe whose directions steer. By default it is the first.
+        seed: Seeds the controls.
+    """
 
     model: str
     corpus: str
@@ -32,7 +47,15 @@ class ConceptSettings(Settings):
 
 
 class InterventionOptions(BehaviourOptions):
-    """All but `source`, which may be a path of one machine, and so stays out of results."""
+    """The keys that results record. `source` is left out, as it may be a path of one machine.
+
+    Attributes:
+        concept: The name of an entry under `concepts`.
+        erase: Whether the concept is erased.
+        steer: The strengths of steering, in standard deviations along the probe's direction.
+        toward: The class toward which to steer. Of two classes, the default is the second.
+        layers: The layers that are altered, one at a time. By default, all of the concept's.
+    """
 
     concept: str
     erase: bool = True
@@ -41,7 +64,8 @@ class InterventionOptions(BehaviourOptions):
     layers: Layers | None = None
 
     @model_validator(mode="after")
-    def _does_something(self) -> Self:
+    def _check_intervention(self) -> Self:
+        """Refuse an entry that does nothing, or has a key that would have no effect."""
         if not self.erase and not self.steer:
             raise ValueError("without `erase`, give `steer` some strengths")
         if 0 in self.steer or len(set(self.steer)) < len(self.steer):
@@ -54,4 +78,4 @@ class InterventionOptions(BehaviourOptions):
 
 
 class InterventionSettings(InterventionOptions, CorpusSettings):
-    pass
+    """All keys of one entry under `interventions`, with its `source`."""

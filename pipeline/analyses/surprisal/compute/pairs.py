@@ -1,4 +1,4 @@
-"""Minimal pairs: reading them, and whether a model prefers the good sentence of each."""
+"""Minimal pairs: reading them, and scoring whether a model prefers the good sentence of each."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -28,6 +28,8 @@ _PAIR_KEYS = {
 
 
 class Pair(NamedTuple):
+    """An acceptable and an unacceptable sentence. The fields become the columns of a table."""
+
     paradigm: str
     pair: str
     phenomenon: str
@@ -36,19 +38,28 @@ class Pair(NamedTuple):
 
 
 def read_pairs(source: Path, options: ReadOptions) -> tuple[list[Pair], CorpusInfo]:
-    own = options.model_dump(exclude_unset=True, include=_PAIR_KEYS)
-    stream, corpus = read_source(source, PairOptions.parse(own))
+    """Read the minimal pairs of a source, and describe the source."""
+    pair_options = options.model_dump(exclude_unset=True, include=_PAIR_KEYS)
+    sentences, corpus = read_source(source, PairOptions.parse(pair_options))
     pairs = []
-    for good in stream:
+    for good in sentences:
         if not good.pair:
             raise InputError(f"{source}: {NO_PAIRS}")
-        pairs.append(Pair(*good.pair, good.text, next(stream).text))
+        # Each good sentence is followed by its bad one.
+        bad = next(sentences)
+        pairs.append(Pair(*good.pair, good.text, bad.text))
     return pairs, corpus
 
 
 def human_agreement(source: Path) -> dict[str, float]:
-    """By paradigm, from the table that a manifest names, in the layout of BLiMP's."""
-    if not is_manifest(source) or not (manifest := read_manifest(source)).agreement:
+    """Return how often people agreed with the labels of each paradigm.
+
+    A manifest may name a table of these, in the layout of BLiMP's. Other sources have none.
+    """
+    if not is_manifest(source):
+        return {}
+    manifest = read_manifest(source)
+    if not manifest.agreement:
         return {}
     path = fetch(manifest, manifest.agreement)
     try:
@@ -61,20 +72,32 @@ def human_agreement(source: Path) -> dict[str, float]:
 def score_pairs(
     pairs: Sequence[Pair], bits_by_token: Callable[[list[Sentence]], list[NDArray]]
 ) -> tuple[NDArray, NDArray]:
-    """The log-probabilities of the good and of the bad sentences, in bits, as (variants, pairs)."""
-    totals = []
-    # A pair stays in one call, in which equal sentences get equal scores.
-    for some in batches(pairs, lambda pair: len(pair.good_text), _PAIRS_AT_ONCE):
-        texts = [text for pair in some for text in (pair.good_text, pair.bad_text)]
-        totals += [-np.nansum(own, 1) for own in bits_by_token([*map(Sentence.from_text, texts)])]
-    return np.stack(totals[::2], 1), np.stack(totals[1::2], 1)
+    """Compute the log-probability of both sentences of each pair.
+
+    Args:
+        pairs: Both sentences of a pair are scored in one call, so equal sentences tie exactly.
+        bits_by_token: Gives each sentence's surprisals, as (variants, tokens).
+
+    Returns:
+        The log-probabilities in bits of the good and of the bad sentences, each (variants, pairs).
+    """
+    log_probabilities = []
+    for batch in batches(pairs, lambda pair: len(pair.good_text), _PAIRS_AT_ONCE):
+        sentences = [Sentence.from_text(text) for text in _interleave_texts(batch)]
+        log_probabilities += [-np.nansum(bits, 1) for bits in bits_by_token(sentences)]
+    return np.stack(log_probabilities[::2], 1), np.stack(log_probabilities[1::2], 1)
+
+
+def with_pair_scores(pairs: pd.DataFrame, good: NDArray, bad: NDArray) -> pd.DataFrame:
+    """Add both log-probabilities, and whether the good one is higher. A tie is wrong."""
+    return pairs.assign(good=good, bad=bad, correct=good > bad)
 
 
 def token_counts(reader: Reader, pairs: Sequence[Pair]) -> pd.DataFrame:
-    """Each pair's `good_tokens` and `bad_tokens`, and its score `by_token_count`.
+    """Count each pair's `good_tokens` and `bad_tokens`, and score the baseline `by_token_count`.
 
     Every token lowers a sentence's probability, so a model that knows nothing prefers the shorter
-    one. That scores 1 or 0, and equal counts score the half that a guess would.
+    sentence. That preference scores 1 or 0. Equal counts score a half, as a guess would.
     """
     good = np.array([len(ids) for ids, _ in reader.encode([pair.good_text for pair in pairs])])
     bad = np.array([len(ids) for ids, _ in reader.encode([pair.bad_text for pair in pairs])])
@@ -82,19 +105,30 @@ def token_counts(reader: Reader, pairs: Sequence[Pair]) -> pd.DataFrame:
     return pd.DataFrame({"good_tokens": good, "bad_tokens": bad, "by_token_count": scores})
 
 
-def pair_doubts(reader: Reader, pairs: Sequence[Pair]) -> list[str]:
-    ids = [own for own, _ in reader.encode([text for pair in pairs for text in pair[-2:]])]
-    halves = list(zip(ids[::2], ids[1::2], strict=True))
-    doubts = []
-    if same := sum(good == bad for good, bad in halves):
-        doubts.append(
-            f"In {same:,} of {len(pairs):,} pairs the model sees the same tokens twice. "
+def pair_warnings(reader: Reader, pairs: Sequence[Pair]) -> list[str]:
+    """Return warnings about pairs whose difference this model cannot score."""
+    token_ids = [ids for ids, _ in reader.encode(_interleave_texts(pairs))]
+    encoded_pairs = list(zip(token_ids[::2], token_ids[1::2], strict=True))
+    warnings = []
+    identical = sum(good == bad for good, bad in encoded_pairs)
+    if identical:
+        warnings.append(
+            f"In {identical:,} of {len(pairs):,} pairs the model sees the same tokens twice. "
             "They tie, and count as wrong."
         )
-    unscored = reader.model.card.causal and not reader.frame.prefix
-    if unscored and (apart := sum(good[0] != bad[0] for good, bad in halves)):
-        doubts.append(
-            f"{apart:,} of {len(pairs):,} pairs differ in their first token, which is not "
-            "scored without a BOS token."
-        )
-    return doubts
+    if reader.model.card.causal and not reader.frame.prefix:
+        differing = sum(good[0] != bad[0] for good, bad in encoded_pairs)
+        if differing:
+            warnings.append(
+                f"{differing:,} of {len(pairs):,} pairs differ in their first token, which is not "
+                "scored without a BOS token."
+            )
+    return warnings
+
+
+def _interleave_texts(pairs: Sequence[Pair]) -> list[str]:
+    """List each pair's good text, followed by its bad text."""
+    texts = []
+    for pair in pairs:
+        texts += [pair.good_text, pair.bad_text]
+    return texts

@@ -1,8 +1,13 @@
-"""SyntaxGym suites: reading them, and judging their items by any word-level measure."""
+"""SyntaxGym suites: reading them, and judging their items by any word-level measure.
+
+An item is one sentence in several conditions, each divided into numbered regions. The suite's
+predictions are formulas over the summed values of regions. An item is correct if all of them hold.
+"""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,39 +21,50 @@ from pipeline.corpora.formats.json_rows import load_document
 from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError, suggest
 
+# The words of an item, by condition and then by region.
 _Item = dict[str, dict[int, list[str]]]
+_REGION_COLUMNS = ["item", "condition", "region", "name", "content", "value"]
 
 
 @dataclass
 class Suite:
+    """Items, and the predictions that a model should meet on each."""
+
     name: str
     region_names: dict[int, str]
     predictions: list[Formula]
     items: dict[int, _Item]
-    """By number: each condition's words by region."""
+    """By item number, the words of each condition by region."""
+
+    @property
+    def references(self) -> list[Reference]:
+        """The regions that the predictions name."""
+        return list(chain.from_iterable(formula.references for formula in self.predictions))
+
+
+class Judgement(NamedTuple):
+    """How a measure fares on a suite."""
+
+    items: pd.DataFrame
+    """A row for each item, with `correct` and whether each prediction holds."""
+    regions: pd.DataFrame
+    """A row for each region, with the sum of its values."""
+    margins: pd.DataFrame
+    """A row for each item, with the amount by which each prediction holds."""
 
 
 def read_suite(path: Path) -> Suite:
+    """Read a suite in SyntaxGym's JSON format.
+
+    Raises:
+        InputError: If the file is no such suite, or a prediction names a region that an item lacks.
+    """
     source = SourceFile(path)
     if not path.is_file():
         raise source.error(None, "no such file.")
     content = load_document(source)
     try:
-        metric = content.get("meta", {}).get("metric", "sum")
-        if metric not in ("sum", "all", ["sum"]):
-            raise InputError(f"regions are summed here, and the suite asks for '{metric}'")
-        formulas = [
-            entry if isinstance(entry, str) else entry["formula"]
-            for entry in content["predictions"]
-        ]
-        suite = Suite(
-            path.stem,
-            {int(number): str(name) for number, name in content.get("region_meta", {}).items()},
-            [parse_formula(formula) for formula in formulas],
-            _distinct(
-                "item", [(int(item["item_number"]), _item(item)) for item in content["items"]]
-            ),
-        )
+        suite = _parse_suite(path.stem, content)
         _check_references(suite)
     except InputError as error:
         raise source.error(None, f"{error}.") from None
@@ -61,88 +77,129 @@ def read_suite(path: Path) -> Suite:
     return suite
 
 
-def _distinct(kind: str, entries: list[tuple[Any, Any]]) -> dict[Any, Any]:
-    found = {}
-    for key, value in entries:
-        if key in found:
-            raise InputError(f"the {kind} {key!r} occurs twice")
-        found[key] = value
-    return found
+def _parse_suite(name: str, content: Any) -> Suite:
+    """Build a suite from its JSON document."""
+    metric = content.get("meta", {}).get("metric", "sum")
+    if metric not in ("sum", "all", ["sum"]):
+        raise InputError(f"regions are summed here, and the suite asks for '{metric}'")
+    formulas = []
+    for entry in content["predictions"]:
+        formulas.append(entry if isinstance(entry, str) else entry["formula"])
+    region_meta = content.get("region_meta", {})
+    region_names = {int(number): str(title) for number, title in region_meta.items()}
+    predictions = [parse_formula(formula) for formula in formulas]
+    items = [(int(item["item_number"]), _parse_item(item)) for item in content["items"]]
+    return Suite(name, region_names, predictions, _dict_without_repeats("item", items))
 
 
-def _item(item: dict[str, Any]) -> _Item:
+def _parse_item(item: dict[str, Any]) -> _Item:
+    """Split the regions of each condition into words, and sort them by their numbers."""
     conditions = []
     for condition in item["conditions"]:
-        regions = [
-            (int(region["region_number"]), region["content"].split())
-            for region in condition["regions"]
-        ]
+        regions = []
+        for region in condition["regions"]:
+            regions.append((int(region["region_number"]), region["content"].split()))
         if not any(words for _, words in regions):
             raise InputError(
                 f"item {item['item_number']} has no words in '{condition['condition_name']}'"
             )
-        conditions.append((condition["condition_name"], _distinct("region", sorted(regions))))
-    return _distinct("condition", conditions)
+        name = condition["condition_name"]
+        conditions.append((name, _dict_without_repeats("region", sorted(regions))))
+    return _dict_without_repeats("condition", conditions)
+
+
+def _dict_without_repeats(kind: str, entries: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    """Make a dict of the entries, and refuse a repeated key. The message calls a key a `kind`."""
+    values = {}
+    for key, value in entries:
+        if key in values:
+            raise InputError(f"the {kind} {key!r} occurs twice")
+        values[key] = value
+    return values
 
 
 def _check_references(suite: Suite) -> None:
+    """Refuse an empty suite, or one in which an item lacks a region that a prediction names."""
     if not suite.items or not suite.predictions:
         raise InputError("the suite has no items, or no predictions")
-    references = [reference for formula in suite.predictions for reference in formula.references]
+    references = suite.references
     for number, item in suite.items.items():
         for condition, region in references:
             if condition not in item:
-                raise InputError(
-                    f"item {number} has no condition '{condition}'. {suggest(condition, item)[:-1]}"
-                )
+                # The caller adds the full stop.
+                suggestion = suggest(condition, item)[:-1]
+                raise InputError(f"item {number} has no condition '{condition}'. {suggestion}")
             if region is not None and region not in item[condition]:
                 raise InputError(f"item {number} has no region {region} in '{condition}'")
 
 
 def suite_sentences(suite: Suite) -> list[Sentence]:
-    """One for each condition of each item."""
-    return [
-        Sentence.from_words([word for words in regions.values() for word in words])
-        for item in suite.items.values()
-        for regions in item.values()
-    ]
+    """Make a sentence of each condition of each item."""
+    sentences = []
+    for item in suite.items.values():
+        for regions in item.values():
+            words = list(chain.from_iterable(regions.values()))
+            sentences.append(Sentence.from_words(words))
+    return sentences
 
 
-class Judged(NamedTuple):
-    items: pd.DataFrame
-    """A row an item, with `correct` and each prediction alone."""
-    regions: pd.DataFrame
-    """A row a region, with its sum."""
-    margins: pd.DataFrame
-    """A row an item, with the bits by which each prediction holds."""
+def judge(suite: Suite, word_values: Sequence[NDArray]) -> Judgement:
+    """Test the suite's predictions on every item.
+
+    Args:
+        suite: The items and predictions.
+        word_values: For each of `suite_sentences`, a measure such as surprisal, as (words,).
+
+    Raises:
+        InputError: If a prediction needs a word that has no value.
+    """
+    sums_by_item, regions = _sum_regions(suite, word_values)
+    references = suite.references
+    formulas = {}
+    for index, formula in enumerate(suite.predictions, start=1):
+        formulas[f"prediction_{index}"] = formula
+
+    item_rows = []
+    margin_rows = []
+    for number, sums in sums_by_item.items():
+        _require_values(sums, references, f"{suite.name}, item {number}")
+        verdicts = {name: formula.holds(sums) for name, formula in formulas.items()}
+        margins = {name: formula.margin(sums) for name, formula in formulas.items()}
+        item_rows.append({"item": number, "correct": all(verdicts.values()), **verdicts})
+        margin_rows.append({"item": number, **margins})
+    return Judgement(pd.DataFrame(item_rows), regions, pd.DataFrame(margin_rows))
 
 
-def judge(suite: Suite, measured: Sequence[NDArray]) -> Judged:
-    """`measured` has a value a word, for each of `suite_sentences`."""
-    places = [(number, condition) for number, item in suite.items.items() for condition in item]
-    sums: dict[int, dict[Reference, float]] = {number: {} for number in suite.items}
-    regions = []
-    for (number, condition), values in zip(places, measured, strict=True):
-        sums[number][condition, None] = values.sum()
+def _sum_regions(
+    suite: Suite, word_values: Sequence[NDArray]
+) -> tuple[dict[int, dict[Reference, float]], pd.DataFrame]:
+    """Sum the values of each region, and return the sums both by item number and as a table."""
+    conditions = []
+    for number, item in suite.items.items():
+        conditions += [(number, condition) for condition in item]
+
+    sums_by_item: dict[int, dict[Reference, float]] = {number: {} for number in suite.items}
+    rows = []
+    for (number, condition), values in zip(conditions, word_values, strict=True):
+        sums = sums_by_item[number]
+        sums[condition, None] = values.sum()
+        start = 0
         for region, words in suite.items[number][condition].items():
-            total, values = values[: len(words)].sum(), values[len(words) :]
-            sums[number][condition, region] = total
+            total = values[start : start + len(words)].sum()
+            start += len(words)
+            sums[condition, region] = total
             name = suite.region_names.get(region, "")
-            regions.append((number, condition, region, name, " ".join(words), total))
-    formulas = {f"prediction_{n}": own for n, own in enumerate(suite.predictions, start=1)}
-    items, margins = [], []
-    for number, totals in sums.items():
-        for condition, used in (r for formula in suite.predictions for r in formula.references):
-            if np.isnan(totals[condition, used]):
-                raise InputError(
-                    f"{suite.name}, item {number}: region {used or '*'} of '{condition}' holds a "
-                    "word with no surprisal. Without a BOS token the first word has none: set "
-                    "`bos: true`."
-                )
-        verdicts = {name: formula.holds(totals) for name, formula in formulas.items()}
-        items.append({"item": number, "correct": all(verdicts.values()), **verdicts})
-        margins.append({"item": number} | {n: own.margin(totals) for n, own in formulas.items()})
-    columns = "item condition region name content value".split()
-    return Judged(
-        pd.DataFrame(items), pd.DataFrame(regions, columns=columns), pd.DataFrame(margins)
-    )
+            rows.append((number, condition, region, name, " ".join(words), total))
+    return sums_by_item, pd.DataFrame(rows, columns=_REGION_COLUMNS)
+
+
+def _require_values(
+    sums: Mapping[Reference, float], references: Sequence[Reference], item_name: str
+) -> None:
+    """Refuse a NaN in a region that a prediction names, since the item would just seem wrong."""
+    for condition, region in references:
+        if np.isnan(sums[condition, region]):
+            raise InputError(
+                f"{item_name}: region {region or '*'} of '{condition}' holds a word with no "
+                "surprisal. Without a BOS token the first word has none: set `bos: true`."
+            )

@@ -1,7 +1,10 @@
-"""Kept probes' answers for the test rows of another corpus. Nothing is fitted here."""
+"""Applying one task's saved probes to the test rows of another corpus. Nothing is fitted here.
 
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+A test row counts only if the probes were fitted on neither its text nor its group.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,187 +22,186 @@ from pipeline.analyses.probing.stored import (
     probes_folder,
     seen_table,
 )
-from pipeline.analyses.transfer.compute.matching import check_classes, matching_tasks, were_seen
+from pipeline.analyses.transfer.compute.matching import check_classes, were_seen
 from pipeline.analyses.transfer.compute.random_directions import alignment
-from pipeline.analyses.transfer.settings import TransferSettings
-from pipeline.analyses.transfer.stored import (
-    TRANSFER_RESULTS,
-    DirectionTest,
-    TransferManifest,
-    Transferred,
-)
-from pipeline.errors import InputError, suggest, warn
+from pipeline.analyses.transfer.stored import DirectionTest
+from pipeline.errors import InputError
 from pipeline.stats.splitting.vetting import Caution
 from pipeline.stats.stored import Answers, Predictions, Run, tested_examples
-from pipeline.store.results import Results, read_results, write_results
-from pipeline.tasks.stored import LABELS, TaskSummary, labels_folder
+from pipeline.store.results import Results, read_results
+from pipeline.tasks.stored import TaskSummary, labels_folder
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.source import Vectors
-from pipeline.vectors.stored import View, dump_folder
+from pipeline.vectors.stored import dump_folder
 
 _ROWS_AT_ONCE = 8192
 
 
-class _Outcome(NamedTuple):
+class TransferOutcome(NamedTuple):
+    """How one task's probes fared on the tested corpus."""
+
     predictions: Predictions
     left_out: int
+    """How many test rows did not count, as the probes were fitted on their text or group."""
     direction_tests: list[DirectionTest]
     cautions: list[Caution]
 
 
-class TestedCorpus:
-    def __init__(self, name: str, settings: TransferSettings) -> None:
-        self.name, self.settings = name, settings
-        self.transfers: list[Transferred] = []
-        self.tables: dict[str, pd.DataFrame] = {}
+class _Gold(NamedTuple):
+    """The tested rows' labels, in the probe's terms."""
 
-    def test(self, trained_on: str, models: Mapping[str, Sequence[str]]) -> None:
-        """`models` are by unit."""
-        before = len(self.transfers)
-        names: tuple[set[str], set[str]] = set(), set()
-        for unit, model in [(key, name) for key, own in models.items() for name in own]:
-            probed = read_results(probes_folder(model, trained_on, unit), PROBE_RESULTS)
-            tasks = probed.manifest.tasks, LABELS.read(labels_folder(self.name, unit)).tasks
-            names[0].update(task.name for task in tasks[0])
-            names[1].update(task.name for task in tasks[1])
-            for task, tested in matching_tasks(*tasks, self.settings.tasks):
-                try:
-                    outcome = self._answer(model, unit, probed, task, tested)
-                except InputError as error:
-                    raise InputError(f"{task.name}, from {trained_on}: {error}") from None
-                transfer = Transferred(
-                    model=model,
-                    unit=unit,
-                    pooling=task.pooling,
-                    site=task.site,
-                    trained_on=trained_on,
-                    task=task.name,
-                    tested_task=tested.name,
-                    file=f"task_{len(self.transfers):02}",
-                    left_out=outcome.left_out,
-                    direction_tests=outcome.direction_tests,
-                    warnings=outcome.cautions,
-                )
-                self.transfers.append(transfer)
-                self.tables |= outcome.predictions.named(transfer.file)
-        if len(self.transfers) == before:
-            theirs, ours = (", ".join(sorted(found)) or "none" for found in names)
-            message = (
-                f"{trained_on} has no probe for a task of {self.name} that `tasks` names. Their "
-                f"tasks are: {theirs}; and: {ours}."
-            )
-            if "all" not in self.settings.trained_on:
-                raise InputError(message)
-            warn(message)
+    values: NDArray
+    """Class numbers, or the values of a regression."""
+    classes: list[str] | None
+    """The probe's classes, followed by any that only the tested rows have."""
+    ranked: bool
+    """Whether the probe's scores are stored, so that the rows can be ranked for AUROC."""
 
-    def _answer(
-        self,
-        model: str,
-        unit: str,
-        probed: Results[ProbeManifest],
-        task: ProbedTask,
-        tested: TaskSummary,
-    ) -> _Outcome:
-        if task.kind != tested.kind:
+
+@dataclass
+class TaskTransfer:
+    """One model's probes of one task, and the task of another corpus on which they are tested."""
+
+    model: str
+    unit: str
+    probe_results: Results[ProbeManifest]
+    """The results of the corpus on which the probes were trained."""
+    task: ProbedTask
+    tested_corpus: str
+    tested_task: TaskSummary
+
+    def apply(self, allow_other_classes: bool) -> TransferOutcome:
+        """Predict the tested rows with every saved probe, layer and seed.
+
+        Args:
+            allow_other_classes: Whether a row of a class that the probes lack counts as wrong.
+                Otherwise it is refused.
+
+        Raises:
+            InputError: If the two tasks do not fit together, or no test row is left.
+        """
+        self._check_task()
+        dump = Dump(dump_folder(self.model, self.tested_corpus, self.unit))
+        probes = {}
+        for name in self.task.kept:
+            probes[name] = Probe.load(self.probe_results.folder / probe_file(self.task.file, name))
+        first_probe = next(iter(probes.values()))
+        self._check_vectors(first_probe, dump)
+
+        folder = labels_folder(self.tested_corpus, self.unit)
+        table, vectors = task_examples(dump, folder, self.tested_task, self.task.view)
+        test_rows = self._test_rows(table)
+        rows = self._without_seen(table, test_rows)
+        labels = table["label"].iloc[rows]
+        classes = first_probe.header.classes
+        cautions = check_classes(classes, labels, allow_other_classes) if classes else []
+        gold = _encode_labels(labels, classes, self.task.metric)
+
+        answers: list[Answers] = []
+        direction_tests: list[DirectionTest] = []
+        for name, probe in probes.items():
+            answers += _predict(name, probe, vectors, rows, gold.ranked)
+            direction_tests += _test_directions(name, probe, vectors, rows, gold.values)
+        examples = tested_examples(table, [rows])
+        gold_by_run = [gold.values] * len(answers)
+        predictions = Predictions.of_answers(answers, gold_by_run, examples, gold.classes)
+        return TransferOutcome(predictions, len(test_rows) - len(rows), direction_tests, cautions)
+
+    def _check_task(self) -> None:
+        """Refuse tasks of different kinds, and a task whose probes were not saved."""
+        kind = self.task.kind
+        if kind != self.tested_task.kind:
             raise InputError(
-                f"it is {task.kind} there and {tested.kind} here. Say which under "
-                f"`corpora.<name>.{task.kind}`."
+                f"it is {kind} there and {self.tested_task.kind} here. Say which under "
+                f"`corpora.<name>.{kind}`."
             )
-        if not task.kept:
+        if not self.task.kept:
             raise InputError("its probes were not kept. See `probe.keep`.")
-        dump = Dump(dump_folder(model, self.name, unit))
-        probes = {
-            name: Probe.load(probed.folder / probe_file(task.file, name)) for name in task.kept
-        }
-        first = next(iter(probes.values()))
-        if (task.ranges, probed.manifest.dump.paired) != (tested.ranges, dump.manifest.paired):
+
+    def _check_vectors(self, probe: Probe, dump: Dump) -> None:
+        """Refuse a dump whose vectors differ in kind from those that the probe was fitted on."""
+        same_ranges = self.task.ranges == self.tested_task.ranges
+        same_pairing = self.probe_results.manifest.dump.paired == dump.manifest.paired
+        if not same_ranges or not same_pairing:
             raise InputError(
                 "the two corpora's labels are not about the same thing. See `target_column` and "
                 "`second_text_column`."
             )
-        first.require(dump.manifest.origin(task.view, tested.ranges))
-        table, vectors = task_examples(dump, labels_folder(self.name, unit), tested, task.view)
-        test_rows = self._test_rows(model, unit, tested, task.view, table)
-        is_seen = were_seen(probed.table(seen_table(task.file)), identities(table.iloc[test_rows]))
-        if is_seen.all():
-            raise InputError(
-                f"the probe was fitted on the text or the group of all {len(test_rows):,} test "
-                f"rows of {self.name}. If unrelated groups share names, rename those of one corpus."
-            )
-        rows = test_rows[~is_seen]
-        labels, classes = table["label"].iloc[rows], first.header.classes
-        cautions = []
-        gold, ranked = labels.to_numpy(), False
-        if classes:
-            cautions += check_classes(classes, labels, self.settings.other_classes == "wrong")
-            others = sorted(set(labels) - set(classes))
-            ranked = not others and (len(classes) == 2 or task.metric == "auroc")
-            classes = [*classes, *others]
-            gold = pd.Categorical(labels, classes).codes
-        answers = [
-            answer
-            for name, probe in probes.items()
-            for answer in _answers(name, probe, vectors, rows, ranked)
-        ]
-        gold = gold if classes else gold.astype(float)
-        examples = tested_examples(table, [rows])
-        predictions = Predictions.of_answers(answers, [gold] * len(answers), examples, classes)
-        direction_tests: list[DirectionTest] = []
-        for name, probe in probes.items():
-            direction_tests += _direction_tests(name, probe, vectors, rows, gold)
-        return _Outcome(predictions, int(is_seen.sum()), direction_tests, cautions)
+        probe.require(dump.manifest.origin(self.task.view, self.tested_task.ranges))
 
-    def _test_rows(
-        self, model: str, unit: str, task: TaskSummary, view: View, table: pd.DataFrame
-    ) -> NDArray:
-        """Those on which this corpus's own probe was tested, if it has one. Folds test all."""
-        probed = read_results(probes_folder(model, self.name, unit), PROBE_RESULTS)
-        for own_task in probed.manifest.tasks:
-            if (own_task.name, own_task.view) == (task.name, view):
-                return np.sort(probed.table(f"{own_task.file}_examples")["example"].to_numpy())
+    def _test_rows(self, table: pd.DataFrame) -> NDArray:
+        """Return the rows on which the tested corpus's own probe was tested, or its test split.
+
+        If that probe had folds, it was tested on all rows.
+        """
+        folder = probes_folder(self.model, self.tested_corpus, self.unit)
+        results = read_results(folder, PROBE_RESULTS)
+        for task in results.manifest.tasks:
+            if task.name == self.tested_task.name and task.view == self.task.view:
+                return np.sort(results.table(f"{task.file}_examples")["example"].to_numpy())
         rows = np.flatnonzero(table["split"] == "test")
         if not len(rows):
             raise InputError("no example is left in the test split.")
         return rows
 
-    def write(self, folder: Path) -> None:
-        found = {name for own in self.transfers for name in (own.task, own.tested_task)}
-        if not found:
-            raise InputError(f"No other corpus has a probe for a task of {self.name}.")
-        for name in sorted({*self.settings.tasks} - {*found, "all"}):
-            raise InputError(f"tasks: no probe for '{name}' can be tested. {suggest(name, found)}")
-        for message in dict.fromkeys(
-            f"{own.task}, from {own.trained_on}: {caution.message}"
-            for own in self.transfers
-            for caution in own.warnings
-        ):
-            warn(message)
-        manifest = TransferManifest(transfers=self.transfers)
-        write_results(folder, TRANSFER_RESULTS, manifest, self.tables)
+    def _without_seen(self, table: pd.DataFrame, rows: NDArray) -> NDArray:
+        """Drop the rows on whose text or group the probes were fitted."""
+        seen = self.probe_results.table(seen_table(self.task.file))
+        is_seen = were_seen(seen, identities(table.iloc[rows]))
+        if is_seen.all():
+            raise InputError(
+                f"the probe was fitted on the text or the group of all {len(rows):,} test rows of "
+                f"{self.tested_corpus}. If unrelated groups share names, rename those of one "
+                "corpus."
+            )
+        return np.asarray(rows[~is_seen])
 
 
-def _answers(
+def _encode_labels(labels: pd.Series, probe_classes: Sequence[str] | None, metric: str) -> _Gold:
+    """Number the classes as the probe does. A class that it lacks gets a number beyond its own."""
+    if not probe_classes:
+        return _Gold(labels.to_numpy().astype(float), classes=None, ranked=False)
+    others = sorted(set(labels) - set(probe_classes))
+    ranked = not others and (len(probe_classes) == 2 or metric == "auroc")
+    classes = [*probe_classes, *others]
+    return _Gold(pd.Categorical(labels, classes).codes, classes, ranked)
+
+
+def _predict(
     name: str, probe: Probe, vectors: Vectors, rows: NDArray, ranked: bool
 ) -> Iterator[Answers]:
+    """Yield the probe's answers for the rows, for each of its layers and seeds."""
     blocks = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
     for layer in probe.layers:
-        parts = [probe.at(layer).outputs(vectors.read(layer, block))[0] for block in blocks]
-        for at, seed in enumerate(probe.seeds):
-            outputs = [log_odds(part[at]) if probe.classes else part[at, :, 0] for part in parts]
-            # The training corpus chose the layer, and the score carries only that choice.
-            run = Run(name, "task", layer, seed, dev_score=float(layer == probe.chosen_layer))
-            yield Answers.of(run, np.concatenate(outputs), ranked)
+        # Each block gives (seeds, rows, outputs).
+        block_outputs = [probe.at(layer).outputs(vectors.read(layer, block))[0] for block in blocks]
+        # The training corpus chose the layer. This score only passes that choice on.
+        dev_score = 1.0 if layer == probe.chosen_layer else 0.0
+        for index, seed in enumerate(probe.seeds):
+            if probe.classes:
+                parts = [log_odds(outputs[index]) for outputs in block_outputs]
+            else:
+                parts = [outputs[index, :, 0] for outputs in block_outputs]
+            run = Run(name, "task", layer, seed, dev_score=dev_score)
+            yield Answers.of(run, np.concatenate(parts), ranked)
 
 
-def _direction_tests(
+def _test_directions(
     name: str, probe: Probe, vectors: Vectors, rows: NDArray, gold: NDArray
 ) -> Iterator[DirectionTest]:
-    # One block of rows settles a correlation, and bounds the memory.
+    """Compare the probe with random directions at each layer, on the mean output of its seeds."""
+    # One block of rows is enough to estimate a correlation, and bounds the memory.
     sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:_ROWS_AT_ONCE])
     for layer in probe.layers:
-        at_layer = probe.at(layer)
+        layer_probe = probe.at(layer)
         features = vectors.read(layer, rows[sample])
-        outputs = at_layer.outputs(features)[0].mean(0).numpy()
-        result = alignment(at_layer.standardised(features)[0].numpy(), outputs, gold[sample])
+        outputs = layer_probe.outputs(features)[0].mean(0).numpy()
+        result = alignment(layer_probe.standardised(features)[0].numpy(), outputs, gold[sample])
         if result:
-            yield DirectionTest(probe=name, layer=layer, **result._asdict())
+            yield DirectionTest(
+                probe=name,
+                layer=layer,
+                correlation=result.correlation,
+                random_bound=result.random_bound,
+                p=result.p,
+            )

@@ -11,47 +11,76 @@ from pipeline.errors import InputError
 from pipeline.stats.splitting.vetting import Caution
 from pipeline.tasks.stored import STRUCTURAL, TaskSummary
 
-_SHOWN = 20
+_MAX_CLASSES_SHOWN = 20
 
 
 def matching_tasks(
     probed: Sequence[ProbedTask], tested: Sequence[TaskSummary], wanted: Collection[str]
 ) -> Iterator[tuple[ProbedTask, TaskSummary]]:
-    """By name; or, where each corpus has one task, whatever they call it."""
+    """Pair each probed task with the tested corpus's task of the same name.
+
+    If each corpus has only one task, those two are paired whatever their names.
+
+    Args:
+        probed: The tasks of the corpus on which the probes were trained.
+        tested: The tasks of the tested corpus.
+        wanted: The tasks to pair, by their names in either corpus, or "all".
+    """
     probed = [task for task in probed if task.kind not in STRUCTURAL]
-    by_name = {task.name: task for task in tested if task.kind not in STRUCTURAL}
-    if len(by_name) == len(names := {task.name for task in probed}) == 1:
-        by_name = dict(zip(names, by_name.values(), strict=True))
+    probed_names = {task.name for task in probed}
+    counterparts = {task.name: task for task in tested if task.kind not in STRUCTURAL}
+    if len(probed_names) == 1 and len(counterparts) == 1:
+        counterparts = dict(zip(probed_names, counterparts.values(), strict=True))
     for task in probed:
-        if task.name in by_name and {"all", task.name, by_name[task.name].name} & {*wanted}:
-            yield task, by_name[task.name]
+        counterpart = counterparts.get(task.name)
+        if counterpart is None:
+            continue
+        if "all" in wanted or task.name in wanted or counterpart.name in wanted:
+            yield task, counterpart
 
 
 def check_classes(known: Sequence[str], labels: pd.Series, allow_others: bool) -> list[Caution]:
-    """`labels` are the tested rows', and `known` are the probe's classes."""
-    others, absent = sorted(set(labels) - set(known)), sorted(set(known) - set(labels))
-    if others and (not allow_others or len(absent) == len(known)):
-        advice = "" if len(absent) == len(known) else ", or set `other_classes: wrong`"
+    """Compare a probe's classes with those of the tested rows, and warn of any difference.
+
+    Args:
+        known: The probe's classes.
+        labels: The classes of the tested rows.
+        allow_others: Whether a row of a class that the probe lacks just counts as wrong.
+
+    Raises:
+        InputError: If such rows are not allowed, or no row has any of the probe's classes.
+    """
+    others = sorted(set(labels) - set(known))
+    absent = sorted(set(known) - set(labels))
+    shares_no_class = len(absent) == len(known)
+    if others and (shares_no_class or not allow_others):
+        advice = "" if shares_no_class else ", or set `other_classes: wrong`"
         raise InputError(
-            f"classes are matched by name, and the probe lacks {_listed(others)}. It has "
-            f"{_listed(known)}. Rename them{advice}."
+            f"classes are matched by name, and the probe lacks {_format_classes(others)}. It has "
+            f"{_format_classes(known)}. Rename them{advice}."
         )
     messages = []
     if others:
         messages.append(
             f"{labels.isin(others).sum():,} test rows count as wrong, as the probe lacks their "
-            f"classes: {_listed(others)}."
+            f"classes: {_format_classes(others)}."
         )
     if absent:
-        messages.append(f"No test row has the probe's classes {_listed(absent)}.")
+        messages.append(f"No test row has the probe's classes {_format_classes(absent)}.")
     return [Caution("transfer", message) for message in messages]
 
 
 def were_seen(seen: pd.DataFrame, tested: pd.DataFrame) -> NDArray[np.bool_]:
-    """Which tested rows share a text or a group with a probe's own. Both tables hold digests."""
+    """Tell which tested rows share a text or a group with the rows that a probe was fitted on.
+
+    Both tables hold digests, in the columns `text` and `group`.
+    """
     return np.asarray(tested["text"].isin(seen["text"]) | tested["group"].isin(seen["group"]))
 
 
-def _listed(classes: Sequence[str]) -> str:
-    more = f" and {len(classes) - _SHOWN} more" if len(classes) > _SHOWN else ""
-    return ", ".join(map(repr, classes[:_SHOWN])) + more
+def _format_classes(classes: Sequence[str]) -> str:
+    """Quote the first classes for a message, and count the rest."""
+    text = ", ".join(repr(name) for name in classes[:_MAX_CLASSES_SHOWN])
+    if len(classes) > _MAX_CLASSES_SHOWN:
+        text += f" and {len(classes) - _MAX_CLASSES_SHOWN} more"
+    return text

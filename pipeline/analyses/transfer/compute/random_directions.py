@@ -1,7 +1,8 @@
 """Whether a probe follows another corpus's labels more closely than random directions do.
 
-Regular data has few large axes, and almost any direction has a part along one that goes with the
-label. So a score far from chance does not show that the probe's own direction matters.
+Regular data varies along a few large axes. If one of them goes with the label, almost any direction
+has some part along it. So a score far from chance does not show that the probe's own direction
+matters. The probe's correlation with the labels is therefore ranked among those of random probes.
 """
 
 from typing import NamedTuple
@@ -16,12 +17,13 @@ _LEVEL = 0.95
 
 
 class Alignment(NamedTuple):
+    """A probe's correlation with the labels, beside those of random directions."""
+
     correlation: float
-    """Of the probe's outputs with the labels."""
     random_bound: float
     """95% of random directions have a correlation within plus or minus this."""
     p: float
-    """Two-sided."""
+    """The two-sided p-value."""
 
 
 def alignment(features: NDArray, outputs: NDArray, gold: NDArray) -> Alignment | None:
@@ -34,18 +36,21 @@ def alignment(features: NDArray, outputs: NDArray, gold: NDArray) -> Alignment |
     Args:
         features: The tested rows as the probe standardises them, as (rows, width).
         outputs: The probe's logits as (rows, classes), or its values as (rows, 1).
-        gold: The class numbers or values. Rows of a class that the probe lacks are passed over.
+        gold: The class numbers or values. Rows of a class that the probe lacks are left out.
 
     Returns:
-        None if the labels are all alike.
+        The comparison, or None if the labels are all alike.
     """
     is_regression = outputs.shape[1] == 1
     if not is_regression:
         is_known = gold < outputs.shape[1]
-        features, outputs, gold = features[is_known], outputs[is_known], gold[is_known]
+        features = features[is_known]
+        outputs = outputs[is_known]
+        gold = gold[is_known]
     present = np.unique(gold)
     if len(present) < 2:
         return None
+
     if is_regression:
         targets = gold[:, None]
     else:
@@ -53,15 +58,21 @@ def alignment(features: NDArray, outputs: NDArray, gold: NDArray) -> Alignment |
         outputs = outputs[:, present] - outputs[:, present].mean(1, keepdims=True)
         targets = gold[:, None] == present
         if len(present) == 2:
-            outputs, targets = outputs[:, 1:], targets[:, 1:]
-    targets = _unit_columns(targets.astype(float))
-    correlation = float((_unit_columns(outputs.astype(float)) * targets).sum(0).mean())
-    sizes = np.abs(_random_correlations(features, targets))
-    return Alignment(correlation, float(np.quantile(sizes, _LEVEL)), _p(abs(correlation), sizes))
+            # Each of two columns mirrors the other, so one is enough.
+            outputs = outputs[:, 1:]
+            targets = targets[:, 1:]
+    targets = _normalise_columns(targets.astype(float))
+    outputs = _normalise_columns(outputs.astype(float))
+    correlation = float((outputs * targets).sum(0).mean())
+
+    random_magnitudes = np.abs(_random_correlations(features, targets))
+    random_bound = float(np.quantile(random_magnitudes, _LEVEL))
+    return Alignment(correlation, random_bound, _p_value(abs(correlation), random_magnitudes))
 
 
-def _unit_columns(values: NDArray) -> NDArray:
-    """Centred and of length 1, so that a product of two is a correlation. A constant becomes 0."""
+def _normalise_columns(values: NDArray) -> NDArray:
+    """Centre each column and give it length 1, so that a dot product of two is a correlation."""
+    # Subtracting the first row makes a constant column exactly 0, which its mean might not.
     shifted = values - values[0]
     centred = shifted - shifted.mean(0)
     lengths = np.linalg.norm(centred, axis=0)
@@ -69,24 +80,27 @@ def _unit_columns(values: NDArray) -> NDArray:
 
 
 def _random_correlations(features: NDArray, targets: NDArray) -> NDArray:
-    """Each random probe's mean correlation with the columns of `targets` (rows, columns)."""
+    """Return each random probe's mean correlation with the normalised `targets` (rows, columns)."""
     random = np.random.default_rng(0)
     directions = random.standard_normal((features.shape[1], RANDOM_DIRECTIONS), np.float32)
-    by_column = targets.T.astype(np.float32) @ _unit_columns(features @ directions)
-    columns = len(by_column)
+    correlations = targets.T.astype(np.float32) @ _normalise_columns(features @ directions)
+    columns = len(correlations)
     if columns == 1:
-        return np.asarray(by_column[0])
-    # The columns share one pool of directions, each in an order of its own.
-    means = random.permuted(by_column, axis=1).mean(0)
-    # Centring independent logits would shorten each by this factor, and keep their covariance.
+        return np.asarray(correlations[0])
+    # The columns share one pool of directions, and each takes them in an order of its own.
+    means = random.permuted(correlations, axis=1).mean(0)
+    # The real probe's logits are centred across classes. That would shrink the spread of
+    # independent random logits by this factor, and keep their covariance with the labels.
     return np.asarray(means * np.sqrt(columns / (columns - 1)))
 
 
-def _p(size: float, random_sizes: NDArray) -> float:
-    as_large = np.count_nonzero(random_sizes >= size)
-    counted = (as_large + 1) / (len(random_sizes) + 1)
-    spread = np.sqrt(np.mean(random_sizes**2))
+def _p_value(magnitude: float, random_magnitudes: NDArray) -> float:
+    """Estimate how often a random direction's absolute correlation reaches `magnitude`."""
+    as_large = np.count_nonzero(random_magnitudes >= magnitude)
+    empirical = (as_large + 1) / (len(random_magnitudes) + 1)
+    spread = np.sqrt(np.mean(random_magnitudes**2))
     if as_large or not spread:
-        return float(counted)
-    # A count is too coarse to correct over hundreds of tests. Beyond it, the normal tail serves.
-    return float(min(counted, 2 * stats.norm.sf(size / spread)))
+        return float(empirical)
+    # A count cannot give a p-value small enough to survive a correction over hundreds of tests. If
+    # no random direction is as large, the tail of a normal distribution is used.
+    return float(min(empirical, 2 * stats.norm.sf(magnitude / spread)))

@@ -1,4 +1,8 @@
-"""The rows that an eraser is fitted on, and the rows on which it can be judged."""
+"""The rows that an eraser is fitted on, and the rows on which it can be judged.
+
+An eraser is fitted on train and dev, and is exact on those rows. Only other rows show how much of
+the label it removes from new text.
+"""
 
 from dataclasses import replace
 
@@ -12,53 +16,63 @@ from pipeline.errors import InputError
 from pipeline.stats.splitting.splits import Splits
 from pipeline.stats.stored import text_digest
 
-FEWEST_TESTS = 20
+_MIN_TEST_ROWS = 20
 _FOLDS = 5
 # With this many held-out rows, half of them train a probe well enough, at far less cost.
-_ROWS_FOR_HALVES = 1000
+_ROWS_FOR_TWO_FOLDS = 1000
 
 
 def seen_digests(task: LabelledTask, paired: bool) -> pd.DataFrame:
-    """Digests of the texts of train and dev, their halves, and any that they were made from."""
-    first = task.rounds[0]
-    rows = task.table.iloc[np.concatenate([first.train, first.dev])]
-    digests = set(identities(rows).to_numpy().ravel().tolist())
-    for text in rows.get("context", rows["text"]) if paired else ():
-        digests.update(map(text_digest, text.split(PAIR_SEPARATOR)))
+    """List the digests of all text that the eraser saw, in the column `text`.
+
+    They cover the texts of train and dev, and any texts from which those were made. If the texts
+    are `paired`, they also cover each half of a pair.
+    """
+    splits = task.rounds[0]
+    examples = task.table.iloc[np.concatenate([splits.train, splits.dev])]
+    digests = set(identities(examples).to_numpy().ravel().tolist())
+    if paired:
+        for pair in examples.get("context", examples["text"]):
+            digests.update(text_digest(half) for half in pair.split(PAIR_SEPARATOR))
     return pd.DataFrame({"text": sorted(digests)})
 
 
-def tested_on_unseen(task: LabelledTask, seen: pd.DataFrame) -> LabelledTask | None:
-    """Another task, without the test rows that the eraser saw. None if too few are left.
+def without_seen_test_rows(task: LabelledTask, seen: pd.DataFrame) -> LabelledTask | None:
+    """Drop another task's test rows that the eraser saw. Return None if too few are left.
 
-    Tasks have splits of their own. On an eraser's own rows, a related task falls below chance.
+    Each task has its own splits, so its test rows may be among the eraser's training rows. On
+    those, a related task scores below chance.
     """
     is_seen = identities(task.table)["text"].isin(seen["text"]).to_numpy()
-    rounds = [rows._replace(test=rows.test[~is_seen[rows.test]]) for rows in task.rounds]
-    if sum(len(rows.test) for rows in rounds) < FEWEST_TESTS:
+    rounds = []
+    for splits in task.rounds:
+        test = splits.test[~is_seen[splits.test]]
+        if len(test):
+            rounds.append(Splits(splits.train, splits.dev, test))
+    if sum(len(splits.test) for splits in rounds) < _MIN_TEST_ROWS:
         return None
-    return replace(task, rounds=[rows for rows in rounds if len(rows.test)])
+    return replace(task, rounds=rounds)
 
 
-def within_test_rows(task: LabelledTask) -> LabelledTask | None:
-    """The erased task, in folds of the rows that the eraser never saw. None if they are too few.
+def folds_of_test_rows(task: LabelledTask) -> LabelledTask | None:
+    """Split the erased task's test rows into new folds. Return None if they are too few.
 
-    On the eraser's own rows the classes have one mean, so a probe that trains there learns nothing
-    whatever is left of the label in new text.
+    On the eraser's training rows all classes have the same mean. A probe that trains there learns
+    nothing, however much of the label is left in new text. A probe of these folds can learn it.
     """
     held_out = task.rounds[0].test
-    if len(held_out) < FEWEST_TESTS:
+    if len(held_out) < _MIN_TEST_ROWS:
         return None
     examples = task.table.iloc[held_out]
-    wanted = _FOLDS if len(held_out) < _ROWS_FOR_HALVES else 2
-    # Two folds of a few large groups may leave none for dev, where five do.
-    for folds in dict.fromkeys([wanted, _FOLDS]):
+    # With a few large groups, two folds may leave no group for dev. Five folds are tried then.
+    fold_counts = [_FOLDS] if len(held_out) < _ROWS_FOR_TWO_FOLDS else [2, _FOLDS]
+    for folds in fold_counts:
         try:
             rounds = task_rounds(examples, task.kind, folds)
         except InputError:
             continue
-        in_table = [
-            Splits(held_out[train], held_out[dev], held_out[test]) for train, dev, test in rounds
-        ]
-        return replace(task, rounds=in_table)
+        table_rounds = []
+        for train, dev, test in rounds:
+            table_rounds.append(Splits(held_out[train], held_out[dev], held_out[test]))
+        return replace(task, rounds=table_rounds)
     return None

@@ -1,4 +1,4 @@
-"""What a concept keeps for one layer: its eraser, the controls, and the steps of steering."""
+"""What a concept stores for one layer: its eraser, the controls, and the steps of steering."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,44 +18,64 @@ from pipeline.store.folder import fresh
 
 @dataclass(frozen=True)
 class LayerTools:
+    """All that is needed to intervene on a concept at one layer.
+
+    Attributes:
+        eraser: Removes the concept.
+        controls: Erasers of random labels, with the same mean and rank.
+        steps: A step toward each class, as (classes, width), or (1, width) for a regression. Each
+            is as long as the standard deviation of the training vectors along it. A layer that
+            cannot be steered has (0, width).
+    """
+
     eraser: Eraser
     controls: list[Eraser]
     steps: Tensor
-    """(classes or 1, width), each as long as the spread of train along it. Or (0, width)."""
 
     def save(self, folder: Path, layer: int) -> None:
+        """Write the layer's file, in float32. The eraser is stacked first, then the controls."""
         erasers = [self.eraser, *self.controls]
         tensors = {
             "mean": self.eraser.mean,
-            "read": torch.stack([own.read for own in erasers]),
-            "write": torch.stack([own.write for own in erasers]),
+            "read": torch.stack([eraser.read for eraser in erasers]),
+            "write": torch.stack([eraser.write for eraser in erasers]),
             "steps": self.steps,
         }
-        content = save({name: own.float().contiguous() for name, own in tensors.items()})
+        content = save({name: tensor.float().contiguous() for name, tensor in tensors.items()})
         fresh(folder / layer_file(layer)).write_bytes(content)
 
     @classmethod
     def load(cls, folder: Path, manifest: ConceptManifest, layer: int) -> Self:
+        """Read one layer's file from a concept's results."""
+        path = folder / layer_file(layer)
         try:
-            tensors = load_file(path := folder / layer_file(layer))
+            tensors = load_file(path)
         except (OSError, SafetensorError):
             raise InputError(
                 f"{path} is missing or damaged. Run `dvc pull` or `dvc repro`."
             ) from None
-        own, *controls = (
-            Eraser(tensors["mean"], read, write)
-            for read, write in zip(tensors["read"], tensors["write"], strict=True)
-        )
+        erasers = []
+        for read, write in zip(tensors["read"], tensors["write"], strict=True):
+            erasers.append(Eraser(tensors["mean"], read, write))
         origin = manifest.dump.origin(manifest.tasks[0].view)
-        own = replace(own, origin=origin, layer=layer, spares=manifest.spares)
-        return cls(own, controls, tensors["steps"])
+        eraser = replace(erasers[0], origin=origin, layer=layer, spares=manifest.spares)
+        return cls(eraser, erasers[1:], tensors["steps"])
 
 
-def chosen_layers(held: list[int], asked: tuple[int, ...] | None, whose: str) -> list[int]:
-    """Negative ones count back through `held`."""
-    found = set()
-    for layer in asked or held:
-        if (number := layer_among(held, layer)) is None:
-            raise InputError(f"layers: {whose} has layers {layer_ranges(held)}, and not {layer}.")
-        found.add(number)
-    return sorted(found)
+def chosen_layers(available: list[int], requested: tuple[int, ...] | None, owner: str) -> list[int]:
+    """Resolve the requested layers, and return them sorted and without repeats.
+
+    Args:
+        available: The layers from which to choose.
+        requested: None asks for all. A negative number counts back through `available`.
+        owner: What has those layers, as an error names it.
+    """
+    layers = set()
+    for number in requested or available:
+        layer = layer_among(available, number)
+        if layer is None:
+            raise InputError(
+                f"layers: {owner} has layers {layer_ranges(available)}, and not {number}."
+            )
+        layers.add(layer)
+    return sorted(layers)

@@ -1,19 +1,29 @@
-"""An eraser for vectors given in memory."""
+"""Fitting an eraser to vectors and labels that are given in memory."""
 
 import warnings
 from dataclasses import replace
 from typing import Any
 
-from pipeline.analyses.usage.compute.eraser import Eraser, rank_doubts, whiten
+from pipeline.analyses.usage.compute.eraser import Eraser
+from pipeline.analyses.usage.compute.leace import rank_warnings, whiten
 from pipeline.errors import InputError
 from pipeline.notebook.examples import as_series, regresses
 from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import record_of
 
-_EXAMPLES_A_DIMENSION = 2
+# With fewer examples than this, an eraser without shrinkage fits only its own rows.
+_MIN_EXAMPLES_PER_DIMENSION = 2
 
 
 def fitted_eraser(features: Any, labels: Any, regression: bool | None, shrinkage: bool) -> Eraser:
+    """Check the user's features and labels, and fit an eraser to them.
+
+    Args:
+        features: One layer's vectors, as (examples, width) or (1, examples, width).
+        labels: A class or a value for each example.
+        regression: Whether the labels are values. With None, the labels decide.
+        shrinkage: Whether to shrink the covariance, which suits new rows better.
+    """
     origin, layers = record_of(features)
     array = finite_array(features, "features", (2, 3))
     values = as_series(labels, "labels", regression)
@@ -22,23 +32,24 @@ def fitted_eraser(features: Any, labels: Any, regression: bool | None, shrinkage
             f"An eraser is of one layer, and these features have {len(array)}. Give it "
             "features[layer], of shape (examples, width)."
         )
-    examples, width = array.shape[-2], array.shape[-1]
+    examples, width = array.shape[-2:]
     array = array.reshape(examples, width)
     if len(values) != examples:
         raise InputError(f"There are {examples} examples and {len(values)} labels.")
     regression = regresses(values, regression)
     if values.nunique() < 2:
         raise InputError("Every label is the same, so there is nothing to erase.")
-    column = values.to_numpy(float) if regression else values.factorize()[0]
-    eraser = whiten(lambda rows: array[rows, None], column, regression, shrinkage).eraser()
-    doubts = rank_doubts(eraser.rank, width)
-    if not shrinkage and examples < _EXAMPLES_A_DIMENSION * width:
-        doubts.append(
+
+    numeric_labels = values.to_numpy(float) if regression else values.factorize()[0]
+    eraser = whiten(lambda rows: array[rows, None], numeric_labels, regression, shrinkage).eraser()
+    messages = rank_warnings(eraser.rank, width)
+    if not shrinkage and examples < _MIN_EXAMPLES_PER_DIMENSION * width:
+        messages.append(
             f"With {examples:,} examples of width {width:,}, the eraser may not hold on other "
             "rows. See `shrinkage`."
         )
-    for message in doubts:
+    for message in messages:
         warnings.warn(message, stacklevel=3)
-    # An eraser of [CLS] vectors is meant for that very token.
+    # An eraser of [CLS] vectors is meant for that token, so it must not spare special tokens.
     spares = origin is None or origin.pooling != "cls"
     return replace(eraser, origin=origin, layer=layers[0] if layers else None, spares=spares)
