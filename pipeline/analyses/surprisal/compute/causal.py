@@ -39,7 +39,7 @@ class _PrefixTree(NamedTuple):
     """Sequences of tokens, stored so that a shared prefix occurs once."""
 
     nodes: list[tuple[int, int]]
-    """Each node's parent and token. A parent comes before its children, and a root's is negative."""
+    """Each node's parent and token. Parents come first, and a root's parent is negative."""
     paths: list[list[int]]
     """The nodes of each sequence."""
 
