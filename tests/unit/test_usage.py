@@ -176,7 +176,7 @@ def test_one_more_strength_reuses_the_others(usage_study, monkeypatch):
     monkeypatch.chdir(study.folder)
     entry = params["interventions"]["number_pairs"] | {"steer": [-8, 1, 8]}
     write_params(params | {"interventions": {"more": entry}})
-    tally = run_stage("intervene", "more").kept.tally
+    tally = run_stage("intervene", "more").cache.tally
     batches = tally["scored batches", False] / (3 * 6)
     assert tally["scored batches", True] == batches * (1 + 3 * 3 * 6)
 
