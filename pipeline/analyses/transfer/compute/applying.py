@@ -157,7 +157,9 @@ class TaskTransfer:
         return np.asarray(rows[~is_seen])
 
 
-def _encode_labels(labels: pd.Series, probe_classes: Sequence[str] | None, metric: str) -> _Gold:
+def _encode_labels(
+    labels: pd.Series, probe_classes: Sequence[str] | None, metric: str | None
+) -> _Gold:
     """Number the classes as the probe does. A class that it lacks gets a number beyond its own."""
     if not probe_classes:
         return _Gold(labels.to_numpy().astype(float), classes=None, ranked=False)
