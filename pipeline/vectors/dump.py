@@ -39,7 +39,8 @@ class Dump:
 
     def vectors(self, view: View) -> Vectors:
         """Returns a reader of the layers of one site and pooling."""
-        return Vectors(partial(self._read, view), self.manifest.layers_at(view.site), self.width)
+        layers = self.manifest.layers_at(view.site)
+        return Vectors(partial(self._read, view), layers, self.manifest.width_at(view.site))
 
     def examples(
         self, labels: Path, task: TaskSummary, view: View
@@ -66,7 +67,7 @@ class Dump:
 
         The file is mapped anew for each block of rows, so that its pages never pile up in memory.
         """
-        vectors = np.empty((len(rows), self.width), np.float32)
+        vectors = np.empty((len(rows), self.manifest.width_at(view.site)), np.float32)
         blocks = rows // _MAPPED_ROWS
         for block in np.unique(blocks):
             in_block = blocks == block

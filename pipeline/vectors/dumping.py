@@ -70,7 +70,8 @@ class DumpPlan:
     Attributes:
         sites: The layers to store, by site.
         arrays: The names of the dump's arrays, one for each site, pooling and layer.
-        row_floats: How many numbers one row has in all the arrays together.
+        row_floats: How many numbers one row has in all the arrays together. It sizes the shards
+            before the model runs, so it takes each site to be as wide as the residual stream.
         reused: The shards that need no job, by key.
     """
 
@@ -203,7 +204,8 @@ class DumpPlan:
         """
         computed = {key: ComputedShard(entry.read_shard()) for key, entry in finished.items()}
         shard_dtypes: dict[str, dict[str, str]] = defaultdict(dict)
-        dtypes = write_arrays(folder, self._blocks(self.reused | computed, shard_dtypes), self.rows)
+        sources = self.reused | computed
+        dtypes = write_arrays(folder, self._blocks(sources, shard_dtypes), self.rows)
         has_tokens = np.zeros(self.rows, bool)
         for shard in self.shards:
             has_tokens[shard.rows] = shard.has_tokens
@@ -211,7 +213,7 @@ class DumpPlan:
         widened = [name for name, dtype in dtypes.items() if dtype != self.settings.dtype]
         if widened:
             warn(f"{', '.join(widened)} overflow float16, and are stored as float32.")
-        finish_dump(folder, self._manifest(dtypes), self.settings)
+        finish_dump(folder, self._manifest(dtypes, self._other_widths(sources)), self.settings)
 
         notes = self._reusable_rows(computed)
         notes[_DTYPES_NOTE] = packed(shard_dtypes)
@@ -228,10 +230,11 @@ class DumpPlan:
             sources: Where each shard's vectors lie, by its key.
             shard_dtypes: Gains each shard's own type for each array, as it is read.
         """
-        block_rows = max(1, _BLOCK_FLOATS // self.card.width)
+        widths = {name: self._array_width(sources, name) for name in self.arrays}
+        block_rows = max(1, _BLOCK_FLOATS // max(widths.values()))
         for name, start in product(self.arrays, range(0, self.rows, block_rows)):
             stop = min(start + block_rows, self.rows)
-            block = np.zeros((stop - start, self.card.width), self.settings.dtype)
+            block = np.zeros((stop - start, widths[name]), self.settings.dtype)
             for shard in self.shards:
                 first, last = shard.rows.searchsorted([start, stop]).tolist()
                 if first == last:
@@ -241,6 +244,23 @@ class DumpPlan:
                 block = block.astype(np.result_type(block, vectors), copy=False)
                 block[shard.rows[first:last] - start] = vectors
             yield {name: block}
+
+    def _array_width(self, sources: Mapping[str, ComputedShard | DumpedShard], name: str) -> int:
+        """Reads an array's width from its first row."""
+        for shard in self.shards:
+            if len(shard.rows):
+                return int(sources[shard.key].read(name, slice(0, 1)).shape[1])
+        return self.card.width
+
+    def _other_widths(self, sources: Mapping[str, ComputedShard | DumpedShard]) -> dict[str, int]:
+        """Returns the width of each site that is not as wide as the residual stream."""
+        widths = {}
+        for site, layers in self.sites.items():
+            name = array_name(View(site, self.poolings.compared), layers[0])
+            width = self._array_width(sources, name)
+            if width != self.card.width:
+                widths[site] = width
+        return widths
 
     def _reusable_rows(self, computed: Mapping[str, ComputedShard]) -> dict[str, NDArray]:
         """Returns, by key, the rows of each shard that has the bytes of a fresh run like this one.
@@ -256,7 +276,7 @@ class DumpPlan:
             rows[shard.key] = shard.rows
         return rows
 
-    def _manifest(self, dtypes: dict[str, str]) -> DumpManifest:
+    def _manifest(self, dtypes: dict[str, str], widths: dict[str, int]) -> DumpManifest:
         """Describes the dump, whose arrays have these types."""
         tokens = self.tokens_manifest
         texts = self.texts_manifest
@@ -275,6 +295,7 @@ class DumpPlan:
             paired=texts.paired,
             targeted=texts.targeted,
             sites=self.sites,
+            widths=widths,
             word_splitting=texts.word_splitting,
             auto=self.poolings.auto,
             last_speaker=_last_speaker(self.texts) if texts.conversations else None,

@@ -5,14 +5,17 @@ import pytest
 import torch
 import transformers
 
+from pipeline import api
 from pipeline.analyses.usage.notebook.intervening import intervening
 from pipeline.models.site_kinds import SITE_KINDS, SiteKind
 from pipeline.models.sites import Site, SiteShape
 from pipeline.models.tokenizing import Frame, Tokens
 from pipeline.vectors.extraction import Extractor
 from pipeline.vectors.stored import DUMP, DumpManifest
+from tests.in_process import run_study
 from tests.unit.test_fast_paths import batch_of
 from tests.unit.test_large_models import load
+from tests.unit.test_site_studies import PLAIN, corpus
 
 BATCH = batch_of(9, 6, 6, 2)
 SENTENCES = [Tokens(ids) for ids in BATCH]
@@ -68,6 +71,22 @@ def test_a_direction_must_have_the_sites_own_width(model, models):
     np.testing.assert_allclose(stacks["inner", "mean"][0], plain + direction, atol=1e-5)
     with pytest.raises(ValueError, match=f"width 16, and this site has width {len(direction)}"):
         intervening(model, None, {("inner", 1): np.ones(16)})
+
+
+def test_a_study_stores_and_probes_sites_of_two_widths(models, here, monkeypatch):
+    # Params take the names that the table had on import, so the wider site borrows one.
+    monkeypatch.setitem(SITE_KINDS, "mlp", SiteKind("mlp", "MLP's inside", find_inner_activations))
+    changes = {
+        "models": {"gpt2": {"source": str(models / "gpt2")}},
+        "corpora": {"a": corpus()},
+        "embed.sites": ["residual", "mlp"],
+        "embed.dtype": "float32",
+    }
+    study = run_study(PLAIN | changes)
+    expected = api.embed(models / "gpt2", study.examples()["text"], site="mlp")
+    assert expected.shape[2] > study.vectors(site="residual").shape[2]
+    np.testing.assert_allclose(study.vectors(site="mlp"), expected, atol=1e-5)
+    assert set(study.table("probes")["site"]) == {"residual", "mlp"}
 
 
 def test_layers_of_different_widths_are_refused(model):
