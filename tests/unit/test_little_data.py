@@ -219,7 +219,7 @@ def test_a_study_that_tunes_keeps_the_test_split_which_tuning_held_out(here, mod
             "probe.baselines": [],
         }
     )
-    for stage in ("locate", "model bert", "prepare main", "tasks main"):
+    for stage in ("locate", "model bert", "prepare main"):
         run_stage(*stage.split())
     for stage in ("tokenize", "embed", "probe"):
         run_stage(stage, "bert", "main")

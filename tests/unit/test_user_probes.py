@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.linear_model import Ridge
@@ -16,12 +17,14 @@ from pipeline.analyses.probing.compute.kind import chosen_kinds
 from pipeline.analyses.probing.compute.runner import TaskRunner
 from pipeline.analyses.probing.registry import KINDS
 from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.commands.predict import write_predictions
 from pipeline.corpora.formats.registry import FORMATS
 from pipeline.errors import InputError
 from pipeline.registry import short_name, user_code_files
 from pipeline.stats.splitting.folds import make_rounds
 from pipeline.store.cache import Cache
 from pipeline.vectors.source import Vectors
+from tests.in_process import run_study, table_file
 from tests.unit.test_probes import CPU, fitted, planted_layers
 
 MY_PROBES = """
@@ -203,6 +206,7 @@ FIT = "class Odd(LeastSquares):\n    def fit(self, features, targets):\n        
         ("my_probes:Odd", "class Odd(Kind): pass", "must define `describe` and `fit`"),
         ("my_probes:Odd", "class Odd(Squashed): basis = Basis.PRINCIPAL", "for linear probes"),
         ("my_probes:Odd", "class Odd(Squashed): compared_with = 'mpl'", "Did you mean 'mlp'"),
+        ("my_probes:Odd", FIT + "Solution({'feature_mean': torch.ones(1, 1)})", "saved probes use"),
         ("my_probes:Odd", FIT + "{}", "must return a Solution"),
         ("my_probes:Odd", FIT + "Solution({'w': torch.ones(3)})", r"begin with \(layers, seeds\)"),
         ("my_probes:Odd", FIT + "Solution({'w': torch.ones(1, 1)})", "must define `outputs`"),
@@ -233,3 +237,31 @@ def test_it_reaches_the_report_and_the_saved_probes(module, planted):
     assert set(planted.table("comparisons")["comparison"]) == {"least_squares"}
     assert list(Path("data/derived").rglob("task_00_least_squares.safetensors"))
     assert not [path for path in Path().rglob("*") if ":" in path.name]
+
+
+@pytest.mark.parametrize("kind", [LEAST_SQUARES, SQUASHED])
+def test_a_study_transfers_it_and_predicts_with_it(here, models, kind):
+    Path("my_probes.py").write_text(MY_PROBES)
+    texts = [f"The {noun} slept {n} times" for n in range(60) for noun in ("baker", "dog")]
+    source = table_file("data.csv", text=texts, label=["a", "b"] * 60)
+    other = table_file("other.csv", text=[f"{text} more" for text in texts], label=["a", "b"] * 60)
+    study = run_study(
+        {
+            "models": {"bert": {"source": str(models / "bert")}},
+            "corpora": {"main": {"source": source}, "other": {"source": other, "test_only": True}},
+            "transfer": {"other": {"trained_on": "main"}},
+            "probe.kinds": [kind],
+        }
+    )
+    name = short_name(kind)
+    assert name in set(study.table("transfer")["probe"])
+    forget_my_probes()
+    probe = study.probe(kind=name, corpus="main")
+    expected = probe.predict(study.vectors(corpus="main"))[0]
+    probe.save("probe.safetensors")
+    forget_my_probes()
+    write_predictions(
+        "probe.safetensors", here / source, here / "out.csv", {}, "cpu", {"layer": None}
+    )
+    answers = pd.read_csv("out.csv").set_index("text")["label"]
+    assert list(answers[study.examples(corpus="main")["text"]]) == list(expected)

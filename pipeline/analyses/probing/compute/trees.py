@@ -42,7 +42,7 @@ def probe_trees(
     rank: int,
     settings: ProbeSettings,
     device: torch.device,
-    kept: Cache = NO_CACHE,
+    cache: Cache = NO_CACHE,
 ) -> Outcome:
     """Probe every layer for the distances or the depths of a treebank's words.
 
@@ -54,14 +54,14 @@ def probe_trees(
         rank: That of the projection.
         settings: They give the seeds, and the layers whose probes are returned.
         device: Where the probes are trained.
-        kept: The cache of fits.
+        cache: Where fits are reused from, and written to.
     """
     task = _TreeTask(table, kind, rounds)
     fit_layer = partial(task.fit_layer, source, rank, settings.seeds, device)
     if device.type == "cpu":
-        layer_cells = across_cores(fit_layer, source.layers, len(table) * source.width, kept)
+        layer_cells = across_cores(fit_layer, source.layers, len(table) * source.width, cache)
     else:
-        layer_cells = (fit_layer(layer, kept) for layer in source.layers)
+        layer_cells = (fit_layer(layer, cache) for layer in source.layers)
 
     runs = []
     scores = []

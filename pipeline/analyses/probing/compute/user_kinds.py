@@ -97,6 +97,8 @@ def fit_and_check(kind: Kind, features: Features, targets: Targets) -> Solution:
     probes = (len(features.train), len(kind.seeds))
     weights = {}
     for name, weight in solution.weights.items():
+        if name in ("feature_mean", "feature_spread"):
+            raise InputError(f"{kind.key}: saved probes use the name '{name}'. Choose another.")
         weights[name] = _as_tensor(weight, features.train)
         if weights[name].shape[:2] != probes:
             raise InputError(
