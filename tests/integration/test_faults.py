@@ -71,7 +71,7 @@ def change_activation(folder):
 
 def with_two_shards(study):
     study.set({"tasks.max_examples": 400})
-    for stage in (("tasks", "main"), ("tokenize", "bert", "main")):
+    for stage in (("prepare", "main"), ("tokenize", "bert", "main")):
         shutil.rmtree(study.folder / "data/derived/tokens/main/bert", ignore_errors=True)
         study.stage(*stage)
     shutil.rmtree(study.folder / OUTPUTS["embed"])
@@ -219,4 +219,4 @@ def test_a_newer_format_is_refused(study):
     text = manifest.read_text()
     manifest.unlink()
     manifest.write_text(text.replace('"version": 3', '"version": 99', 1))
-    assert "format 99" in study.stage("score", fails=True)
+    assert "format 99" in study.stage("report", fails=True)

@@ -318,7 +318,7 @@ def test_other_labels_or_another_runtime_reuse_no_probe(changes):
     assert reuse_after(changes | {"runtime.fast_paths": False}, "probe bert a").startswith("0 of 4")
     assert reuse_after(changes | {"runtime.workers": 9}, "probe bert a").startswith("4 of 4")
     Path("a.csv").write_text(Path("a.csv").read_text().replace("True", "False", 9))
-    stages = ["prepare a", "tasks a", "probe bert a"]
+    stages = ["prepare a", "probe bert a"]
     assert reuse_after(changes, *stages) == "0 of 4 probes, 0 of 1 sets of baselines"
 
 
@@ -327,14 +327,12 @@ def test_only_the_figures_that_changed_are_drawn(changes):
     run_study(changes)
     figures = Study(Path(), {}).contents("reports/generated/figures")
     total = len(figures)
-    assert (
-        reuse_after(changes | {"report.title": "Another"}, "report")
-        == f"{total} of {total} figures"
-    )
+    reused = reuse_after(changes | {"report.title": "Another"}, "report")
+    assert reused == f"{total} of {total} figures, 1 of 1 sets of scores"
     assert Study(Path(), {}).contents("reports/generated/figures") == figures
-    stages = ["similarity a", "score", "report"]
+    stages = ["similarity a", "report"]
     changes["similarity.measures"] = "cka"
-    assert reuse_after(changes, *stages) == f"{total - 1} of {total} figures"
+    assert reuse_after(changes, *stages) == f"{total - 1} of {total} figures, 0 of 1 sets of scores"
 
 
 def test_a_window_leaves_distant_pairs_to_the_cheap_measures(changes):
