@@ -15,7 +15,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import confusion_matrix
 from sklearn.preprocessing import scale
 
-from pipeline.analyses.probing.presentation.findings import _compared
+from pipeline.analyses.probing.presentation.comparison_findings import Wording, describe_comparison
 from pipeline.analyses.probing.presentation.task_notes import what_it_tests
 from pipeline.analyses.probing.projection.components import two_components
 from pipeline.corpora.sentence import Sentence

@@ -1,1 +1,1 @@
-"""Tables of scores to findings, sections, methods and paper figures."""
+"""Turns the probes' tables of scores into findings, sections, methods and paper figures."""

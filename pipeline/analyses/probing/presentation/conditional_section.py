@@ -1,56 +1,61 @@
-"""Conditional probing: what each layer adds to something that is already known."""
+"""The findings and the section on conditional probing: what a layer adds to what is given."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
-from pipeline.analyses.probing.presentation.findings import layer_said
-from pipeline.analyses.probing.presentation.series import with_chosen_layers
+from pipeline.analyses.probing.presentation.series import layer_phrase, with_chosen_layers
+from pipeline.analyses.probing.presentation.views import VIEW_COLUMNS, ModelView
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section
+from pipeline.report.estimate import Estimate
 from pipeline.report.lines import difference_panel
 from pipeline.report.table import Table
-from pipeline.report.wording import change, metric_name, spoken
+from pipeline.report.wording import metric_name, spoken
 
-_SHOWN = "task model pooling given metric layer alone difference ci_low ci_high q".split()
+_COLUMNS = "task model pooling given metric layer alone difference ci_low ci_high q".split()
+_INTRODUCTION = (
+    "A linear probe reads each layer together with what is given, and another reads what is "
+    "given alone. Their difference is what the layer adds. Below zero, the layer's further "
+    "features cost more in noise than they bring."
+)
 
 
 def conditional_findings(tests: pd.DataFrame) -> Iterator[Finding]:
+    """States what each task's chosen layer adds. `tests` is conditional.csv."""
     for row in tests.query("scope == 'best' and metric != 'information'").itertuples():
-        heading = (
-            f"{row.model} ({row.pooling}) on {row.corpus}: {row.unit}s, beyond {spoken(row.given)}"
-        )
-        verdict = "is not shown to add anything"
-        if row.significant and row.difference > 0:
+        view = ModelView(row.corpus, row.unit, row.model, row.site, row.pooling)
+        heading = f"{view.title}: {row.unit}s, beyond {spoken(row.given)}"
+        gain = Estimate.from_row(row, "difference", is_difference=True)
+        if row.significant and gain.value > 0:
             verdict = f"adds to the {metric_name(row.metric)}"
-        size = change(row.difference, row.metric, row.ci_low, row.ci_high)
-        text = f"{row.task}: at {layer_said(row)}, the model {verdict}: {size}."
+        else:
+            verdict = "is not shown to add anything"
+        text = f"{row.task}: at {layer_phrase(row)}, the model {verdict}: {gain}."
         yield Finding(heading, text, (row.model,))
 
 
 def conditional_sections(tests: pd.DataFrame) -> Iterator[Section]:
+    """Draws what each layer adds, and lists the chosen layers. `tests` is conditional.csv."""
     if tests.empty:
         return
-    text = (
-        "A linear probe reads each layer together with what is given, and another reads what is "
-        "given alone. Their difference is what the layer adds. Below zero, the layer's further "
-        "features cost more in noise than they bring."
-    )
-    section = Section("What the layers add", [text])
-    by_layer = tests.query("scope == 'layer' and metric != 'information'")
-    for (corpus, unit, model, pooling, given), part in by_layer.groupby(
-        ["corpus", "unit", "model", "pooling", "given"], sort=False
-    ):
-        specs = [
-            difference_panel(task, rows.rename(columns={"layer": "layer_a"}), "added")
-            for (task, _), rows in part.groupby(["task", "metric"], sort=False)
-        ]
-        caption = f"{model} ({pooling}) on {corpus}, beyond {spoken(given)}, with 95% intervals."
-        name = f"{corpus}_{unit}_{model}_{pooling}_{given}_paired"
-        section.blocks.append(Figure(name, caption, charts.panels(specs), (model,)))
-    best = tests.query("scope == 'best'")
+    section = Section("What the layers add", [_INTRODUCTION])
+    layer_tests = tests.query("scope == 'layer' and metric != 'information'")
+    for (*key, given), rows in layer_tests.groupby([*VIEW_COLUMNS, "given"], sort=False):
+        section.blocks.append(_gain_figure(ModelView(*key), given, rows))
+
+    best = with_chosen_layers(tests.query("scope == 'best'"))
     caption = "At the chosen layer. Where several are named, each fold was scored at its own."
-    section.blocks.append(
-        Table.of_scores("conditional", caption, with_chosen_layers(best), _SHOWN, folded=True)
-    )
+    section.blocks.append(Table.of_scores("conditional", caption, best, _COLUMNS, folded=True))
     yield section
+
+
+def _gain_figure(view: ModelView, given: str, tests: pd.DataFrame) -> Figure:
+    """Draws a panel for each task, with a bar for what each layer adds to `given`."""
+    tests = tests.rename(columns={"layer": "layer_a"})
+    panels = []
+    for (task, _), task_tests in tests.groupby(["task", "metric"], sort=False):
+        panels.append(difference_panel(task, task_tests, "added"))
+    name = f"{view.file_prefix}_{given}_paired"
+    caption = f"{view.title}, beyond {spoken(given)}, with 95% intervals."
+    return Figure(name, caption, charts.panels(panels), (view.model,))

@@ -1,4 +1,7 @@
-"""The data behind the scores: each task's examples, confusions, errors and vectors."""
+"""The section on the data behind the scores: each task's examples, confusions, errors and vectors.
+
+Answers and vectors are shown for the linear probe, in the first view of each model.
+"""
 
 from collections.abc import Iterator
 
@@ -6,14 +9,9 @@ import pandas as pd
 
 from pipeline.analyses.probing.presentation.privacy import with_nameable_classes
 from pipeline.analyses.probing.presentation.scatter import label_colours, scatter_panel
-from pipeline.analyses.probing.presentation.series import (
-    PLACE,
-    chosen_layers,
-    first_probes,
-    is_first_pooling,
-    series_names,
-)
+from pipeline.analyses.probing.presentation.series import PLACE, chosen_layers, first_probes
 from pipeline.analyses.probing.presentation.task_notes import what_it_tests
+from pipeline.analyses.probing.presentation.views import is_first_view, rows_where, series_name
 from pipeline.analyses.probing.projection.stored import (
     MAX_POINTS,
     POINT_COLUMNS,
@@ -29,104 +27,165 @@ from pipeline.report.table import Table
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
-_ERRORS = 5
+_ERRORS_PER_MODEL = 5
+_ERROR_COLUMNS = ["model", "text", "gold", "predicted", "gold_probability"]
+# In characters.
 _LONGEST_TEXT = 400
-_ANSWERS = "for the answers of each model's linear probe at its chosen layer."
 
 
 def projected_points(study: StudyResults) -> pd.DataFrame:
-    parts = [
-        own.table(POINTS).assign(corpus=name) for name, own in study[PROJECTION_RESULTS].items()
-    ]
+    """Gathers the points of every corpus, except those whose labels a private study withholds."""
+    parts = []
+    for corpus, results in study[PROJECTION_RESULTS].items():
+        parts.append(results.table(POINTS).assign(corpus=corpus))
     points = pd.concat(parts) if parts else pd.DataFrame(columns=[*POINT_COLUMNS, "corpus"])
     return with_nameable_classes(study, points)
 
 
 def data_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
+    """Gives the section, with a fold for each task."""
     if tables["best_layers"].empty:
         return
     best = first_probes(tables["best_layers"])
-    best = best[is_first_pooling(best)]
+    best = best[is_first_view(best)]
+    data = {name: tables[name] for name in ("examples", "confusion", "errors")}
+    data[POINTS] = projected_points(study)
+    data_by_task = _split_by_task(data)
+
+    tasks = {}
+    corpora = {}
+    for place, results in study[PROBE_RESULTS].items():
+        for task in results.manifest.tasks:
+            tasks[place.corpus, place.unit, task.name] = task
+            corpora[place.corpus, place.unit, task.name] = results.manifest.corpus
+    names_corpus = len(best[["corpus", "unit"]].drop_duplicates()) > 1
+
     section = Section("The data", [_introduction(study, tables)])
-    frames = {name: tables[name] for name in ("examples", "confusion", "errors")}
-    frames[POINTS] = projected_points(study)
-    by_task = {name: dict(iter(frame.groupby(PLACE))) for name, frame in frames.items()}
-    tasks = {
-        (place.corpus, place.unit, task.name): (task, found.manifest)
-        for place, found in study[PROBE_RESULTS].items()
-        for task in found.manifest.tasks
-    }
-    several = len(best[["corpus", "unit"]].drop_duplicates()) > 1
-    for (corpus, unit, name), chosen in best.groupby(PLACE, sort=False):
-        task, manifest = tasks[key := (corpus, unit, name)]
-        own = {table: parts[key] for table, parts in by_task.items() if key in parts}
-        question = what_it_tests(task, unit, manifest.corpus)
-        title = f"{name} ({example_noun(study, corpus, unit)}s of {corpus})" if several else name
-        blocks = list(_blocks(task, chosen, own))
+    for key, task_best in best.groupby(PLACE, sort=False):
+        corpus, unit, title = key
+        if names_corpus:
+            title += f" ({example_noun(study, corpus, unit)}s of {corpus})"
+        question = what_it_tests(tasks[key], unit, corpora[key])
+        blocks = list(_task_blocks(tasks[key], task_best, data_by_task.get(key, {})))
         section.blocks.append(Fold(f"{title}: {question}", blocks, folded=len(tasks) > 1))
     yield section
 
 
+def _split_by_task(tables: Tables) -> dict[tuple[str, str, str], Tables]:
+    """Gives each task its rows of these tables. A table that has none of them is left out."""
+    by_task: dict[tuple[str, str, str], Tables] = {}
+    for name, table in tables.items():
+        for key, rows in table.groupby(PLACE):
+            by_task.setdefault(key, {})[name] = rows
+    return by_task
+
+
 def _introduction(study: StudyResults, tables: Tables) -> str:
+    """Says what a reader finds on opening a task."""
+    answers = "for the answers of each model's linear probe at its chosen layer."
     if study.private:
-        return f"The data is private, so this report quotes none of it. Open a task {_ANSWERS}"
+        return f"The data is private, so this report quotes none of it. Open a task {answers}"
     if tables["examples"].empty:
-        return f"Open a task {_ANSWERS}"
-    return f"Open a task for examples, and {_ANSWERS}"
+        return f"Open a task {answers}"
+    return f"Open a task for examples, and {answers}"
 
 
-def _blocks(task: ProbedTask, chosen: pd.DataFrame, own: Tables) -> Iterator[Note | Figure | Table]:
-    sizes = "{train:,} examples in train, {dev:,} in dev and {test:,} in test.".format(
-        **task.examples
-    )
+def _task_blocks(
+    task: ProbedTask, best: pd.DataFrame, data: Tables
+) -> Iterator[Note | Figure | Table]:
+    """Gives what one task's fold holds.
+
+    Args:
+        task: Its summary, from a manifest.
+        best: Its row of best_layers.csv for each model.
+        data: Its examples, confusion, errors and points, as far as it has any.
+    """
+    yield _size_note(task)
+    if "examples" in data:
+        examples = _shorten_texts(data["examples"])
+        yield Table.of_scores("examples", "Test examples", examples, ["label", "text"])
+    if "confusion" in data:
+        yield _confusion_figure(_in_views_of(best, data["confusion"]), best)
+    if "errors" in data:
+        errors = _in_views_of(best, data["errors"])
+        if len(errors):
+            yield _errors_table(task, errors)
+    if POINTS in data:
+        yield _points_figure(task, data[POINTS], best)
+
+
+def _in_views_of(best: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Keeps those of one task's `rows` whose model and view occur in `best`."""
+    keys = ["model", "site", "pooling"]
+    return rows.merge(best[keys], on=keys)
+
+
+def _size_note(task: ProbedTask) -> Note:
+    """Counts a task's classes and examples, and adds its notes."""
+    sizes = task.examples
     if task.folds:
-        total = sum(task.examples.values())
-        sizes = f"{total:,} examples, each tested in one of {task.folds} folds."
-    classes = f"{task.classes} classes; " if task.classes else ""
-    yield Note(" ".join([classes + sizes, *task.true_notes]))
-    if "examples" in own:
-        rows = own["examples"]
-        yield Table.of_scores("examples", "Test examples", _texts(rows), ["label", "text"])
-    first = chosen[["model", "pooling"]]
-    titles = dict(zip(chosen["model"], series_names(chosen), strict=True))
-    layers = chosen.set_index("model")["layer"]
-    answered = {row.model: chosen_layers(row) for row in chosen.itertuples()}
-    if "confusion" in own:
-        specs = [
-            _of(model, confusion_panel(f"{titles[model]}, layer {answered[model]}", counts))
-            for model, counts in own["confusion"].merge(first).groupby("model", sort=False)
-        ]
-        caption = "How many test examples of each label got each answer."
-        yield Figure("", caption, {"concat": specs})
-    if "errors" in own and len(errors := own["errors"].merge(first)):
-        rows = errors.groupby("model", sort=False).head(_ERRORS)
-        columns = ["model", "text", "gold", "predicted", "gold_probability"]
-        shown = rows.filter(columns).dropna(axis=1, how="all")
-        caption = "Each model's largest errors"
-        if task.classes:
-            caption = "Each model's errors that gave the label the least probability"
-        yield Table.of_scores("errors", caption, _texts(rows), list(shown))
-    if POINTS in own:
-        colour = label_colours(own[POINTS]["label"], task.kind)
-        specs = [
-            _of(model, scatter_panel(titles[model], points, colour, layers[model]))
-            for model in titles
-            if len(points := own[POINTS][own[POINTS]["model"] == model])
-        ]
-        caption = (
-            f"Up to {MAX_POINTS} examples on their first two principal components, with each "
-            "neuron standardised. A probe reads every direction, so labels that mix here may still "
-            "be read."
+        text = f"{sum(sizes.values()):,} examples, each tested in one of {task.folds} folds."
+    else:
+        text = (
+            f"{sizes['train']:,} examples in train, {sizes['dev']:,} in dev and "
+            f"{sizes['test']:,} in test."
         )
-        yield Figure("", caption, charts.panels(specs))
+    if task.classes:
+        text = f"{task.classes} classes; {text}"
+    return Note(" ".join([text, *task.true_notes]))
 
 
-def _of(model: str, spec: charts.Spec) -> charts.Spec:
-    return spec | {"usermeta": spec["usermeta"] | {"models": [model]}}
+def _confusion_figure(confusion: pd.DataFrame, best: pd.DataFrame) -> Figure:
+    """Draws each model's confusion matrix on one task."""
+    titles = {}
+    for row in best.itertuples():
+        name = series_name(row.model, row.site, row.pooling)
+        titles[row.model] = f"{name}, layer {chosen_layers(row)}"
+    panels = []
+    for model, counts in confusion.groupby("model", sort=False):
+        panels.append(_tag_with_model(confusion_panel(titles[model], counts), model))
+    return Figure("", "How many test examples of each label got each answer.", {"concat": panels})
 
 
-def _texts(rows: pd.DataFrame) -> pd.DataFrame:
-    if "text" in rows:
-        cut = rows["text"].str[:_LONGEST_TEXT]
-        rows = rows.assign(text=cut.where(cut == rows["text"], cut + "…"))
-    return rows
+def _errors_table(task: ProbedTask, errors: pd.DataFrame) -> Table:
+    """Shows each model's worst errors on one task. `errors` has the worst first."""
+    worst = errors.groupby("model", sort=False).head(_ERRORS_PER_MODEL)
+    # A regression has no probabilities, and the texts may have been withheld.
+    columns = [name for name in _ERROR_COLUMNS if name in worst and worst[name].notna().any()]
+    if task.classes:
+        caption = "Each model's errors that gave the label the least probability"
+    else:
+        caption = "Each model's largest errors"
+    return Table.of_scores("errors", caption, _shorten_texts(worst), columns)
+
+
+def _points_figure(task: ProbedTask, points: pd.DataFrame, best: pd.DataFrame) -> Figure:
+    """Draws each model's vectors of one task, with a slider that starts at the chosen layer."""
+    colour = label_colours(points["label"], task.kind)
+    panels = []
+    for row in best.itertuples():
+        model_points = rows_where(points, model=row.model)
+        if len(model_points):
+            title = series_name(row.model, row.site, row.pooling)
+            panel = scatter_panel(title, model_points, colour, row.layer)
+            panels.append(_tag_with_model(panel, row.model))
+    caption = (
+        f"Up to {MAX_POINTS} examples on their first two principal components, with each "
+        "neuron standardised. A probe reads every direction, so labels that mix here may still "
+        "be read."
+    )
+    return Figure("", caption, charts.panels(panels))
+
+
+def _tag_with_model(panel: charts.Spec, model: str) -> charts.Spec:
+    """Lets the page's filter hide a panel together with its model."""
+    return panel | {"usermeta": panel["usermeta"] | {"models": [model]}}
+
+
+def _shorten_texts(rows: pd.DataFrame) -> pd.DataFrame:
+    """Cuts each long text, and ends it with an ellipsis."""
+    if "text" not in rows:
+        return rows
+    shortened = rows["text"].str[:_LONGEST_TEXT]
+    is_whole = shortened == rows["text"]
+    return rows.assign(text=shortened.where(is_whole, shortened + "…"))

@@ -1,4 +1,4 @@
-"""The tables below the findings, with every task and interval."""
+"""The tables below the findings, which give every task with its intervals."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,17 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.analyses.probing.presentation.findings import (
-    GROUP,
+from pipeline.analyses.probing.presentation.comparison_findings import (
     TUNING,
-    changes,
+    change_tests,
+    model_tests,
 )
-from pipeline.analyses.probing.presentation.series import (
-    chosen_layers,
-    first_probes,
-    quoted_layers,
-    series_names,
-)
+from pipeline.analyses.probing.presentation.series import chosen_layers, first_probes, quoted_layers
+from pipeline.analyses.probing.presentation.views import VIEW_COLUMNS, has_same_view, series_names
 from pipeline.analyses.probing.stored import overall
 from pipeline.analyses.probing.study import example_noun
 from pipeline.report.estimate import Estimate
@@ -26,81 +22,97 @@ from pipeline.report.wording import spoken
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
-_MODELS_SHOWN = "corpus task model_a model_b pooling metric difference ci_low ci_high q".split()
-_ROWS_OPEN = 40
+_MODEL_COLUMNS = "corpus task model_a model_b pooling metric difference ci_low ci_high q".split()
+# The title of the column for each of these comparisons.
+_CHANGE_TITLES = {"mlp": "Gain from the MLP", TUNING: "Change from tuning"}
+_MARGIN_TITLE = "Margin over it"
+_MOST_OPEN_ROWS = 40
 
 
 def task_tables(study: StudyResults, tables: Tables) -> Iterator[Table]:
-    """Each task at its chosen layer, with what the MLP and tuning changed."""
+    """Gives a table for each corpus and unit, with each task at its chosen layer."""
     if tables["best_layers"].empty:
         return
-    best, tests = first_probes(quoted_layers(tables)), overall(changes(study, tables))
-    keys = [*GROUP, "task"]
-    for (corpus, unit), own in best.groupby(["corpus", "unit"], sort=False):
-        rows = list(own.itertuples())
-        columns: dict[str, list[Any]] = {
-            "Task": list(own["task"]),
-            "Model": list(series_names(own)),
-            "Layer": [*map(chosen_layers, rows)],
-            "Score": [
-                Cell(Estimate.from_row(r), names_metric=r.metric != "accuracy") for r in rows
-            ],
-            "Best baseline": [_baseline(row) for row in rows],
-            "Margin over it": [Estimate.from_row(r, "margin", is_difference=True) for r in rows],
-        }
-        signs = {"Margin over it": margin_sides(own).to_numpy()}
-        for comparison, title in (("mlp", "Gain from the MLP"), (TUNING, "Change from tuning")):
-            found = own[keys].merge(tests[tests["comparison"] == comparison], "left", keys)
-            if found["difference"].notna().any():
-                columns[title] = [
-                    Estimate.from_row(row, "difference", is_difference=True)
-                    for row in found.itertuples()
-                ]
-                signs[title] = sides(
-                    found.fillna({"significant": False, "difference": 0})
-                ).to_numpy()
-        # Where no layer reads the task, their order means nothing.
-        tied_layers = own["tied_layers"].where(own["above_chance"], "not above chance")
-        columns["Layers not shown to be worse"] = list(tied_layers)
-        caption = (
-            f"Each task on the {example_noun(study, corpus, unit)}s of {corpus}, at its chosen layer, "
-            "with 95% intervals. A score is accuracy unless it is named. Blue is a gain that is "
-            "shown, and orange a loss. Tests are corrected for the number of tasks, so an interval "
-            "may exclude zero and not be marked."
-        )
-        if own["fold_layers"].any():
-            caption += " Where several layers are named, each fold chose its own."
-        if len(signs) > 1:
-            caption += " Gains and changes are means over layers 1 and up."
-        table = Table(
-            "best_layers",
-            caption,
-            pd.DataFrame(columns),
-            models_by_row(own),
-            folded=len(own) > _ROWS_OPEN,
-        )
-        for title, verdicts in signs.items():
-            table.mark(title, verdicts)
-        yield table
+    best = first_probes(quoted_layers(tables))
+    changes = overall(change_tests(study, tables))
+    for (corpus, unit), tasks in best.groupby(["corpus", "unit"], sort=False):
+        examples = f"the {example_noun(study, corpus, unit)}s of {corpus}"
+        yield _task_table(tasks, changes, examples)
+
+
+def _task_table(tasks: pd.DataFrame, changes: pd.DataFrame, examples: str) -> Table:
+    """Sets each task's score beside its best baseline, and what the MLP and tuning changed.
+
+    Args:
+        tasks: The quoted rows of one corpus and unit.
+        changes: For each comparison, the overall test of each task and view.
+        examples: What the caption calls the data, such as "the sentences of main".
+    """
+    rows = list(tasks.itertuples())
+    columns: dict[str, list[Any]] = {
+        "Task": list(tasks["task"]),
+        "Model": series_names(tasks),
+        "Layer": [chosen_layers(row) for row in rows],
+        "Score": [_score_cell(row) for row in rows],
+        "Best baseline": [_baseline_cell(row) for row in rows],
+        _MARGIN_TITLE: _differences(tasks, "margin"),
+    }
+    change_verdicts = {}
+    keys = [*VIEW_COLUMNS, "task"]
+    for comparison, title in _CHANGE_TITLES.items():
+        tests = tasks[keys].merge(changes[changes["comparison"] == comparison], "left", on=keys)
+        if tests["difference"].notna().any():
+            columns[title] = _differences(tests, "difference")
+            change_verdicts[title] = sides(tests.fillna({"significant": False, "difference": 0}))
+    # Where no layer reads the task, the order of the layers means nothing.
+    tied_layers = tasks["tied_layers"].where(tasks["above_chance"], "not above chance")
+    columns["Layers not shown to be worse"] = list(tied_layers)
+
+    caption = (
+        f"Each task on {examples}, at its chosen layer, with 95% intervals. A score is accuracy "
+        "unless it is named. Blue is a gain that is shown, and orange a loss. Tests are corrected "
+        "for the number of tasks, so an interval may exclude zero and not be marked."
+    )
+    if tasks["fold_layers"].any():
+        caption += " Where several layers are named, each fold chose its own."
+    if change_verdicts:
+        caption += " Gains and changes are means over layers 1 and up."
+
+    folded = len(tasks) > _MOST_OPEN_ROWS
+    table = Table("best_layers", caption, pd.DataFrame(columns), models_by_row(tasks), folded=folded)
+    table.mark(_MARGIN_TITLE, margin_sides(tasks))
+    for title, verdicts in change_verdicts.items():
+        table.mark(title, verdicts)
+    return table
+
+
+def _differences(rows: pd.DataFrame, column: str) -> list[Estimate]:
+    """Reads a column of differences, with their intervals."""
+    return [Estimate.from_row(row, column, is_difference=True) for row in rows.itertuples()]
+
+
+def _score_cell(row: Any) -> Cell:
+    """Gives a task's score, after the name of its metric unless that is accuracy."""
+    return Cell(Estimate.from_row(row), names_metric=row.metric != "accuracy")
+
+
+def _baseline_cell(row: Any) -> Cell | str:
+    """Gives the best baseline's score and name. Chance stands in where no baseline was run."""
+    if pd.notna(row.baseline):
+        return Cell(Estimate.from_row(row, "baseline_value"), remark=spoken(row.baseline))
+    if np.isfinite(row.chance):
+        return Cell(Estimate.from_row(row, "chance"), remark="chance")
+    return ""
 
 
 def model_tables(tables: Tables) -> Iterator[Table]:
-    tests = tables["comparisons"].query("comparison == 'models' and scope == 'best'")
-    if len(tests := tests[tests["pooling_a"] == tests["pooling_b"]]):
-        rows = tests.rename(columns={"pooling_a": "pooling"})[_MODELS_SHOWN]
-        caption = (
-            "Model A less model B, each at its chosen layer. The interval allows for that choice."
-        )
-        table = Table.of_scores("comparisons", caption, rows, folded=True)
-        table.mark("Difference (95% interval)", sides(tests))
-        yield table
-
-
-def _baseline(row: Any) -> Cell | str:
-    if pd.isna(row.baseline):
-        return (
-            Cell(Estimate.from_row(row, "chance"), remark="chance")
-            if np.isfinite(row.chance)
-            else ""
-        )
-    return Cell(Estimate.from_row(row, "baseline_value"), remark=spoken(row.baseline))
+    """Gives the table of differences between models, if any two have a view in common."""
+    tests = model_tests(tables)
+    tests = tests[has_same_view(tests)]
+    if tests.empty:
+        return
+    tests = tests.rename(columns={"site_a": "site", "pooling_a": "pooling"})
+    caption = "Model A less model B, each at its chosen layer. The interval allows for that choice."
+    table = Table.of_scores("comparisons", caption, tests, _MODEL_COLUMNS, folded=True)
+    table.mark("Difference (95% interval)", sides(tests))
+    yield table

@@ -1,7 +1,16 @@
-"""Any further kind of probe, against the one that it is compared with."""
+"""A section for each further kind of probe, set against the probe that it is compared with."""
 
 from collections.abc import Iterator
 
+import pandas as pd
+
+from pipeline.analyses.probing.presentation.views import (
+    ModelView,
+    group_by_view,
+    rows_where,
+    with_view_of_side_a,
+)
+from pipeline.analyses.probing.stored import ProbeInfo
 from pipeline.analyses.probing.study import added_probes
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
@@ -11,24 +20,26 @@ from pipeline.store.study_results import StudyResults
 
 
 def kinds_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
-    tests = tables["comparisons"].query("scope == 'layer'")
+    """Gives a section for each added probe that was compared layer by layer."""
     for probe in added_probes(study).values():
-        own = tests[tests["comparison"] == probe.kind]
-        # The MLP has a section of its own, after the paper.
-        if probe.kind == "mlp" or own.empty:
+        tests = rows_where(tables["comparisons"], comparison=probe.kind, scope="layer")
+        # The MLP has a section of its own, which follows Zhou et al. 2024.
+        if probe.kind == "mlp" or tests.empty:
             continue
         section = Section(f"The {probe.title}", [probe.description])
-        for (corpus, unit, model, pooling), part in own.groupby(
-            ["corpus", "unit", "model_a", "pooling_a"], sort=False
-        ):
-            specs = [
-                difference_panel(task, rows, "difference in")
-                for task, rows in part.groupby("task", sort=False)
-            ]
-            caption = (
-                f"{model} ({pooling}) on {corpus}: the {probe.title}'s score less the "
-                f"{probe.compared_with} probe's, with paired 95% intervals."
-            )
-            name = f"{corpus}_{unit}_{model}_{pooling}_{probe.kind}_paired"
-            section.blocks.append(Figure(name, caption, charts.panels(specs), (model,)))
+        for view, view_tests in group_by_view(with_view_of_side_a(tests)):
+            section.blocks.append(_difference_figure(probe, view, view_tests))
         yield section
+
+
+def _difference_figure(probe: ProbeInfo, view: ModelView, tests: pd.DataFrame) -> Figure:
+    """Draws a panel for each task, with a bar for the two probes' difference at each layer."""
+    panels = []
+    for task, task_tests in tests.groupby("task", sort=False):
+        panels.append(difference_panel(task, task_tests, "difference in"))
+    name = f"{view.file_prefix}_{probe.kind}_paired"
+    caption = (
+        f"{view.title}: the {probe.title}'s score less the {probe.compared_with} probe's, with "
+        "paired 95% intervals."
+    )
+    return Figure(name, caption, charts.panels(panels), (view.model,))

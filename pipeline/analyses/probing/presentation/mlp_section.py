@@ -1,115 +1,180 @@
-"""With and without the MLP: Table 2, Figure 2 and Table 3 of Zhou et al. 2024."""
+"""The section on probes with and without the MLP.
+
+It follows Zhou et al. 2024: their Figure 2 for the gain at each layer, their Table 2 for the two
+probes' scores side by side, and their Table 3 for clustering.
+"""
 
 from collections.abc import Iterator
 from math import nan
+from typing import NamedTuple
 
 import pandas as pd
 
+from pipeline.analyses.probing.presentation.views import (
+    ModelView,
+    group_by_view,
+    rows_where,
+    with_view_of_side_a,
+)
 from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.report.estimate import Estimate
 from pipeline.report.lines import difference_panel, sides
 from pipeline.report.table import Cell, Table
-from pipeline.report.wording import amount, listed, metric_name, probe_name
+from pipeline.report.wording import listed, metric_name, probe_name
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
-_PLACE = ["corpus", "unit", "model_a", "pooling_a"]
-# The paper's two blocks of columns.
-_HALVES = (("surface", "syntactic"), ("semantic",), ("other",))
+# Each group of families gets a table. The first two are the halves of the paper's Table 2.
+_FAMILY_GROUPS = (("surface", "syntactic"), ("semantic",), ("other",))
+_INTRODUCTION = (
+    "The figures give the MLP probe's score less the linear probe's. Sensitivity is the "
+    "standard deviation of that gain over layers. For classes, the tables give both scores, ± "
+    "the standard deviation over seeds where seeds matter, and mark one that is significantly "
+    "better."
+)
+_PAPER_PROTOCOL_NOTE = (
+    "Adam trains both probes alike, for a few epochs, so the MLP can gain by merely "
+    "learning faster. The exact linear probe shows how far a linear one can get."
+)
+_CLUSTERING_CAPTION = (
+    "NMI of k-means on test vectors, against a task's classes and against task identity "
+    "within a group. Each task has its own MLP, which alone can reveal task identity: "
+    "compare with the untrained MLPs. Noise has a high NMI where classes are many and "
+    "small, and an adjusted score of 0"
+)
+
+
+class _ProbeColumn(NamedTuple):
+    """One of the columns that a task has in a table of both probes."""
+
+    probe: str
+    csv_title: str
+    """The column's title in the paper's layout."""
+    winning_side: int
+    """The sign of the MLP's gain at which this probe is the better one, or 0 if it is untested."""
 
 
 def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
-    tests = tables["comparisons"].query("comparison == 'mlp' and scope == 'layer'")
-    section = Section("With and without the MLP")
+    """Gives the section, if the MLP probe was compared layer by layer."""
+    tests = rows_where(tables["comparisons"], comparison="mlp", scope="layer")
     if tests.empty:
         return
-    section.text.append(
-        "The figures give the MLP probe's score less the linear probe's. Sensitivity is the "
-        "standard deviation of that gain over layers. For classes, the tables give both scores, ± "
-        "the standard deviation over seeds where seeds matter, and mark one that is significantly "
-        "better."
-    )
-    if any(
-        results.manifest.settings.protocol == "paper" for results in study[PROBE_RESULTS].values()
-    ):
-        section.text.append(
-            "Adam trains both probes alike, for a few epochs, so the MLP can gain by merely "
-            "learning faster. The exact linear probe shows how far a linear one can get."
-        )
-    probed = [task for results in study[PROBE_RESULTS].values() for task in results.manifest.tasks]
-    families = {task.name: task.family or "other" for task in probed}
-    for (corpus, unit, model, pooling), part in tests.groupby(_PLACE, sort=False):
-        where = "corpus == @corpus and unit == @unit and model == @model and pooling == @pooling"
-        name, title = f"{corpus}_{unit}_{model}_{pooling}", f"{model} ({pooling}) on {corpus}"
-        compared = part.loc[part["metric"] != "r2", ["task", "metric"]].drop_duplicates()
-        scores = tables["probes"].query(f"{where} and condition == 'task'").merge(compared)
-        classes = (
-            tables["tasks"]
-            .query("corpus == @corpus and unit == @unit")
-            .set_index("task")["classes"]
-        )
-        spread = tables["layer_sensitivity"].query(where).set_index("task")["sensitivity"]
-        specs = []
-        for task, rows in part.groupby("task", sort=False):
-            sensitivity = amount(spread.get(task, nan), rows["metric"].iloc[0])
-            named = f"{task} (sensitivity {sensitivity})" if sensitivity else task
-            specs.append(difference_panel(named, rows, "gain in"))
-        caption = f"{title}: the MLP's gain at each layer, with paired 95% intervals."
-        section.blocks.append(Figure(f"{name}_mlp_gain", caption, charts.panels(specs), (model,)))
-        for groups in _HALVES:
-            tasks = {
-                task: families[task] for task in scores["task"].unique() if families[task] in groups
-            }
-            if tasks:
-                file = f"mlp_{name}_{groups[0]}".replace(" ", "_")
-                caption = f"{title}: both probes on {listed(tasks)}"
-                numbers, cells = _paper_table(tasks, scores, part, classes)
-                table = Table(
-                    file, caption, cells, models=(model,), folded=True, documented_csv=numbers
-                )
-                section.blocks.append(table)
-    if len(tables["clustering"]):
-        caption = (
-            "NMI of k-means on test vectors, against a task's classes and against task identity "
-            "within a group. Each task has its own MLP, which alone can reveal task identity: "
-            "compare with the untrained MLPs. Noise has a high NMI where classes are many and "
-            "small, and an adjusted score of 0"
-        )
-        section.blocks.append(Table.of_scores("clustering", caption, tables["clustering"]))
+    section = Section("With and without the MLP", [_INTRODUCTION])
+    manifests = [results.manifest for results in study[PROBE_RESULTS].values()]
+    if any(manifest.settings.protocol == "paper" for manifest in manifests):
+        section.text.append(_PAPER_PROTOCOL_NOTE)
+    families = {}
+    for manifest in manifests:
+        for task in manifest.tasks:
+            families[task.name] = task.family or "other"
+
+    for view, view_tests in group_by_view(with_view_of_side_a(tests)):
+        section.blocks.append(_gain_figure(view, view_tests, tables))
+        section.blocks += _score_tables(view, view_tests, tables, families)
+    clustering = tables["clustering"]
+    if len(clustering):
+        columns = [column for column in clustering if column != "examples"]
+        table = Table.of_scores("clustering", _CLUSTERING_CAPTION, clustering, columns)
+        section.blocks.append(table)
     yield section
 
 
-def _paper_table(
+def _gain_figure(view: ModelView, tests: pd.DataFrame, tables: Tables) -> Figure:
+    """Draws a panel for each task, with a bar for the MLP's gain at each layer."""
+    sensitivities = view.select(tables["layer_sensitivity"]).set_index("task")["sensitivity"]
+    panels = []
+    for task, task_tests in tests.groupby("task", sort=False):
+        metric = task_tests["metric"].iloc[0]
+        sensitivity = Estimate(sensitivities.get(task, nan), metric, is_difference=True)
+        title = task
+        if pd.notna(sensitivity.value):
+            title += f" (sensitivity {sensitivity.magnitude()})"
+        panels.append(difference_panel(title, task_tests, "gain in"))
+    caption = f"{view.title}: the MLP's gain at each layer, with paired 95% intervals."
+    return Figure(f"{view.file_prefix}_mlp_gain", caption, charts.panels(panels), (view.model,))
+
+
+def _score_tables(
+    view: ModelView, tests: pd.DataFrame, tables: Tables, families: dict[str, str]
+) -> Iterator[Table]:
+    """Sets both probes' scores side by side for each group of families. Regressions are left out.
+
+    Args:
+        view: The view that the tables are about.
+        tests: That view's tests of the MLP's gain, by task and layer.
+        tables: All the tables of scores.
+        families: The family of each task of the study.
+    """
+    keys = ["task", "metric"]
+    compared = tests.loc[tests["metric"] != "r2", keys].drop_duplicates()
+    scores = rows_where(view.select(tables["probes"]), condition="task").merge(compared, on=keys)
+    tasks = rows_where(tables["tasks"], corpus=view.corpus, unit=view.unit)
+    classes = tasks.set_index("task")["classes"]
+    for group in _FAMILY_GROUPS:
+        names = [task for task in scores["task"].unique() if families[task] in group]
+        if not names:
+            continue
+        group_families = {task: families[task] for task in names}
+        cells, documented_csv = _side_by_side(group_families, scores, tests, classes)
+        yield Table(
+            name=f"mlp_{view.file_prefix}_{group[0]}".replace(" ", "_"),
+            caption=f"{view.title}: both probes on {listed(names)}",
+            cells=cells,
+            models=(view.model,),
+            folded=True,
+            documented_csv=documented_csv,
+        )
+
+
+def _side_by_side(
     families: dict[str, str], scores: pd.DataFrame, tests: pd.DataFrame, classes: pd.Series
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The CSV's cells, in the paper's layout and as fractions; the texts; and their signs."""
+    """Lays out scores with a row for each layer, and a column for each task and probe.
+
+    Args:
+        families: The tasks to show, each with its family.
+        scores: One view's rows of probes.csv, in the metrics that were compared.
+        tests: That view's tests of the MLP's gain, by task and layer.
+        classes: The number of classes of each task.
+
+    Returns:
+        The cells of the page's table, and the same scores as fractions in the paper's layout.
+    """
     layers = sorted(scores["layer"].unique())
-    cells: dict[tuple[str, ...], list[object]] = {("", "Layer", ""): list(layers)}
-    texts: dict[tuple[str, str], list[object]] = {("", "Layer"): list(map(str, layers))}
+    cells: dict[tuple[str, ...], list[object]] = {("", "Layer"): [str(layer) for layer in layers]}
+    fractions: dict[tuple[str, ...], list[object]] = {("", "Layer", ""): list(layers)}
     for task, family in families.items():
-        test = tests[tests["task"] == task]
-        metric = test["metric"].iloc[0]
-        named = "" if metric == "accuracy" else f", {metric_name(metric)}"
-        for label, probe, sign in (
-            ("w/o", test["probe_b"].iloc[0], -1),
-            ("w", test["probe_a"].iloc[0], 1),
-            ("exact", "exact_linear", 0),
-        ):
-            rows = scores[(scores["task"] == task) & (scores["probe"] == probe)]
+        task_tests = rows_where(tests, task=task)
+        first_test = task_tests.iloc[0]
+        metric = first_test["metric"]
+        metric_suffix = "" if metric == "accuracy" else f", {metric_name(metric)}"
+        page_title = f"{task}, {classes[task]} classes{metric_suffix}"
+        csv_title = f"{task} ({classes[task]}){metric_suffix}"
+        columns = [
+            _ProbeColumn(first_test["probe_b"], "w/o", winning_side=-1),
+            _ProbeColumn(first_test["probe_a"], "w", winning_side=1),
+            _ProbeColumn("exact_linear", "exact", winning_side=0),
+        ]
+        for column in columns:
+            rows = rows_where(scores, task=task, probe=column.probe)
             if rows.empty:
                 continue
-            pairs = list(zip(rows["value"], rows["seed_sd"], strict=True))
-            column = (family.capitalize(), f"{task} ({classes[task]}){named}", label)
-            cells[column] = list(rows["value"])
-            key = (
-                f"{task}, {classes[task]} classes{named}",
-                probe_name(probe).removesuffix(" probe"),
-            )
-            better = set(test.loc[sides(test) == sign, "layer_a"])
-            texts[key] = [
-                Cell(Estimate(value, metric), sign * (layer in better), spread=spread)
-                for layer, (value, spread) in zip(layers, pairs, strict=True)
-            ]
-    return pd.DataFrame(cells), pd.DataFrame(texts)
+            probe_title = probe_name(column.probe).removesuffix(" probe")
+            cells[page_title, probe_title] = _score_cells(rows, layers, task_tests, column)
+            fractions[family.capitalize(), csv_title, column.csv_title] = list(rows["value"])
+    return pd.DataFrame(cells), pd.DataFrame(fractions)
+
+
+def _score_cells(
+    rows: pd.DataFrame, layers: list[int], tests: pd.DataFrame, column: _ProbeColumn
+) -> list[object]:
+    """Gives one probe's score on one task at each layer, marked where it is the better probe."""
+    winning_layers = set(tests.loc[sides(tests) == column.winning_side, "layer_a"])
+    cells: list[object] = []
+    for layer, row in zip(layers, rows.itertuples(), strict=True):
+        verdict = column.winning_side if layer in winning_layers else 0
+        score = Estimate.from_row(row).without_interval()
+        cells.append(Cell(score, verdict, spread=row.seed_sd))
+    return cells

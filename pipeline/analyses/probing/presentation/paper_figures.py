@@ -1,4 +1,8 @@
-"""The probes' figures for `report.paper`."""
+"""The probes' figures for `report.paper`.
+
+Each `..._figure` function takes an entry's `Choice`, and returns the SVG, its caption and a note on
+its marks. Most start from a panel of the page, and adapt it to print. Lengths are in points.
+"""
 
 import math
 
@@ -6,15 +10,10 @@ import pandas as pd
 
 from pipeline.analyses.probing.presentation.data_section import projected_points
 from pipeline.analyses.probing.presentation.overview import overview_cells
-from pipeline.analyses.probing.presentation.paper_rows import PROBED, gain_rows, score_rows
-from pipeline.analyses.probing.presentation.scatter import label_colours, scatter_panel
-from pipeline.analyses.probing.presentation.series import (
-    PLACE,
-    first_probes,
-    is_first_pooling,
-    probe_keys,
-    several_rings,
-)
+from pipeline.analyses.probing.presentation.paper_rows import NEEDS_A_TASK, gain_rows, score_rows
+from pipeline.analyses.probing.presentation.scatter import is_ramp, label_colours, scatter_panel
+from pipeline.analyses.probing.presentation.series import PLACE, first_probes, several_layers_note
+from pipeline.analyses.probing.presentation.views import is_first_view
 from pipeline.analyses.probing.projection.stored import MAX_POINTS
 from pipeline.errors import InputError
 from pipeline.report import charts
@@ -28,23 +27,43 @@ from pipeline.report.text_width import text_width
 from pipeline.report.wording import CHANCE, spoken
 from pipeline.stats.conventions import is_baseline
 
+_HEATMAP_ROW_HEIGHT = 11
+_MIN_MATRIX_WIDTH = 90
+_MIN_SCATTER_WIDTH = 70
+_MAX_SCATTER_HEIGHT = 150
+
 
 def scores_figure(choice: Choice) -> Drawn:
+    """Draws each task's scores by layer, above chance and its best baseline."""
     rows = score_rows(choice)
     rows = rows.assign(panel=choice.tasks(rows), series=choice.series(rows), changed="")
-    places = rows[[*PLACE, "metric", "panel"]].drop_duplicates()
-    probes = choice.tables["probes"]
-    floors = probes[probes["condition"].map(is_baseline) & (probes["metric"] != "rmse")]
-    floors = floors.merge(places).dropna(subset="value")
-    floors = floors.assign(line=floors["condition"].map(spoken))
-    best = floors.sort_values("value", kind="stable").drop_duplicates("panel", keep="last")
-    chance = floors[floors["line"] == CHANCE].drop_duplicates("panel")
-    levels = pd.concat([best[best["line"] != CHANCE].assign(line=BEST_BASELINE), chance])
+    levels = _baseline_levels(choice.tables["probes"], rows)
     caption = f"Test {metrics_named(rows)} of probes by layer{described(choice, rows)}."
-    return line_figure(choice, rows, levels), caption, BANDS_NOTE + several_rings(choice.tables)
+    note = BANDS_NOTE + several_layers_note(choice.tables)
+    return line_figure(choice, rows, levels), caption, note
+
+
+def _baseline_levels(scores: pd.DataFrame, curves: pd.DataFrame) -> pd.DataFrame:
+    """Finds the best baseline and chance for each panel, and names them in `line`.
+
+    Args:
+        scores: The whole of probes.csv.
+        curves: The rows that are drawn, with their `panel`.
+    """
+    keys = [*PLACE, "metric"]
+    panels = curves[[*keys, "panel"]].drop_duplicates()
+    # The best baseline is taken to be the highest, which does not hold for an error.
+    baselines = scores[scores["condition"].map(is_baseline) & (scores["metric"] != "rmse")]
+    baselines = baselines.merge(panels, on=keys).dropna(subset="value")
+    baselines = baselines.assign(line=baselines["condition"].map(spoken))
+    best = baselines.sort_values("value", kind="stable").drop_duplicates("panel", keep="last")
+    best = best[best["line"] != CHANCE].assign(line=BEST_BASELINE)
+    chance = baselines[baselines["line"] == CHANCE].drop_duplicates("panel")
+    return pd.concat([best, chance])
 
 
 def mlp_figure(choice: Choice) -> Drawn:
+    """Draws the MLP's gain on each task by layer."""
     rows = gain_rows(choice)
     rows = rows.assign(
         panel=choice.tasks(rows),
@@ -56,81 +75,101 @@ def mlp_figure(choice: Choice) -> Drawn:
     return line_figure(choice, rows), caption, "Bands are paired 95% intervals, and not corrected."
 
 
-_ROW = 11
-_LEAST_MATRIX = 90
-
-
 def overview_figure(choice: Choice) -> Drawn:
+    """Draws a heatmap of every task and layer for each model."""
     choice.no_metric()
     rows = overview_cells(score_rows(choice))
     rows = rows.assign(task=choice.tasks(rows))
-    panels = [
-        overview_panel(title, own) | {"height": _ROW * own["task"].nunique()}
-        for title, own in rows.groupby(choice.series(rows), sort=False)
-    ]
-    for panel in panels:
-        panel["encoding"]["x"]["title"] = choice.label("layer")
-        panel["encoding"]["y"]["axis"]["labelLimit"] = 0
-        panel["layer"][1]["mark"] |= {"size": 20, "strokeWidth": 0.9}
-    names = max(text_width(task, FONT_SIZE) for task in rows["task"])
-    _require_room(choice, names + 50)
-    least = names + 110
+    panels = []
+    for title, cells in rows.groupby(choice.series(rows), sort=False):
+        panels.append(_overview_for_print(choice, title, cells))
+    # With 50 points beside the tasks' names a panel can be drawn, and with 110 it is comfortable.
+    names_width = max(text_width(task, FONT_SIZE) for task in rows["task"])
+    _require_width(choice, names_width + 50)
+    panel_width = names_width + 110
     caption = f"Test scores of probes by task and layer{described(choice, rows)}."
     note = (
         "Shades give the share of the way from chance to a perfect score. A ring marks the chosen "
-        f"layer.{several_rings(choice.tables)}"
+        f"layer.{several_layers_note(choice.tables)}"
     )
-    return sheet(panels, legend(panels), choice.settings.points, least), caption, note
+    return sheet(panels, legend(panels), choice.settings.points, panel_width), caption, note
+
+
+def _overview_for_print(choice: Choice, title: str, cells: pd.DataFrame) -> charts.Spec:
+    """Gives the page's heatmap lower rows and smaller rings, and writes the tasks' names whole."""
+    panel = overview_panel(title, cells)
+    panel["height"] = _HEATMAP_ROW_HEIGHT * cells["task"].nunique()
+    panel["encoding"]["x"]["title"] = choice.label("layer")
+    panel["encoding"]["y"]["axis"]["labelLimit"] = 0
+    rings = panel["layer"][1]
+    rings["mark"] |= {"size": 20, "strokeWidth": 0.9}
+    return panel
 
 
 def confusion_figure(choice: Choice) -> Drawn:
+    """Draws the confusion matrix of each task and model."""
     choice.no_metric()
     rows = choice.rows(choice.tables["confusion"], "a task with classes")
     rows = rows.assign(title=choice.tasks(rows) + ": " + choice.series(rows))
     for column in ("gold", "predicted"):
         rows[column] = choice.names(rows, column)
-    panels = [confusion_panel(title, own) for title, own in rows.groupby("title", sort=False)]
-    least = 0.0
-    for panel in panels:
-        answers, classes = (panel["encoding"][axis]["scale"]["domain"] for axis in "xy")
-        panel["height"] = (_ROW + 2) * len(classes)
-        panel["layer"][1]["mark"]["fontSize"] = FONT_SIZE
-        cell = text_width(str(rows["examples"].max()), FONT_SIZE) + 2
-        names = max(text_width(name, FONT_SIZE) for name in classes)
-        is_flat = (names + 4) * len(answers) + names + 20 <= _LEAST_MATRIX
-        panel["encoding"]["x"]["axis"]["labelAngle"] = 0 if is_flat else -90
-        for axis in "xy":
-            panel["encoding"][axis]["axis"]["labelLimit"] = 0
-            panel["encoding"][axis]["title"] = choice.label(panel["encoding"][axis]["title"])
-        least = max(least, cell * len(answers) + names + 20, _LEAST_MATRIX)
-    _require_room(choice, least)
+    cell_width = text_width(str(rows["examples"].max()), FONT_SIZE) + 2
+    panels = []
+    panel_width: float = _MIN_MATRIX_WIDTH
+    for title, counts in rows.groupby("title", sort=False):
+        panel = confusion_panel(title, counts)
+        _adapt_matrix_to_print(choice, panel)
+        panels.append(panel)
+        panel_width = max(panel_width, _matrix_width(panel, cell_width))
+    _require_width(choice, panel_width)
     caption = f"Answers of the linear probe at the chosen layer{described(choice, rows)}."
     note = "Numbers count test examples, and shades give their share of the row."
-    return sheet(panels, legend(panels), choice.settings.points, least), caption, note
+    return sheet(panels, legend(panels), choice.settings.points, panel_width), caption, note
+
+
+def _adapt_matrix_to_print(choice: Choice, panel: charts.Spec) -> None:
+    """Sets the height, the font and the axes of one of the page's confusion matrices, in place."""
+    encoding = panel["encoding"]
+    panel["height"] = (_HEATMAP_ROW_HEIGHT + 2) * len(encoding["y"]["scale"]["domain"])
+    counts = panel["layer"][1]
+    counts["mark"]["fontSize"] = FONT_SIZE
+    # The answers' names lie flat only if they fit side by side in the narrowest matrix.
+    names_fit = _matrix_width(panel, _class_names_width(panel) + 4) <= _MIN_MATRIX_WIDTH
+    encoding["x"]["axis"]["labelAngle"] = 0 if names_fit else -90
+    for axis in ("x", "y"):
+        encoding[axis]["axis"]["labelLimit"] = 0
+        encoding[axis]["title"] = choice.label(encoding[axis]["title"])
+
+
+def _class_names_width(panel: charts.Spec) -> float:
+    """Measures the longest name of a row of a confusion matrix."""
+    return max(text_width(name, FONT_SIZE) for name in panel["encoding"]["y"]["scale"]["domain"])
+
+
+def _matrix_width(panel: charts.Spec, cell_width: float) -> float:
+    """Gives the width of a confusion matrix with such cells, its rows' names and their title."""
+    answers = panel["encoding"]["x"]["scale"]["domain"]
+    return cell_width * len(answers) + _class_names_width(panel) + 20
 
 
 def components_figure(choice: Choice) -> Drawn:
+    """Draws one task's vectors on their first two principal components, by model and layer."""
     choice.no_metric()
-    best = first_probes(choice.tables["best_layers"])
-    best = best[is_first_pooling(best)]
-    keys = [key for key in probe_keys(best) if key != "probe"]
-    points = projected_points(choice.study)
-    if len(points) and len(best):
-        points = points.merge(best[keys if choice.settings.layers else [*keys, "layer"]])
-    # Only each model's first pooling and site are projected.
-    points = choice.rows(points, PROBED, {"poolings": "", "sites": ""})
-    if len(tasks := points[PLACE].drop_duplicates()) > 1:
+    points = _point_rows(choice)
+    tasks = points[PLACE].drop_duplicates()
+    if len(tasks) > 1:
         raise InputError("its colours are one task's labels. Name one under `tasks`.")
-    kind = choice.tables["tasks"].merge(tasks)["kind"].item()
+    kind = choice.tables["tasks"].merge(tasks, on=PLACE)["kind"].item()
     if kind == "classification":
         points["label"] = choice.names(points, "label")
     colour = label_colours(points["label"], kind, COLOURS)
+
     groups = points.groupby([choice.series(points), "layer"], sort=False)
-    _, room = columns_for(len(groups), choice.settings.points, 70)
-    panels = [_scatter(choice, name, own, colour, room) for (name, _), own in groups]
-    scale = colour["scale"]
-    classes = map(Line, scale["domain"], scale["range"], [()] * len(charts.SHAPES), charts.SHAPES)
-    shown = list(classes) if kind == "classification" else legend(panels)
+    _, panel_width = columns_for(len(groups), choice.settings.points, _MIN_SCATTER_WIDTH)
+    panels = []
+    for (series, _), panel_points in groups:
+        panels.append(_scatter_for_print(choice, series, panel_points, colour, panel_width))
+    keys = _class_keys(colour) if kind == "classification" else legend(panels)
     caption = (
         f"Vectors of {choice.label(tasks['task'].item())} on their first two principal "
         f"components{described(choice, points)}."
@@ -139,25 +178,51 @@ def components_figure(choice: Choice) -> Drawn:
         f"Up to {MAX_POINTS} are drawn, and each neuron is standardised. An axis gives its "
         "component's share of the variance."
     )
-    return sheet(panels, shown, choice.settings.points, 70), caption, note
+    return sheet(panels, keys, choice.settings.points, _MIN_SCATTER_WIDTH), caption, note
 
 
-def _require_room(choice: Choice, least: float) -> None:
-    if least > choice.settings.points:
-        needed = math.ceil(least / 72 * 2.54)
-        raise InputError(f"it needs a `width` of {needed}cm, or shorter names under `labels`.")
+def _point_rows(choice: Choice) -> pd.DataFrame:
+    """Picks the entry's projected points: at its `layers`, or else at each chosen layer."""
+    best = first_probes(choice.tables["best_layers"])
+    best = best[is_first_view(best)]
+    points = projected_points(choice.study)
+    if len(points) and len(best):
+        keys = [*PLACE, "model"]
+        if not choice.settings.layers:
+            keys.append("layer")
+        # The merge gives the points their site and pooling, which the caption names.
+        points = points.merge(best[[*keys, "site", "pooling"]], on=keys)
+    # Only each model's first view is projected, so an entry cannot choose another.
+    return choice.rows(points, NEEDS_A_TASK, {"poolings": "", "sites": ""})
 
 
-def _scatter(
-    choice: Choice, name: str, points: pd.DataFrame, colour: charts.Spec, room: int
+def _scatter_for_print(
+    choice: Choice, series: str, points: pd.DataFrame, colour: charts.Spec, width: int
 ) -> charts.Spec:
-    first = points.iloc[0]
-    title = f"{name}, {choice.label('layer')} {first['layer']}"
-    panel = scatter_panel(title, points, colour, first["layer"])
-    panel["height"] = min(room - 14, 150)
+    """Draws one model's points at one layer. Classes differ in shape too, for greyscale."""
+    first_point = points.iloc[0]
+    layer = first_point["layer"]
+    panel = scatter_panel(f"{series}, {choice.label('layer')} {layer}", points, colour, layer)
+    panel["height"] = min(width - 14, _MAX_SCATTER_HEIGHT)
     panel["mark"]["size"] = 8
-    for axis, share in (("x", "first_share"), ("y", "second_share")):
-        panel["encoding"][axis]["title"] = f"{first[share]:.0%}"
-    if "type" not in colour:
+    panel["encoding"]["x"]["title"] = f"{first_point['first_share']:.0%}"
+    panel["encoding"]["y"]["title"] = f"{first_point['second_share']:.0%}"
+    if not is_ramp(colour):
         panel["encoding"]["shape"] = charts.keyed("label", colour["scale"]["domain"], charts.SHAPES)
     return panel
+
+
+def _class_keys(colour: charts.Spec) -> list[Line]:
+    """Gives each class's entry in the legend, which is its colour and shape without a line."""
+    scale = colour["scale"]
+    keys = []
+    for name, shade, shape in zip(scale["domain"], scale["range"], charts.SHAPES, strict=False):
+        keys.append(Line(name, shade, (), shape))
+    return keys
+
+
+def _require_width(choice: Choice, points: float) -> None:
+    """Refuses an entry that is narrower than this, and says in whole centimetres what would do."""
+    if points > choice.settings.points:
+        centimetres = math.ceil(points / 72 * 2.54)
+        raise InputError(f"it needs a `width` of {centimetres}cm, or shorter names under `labels`.")

@@ -1,20 +1,24 @@
-"""The probes' tables for `report.paper`."""
+"""The probes' tables for `report.paper`.
+
+Each `..._paper_table` function takes an entry's `Choice`, and returns the table's `Content`. Its
+rows say in `row` which line of the table they stand on, and in `group` under which heading.
+"""
 
 import re
 
 import pandas as pd
 
 from pipeline.analyses.probing.presentation.paper_rows import (
-    PROBED,
-    as_side_a,
+    NEEDS_A_TASK,
     gain_rows,
+    paired_test_rows,
     score_rows,
 )
 from pipeline.analyses.probing.presentation.series import (
     chosen_layers,
     probe_keys,
     quoted_layers,
-    several_rings,
+    several_layers_note,
 )
 from pipeline.errors import InputError
 from pipeline.report.paper.captions import described
@@ -31,12 +35,17 @@ from pipeline.report.paper.tables import (
     with_metric,
 )
 
+# One layer, or a run of layers such as "3 to 5".
+_LAYER_RANGE = re.compile(r"(\d+)(?: to (\d+))?")
+
 
 def best_layers_paper_table(choice: Choice) -> Content:
+    """Lists each task's chosen layer, its score and its best baseline."""
     choice.no_metric()
-    rows = choice.rows(quoted_layers(choice.tables), PROBED, {"layers": ""})
+    rows = choice.rows(quoted_layers(choice.tables), NEEDS_A_TASK, {"layers": ""})
     rows = rows.assign(row=with_metric(choice.tasks(rows), rows), group=choice.series(rows))
-    columns = {"Layer": [*map(chosen_layers, rows.itertuples())], **baseline_columns(rows)}
+    layers = [chosen_layers(row) for row in rows.itertuples()]
+    columns = {"Layer": layers, **baseline_columns(rows)}
     caption = (
         f"Test {metrics_with_units(rows)} of probes at the chosen layer{described(choice, rows)}."
     )
@@ -47,67 +56,90 @@ def best_layers_paper_table(choice: Choice) -> Content:
 
 
 def scores_paper_table(choice: Choice) -> Content:
+    """Lists the scores by layer, and marks the chosen layer and those not shown to be worse."""
     rows = score_rows(choice)
-    keys = [*probe_keys(quoted := quoted_layers(choice.tables)), "metric"]
-    tied = rows[keys].merge(quoted, "left", keys)["tied_layers"].fillna("")
-    marks = ["†" * _is_among(*pair) for pair in zip(rows["layer"], tied, strict=True)]
+    quoted = quoted_layers(choice.tables)
+    keys = [*probe_keys(quoted), "metric"]
+    tied_layers = rows[keys].merge(quoted, "left", on=keys)["tied_layers"].fillna("")
+    marks = []
+    for layer, ranges in zip(rows["layer"], tied_layers, strict=True):
+        marks.append("†" if _is_in_ranges(layer, ranges) else "")
     rows = rows.assign(
-        row=rows["layer"].astype(str), group=_cases(choice, rows), bold=rows["chosen"]
+        row=rows["layer"].astype(str), group=_column_titles(choice, rows), bold=rows["chosen"]
     )
     caption = f"Test {metrics_with_units(rows)} of probes by layer{described(choice, rows)}."
-    note = f"{INTERVALS_NOTE} Bold is the chosen layer.{several_rings(choice.tables)}"
+    note = f"{INTERVALS_NOTE} Bold is the chosen layer.{several_layers_note(choice.tables)}"
     if any(marks):
         note += " † marks those that are not shown to be worse, by their paired interval."
     return Content(rows, "Layer", {"Score": score_cells(rows, marks=marks)}, caption, note)
 
 
 def mlp_paper_table(choice: Choice) -> Content:
-    rows = gain_rows(choice)
-    means = rows[probe_keys(rows)].drop_duplicates().merge(as_side_a(choice, "mlp", "mean"))
-    rows = pd.concat([rows, means], ignore_index=True)
-    layers = [choice.label("Mean") if pd.isna(n) else str(n) for n in rows["layer"]]
-    rows = rows.assign(row=layers, group=_cases(choice, rows))
-    caption = f"The MLP probe's {metrics_with_units(rows, 'points')} less the linear probe's{described(choice, rows)}."
+    """Lists the MLP's gain by layer, and its mean over layers in the last line."""
+    gains = gain_rows(choice)
+    keys = probe_keys(gains)
+    means = gains[keys].drop_duplicates().merge(paired_test_rows(choice, "mlp", "mean"), on=keys)
+    rows = pd.concat([gains, means], ignore_index=True)
+    layers = [choice.label("Mean") if pd.isna(layer) else str(layer) for layer in rows["layer"]]
+    rows = rows.assign(row=layers, group=_column_titles(choice, rows))
+    metrics = metrics_with_units(rows, "points")
+    caption = f"The MLP probe's {metrics} less the linear probe's{described(choice, rows)}."
     note = f"The mean is over every probed layer from 1. {INTERVALS_NOTE} {CORRECTED_NOTE}"
     return Content(rows, "Layer", {"Gain": difference_cells(rows)}, caption, note)
 
 
 def models_paper_table(choice: Choice) -> Content:
+    """Lists the difference between each two models on each task, each at its chosen layer."""
     choice.no_metric()
-    rows = as_side_a(choice, "models", "best")
-    rows = rows[rows["pooling"] == rows["pooling_b"]]
-    # Each pair both ways, so that the order of `models` decides which is taken from which.
-    turned = rows.assign(
-        model=rows["model_b"],
-        model_b=rows["model"],
-        difference=-rows["difference"],
-        ci_low=-rows["ci_high"],
-        ci_high=-rows["ci_low"],
-    )
-    rows = choice.rows(
-        pd.concat([rows, turned]), "two models with a pooling in common", {"layers": ""}
-    )
-    order = choice.model_order()
-    rows = rows[rows["model"].map(order) < rows["model_b"].map(order)]
-    if rows.empty or {*choice.settings.models} - {*rows["model"], *rows["model_b"]}:
-        raise InputError("it needs two models or more, each with a task and pooling of another's.")
-    rows = rows.sort_values(["model", "model_b"], key=lambda own: own.map(order), kind="stable")
+    rows = _model_pair_rows(choice)
     pairs = choice.names(rows, "model") + " − " + choice.names(rows, "model_b", "site", "pooling")
     rows = rows.assign(row=with_metric(choice.tasks(rows), rows), group=pairs)
     caption = (
-        f"Differences in the test {metrics_with_units(rows, 'points')} of probes, each at its chosen "
-        f"layer{described(choice, rows.drop(columns='model'))}."
+        f"Differences in the test {metrics_with_units(rows, 'points')} of probes, each at its "
+        f"chosen layer{described(choice, rows.drop(columns='model'))}."
     )
     columns = {"Difference": difference_cells(rows)}
     return Content(rows, "Task", columns, caption, f"{INTERVALS_NOTE} {CORRECTED_NOTE}")
 
 
-def _cases(choice: Choice, rows: pd.DataFrame) -> pd.Series:
-    tasks, series = with_metric(choice.tasks(rows), rows), choice.series(rows)
-    return tasks + ": " + series if series.nunique() > 1 else tasks
+def _model_pair_rows(choice: Choice) -> pd.DataFrame:
+    """Picks the tests between the entry's models, each as the earlier model less the later one.
+
+    Raises:
+        InputError: No two models share a task and a view, or one that the entry names shares none.
+    """
+    tests = paired_test_rows(choice, "models", "best")
+    tests = tests[(tests["site"] == tests["site_b"]) & (tests["pooling"] == tests["pooling_b"])]
+    # Each pair is offered both ways round, so that the order of `models` can decide between them.
+    reversed_tests = tests.assign(
+        model=tests["model_b"],
+        model_b=tests["model"],
+        difference=-tests["difference"],
+        ci_low=-tests["ci_high"],
+        ci_high=-tests["ci_low"],
+    )
+    both_ways = pd.concat([tests, reversed_tests])
+    rows = choice.rows(both_ways, "two models with a pooling in common", {"layers": ""})
+    order = choice.model_order()
+    rows = rows[rows["model"].map(order) < rows["model_b"].map(order)]
+    unpaired_models = set(choice.settings.models) - {*rows["model"], *rows["model_b"]}
+    if rows.empty or unpaired_models:
+        raise InputError("it needs two models or more, each with a task and pooling of another's.")
+    return rows.sort_values(["model", "model_b"], key=lambda names: names.map(order), kind="stable")
 
 
-def _is_among(layer: int, ranges: str) -> bool:
-    """`ranges` are such as '1, 3 to 5'."""
-    found = re.findall(r"(\d+)(?: to (\d+))?", ranges)
-    return any(int(first) <= layer <= int(last or first) for first, last in found)
+def _column_titles(choice: Choice, rows: pd.DataFrame) -> pd.Series:
+    """Names each row's task, and its series too if the table has several."""
+    tasks = with_metric(choice.tasks(rows), rows)
+    series = choice.series(rows)
+    if series.nunique() > 1:
+        return tasks + ": " + series
+    return tasks
+
+
+def _is_in_ranges(layer: int, ranges: str) -> bool:
+    """Whether a layer is among those of a text such as "1, 3 to 5"."""
+    for first, last in _LAYER_RANGE.findall(ranges):
+        if int(first) <= layer <= int(last or first):
+            return True
+    return False

@@ -1,4 +1,7 @@
-"""The probes' part of the report."""
+"""The probes' part of the report: its files, its glossary, and the order of its sections.
+
+Each finding, section and paper figure is made in another module of this folder.
+"""
 
 from collections.abc import Iterable
 
@@ -37,8 +40,8 @@ from pipeline.report.blocks import Finding, Section
 from pipeline.report.glossary import Term
 from pipeline.report.presenter import Presenter
 from pipeline.report.privacy import withhold_quotations
-from pipeline.report.sites import all_sites_in_words, sites_in_words
 from pipeline.report.table import Table
+from pipeline.report.wording import view_name
 from pipeline.store.scores import MAIN_METRIC, Tables
 from pipeline.store.study_results import StudyResults
 
@@ -81,6 +84,8 @@ _TERMS = (
 
 
 class ProbingPresenter(Presenter):
+    """Shows the scores of the probes, with their baselines, controls and comparisons."""
+
     files = {
         "probes": "Every score of every probe, baseline and control, by layer.",
         "best_layers": "The chosen layer, its score, and its margin over the best baseline.",
@@ -127,45 +132,40 @@ class ProbingPresenter(Presenter):
         return {"examples": tables["examples"][:0], "errors": errors}
 
     def opening_sections(self, study: StudyResults, tables: Tables) -> Iterable[Section]:
-        tables = all_sites_in_words(tables)
         return overview_sections(study, tables)
 
     def findings(self, study: StudyResults, tables: Tables) -> Iterable[Finding]:
-        tables = all_sites_in_words(tables)
         yield from probe_findings(study, tables)
         yield from conditional_findings(tables["conditional"])
 
     def finding_tables(self, study: StudyResults, tables: Tables) -> Iterable[Table]:
-        tables = all_sites_in_words(tables)
         yield from task_tables(study, tables)
         yield from model_tables(tables)
 
     def sections(self, study: StudyResults, tables: Tables) -> Iterable[Section]:
-        tables = all_sites_in_words(tables)
-        yield from probe_sections(study, tables, study.series)
+        yield from probe_sections(study, tables)
         yield from data_sections(study, tables)
         yield from mlp_sections(study, tables)
         yield from kinds_sections(study, tables)
         yield from conditional_sections(tables["conditional"])
 
     def methods(self, study: StudyResults, tables: Tables, draws: int) -> Iterable[str]:
-        tables = all_sites_in_words(tables)
         return probing_methods(study, tables, draws)
 
     def dvc_curves(self, tables: Tables) -> pd.DataFrame:
-        return _dvc_curves(sites_in_words(tables["probes"]))
-
-
-def _dvc_curves(probes: pd.DataFrame) -> pd.DataFrame:
-    scores = probes[probes["metric"].isin(MAIN_METRIC.values()) & (probes["condition"] == "task")]
-    return pd.DataFrame(
-        {
-            "task": scores["corpus"] + ": " + scores["task"],
-            "curve": scores["model"] + " " + scores["pooling"] + " " + scores["probe"],
-            "layer": scores["layer"],
-            "value": scores["value"].astype(float),
-        }
-    )
+        scores = tables["probes"].query("condition == 'task'")
+        scores = scores[scores["metric"].isin(MAIN_METRIC.values())]
+        curves = []
+        for row in scores.itertuples():
+            curves.append(f"{row.model} {view_name(row.site, row.pooling)} {row.probe}")
+        return pd.DataFrame(
+            {
+                "task": scores["corpus"] + ": " + scores["task"],
+                "curve": curves,
+                "layer": scores["layer"],
+                "value": scores["value"].astype(float),
+            }
+        )
 
 
 PRESENTER = ProbingPresenter()

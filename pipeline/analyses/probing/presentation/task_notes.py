@@ -1,9 +1,9 @@
-"""What each task tests, for a reader who has not met it."""
+"""The question that each task asks, for a reader who has not met the task."""
 
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.tasks.stored import SPANS, TaskSummary
 
-_OF_SENTENCES = {
+_SENTENCE_QUESTIONS = {
     "SentLen": "How long is the sentence? Labels 0 to 5 are bins, from short to long.",
     "WC": "Word content. Which of a set of words occurs in the sentence?",
     "TreeDepth": "How deep is the sentence's syntax tree?",
@@ -22,7 +22,7 @@ _OF_SENTENCES = {
     "subordination": "How many subordinate clauses does the sentence have?",
     "lexical_density": "What share of the words are nouns, verbs, adjectives or adverbs?",
 }
-_OF_WORDS = {
+_WORD_QUESTIONS = {
     "upos": "What is the word's part of speech, in the tags of Universal Dependencies?",
     "xpos": "What is the word's part of speech, in the treebank's own tags?",
     "deprel": "Which dependency relation ties the word to its head?",
@@ -30,18 +30,34 @@ _OF_WORDS = {
     "tree_distance": "How many edges of the dependency tree lie between each two words?",
     "word_depth": "How many edges of the dependency tree lie between each word and the root?",
 }
+# What an example is, by the number of ranges that it points at.
+_SUBJECTS = ("text", "marked word or phrase", "two marked words or phrases")
 
 
 def what_it_tests(task: TaskSummary, unit: str, corpus: CorpusInfo | None) -> str:
-    """A label of the user's own may have the name of a built task, and mean something else."""
-    is_own = corpus is None or (bool(corpus.labels) and "senteval" not in corpus.formats)
-    known = _OF_WORDS if unit == "word" else {} if is_own else _OF_SENTENCES
-    if task.name in known:
-        return known[task.name]
-    if unit == "word" and task.name.startswith("feats."):
-        return f"What is the word's {task.name.removeprefix('feats.')}, where it has one?"
-    if unit == "word" and task.name.endswith(SPANS):
-        return f"Given a span of the column '{task.name.removesuffix(SPANS)}', what is its type?"
-    subject = ("text", "marked word or phrase", "two marked words or phrases")[task.ranges]
-    what = "value" if task.kind == "regression" else "label"
-    return f"What {what} does the corpus give the {subject}, under '{task.name}'?"
+    """Puts a task as a question. A task that Layerscope does not know gets a general one."""
+    question = None
+    if unit == "word":
+        question = _word_question(task.name)
+    elif not _has_users_labels(corpus):
+        question = _SENTENCE_QUESTIONS.get(task.name)
+    if question:
+        return question
+    answer = "value" if task.kind == "regression" else "label"
+    return f"What {answer} does the corpus give the {_SUBJECTS[task.ranges]}, under '{task.name}'?"
+
+
+def _word_question(name: str) -> str | None:
+    """Gives the question of a task on words, if its name tells it."""
+    if name in _WORD_QUESTIONS:
+        return _WORD_QUESTIONS[name]
+    if name.startswith("feats."):
+        return f"What is the word's {name.removeprefix('feats.')}, where it has one?"
+    if name.endswith(SPANS):
+        return f"Given a span of the column '{name.removesuffix(SPANS)}', what is its type?"
+    return None
+
+
+def _has_users_labels(corpus: CorpusInfo | None) -> bool:
+    """Whether the tasks may be the user's, which can have a built task's name and another sense."""
+    return corpus is None or (bool(corpus.labels) and "senteval" not in corpus.formats)

@@ -1,7 +1,12 @@
-"""The sentences of the methods that say how each model's vectors were taken."""
+"""The sentences of the methods that say how each model's vectors were taken.
+
+They are written from the manifests of the dumps. A sentence may be given more than once, since the
+paragraph that they go into drops repeats.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.errors import layers_named
@@ -12,7 +17,9 @@ from pipeline.vectors.stored import RESIDUAL, DumpManifest
 
 _TEMPLATES = {"chat": "inside its chat template", "raw": "as a finished prompt, with its markers"}
 _SITES = {RESIDUAL: "residual stream", "attention": "attention output", "mlp": "MLP output"}
-_POOLINGS = {
+# The part of a block whose output each of these sites is.
+_BLOCK_PARTS = {"attention": "attention", "mlp": "MLP"}
+_TEXT_POOLINGS = {
     "cls": "the vector of the special token that opens the input",
     "mean": "the mean over the text's own tokens, without those that the tokenizer or a template "
     "adds",
@@ -20,14 +27,15 @@ _POOLINGS = {
     "last": "the vector of the text's own last token",
     "end": "the vector of the last token of the whole prompt",
 }
-# Of a word's subwords, or of a target's.
-_SPAN_POOLINGS = {
+# These pool the subwords of a word, or the tokens of a target.
+_RANGE_POOLINGS = {
     "mean": "the mean of",
     "max": "each neuron's maximum over",
     "first": "the first of",
     "last": "the last of",
 }
-_REASONS = {
+# Why the pooling `auto` became what it did.
+_AUTO_REASONS = {
     "targets": "the vectors are of target words",
     "head": "the tuned head reads that",
     "declared": "the model's sentence-transformers files declare that",
@@ -35,139 +43,187 @@ _REASONS = {
     "cls": "the model has such a token and declares no pooling",
     "no cls": "the model has no cls token and declares no pooling",
 }
+# Whose the pooled message of a conversation is.
 _SPEAKERS = {
     "user": "the user's, and the assistant's turn was opened after it",
     "assistant": "the assistant's",
     "various": "not always the user's, nor always the assistant's",
 }
 
-# A dump, after the names of its model and its corpus.
-_Named = tuple[str, str, DumpManifest]
+
+class _NamedDump(NamedTuple):
+    """A dump's manifest, with the names that the params give its model and corpus."""
+
+    model: str
+    corpus: str
+    manifest: DumpManifest
 
 
 def vector_sentences(study: StudyResults) -> Iterator[str]:
-    """How the texts were read, which layers were probed, and how they were pooled."""
-    dumps: list[_Named] = []
-    probed: list[_Named] = []
+    """Says how the texts were read, which layers were probed, and how they were pooled."""
+    dumps = []
+    probed = []
     for place, results in study[PROBE_RESULTS].items():
-        named = (place.model, place.corpus, results.manifest.dump)
-        dumps.append(named)
+        dump = _NamedDump(place.model, place.corpus, results.manifest.dump)
+        dumps.append(dump)
         if results.manifest.tasks:
-            probed.append(named)
-    ran = _without_given(dumps)
-    if len(ran) < len(dumps):
+            probed.append(dump)
+    computed = _without_given_vectors(dumps)
+    if len(computed) < len(dumps):
         yield "Given vectors were computed elsewhere, and their layers are numbered from 0."
-    yield from _reading(ran)
-    yield from _layers(ran, probed)
-    yield from _poolings(ran, _without_given(probed))
+    yield from _running_sentences(computed)
+    yield from _template_sentences(computed)
+    yield from _conversation_sentences(computed)
+    for models, layers in _group_models(probed, _describe_layers):
+        yield f"For {models}, the probes read {layers}."
+    yield from _layer_definitions(computed)
+    yield from _pooling_sentences(_without_given_vectors(probed))
+    yield from _pooling_definitions(computed)
 
 
-def _without_given(dumps: list[_Named]) -> list[_Named]:
-    return [
-        (name, corpus, dump) for name, corpus, dump in dumps if dump.model.architecture != GIVEN
-    ]
+def _without_given_vectors(dumps: list[_NamedDump]) -> list[_NamedDump]:
+    """Keeps the dumps for which Layerscope ran a model."""
+    return [dump for dump in dumps if dump.manifest.model.architecture != GIVEN]
 
 
-def _grouped(
-    dumps: list[_Named], describe: Callable[[DumpManifest], str | None]
+def _group_models(
+    dumps: list[_NamedDump], describe: Callable[[DumpManifest], str | None]
 ) -> Iterator[tuple[str, str]]:
-    """Each description once, after the models that it holds for.
+    """Gathers the models that share a description.
 
-    A model's corpora are named only if the description does not hold on all of them.
+    Args:
+        dumps: Those to describe.
+        describe: Gives a dump's description, or None if there is nothing to say of it.
+
+    Yields:
+        The models' names as one phrase, and their description. A model's corpora are named only if
+        the description does not hold on all of them.
     """
     all_corpora: dict[str, set[str]] = defaultdict(set)
-    holders: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for model, corpus, dump in dumps:
+    described_corpora: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for model, corpus, manifest in dumps:
         all_corpora[model].add(corpus)
-        description = describe(dump)
+        description = describe(manifest)
         if description:
-            holders[description][model].add(corpus)
-    for description, corpora_by_model in holders.items():
+            described_corpora[description][model].add(corpus)
+    for description, corpora_by_model in described_corpora.items():
         names = []
         for model, corpora in corpora_by_model.items():
-            is_everywhere = corpora == all_corpora[model]
-            names.append(model if is_everywhere else f"{model} (on {listed(sorted(corpora))})")
+            if corpora == all_corpora[model]:
+                names.append(model)
+            else:
+                names.append(f"{model} (on {listed(sorted(corpora))})")
         yield listed(names), description
 
 
-def _reading(ran: list[_Named]) -> Iterator[str]:
-    precisions = {dump.precision for _, _, dump in ran}
-    for models, precision in _grouped(ran, lambda dump: dump.precision):
-        yield f"{models if len(precisions) > 1 else 'Models'} ran in {precision}."
-    for models, token in _grouped(ran, lambda dump: "BOS token" if dump.added_bos else None):
+def _running_sentences(dumps: list[_NamedDump]) -> Iterator[str]:
+    """Says in which precision the models ran, and which were given a BOS token."""
+    precisions = {dump.manifest.precision for dump in dumps}
+    for models, precision in _group_models(dumps, lambda manifest: manifest.precision):
+        subject = models if len(precisions) > 1 else "Models"
+        yield f"{subject} ran in {precision}."
+    for models, token in _group_models(dumps, _added_token):
         yield f"For {models}, the {token} was put before each text."
-    for name, corpus, dump in ran:
-        if dump.template:
-            # Conversations go through the chat template even where plain texts do not.
-            templates = {other.template for model, _, other in ran if model == name}
-            where = f" of {corpus}" if len(templates) > 1 else ""
-            read = _TEMPLATES.get(dump.template, f"inside the template {dump.template!r}")
-            system = f", with the system prompt {dump.system!r}" if dump.system else ""
-            if dump.system and dump.last_speaker:
-                system += " unless the conversation had its own"
-            yield f"{name} read each text{where} {read}{system}."
-        if dump.chat_template_kwargs:
-            arguments = (f"{key}={value!r}" for key, value in dump.chat_template_kwargs.items())
-            yield f"The chat template of {name} was given {', '.join(arguments)}."
-    for _, corpus, dump in ran:
-        if dump.last_speaker:
+
+
+def _added_token(manifest: DumpManifest) -> str | None:
+    return "BOS token" if manifest.added_bos else None
+
+
+def _template_sentences(dumps: list[_NamedDump]) -> Iterator[str]:
+    """Says inside which template each model read the texts."""
+    for model, corpus, manifest in dumps:
+        if manifest.template:
+            # One model can have several, as conversations always go through the chat template.
+            templates = {other.manifest.template for other in dumps if other.model == model}
+            texts = f"each text of {corpus}" if len(templates) > 1 else "each text"
+            frame = _TEMPLATES.get(manifest.template, f"inside the template {manifest.template!r}")
+            yield f"{model} read {texts} {frame}{_system_prompt_clause(manifest)}."
+        if manifest.chat_template_kwargs:
+            arguments = [f"{key}={value!r}" for key, value in manifest.chat_template_kwargs.items()]
+            yield f"The chat template of {model} was given {', '.join(arguments)}."
+
+
+def _system_prompt_clause(manifest: DumpManifest) -> str:
+    """Quotes the system prompt after a comma, if there is one."""
+    if not manifest.system:
+        return ""
+    clause = f", with the system prompt {manifest.system!r}"
+    if manifest.last_speaker:
+        clause += " unless the conversation had its own"
+    return clause
+
+
+def _conversation_sentences(dumps: list[_NamedDump]) -> Iterator[str]:
+    """Says which message was pooled, where texts were read as conversations."""
+    for _, corpus, manifest in dumps:
+        if manifest.last_speaker:
             yield (
                 f"Each conversation of {corpus} was read whole, and its last message is the text "
-                f"that was pooled. That message is {_SPEAKERS[dump.last_speaker]}."
+                f"that was pooled. That message is {_SPEAKERS[manifest.last_speaker]}."
             )
-        elif dump.template == "chat":
+        elif manifest.template == "chat":
             yield f"In a chat template, a text is a message, which is {_SPEAKERS['user']}."
 
 
-def _layers(ran: list[_Named], probed: list[_Named]) -> Iterator[str]:
-    for models, layers in _grouped(probed, _probed_layers):
-        yield f"For {models}, the probes read {layers}."
-    if ran:
+def _describe_layers(manifest: DumpManifest) -> str:
+    """Lists a dump's layers at each site, and gives the model's depth if they stop short of it."""
+    if manifest.model.architecture == GIVEN:
+        return layers_named(manifest.layers_at(RESIDUAL))
+    parts = []
+    for site in manifest.sites or [RESIDUAL]:
+        parts.append(f"{layers_named(manifest.layers_at(site))} of the {_SITES[site]}")
+    description = listed(parts)
+    last_layer = manifest.model.layers
+    if manifest.sites and any(last_layer not in layers for layers in manifest.sites.values()):
+        description += f" (the last layer is {last_layer})"
+    return description
+
+
+def _layer_definitions(dumps: list[_NamedDump]) -> Iterator[str]:
+    """Says what the first layer, the last layer and each site are."""
+    if dumps:
         yield "Layer 0 is the embedding output."
-    if any(dump.model.final_norm for _, _, dump in ran):
+    if any(dump.manifest.model.final_norm for dump in dumps):
         yield "Where a model ends in a norm, its last layer is taken after it."
-    for site, part in (("attention", "attention"), ("mlp", "MLP")):
-        if any(site in (dump.sites or ()) for _, _, dump in ran):
+    for site, part in _BLOCK_PARTS.items():
+        if any(site in (dump.manifest.sites or ()) for dump in dumps):
             yield f"The {site} output is what a block's {part} adds to the residual stream."
 
 
-def _probed_layers(dump: DumpManifest) -> str:
-    if dump.model.architecture == GIVEN:
-        return layers_named(dump.layers_at(RESIDUAL))
-    parts = []
-    for site in dump.sites or [RESIDUAL]:
-        parts.append(f"{layers_named(dump.layers_at(site))} of the {_SITES[site]}")
-    is_partial = any(dump.model.layers not in layers for layers in (dump.sites or {}).values())
-    depth = f" (the last layer is {dump.model.layers})" if is_partial else ""
-    return listed(parts) + depth
-
-
-def _poolings(ran: list[_Named], probed: list[_Named]) -> Iterator[str]:
-    of_texts = [named for named in probed if named[2].unit == "sentence"]
-    for models, poolings in _grouped(of_texts, _probed_poolings):
+def _pooling_sentences(dumps: list[_NamedDump]) -> Iterator[str]:
+    """Says by which poolings each model's vectors of texts were probed."""
+    text_dumps = [dump for dump in dumps if dump.manifest.unit == "sentence"]
+    for models, poolings in _group_models(text_dumps, _describe_poolings):
         yield f"For {models}, the probed vectors were pooled by {poolings}."
-    for models, choice in _grouped(of_texts, _auto_choice):
+    for models, choice in _group_models(text_dumps, _describe_auto_pooling):
         yield f"For {models}, the pooling 'auto' became {choice}."
-    for _, _, dump in ran:
-        for pooling in (*dump.probe_poolings, dump.similarity_pooling):
-            if dump.unit == "word":
-                yield f"A word's vector is {_SPAN_POOLINGS[pooling]} its subwords."
-            elif dump.targeted:
-                yield f"For a target, '{pooling}' is {_SPAN_POOLINGS[pooling]} its tokens."
-            else:
-                yield f"The pooling '{pooling}' is {_POOLINGS[pooling]}."
-        is_declared = dump.auto is not None and dump.auto.reason == "declared"
-        if is_declared and dump.model.declaration.pooling in ("mean", "max"):
-            yield "The sentence-transformers library would pool the special tokens too."
 
 
-def _probed_poolings(dump: DumpManifest) -> str:
-    return " and, separately, by ".join(f"'{pooling}'" for pooling in dump.probe_poolings)
+def _describe_poolings(manifest: DumpManifest) -> str:
+    return " and, separately, by ".join(f"'{pooling}'" for pooling in manifest.probe_poolings)
 
 
-def _auto_choice(dump: DumpManifest) -> str | None:
-    if dump.auto is None:
+def _describe_auto_pooling(manifest: DumpManifest) -> str | None:
+    """Says what the pooling `auto` became and why, if it was asked for."""
+    auto = manifest.auto
+    if auto is None:
         return None
-    if not dump.auto.is_checked:
-        return f"'{dump.auto.pooling}', as the hub could not be asked what the model declares"
-    return f"'{dump.auto.pooling}', as {_REASONS[dump.auto.reason]}"
+    if not auto.is_checked:
+        return f"'{auto.pooling}', as the hub could not be asked what the model declares"
+    return f"'{auto.pooling}', as {_AUTO_REASONS[auto.reason]}"
+
+
+def _pooling_definitions(dumps: list[_NamedDump]) -> Iterator[str]:
+    """Defines each pooling that was used, whether for probes or for similarity."""
+    for _, _, manifest in dumps:
+        for pooling in (*manifest.probe_poolings, manifest.similarity_pooling):
+            if manifest.unit == "word":
+                yield f"A word's vector is {_RANGE_POOLINGS[pooling]} its subwords."
+            elif manifest.targeted:
+                yield f"For a target, '{pooling}' is {_RANGE_POOLINGS[pooling]} its tokens."
+            else:
+                yield f"The pooling '{pooling}' is {_TEXT_POOLINGS[pooling]}."
+        is_declared = manifest.auto is not None and manifest.auto.reason == "declared"
+        if is_declared and manifest.model.declaration.pooling in ("mean", "max"):
+            yield "The sentence-transformers library would pool the special tokens too."

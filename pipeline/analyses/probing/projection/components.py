@@ -1,4 +1,4 @@
-"""A sample of each task's examples on two principal components, layer by layer."""
+"""Projecting a sample of each task's examples on two principal components, layer by layer."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,42 +12,60 @@ from pipeline.analyses.probing.projection.stored import MAX_POINTS
 from pipeline.tasks.stored import LABELS
 from pipeline.vectors.dump import Dump
 
-_FEWEST_POINTS = 3
+_MIN_POINTS = 3
 
 
 def two_components(vectors: NDArray) -> tuple[NDArray, NDArray]:
-    """From (rows, width): the scores (rows, 2), and each component's share of the variance.
+    """Projects vectors on their first two principal components.
 
-    Neurons are z-scored, or a few loud ones would be the components.
+    Each neuron is standardised first, or else a few with large values would be the components.
+    The components come from the Gram matrix, as there are few rows and may be many neurons.
+
+    Args:
+        vectors: (rows, width).
+
+    Returns:
+        The coordinates, (rows, 2), and each component's share of the variance, (2,). Both are zero
+        if all the rows are alike.
     """
-    x = vectors.compress(np.ptp(vectors, axis=0) > 0, axis=1)
-    if not x.size:
-        return np.zeros((len(x), 2)), np.zeros(2)
-    x = x - x.mean(0, dtype=float)
-    x = (x / np.sqrt(np.square(x).mean(0))).astype(np.float32)
-    # By scipy's BLAS, as the solver is: the threads of numpy's would compete with it.
-    gram = blas.ssyrk(1, x.T, trans=True, lower=True)
-    values, directions = eigh(gram, subset_by_index=[len(x) - 2, len(x) - 1])
-    values = np.maximum(values[::-1], 0)
-    return directions[:, ::-1] * np.sqrt(values), values / x.size
+    rows = len(vectors)
+    varying = vectors.compress(np.ptp(vectors, axis=0) > 0, axis=1)
+    if not varying.size:
+        return np.zeros((rows, 2)), np.zeros(2)
+    centred = varying - varying.mean(axis=0, dtype=float)
+    standardised = (centred / np.sqrt(np.square(centred).mean(axis=0))).astype(np.float32)
+    # `eigh` runs on scipy's BLAS. A product by numpy's would start threads that compete with it.
+    gram = blas.ssyrk(1, standardised.T, trans=True, lower=True)
+    eigenvalues, eigenvectors = eigh(gram, subset_by_index=[rows - 2, rows - 1])
+    # They come in rising order, and rounding can make one slightly negative.
+    eigenvalues = np.maximum(eigenvalues[::-1], 0)
+    coordinates = eigenvectors[:, ::-1] * np.sqrt(eigenvalues)
+    # Each neuron has a variance of 1, so all the eigenvalues sum to rows × neurons.
+    return coordinates, eigenvalues / standardised.size
 
 
 def project(dump: Dump, labels: Path) -> Iterator[pd.DataFrame]:
-    """A table a task and layer, under the model's first pooling and site."""
+    """Gives a table of points for each task and layer, in the model's first site and pooling.
+
+    Args:
+        dump: One model's vectors of a corpus.
+        labels: The folder of that corpus's tasks. Those on whole trees are left out.
+    """
     view = dump.manifest.views(dump.manifest.probe_poolings)[0]
     for task in LABELS.read(labels).tasks:
         if task.kind not in ("classification", "regression"):
             continue
-        table, vectors = dump.examples(labels, task, view)
-        if len(table) < _FEWEST_POINTS:
+        examples, vectors = dump.examples(labels, task, view)
+        if len(examples) < _MIN_POINTS:
             continue
         # Nothing is fitted to the labels, so every split may be shown.
-        sample = table.sample(min(len(table), MAX_POINTS), random_state=0)
-        before = np.ones((len(sample), 2)) * np.arange(len(sample))[:, None]
+        sample = examples.sample(min(len(examples), MAX_POINTS), random_state=0)
+        # The first layer has none before it, so its signs are fixed by the order of the sample.
+        previous = np.ones((len(sample), 2)) * np.arange(len(sample))[:, None]
         for layer in vectors.layers:
             points, shares = two_components(vectors.read(layer, sample.index.to_numpy()))
-            # A component's sign is arbitrary, and a flip would look like a change.
-            before = points = points * np.where((points * before).sum(0) < 0, -1, 1)
+            points = _align_signs(points, previous)
+            previous = points
             yield pd.DataFrame(
                 {
                     "task": task.name,
@@ -60,3 +78,12 @@ def project(dump: Dump, labels: Path) -> Iterator[pd.DataFrame]:
                     "second_share": shares[1],
                 }
             )
+
+
+def _align_signs(points: NDArray, previous: NDArray) -> NDArray:
+    """Flips each component that runs against the previous layer's. Both are (rows, 2).
+
+    A component's sign is arbitrary, and a flip between two layers would look like a change.
+    """
+    agreement = (points * previous).sum(axis=0)
+    return points * np.where(agreement < 0, -1, 1)
