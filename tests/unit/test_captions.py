@@ -1,4 +1,4 @@
-"""What the page says of its charts and files, against what they hold."""
+"""What the page says of its charts and files must agree with what they hold."""
 
 import re
 from pathlib import Path
@@ -13,18 +13,18 @@ NAMES = [str(number) for number in range(25)]
 
 
 @pytest.mark.parametrize(
-    ("sizes", "shown", "how"),
+    ("sizes", "shown", "criterion"),
     [
         (range(1, 26), NAMES[6:], "the commonest"),
         ([4] * 25, NAMES[:19], "the first by name"),
         ([4] * 24 + [9], [*NAMES[:18], "24"], "by frequency and then by name"),
     ],
 )
-def test_a_matrix_says_how_it_chose_its_labels(sizes, shown, how):
+def test_a_matrix_says_how_it_chose_its_labels(sizes, shown, criterion):
     counts = pd.DataFrame({"gold": NAMES, "predicted": NAMES, "examples": sizes})
     panel = confusion_panel("a", counts)
     assert panel["encoding"]["y"]["scale"]["domain"] == shown
-    assert panel["title"] == f"a: only 19 of its 25 labels, {how}"
+    assert panel["title"] == f"a: only 19 of its 25 labels, {criterion}"
 
 
 def test_a_matrix_with_every_label_does_not_say_that_it_lacks_some():
@@ -33,7 +33,7 @@ def test_a_matrix_with_every_label_does_not_say_that_it_lacks_some():
 
 
 def test_every_table_with_rows_is_offered_and_holds_unrounded_fractions(planted, monkeypatch):
-    monkeypatch.setattr(export, "vega_bundle", lambda kept: "")
+    monkeypatch.setattr(export, "vega_bundle", lambda cache: "")
     page = planted.add("a", [0.2, 0.4], mlp=True, seeds=1).report()
     tables = {path.stem: pd.read_csv(path) for path in Path("reports").rglob("*.csv")}
     curves = tables.pop("curves")

@@ -1,4 +1,4 @@
-"""What the page claims and shows, from planted cases."""
+"""What the page claims and shows, for vectors in which the right answer was planted."""
 
 import base64
 import html
@@ -23,6 +23,7 @@ from pipeline.corpora.stored import CorpusInfo
 from pipeline.report.heatmaps import confusion_panel
 from pipeline.report.page import _marked, _prose
 from pipeline.report.readable import readable
+from pipeline.report.stored import SHOWN_TABLES
 from pipeline.report.text_width import text_width, wrapped
 from pipeline.tasks.rows import _passage
 from tests.synthetic_results import ROWS
@@ -34,49 +35,56 @@ LABELS = {
     "noise": np.random.default_rng(1).permutation(ROWS) % 2,
     "fifth": ROWS % 5,
 }
+# Each class of a task is planted in a neuron of its own, from this one on.
+FIRST_NEURON = {"even": 0, "third": 2, "fifth": 5}
+TABLES = Path("reports/generated/tables")
 
 
-def shown(page):
+def visible_text(page):
+    """Strips a page of its scripts, styles and tags."""
     return html.unescape(re.sub(r"<(script|style).*?</\1>|<[^>]*>", "", page, flags=re.S))
 
 
-def panels(page):
-    packed = re.findall(r'octet-stream">(.*?)</script>', page)
-    return [json.loads(zlib.decompress(base64.b64decode(own))) for own in packed]
+def chart_panels(page):
+    """Unpacks the Vega-Lite spec of each panel of a page."""
+    packed_specs = re.findall(r'octet-stream">(.*?)</script>', page)
+    return [json.loads(zlib.decompress(base64.b64decode(spec))) for spec in packed_specs]
 
 
-def holding(*names, seed=0):
-    """Layer 1 holds these labels."""
-    vectors = np.random.default_rng(seed).normal(size=(2, len(ROWS), 10))
-    for name in names:
-        first = {"even": 0, "third": 2, "fifth": 5}[name]
-        vectors[1] += 3 * np.eye(10)[first + LABELS[name]]
+def vectors_encoding(*tasks):
+    """Makes two layers of noise, and plants these tasks' labels in layer 1."""
+    vectors = np.random.default_rng(0).normal(size=(2, len(ROWS), 10))
+    for task in tasks:
+        vectors[1] += 3 * np.eye(10)[FIRST_NEURON[task] + LABELS[task]]
     return vectors
 
 
 def test_many_tasks_are_sorted_by_their_verdict_and_tuning_by_its_sign(planted):
-    planted.set_tasks(LABELS).add_vectors("base", holding("even", "third"), controls=False)
-    planted.add_vectors("tuned", holding("even", "fifth"), controls=False).models.pop()
-    planted.add_tuned("tuned", reviews(False), np.ones((1, 300), bool)).models.append("tuned")
+    planted.set_tasks(LABELS)
+    planted.add_vectors("base", vectors_encoding("even", "third"), controls=False)
+    planted.add_vectors("tuned", vectors_encoding("even", "fifth"), controls=False)
+    planted.add_tuned("tuned", reviews(False), np.ones((1, 300), bool))
     page = planted.report(draws=200)
-    text = shown(page)
+    text = visible_text(page)
     assert "It beats every baseline on 2 of 4 tasks: even and third." in text
     assert "It is not shown to be above chance on noise and fifth." in text
     assert "Tuning base raises the score of fifth, +" in text
     assert "Tuning base lowers the score of third, −" in text
     assert "Tuning base is not shown to change the score of even and noise." in text
-    rows = re.findall(r'<tr data-models="tuned"><td>(\w+)</td><td>tuned \(mean\)(.*)', page)
-    tones = {task: re.findall(r'<td(?: class="(\w+)")?>', cells)[-2] for task, cells in rows}
-    assert tones == {"even": "", "third": "loss", "noise": "", "fifth": "gain"}
 
-    overview = pd.DataFrame(panels(page)[0]["data"]["values"]).set_index(["task", "layer"])
+    # The change from tuning is the last column but one.
+    rows = re.findall(r'<tr data-models="tuned"><td>(\w+)</td><td>tuned \(mean\)(.*)', page)
+    marks = {task: re.findall(r'<td(?: class="(\w+)")?>', cells)[-2] for task, cells in rows}
+    assert marks == {"even": "", "third": "loss", "noise": "", "fifth": "gain"}
+
+    overview = pd.DataFrame(chart_panels(page)[0]["data"]["values"]).set_index(["task", "layer"])
     assert set(overview.index[overview["reach"] > 0.5]) == {("even", 1), ("third", 1)}
     assert overview["chosen"].groupby("task").sum().eq(1).all()
 
     links = set(re.findall(r'href="(generated/tables/.*?)"', page))
     assert links == {
         path.relative_to("reports").as_posix()
-        for path in Path("reports/generated/tables").rglob("*.*")
+        for path in TABLES.rglob("*.*")
         if path.stem != "similarity"
     }
     assert not re.search(r"`|ci_low|margin_|bag_of|plain probe|w/o", text)
@@ -95,9 +103,9 @@ def test_a_gain_at_one_layer_alone_is_told_from_one_on_average():
         ],
         columns=["task", "scope", "layer_a", "difference", "significant"],
     ).astype({"layer_a": "Int64"})
-    sides = "comparison corpus unit model_a pooling_a model_b pooling_b".split()
-    tests = tests.assign(**dict.fromkeys(sides, ""), metric="accuracy", ci_low=None, ci_high=None)
-    assert _compared(tests, "It", "helps on", "hurts on", "change") == (
+    keys = "comparison corpus unit model_a site_a pooling_a model_b site_b pooling_b".split()
+    tests = tests.assign(**dict.fromkeys(keys, ""), metric="accuracy", ci_low=None, ci_high=None)
+    assert describe_comparison(tests, Wording("It", "helps on", "hurts on", "change")) == (
         "On average over layers: It helps on broad, +1.0 points of accuracy. It hurts on narrow at "
         "layer 1, though not on average. It is not shown to change none: +30.0 points."
     )
@@ -106,31 +114,40 @@ def test_a_gain_at_one_layer_alone_is_told_from_one_on_average():
 def test_the_ring_is_on_the_layer_that_dev_chose_and_not_on_the_top(planted):
     vectors = np.random.default_rng(0).normal(size=(2, len(ROWS), 4))
     is_dev = (ROWS >= 300) & (ROWS < 500)
-    vectors[..., 0] += np.stack([np.where(is_dev, 1, 4), np.where(is_dev, 4, 2)]) * (ROWS % 2)
-    curve = panels(planted.add_vectors("a", vectors).report(draws=100))[1]
-    *_, scores, (ring,) = (layer["data"]["values"] for layer in curve["layer"])
-    assert (ring["layer"], max(scores, key=lambda row: row["value"])["layer"]) == (1, 0)
+    # Layer 1 is the better one on dev, and layer 0 on all the other rows.
+    vectors[0, :, 0] += np.where(is_dev, 1, 4) * (ROWS % 2)
+    vectors[1, :, 0] += np.where(is_dev, 4, 2) * (ROWS % 2)
+    page = planted.add_vectors("a", vectors).report(draws=100)
+    *_, curves, rings = chart_panels(page)[1]["layer"]
+    (ring,) = rings["data"]["values"]
+    top = max(curves["data"]["values"], key=lambda row: row["value"])
+    assert ring["layer"] == 1
+    assert top["layer"] == 0
 
 
 @pytest.mark.parametrize("folds", [0, 3])
 def test_errors_and_confusions_are_those_of_the_chosen_layer(planted, folds):
     planted.set_task("Three", labels=ROWS % 3)
     noise = np.random.default_rng(0).normal(size=(3, len(ROWS), 3))
-    # Alike, so that the folds choose different layers.
+    # The layers are equally good, so that the folds choose different ones.
     planted.add_vectors("a", noise + 1.5 * np.eye(3)[ROWS % 3], folds=folds).report(draws=100)
-    errors, confusion, best = (
-        pd.read_csv(f"reports/generated/tables/{name}.csv")
-        for name in ("errors", "confusion", "best_layers")
-    )
-    stored, examples = (
-        pd.read_parquet(f"data/derived/results/probes/main/a/task_00_{name}.parquet")
-        for name in ("predictions", "examples")
-    )
-    layers = [*map(int, best["fold_layers"][0].split(","))] if folds else best["layer"]
-    assert len(set(layers)) > bool(folds)
+    errors = pd.read_csv(TABLES / "errors.csv")
+    confusion = pd.read_csv(TABLES / "confusion.csv")
+    best = pd.read_csv(TABLES / "best_layers.csv")
+    results = Path("data/derived/results/probes/main/a")
+    predictions = pd.read_parquet(results / "task_00_predictions.parquet")
+    examples = pd.read_parquet(results / "task_00_examples.parquet")
+
+    if folds:
+        layers = [int(layer) for layer in best["fold_layers"][0].split(",")]
+        assert len(set(layers)) > 1
+    else:
+        layers = [best["layer"].item()]
     chosen = examples.assign(layer=np.array(layers)[examples["fold"]])
-    answers = stored.query("condition == 'task'").merge(chosen)
-    gold, predicted = (answers[name].astype(int) for name in ("gold", "predicted"))
+    answers = predictions.query("condition == 'task'").merge(chosen)
+    gold = answers["gold"].astype(int)
+    predicted = answers["predicted"].astype(int)
+
     counts = confusion.pivot_table("examples", "gold", "predicted", fill_value=0)
     np.testing.assert_array_equal(counts, confusion_matrix(gold, predicted))
     assert 1 - len(errors) / len(answers) == pytest.approx(best["value"][0])
@@ -140,23 +157,28 @@ def test_errors_and_confusions_are_those_of_the_chosen_layer(planted, folds):
 
 
 def test_a_regressions_errors_are_its_largest_and_texts_can_be_left_out(planted):
-    values = ROWS % 2 + ROWS / 1e4 + 9 * (ROWS == 123)
+    values = ROWS % 2 + ROWS / 1e4
+    values[123] += 9
     planted.set_task("Values", labels=values, kind="regression").add("a", [0, 3])
     assert "<td>0123</td>" in planted.report(draws=100)
-    assert pd.read_csv("reports/generated/tables/errors.csv")["text"][0] == 123
+    assert pd.read_csv(TABLES / "errors.csv")["text"][0] == 123
     assert "<td>0123</td>" not in planted.report(draws=100, examples=False)
-    assert "text" not in pd.read_csv("reports/generated/tables/errors.csv")
+    assert "text" not in pd.read_csv(TABLES / "errors.csv")
 
 
 def test_components_equal_scikit_learns():
-    vectors = (
-        np.random.default_rng(0).normal(size=(60, 4)) @ np.triu(np.ones((4, 9))) * 9 ** np.r_[:9]
-    )
+    correlated = np.random.default_rng(0).normal(size=(60, 4)) @ np.triu(np.ones((4, 9)))
+    vectors = correlated * 9 ** np.arange(9)
     pca = PCA(2).fit(scale(vectors))
-    points, shares = two_components(np.c_[vectors, np.ones(60)])
+    constant_neuron = np.ones((60, 1))
+    points, shares = two_components(np.hstack([vectors, constant_neuron]))
     np.testing.assert_allclose(abs(points), abs(pca.transform(scale(vectors))), atol=1e-4)
     np.testing.assert_allclose(shares, pca.explained_variance_ratio_, atol=1e-5)
-    assert not two_components(np.ones((5, 3)))[0].any()
+
+
+def test_equal_vectors_are_projected_on_the_origin():
+    points, _ = two_components(np.ones((5, 3)))
+    assert not points.any()
 
 
 def test_projected_labels_part_only_where_they_were_planted(planted):
@@ -164,10 +186,18 @@ def test_projected_labels_part_only_where_they_were_planted(planted):
     points = pd.read_parquet("data/derived/results/projection/main/points.parquet")
     assert len(points) == 2 * 300
     assert list(points["label"].astype(int)) == list((points["example"] + 100) % 2)
-    blank, held = (
-        abs(own["first"].corr(own["label"].astype(int))) for _, own in points.groupby("layer")
-    )
-    assert blank < 0.2 < 0.9 < held
+    correlations = {}
+    for layer, rows in points.groupby("layer"):
+        correlations[layer] = abs(rows["first"].corr(rows["label"].astype(int)))
+    assert correlations[0] < 0.2
+    assert correlations[1] > 0.9
+
+
+def test_the_mlps_table_gives_the_size_of_its_sample(planted):
+    planted.add("a", [0.2, 0.4], mlp=True, seeds=1, controls=False).report(draws=100)
+    table = pd.read_csv(SHOWN_TABLES / "mlp_main_sentence_a_mean_other.csv")
+    sizes = table.filter(like="sample size")
+    assert sizes.to_numpy().tolist() == [[300, 300], [300, 300]]
 
 
 def test_a_matrix_orders_its_classes_and_says_when_it_leaves_some_out():
@@ -194,7 +224,9 @@ def test_a_passage_marks_its_words_and_is_cut_far_from_them():
     assert _passage(sentence, ((4, 5),)) == "The cat saw the ⟦cat⟧ ."
     assert _passage(sentence, ((2, 3), (0, 2))) == "⟦The cat⟧₂ ⟦saw⟧₁ the cat ."
     long = _passage(Sentence.from_text("word " * 999), ((500, 501),))
-    assert (long[0], long[-1], len(long)) == ("…", "…", 208)
+    assert long.startswith("…")
+    assert long.endswith("…")
+    assert len(long) == 208
 
 
 def test_one_score_is_written_one_way():

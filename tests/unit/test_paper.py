@@ -1,4 +1,4 @@
-"""Entries of `report.paper`. tests/slow/test_latex.py compiles them."""
+"""The figures and tables that `report.paper` asks for. tests/slow/test_latex.py compiles them."""
 
 import re
 from contextlib import chdir
@@ -20,7 +20,9 @@ from tests.synthetic_results import PlantedStudy
 
 @pytest.fixture(scope="module")
 def scored(tmp_path_factory):
-    with chdir(folder := tmp_path_factory.mktemp("paper")):
+    """Scores one model that encodes nothing and one that encodes the label, once for all tests."""
+    folder = tmp_path_factory.mktemp("paper")
+    with chdir(folder):
         study = PlantedStudy().add("blank", [0, 0, 0], controls=False)
         study.add("strong", [0, 3, 3], seed=1, controls=False).table("probes")
     return study, folder
@@ -28,13 +30,16 @@ def scored(tmp_path_factory):
 
 @pytest.fixture
 def paper(scored, monkeypatch):
-    monkeypatch.chdir(scored[1])
-    return scored[0].paper
+    """Gives a function from the keys of an entry to its files, by their suffix."""
+    study, folder = scored
+    monkeypatch.chdir(folder)
+    return study.paper
 
 
-def texts(files):
-    drawn = ElementTree.fromstring(files[".svg"])
-    return ["".join(own.itertext()) for own in drawn.iterfind(".//{*}text")]
+def svg_texts(files):
+    """Lists the texts in an entry's SVG."""
+    svg = ElementTree.fromstring(files[".svg"])
+    return ["".join(element.itertext()) for element in svg.iterfind(".//{*}text")]
 
 
 @pytest.mark.parametrize(
@@ -42,16 +47,17 @@ def texts(files):
 )
 def test_a_figure_has_its_width_legible_embedded_text_and_lines_that_differ(paper, width, points):
     files = paper(figure="scores", width=width, labels={"strong": "A & <B>", "layer": "Schicht"})
-    svg, pdf = files[".svg"].decode(), files[".pdf"]
+    svg = files[".svg"].decode()
+    pdf = files[".pdf"]
     assert f'width="{points:g}' in svg.partition(">")[0]
-    assert float(re.search(rb"/MediaBox ?\[0 0 ([\d.]+)", pdf)[1]) == pytest.approx(
-        points, abs=0.01
-    )
+    pdf_width = float(re.search(rb"/MediaBox ?\[0 0 ([\d.]+)", pdf)[1])
+    assert pdf_width == pytest.approx(points, abs=0.01)
     assert b"/FontFile" in pdf
-    assert min(map(float, re.findall(r'font-size="([\d.]+)', svg))) >= 7
-    assert {"A & <B>", "blank", "Schicht", "chance"} <= set(texts(files))
-    lines = re.findall(r'roledescription="line mark"[^>]*stroke-dasharray="(.*?)"', svg)
-    assert len(set(lines)) == len(lines) == 2
+    font_sizes = [float(size) for size in re.findall(r'font-size="([\d.]+)', svg)]
+    assert min(font_sizes) >= 7
+    assert {"A & <B>", "blank", "Schicht", "chance"} <= set(svg_texts(files))
+    dashes = re.findall(r'roledescription="line mark"[^>]*stroke-dasharray="(.*?)"', svg)
+    assert len(set(dashes)) == len(dashes) == 2
     assert ("figure*" in files[".tex"].decode()) == (width == "acl_page")
 
 
@@ -59,12 +65,12 @@ def test_a_figure_has_its_width_legible_embedded_text_and_lines_that_differ(pape
 @pytest.mark.parametrize(("label", "shown"), [("a\x1bb", r"a\x1bb"), (r"$\beta$", r"$\beta$")])
 def test_a_backslash_or_control_character_in_a_label_stays_text(paper, figure, label, shown):
     files = paper(figure=figure, labels={"strong": f"{label}!", "layer": label})
-    assert shown in texts(files)
-    assert any(text.startswith(f"{shown}!") for text in texts(files))
+    assert shown in svg_texts(files)
+    assert any(text.startswith(f"{shown}!") for text in svg_texts(files))
 
 
 def test_a_figure_holds_only_what_is_named_in_that_order(paper):
-    assert texts(paper(figure="scores", models=["strong", "blank"]))[:2] == ["strong", "blank"]
+    assert svg_texts(paper(figure="scores", models=["strong", "blank"]))[:2] == ["strong", "blank"]
     svg = paper(figure="scores", models="strong", layers=[0, 2])[".svg"].decode()
     assert "blank" not in svg
     assert set(re.findall(r'aria-label="layer: (\d)', svg)) == {"0", "2"}
@@ -75,7 +81,7 @@ def test_a_table_marks_the_planted_result_and_not_the_null_one(paper):
     files = paper(table="best_layers", labels={"Planted": "50% a_b"}, caption="Mine & {yours}")
     for model, mark in (("blank", ""), ("strong", "*")):
         value, low, high = 100 * best.loc[model, ["value", "ci_low", "ci_high"]]
-        assert f"{value:.1f}{mark} [{low:.1f}, {high:.1f}]" in texts(files)
+        assert f"{value:.1f}{mark} [{low:.1f}, {high:.1f}]" in svg_texts(files)
     tex = files[".tex"].decode()
     assert r"50\% a\_b &" in tex
     assert r"\caption{Mine \& \{yours\}. Brackets hold 95\% intervals." in tex
@@ -85,11 +91,12 @@ def test_a_table_marks_the_planted_result_and_not_the_null_one(paper):
     ("models", "sign"), [(["strong", "blank"], "+"), (["blank", "strong"], "−")]
 )
 def test_the_order_of_models_decides_the_sign_of_their_difference(paper, models, sign):
-    _, title, _, cell = filter(None, texts(paper(table="models", models=models)))
+    _, title, _, cell = filter(None, svg_texts(paper(table="models", models=models)))
     assert title == " − ".join(models)
     assert re.fullmatch(rf"\{sign}\d\d\.\d\* \[.*\]", cell)
-    low, value, high = (float(n.replace("−", "-")) for n in re.findall(r"−?[\d.]+", cell))
-    assert value < low < high
+    numbers = re.findall(r"-?[\d.]+", cell.replace("−", "-"))
+    value, low, high = (float(number) for number in numbers)
+    assert low < value < high
 
 
 @pytest.mark.parametrize(
@@ -120,10 +127,10 @@ def test_what_cannot_be_shown_is_refused_by_name(paper, entry, cause):
 
 def test_each_two_models_are_compared_under_a_pooling_that_they_share():
     rows = [("b", "a", "cls"), ("b", "a", "mean"), ("c", "a", "mean"), ("c", "b", "mean")]
-    tests = pd.DataFrame(rows, columns=["model_a", "model_b", "pooling_a"]).assign(
-        pooling_b=lambda own: own["pooling_a"], comparison="models", scope="best", task="t",
-        metric="accuracy", difference=0.1, ci_low=0.0, ci_high=0.2, significant=False,
-    )  # fmt: skip
+    tests = pd.DataFrame(rows, columns=["model_a", "model_b", "pooling_a"])
+    tests = tests.assign(site_a="residual", site_b="residual", pooling_b=tests["pooling_a"])
+    tests = tests.assign(comparison="models", scope="best", task="t", metric="accuracy")
+    tests = tests.assign(difference=0.1, ci_low=0.0, ci_high=0.2, significant=False)
     settings = PaperSettings(table="models", models=["a", "b", "c"])
     content = models_paper_table(Choice(settings, StudyResults(), {"comparisons": tests}))
     assert list(content.rows["group"]) == ["a − b (cls)", "a − c (mean)", "b − c (mean)"]
@@ -135,16 +142,17 @@ def test_similarity_is_drawn_for_models_whose_poolings_differ(planted):
         planted.add(model, [0, 1], seed=seed, pooling=pooling, controls=False)
     planted.measures = ["cka"]
     planted.table("similarity")
-    drawn = texts(planted.paper(figure="similarity", width="acl_page"))
-    assert [text[0] for text in drawn if text.endswith(", layer")] == list("bacacb")
+    texts = svg_texts(planted.paper(figure="similarity", width="acl_page"))
+    assert [text[0] for text in texts if text.endswith(", layer")] == list("bacacb")
 
 
 def test_a_caption_tells_of_folds_and_of_another_probe_and_of_no_absent_baseline(planted):
     options = {"folds": 4, "kinds": "mass_mean", "baselines": [], "controls": False}
     best = planted.add("a", [0.8] * 4, **options).table("best_layers").iloc[1]
-    assert len(layers := set(best["fold_layers"].split(", "))) > 1
+    layers = {int(layer) for layer in best["fold_layers"].split(", ")}
+    assert len(layers) > 1
     files = planted.paper(table="best_layers", probes="mass_mean")
-    assert layer_ranges(sorted(map(int, layers))) in texts(files)
+    assert layer_ranges(sorted(layers)) in svg_texts(files)
     assert b"by the mass-mean probe" in files[".tex"]
     assert b"Each fold is scored" in files[".tex"]
     assert b"baseline" not in files[".tex"]

@@ -1,4 +1,8 @@
-"""Each way in which a report can quote its corpus, planted in an ordinary and a private study."""
+"""A private study's report must quote none of its corpus.
+
+A mark is planted in the text wherever a report could quote it. The ordinary report shows that each
+of those places is reached, and the private one must not hold the mark anywhere.
+"""
 
 import json
 from pathlib import Path
@@ -14,31 +18,34 @@ MARK = "zqxjk"
 
 
 def write_treebank(path):
-    """Every word holds the mark, and the lemmas make a task whose classes are words."""
+    """Writes a treebank whose words all hold the mark, and are the classes of `misc.Form`."""
+    # The report draws trees only for sentences of about this length.
+    sentences = [sentence for sentence in generate(400, 0) if 7 < len(sentence.words) < 11]
     lines = []
-    for sentence in [s for s in generate(400, 0) if 7 < len(s.words) < 11][:70]:
+    for sentence in sentences[:70]:
         columns = zip(sentence.words, sentence.columns["upos"], sentence.heads, strict=True)
         for number, (word, tag, head) in enumerate(columns, start=1):
-            word = f"{MARK}{word.lower()}"
-            lines.append(f"{number}\t{word}\t_\t{tag}\t_\t_\t{head}\tdep\t_\tForm={word}")
+            form = f"{MARK}{word.lower()}"
+            lines.append(f"{number}\t{form}\t_\t{tag}\t_\t_\t{head}\tdep\t_\tForm={form}")
         lines.append("")
     path.write_text("\n".join(lines) + "\n")
 
 
 def write_table(path):
-    """Its last row looks like a total, which the reader notes by quoting it."""
-    rows = [f"{MARK} text {n} of {'ab'[n % 2]},{'ab'[n % 2]}" for n in range(60)]
+    """Writes a CSV whose last row looks like a total, so that a warning quotes it."""
+    rows = [f"{MARK} text {number} of {label},{label}" for number, label in enumerate("ab" * 30)]
     path.write_text("\n".join(["text,label", *rows, f"Total {MARK},a"]) + "\n")
 
 
 def marked_outputs():
-    files = [path for path in Path("reports").rglob("*") if path.is_file()]
-    return {
-        path.name
-        for path in files
-        if path.suffix != ".pdf"
-        and any(MARK.encode() in form for form in readable_forms(path.read_bytes()))
-    }
+    """Names the report's files, other than PDFs, that hold the mark in any encoding."""
+    names = set()
+    for path in Path("reports").rglob("*"):
+        if not path.is_file() or path.suffix == ".pdf":
+            continue
+        if any(MARK.encode() in form for form in readable_forms(path.read_bytes())):
+            names.add(path.name)
+    return names
 
 
 @pytest.mark.slow

@@ -1,3 +1,5 @@
+"""The report's findings, warnings and methods, for vectors with a planted answer."""
+
 import re
 from pathlib import Path
 
@@ -12,6 +14,9 @@ from pipeline.analyses.surprisal.scoring.surprisal_tables import surprisal_table
 from pipeline.store.study_results import StudyResults
 from tests.synthetic_results import ROWS, PlantedStudy
 
+TABLES = Path("reports/generated/tables")
+SCORES_SVG = Path("reports/generated/figures/main_sentence_scores.svg")
+
 
 def test_findings_name_the_planted_layer_and_the_better_model(planted):
     planted.add("faint", [0, 0.2, 0.2, 0.2]).add("strong", [0, 0.3, 2, 0.3], seed=1)
@@ -19,14 +24,15 @@ def test_findings_name_the_planted_layer_and_the_better_model(planted):
     assert "Planted is read at layer 2 with accuracy" in page
     assert "That is above the best baseline" in page
     assert "strong (mean) beats faint (mean) on Planted, by " in page
-    tests = pd.read_csv("reports/generated/tables/comparisons.csv").query("scope == 'layer'")
+
+    comparisons = pd.read_csv(TABLES / "comparisons.csv")
+    tests = comparisons.query("scope == 'layer'")
     assert list(tests.loc[tests["significant"], "layer_a"]) == [2]
-    mean = pd.read_csv("reports/generated/tables/comparisons.csv").query("scope == 'mean'")
+    mean = comparisons.query("scope == 'mean'")
     assert mean["difference"].item() == pytest.approx(tests["difference"][1:].mean(), abs=1e-6)
-    assert (
-        Path("reports/generated/figures/main_sentence_scores.pdf").read_bytes().startswith(b"%PDF")
-    )
-    assert "Planted" in Path("reports/generated/figures/main_sentence_scores.svg").read_text()
+
+    assert SCORES_SVG.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+    assert "Planted" in SCORES_SVG.read_text()
 
 
 def test_models_are_compared_only_on_examples_that_both_have(planted):
@@ -44,7 +50,7 @@ def test_results_from_different_versions_of_a_task_are_refused(planted):
 
 def test_doubtful_results_are_flagged(planted):
     assert planted.add("sound", [1, 1], "same").table("warnings").empty
-    # Far from the origin and untrained, a probe gives one answer.
+    # An untrained probe gives one answer for all vectors that lie far from the origin.
     far = np.random.default_rng(0).normal(1000, size=(2, len(ROWS), 4))
     training = {"rate": 1e-9, "max_epochs": 1, "patience": 9}
     planted.add_vectors("stuck", far, "same", skip=150, protocol="paper", training=training)
@@ -55,44 +61,42 @@ def test_doubtful_results_are_flagged(planted):
 def test_a_warnings_kind_does_not_come_from_its_words(planted):
     planted.set_task("Planted", labels=["shared", *(ROWS[1:] % 2)])
     (warning,) = planted.add("a", [1, 1]).table("warnings").itertuples()
-    assert (warning.kind, "'shared'" in warning.message) == ("labels", True)
+    assert warning.kind == "labels"
+    assert "'shared'" in warning.message
 
 
 @pytest.mark.parametrize(
-    ("classes", "alike"),
+    ("classes", "spellings"),
     [
-        (["0", "1", "1.0"], "1, 1.0"),
-        (["Pos", "neg", "pos."], "Pos, pos."),
-        (["1", "10", "1.01"], None),
+        (["0", "1", "1.0"], ["1, 1.0."]),
+        (["Pos", "neg", "pos."], ["Pos, pos.."]),
+        (["1", "10", "1.01"], []),
     ],
 )
-def test_two_spellings_of_one_class_are_warned_of(planted, classes, alike):
+def test_two_spellings_of_one_class_are_warned_of(planted, classes, spellings):
     planted.set_task("Planted", labels=np.array(classes)[ROWS % 3]).add("a", [1, 1])
-    warned = planted.table("warnings").query("kind == 'labels'")["message"]
-    assert [message.partition(": ")[2] for message in warned] == ([f"{alike}."] if alike else [])
+    messages = planted.table("warnings").query("kind == 'labels'")["message"]
+    assert [message.partition(": ")[2] for message in messages] == spellings
 
 
 @pytest.mark.parametrize("layers", [2, 3])
 def test_a_short_layer_axis_names_each_layer_once(planted, layers):
     planted.add("a", [1] * layers).report(figures=["svg"])
-    drawn = Path("reports/generated/figures/main_sentence_scores.svg").read_text()
-    axis = drawn.partition("X-axis titled 'layer'")[2].partition("role-axis-title")[0]
+    svg = SCORES_SVG.read_text()
+    axis = svg.partition("X-axis titled 'layer'")[2].partition("role-axis-title")[0]
     assert re.findall(r">(\d+)</text>", axis) == [str(layer) for layer in range(layers)]
 
 
 def test_users_text_stays_text(planted):
     name = "=1+1 </script><b>50% & a_b"
     assert "<b>50%" not in PlantedStudy(name).add("a", [0, 1]).report(title=name)
-    assert set(pd.read_csv("reports/generated/tables/probes.csv")["task"]) == {f"'{name}"}
-    assert (
-        r"\textless{}b\textgreater{}50\% \& a\_b"
-        in Path("reports/generated/tables/tasks.tex").read_text()
-    )
+    assert set(pd.read_csv(TABLES / "probes.csv")["task"]) == {f"'{name}"}
+    assert r"\textless{}b\textgreater{}50\% \& a\_b" in (TABLES / "tasks.tex").read_text()
 
 
 def test_a_task_whose_name_has_a_control_character_is_drawn(planted):
     PlantedStudy("rating\x0b").add("a", [0, 1]).report(figures=["svg", "pdf"])
-    svg = Path("reports/generated/figures/main_sentence_scores.svg").read_text()
+    svg = SCORES_SVG.read_text()
     assert r">rating\x0b</text>" in svg
 
 
@@ -115,42 +119,39 @@ def test_models_are_not_compared_across_poolings(planted):
 
 
 def test_the_adjusted_nmi_of_noise_is_zero_where_the_plain_one_is_high():
-    random, labels = np.random.default_rng(0), np.arange(240) % 60
+    random = np.random.default_rng(0)
+    labels = np.arange(240) % 60
     noise = random.normal(size=(240, 8))
-    nmi = Views(noise, 0.01 * noise + random.normal(size=(60, 8))[labels], noise).nmi(labels, [0])
+    clustered = 0.01 * noise + random.normal(size=(60, 8))[labels]
+    nmi = Views(noise, clustered, noise).nmi(labels, [0])
     assert nmi.without_mlp > 0.55
     assert abs(nmi.adjusted_without_mlp) < 0.03
     assert nmi.adjusted_with_mlp > 0.95
 
 
-def methods(page):
-    return page.partition("<script>")[0].rpartition("What was run")[2].partition("</section>")[0]
+def methods_text(page):
+    """Cuts the section "What was run" out of a page."""
+    body = page.partition("<script>")[0]
+    return body.rpartition("What was run")[2].partition("</section>")[0]
 
 
 def test_the_methods_tell_only_of_what_ran(planted):
     planted.measures = ["cka"]
     planted.add("a", [0, 1], code_length=True, kinds="mass_mean")
-    text = methods(planted.report())
-    for said in (
-        "optimum",
-        "permuted labels",
-        "Voita",
-        "Pimentel",
-        "mass-mean",
-        "CKA",
-        "Benjamini",
-    ):
-        assert said in text
-    for unsaid in ("Hewitt", "Adam", "SVCCA", "folds"):
-        assert unsaid not in text
+    text = methods_text(planted.report())
+    expected = ("optimum", "permuted labels", "Voita", "Pimentel", "mass-mean", "CKA", "Benjamini")
+    for phrase in expected:
+        assert phrase in text
+    for phrase in ("Hewitt", "Adam", "SVCCA", "folds"):
+        assert phrase not in text
 
     other = PlantedStudy().set_task("Values", labels=ROWS % 2 + ROWS / 1e4, kind="regression")
     options = {"protocol": "default", "training": {"head_width": 2, "max_epochs": 1}}
     other.add("a", [0, 1], code_length=True, kinds="mass_mean", controls=False, **options)
-    text = methods(other.report())
+    text = methods_text(other.report())
     assert "Adam" in text
-    for unsaid in ("optimum", "permuted", "Voita", "Pimentel", "mass-mean", "CKA", "grid"):
-        assert unsaid not in text
+    for phrase in ("optimum", "permuted", "Voita", "Pimentel", "mass-mean", "CKA", "grid"):
+        assert phrase not in text
 
 
 def test_compression_stands_beside_that_of_the_prior(planted):

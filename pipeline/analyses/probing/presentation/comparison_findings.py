@@ -14,7 +14,6 @@ from pipeline.analyses.probing.presentation.views import (
     has_same_view,
     rows_where,
     series_name,
-    with_view_of_side_a,
 )
 from pipeline.analyses.probing.stored import ProbeInfo, overall
 from pipeline.analyses.probing.study import example_noun
@@ -46,8 +45,8 @@ def change_tests(study: StudyResults, tables: Tables) -> pd.DataFrame:
     """Picks the tests of each added probe, and those of each tuned model against its base.
 
     Returns:
-        Rows of comparisons.csv, with the view of their side a. The tests of a tuned model have
-        `TUNING` as their `comparison`.
+        Rows of comparisons.csv, with the `model`, `site` and `pooling` of their side a. The tests
+        of a tuned model have `TUNING` as their `comparison`.
     """
     tests = tables["comparisons"]
     bases = {}
@@ -57,7 +56,8 @@ def change_tests(study: StudyResults, tables: Tables) -> pd.DataFrame:
     is_against_base = tests["model_a"].map(bases) == tests["model_b"]
     is_tuning = is_of_models & has_same_view(tests) & is_against_base
     tests = tests.assign(comparison=tests["comparison"].mask(is_tuning, TUNING))
-    return with_view_of_side_a(tests[is_tuning | ~is_of_models])
+    tests = tests[is_tuning | ~is_of_models]
+    return tests.assign(model=tests["model_a"], site=tests["site_a"], pooling=tests["pooling_a"])
 
 
 def comparison_wording(tests: pd.DataFrame, added_probes: Mapping[str, ProbeInfo]) -> Wording:

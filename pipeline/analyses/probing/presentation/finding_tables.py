@@ -79,7 +79,9 @@ def _task_table(tasks: pd.DataFrame, changes: pd.DataFrame, examples: str) -> Ta
         caption += " Gains and changes are means over layers 1 and up."
 
     folded = len(tasks) > _MOST_OPEN_ROWS
-    table = Table("best_layers", caption, pd.DataFrame(columns), models_by_row(tasks), folded=folded)
+    table = Table(
+        "best_layers", caption, pd.DataFrame(columns), models_by_row(tasks), folded=folded
+    )
     table.mark(_MARGIN_TITLE, margin_sides(tasks))
     for title, verdicts in change_verdicts.items():
         table.mark(title, verdicts)

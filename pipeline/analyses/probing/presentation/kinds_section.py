@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pipeline.analyses.probing.presentation.views import (
+    SIDE_A_COLUMNS,
     ModelView,
     group_by_view,
     rows_where,
-    with_view_of_side_a,
 )
 from pipeline.analyses.probing.stored import ProbeInfo
 from pipeline.analyses.probing.study import added_probes
@@ -27,7 +27,7 @@ def kinds_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
         if probe.kind == "mlp" or tests.empty:
             continue
         section = Section(f"The {probe.title}", [probe.description])
-        for view, view_tests in group_by_view(with_view_of_side_a(tests)):
+        for view, view_tests in group_by_view(tests, SIDE_A_COLUMNS):
             section.blocks.append(_difference_figure(probe, view, view_tests))
         yield section
 

@@ -74,6 +74,7 @@ def _choice_sentences(study: StudyResults) -> Iterator[str]:
 
 
 def _testing_clause(task: ProbedTask) -> str:
+    """Says on which rows a task was tested."""
     if task.folds:
         return f"every row was tested once, in {task.folds} folds"
     return "scores are on the test split"

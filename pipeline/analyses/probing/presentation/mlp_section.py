@@ -11,10 +11,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from pipeline.analyses.probing.presentation.views import (
+    SIDE_A_COLUMNS,
     ModelView,
     group_by_view,
     rows_where,
-    with_view_of_side_a,
 )
 from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.report import charts
@@ -70,7 +70,7 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
         for task in manifest.tasks:
             families[task.name] = task.family or "other"
 
-    for view, view_tests in group_by_view(with_view_of_side_a(tests)):
+    for view, view_tests in group_by_view(tests, SIDE_A_COLUMNS):
         section.blocks.append(_gain_figure(view, view_tests, tables))
         section.blocks += _score_tables(view, view_tests, tables, families)
     clustering = tables["clustering"]

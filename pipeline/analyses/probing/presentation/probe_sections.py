@@ -187,7 +187,9 @@ def _curves_chart(
         shown_metric = metric
         if metric == "selectivity" and tasks["kind"][task] == "regression":
             shown_metric = "selectivity in R²"
-        panels.append(curve_panel(task, shown_metric, rows, all_series, probe_lines, baseline_lines))
+        panels.append(
+            curve_panel(task, shown_metric, rows, all_series, probe_lines, baseline_lines)
+        )
     return charts.panels(panels)
 
 

@@ -44,6 +44,8 @@ class ModelView(NamedTuple):
 
 
 VIEW_COLUMNS = list(ModelView._fields)
+# Where comparisons.csv names the view of side a, which is the added probe or the later model.
+SIDE_A_COLUMNS = ["corpus", "unit", "model_a", "site_a", "pooling_a"]
 
 
 def rows_where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
@@ -53,15 +55,12 @@ def rows_where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
     return table
 
 
-def group_by_view(rows: pd.DataFrame) -> Iterator[tuple[ModelView, pd.DataFrame]]:
+def group_by_view(
+    rows: pd.DataFrame, columns: list[str] = VIEW_COLUMNS
+) -> Iterator[tuple[ModelView, pd.DataFrame]]:
     """Gives each view with its rows, in the order in which the views first appear."""
-    for key, view_rows in rows.groupby(VIEW_COLUMNS, sort=False):
+    for key, view_rows in rows.groupby(columns, sort=False):
         yield ModelView(*key), view_rows
-
-
-def with_view_of_side_a(tests: pd.DataFrame) -> pd.DataFrame:
-    """Adds `model`, `site` and `pooling` to rows of comparisons.csv, from their side a."""
-    return tests.assign(model=tests["model_a"], site=tests["site_a"], pooling=tests["pooling_a"])
 
 
 def has_same_view(tests: pd.DataFrame) -> pd.Series:
