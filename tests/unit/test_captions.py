@@ -35,13 +35,14 @@ def test_a_matrix_with_every_label_does_not_say_that_it_lacks_some():
 def test_every_table_with_rows_is_offered_and_holds_unrounded_fractions(planted, monkeypatch):
     monkeypatch.setattr(export, "vega_bundle", lambda cache: "")
     page = planted.add("a", [0.2, 0.4], mlp=True, seeds=1).report()
-    tables = {path.stem: pd.read_csv(path) for path in Path("reports").rglob("*.csv")}
-    curves = tables.pop("curves")
+    paths = Path("reports/generated/tables").glob("*.csv")
+    tables = {path.stem: pd.read_csv(path) for path in paths}
     offered = set(re.findall(r"generated/tables/(\w+)\.csv", page))
     assert offered == {name for name, table in tables.items() if len(table)}
     assert tables["similarity"].empty
 
     scores = tables["probes"].query("condition == 'task' and metric == 'accuracy'")
+    curves = pd.read_csv("reports/curves.csv")
     assert list(curves["value"]) == list(scores["value"])
     side_by_side = tables["mlp_main_sentence_a_mean_other"]
     assert list(side_by_side.iloc[:, 1]) == list(scores.query("probe == 'linear'")["value"])
