@@ -7,6 +7,9 @@ COVARIATES = "covariates"
 
 
 def is_baseline(condition: str) -> bool:
-    """Whether this condition of a task uses no model."""
-    of_a_model = condition.startswith((ALONE, BESIDE)) and condition != ALONE + COVARIATES
-    return not of_a_model and condition not in ("task", "control", "random_weights")
+    """Say whether this condition of a task is answered without any model's vectors."""
+    if condition == ALONE + COVARIATES:
+        return True
+    if condition.startswith((ALONE, BESIDE)):
+        return False
+    return condition not in ("task", "control", "random_weights")

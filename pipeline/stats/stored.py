@@ -1,4 +1,8 @@
-"""A task's test predictions, as probing and fine-tuning store them."""
+"""A task's test predictions, as probing, transfer and fine-tuning store them.
+
+No score is stored. Every answer to every test example is, so scoring can compute any metric and
+pair any two runs. `Predictions` holds the three tables that this takes.
+"""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -11,73 +15,103 @@ from numpy.typing import ArrayLike, NDArray
 
 from pipeline.store.results import Results
 
-# With a class's name, the column that ranks the examples by how likely they are to be of it.
+# This, followed by a class's name, is the column that ranks the examples for that class's AUROC.
 EVIDENCE = "evidence_"
+# The columns of a task's table that are stored with its test examples, if it has them.
 _EXAMPLE_COLUMNS = ("row", "sentence", "text", "group", "digest", "context", "passage")
+# The columns that identify a run, which are repeated beside each of its predictions.
 _RUN_TYPES = {"probe": "category", "condition": "category", "layer": "Int16", "seed": "Int64"}
 
 
 class Run(NamedTuple):
-    """One probe at one layer. A baseline has no layer, and a convex probe no seed."""
+    """One probe at one layer with one seed. A baseline has no layer, and a convex probe no seed."""
 
     probe: str
     condition: str
+    """`task` for the real labels, `control` for the control task, or a baseline's name."""
     layer: int | None = None
     seed: int | None = None
     dev_score: float = nan
+    """How well it did on held-out rows. Higher is better, so a loss is negated."""
     l2: float = nan
+    """The strength of its penalty."""
     converged: bool = True
     fold_dev_scores: Sequence[float] = ()
-    """What `dev_score` is the mean of, if the run has layers to choose from."""
+    """Each fold's part of `dev_score`, which is their mean. It is empty if folds do not choose."""
     choice_shares: Sequence[float] = ()
     """By fold, how often other held-out rows would have chosen this layer."""
 
 
 def text_digest(text: str) -> int:
-    """How results name a sentence, whatever its case and spacing, which tasks may change."""
-    digest = hashlib.blake2b("".join(text.casefold().split()).encode(), digest_size=8).digest()
+    """Compute the 64-bit number by which results identify a sentence.
+
+    It ignores case and spacing, because a task may change both.
+    """
+    letters = "".join(text.casefold().split())
+    digest = hashlib.blake2b(letters.encode(), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
 
 
 def tested_examples(table: pd.DataFrame, tests: Sequence[NDArray]) -> pd.DataFrame:
-    """From all of a task's examples, and each fold's test rows among them."""
+    """Make the table of a task's test examples, fold after fold.
+
+    Args:
+        table: All the task's examples.
+        tests: The positions in `table` of each fold's test rows. A test split is a single fold.
+
+    Returns:
+        A row for each test example, with its position in `table` as `example`, and its `fold`.
+    """
     rows = np.concatenate(tests)
-    kept = {name: table[name].to_numpy()[rows] for name in _EXAMPLE_COLUMNS if name in table}
-    fold = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
-    return pd.DataFrame({"example": rows, **kept, "fold": fold})
+    columns = {name: table[name].to_numpy()[rows] for name in _EXAMPLE_COLUMNS if name in table}
+    folds = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
+    return pd.DataFrame({"example": rows, **columns, "fold": folds})
 
 
 class Answers(NamedTuple):
-    """One run's, by test example."""
+    """One run's answers to all the test examples."""
 
     run: Run
     predicted: NDArray
+    """Class numbers or values, as (examples,)."""
     bits: NDArray
+    """−log₂ of the probability that was given to the right class, as (examples,), or NaN."""
     evidence: NDArray
-    """(examples, classes), higher where the class is likelier; or (examples, 0)."""
+    """Higher where a class is likelier, as (examples, classes). Without AUROC, (examples, 0)."""
 
     @classmethod
     def of(cls, run: Run, outputs: NDArray, ranked: bool = False) -> Self:
-        """From values, or from the evidence for each class."""
+        """Make the answers of a run that gives no probabilities.
+
+        Args:
+            run: Whose answers they are.
+            outputs: The answers as (examples,), or the evidence as (examples, classes).
+            ranked: Whether to store that evidence, which AUROC needs.
+        """
         predicted = outputs.argmax(1) if outputs.ndim == 2 else outputs
+        bits = np.full(len(outputs), nan, np.float32)
         evidence = outputs if ranked else np.empty((len(outputs), 0))
-        return cls(run, predicted, np.full(len(outputs), nan, np.float32), evidence.astype("f4"))
+        return cls(run, predicted, bits, evidence.astype(np.float32))
 
 
 class Predictions(NamedTuple):
+    """All the answers to one task."""
+
     examples: pd.DataFrame
+    """A row for each test example, as `tested_examples` makes it."""
     runs: pd.DataFrame
+    """A row for each `Run`. Those of one probe and condition go by layer, and then by seed."""
     predictions: pd.DataFrame
-    """Every example for each run in turn."""
+    """A row for each run and example: all the examples for the first run, then for the next."""
 
     @classmethod
     def of(
         cls, runs: Sequence[Run], examples: pd.DataFrame, columns: Mapping[str, ArrayLike]
     ) -> Self:
-        """`columns` are those of `predictions` that hold the answers."""
+        """Assemble the tables from `columns`, which hold the answers as (runs × examples,)."""
         run_table = pd.DataFrame(runs).astype(_RUN_TYPES)
-        each_run = np.repeat(np.arange(len(runs)), len(examples))
-        predictions = run_table[list(_RUN_TYPES)].iloc[each_run].reset_index(drop=True)
+        run_of_row = np.repeat(np.arange(len(runs)), len(examples))
+        predictions = run_table[list(_RUN_TYPES)].iloc[run_of_row].reset_index(drop=True)
         predictions = predictions.assign(example=np.tile(examples["example"], len(runs)), **columns)
         return cls(examples, run_table, predictions)
 
@@ -89,36 +123,63 @@ class Predictions(NamedTuple):
         examples: pd.DataFrame,
         classes: Sequence[str] | None,
     ) -> Self:
-        """`gold` has each run's labels, as class numbers or values."""
-        runs, *parts = zip(*answers, strict=True)
-        labels, predicted, bits, evidence = map(np.concatenate, (gold, *parts))
+        """Assemble the tables of a classification or a regression.
+
+        Args:
+            answers: Those of each run.
+            gold: The labels of each run, as class numbers or values. A control task has its own.
+            examples: The test examples.
+            classes: The name of each class number, or None for a regression.
+        """
+        predicted = [answer.predicted for answer in answers]
         columns = {
-            name: pd.Categorical.from_codes(values.astype(int), classes) if classes else values
-            for name, values in (("gold", labels), ("predicted", predicted))
+            "gold": _label_column(gold, classes),
+            "predicted": _label_column(predicted, classes),
+            "bits": np.concatenate([answer.bits for answer in answers]),
         }
-        # Only the order within a column counts, so of two classes the second will do.
-        ranked = list(zip(classes or (), evidence.T, strict=False))
-        ranked = ranked[1:] if len(ranked) == 2 else ranked
-        columns |= {"bits": bits} | {EVIDENCE + name: column for name, column in ranked}
-        return cls.of(runs, examples, columns)
+        evidence = np.concatenate([answer.evidence for answer in answers])
+        evidence_by_class = list(zip(classes or (), evidence.T, strict=False))
+        if len(evidence_by_class) == 2:
+            # One class's ranking is the other's in reverse, so the second will do.
+            del evidence_by_class[0]
+        for name, column in evidence_by_class:
+            columns[EVIDENCE + name] = column
+        return cls.of([answer.run for answer in answers], examples, columns)
 
     @classmethod
     def read(cls, results: Results, prefix: str) -> Self:
-        return cls(*(results.table(f"{prefix}_{name}") for name in cls._fields))
+        """Read the tables that were stored under the names that `named` gave them."""
+        return cls._make(results.table(f"{prefix}_{name}") for name in cls._fields)
 
     def named(self, prefix: str) -> dict[str, pd.DataFrame]:
+        """Give the tables the names to store them under, which begin with `prefix`."""
         return {f"{prefix}_{name}": table for name, table in self._asdict().items()}
 
 
+def _label_column(by_run: Sequence[NDArray], classes: Sequence[str] | None) -> ArrayLike:
+    """Join the labels of all runs into one column, in which class numbers become names."""
+    labels = np.concatenate(by_run)
+    column: ArrayLike = (
+        pd.Categorical.from_codes(labels.astype(int), classes) if classes else labels
+    )
+    return column
+
+
 class WordPlace(NamedTuple):
-    """The columns that say where in its sentence an example's words lie."""
+    """The columns of a task's table that say where in its sentence an example's words lie."""
 
     position: int
+    """That of the first word, from 0."""
     sentence_length: int
+    """In words."""
     before: str
+    """The word before them, or "" at the start of the sentence."""
     after: str
+    """The word after them, or "" at its end."""
 
     @classmethod
     def of(cls, words: Sequence[str], start: int, end: int) -> Self:
+        """Describe the place of `words[start:end]`."""
         before = words[start - 1] if start else ""
-        return cls(start, len(words), before, words[end] if end < len(words) else "")
+        after = words[end] if end < len(words) else ""
+        return cls(start, len(words), before, after)

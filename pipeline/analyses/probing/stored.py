@@ -1,4 +1,9 @@
-"""The probes' results for one model, corpus and unit."""
+"""What the probe stage stores for one model, corpus and unit.
+
+Its folder holds a `ProbeManifest`. Each task has its test predictions (see `stats/stored.py`), its
+saved probes, and a table of the rows that those have seen. This file also holds the names that
+computing, scoring and the report must agree on.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,85 +20,132 @@ from pipeline.vectors.stored import RESIDUAL, DumpManifest, View
 if TYPE_CHECKING:
     import pandas as pd
 
+# The name of the linear probe that is solved exactly, where the plain one is trained by Adam.
+EXACT = "exact_linear"
+# A condition of conditional probing is one of the first two, then what is given.
+ALONE, BESIDE, COVARIATES = "only_", "beside_", "covariates"
+# The kinds of task that the structural probe answers.
+TREE_KINDS = ("distance", "depth")
+# It stands between the words of a sentence in trees.csv.
+WORD_SEPARATOR = " | "
+# The columns of comparisons.csv that say which two sides a row compares.
+PAIR_COLUMNS = (
+    "comparison",
+    "corpus",
+    "unit",
+    "model_a",
+    "site_a",
+    "pooling_a",
+    "model_b",
+    "site_b",
+    "pooling_b",
+)
+# What the findings, the warnings and the API say of a score below chance.
+LEAK = (
+    "The answers are wrong more often than guesses would be, on average over layers. That is a "
+    "sign of a leak: similar texts with different labels may lie on both sides of the split."
+)
+
 
 class ProbeInfo(Record):
     """All that scoring and the report know of a kind of probe."""
 
     name: str
+    """What the tables call it."""
     kind: str
     title: str
+    """What a sentence of the report calls it."""
     compared_with: str | None
-    """Another probe's name. None for the plain probe."""
+    """The name of the probe that it is tested against. The plain probe has None."""
     description: str
+    """Its sentences for the methods text."""
 
 
 @dataclass(frozen=True)
 class Nmi:
+    """How well clusters of the test vectors match their labels, as normalised mutual information.
+
+    The vectors are clustered as they are, after the trained MLP, and after an untrained one. The
+    `adjusted_` values are corrected for chance, since even noise has a high NMI where classes are
+    many and small.
+    """
+
     without_mlp: float
     with_mlp: float
     untrained_mlp: float
     adjusted_without_mlp: float | None = None
     adjusted_with_mlp: float | None = None
     adjusted_untrained_mlp: float | None = None
-    """Adjusted for chance: NMI is high for noise where classes are many and small."""
 
 
 class Checks(Record):
+    """What probing found out about a task, beside its predictions."""
+
     constant_layers: list[int] = []
-    """Such as BERT's layer 0 under `cls`, where a probe that always answers alike is no fault."""
+    """The layers that give all examples the same vector, as BERT's layer 0 does under `cls`.
+
+    A probe that always answers alike is not at fault there.
+    """
     control_by_type: bool = False
+    """Whether the control task gives each word type a label. Otherwise it permutes the labels."""
     chance: float | None = None
+    """The test accuracy of always giving the commonest class of the training rows."""
     metric: str | None = None
     """What the task is judged by, where its kind leaves a choice."""
     choice: Literal["cross-validated loss", "dev loss", "dev score"] = "dev score"
     """What chose the plain probe's layer."""
     code_length: list[float] | None = None
+    """The online code length of the training labels at each layer, in bits."""
     uniform_code_length: float | None = None
+    """Their length in a code that takes all classes to be equally likely."""
     prior_code_length: float | None = None
+    """Their length in a code that knows how common each class is, but sees no vectors."""
     nmi: Nmi | None = None
 
 
 class ProbedTask(Checks, TaskSummary):
-    """`file` begins the names of its files."""
+    """A task as it was probed at one site and pooling. The names of its files begin with `file`."""
 
     pooling: str
     site: str = RESIDUAL
     kept: dict[str, list[int]] = {}
-    """By probe, the layers at which it is saved."""
+    """By the name of a probe, the layers at which it is saved."""
     folds: int = 0
     """How many folds tested it, or 0 if its test split did."""
 
     @property
     def true_notes(self) -> list[str]:
-        """Its notes, without those on splits that folds have replaced."""
+        """Its notes, with those on the splits unless folds have replaced the splits."""
         return self.notes if self.folds else [*self.notes, *self.split_notes]
 
     @property
     def view(self) -> View:
+        """Its site and pooling."""
         return View(self.site, self.pooling)
 
 
 class FamilyNmi(Record):
+    """How well clusters tell apart the tasks of one family, such as SentEval's syntactic tasks."""
+
     group: str
+    """The name of the family."""
     pooling: str
     site: str = RESIDUAL
     nmi: Nmi
 
 
 class ProbeManifest(Record):
+    """What a folder of probe results holds, and how it was computed."""
+
     dump: DumpManifest
+    """That of the vectors that were probed."""
     corpus: CorpusInfo | None
     settings: ProbeSettings
     probes: list[ProbeInfo]
     tasks: list[ProbedTask]
     skipped: dict[str, str]
+    """By the name of a task, why it was not probed."""
     group_nmi: list[FamilyNmi]
-
-
-# The name of the linear probe that is solved exactly, where the plain one is trained by Adam.
-EXACT = "exact_linear"
-# A condition of conditional probing is one of the first two, then what is given.
-ALONE, BESIDE, COVARIATES = "only_", "beside_", "covariates"
 
 
 class Tuning(Record):
@@ -107,30 +159,27 @@ PROBES = RESULTS / "probes"
 PROBE_RESULTS = Format("results/probes", 3, ProbeManifest)
 
 
+def probes_folder(model: str, corpus: str, unit: str) -> Path:
+    """Return the folder of one model's results for a corpus's sentences or words."""
+    return PROBES / corpus / of_unit(model, unit)
+
+
 def probe_file(prefix: str, probe: str) -> str:
+    """Name the file of a saved probe. `prefix` is its task's `file`."""
     return f"{prefix}_{probe}.safetensors"
 
 
 def seen_table(prefix: str) -> str:
-    """It identifies the rows that the saved probes were trained and chosen on."""
+    """Name the table of the rows that a task's saved probes were trained and chosen on."""
     return f"{prefix}_seen"
 
 
-def probes_folder(model: str, corpus: str, unit: str) -> Path:
-    return PROBES / corpus / of_unit(model, unit)
-
-
-# Between the words of a sentence in trees.csv.
-WORD_SEPARATOR = " | "
-# What the findings, the warnings and the API say of a score below chance.
-LEAK = (
-    "The answers are wrong more often than guesses would be, on average over layers. That is a "
-    "sign of a leak: similar texts with different labels may lie on both sides of the split."
-)
-
-
 def overall(comparisons: "pd.DataFrame") -> "pd.DataFrame":
-    """A row a task and pair: the mean over layers, or where there is none, at the chosen ones."""
-    pair = "comparison corpus unit task model_a site_a pooling_a model_b site_b pooling_b".split()
-    pair = [column for column in pair if column in comparisons]
-    return comparisons[comparisons["scope"] != "layer"].drop_duplicates(pair, keep="last")
+    """Select one row of comparisons.csv for each task and pair of sides.
+
+    It is the mean over layers. A pair that has no mean gets its row at the chosen layers.
+    """
+    keys = [column for column in (*PAIR_COLUMNS, "task") if column in comparisons]
+    summaries = comparisons[comparisons["scope"] != "layer"]
+    # A pair's row of the scope `mean` follows that of the scope `best`.
+    return summaries.drop_duplicates(keys, keep="last")

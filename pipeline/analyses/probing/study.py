@@ -1,27 +1,31 @@
 """What scoring and the report ask about all the probes of a study."""
 
-from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbeInfo, ProbeManifest
+from pipeline.analyses.probing.stored import PROBE_RESULTS, TREE_KINDS, ProbeInfo, ProbeManifest
 from pipeline.store.study_results import StudyResults
 
 
 def example_noun(study: StudyResults, corpus: str, unit: str) -> str:
-    """Says what an example is, for a reader: a sentence, a word or a target."""
+    """Say what an example is, for a reader: a sentence, a word or a target."""
     if any(manifest.dump.targeted for manifest in _manifests(study, corpus, unit)):
         return "target"
     return unit
 
 
 def controls_by_type(study: StudyResults, corpus: str, unit: str) -> dict[str, bool]:
-    """Says for each task whether its control gave each word type a label, or permuted them."""
+    """Say for each task whether its control gave each word type a label, or permuted the labels.
+
+    Trees have no control. They count as by type, like the word tasks beside them, so that the
+    report never says that their labels were permuted.
+    """
     by_type = {}
     for manifest in _manifests(study, corpus, unit):
         for task in manifest.tasks:
-            by_type[task.name] = task.control_by_type or unit == "word"
+            by_type[task.name] = task.control_by_type or task.kind in TREE_KINDS
     return by_type
 
 
 def added_probes(study: StudyResults) -> dict[str, ProbeInfo]:
-    """Gives by name the probes that are compared with another. All others are plain probes."""
+    """Find the probes that are compared with another, by name. All others are plain probes."""
     probes: dict[str, ProbeInfo] = {}
     for results in study[PROBE_RESULTS].values():
         probes |= {probe.name: probe for probe in results.manifest.probes if probe.compared_with}
@@ -29,7 +33,7 @@ def added_probes(study: StudyResults) -> dict[str, ProbeInfo]:
 
 
 def _manifests(study: StudyResults, corpus: str, unit: str) -> list[ProbeManifest]:
-    """Gives every model's manifest for one corpus and unit."""
+    """List every model's manifest for one corpus and unit."""
     return [
         results.manifest
         for place, results in study[PROBE_RESULTS].items()

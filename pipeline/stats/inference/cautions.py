@@ -1,4 +1,4 @@
-"""Reasons to doubt a number, which any analysis may give: the rows of warnings.csv."""
+"""Reasons to doubt a number, which any analysis may give. They become the rows of warnings.csv."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,7 +12,10 @@ from pipeline.stats.splitting.folds import MIN_GROUPS
 
 
 class Doubt(NamedTuple):
+    """A row of warnings.csv. It has None for a corpus, model or task that it is not specific to."""
+
     kind: str
+    """A few fixed words, such as "few test rows", by which warnings can be filtered."""
     corpus: str | None
     model: str | None
     task: str | None
@@ -20,6 +23,7 @@ class Doubt(NamedTuple):
 
 
 def few_groups(bootstrap: Bootstrap) -> str | None:
+    """Word a warning if the test rows form groups, but too few for the bootstrap to resample."""
     if bootstrap.groups == bootstrap.units:
         return None
     return (
@@ -30,7 +34,12 @@ def few_groups(bootstrap: Bootstrap) -> str | None:
 
 
 def few_positives(curve: Curve) -> str | None:
-    if curve.best.holders is None or (count := rare_count(curve.best.holders)) >= MIN_GROUPS:
+    """Word a warning if the curve is of an AUROC that rests on very few sentences or groups."""
+    class_units = curve.best.holders
+    if class_units is None:
+        return None
+    count = rare_count(class_units)
+    if count >= MIN_GROUPS:
         return None
     return (
         f"Only about {count} test sentences or groups hold a rarer class, so the AUROC rests on "
@@ -39,5 +48,5 @@ def few_positives(curve: Curve) -> str | None:
 
 
 def warnings_table(doubts: Iterable[Doubt]) -> pd.DataFrame:
-    """Puts doubts in a table, each once."""
+    """Put doubts in a table, each once."""
     return pd.DataFrame(list(doubts), columns=Doubt._fields).drop_duplicates()

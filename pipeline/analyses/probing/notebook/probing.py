@@ -1,8 +1,12 @@
-"""Probing arrays given in memory."""
+"""Probes arrays that are given in memory, for `layerscope.probe`.
+
+The probes are fitted and scored by the same code as in a study. What a study would write to
+warnings.csv is raised as Python warnings.
+"""
 
 import warnings
 from collections.abc import Collection, Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,104 +33,185 @@ from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import layer_numbers
 from pipeline.vectors.source import Vectors
 
+# Where one class has this share of the test rows, the caller is told that accuracy says little.
 _MOSTLY_ONE_CLASS = 0.75
-_COLUMNS = "probe condition layer metric value ci_low ci_high chosen".split()
+# These metrics get rows only if the caller asks for them.
+_OPTIONAL_METRICS = {"information", "auroc", "macro_f1"}
+# A warning points past `probe_frame` and `layerscope.probe`, at the caller's own line.
+_CALLER = 3
 
 
 class _Metrics(Settings):
+    """Checks the argument `metrics`, which is one name or several."""
+
     metrics: Annotated[
         tuple[Literal["accuracy", "macro_f1", "auroc"], ...], BeforeValidator(as_list)
     ]
 
 
+class _Row(NamedTuple):
+    """A row of the frame that the caller gets."""
+
+    probe: str
+    condition: str
+    layer: int
+    metric: str
+    value: float
+    ci_low: float
+    ci_high: float
+    chosen: bool
+
+
 def probe_frame(
     features: ArrayLike, given: Given, options: dict[str, object], metrics: Any, device: str
 ) -> pd.DataFrame:
+    """Fit and score a probe on each layer of `features`.
+
+    Args:
+        features: As (layers, examples, width), or (examples, width) for a single layer.
+        given: The labels, and any splits and groups.
+        options: Keys of the params' section `probe`, with `seeds` among them.
+        metrics: The further metrics that get rows: None, one name or several.
+        device: Where the probes are fitted.
+
+    Returns:
+        A `_Row` for each probe, condition, layer and metric. Its `attrs` hold the `metric` that the
+        task is judged by, the number of `folds`, and the plain probe's `best` score.
+
+    Raises:
+        InputError: If the arguments do not fit together, or the task cannot be learned.
+    """
     settings = probe_settings(options)
-    further = _Metrics.parse({"metrics": () if metrics is None else metrics}).metrics
+    requested = _Metrics.parse({"metrics": () if metrics is None else metrics}).metrics
     array = finite_array(features, "features", (2, 3))
     stack = array if array.ndim == 3 else array[None]
     table, kind, cautions = task_table(given, stack)
-    if further and kind == "regression":
-        raise InputError(f"{further[0]} needs classes, and these labels are regressed.")
-    folds = task_folds(table, kind, given.split is not None, settings)
-    task = LabelledTask(
-        table, kind, task_rounds(table, kind, folds), wants_auroc="auroc" in further
-    )
-    for caution in cautions:
-        if not (folds and caution.of_splits):
-            warnings.warn(caution.message, stacklevel=3)
+    if requested and kind == "regression":
+        raise InputError(f"{requested[0]} needs classes, and these labels are regressed.")
 
-    chosen = choose_device(RuntimeSettings.parse({"device": device}))
-    predictions, checks, *_ = probe_labels(Vectors.of(stack), task, settings, chosen)
-    metric = checks.metric or MAIN_METRIC[kind]
+    folds = task_folds(table, kind, given.split is not None, settings)
+    rounds = task_rounds(table, kind, folds)
+    task = LabelledTask(table, kind, rounds, wants_auroc="auroc" in requested)
+    for caution in cautions:
+        # Folds replace the splits, and so end any doubt about those.
+        if not (folds and caution.of_splits):
+            warnings.warn(caution.message, stacklevel=_CALLER)
+
+    torch_device = choose_device(RuntimeSettings.parse({"device": device}))
+    outcome = probe_labels(Vectors.of(stack), task, settings, torch_device)
+    predictions = outcome.predictions
+    metric = outcome.checks.metric or MAIN_METRIC[kind]
     bootstrap = Bootstrap.of([predictions.examples])
-    # The search for a leak reads AUROC, wherever there is one.
-    curves = score_task(kind, predictions, bootstrap, [*further, metric, "auroc"])
-    for message in _doubts(kind, metric, further, predictions, curves, bootstrap):
-        warnings.warn(message, stacklevel=3)
+    # The test for a leak reads AUROC wherever there is one, so it is always computed.
+    curves = score_task(kind, predictions, bootstrap, [*requested, metric, "auroc"])
+    for message in _warning_messages(kind, metric, requested, predictions, curves, bootstrap):
+        warnings.warn(message, stacklevel=_CALLER)
 
     layers = layer_numbers(features, len(stack))
-    rows = []
-    for key, curve in curves.items():
-        if key.probe != EXACT:
-            for index, scores in enumerate(zip(*curve.intervals(), strict=True)):
-                is_chosen = key.condition == "task" and index == curve.layer
-                place = key.probe, key.condition, layers[index], key.metric
-                rows.append((*place, *scores, is_chosen))
-    frame = _as_asked(pd.DataFrame(rows, columns=_COLUMNS), further, metric)
-    plain = curves[CurveKey(next(iter(curves)).probe, "task", metric)]
-    best = plain.best.estimate()._asdict() | {"layers": [layers[index] for index in plain.chosen]}
+    scores = pd.DataFrame(list(_rows(curves, layers)), columns=_Row._fields)
+    frame = _select_metrics(scores, requested, metric)
+    plain_curve = curves[CurveKey(_plain_probe(curves), "task", metric)]
+    chosen_layers = [layers[index] for index in plain_curve.chosen]
+    best = plain_curve.best.estimate()._asdict() | {"layers": chosen_layers}
     frame.attrs.update(metric=metric, folds=folds, best=best)
     return frame
 
 
-def _as_asked(scores: pd.DataFrame, further: Collection[str], metric: str) -> pd.DataFrame:
-    """The rows that the caller expects. The metric of unbalanced classes gets columns instead.
-
-    So the number of rows never depends on the shares of the classes.
-    """
-    unasked = {"information", "auroc", "macro_f1"} - set(further)
-    shown = scores[~scores["metric"].isin(unasked)].reset_index(drop=True)
-    if metric not in unasked:
-        return shown
-    names = {"value": metric, "ci_low": f"{metric}_low", "ci_high": f"{metric}_high"}
-    keys = ["probe", "condition", "layer"]
-    judged = scores.loc[scores["metric"] == metric, [*keys, *names]].rename(columns=names)
-    return shown.merge(judged.drop_duplicates(keys), "left", keys)
-
-
-def _doubts(
-    kind: str,
-    metric: str,
-    further: Collection[str],
-    predictions: Predictions,
-    curves: dict[CurveKey, Curve],
-    bootstrap: Bootstrap,
-) -> Iterator[str]:
-    """The warnings that a study would give of these scores."""
-    plain = next(iter(curves)).probe
-    gold = predictions.predictions["gold"][: len(predictions.examples)]
-    commonest = gold.value_counts(normalize=True).max()
-    if metric in ("auroc", "macro_f1") and metric not in further and commonest >= _MOSTLY_ONE_CLASS:
-        yield (
-            f"One class has {commonest:.0%} of the test rows, so accuracy says little. Read the "
-            f"column `{metric}`."
-        )
-    if narrow := few_groups(bootstrap):
-        yield narrow
-    if shortfall := undertrained(curves, plain, MAIN_METRIC[kind]):
-        yield f"{shortfall}."
-    if "auroc" in (*further, metric):
-        ranking = curves.get(CurveKey(plain, "task", "auroc"))
-        if ranking and (rare := few_positives(ranking)):
-            yield rare
-    if below_chance_p(kind, predictions, curves, bootstrap) < ALPHA:
-        yield f"{LEAK} Give `groups`, to keep such rows together."
-
-
 def probe_settings(options: dict[str, object]) -> ProbeSettings:
+    """Check a caller's options as the params' section `probe` is. Arrays get no baselines."""
     seeds = options["seeds"]
     if isinstance(seeds, np.ndarray):
         options = options | {"seeds": seeds.tolist()}
     return ProbeSettings.parse(options | {"baselines": []})
+
+
+def _plain_probe(curves: dict[CurveKey, Curve]) -> str:
+    """Return the name of the plain probe, whose curves come first."""
+    return next(iter(curves)).probe
+
+
+def _rows(curves: dict[CurveKey, Curve], layers: list[int]) -> Iterator[_Row]:
+    """Yield every score, but for those of the exact probe that only checks the plain one.
+
+    Args:
+        curves: They number the layers from 0, by their positions in the features.
+        layers: The model's number for each of those positions.
+    """
+    for key, curve in curves.items():
+        if key.probe == EXACT:
+            continue
+        intervals = curve.intervals()
+        for index, value in enumerate(intervals.value):
+            yield _Row(
+                probe=key.probe,
+                condition=key.condition,
+                layer=layers[index],
+                metric=key.metric,
+                value=value,
+                ci_low=intervals.low[index],
+                ci_high=intervals.high[index],
+                chosen=key.condition == "task" and index == curve.layer,
+            )
+
+
+def _select_metrics(scores: pd.DataFrame, requested: Collection[str], metric: str) -> pd.DataFrame:
+    """Drop the rows of the optional metrics that were not requested.
+
+    Unbalanced classes may be judged by such a `metric`. It then gets columns instead of rows, so
+    that the number of rows never depends on the shares of the classes.
+    """
+    unwanted = _OPTIONAL_METRICS - set(requested)
+    frame = scores[~scores["metric"].isin(unwanted)].reset_index(drop=True)
+    if metric not in unwanted:
+        return frame
+
+    keys = ["probe", "condition", "layer"]
+    new_names = {"value": metric, "ci_low": f"{metric}_low", "ci_high": f"{metric}_high"}
+    columns = scores.loc[scores["metric"] == metric, [*keys, *new_names]].rename(columns=new_names)
+    return frame.merge(columns.drop_duplicates(keys), how="left", on=keys)
+
+
+def _warning_messages(
+    kind: str,
+    metric: str,
+    requested: Collection[str],
+    predictions: Predictions,
+    curves: dict[CurveKey, Curve],
+    bootstrap: Bootstrap,
+) -> Iterator[str]:
+    """Yield the warnings that a study would give of these scores.
+
+    Args:
+        kind: The task's.
+        metric: The one that the task is judged by.
+        requested: The metrics that the caller asked for.
+        predictions: The answers to the test examples.
+        curves: Their scores.
+        bootstrap: The one that gave the curves.
+    """
+    gold = predictions.predictions["gold"][: len(predictions.examples)]
+    majority_share = gold.value_counts(normalize=True).max()
+    metric_is_column = metric in ("auroc", "macro_f1") and metric not in requested
+    if metric_is_column and majority_share >= _MOSTLY_ONE_CLASS:
+        yield (
+            f"One class has {majority_share:.0%} of the test rows, so accuracy says little. Read "
+            f"the column `{metric}`."
+        )
+
+    groups_warning = few_groups(bootstrap)
+    if groups_warning:
+        yield groups_warning
+
+    plain_probe = _plain_probe(curves)
+    shortfall = undertrained(curves, plain_probe, MAIN_METRIC[kind])
+    if shortfall:
+        yield f"{shortfall}."
+
+    auroc_curve = curves.get(CurveKey(plain_probe, "task", "auroc"))
+    if auroc_curve and "auroc" in (*requested, metric):
+        positives_warning = few_positives(auroc_curve)
+        if positives_warning:
+            yield positives_warning
+
+    if below_chance_p(kind, predictions, curves, bootstrap) < ALPHA:
+        yield f"{LEAK} Give `groups`, to keep such rows together."

@@ -1,67 +1,116 @@
-"""Single answers of the linear probe at its chosen layer: examples, confusions and errors."""
+"""Makes the tables of single answers: examples.csv, confusion.csv and errors.csv.
+
+The answers are those of the plain probe's first seed, at the layer that each example's fold chose.
+Trees have a table of their own, which `arcs.py` makes.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from pipeline.analyses.probing.scoring.probed import Keys, Probed
+from pipeline.analyses.probing.scoring.probed import Probed
+from pipeline.analyses.probing.stored import TREE_KINDS
 from pipeline.store.scores import Tables
 
-MAX_ERRORS = 1000
-_EXAMPLES = 6
-COLUMNS = {
+_MAX_ERRORS = 1000
+_EXAMPLES_PER_TASK = 6
+_KEYS = ["model", "corpus", "task", "unit", "site", "pooling"]
+_COLUMNS = {
     "examples": ["corpus", "unit", "task", "label", "text"],
-    "confusion": [*Keys._fields[:-1], "gold", "predicted", "examples"],
-    "errors": [*Keys._fields[:-1], *"layer example gold predicted gold_probability text".split()],
+    "confusion": [*_KEYS, "gold", "predicted", "examples"],
+    "errors": [*_KEYS, "layer", "example", "gold", "predicted", "gold_probability", "text"],
 }
+# One task has classes in these columns and another has numbers, so both are stored as text.
+_LABEL_COLUMNS = ("label", "gold", "predicted")
 
 
 def answer_tables(group: list[Probed]) -> Tables:
-    """For one task, from each model's results. Trees have their own table."""
-    if group[0].task.kind not in ("classification", "regression"):
+    """Make those of the three tables that suit one task, given every model's results for it."""
+    kind = group[0].task.kind
+    if kind in TREE_KINDS:
         return {}
     answers = [_answers(probed) for probed in group]
-    tables = {"examples": _examples(answers[0]), "errors": pd.concat(map(_errors, answers))}
-    if group[0].task.kind == "classification":
-        counted = pd.concat(answers).groupby(COLUMNS["confusion"][:-1], sort=False).size()
-        tables["confusion"] = counted.reset_index(name="examples")
+    tables = {
+        "examples": _sample_examples(answers[0]),
+        "errors": pd.concat([_worst_errors(model_answers) for model_answers in answers]),
+    }
+    if kind == "classification":
+        counts = pd.concat(answers).groupby([*_KEYS, "gold", "predicted"], sort=False).size()
+        tables["confusion"] = counts.reset_index(name="examples")
+
     for name, table in tables.items():
-        # Classes and values share these columns.
-        labels = dict.fromkeys({"label", "gold", "predicted"} & set(COLUMNS[name]), "str")
-        tables[name] = table[COLUMNS[name]].astype(labels)
+        text_types = {column: "str" for column in _COLUMNS[name] if column in _LABEL_COLUMNS}
+        tables[name] = table[_COLUMNS[name]].astype(text_types)
     return tables
 
 
+def join_answer_tables(by_task: Sequence[Tables]) -> Tables:
+    """Join the `answer_tables` of all tasks. A table that no task has is empty."""
+    joined = {}
+    for name, columns in _COLUMNS.items():
+        parts = [tables[name] for tables in by_task if name in tables]
+        if parts:
+            joined[name] = pd.concat(parts, ignore_index=True)
+        else:
+            joined[name] = pd.DataFrame(columns=columns)
+    return joined
+
+
 def _answers(probed: Probed) -> pd.DataFrame:
-    """A row a test example, from the first seed, at the layer that its own fold chose."""
-    (examples, runs, predictions), probe = probed.tables, probed.probes[0]
-    own = runs[(runs["probe"] == probe) & (runs["condition"] == "task")].drop_duplicates("layer")
-    folds = np.asarray(examples.get("fold", np.zeros(len(examples), int)))
-    layers = np.asarray(probed.main_curve(probe).chosen)[folds]
-    run = pd.Series(own.index, own["layer"].astype(int)).loc[layers].to_numpy()
-    rows = predictions.iloc[run * len(examples) + np.arange(len(examples))]
+    """Make a row for each test example. Its `loss` says how bad the answer is."""
+    examples = probed.tables.examples
+    layer_of_fold = np.asarray(probed.main_curve(probed.plain_probe).chosen)
+    layers = layer_of_fold[examples["fold"].to_numpy()]
+    predictions = _predictions_at(probed, layers)
+
     if probed.task.kind == "regression":
-        gold, predicted = (rows[name].to_numpy(float) for name in ("gold", "predicted"))
-        miss, probability = abs(gold - predicted), np.nan
-        # A label stays as it is. An answer has only float32's digits.
+        gold = predictions["gold"].to_numpy(float)
+        predicted = predictions["predicted"].to_numpy(float)
+        loss = abs(gold - predicted)
+        gold_probability = np.nan
+        # An answer has only float32's digits, so it is rounded. A label keeps all of its own.
         predicted = np.array([float(f"{value:.6g}") for value in predicted])
     else:
-        gold, predicted = (rows[name].to_numpy(str) for name in ("gold", "predicted"))
-        miss = rows["bits"].to_numpy(float)
-        probability = np.exp2(-miss)
-    # Results of 0.1.0 have the word without its passage.
-    text = examples["passage" if "passage" in examples else "text"].reset_index(drop=True)
-    answers = {"gold": gold, "predicted": predicted, "gold_probability": probability, "miss": miss}
-    places = {"layer": layers, "example": examples["example"].to_numpy(), "text": text}
-    return pd.DataFrame(probed.keys._asdict() | places | answers)
+        gold = predictions["gold"].to_numpy(str)
+        predicted = predictions["predicted"].to_numpy(str)
+        loss = predictions["bits"].to_numpy(float)
+        gold_probability = np.exp2(-loss)
+
+    # An example that points at words is shown in the passage around them.
+    texts = examples["passage" if "passage" in examples else "text"]
+    columns = {
+        "layer": layers,
+        "example": examples["example"].to_numpy(),
+        "text": texts.reset_index(drop=True),
+        "gold": gold,
+        "predicted": predicted,
+        "gold_probability": gold_probability,
+        "loss": loss,
+    }
+    return pd.DataFrame(probed.keys._asdict() | columns)
 
 
-def _errors(answers: pd.DataFrame) -> pd.DataFrame:
+def _predictions_at(probed: Probed, layers: NDArray) -> pd.DataFrame:
+    """Select the plain probe's first prediction for each example, at its entry of `layers`."""
+    examples, runs, predictions = probed.tables
+    is_plain = (runs["probe"] == probed.plain_probe) & (runs["condition"] == "task")
+    first_seed = runs[is_plain].drop_duplicates("layer")
+    run_of_layer = pd.Series(first_seed.index, index=first_seed["layer"].astype(int))
+    run_of_example = run_of_layer.loc[layers].to_numpy()
+    return predictions.iloc[run_of_example * len(examples) + np.arange(len(examples))]
+
+
+def _worst_errors(answers: pd.DataFrame) -> pd.DataFrame:
+    """Select the wrong answers with the greatest loss, beginning with the worst."""
     wrong = answers[answers["gold"] != answers["predicted"]]
-    return wrong.sort_values("miss", ascending=False, kind="stable").head(MAX_ERRORS)
+    return wrong.sort_values("loss", ascending=False, kind="stable").head(_MAX_ERRORS)
 
 
-def _examples(answers: pd.DataFrame) -> pd.DataFrame:
-    """Drawn without regard to how the probe did, with the labels taking turns."""
-    drawn = answers.sample(frac=1, random_state=0).rename(columns={"gold": "label"})
-    turns = drawn.groupby("label").cumcount().to_numpy()
-    return drawn.iloc[np.argsort(turns, kind="stable")[:_EXAMPLES]].sort_values("label")
+def _sample_examples(answers: pd.DataFrame) -> pd.DataFrame:
+    """Draw a few examples, with the labels taking turns and no regard to how the probe did."""
+    shuffled = answers.sample(frac=1, random_state=0).rename(columns={"gold": "label"})
+    turns = shuffled.groupby("label").cumcount().to_numpy()
+    first_rows = np.argsort(turns, kind="stable")[:_EXAMPLES_PER_TASK]
+    return shuffled.iloc[first_rows].sort_values("label")

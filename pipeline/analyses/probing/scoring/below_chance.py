@@ -1,7 +1,10 @@
-"""Whether a probe is wrong more often than guessing would be, which is a sign of a leak.
+"""Tests whether a probe is wrong more often than guessing would be, which is a sign of a leak.
 
-It happens where a test row has a near twin in train with another label, as a true and a false
-statement about one city have.
+That happens where a test row has a near twin with another label among the training rows, as a true
+and a false statement about one city are. The probe recognises the twin and gives its label.
+
+Scoring below the majority baseline is no such sign, since any noisy probe does. So the test is of
+the AUROC against 0.5, or else of the answers against the same answers shuffled.
 """
 
 import numpy as np
@@ -9,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from pipeline.analyses.probing.stored import EXACT
+from pipeline.analyses.probing.stored import EXACT, TREE_KINDS
 from pipeline.stats.inference.bootstrap import Bootstrap, estimate
 from pipeline.stats.inference.chance import chance_p
 from pipeline.stats.inference.curves import Curve, CurveKey
@@ -19,55 +22,81 @@ from pipeline.stats.stored import Predictions
 def below_chance_p(
     kind: str, tables: Predictions, curves: dict[CurveKey, Curve], bootstrap: Bootstrap
 ) -> float:
-    """The two-sided p of the plain probe's mean over layers, or 1 if that is not below chance.
+    """Test the linear probe's mean over layers against chance.
 
     The chosen layer would hide a leak, since it is the one that suffers least from it.
+
+    Args:
+        kind: The task's. Trees are not tested.
+        tables: Its predictions.
+        curves: Their scores, with AUROC if the predictions allow it.
+        bootstrap: The one that gave the curves.
+
+    Returns:
+        The two-sided p, or 1 if the mean is not below chance.
     """
-    if kind not in ("classification", "regression"):
+    if kind in TREE_KINDS:
         return 1
-    # An undertrained probe is a random direction, which may rank any signal backwards.
+    # The exact probe is preferred. An undertrained one is a random direction, which may rank any
+    # signal backwards.
     probes = list(tables.runs.loc[tables.runs["condition"] == "task", "probe"])
     probe = EXACT if EXACT in probes else probes[0]
-    ranking = curves.get(CurveKey(probe, "task", "auroc"))
-    if ranking:
-        score, chance = ranking.layers.mean().estimate(), 0.5
-        holders = ranking.layers.holders
+
+    auroc_curve = curves.get(CurveKey(probe, "task", "auroc"))
+    if auroc_curve:
+        score = auroc_curve.layers.mean().estimate()
+        chance = 0.5
+        class_units = auroc_curve.layers.holders
     else:
         sentences = tables.examples["sentence"].to_numpy()
-        score, chance = estimate(bootstrap.mean(_agreement(kind, tables, probe), sentences)), 0
-        holders = None
-    return chance_p(score, chance, holders) if score.value < chance else 1
+        score = estimate(bootstrap.mean(_agreement(kind, tables, probe), sentences))
+        chance = 0
+        class_units = None
+    return chance_p(score, chance, class_units) if score.value < chance else 1
 
 
 def _agreement(kind: str, tables: Predictions, probe: str) -> NDArray:
-    """For each test example, how much better it is answered than by shuffling its fold's answers.
+    """Measure how much better each example is answered than if its fold's answers were shuffled.
 
-    A score below the majority's is no sign of anything, since any noisy probe has one.
+    Returns:
+        The mean over the probe's layers and seeds, as (examples,).
     """
     examples, runs, predictions = tables
-    is_plain = ((runs["probe"] == probe) & (runs["condition"] == "task")).to_numpy()
-    answers = predictions[np.repeat(is_plain, len(examples))]
+    is_of_probe = ((runs["probe"] == probe) & (runs["condition"] == "task")).to_numpy()
+    answers = predictions[np.repeat(is_of_probe, len(examples))]
     gold = answers["gold"].to_numpy()[: len(examples)]
     predicted = answers["predicted"].to_numpy().reshape(-1, len(examples))
-    folds = np.asarray(examples.get("fold", np.zeros(len(examples), int)))
+
+    measure = _hits_beyond_guessing if kind == "classification" else _rank_products
+    folds = examples["fold"].to_numpy()
     agreement = np.zeros(len(examples))
     for fold in np.unique(folds):
-        rows = folds == fold
-        compare = _hits_beyond_guessing if kind == "classification" else _rank_products
-        agreement[rows] = compare(gold[rows], predicted[:, rows]).mean(0)
+        in_fold = folds == fold
+        agreement[in_fold] = measure(gold[in_fold], predicted[:, in_fold]).mean(0)
     return agreement
 
 
 def _hits_beyond_guessing(gold: NDArray, predicted: NDArray) -> NDArray:
-    """From classes (examples,) and (runs, examples), to (runs, examples)."""
+    """Score each answer 1 or 0, less the share of examples for which it would have been right.
+
+    Args:
+        gold: Classes, as (examples,).
+        predicted: Classes, as (runs, examples). The result has this shape too.
+    """
     codes, classes = pd.factorize(np.concatenate([gold, predicted.ravel()]))
-    gold, predicted = codes[: len(gold)], codes[len(gold) :].reshape(predicted.shape)
-    gold_shares = np.bincount(gold, minlength=len(classes)) / len(gold)
-    return np.asarray((predicted == gold) - gold_shares[predicted])
+    gold_codes = codes[: len(gold)]
+    predicted_codes = codes[len(gold) :].reshape(predicted.shape)
+    gold_shares = np.bincount(gold_codes, minlength=len(classes)) / len(gold)
+    return np.asarray((predicted_codes == gold_codes) - gold_shares[predicted_codes])
 
 
 def _rank_products(gold: NDArray, predicted: NDArray) -> NDArray:
-    """The terms of Spearman's covariance, from values (examples,) and (runs, examples)."""
-    middle = (len(gold) + 1) / 2
-    products = (rankdata(gold) - middle) * (rankdata(predicted, axis=1) - middle)
+    """Compute each example's term of the covariance of ranks, on which Spearman's ρ rests.
+
+    Args:
+        gold: Values, as (examples,).
+        predicted: Values, as (runs, examples). The result has this shape too.
+    """
+    mean_rank = (len(gold) + 1) / 2
+    products = (rankdata(gold) - mean_rank) * (rankdata(predicted, axis=1) - mean_rank)
     return np.asarray(products / len(gold) ** 2)

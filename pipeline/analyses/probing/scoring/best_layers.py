@@ -1,4 +1,9 @@
-"""Each probe at its chosen layer, against chance and the baselines: the rows of best_layers.csv."""
+"""Scores each probe at its chosen layer, and tests it against chance and the baselines.
+
+The rows are made task by task. Their verdicts come last, since they are corrected over all tasks.
+They fill three tables: best_layers.csv in each task's main metric, chosen_scores.csv where a task
+is judged by another metric, and span_scores.csv in span F1.
+"""
 
 from collections.abc import Iterator, Sequence
 from math import nan
@@ -7,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.analyses.probing.scoring.probed import Keys, Probed
+from pipeline.analyses.probing.scoring.probed import KeyedRow, Keys, Probed
 from pipeline.errors import layer_ranges
 from pipeline.stats.conventions import is_baseline
 from pipeline.stats.inference.chance import chance_p
-from pipeline.stats.inference.curves import CurveKey
+from pipeline.stats.inference.curves import Curve, CurveKey
 from pipeline.stats.inference.significance import (
     Test,
     against_baselines,
@@ -21,21 +26,27 @@ from pipeline.stats.inference.significance import (
 from pipeline.store.scores import ALPHA, MAIN_METRIC, Tables
 
 # A finding reads one probe of one model on all tasks, so those tests are corrected together.
-_FAMILY = "model corpus unit site pooling probe role".split()
-_P_VALUES = ["chance_p", "margin_p", "leak_p"]
+_FAMILY = ["model", "corpus", "unit", "site", "pooling", "probe", "role"]
+# Span F1 has no chance level.
+_CHANCE_COLUMNS = ["above_chance", "chance", "below_chance", "chance_q"]
 
 
 class BestLayer(NamedTuple):
+    """One probe at its chosen layer in one metric, before its p-values are corrected."""
+
     probe: str
     metric: str
     layer: int
     tied_layers: str
+    """The other layers that are not shown to be worse, such as "3, 7 to 9"."""
     value: float
     ci_low: float
     ci_high: float
     baseline: str | None
+    """The name of the strongest baseline, if any ran."""
     baseline_value: float
     margin: float
+    """`value` less `baseline_value`."""
     margin_low: float
     margin_high: float
     chosen_by: str
@@ -43,15 +54,29 @@ class BestLayer(NamedTuple):
     fold_layers: str
     chance: float
     value_at_layer: float
-    """That of `layer` in every fold, which differs from `value` if folds chose other layers."""
+    """The score of `layer` in every fold. It differs from `value` if folds chose other layers."""
     chance_p: float
     margin_p: float
     leak_p: float
     examples: int
+    """The number of test examples."""
 
 
-def best_rows(probed: Probed, twin: Probed | None) -> Iterator[tuple[object, ...]]:
-    """A task's keys and `BestLayer` for each probe, in each metric that a reader is shown."""
+class _Margin(NamedTuple):
+    """How a probe stands against its strongest baseline."""
+
+    baseline: str | None
+    baseline_value: float
+    test: Test
+
+
+def best_rows(probed: Probed, twin: Probed | None) -> Iterator[KeyedRow]:
+    """Yield a `BestLayer` for each probe of a task, in each metric that a reader is shown.
+
+    Args:
+        probed: The results of the task for one model.
+        twin: The same model with random weights, which counts as one more baseline.
+    """
     metrics = [MAIN_METRIC[probed.task.kind], probed.metric]
     if any(key.metric == "span_f1" for key in probed.curves):
         metrics.append("span_f1")
@@ -61,66 +86,85 @@ def best_rows(probed: Probed, twin: Probed | None) -> Iterator[tuple[object, ...
 
 
 def _best_layer(probed: Probed, twin: Probed | None, probe: str, metric: str) -> BestLayer:
+    """Score and test one probe at its chosen layer, in one metric."""
     key = CurveKey(probe, "task", metric)
     curve = probed.curves[key]
-    baselines = {
-        other.condition: baseline.best
-        for other, baseline in probed.curves.items()
-        if other.metric == metric and is_baseline(other.condition)
-    }
-    if twin:
-        baselines["random_weights"] = twin.curves[key].best
-    name, baseline_value, margin = None, nan, Test(nan, nan, nan, 1)
-    if baselines:
-        name, margin = against_baselines(curve.best, baselines, probed.bootstrap)
-        baseline_value = baselines[name].draws[0, 0]
+    score = curve.best.estimate()
+    margin = _margin_over_baselines(probed, twin, key)
 
-    score, chance = curve.best.estimate(), probed.chance(metric)
-    above_p = chance_p(score, chance, curve.best.holders) if score.value > chance else 1
-    if set(curve.chosen) <= set(probed.task.constant_layers):
-        above_p = 1
-    # In every metric's row, these are the layers that the findings name.
-    quoted = probed.main_curve(probe)
-    not_worse = [quoted.numbers[index] for index in not_shown_worse(quoted.layers, quoted.best)]
-    others = [layer for layer in not_worse if layer not in curve.chosen]
+    chance = probed.chance(metric)
+    above_chance_p: float = 1
+    if score.value > chance and not probed.knows_nothing_at(curve.chosen):
+        above_chance_p = chance_p(score, chance, curve.best.holders)
+
     return BestLayer(
-        probe,
-        metric,
-        curve.layer,
-        layer_ranges(others),
-        *score,
-        name,
-        baseline_value,
-        *margin[:3],
+        probe=probe,
+        metric=metric,
+        layer=curve.layer,
+        # Ties go by the metric of the findings, so that every metric's row names the same layers.
+        tied_layers=layer_ranges(_tied_layers(probed.main_curve(probe))),
+        value=score.value,
+        ci_low=score.ci_low,
+        ci_high=score.ci_high,
+        baseline=margin.baseline,
+        baseline_value=margin.baseline_value,
+        margin=margin.test.difference,
+        margin_low=margin.test.ci_low,
+        margin_high=margin.test.ci_high,
         chosen_by=probed.metric,
         fold_layers=curve.fold_layers,
         chance=chance,
         value_at_layer=curve.at([curve.layer]).draws[0, 0],
-        chance_p=above_p,
-        margin_p=margin.p,
+        chance_p=above_chance_p,
+        margin_p=margin.test.p,
         leak_p=probed.below_chance_p,
-        examples=len(probed.tables.examples),
+        examples=probed.test_size,
     )
 
 
-def best_tables(rows: Sequence[tuple[object, ...]]) -> Tables:
-    """The rows of `best_rows` for all tasks, with verdicts that are corrected for their number."""
+def _margin_over_baselines(probed: Probed, twin: Probed | None, key: CurveKey) -> _Margin:
+    """Test the best score of the curve `key` against all the baselines in its metric."""
+    baselines = {}
+    for other_key, curve in probed.curves.items():
+        if other_key.metric == key.metric and is_baseline(other_key.condition):
+            baselines[other_key.condition] = curve.best
+    if twin:
+        baselines["random_weights"] = twin.curves[key].best
+    if not baselines:
+        return _Margin(None, nan, Test(nan, nan, nan, p=1))
+
+    name, test = against_baselines(probed.curves[key].best, baselines, probed.bootstrap)
+    return _Margin(name, baselines[name].draws[0, 0], test)
+
+
+def _tied_layers(curve: Curve) -> list[int]:
+    """Find the layers that no fold chose, but that are not shown to be worse than the best."""
+    layers = [curve.numbers[index] for index in not_shown_worse(curve.layers, curve.best)]
+    return [layer for layer in layers if layer not in curve.chosen]
+
+
+def best_tables(rows: Sequence[KeyedRow]) -> Tables:
+    """Correct the `best_rows` of all tasks for their number, and sort them into their tables."""
     table = pd.DataFrame(rows, columns=Keys._fields + BestLayer._fields)
     is_quoted = table["metric"] == table["chosen_by"]
     is_main = table["metric"].isin(MAIN_METRIC.values())
     is_span = table["metric"] == "span_f1"
-    roles = table.assign(role=np.where(is_quoted, "quoted", table["metric"]))
-    chance_q, margin_q, leak_q = (corrected_p(roles, _FAMILY, name) for name in _P_VALUES)
-    table = table.drop(columns=_P_VALUES).assign(
+
+    # The rows that findings quote form one family, although their metrics may differ.
+    tests = table.assign(role=np.where(is_quoted, "quoted", table["metric"]))
+    chance_q = corrected_p(tests, _FAMILY, "chance_p")
+    margin_q = corrected_p(tests, _FAMILY, "margin_p")
+    leak_q = corrected_p(tests, _FAMILY, "leak_p")
+
+    table = table.drop(columns=["chance_p", "margin_p", "leak_p", "examples"]).assign(
         below_chance=leak_q < ALPHA,
         chance_q=chance_q,
         margin_q=margin_q.where(table["margin"].notna()),
+        examples=table["examples"],
     )
     table.insert(table.columns.get_loc("chance"), "above_chance", chance_q < ALPHA)
-    table["examples"] = table.pop("examples")
-    of_chance = ["above_chance", "chance", "below_chance", "chance_q"]
     return {
         "best_layers": table[is_main],
         "chosen_scores": table[is_quoted & ~is_main],
-        "span_scores": table[is_span].drop(columns=of_chance),
+        "span_scores": table[is_span].drop(columns=_CHANCE_COLUMNS),
     }

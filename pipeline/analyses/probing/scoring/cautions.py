@@ -1,4 +1,7 @@
-"""Reasons to doubt a number: the rows of warnings.csv."""
+"""Finds reasons to doubt the probes' numbers. They become rows of warnings.csv.
+
+A doubt about the data names no model. Every model raises it, and the table keeps it once.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -18,57 +21,113 @@ from pipeline.stats.stored import text_digest
 from pipeline.store.params import Place
 from pipeline.store.study_results import StudyResults
 
+# A probe has collapsed if it gives one answer to this share of the test examples.
 _COLLAPSED_SHARE = 0.99
-_WELL_SHORT = 0.05
+# A probe is undertrained if its score is this far below the exact probe's.
+_UNDERTRAINED_GAP = 0.05
+
+
+def study_doubts(study: StudyResults) -> Iterator[Doubt]:
+    """Report the tasks that were skipped, and what was lost in tokenizing."""
+    for place, results in study[PROBE_RESULTS].items():
+        for task, reason in results.manifest.skipped.items():
+            yield Doubt("skipped", place.corpus, None, task, f"Skipped: {reason}.")
+        for loss in results.manifest.dump.losses:
+            yield Doubt("tokenizing", place.corpus, place.model, None, loss)
 
 
 def task_doubts(probed: Probed, study: StudyResults) -> Iterator[Doubt]:
-    task, (model, corpus, _) = probed.task, probed.place
-    runs, tested = probed.tables.runs, len(probed.tables.examples)
-    for caution in task.warnings:
-        if not (task.folds and caution.of_splits):
-            yield Doubt(caution.kind, corpus, None, task.name, caution.message)
-    if tested < MIN_TEST_ROWS and not task.folds:
-        message = f"The test split has only {tested} rows. `probe.folds: 5` would test every row."
-        yield Doubt("few test rows", corpus, None, task.name, message)
-    if not task.random_groups and (narrow := few_groups(probed.bootstrap)):
-        yield Doubt("few test documents", corpus, None, task.name, narrow)
-    if rare := few_positives(probed.main_curve(probed.probes[0])):
-        yield Doubt("few positives", corpus, None, task.name, rare)
-    if task.folds and "fold" not in probed.tables.examples:
-        message = "Test rows helped to choose the best layer in these old results. Run `dvc repro`."
-        yield Doubt("chosen on test", corpus, model, task.name, message)
-    if short := undertrained(probed.curves, probed.probes[0], probed.metric):
-        yield Doubt("undertrained", corpus, model, task.name, f"{short} ({task.view.name}).")
-    yield from seen_in_tuning(probed.place, probed.task.name, probed.tables.examples, study)
+    """Find the doubts about one task and model: first of its data, and then of its probes."""
+    place = probed.place
+    task = probed.task
+    yield from _data_doubts(probed)
 
-    judged = (runs["condition"] == "task") & ~runs["layer"].isin(task.constant_layers)
-    flags = {"not converged": (~runs["converged"], "was still improving when training ended")}
+    shortfall = undertrained(probed.curves, probed.plain_probe, probed.metric)
+    if shortfall:
+        message = f"{shortfall} ({task.view.name})."
+        yield Doubt("undertrained", place.corpus, place.model, task.name, message)
+    yield from seen_in_tuning(place, task.name, probed.tables.examples, study)
+
+    unconverged = ~probed.tables.runs["converged"].to_numpy()
+    fault = "was still improving when training ended"
+    yield from _run_doubts(probed, unconverged, "not converged", fault)
     # AUROC does not go by the answers, and for a rare class one answer can be the best.
     if task.kind == "classification" and probed.metric != "auroc":
-        predicted = probed.tables.predictions["predicted"].cat.codes.to_numpy()
-        commonest = np.array([np.bincount(run).max() for run in predicted.reshape(len(runs), -1)])
-        collapsed = commonest / tested >= _COLLAPSED_SHARE
-        flags["collapsed"] = (collapsed, "gives one answer to everything")
-    for kind, (flagged, saying) in flags.items():
-        for probe, members in runs[judged & flagged].groupby("probe", observed=True):
-            layers = layers_named(members["layer"])
-            message = f"The {probe} probe ({task.view.name}) {saying}, at {layers}."
-            yield Doubt(kind, corpus, model, task.name, message)
+        fault = "gives one answer to everything"
+        yield from _run_doubts(probed, _has_collapsed(probed), "collapsed", fault)
+
+
+def _data_doubts(probed: Probed) -> Iterator[Doubt]:
+    """Find the doubts about a task's labels, splits and test rows, which hold for any model."""
+    task = probed.task
+    corpus = probed.place.corpus
+    for caution in task.warnings:
+        # Folds replace the splits, and so end any doubt about those.
+        if not (task.folds and caution.of_splits):
+            yield Doubt(caution.kind, corpus, None, task.name, caution.message)
+    if probed.test_size < MIN_TEST_ROWS and not task.folds:
+        message = (
+            f"The test split has only {probed.test_size} rows. `probe.folds: 5` would test every "
+            "row."
+        )
+        yield Doubt("few test rows", corpus, None, task.name, message)
+
+    groups_warning = few_groups(probed.bootstrap)
+    if groups_warning and not task.random_groups:
+        yield Doubt("few test documents", corpus, None, task.name, groups_warning)
+    positives_warning = few_positives(probed.main_curve(probed.plain_probe))
+    if positives_warning:
+        yield Doubt("few positives", corpus, None, task.name, positives_warning)
+
+
+def _has_collapsed(probed: Probed) -> NDArray:
+    """Say for each run of a classification whether it nearly always gives the same answer."""
+    predicted = probed.tables.predictions["predicted"].cat.codes.to_numpy()
+    by_run = predicted.reshape(len(probed.tables.runs), -1)
+    commonest_counts = np.array([np.bincount(answers).max() for answers in by_run])
+    return np.asarray(commonest_counts / probed.test_size >= _COLLAPSED_SHARE)
+
+
+def _run_doubts(probed: Probed, is_faulty: NDArray, kind: str, fault: str) -> Iterator[Doubt]:
+    """Name the layers at which each probe has a fault.
+
+    Controls, baselines and constant layers are passed over, since they are not expected to learn.
+
+    Args:
+        probed: The results of one task and model.
+        is_faulty: Whether each run has the fault, as (runs,).
+        kind: That of the doubts.
+        fault: What the message says of the probe.
+    """
+    task = probed.task
+    runs = probed.tables.runs
+    should_learn = (runs["condition"] == "task") & ~runs["layer"].isin(task.constant_layers)
+    for probe, faulty_runs in runs[should_learn & is_faulty].groupby("probe", observed=True):
+        layers = layers_named(faulty_runs["layer"])
+        message = f"The {probe} probe ({task.view.name}) {fault}, at {layers}."
+        yield Doubt(kind, probed.place.corpus, probed.place.model, task.name, message)
 
 
 def leak_doubts(best_layers: pd.DataFrame) -> Iterator[Doubt]:
+    """Warn of each row of best_layers.csv that is below chance."""
     advice = "If a column says which rows belong together, name it as `document_column`."
     for row in best_layers[best_layers["below_chance"]].itertuples():
         yield Doubt("below chance", row.corpus, row.model, row.task, f"{LEAK} {advice}")
 
 
 def undertrained(curves: Mapping[CurveKey, Curve], plain: str, metric: str) -> str | None:
-    """If the plain probe falls well short of the exact one, on average over the layers."""
-    if not (exact := curves.get(CurveKey(EXACT, "task", metric))):
+    """Word a warning if the probe `plain` falls well short of the exact one, over the layers.
+
+    Returns:
+        A sentence without its full stop, or None. There is an exact probe to compare with only
+        where the plain one is trained by Adam.
+    """
+    exact_curve = curves.get(CurveKey(EXACT, "task", metric))
+    if exact_curve is None:
         return None
-    gap = estimate((exact.draws - curves[CurveKey(plain, "task", metric)].draws).mean(1))
-    if not (gap.value >= _WELL_SHORT and gap.ci_low > 0):
+    plain_curve = curves[CurveKey(plain, "task", metric)]
+    gap = estimate((exact_curve.draws - plain_curve.draws).mean(1))
+    if not (gap.value >= _UNDERTRAINED_GAP and gap.ci_low > 0):
         return None
     return (
         f"The {plain} probe is undertrained, so a gain from the MLP may be only faster learning: "
@@ -76,37 +135,35 @@ def undertrained(curves: Mapping[CurveKey, Curve], plain: str, metric: str) -> s
     )
 
 
-def sentence_digests(examples: pd.DataFrame, unit: str) -> NDArray:
-    """Results of 0.1.0 do not say which sentence a word is from; those digests are None."""
-    if "digest" in examples:
-        return np.asarray(examples["digest"])
-    if unit == "sentence":
-        return np.array([*map(text_digest, examples["text"])])
-    return np.full(len(examples), None)
-
-
 def seen_in_tuning(
     place: Place, task: str, examples: pd.DataFrame, study: StudyResults
 ) -> Iterator[Doubt]:
-    model, corpus, unit = place
-    tuned = model
-    while tuned in study[TUNING_RESULTS]:
-        results = study[TUNING_RESULTS][tuned]
-        if results.manifest.lists_seen:
-            digests = pd.Series(sentence_digests(examples, unit))
-            if seen := digests.isin(results.table(SEEN)["digest"]).sum():
-                message = (
-                    f"{seen:,} of {len(examples):,} test rows are from sentences that {tuned} was "
-                    "tuned on, which flatters it. To hold out the same rows, give both one seed "
-                    "and no folds."
-                )
-                yield Doubt("tuned on test rows", corpus, model, task, message)
-        tuned = results.manifest.settings.base
+    """Warn if a model was tuned on sentences that a probe is tested on.
+
+    A tuned model's base may be tuned itself, so the whole line of bases is checked.
+
+    Args:
+        place: Whose vectors were probed.
+        task: The task's name.
+        examples: Its test examples.
+        study: The results of every analysis.
+    """
+    tuned_model = place.model
+    while tuned_model in study[TUNING_RESULTS]:
+        results = study[TUNING_RESULTS][tuned_model]
+        seen_count = np.isin(sentence_digests(examples), results.table(SEEN)["digest"]).sum()
+        if seen_count:
+            message = (
+                f"{seen_count:,} of {len(examples):,} test rows are from sentences that "
+                f"{tuned_model} was tuned on, which flatters it. To hold out the same rows, give "
+                "both one seed and no folds."
+            )
+            yield Doubt("tuned on test rows", place.corpus, place.model, task, message)
+        tuned_model = results.manifest.settings.base
 
 
-def study_doubts(study: StudyResults) -> Iterator[Doubt]:
-    for (model, corpus, _), results in study[PROBE_RESULTS].items():
-        for task, reason in results.manifest.skipped.items():
-            yield Doubt("skipped", corpus, None, task, f"Skipped: {reason}.")
-        for loss in results.manifest.dump.losses:
-            yield Doubt("tokenizing", corpus, model, None, loss)
+def sentence_digests(examples: pd.DataFrame, _unit: str = "") -> NDArray:
+    """Identify each example's sentence. One that points into its sentence has that stored."""
+    if "digest" in examples:
+        return np.asarray(examples["digest"])
+    return np.array([text_digest(text) for text in examples["text"]])

@@ -1,4 +1,9 @@
-"""Paired tests: each probe against the one that it names, and model against model."""
+"""Makes comparisons.csv: paired tests of an added probe against its rival, and of two models.
+
+Each pair is tested in up to three scopes: `layer` at each depth, `best` with each side at its
+chosen layer, and `mean` on average over the layers. Both sides are scored on the test examples that
+they share. layer_sensitivity.csv then sums up the MLP's rows.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -8,16 +13,24 @@ import numpy as np
 import pandas as pd
 
 from pipeline.analyses.probing.scoring.probed import Probed
+from pipeline.analyses.probing.stored import PAIR_COLUMNS
 from pipeline.stats.inference.curves import Curve
-from pipeline.stats.inference.significance import Scores, corrected, paired_tests
+from pipeline.stats.inference.significance import (
+    Scores,
+    corrected,
+    layer_sensitivity,
+    paired_tests,
+)
 
-# The tests that are corrected together share these.
-_FAMILY = "comparison corpus unit model_a site_a pooling_a model_b site_b pooling_b scope".split()
+# The tests of one pair in one scope are corrected together, over all its tasks and layers.
+_FAMILY = [*PAIR_COLUMNS, "scope"]
 
 
 class Comparison(NamedTuple):
+    """A row of comparisons.csv, before its p is corrected."""
+
     comparison: str
-    """`models`, or the kind of probe a."""
+    """`models`, or the kind of the added probe."""
     corpus: str
     unit: str
     model_a: str
@@ -34,95 +47,217 @@ class Comparison(NamedTuple):
     layer_a: int | None
     layer_b: int | None
     difference: float
+    """a less b, where a is the added probe or the later model."""
     ci_low: float
     ci_high: float
     p: float
     examples: int
+    """The number of test examples that both sides answered."""
+
+
+class Sensitivity(NamedTuple):
+    """A row of layer_sensitivity.csv, which says how much the MLP's gain depends on the layer."""
+
+    model: str
+    corpus: str
+    unit: str
+    site: str
+    pooling: str
+    task: str
+    mean_gain: float
+    sensitivity: float
+    layers_better: int
+    """The number of layers at which the MLP is shown to be better."""
+    layers_worse: int
+
+
+class _LayerPair(NamedTuple):
+    """The layer of each side in one test. A mean over layers has None."""
+
+    a: int | None
+    b: int | None
+
+
+class _Scope(NamedTuple):
+    """Both sides' scores in one scope, with a pair of layers for each score."""
+
+    name: str
+    scores_a: Scores
+    scores_b: Scores
+    layers: list[_LayerPair]
 
 
 def comparisons(group: list[Probed]) -> Iterator[Comparison]:
-    """Differences are a - b, where a is the added probe or the later model of the group."""
+    """Run all the paired tests of one task, given every model's results for it."""
     for probed in group:
         for probe in probed.manifest.probes:
             if probe.name in probed.probes and probe.compared_with in probed.probes:
                 yield from _compare(probe.kind, probed, probe.name, probed, probe.compared_with)
-    for b, a in combinations(group, 2):
-        first_poolings = all(
-            side.task.pooling == side.manifest.dump.probe_poolings[0] for side in (a, b)
-        )
-        comparable = a.metric == b.metric and (first_poolings or a.task.pooling == b.task.pooling)
-        if a.place.model != b.place.model and a.task.site == b.task.site and comparable:
-            yield from _compare("models", a, a.probes[0], b, b.probes[0])
+    for earlier, later in combinations(group, 2):
+        if _are_comparable_models(later, earlier):
+            yield from _compare("models", later, later.plain_probe, earlier, earlier.plain_probe)
+
+
+def _are_comparable_models(a: Probed, b: Probed) -> bool:
+    """Say whether these are two models' results that were measured alike.
+
+    Different poolings count as alike if each is its model's first, since the pooling that suits
+    one model need not suit the other.
+    """
+    if a.place.model == b.place.model or a.task.site != b.task.site or a.metric != b.metric:
+        return False
+    if a.task.pooling == b.task.pooling:
+        return True
+    return all(side.task.pooling == side.manifest.dump.probe_poolings[0] for side in (a, b))
 
 
 def _compare(
     comparison: str, a: Probed, probe_a: str, b: Probed, probe_b: str
 ) -> Iterator[Comparison]:
-    curve_a, curve_b = a.paired_curve(b, probe_a), b.paired_curve(a, probe_b)
-    scopes = {"best": (curve_a.best, curve_b.best)}
+    """Test `a`'s probe against `b`'s in every scope."""
+    curve_a = a.paired_curve(b, probe_a)
+    curve_b = b.paired_curve(a, probe_b)
+    examples = len(a.shared_rows(b))
+    for scope in _scopes(comparison, curve_a, curve_b, _layers_of_like_depth(a, b)):
+        tests = paired_tests(scope.scores_a, scope.scores_b, a.bootstrap)
+        for layers, test in zip(scope.layers, tests, strict=True):
+            # Two constant layers know nothing, so they can differ only by rounding or by a bias.
+            both_constant = (
+                layers.a in a.task.constant_layers and layers.b in b.task.constant_layers
+            )
+            yield Comparison(
+                comparison=comparison,
+                corpus=a.place.corpus,
+                unit=a.place.unit,
+                model_a=a.place.model,
+                site_a=a.task.site,
+                pooling_a=a.task.pooling,
+                model_b=b.place.model,
+                site_b=b.task.site,
+                pooling_b=b.task.pooling,
+                scope=scope.name,
+                task=a.task.name,
+                metric=a.metric,
+                probe_a=probe_a,
+                probe_b=probe_b,
+                layer_a=layers.a,
+                layer_b=layers.b,
+                difference=test.difference,
+                ci_low=test.ci_low,
+                ci_high=test.ci_high,
+                p=1.0 if both_constant else test.p,
+                examples=examples,
+            )
+
+
+def _scopes(
+    comparison: str, curve_a: Curve, curve_b: Curve, counterparts: dict[int, int]
+) -> Iterator[_Scope]:
+    """Yield the scopes in which two curves can be compared.
+
+    Args:
+        comparison: `models`, or the kind of the added probe.
+        curve_a: The curve of side a.
+        curve_b: The curve of side b.
+        counterparts: For layers of a, the layer of b at the same depth.
+    """
+    if counterparts:
+        pairs = [_LayerPair(layer_a, layer_b) for layer_a, layer_b in counterparts.items()]
+        yield _Scope("layer", curve_a.at(counterparts), curve_b.at(counterparts.values()), pairs)
+
+    chosen = [_LayerPair(curve_a.layer, curve_b.layer)]
     if comparison == "models":
-        scopes = {"best": (with_choice(curve_a, seed=0), with_choice(curve_b, seed=1))}
-    if pairs := _of_like_depth(a, b):
-        at_a, at_b = zip(*pairs, strict=True)
-        scopes = {"layer": (curve_a.at(at_a), curve_b.at(at_b)), **scopes}
+        yield _Scope("best", with_choice(curve_a, seed=0), with_choice(curve_b, seed=1), chosen)
+    else:
+        yield _Scope("best", curve_a.best, curve_b.best, chosen)
+
     # Layer 0 is left out of the mean, as in Zhou et al. 2024.
-    if blocks := [pair for pair in pairs if pair[0]]:
-        at_a, at_b = zip(*blocks, strict=True)
-        scopes["mean"] = (curve_a.at(at_a).mean(), curve_b.at(at_b).mean())
-    layers = {"layer": pairs, "best": [(curve_a.layer, curve_b.layer)]}
-    place = (comparison, a.place.corpus, a.place.unit)
-    sides = (a.place.model, *a.task.view, b.place.model, *b.task.view)
-    subject = (a.task.name, a.metric, probe_a, probe_b)
-    for scope, scores in scopes.items():
-        tests = paired_tests(*scores, a.bootstrap)
-        for pair, test in zip(layers.get(scope, [(None, None)]), tests, strict=True):
-            if pair[0] in a.task.constant_layers and pair[1] in b.task.constant_layers:
-                # Neither side knows anything, so they can differ only by rounding or a bias.
-                test = test._replace(p=1.0)
-            yield Comparison(*place, *sides, scope, *subject, *pair, *test, a.shared_examples(b))
+    blocks_a = [layer for layer in counterparts if layer != 0]
+    if blocks_a:
+        blocks_b = [counterparts[layer] for layer in blocks_a]
+        mean_a = curve_a.at(blocks_a).mean()
+        mean_b = curve_b.at(blocks_b).mean()
+        yield _Scope("mean", mean_a, mean_b, [_LayerPair(None, None)])
 
 
 def with_choice(curve: Curve, seed: int) -> Scores:
-    """The score at the chosen layer, with draws that also vary as the choice of layer might have.
+    """Return the score at the chosen layer, with draws that also vary as that choice might have.
 
     Of two equal models, one may be lucky in its choice, and would otherwise be said to be better.
+    So each draw picks a layer as other held-out rows might have, and moves by that layer's offset
+    from the expected score.
 
     Args:
         curve: One model's.
-        seed: The two sides of a comparison need different ones, as they chose apart.
+        seed: The two sides of a comparison need different ones, since they chose independently.
     """
     shares = curve.choice_shares
     if shares is None:
         return curve.best
-    offsets = curve.draws - (curve.draws @ shares)[:, None]
-    spread = offsets[0] ** 2 @ shares
-    if not spread > 0:
+    expected_score = curve.draws @ shares
+    offsets = curve.draws - expected_score[:, None]
+    offset_variance = offsets[0] ** 2 @ shares
+    if not offset_variance > 0:
         return curve.best
-    # Layers differ on test partly by the luck of the test rows, which the draws already hold.
-    luck = np.nanvar(offsets[1:], axis=0) @ shares
-    scale = np.sqrt(max(0, 1 - luck / spread))
-    picks = np.random.default_rng(seed).choice(len(shares), len(offsets) - 1, p=shares)
+
+    # Layers differ on test partly by the luck of the test rows. The draws already hold that part,
+    # so the offsets are shrunk to leave it out.
+    sampling_variance = np.nanvar(offsets[1:], axis=0) @ shares
+    shrinkage = np.sqrt(max(0, 1 - sampling_variance / offset_variance))
+    picked_layers = np.random.default_rng(seed).choice(len(shares), len(offsets) - 1, p=shares)
     draws = curve.best.draws.copy()
-    draws[1:, 0] += scale * offsets[0, picks]
+    draws[1:, 0] += shrinkage * offsets[0, picked_layers]
     return curve.best._replace(draws=draws)
 
 
-def _of_like_depth(a: Probed, b: Probed) -> list[tuple[int, int]]:
-    """Layers at the same share of each model's depth, where both were probed.
+def _layers_of_like_depth(a: Probed, b: Probed) -> dict[int, int]:
+    """Match layers of `a` to those of `b` at the same share of each model's depth.
 
-    A model of a single layer has no depth.
+    Each layer of the shallower model gets one match, if both layers were probed.
     """
-    last_a, last_b = a.manifest.dump.model.layers, b.manifest.dump.model.layers
-    steps = min(last_a, last_b)
-    pairs = [
-        (round(n * last_a / steps), round(n * last_b / steps)) for n in range(steps + 1) if steps
-    ]
-    return [(at_a, at_b) for at_a, at_b in pairs if at_a in a.layers and at_b in b.layers]
+    depth_a = a.manifest.dump.model.layers
+    depth_b = b.manifest.dump.model.layers
+    steps = min(depth_a, depth_b)
+    if steps == 0:
+        # A model that has only layer 0 has no depth to take a share of.
+        return {}
+    counterparts = {}
+    for step in range(steps + 1):
+        layer_a = round(step * depth_a / steps)
+        layer_b = round(step * depth_b / steps)
+        if layer_a in a.layers and layer_b in b.layers:
+            counterparts[layer_a] = layer_b
+    return counterparts
 
 
 def comparison_table(rows: Sequence[Comparison]) -> pd.DataFrame:
-    """With q: Benjamini-Hochberg over the task × layer grid of each pair that is compared."""
+    """Put the tests of all tasks in one table, with the corrected `q` and `significant`."""
     table = pd.DataFrame(rows, columns=Comparison._fields)
-    table = corrected(table.astype({"layer_a": "Int64", "layer_b": "Int64", "p": float}), _FAMILY)
-    table["examples"] = table.pop("examples")
-    return table
+    table = table.astype({"layer_a": "Int64", "layer_b": "Int64", "p": float})
+    examples = table.pop("examples")
+    return corrected(table, _FAMILY).assign(examples=examples)
+
+
+def sensitivity_table(tests: pd.DataFrame) -> pd.DataFrame:
+    """Sum up the MLP's gains in a `comparison_table` over layers 1 and up (Zhou et al. 2024)."""
+    is_mlp_at_layer = (tests["comparison"] == "mlp") & (tests["scope"] == "layer")
+    mlp_tests = tests[is_mlp_at_layer & (tests["layer_a"] > 0)]
+    keys = ["model_a", "corpus", "unit", "site_a", "pooling_a", "task"]
+    rows = []
+    for (model, corpus, unit, site, pooling, task), layers in mlp_tests.groupby(keys, sort=False):
+        gains = layers["difference"].to_numpy()
+        is_significant = layers["significant"].to_numpy()
+        row = Sensitivity(
+            model=model,
+            corpus=corpus,
+            unit=unit,
+            site=site,
+            pooling=pooling,
+            task=task,
+            mean_gain=gains.mean(),
+            sensitivity=layer_sensitivity(gains),
+            layers_better=(is_significant & (gains > 0)).sum(),
+            layers_worse=(is_significant & (gains < 0)).sum(),
+        )
+        rows.append(row)
+    return pd.DataFrame(rows, columns=Sensitivity._fields)

@@ -1,51 +1,79 @@
-"""metrics.json: few numbers, since each is a column of `dvc exp show`."""
+"""Picks the probes' numbers for metrics.json. They are few: each is a column of `dvc exp show`.
+
+Each is a mean over tasks, for one corpus and model. It takes only the model's first site and
+pooling.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pandas as pd
 
 from pipeline.analyses.probing.stored import overall
 from pipeline.analyses.probing.study import added_probes
-from pipeline.store.scores import Tables
+from pipeline.store.scores import Headlines, Tables
 from pipeline.store.study_results import StudyResults
 
+_DECIMALS = 4
+# What each column of the MLP's tests adds to the name of its headline.
+_GAIN_SUFFIXES = {"difference": "", "ci_low": "_low", "ci_high": "_high"}
 
-def headline_metrics(study: StudyResults, tables: Tables) -> dict[str, dict[str, dict[str, float]]]:
-    """For each corpus and model, the mean over tasks of the score at the best layer."""
-    metrics: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
-    added = added_probes(study)
-    keys = ["corpus", "model", "unit", "probe", "metric"]
-    best = pd.concat([tables[name] for name in ("best_layers", "chosen_scores", "span_scores")])
-    for (corpus, model, unit, probe, metric), part in best.groupby(keys, sort=False):
-        value = part.loc[
-            (part["site"] == part["site"].iloc[0]) & (part["pooling"] == part["pooling"].iloc[0]),
-            "value",
-        ].mean()
-        name = f"{added[probe].kind}_{metric}" if probe in added else metric
-        if unit != "sentence" and probe != "structural":
-            name = f"{unit}_{name}"
-        if pd.notna(value):
-            metrics[corpus][model][name] = round(float(value), 4)
-    for (corpus, model, name), value in _mlp_gains(tables["comparisons"]):
-        metrics[corpus][model][name] = round(value, 4)
+
+class _Headline(NamedTuple):
+    """One number of metrics.json."""
+
+    corpus: str
+    model: str
+    name: str
+    value: float
+
+
+def headline_metrics(study: StudyResults, tables: Tables) -> Headlines:
+    """Collect the mean scores at the chosen layers and the MLP's gains, by corpus and model."""
+    metrics: Headlines = defaultdict(lambda: defaultdict(dict))
+    for headline in (*_best_scores(study, tables), *_mlp_gains(tables["comparisons"])):
+        metrics[headline.corpus][headline.model][headline.name] = round(headline.value, _DECIMALS)
     return metrics
 
 
-def _mlp_gains(tests: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], float]]:
-    """The mean over tasks of the gain over layers, and of its bounds.
+def _best_scores(study: StudyResults, tables: Tables) -> Iterator[_Headline]:
+    """Yield each probe's mean score at the chosen layers, under a name such as `word_accuracy`."""
+    added = added_probes(study)
+    best = pd.concat([tables["best_layers"], tables["chosen_scores"], tables["span_scores"]])
+    groups = best.groupby(["corpus", "model", "unit", "probe", "metric"], sort=False)
+    for (corpus, model, unit, probe, metric), rows in groups:
+        value = _of_first_view(rows, "site", "pooling")["value"].mean()
+        name = f"{added[probe].kind}_{metric}" if probe in added else metric
+        # Only words have trees, so the metrics of trees need no unit in their names.
+        if probe != "structural":
+            name = _with_unit(name, unit)
+        if pd.notna(value):
+            yield _Headline(corpus, model, name, float(value))
 
-    Tasks share sentences. The mean of the bounds holds however their errors go together.
+
+def _mlp_gains(tests: pd.DataFrame) -> Iterator[_Headline]:
+    """Yield the mean over tasks of the MLP's gain over layers, and of the ends of its interval.
+
+    Tasks share sentences, so their errors go together. The mean of the ends is safe however
+    strongly they do.
     """
     gains = overall(tests[tests["comparison"] == "mlp"]).dropna(subset="difference")
-    for (corpus, model, unit, metric), part in gains.groupby(
-        ["corpus", "model_a", "unit", "metric"], sort=False
-    ):
-        part = part[
-            (part["site_a"] == part["site_a"].iloc[0])
-            & (part["pooling_a"] == part["pooling_a"].iloc[0])
-        ]
+    groups = gains.groupby(["corpus", "model_a", "unit", "metric"], sort=False)
+    for (corpus, model, unit, metric), rows in groups:
+        first_view = _of_first_view(rows, "site_a", "pooling_a")
         name = "mlp_gain" if metric == "accuracy" else f"mlp_{metric}_gain"
-        name = name if unit == "sentence" else f"{unit}_{name}"
-        for column, suffix in (("difference", ""), ("ci_low", "_low"), ("ci_high", "_high")):
-            yield (corpus, model, name + suffix), float(part[column].mean())
+        name = _with_unit(name, unit)
+        for column, suffix in _GAIN_SUFFIXES.items():
+            yield _Headline(corpus, model, name + suffix, float(first_view[column].mean()))
+
+
+def _of_first_view(rows: pd.DataFrame, site: str, pooling: str) -> pd.DataFrame:
+    """Select the rows that agree with the first one in the columns `site` and `pooling`."""
+    first = rows.iloc[0]
+    return rows[(rows[site] == first[site]) & (rows[pooling] == first[pooling])]
+
+
+def _with_unit(name: str, unit: str) -> str:
+    """Put the unit before a headline's name, unless it is the usual one."""
+    return name if unit == "sentence" else f"{unit}_{name}"

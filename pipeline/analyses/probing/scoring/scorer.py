@@ -1,4 +1,4 @@
-"""The probes' tables and headline numbers."""
+"""The entry point through which a study scores its probes."""
 
 from pipeline.analyses.base import Scorer
 from pipeline.analyses.probing.scoring.headlines import headline_metrics
@@ -8,6 +8,8 @@ from pipeline.store.study_results import StudyResults
 
 
 class ProbingScorer(Scorer):
+    """Computes the probes' tables and their numbers for metrics.json."""
+
     def tables(self, study: StudyResults, draws: int) -> Tables:
         return probe_tables(study, draws)
 
