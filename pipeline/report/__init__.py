@@ -1,1 +1,1 @@
-"""Scores in; text, figures and a page out. It computes no statistic."""
+"""Turns tables of scores into a page, figures and files. It computes no statistic."""

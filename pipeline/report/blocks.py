@@ -1,4 +1,8 @@
-"""The parts of a page. Each names its models, and the page's filter hides it with any of them."""
+"""The parts that a page is made of.
+
+A part lists the models that it is about. The page hides it when a reader hides any of them. Its
+`kind` tells the template how to render it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,30 +13,37 @@ from pipeline.report.table import Models, Table
 
 
 class Finding(NamedTuple):
+    """One statement under "Findings". Those with the same heading are listed together."""
+
     heading: str
     text: str
     models: Models
     folded: bool = False
+    """Whether the list starts closed. The first finding under a heading decides."""
 
 
 @dataclass
 class Note:
+    """A paragraph that stands among a section's figures and tables."""
+
     text: str
     models: Models = ()
     term: str = ""
-    """What the text explains."""
+    """What the text explains. It stands in bold before the text."""
     files: dict[str, str] = field(default_factory=dict)
-    """Links, by their title."""
+    """The paths that it links to, by the title of each link."""
     kind = "note"
 
 
 @dataclass
 class Figure:
+    """A chart of one or more panels, with its caption."""
+
     name: str
-    """Of its files. Without one, it is on the page alone."""
+    """Its files are named after this. If it is empty, no file is written."""
     caption: str
     spec: Spec
-    """Vega-Lite. The one spec gives the page's panels, the SVG and the PDF."""
+    """The Vega-Lite spec, from which both the page's panels and the files are drawn."""
     models: Models = ()
     kind = "figure"
 
@@ -55,11 +66,18 @@ Block = Note | Figure | Table | Fold
 
 @dataclass
 class Section:
+    """A titled part of the page: some paragraphs of text, and then its blocks."""
+
     title: str
     text: list[str] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
     columns: bool = False
+    """Whether the blocks flow in columns, as suits many short notes."""
 
     def leaves(self) -> Iterator[Block]:
+        """Goes through the notes, figures and tables, including those inside folds."""
         for block in self.blocks:
-            yield from block.blocks if isinstance(block, Fold) else [block]
+            if isinstance(block, Fold):
+                yield from block.blocks
+            else:
+                yield block

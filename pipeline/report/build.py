@@ -1,8 +1,8 @@
 """Puts the report together from what each analysis's presenter gives, and writes its files."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -135,20 +135,33 @@ def _write_whole_tables(
             table = Table.of_scores(name, description, tables[name])
             export.write_table(TABLES / name, tables[name], table)
             written.append(table)
-    for table in _blocks(sections, Table):
-        if table.documented_csv is not None:
-            export.write_table(TABLES / table.name, table.documented_csv, table)
-            written.append(table)
+    for section in sections:
+        for table in _blocks([section], Table):
+            if table.documented_csv is not None:
+                export.write_table(TABLES / table.name, table.documented_csv, table)
+                # It is a copy, because the page's table may yet be numbered.
+                written.append(replace(table, caption=_description(table, section)))
     return written
+
+
+def _description(table: Table, section: Section) -> str:
+    """Describes a table of the page for the list of files, where its section is out of sight."""
+    if table.models:
+        return table.caption
+    return f"{section.title}. {table.caption.removesuffix('.')}."
 
 
 def _write_shown_tables(sections: Sequence[Section]) -> None:
     """Writes each table of the page as it is shown. Those that share a name are numbered."""
-    uses: Counter[str] = Counter()
+    taken: set[str] = set()
     for table in _blocks(sections, Table):
-        uses[table.name] += 1
-        if uses[table.name] > 1:
-            table.name += f"-{uses[table.name]}"
+        stem = table.name
+        number = 1
+        # On macOS and Windows, names that differ only in case are one file.
+        while table.name.casefold() in taken:
+            number += 1
+            table.name = f"{stem}-{number}"
+        taken.add(table.name.casefold())
         export.write_table(SHOWN_TABLES / table.name, table.numbers(), table)
 
 

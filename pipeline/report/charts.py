@@ -1,16 +1,19 @@
-"""What all Vega-Lite specs share. Users' names go in as data and titles, never as expressions.
+"""The pieces that all Vega-Lite specs are built from: data, axes, colours and panels.
 
-A figure is a concatenation of panels, which the page draws one by one. A panel's `usermeta` is
-for the page alone:
+Users' names go into a spec as data and titles, and never into an expression.
+
+A figure is a concatenation of panels, which the page draws one by one. Vega ignores a panel's
+`usermeta`, so that is where a panel gives its instructions to page.js:
 
 | Key | Holds |
 |---|---|
-| `models` | Those that the whole panel is about |
-| `lines` | The rows of its tooltip: at each `x`, a `name` and what is `said` |
-| `along` | What its x axis is called in the tooltip |
-| `least` | The width below which it is shrunk whole |
-| `start` | The layer at which its slider starts. Its data has a row a layer, and it filters first |
-| `canvas` | Whether it has too many marks for SVG |
+| `models` | The models that the whole panel is about |
+| `lines` | The rows of its tooltip. Each has an `x`, a line's `name`, and its score in `said` |
+| `along` | What the tooltip calls the x axis |
+| `least` | Its smallest width. Given less room, it is drawn at this width and scaled down |
+| `start` | The layer at which its slider starts. Its data must have a row a layer, and its |
+| | first transform must be the filter that picks the layer |
+| `canvas` | Whether it is drawn on a canvas, because it has too many marks for SVG |
 """
 
 import json
@@ -28,8 +31,10 @@ PALETTE = (
     "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #000000 #882255 #999933 #332288 #44AA99 "
     "#AA4499"
 ).split()
-GAIN, LOSS_COLOUR, GREY = PALETTE[0], PALETTE[1], "#777777"
-# As paths, so that the page's legends can draw them too.
+GAIN = PALETTE[0]
+LOSS_COLOUR = PALETTE[1]
+GREY = "#777777"
+# Shapes are SVG paths, so that our own legends can draw them too.
 RING = "M-1,0A1,1 0 1,0 1,0A1,1 0 1,0 -1,0Z"
 SHAPES = [
     "M-.85,-.85H.85V.85H-.85Z",
@@ -46,6 +51,7 @@ MODEL_FIELDS = ("model", "model_a", "model_b")
 PANEL = {"width": 225, "height": 160}
 _LARGE_PANEL = {"width": 460, "height": 240}
 _MOST_TICKS = 9
+_TICK_STEPS = (2, 4, 5, 10, 20, 50, 1000)
 CONFIG = {
     "view": {"stroke": None},
     "axis": {"gridColor": "#eeeeee", "titleFontWeight": "normal", "domainColor": "#999999"},
@@ -61,56 +67,68 @@ CONFIG = {
 
 
 def panels_of(spec: Spec) -> list[Spec]:
+    """Splits a figure into its panels."""
     return list(spec.get("concat") or spec.get("vconcat") or [spec])
 
 
 def data(table: pd.DataFrame, columns: Iterable[str]) -> Spec:
-    """With the models that the rows are about."""
-    names = [*dict.fromkeys([*columns, *(name for name in MODEL_FIELDS if name in table)])]
+    """Makes a spec's inline data from these columns, and from those that the model filter reads."""
+    model_columns = [name for name in MODEL_FIELDS if name in table]
+    names = list(dict.fromkeys([*columns, *model_columns]))
     return {"values": json.loads(table[names].to_json(orient="records", double_precision=5))}
 
 
 def number(field: str, title: str | None, **extra: Any) -> Spec:
+    """Makes the encoding of a quantitative field. `extra` are further keys of the encoding."""
     return {"field": field, "type": "quantitative", "title": title, **extra}
 
 
 def tooltips(**titles: str) -> list[Spec]:
-    """By field."""
+    """Makes a tooltip with a row for each `field="Title"`."""
     return [{"field": field, "title": title} for field, title in titles.items()]
 
 
 def keyed(field: str, names: Iterable[str], values: Sequence[object]) -> Spec:
-    """An encoding that gives each name the next of `values`."""
+    """Makes an encoding that gives each name the next of `values`, such as colours or dashes.
+
+    If there are more names than values, the values repeat.
+    """
     domain = list(names)
     scale = {"domain": domain, "range": list(islice(cycle(values), len(domain)))}
     return {"field": field, "title": None, "scale": scale}
 
 
 def colours(field: str, names: Iterable[str]) -> Spec:
+    """Makes an encoding that gives each name the next colour of the palette."""
     return keyed(field, names, PALETTE)
 
 
 def panels(specs: Sequence[Spec], columns: int = 4) -> Spec:
-    """One or two small panels are enlarged to fill the row."""
-    if len(specs) <= 2:
-        specs = [s | _LARGE_PANEL if s.get("width") == PANEL["width"] else s for s in specs]
-    return {"concat": list(specs), "columns": columns}
+    """Joins panels into a figure. One or two small panels are enlarged to fill the row."""
+    sized = []
+    for spec in specs:
+        is_enlarged = len(specs) <= 2 and spec.get("width") == PANEL["width"]
+        sized.append(spec | _LARGE_PANEL if is_enlarged else spec)
+    return {"concat": sized, "columns": columns}
 
 
 def own_colours(spec: Spec) -> Spec:
-    """Each panel gets a legend of its own."""
+    """Gives each panel of a figure a colour scale and a legend of its own."""
     return spec | {"resolve": {"scale": {"color": "independent"}}}
 
 
 def ticks(layers: Iterable[int], most: int = _MOST_TICKS) -> list[int]:
+    """Picks at most `most` layers to label on an axis, at a round step."""
     numbers = sorted({int(layer) for layer in layers})
     if len(numbers) <= most:
         return numbers
-    step = next(n for n in (2, 4, 5, 10, 20, 50, 1000) if numbers[-1] - numbers[0] < n * most)
-    return [n for n in range(numbers[0], numbers[-1] + 1) if n % step == 0]
+    span = numbers[-1] - numbers[0]
+    step = next(step for step in _TICK_STEPS if span < step * most)
+    return [layer for layer in range(numbers[0], numbers[-1] + 1) if layer % step == 0]
 
 
 def layer_axis(layers: Iterable[int], field: str = "layer") -> Spec:
+    """Makes a continuous axis of layers, with half a layer's margin at each end."""
     numbers = sorted({int(layer) for layer in layers})
     scale = {"domain": [numbers[0] - 0.5, numbers[-1] + 0.5], "nice": False, "zero": False}
     axis = {"values": ticks(numbers), "format": "d", "labelOverlap": True, "labelFlush": False}
@@ -118,7 +136,15 @@ def layer_axis(layers: Iterable[int], field: str = "layer") -> Spec:
 
 
 def score_axis(metric: str, changed: str = "", field: str = "value", title: str = "") -> Spec:
-    """`changed` is as for `axis_title`."""
+    """Makes an axis of scores, in the unit that the text uses.
+
+    Args:
+        metric: That of the scores.
+        changed: For an axis of differences, the words that begin its title, such as "gain in".
+            Such an axis always includes zero.
+        field: The column of the scores.
+        title: Replaces the title that is made from the metric.
+    """
     axis: Spec = {"tickCount": 5}
     if is_share(metric):
         axis["labelExpr"] = "format(100 * datum.value, '~g')"
@@ -127,5 +153,5 @@ def score_axis(metric: str, changed: str = "", field: str = "value", title: str 
 
 
 def between(axis: Spec, channel: str = "y") -> Spec:
-    """The encoding of each row's interval."""
+    """Makes the encodings of a mark that spans each row's interval along an axis."""
     return {channel: axis | {"field": "ci_low"}, f"{channel}2": {"field": "ci_high"}}

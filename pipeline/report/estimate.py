@@ -4,6 +4,7 @@ A sentence, a cell of the page, a CSV and a LaTeX table are all rendered from th
 so they cannot disagree on what it is or on how it is rounded.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import nan
 from typing import Any, Self
@@ -58,6 +59,39 @@ class Estimate:
             is_difference=is_difference,
         )
 
+    @classmethod
+    def from_column(
+        cls,
+        scores: pd.DataFrame,
+        column: str = "value",
+        interval: Sequence[str] = (),
+        metric: str | Sequence[str] = "",
+        is_difference: bool = False,
+    ) -> list[Self]:
+        """Reads one number from every row of a table, much faster than `from_row` would.
+
+        Args:
+            scores: Rows of a table of scores.
+            column: The numbers' column.
+            interval: The columns of the interval's two ends, if it is wanted.
+            metric: One for all rows, or one for each. The default is the column `metric`.
+            is_difference: Whether each number is one score less another.
+        """
+        count = len(scores)
+        if not isinstance(metric, str):
+            metrics = metric
+        elif metric or "metric" not in scores:
+            metrics = [metric] * count
+        else:
+            metrics = scores["metric"].tolist()
+        values = scores[column].astype(float).tolist()
+        lows = highs = [nan] * count
+        if interval:
+            lows = scores[interval[0]].astype(float).tolist()
+            highs = scores[interval[1]].astype(float).tolist()
+        rows = zip(values, metrics, lows, highs, _sizes(scores), strict=True)
+        return [cls(*row, is_difference) for row in rows]
+
     @property
     def is_signed(self) -> bool:
         """Whether it is written with its sign. Selectivity is a difference by its nature."""
@@ -95,16 +129,29 @@ class Estimate:
         absolute = replace(self.without_interval(), value=abs(self.value), is_difference=True)
         return str(absolute).removeprefix("+")
 
+    def for_paper(self, mark: str = "") -> str:
+        """Writes it as in "84.6* [80.1, 88.0]", for a table whose caption gives the unit.
+
+        Args:
+            mark: The sign of a test's result. It is written only beside an interval.
+        """
+        text = digits(self.value, self.metric, self.is_difference)
+        if not self.has_interval:
+            return text
+        return f"{text}{mark} [{digits(self.low, self.metric)}, {digits(self.high, self.metric)}]"
+
     def __str__(self) -> str:
         """Writes it as in "84.6% (80.1 to 88.0)" or "+1.0 points (+0.5 to +1.6)"."""
         if pd.isna(self.value):
             return ""
-        text = digits(self.value, self.metric, self.is_signed)
+        is_signed = self.is_signed
+        text = digits(self.value, self.metric, is_signed)
         # Other units are part of the metric's name.
-        text += {"%": "%", "points": " points"}.get(self.unit, "")
+        if is_share(self.metric):
+            text += " points" if is_signed else "%"
         if self.has_interval:
-            low = digits(self.low, self.metric, self.is_signed)
-            high = digits(self.high, self.metric, self.is_signed)
+            low = digits(self.low, self.metric, is_signed)
+            high = digits(self.high, self.metric, is_signed)
             text += f" ({low} to {high})"
         return text
 
@@ -117,6 +164,17 @@ def interval_columns(column: str, columns: list[str]) -> list[str]:
     if column == main_column and "ci_low" in columns:
         return ["ci_low", "ci_high"]
     return []
+
+
+def _sizes(scores: pd.DataFrame) -> list[int | None]:
+    """Reads how many items each row was measured on, from the first column that says."""
+    sizes: list[int | None] = [None] * len(scores)
+    for column in SIZE_COLUMNS:
+        if column in scores:
+            for row, size in enumerate(scores[column].tolist()):
+                if sizes[row] is None and pd.notna(size):
+                    sizes[row] = int(size)
+    return sizes
 
 
 def _as_float(cell: Any) -> float:

@@ -1,4 +1,8 @@
-"""The files beside the page. Users' text stays text in each."""
+"""Writes the files beside the page: tables as CSV and LaTeX, and figures as SVG, PDF or PNG.
+
+Users' text must stay text in each. So a CSV holds no formula, and an SVG no character that XML
+forbids.
+"""
 
 import json
 import re
@@ -24,8 +28,8 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _HARMLESS = re.compile(r"[+-](([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)?")
 # SVG is XML, which cannot hold these. vl-convert ends the process when it meets one.
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_DRAWER = version("vl-convert-python")
-_CONVERT: dict[str, Callable[[str], bytes]] = {
+_VL_CONVERT_VERSION = version("vl-convert-python")
+_FROM_SVG: dict[str, Callable[[str], bytes]] = {
     "svg": str.encode,
     "pdf": vl_convert.svg_to_pdf,
     "png": partial(vl_convert.svg_to_png, scale=2),
@@ -33,27 +37,29 @@ _CONVERT: dict[str, Callable[[str], bytes]] = {
 
 
 def write_text(path: Path, text: str) -> None:
+    """Writes the same bytes on every platform, and makes the folder if need be."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8", newline="\n")
 
 
 def csv_text(table: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def inert(cell: object) -> object:
-        is_formula = (
-            isinstance(cell, str) and _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell)
-        )
-        return f"'{cell}" if is_formula else cell
-
-    safe = table.copy()
+    """Writes a table as CSV, with eight significant digits and a header of one line."""
+    safe_table = table.copy()
     for name in table.select_dtypes(exclude=["number", "bool"]).columns:
-        safe[name] = table[name].astype(object).map(inert)
-    names = [
-        " ".join(filter(None, name)) if isinstance(name, tuple) else name for name in table.columns
-    ]
-    safe.columns = [inert(name) for name in names]
-    return str(safe.to_csv(index=False, float_format="%.8g", lineterminator="\n"))
+        safe_table[name] = table[name].astype(object).map(_without_formula)
+    titles = []
+    for name in table.columns:
+        title = " ".join(filter(None, name)) if isinstance(name, tuple) else name
+        titles.append(_without_formula(title))
+    safe_table.columns = titles
+    return str(safe_table.to_csv(index=False, float_format="%.8g", lineterminator="\n"))
+
+
+def _without_formula(cell: object) -> object:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell):
+        return f"'{cell}"
+    return cell
 
 
 def write_table(stem: Path, numbers: pd.DataFrame, table: Table) -> None:
@@ -68,7 +74,7 @@ def svg_text(text: str) -> str:
 
 
 def _with_svg_text(part: Any) -> Any:
-    """A copy of a spec, or of a part of one, with `svg_text` applied to each string value."""
+    """Copies a spec, or a part of one, and applies `svg_text` to each string value."""
     if isinstance(part, str):
         return svg_text(part)
     if isinstance(part, dict):
@@ -86,8 +92,8 @@ def draw_svg(spec: Spec) -> str:
     return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
 
 
-def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...], kept: Cache) -> None:
-    """It is drawn only if no earlier run drew the same."""
+def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...], cache: Cache) -> None:
+    """Writes a figure in each format. It is drawn only if no earlier run drew the same."""
     if not formats:
         return
 
@@ -95,20 +101,22 @@ def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...], kept: C
 
     def draw() -> Arrays:
         svg = draw_svg(spec)
-        return {suffix: np.frombuffer(_CONVERT[suffix](svg), np.uint8) for suffix in formats}
+        return {suffix: np.frombuffer(_FROM_SVG[suffix](svg), np.uint8) for suffix in formats}
 
-    piece = kept.under(_DRAWER, json.dumps(spec), sorted(formats))
-    for suffix, content in piece.get(draw, "figures").items():
+    entry = cache.under(_VL_CONVERT_VERSION, json.dumps(spec), sorted(formats))
+    for suffix, content in entry.get(draw, "figures").items():
         (folder / f"{figure.name}.{suffix}").write_bytes(content.tobytes())
 
 
-def vega_bundle(kept: Cache) -> str:
-    """The script that draws the page's charts. Putting it together takes seconds."""
+def vega_bundle(cache: Cache) -> str:
+    """Gives the script that draws the page's charts. It takes seconds to make, so it is cached."""
     if not without_v8.can_start_v8():
         return without_v8.stored_bundle()
-    piece = kept.under(_DRAWER, "bundle")
-    if not (arrays := piece.read()):
-        # The snippet is optional, though its type stub says otherwise.
+    entry = cache.under(_VL_CONVERT_VERSION, "bundle")
+    arrays = entry.read()
+    if not arrays:
+        # Its argument `snippet` is optional, though the type stub says otherwise.
         script = vl_convert.javascript_bundle()  # type: ignore[call-arg]
-        piece.write(arrays := {"script": np.frombuffer(script.encode(), np.uint8)})
+        arrays = {"script": np.frombuffer(script.encode(), np.uint8)}
+        entry.write(arrays)
     return arrays["script"].tobytes().decode()

@@ -1,6 +1,8 @@
-"""Tables as LaTeX. Users' text stays text."""
+"""Writes a table of the report as LaTeX. Users' text is escaped, so it never runs as a command."""
 
-from pipeline.report.table import Table
+from functools import lru_cache
+
+from pipeline.report.table import Heading, Table
 
 _ESCAPES = str.maketrans(
     {
@@ -31,33 +33,32 @@ _ESCAPES = str.maketrans(
 _LONG_TABLE_ROWS = 45
 
 
+@lru_cache(maxsize=4096)  # Most cells of a long table repeat a few names.
 def escaped(text: str) -> str:
+    """Writes text so that LaTeX prints it as it is."""
     return text.translate(_ESCAPES)
 
 
 def tabular(table: Table) -> str:
-    """Needs the booktabs package, and longtable when it is long."""
-    header = [
-        " & ".join(
-            rf"\multicolumn{{{span}}}{{c}}{{{escaped(title)}}}" if span > 1 else escaped(title)
-            for title, span in level
-        )
-        for level in table.header()
-    ]
-    body = [
-        " & ".join(
-            rf"\textbf{{{escaped(text)}}}" if sign else escaped(text) for text, sign in cells
-        )
-        for _, cells in table.rows()
-    ]
-    environment = "longtable" if len(body) > _LONG_TABLE_ROWS else "tabular"
-    lines = [
-        rf"\begin{{{environment}}}{{{'l' * table.cells.shape[1]}}}",
-        r"\toprule",
-        *(rf"{row} \\" for row in header),
-        r"\midrule",
-        *(rf"{row} \\" for row in body),
-        r"\bottomrule",
-        rf"\end{{{environment}}}",
-    ]
+    """Writes the table with verdicts in bold. It needs booktabs, and longtable if it is long."""
+    environment = "longtable" if len(table.cells) > _LONG_TABLE_ROWS else "tabular"
+    alignment = "l" * len(table.cells.columns)
+    lines = [rf"\begin{{{environment}}}{{{alignment}}}", r"\toprule"]
+    for headings in table.header():
+        lines.append(" & ".join(_heading(heading) for heading in headings) + r" \\")
+    lines.append(r"\midrule")
+    for row in table.rows():
+        cells = [bold(text) if verdict else escaped(text) for text, verdict in row.cells]
+        lines.append(" & ".join(cells) + r" \\")
+    lines += [r"\bottomrule", rf"\end{{{environment}}}"]
     return "\n".join(lines) + "\n"
+
+
+def bold(text: str) -> str:
+    """Escapes text, and sets it in bold."""
+    return rf"\textbf{{{escaped(text)}}}"
+
+
+def _heading(heading: Heading) -> str:
+    title = escaped(heading.title)
+    return rf"\multicolumn{{{heading.span}}}{{c}}{{{title}}}" if heading.span > 1 else title

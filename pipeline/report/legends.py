@@ -1,76 +1,113 @@
-"""A spec's legends as plain entries, which the page can wrap and filter."""
+"""Reads a spec's legends as plain entries, and strips them from the spec.
 
-from collections import defaultdict
+The page and the paper's figures draw legends themselves. Unlike Vega's, theirs wrap to the width
+that there is, and the page's follow its model filter.
+"""
+
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pipeline.report.charts import MODEL_FIELDS, Spec
 
-_CHANNELS = {"color": "colour", "fill": "colour", "strokeDash": "dash", "shape": "shape"}
+_KIND_OF_CHANNEL = {"color": "colour", "fill": "colour", "strokeDash": "dash", "shape": "shape"}
+_KIND_ORDER = ("colour", "dash", "shape", "ramp")
 
 
 class Key(NamedTuple):
+    """An entry of a legend."""
+
     kind: str
-    """colour, dash, shape or ramp."""
+    """One of "colour", "dash", "shape" and "ramp"."""
     label: str
     value: str
-    """A colour, dash array, path or list of colours."""
+    """A colour, a dash array, an SVG path, or a ramp's colours with commas between them."""
     models: tuple[str, ...] = ()
+    """The page's filter hides the entry with any of these."""
     end: str = ""
-    """The label of a ramp's other end."""
+    """The label of a ramp's high end. `label` is that of its low end."""
+
+
+class _Encoding(NamedTuple):
+    """An encoding that has a legend, and the rows of data that it draws."""
+
+    channel: str
+    spec: Spec
+    rows: list[Spec]
 
 
 def legend(panels: Iterable[Spec]) -> list[Key]:
-    """Only of what is drawn."""
-    keys: dict[Key, None] = {}
-    rows: dict[Key, list[Spec]] = defaultdict(list)
-    for channel, encoding, data in (found for panel in panels for found in _encodings(panel, [])):
-        scale = encoding["scale"]
-        if ends := encoding.get("usermeta", {}).get("ends"):
-            keys[Key("ramp", ends[0], ", ".join(scale["range"]), end=ends[1])] = None
+    """Lists an entry for each colour, dash, shape and ramp that the panels really draw."""
+    rows_by_key: dict[Key, list[Spec]] = {}
+    for panel in panels:
+        for encoding in _encodings(panel, []):
+            _add_keys(encoding, rows_by_key)
+    keys = []
+    for key, rows in rows_by_key.items():
+        if rows or key.kind == "ramp":
+            keys.append(key._replace(models=_common_models(rows)))
+    return sorted(keys, key=lambda key: _KIND_ORDER.index(key.kind))
+
+
+def _encodings(spec: Spec, rows: list[Spec]) -> Iterator[_Encoding]:
+    """Finds the encodings that have a legend. A spec without data inherits its parent's `rows`."""
+    rows = spec.get("data", {}).get("values", rows)
+    for channel, encoding in spec.get("encoding", {}).items():
+        if channel not in _KIND_OF_CHANNEL or "scale" not in encoding:
             continue
-        own = {}
-        for label, value in zip(scale["domain"], scale["range"], strict=True):
-            text = " ".join(map(str, value)) if isinstance(value, list) else value
-            own[label] = Key(_CHANNELS[channel], label, text)
-        keys |= dict.fromkeys(own.values())
-        for row in data:
-            labels = row.get(encoding["field"])
-            for label in own.keys() & (labels if isinstance(labels, list) else [labels]):
-                rows[own[label]].append(row)
-    drawn = [key._replace(models=_models(rows[key])) for key in keys if rows[key] or key.end]
-    return sorted(drawn, key=lambda key: ("colour", "dash", "shape", "ramp").index(key.kind))
+        if encoding.get("legend", {}) is not None:
+            yield _Encoding(channel, encoding, rows)
+    for layer in spec.get("layer", []):
+        yield from _encodings(layer, rows)
+    if "spec" in spec:
+        yield from _encodings(spec["spec"], rows)
+
+
+def _add_keys(encoding: _Encoding, rows_by_key: dict[Key, list[Spec]]) -> None:
+    """Adds an encoding's entries to `rows_by_key`, each with the rows that are drawn with it."""
+    scale = encoding.spec["scale"]
+    ramp_ends = encoding.spec.get("usermeta", {}).get("ends")
+    if ramp_ends:
+        ramp = Key("ramp", ramp_ends[0], ", ".join(scale["range"]), end=ramp_ends[1])
+        rows_by_key.setdefault(ramp, [])
+        return
+
+    key_of_label = {}
+    for label, value in zip(scale["domain"], scale["range"], strict=True):
+        if isinstance(value, list):
+            value = " ".join(str(length) for length in value)
+        key = Key(_KIND_OF_CHANNEL[encoding.channel], label, value)
+        key_of_label[label] = key
+        rows_by_key.setdefault(key, [])
+    for row in encoding.rows:
+        labels = row.get(encoding.spec["field"])
+        # A row that Vega will flatten into many points holds a list of labels.
+        if not isinstance(labels, list):
+            labels = [labels]
+        for label in key_of_label.keys() & labels:
+            rows_by_key[key_of_label[label]].append(row)
+
+
+def _common_models(rows: list[Spec]) -> tuple[str, ...]:
+    """Gives the models that every row names. Hiding one of them hides all the rows."""
+    if not rows:
+        return ()
+    models_by_row = []
+    for row in rows:
+        models_by_row.append({row.get(field) for field in MODEL_FIELDS} - {None})
+    return tuple(sorted(str(model) for model in set.intersection(*models_by_row)))
 
 
 def without_legends(spec: Spec) -> Spec:
-    """Nor a title. Whoever lays the panel out draws both."""
+    """Copies a panel without its legends and title. Whoever lays the panel out draws those."""
     bare = {key: value for key, value in spec.items() if key != "title"}
     if "encoding" in spec:
-        bare["encoding"] = {
-            channel: own | {"legend": None}
-            if isinstance(own, dict) and _is_keyed(channel, own)
-            else own
-            for channel, own in spec["encoding"].items()
-        }
+        bare["encoding"] = dict(spec["encoding"])
+        for channel in (*_KIND_OF_CHANNEL, "stroke"):
+            encoding = spec["encoding"].get(channel)
+            if isinstance(encoding, dict) and "field" in encoding:
+                bare["encoding"][channel] = encoding | {"legend": None}
     if "layer" in spec:
-        bare["layer"] = [*map(without_legends, spec["layer"])]
-    return bare | ({"spec": without_legends(spec["spec"])} if "spec" in spec else {})
-
-
-def _is_keyed(channel: str, encoding: Spec) -> bool:
-    return channel in (*_CHANNELS, "stroke") and "field" in encoding
-
-
-def _encodings(spec: Spec, data: list[Spec]) -> Iterator[tuple[str, Spec, list[Spec]]]:
-    data = spec.get("data", {}).get("values", data)
-    for channel, encoding in spec.get("encoding", {}).items():
-        if channel in _CHANNELS and "scale" in encoding and encoding.get("legend", {}) is not None:
-            yield channel, encoding, data
-    for part in spec.get("layer") or ([spec["spec"]] if "spec" in spec else []):
-        yield from _encodings(part, data)
-
-
-def _models(rows: list[Spec]) -> tuple[str, ...]:
-    """Those that every row names: hiding one leaves nothing under the key."""
-    named = ({row.get(field) for field in MODEL_FIELDS} - {None} for row in rows)
-    return tuple(sorted(map(str, set.intersection(*named)))) if rows else ()
+        bare["layer"] = [without_legends(layer) for layer in spec["layer"]]
+    if "spec" in spec:
+        bare["spec"] = without_legends(spec["spec"])
+    return bare

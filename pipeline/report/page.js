@@ -1,159 +1,242 @@
-// Draws each panel at the width it has and without the hidden models.
+// Draws the page's charts, shows their tooltips, and applies the filter that hides models.
+//
+// Each panel holds a compressed Vega-Lite spec. It is drawn at the width that it has and without the
+// hidden models, and again when either changes. charts.py describes the keys of `spec.usermeta`.
 (() => {
   const MODEL_FIELDS = ["model", "model_a", "model_b"];
-  const HEAVY = 100_000;
-  const boxes = [...document.querySelectorAll("#filter input")];
+  // A panel whose compressed spec has this many characters takes long to draw.
+  const HEAVY_SPEC_LENGTH = 100_000;
+  const checkboxes = [...document.querySelectorAll("#filter input")];
   const tooltip = document.querySelector("#tooltip");
-  const panels = new Map();
-  let hidden = [];
+  // For each panel: its Vega `view`, what it was `drawnFor`, and its slider's `position`.
+  const panelStates = new Map();
+  let hiddenModels = [];
+  let isDrawing = false;
 
-  async function unpack(panel) {
-    const bytes = Uint8Array.from(atob(panel.querySelector("script").textContent), (c) => c.charCodeAt(0));
-    return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+  function createElement(tag, properties = {}) {
+    return Object.assign(document.createElement(tag), properties);
   }
 
-  const isShown = (row) => !MODEL_FIELDS.some((field) => hidden.includes(row[field]));
+  // Preparing a panel's spec
 
-  function dropHidden(spec) {
-    if (spec.data) spec.data.values = spec.data.values.filter(isShown);
-    spec.layer?.forEach(dropHidden);
+  async function unpackSpec(panel) {
+    const binary = atob(panel.querySelector("script").textContent);
+    const bytes = Uint8Array.from(binary, (character) => character.charCodeAt(0));
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+    return new Response(stream).json();
   }
 
-  function fit(spec, width) {
+  function isRowShown(row) {
+    return !MODEL_FIELDS.some((field) => hiddenModels.includes(row[field]));
+  }
+
+  function dropHiddenRows(spec) {
+    if (spec.data) spec.data.values = spec.data.values.filter(isRowShown);
+    spec.layer?.forEach(dropHiddenRows);
+  }
+
+  function fitToWidth(spec, width) {
     if (spec.facet) {
-      const blocks = new Set(spec.data.values.map((row) => row[spec.facet.row.field])).size || 1;
-      const room = Math.floor((width - 36) / blocks) - spec.spacing;
-      // In a narrow block the layers' numbers would take the room of the cells.
-      const isNarrow = room < 100, side = Math.min(420, room - (isNarrow ? 1 : 22));
-      if (isNarrow) for (const axis of "xy") spec.spec.encoding[axis].axis = null;
-      Object.assign(spec.spec, { width: side, height: side });
-      for (const { header } of Object.values(spec.facet)) header.labelLimit = side;
+      fitSquareBlocks(spec, width);
     } else {
       spec.width = Math.max(width, spec.usermeta?.least ?? 0);
       spec.autosize = { type: "fit-x", contains: "padding" };
     }
   }
 
-  function addSlider(panel, state, spec) {
-    const stops = spec.data.values;
-    state.stop ??= Math.max(0, stops.findIndex((stop) => stop.layer === spec.usermeta.start));
-    spec.params = [{ name: "shownLayer", value: stops[state.stop].layer }];
-    spec.transform[0] = { filter: "datum.layer == shownLayer" };
-    if (panel.querySelector(".slider")) return;
-    const label = Object.assign(document.createElement("label"), { className: "slider" });
-    const slider = Object.assign(document.createElement("input"), { type: "range", max: stops.length - 1, autocomplete: "off" });
-    const said = document.createElement("span");
-    const move = () => {
-      const stop = stops[(state.stop = slider.valueAsNumber)];
-      said.textContent = `Layer ${stop.layer}: ${stop.said}`;
-      state.view?.signal("shownLayer", stop.layer).runAsync();
-    };
-    slider.value = state.stop;
-    slider.addEventListener("input", move);
-    label.append(slider, said);
-    panel.append(label);
-    move();
+  // Vega cannot fit a faceted chart to a width, so the side of its blocks is worked out here.
+  function fitSquareBlocks(spec, width) {
+    const rowNames = spec.data.values.map((row) => row[spec.facet.row.field]);
+    const blockCount = new Set(rowNames).size || 1;
+    const blockWidth = Math.floor((width - 36) / blockCount) - spec.spacing;
+    // A narrow block gets no axes, since their labels would leave no room for the cells.
+    const isNarrow = blockWidth < 100;
+    if (isNarrow) {
+      spec.spec.encoding.x.axis = null;
+      spec.spec.encoding.y.axis = null;
+    }
+    const side = Math.min(420, blockWidth - (isNarrow ? 1 : 22));
+    spec.spec.width = side;
+    spec.spec.height = side;
+    for (const facet of Object.values(spec.facet)) facet.header.labelLimit = side;
   }
 
-  const wanted = (panel) => JSON.stringify([panel.clientWidth, hidden]);
+  // Makes the spec show one layer at a time, and adds the slider that picks it.
+  function addLayerSlider(panel, state, spec) {
+    const layerRows = spec.data.values;
+    state.position ??= Math.max(0, layerRows.findIndex((row) => row.layer === spec.usermeta.start));
+    spec.params = [{ name: "shownLayer", value: layerRows[state.position].layer }];
+    spec.transform[0] = { filter: "datum.layer == shownLayer" };
+    if (panel.querySelector(".slider")) return;
 
-  async function draw(panel) {
-    const state = panels.get(panel), width = panel.clientWidth;
-    state.drawn = wanted(panel);
-    const spec = await unpack(panel);
-    dropHidden(spec);
-    fit(spec, width);
-    if (spec.usermeta?.start !== undefined) addSlider(panel, state, spec);
+    const slider = createElement("input", { type: "range", max: layerRows.length - 1, autocomplete: "off" });
+    const caption = createElement("span");
+    function showLayer() {
+      state.position = slider.valueAsNumber;
+      const row = layerRows[state.position];
+      caption.textContent = `Layer ${row.layer}: ${row.said}`;
+      state.view?.signal("shownLayer", row.layer).runAsync();
+    }
+    slider.value = state.position;
+    slider.addEventListener("input", showLayer);
+    const label = createElement("label", { className: "slider" });
+    label.append(slider, caption);
+    panel.append(label);
+    showLayer();
+  }
+
+  // Drawing
+
+  // A panel is out of date when this differs from what it was drawn for.
+  function drawingConditions(panel) {
+    return JSON.stringify([panel.clientWidth, hiddenModels]);
+  }
+
+  async function drawPanel(panel) {
+    const state = panelStates.get(panel);
+    const width = panel.clientWidth;
+    state.drawnFor = drawingConditions(panel);
+    const spec = await unpackSpec(panel);
+    dropHiddenRows(spec);
+    fitToWidth(spec, width);
+    if (spec.usermeta?.start !== undefined) addLayerSlider(panel, state, spec);
     state.view?.finalize();
     const renderer = spec.usermeta?.canvas ? "canvas" : "svg";
     const options = { mode: "vega-lite", actions: false, renderer, tooltip: () => {}, defaultStyle: false };
     const { view } = await vegaEmbed(panel.querySelector(".chart"), spec, options);
     for (const type of ["pointermove", "touchstart"]) {
       view.addEventListener(type, (event, item) => {
-        const place = event.changedTouches?.[0] ?? event;
-        if (event.pointerType !== "touch") explain(place, entries(panel, view, spec, place, item));
+        // A finger that moves is scrolling. Only its first touch, which has no pointerType, counts.
+        if (event.pointerType === "touch") return;
+        const pointer = event.changedTouches?.[0] ?? event;
+        showTooltip(pointer, tooltipRows(panel, view, spec, pointer, item));
       });
     }
     state.view = view;
   }
 
-  // The nearest that is out of date. A heavy one would stall the page, so it waits to be near.
-  function nextPanel() {
-    const away = (panel) => Math.abs(panel.getBoundingClientRect().top - innerHeight / 3);
-    const isLight = (panel) => panel.querySelector("script").firstChild.length < HEAVY;
-    return [...panels.keys()]
-      .filter((panel) => panel.offsetParent && !panel.closest("details:not([open])"))
-      .filter((panel) => panels.get(panel).drawn !== wanted(panel))
-      .filter((panel) => isLight(panel) || away(panel) < 2 * innerHeight)
-      .sort((a, b) => away(a) - away(b))[0];
+  function distanceFromReader(panel) {
+    return Math.abs(panel.getBoundingClientRect().top - innerHeight / 3);
   }
 
-  let isDrawing = false;
+  function needsDrawing(panel) {
+    const isVisible = panel.offsetParent && !panel.closest("details:not([open])");
+    if (!isVisible || panelStates.get(panel).drawnFor === drawingConditions(panel)) return false;
+    // A heavy panel would stall the page, so it waits until the reader scrolls near it.
+    const isLight = panel.querySelector("script").firstChild.length < HEAVY_SPEC_LENGTH;
+    return isLight || distanceFromReader(panel) < 2 * innerHeight;
+  }
+
+  function nearestPanelToDraw() {
+    const panels = [...panelStates.keys()].filter(needsDrawing);
+    return panels.sort((a, b) => distanceFromReader(a) - distanceFromReader(b))[0];
+  }
+
+  // Draws panels one at a time until none is out of date. Tests wait for `data-drawn` on the body.
   async function redraw() {
     if (isDrawing) return;
     isDrawing = true;
-    for (let panel; (panel = nextPanel()); ) {
+    for (let panel = nearestPanelToDraw(); panel; panel = nearestPanelToDraw()) {
       delete document.body.dataset.drawn;
-      await draw(panel).catch(console.error);
+      await drawPanel(panel).catch(console.error);
+      // This lets the browser paint and handle input between two panels.
       await new Promise((resolve) => setTimeout(resolve));
     }
     isDrawing = false;
     document.body.dataset.drawn = "true";
   }
 
-  function entries(panel, view, spec, event, item) {
+  // Tooltips
+
+  // Gives [name, text] pairs: every line's score at the nearest x, or else the mark's own tooltip.
+  function tooltipRows(panel, view, spec, pointer, item) {
     if (!spec.usermeta?.lines) return Object.entries(item?.tooltip ?? {});
-    const lines = spec.usermeta.lines.filter(isShown), scale = view.scale("x");
-    const svg = panel.querySelector("svg.marks"), box = svg.getBoundingClientRect();
-    const pointer = ((event.clientX - box.left) * svg.viewBox.baseVal.width) / box.width - view.origin()[0] - view.padding().left;
-    const away = (x) => Math.abs(scale(x) + (scale.bandwidth?.() ?? 0) / 2 - pointer);
-    const [x] = lines.map((line) => line.x).filter((own) => own !== null).sort((a, b) => away(a) - away(b));
+    const lines = spec.usermeta.lines.filter(isRowShown);
+    const x = nearestX(panel, view, pointer, lines);
     if (x === undefined) return [];
-    const here = lines.filter((line) => line.x === null || line.x === x);
-    return [[`${spec.usermeta.along} ${x}`, ""], ...here.map((line) => [line.name, line.said])];
+    // A line without an x, such as a baseline, is listed at every x.
+    const linesAtX = lines.filter((line) => line.x === null || line.x === x);
+    return [[`${spec.usermeta.along} ${x}`, ""], ...linesAtX.map((line) => [line.name, line.said])];
   }
 
-  function explain(event, rows) {
+  function nearestX(panel, view, pointer, lines) {
+    const svg = panel.querySelector("svg.marks");
+    const box = svg.getBoundingClientRect();
+    // The SVG may be scaled down, and its plot begins after the y axis.
+    const pointerInSvg = ((pointer.clientX - box.left) * svg.viewBox.baseVal.width) / box.width;
+    const pointerInPlot = pointerInSvg - view.origin()[0] - view.padding().left;
+    const scale = view.scale("x");
+    const distance = (x) => Math.abs(scale(x) + (scale.bandwidth?.() ?? 0) / 2 - pointerInPlot);
+    const xs = lines.map((line) => line.x).filter((x) => x !== null);
+    return xs.sort((a, b) => distance(a) - distance(b))[0];
+  }
+
+  // Shows the rows beside the pointer, and keeps them inside the window.
+  function showTooltip(pointer, rows) {
     tooltip.hidden = !rows.length;
-    tooltip.replaceChildren(...rows.map((row) => {
-      const line = document.createElement("div");
-      line.append(...row.map((textContent) => Object.assign(document.createElement("span"), { textContent })));
-      return line;
-    }));
-    const page = document.documentElement, { width, height } = tooltip.getBoundingClientRect();
-    const below = event.clientY + 18 + height < page.clientHeight;
-    tooltip.style.left = `${Math.max(4, Math.min(event.clientX + 14, page.clientWidth - width - 4))}px`;
-    tooltip.style.top = `${below ? event.clientY + 18 : Math.max(4, event.clientY - 18 - height)}px`;
+    tooltip.replaceChildren();
+    for (const texts of rows) {
+      const line = createElement("div");
+      line.append(...texts.map((text) => createElement("span", { textContent: text })));
+      tooltip.append(line);
+    }
+    const page = document.documentElement;
+    const { width, height } = tooltip.getBoundingClientRect();
+    const left = Math.min(pointer.clientX + 14, page.clientWidth - width - 4);
+    const fitsBelow = pointer.clientY + 18 + height < page.clientHeight;
+    const top = fitsBelow ? pointer.clientY + 18 : Math.max(4, pointer.clientY - 18 - height);
+    tooltip.style.left = `${Math.max(4, left)}px`;
+    tooltip.style.top = `${top}px`;
   }
 
-  // The address holds the filter, so that Back, a reload and a shared link all agree with it.
-  function filterFromAddress() {
-    hidden = new URLSearchParams(location.search).getAll("hide").filter((name) => boxes.some((box) => box.value === name));
-    for (const box of boxes) box.checked = !hidden.includes(box.value);
-    for (const part of document.querySelectorAll("[data-models]")) {
-      part.hidden = part.dataset.models.split(" ").some((model) => hidden.includes(model));
-    }
+  function hideTooltip() {
     tooltip.hidden = true;
+  }
+
+  // The filter. It lives in the address, so that Back, a reload and a shared link all agree with it.
+
+  function applyFilterFromAddress() {
+    const names = new URLSearchParams(location.search).getAll("hide");
+    hiddenModels = names.filter((name) => checkboxes.some((box) => box.value === name));
+    for (const box of checkboxes) box.checked = !hiddenModels.includes(box.value);
+    for (const element of document.querySelectorAll("[data-models]")) {
+      element.hidden = element.dataset.models.split(" ").some((model) => hiddenModels.includes(model));
+    }
+    hideTooltip();
     redraw();
   }
 
-  document.querySelector("#filter")?.addEventListener("change", () => {
+  function writeFilterToAddress() {
+    const unchecked = checkboxes.filter((box) => !box.checked);
     const address = new URL(location);
-    address.search = new URLSearchParams(boxes.filter((box) => !box.checked).map((box) => ["hide", box.value]));
+    address.search = new URLSearchParams(unchecked.map((box) => ["hide", box.value]));
     history.replaceState(null, "", address);
-    filterFromAddress();
-  });
-  const resized = new ResizeObserver(() => requestAnimationFrame(redraw));
-  for (const panel of document.querySelectorAll(".panel")) {
-    panels.set(panel, {});
-    resized.observe(panel);
-    // A finger leaves as it lifts, and what it touched should stay.
-    panel.addEventListener("pointerleave", (event) => { if (event.pointerType !== "touch") tooltip.hidden = true; });
   }
-  addEventListener("pointerdown", (event) => { if (event.pointerType === "touch") tooltip.hidden = true; });
-  addEventListener("scroll", () => { tooltip.hidden = true; redraw(); });
+
+  // Events
+
+  document.querySelector("#filter")?.addEventListener("change", () => {
+    writeFilterToAddress();
+    applyFilterFromAddress();
+  });
+  const resizeObserver = new ResizeObserver(() => requestAnimationFrame(redraw));
+  for (const panel of document.querySelectorAll(".panel")) {
+    panelStates.set(panel, {});
+    resizeObserver.observe(panel);
+    // Lifting a finger counts as leaving the panel, but its tooltip should stay until the next touch.
+    panel.addEventListener("pointerleave", (event) => {
+      if (event.pointerType !== "touch") hideTooltip();
+    });
+  }
+  addEventListener("pointerdown", (event) => {
+    if (event.pointerType === "touch") hideTooltip();
+  });
+  addEventListener("scroll", () => {
+    hideTooltip();
+    redraw();
+  });
   addEventListener("toggle", redraw, true);
-  addEventListener("pageshow", filterFromAddress);
-  addEventListener("popstate", filterFromAddress);
-  filterFromAddress();
+  addEventListener("pageshow", applyFilterFromAddress);
+  addEventListener("popstate", applyFilterFromAddress);
+  applyFilterFromAddress();
 })();

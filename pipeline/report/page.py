@@ -1,11 +1,14 @@
-"""The page, as one file that works offline."""
+"""Renders the page as one HTML file that works offline.
+
+The template page.html.jinja lays out the text and tables. Each panel of a figure goes in as a
+compressed Vega-Lite spec, which page.js draws in the reader's browser.
+"""
 
 import base64
 import json
 import re
 import zlib
 from collections.abc import Sequence
-from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,104 +21,129 @@ from pipeline.report.glossary import Term, glossary_section
 from pipeline.report.legends import Key, legend, without_legends
 from pipeline.report.settings import ReportSettings
 
-_HERE = Path(__file__).parent
-# What a panel's axes take, beside its plot.
-_MARGIN = 50
+_FOLDER = Path(__file__).parent
+# The pixels that a panel's axes take beside its plot.
+_AXIS_WIDTH = 50
+_MARKUP = re.compile(r"<(script|style).*?</\1>|<[^>]*>", re.DOTALL)
 
 
 class Panel(NamedTuple):
+    """What the template needs of one panel."""
+
     title: str
     models: list[str]
     legend: list[Key]
-    packed: str
+    packed_spec: str
 
 
-class Drawing(NamedTuple):
+class FigureLayout(NamedTuple):
+    """What the template needs of one figure."""
+
     legend: list[Key]
     panels: list[Panel]
-    width: int
-    """The least that a panel wants."""
-    stacked: bool
+    panel_width: int
+    """The pixels that the widest panel needs."""
+    is_stacked: bool
+    """Whether the panels stand one below another, and not in a grid."""
 
 
 def render_page(
     settings: ReportSettings,
     models: Sequence[str],
-    generated: bool,
+    is_generated: bool,
     findings: Sequence[Finding],
     sections: Sequence[Section],
     terms: Sequence[Term],
-    vega: str,
+    vega_script: str,
 ) -> str:
+    """Renders the page, and ends it with a glossary of the terms that it uses.
+
+    Args:
+        settings: The params under `report`.
+        models: Those that the filter offers to hide.
+        is_generated: Whether to warn that the study uses the generated sample corpus.
+        findings: They open the section that is titled "Findings".
+        sections: All but the glossary.
+        terms: The analyses' entries for the glossary.
+        vega_script: The JavaScript of Vega, Vega-Lite and vega-embed.
+    """
+    layouts = {}
+    for section in sections:
+        for block in section.leaves():
+            if isinstance(block, Figure):
+                layouts[id(block)] = _lay_out(block)
+    findings_by_heading: dict[str, list[Finding]] = {}
+    for finding in findings:
+        findings_by_heading.setdefault(finding.heading, []).append(finding)
+    context = {
+        "title": settings.title,
+        "formats": settings.figures,
+        "is_generated": is_generated,
+        "models": models,
+        "findings_by_heading": findings_by_heading,
+        "layout_of": lambda figure: layouts[id(figure)],
+    }
+    template = _load_template()
+
+    # The glossary depends on the page's text, so the page is first rendered without it.
+    draft = template.render(context, sections=sections, scripts=[])
+    glossary = glossary_section(_MARKUP.sub(" ", draft), terms)
+    page_script = (_FOLDER / "page.js").read_text(encoding="utf-8")
+    # Even inside a JavaScript string, "</script" would end the element.
+    scripts = [script.replace("</script", r"<\/script") for script in (vega_script, page_script)]
+    return template.render(context, sections=[*sections, glossary], scripts=scripts)
+
+
+def _load_template() -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_HERE),
+        loader=jinja2.FileSystemLoader(_FOLDER),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {"prose": _prose, "marked": _marked}
-    drawings = {
-        id(block): _drawing(block)
-        for section in sections
-        for block in section.leaves()
-        if isinstance(block, Figure)
-    }
-    order = {heading: at for at, heading in enumerate(dict.fromkeys(f.heading for f in findings))}
-    ordered = sorted(findings, key=lambda finding: order[finding.heading])
-
-    def render(sections: Sequence[Section], scripts: Sequence[str]) -> str:
-        return environment.get_template("page.html.jinja").render(
-            title=settings.title,
-            formats=settings.figures,
-            generated=generated,
-            models=models,
-            findings=[list(group) for _, group in groupby(ordered, lambda own: own.heading)],
-            sections=sections,
-            drawing=lambda figure: drawings[id(figure)],
-            scripts=[script.replace("</script", r"<\/script") for script in scripts],
-        )
-
-    shown = re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", render(sections, []), flags=re.DOTALL)
-    script = (_HERE / "page.js").read_text(encoding="utf-8")
-    return render([*sections, glossary_section(shown, terms)], [vega, script])
+    return environment.get_template("page.html.jinja")
 
 
-def _drawing(figure: Figure) -> Drawing:
-    specs, apart = (
-        charts.panels_of(figure.spec),
-        "color" in figure.spec.get("resolve", {}).get("scale", {}),
+def _lay_out(figure: Figure) -> FigureLayout:
+    """Splits a figure into panels, with one legend for all or one for each."""
+    specs = charts.panels_of(figure.spec)
+    has_panel_legends = "color" in figure.spec.get("resolve", {}).get("scale", {})
+    panels = []
+    for spec in specs:
+        models = spec.get("usermeta", {}).get("models", [])
+        panel_legend = legend([spec]) if has_panel_legends else []
+        panels.append(Panel(spec.get("title", ""), models, panel_legend, _pack(spec)))
+    return FigureLayout(
+        legend=[] if has_panel_legends else legend(specs),
+        panels=panels,
+        panel_width=max((_needed_width(spec) for spec in specs), default=0),
+        is_stacked="concat" not in figure.spec,
     )
-    panels = [
-        Panel(
-            spec.get("title", ""),
-            spec.get("usermeta", {}).get("models", []),
-            legend([spec]) if apart else [],
-            _packed(spec),
-        )
-        for spec in specs
-    ]
-    widest = max((_width(spec) for spec in specs), default=0)
-    return Drawing([] if apart else legend(specs), panels, widest, "concat" not in figure.spec)
 
 
-def _width(spec: charts.Spec) -> int:
-    if "facet" in spec:
-        return int(spec["spec"]["width"] * len(spec["facet"]["row"]["sort"]) + 2 * _MARGIN)
-    return int(max(spec["width"] + _MARGIN, spec.get("usermeta", {}).get("least", 0)))
+def _needed_width(panel: charts.Spec) -> int:
+    """Gives the pixels that a panel needs, with its axes."""
+    if "facet" in panel:
+        block_count = len(panel["facet"]["row"]["sort"])
+        return int(panel["spec"]["width"] * block_count + 2 * _AXIS_WIDTH)
+    smallest_width = panel.get("usermeta", {}).get("least", 0)
+    return int(max(panel["width"] + _AXIS_WIDTH, smallest_width))
 
 
-def _packed(spec: charts.Spec) -> str:
-    """Six large models' similarities would otherwise take tens of megabytes."""
-    own = without_legends(spec) | {"config": charts.CONFIG}
-    return base64.b64encode(zlib.compress(json.dumps(own, separators=(",", ":")).encode())).decode()
+def _pack(panel: charts.Spec) -> str:
+    """Compresses a panel's spec. As JSON, six large models' heatmaps take tens of megabytes."""
+    spec = without_legends(panel) | {"config": charts.CONFIG}
+    compressed = zlib.compress(json.dumps(spec, separators=(",", ":")).encode())
+    return base64.b64encode(compressed).decode()
 
 
 def _prose(text: str) -> Markup:
-    """Our own sentences, in which params stand in backticks."""
+    """Escapes one of our own sentences, and sets what stands in backticks as code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _marked(text: str) -> Markup:
-    """Users' text, with the words that a label is about."""
+    """Escapes users' text, and highlights the words in ⟦ ⟧, which its label is about."""
     return Markup(re.sub("⟦([^⟦⟧]*)⟧", r"<mark>\1</mark>", str(escape(text))))

@@ -1,19 +1,20 @@
-"""A table of scores as a reader is shown it: named columns, and each interval by its value."""
+"""Turns a table of scores into the cells that a reader is shown.
+
+Each column gets a title in words, and each score becomes an `Estimate` that holds its interval.
+The tables of words below are shared by all analyses. A column that is in none of them still gets a
+title and a format, from its name and its type.
+"""
 
 from collections.abc import Callable, Sequence
-from math import nan
+from functools import lru_cache, partial
+from typing import Self
 
 import pandas as pd
 
-from pipeline.report.estimate import SIZE_COLUMNS, Estimate, interval_columns
-from pipeline.report.wording import (
-    capital,
-    metric_name,
-    probe_name,
-    spoken,
-    view_name,
-)
+from pipeline.report.estimate import Estimate, interval_columns
+from pipeline.report.wording import capital, metric_name, probe_name, spoken, view_name
 
+INTERVAL_SUFFIX = " (95% interval)"
 _HEADERS = {
     "value": "Score",
     "gold": "Label",
@@ -60,18 +61,38 @@ _HEADERS = {
     "adjusted_with_mlp": "Adjusted, with",
     "adjusted_untrained_mlp": "Adjusted, untrained",
 }
-_LEVELS = (
+_SCORE_COLUMNS = (
     "value value_at_layer baseline baseline_value chance alone unaltered behaviour human "
     "length_alone mean_or_majority by_token_count"
 ).split()
-_CHANGES = "difference margin over_length gap change random excess".split()
-_NAMES: dict[str, Callable[[str], str]] = {
-    "metric": metric_name,
-    "probe_metric": metric_name,
-    "chosen_by": metric_name,
+_DIFFERENCE_COLUMNS = "difference margin over_length gap change random excess".split()
+_PROBABILITY_COLUMNS = ("p", "q", "chance_q", "margin_q", "gold_probability")
+_FLOAT_FORMATS = {"perplexity": "z,.1f", "strength": "zg"}
+# These columns hold our own identifiers, which a reader is shown in words.
+_NAMERS: dict[str, Callable[[str], str]] = {
+    **dict.fromkeys(("metric", "probe_metric", "chosen_by"), metric_name),
     **dict.fromkeys(("probe", "probe_a", "probe_b"), probe_name),
     **dict.fromkeys(("baseline", "condition", "given", "criterion"), spoken),
 }
+
+
+class NumberText(str):
+    """The text of a number that is no score, such as "1,200". A CSV holds the number itself."""
+
+    number: int | float
+
+    @classmethod
+    def of(cls, number: int | float, text: str) -> Self:
+        cell = cls(text)
+        cell.number = number
+        return cell
+
+
+class _Spread(Estimate):
+    """A standard deviation. It has the unit of a difference, but no sign."""
+
+    def __str__(self) -> str:
+        return super().__str__().removeprefix("+")
 
 
 def readable(
@@ -86,23 +107,28 @@ def readable(
     """
     columns = list(scores.columns if columns is None else columns)
     scores, columns = _with_sites_in_poolings(scores, columns)
-    shown: dict[str, Sequence[str | Estimate]] = {}
+    if "metric" in scores:
+        metric = ""
+    cells: dict[str, Sequence[str | Estimate]] = {}
     interval_ends: set[str] = set()
     for name in columns:
         if name in interval_ends:
             continue
+        title = _HEADERS.get(name, capital(name.replace("_", " ")))
         is_float = pd.api.types.is_float_dtype(scores[name])
-        if is_float and (name in _LEVELS or name in _CHANGES):
-            ends = interval_columns(name, columns)
-            interval_ends.update(ends)
-            title = header(name) + (" (95% interval)" if ends else "")
-            shown[title] = _estimates(scores, name, ends, metric)
+        if is_float and (name in _SCORE_COLUMNS or name in _DIFFERENCE_COLUMNS):
+            interval = interval_columns(name, columns)
+            interval_ends.update(interval)
+            if interval:
+                title += INTERVAL_SUFFIX
+            cells[title] = _estimates(scores, name, interval, metric)
         elif name == "seed_sd":
-            spreads = _estimates(scores, name, [], metric)
-            shown[header(name)] = [spread.magnitude() for spread in spreads]
+            cells[title] = _Spread.from_column(scores, name, metric=metric, is_difference=True)
         else:
-            shown[header(name)] = [_cell(name, cell) for cell in scores[name].tolist()]
-    return pd.DataFrame(shown, dtype=object)
+            # A long table repeats a few values many times.
+            write = lru_cache(maxsize=None, typed=True)(partial(_cell_text, name))
+            cells[title] = [write(cell) for cell in scores[name].tolist()]
+    return pd.DataFrame(cells, dtype=object)
 
 
 def _with_sites_in_poolings(
@@ -110,57 +136,40 @@ def _with_sites_in_poolings(
 ) -> tuple[pd.DataFrame, list[str]]:
     """Names each site within its pooling's column, since most are the residual stream."""
     for side in ("", "_a", "_b"):
-        site = f"site{side}"
-        pooling = f"pooling{side}"
-        if site in scores and pooling in columns:
-            views = zip(scores[site], scores[pooling], strict=True)
-            scores = scores.assign(**{pooling: [view_name(*view) for view in views]})
-            columns = [name for name in columns if name != site]
+        site_column = f"site{side}"
+        pooling_column = f"pooling{side}"
+        if site_column not in scores or pooling_column not in columns:
+            continue
+        views = []
+        sites = scores[site_column].tolist()
+        for site, pooling in zip(sites, scores[pooling_column].tolist(), strict=True):
+            # A row that is about no vectors has neither.
+            views.append(view_name(site, pooling) if isinstance(site, str) else pooling)
+        scores = scores.assign(**{pooling_column: views})
+        columns = [name for name in columns if name != site_column]
     return scores, columns
 
 
-def _estimates(scores: pd.DataFrame, name: str, ends: list[str], metric: str) -> list[Estimate]:
-    """Reads one column of scores, with the interval in the columns `ends` if there are any."""
-    rows = len(scores)
-    metrics = scores["metric"].tolist() if "metric" in scores else [metric] * rows
+def _estimates(scores: pd.DataFrame, name: str, interval: list[str], metric: str) -> list[Estimate]:
+    """Reads one column of scores or of differences."""
     # A table that sets a probe's score beside a change in behaviour has a metric for each.
-    if name in _LEVELS and "probe_metric" in scores:
-        metrics = scores["probe_metric"].tolist()
-    values = scores[name].astype(float).tolist()
-    lows = scores[ends[0]].astype(float).tolist() if ends else [nan] * rows
-    highs = scores[ends[1]].astype(float).tolist() if ends else [nan] * rows
-    is_difference = name in _CHANGES
-    return [
-        Estimate(value, row_metric, low, high, size, is_difference)
-        for value, row_metric, low, high, size in zip(
-            values, metrics, lows, highs, _sizes(scores), strict=True
-        )
-    ]
+    if name in _SCORE_COLUMNS and "probe_metric" in scores:
+        return Estimate.from_column(scores, name, interval, scores["probe_metric"].tolist())
+    return Estimate.from_column(scores, name, interval, metric, name in _DIFFERENCE_COLUMNS)
 
 
-def _sizes(scores: pd.DataFrame) -> list[int | None]:
-    """Reads how many items each row was measured on, if the table says."""
-    for column in SIZE_COLUMNS:
-        if column in scores:
-            return [None if pd.isna(size) else int(size) for size in scores[column].tolist()]
-    return [None] * len(scores)
-
-
-def header(name: str) -> str:
-    return _HEADERS.get(name, capital(name.replace("_", " ")))
-
-
-def _cell(name: str, cell: object) -> str:
+def _cell_text(column: str, cell: object) -> str:
+    """Writes a cell that is not a score."""
     if isinstance(cell, str):
-        return _NAMES[name](cell) if name in _NAMES else cell
+        return _NAMERS[column](cell) if column in _NAMERS else cell
     if pd.isna(cell):
         return ""
     if isinstance(cell, bool):
         return "yes" if cell else "no"
     if isinstance(cell, int):
-        return f"{cell:,}"
+        return NumberText.of(cell, f"{cell:,}")
     assert isinstance(cell, float)
-    if name in ("p", "q", "chance_q", "margin_q", "gold_probability"):
-        return "< 0.001" if cell < 0.001 else f"{cell:.3f}"
-    places = {"perplexity": "z,.1f", "strength": "zg"}.get(name, "z.3f")
-    return format(cell, places).replace("-", "−")
+    if column in _PROBABILITY_COLUMNS:
+        return NumberText.of(cell, "< 0.001" if cell < 0.001 else f"{cell:.3f}")
+    text = format(cell, _FLOAT_FORMATS.get(column, "z.3f"))
+    return NumberText.of(cell, text.replace("-", "−"))

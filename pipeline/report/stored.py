@@ -1,4 +1,4 @@
-"""The report's place in a study."""
+"""Where the report's files lie in a study."""
 
 from pathlib import Path
 
@@ -16,4 +16,5 @@ PAPER = GENERATED / "paper"
 
 
 def paper_files(name: str) -> list[Path]:
+    """Names the three files of one entry under `report.paper`."""
     return [PAPER / f"{name}.{suffix}" for suffix in ("pdf", "svg", "tex")]

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, Self
 import pandas as pd
 
 from pipeline.report.charts import MODEL_FIELDS
+from pipeline.report.csv_columns import Column, Parts, csv_table
 from pipeline.report.estimate import Estimate
-from pipeline.report.readable import readable
-from pipeline.report.wording import digits
+from pipeline.report.readable import NumberText, readable
+from pipeline.report.wording import digits, metric_name
 
 Models = tuple[str, ...]
 
@@ -47,11 +48,15 @@ class Heading(NamedTuple):
 
 
 class ShownCell(NamedTuple):
+    """A cell as text, with the verdict that sets its style."""
+
     text: str
     verdict: int
 
 
 class Row(NamedTuple):
+    """A row as text."""
+
     models: Models
     """The page's filter hides the row with any of these."""
     cells: list[ShownCell]
@@ -124,18 +129,11 @@ class Table:
 
         The numbers are in the unit that the page shows, and are not rounded.
         """
-        columns: dict[str, list[Any]] = {}
+        columns = []
         for column, cells in self.cells.items():
             title = " ".join(filter(None, _levels(column)))
-            if all(isinstance(cell, str) for cell in cells):
-                columns[title] = list(cells)
-                continue
-            title = title.removesuffix(" (95% interval)")
-            parts = pd.DataFrame([_parts(cell) for cell in cells])
-            columns[title] = list(parts.pop("value"))
-            for part, values in parts.dropna(axis="columns", how="all").items():
-                columns[f"{title}: {part}"] = list(values)
-        return pd.DataFrame(columns)
+            columns.append(Column(title, [_parts(cell) for cell in cells]))
+        return csv_table(columns)
 
 
 def models_by_row(scores: pd.DataFrame) -> list[Models]:
@@ -157,22 +155,24 @@ def _as_cell(cell: Estimate | Cell) -> Cell:
     return Cell(cell) if isinstance(cell, Estimate) else cell
 
 
-def _parts(content: str | Estimate | Cell) -> dict[str, Any]:
-    """Takes apart one cell of a column of estimates. What the cell lacks is None or NaN."""
-    if isinstance(content, str):
-        return {"value": nan, "remark": content or None}
+def _parts(content: str | Estimate | Cell) -> Parts:
+    """Takes one cell apart into what a CSV holds of it."""
+    if isinstance(content, NumberText):
+        return Parts(value=content.number)
+    if not isinstance(content, Estimate | Cell):
+        return Parts(text=str(content))
     cell = _as_cell(content)
     estimate = cell.estimate
     if pd.isna(estimate.value):
-        return {"value": nan}
-    return {
-        "value": estimate.scale * estimate.value,
-        "low": estimate.scale * estimate.low,
-        "high": estimate.scale * estimate.high,
-        "spread over seeds": estimate.scale * cell.spread,
-        "metric": estimate.metric or None,
-        "unit": estimate.unit or None,
-        "sample size": estimate.size,
-        "verdict": {1: "gain", -1: "loss"}.get(cell.verdict),
-        "remark": cell.remark or None,
-    }
+        return Parts(text=cell.remark)
+    return Parts(
+        value=estimate.scale * estimate.value,
+        low=estimate.scale * estimate.low,
+        high=estimate.scale * estimate.high,
+        spread=estimate.scale * cell.spread,
+        unit=estimate.unit,
+        verdict={1: "gain", -1: "loss"}.get(cell.verdict, ""),
+        text=cell.remark,
+        metric=metric_name(estimate.metric),
+        size=estimate.size,
+    )

@@ -49,11 +49,12 @@ def can_start_v8() -> bool:
 
 
 def can_draw() -> bool:
+    """Whether either engine can draw charts in this process."""
     return can_start_v8() or _bundle_file() is not None
 
 
 def stored_bundle() -> str:
-    """The `vl_convert.javascript_bundle()` that the installation kept, since that call needs V8."""
+    """Reads the Vega script that was stored at installation, since assembling it needs V8."""
     file = _bundle_file()
     if file is None:
         raise InputError(NO_CHARTS)
@@ -61,10 +62,12 @@ def stored_bundle() -> str:
 
 
 def _bundle_file() -> Path | None:
-    """hatch_build.py writes it, unless the installation was under the limit too."""
+    """Finds the script that hatch_build.py stores, unless the limit held at installation too."""
     package = find_spec("layerscope")
-    file = Path(package.origin).with_name("vega_bundle.js") if package and package.origin else None
-    return file if file and file.exists() else None
+    if package is None or not package.origin:
+        return None
+    file = Path(package.origin).with_name("vega_bundle.js")
+    return file if file.exists() else None
 
 
 def vegalite_to_svg(spec: Spec) -> str:
@@ -74,16 +77,16 @@ def vegalite_to_svg(spec: Spec) -> str:
         spec: A Vega-Lite chart that holds its own data. QuickJS reaches no file and no network.
     """
     engine = _engine()
-    drawing = engine.get("startDrawing")(json.dumps(spec))
+    finished_svg = engine.get("startDrawing")(json.dumps(spec))
     # Vega draws through promises, which advance only when the engine is told to run them.
     while engine.execute_pending_job():
         pass
-    return str(json.loads(drawing()))
+    return str(json.loads(finished_svg()))
 
 
 @cache
 def _engine() -> quickjs.Context:
-    """A JavaScript engine with Vega loaded."""
+    """Starts QuickJS, and loads Vega into it."""
     engine = quickjs.Context()
     engine.add_callable("measureText", _measure_text)
     engine.eval(Path(__file__).with_suffix(".js").read_text(encoding="utf-8"))
@@ -93,7 +96,7 @@ def _engine() -> quickjs.Context:
 
 @cache
 def _measure_text(text_json: str, font_json: str) -> float:
-    """The width of a text in pixels, as vl-convert would measure it for Vega.
+    """Measures the width of a text in pixels, as vl-convert would for Vega.
 
     vl-convert offers no call for this. But it fits an SVG that has no size to its content, so the
     PDF of a lone text is as wide as that text.

@@ -1,4 +1,8 @@
-"""One name for each thing, and one way to write each kind of score."""
+"""The report's vocabulary: one name for each thing, and one way to round each kind of score.
+
+All analyses share the tables of names below. A name that is in none of them is shown with spaces
+in place of its underscores, so a new analysis need not add to them.
+"""
 
 from collections.abc import Iterable
 
@@ -42,22 +46,26 @@ _PROBES = {
     "mlp_hidden_head": "hidden-head MLP",
     "mass_mean": "mass-mean",
 }
-# Written in percent, and their differences in points. All else has three decimals.
+# These are written in percent, and their differences in points. All others get three decimals.
 _SHARES = (
     "accuracy macro_f1 semeval_macro_f1 tacred_micro_f1 span_f1 uuas root_accuracy selectivity"
 ).split()
 
 
 def metric_name(metric: str) -> str:
+    """Names a metric for a reader, such as "R²" for `r2`."""
     return _METRICS.get(metric, metric.replace("_", " "))
 
 
 def spoken(condition: str) -> str:
+    """Names a baseline or another condition for a reader, such as "chance" for `majority`."""
     return _CONDITIONS.get(condition, condition.replace("_", " "))
 
 
 def probe_name(probe: str) -> str:
-    return f"{_PROBES.get(probe, probe.replace('_', ' '))} probe"
+    """Names a kind of probe for a reader, such as "MLP probe" for `mlp`."""
+    kind = _PROBES.get(probe, probe.replace("_", " "))
+    return f"{kind} probe"
 
 
 def view_name(site: str, pooling: str) -> str:
@@ -66,12 +74,19 @@ def view_name(site: str, pooling: str) -> str:
 
 
 def capital(text: str) -> str:
+    """Capitalises the first letter. Unlike `str.capitalize`, it leaves the others as they are."""
     return text[:1].upper() + text[1:]
 
 
 def listed(names: Iterable[str]) -> str:
-    *first, last = names
-    return f"{', '.join(first)} and {last}" if first else last
+    """Joins one or more names as in "a, b and c"."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def sorted_classes(classes: Iterable[str]) -> list[str]:
+    """Sorts the distinct classes by name, but so that class 10 comes after class 9."""
+    return sorted(set(classes), key=lambda name: (len(name) if name.isdecimal() else 0, name))
 
 
 def paragraph(sentences: Iterable[str]) -> str:
@@ -80,11 +95,12 @@ def paragraph(sentences: Iterable[str]) -> str:
 
 
 def is_share(metric: str) -> bool:
+    """Whether the metric is a fraction, which is shown in percent."""
     return metric in _SHARES
 
 
 def digits(value: float, metric: str, signed: bool = False) -> str:
-    """Without its unit."""
+    """Rounds a score as it is shown, without its unit. A missing score gives an empty text."""
     if pd.isna(value):
         return ""
     sign = "+" if signed else ""
@@ -125,7 +141,12 @@ def _with_unit(
 
 
 def axis_title(metric: str, changed: str = "") -> str:
-    """`changed` begins the title of a difference, as `change in` does."""
+    """Titles an axis of scores, with their unit.
+
+    Args:
+        metric: That of the scores.
+        changed: For an axis of differences, the words that begin its title, such as "gain in".
+    """
     unit = "points" if changed or metric == "selectivity" else "%"
     title = f"{changed} {metric_name(metric)}".strip()
     return f"{title} ({unit})" if is_share(metric) else title

@@ -12,7 +12,7 @@ import vl_convert
 from pipeline.report import without_v8
 from tests.study import ROOT
 
-# Takes the limit in GiB, where 0 is none.
+# This script builds a report. Its argument is the limit on address space in GiB, or 0 for none.
 BUILD = """
 import resource, sys
 from pathlib import Path
@@ -45,7 +45,7 @@ for name, entry in entries.items():
 
 
 def build_under(limit):
-    """The contents of the report's files and of two paper entries, by path."""
+    """Builds the report and two paper entries under a limit, and returns each file by its path."""
     folder = Path("reports")
     shutil.rmtree(folder, ignore_errors=True)
     subprocess.run([sys.executable, "-c", BUILD, str(limit)], check=True)
@@ -54,6 +54,7 @@ def build_under(limit):
 
 
 def bar_chart(label):
+    """Makes a chart whose layout depends on the measured width of `label`."""
     encoding = {"y": {"field": "label"}, "x": {"field": "score", "type": "quantitative"}}
     data = {"values": [{"label": label, "score": 2}]}
     return {"title": label, "data": data, "mark": "bar", "encoding": encoding}
@@ -64,11 +65,12 @@ def bar_chart(label):
 def test_a_limit_on_address_space_changes_no_file(planted, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     planted.measures = ["cka"]
-    planted.add("faint", [0, 0.2, 0.2]).add("strong", [0, 2, 0.3], seed=1).table("probes")
+    planted.add("faint", [0, 0.2, 0.2]).add("strong", [0, 2, 0.3], seed=1)
+    # Asking for a table writes the scores, which the script reads.
+    planted.table("probes")
     expected = build_under(0)
-    assert {"index.html", "generated/figures/main_sentence_scores.png", "curves.pdf"} <= set(
-        expected
-    )
+    for name in ("index.html", "generated/figures/main_sentence_scores.png", "curves.pdf"):
+        assert name in expected
     for limit in (8, 64):
         files = build_under(limit)
         assert set(files) == set(expected)
@@ -77,6 +79,7 @@ def test_a_limit_on_address_space_changes_no_file(planted, monkeypatch):
             if name.endswith(".pdf"):
                 assert len(content) == pytest.approx(len(expected[name]), rel=0.01), name
             else:
+                # Compared inside the assert, pytest would spend minutes on a diff of the bytes.
                 is_same = content == expected[name]
                 assert is_same, name
 

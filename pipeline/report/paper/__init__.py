@@ -1,1 +1,1 @@
-"""Figures and tables at the size at which they are printed."""
+"""Figures and tables for a paper, made at the size at which they are printed."""

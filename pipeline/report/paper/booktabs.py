@@ -1,106 +1,158 @@
-"""A table laid out to fit its width, as LaTeX and as a picture. All lengths are in points."""
+"""Lays out a paper's table to fit its width, and writes it as LaTeX and as an SVG picture.
+
+A table has the rows' names on the left, and then the same columns under each group, such as a
+model. Groups that do not fit side by side go on in further blocks below. All text is wrapped here,
+so the LaTeX and the picture break their lines alike. All lengths are in points.
+"""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 from math import ceil
 from typing import NamedTuple
 
 import pandas as pd
 
 from pipeline.errors import InputError
-from pipeline.report.latex import escaped
+from pipeline.report.latex import bold, escaped
 from pipeline.report.paper.sheet import FONT_SIZE, LINE, document, text
 from pipeline.report.text_width import text_width, wrapped
 
-_SEPARATION = 7
-_BOLD = 1.17
-# A longer name is wrapped before a group of columns goes to the next block.
-_NAME_ROOM = 75
+_COLUMN_GAP = 7
+_BOLD_WIDENING = 1.17
+# A row's name that is wider than this is wrapped, before a group is moved to the next block.
+_NAME_WIDTH = 75
 
 
 class Cell(NamedTuple):
+    """One line of a cell's text."""
+
     text: str
     span: int = 1
+    """How many columns it lies across."""
     bold: bool = False
 
 
 class Layout(NamedTuple):
+    """A table whose text is wrapped and whose columns are measured."""
+
     lines: list[list[Cell] | None]
-    """None is a rule."""
+    """Its lines of text from the top. None stands for a horizontal rule."""
     widths: list[float]
+    """The width of each column, beginning with that of the rows' names."""
+
+
+class _Widths(NamedTuple):
+    """How a table's width is shared out."""
+
+    names: float
+    columns: list[float]
+    """The widths of one group's columns."""
+    group: float
+    """The width of one group, with the gap before each of its columns."""
+    groups_per_block: int
 
 
 def lay_out(cells: pd.DataFrame, corner: str, width: float) -> Layout:
-    """From rows of `row`, `group`, `column`, `text` and `bold`.
+    """Arranges cells into blocks of lines that are at most `width` wide.
 
-    Groups that do not fit side by side go into further blocks, below.
+    Args:
+        cells: Each has the names of its `row`, `group` and `column`, its `text`, and whether it is
+            `bold`. Names are shown in the order in which they first occur.
+        corner: The title over the rows' names.
+        width: That of the whole table.
+
+    Raises:
+        InputError: If not even one group fits.
     """
-    groups, columns = list(cells["group"].unique()), list(cells["column"].unique())
-    sizes = [
-        text_width(t, FONT_SIZE * (_BOLD if b else 1)) for t, b in cells[["text", "bold"]].values
-    ]
-    widest = pd.Series(sizes, cells.index).groupby(cells["column"]).max()
-    widths = [max(widest[name], _longest_word(name)) for name in columns]
-    group_width = sum(widths) + _SEPARATION * len(widths)
-    names = max(text_width(name, FONT_SIZE) for name in (corner, *cells["row"]))
-    most = max(1, int((width - min(names, _NAME_ROOM)) // group_width))
-    abreast = ceil(len(groups) / ceil(len(groups) / most))
-    room = min(names, width - abreast * group_width)
-    if room < min(names, _NAME_ROOM / 2):
-        needed = (group_width + min(names, _NAME_ROOM / 2)) / 72 * 2.54
-        raise InputError(f"its columns need a `width` of {ceil(10 * needed) / 10}cm.")
-    # What room is left goes to the groups' titles.
-    spare = (width - room) / abreast - group_width
-    titled = max(text_width(group, FONT_SIZE) for group in groups) + _SEPARATION
-    widths[-1] += (extra := max(0, min(spare, titled - group_width)))
-    group_width += extra
-    by_place = {(own.row, own.group, own.column): own for own in cells.itertuples()}
+    groups = list(cells["group"].unique())
+    columns = list(cells["column"].unique())
+    widths = _share_width(cells, corner, width)
+    cell_by_place = {}
+    for cell in cells.itertuples():
+        cell_by_place[cell.row, cell.group, cell.column] = Cell(cell.text, bold=cell.bold)
+
     lines: list[list[Cell] | None] = []
-    for start in range(0, len(groups), abreast):
-        block = groups[start : start + abreast]
-        rooms = [room, *widths * len(block)]
+    for start in range(0, len(groups), widths.groups_per_block):
+        block = groups[start : start + widths.groups_per_block]
+        column_widths = [widths.names, *widths.columns * len(block)]
         lines.append(None)
         if len(columns) > 1:
-            titles = [Cell(""), *(Cell(group, len(columns)) for group in block)]
-            lines += _wrapped(titles, [room] + [group_width - _SEPARATION] * len(block))
-        header = [corner, *(columns * len(block) if len(columns) > 1 else block)]
-        lines += [*_wrapped([*map(Cell, header)], rooms), None]
+            group_titles = [Cell(group, span=len(columns)) for group in block]
+            title_widths = [widths.group - _COLUMN_GAP] * len(block)
+            lines += _wrap_row([Cell(""), *group_titles], [widths.names, *title_widths])
+            titles = columns * len(block)
+        else:
+            titles = block
+        lines += _wrap_row([Cell(title) for title in (corner, *titles)], column_widths)
+        lines.append(None)
         for row in cells.loc[cells["group"].isin(block), "row"].unique():
-            found = [by_place.get((row, group, name)) for group in block for name in columns]
-            own = [Cell(cell.text, 1, cell.bold) if cell else Cell("") for cell in found]
-            lines += _wrapped([Cell(row), *own], rooms)
-    return Layout([*lines, None], [room, *widths * abreast])
+            row_cells = [Cell(row)]
+            for group in block:
+                row_cells += [cell_by_place.get((row, group, name), Cell("")) for name in columns]
+            lines += _wrap_row(row_cells, column_widths)
+    lines.append(None)
+    return Layout(lines, [widths.names, *widths.columns * widths.groups_per_block])
 
 
-def _longest_word(title: str) -> float:
-    return max((text_width(word, FONT_SIZE) for word in title.split()), default=0)
+def _share_width(cells: pd.DataFrame, corner: str, width: float) -> _Widths:
+    """Finds how many groups fit side by side, and how much room that leaves for the rows' names."""
+    groups = cells["group"].unique()
+    column_widths = _column_widths(cells)
+    group_width = sum(column_widths) + _COLUMN_GAP * len(column_widths)
+    widest_name = max(text_width(name, FONT_SIZE) for name in (corner, *cells["row"]))
+    most_groups = max(1, int((width - min(widest_name, _NAME_WIDTH)) // group_width))
+    block_count = ceil(len(groups) / most_groups)
+    groups_per_block = ceil(len(groups) / block_count)
+
+    name_width = min(widest_name, width - groups_per_block * group_width)
+    smallest_name_width = min(widest_name, _NAME_WIDTH / 2)
+    if name_width < smallest_name_width:
+        needed_cm = (group_width + smallest_name_width) / 72 * 2.54
+        raise InputError(f"its columns need a `width` of {ceil(10 * needed_cm) / 10}cm.")
+
+    # Any room that is left widens the groups, until their titles fit on one line.
+    spare_width = (width - name_width) / groups_per_block - group_width
+    title_width = max(text_width(group, FONT_SIZE) for group in groups) + _COLUMN_GAP
+    widening = max(0, min(spare_width, title_width - group_width))
+    column_widths[-1] += widening
+    return _Widths(name_width, column_widths, group_width + widening, groups_per_block)
 
 
-def _wrapped(cells: Sequence[Cell], rooms: Sequence[float]) -> Iterator[list[Cell]]:
-    # The sums that gave the rooms may have lost a last bit.
-    parts = [
-        wrapped(cell.text, FONT_SIZE, room + 0.01) for cell, room in zip(cells, rooms, strict=True)
-    ]
-    for at in range(max(map(len, parts))):
-        yield [
-            cell._replace(text=own[at] if at < len(own) else "")
-            for cell, own in zip(cells, parts, strict=True)
-        ]
+def _column_widths(cells: pd.DataFrame) -> list[float]:
+    """Makes each column as wide as its widest cell in any group, or its title's longest word."""
+    widths = {}
+    for title in cells["column"].unique():
+        widths[title] = max((text_width(word, FONT_SIZE) for word in title.split()), default=0)
+    for cell in cells.itertuples():
+        size = FONT_SIZE * _BOLD_WIDENING if cell.bold else FONT_SIZE
+        widths[cell.column] = max(widths[cell.column], text_width(cell.text, size))
+    return list(widths.values())
+
+
+def _wrap_row(cells: Sequence[Cell], widths: Sequence[float]) -> Iterator[list[Cell]]:
+    """Breaks one row into as many lines as its longest cell needs."""
+    texts_by_cell = []
+    for cell, width in zip(cells, widths, strict=True):
+        # A text that set its column's width must fit it, though the sums may have rounded down.
+        texts_by_cell.append(wrapped(cell.text, FONT_SIZE, width + 0.01))
+    for texts in zip_longest(*texts_by_cell, fillvalue=""):
+        yield [cell._replace(text=line) for cell, line in zip(cells, texts, strict=True)]
 
 
 def as_latex(layout: Layout) -> list[str]:
-    def written(cell: Cell) -> str:
-        words = rf"\textbf{{{escaped(cell.text)}}}" if cell.bold else escaped(cell.text)
-        return rf"\multicolumn{{{cell.span}}}{{c@{{}}}}{{{words}}}" if cell.span > 1 else words
-
-    body = [
-        " & ".join(map(written, line)) + r" \\" if line else r"\midrule"
-        for line in layout.lines[1:-1]
-    ]
+    """Writes the lines of a `tabular`, after those that set its type size and column gap."""
+    body = []
+    # The first and the last line are the outer rules.
+    for line in layout.lines[1:-1]:
+        if line is None:
+            body.append(r"\midrule")
+        else:
+            body.append(" & ".join(_cell_latex(cell) for cell in line) + r" \\")
+    alignment = "l" + "r" * (len(layout.widths) - 1)
     return [
         rf"\fontsize{{{FONT_SIZE}}}{{{LINE}}}\selectfont",
-        rf"\setlength{{\tabcolsep}}{{{_SEPARATION / 2}pt}}",
-        rf"\begin{{tabular}}{{@{{}}l{'r' * (len(layout.widths) - 1)}@{{}}}}",
+        rf"\setlength{{\tabcolsep}}{{{_COLUMN_GAP / 2}pt}}",
+        rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}",
         r"\toprule",
         *body,
         r"\bottomrule",
@@ -108,26 +160,40 @@ def as_latex(layout: Layout) -> list[str]:
     ]
 
 
+def _cell_latex(cell: Cell) -> str:
+    words = bold(cell.text) if cell.bold else escaped(cell.text)
+    return rf"\multicolumn{{{cell.span}}}{{c@{{}}}}{{{words}}}" if cell.span > 1 else words
+
+
 def as_svg(layout: Layout) -> str:
-    ends = [end - _SEPARATION for end in accumulate(own + _SEPARATION for own in layout.widths)]
-    parts, y = [], 0.0
-    for at, line in enumerate(layout.lines):
+    """Draws the table as booktabs would set it."""
+    next_starts = accumulate(width + _COLUMN_GAP for width in layout.widths)
+    right_edges = [start - _COLUMN_GAP for start in next_starts]
+    table_width = right_edges[-1]
+    elements = []
+    y = 0.0
+    for index, line in enumerate(layout.lines):
         if line is None:
-            weight = 0.8 if at in (0, len(layout.lines) - 1) else 0.4
-            parts.append(
-                f'<path d="M0,{y + 2}H{ends[-1]:.1f}" stroke="black" stroke-width="{weight}"/>'
-            )
+            is_outer = index in (0, len(layout.lines) - 1)
+            stroke = f'stroke="black" stroke-width="{0.8 if is_outer else 0.4}"'
+            elements.append(f'<path d="M0,{y + 2}H{table_width:.1f}" {stroke}/>')
             y += 5
-            continue
-        column = 0
-        for cell in line:
-            x, anchor = (ends[column], "end") if column else (0, "start")
-            if cell.span > 1:
-                x, anchor = (
-                    (ends[column - 1] + _SEPARATION + ends[column + cell.span - 1]) / 2,
-                    "middle",
-                )
-            parts.append(text(x, y, cell.text, cell.bold, anchor))
-            column += cell.span
-        y += LINE
-    return document(parts, ends[-1], y)
+        else:
+            elements += _line_svg(line, right_edges, y)
+            y += LINE
+    return document(elements, table_width, y)
+
+
+def _line_svg(line: list[Cell], right_edges: list[float], y: float) -> Iterator[str]:
+    """Draws one line: the row's name flush left, groups' titles centred, the rest flush right."""
+    column = 0
+    for cell in line:
+        if cell.span > 1:
+            left = right_edges[column - 1] + _COLUMN_GAP
+            right = right_edges[column + cell.span - 1]
+            yield text((left + right) / 2, y, cell.text, cell.bold, "middle")
+        elif column == 0:
+            yield text(0, y, cell.text, cell.bold, "start")
+        else:
+            yield text(right_edges[column], y, cell.text, cell.bold, "end")
+        column += cell.span

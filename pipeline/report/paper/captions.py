@@ -1,4 +1,4 @@
-"""The rows that a figure and a table of the same name share."""
+"""Phrases from which the captions of a paper's figures and tables are made."""
 
 import pandas as pd
 
@@ -8,16 +8,20 @@ from pipeline.vectors.stored import RESIDUAL
 
 
 def described(choice: Choice, rows: pd.DataFrame) -> str:
-    """What all the rows share, and no label says: such as `, for bert, on main`."""
+    """Says what all the rows share, as in ", for bert, on main". No legend or heading says that."""
+    model = _shared_value(rows, "model")
+    site = _shared_value(rows, "site")
+    pooling = _shared_value(rows, "pooling")
+    probe = _shared_value(rows, "probe")
     words = ""
-    if model := _shared(rows, "model"):
+    if model:
         words += f", for {choice.label(model)}"
     if "corpus" in rows:
-        words += f", on {listed(map(choice.label, rows['corpus'].unique()))}"
-    site, pooling, probe = (_shared(rows, name) for name in ("site", "pooling", "probe"))
+        corpora = [choice.label(corpus) for corpus in rows["corpus"].unique()]
+        words += f", on {listed(corpora)}"
     if site not in ("", RESIDUAL):
         words += f", at the {choice.label(site)} output"
-    # Vectors from elsewhere have no pooling of ours.
+    # Vectors that were computed elsewhere have the pooling "given".
     if pooling not in ("", "given"):
         words += f", pooled by {choice.label(pooling)}"
     if probe not in ("", "linear"):
@@ -25,9 +29,14 @@ def described(choice: Choice, rows: pd.DataFrame) -> str:
     return words
 
 
-def _shared(rows: pd.DataFrame, column: str) -> str:
-    return str(rows[column].iloc[0]) if column in rows and rows[column].nunique() == 1 else ""
+def _shared_value(rows: pd.DataFrame, column: str) -> str:
+    """Gives the one value that the rows have in a column, or else an empty text."""
+    if column in rows and rows[column].nunique() == 1:
+        return str(rows[column].iloc[0])
+    return ""
 
 
 def metrics_named(rows: pd.DataFrame) -> str:
-    return " or ".join(dict.fromkeys(map(metric_name, rows["metric"])))
+    """Names the rows' metrics, as in "accuracy or R²"."""
+    names = [metric_name(metric) for metric in rows["metric"]]
+    return " or ".join(dict.fromkeys(names))

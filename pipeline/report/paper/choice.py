@@ -1,4 +1,8 @@
-"""The rows that an entry asks for, and what it calls things."""
+"""Applies one entry of `report.paper` to the scores: picks its rows, and names what they show.
+
+Every analysis's paper figures and tables go through this, so the keys of an entry mean the same in
+all of them, and a name that the study lacks is refused in the same words.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +16,7 @@ from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 from pipeline.vectors.stored import RESIDUAL
 
-# Each key that chooses rows, with its column.
+# Each key of an entry that picks rows, with the column that it looks at.
 _COLUMNS = {
     "corpora": "corpus",
     "runs": "run",
@@ -23,94 +27,134 @@ _COLUMNS = {
     "probes": "probe",
     "layers": "layer",
 }
+# If an entry names none of these, only the first is shown, within each group of `_GROUP_COLUMNS`.
 _FIRST_BY_DEFAULT = ("sites", "poolings", "probes")
-_OWNERS = ("corpus", "unit", "task", "model", "model_a", "model_b")
+_GROUP_COLUMNS = ("corpus", "unit", "task", "model", "model_a", "model_b")
 
 
 @dataclass
 class Choice:
+    """An entry of `report.paper`, together with the study that it draws on."""
+
     settings: PaperSettings
     study: StudyResults
     tables: Tables
     labelled: set[str] = field(default_factory=set)
+    """Every name that was passed to `label`. An entry's label for any other name is unused."""
 
     def rows(
         self, table: pd.DataFrame, needs: str, columns: Mapping[str, str] | None = None
     ) -> pd.DataFrame:
-        """In the order in which the entry names things. `columns` are where they are unusual.
+        """Picks the rows that the entry asks for, in the order in which it names things.
 
         Of sites, poolings and probes, each model's first is taken unless the entry names them.
+
+        Args:
+            table: All the rows that could be shown.
+            needs: What the study must have for there to be any, in words for the error message.
+            columns: The column that a key looks at, where it is not the usual one. An empty
+                name means that the key does not apply.
+
+        Raises:
+            InputError: If there is no row, or the entry names something that no row has.
         """
         if table.empty:
             raise InputError(f"the study has nothing to show here. It needs {needs}.")
         if "pooling" in table and "site" not in table:
             table = table.assign(site=RESIDUAL)
         columns = _COLUMNS | dict(columns or {})
-        asked = {key: names for key in columns if (names := getattr(self.settings, key))}
+        names_by_key = {}
         for key, column in columns.items():
-            if key in asked:
-                _require(key, asked[key], table.get(column))
-                table = table[table[column].isin(asked[key])]
+            names = getattr(self.settings, key)
+            if names:
+                names_by_key[key] = names
+                _require(key, names, table.get(column))
+                table = table[table[column].isin(names)]
             elif key in _FIRST_BY_DEFAULT and column in table:
-                owners = [name for name in _OWNERS if name in table]
-                table = table[table[column] == table.groupby(owners)[column].transform("first")]
-        for key, names in reversed(asked.items()):
+                groups = table.groupby([name for name in _GROUP_COLUMNS if name in table])
+                table = table[table[column] == groups[column].transform("first")]
+
+        # The sorts are stable, so the first key is sorted last and decides the most.
+        for key, names in reversed(names_by_key.items()):
+            # A later key may have removed every row of a name that an earlier key asked for.
             _require(key, names, table[columns[key]])
             if key != "layers":
-                order = table[columns[key]].astype(object).map(names.index)
-                table = table.iloc[order.argsort(kind="stable")]
+                positions = table[columns[key]].astype(object).map(names.index)
+                table = table.iloc[positions.argsort(kind="stable")]
         return table.reset_index(drop=True)
 
     def model_order(self) -> dict[str, int]:
-        """The entry's, or else the study's."""
-        return {model: at for at, model in enumerate(self.settings.models or self.study.cards)}
+        """Gives each model's position in the entry, or in the study if the entry names none."""
+        models = self.settings.models or self.study.cards
+        return {model: position for position, model in enumerate(models)}
 
     def no_metric(self) -> None:
+        """Refuses the key `metric`, for a figure or table that has no use for it."""
         if self.settings.metric:
             raise InputError("`metric` does not apply to it.")
 
     def in_metric(self, table: pd.DataFrame, column: str = "metric") -> pd.DataFrame:
+        """Picks the rows in the entry's `metric`, and refuses one that the table lacks."""
         _require("metric", (self.settings.metric,), table[column])
         return table[table[column] == self.settings.metric]
 
     def label(self, name: str) -> str:
+        """Gives the entry's own text for a name, or else the name itself."""
         self.labelled.add(name)
         return self.settings.labels.get(name, name)
 
     def names(self, rows: pd.DataFrame, main: str, *others: str) -> pd.Series:
-        """Each row's label in `main`, with those of the `others` that differ among the rows."""
-        varied = [name for name in others if name in rows and rows[name].nunique() > 1]
-        names = []
-        for first, *rest in rows[[main, *varied]].astype(str).to_numpy():
-            own = zip(varied, rest, strict=True)
-            more = ", ".join(self._label_of(column, value) for column, value in own)
-            names.append(self.label(first) + (f" ({more})" if more else ""))
-        named = pd.Series(names, rows.index, dtype=object)
-        if len(rows[[main, *varied]].drop_duplicates()) > named.nunique():
+        """Names each row for a reader, as in "BERT (mean, MLP)".
+
+        Args:
+            rows: Those that are shown.
+            main: The column that gives the name.
+            others: Further columns. Those in which the rows differ are added in brackets.
+
+        Raises:
+            InputError: If the entry's labels give two different rows the same name.
+        """
+        varying = [column for column in others if column in rows and rows[column].nunique() > 1]
+        identities = rows[[main, *varying]]
+        texts = []
+        for main_value, *other_values in identities.astype(str).to_numpy():
+            pairs = zip(varying, other_values, strict=True)
+            details = ", ".join(self._detail(column, value) for column, value in pairs)
+            name = self.label(main_value)
+            texts.append(f"{name} ({details})" if details else name)
+        names = pd.Series(texts, rows.index, dtype=object)
+        if len(identities.drop_duplicates()) > names.nunique():
             raise InputError("`labels` gives two things the same name, so they would be merged.")
-        return named
+        return names
 
     def series(self, rows: pd.DataFrame) -> pd.Series:
+        """Names each row's model, with its site, pooling and probe if the rows differ in them."""
         return self.names(rows, "model", "site", "pooling", "probe")
 
     def tasks(self, rows: pd.DataFrame) -> pd.Series:
-        """With their corpus and unit only where a name recurs."""
-        places = rows.filter(["task", "corpus", "unit"]).drop_duplicates()
-        return self.names(rows, "task", *([] if places["task"].is_unique else ["corpus", "unit"]))
+        """Names each row's task. The corpus and unit are added only if two tasks share a name."""
+        tasks = rows.filter(["task", "corpus", "unit"]).drop_duplicates()
+        if tasks["task"].is_unique:
+            return self.names(rows, "task")
+        return self.names(rows, "task", "corpus", "unit")
 
-    def _label_of(self, column: str, value: str) -> str:
+    def _detail(self, column: str, value: str) -> str:
+        """Labels a value that stands in brackets. A probe without a label gets its usual name."""
         label = self.label(value)
-        is_plain = column == "probe" and label == value
-        return probe_name(value).removesuffix(" probe") if is_plain else label
+        if column == "probe" and label == value:
+            return probe_name(value).removesuffix(" probe")
+        return label
 
 
-def _require(key: str, names: tuple[object, ...], held: pd.Series | None) -> None:
-    if held is None:
+def _require(key: str, names: tuple[object, ...], column: pd.Series | None) -> None:
+    """Refuses the names under an entry's key, unless the column exists and holds them all."""
+    if column is None:
         raise InputError(f"`{key}` does not apply to it.")
-    known = held.dropna().unique().tolist()
+    available = column.dropna().unique().tolist()
     for name in names:
-        if name not in known and key == "layers":
-            there = layer_ranges(sorted(map(int, known)))
-            raise InputError(f"`layers`: it has no layer {name}, only {there}.")
-        if name not in known:
-            raise InputError(f"`{key}`: it has no '{name}'. {suggest(str(name), known)}")
+        if name in available:
+            continue
+        if key == "layers":
+            layers = layer_ranges(sorted(int(layer) for layer in available))
+            raise InputError(f"`layers`: it has no layer {name}, only {layers}.")
+        raise InputError(f"`{key}`: it has no '{name}'. {suggest(str(name), available)}")

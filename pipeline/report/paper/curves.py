@@ -1,4 +1,4 @@
-"""Figures of lines by layer. Each line has its own dash and mark, so it holds in greyscale."""
+"""Draws a paper's figure of lines by layer. Each has its own dash and mark, for greyscale print."""
 
 import math
 
@@ -6,61 +6,82 @@ import pandas as pd
 
 from pipeline.errors import InputError
 from pipeline.report import charts
-from pipeline.report.lines import DASHES
+from pipeline.report.lines import CHOSEN, DASHES
 from pipeline.report.paper.choice import Choice
 from pipeline.report.paper.sheet import COLOURS, FONT_SIZE, LINE, Line, columns_for, sheet
 from pipeline.report.text_width import text_width, wrapped
 from pipeline.report.wording import CHANCE, axis_title
 
-# The SVG, the caption, and a note on its marks.
 Drawn = tuple[str, str, str]
+"""What a paper figure returns: its SVG, its caption, and a note on what its marks mean."""
 BANDS_NOTE = "Bands are 95% intervals."
-BEST_BASELINE, _CHOSEN, _ZERO = "best baseline", "chosen layer", "zero"
-# A solid line under a dotted one makes no third pattern where they meet.
-_LEVELS: dict[str, tuple[str, list[float]]] = {
-    BEST_BASELINE: ("#a0a0a0", [1, 0]),
-    CHANCE: ("#555555", [0.7, 1.5]),
-    _ZERO: ("#a0a0a0", [1, 0]),
-    "token count": ("#a0a0a0", [1, 0]),
-}
-_LEAST_WIDTH = 82
-_MARKS_A_LINE = 7
+BEST_BASELINE = "best baseline"
 NO_LEVELS = pd.DataFrame(columns=["panel", "line", "value"])
+_ZERO = "zero"
+# Chance is dotted and every other horizontal line is solid. Two different dashes would make a third
+# pattern where they coincide.
+_CHANCE_LINE = Line(CHANCE, "#555555", [0.7, 1.5])
+_SOLID_LINE = Line("", "#a0a0a0", [1, 0])
+_SMALLEST_PANEL_WIDTH = 82
+_MARKS_PER_LINE = 7
 
 
 def line_figure(
-    choice: Choice, rows: pd.DataFrame, levels: pd.DataFrame = NO_LEVELS, ring: str = _CHOSEN
+    choice: Choice, rows: pd.DataFrame, levels: pd.DataFrame = NO_LEVELS, ring: str = CHOSEN
 ) -> str:
-    """`rows` have a `panel`, `series`, `metric` and `changed`, and `levels` a `line`.
+    """Draws a panel for each title and metric, with a line and a band for each series.
 
-    `ring` says what it means that a row is `chosen`.
+    Args:
+        choice: The entry, for its width and labels.
+        rows: Scores with their `layer`, `metric` and interval. Each names its `panel` and `series`.
+            For a difference, `changed` begins the y axis's title, and otherwise it is empty.
+            `y_title` may replace that title, and `chosen` may mark the rows that get a ring.
+        levels: Horizontal lines, each with its `panel`, its name in `line`, and its `value`.
+        ring: What the legend says that a ring means.
+
+    Returns:
+        The SVG.
     """
-    names, width = list(rows["series"].unique()), choice.settings.points
+    lines = _series_lines(list(rows["series"].unique()))
+    width = choice.settings.points
+    groups = rows.groupby(["panel", "metric"], sort=False)
+    columns, panel_width = columns_for(len(groups), width - LINE, _SMALLEST_PANEL_WIDTH)
+    height = int(min(125, max(68, 0.5 * panel_width)))
+    panels: list[charts.Spec] = []
+    y_titles = []
+    for (title, _), panel_rows in groups:
+        panel_levels = levels[levels["panel"] == title]
+        panel = _panel(panel_rows, panel_levels, lines, height, panel_width)
+        panels.append(panel | {"title": title})
+        y_titles.append(_y_title(choice, panel_rows.iloc[0]))
+
+    shares_y_title = len(set(y_titles)) == 1 and text_width(y_titles[0], FONT_SIZE) < 1.3 * height
+    for index, (panel, y_title) in enumerate(zip(panels, y_titles, strict=True)):
+        title_lines = wrapped(y_title, FONT_SIZE, height + 2 * FONT_SIZE)
+        panel["encoding"]["y"]["title"] = None if shares_y_title else title_lines
+        has_panel_below = index + columns < len(panels)
+        panel["encoding"]["x"]["title"] = None if has_panel_below else choice.label("layer")
+
+    keys = list(lines)
+    for name in levels["line"].unique():
+        keys.append(_level_line(name)._replace(label=choice.label(name)))
+    if "chosen" in rows and rows["chosen"].any():
+        keys.append(Line(choice.label(ring), "", shape=charts.RING))
+    return sheet(panels, keys, width, _SMALLEST_PANEL_WIDTH, y_titles[0] if shares_y_title else "")
+
+
+def _series_lines(names: list[str]) -> list[Line]:
+    """Gives each series its colour, dash and mark, and refuses more than can be told apart."""
     if len(names) > len(DASHES):
         raise InputError(
             f"it would have {len(names)} lines, and only {len(DASHES)} can be told apart in "
             "greyscale. Name fewer `models`, `poolings` or `probes`."
         )
-    lines = [*map(Line, names, COLOURS, DASHES, charts.SHAPES)]
-    groups = rows.groupby(["panel", "metric"], sort=False)
-    columns, room = columns_for(len(groups), width - LINE, _LEAST_WIDTH)
-    height = int(min(125, max(68, 0.5 * room)))
-    panels: list[charts.Spec] = [
-        _panel(own, levels[levels["panel"] == title], lines, height, room) | {"title": title}
-        for (title, _), own in groups
-    ]
-    titles = [_y_title(choice, own.iloc[0]) for _, own in groups]
-    is_shared = len(set(titles)) == 1 and text_width(titles[0], FONT_SIZE) < 1.3 * height
-    for at, (panel, title) in enumerate(zip(panels, titles, strict=True)):
-        own = None if is_shared else wrapped(title, FONT_SIZE, height + 2 * FONT_SIZE)
-        panel["encoding"]["y"]["title"] = own
-        panel["encoding"]["x"]["title"] = (
-            None if at + columns < len(panels) else choice.label("layer")
-        )
-    keys = lines + [Line(choice.label(name), *_LEVELS[name]) for name in levels["line"].unique()]
-    if "chosen" in rows and rows["chosen"].any():
-        keys.append(Line(choice.label(ring), "", shape=charts.RING))
-    return sheet(panels, keys, width, _LEAST_WIDTH, titles[0] if is_shared else "")
+    return [Line(*style) for style in zip(names, COLOURS, DASHES, charts.SHAPES, strict=False)]
+
+
+def _level_line(name: str) -> Line:
+    return _CHANCE_LINE if name == CHANCE else _SOLID_LINE
 
 
 def _y_title(choice: Choice, row: pd.Series) -> str:
@@ -68,56 +89,79 @@ def _y_title(choice: Choice, row: pd.Series) -> str:
 
 
 def _panel(
-    rows: pd.DataFrame, levels: pd.DataFrame, lines: list[Line], height: int, room: int
+    rows: pd.DataFrame, levels: pd.DataFrame, lines: list[Line], height: int, width: int
 ) -> charts.Spec:
-    first, names = rows.iloc[0], [line.label for line in lines]
-    y: charts.Spec = charts.score_axis(first["metric"], first["changed"])
+    """Draws one panel from back to front: bands, horizontal lines, curves, marks and rings."""
+    first_row = rows.iloc[0]
+    y: charts.Spec = charts.score_axis(first_row["metric"], first_row["changed"])
     y["scale"] |= {"padding": 4, "nice": False}
     y["axis"] |= {"tickCount": 4, "minExtent": 14}
     x = charts.layer_axis(rows["layer"])
-    x["axis"]["values"] = charts.ticks(rows["layer"], max(4, room // 20))
-    colour, dash, shape = (
-        charts.keyed("series", names, values) for values in list(zip(*lines, strict=True))[1:]
-    )
-    step = math.ceil(rows["layer"].nunique() / max(_MARKS_A_LINE, room // 15))
-    # Staggered, so that lines which coincide still show each its mark.
-    turn = rows.groupby("series")["layer"].rank().astype(int) - 1 + rows["series"].map(names.index)
-    if first["changed"]:
+    x["axis"]["values"] = charts.ticks(rows["layer"], max(4, width // 20))
+    names = [line.label for line in lines]
+    colour = charts.keyed("series", names, [line.colour for line in lines])
+    dash = charts.keyed("series", names, [line.dash for line in lines])
+    shape = charts.keyed("series", names, [line.shape for line in lines])
+    if first_row["changed"]:
         levels = pd.DataFrame({"line": [_ZERO], "value": [0.0]})
-    shown, point = ["series", "layer", "value"], {"type": "point", "opacity": 1}
-    placed = {"color": colour}
-    layers: list[charts.Spec] = [
+    rings = rows[rows["chosen"]] if "chosen" in rows else rows[:0]
+
+    fields = ["series", "layer", "value"]
+    layers = [_bands(rows, colour)]
+    for name, value in zip(levels["line"], levels["value"], strict=True):
+        layers.append(_level(name, value))
+    layers += [
         {
-            "data": charts.data(rows.dropna(subset="ci_low"), [*shown, "ci_low", "ci_high"]),
-            # A band over one layer has no width.
-            "mark": {"type": "area", "opacity": 0.14}
-            if rows["layer"].nunique() > 1
-            else {"type": "rule", "opacity": 0.25, "strokeWidth": 8},
-            "encoding": placed | charts.between({}),
-        },
-        *(
-            {
-                "data": {"values": [{"value": value}]},
-                "mark": {"type": "rule", "color": _LEVELS[name][0], "strokeDash": _LEVELS[name][1]},
-                "encoding": {"x": None},
-            }
-            for name, value in zip(levels["line"], levels["value"], strict=True)
-        ),
-        {
-            "data": charts.data(rows, shown),
+            "data": charts.data(rows, fields),
             "mark": {"type": "line", "strokeWidth": 1},
-            "encoding": placed | {"strokeDash": dash},
+            "encoding": {"color": colour, "strokeDash": dash},
         },
         {
-            "data": charts.data(rows[(turn % step == 0).to_numpy()], shown),
-            "mark": point | {"filled": True, "size": 13},
-            "encoding": placed | {"shape": shape},
+            "data": charts.data(_rows_with_marks(rows, names, width), fields),
+            "mark": {"type": "point", "opacity": 1, "filled": True, "size": 13},
+            "encoding": {"color": colour, "shape": shape},
         },
         {
-            "data": charts.data(rows[rows["chosen"]] if "chosen" in rows else rows[:0], shown),
-            "mark": point | {"size": 50, "strokeWidth": 0.8},
-            "encoding": placed,
+            "data": charts.data(rings, fields),
+            "mark": {"type": "point", "opacity": 1, "size": 50, "strokeWidth": 0.8},
+            "encoding": {"color": colour},
         },
     ]
-    drawn = [layer for layer in layers if layer["data"]["values"]]
-    return {"height": height, "encoding": {"x": x, "y": y}, "layer": drawn}
+    layers = [layer for layer in layers if layer["data"]["values"]]
+    return {"height": height, "encoding": {"x": x, "y": y}, "layer": layers}
+
+
+def _bands(rows: pd.DataFrame, colour: charts.Spec) -> charts.Spec:
+    """Draws each series' intervals. A band over one layer would have no width, so that is a bar."""
+    if rows["layer"].nunique() > 1:
+        mark = {"type": "area", "opacity": 0.14}
+    else:
+        mark = {"type": "rule", "opacity": 0.25, "strokeWidth": 8}
+    fields = ["series", "layer", "value", "ci_low", "ci_high"]
+    return {
+        "data": charts.data(rows.dropna(subset="ci_low"), fields),
+        "mark": mark,
+        "encoding": {"color": colour, **charts.between({})},
+    }
+
+
+def _level(name: str, value: float) -> charts.Spec:
+    """Draws a horizontal line across the panel."""
+    line = _level_line(name)
+    return {
+        "data": {"values": [{"value": value}]},
+        "mark": {"type": "rule", "color": line.colour, "strokeDash": line.dash},
+        "encoding": {"x": None},
+    }
+
+
+def _rows_with_marks(rows: pd.DataFrame, series: list[str], width: int) -> pd.DataFrame:
+    """Picks every few points of each line to get a mark.
+
+    Each series starts at a different layer, so that lines which coincide still show their marks.
+    """
+    step = math.ceil(rows["layer"].nunique() / max(_MARKS_PER_LINE, width // 15))
+    positions = rows.groupby("series")["layer"].rank().astype(int) - 1
+    offsets = rows["series"].map(series.index)
+    has_mark = (positions + offsets) % step == 0
+    return rows[has_mark.to_numpy()]

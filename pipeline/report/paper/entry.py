@@ -1,8 +1,9 @@
-"""One entry of `report.paper`, as a PDF, an SVG and a LaTeX float."""
+"""Makes one entry of `report.paper` into a PDF, an SVG and a LaTeX float."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import vl_convert
@@ -18,8 +19,20 @@ from pipeline.store.results import read_results
 from pipeline.store.scores import SCORES
 from pipeline.store.study_results import StudyResults
 
-# Wider than a column of any two-column style.
-_SPANS_COLUMNS = 260
+# No two-column style has a column wider than this many points, so a wider float spans both.
+_WIDEST_COLUMN = 260
+
+
+class _Float(NamedTuple):
+    """A figure or a table, as a picture and as the parts of its LaTeX float."""
+
+    svg: str
+    environment: str
+    package: str
+    """The LaTeX package that `body` needs."""
+    body: list[str]
+    caption: str
+    note: str
 
 
 def paper_entry(
@@ -29,50 +42,87 @@ def paper_entry(
     scores: Path,
     presenters: Sequence[Presenter],
 ) -> dict[str, bytes]:
-    """By suffix."""
-    scored = read_results(scores, SCORES)
-    score_tables = {table: scored.table(table) for table in scored.manifest.tables}
-    choice = Choice(settings, study, publishable_tables(study, score_tables, presenters))
+    """Makes an entry's figure or table, and returns the content of each file by its suffix.
+
+    Args:
+        name: The entry's key under `report.paper`.
+        settings: The entry.
+        study: The results of every analysis.
+        scores: The folder of the tables of scores.
+        presenters: One of them offers the figure or table that the entry names.
+
+    Raises:
+        InputError: If the study lacks what the entry names, or if it does not fit its width.
+    """
+    stored_scores = read_results(scores, SCORES)
+    tables = {table: stored_scores.table(table) for table in stored_scores.manifest.tables}
+    choice = Choice(settings, study, publishable_tables(study, tables, presenters))
     try:
         if settings.figure:
-            svg, caption, note = paper_figures(presenters)[settings.figure](choice)
-            kind, needs, body = "figure", "graphicx", [rf"\includegraphics{{{name}}}"]
+            paper_float = _make_figure(name, choice, presenters)
         else:
-            content = paper_tables(presenters)[str(settings.table)](choice)
-            layout = lay_out(_cells(choice, content), choice.label(content.corner), settings.points)
-            svg, caption, note = as_svg(layout), content.caption, content.note
-            kind, needs, body = "table", "booktabs", as_latex(layout)
+            paper_float = _make_table(choice, presenters)
     except InputError as error:
         raise InputError(f"report.paper.{name}: {error}") from None
     for unused in sorted(set(settings.labels) - choice.labelled):
         advice = suggest(unused, sorted(choice.labelled))
         warn(f"report.paper.{name}.labels: it shows nothing named '{unused}'. {advice}")
-    caption = re.sub(r"(?<![.?!:。])\Z", ".", (settings.caption or caption).strip())
-    environment = kind + ("*" if settings.points > _SPANS_COLUMNS else "")
-    lines = [
-        rf"% Needs \usepackage{{{needs}}}.",
-        rf"\begin{{{environment}}}[tp]",
-        r"\centering",
-        # The table's small type must not reach the caption.
-        *(body if settings.figure else [r"\begingroup", *body, r"\endgroup"]),
-        rf"\caption{{{escaped(f'{caption} {note}'.strip())}}}",
-        rf"\label{{{kind[:3]}:{name}}}",
-        rf"\end{{{environment}}}",
-    ]
-    # A PDF takes the SVG's plain numbers for points, and a browser would take them for pixels.
-    sized = re.sub(r'(width|height)="([\d.]+)"', r'\1="\2pt"', svg, count=2)
-    tex = "\n".join(lines) + "\n"
-    return {".pdf": vl_convert.svg_to_pdf(svg), ".svg": sized.encode(), ".tex": tex.encode()}
+
+    # A PDF takes the SVG's plain numbers for points, but a browser would take them for pixels.
+    svg_in_points = re.sub(r'(width|height)="([\d.]+)"', r'\1="\2pt"', paper_float.svg, count=2)
+    return {
+        ".pdf": vl_convert.svg_to_pdf(paper_float.svg),
+        ".svg": svg_in_points.encode(),
+        ".tex": _float_latex(name, paper_float, settings).encode(),
+    }
+
+
+def _make_figure(name: str, choice: Choice, presenters: Sequence[Presenter]) -> _Float:
+    """Has the analysis that offers the entry's figure draw it."""
+    draw = paper_figures(presenters)[str(choice.settings.figure)]
+    svg, caption, note = draw(choice)
+    return _Float(svg, "figure", "graphicx", [rf"\includegraphics{{{name}}}"], caption, note)
+
+
+def _make_table(choice: Choice, presenters: Sequence[Presenter]) -> _Float:
+    """Has the analysis that offers the entry's table fill it, and lays it out."""
+    fill = paper_tables(presenters)[str(choice.settings.table)]
+    content = fill(choice)
+    layout = lay_out(_cells(choice, content), choice.label(content.corner), choice.settings.points)
+    # The group keeps the table's small type from reaching the caption.
+    body = [r"\begingroup", *as_latex(layout), r"\endgroup"]
+    return _Float(as_svg(layout), "table", "booktabs", body, content.caption, content.note)
 
 
 def _cells(choice: Choice, content: Content) -> pd.DataFrame:
-    if len(set(map(choice.label, content.columns))) < len(content.columns):
+    """Lists a table's cells as `lay_out` takes them, with the entry's labels on the columns."""
+    titles = [choice.label(title) for title in content.columns]
+    if len(set(titles)) < len(titles):
         raise InputError("`labels` gives two columns the same name.")
     places = content.rows[["row", "group"]].assign(bold=content.rows.get("bold", False))
-    return pd.concat(
-        [
-            places.assign(column=choice.label(title), text=texts)
-            for title, texts in content.columns.items()
-        ],
-        ignore_index=True,
-    )
+    columns = []
+    for title, texts in zip(titles, content.columns.values(), strict=True):
+        columns.append(places.assign(column=title, text=texts))
+    return pd.concat(columns, ignore_index=True)
+
+
+def _float_latex(name: str, paper_float: _Float, settings: PaperSettings) -> str:
+    """Writes the whole float, with its caption and label."""
+    caption = (settings.caption or paper_float.caption).strip()
+    if not caption.endswith((".", "?", "!", ":", "。")):
+        caption += "."
+    caption = f"{caption} {paper_float.note}".strip()
+    environment = paper_float.environment
+    if settings.points > _WIDEST_COLUMN:
+        environment += "*"
+    label_prefix = "fig" if settings.figure else "tab"
+    lines = [
+        rf"% Needs \usepackage{{{paper_float.package}}}.",
+        rf"\begin{{{environment}}}[tp]",
+        r"\centering",
+        *paper_float.body,
+        rf"\caption{{{escaped(caption)}}}",
+        rf"\label{{{label_prefix}:{name}}}",
+        rf"\end{{{environment}}}",
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,4 +1,4 @@
-"""Params under `report.paper.<name>`."""
+"""The params under `report.paper.<name>`."""
 
 import re
 from typing import Annotated, Any, Self
@@ -7,16 +7,19 @@ from pydantic import BeforeValidator, NonNegativeInt, field_validator, model_val
 
 from pipeline.schema import Names, Settings, as_list
 
-_WIDTHS = {"acl_column": "7.7cm", "acl_page": "16cm"}
-_POINTS = {"cm": 72 / 2.54, "mm": 72 / 25.4, "in": 72, "pt": 72 / 72.27}
-_LENGTH = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_POINTS)})")
-_NARROWEST, _WIDEST = 4, 60
+_NAMED_WIDTHS = {"acl_column": "7.7cm", "acl_page": "16cm"}
+_POINTS_PER_UNIT = {"cm": 72 / 2.54, "mm": 72 / 25.4, "in": 72, "pt": 72 / 72.27}
+_LENGTH = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_POINTS_PER_UNIT)})")
+_NARROWEST_CM = 4
+_WIDEST_CM = 60
 
 
 class PaperSettings(Settings):
+    """One figure or table for a paper. docs/paper.md describes each key."""
+
     figure: str | None = None
     table: str | None = None
-    """The analyses say which figures and tables there are, so `locate` checks these two names."""
+    """Only the analyses know which figures and tables there are, so these are checked elsewhere."""
     models: Names = ()
     tasks: Names = ()
     layers: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(as_list)] = ()
@@ -32,39 +35,42 @@ class PaperSettings(Settings):
 
     @field_validator("labels", mode="before")
     @classmethod
-    def _as_text(cls, labels: Any) -> Any:
-        """DVC cannot sort keys of which some are numbers."""
+    def _check_labels(cls, labels: Any) -> Any:
+        """Takes a label that is a number as text. A name must be quoted, or DVC cannot sort it."""
         if not isinstance(labels, dict):
             return labels
-        for name in labels:
+        texts = {}
+        for name, label in labels.items():
             if not isinstance(name, str):
                 raise ValueError(f'put the name {name} in quotes, as in "{name}"')
-        return {
-            name: str(own) if type(own) in (int, float) else own for name, own in labels.items()
-        }
+            texts[name] = str(label) if type(label) in (int, float) else label
+        return texts
 
     @field_validator("width", mode="before")
     @classmethod
-    def _is_a_length(cls, width: Any) -> Any:
-        if not _LENGTH.fullmatch(_WIDTHS.get(str(width), str(width))):
-            raise ValueError(f"write {', '.join(_WIDTHS)}, or a length in {', '.join(_POINTS)}")
-        if not _NARROWEST <= _points(width) / _POINTS["cm"] <= _WIDEST:
-            raise ValueError(f"it must be from {_NARROWEST} to {_WIDEST} cm")
+    def _check_width(cls, width: Any) -> Any:
+        """Requires a named width, or a length that a page could have."""
+        if not _LENGTH.fullmatch(_NAMED_WIDTHS.get(str(width), str(width))):
+            names = ", ".join(_NAMED_WIDTHS)
+            raise ValueError(f"write {names}, or a length in {', '.join(_POINTS_PER_UNIT)}")
+        if not _NARROWEST_CM <= _points(width) / _POINTS_PER_UNIT["cm"] <= _WIDEST_CM:
+            raise ValueError(f"it must be from {_NARROWEST_CM} to {_WIDEST_CM} cm")
         return width
 
     @model_validator(mode="after")
-    def _is_one_thing(self) -> Self:
+    def _require_figure_or_table(self) -> Self:
         if (self.figure is None) == (self.table is None):
             raise ValueError("give either `figure` or `table`, such as `figure: scores`.")
         return self
 
     @property
     def points(self) -> float:
-        """The width, at 72 to the inch."""
+        """The width in points, of which there are 72 to the inch."""
         return _points(self.width)
 
 
 def _points(width: str) -> float:
-    length = _LENGTH.fullmatch(_WIDTHS.get(width, width))
+    """Converts a named width, or a length with its unit, to points."""
+    length = _LENGTH.fullmatch(_NAMED_WIDTHS.get(width, width))
     assert length
-    return float(length[1]) * _POINTS[length[2]]
+    return float(length[1]) * _POINTS_PER_UNIT[length[2]]
