@@ -13,8 +13,8 @@ stages:
   # Every other stage is downstream of this one, which checks the params first.
   locate:
     cmd: python -m pipeline.stages.locate
-    always_changed: false  # true with a local model
-    params: [version, embed, similarity.pooling, report.paper, {params.yaml: *naming}]
+    always_changed: false  # true with a local model, or with a probe or measure of your own
+    params: [version, embed, probe, similarity, words, report.paper, {params.yaml: *naming}]
     deps: [data/shared, pipeline/corpora, pipeline/models, pipeline/stages/locate.py,
            pipeline/stages/model_options.py, pipeline/stages/outputs.py]
     outs:
@@ -111,6 +111,7 @@ stages:
     deps:
       - data/derived/embeddings/${item.corpus}/${item.model}${suffix}
       - data/derived/labels/${item.corpus}${suffix}
+      - data/derived/pins/code.probe.json
       - data/derived/pins/study.tuning.json
       - pipeline/stats/baselines
       - pipeline/stats/splitting
@@ -170,21 +171,6 @@ stages:
         - pipeline/analyses/similarity/stage.py
       outs:
         - data/derived/results/similarity/${key}: *data
-
-  project:
-    foreach: ${corpora}
-    do:
-      cmd: python -m pipeline.analyses.probing.projection.stage
-      params: [models, finetune, words.models]
-      deps:
-        - data/derived/embeddings/${key}
-        - data/derived/labels/${key}
-        - data/derived/labels/${key}.words
-        - pipeline/analyses/probing/projection
-        - pipeline/vectors
-        - pipeline/analyses/probing/projection/stage.py
-      outs:
-        - data/derived/results/projection/${key}: *data
 
   surprisal:
     foreach: ${surprisal}

@@ -49,7 +49,6 @@ def run_study(changes):
             for model, stage in product(models, ("tokenize", "embed", "probe")):
                 run_stage(stage, model, corpus, unit)
         run_stage("similarity", corpus)
-        run_stage("project", corpus)
     for corpus in params.get("transfer", {}):
         run_stage("transfer", corpus)
     stages = {"surprisal": "surprisal", "concepts": "erase", "interventions": "intervene"}

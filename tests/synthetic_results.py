@@ -17,7 +17,6 @@ from pipeline.analyses.finetuning.stored import (
     tuning_folder,
 )
 from pipeline.analyses.probing.compute.plan import ProbePlan
-from pipeline.analyses.probing.projection.writing import write_projections
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.analyses.probing.stored import probes_folder
 from pipeline.analyses.registry import presenters
@@ -199,7 +198,6 @@ class PlantedStudy:
         compared = [DumpComparison(dumps, rows, settings)] if self.measures else []
         with hold(cache_folder(), "similarity", "test") as shards:
             write_similarity(similarity_folder("main"), compared, settings, CPU, shards)
-        write_projections("main", {"sentence": self.models})
         study = planted_results(self.models, self.tuned)
         score_study(study, draws, SCORES_FOLDER)
         return study

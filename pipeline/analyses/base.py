@@ -11,7 +11,7 @@ to import the statistics or the charts for that.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -67,6 +67,14 @@ class Analysis(ABC):
     def task_names(self, params: Params) -> Iterable[tuple[str, str]]:
         """Lists each key that names a task, with that name, to be checked against the corpora."""
         return ()
+
+    def user_code(self, params: Params) -> Mapping[str, Sequence[str]]:
+        """Lists, by stage, the names in the params that may be the user's own `module:attribute`.
+
+        `locate` pins their source in data/derived/pins/code.<stage>.json. A stage that lists its
+        pin in dvc.yaml runs again when the user edits that code.
+        """
+        return {}
 
     def run_names(self, params: Params) -> Iterable[str]:
         """Lists those of its entries that `runs` may name in an entry of `report.paper`."""

@@ -79,3 +79,12 @@ def read_tokenizer(folder: Path) -> Tokenizer:
     """Reads the tokenizer that `write_card` saved."""
     tokenizer: Tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER_FILE))
     return tokenizer
+
+
+class Tuning(Record):
+    """Whether a study tunes a model. Folds would test that model on rows that it was tuned on."""
+
+    has_tuned_models: bool
+
+
+TUNING_PIN = Format("tuning pin", 1, Tuning, "study.tuning.json")

@@ -2,8 +2,9 @@
 
 import pandas as pd
 
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.store.scores import Tables
-from pipeline.vectors.stored import RESIDUAL, View
+from pipeline.vectors.stored import View
 
 _SIDES = ("", "_a", "_b")
 

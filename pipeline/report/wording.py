@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.store.scores import LOSS
-from pipeline.vectors.stored import RESIDUAL
 
 _METRICS = {
     "r2": "R²",

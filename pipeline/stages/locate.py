@@ -1,25 +1,35 @@
 """Finds every source, and pins what each model and entry of the params stands for.
 
-All other stages wait for this one, so its check of the params comes first.
+A pin is a small file that changes only when what it stands for does. Other stages depend on pins,
+because DVC cannot depend on a hub id or on a file that may not exist. All of them wait for this
+stage, so its check of the params comes first.
 """
 
 import json
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from pipeline.analyses.probing.stored import TUNING_PIN, Tuning
-from pipeline.analyses.study import analysis_groups, naming_keys
+from pipeline.analyses.registry import analyses
+from pipeline.analyses.study import (
+    analysis_groups,
+    analysis_sections,
+    naming_keys,
+    with_empty_groups,
+)
 from pipeline.errors import InputError
 from pipeline.models.given_rows import given_keys
 from pipeline.models.pinning import pin_model, pin_vectors
 from pipeline.models.settings import ModelSettings
-from pipeline.models.stored import PINS, Pin, pin_format
+from pipeline.models.stored import PINS, TUNING_PIN, Pin, Tuning, pin_format
 from pipeline.runtime.stage import Stage, run
+from pipeline.runtime.user_code import CodePin, code_pin_format, pin_user_code
 from pipeline.stages.model_options import model_options
 from pipeline.stages.outputs import remove_unnamed_outputs
 from pipeline.store.cache import packed, unpacked
 from pipeline.store.fingerprint import digest, file_digest, file_state
 from pipeline.store.folder import fresh, prune
+from pipeline.store.manifest import Format
 from pipeline.store.params import model_option_file
 from pipeline.store.shared_sources import (
     bring_from_original,
@@ -32,23 +42,19 @@ from pipeline.store.switches import LOCAL_MODEL
 
 
 def main(stage: Stage) -> None:
+    """Gathers the sources, writes the pins, and removes the outputs that the params have lost."""
     _gather_sources(stage)
     model_pins = {name: _pin_model(stage, name) for name in stage.param("models")}
-    # DVC cannot depend on a source that may be a hub id, so it cannot see a local model change.
-    has_local_model = any(pin.files or (pin.base and pin.base.files) for pin in model_pins.values())
-    if LOCAL_MODEL.turn(has_local_model) and has_local_model:
-        print("dvc.yaml now has every run look at the local model's files. Commit that change.")
+    code_pins = _pin_code(stage)
+    _switch_on_for_local_files(list(model_pins.values()), list(code_pins.values()))
 
-    pins = model_pins | {"study.privacy": Pin(request=digest(stage.private))}
-    # The run cache is blind to a key named `size` or `nfiles` at any depth, but not to its digest.
-    for group in ("corpora", *analysis_groups(), "report.paper"):
-        for name, entry in (stage.param(group) or {}).items():
-            pins[f"{group}.{name}"] = Pin(request=digest(entry))
-    for name, pin in pins.items():
-        pin_format(name).write(PINS, pin)
-    pin_files = [PINS / pin_format(name).file for name in pins]
-    TUNING_PIN.write(PINS, Tuning(has_tuned_models=bool(stage.param("finetune"))))
-    prune(PINS, [*pin_files, PINS / TUNING_PIN.file, *_write_model_options(stage)])
+    files = _write_model_options(stage)
+    for name, pin in (model_pins | _pin_entries(stage)).items():
+        files.append(_write_pin(pin_format(name), pin))
+    for stage_name, code_pin in code_pins.items():
+        files.append(_write_pin(code_pin_format(stage_name), code_pin))
+    files.append(_write_pin(TUNING_PIN, Tuning(has_tuned_models=bool(stage.param("finetune")))))
+    prune(PINS, files)
     remove_unnamed_outputs(stage.params(*naming_keys(), "report.paper"))
 
 
@@ -61,18 +67,60 @@ def _gather_sources(stage: Stage) -> None:
     shared = shared_among(paths)
     restore_shared(shared)
     require_sources(params)
-    copy_shared([] if stage.private else map(stage.watch, shared))
+    if stage.private:
+        copy_shared([])
+    else:
+        copy_shared([stage.watch(path) for path in shared])
 
 
 def _pin_model(stage: Stage, name: str) -> Pin:
+    """Finds a model's commit on the hub, or hashes its local files."""
     settings = stage.settings(ModelSettings, f"models.{name}")
-    hash_of = partial(_file_hash, stage)
+    hash_file = partial(_file_hash, stage)
     try:
         if settings.rows:
-            return pin_vectors(name, settings, hash_of, partial(_row_keys, stage))
-        return pin_model(name, settings, hash_of)
+            return pin_vectors(name, settings, hash_file, partial(_row_keys, stage))
+        return pin_model(name, settings, hash_file)
     except InputError as error:
         raise InputError(f"models.{name}.source: {error}") from None
+
+
+def _pin_code(stage: Stage) -> dict[str, CodePin]:
+    """Pins the user's own code, by the stage that runs it."""
+    params = with_empty_groups(stage.params("words", *analysis_sections()))
+    pins = {}
+    for analysis in analyses():
+        for stage_name, names in analysis.user_code(params).items():
+            pins[stage_name] = pin_user_code(names)
+    return pins
+
+
+def _pin_entries(stage: Stage) -> dict[str, Pin]:
+    """Pins the study's privacy, and the params of each named entry.
+
+    DVC's run cache is blind to a key named `size` or `nfiles` at any depth, but not to its digest.
+    """
+    pins = {"study.privacy": Pin(request=digest(stage.private))}
+    for group in ("corpora", *analysis_groups(), "report.paper"):
+        for name, entry in (stage.param(group) or {}).items():
+            pins[f"{group}.{name}"] = Pin(request=digest(entry))
+    return pins
+
+
+def _switch_on_for_local_files(model_pins: list[Pin], code_pins: list[CodePin]) -> None:
+    """Has DVC run this stage every time if it pins local files, which DVC cannot see change."""
+    has_local_model = any(pin.files or (pin.base and pin.base.files) for pin in model_pins)
+    has_user_code = any(pin.digests for pin in code_pins)
+    has_changed = LOCAL_MODEL.turn(has_local_model or has_user_code)
+    if has_changed and has_local_model:
+        print("dvc.yaml now has every run look at the local model's files. Commit that change.")
+    elif has_changed and has_user_code:
+        print("dvc.yaml now has every run look for edits of your own code. Commit that change.")
+
+
+def _write_pin(pin_file: Format[Any], content: object) -> Path:
+    pin_file.write(PINS, content)
+    return PINS / pin_file.file
 
 
 def _write_model_options(stage: Stage) -> list[Path]:
@@ -88,16 +136,17 @@ def _write_model_options(stage: Stage) -> list[Path]:
 
 
 def _file_hash(stage: Stage, file: Path) -> str:
-    """Every run asks, so a file is read only if it has changed since the last."""
-    piece = stage.cache.under(file_state(stage.watch(file)))
-    arrays = piece.get(lambda: {"sha256": packed(file_digest(file))}, "hashes of files")
+    """Gives a file's SHA-256. Every run asks, so the file is read only if it has changed."""
+    entry = stage.cache.under(file_state(stage.watch(file)))
+    arrays = entry.get(lambda: {"sha256": packed(file_digest(file))}, "hashes of files")
     return str(unpacked(arrays["sha256"]))
 
 
 def _row_keys(stage: Stage, vectors: Path, rows: Path) -> list[str]:
+    """Gives the key of each row of given vectors, from the cache if neither file has changed."""
     corpora = stage.param("corpora")
-    piece = stage.cache.under(file_state(vectors), file_state(stage.watch(rows)), corpora)
-    arrays = piece.get(
+    entry = stage.cache.under(file_state(vectors), file_state(stage.watch(rows)), corpora)
+    arrays = entry.get(
         lambda: {"keys": packed(given_keys(vectors, rows, corpora))}, "lists of rows"
     )
     return list(unpacked(arrays["keys"]))

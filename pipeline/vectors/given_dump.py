@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 
 from pipeline.errors import InputError
 from pipeline.models.given import KEYS, VECTORS, row_keys
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.models.stored import MODEL
 from pipeline.tasks.stored import TEXTS, text_batches
 from pipeline.vectors.settings import EmbedSettings
-from pipeline.vectors.stored import RESIDUAL, DumpManifest, View, array_name
+from pipeline.vectors.stored import DumpManifest, View, array_name
 from pipeline.vectors.writing import finish_dump, write_arrays, write_index
 
 POOLING = "given"

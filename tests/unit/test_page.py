@@ -15,9 +15,9 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import confusion_matrix
 from sklearn.preprocessing import scale
 
+from pipeline.analyses.probing.compute.projection import two_components
 from pipeline.analyses.probing.presentation.comparison_findings import Wording, describe_comparison
 from pipeline.analyses.probing.presentation.task_notes import what_it_tests
-from pipeline.analyses.probing.projection.components import two_components
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.report.heatmaps import confusion_panel

@@ -1,14 +1,13 @@
 """The params and stored results of probing."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from pipeline.analyses.base import Analysis, ResultFolders
-from pipeline.analyses.probing.projection.stored import PROJECTION_RESULTS, projection_folder
 from pipeline.analyses.probing.registry import KINDS
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.analyses.probing.stored import PROBE_RESULTS, probes_folder
-from pipeline.errors import suggest
+from pipeline.errors import InputError
 from pipeline.store.params import Params, dump_places, look_up
 from pipeline.store.study_results import StudyResults
 from pipeline.tasks.settings import WordSettings
@@ -24,11 +23,7 @@ class Probing(Analysis):
     sections = {"probe": ProbeSettings}
 
     def result_folders(self, params: Params) -> ResultFolders:
-        places = dump_places(params)
-        return {
-            PROBE_RESULTS: {place: probes_folder(*place) for place in places},
-            PROJECTION_RESULTS: {name: projection_folder(name) for name in params["corpora"]},
-        }
+        return {PROBE_RESULTS: {place: probes_folder(*place) for place in dump_places(params)}}
 
     def required_keys(self, params: Params) -> Iterable[str]:
         if not look_up(params, "words.models"):
@@ -36,9 +31,14 @@ class Probing(Analysis):
         return ("words.kinds", "probe.metric", "probe.beyond_layer", "probe.keep")
 
     def problems(self, params: Params) -> Iterator[str]:
-        for name in WordSettings.parse(params["words"]).kinds:
-            if name not in KINDS:
-                yield f"words.kinds: no probe '{name}'. {suggest(name, KINDS)}"
+        try:
+            ProbeSettings.parse({"kinds": WordSettings.parse(params["words"]).kinds}, "words")
+            KINDS.distinct(_kinds(params))
+        except InputError as error:
+            yield str(error)
+
+    def user_code(self, params: Params) -> Mapping[str, Sequence[str]]:
+        return {"probe": _kinds(params)}
 
     def task_names(self, params: Params) -> Iterable[tuple[str, str]]:
         settings = ProbeSettings.parse(params.get("probe", {}))
@@ -54,6 +54,13 @@ class Probing(Analysis):
 
     def libraries(self, study: StudyResults) -> Iterable[Mapping[str, str]]:
         return [results.manifest.dump.libraries for results in study[PROBE_RESULTS].values()]
+
+
+def _kinds(params: Params) -> tuple[str, ...]:
+    """Lists the further kinds of probe that the params ask for, on sentences or on words."""
+    for_sentences = ProbeSettings.parse(params.get("probe", {})).kinds
+    for_words = WordSettings.parse(params["words"]).kinds
+    return (*for_sentences, *for_words)
 
 
 ANALYSIS = Probing()

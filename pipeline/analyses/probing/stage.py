@@ -2,10 +2,11 @@
 
 from pipeline.analyses.probing.compute.plan import ProbePlan
 from pipeline.analyses.probing.settings import ProbeSettings
-from pipeline.analyses.probing.stored import TUNING_PIN, probes_folder
-from pipeline.models.stored import PINS
+from pipeline.analyses.probing.stored import probes_folder
+from pipeline.models.stored import PINS, TUNING_PIN
 from pipeline.runtime.jobs import run_jobs
 from pipeline.runtime.stage import Stage, run
+from pipeline.runtime.user_code import watch_user_code
 from pipeline.tasks.stored import labels_folder
 from pipeline.vectors.stored import dump_folder
 
@@ -23,6 +24,7 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     else:
         settings = _sentence_settings(stage)
         structural_rank = 0
+    watch_user_code(stage, "probe", settings.kinds)
     dump = dump_folder(model, corpus, unit)
     plan = ProbePlan(dump, labels_folder(corpus, unit), settings, structural_rank, stage.cache)
     hold = stage.hold(*plan.inputs())

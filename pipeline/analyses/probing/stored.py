@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Literal
 
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.corpora.stored import CorpusInfo
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.store.folder import of_unit
 from pipeline.store.manifest import Format, Record
 from pipeline.store.results import RESULTS
 from pipeline.tasks.stored import TaskSummary
-from pipeline.vectors.stored import RESIDUAL, DumpManifest, View
+from pipeline.vectors.stored import DumpManifest, View
 
 if TYPE_CHECKING:
     import pandas as pd

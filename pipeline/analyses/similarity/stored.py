@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.analyses.similarity.settings import SimilaritySettings
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.store.manifest import Format, Record
 from pipeline.store.results import RESULTS
-from pipeline.vectors.stored import RESIDUAL
 
 # Ends the name of a measure that is taken on z-scored neurons.
 STANDARDISED = "_standardised"

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.stats.splitting.vetting import Caution
 from pipeline.store.manifest import Format, Record
 from pipeline.store.results import RESULTS
-from pipeline.vectors.stored import RESIDUAL, View
+from pipeline.vectors.stored import View
 
 RANDOM_DIRECTIONS = 2000
 

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.report.paper.choice import Choice
 from pipeline.report.wording import listed, metric_name, probe_name
-from pipeline.vectors.stored import RESIDUAL
 
 
 def described(choice: Choice, rows: pd.DataFrame) -> str:

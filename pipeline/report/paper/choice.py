@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from pipeline.errors import InputError, layer_ranges, suggest
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.report.paper.settings import PaperSettings
 from pipeline.report.wording import probe_name
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
-from pipeline.vectors.stored import RESIDUAL
 
 # Each key of an entry that picks rows, with the column that it looks at.
 _COLUMNS = {

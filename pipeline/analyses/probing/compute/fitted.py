@@ -25,12 +25,13 @@ from pipeline.analyses.probing.compute.stack import standardise_in_place
 from pipeline.analyses.probing.compute.user_kinds import UserKind
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.errors import InputError
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.store.folder import replace_file
 from pipeline.store.manifest import Record
 from pipeline.tasks.stored import STRUCTURAL
 from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import record_of
-from pipeline.vectors.stored import RESIDUAL, Origin
+from pipeline.vectors.stored import Origin
 
 _METADATA_KEY = "layerscope_probe"
 _ROWS_AT_ONCE = 4096

@@ -3,6 +3,7 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 
@@ -10,9 +11,13 @@ from pipeline.analyses.probing.compute.clustering import Views, task_identity_nm
 from pipeline.analyses.probing.compute.fitted import Provenance
 from pipeline.analyses.probing.compute.job import PROBED_TASK, TALLY_FILE, VIEWS_FILE, ProbeJob
 from pipeline.analyses.probing.compute.kind import chosen_kinds
+from pipeline.analyses.probing.compute.projection import write_points
+from pipeline.analyses.probing.points import POINTS
 from pipeline.analyses.probing.settings import ProbeSettings, layer_among
 from pipeline.analyses.probing.stored import PROBE_RESULTS, FamilyNmi, ProbedTask, ProbeManifest
 from pipeline.errors import InputError, layer_ranges, suggest, warn
+from pipeline.models.site_kinds import RESIDUAL
+from pipeline.registry import user_code_digest
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.cache import NO_CACHE, Cache
 from pipeline.store.fingerprint import folder_digest
@@ -20,7 +25,7 @@ from pipeline.store.folder import fresh
 from pipeline.store.results import write_results
 from pipeline.tasks.stored import LABELS, SPANS, TaskSummary
 from pipeline.vectors.dump import Dump
-from pipeline.vectors.stored import RESIDUAL, View
+from pipeline.vectors.stored import View
 
 # The corpus's options that a saved probe needs in order to read new sentences alike.
 _READING_OPTIONS = ("target_columns", "target_as", "second_text_column")
@@ -97,7 +102,12 @@ class ProbePlan:
 
     def inputs(self) -> tuple[object, ...]:
         """Returns all that decides the jobs' results, beside the code and the params."""
-        return folder_digest(self.labels), folder_digest(self.dump.folder), self.settings
+        user_code = [user_code_digest(kind) for kind in self.settings.kinds]
+        return self._data_digest, self.settings, user_code
+
+    @cached_property
+    def _data_digest(self) -> tuple[str, str]:
+        return folder_digest(self.labels), folder_digest(self.dump.folder)
 
     def jobs(self, runtime: RuntimeSettings) -> dict[str, ProbeJob]:
         """Returns the jobs, each under the name that its files start with."""
@@ -154,6 +164,10 @@ class ProbePlan:
             self.cache.add_tally(shard / TALLY_FILE)
             shards.append(shard)
         tasks = [PROBED_TASK.read(shard) for shard in shards]
+        if tasks:
+            path = folder / f"{POINTS}.parquet"
+            project = partial(write_points, path, self.dump, self.labels)
+            self.cache.under(self._data_digest).folders({POINTS: path}, project, "projections")
         skipped = self.labels_manifest.skipped
         manifest = ProbeManifest(
             dump=self.dump.manifest,

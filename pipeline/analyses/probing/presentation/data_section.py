@@ -7,23 +7,23 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pipeline.analyses.probing.points import (
+    MAX_POINTS,
+    POINT_COLUMNS,
+    POINTS,
+)
 from pipeline.analyses.probing.presentation.privacy import with_nameable_classes
 from pipeline.analyses.probing.presentation.scatter import label_colours, scatter_panel
 from pipeline.analyses.probing.presentation.series import PLACE, chosen_layers, first_probes
 from pipeline.analyses.probing.presentation.task_notes import what_it_tests
 from pipeline.analyses.probing.presentation.views import is_first_view, rows_where, series_name
-from pipeline.analyses.probing.projection.stored import (
-    MAX_POINTS,
-    POINT_COLUMNS,
-    POINTS,
-    PROJECTION_RESULTS,
-)
 from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask
 from pipeline.analyses.probing.study import example_noun
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Fold, Note, Section
 from pipeline.report.heatmaps import confusion_panel
 from pipeline.report.table import Table
+from pipeline.store.params import Place
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -36,9 +36,10 @@ _LONGEST_TEXT = 400
 def projected_points(study: StudyResults) -> pd.DataFrame:
     """Gathers the points of every corpus, except those whose labels a private study withholds."""
     parts = []
-    for corpus, results in study[PROJECTION_RESULTS].items():
-        parts.append(results.table(POINTS).assign(corpus=corpus))
-    points = pd.concat(parts) if parts else pd.DataFrame(columns=[*POINT_COLUMNS, "corpus"])
+    for place, results in sorted(study[PROBE_RESULTS].items()):
+        if results.manifest.tasks:
+            parts.append(results.table(POINTS).assign(**place._asdict()))
+    points = pd.concat(parts) if parts else pd.DataFrame(columns=[*POINT_COLUMNS, *Place._fields])
     return with_nameable_classes(study, points)
 
 

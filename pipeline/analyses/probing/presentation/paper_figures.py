@@ -8,13 +8,13 @@ import math
 
 import pandas as pd
 
+from pipeline.analyses.probing.points import MAX_POINTS
 from pipeline.analyses.probing.presentation.data_section import projected_points
 from pipeline.analyses.probing.presentation.overview import overview_cells
 from pipeline.analyses.probing.presentation.paper_rows import NEEDS_A_TASK, gain_rows, score_rows
 from pipeline.analyses.probing.presentation.scatter import is_ramp, label_colours, scatter_panel
 from pipeline.analyses.probing.presentation.series import PLACE, first_probes, several_layers_note
 from pipeline.analyses.probing.presentation.views import is_first_view
-from pipeline.analyses.probing.projection.stored import MAX_POINTS
 from pipeline.errors import InputError
 from pipeline.report import charts
 from pipeline.report.heatmaps import confusion_panel, overview_panel

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.errors import layers_named
 from pipeline.models.settings import GIVEN
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.report.wording import listed
 from pipeline.store.study_results import StudyResults
-from pipeline.vectors.stored import RESIDUAL, DumpManifest
+from pipeline.vectors.stored import DumpManifest
 
 _TEMPLATES = {"chat": "inside its chat template", "raw": "as a finished prompt, with its markers"}
 _SITES = {RESIDUAL: "residual stream", "attention": "attention output", "mlp": "MLP output"}

@@ -10,6 +10,7 @@ from pipeline.analyses.similarity.presentation.sections import (
     standardised_first,
 )
 from pipeline.analyses.similarity.stored import SIMILARITY_RESULTS
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.report import charts
 from pipeline.report.heatmaps import layer_columns, similarity_ramp
 from pipeline.report.legends import legend
@@ -18,7 +19,6 @@ from pipeline.report.paper.choice import Choice
 from pipeline.report.paper.curves import Drawn
 from pipeline.report.paper.sheet import FONT_SIZE, columns_for, sheet
 from pipeline.report.text_width import wrapped
-from pipeline.vectors.stored import RESIDUAL
 
 _LEAST_SQUARE = 100
 

@@ -13,12 +13,12 @@ from pipeline.analyses.similarity.stored import (
     is_near_floor,
 )
 from pipeline.errors import layers_named
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.report.heatmaps import similarity_heatmap
 from pipeline.report.wording import digits, listed
 from pipeline.store.study_results import StudyResults
-from pipeline.vectors.stored import RESIDUAL
 
 _CELL = ["stack_a", "layer_a", "stack_b", "layer_b"]
 _KEYS = "corpus unit measure model_a site_a layer_a model_b site_b layer_b".split()

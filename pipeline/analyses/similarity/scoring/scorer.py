@@ -12,10 +12,10 @@ from pipeline.analyses.similarity.stored import (
     SimilarityRow,
 )
 from pipeline.errors import layers_named
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.stats.inference.cautions import Doubt, warnings_table
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
-from pipeline.vectors.stored import RESIDUAL
 
 
 class SimilarityScorer(Scorer):

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.linalg import blas, eigh
 
-from pipeline.analyses.probing.projection.stored import MAX_POINTS
+from pipeline.analyses.probing.points import MAX_POINTS, POINT_COLUMNS
+from pipeline.store.folder import write_table
 from pipeline.tasks.stored import LABELS
 from pipeline.vectors.dump import Dump
 
@@ -87,3 +89,10 @@ def _align_signs(points: NDArray, previous: NDArray) -> NDArray:
     """
     agreement = (points * previous).sum(axis=0)
     return points * np.where(agreement < 0, -1, 1)
+
+
+def write_points(path: Path, dump: Dump, labels: Path) -> None:
+    """Writes the points of every task and layer of a dump to one Parquet file."""
+    parts = list(project(dump, labels))
+    points = pd.concat(parts) if parts else pd.DataFrame(columns=POINT_COLUMNS)
+    write_table(path, pa.Table.from_pandas(points, preserve_index=False))
