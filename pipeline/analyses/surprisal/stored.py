@@ -1,4 +1,8 @@
-"""The results of one entry under `surprisal`."""
+"""The results of one entry under `surprisal`, as the stage stores them.
+
+Which tables stand beside the manifest depends on what the entry reads: running text, test suites or
+minimal pairs. With `lens: true`, tables whose names begin with `lens_` hold the same by layer.
+"""
 
 from pathlib import Path
 
@@ -10,6 +14,8 @@ from pipeline.store.results import RESULTS
 
 
 class SurprisalManifest(Record):
+    """Says which model read what, and holds the results that are single numbers."""
+
     model: ModelCard
     corpus: CorpusInfo
     settings: SurprisalOptions
@@ -17,13 +23,14 @@ class SurprisalManifest(Record):
     warnings: list[str]
     precision: str = "float32"
     suites: dict[str, list[str]] | None = None
-    """Each suite's predictions, as written."""
+    """For each suite, the formulas of its predictions, as they were written."""
     perplexity: float | None = None
     tokens: int | None = None
+    """The number of tokens that `perplexity` was measured on."""
     time_per_bit: float | None = None
-    """Set if reading times were fitted."""
+    """The reading time that a bit of surprisal adds. None unless reading times were fitted."""
     human: dict[str, float] = {}
-    """By paradigm of minimal pairs, how often people agreed with its labels."""
+    """For each paradigm of minimal pairs, how often people agreed with its labels."""
     counts_tokens: bool = True
     """Whether pairs have their token counts, and the reading-time baseline knew the subwords."""
 
@@ -32,4 +39,5 @@ SURPRISAL_RESULTS = Format("results/surprisal", 2, SurprisalManifest)
 
 
 def surprisal_folder(name: str) -> Path:
+    """Gives the folder of the results of this entry under `surprisal`."""
     return RESULTS / "surprisal" / name

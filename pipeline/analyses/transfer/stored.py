@@ -1,4 +1,8 @@
-"""What other corpora's probes answered on one corpus."""
+"""What the probes of other corpora answered on one corpus, as the stage stores it.
+
+Each tested corpus has a folder. Its manifest lists the transfers, and each transfer has the three
+tables of a `Predictions`.
+"""
 
 from pathlib import Path
 
@@ -8,33 +12,40 @@ from pipeline.store.manifest import Format, Record
 from pipeline.store.results import RESULTS
 from pipeline.vectors.stored import View
 
+# How many random directions each probe is compared with.
 RANDOM_DIRECTIONS = 2000
 
 
 class DirectionTest(Record):
-    """One probe at one layer, beside random directions. See `random_directions.Alignment`."""
+    """The comparison of one probe, at one layer, with random directions."""
 
     probe: str
     layer: int
     correlation: float
+    """The correlation of the probe's outputs with the labels."""
     random_bound: float
+    """95% of random directions have a correlation within plus or minus this."""
     p: float
+    """Two-sided, and not yet corrected for the number of tests."""
 
 
 class Transferred(Record):
-    """One task of one model. `file` begins the names of its tables."""
+    """The probes of one task and one view of a model, applied to another corpus."""
 
     model: str
     unit: str
     pooling: str
     site: str = RESIDUAL
     trained_on: str
+    """The corpus that the probes were fitted on."""
     task: str
+    """The name of the task in that corpus."""
     tested_task: str
-    """The tested corpus's name for it."""
+    """The name of the task in the tested corpus."""
     file: str
+    """The prefix of the names of its tables."""
     left_out: int
-    """How many test rows did not count, as the probe was fitted on their text or group."""
+    """How many test rows did not count, because the probe was fitted on their text or group."""
     direction_tests: list[DirectionTest]
     warnings: list[Caution]
 
@@ -44,6 +55,8 @@ class Transferred(Record):
 
 
 class TransferManifest(Record):
+    """Lists every transfer to one corpus."""
+
     transfers: list[Transferred]
 
 
@@ -51,4 +64,5 @@ TRANSFER_RESULTS = Format("results/transfer", 2, TransferManifest)
 
 
 def transfer_folder(corpus: str) -> Path:
+    """Gives the folder of the transfers that were tested on this corpus."""
     return RESULTS / "transfer" / corpus

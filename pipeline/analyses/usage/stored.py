@@ -1,4 +1,9 @@
-"""A concept's erasers and probes, and a model's behaviour under them."""
+"""What the stages `erase` and `intervene` store.
+
+An entry under `concepts` has a file of erasers and directions for each layer, and the predictions
+of the probes that were fitted again after erasure. An entry under `interventions` has the model's
+behaviour under each variant, which is one alteration of one layer, or none.
+"""
 
 from pathlib import Path
 
@@ -9,53 +14,68 @@ from pipeline.store.manifest import Format, Record
 from pipeline.store.results import RESULTS
 from pipeline.vectors.stored import DumpManifest
 
-# The conditions of a probe, and the actions of a variant.
-BEFORE, ERASED, RANDOM = "before", "erased", "random"
-# Erased too, but trained and tested on rows that the eraser never saw.
+# The conditions of a probe. It reads the vectors as they are, or without the concept, or without a
+# random label.
+BEFORE = "before"
+ERASED = "erased"
+RANDOM = "random"
+# This probe reads them without the concept too, but only on rows that the eraser never saw.
 FRESH = "fresh"
-NONE, ERASE, STEER = "none", "erase", "steer"
-# The `draw` of a variant that is no control.
+
+# The actions of a variant.
+NONE = "none"
+ERASE = "erase"
+STEER = "steer"
+# The `draw` of a variant that alters the concept itself, and so is not a random control.
 REAL = -1
 
 
 class WholeModel(Record):
-    """What decides a model's behaviour. A dump's record leaves out the head and the config."""
+    """Identifies what decides a model's behaviour. A dump leaves out the head and the config."""
 
     digest: str
     precision: str
 
 
 class ConceptManifest(Record):
+    """Says what was erased from which layers, and which probes were fitted again."""
+
     settings: ConceptSettings
     model: WholeModel
     dump: DumpManifest
     tasks: list[ProbedTask]
-    """Those that were probed again, as the probes' results name them. The first is erased."""
+    """The tasks that were probed again, as probing describes them. The first is the erased one."""
     ranks: dict[int, int]
-    """By layer, how many directions the eraser removes."""
+    """For each layer, how many directions the eraser removes."""
     label_unit: str | None
-    """The rows that tend to share a label, and so a control's label too, such as "word type"."""
+    """What tends to share a label, such as "word type". It shares the controls' labels as much."""
     has_fresh_probe: bool
-    """Whether enough rows were held out for one."""
+    """Whether enough rows were held out to train one."""
     classes: list[str] | None
     steerable: list[int]
-    """The layers that have a kept probe's directions."""
+    """The layers that have the directions of a saved probe."""
     unsteerable: str
-    """Why any other layer has none."""
+    """The reason why the other layers have none."""
     warnings: list[str]
 
     @property
     def spares(self) -> bool:
-        """Whether special tokens are left alone. What was fitted on others throws them far off."""
+        """Whether special tokens are left alone.
+
+        An eraser that was fitted on other tokens would throw their states far off.
+        """
         return self.tasks[0].pooling != "cls"
 
 
 class InterventionManifest(Record):
+    """Says which behaviour was measured under the interventions, and on what."""
+
     settings: InterventionOptions
     corpus: CorpusInfo
     behaviour: str
-    """words, pairs or suites."""
+    """`words`, `pairs` or `suites`."""
     toward: str | None
+    """The class that a positive strength steers toward, if there is one."""
     libraries: dict[str, str]
     warnings: list[str]
 
@@ -65,12 +85,15 @@ INTERVENTION_RESULTS = Format("results/interventions", 1, InterventionManifest)
 
 
 def concept_folder(name: str) -> Path:
+    """Gives the folder of the results of this entry under `concepts`."""
     return RESULTS / "concepts" / name
 
 
 def intervention_folder(name: str) -> Path:
+    """Gives the folder of the results of this entry under `interventions`."""
     return RESULTS / "interventions" / name
 
 
 def layer_file(layer: int) -> str:
+    """Names the file, in a concept's folder, with the erasers and directions of one layer."""
     return f"layer_{layer:02}.safetensors"

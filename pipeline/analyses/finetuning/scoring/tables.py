@@ -1,156 +1,120 @@
-"""A tuned model's scores, beside their baselines and against other tuned models."""
+"""finetune.csv: each score of a tuned model and of its baselines, and its margins over them."""
 
 from collections.abc import Iterator
-from itertools import combinations
 from math import nan
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pipeline.analyses.finetuning.stored import TUNING_RESULTS, Target, target_prefix
-from pipeline.analyses.probing.scoring.cautions import sentence_digests
-from pipeline.stats.inference.bootstrap import Bootstrap
-from pipeline.stats.inference.cautions import Doubt, few_groups
-from pipeline.stats.inference.curves import Curve, CurveKey, only, score_task
-from pipeline.stats.inference.significance import (
-    against_baselines,
-    corrected,
-    corrected_p,
-    paired_tests,
-)
+from pipeline.analyses.finetuning.scoring.tuned_target import LOWER_IS_BETTER, TunedTarget
+from pipeline.stats.inference.curves import CurveKey
+from pipeline.stats.inference.significance import against_baselines, corrected_p, paired_tests
 from pipeline.stats.splitting.vetting import is_skewed
-from pipeline.stats.stored import Predictions
 from pipeline.store.scores import Tables
-from pipeline.store.study_results import StudyResults
 
 # The first of these that a target has is the score that its field would quote.
-_QUOTED = ("semeval_macro_f1", "tacred_micro_f1", "accuracy", "r2")
-_LOWER_IS_BETTER = ("rmse",)
-_MIN_SHARED = 20
+_CUSTOMARY_METRICS = ("semeval_macro_f1", "tacred_micro_f1", "accuracy", "r2")
 
 
 class TunedScore(NamedTuple):
+    """One metric of a tuned model or of a baseline. Only a model has the margins."""
+
     model: str
     target: str
     unit: str
     condition: str
+    """`task` for the model, and else the name of a baseline."""
     metric: str
+    examples: int
     value: float
     ci_low: float
     ci_high: float
     seed_sd: float
     over_length: float = nan
+    """The score less that of the baseline which knows only the length."""
     over_length_low: float = nan
     over_length_high: float = nan
     baseline: str | None = None
+    """The strongest baseline."""
     baseline_value: float = nan
     margin: float = nan
+    """The score less `baseline_value`."""
     margin_low: float = nan
     margin_high: float = nan
-    margin_q: float = nan
+    margin_p: float = nan
+    """The table has its corrected value, `margin_q`, instead."""
 
 
-class TunedComparison(NamedTuple):
-    model_a: str
-    model_b: str
-    target: str
-    metric: str
-    examples: int
-    seeds: int
-    difference: float
-    ci_low: float
-    ci_high: float
-    p: float
+def score_tables(tuned_targets: list[TunedTarget]) -> Tables:
+    """Computes the table `finetune`, and `finetune_quoted`, the rows that the findings quote."""
+    rows = []
+    is_quoted = []
+    for tuned in tuned_targets:
+        quoted_metrics = _quoted_metrics(tuned)
+        for score in _scores(tuned):
+            rows.append(score)
+            is_quoted.append(score.condition == "task" and score.metric in quoted_metrics)
+    scores = pd.DataFrame(rows, columns=TunedScore._fields)
+
+    # The targets of one model are corrected together.
+    model_scores = scores[scores["condition"] == "task"]
+    scores["margin_q"] = corrected_p(model_scores, ["model", "metric"], "margin_p")
+    scores = scores.drop(columns="margin_p")
+    # Programs may read the other columns by position, so the size comes last.
+    scores["examples"] = scores.pop("examples")
+    return {"finetune": scores, "finetune_quoted": scores[np.array(is_quoted, bool)]}
 
 
-class _Tuned:
-    """One target as one model answered it."""
-
-    def __init__(self, model: str, target: Target, tables: Predictions, draws: int) -> None:
-        self.model, self.target, self.tables = model, target, tables
-        self.bootstrap = Bootstrap.of([tables.examples], draws)
-        kind = "classification" if target.classes else "regression"
-        self.curves = score_task(kind, tables, self.bootstrap, ["macro_f1"])
-
-    def quoted(self) -> list[str]:
-        metric = next(name for name in _QUOTED if CurveKey("tuned", "task", name) in self.curves)
-        skewed = metric == "accuracy" and is_skewed(self.tables.predictions["gold"])
-        return [metric, "macro_f1"] if skewed else [metric]
+def _quoted_metrics(tuned: TunedTarget) -> list[str]:
+    """Picks the customary metric, and macro-F1 too where skewed labels flatter the accuracy."""
+    metric = next(
+        name for name in _CUSTOMARY_METRICS if CurveKey("tuned", "task", name) in tuned.curves
+    )
+    if metric == "accuracy" and is_skewed(tuned.tables.predictions["gold"]):
+        return [metric, "macro_f1"]
+    return [metric]
 
 
-def tuning_tables(study: StudyResults, draws: int) -> Tables:
-    tuned = [
-        _Tuned(model, target, Predictions.read(results, target_prefix(at)), draws)
-        for model, results in study[TUNING_RESULTS].items()
-        for at, target in enumerate(results.manifest.targets)
-    ]
-    rows = [(row, row.metric in own.quoted()) for own in tuned for row in _scores(own)]
-    scores = pd.DataFrame([row for row, _ in rows], columns=TunedScore._fields)
-    of_models = scores["condition"] == "task"
-    # Until here it holds p. A model's targets are corrected together.
-    scores["margin_q"] = corrected_p(scores[of_models], ["model", "metric"], "margin_q")
-    is_quoted = np.array([quoted for _, quoted in rows], bool)
-    tests = [row for b, a in combinations(tuned, 2) for row in _compare(a, b, draws)]
-    doubts = [
-        Doubt("few test documents", None, own.model, own.target.name, message)
-        for own in tuned
-        if (message := few_groups(own.bootstrap))
-    ]
-    return {
-        "finetune": scores,
-        "finetune_quoted": scores[is_quoted & of_models],
-        "finetune_comparisons": corrected(
-            pd.DataFrame(tests, columns=TunedComparison._fields), ["metric"]
-        ),
-        "warnings": pd.DataFrame(doubts, columns=Doubt._fields),
-    }
-
-
-def _scores(tuned: _Tuned) -> Iterator[TunedScore]:
+def _scores(tuned: TunedTarget) -> Iterator[TunedScore]:
+    """Gives a row for each metric of the model and of each baseline."""
     for key, curve in tuned.curves.items():
-        place = (tuned.model, tuned.target.name, tuned.target.unit, key.condition, key.metric)
-        score = (*place, *curve.best.estimate(), curve.layers.seed_spread[0])
-        if key.condition != "task":
-            yield TunedScore(*score)
-            continue
-        baselines = {
-            other.condition: found.best
-            for other, found in tuned.curves.items()
-            if other.metric == key.metric and other != key
-        }
-        sign = -1 if key.metric in _LOWER_IS_BETTER else 1
-        name, margin = against_baselines(curve.best, baselines, tuned.bootstrap, sign)
-        (over_length,) = paired_tests(curve.best, baselines["length"], tuned.bootstrap)
-        yield TunedScore(*score, *over_length[:3], name, baselines[name].draws[0, 0], *margin)
+        estimate = curve.best.estimate()
+        score = TunedScore(
+            model=tuned.model,
+            target=tuned.target.name,
+            unit=tuned.target.unit,
+            condition=key.condition,
+            metric=key.metric,
+            examples=len(tuned.tables.examples),
+            value=estimate.value,
+            ci_low=estimate.ci_low,
+            ci_high=estimate.ci_high,
+            seed_sd=curve.layers.seed_spread[0],
+        )
+        if key.condition == "task":
+            score = _with_margins(score, tuned, key)
+        yield score
 
 
-def _compare(a: _Tuned, b: _Tuned, draws: int) -> Iterator[TunedComparison]:
-    """On the test examples that both have, with the same label."""
-    aims = {(own.target.name, own.target.unit, bool(own.target.classes)) for own in (a, b)}
-    if len(aims) > 1:
-        return
-    shared = _identities(a).merge(_identities(b), on=["digest", "turn", "gold"])
-    if len(shared) < _MIN_SHARED:
-        return
-    of_a = only(a.tables, shared["at_x"].to_numpy())
-    of_b = only(b.tables, shared["at_y"].to_numpy())._replace(examples=of_a.examples)
-    mine, theirs = _Tuned(a.model, a.target, of_a, draws), _Tuned(b.model, b.target, of_b, draws)
-    for key, curve in mine.curves.items():
-        other: Curve | None = theirs.curves.get(key)
-        if other and key.condition == "task" and key.metric not in _LOWER_IS_BETTER:
-            (test,) = paired_tests(curve.best, other.best, mine.bootstrap)
-            sizes = len(shared), min(curve.best.seeds, other.best.seeds)
-            yield TunedComparison(a.model, b.model, a.target.name, key.metric, *sizes, *test)
-
-
-def _identities(tuned: _Tuned) -> pd.DataFrame:
-    examples, _, predictions = tuned.tables
-    table = pd.DataFrame(
-        {
-            "at": np.arange(len(examples)),
-            "digest": sentence_digests(examples, tuned.target.unit),
-            "gold": predictions["gold"].to_numpy()[: len(examples)],
-        }
-    ).dropna()
-    return table.assign(turn=table.groupby("digest").cumcount())
+def _with_margins(score: TunedScore, tuned: TunedTarget, key: CurveKey) -> TunedScore:
+    """Tests the model's curve `key` against length alone, and against the strongest baseline."""
+    model_scores = tuned.curves[key].best
+    baselines = {}
+    for other_key, curve in tuned.curves.items():
+        if other_key.metric == key.metric and other_key != key:
+            baselines[other_key.condition] = curve.best
+    sign = -1 if key.metric in LOWER_IS_BETTER else 1
+    strongest, margin = against_baselines(model_scores, baselines, tuned.bootstrap, sign)
+    (over_length,) = paired_tests(model_scores, baselines["length"], tuned.bootstrap)
+    return score._replace(
+        over_length=over_length.difference,
+        over_length_low=over_length.ci_low,
+        over_length_high=over_length.ci_high,
+        baseline=strongest,
+        baseline_value=baselines[strongest].draws[0, 0],
+        margin=margin.difference,
+        margin_low=margin.ci_low,
+        margin_high=margin.ci_high,
+        margin_p=margin.p,
+    )

@@ -1,118 +1,139 @@
-"""The logit lens: each measure of surprisal by layer, and the top predictions."""
+"""The findings and the section on the logit lens: each measure by layer, and the top tokens."""
 
 from collections.abc import Iterator
 from math import nan
 
 import pandas as pd
 
-from pipeline.analyses.surprisal.presentation.pairs_section import NO_TOKEN_COUNTS
-from pipeline.analyses.surprisal.presentation.surprisal_section import NO_SUBWORD_COUNTS
 from pipeline.errors import layers_named
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section
+from pipeline.report.estimate import Estimate
 from pipeline.report.heatmaps import BLUES, ink, ramp
 from pipeline.report.lines import line_panel
 from pipeline.report.table import Table
-from pipeline.report.wording import level
 from pipeline.store.scores import Tables
 
-_TEXT = (
+_INTRODUCTION = (
     "The lens gives an earlier layer to the model's own final norm and head. The last layer is the "
     "model itself. A layer may hold what the head cannot read from it, so a poor score is no proof "
     "of absence. A suite's effect is the bits by which one of its predictions holds."
 )
-LENS_TITLES = {
+LENS_AXIS_TITLES = {
     "surprisal": "bits a word",
     "r2_gain": "gain in R² of reading times",
     "log_likelihood_gain": "gain in log-likelihood",
     "accuracy": "accuracy (%)",
     "effect": "effect (bits)",
 }
-_WORDS_A_PANEL = 5
+_WORDS_PER_PANEL = 5
 
 
 def lens_findings(lens: pd.DataFrame) -> Iterator[Finding]:
+    """Gives a finding for each of the main curves in lens.csv."""
     keys = ["model", "run", "subject", "criterion", "metric"]
-    for (model, run, subject, criterion, metric), rows in lens.groupby(keys, sort=False):
-        first, last = (
-            level(row.value, metric, row.ci_low, row.ci_high)
-            for row in rows.iloc[[0, -1]].itertuples()
+    for (model, run, *_), curve in lens.groupby(keys, sort=False):
+        text = _describe_curve(curve)
+        if text:
+            yield Finding(f"{model} in {run}: the logit lens", text, (model,))
+
+
+def _describe_curve(curve: pd.DataFrame) -> str | None:
+    """Sums up one metric, which has a row a layer, or gives None if it is only drawn."""
+    first = curve.iloc[0]
+    metric = first["metric"]
+    last_score = Estimate.from_row(curve.iloc[-1])
+    significant_layers = curve.loc[curve["significant"], "layer"]
+    where = f"at {layers_named(significant_layers)}" if len(significant_layers) else "at no layer"
+    if metric == "surprisal":
+        first_score = Estimate.from_row(first)
+        return (
+            f"Surprisal goes from {first_score} bits a word at layer 0 to {last_score} at the last."
         )
-        shown = rows.loc[rows["significant"], "layer"]
-        where = f"at {layers_named(shown)}" if len(shown) else "at no layer"
-        if metric == "surprisal":
-            saying = f"Surprisal goes from {first} bits a word at layer 0 to {last} at the last."
-        elif metric == "log_likelihood_gain" and rows["p"].isna().all():
-            saying = NO_SUBWORD_COUNTS
-        elif metric == "log_likelihood_gain":
-            saying = f"Surprisal is shown to improve the fit to reading times {where}."
-        elif metric == "effect":
-            saying = (
-                f"{subject}, {criterion.replace('_', ' ')}: the effect is shown {where}. At the "
-                f"last it is {last} bits."
-            )
-        elif metric == "accuracy" and (subject, criterion) == ("all", ""):
-            saying = f"Accuracy on the pairs is shown to beat chance and the token count {where}."
-            if rows["p"].isna().all():
-                saying = NO_TOKEN_COUNTS
-        else:
-            continue
-        yield Finding(f"{model} in {run}: the logit lens", saying, (model,))
+    if metric == "log_likelihood_gain":
+        return f"Surprisal is shown to improve the fit to reading times {where}."
+    if metric == "effect":
+        return (
+            f"{first['subject']}, {first['criterion'].replace('_', ' ')}: the effect is shown "
+            f"{where}. At the last it is {last_score} bits."
+        )
+    is_all_pairs = first["subject"] == "all" and first["criterion"] == ""
+    if metric == "accuracy" and is_all_pairs:
+        return f"Accuracy on the pairs is shown to beat chance and the token count {where}."
+    return None
 
 
 def lens_curves(lens: pd.DataFrame) -> pd.DataFrame:
-    """A suite's accuracy is drawn for all its predictions together, and its effect for each."""
+    """Selects the rows that are drawn.
+
+    A suite's accuracy is drawn for all its predictions together, and its effect for each of them.
+    """
     return lens[(lens["metric"] == "effect") | lens["criterion"].isin(["", "all"])]
 
 
 def lens_sections(tables: Tables) -> Iterator[Section]:
-    section = Section("The logit lens", [_TEXT])
-    for (model, run), rows in lens_curves(tables["lens"]).groupby(["model", "run"], sort=False):
-        names = rows["criterion"].str.replace("_", " ").where(rows["metric"] == "effect", model)
-        rows = _with_token_count(rows.assign(series=names))
-        series = list(rows["series"].unique())
-        specs = [
-            line_panel(subject, own, series, metric, y_title=LENS_TITLES[metric])
-            for (subject, metric), own in rows.groupby(["subject", "metric"], sort=False)
-        ]
-        caption = f"{model} in {run}, through the lens, with 95% intervals."
-        section.blocks.append(Figure(f"{run}_lens", caption, charts.panels(specs), (model,)))
-    for (model, run), rows in tables["lens_top"].groupby(["model", "run"], sort=False):
-        parts = rows.groupby(["sentence", rows["position"] // _WORDS_A_PANEL])
-        spec = charts.panels([_top(own) for _, own in parts], columns=2)
-        caption = f"{model}: each layer's likeliest token in the place of each word."
-        section.blocks.append(Figure(f"{run}_lens_top", caption, spec, (model,)))
-    for name, caption in (("lens", "By layer"), ("lens_top", "The likeliest tokens")):
-        if len(tables[name]):
-            section.blocks.append(Table.of_scores(name, caption, tables[name], folded=True))
+    """Gives the section, if any run has the lens or shows its top tokens."""
+    lens = tables["lens"]
+    top_tokens = tables["lens_top"]
+    section = Section("The logit lens", [_INTRODUCTION])
+    for (model, run), rows in lens_curves(lens).groupby(["model", "run"], sort=False):
+        section.blocks.append(_curves_figure(model, run, rows))
+    for (model, run), rows in top_tokens.groupby(["model", "run"], sort=False):
+        section.blocks.append(_top_tokens_figure(model, run, rows))
+    if len(lens):
+        columns = list(lens.columns.drop("items"))
+        section.blocks.append(Table.of_scores("lens", "By layer", lens, columns, folded=True))
+    if len(top_tokens):
+        caption = "The likeliest tokens"
+        section.blocks.append(Table.of_scores("lens_top", caption, top_tokens, folded=True))
     if section.blocks:
         yield section
 
 
-def _with_token_count(rows: pd.DataFrame) -> pd.DataFrame:
-    """Minimal pairs get their baseline as one more series."""
-    if rows["by_token_count"].isna().all():
-        return rows
-    baseline = rows.assign(value=rows["by_token_count"], ci_low=nan, ci_high=nan)
-    return pd.concat([rows, baseline.assign(series="token count")], ignore_index=True)
+def _curves_figure(model: str, run: str, rows: pd.DataFrame) -> Figure:
+    """Draws a panel for each subject and metric of one run."""
+    # An effect has a line for each prediction. Every other metric has one line, the model's.
+    criteria = rows["criterion"].str.replace("_", " ")
+    rows = rows.assign(series=criteria.where(rows["metric"] == "effect", model))
+    if rows["by_token_count"].notna().any():
+        baseline = rows.assign(
+            series="token count", value=rows["by_token_count"], ci_low=nan, ci_high=nan
+        )
+        rows = pd.concat([rows, baseline], ignore_index=True)
+
+    legend = list(rows["series"].unique())
+    panels = []
+    for (subject, metric), curves in rows.groupby(["subject", "metric"], sort=False):
+        panels.append(line_panel(subject, curves, legend, metric, y_title=LENS_AXIS_TITLES[metric]))
+    caption = f"{model} in {run}, through the lens, with 95% intervals."
+    return Figure(f"{run}_lens", caption, charts.panels(panels), (model,))
 
 
-def _top(rows: pd.DataFrame) -> charts.Spec:
+def _top_tokens_figure(model: str, run: str, rows: pd.DataFrame) -> Figure:
+    """Draws the sentences of one run, a few words to a panel."""
+    by_panel = rows.groupby(["sentence", rows["position"] // _WORDS_PER_PANEL])
+    panels = [_top_tokens_panel(panel_rows) for _, panel_rows in by_panel]
+    caption = f"{model}: each layer's likeliest token in the place of each word."
+    return Figure(f"{run}_lens_top", caption, charts.panels(panels, columns=2), (model,))
+
+
+def _top_tokens_panel(rows: pd.DataFrame) -> charts.Spec:
+    """Draws a grid of layers by words. A cell shows the top token, and its tooltip all of them."""
     cells = rows.groupby(["position", "layer"], as_index=False).agg(
         word=("word", "first"),
         token=("token", "first"),
         probability=("probability", "first"),
-        likeliest=("token", lambda tokens: ", ".join(map(repr, tokens))),
+        likeliest=("token", lambda tokens: ", ".join(repr(token) for token in tokens)),
     )
     # A token of white space alone would show as nothing.
     tokens = [token.strip() or repr(token) for token in cells["token"]]
-    cells = cells.assign(
-        token=tokens, word=(cells["position"] + 1).astype(str) + " " + cells["word"]
-    )
+    numbered_words = (cells["position"] + 1).astype(str) + " " + cells["word"]
+    cells = cells.assign(token=tokens, word=numbered_words)
+
+    width = 80 * cells["word"].nunique()
     fill = ramp("probability", 0, 1, BLUES, ("probability 0", "1"))
-    top = {"orient": "top", "labelAngle": 0, "labelLimit": 76}
     return {
-        "width": 80 * cells["word"].nunique(),
+        "width": width,
         "height": 17 * cells["layer"].nunique(),
         "data": charts.data(cells, ["word", "layer", "token", "probability", "likeliest"]),
         "encoding": {
@@ -120,7 +141,7 @@ def _top(rows: pd.DataFrame) -> charts.Spec:
                 "field": "word",
                 "title": None,
                 "sort": list(cells["word"].unique()),
-                "axis": top,
+                "axis": {"orient": "top", "labelAngle": 0, "labelLimit": 76},
             },
             "y": {"field": "layer", "type": "ordinal", "sort": "descending"},
             "tooltip": charts.tooltips(
@@ -134,5 +155,5 @@ def _top(rows: pd.DataFrame) -> charts.Spec:
                 "encoding": {"text": {"field": "token"}, "color": ink("datum.probability > 0.55")},
             },
         ],
-        "usermeta": {"least": 80 * cells["word"].nunique() + 40},
+        "usermeta": {"least": width + 40},
     }

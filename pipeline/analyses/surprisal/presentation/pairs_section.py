@@ -1,125 +1,153 @@
-"""Minimal pairs: the model beside people, and beside the probes of its own layers."""
+"""The findings and the section on minimal pairs.
+
+The model's accuracy is set beside that of the token count, of people, and of the probes of its own
+layers.
+"""
 
 from collections.abc import Iterator
 from math import nan
-from typing import Any
 
 import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section
+from pipeline.report.estimate import Estimate
 from pipeline.report.lines import line_panel, said
 from pipeline.report.table import Table
-from pipeline.report.wording import level
+from pipeline.report.wording import view_name
 from pipeline.store.scores import Tables
 
-_TEXT = (
+_INTRODUCTION = (
     "A pair is right when the model gives its good sentence the higher probability. Even a model "
     "that knows nothing prefers the sentence with fewer tokens, so the token count is the "
     "baseline, with equal counts scored as half. A probe is right when it ranks the good sentence "
     "higher; unlike the model, it was trained on such pairs."
 )
-NO_TOKEN_COUNTS = (
-    "These results have no token counts, which may explain the score. Run `dvc repro` to test it."
-)
-_MASKINGS = {"token": ", masking each token", "word_l2r": ", masking the rest of each word"}
-_SHOWN = "run model name correct pairs value ci_low ci_high human by_token_count q".split()
-_BESIDE = (
+_MASKINGS = {"token": "masking each token", "word_l2r": "masking the rest of each word"}
+_PAIR_COLUMNS = "level run model name correct pairs value ci_low ci_high human by_token_count q"
+_PROBE_COLUMNS = (
     "run model corpus pooling paradigm pairs fold_layers value ci_low ci_high baseline behaviour "
     "difference difference_low difference_high q"
-).split()
-
-
-def _setting(row: Any) -> str:
-    bos = "" if row.bos or row.masking else ", without BOS"
-    return f"{row.model} in {row.run}: minimal pairs{_MASKINGS.get(row.masking, bos)}"
-
-
-def _score(row: Any) -> str:
-    return level(row.value, "accuracy", row.ci_low, row.ci_high)
+)
 
 
 def pair_findings(tables: Tables) -> Iterator[Finding]:
-    pairs, probes = tables["pairs"], tables["pair_probes"]
-    for row in pairs.query("level == 'all'").itertuples():
-        people = "" if pd.isna(row.human) else f" People agreed with {row.human:.1%} of the labels."
-        sentences = [
-            f"It is right on {_score(row)} of {row.pairs:,} pairs.{people} {_verdict(row)}"
-        ]
-        paradigms = pairs[(pairs["run"] == row.run) & (pairs["level"] == "paradigm")]
-        weak = paradigms.dropna(subset="q").query("not significant or value < 0.5")
-        if len(paradigms) > 1 and len(weak):
-            names = ", ".join(weak["name"])
+    """Gives each run's accuracy, its weak paradigms, and how its probes compare with the model."""
+    pairs = tables["pairs"]
+    chosen_probes = tables["pair_probes"].query("scope == 'chosen' and paradigm == 'all'")
+    for _, overall in pairs.query("level == 'all'").iterrows():
+        sentences = [_describe_accuracy(overall)]
+        paradigms = pairs[(pairs["run"] == overall["run"]) & (pairs["level"] == "paradigm")]
+        weak_paradigms = paradigms.query("not significant or value < 0.5")
+        if len(paradigms) > 1 and len(weak_paradigms):
+            names = ", ".join(weak_paradigms["name"])
             sentences.append(f"It is not shown to beat both chance and the token count on {names}.")
-        chosen = probes[(probes["run"] == row.run) & (probes["scope"] == "chosen")]
-        sentences += map(_beside, chosen.query("paradigm == 'all'").itertuples())
-        yield from (Finding(_setting(row), sentence, (row.model,)) for sentence in sentences)
+        for _, probe in chosen_probes[chosen_probes["run"] == overall["run"]].iterrows():
+            sentences.append(_describe_probe(probe))
+        for sentence in sentences:
+            yield Finding(_run_heading(overall), sentence, (overall["model"],))
 
 
-def _verdict(row: Any) -> str:
-    if pd.isna(row.by_token_count):
-        return NO_TOKEN_COUNTS
+def _run_heading(row: pd.Series) -> str:
+    """Names a row's model and run, with the settings that change what its numbers mean."""
+    heading = f"{row['model']} in {row['run']}: minimal pairs"
+    if row["masking"]:
+        return f"{heading}, {_MASKINGS[row['masking']]}"
+    return heading if row["bos"] else f"{heading}, without BOS"
+
+
+def _accuracy(row: pd.Series, column: str = "value") -> Estimate:
+    """Reads a score from the tables on pairs, which have no column `metric`."""
+    return Estimate.from_row(row, column, metric="accuracy")
+
+
+def _describe_accuracy(row: pd.Series) -> str:
+    """Gives the accuracy on all the pairs of a run, and the verdict of its test."""
+    accuracy = _accuracy(row)
+    sentences = [f"It is right on {accuracy} of {accuracy.size:,} pairs."]
+    if pd.notna(row["human"]):
+        sentences.append(f"People agreed with {_accuracy(row, 'human')} of the labels.")
     verdict = "is not shown to beat"
-    if row.significant:
-        verdict = "beats" if row.value > 0.5 else "is below"
-    return (
-        f"The token count alone is right on {row.by_token_count:.1%}, and the model {verdict} "
-        "both that and chance."
+    if row["significant"]:
+        verdict = "beats" if accuracy.value > 0.5 else "is below"
+    sentences.append(
+        f"The token count alone is right on {_accuracy(row, 'by_token_count')}, and the model "
+        f"{verdict} both that and chance."
     )
+    return " ".join(sentences)
 
 
-def _beside(row: Any) -> str:
+def _describe_probe(row: pd.Series) -> str:
+    """Compares the probe of the chosen layer with the model's own behaviour."""
+    view = view_name(row["site"], row["pooling"])
+    fold_layers = row["fold_layers"]
+    if len(set(fold_layers.split(", "))) > 1:
+        probe = f"the probe of each fold's chosen layer ({view}; layers {fold_layers})"
+    else:
+        probe = f"the probe of layer {row['layer']} ({view}, chosen without them)"
     verdict = "not clearly different from"
-    if row.significant:
-        verdict = "above" if row.difference > 0 else "below"
-    baseline = "" if pd.isna(row.baseline) else f" The best baseline has {row.baseline:.1%}."
-    probe = f"the probe of layer {row.layer} ({row.pooling}, chosen without them)"
-    if len(set(row.fold_layers.split(", "))) > 1:
-        probe = f"the probe of each fold's chosen layer ({row.pooling}; layers {row.fold_layers})"
+    if row["significant"]:
+        verdict = "above" if row["difference"] > 0 else "below"
+    accuracy = _accuracy(row)
     return (
-        f"On {row.pairs:,} held-out pairs of {row.corpus}, {probe} is right on {_score(row)}, "
-        f"which is {verdict} the model's own {row.behaviour:.1%}.{baseline}"
+        f"On {accuracy.size:,} held-out pairs of {row['corpus']}, {probe} is right on {accuracy}, "
+        f"which is {verdict} the model's own {_accuracy(row, 'behaviour')}. The best baseline has "
+        f"{_accuracy(row, 'baseline')}."
     )
 
 
 def pair_sections(tables: Tables) -> Iterator[Section]:
-    if (pairs := tables["pairs"]).empty:
+    """Gives the section, if any run has read minimal pairs."""
+    pairs = tables["pairs"]
+    probes = tables["pair_probes"]
+    if pairs.empty:
         return
-    section, probes = Section("Minimal pairs", [_TEXT]), tables["pair_probes"]
-    for run, own in pairs.groupby("run", sort=False):
-        first = own.iloc[0]
-        caption = f"{_setting(first)}. Whiskers are 95% Wilson intervals."
-        levels = own.query("level != 'all'").groupby("level", sort=False)
-        spec = {"vconcat": [_accuracies(f"By {name}", rows) for name, rows in levels]}
-        section.blocks.append(Figure(f"{run}_pairs", caption, spec, (first["model"],)))
-        if len(layers := probes[(probes["run"] == run) & (probes["scope"] == "layer")]):
-            caption = (
-                f"{first['model']}: each layer's probe, and the model, on the same test pairs."
-            )
-            figure = Figure(f"{run}_pair_probes", caption, _by_layer(layers), (first["model"],))
-            section.blocks.append(figure)
-    shown = pairs[["level", *_SHOWN]]
+    section = Section("Minimal pairs", [_INTRODUCTION])
+    for run, rows in pairs.groupby("run", sort=False):
+        section.blocks.append(_accuracy_figure(run, rows))
+        layer_probes = probes[(probes["run"] == run) & (probes["scope"] == "layer")]
+        if len(layer_probes):
+            section.blocks.append(_probes_figure(run, layer_probes))
+
     caption = "Accuracy, with 95% intervals, and its test against both chance and token count"
-    section.blocks.append(Table.of_scores("pairs", caption, shown, metric="accuracy", folded=True))
-    if len(chosen := probes.query("scope == 'chosen'")):
+    section.blocks.append(
+        Table.of_scores("pairs", caption, pairs, _PAIR_COLUMNS.split(), "accuracy", folded=True)
+    )
+    chosen = probes.query("scope == 'chosen'")
+    if len(chosen):
         caption = "Probes at the chosen layer, beside the model's behaviour"
+        columns = _PROBE_COLUMNS.split()
         section.blocks.append(
-            Table.of_scores("pair_probes", caption, chosen, _BESIDE, "accuracy", folded=True)
+            Table.of_scores("pair_probes", caption, chosen, columns, "accuracy", folded=True)
         )
     yield section
 
 
-def _accuracies(title: str, rows: pd.DataFrame) -> charts.Spec:
+def _accuracy_figure(run: str, rows: pd.DataFrame) -> Figure:
+    """Draws one run's accuracy by phenomenon, if it has any, and by paradigm."""
+    panels = []
+    for level, level_rows in rows.query("level != 'all'").groupby("level", sort=False):
+        panels.append(_accuracy_panel(f"By {level}", level_rows))
+    first = rows.iloc[0]
+    caption = f"{_run_heading(first)}. Whiskers are 95% Wilson intervals."
+    return Figure(f"{run}_pairs", caption, {"vconcat": panels}, (first["model"],))
+
+
+def _accuracy_panel(title: str, rows: pd.DataFrame) -> charts.Spec:
+    """Draws a line of points for each row: the model, the token count and, if known, people."""
     rows = rows.sort_values(["phenomenon", "name"])
     parts = [rows.assign(who="the model")]
-    for name, column in (("token count", "by_token_count"), ("people", "human")):
+    for who, column in (("token count", "by_token_count"), ("people", "human")):
         if rows[column].notna().any():
-            others = rows.assign(who=name, value=rows[column], ci_low=nan, ci_high=nan)
-            parts.append(others.dropna(subset="value"))
+            part = rows.assign(who=who, value=rows[column], ci_low=nan, ci_high=nan)
+            parts.append(part.dropna(subset="value"))
     points = pd.concat(parts)
-    points, who = points.assign(said=said(points, "accuracy")), list(points["who"].unique())
-    x = charts.score_axis("accuracy") | {"scale": {"domain": [0, 1]}}
-    shape = charts.keyed("who", who, [charts.RING, *charts.SHAPES[1:3]]) | {"legend": None}
+    points = points.assign(said=said(points, "accuracy"))
+
+    legend = list(points["who"].unique())
+    x_axis = charts.score_axis("accuracy") | {"scale": {"domain": [0, 1]}}
+    shape = charts.keyed("who", legend, [charts.RING, *charts.SHAPES[1:3]]) | {"legend": None}
+    longest_name = int(rows["name"].str.len().max())
     return {
         "title": title,
         "width": 420,
@@ -132,36 +160,39 @@ def _accuracies(title: str, rows: pd.DataFrame) -> charts.Spec:
                 "sort": list(rows["name"]),
                 "axis": {"labelLimit": 320, "grid": True},
             },
-            "color": charts.colours("who", who),
+            "color": charts.colours("who", legend),
             "tooltip": charts.tooltips(name="Pairs", who="Answered by", said="Accuracy"),
         },
         "layer": [
-            {"mark": "rule", "encoding": charts.between(x, "x")},
+            {"mark": "rule", "encoding": charts.between(x_axis, "x")},
             {
                 "mark": {"type": "point", "filled": True, "size": 45},
-                "encoding": {"x": x, "shape": shape},
+                "encoding": {"x": x_axis, "shape": shape},
             },
         ],
-        # Or the shape, which has no legend, would take the colour's away in an exported figure.
+        # The shape has no legend. If the two were merged, an exported figure would have none.
         "resolve": {"legend": {"color": "independent", "shape": "independent"}},
-        "usermeta": {"least": 200 + min(320, 5 * int(rows["name"].str.len().max()))},
+        "usermeta": {"least": 200 + min(320, 5 * longest_name)},
     }
 
 
-def _by_layer(rows: pd.DataFrame) -> charts.Spec:
-    rows = rows.assign(series="probe, " + rows["pooling"])
-    levels = [
-        rows.drop_duplicates(["corpus", "paradigm", "layer"]).assign(
-            series=name, value=rows[column], ci_low=None, ci_high=None
-        )
-        for name, column in (("the model", "behaviour"), ("best baseline", "baseline"))
-    ]
-    lines = pd.concat([*levels, rows]).dropna(subset="value")
-    series, several = list(lines["series"].unique()), rows["corpus"].nunique() > 1
-    return charts.panels(
-        [
-            line_panel(f"{paradigm} ({corpus})" if several else paradigm, own, series, "accuracy")
-            for (corpus, paradigm), own in lines.groupby(["corpus", "paradigm"], sort=False)
-        ],
-        columns=3,
-    )
+def _probes_figure(run: str, probes: pd.DataFrame) -> Figure:
+    """Draws each layer's probe, with the model and the best baseline as level lines."""
+    views = [view_name(row.site, row.pooling) for row in probes.itertuples()]
+    probes = probes.assign(series=[f"probe, {view}" for view in views])
+    one_per_layer = probes.drop_duplicates(["corpus", "paradigm", "layer"])
+    levels = []
+    for series, column in (("the model", "behaviour"), ("best baseline", "baseline")):
+        values = one_per_layer[column]
+        levels.append(one_per_layer.assign(series=series, value=values, ci_low=nan, ci_high=nan))
+    lines = pd.concat([*levels, probes]).dropna(subset="value")
+
+    legend = list(lines["series"].unique())
+    has_several_corpora = probes["corpus"].nunique() > 1
+    panels = []
+    for (corpus, paradigm), rows in lines.groupby(["corpus", "paradigm"], sort=False):
+        title = f"{paradigm} ({corpus})" if has_several_corpora else paradigm
+        panels.append(line_panel(title, rows, legend, "accuracy"))
+    model = probes["model"].iloc[0]
+    caption = f"{model}: each layer's probe, and the model, on the same test pairs."
+    return Figure(f"{run}_pair_probes", caption, charts.panels(panels, columns=3), (model,))

@@ -1,53 +1,79 @@
-"""The surprisal figures and tables for `report.paper`."""
+"""What `figure: lens` and `table: pairs` give in an entry of `report.paper`."""
 
-from pipeline.analyses.surprisal.presentation.lens_section import LENS_TITLES, lens_curves
+import pandas as pd
+
+from pipeline.analyses.surprisal.presentation.lens_section import LENS_AXIS_TITLES, lens_curves
 from pipeline.report.paper.captions import described
 from pipeline.report.paper.choice import Choice
 from pipeline.report.paper.curves import BANDS_NOTE, Drawn, line_figure
 from pipeline.report.paper.tables import SIDE_MARKS, Content, plain_cells, score_cells
 from pipeline.report.wording import spoken
 
+_PAIRS_NOTE = (
+    "Brackets hold 95% Wilson intervals. * marks a score above both chance and the token count, "
+    "and † one below both, after Benjamini-Hochberg correction."
+)
+
 
 def lens_figure(choice: Choice) -> Drawn:
+    """Draws a panel for each subject and metric, with a line for each model."""
     rows = choice.tables["lens"]
     if choice.settings.metric and len(rows):
         rows = choice.in_metric(rows)
-    rows = choice.rows(
-        lens_curves(rows), "`lens: true` in a run of `surprisal`", {"tasks": "subject"}
-    )
-    several = rows.groupby(["run", "subject", "metric"])["criterion"].transform("nunique") > 1
-    criteria = rows["criterion"].map(lambda name: f": {choice.label(spoken(name))}")
-    runs = ["run"] if (rows.groupby(["model", "subject"])["run"].nunique() > 1).any() else []
+    rows = lens_curves(rows)
+    rows = choice.rows(rows, "`lens: true` in a run of `surprisal`", {"tasks": "subject"})
     rows = rows.assign(
-        panel=choice.names(rows, "subject") + criteria.where(several, ""),
-        series=choice.names(rows, "model", *runs),
+        panel=_lens_panel_titles(choice, rows),
+        series=_lens_series(choice, rows),
         changed="",
-        y_title=rows["metric"].map(LENS_TITLES),
+        y_title=rows["metric"].map(LENS_AXIS_TITLES),
     )
     # Models with different tokenizers have different baselines, and the highest is drawn.
-    highest = rows.groupby("panel", as_index=False)["by_token_count"].max().dropna()
-    levels = highest.assign(line="token count", value=highest["by_token_count"])
+    baselines = rows.groupby("panel", as_index=False)["by_token_count"].max().dropna()
+    levels = baselines.assign(line="token count", value=baselines["by_token_count"])
     caption = f"The logit lens by layer{described(choice, rows)}."
     return line_figure(choice, rows, levels), caption, BANDS_NOTE
 
 
+def _lens_panel_titles(choice: Choice, rows: pd.DataFrame) -> pd.Series:
+    """Names each row's subject, and its prediction too where a suite has several."""
+    by_curve = rows.groupby(["run", "subject", "metric"])
+    has_several = by_curve["criterion"].transform("nunique") > 1
+    criteria = rows["criterion"].map(lambda criterion: f": {choice.label(spoken(criterion))}")
+    return choice.names(rows, "subject") + criteria.where(has_several, "")
+
+
+def _lens_series(choice: Choice, rows: pd.DataFrame) -> pd.Series:
+    """Names each row's model, and its run too if any model has read a subject in several."""
+    runs_per_subject = rows.groupby(["model", "subject"])["run"].nunique()
+    if (runs_per_subject > 1).any():
+        return choice.names(rows, "model", "run")
+    return choice.names(rows, "model")
+
+
 def pairs_paper_table(choice: Choice) -> Content:
+    """Lays out a row for each phenomenon or paradigm, with each model's accuracy."""
     choice.no_metric()
     rows = choice.tables["pairs"]
+    # Phenomena make a shorter table. So paradigms are left out, unless the entry names its rows.
     if not choice.settings.tasks and (rows["level"] == "phenomenon").any():
         rows = rows[rows["level"] != "paradigm"]
     rows = choice.rows(rows, "`pairs: true` in a run of `surprisal`", {"tasks": "name"})
     rows = rows.assign(metric="accuracy").drop_duplicates(["run", "name"])
-    runs = [] if rows["run"].nunique() == rows["model"].nunique() else ["run"]
-    rows = rows.assign(row=choice.names(rows, "name"), group=choice.names(rows, "model", *runs))
-    sides = (2 * (rows["value"] > 0.5) - 1) * rows["significant"]
-    columns = {"Accuracy": score_cells(rows, marks=[SIDE_MARKS[side] for side in sides])}
-    if rows["by_token_count"].notna().any():
-        columns["Token count"] = plain_cells(rows, "by_token_count")
+
+    has_one_run_per_model = rows["run"].nunique() == rows["model"].nunique()
+    group_columns = ["model"] if has_one_run_per_model else ["model", "run"]
+    rows = rows.assign(row=choice.names(rows, "name"), group=choice.names(rows, *group_columns))
+    marks = [_significance_mark(row) for _, row in rows.iterrows()]
+    columns = {"Accuracy": score_cells(rows, marks=marks)}
+    columns["Token count"] = plain_cells(rows, "by_token_count")
     if rows["human"].notna().any():
         columns["People"] = plain_cells(rows, "human")
-    note = (
-        "Brackets hold 95% Wilson intervals. * marks a score above both chance and the token "
-        "count, and † one below both, after Benjamini-Hochberg correction."
-    )
-    return Content(rows, "Pairs", columns, "Accuracy on minimal pairs, in percent.", note)
+    return Content(rows, "Pairs", columns, "Accuracy on minimal pairs, in percent.", _PAIRS_NOTE)
+
+
+def _significance_mark(row: pd.Series) -> str:
+    """Marks an accuracy that is shown to lie above, or below, both chance and the token count."""
+    if not row["significant"]:
+        return ""
+    return SIDE_MARKS[1 if row["value"] > 0.5 else -1]

@@ -1,20 +1,22 @@
-"""The part of the report on surprisal, minimal pairs and the logit lens."""
+"""The entry point through which the report shows surprisal, minimal pairs and the logit lens.
+
+Each of the three has a section of its own, in a file that also holds its findings.
+"""
 
 from collections.abc import Iterable
 
 from pipeline.analyses.surprisal.presentation.lens_section import lens_findings, lens_sections
+from pipeline.analyses.surprisal.presentation.methods import surprisal_methods
 from pipeline.analyses.surprisal.presentation.pairs_section import pair_findings, pair_sections
 from pipeline.analyses.surprisal.presentation.paper import lens_figure, pairs_paper_table
 from pipeline.analyses.surprisal.presentation.surprisal_section import (
     surprisal_findings,
     surprisal_sections,
 )
-from pipeline.analyses.surprisal.stored import SURPRISAL_RESULTS
 from pipeline.report.blocks import Finding, Section
 from pipeline.report.glossary import Term
 from pipeline.report.presenter import Presenter
 from pipeline.report.privacy import withhold_quotations
-from pipeline.report.sites import all_sites_in_words
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -24,6 +26,8 @@ _TERMS = (
 
 
 class SurprisalPresenter(Presenter):
+    """Shows what a model predicts, at its output and at each layer."""
+
     files = {
         "suites": "The items of each suite that pass.",
         "regions": "The surprisal of each region and condition.",
@@ -42,23 +46,17 @@ class SurprisalPresenter(Presenter):
         return {"warnings": withhold_quotations(tables["warnings"], ["surprisal"])}
 
     def findings(self, study: StudyResults, tables: Tables) -> Iterable[Finding]:
-        tables = all_sites_in_words(tables)
         yield from surprisal_findings(tables)
         yield from pair_findings(tables)
         yield from lens_findings(tables["lens"])
 
     def sections(self, study: StudyResults, tables: Tables) -> Iterable[Section]:
-        tables = all_sites_in_words(tables)
         yield from surprisal_sections(tables)
         yield from pair_sections(tables)
         yield from lens_sections(tables)
 
     def methods(self, study: StudyResults, tables: Tables, draws: int) -> Iterable[str]:
-        for name, results in study[SURPRISAL_RESULTS].items():
-            if results.manifest.precision != "float32":
-                yield f"For {name}, the model ran in {results.manifest.precision}."
-            if results.manifest.settings.masking == "word_l2r":
-                yield f"For {name}, masks covered the rest of each word (Kauf and Ivanova 2023)."
+        return surprisal_methods(study)
 
 
 PRESENTER = SurprisalPresenter()

@@ -1,113 +1,171 @@
-"""Surprisal, reading times, suites and minimal pairs by layer, through the logit lens."""
+"""lens.csv and lens_top.csv: what each layer predicts, read through the logit lens.
+
+A run is measured at each layer as it is at the model's output: by surprisal and the fit to reading
+times, by test suites, or by minimal pairs. The tests are one-sided, because a layer that does worse
+than chance shows nothing. Their p is doubled, to be comparable with a two-sided one.
+"""
 
 from collections.abc import Iterator
 from math import nan
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.analyses.surprisal.scoring.pair_tests import accuracy_test, read_pair_scores
-from pipeline.analyses.surprisal.scoring.surprisal_tables import estimate_if_varied, fit_scores
+from pipeline.analyses.surprisal.scoring.pair_tables import accuracy_test, all_and_each_paradigm
+from pipeline.analyses.surprisal.scoring.surprisal_tables import (
+    estimate_if_varied,
+    reading_time_draws,
+)
 from pipeline.analyses.surprisal.stored import SURPRISAL_RESULTS, SurprisalManifest
 from pipeline.stats.inference.bootstrap import Bootstrap, wilson
-from pipeline.stats.inference.significance import Scores, corrected, paired_tests
+from pipeline.stats.inference.significance import Scores, Test, corrected_p, paired_tests
 from pipeline.store.results import Results
-from pipeline.store.scores import Tables
+from pipeline.store.scores import ALPHA
 from pipeline.store.study_results import StudyResults
 
-_LENS = "run model subject criterion metric layer value ci_low ci_high p".split()
-_TOP = "run model sentence position word layer rank token probability".split()
+_TOP_TOKEN_COLUMNS = "run model sentence position word layer rank token probability".split()
+# The bootstrap resamples sentences, and cuts a longer text into blocks of this many words.
 _BLOCK_WORDS = 100
+# Where two conditions have the same states, their surprisals differ only by rounding, below this.
 _ROUNDING_BITS = 1e-4
-_Row = tuple[object, ...]
 
 
-def lens_tables(study: StudyResults, draws: int) -> Tables:
-    rows: list[_Row] = []
-    top: list[_Row] = []
-    for name, results in study[SURPRISAL_RESULTS].items():
+class LensScore(NamedTuple):
+    """One metric at one layer. In lens.csv it follows the columns `run` and `model`."""
+
+    subject: str
+    """The title of the corpus, a suite, a paradigm, or `all` for all the pairs."""
+    criterion: str
+    """A prediction of a suite, or `all` for all of them together. It is empty outside suites."""
+    metric: str
+    layer: int
+    value: float
+    ci_low: float
+    ci_high: float
+    p: float
+    """NaN for a metric that is not tested."""
+    items: int
+    """The number of words, items of a suite, or pairs."""
+
+
+def lens_table(study: StudyResults, draws: int) -> pd.DataFrame:
+    """Scores every run that has the lens. One run's tests of a metric are corrected together."""
+    rows = []
+    for run, results in study[SURPRISAL_RESULTS].items():
         settings = results.manifest.settings
         if settings.lens:
-            kind = _suites if settings.suites else _pairs if settings.pairs else _words
-            rows += [(name, settings.model, *row) for row in kind(results, draws)]
+            rows += [(run, settings.model, *score) for score in _run_scores(results, draws)]
+    lens = pd.DataFrame(rows, columns=["run", "model", *LensScore._fields]).astype({"p": float})
+    lens["q"] = corrected_p(lens.dropna(subset="p"), ["run", "metric"])
+    lens["significant"] = lens["q"] < ALPHA
+    lens["by_token_count"] = _token_count_accuracies(study, lens)
+    # Programs may read the other columns by position, so the size comes last.
+    lens["items"] = lens.pop("items")
+    return lens
+
+
+def top_tokens_table(study: StudyResults) -> pd.DataFrame:
+    """Gathers each layer's likeliest tokens, for the sentences that the runs ask to `show`."""
+    rows = []
+    for run, results in study[SURPRISAL_RESULTS].items():
+        settings = results.manifest.settings
         if settings.show:
-            top += [(name, settings.model, *row) for row in results.table("top").to_numpy()]
-    lens = pd.DataFrame(rows, columns=_LENS).astype({"p": float})
-    tested = corrected(lens.dropna(subset="p"), ["run", "metric"])
-    lens = lens.assign(
-        q=tested["q"], significant=lens.index.isin(tested.index[tested["significant"]])
-    )
-    lens["by_token_count"] = _token_count_scores(study, lens)
-    return {"lens": lens, "lens_top": pd.DataFrame(top, columns=_TOP)}
+            rows += [(run, settings.model, *row) for row in results.table("top").to_numpy()]
+    return pd.DataFrame(rows, columns=_TOP_TOKEN_COLUMNS)
 
 
-def _tested(draws: NDArray, bootstrap: Bootstrap) -> _Row:
-    """The estimate, and the p of its being above zero, doubled as if two-sided."""
-    own = Scores(draws[:, None], draws[:1, None])
-    (test,) = paired_tests(own, Scores(0 * own.draws, 0 * own.by_seed), bootstrap)
-    # A few items can agree by luck, however closely: each has the right sign half of the time.
-    p = max(test.p, 0.5 ** (bootstrap.units - 1))
-    return *estimate_if_varied(draws), p if test.difference > 0 else 1
+def mean_above_zero(draws: NDArray, bootstrap: Bootstrap) -> Test:
+    """Tests whether a mean, whose draws have the shape (draws + 1,), lies above zero.
+
+    Returns:
+        The mean, with an interval only if the draws vary. Its p is 1 unless it is above zero.
+    """
+    scores = Scores(draws[:, None], draws[:1, None])
+    zero = Scores(0 * scores.draws, 0 * scores.by_seed)
+    (test,) = paired_tests(scores, zero, bootstrap)
+    p = 1.0
+    if test.difference > 0:
+        # A few items can agree by luck, however closely. Each has the right sign half of the time.
+        p = max(test.p, 0.5 ** (bootstrap.units - 1))
+    return Test(*estimate_if_varied(draws), p=p)
 
 
-def _words(results: Results[SurprisalManifest], draws: int) -> Iterator[_Row]:
-    title, words = results.manifest.corpus.title, results.table("lens_words").dropna()
-    words["block"] = words.groupby(["sentence", words["position"] // _BLOCK_WORDS]).ngroup()
-    for layer, own in words.groupby("layer"):
-        blocks = own["block"].to_numpy()
-        means = Bootstrap(blocks, draws).mean(own["surprisal"].to_numpy(), blocks)
-        yield title, "", "surprisal", layer, *estimate_if_varied(means), nan
-    if results.manifest.time_per_bit is not None:
-        for layer, fit in results.table("lens_fit").groupby("layer"):
-            bootstrap = Bootstrap(fit["block"].to_numpy(), draws)
-            scores = fit_scores(fit, bootstrap)
-            for metric in ("r2_gain", "log_likelihood_gain"):
-                *gain, p = _tested(scores[metric], bootstrap)
-                # Over a baseline without subwords, a layer that knows nothing has a gain too.
-                yield title, "", metric, layer, *gain, p if results.manifest.counts_tokens else nan
+def _run_scores(results: Results[SurprisalManifest], draws: int) -> Iterator[LensScore]:
+    """Gives the scores that suit what the run has read."""
+    manifest = results.manifest
+    if manifest.settings.suites:
+        yield from _suite_scores(results, draws)
+    elif manifest.settings.pairs:
+        yield from _pair_scores(results)
+    else:
+        yield from _surprisal_scores(results, draws)
+        if manifest.time_per_bit is not None:
+            yield from _reading_time_scores(results, draws)
 
 
-def _suites(results: Results[SurprisalManifest], draws: int) -> Iterator[_Row]:
-    keys = ["suite", "criterion", "layer"]
-    for (suite, criterion, layer), own in results.table("lens_items").groupby(keys, sort=False):
-        yield suite, criterion, "accuracy", layer, *wilson(int(own["correct"].sum()), len(own)), nan
-        if own["margin"].notna().all():
-            bootstrap = Bootstrap(items := own["item"].to_numpy(), draws)
-            margins = own["margin"].to_numpy()
-            # Where both conditions have the same states, they differ only by rounding.
+def _surprisal_scores(results: Results[SurprisalManifest], draws: int) -> Iterator[LensScore]:
+    """Gives each layer's mean surprisal, in bits a word."""
+    title = results.manifest.corpus.title
+    all_words = results.table("lens_words").dropna()
+    by_block = all_words.groupby(["sentence", all_words["position"] // _BLOCK_WORDS])
+    all_words = all_words.assign(block=by_block.ngroup())
+    for layer, words in all_words.groupby("layer"):
+        blocks = words["block"].to_numpy()
+        means = Bootstrap(blocks, draws).mean(words["surprisal"].to_numpy(), blocks)
+        mean = estimate_if_varied(means)
+        yield LensScore(title, "", "surprisal", layer, *mean, p=nan, items=len(words))
+
+
+def _reading_time_scores(results: Results[SurprisalManifest], draws: int) -> Iterator[LensScore]:
+    """Tests what each layer's surprisal adds to the fit to reading times."""
+    title = results.manifest.corpus.title
+    for layer, fit in results.table("lens_fit").groupby("layer"):
+        bootstrap = Bootstrap(fit["block"].to_numpy(), draws)
+        draws_by_metric = reading_time_draws(fit, bootstrap)
+        for metric in ("r2_gain", "log_likelihood_gain"):
+            gain = mean_above_zero(draws_by_metric[metric], bootstrap)
+            yield LensScore(title, "", metric, layer, *gain, items=len(fit))
+
+
+def _suite_scores(results: Results[SurprisalManifest], draws: int) -> Iterator[LensScore]:
+    """Gives each criterion's accuracy, and tests its effect: the bits by which it holds."""
+    groups = results.table("lens_items").groupby(["suite", "criterion", "layer"], sort=False)
+    for (suite, criterion, layer), items in groups:
+        accuracy = wilson(int(items["correct"].sum()), len(items))
+        yield LensScore(suite, criterion, "accuracy", layer, *accuracy, p=nan, items=len(items))
+        if items["margin"].notna().all():
+            margins = items["margin"].to_numpy()
             margins = np.where(np.abs(margins) < _ROUNDING_BITS, 0, margins)
-            yield (
-                suite,
-                criterion,
-                "effect",
-                layer,
-                *_tested(bootstrap.mean(margins, items), bootstrap),
-            )
+            item_numbers = items["item"].to_numpy()
+            bootstrap = Bootstrap(item_numbers, draws)
+            effect = mean_above_zero(bootstrap.mean(margins, item_numbers), bootstrap)
+            yield LensScore(suite, criterion, "effect", layer, *effect, items=len(items))
 
 
-def _pairs(results: Results[SurprisalManifest], draws: int) -> Iterator[_Row]:
-    lensed = results.table("lens_pairs")
-    scores = read_pair_scores(results)["by_token_count"]
-    # Each layer lists all pairs, in the same order.
-    lensed["by_token_count"] = np.tile(scores, lensed["layer"].nunique())
-    parts = list(lensed.groupby("paradigm")) if lensed["paradigm"].nunique() > 1 else []
-    for paradigm, part in [("all", lensed), *parts]:
-        for layer, pairs in part.groupby("layer"):
+def _pair_scores(results: Results[SurprisalManifest]) -> Iterator[LensScore]:
+    """Tests whether each layer's accuracy beats both chance and the token count."""
+    lens_pairs = results.table("lens_pairs")
+    by_token_count = results.table("pairs")["by_token_count"]
+    # Each layer lists all the pairs, in the same order.
+    lens_pairs["by_token_count"] = np.tile(by_token_count, lens_pairs["layer"].nunique())
+    for paradigm, paradigm_pairs in all_and_each_paradigm(lens_pairs):
+        for layer, pairs in paradigm_pairs.groupby("layer"):
             accuracy = wilson(int(pairs["correct"].sum()), len(pairs))
-            p = accuracy_test(pairs)
-            if accuracy.value < 0.5 and not np.isnan(p):
-                p = 1
-            yield paradigm, "", "accuracy", layer, *accuracy, p
+            p = 1.0 if accuracy.value < 0.5 else accuracy_test(pairs)
+            yield LensScore(paradigm, "", "accuracy", layer, *accuracy, p=p, items=len(pairs))
 
 
-def _token_count_scores(study: StudyResults, lens: pd.DataFrame) -> NDArray:
-    """For each row of `lens`: the accuracy of the token count on its pairs, or else NaN."""
-    scores = {}
-    for name, results in study[SURPRISAL_RESULTS].items():
-        if results.manifest.settings.lens and results.manifest.settings.pairs:
-            pairs = read_pair_scores(results)
-            for paradigm, part in [*pairs.groupby("paradigm"), ("all", pairs)]:
-                scores[name, paradigm] = part["by_token_count"].mean()
+def _token_count_accuracies(study: StudyResults, lens: pd.DataFrame) -> NDArray:
+    """Gives the token count's accuracy for each row of `lens` that is about pairs, and else NaN."""
+    accuracies = {}
+    for run, results in study[SURPRISAL_RESULTS].items():
+        settings = results.manifest.settings
+        if settings.lens and settings.pairs:
+            all_pairs = results.table("pairs")
+            for paradigm, pairs in all_pairs.groupby("paradigm"):
+                accuracies[run, paradigm] = pairs["by_token_count"].mean()
+            accuracies[run, "all"] = all_pairs["by_token_count"].mean()
     keys = zip(lens["run"], lens["subject"], strict=True)
-    return np.array([scores.get(key, nan) for key in keys], float)
+    return np.array([accuracies.get(key, nan) for key in keys], float)

@@ -1,123 +1,112 @@
-"""Minimal pairs: a model's accuracy, and that of its layers' probes on the same pairs."""
+"""pairs.csv: a model's accuracy on minimal pairs, tested against chance and the token count.
+
+Even a model that knows nothing prefers the sentence with fewer tokens. So an accuracy means
+something only if it also differs from that of counting tokens.
+"""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from scipy.stats import binomtest
 
-from pipeline.analyses.probing.stored import PROBE_RESULTS
-from pipeline.analyses.surprisal.scoring.pair_tests import accuracy_test, read_pair_scores
-from pipeline.analyses.surprisal.stored import SURPRISAL_RESULTS
-from pipeline.stats.conventions import is_baseline
-from pipeline.stats.inference.bootstrap import Bootstrap, wilson
-from pipeline.stats.inference.curves import dev_scores
-from pipeline.stats.inference.intervals import SHARE, Sample
-from pipeline.stats.inference.significance import Scores, corrected, paired_tests
-from pipeline.stats.stored import EVIDENCE, Predictions
-from pipeline.store.scores import ALPHA, Tables
+from pipeline.analyses.surprisal.stored import SURPRISAL_RESULTS, SurprisalManifest
+from pipeline.stats.inference.bootstrap import wilson
+from pipeline.stats.inference.significance import corrected, sign_flip_test
+from pipeline.store.results import Results
 from pipeline.store.study_results import StudyResults
 
-_PAIRS = (
-    "run model masking bos level name phenomenon correct pairs value ci_low ci_high human "
-    "by_token_count p"
-)
-_PROBES = (
-    "run model corpus pooling paradigm pairs behaviour baseline scope layer value ci_low ci_high "
-    "difference difference_low difference_high p fold_layers"
-)
-_FEWEST_PAIRS = 10
-_Row = tuple[object, ...]
+
+class PairAccuracy(NamedTuple):
+    """The accuracy of one run on all its pairs, on one phenomenon or on one paradigm."""
+
+    run: str
+    model: str
+    masking: str
+    """Empty for a causal model."""
+    bos: bool
+    level: str
+    """`all`, `phenomenon` or `paradigm`."""
+    name: str
+    phenomenon: str
+    correct: int
+    pairs: int
+    value: float
+    ci_low: float
+    ci_high: float
+    human: float
+    """How often people agreed with the labels. NaN unless that is known for all the pairs."""
+    by_token_count: float
+    """The accuracy of preferring the sentence with fewer tokens."""
+    p: float
 
 
-def pair_tables(study: StudyResults, draws: int) -> Tables:
-    rows: list[_Row] = []
-    probed: list[_Row] = []
-    for name, results in study[SURPRISAL_RESULTS].items():
-        manifest, settings = results.manifest, results.manifest.settings
-        if not settings.pairs:
-            continue
-        pairs = read_pair_scores(results)
-        pairs["human"] = pairs["paradigm"].map(manifest.human).astype(float)
-        masking = "" if manifest.model.causal else settings.masking
-        rows += [(name, settings.model, masking, settings.bos, *row) for row in _accuracies(pairs)]
-        for place, probes in study[PROBE_RESULTS].items():
-            for task in probes.manifest.tasks:
-                if (place.model, place.unit, task.classes) == (settings.model, "sentence", 2):
-                    keys = name, place.model, place.corpus, task.view.name
-                    tables = Predictions.read(probes, task.file)
-                    probed += [keys + row for row in _beside_probes(pairs, tables, draws)]
-    accuracies = pd.DataFrame(rows, columns=_PAIRS.split()).astype({"p": float})
-    accuracies["q"] = corrected(accuracies.dropna(subset="p"), ["run", "level"])["q"]
-    accuracies["significant"] = accuracies["q"] < ALPHA
-    beside = pd.DataFrame(probed, columns=_PROBES.split())
-    beside = corrected(beside, ["run", "corpus", "pooling", "scope"])
-    # Programs may read the columns by position, so the newest one comes last.
-    beside["fold_layers"] = beside.pop("fold_layers")
-    return {"pairs": accuracies, "pair_probes": beside}
+def pairs_table(study: StudyResults) -> pd.DataFrame:
+    """Scores every run of minimal pairs. The tests of one run and level are corrected together."""
+    rows: list[PairAccuracy] = []
+    for run, results in study[SURPRISAL_RESULTS].items():
+        if results.manifest.settings.pairs:
+            rows += _accuracies(run, results)
+    table = pd.DataFrame(rows, columns=PairAccuracy._fields).astype({"p": float})
+    return corrected(table, ["run", "level"])
 
 
-def _accuracies(pairs: pd.DataFrame) -> Iterator[_Row]:
-    pairs = pairs.assign(all="all")
+def _accuracies(run: str, results: Results[SurprisalManifest]) -> Iterator[PairAccuracy]:
+    """Scores all the pairs of one run, then each phenomenon, and then each paradigm."""
+    manifest = results.manifest
+    settings = manifest.settings
+    all_pairs = results.table("pairs")
+    human = all_pairs["paradigm"].map(manifest.human).astype(float)
+    # With a column `all`, the whole set can be grouped as the other two levels are.
+    all_pairs = all_pairs.assign(human=human, all="all")
     for level in ("all", "phenomenon", "paradigm"):
-        for name, own in pairs[pairs[level] != ""].groupby(level):
-            phenomenon = "" if level == "all" else own["phenomenon"].iloc[0]
-            counts = int(own["correct"].sum()), len(own)
-            yield (
-                level,
-                name,
-                phenomenon,
-                *counts,
-                *wilson(*counts),
-                own["human"].mean(skipna=False),
-                own["by_token_count"].mean(),
-                accuracy_test(own),
+        for name, pairs in all_pairs[all_pairs[level] != ""].groupby(level):
+            correct = int(pairs["correct"].sum())
+            accuracy = wilson(correct, len(pairs))
+            yield PairAccuracy(
+                run=run,
+                model=settings.model,
+                masking="" if manifest.model.causal else settings.masking,
+                bos=settings.bos,
+                level=level,
+                name=name,
+                phenomenon="" if level == "all" else pairs["phenomenon"].iloc[0],
+                correct=correct,
+                pairs=len(pairs),
+                value=accuracy.value,
+                ci_low=accuracy.ci_low,
+                ci_high=accuracy.ci_high,
+                human=pairs["human"].mean(skipna=False),
+                by_token_count=pairs["by_token_count"].mean(),
+                p=accuracy_test(pairs),
             )
 
 
-def _beside_probes(pairs: pd.DataFrame, tables: Predictions, draws: int) -> Iterator[_Row]:
-    """On the pairs that the probe was tested on. It is right where it ranks the good one higher."""
-    examples, runs, predictions = tables
-    if f"{EVIDENCE}good" not in predictions:
-        return
-    gold = predictions["gold"][: len(examples)]
-    place = {key: at for at, key in enumerate(zip(examples["text"], gold, strict=True))}
-    for side in ("good", "bad"):
-        pairs = pairs.assign(
-            **{side: [place.get((own, side), -1) for own in pairs[f"{side}_text"]]}
-        )
-    pairs = pairs[(pairs[["good", "bad"]] >= 0).all(axis=1)]
-    evidence = predictions[f"{EVIDENCE}good"].to_numpy().reshape(len(runs), -1)
-    plain = runs[(runs["probe"] == runs["probe"].iloc[0]) & (runs["condition"] == "task")]
-    layers = [int(layer) for layer in plain["layer"].unique()]
-    by_layer = evidence[plain.index].reshape(len(layers), -1, len(examples)).mean(1)
-    held_out_scores = dev_scores(plain, len(layers))
-    chosen = held_out_scores.argmax(0)
-    best = by_layer[chosen[examples["fold"]], np.arange(len(examples))]
-    cues = evidence[[is_baseline(condition) for condition in runs["condition"]]]
-    scopes = [("layer", layer) for layer in layers] + [
-        ("chosen", layers[held_out_scores.mean(1).argmax()])
-    ]
-    each_folds_layer = ", ".join(str(layers[index]) for index in chosen)
-    parts = list(pairs.groupby("paradigm")) if pairs["paradigm"].nunique() > 1 else []
-    for paradigm, own in [("all", pairs), *parts]:
-        if len(own) < _FEWEST_PAIRS:
-            continue
-        numbers = np.arange(len(own))
-        groups = examples["group"].to_numpy()[own["good"]]
-        bootstrap = Bootstrap(numbers, draws, groups=groups, cross_validated=len(chosen) > 1)
-        wins = np.vstack([_wins(np.vstack([by_layer, best]), own), own["correct"]])
-        means = bootstrap.mean(wins, numbers)
-        hits, sample = bootstrap.totals(2 * wins, numbers), Sample(len(own), bootstrap.drawn)
-        scores = Scores(means, means[0, :, None], hits, sample=sample, bounds=SHARE)
-        of_probes = scores.take(range(len(scopes)))
-        tests = paired_tests(of_probes, scores.take([-1]), bootstrap)
-        baseline = pd.Series([*_wins(cues, own).mean(1), own["by_token_count"].mean()]).max()
-        for scope, *score, test in zip(scopes, *of_probes.intervals(), tests, strict=True):
-            fold_layers = each_folds_layer if scope[0] == "chosen" else ""
-            yield paradigm, len(own), means[0, -1], baseline, *scope, *score, *test, fold_layers
+def accuracy_test(pairs: pd.DataFrame) -> float:
+    """Tests whether an accuracy lies above, or below, both a half and that of the token count.
+
+    Args:
+        pairs: Whether the model was `correct` on each pair, and the score `by_token_count`, which
+            is 0, 1, or a half for equal counts.
+
+    Returns:
+        The larger two-sided p of two exact tests: a binomial one against a half, and a paired one
+        against the token count. It is 1 for an accuracy between the two levels.
+    """
+    correct = int(pairs["correct"].sum())
+    gaps = pairs["correct"].to_numpy(float) - pairs["by_token_count"].to_numpy()
+    lead_over_chance = correct - len(pairs) / 2
+    if gaps.sum() * lead_over_chance <= 0:
+        return 1.0
+    p_against_chance = float(binomtest(correct, len(pairs)).pvalue)
+    # The gaps are doubled, because the test takes whole numbers.
+    p_against_token_count = sign_flip_test(np.rint(2 * gaps).astype(int))
+    return max(p_against_chance, p_against_token_count)
 
 
-def _wins(evidence: NDArray, pairs: pd.DataFrame) -> NDArray:
-    """A tie counts as half, which is what guessing gets."""
-    return np.asarray(np.sign(evidence[:, pairs["good"]] - evidence[:, pairs["bad"]]) / 2 + 0.5)
+def all_and_each_paradigm(pairs: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Gives all the pairs under the name `all`, and then each paradigm if there are several."""
+    yield "all", pairs
+    if pairs["paradigm"].nunique() > 1:
+        yield from pairs.groupby("paradigm")

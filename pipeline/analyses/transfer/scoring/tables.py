@@ -1,6 +1,10 @@
-"""transfer.csv: each probe on its own corpus and on others, at the layers that were kept."""
+"""transfer.csv: the score of each probe on its own corpus and on others, at each saved layer.
 
-from collections import defaultdict
+The rows fill matrices of training corpus by tested corpus. They are scored a column at a time: all
+the probes that were tested on one task share a bootstrap. So each can be compared, in a paired
+test, with the native probe, which is the one that was trained on the tested corpus itself.
+"""
+
 from collections.abc import Iterator
 from math import isnan, nan
 from typing import NamedTuple
@@ -10,39 +14,48 @@ import pandas as pd
 
 from pipeline.analyses.probing.scoring.cautions import seen_in_tuning
 from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask
-from pipeline.analyses.transfer.stored import TRANSFER_RESULTS, DirectionTest, Transferred
+from pipeline.analyses.transfer.scoring.verdicts import (
+    VERDICT_BY_SIDE,
+    require_beating_random_directions,
+)
+from pipeline.analyses.transfer.stored import TRANSFER_RESULTS, Transferred
 from pipeline.stats.inference.bootstrap import Bootstrap, Estimate
-from pipeline.stats.inference.cautions import Doubt, few_groups
+from pipeline.stats.inference.cautions import Doubt, few_groups, warnings_table
 from pipeline.stats.inference.chance import chance_level, side_of_chance
 from pipeline.stats.inference.curves import FURTHER_METRICS, Curve, CurveKey, only, score_task
-from pipeline.stats.inference.significance import benjamini_hochberg, paired_tests
+from pipeline.stats.inference.significance import paired_tests
 from pipeline.stats.splitting.folds import MIN_TEST_ROWS
 from pipeline.stats.stored import Predictions
 from pipeline.store.params import Place
-from pipeline.store.scores import ALPHA, MAIN_METRIC, Tables
+from pipeline.store.scores import MAIN_METRIC, Tables
 from pipeline.store.study_results import StudyResults
+from pipeline.vectors.stored import View
 
-_VERDICTS = {1: "above chance", 0: "not shown to differ from chance", -1: "below chance"}
-# The score differs from chance, but a random direction could have given it.
-_ARBITRARY = "not shown to transfer"
+_UNREPORTED_METRICS = ("information", "selectivity")
 
 
-class Cell(NamedTuple):
+class MatrixCell(NamedTuple):
+    """The first columns of transfer.csv, which say whose probe was tested on which task."""
+
     model: str
     unit: str
     task: str
+    site: str
     pooling: str
     trained_on: str
     tested_on: str
     tested_task: str
 
 
-class CellScore(NamedTuple):
+class TransferScore(NamedTuple):
+    """The other columns, which hold one metric of one probe at one layer."""
+
     probe: str
     layer: int
     chosen: bool
     """Whether the training corpus chose this layer."""
     chosen_by: str
+    """The metric by which it chose."""
     metric: str
     value: float
     ci_low: float
@@ -50,136 +63,229 @@ class CellScore(NamedTuple):
     examples: int
     chance: float
     verdict: str | None
-    gap: float
-    """Against the tested corpus's own probe, on the same rows and each at its chosen layer."""
-    gap_low: float
-    gap_high: float
-    left_out: int
+    gap: float = nan
+    """The score less that of the native probe, on the same rows and each at its chosen layer."""
+    gap_low: float = nan
+    gap_high: float = nan
+    left_out: int = 0
+    """This and the fields below are those of `Transferred` and its `DirectionTest`."""
     correlation: float = nan
-    """Of the probe's outputs with the labels. It and the next two are one test for all metrics."""
     random_bound: float = nan
     p: float = nan
 
 
+class _TaskAddress(NamedTuple):
+    """One task of one corpus, as it is read from one view of one model."""
+
+    place: Place
+    name: str
+    view: View
+
+
+class _Answers(NamedTuple):
+    """What the probes of one task answered on one test set."""
+
+    task: ProbedTask
+    """The task that the probes were trained on."""
+    tables: Predictions
+
+    def score(self, bootstrap: Bootstrap) -> dict[CurveKey, Curve]:
+        """Computes the curve of each probe in each metric."""
+        return score_task(self.task.kind, self.tables, bootstrap, FURTHER_METRICS)
+
+
+class _ScoredColumn(NamedTuple):
+    """The rows of transfer.csv, and of warnings.csv, for one tested task."""
+
+    rows: list[tuple[object, ...]]
+    doubts: list[Doubt]
+
+
 def transfer_tables(study: StudyResults, draws: int) -> Tables:
+    """Computes the tables `transfer` and `warnings`."""
+    rows = []
+    doubts = []
+    for tested, transfers in _transfers_by_tested_task(study).items():
+        column = _score_column(study, tested, transfers, draws)
+        rows += column.rows
+        doubts += column.doubts
+    scores = pd.DataFrame(rows, columns=MatrixCell._fields + TransferScore._fields)
+    return {
+        "transfer": require_beating_random_directions(scores),
+        "warnings": warnings_table(doubts),
+    }
+
+
+def _transfers_by_tested_task(study: StudyResults) -> dict[_TaskAddress, list[Transferred]]:
+    """Groups the transfers by the task that they were tested on.
+
+    A task that only lends its probes gets an empty list, so that its native score is reported too.
+    """
+    transfers: dict[_TaskAddress, list[Transferred]] = {}
+    for corpus, results in study[TRANSFER_RESULTS].items():
+        for transfer in results.manifest.transfers:
+            transfers.setdefault(_training_task(transfer), [])
+            place = Place(transfer.model, corpus, transfer.unit)
+            tested = _TaskAddress(place, transfer.tested_task, transfer.view)
+            transfers.setdefault(tested, []).append(transfer)
+    return transfers
+
+
+def _training_task(transfer: Transferred) -> _TaskAddress:
+    place = Place(transfer.model, transfer.trained_on, transfer.unit)
+    return _TaskAddress(place, transfer.task, transfer.view)
+
+
+def _score_column(
+    study: StudyResults, tested: _TaskAddress, transfers: list[Transferred], draws: int
+) -> _ScoredColumn:
+    """Scores the native probes of one task, and then those of each transfer to it."""
+    native = _read_native_answers(study, tested)
+    transferred = [_read_transferred_answers(study, tested, transfer) for transfer in transfers]
+    all_answers = [native, *transferred] if native else transferred
+    bootstrap = Bootstrap.of([answers.tables.examples for answers in all_answers], draws)
+
     rows: list[tuple[object, ...]] = []
     doubts: list[Doubt] = []
-    for (place, name, pooling), transfers in _by_tested_task(study).items():
-        own = _probed_task(study, place, name, pooling)
-        tables = [
-            Predictions.read(study[TRANSFER_RESULTS][place.corpus], t.file) for t in transfers
-        ]
-        own_tables = [Predictions.read(study[PROBE_RESULTS][place], own.file)] if own else []
-        bootstrap = Bootstrap.of([part.examples for part in (*own_tables, *tables)], draws)
-        own_curves = {}
-        if own:
-            own_curves = score_task(own.kind, own_tables[0], bootstrap, FURTHER_METRICS)
-            cell = Cell(place.model, place.unit, name, pooling, place.corpus, place.corpus, name)
-            rows += [
-                cell + score
-                for score in _scores(own, own_tables[0], own_curves, {}, None, bootstrap)
-            ]
-        for transfer, part in zip(transfers, tables, strict=True):
-            source = place._replace(corpus=transfer.trained_on)
-            task = _probed_task(study, source, transfer.task, pooling)
-            assert task
-            curves = score_task(task.kind, part, bootstrap, FURTHER_METRICS)
-            ends = source.corpus, place.corpus
-            cell = Cell(place.model, place.unit, task.name, pooling, *ends, name)
-            rivals = own_curves
-            if own and transfer.left_out:
-                is_shared = own_tables[0].examples["example"].isin(part.examples["example"])
-                on_shared = only(own_tables[0], np.flatnonzero(is_shared))
-                rivals = score_task(own.kind, on_shared, bootstrap, FURTHER_METRICS)
-            rows += [
-                cell + score for score in _scores(task, part, curves, rivals, transfer, bootstrap)
-            ]
-            doubts += _doubts(transfer, place.corpus, len(part.examples), bootstrap)
-            doubts += seen_in_tuning(place, name, part.examples, study)
-    table = pd.DataFrame(rows, columns=Cell._fields + CellScore._fields)
-    warnings = pd.DataFrame(doubts, columns=Doubt._fields)
-    return {"transfer": beyond_random_directions(table), "warnings": warnings}
+    native_curves = {}
+    if native:
+        native_curves = native.score(bootstrap)
+        cell = _matrix_cell(tested, tested)
+        rows += [cell + score for score in _scores(native, native_curves, {}, bootstrap)]
+
+    for transfer, answers in zip(transfers, transferred, strict=True):
+        examples = answers.tables.examples
+        curves = answers.score(bootstrap)
+        rival_curves = native_curves
+        if native and transfer.left_out:
+            rival_curves = _restrict_to(native, examples).score(bootstrap)
+        cell = _matrix_cell(_training_task(transfer), tested)
+        for score in _scores(answers, curves, rival_curves, bootstrap):
+            rows.append(cell + _with_transfer_fields(score, transfer))
+        doubts += _doubts(transfer, tested.place.corpus, len(examples), bootstrap)
+        doubts += seen_in_tuning(tested.place, tested.name, examples, study)
+    return _ScoredColumn(rows, doubts)
 
 
-def beyond_random_directions(table: pd.DataFrame) -> pd.DataFrame:
-    """Add `q`, and keep a verdict on another corpus only where the probe's direction stands out.
-
-    A kind of probe's tests are corrected together over the whole study. Those at the chosen layers,
-    which the findings quote, are one family, and those at the other kept layers are another.
-    """
-    if table.empty:
-        return table.assign(q=nan)
-    keys = [*Cell._fields, "probe", "layer"]
-    tests = table.dropna(subset="p").drop_duplicates(keys)
-    q = tests.groupby(["probe", "chosen"])["p"].transform(benjamini_hochberg)
-    table = table.merge(tests[keys].assign(q=q.astype(float)), "left", keys)
-    side = table["verdict"].map({verdict: side for side, verdict in _VERDICTS.items()})
-    stands_out = (table["q"] < ALPHA) & (np.sign(table["correlation"]) == side)
-    is_abroad = table["trained_on"] != table["tested_on"]
-    is_arbitrary = is_abroad & side.isin([1, -1]) & ~stands_out
-    return table.assign(verdict=table["verdict"].mask(is_arbitrary, _ARBITRARY))
+def _find_probed_task(study: StudyResults, address: _TaskAddress) -> ProbedTask | None:
+    for task in study[PROBE_RESULTS][address.place].manifest.tasks:
+        if task.name == address.name and task.view == address.view:
+            return task
+    return None
 
 
-def _by_tested_task(study: StudyResults) -> dict[tuple[Place, str, str], list[Transferred]]:
-    """A task that only lends its probes has an entry too, for its own score."""
-    found: dict[tuple[Place, str, str], list[Transferred]] = defaultdict(list)
-    for corpus, results in study[TRANSFER_RESULTS].items():
-        for t in results.manifest.transfers:
-            found[Place(t.model, t.trained_on, t.unit), t.task, t.view.name] += []
-            found[Place(t.model, corpus, t.unit), t.tested_task, t.view.name].append(t)
-    return found
+def _read_native_answers(study: StudyResults, tested: _TaskAddress) -> _Answers | None:
+    """Reads what a task's probes answered on its own test rows, or None if it was not probed."""
+    task = _find_probed_task(study, tested)
+    if task is None:
+        return None
+    return _Answers(task, Predictions.read(study[PROBE_RESULTS][tested.place], task.file))
 
 
-def _probed_task(study: StudyResults, place: Place, name: str, pooling: str) -> ProbedTask | None:
-    tasks = study[PROBE_RESULTS][place].manifest.tasks
-    return next((task for task in tasks if (task.name, task.view.name) == (name, pooling)), None)
+def _read_transferred_answers(
+    study: StudyResults, tested: _TaskAddress, transfer: Transferred
+) -> _Answers:
+    """Reads what the probes of another corpus answered on the tested task."""
+    task = _find_probed_task(study, _training_task(transfer))
+    assert task, "Only a task that was probed can lend its probes."
+    results = study[TRANSFER_RESULTS][tested.place.corpus]
+    return _Answers(task, Predictions.read(results, transfer.file))
+
+
+def _restrict_to(answers: _Answers, examples: pd.DataFrame) -> _Answers:
+    """Drops the answers on all but these examples."""
+    is_shared = answers.tables.examples["example"].isin(examples["example"])
+    return answers._replace(tables=only(answers.tables, np.flatnonzero(is_shared)))
+
+
+def _matrix_cell(trained: _TaskAddress, tested: _TaskAddress) -> MatrixCell:
+    return MatrixCell(
+        model=tested.place.model,
+        unit=tested.place.unit,
+        task=trained.name,
+        site=tested.view.site,
+        pooling=tested.view.pooling,
+        trained_on=trained.place.corpus,
+        tested_on=tested.place.corpus,
+        tested_task=tested.name,
+    )
 
 
 def _scores(
-    task: ProbedTask,
-    tables: Predictions,
+    answers: _Answers,
     curves: dict[CurveKey, Curve],
-    own: dict[CurveKey, Curve],
-    transfer: Transferred | None,
+    rival_curves: dict[CurveKey, Curve],
     bootstrap: Bootstrap,
-) -> Iterator[CellScore]:
-    """`task` is the one that trained the probes. On their own corpus there is no `transfer`."""
-    left_out = transfer.left_out if transfer else 0
-    tests: dict[tuple[str, int], DirectionTest] = {}
-    if transfer:
-        tests = {(test.probe, test.layer): test for test in transfer.direction_tests}
+) -> Iterator[TransferScore]:
+    """Gives a score for each probe and metric, at the chosen layer and at each saved one.
+
+    Args:
+        answers: Those of the probes of one task.
+        curves: Their scores.
+        rival_curves: The native probes' scores on the same examples. It is empty if there are none
+            to compare with.
+        bootstrap: The one that gave the draws of both.
+    """
+    task, tables = answers
     gold = tables.predictions["gold"][: len(tables.examples)]
-    chosen_by = task.metric or MAIN_METRIC[task.kind]
     for key, curve in curves.items():
-        if key.condition != "task" or key.metric in ("information", "selectivity"):
+        if key.condition != "task" or key.metric in _UNREPORTED_METRICS:
             continue
-        kept = task.kept.get(key.probe, [])
         chance = chance_level(key.metric, gold) if gold.nunique() > 1 else nan
-        intervals = np.column_stack(curve.intervals())
-        for layer in sorted({*kept, curve.layer}):
-            chosen = layer == curve.layer
-            score = Estimate(*intervals[curve.numbers.index(layer)])
-            gap = Estimate(nan, nan, nan)
-            verdict = _VERDICTS[side_of_chance(score, chance, curve.best.holders)]
-            if chosen and key in own:
-                rival = own[key].at([own[key].layer])
-                gap = Estimate(*next(paired_tests(curve.at([layer]), rival, bootstrap))[:3])
-            judged = chance, None if isnan(chance + score.value) else verdict
-            which = key.probe, layer, chosen, chosen_by, key.metric
-            row = CellScore(*which, *score, len(gold), *judged, *gap, left_out)
-            test = tests.get((key.probe, layer))
-            if test:
-                row = row._replace(
-                    correlation=test.correlation, random_bound=test.random_bound, p=test.p
-                )
-            yield row
+        values, lows, highs = curve.intervals()
+        saved_layers = task.kept.get(key.probe, [])
+        for layer in sorted({*saved_layers, curve.layer}):
+            index = curve.numbers.index(layer)
+            estimate = Estimate(values[index], lows[index], highs[index])
+            score = TransferScore(
+                probe=key.probe,
+                layer=layer,
+                chosen=layer == curve.layer,
+                chosen_by=task.metric or MAIN_METRIC[task.kind],
+                metric=key.metric,
+                value=estimate.value,
+                ci_low=estimate.ci_low,
+                ci_high=estimate.ci_high,
+                examples=len(gold),
+                chance=chance,
+                verdict=_verdict_against_chance(estimate, chance, curve),
+            )
+            if score.chosen and key in rival_curves:
+                rival = rival_curves[key]
+                (gap,) = paired_tests(curve.at([layer]), rival.at([rival.layer]), bootstrap)
+                score = score._replace(gap=gap.difference, gap_low=gap.ci_low, gap_high=gap.ci_high)
+            yield score
 
 
-def _doubts(transfer: Transferred, corpus: str, rows: int, bootstrap: Bootstrap) -> Iterator[Doubt]:
-    where = corpus, None, transfer.tested_task
+def _verdict_against_chance(estimate: Estimate, chance: float, curve: Curve) -> str | None:
+    """Says on which side of chance a score lies, or gives None if either is undefined."""
+    if isnan(chance) or isnan(estimate.value):
+        return None
+    return VERDICT_BY_SIDE[side_of_chance(estimate, chance, curve.best.holders)]
+
+
+def _with_transfer_fields(score: TransferScore, transfer: Transferred) -> TransferScore:
+    """Adds the count of rows that were left out, and any test against random directions."""
+    score = score._replace(left_out=transfer.left_out)
+    for test in transfer.direction_tests:
+        if test.probe == score.probe and test.layer == score.layer:
+            return score._replace(
+                correlation=test.correlation, random_bound=test.random_bound, p=test.p
+            )
+    return score
+
+
+def _doubts(
+    transfer: Transferred, corpus: str, test_rows: int, bootstrap: Bootstrap
+) -> Iterator[Doubt]:
+    """Gives the reasons to doubt the scores of one transfer to `corpus`."""
+    task = transfer.tested_task
     for caution in transfer.warnings:
-        yield Doubt(caution.kind, *where, f"From {transfer.trained_on}: {caution.message}")
-    if rows < MIN_TEST_ROWS:
-        yield Doubt("few test rows", *where, f"Only {rows} test rows for other corpora's probes.")
-    if narrow := few_groups(bootstrap):
-        yield Doubt("few test documents", *where, narrow)
+        message = f"From {transfer.trained_on}: {caution.message}"
+        yield Doubt(caution.kind, corpus, None, task, message)
+    if test_rows < MIN_TEST_ROWS:
+        message = f"Only {test_rows} test rows for other corpora's probes."
+        yield Doubt("few test rows", corpus, None, task, message)
+    groups_message = few_groups(bootstrap)
+    if groups_message:
+        yield Doubt("few test documents", corpus, None, task, groups_message)

@@ -1,12 +1,12 @@
-"""The usage figures and tables for `report.paper`."""
+"""What `figure: usage` and `table: usage` give in an entry of `report.paper`."""
 
 import pandas as pd
 
 from pipeline.analyses.usage.presentation.findings import behaviour_name
 from pipeline.analyses.usage.presentation.sections import beside_controls
-from pipeline.analyses.usage.stored import BEFORE, FRESH
+from pipeline.analyses.usage.stored import BEFORE, ERASE, FRESH
 from pipeline.report.paper.choice import Choice
-from pipeline.report.paper.curves import BANDS_NOTE, NO_LEVELS, Drawn, line_figure
+from pipeline.report.paper.curves import BANDS_NOTE, Drawn, line_figure
 from pipeline.report.paper.tables import (
     INTERVALS_NOTE,
     Content,
@@ -15,75 +15,96 @@ from pipeline.report.paper.tables import (
     score_cells,
     with_metric,
 )
-from pipeline.report.wording import (
-    CHANCE,
-    capital,
+from pipeline.report.wording import CHANCE, capital
+
+_FIGURE_CAPTION = (
+    "What the linear probe reads from each layer, and how the model's behaviour changes when the "
+    "concept is erased from that layer alone. After erasure, the probe is trained and tested on "
+    "rows that the eraser never saw. The random directions are those that erase random labels."
+)
+_FIGURE_NOTE = f"{BANDS_NOTE} Rings mark where it is shown to be decodable, or used."
+_TABLE_NOTE = (
+    f"{INTERVALS_NOTE} † marks where it is decodable, and * where it is used, after correction."
 )
 
 
 def usage_figure(choice: Choice) -> Drawn:
-    effects, erasure, parts, levels = erasure_rows(choice), choice.tables["erasure"], [], []
-    names = {BEFORE: choice.label("as it is"), FRESH: choice.label("erased")}
-    for _, concept in effects.groupby("concept", sort=False):
-        first = concept.iloc[0]
-        whose = f"{choice.label(first['task'])} in {choice.label(first['model'])}"
-        read = erasure.merge(concept[["concept", "task", "layer"]].drop_duplicates())
-        read = read[(read["probe"] == read["probe"].iloc[0]) & read["condition"].isin(names)]
-        title = f"The probe of {whose} ({choice.label(first['concept'])})"
-        shown = read["readable"] & (read["condition"] == BEFORE)
-        series = read["condition"].map(names)
-        parts.append(read.assign(panel=title, series=series, changed="", chosen=shown))
-        levels.append((title, CHANCE, read["chance"].iloc[0]))
-        for _, own in concept.groupby("intervention", sort=False):
-            rows = beside_controls(own, names[FRESH], choice.label("random directions"))
-            title = choice.label(capital(behaviour_name(own.iloc[0])))
-            shown = rows["used"] & (rows["series"] == names[FRESH])
-            parts.append(rows.assign(panel=title, changed="change in", chosen=shown))
-    caption = (
-        "What the linear probe reads from each layer, and how the model's behaviour changes when "
-        "the concept is erased from that layer alone. After erasure, the probe is trained and "
-        "tested on rows that the eraser never saw. The random directions are those that erase "
-        "random labels."
+    """Draws a panel for each concept's probe, followed by one for each of its interventions."""
+    panels = []
+    chance_levels = []
+    for _, concept_effects in _selected_erasures(choice).groupby("concept", sort=False):
+        probe_lines = _probe_lines(choice, concept_effects)
+        panels.append(probe_lines)
+        first = probe_lines.iloc[0]
+        chance_levels.append({"panel": first["panel"], "line": CHANCE, "value": first["chance"]})
+        for _, effects in concept_effects.groupby("intervention", sort=False):
+            panels.append(_effect_lines(choice, effects))
+    rows = pd.concat(panels, ignore_index=True).astype({"chosen": bool})
+    svg = line_figure(choice, rows, pd.DataFrame(chance_levels), "shown")
+    return svg, _FIGURE_CAPTION, _FIGURE_NOTE
+
+
+def _probe_lines(choice: Choice, effects: pd.DataFrame) -> pd.DataFrame:
+    """Gives one concept's linear probe before and after erasure, at the layers of `effects`."""
+    series_by_condition = {BEFORE: choice.label("as it is"), FRESH: choice.label("erased")}
+    probes = choice.tables["erasure"].merge(effects[["concept", "task", "layer"]].drop_duplicates())
+    is_linear = probes["probe"] == probes["probe"].iloc[0]
+    probes = probes[is_linear & probes["condition"].isin(series_by_condition)]
+    first = effects.iloc[0]
+    title = (
+        f"The probe of {choice.label(first['task'])} in {choice.label(first['model'])} "
+        f"({choice.label(first['concept'])})"
     )
-    rows = pd.concat(parts, ignore_index=True).astype({"chosen": bool})
-    svg = line_figure(choice, rows, pd.DataFrame(levels, columns=NO_LEVELS.columns), "shown")
-    return svg, caption, f"{BANDS_NOTE} Rings mark where it is shown to be decodable, or used."
+    return probes.assign(
+        panel=title,
+        series=probes["condition"].map(series_by_condition),
+        changed="",
+        chosen=probes["readable"] & (probes["condition"] == BEFORE),
+    )
+
+
+def _effect_lines(choice: Choice, effects: pd.DataFrame) -> pd.DataFrame:
+    """Gives one intervention's change in behaviour, and that of its controls."""
+    erased_series = choice.label("erased")
+    lines = beside_controls(effects, erased_series, choice.label("random directions"))
+    return lines.assign(
+        panel=choice.label(capital(behaviour_name(effects.iloc[0]))),
+        changed="change in",
+        chosen=lines["used"] & (lines["series"] == erased_series),
+    )
 
 
 def usage_paper_table(choice: Choice) -> Content:
-    rows = erasure_rows(choice)
-    read = rows[["intervention", "layer"]].merge(choice.tables["usage"], "left")
-    read = read.assign(metric=read["probe_metric"])
-    runs = ["intervention"] if rows["intervention"].nunique() > 1 else []
-    groups = choice.names(rows, "task") + ": " + choice.names(rows, "model", *runs)
+    """Lays out a row for each layer, with the probe's score and the effect of erasure."""
+    rows = _selected_erasures(choice)
+    probes = rows[["intervention", "layer"]].merge(choice.tables["usage"], how="left")
+    probes = probes.assign(metric=probes["probe_metric"])
+    groups = choice.names(rows, "task") + ": " + choice.names(rows, "model", "intervention")
     rows = rows.assign(row=rows["layer"].astype(str), group=with_metric(groups, rows))
-    decodable = zip(plain_cells(read, "value"), rows["decodable"], strict=True)
-    marks = ["*" * used for used in rows["used"]]
+
+    probe_cells = []
+    for score, is_decodable in zip(plain_cells(probes, "value"), rows["decodable"], strict=True):
+        probe_cells.append(f"{score}†" if is_decodable else score)
+    marks = ["*" if is_used else "" for is_used in rows["used"]]
     columns = {
-        "Probe": [score + "†" * shown for score, shown in decodable],
+        "Probe": probe_cells,
         "Erased": score_cells(rows, ("change", "change_low", "change_high"), marks, signed=True),
         "Random": plain_cells(rows, "random", signed=True),
     }
     caption = (
-        f"The linear probe's {metrics_with_units(read)} at each layer, and the change in the model's "
-        f"{metrics_with_units(rows, 'points')} when the concept is erased there. Random is the mean change from "
-        "erasing random labels instead."
+        f"The linear probe's {metrics_with_units(probes)} at each layer, and the change in the "
+        f"model's {metrics_with_units(rows, 'points')} when the concept is erased there. Random is "
+        "the mean change from erasing random labels instead."
     )
-    note = (
-        f"{INTERVALS_NOTE} † marks where it is decodable, and * where it is used, after correction."
-    )
-    return Content(rows, "Layer", columns, caption, note)
+    return Content(rows, "Layer", columns, caption, _TABLE_NOTE)
 
 
-ERASED = "an entry under `interventions` that erases"
-
-
-def erasure_rows(choice: Choice) -> pd.DataFrame:
-    """Each erasure's effect, with the verdicts on it."""
+def _selected_erasures(choice: Choice) -> pd.DataFrame:
+    """Gives the effects of erasure that the entry asks for, with `decodable` and `used`."""
     choice.no_metric()
-    effects, usage = choice.tables["interventions"], choice.tables["usage"]
     keys = ["intervention", "layer"]
-    effects = effects[effects["action"] == "erase"].merge(
-        usage[[*keys, "decodable", "used"]], on=keys
-    )
-    return choice.rows(effects, ERASED, {"runs": "intervention"})
+    effects = choice.tables["interventions"]
+    verdicts = choice.tables["usage"][[*keys, "decodable", "used"]]
+    erasures = effects[effects["action"] == ERASE].merge(verdicts, on=keys)
+    needs = "an entry under `interventions` that erases"
+    return choice.rows(erasures, needs, {"runs": "intervention"})

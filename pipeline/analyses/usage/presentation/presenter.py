@@ -1,4 +1,4 @@
-"""The part of the report on erasure and interventions."""
+"""The entry point through which the report shows erasure and interventions."""
 
 from collections.abc import Iterable
 
@@ -9,13 +9,14 @@ from pipeline.analyses.usage.presentation.sections import usage_sections
 from pipeline.report.blocks import Finding, Section
 from pipeline.report.presenter import Presenter
 from pipeline.report.privacy import withhold_quotations
-from pipeline.report.sites import all_sites_in_words
 from pipeline.report.wording import paragraph
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
 
 class UsagePresenter(Presenter):
+    """Shows where a concept is decodable, and where the model uses it."""
+
     files = {
         "erasure": "The probes before and after erasure.",
         "interventions": "The effect of each erasure and steering.",
@@ -29,11 +30,9 @@ class UsagePresenter(Presenter):
         return {"warnings": withhold_quotations(tables["warnings"], ["intervention", "erasure"])}
 
     def findings(self, study: StudyResults, tables: Tables) -> Iterable[Finding]:
-        tables = all_sites_in_words(tables)
         return usage_findings(tables)
 
     def sections(self, study: StudyResults, tables: Tables) -> Iterable[Section]:
-        tables = all_sites_in_words(tables)
         return usage_sections(tables)
 
     def methods(self, study: StudyResults, tables: Tables, draws: int) -> Iterable[str]:

@@ -1,4 +1,4 @@
-"""Erasure and steering: what probes read, and what the model does, on one layer axis."""
+"""The page's section on erasure and steering: what probes read, beside what the model does."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from pipeline.report.lines import line_panel
 from pipeline.report.table import Table
 from pipeline.store.scores import Tables
 
-_TEXT = (
+_INTRODUCTION = (
     "A concept is decodable at a layer where its probe is above chance, and beats a constant "
     "answer by a corrected test. It is used where it is decodable, and erasing it from that one "
     "layer, while the model runs, harms the model more than erasing random labels does.",
@@ -23,121 +23,148 @@ _TEXT = (
     "be incomplete, and the model may restore the concept in later layers, or hold it in a form "
     "that is not linear.",
 )
-_CONDITIONS = {ERASED: "erased", RANDOM: "random labels erased", BEFORE: "as it is"}
-_MLP = "erased, MLP probe"
-_SERIES = [*_CONDITIONS.values(), _MLP]
-_WIDE = {"width": 560, "height": 150}
-# So that the layer axes lie under one another on the page.
-_ALIGNED = {"minExtent": 64, "maxExtent": 64, "labelLimit": 58}
-_EFFECTS = (
+_ERASED_SERIES = "erased"
+_RANDOM_SERIES = "random labels erased"
+_BEFORE_SERIES = "as it is"
+_MLP_SERIES = "erased, MLP probe"
+_LEGEND_ORDER = [_ERASED_SERIES, _RANDOM_SERIES, _BEFORE_SERIES, _MLP_SERIES]
+_SERIES_BY_CONDITION = {
+    BEFORE: _BEFORE_SERIES,
+    ERASED: _ERASED_SERIES,
+    FRESH: _ERASED_SERIES,
+    RANDOM: _RANDOM_SERIES,
+}
+_PANEL_SIZE = {"width": 560, "height": 150}
+# Stacked panels give their y axes the same width, so that the layers lie under one another.
+_FIXED_WIDTH_AXIS = {"minExtent": 64, "maxExtent": 64, "labelLimit": 58}
+_VERDICT_COLUMNS = (
+    "intervention concept model task behaviour layer metric value chance decodable harms used"
+).split()
+_EFFECT_COLUMNS = (
     "intervention model task action toward strength layer metric items unaltered "
     "change change_low change_high random excess excess_low excess_high q significant"
 ).split()
 
 
 def usage_sections(tables: Tables) -> Iterator[Section]:
+    """Gives the section, if the study erases any concept."""
     if tables["erasure"].empty:
         return
-    section, effects = Section("Decodable and used", list(_TEXT)), tables["interventions"]
-    erasure = shown_readings(tables["erasure"])
-    for name, readings in erasure.groupby("concept", sort=False):
-        model, task = readings.iloc[0][["model", "erased"]]
-        own, is_own = effects[effects["concept"] == name], readings["task"] == task
-        usage = tables["usage"][tables["usage"]["concept"] == name]
-        caption = (
-            f"{model}, with {task} erased from one layer at a time. After erasure, the linear "
-            "probe is the fresh one. Whiskers are 95% intervals."
+    probes = _without_circular_probe(tables["erasure"])
+    effects = tables["interventions"]
+    usage = tables["usage"]
+    section = Section("Decodable and used", list(_INTRODUCTION))
+    for concept, concept_probes in probes.groupby("concept", sort=False):
+        concept_effects = effects[effects["concept"] == concept]
+        concept_usage = usage[usage["concept"] == concept]
+        section.blocks += _erasure_figures(concept, concept_probes, concept_effects, concept_usage)
+        section.blocks += _steering_figures(concept_effects)
+
+    if len(usage):
+        # This table shows only the probe's scores. The changes in behaviour stand in the next one.
+        usage = usage.assign(metric=usage["probe_metric"])
+        caption = "Decodable and used, by layer"
+        section.blocks.append(
+            Table.of_scores("usage", caption, usage, _VERDICT_COLUMNS, folded=True)
         )
-        spec = _by_layer(readings[is_own], own[own["action"] == ERASE], usage)
-        section.blocks.append(Figure(f"{name}_usage", caption, spec, (model,)))
-        if not is_own.all():
-            caption = f"{model}: how the linear probes of other tasks change when {task} is erased."
-            spec = _other_tasks(readings[~is_own & (readings["condition"] != BEFORE)])
-            section.blocks.append(Figure(f"{name}_other_tasks", caption, spec, (model,)))
-        for intervention, steered in own[own["action"] == STEER].groupby("intervention"):
-            toward = steered["toward"].iloc[0]
-            aim = "higher values" if pd.isna(toward) else toward
-            caption = (
-                f"{model}, steered by its probe of {task}: {behaviour_name(steered.iloc[0])}. "
-                f"A positive strength steers toward {aim}, and a negative one away. It is in "
-                "standard deviations of the training vectors along the probe's direction."
-            )
-            spec = _steering(steered)
-            section.blocks.append(Figure(f"{intervention}_steering", caption, spec, (model,)))
-    # Its changes are in the metric of the behaviour, and stand in the next table.
-    usage = tables["usage"].assign(metric=tables["usage"]["probe_metric"])
-    verdicts = usage.drop(columns=["change", "excess", "probe_metric"])
-    for name, caption, cells in (
-        ("usage", "Decodable and used, by layer", verdicts),
-        ("interventions", "Each effect, beside its random controls", effects[_EFFECTS]),
-        ("erasure", "The probes before and after erasure", erasure),
-    ):
-        if len(cells):
-            section.blocks.append(Table.of_scores(name, caption, cells, folded=True))
+    if len(effects):
+        caption = "Each effect, beside its random controls"
+        section.blocks.append(
+            Table.of_scores("interventions", caption, effects, _EFFECT_COLUMNS, folded=True)
+        )
+    caption = "The probes before and after erasure"
+    section.blocks.append(Table.of_scores("erasure", caption, probes, folded=True))
     yield section
 
 
-def shown_readings(erasure: pd.DataFrame) -> pd.DataFrame:
-    """Without the erased task's linear probe that was trained on the eraser's own rows.
+def beside_controls(effects: pd.DataFrame, effect_series: str, control_series: str) -> pd.DataFrame:
+    """Turns effects into two lines to draw: the change, and the mean change of the controls."""
+    lines = []
+    for column, series in (("change", effect_series), ("random", control_series)):
+        line = effects.assign(
+            series=series,
+            value=effects[column],
+            ci_low=effects[f"{column}_low"],
+            ci_high=effects[f"{column}_high"],
+        )
+        lines.append(line)
+    return pd.concat(lines)
+
+
+def _without_circular_probe(erasure: pd.DataFrame) -> pd.DataFrame:
+    """Drops the erased task's linear probe that was trained on the eraser's own rows.
 
     That probe is at chance by construction, and would read as proof that the label is gone.
     """
-    is_plain = erasure["probe"] == erasure.groupby("concept")["probe"].transform("first")
+    is_linear = erasure["probe"] == erasure.groupby("concept")["probe"].transform("first")
     is_erased = (erasure["task"] == erasure["erased"]) & (erasure["condition"] == ERASED)
-    return erasure[~(is_plain & is_erased)]
+    return erasure[~(is_linear & is_erased)]
 
 
-def beside_controls(effects: pd.DataFrame, own: str, control: str) -> pd.DataFrame:
-    return pd.concat(
-        effects.assign(
-            series=series,
-            value=effects[key],
-            ci_low=effects[f"{key}_low"],
-            ci_high=effects[f"{key}_high"],
-        )
-        for key, series in (("change", own), ("random", control))
+def _erasure_figures(
+    concept: str, probes: pd.DataFrame, effects: pd.DataFrame, usage: pd.DataFrame
+) -> Iterator[Figure]:
+    """Draws one concept by layer, and what erasing it costs any other tasks."""
+    model = probes["model"].iloc[0]
+    task = probes["erased"].iloc[0]
+    is_erased_task = probes["task"] == task
+    caption = (
+        f"{model}, with {task} erased from one layer at a time. After erasure, the linear probe is "
+        "the fresh one. Whiskers are 95% intervals."
     )
+    chart = _usage_chart(probes[is_erased_task], effects[effects["action"] == ERASE], usage)
+    yield Figure(f"{concept}_usage", caption, chart, (model,))
+
+    if not is_erased_task.all():
+        caption = f"{model}: how the linear probes of other tasks change when {task} is erased."
+        chart = _other_tasks_chart(probes[~is_erased_task & (probes["condition"] != BEFORE)])
+        yield Figure(f"{concept}_other_tasks", caption, chart, (model,))
 
 
-def _by_layer(readings: pd.DataFrame, effects: pd.DataFrame, usage: pd.DataFrame) -> charts.Spec:
-    # As a rule, the control's curve would hide the probe's own.
-    readings = readings[readings["condition"] != RANDOM]
-    first, axis = readings.iloc[0], charts.layer_axis(readings["layer"])
-    series = readings["condition"].replace(FRESH, ERASED).map(_CONDITIONS)
-    series = series.where(readings["probe"] == first["probe"], _MLP)
-    of_effects = {_CONDITIONS[ERASED], _CONDITIONS[RANDOM]} if len(effects) else set()
-    shown = [name for name in _SERIES if name in {*series, *of_effects}]
+def _usage_chart(probes: pd.DataFrame, erasures: pd.DataFrame, usage: pd.DataFrame) -> charts.Spec:
+    """Stacks the verdicts, the probes' scores and each intervention's effect on one layer axis."""
+    # As a rule the control's curve would hide that of the probe before erasure.
+    probes = probes[probes["condition"] != RANDOM]
+    first = probes.iloc[0]
+    series = probes["condition"].map(_SERIES_BY_CONDITION)
+    probes = probes.assign(series=series.where(probes["probe"] == first["probe"], _MLP_SERIES))
+    drawn_series = set(probes["series"])
+    if len(erasures):
+        drawn_series |= {_ERASED_SERIES, _RANDOM_SERIES}
+    legend = [name for name in _LEGEND_ORDER if name in drawn_series]
+
+    axis = charts.layer_axis(probes["layer"])
     title = f"Is it decodable? The probe of {first['task']}"
-    specs = [line_panel(title, readings.assign(series=series), shown, first["metric"], x=axis)]
-    marks = [
-        readings[readings["condition"] == BEFORE].assign(
-            row="decodable", shown=lambda rows: rows["readable"]
+    panels = [line_panel(title, probes, legend, first["metric"], x=axis)]
+    for _, effects in erasures.groupby("intervention"):
+        lines = beside_controls(effects, _ERASED_SERIES, _RANDOM_SERIES)
+        title = f"Is it used? The effect on {behaviour_name(effects.iloc[0])}"
+        panels.append(
+            line_panel(title, lines, legend, effects["metric"].iloc[0], "change in", axis)
         )
-    ]
-    for name, own in effects.groupby("intervention"):
-        rows = beside_controls(own, _CONDITIONS[ERASED], _CONDITIONS[RANDOM])
-        title = f"Is it used? The effect on {behaviour_name(own.iloc[0])}"
-        specs.append(line_panel(title, rows, shown, own["metric"].iloc[0], "change in", axis))
-        verdicts = usage[usage["intervention"] == name]
-        marks.append(
-            verdicts.assign(
-                row="used" if effects["intervention"].nunique() == 1 else name,
-                shown=verdicts["used"],
-            )
-        )
-    verdicts = pd.concat(own[["row", "layer", "shown"]] for own in marks)
-    for part in (part for spec in specs for part in spec["layer"]):
-        part["encoding"]["y"]["axis"] |= _ALIGNED
-    return {"vconcat": [_verdicts(verdicts, axis), *(spec | _WIDE for spec in specs)]}
+    for panel in panels:
+        panel.update(_PANEL_SIZE)
+        for chart_layer in panel["layer"]:
+            chart_layer["encoding"]["y"]["axis"] |= _FIXED_WIDTH_AXIS
+    return {"vconcat": [_verdicts_panel(probes, usage, axis), *panels]}
 
 
-def _verdicts(marks: pd.DataFrame, axis: charts.Spec) -> charts.Spec:
-    marks = marks.assign(verdict=marks["shown"].map({True: "shown", False: "not shown"}))
+def _verdicts_panel(probes: pd.DataFrame, usage: pd.DataFrame, axis: charts.Spec) -> charts.Spec:
+    """Draws a row of squares for each claim, filled at the layers where it is shown to hold."""
+    before = probes[probes["condition"] == BEFORE]
+    claims = [before[["layer"]].assign(row="decodable", is_shown=before["readable"])]
+    has_one_intervention = usage["intervention"].nunique() == 1
+    for intervention, rows in usage.groupby("intervention"):
+        label = "used" if has_one_intervention else intervention
+        claims.append(rows[["layer"]].assign(row=label, is_shown=rows["used"]))
+    squares = pd.concat(claims)
+    squares["verdict"] = squares["is_shown"].map({True: "shown", False: "not shown"})
+
     scale = {"domain": ["shown", "not shown"], "range": ["#333333", "white"]}
     return {
-        "width": _WIDE["width"],
-        "height": 20 * marks["row"].nunique(),
-        "data": charts.data(marks, ["row", "layer", "verdict"]),
+        "width": _PANEL_SIZE["width"],
+        "height": 20 * squares["row"].nunique(),
+        "data": charts.data(squares, ["row", "layer", "verdict"]),
         "mark": {
             "type": "square",
             "size": 130,
@@ -150,8 +177,8 @@ def _verdicts(marks: pd.DataFrame, axis: charts.Spec) -> charts.Spec:
             "y": {
                 "field": "row",
                 "title": "verdict",
-                "sort": [*marks["row"].unique()],
-                "axis": _ALIGNED,
+                "sort": list(squares["row"].unique()),
+                "axis": _FIXED_WIDTH_AXIS,
             },
             "fill": {"field": "verdict", "title": None, "scale": scale},
             "tooltip": charts.tooltips(row="Claim", layer="Layer", verdict="Verdict"),
@@ -159,27 +186,43 @@ def _verdicts(marks: pd.DataFrame, axis: charts.Spec) -> charts.Spec:
     }
 
 
-def _other_tasks(readings: pd.DataFrame) -> charts.Spec:
-    rows = readings.assign(
-        series=readings["condition"].map(_CONDITIONS),
-        value=readings["difference"],
-        ci_low=readings["difference_low"],
-        ci_high=readings["difference_high"],
+def _other_tasks_chart(probes: pd.DataFrame) -> charts.Spec:
+    """Draws each task's change in score, after erasing the concept and after a random label."""
+    changes = probes.assign(
+        series=probes["condition"].map(_SERIES_BY_CONDITION),
+        value=probes["difference"],
+        ci_low=probes["difference_low"],
+        ci_high=probes["difference_high"],
     )
-    series = [_CONDITIONS[ERASED], _CONDITIONS[RANDOM]]
-    return charts.panels(
-        [
-            line_panel(task, own, series, metric, "change in")
-            for (task, metric), own in rows.groupby(["task", "metric"], sort=False)
-        ]
-    )
+    legend = [_ERASED_SERIES, _RANDOM_SERIES]
+    panels = []
+    for (task, metric), rows in changes.groupby(["task", "metric"], sort=False):
+        panels.append(line_panel(task, rows, legend, metric, "change in"))
+    return charts.panels(panels)
 
 
-def _steering(effects: pd.DataFrame) -> charts.Spec:
-    series = ["the probe's direction", "random directions"]
-    axis, metric, specs = charts.number("strength", "strength"), effects["metric"].iloc[0], []
-    for layer, own in effects.groupby("layer"):
-        still = pd.DataFrame({"series": series, "strength": 0, "value": 0})
-        rows = pd.concat([beside_controls(own, *series), still])
-        specs.append(line_panel(f"layer {layer}", rows, series, metric, "change in", axis))
-    return charts.panels(specs)
+def _steering_figures(effects: pd.DataFrame) -> Iterator[Figure]:
+    """Draws each of one concept's interventions that steers."""
+    for intervention, rows in effects[effects["action"] == STEER].groupby("intervention"):
+        first = rows.iloc[0]
+        aim = "higher values" if pd.isna(first["toward"]) else first["toward"]
+        caption = (
+            f"{first['model']}, steered by its probe of {first['task']}: {behaviour_name(first)}. "
+            f"A positive strength steers toward {aim}, and a negative one away. It is in "
+            "standard deviations of the training vectors along the probe's direction."
+        )
+        yield Figure(f"{intervention}_steering", caption, _steering_chart(rows), (first["model"],))
+
+
+def _steering_chart(effects: pd.DataFrame) -> charts.Spec:
+    """Draws the change in behaviour against the strength, with a panel for each layer."""
+    legend = ["the probe's direction", "random directions"]
+    axis = charts.number("strength", "strength")
+    metric = effects["metric"].iloc[0]
+    # A strength of zero changes nothing, so both lines pass through the origin.
+    origin = pd.DataFrame({"series": legend, "strength": 0, "value": 0})
+    panels = []
+    for layer, rows in effects.groupby("layer"):
+        lines = pd.concat([beside_controls(rows, *legend), origin])
+        panels.append(line_panel(f"layer {layer}", lines, legend, metric, "change in", axis))
+    return charts.panels(panels)

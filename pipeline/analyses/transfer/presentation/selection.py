@@ -1,0 +1,33 @@
+"""Selects the rows of transfer.csv that the findings, the section and the paper table quote."""
+
+import pandas as pd
+
+# These are quoted beside the metric that a task is judged by, wherever the task has them.
+_ALWAYS_QUOTED = ["accuracy", "auroc", "span_f1", "spearman"]
+
+
+def quoted_scores(transfer: pd.DataFrame) -> pd.DataFrame:
+    """Keeps the metrics that are quoted, and adds the column `matrix`, a title for each matrix.
+
+    Scores of answers, such as accuracy, are quoted beside scores of ranks, such as AUROC. A shift
+    between two corpora spoils only the first kind.
+    """
+    transfer = transfer.assign(matrix=_matrix_titles(transfer))
+    # If one corpus is judged by a metric, the whole matrix is shown in that metric.
+    is_judged_by = transfer["chosen_by"] == transfer["metric"]
+    by_matrix = is_judged_by.groupby([transfer["unit"], transfer["matrix"], transfer["metric"]])
+    is_any_judged_by = by_matrix.transform("any").astype(bool)
+    return transfer[is_any_judged_by | transfer["metric"].isin(_ALWAYS_QUOTED)]
+
+
+def _matrix_titles(transfer: pd.DataFrame) -> pd.Series:
+    """Names the matrix of each row, which as a rule is that of its task.
+
+    If every corpus has just one task, they share a matrix, whatever each calls its task.
+    """
+    titles = transfer["task"].copy()
+    for _, rows in transfer.groupby("unit"):
+        tasks_per_corpus = rows.groupby("tested_on")["tested_task"].nunique()
+        if tasks_per_corpus.max() == 1:
+            titles[rows.index] = " / ".join(sorted(set(rows["tested_task"])))
+    return titles
