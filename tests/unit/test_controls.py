@@ -13,11 +13,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pipeline.analyses.transfer.compute.random_directions import alignment
-from pipeline.analyses.transfer.scoring.tables import Cell, beyond_random_directions
+from pipeline.analyses.transfer.scoring.tables import MatrixCell
+from pipeline.analyses.transfer.scoring.verdicts import require_beating_random_directions
 from pipeline.analyses.usage.compute.behaviours import read_behaviour
 from pipeline.analyses.usage.compute.control_labels import LabelStructure
 from pipeline.analyses.usage.compute.leace import label_covariances, whiten
-from pipeline.analyses.usage.presentation.findings import _steering
+from pipeline.analyses.usage.presentation.findings import describe_steering
 from pipeline.analyses.usage.settings import InterventionSettings
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.excess import excess_over_controls
@@ -56,15 +57,15 @@ def test_a_constant_probe_does_not_stand_out():
 
 
 def test_a_transfer_verdict_needs_a_corrected_test_to_its_own_side():
-    table = pd.DataFrame(dict.fromkeys(Cell._fields, "home"), range(20))
+    table = pd.DataFrame(dict.fromkeys(MatrixCell._fields, "home"), range(20))
     table = table.assign(probe="linear", layer=1, chosen=True, verdict="above chance")
     table = table.assign(tested_on=[f"corpus {n}" for n in range(20)], correlation=0.5, p=0.5)
     table.loc[:3, "p"] = [0.001, 0.001, 0.001, 0.03]
     table.loc[1:2, "verdict"] = "below chance"
     table.loc[1, "correlation"] = -0.5
-    verdicts = beyond_random_directions(table)["verdict"].tolist()
+    verdicts = require_beating_random_directions(table)["verdict"].tolist()
     assert verdicts == ["above chance", "below chance", *["not shown to transfer"] * 18]
-    assert beyond_random_directions(table[3:4])["verdict"].item() == "above chance"
+    assert require_beating_random_directions(table[3:4])["verdict"].item() == "above chance"
 
 
 def words(random, count=1500):
@@ -208,7 +209,7 @@ def test_each_way_of_steering_is_told_as_it_was(toward, strength, change, said):
     effects = pd.DataFrame({"layer": [4, 8], "significant": [False, True], **shared})
     effects = effects.assign(toward=toward, strength=strength, metric="accuracy", random=0.0)
     effects = effects.assign(change=change, change_low=change - 0.1, change_high=change + 0.1)
-    (sentence,) = _steering(effects)
+    (sentence,) = describe_steering(effects)
     assert sentence.startswith(said)
     assert "at layer 8 (of layers 4, 8 tested)" in sentence
     assert f"strength 4: {100 * change:+.1f} points".replace("-", "−") in sentence

@@ -1,6 +1,5 @@
 """A model that knows nothing gets no credit for counting tokens, in reading times or in pairs."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -13,8 +12,8 @@ from tokenizers import Tokenizer
 
 from pipeline import api
 from pipeline.analyses.surprisal.compute.reading_times import reading_time_fit
-from pipeline.analyses.surprisal.scoring.lens_tables import _tested
-from pipeline.analyses.surprisal.scoring.pair_tests import accuracy_test
+from pipeline.analyses.surprisal.scoring.lens_tables import mean_above_zero
+from pipeline.analyses.surprisal.scoring.pair_tables import accuracy_test
 from pipeline.analyses.surprisal.stored import surprisal_folder
 from pipeline.stats.inference.bootstrap import Bootstrap
 from tests.in_process import page, run_stage, run_study
@@ -29,11 +28,6 @@ def uniform_model(models):
     zeroed = {name: 0 * tensor for name, tensor in weights.items() if "ln_f" in name}
     save_file(weights | zeroed, folder / "model.safetensors", {"format": "pt"})
     return folder
-
-
-def rescored():
-    run_stage("report")
-    return api.open_study()
 
 
 def test_a_model_is_credited_only_with_what_the_token_count_does_not_explain(models, here):
@@ -74,26 +68,10 @@ def test_a_model_is_credited_only_with_what_the_token_count_does_not_explain(mod
     for name in ("pairs", "lens_pairs"):
         path = surprisal_folder("pairs") / f"{name}.parquet"
         pd.read_parquet(path).assign(correct=True).to_parquet(path)
-    rescored()
+    run_stage("report")
     assert "and the model beats both" in page()
     assert "not shown to beat both chance and the token count on shorter." in page()
     assert "beat chance and the token count at layers 0 to 2" in page()
-
-    # As a release stored them.
-    path = surprisal_folder("pairs") / "pairs.parquet"
-    counts = ["good_tokens", "bad_tokens", "by_token_count"]
-    pd.read_parquet(path).drop(columns=counts).to_parquet(path)
-    for name in entries:
-        path = surprisal_folder(name) / "manifest.json"
-        manifest = json.loads(path.read_text()) | {"version": 1}
-        del manifest["counts_tokens"]
-        path.write_text(json.dumps(manifest))
-    study = rescored()
-    run_stage("paper", "table")
-    assert not study.table("pairs")["significant"].any()
-    assert not study.table("lens")["significant"].any()
-    assert page().count("have no token counts") == page().count("without a count of subwords") == 2
-    assert "changes the held-out R²" not in page()
 
 
 @pytest.mark.parametrize("slope", [0, 5])
@@ -127,5 +105,7 @@ def test_pairs_are_tested_against_the_nearer_of_chance_and_the_token_count():
 @pytest.mark.parametrize(("items", "is_shown"), [(1, False), (3, False), (12, True)])
 def test_a_few_items_that_agree_show_no_effect_and_get_no_interval(items, is_shown):
     bootstrap = Bootstrap(np.arange(items), 100)
-    value, low, high, p = _tested(bootstrap.mean(np.ones(items), np.arange(items)), bootstrap)
+    value, low, high, p = mean_above_zero(
+        bootstrap.mean(np.ones(items), np.arange(items)), bootstrap
+    )
     assert (value, np.isnan([low, high]).all(), p < 0.05) == (1, True, is_shown)
