@@ -94,7 +94,7 @@ def _example_keys(tuned: TunedTarget) -> pd.DataFrame:
     keys = pd.DataFrame(
         {
             "row": np.arange(len(examples)),
-            "digest": sentence_digests(examples, tuned.target.unit),
+            "digest": sentence_digests(examples),
             "gold": tuned.tables.predictions["gold"].to_numpy()[: len(examples)],
         }
     ).dropna()
