@@ -6,9 +6,11 @@ from typing import Any
 
 from pipeline.analyses.base import ResultFolders
 from pipeline.analyses.registry import analyses
+from pipeline.errors import InputError
 from pipeline.schema import Settings
+from pipeline.store.manifest import Format
 from pipeline.store.params import Params
-from pipeline.store.results import read_results
+from pipeline.store.results import Results, read_results
 from pipeline.store.study_results import SeriesStep, StudyResults
 
 
@@ -65,13 +67,27 @@ def read_study(params: Params, private: bool = False) -> StudyResults:
     study = StudyResults(private=private, series=_series_steps(params["models"]))
     for result_format, folders in result_folders(params).items():
         study.results[result_format.name] = {
-            key: read_results(folder, result_format) for key, folder in folders.items()
+            key: _read_current(folder, result_format) for key, folder in folders.items()
         }
     for analysis in analyses():
         study.cards |= analysis.model_cards(study)
         study.sources += [(name, info) for name, info in analysis.data_sources(study) if info]
         study.libraries += analysis.libraries(study)
     return study
+
+
+def _read_current(folder: Path, result_format: Format[Any]) -> Results[Any]:
+    """Opens one folder of results, unless an earlier release computed it.
+
+    Such results still open through `open_study`. But they may lack a baseline or a control that
+    the findings rest on, so they are never scored.
+    """
+    results = read_results(folder, result_format)
+    if result_format.is_outdated(folder):
+        raise InputError(
+            f"{folder} is from an earlier release. Run `dvc repro` for the whole study."
+        )
+    return results
 
 
 def _series_steps(models: Mapping[str, Any]) -> dict[str, SeriesStep]:

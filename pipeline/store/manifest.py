@@ -54,6 +54,11 @@ class Format(Generic[T]):
         text = json.dumps(fields, indent=1, ensure_ascii=False, allow_nan=False)
         fresh(folder / self.file).write_text(text + "\n", encoding="utf-8", newline="\n")
 
+    def is_outdated(self, folder: Path) -> bool:
+        """Tells whether a manifest that `read` accepts was written in an earlier version."""
+        stored_version: int = json.loads((folder / self.file).read_bytes())["version"]
+        return stored_version < self.version
+
     def read(self, folder: Path) -> T:
         """Reads the manifest, and migrates it if it is of an older version.
 

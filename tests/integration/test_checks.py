@@ -22,7 +22,7 @@ def test_every_check_joins_without_redoing_a_dump(study):
     study.set({"words.kinds": ["mass_mean"], "similarity.measures": ["cka", "procrustes"]})
     ran = study.stages_run()
     assert "embed_words@bert-main" in ran
-    assert not {"embed@bert-main", "tasks@main"} & ran
+    assert not {"tokenize@bert-main", "embed@bert-main"} & ran
 
     probes = study.table("probes").query("model == 'bert'")
     assert {"uuas", "distance_spearman", "depth_spearman", "root_accuracy"} == set(
@@ -110,9 +110,8 @@ def test_a_tuned_model_is_a_model_like_any_other(study):
         "embed_tuned@gaze-main",
         "probe_tuned@gaze-main",
         "surprisal@gazed",
-        "project@main",
     }
-    assert study.stages_run() == own | {"locate", "similarity@main", "score", "report"}
+    assert study.stages_run() == own | {"locate", "similarity@main", "report"}
 
 
 @pytest.mark.slow
@@ -128,7 +127,7 @@ def test_interventions_join_without_redoing_a_probe(study):
             "report.figures": ["svg"],
         }
     )
-    around = {"locate", "score", "report"}
+    around = {"locate", "report"}
     assert study.stages_run() == around | {"erase@tense", "intervene@order", "surprisal@order"}
     assert len(study.table("usage")) == len(study.table("lens")) == 3
     assert set(study.table("interventions")["strength"]) == {-2, 0, 2}

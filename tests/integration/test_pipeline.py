@@ -79,7 +79,7 @@ def edit_code(study, *names):
 
 def test_a_second_run_and_changes_to_the_runtime_or_its_code_run_nothing(study):
     edit_code(study, "runtime/jobs.py", "runtime/progress.py", "store/migrations.py")
-    edit_code(study, "finetune/training.py", "surprisal/reader.py", "stages/preflight.py")
+    edit_code(study, "stages/preflight.py", "notebook/study.py")
     study.set({"runtime.batch_tokens": 77})
     assert study.stages_run() == set()
     assert "up to date" in study.run("dvc", "status")
@@ -93,7 +93,7 @@ def test_the_mlp_reruns_only_probes_and_report(study):
         "dvc", "exp", "run", "-S", "probe.mlp=true", "-S", "probe.clustering=true"
     )
     assert study.read(mine) == mine
-    assert ran == {"locate", "probe@bert-main", "probe@gpt2-main", "score", "report"}
+    assert ran == {"locate", "probe@bert-main", "probe@gpt2-main", "report"}
     assert set(study.table("probes")["probe"]) == {"linear", "mlp"}
     assert len(study.table("mlp_main_sentence_bert_cls_semantic").columns) == 1 + 2 * 5
     assert set(study.table("clustering")["reading"]) == {"classes", "task identity"}
@@ -140,9 +140,12 @@ def test_an_entry_for_the_paper_reruns_only_itself_and_spares_the_manuscript(stu
 @pytest.mark.slow
 def test_a_title_is_not_scored_again_but_the_draws_are(study):
     study.set({"report.title": "Another"})
-    assert study.stages_run("dvc", "repro", "score") == set()
+    edit_code(study, "analyses/probing/presentation/findings.py", "report/charts.py")
+    assert "reused 1 of 1 sets of scores" in study.run("dvc", "repro")
+    edit_code(study, "analyses/probing/scoring/best_layers.py")
+    assert "reused 0 of 1 sets of scores" in study.run("dvc", "repro")
     study.set({"report.draws": 1000})
-    assert study.stages_run("dvc", "repro", "score") == {"score"}
+    assert "reused 0 of 1 sets of scores" in study.run("dvc", "repro")
     assert (
         json.loads((study.folder / "data/derived/scores/manifest.json").read_text())["draws"]
         == 1000
@@ -153,7 +156,7 @@ def test_a_title_is_not_scored_again_but_the_draws_are(study):
 def test_a_local_model_is_added_watched_and_removed(study, models, tmp_path):
     folder = shutil.copytree(models / "llama", tmp_path / "checkpoint")
     own = {"model@mine", "tokenize@mine-main", "embed@mine-main", "probe@mine-main"}
-    shared = ALWAYS_RUN | {"similarity@main", "project@main", "score", "report"}
+    shared = ALWAYS_RUN | {"similarity@main", "report"}
     study.set({"models.mine": {"source": str(folder)}})
     assert study.stages_run() == own | shared
     assert study.stages_run() == ALWAYS_RUN

@@ -30,7 +30,7 @@ def test_a_new_environment_gives_a_report_from_a_wheel_and_a_study_from_git(mode
     # The dependencies are the same, and installing them again would take minutes.
     install("--force-reinstall", "--no-deps", f"git+{ROOT.as_uri()}")
     study = Study.create(tmp_path / "from_git", environment, bin_folder=programs)
-    study.shrink(bert="tiny/bert").run("dvc", "repro", "tasks")
+    study.shrink(bert="tiny/bert").run("dvc", "repro", "prepare")
     assert (study.folder / "data/derived/labels/main/task_09.parquet").exists()
 
 

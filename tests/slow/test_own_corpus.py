@@ -116,7 +116,7 @@ def test_a_private_study_shares_its_scores_and_figures_and_no_text(make, tmp_pat
     assert [b"<title>Apart</title>" in content for content in others] == [True]
 
     clone = study.clone(tmp_path / "clone")
-    clone.run("dvc", "pull", "report", "paper")
+    clone.run("dvc", "pull", "--allow-missing")
     assert clone.contents("reports") == study.contents("reports")
     assert len(api.open_study(clone.folder).table("best_layers")) == 2
     assert "Private data is never pushed" in clone.run("dvc", "repro", fails=True)
@@ -129,7 +129,7 @@ def test_naming_a_private_source_makes_an_ordinary_study_private(make, tmp_path)
     (study.folder / "data/private").mkdir()
     (study.folder / "data/shared/own.csv").rename(study.folder / "data/private/own.csv")
     change = "corpora.main.source=data/private/own.csv"
-    output = study.run("dvc", "exp", "run", "tasks", "-S", change)
+    output = study.run("dvc", "exp", "run", "prepare", "-S", change)
     assert "`dvc push` now sends only the report" in output
     study.commit()
     study.run("layerscope", "upgrade")

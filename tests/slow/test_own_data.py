@@ -35,5 +35,5 @@ def test_a_spreadsheet_is_probed_and_relabelled_without_embedding_again(study, m
 
     table["Label"] = list("abcd") * 25
     table.to_excel(study.folder / "mine.xlsx", index=False)
-    rerun = {"prepare@main", "tasks@main", "word_tasks@main", "probe@bert-main", "score", "report"}
-    assert study.stages_run() == rerun | {"project@main"}
+    rerun = {"prepare@main", "probe@bert-main", "report"}
+    assert study.stages_run() == rerun

@@ -99,9 +99,12 @@ class Researcher:
         self.study.set({"embed.layers": ...})
 
     def lose_some_kept_work(self):
-        for piece in sorted(self.study.folder.glob("data/derived/scratch/kept/*")):
-            if self.random.random() < 0.3:
-                piece.write_bytes(piece.read_bytes()[:-1])
+        for piece in sorted(self.study.folder.glob("data/derived/scratch/kept/**/*")):
+            if piece.is_file() and self.random.random() < 0.3:
+                content = piece.read_bytes()
+                # It may be a hard link to an output, which is not to be damaged.
+                piece.unlink()
+                piece.write_bytes(content[:-1])
 
     def switch_the_mlp(self):
         mlp = read_params(self.study.folder / "params.yaml")["probe"]["mlp"]

@@ -58,7 +58,7 @@ def test_temporary_and_queued_experiments_reuse_the_dumps(study):
     ran = study.stages_run(
         "dvc", "exp", "run", "--temp", "--name", "apart", "-S", "probe.tasks=[Tense]"
     )
-    assert ran == {"probe@bert-main", "probe@gpt2-main", "score", "report"}
+    assert ran == {"locate", "probe@bert-main", "probe@gpt2-main", "report"}
     study.run(
         "dvc",
         "exp",

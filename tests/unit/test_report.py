@@ -170,3 +170,11 @@ def test_a_masked_model_has_a_pseudo_perplexity(measure, name):
     tables["perplexity"].loc[0] = ["run", "model", measure, True, False, "data", 9, 4.0]
     (finding,) = surprisal_findings(tables)
     assert finding.text.startswith(f"{name} is 4.0")
+
+
+def test_results_of_an_earlier_release_are_not_scored(planted):
+    planted.add("model", [1.0])
+    manifest = Path("data/derived/results/probes/main/model/manifest.json")
+    manifest.write_text(manifest.read_text().replace('"version": 3', '"version": 2'))
+    with pytest.raises(ValueError, match="main/model is from an earlier release"):
+        planted.report()
