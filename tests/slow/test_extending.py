@@ -1,4 +1,4 @@
-"""The recipes of docs/extending.md, followed in a study's own copy of the code."""
+"""The recipes of docs/extending.md and docs/tasks_and_formats.md, followed in a study."""
 
 import re
 
@@ -8,31 +8,28 @@ from pipeline.tasks.stored import LABELS
 from tests.study import ROOT
 
 pytestmark = pytest.mark.slow
+_MODULE = r"Save this as `(\S+)`, in the study's folder:\n\n```python\n(.*?)```"
 _RECIPE = r"Save this as `(\S+)`:\n\n```python\n(.*?)```\n\nAdd `(.*?)` to `(\S+?)`"
 
 
 def follow(study, *files):
-    recipes = re.findall(_RECIPE, (ROOT / "docs/extending.md").read_text(), re.DOTALL)
+    recipes = re.findall(_RECIPE, (ROOT / "docs/tasks_and_formats.md").read_text(), re.DOTALL)
     recipes = {path.rpartition("/")[2]: (path, *rest) for path, *rest in recipes}
     for path, code, line, registry in map(recipes.get, files):
         entries = (study.folder / registry).read_text()
         study.write({path: code, registry: entries.replace("    {\n", f"    {{\n        {line}\n")})
 
 
-def test_a_probe_and_a_measure_reach_the_report_and_rerun_no_dump(study):
-    study.set({"probe.kinds": ["least_squares"], "similarity.measures": ["rv"]})
-    study.set({"probe.tasks": ["SentLen"]})
-    assert "probe.kinds: no such name" in study.run("layerscope", "check", fails=True)
-    follow(study, "least_squares.py", "rv.py")
+def test_the_users_probe_and_measure_reach_the_report_and_survive_an_upgrade(study):
+    study.set({"probe.kinds": ["my_probes:LeastSquares"], "probe.tasks": ["SentLen"]})
+    study.set({"similarity.measures": ["my_measures:RV"]})
+    assert "there is no module 'my_probes'" in study.run("layerscope", "check", fails=True)
+    page = (ROOT / "docs/extending.md").read_text()
+    modules = study.write(dict(re.findall(_MODULE, page, re.DOTALL)))
     assert "params.yaml is valid" in study.run("layerscope", "check")
     ran = study.stages_run()
-    assert ran == {
-        "probe@bert-main",
-        "probe@gpt2-main",
-        "similarity@main",
-        "score",
-        "report",
-    }
+    probes = {"locate", "probe@bert-main", "probe@gpt2-main", "report"}
+    assert ran == probes | {"similarity@main"}
 
     assert set(study.table("probes")["probe"]) == {"linear", "least_squares"}
     assert set(study.table("comparisons")["comparison"]) == {"least_squares", "models"}
@@ -49,6 +46,19 @@ def test_a_probe_and_a_measure_reach_the_report_and_rerun_no_dump(study):
     ):
         assert text in page
 
+    study.commit()
+    study.run("layerscope", "upgrade", "--force")
+    assert study.read(modules) == modules
+    assert study.stages_run() == {"locate"}
+
+    before = study.table("probes").query("probe == 'least_squares'")["value"]
+    study.write({"my_probes.py": modules["my_probes.py"].replace("+ ridge", "+ 1e4 * ridge")})
+    assert study.stages_run() == probes
+    assert not study.table("probes").query("probe == 'least_squares'")["value"].equals(before)
+    study.write({"my_measures.py": modules["my_measures.py"].replace("value, value", "0.5, 0.5")})
+    assert study.stages_run() == {"locate", "similarity@main", "report"}
+    assert set(study.table("similarity")["value"]) == {0.5}
+
 
 def test_a_task_and_a_format_are_checked_and_built(study):
     follow(study, "comma.py", "slashed.py")
@@ -56,7 +66,7 @@ def test_a_task_and_a_format_are_checked_and_built(study):
     shown = study.run("layerscope", "check", "a.txt", "data/sources/sample.yaml")
     assert all(text in shown for text in ("read as slashed", "Word task tags: 4", "Task Comma: 2"))
     study.set({"probe.tasks": ["Comma"]})
-    study.stage("tasks", "main")
+    study.stage("prepare", "main")
     assert "Comma" in [
         task.name for task in LABELS.read(study.folder / "data/derived/labels/main").tasks
     ]
