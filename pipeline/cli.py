@@ -1,4 +1,8 @@
-"""The `layerscope` command."""
+"""The `layerscope` command: its subcommands, their arguments and their help.
+
+A subcommand's docstring is its help. Each imports its work only when it runs, so that `--help` and
+the light ones start quickly.
+"""
 
 import os
 import shlex
@@ -19,24 +23,25 @@ from pipeline.studies.record import has_own_code, version_warning
 from pipeline.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-_SHARED_NEWS = (
+_SHARED_NOTICE = (
     "The data is shared: `dvc push` sends it to the remote, and the report quotes some rows. "
     "If you may not pass it on, make the study with --private."
 )
-_PRIVATE_NEWS = (
+_PRIVATE_NOTICE = (
     "The data is private: `dvc push` sends only the report, with its scores and figures, and "
     "the report quotes no row."
 )
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(is_asked: bool) -> None:
+    """Prints the version and exits, if `--version` was given."""
+    if is_asked:
         print(__version__)
         raise typer.Exit
 
 
 @app.callback()
-def _before(
+def _before_any_command(
     context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True)
@@ -45,14 +50,24 @@ def _before(
     """What does each layer of a language model know? Make a study, then run `dvc repro` in it."""
     if context.invoked_subcommand in ("init", "upgrade"):
         return
-    if warning := version_warning(Path()):
+    warning = version_warning(Path())
+    if warning:
         warn(warning)
     elif has_own_code(Path()):
-        # The study's stages run its own copy, which may know formats, tasks, probes and measures
-        # that the installed one does not.
-        path = os.pathsep.join(filter(None, [str(Path.cwd()), os.environ.get("PYTHONPATH")]))
-        command = [sys.executable, "-m", "pipeline.cli", *sys.argv[1:]]
-        raise typer.Exit(subprocess.call(command, env=os.environ | {"PYTHONPATH": path}))
+        raise typer.Exit(_rerun_with_study_code())
+
+
+def _rerun_with_study_code() -> int:
+    """Runs the same command with the current study's copy of the code, and returns its status.
+
+    The study's stages run that copy. It may know formats, tasks, probes and measures that the
+    installed one does not.
+    """
+    python_path = str(Path.cwd())
+    if os.environ.get("PYTHONPATH"):
+        python_path += os.pathsep + os.environ["PYTHONPATH"]
+    command = [sys.executable, "-m", "pipeline.cli", *sys.argv[1:]]
+    return subprocess.call(command, env=os.environ | {"PYTHONPATH": python_path})
 
 
 @app.command()
@@ -72,20 +87,27 @@ def init(
 ) -> None:
     """Make a self-contained study: a git and DVC repository with its own copy of the code."""
     if data and model and study == "sample":
-        from pipeline.studies.own import own_study
-
-        private = private or lies_in_private(data)
-        params, copies = own_study(data, model, options, PRIVATE if private else SHARED)
-        create_study(directory, data.stem, params, copies)
-        names, copy = ", ".join(params["models"]), next(iter(copies))
-        print(f"Made a study of {names} on {copy}, a copy that you can edit and git ignores.")
-        print(_PRIVATE_NEWS if private else _SHARED_NEWS)
+        _create_study_of_file(directory, data, model, options, private or lies_in_private(data))
     elif data or model or options or private:
         raise InputError("Give --data and --model together, and without --study.")
     else:
         create_study(directory, study)
         print(f"Made the study '{study}'.", end=" ")
     print(f"Next: cd {shlex.quote(str(directory))} && dvc repro")
+
+
+def _create_study_of_file(
+    directory: Path, data: Path, models: list[str], options: dict[str, Any], private: bool
+) -> None:
+    """Makes a study of the user's labelled file, and says where its copy is and who gets it."""
+    from pipeline.studies.own import own_study
+
+    params, copies = own_study(data, models, options, PRIVATE if private else SHARED)
+    create_study(directory, data.stem, params, copies)
+    names = ", ".join(params["models"])
+    data_copy = next(iter(copies))
+    print(f"Made a study of {names} on {data_copy}, a copy that you can edit and git ignores.")
+    print(_PRIVATE_NOTICE if private else _SHARED_NOTICE)
 
 
 @app.command()
@@ -137,14 +159,14 @@ def clear() -> None:
     from pipeline.store.inherited import forget_inherited
     from pipeline.store.params import read_params
 
-    # It refuses a folder that is no study.
+    # Reading the params refuses a folder that is not a study.
     read_params()
     folder = cache_folder()
-    freed = trim(folder, 0) + release_idle(folder)
-    print(f"Removed {byte_size(freed)} of kept work.")
-    inherited = forget_inherited()
-    if inherited:
-        print(f"Removed {inherited} dumps and tuned models that an upgrade kept for reuse.")
+    freed_bytes = trim(folder, 0) + release_idle(folder)
+    print(f"Removed {byte_size(freed_bytes)} of kept work.")
+    inherited_count = forget_inherited()
+    if inherited_count:
+        print(f"Removed {inherited_count} dumps and tuned models that an upgrade kept for reuse.")
 
 
 @app.command()
@@ -185,13 +207,20 @@ def predict(
     """Score new text with a study's probe or a tuned model, as CSV."""
     from pipeline.commands.predict import write_predictions
 
-    which = {"task": task, "corpus": corpus, "unit": unit, "pooling": pooling, "kind": kind}
-    write_predictions(
-        model, source, output, options, device, which | {"site": site, "layer": layer}
-    )
+    probe_flags = {
+        "task": task,
+        "corpus": corpus,
+        "unit": unit,
+        "pooling": pooling,
+        "kind": kind,
+        "site": site,
+        "layer": layer,
+    }
+    write_predictions(model, source, output, options, device, probe_flags)
 
 
 def main() -> None:
+    """Runs the command. Bad input ends in a message, without a traceback."""
     print_any_text()
     try:
         app(prog_name="layerscope")

@@ -1,9 +1,12 @@
-"""`layerscope check`: how each corpus is read, and the tasks that it gives."""
+"""`layerscope check`: shows how each corpus is read, and the tasks that it gives.
+
+It runs the readers and the task builders that a study runs, but loads no model and writes nothing.
+"""
 
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -28,116 +31,158 @@ from pipeline.tasks.task import Task, TaskSet
 from pipeline.tasks.word_sample import choose_sentences
 from pipeline.tasks.word_tasks import word_tasks
 
-_SHOWN = 3
+_SENTENCES_SHOWN = 3
+_CHARACTERS_SHOWN = 80
+_CLASSES_SHOWN = 6
 
 
-def check_sources(paths: list[Path], given: Mapping[str, Any]) -> None:
-    """`given` holds keys of a corpus."""
+def check_sources(paths: list[Path], options: Mapping[str, Any]) -> None:
+    """Prints how some files are read. Without any, it checks the study in the current folder.
+
+    Args:
+        paths: The files, which get the tasks of the sample study.
+        options: The keys of a corpus that the user gave as flags.
+    """
     if paths:
-        options = ReadOptions.parse(given)
-        for path in paths:
-            _show(str(path), path, options, study_params("sample"))
-        if given:
-            print(f"\nIn params.yaml, beside `source`: {_as_yaml(given)}")
-        return
-    if given:
+        _check_files(paths, options)
+    elif options:
         raise InputError("The options need a file. A study's corpora take them in params.yaml.")
+    else:
+        _check_current_study()
+
+
+def spool_corpus(path: Path, options: ReadOptions) -> tuple[Spool[Sentence], CorpusInfo]:
+    """Reads a whole corpus into a spool, which can be gone through many times."""
+    stream, info = read_source(path, options)
+    return Spool(Sentence, map(Sentence.fields, stream)), info
+
+
+def _check_files(paths: list[Path], options: Mapping[str, Any]) -> None:
+    """Prints how each file is read, and then the options as params.yaml would hold them."""
+    read_options = ReadOptions.parse(options)
+    for path in paths:
+        _print_corpus(str(path), path, read_options, study_params("sample"))
+    if options:
+        entries = [
+            f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in options.items()
+        ]
+        print(f"\nIn params.yaml, beside `source`: {', '.join(entries)}")
+
+
+def _check_current_study() -> None:
+    """Checks the params, and prints how each corpus and each file for fine-tuning is read."""
     params = read_params()
     check_study(params)
     require_sources(params)
     print("params.yaml is valid.")
     for name, entry in params["corpora"].items():
         corpus = CorpusSettings.parse(entry)
-        _show(f"corpora.{name}", Path(corpus.source), corpus, params)
+        _print_corpus(f"corpora.{name}", Path(corpus.source), corpus, params)
     for name, entry in params["finetune"].items():
         tuning = FinetuneSettings.parse(entry)
-        _show(f"finetune.{name}", Path(tuning.source), tuning, None)
+        _print_corpus(f"finetune.{name}", Path(tuning.source), tuning, params=None)
 
 
-def read_whole(path: Path, options: ReadOptions) -> tuple[Spool[Sentence], CorpusInfo]:
-    stream, info = read_source(path, options)
-    return Spool(Sentence, map(Sentence.fields, stream)), info
-
-
-def _as_yaml(given: Mapping[str, Any]) -> str:
-    pairs = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in given.items())
-    return ", ".join(pairs)
-
-
-def _show(title: str, path: Path, options: ReadOptions, params: Mapping[str, Any] | None) -> None:
-    sentences, info = read_whole(path, options)
+def _print_corpus(
+    title: str, path: Path, options: ReadOptions, params: Mapping[str, Any] | None
+) -> None:
+    """Prints how a corpus is read. With `params`, it also prints the tasks that they build."""
+    sentences, info = spool_corpus(path, options)
     lengths = [len(sentence.words) for sentence in sentences]
     print(
         f"\n{title}: {len(sentences):,} sentences of {min(lengths)} to {max(lengths)} words, "
         f"read as {', '.join(info.formats)}"
     )
-    # Line by line, so that the reading is shown even if the tasks then fail.
-    for line in _lines(sentences, info, params):
+    # Each line is printed as it comes, so that the reading is shown even if the tasks then fail.
+    for line in _corpus_lines(sentences, info, params):
         print(f"  {line}")
 
 
-def _lines(
+def _corpus_lines(
     sentences: Spool[Sentence], info: CorpusInfo, params: Mapping[str, Any] | None
 ) -> Iterator[str]:
-    doubts = guesses(info)
-    yield from (f"Warning: {note}" if note in doubts else note for note in info.notes)
-    yield from map(_sentence_line, islice(sentences, _SHOWN))
-    if columns := list(dict.fromkeys(name for sentence in sentences for name in sentence.columns)):
-        yield f"Word columns: {', '.join(columns)}"
+    """Yields the reader's notes, the first sentences, the word columns, and then the tasks."""
+    guessed_notes = guesses(info)
+    for note in info.notes:
+        yield f"Warning: {note}" if note in guessed_notes else note
+    for sentence in islice(sentences, _SENTENCES_SHOWN):
+        yield _describe_sentence(sentence)
+    word_columns = dict.fromkeys(chain.from_iterable(sentence.columns for sentence in sentences))
+    if word_columns:
+        yield f"Word columns: {', '.join(word_columns)}"
     if params is None:
         return
-    settings = TaskSettings.parse(params["tasks"])
-    if columns:
-        yield from _word_lines(sentences, info, WordSettings.parse(params["words"]))
-    yield from _task_lines("Task", sentence_tasks(sentences, info, settings))
+    task_settings = TaskSettings.parse(params["tasks"])
+    if word_columns:
+        yield from _word_task_lines(sentences, info, WordSettings.parse(params["words"]))
+    yield from _task_lines("Task", sentence_tasks(sentences, info, task_settings))
 
 
-def _sentence_line(sentence: Sentence) -> str:
-    parts = [repr(sentence.text[:80]), sentence.second and f"with {sentence.second[:80]!r}"]
-    parts += [f"about {sentence.whole_text[start:end]!r}" for start, end in sentence.targets]
-    return " ".join(map(str, filter(None, [*parts, sentence.labels, sentence.split])))
+def _describe_sentence(sentence: Sentence) -> str:
+    """Quotes a sentence, with whichever it has of a second text, targets, labels and a split."""
+    parts = [repr(sentence.text[:_CHARACTERS_SHOWN])]
+    if sentence.second:
+        parts.append(f"with {sentence.second[:_CHARACTERS_SHOWN]!r}")
+    for start, end in sentence.targets:
+        parts.append(f"about {sentence.whole_text[start:end]!r}")
+    if sentence.labels:
+        parts.append(str(sentence.labels))
+    if sentence.split:
+        parts.append(sentence.split)
+    return " ".join(parts)
 
 
-def _word_lines(sentences: Spool[Sentence], info: CorpusInfo, words: WordSettings) -> Iterator[str]:
-    sample = choose_sentences(sentences, words, info.test_only)
+def _word_task_lines(
+    sentences: Spool[Sentence], info: CorpusInfo, settings: WordSettings
+) -> Iterator[str]:
+    """Yields a line for each word task, or the reason why they cannot be built."""
+    sample = choose_sentences(sentences, settings, info.test_only)
     if not any(sentence.heads for sentence in sample.sentences):
-        words = words.model_copy(update={"structural": False})
+        settings = settings.model_copy(update={"structural": False})
     try:
-        found = word_tasks(sample, words, info)
+        task_set = word_tasks(sample, settings, info)
     except InputError as error:
-        # Without a model for them, the study builds no word task and so runs.
-        if words.models:
+        if settings.models:
             raise
+        # Without `words.models` a study builds no word task, so this error would not stop it.
         yield f"Warning: {error}"
         return
-    yield from _task_lines("Word task", found)
-    if found.tasks and not words.models:
+    yield from _task_lines("Word task", task_set)
+    if task_set.tasks and not settings.models:
         yield "Word tasks are probed for the models under `words.models`."
 
 
-def _task_lines(title: str, found: TaskSet) -> Iterator[str]:
-    yield from (f"{title} {_task_line(task)}" for task in found.tasks)
-    yield from (f"Warning: {problem}" for problem in found.problems())
+def _task_lines(title: str, task_set: TaskSet) -> Iterator[str]:
+    """Yields a line for each task, and then one for each problem."""
+    for task in task_set.tasks:
+        yield f"{title} {_describe_task(task)}"
+    for problem in task_set.problems():
+        yield f"Warning: {problem}"
 
 
-def _task_line(task: Task) -> str:
-    splits = Counter(example.split for example in task.examples)
-    kind = task.kind
-    if task.kind == "classification":
-        labels = sorted(Counter(example.label for example in task.examples).items())
-        shown = [f"{label} {count}" for label, count in labels[:6]]
-        if len(labels) > 6:
-            shown.append("...")
-        kind = f"{len(labels)} classes ({', '.join(shown)})"
-    sizes = ", ".join(f"{splits[split]:,} {split}" for split in SHARES)
-    sentences = [f"{task.name}: {kind}; {sizes}.", *task.notes, *task.split_notes]
-    if folds := _default_folds(task):
-        sentences.append(f"That test split is small, so `probe.folds: auto` takes {folds} folds.")
-    return " ".join(sentences)
+def _describe_task(task: Task) -> str:
+    """Says what a task's labels are, how large its splits are, and how it will be tested."""
+    labels = _describe_classes(task) if task.kind == "classification" else task.kind
+    split_counts = Counter(example.split for example in task.examples)
+    sizes = ", ".join(f"{split_counts[split]:,} {split}" for split in SHARES)
+    statements = [f"{task.name}: {labels}; {sizes}.", *task.notes, *task.split_notes]
+    folds = _auto_folds(task)
+    if folds:
+        statements.append(f"That test split is small, so `probe.folds: auto` takes {folds} folds.")
+    return " ".join(statements)
 
 
-def _default_folds(task: Task) -> int:
-    """What `probe.folds: auto` will come to."""
+def _describe_classes(task: Task) -> str:
+    """Counts the classes, and the examples of the first few, as in "2 classes (no 40, yes 40)"."""
+    class_counts = sorted(Counter(example.label for example in task.examples).items())
+    shown = [f"{label} {count}" for label, count in class_counts[:_CLASSES_SHOWN]]
+    if len(class_counts) > _CLASSES_SHOWN:
+        shown.append("...")
+    return f"{len(class_counts)} classes ({', '.join(shown)})"
+
+
+def _auto_folds(task: Task) -> int:
+    """Returns the number of folds that `probe.folds: auto` will take, or 0 for none."""
     if "test" not in task.made_splits:
         return 0
     rows = [(example.split, example.group, example.label) for example in task.examples]

@@ -1,20 +1,22 @@
-"""`layerscope plan`: what a run will take, from the corpora, tokenizers and model shapes."""
+"""`layerscope plan`: estimates the disk and the time that a run will take.
+
+It reads the corpora, the tokenizers and the models' configs, but no weights. From those it counts
+the operations of embedding, probing and comparing, and divides them by this device's measured
+rate of matrix products.
+"""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from tokenizers import Tokenizer
 
-from pipeline.analyses.probing.settings import ProbeSettings
-from pipeline.analyses.similarity.settings import SimilaritySettings
-from pipeline.commands.check import read_whole
-from pipeline.commands.similarity_cost import similarity_operations
-from pipeline.corpora.settings import CorpusSettings
+from pipeline.commands.probe_cost import probe_operations
+from pipeline.commands.similarity_cost import CCA, OTHER_MEASURES, similarity_operations
+from pipeline.commands.workloads import Workload, corpus_workloads
 from pipeline.models.auto_pooling import Declaration, auto_pooling
 from pipeline.models.card import resolve_layers
 from pipeline.models.given import open_array
@@ -26,32 +28,41 @@ from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages.model_options import model_options
 from pipeline.stages.preflight import check_study
-from pipeline.stats.splitting.folds import MIN_TEST_ROWS, OUTER_FOLDS
-from pipeline.stats.splitting.splits import SHARES
 from pipeline.store.conversation import MARK, is_conversation
 from pipeline.store.layout import at_home
 from pipeline.store.params import Params, lineage, read_params
 from pipeline.store.sources import require_sources
-from pipeline.tasks.sentence_tasks import sentence_tasks
-from pipeline.tasks.settings import TaskSettings, WordSettings
-from pipeline.tasks.task import Task
-from pipeline.tasks.word_sample import choose_sentences
-from pipeline.tasks.word_tasks import word_tasks
 from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.writing import dump_bytes
 
-# The share of the device's matrix-product rate that each kind of work reaches, and the typical
-# work of a probe. They are rough, and so is the time that they give.
+# The rough share of the device's rate of matrix products that each kind of work reaches.
 _EFFICIENCY = {"embed": 0.85, "probe": 0.1, "similarity": 1, "CCA": 1}
-_SOLVER_ITERATIONS = 80
-_EPOCHS = 12
-# How much faster than other probes the MLP beside an exact one gets through its operations.
-_BRANCH_SPEED = 2.5
+_COLUMNS = ["model", "corpus", "unit", "sentences", "tokens", "GB", *_EFFICIENCY]
+_SPECIAL_TOKENS_PER_TEXT = 2
+# If CCA takes longer than this, the plan says how to shorten it.
 _LONG_MINUTES = 10
+
+
+class _Stack(NamedTuple):
+    """The size of what a dump holds of one site."""
+
+    layers: int
+    width: int
 
 
 @dataclass
 class _Shape:
+    """What can be known of a model without its weights.
+
+    Attributes:
+        tokenizer: None for vectors that were computed elsewhere.
+        has_cls: Whether the tokenizer has a cls token.
+        layers: Their number, with the embeddings as one.
+        width: That of the residual stream.
+        operations_per_token: In a pass through all the blocks.
+        declaration: What the model's files say about its pooling.
+    """
+
     tokenizer: Tokenizer | None
     has_cls: bool
     layers: int
@@ -60,25 +71,46 @@ class _Shape:
     declaration: Declaration
 
     @classmethod
-    def of(cls, settings: ModelSettings) -> "_Shape":
+    def of(cls, settings: ModelSettings) -> Self:
+        """Reads the shape of an entry under `models`, from its config or its array."""
         if settings.rows:
-            shape = open_array(at_home(settings.source)).shape
-            return cls(
-                None, False, min(shape[:2]) if len(shape) == 3 else 1, shape[-1], 0, Declaration()
-            )
+            return cls._from_array(open_array(at_home(settings.source)).shape)
         checkpoint = Checkpoint.find(settings.source, settings.revision, settings.trust_remote_code)
-        config, tokenizer = text_config(checkpoint.config()), checkpoint.tokenizer
-        layers, width = config.num_hidden_layers, config.hidden_size
-        inner = int(np.mean(getattr(config, "intermediate_size", None) or 4 * width))
-        operations = 2 * layers * width * (4 * width + 2 * inner)
-        has_cls = tokenizer.cls_token is not None
-        declaration = checkpoint.declaration()
-        return cls(backend_of(tokenizer), has_cls, layers + 1, width, operations, declaration)
+        config = text_config(checkpoint.config())
+        tokenizer = checkpoint.tokenizer
+        blocks = config.num_hidden_layers
+        width = config.hidden_size
+        # A config may give each block's MLP a width of its own.
+        mlp_width = int(np.mean(getattr(config, "intermediate_size", None) or 4 * width))
+        # The attention has four square matrices, and the MLP two that go out and back.
+        weights_per_block = width * (4 * width + 2 * mlp_width)
+        return cls(
+            has_cls=tokenizer.cls_token is not None,
+            declaration=checkpoint.declaration(),
+            tokenizer=backend_of(tokenizer),
+            layers=blocks + 1,
+            width=width,
+            operations_per_token=2 * blocks * weights_per_block,
+        )
 
-    def poolings(self, asked: Sequence[str], template: str, targeted: bool) -> set[str]:
-        """The distinct ones, with `auto` replaced by what it stands for."""
-        if "auto" not in asked:
-            return set(asked)
+    @classmethod
+    def _from_array(cls, array_shape: tuple[int, ...]) -> Self:
+        """Describes vectors that were computed elsewhere."""
+        # Layers and rows may come in either order, and the layers are taken to be the fewer.
+        layers = min(array_shape[:2]) if len(array_shape) == 3 else 1
+        return cls(
+            tokenizer=None,
+            has_cls=False,
+            layers=layers,
+            width=array_shape[-1],
+            operations_per_token=0,
+            declaration=Declaration(),
+        )
+
+    def resolve_poolings(self, poolings: Sequence[str], template: str, targeted: bool) -> set[str]:
+        """Returns the distinct poolings, with `auto` replaced by what it stands for."""
+        if "auto" not in poolings:
+            return set(poolings)
         # Only running a model shows whether it is causal, and most without a cls token are.
         auto = auto_pooling(
             self.declaration,
@@ -87,160 +119,165 @@ class _Shape:
             template=template,
             targeted=targeted,
         )
-        return {auto.pooling if name == "auto" else name for name in asked}
+        return {auto.pooling if name == "auto" else name for name in poolings}
 
-    def dumped(self, embed: EmbedSettings) -> tuple[list[int], float]:
-        """How many layers each site has, and the share of the blocks that a pass runs."""
+    def stacks(self, embed: EmbedSettings) -> list[_Stack]:
+        """Returns the size of each site in a dump with these settings."""
         if not self.tokenizer:
-            return [self.layers], 0
-        sites = resolve_layers(self.layers - 1, embed.sites, embed.layers).values()
-        return [len(set(own)) for own in sites], max(map(max, sites)) / (self.layers - 1)
+            return [_Stack(self.layers, self.width)]
+        layers_by_site = resolve_layers(self.layers - 1, embed.sites, embed.layers)
+        # A site's width is measured only when the model runs. Every kind in `SITE_KINDS` is the
+        # stream or is added to it, and so has the stream's width.
+        return [_Stack(len(set(layers)), self.width) for layers in layers_by_site.values()]
+
+    def share_of_blocks_run(self, embed: EmbedSettings) -> float:
+        """Returns how much of the model a pass runs. It stops after the deepest layer asked for."""
+        if not self.tokenizer:
+            return 0
+        blocks = self.layers - 1
+        layers_by_site = resolve_layers(blocks, embed.sites, embed.layers)
+        deepest_layer = max(max(layers) for layers in layers_by_site.values())
+        return deepest_layer / blocks
+
+    def count_tokens(self, texts: list[str]) -> int:
+        """Counts tokens without any template, so a conversation counts as its messages."""
+        if not self.tokenizer:
+            return 0
+        contents = (text.replace(MARK, "") for text in texts)
+        return sum(len(ids) for ids, _ in encode(self.tokenizer, contents))
 
 
-def _embed_settings(params: Params, name: str) -> EmbedSettings:
-    options = model_options(params, name)
-    return EmbedSettings.parse(options["embed"] | options["prompt"])
+def print_plan() -> None:
+    """Prints a row for each model, corpus and unit of the current study, and then the totals."""
+    params = read_params()
+    check_study(params)
+    require_sources(params)
+    device = choose_device(RuntimeSettings.parse(params.get("runtime", {})))
+    operations_per_second = product_rate(device)
+    shapes = _read_shapes(params)
+    rows = []
+    for corpus in params["corpora"]:
+        rows += _corpus_rows(params, corpus, shapes)
+
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    # These columns come as operations, and are shown as minutes.
+    for work, efficiency in _EFFICIENCY.items():
+        table[work] /= operations_per_second * efficiency * 60
+    if rows:
+        formatters = {"sentences": "{:,}".format, "tokens": "{:,}".format}
+        print(table.to_string(index=False, formatters=formatters, float_format="{:.2f}".format))
+    _print_totals(table, operations_per_second)
 
 
-def _tuned_shape(params: Params, name: str, shapes: dict[str, _Shape]) -> _Shape:
-    """That of the model that it came from, with the pooling of the latest head."""
-    *tunings, source = lineage(params["finetune"], name)
-    shape = shapes[source]
+def _print_totals(table: pd.DataFrame, operations_per_second: float) -> None:
+    """Prints the disk and the time of the whole run, and advice if CCA would take long."""
+    dump_size = byte_size(1e9 * table["GB"].sum())
+    free_size = byte_size(shutil.disk_usage(".").free)
+    minutes = table[list(_EFFICIENCY)].sum(axis=None)
+    gigaflops = operations_per_second / 1e9
+    print(
+        f"\nDumps: {dump_size}, and the largest twice over while it is written, of {free_size} "
+        "free.\n"
+        f"Time from nothing: roughly {minutes:.0f} minutes (the last four columns), at this "
+        f"device's {gigaflops:.0f} GFLOP/s. Start-up, downloads, the tokens of templates, "
+        "fine-tuning, surprisal and interventions are not counted."
+    )
+    cca_minutes = table["CCA"].sum()
+    if cca_minutes > _LONG_MINUTES:
+        print(
+            f"SVCCA and PWCCA take {cca_minutes:.0f} of those minutes. `similarity.cca_window: 1` "
+            "compares only layers of like depth and their neighbours, and RSA and CKA keep every "
+            "pair."
+        )
+
+
+def _read_shapes(params: Params) -> dict[str, _Shape]:
+    """Reads the shape of each model, and works out that of each tuned one."""
+    shapes = {}
+    for name, entry in params["models"].items():
+        shapes[name] = _Shape.of(ModelSettings.parse(entry))
+    for name in params["finetune"]:
+        shapes[name] = _tuned_shape(params, name, shapes)
+    return shapes
+
+
+def _tuned_shape(params: Params, name: str, shapes: Mapping[str, _Shape]) -> _Shape:
+    """Returns the shape of the model that a tuned one came from, with its latest head's pooling."""
+    *tunings, base = lineage(params["finetune"], name)
+    shape = shapes[base]
     for tuning in reversed(tunings):
-        asked = params["finetune"][tuning].get("pooling", "auto")
-        if asked == "auto" and shape.declaration.obstacle:
-            # Heads for words pool nothing, so only the tuning itself can tell if this stops it.
+        asked_pooling = params["finetune"][tuning].get("pooling", "auto")
+        if asked_pooling == "auto" and shape.declaration.obstacle:
+            # `auto` cannot be resolved for this model. That is an error only if a head pools, and
+            # heads for words do not, so it is left for the tuning itself to decide.
             continue
-        (pooling,) = shape.poolings([asked], "none", targeted=False)
+        (pooling,) = shape.resolve_poolings([asked_pooling], "none", targeted=False)
         shape = replace(shape, declaration=Declaration(pooling, by_head=True))
     return shape
 
 
-def print_plan() -> None:
-    params = read_params()
-    check_study(params)
-    require_sources(params)
-    rate = product_rate(choose_device(RuntimeSettings.parse(params.get("runtime", {}))))
-    shapes = {
-        name: _Shape.of(ModelSettings.parse(entry)) for name, entry in params["models"].items()
-    }
-    for name in params["finetune"]:
-        shapes[name] = _tuned_shape(params, name, shapes)
-    rows = [row for corpus in params["corpora"] for row in _corpus_rows(params, corpus, shapes)]
-    table = pd.DataFrame(
-        rows, columns=["model", "corpus", "unit", "sentences", "tokens", "GB", *_EFFICIENCY]
-    )
-    for work, efficiency in _EFFICIENCY.items():
-        table[work] /= rate * efficiency * 60
-    counts = dict.fromkeys(("sentences", "tokens"), "{:,}".format)
-    if rows:
-        print(table.to_string(index=False, formatters=counts, float_format="{:.2f}".format))
-    print(
-        f"\nDumps: {byte_size(1e9 * table['GB'].sum())}, and the largest twice over while it is "
-        f"written, of {byte_size(shutil.disk_usage('.').free)} free.\n"
-        f"Time from nothing: roughly {table[list(_EFFICIENCY)].sum(axis=None):.0f} minutes "
-        f"(the last four columns), at this device's {rate / 1e9:.0f} GFLOP/s. Start-up, downloads, "
-        "the tokens of templates, fine-tuning, surprisal and interventions are not counted."
-    )
-    if (cca := table["CCA"].sum()) > _LONG_MINUTES:
-        print(
-            f"SVCCA and PWCCA take {cca:.0f} of those minutes. `similarity.cca_window: 1` compares "
-            "only layers of like depth and their neighbours, and RSA and CKA keep every pair."
-        )
-
-
-def _corpus_rows(params: Params, corpus: str, shapes: dict[str, _Shape]) -> list[tuple[Any, ...]]:
-    settings = CorpusSettings.parse(params["corpora"][corpus])
-    probe = ProbeSettings.parse(params["probe"])
-    words, similarity = (
-        WordSettings.parse(params["words"]),
-        SimilaritySettings.parse(params["similarity"]),
-    )
-    sentences, info = read_whole(Path(settings.source), settings)
-    building = TaskSettings.parse(params["tasks"])
-    found = sentence_tasks(sentences, info, building)
-    chosen = choose_sentences(sentences if words.models else [], words, info.test_only)
-    texts = list({text for text, _ in found.uses()})
-    natural = len({text for text, altered in found.uses() if not altered})
-    units = {
-        "sentence": (
-            list(shapes),
-            texts,
-            len(texts),
-            [t for t in found.tasks if probe.wants(t.name, t.name in found.profile)],
-            probe,
-        ),
-        "word": (
-            list(words.models),
-            [sentence.text for sentence in chosen.sentences],
-            sum(len(sentence.words) for sentence in chosen.sentences),
-            word_tasks(chosen, words, info).tasks,
-            probe.model_copy(update={"mlp": words.mlp}),
-        ),
-    }
+def _corpus_rows(params: Params, corpus: str, shapes: Mapping[str, _Shape]) -> list[dict[str, Any]]:
+    """Makes the table's rows for one corpus. Their work is counted in operations."""
     rows = []
-    for unit, (models, texts, count, tasks, probing) in units.items():
-        embeds = {name: _embed_settings(params, name) for name in models}
-        dumped = {name: shapes[name].dumped(embed) for name, embed in embeds.items()}
-        owners = [name for name in models for _ in dumped[name][0]]
-        stacks = [(size, shapes[name].width) for name in models for size in dumped[name][0]]
-        compared = similarity_operations(stacks, count if unit == "word" else natural, similarity)
-        compared *= unit == "sentence" or similarity.words
-        for name, embed in embeds.items():
-            shape, stacked, depth = shapes[name], sum(dumped[name][0]), dumped[name][1]
-            # A conversation counts as its messages.
-            contents = (text.replace(MARK, "") for text in texts)
-            encoded = encode(shape.tokenizer, contents) if shape.tokenizer else []
-            tokens = sum(len(ids) for ids, _ in encoded)
-            probed: set[str] = {words.subword}
-            stored = probed
-            if unit == "sentence":
-                template = embed.template_for(any(map(is_conversation, texts)))
-                targeted = any(sentence.targets for sentence in sentences)
-                probed = shape.poolings(embed.pooling, template, targeted)
-                stored = probed | shape.poolings([similarity.pooling], template, targeted)
-            floats = count * stacked * shape.width * len(stored)
-            fitted = stacked * len(probed)
-            work = (
-                (tokens + 2 * len(texts)) * shape.operations_per_token * depth,
-                fitted * sum(_probe_operations(task, shape.width, probing) for task in tasks),
-                *compared[np.equal(owners, name)].sum(0),
-            )
-            rows.append(
-                (
-                    name,
-                    corpus,
-                    unit,
-                    len(texts),
-                    tokens,
-                    dump_bytes(floats, embed.dtype, embed.parquet) / 1e9,
-                    *work,
-                )
-            )
+    for workload in corpus_workloads(params, corpus):
+        embed_settings = {name: _embed_settings(params, name) for name in workload.models}
+        stacks = {name: shapes[name].stacks(embed) for name, embed in embed_settings.items()}
+        similarity_columns = _similarity_columns(workload, stacks)
+        for name, embed in embed_settings.items():
+            row: dict[str, Any] = {"model": name, "corpus": corpus, "unit": workload.unit}
+            row |= _model_columns(workload, shapes[name], embed)
+            row |= similarity_columns[name]
+            rows.append(row)
     return rows
 
 
-def _probe_operations(task: Task, width: int, settings: ProbeSettings) -> float:
-    """For one layer."""
-    folds = settings.folds
-    if folds == "auto":
-        is_small = (
-            "test" in task.made_splits and SHARES["test"] * len(task.examples) < MIN_TEST_ROWS
-        )
-        folds = OUTER_FOLDS if is_small else 0
-    cells = 0.7 * len(task.examples) * width * max(1, folds)
-    passes = min(_EPOCHS, settings.adam.max_epochs) * len(settings.seeds)
-    if task.kind in ("distance", "depth"):
-        return 4 * cells * 128 * passes / 3
-    # Below a few classes, reading the features costs more than multiplying them.
-    outputs = max(
-        4, len({example.label for example in task.examples}) if task.kind == "classification" else 1
+def _embed_settings(params: Params, model: str) -> EmbedSettings:
+    """Returns the settings under `embed`, with those that the model's own entry overrides."""
+    options = model_options(params, model)
+    return EmbedSettings.parse(options["embed"] | options["prompt"])
+
+
+def _model_columns(workload: Workload, shape: _Shape, embed: EmbedSettings) -> dict[str, float]:
+    """Estimates what one model reads and stores, and the operations of embedding and probing."""
+    tokens = shape.count_tokens(workload.texts)
+    tokens_run = tokens + _SPECIAL_TOKENS_PER_TEXT * len(workload.texts)
+    embedding = tokens_run * shape.operations_per_token * shape.share_of_blocks_run(embed)
+
+    template = embed.template_for(any(map(is_conversation, workload.texts)))
+    poolings = workload.poolings or embed.pooling
+    probed_poolings = shape.resolve_poolings(poolings, template, workload.targeted)
+    stored_poolings = shape.resolve_poolings(
+        [*poolings, workload.similarity.pooling], template, workload.targeted
     )
-    fits = 1 + settings.controls + settings.code_length
-    linear = (
-        cells * outputs * fits * (passes if settings.protocol == "paper" else _SOLVER_ITERATIONS)
-    )
-    if not (settings.mlp or "mlp" in settings.kinds):
-        return linear
-    mlp = 4 * cells * settings.adam.width * passes * len(settings.adam.l2)
-    return linear + mlp / (_BRANCH_SPEED if settings.exact else 1)
+    floats = 0
+    probing = 0.0
+    for stack in shape.stacks(embed):
+        floats += workload.rows * stack.layers * stack.width * len(stored_poolings)
+        for task in workload.tasks:
+            per_layer = probe_operations(task, stack.width, workload.probe)
+            probing += stack.layers * len(probed_poolings) * per_layer
+    return {
+        "sentences": len(workload.texts),
+        "tokens": tokens,
+        "GB": dump_bytes(floats, embed.dtype, embed.parquet) / 1e9,
+        "embed": embedding,
+        "probe": probing,
+    }
+
+
+def _similarity_columns(
+    workload: Workload, stacks_by_model: Mapping[str, list[_Stack]]
+) -> dict[str, dict[str, float]]:
+    """Estimates the operations of comparing all the models' layers, and gives each its share."""
+    all_stacks = []
+    model_of_stack = []
+    for model, stacks in stacks_by_model.items():
+        all_stacks += stacks
+        model_of_stack += [model] * len(stacks)
+    operations = similarity_operations(all_stacks, workload.compared_rows, workload.similarity)
+
+    columns = {model: {"similarity": 0.0, "CCA": 0.0} for model in stacks_by_model}
+    for model, of_stack in zip(model_of_stack, operations, strict=True):
+        columns[model]["similarity"] += of_stack[OTHER_MEASURES]
+        columns[model]["CCA"] += of_stack[CCA]
+    return columns

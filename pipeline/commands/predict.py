@@ -1,4 +1,8 @@
-"""`layerscope predict`: what a tuned model or a kept probe says of new text."""
+"""`layerscope predict`: writes what a tuned model or a saved probe says of new text, as CSV.
+
+The user names a probe's file, a model of the current study, or a tuned model. A tuned model answers
+with its own heads, unless a flag asks for one of its probes. `probe_answers.py` runs the probes.
+"""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -11,8 +15,9 @@ import pandas as pd
 from pipeline.analyses.finetuning.compute.checkpoint import HEADS, read_tuned
 from pipeline.analyses.finetuning.compute.prediction import predict
 from pipeline.analyses.probing.compute.fitted import Probe
+from pipeline.analyses.probing.notebook.study import ProbingStudy
 from pipeline.commands.own_outputs import require_free, write_output
-from pipeline.commands.probe_answers import probe_answers
+from pipeline.commands.probe_answers import answer_column, probe_answers, rows_of_sentences
 from pipeline.corpora.formats.registry import SUFFIXES, UNREAD
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
@@ -21,40 +26,39 @@ from pipeline.corpora.word_splitting import split_alike
 from pipeline.errors import InputError, suggest, warn
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.tokenizing import Frame
-from pipeline.notebook.study import Study
 from pipeline.report.export import csv_text
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.layout import stored_at
 from pipeline.store.params import PARAMS, read_params
 
-_OTHER_FORMATS = {*SUFFIXES, *UNREAD} - {".csv", ".txt"}
+_PROBE_SUFFIX = ".safetensors"
+# An output with one of these suffixes would be taken for another format than CSV.
+_MISLEADING_SUFFIXES = {*SUFFIXES, *UNREAD} - {".csv", ".txt"}
 
 
 def write_predictions(
     model: str,
     source: Path,
     output: Path | None,
-    reading: Mapping[str, Any],
+    options: Mapping[str, Any],
     device: str,
-    which: Mapping[str, Any],
+    probe_flags: Mapping[str, Any],
 ) -> None:
-    """`reading` are corpus options, and `which` say which of a study's probes; None is unset."""
-    if output and output.exists():
-        for kept in (source, Path(model)) if model.endswith(".safetensors") else (source,):
-            if output.resolve().is_relative_to(kept.resolve()):
-                raise InputError(f"The output would replace the input, {kept}.")
+    """Scores the sentences of a file, and writes the answers.
+
+    Args:
+        model: A probe's file, a model of the current study, or a tuned model's folder.
+        source: The sentences, in any format that a corpus may have.
+        output: The file to write, or None for standard output.
+        options: The keys of a corpus that the user gave as flags.
+        device: As `runtime.device`.
+        probe_flags: `layer`, and the arguments of a study's `probe`. None means not given.
+    """
     if output:
-        require_free(output)
-    if output and output.suffix.lower() in _OTHER_FORMATS:
-        warn(f"{output} will hold CSV, whatever its name says. Call it {output.stem}.csv.")
-    probe = _probe(model, dict(which))
-    options: dict[str, object] = {"label_columns": ()}
-    if probe and (study := probe.header.study):
-        options |= {"target_column": study.target_columns, "target_as": study.target_as}
-        options |= {"second_text_column": study.second_text_column}
-    if probe and probe.origin and probe.origin.template == "raw":
-        options["trim"] = False
-    stream, info = read_source(source, ReadOptions.parse({**options, **reading}))
+        _check_output(output, source, model)
+    probe = _load_probe(model, probe_flags)
+    read_options = ReadOptions.parse({**_default_options(probe), **options})
+    stream, info = read_source(source, read_options)
     sentences = list(stream)
     for guess in guesses(info):
         warn(guess)
@@ -68,19 +72,51 @@ def write_predictions(
         sys.stdout.write(csv_text(table))
 
 
-def _probe(model: str, which: dict[str, Any]) -> Probe | None:
-    """Of one layer. None where `model` is a tuned one and nothing asks for its probe."""
-    layer = which.pop("layer")
-    if model.endswith(".safetensors"):
-        if asked := [name for name, value in which.items() if value]:
-            raise InputError(f"--{asked[0]} chooses among a study's probes, and this is one file.")
+def _check_output(output: Path, source: Path, model: str) -> None:
+    """Refuses an output that would replace an input or a user's file, before any work is done."""
+    inputs = [source]
+    if model.endswith(_PROBE_SUFFIX):
+        inputs.append(Path(model))
+    for input_path in inputs:
+        if output.exists() and output.resolve().is_relative_to(input_path.resolve()):
+            raise InputError(f"The output would replace the input, {input_path}.")
+    require_free(output)
+    if output.suffix.lower() in _MISLEADING_SUFFIXES:
+        warn(f"{output} will hold CSV, whatever its name says. Call it {output.stem}.csv.")
+
+
+def _default_options(probe: Probe | None) -> dict[str, object]:
+    """Returns the options that read new text as the probe's own was read, but without labels."""
+    options: dict[str, object] = {"label_columns": ()}
+    if not probe:
+        return options
+    study = probe.header.study
+    if study:
+        options["target_column"] = study.target_columns
+        options["target_as"] = study.target_as
+        options["second_text_column"] = study.second_text_column
+    if probe.origin and probe.origin.template == "raw":
+        options["trim"] = False
+    return options
+
+
+def _load_probe(model: str, probe_flags: Mapping[str, Any]) -> Probe | None:
+    """Loads one layer's probe. It returns None for a tuned model if no flag asks for its probe."""
+    study_flags = dict(probe_flags)
+    layer = study_flags.pop("layer")
+    given_flags = [name for name, value in study_flags.items() if value]
+    if model.endswith(_PROBE_SUFFIX):
+        if given_flags:
+            raise InputError(
+                f"--{given_flags[0]} chooses among a study's probes, and this is one file."
+            )
         probe = Probe.load(model)
-    elif any(which.values()) or layer is not None or model in _names("models"):
-        probe = Study(Path()).probe(model=model, **which)
-    elif stored_at(Path(), MODELS / model).is_dir() or Path(model).is_dir():
+    elif given_flags or layer is not None or model in _names_in_params("models"):
+        probe = ProbingStudy(Path()).probe(model=model, **study_flags)
+    elif _tuned_folder(model).is_dir():
         return None
     else:
-        known = _names("models") + _names("finetune")
+        known = _names_in_params("models") + _names_in_params("finetune")
         advice = suggest(model, known) if known else "Run this in a study's folder."
         raise InputError(
             f"'{model}' is not a probe's file, a tuned model or a model that has run. {advice}"
@@ -91,32 +127,42 @@ def _probe(model: str, which: dict[str, Any]) -> Probe | None:
     return probe.at(layer)
 
 
-def _names(group: str) -> list[str]:
-    return list(read_params().get(group) or ()) if PARAMS.exists() else []
+def _names_in_params(group: str) -> list[str]:
+    """Lists the entries under a key of the current study's params. Outside one there are none."""
+    if not PARAMS.exists():
+        return []
+    return list(read_params().get(group) or ())
+
+
+def _tuned_folder(model: str) -> Path:
+    """Returns the folder of the current study's model of this name, or else the name as a path."""
+    in_study = stored_at(Path(), MODELS / model)
+    return in_study if in_study.is_dir() else Path(model)
 
 
 def _tuned_answers(model: str, sentences: Sequence[Sentence], device: str) -> pd.DataFrame:
-    """A row a sentence, or a row a word if the model has a word-level head."""
+    """Makes a row for each sentence, or for each word if any of the model's heads labels words."""
     if sentences[0].targets or sentences[0].second is not None:
         raise InputError("A tuned model takes no target or second text. For its probe, see --task.")
-    in_study = stored_at(Path(), MODELS / model)
-    folder = in_study if in_study.is_dir() else Path(model)
+    folder = _tuned_folder(model)
     tuned = read_tuned(folder, RuntimeSettings.parse({"device": device}))
-    by_word = any(target.unit == "word" for target in tuned.targets)
-    if by_word:
+    if any(target.unit == "word" for target in tuned.targets):
         splitting = HEADS.read(folder).word_splitting
         sentences = [split_alike(sentence, splitting) for sentence in sentences]
-    answers = predict(
-        tuned, read_tokenizer(folder), Frame.of(MODEL.read(folder), bos=True), sentences
-    )
-    units = [sentence.words if by_word else [sentence.text] for sentence in sentences]
-    table = pd.DataFrame(
-        [(number, text) for number, texts in enumerate(units) for text in texts],
-        columns=["sentence", "word" if by_word else "text"],
-    )
-    for name, rows in answers.items():
-        values = np.concatenate(
-            [np.broadcast_to(row, len(texts)) for row, texts in zip(rows, units, strict=True)]
-        )
-        table[f"predicted_{name}" if name in table else name] = values
+        column = "word"
+        pieces = [sentence.words for sentence in sentences]
+    else:
+        column = "text"
+        pieces = [[sentence.text] for sentence in sentences]
+    table = rows_of_sentences(range(len(sentences)), pieces, column)
+
+    tokenizer = read_tokenizer(folder)
+    frame = Frame.of(MODEL.read(folder), bos=True)
+    for name, answers in predict(tuned, tokenizer, frame, sentences).items():
+        # An answer about a whole sentence is repeated in each of that sentence's rows.
+        values = [
+            np.broadcast_to(answer, len(sentence_pieces))
+            for answer, sentence_pieces in zip(answers, pieces, strict=True)
+        ]
+        table[answer_column(name, table)] = np.concatenate(values)
     return table

@@ -1,6 +1,12 @@
-"""A kept probe's answers for new text: by sentence, by target or word by word."""
+"""Runs a saved probe on new text, for `layerscope predict`.
+
+A probe records the origin of the vectors that it was fitted on. The new text is embedded in the
+same way: by the same model, at the same site, with the same prompt and pooling. An answer is about
+a whole text, about the targets in it, or about each of its words, as the probe's examples were.
+"""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +16,7 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import WordSplitting
 from pipeline.corpora.word_splitting import split_alike
 from pipeline.errors import InputError
+from pipeline.models.card import ModelCard
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.models.settings import GIVEN, PROMPT_KEYS, TokenizeSettings
@@ -24,34 +31,59 @@ from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.stored import Origin
 
 _SENTENCES_AT_ONCE = 512
-# For a probe that does not say how its words were split: as in a treebank.
-_UNRECORDED = WordSplitting(punctuation=True)
-_TARGETS = ("target", "second_target")
+# If a probe does not say how its words were split, they are split as in a treebank.
+_DEFAULT_SPLITTING = WordSplitting(punctuation=True)
+_TARGET_COLUMNS = ("target", "second_target")
 
 
 def probe_answers(probe: Probe, sentences: Sequence[Sentence], device: str) -> pd.DataFrame:
-    """`probe` has one layer."""
-    origin = _origin(probe, sentences[0])
-    embedder, parts = _embedder(probe, origin, device), []
-    name = probe.header.study.task if probe.header.study else "label"
+    """Makes a row for each example, with the probe's answer and each class's probability.
+
+    Args:
+        probe: It must have exactly one layer.
+        sentences: All have as many targets as the first, and a second text if it has one.
+        device: As `runtime.device`.
+    """
+    origin = _require_usable(probe)
+    _require_matching_input(probe, origin, sentences[0])
+    embedder = _load_embedder(probe, origin, device)
+    tables = []
     for batch in batches(enumerate(sentences), lambda row: len(row[1].text), _SENTENCES_AT_ONCE):
-        numbers, own = zip(*batch, strict=True)
+        numbers, batch_sentences = zip(*batch, strict=True)
         try:
-            table, vectors = _embedded(embedder, origin, numbers, own)
+            table, vectors = _embed_examples(embedder, origin, numbers, batch_sentences)
         except InputError as error:
-            counted = f" (Counted from sentence {numbers[0]}.)" if numbers[0] else ""
-            raise InputError(f"{error}{counted}") from None
-        answers = {f"predicted_{name}" if name in table else name: probe.predict(vectors)[0]}
-        if probe.classes:
-            columns = zip(probe.classes, probe.predict_proba(vectors)[0].T, strict=True)
-            answers |= {f"p_{label}": column for label, column in columns}
-        parts.append(pd.concat([table, pd.DataFrame(answers)], axis=1))
-    return pd.concat(parts, ignore_index=True)
+            # The embedder counts sentences from the start of the batch.
+            remark = f" (Counted from sentence {numbers[0]}.)" if numbers[0] else ""
+            raise InputError(f"{error}{remark}") from None
+        tables.append(_with_answers(table, probe, vectors))
+    return pd.concat(tables, ignore_index=True)
 
 
-def _origin(probe: Probe, sentence: Sentence) -> Origin:
-    """Refuses text that is not of the probe's kind, before a model is loaded."""
-    origin, study = probe.origin, probe.header.study
+def answer_column(name: str, table: pd.DataFrame) -> str:
+    """Names the column for a task's answers, so that it replaces none of the table's."""
+    return f"predicted_{name}" if name in table else name
+
+
+def rows_of_sentences(
+    numbers: Sequence[int], pieces: Sequence[Sequence[str]], column: str
+) -> pd.DataFrame:
+    """Makes a row for each piece of each sentence, such as a word.
+
+    Args:
+        numbers: Each sentence's number, for the column `sentence`.
+        pieces: Each sentence's pieces.
+        column: The name of the column that holds them.
+    """
+    rows = []
+    for number, sentence_pieces in zip(numbers, pieces, strict=True):
+        rows += [(number, piece) for piece in sentence_pieces]
+    return pd.DataFrame(rows, columns=["sentence", column])
+
+
+def _require_usable(probe: Probe) -> Origin:
+    """Refuses a probe that cannot label any text, and returns the origin of its vectors."""
+    origin = probe.origin
     if not origin or origin.architecture == GIVEN:
         raise InputError(
             "The probe was fitted on vectors computed elsewhere. Compute the new ones there, and "
@@ -59,34 +91,42 @@ def _origin(probe: Probe, sentence: Sentence) -> Origin:
         )
     if probe.header.kind in STRUCTURAL:
         raise InputError("A structural probe gives no label. Use `layerscope.load_probe`.")
-    if origin.paired != (sentence.second is not None):
-        takes = "pairs of texts" if origin.paired else "single texts"
-        raise InputError(f"The probe takes {takes}. See --second-text-column.")
-    by_word = origin.unit == "word" and not (study and (study.of_spans or study.target_columns))
-    wanted = origin.side_by_side if origin.unit == "word" else 0
-    if len(sentence.targets) != wanted and (sentence.targets or not by_word):
-        raise InputError(
-            f"The probe takes {wanted} of --target-column, not {len(sentence.targets)}."
-        )
     return origin
 
 
-def _embedder(probe: Probe, origin: Origin, device: str) -> Embedder:
-    """The study's own copy of the model, or else the hub's at the same commit."""
+def _require_matching_input(probe: Probe, origin: Origin, sentence: Sentence) -> None:
+    """Refuses text that has a second text or targets where the probe has none, or the reverse."""
+    if origin.paired != (sentence.second is not None):
+        expected = "pairs of texts" if origin.paired else "single texts"
+        raise InputError(f"The probe takes {expected}. See --second-text-column.")
+    range_count = _ranges_per_example(origin)
     study = probe.header.study
-    asked = {"sites": origin.site, "layers": probe.layers, "precision": origin.precision}
-    settings = EmbedSettings.parse(asked | origin.model_dump(include=set(PROMPT_KEYS)))
-    if study and ((folder := MODELS / study.model) / MODEL.file).exists():
+    needs_targets = study and (study.of_spans or study.target_columns)
+    if range_count and not needs_targets and not sentence.targets:
+        # A probe of plain words is run on every word.
+        return
+    if len(sentence.targets) != range_count:
+        raise InputError(
+            f"The probe takes {range_count} of --target-column, not {len(sentence.targets)}."
+        )
+
+
+def _ranges_per_example(origin: Origin) -> int:
+    """Counts the ranges of a text that one example points at. A whole text has none."""
+    return origin.side_by_side if origin.unit == "word" else 0
+
+
+def _load_embedder(probe: Probe, origin: Origin, device: str) -> Embedder:
+    """Loads the current study's copy of the probe's model, or else the hub's at the same commit."""
+    options = {"sites": origin.site, "layers": probe.layers, "precision": origin.precision}
+    prompt = origin.model_dump(include=set(PROMPT_KEYS))
+    settings = EmbedSettings.parse(options | prompt)
+    study = probe.header.study
+    if study and (MODELS / study.model / MODEL.file).exists():
+        folder = MODELS / study.model
         card = MODEL.read(folder)
         if card.weights_sha256 == origin.weights_sha256:
-            windows = read_params().get("tokenize", {}).get("too_long") == "window"
-            too_long = "window" if windows else "refuse"
-            tokenizing = TokenizeSettings.parse({"bos": origin.added_bos, "too_long": too_long})
-            runtime = RuntimeSettings.parse({"device": device})
-            model = LanguageModel.load(
-                Checkpoint.of(card, folder), runtime, card, precision=settings.precision
-            )
-            return Embedder(model, read_tokenizer(folder), read_chat(folder), tokenizing, settings)
+            return _load_study_embedder(folder, card, origin, settings, device)
         if not origin.model:
             raise InputError(
                 f"The weights of '{study.model}' in this study are not those that the probe was "
@@ -98,39 +138,84 @@ def _embedder(probe: Probe, origin: Origin, device: str) -> Embedder:
             "study, or use `layerscope.embed` and `layerscope.load_probe`."
         )
     return Embedder.load(
-        origin.model, origin.revision, False, device, origin.added_bos, "refuse", settings
+        origin.model,
+        origin.revision,
+        trust_remote_code=False,
+        device=device,
+        bos=origin.added_bos,
+        too_long="refuse",
+        settings=settings,
     )
 
 
-def _embedded(
+def _load_study_embedder(
+    folder: Path, card: ModelCard, origin: Origin, settings: EmbedSettings, device: str
+) -> Embedder:
+    """Loads a model from its folder in the current study."""
+    too_long = read_params().get("tokenize", {}).get("too_long")
+    if too_long != "window":
+        # The study may drop a long text, but here every text must get an answer or an error.
+        too_long = "refuse"
+    tokenizing = TokenizeSettings.parse({"bos": origin.added_bos, "too_long": too_long})
+    runtime = RuntimeSettings.parse({"device": device})
+    checkpoint = Checkpoint.of(card, folder)
+    model = LanguageModel.load(checkpoint, runtime, card, precision=settings.precision)
+    return Embedder(model, read_tokenizer(folder), read_chat(folder), tokenizing, settings)
+
+
+def _embed_examples(
     embedder: Embedder, origin: Origin, numbers: Sequence[int], sentences: Sequence[Sentence]
 ) -> tuple[pd.DataFrame, Embedded]:
-    table = pd.DataFrame({"sentence": numbers, "text": [s.text for s in sentences]})
+    """Embeds what the probe's examples point at in these sentences.
+
+    Returns:
+        A row for each example that says what it is, and the vectors as (1, examples, width).
+    """
+    range_count = _ranges_per_example(origin)
+    if range_count and not sentences[0].targets:
+        return _embed_every_word(embedder, origin, numbers, sentences)
+
+    table = pd.DataFrame({"sentence": numbers, "text": [sentence.text for sentence in sentences]})
     if origin.paired:
-        table["second"] = [s.second for s in sentences]
-    if origin.unit == "sentence":
+        table["second"] = [sentence.second for sentence in sentences]
+    if not range_count:
         return table, embedder.sentences(table["text"], origin.pooling, table.get("second"))
-    texts = [s.whole_text for s in sentences]
-    if not sentences[0].targets:
-        return _embedded_words(embedder, origin, numbers, sentences)
-    for at, name in enumerate(_TARGETS[: origin.side_by_side]):
-        table[name] = [s.whole_text[slice(*s.targets[at])] for s in sentences]
-    each = embedder.spans(texts, [s.targets for s in sentences], origin.pooling, origin.paired)
-    assert each.origin
-    joined = np.asarray(each).reshape(len(each), len(texts), -1)
-    changed = {"side_by_side": origin.side_by_side}
-    return table, Embedded.of(joined, each.origin.model_copy(update=changed), each.layers or [])
+    for index, name in enumerate(_TARGET_COLUMNS[:range_count]):
+        table[name] = [
+            sentence.whole_text[slice(*sentence.targets[index])] for sentence in sentences
+        ]
+    return table, _embed_targets(embedder, origin, sentences)
 
 
-def _embedded_words(
-    embedder: Embedder, origin: Origin, numbers: Sequence[int], given: Sequence[Sentence]
+def _embed_targets(embedder: Embedder, origin: Origin, sentences: Sequence[Sentence]) -> Embedded:
+    """Gives each sentence one vector, in which those of its targets lie side by side."""
+    texts = [sentence.whole_text for sentence in sentences]
+    targets = [sentence.targets for sentence in sentences]
+    by_target = embedder.spans(texts, targets, origin.pooling, origin.paired)
+    assert by_target.origin
+    by_sentence = np.asarray(by_target).reshape(len(by_target), len(texts), -1)
+    joined_origin = by_target.origin.model_copy(update={"side_by_side": origin.side_by_side})
+    return Embedded.of(by_sentence, joined_origin, by_target.layers or [])
+
+
+def _embed_every_word(
+    embedder: Embedder, origin: Origin, numbers: Sequence[int], sentences: Sequence[Sentence]
 ) -> tuple[pd.DataFrame, Embedded]:
-    sentences = [split_alike(sentence, origin.word_splitting or _UNRECORDED) for sentence in given]
-    rows = [
-        (number, word)
-        for number, sentence in zip(numbers, sentences, strict=True)
-        for word in sentence.words
-    ]
+    """Splits the sentences into words as the probe's own were split, and embeds each word."""
+    splitting = origin.word_splitting or _DEFAULT_SPLITTING
+    sentences = [split_alike(sentence, splitting) for sentence in sentences]
+    table = rows_of_sentences(numbers, [sentence.words for sentence in sentences], "word")
     texts = [sentence.text for sentence in sentences]
-    vectors = embedder.spans(texts, [sentence.spans for sentence in sentences], origin.pooling)
-    return pd.DataFrame(rows, columns=["sentence", "word"]), vectors
+    spans = [sentence.spans for sentence in sentences]
+    return table, embedder.spans(texts, spans, origin.pooling)
+
+
+def _with_answers(table: pd.DataFrame, probe: Probe, vectors: Embedded) -> pd.DataFrame:
+    """Adds a column with the probe's answers, and one with the probability of each class."""
+    task = probe.header.study.task if probe.header.study else "label"
+    answers = {answer_column(task, table): probe.predict(vectors)[0]}
+    if probe.classes:
+        probabilities = probe.predict_proba(vectors)[0]
+        for label, column in zip(probe.classes, probabilities.T, strict=True):
+            answers[f"p_{label}"] = column
+    return pd.concat([table, pd.DataFrame(answers)], axis=1)

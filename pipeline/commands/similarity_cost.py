@@ -1,4 +1,8 @@
-"""The work in a grid of similarities, as float32 operations of a bare matrix product."""
+"""Estimates the work in a grid of similarities, for `layerscope plan`.
+
+It asks the stage's own code which pairs of layers it would compare, and by which route. The work
+is counted in float32 operations of a bare matrix product.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -17,43 +21,81 @@ from pipeline.analyses.similarity.stored import STANDARDISED
 # What a measure adds to the product of two layers, in cubes of their width. Timed at width 768.
 _CUBES = {"svcca": 6, "svcca" + STANDARDISED: 6, "pwcca": 18}
 _DECOMPOSITION_CUBES = 22
+# The columns of the result.
+OTHER_MEASURES = 0
+CCA = 1
 
 
 def similarity_operations(
     stacks: Sequence[tuple[int, int]], rows: int, settings: SimilaritySettings
 ) -> NDArray:
-    """From each stack's layers and width, to (stacks, 2): for the other measures, and for CCA."""
-    sources = [
-        Source(partial(np.empty, 0), width, stack)
-        for stack, (layers, width) in enumerate(stacks)
-        for _ in range(layers)
-    ]
-    sample = Sample(sources, rows := min(rows, settings.max_rows))
-    sizes, measures = [layers for layers, _ in stacks], [*measures_asked(settings)]
-    asked, work = pairs_to_compare(sizes, measures, settings), np.zeros((len(stacks), 2))
-    in_strips = {name for name in measures if measure_of(name).gram}
-    if in_strips and is_cheaper(sample, [*asked]):
+    """Estimates the operations of comparing all the layers of some stacks.
+
+    Args:
+        stacks: The number of layers, and their width, for each model and site.
+        rows: The number of examples, before `settings.max_rows` limits it.
+        settings: The params under `similarity`.
+
+    Returns:
+        Each stack's share, as (stacks, 2). The columns are `OTHER_MEASURES` and `CCA`.
+    """
+    rows = min(rows, settings.max_rows)
+    sources = _placeholder_sources(stacks)
+    sample = Sample(sources, rows)
+    measures = list(measures_asked(settings))
+    layer_counts = [layers for layers, _ in stacks]
+    measures_by_pair = pairs_to_compare(layer_counts, measures, settings)
+    operations = np.zeros((len(stacks), 2))
+
+    # Some measures can be taken from strips of Gram matrices, which cost by layer and not by pair.
+    strip_measures = {name for name in measures if measure_of(name).gram}
+    if strip_measures and is_cheaper(sample, list(measures_by_pair)):
+        forms = 2 if settings.standardise else 1
         for source in sources:
-            forms = 1 + settings.standardise
-            work[source.stack, 0] += 2 * forms * strip_multiplications(rows, source.width)
+            multiplications = strip_multiplications(rows, source.width)
+            operations[source.stack, OTHER_MEASURES] += 2 * forms * multiplications
     else:
-        in_strips = set()
-    for index, both in decomposed(sample, asked).items():
-        _, width, stack = sources[index]
-        work[stack, 1] += (1 + both) * (8 * rows + _DECOMPOSITION_CUBES * width) * width**2
-    for (a, b, _), names in asked.items():
-        pair = sources[a], sources[b]
-        own = _of_a_pair(rows, pair[0].width, pair[1].width, set(names) - in_strips)
-        for source in pair:
-            work[source.stack] += own / 2
-    return work
+        strip_measures = set()
+
+    # CCA decomposes a layer once, or twice if it needs the standardised form too.
+    for index, needs_both_forms in decomposed(sample, measures_by_pair).items():
+        source = sources[index]
+        forms = 2 if needs_both_forms else 1
+        decomposition = (8 * rows + _DECOMPOSITION_CUBES * source.width) * source.width**2
+        operations[source.stack, CCA] += forms * decomposition
+
+    for request, names in measures_by_pair.items():
+        first = sources[request.a]
+        second = sources[request.b]
+        of_pair = _pair_operations(rows, first.width, second.width, set(names) - strip_measures)
+        operations[first.stack] += of_pair / 2
+        operations[second.stack] += of_pair / 2
+    return operations
 
 
-def _of_a_pair(rows: int, a: int, b: int, names: set[str]) -> NDArray:
-    cca = {name: decomposes for name in names if (decomposes := measure_of(name).decomposes)}
-    defined = [name for name, decomposes in cca.items() if decomposes(rows, a, b)]
-    products = len({name.endswith(STANDARDISED) for name in defined})
-    cubes = sum(_CUBES.get(name, 0) for name in defined)
-    # The others take two products in float64.
-    others = 8 * rows * bool(names - set(cca))
-    return a * b * np.array([others, 2 * rows * products + cubes * min(a, b, rows)], float)
+def _placeholder_sources(stacks: Sequence[tuple[int, int]]) -> list[Source]:
+    """Makes a source for each layer, with the right width and no vectors."""
+    sources = []
+    for stack, (layers, width) in enumerate(stacks):
+        sources += [Source(partial(np.empty, 0), width, stack)] * layers
+    return sources
+
+
+def _pair_operations(rows: int, width_a: int, width_b: int, measures: set[str]) -> NDArray:
+    """Estimates the operations for one pair of layers, as a row of `similarity_operations`."""
+    has_other_measures = False
+    cca_measures = []
+    for name in measures:
+        decomposes = measure_of(name).decomposes
+        if not decomposes:
+            has_other_measures = True
+        elif decomposes(rows, width_a, width_b):
+            cca_measures.append(name)
+
+    # The other measures share two products in float64.
+    other_work = 8 * rows if has_other_measures else 0
+    # CCA takes one product for the raw form, and one for the standardised form.
+    products = len({name.endswith(STANDARDISED) for name in cca_measures})
+    cubes = sum(_CUBES.get(name, 0) for name in cca_measures)
+    cca_work = 2 * rows * products + cubes * min(width_a, width_b, rows)
+    return width_a * width_b * np.array([other_work, cca_work], float)

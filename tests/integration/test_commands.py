@@ -1,3 +1,5 @@
+"""The commands `init`, `upgrade` and `plan` on real studies, and the check of params."""
+
 import json
 
 import pytest
@@ -12,6 +14,7 @@ from tests.study import ROOT, Study
 
 @pytest.fixture
 def fresh(tmp_path):
+    """A study that has just been made, and has never run."""
     return Study.create(tmp_path / "study", name="treebank")
 
 
@@ -19,19 +22,19 @@ def test_init_makes_a_committed_study_and_never_overwrites(fresh):
     assert fresh.run("git", "rev-list", "--count", "HEAD").strip() == "1"
     assert fresh.run("git", "status", "--porcelain") == ""
     assert "probe_words@bert-main" in fresh.run("dvc", "stage", "list", "--name-only")
-    assert read_params(fresh.folder / "params.yaml")["corpora"]["main"]["source"].endswith(
-        "ewt.yaml"
-    )
+    params = read_params(fresh.folder / "params.yaml")
+    assert params["corpora"]["main"]["source"].endswith("ewt.yaml")
     assert "not an empty folder" in fresh.run("layerscope", "init", ".", fails=True)
-    assert "Did you mean 'compass'" in fresh.run(
-        "layerscope", "init", "x", "--study", "compas", fails=True
-    )
+    message = fresh.run("layerscope", "init", "x", "--study", "compas", fails=True)
+    assert "Did you mean 'compass'" in message
 
 
 @pytest.mark.parametrize("name", study_names())
 def test_every_study_is_valid(name, monkeypatch):
     monkeypatch.chdir(ROOT)
-    assert check_params(json.loads(json.dumps(study_params(name)))) is None
+    # The round trip turns the YAML library's own types into plain ones.
+    params = json.loads(json.dumps(study_params(name)))
+    assert check_params(params) is None
 
 
 @pytest.mark.parametrize(
@@ -52,8 +55,9 @@ def test_every_study_is_valid(name, monkeypatch):
 )
 def test_bad_params_are_named(section, values, message, monkeypatch):
     monkeypatch.chdir(ROOT)
+    params = read_params(ROOT / "pipeline/studies/sample.yaml")
     with pytest.raises(ValueError, match=message):
-        check_params(read_params(ROOT / "pipeline/studies/sample.yaml") | {section: values})
+        check_params(params | {section: values})
 
 
 def test_upgrade_keeps_params_and_asks_before_replacing_edits(fresh):
@@ -71,9 +75,8 @@ def test_upgrade_keeps_params_and_asks_before_replacing_edits(fresh):
 
     fresh.run("layerscope", "upgrade", "--force")
     assert (fresh.folder / "pipeline/api.py.orig").read_text() == "# my edit\n"
-    assert (fresh.folder / "pipeline/errors.py").read_text() == (
-        ROOT / "pipeline/errors.py"
-    ).read_text()
+    current_code = (ROOT / "pipeline/errors.py").read_text()
+    assert (fresh.folder / "pipeline/errors.py").read_text() == current_code
     assert not (fresh.folder / "pipeline/gone.py").exists()
     assert read_params(fresh.folder / "params.yaml")["probe"]["folds"] == 4
 
@@ -87,16 +90,18 @@ def test_git_never_merges_two_locks_line_by_line(fresh):
     fresh.write({".gitattributes": "* text=auto eol=lf\n*.bin binary\n"})
     fresh.run("layerscope", "upgrade")
     assert fresh.read([".gitattributes"])[".gitattributes"].endswith("*.bin binary\n")
-    for hashes, command in (
-        ("aa", "switch -qc one"),
-        ("ba", "switch -qc two HEAD~"),
-        ("ab", "log"),
-    ):
-        fresh.write({"dvc.lock": lock.format(*hashes)})
+
+    def commit_lock(labels, scores):
+        fresh.write({"dvc.lock": lock.format(labels, scores)})
         fresh.commit()
-        fresh.run("git", *command.split())
+
+    commit_lock(labels="a", scores="a")
+    fresh.run("git", "switch", "-qc", "one")
+    commit_lock(labels="b", scores="a")
+    fresh.run("git", "switch", "-qc", "two", "HEAD~")
+    commit_lock(labels="a", scores="b")
     assert "conflict in dvc.lock" in fresh.run("git", "merge", "one", fails=True)
-    assert fresh.read(["dvc.lock"]) == {"dvc.lock": lock.format(*"ab")}
+    assert fresh.read(["dvc.lock"]) == {"dvc.lock": lock.format("a", "b")}
 
 
 def test_upgrade_never_hands_a_folder_of_the_users_to_dvc(fresh):
@@ -109,13 +114,9 @@ def test_upgrade_never_hands_a_folder_of_the_users_to_dvc(fresh):
 
 
 def test_plan_counts_what_the_run_then_does(finished):
-    counts = json.loads(
-        (finished.folder / "data/derived/tokens/main/bert/manifest.json").read_text()
-    )["counts"]
-    line = next(
-        line
-        for line in finished.run("layerscope", "plan").splitlines()
-        if line.lstrip().startswith("bert")
-    )
+    manifest = finished.folder / "data/derived/tokens/main/bert/manifest.json"
+    counts = json.loads(manifest.read_text())["counts"]
+    plan_lines = finished.run("layerscope", "plan").splitlines()
+    line = next(line for line in plan_lines if line.lstrip().startswith("bert"))
     assert f"{counts['sentences']:,}" in line
     assert f"{counts['tokens']:,}" in line

@@ -6,10 +6,10 @@ import torch
 import transformers
 
 from pipeline import api
-from pipeline.analyses.usage.notebook.intervening import intervening
 from pipeline.models.site_kinds import SITE_KINDS, SiteKind
 from pipeline.models.sites import Site, SiteShape
 from pipeline.models.tokenizing import Frame, Tokens
+from pipeline.notebook.intervening import intervening
 from pipeline.vectors.extraction import Extractor
 from pipeline.vectors.stored import DUMP, DumpManifest
 from tests.in_process import run_study

@@ -28,7 +28,6 @@ from pipeline.analyses.surprisal.compute.suites import Suite, judge, read_suite,
 from pipeline.analyses.surprisal.compute.top_tokens import top_tokens
 from pipeline.analyses.surprisal.compute.words import word_table
 from pipeline.analyses.surprisal.settings import BehaviourOptions
-from pipeline.analyses.usage.notebook.intervening import intervening
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.sources import guesses
@@ -38,6 +37,7 @@ from pipeline.models.loading import Checkpoint
 from pipeline.models.variants import PLAIN, lenses
 from pipeline.notebook.arguments import listed, path_of, sentence_with_words, source_of, text_of
 from pipeline.notebook.identity import identified
+from pipeline.notebook.intervening import intervening
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.vectors.settings import EmbedSettings
 

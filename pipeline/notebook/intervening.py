@@ -1,17 +1,19 @@
-"""Turns the `interventions` of an API call into hooks, checked against the model."""
+"""Turns the `interventions` of an API call into hooks, checked against the model.
+
+Any call that runs a model takes them, so this file knows an eraser only as a `FittedIntervention`.
+"""
 
 import warnings
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import torch
 from tokenizers import Tokenizer
+from torch import Tensor
 
-from pipeline.analyses.usage.compute.eraser import Eraser
-from pipeline.analyses.usage.compute.steering import steered
 from pipeline.errors import InputError, suggest
 from pipeline.models.card import ModelCard
 from pipeline.models.hooks import AnyHook, SentenceHook
@@ -21,6 +23,36 @@ from pipeline.models.sites import Hook, Site
 from pipeline.models.tokenizing import unknown_id
 from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.stored import Origin, View
+
+
+@runtime_checkable
+class FittedIntervention(Protocol):
+    """A function that alters each token alone and was fitted on a model's vectors, as erasers are.
+
+    It knows where those vectors came from, so it can be checked against the model that runs it.
+    """
+
+    @property
+    def origin(self) -> Origin | None:
+        """Where the vectors came from, if that is known."""
+
+    @property
+    def layer(self) -> int | None:
+        """Their layer, if that is known."""
+
+    @property
+    def width(self) -> int:
+        """The width of the states that it takes."""
+
+    @property
+    def spares(self) -> bool:
+        """Whether special tokens are to be left as they are."""
+
+    def require(self, origin: Origin | None) -> None:
+        """Refuse states that are known to come from another model."""
+
+    def __call__(self, states: Tensor) -> Tensor:
+        """Alter states of shape (..., width)."""
 
 
 def intervening(
@@ -43,7 +75,7 @@ def intervening(
             if site in hooks:
                 raise InputError(f"Layer {site.layer} is named twice.")
             model.require_alterable(site)
-            if isinstance(value, Eraser):
+            if isinstance(value, FittedIntervention):
                 hooks[site] = _eraser_hook(value, site, model, tokenizer)
             elif callable(value):
                 # No test could show that a function treats each token alone on every input.
@@ -71,7 +103,9 @@ def _parse_site(key: Any, card: ModelCard) -> Site:
     return Site(kind, number)
 
 
-def _eraser_hook(eraser: Eraser, site: Site, model: LanguageModel, tokenizer: Tokenizer) -> AnyHook:
+def _eraser_hook(
+    eraser: FittedIntervention, site: Site, model: LanguageModel, tokenizer: Tokenizer
+) -> AnyHook:
     """Check that an eraser fits the site, and make it spare the tokens that it should."""
     origin = eraser.origin
     eraser.require(Origin.of(model.card, "word", View(site.kind, "mean"), added_bos=False))
@@ -105,7 +139,12 @@ def _steering_hook(value: Any, site: Site, model: LanguageModel) -> Hook:
     """Check that a value is a direction of the site's width, and return the hook that adds it."""
     direction = finite_array(value, "What is not a function is a direction, and", (1,))
     _require_width("direction", len(direction), site, model)
-    return partial(steered, torch.tensor(direction, dtype=torch.float32))
+    return partial(_add_direction, torch.tensor(direction, dtype=torch.float32))
+
+
+def _add_direction(direction: Tensor, states: Tensor) -> Tensor:
+    """Add a `direction` (width,) to every one of the `states` (..., width)."""
+    return states + direction.to(states.device)
 
 
 def _require_width(name: str, width: int, site: Site, model: LanguageModel) -> None:

@@ -1,0 +1,86 @@
+"""The public calls that score, fit and load probes.
+
+Each imports its work when it is called, so that `import layerscope` loads no torch.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pipeline.notebook.calls import PathArgument
+
+if TYPE_CHECKING:
+    from pipeline.analyses.probing.compute.fitted import Probe
+
+
+def probe(
+    features: ArrayLike,
+    labels: ArrayLike,
+    split: ArrayLike | None = None,
+    *,
+    mlp: bool = False,
+    seeds: int | Sequence[int] = 3,
+    protocol: str = "default",
+    controls: bool = False,
+    regression: bool | None = None,
+    training: dict[str, Any] | None = None,
+    device: str = "auto",
+    metrics: str | Sequence[str] | None = None,
+    groups: ArrayLike | None = None,
+) -> pd.DataFrame:
+    """Test scores by layer, with 95% intervals. The column `chosen` marks the chosen layer.
+
+    `features` is (layers, examples, width), or (examples, width) for one layer. `split` names
+    each example's split. Without it, few examples are tested in 5 folds, and many are split
+    70/10/20. Labels with fractions are regressed, unless `regression` says otherwise.
+    Unbalanced classes get columns for AUROC. `metrics` adds rows for it or macro_f1.
+    Examples that share a value of `groups` stay together in splits, folds and the bootstrap.
+    """
+    from pipeline.analyses.probing.notebook.probing import probe_frame
+    from pipeline.notebook.examples import Given
+
+    options: dict[str, object] = {
+        "mlp": mlp,
+        "seeds": seeds,
+        "protocol": protocol,
+        "controls": controls,
+        "training": training or {},
+    }
+    examples = Given(labels, split, groups, regression)
+    return probe_frame(features, examples, options, metrics, device)
+
+
+def fit_probe(
+    features: ArrayLike,
+    labels: ArrayLike,
+    split: ArrayLike | None = None,
+    kind: str = "linear",
+    *,
+    seeds: int | Sequence[int] = 3,
+    protocol: str = "default",
+    regression: bool | None = None,
+    training: dict[str, Any] | None = None,
+    device: str = "auto",
+    groups: ArrayLike | None = None,
+) -> "Probe":
+    """A probe for each layer, fitted and tuned on train and dev. Test rows are not used.
+
+    `kind` is linear, mlp, mass_mean, or your own as `module:attribute`. The other arguments are
+    those of `probe`.
+    """
+    from pipeline.analyses.probing.notebook.fitting import fitted_probe
+    from pipeline.notebook.examples import Given
+
+    options: dict[str, object] = {"seeds": seeds, "protocol": protocol, "training": training or {}}
+    examples = Given(labels, split, groups, regression)
+    return fitted_probe(features, examples, kind, options, device)
+
+
+def load_probe(path: PathArgument) -> "Probe":
+    """From a file that a probe's `save`, or a study, wrote."""
+    from pipeline.analyses.probing.compute.fitted import Probe
+    from pipeline.notebook.arguments import path_of
+
+    return Probe.load(path_of(path))

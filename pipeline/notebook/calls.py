@@ -1,0 +1,99 @@
+"""The public calls that belong to no analysis: reading a corpus, and embedding it.
+
+Each imports its work when it is called, so that `import layerscope` loads no torch.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+# The types of the arguments that many public calls share.
+PathArgument = str | os.PathLike[str]
+Interventions = Mapping[Any, Any] | None
+
+
+def read_corpus(path: PathArgument, **options: Any) -> pd.DataFrame:
+    """A row a sentence: `text`, `words`, and what else the source has, such as `label`.
+
+    `options` are the keys of `corpora.<name>`.
+    """
+    from pipeline.notebook.corpus import corpus_frame
+
+    return corpus_frame(path, options)
+
+
+def embed(
+    model: PathArgument,
+    sentences: Sequence[str] | Sequence[Sequence[Mapping[str, Any]]],
+    pooling: str = "auto",
+    *,
+    bos: bool = True,
+    too_long: str = "refuse",
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+    device: str = "auto",
+    second: Sequence[str] | None = None,
+    layers: int | Sequence[int] | None = None,
+    site: str = "residual",
+    template: str | None = None,
+    system: str | None = None,
+    chat_template_kwargs: Mapping[str, Any] | None = None,
+    precision: str = "float32",
+    interventions: Interventions = None,
+) -> NDArray[np.float32]:
+    """Vectors of shape (layers, sentences, width), in input order.
+
+    By default they are layers 0 to L of the residual stream. `site` may be attention or mlp,
+    which have layers 1 to L. `template` is chat, raw, or a string that holds {text}, and a
+    sentence may be a list of chat messages. `chat_template_kwargs` go to the chat template, as
+    {"enable_thinking": False} does.
+    The pooling `auto` is the one that the model declares; else `end` in a chat template; else
+    `cls` where the model has it; else `mean`. The result's `origin.pooling` says which.
+    `too_long` is refuse or window. `second` gives each sentence a partner, which is joined to it
+    as the tokenizer joins a pair.
+    """
+    from pipeline.notebook.intervening import intervening
+    from pipeline.notebook.vectors import Embedder, embed_settings
+
+    prompt = {"template": template, "system": system, "chat_template_kwargs": chat_template_kwargs}
+    settings = embed_settings(layers, site, precision=precision, **prompt)
+    embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
+    with intervening(embedder.extract.model, embedder.tokenizer, interventions):
+        return embedder.sentences(sentences, pooling, second)
+
+
+def embed_words(
+    model: PathArgument,
+    sentences: Sequence[Sequence[str]] | Sequence[Sequence[Mapping[str, Any]]],
+    *,
+    subword: str = "mean",
+    bos: bool = True,
+    too_long: str = "refuse",
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+    device: str = "auto",
+    layers: int | Sequence[int] | None = None,
+    site: str = "residual",
+    template: str | None = None,
+    system: str | None = None,
+    chat_template_kwargs: Mapping[str, Any] | None = None,
+    precision: str = "float32",
+    interventions: Interventions = None,
+) -> NDArray[np.float32]:
+    """Vectors of shape (layers, words, width).
+
+    Each sentence is a list of words, or a conversation. The words of that are those of its last
+    message, whose content is split at spaces unless it is a list of words.
+    """
+    from pipeline.notebook.intervening import intervening
+    from pipeline.notebook.vectors import Embedder, embed_settings
+
+    prompt = {"template": template, "system": system, "chat_template_kwargs": chat_template_kwargs}
+    settings = embed_settings(layers, site, precision=precision, **prompt)
+    embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
+    with intervening(embedder.extract.model, embedder.tokenizer, interventions):
+        return embedder.words(sentences, subword)
