@@ -148,6 +148,7 @@ def _add_direction(direction: Tensor, states: Tensor) -> Tensor:
 
 
 def _require_width(name: str, width: int, site: Site, model: LanguageModel) -> None:
+    """Refuse an eraser or a direction whose width is not that of the site."""
     site_width = model.site_shape(site).width
     if width != site_width:
         owner = "model" if site_width == model.card.width else "site"
