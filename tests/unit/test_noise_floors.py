@@ -13,7 +13,7 @@ MEASURES = ("rsa", "svcca", "pwcca", "cka")
 
 
 def layers(rows=200, width=40, seed=0):
-    """Some vectors, a noisy copy of them, and vectors that have nothing to do with them."""
+    """Makes some vectors, a noisy copy of them, and vectors that have nothing to do with them."""
     x, noise, unrelated = np.random.default_rng(seed).normal(size=(3, rows, width))
     return x, x + 0.5 * noise, unrelated
 
@@ -40,7 +40,8 @@ def test_a_table_has_the_floor_and_the_standardised_form_beside_each_value():
     order = np.random.default_rng(0).permutation(len(x))
     with warnings.catch_warnings(action="ignore"):
         for row in table.itertuples():
-            measure, y = getattr(api, row.measure), others[row.layer_b]
+            measure = getattr(api, row.measure)
+            y = others[row.layer_b]
             assert row.noise_floor == pytest.approx(measure(x, y[order]), abs=1e-6)
             assert row.standardised == pytest.approx(measure(zscore(x), zscore(y)), abs=1e-6)
             shuffled = measure(zscore(x), zscore(y[order]))
@@ -55,9 +56,11 @@ def test_a_table_has_the_floor_and_the_standardised_form_beside_each_value():
 @pytest.mark.parametrize("is_related", [False, True])
 def test_the_page_and_the_paper_count_the_cells_near_their_floor(planted, monkeypatch, is_related):
     x, related, unrelated = layers(rows=1000, width=8)
-    planted.measures, planted.standardise = ["pwcca"], False
-    planted.add_vectors("a", x[None]).add_vectors("b", (related if is_related else unrelated)[None])
-    monkeypatch.setattr(export, "vega_bundle", lambda kept: "")
+    planted.measures = ["pwcca"]
+    planted.standardise = False
+    y = related if is_related else unrelated
+    planted.add_vectors("a", x[None]).add_vectors("b", y[None])
+    monkeypatch.setattr(export, "vega_bundle", lambda cache: "")
     assert ("PWCCA is near its noise floor in 2 of the 2 cells" in planted.report()) != is_related
     latex = planted.paper(figure="similarity")[".tex"].decode()
     assert "The noise floor, with one side" in latex
@@ -65,10 +68,12 @@ def test_the_page_and_the_paper_count_the_cells_near_their_floor(planted, monkey
 
 
 def test_empty_cells_are_explained_once_whatever_their_widths(planted, monkeypatch):
-    monkeypatch.setattr(export, "vega_bundle", lambda kept: "")
-    planted.measures, planted.standardise = ["pwcca"], False
+    monkeypatch.setattr(export, "vega_bundle", lambda cache: "")
+    planted.measures = ["pwcca"]
+    planted.standardise = False
     for model, width in (("a", 510), ("b", 520)):
-        planted.add_vectors(model, layers(rows=1000, width=width)[0][None], controls=False)
+        x, _, _ = layers(rows=1000, width=width)
+        planted.add_vectors(model, x[None], controls=False)
     page = planted.report()
     assert page.count("empty: CCA needs more examples") == 1
     assert "For PWCCA, 4 cells are empty" in page
@@ -77,5 +82,6 @@ def test_empty_cells_are_explained_once_whatever_their_widths(planted, monkeypat
 def test_few_neurons_are_warned_of_where_no_standardised_form_is_shown(planted):
     x, _, _ = layers(rows=1000, width=20)
     x[:, :3] *= 30
-    planted.measures, planted.standardise = ["cka"], False
+    planted.measures = ["cka"]
+    planted.standardise = False
     assert "few neurons" in planted.add_vectors("a", x[None]).doubts()

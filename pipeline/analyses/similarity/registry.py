@@ -1,13 +1,11 @@
-"""The measures of similarity."""
+"""The measures that `similarity.measures` can name, beside a user's own `module:attribute`."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 from pipeline.registry import Registry
 
-if TYPE_CHECKING:
-    from pipeline.analyses.similarity.compute.layer import Measure
-
-MEASURES: Registry["Measure"] = Registry(
+# Each entry is a `compute.layer.Measure`, which is not imported here as it needs torch.
+MEASURES: Registry[Any] = Registry(
     "pipeline.analyses.similarity.compute",
     {
         "rsa": "rsa:MEASURE",
@@ -17,4 +15,7 @@ MEASURES: Registry["Measure"] = Registry(
         "mutual_knn": "mutual_knn:MEASURE",
         "procrustes": "procrustes:MEASURE",
     },
+    instance_of="layer:Measure",
+    # A measure's figure is called <corpus>_<unit>_<measure>, and other figures end in these.
+    reserved=("similarity", "drift", "geometry"),
 )

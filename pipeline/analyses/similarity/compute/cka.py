@@ -1,4 +1,7 @@
-"""Linear centred kernel alignment, with the unbiased estimator of HSIC."""
+"""Linear centred kernel alignment, with the unbiased estimator of HSIC.
+
+The unbiased HSIC is the inner product of two U-centred Gram matrices, so CKA is their cosine.
+"""
 
 from torch import Tensor
 
@@ -8,19 +11,21 @@ _NO_STRUCTURE = "the examples are all equally far apart, or differ in one row on
 
 
 def cka(pair: Pair) -> tuple[float, float]:
-    """HSIC(X, Y) / √(HSIC(X, X) · HSIC(Y, Y)). Unrelated inputs may fall a little below zero."""
-    x, y = pair.x, pair.y
+    """Computes HSIC(X, Y) / √(HSIC(X, X) · HSIC(Y, Y)). Unrelated layers may fall just below 0."""
+    x = pair.x
+    y = pair.y
     if x.rows < 4:
         raise Undefined("unbiased CKA needs at least 4 examples")
-    own = [_hsic(layer.scatter, layer, layer) for layer in (x, y)]
-    if own[0] <= _least(x) or own[1] <= _least(y):
+    x_hsic = _hsic(x.scatter, x, x)
+    y_hsic = _hsic(y.scatter, y, y)
+    if x_hsic <= _threshold(x) or y_hsic <= _threshold(y):
         raise Undefined(_NO_STRUCTURE)
-    value = min(1.0, float(_hsic(pair.cross, x, y) / (own[0] * own[1]).sqrt()))
+    value = min(1.0, float(_hsic(pair.cross, x, y) / (x_hsic * y_hsic).sqrt()))
     return value, value
 
 
 def _hsic(cross: Tensor, x: Layer, y: Layer) -> Tensor:
-    """Up to the factor 1 / (n (n - 3)), which cancels."""
+    """Computes the unbiased HSIC from Xcᵀ Yc, but for the factor 1 / (n (n - 3)), which cancels."""
     n = x.rows
     return (
         cross.square().sum()
@@ -29,23 +34,28 @@ def _hsic(cross: Tensor, x: Layer, y: Layer) -> Tensor:
     )
 
 
-def _least(layer: Layer) -> float:
+def _threshold(layer: Layer) -> float:
+    """Gives the HSIC of a layer with itself that rounding error could account for."""
     return 1e-12 * float(layer.row_energy.sum()) ** 2
 
 
-def _offsets(layer: Layer) -> Tensor:
-    n, energy = layer.rows, layer.row_energy.double()
+def _u_centring_offsets(layer: Layer) -> Tensor:
+    """Gives the numbers o for which U-centring adds o_i + o_j to entry (i, j) of Xc Xcᵀ."""
+    n = layer.rows
+    energy = layer.row_energy.double()
     return (energy - energy.sum() / (2 * (n - 1))) / (n - 2)
 
 
-def _u_centre(rows: Tensor, first: int, offsets: Tensor) -> None:
-    """The unbiased HSIC is the inner product of U-centred matrices."""
-    rows.add_(offsets).add_(offsets[first : first + len(rows), None]).diagonal(first).zero_()
+def _u_centre(gram_rows: Tensor, first_row: int, offsets: Tensor) -> None:
+    """U-centres rows of the Gram matrix, which also sets its diagonal to zero."""
+    gram_rows += offsets
+    gram_rows += offsets[first_row : first_row + len(gram_rows), None]
+    gram_rows.diagonal(first_row).zero_()
 
 
 MEASURE = Measure(
-    cka,
-    "CKA",
-    "CKA is linear, with the unbiased estimator.",
-    GramForm(_offsets, _u_centre, _least, _NO_STRUCTURE),
+    compute=cka,
+    title="CKA",
+    description="CKA is linear, with the unbiased estimator.",
+    gram=GramForm(_u_centring_offsets, _u_centre, _threshold, _NO_STRUCTURE),
 )

@@ -10,18 +10,21 @@ _ROWS_AT_ONCE = 512
 
 
 def mutual_knn(pair: Pair) -> tuple[float, float]:
-    """The mean share of a row's k nearest rows, by cosine, that both spaces have."""
+    """Computes the mean share of an example's k nearest neighbours that both layers have."""
     if pair.x.rows <= NEIGHBOURS + 1:
         raise Undefined(f"{NEIGHBOURS} neighbours need more than {NEIGHBOURS + 1} examples")
-    x, y = pair.x.once(_neighbours), pair.y.once(_neighbours)
-    value = int((x[:, :, None] == y[:, None, :]).sum()) / x.numel()
+    x_neighbours = pair.x.once(_nearest_neighbours)
+    y_neighbours = pair.y.once(_nearest_neighbours)
+    is_shared = x_neighbours[:, :, None] == y_neighbours[:, None, :]
+    value = int(is_shared.sum()) / x_neighbours.numel()
     return value, value
 
 
-def _neighbours(layer: Layer) -> Tensor:
-    """Row numbers, as (rows, k)."""
+def _nearest_neighbours(layer: Layer) -> Tensor:
+    """Finds the indices of each row's k nearest other rows by cosine, as (rows, k)."""
     # Repeated vectors tie, as a word's do at layer 0. Rows lie in the order of their texts, so
-    # ties that went by that order would favour texts of like length in every layer.
+    # breaking ties by that order would favour texts of like length in every layer. A fixed shuffle
+    # breaks them instead.
     order = torch.randperm(layer.rows, generator=torch.Generator().manual_seed(0))
     order = order.to(layer.centred.device)
     vectors = (layer.centred + layer.mean)[order]
@@ -29,17 +32,24 @@ def _neighbours(layer: Layer) -> Tensor:
     if not lengths.all():
         raise Undefined("an example is a zero vector, which has no cosine")
     vectors /= lengths
-    nearest = []
+
+    batches = []
     for start in range(0, layer.rows, _ROWS_AT_ONCE):
         cosines = vectors[start : start + _ROWS_AT_ONCE] @ vectors.T
+        # A row is not its own neighbour.
         cosines.diagonal(start).fill_(-torch.inf)
-        nearest.append(cosines.topk(NEIGHBOURS).indices)
-    return order[torch.cat(nearest)][order.argsort()]
+        batches.append(cosines.topk(NEIGHBOURS).indices)
+
+    # Undo the shuffle, first in the neighbours' indices and then in the order of the rows.
+    neighbours = order[torch.cat(batches)]
+    return neighbours[order.argsort()]
 
 
 MEASURE = Measure(
-    mutual_knn,
-    "Mutual kNN",
-    f"Mutual kNN (Huh et al. 2024) is the share of an example's {NEIGHBOURS} nearest neighbours, "
-    "by cosine, that two layers have in common.",
+    compute=mutual_knn,
+    title="Mutual kNN",
+    description=(
+        f"Mutual kNN (Huh et al. 2024) is the share of an example's {NEIGHBOURS} nearest "
+        "neighbours, by cosine, that two layers have in common."
+    ),
 )

@@ -1,34 +1,50 @@
-"""Which measures are taken between which layers."""
+"""Decides which measures a study takes between which layers."""
 
 from collections.abc import Sequence
 from itertools import accumulate, combinations_with_replacement, product
 
-from pipeline.analyses.similarity.compute.cells import Request, measure_of
+from pipeline.analyses.similarity.compute.cells import MeasuresByPair, Request, measure_of
 from pipeline.analyses.similarity.settings import SimilaritySettings
 
 
 def pairs_to_compare(
-    sizes: Sequence[int], measures: Sequence[str], settings: SimilaritySettings
-) -> dict[Request, Sequence[str]]:
-    """From the number of layers in each stack. Layers are counted through all the stacks.
+    stack_sizes: Sequence[int], measures: Sequence[str], settings: SimilaritySettings
+) -> MeasuresByPair:
+    """Asks for each two layers once, and for the noise floors.
 
-    The noise floor depends on the widths and spectra, so pairs of like depth stand for the rest.
+    Outside `cca_window` a pair gets no kind of CCA. A noise floor depends on little but the layers'
+    widths and spectra, so it is taken only for layers of like depth, which stand for the rest.
+
+    Args:
+        stack_sizes: The number of layers in each stack. Layers are counted through all stacks.
+        measures: Their names, with those of the standardised forms.
+        settings: It gives `cca_window` and `noise_floor`.
     """
-    starts, window = [0, *accumulate(sizes)], settings.cca_window
-    cheap = [name for name in measures if not measure_of(name).decomposes]
-    asked: dict[Request, Sequence[str]] = {}
-    for a, b in combinations_with_replacement(range(len(sizes)), 2):
-        for i, j in product(range(sizes[a]), range(sizes[b])):
-            if a == b and i > j:
+    stack_starts = [0, *accumulate(stack_sizes)]
+    window = settings.cca_window
+    without_cca = [name for name in measures if not measure_of(name).decomposes]
+    pairs: dict[Request, Sequence[str]] = {}
+    for stack_a, stack_b in combinations_with_replacement(range(len(stack_sizes)), 2):
+        size_a = stack_sizes[stack_a]
+        size_b = stack_sizes[stack_b]
+        for layer_a, layer_b in product(range(size_a), range(size_b)):
+            if stack_a == stack_b and layer_a > layer_b:
                 continue
-            apart = abs(j - _of_like_depth(i, sizes[a], sizes[b]))
-            back = abs(i - _of_like_depth(j, sizes[b], sizes[a]))
-            is_near = window is None or min(apart, back) <= window
-            asked[Request(starts[a] + i, starts[b] + j)] = measures if is_near else cheap
-            if settings.noise_floor and not apart:
-                asked[Request(starts[a] + i, starts[b] + j, True)] = measures
-    return asked
+            # Stacks of different sizes count the distance in layers of different thickness.
+            distance_in_b = abs(layer_b - _layer_of_like_depth(layer_a, size_a, size_b))
+            distance_in_a = abs(layer_a - _layer_of_like_depth(layer_b, size_b, size_a))
+            is_in_window = window is None or min(distance_in_a, distance_in_b) <= window
+
+            index_a = stack_starts[stack_a] + layer_a
+            index_b = stack_starts[stack_b] + layer_b
+            pairs[Request(index_a, index_b)] = measures if is_in_window else without_cca
+            if settings.noise_floor and distance_in_b == 0:
+                pairs[Request(index_a, index_b, permuted=True)] = measures
+    return pairs
 
 
-def _of_like_depth(at: int, own: int, other: int) -> int:
-    return round(at * (other - 1) / (own - 1)) if own > 1 else other - 1
+def _layer_of_like_depth(layer: int, stack_size: int, other_size: int) -> int:
+    """Finds the layer that is as far through another stack. A lone layer counts as the last."""
+    if stack_size <= 1:
+        return other_size - 1
+    return round(layer * (other_size - 1) / (stack_size - 1))

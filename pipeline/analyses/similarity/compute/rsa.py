@@ -1,4 +1,8 @@
-"""Representational similarity analysis as in Sarti 2020, §2.3.2."""
+"""Representational similarity analysis, as in Sarti 2020, §2.3.2.
+
+RSA is the mean over k of Pearson's r between row k of X Xᵀ and row k of Y Yᵀ. So it is also the
+cosine between those two matrices once each row is centred and scaled to length 1.
+"""
 
 import torch
 from torch import Tensor
@@ -9,41 +13,54 @@ _FLAT_ROW = "an example is equally similar to all others, as a zero vector is"
 
 
 def rsa(pair: Pair) -> tuple[float, float]:
-    """The mean over k of Pearson's r between row k of X Xᵀ and row k of Y Yᵀ.
+    """Computes RSA without forming a (rows, rows) matrix.
 
-    r_k = x_kᵀ Cxy y_k / √(x_kᵀ Cxx x_k · y_kᵀ Cyy y_k), with x_k and y_k not centred.
+    r_k = x_kᵀ Cxy y_k / √(x_kᵀ Cxx x_k · y_kᵀ Cyy y_k), where Cxy is Xcᵀ Yc, and the rows x_k and
+    y_k are not centred.
     """
-    x, y = pair.x, pair.y
-    spread = x.once(_row_spread) * y.once(_row_spread)
-    if not spread.all():
+    x = pair.x
+    y = pair.y
+    norms = x.once(_row_norms) * y.once(_row_norms)
+    if not norms.all():
         raise Undefined(_FLAT_ROW)
+    # Row k is x_kᵀ Cxy. The mean is multiplied apart, which saves an uncentred copy of each layer.
     projected = (x.mean @ pair.cross).addmm(x.centred, pair.cross)
-    covariance = projected @ y.mean + projected.mul_(y.centred).sum(1)
-    value = float((covariance / spread).mean().clamp(-1, 1))
+    covariance_with_mean = projected @ y.mean
+    covariance = covariance_with_mean + projected.mul_(y.centred).sum(1)
+    value = float((covariance / norms).mean().clamp(-1, 1))
     return value, value
 
 
-def _row_spread(layer: Layer) -> Tensor:
-    """The centred norm of each row of X Xᵀ."""
-    raw = layer.centred + layer.mean
-    return ((raw @ layer.scatter) * raw).sum(1).clamp_min(0).sqrt()
+def _row_norms(layer: Layer) -> Tensor:
+    """Gives the length of each row of X Xᵀ, after that row's mean is subtracted."""
+    vectors = layer.centred + layer.mean
+    return ((vectors @ layer.scatter) * vectors).sum(1).clamp_min(0).sqrt()
 
 
-def _shift(layer: Layer) -> Tensor:
-    """What makes a row of Xc Xcᵀ one of X Xcᵀ, which is that of X Xᵀ centred."""
+def _row_shift(layer: Layer) -> Tensor:
+    """Gives what to add to a row of Xc Xcᵀ to get that of X Xcᵀ, the centred row of X Xᵀ."""
     return layer.centred @ layer.mean
 
 
-def _normalise(rows: Tensor, first: int, shift: Tensor) -> None:
-    rows += shift
-    rows /= torch.linalg.vector_norm(rows, dim=1, keepdim=True)
+def _shift_and_normalise(gram_rows: Tensor, first_row: int, shift: Tensor) -> None:
+    gram_rows += shift
+    gram_rows /= torch.linalg.vector_norm(gram_rows, dim=1, keepdim=True)
 
 
-def _least(layer: Layer) -> float:
-    """A zero vector's row is not quite zero once it has been centred and shifted back."""
-    return 0 if layer.raw or layer.given.any(1).all() else torch.inf
+def _threshold(layer: Layer) -> float:
+    """Rules out a layer that has a zero vector.
+
+    The sum of squares would not show it: after centring and shifting, its row is not quite zero.
+    """
+    is_standardised = layer.raw is not None
+    if not is_standardised and layer.has_zero_vector():
+        return torch.inf
+    return 0
 
 
 MEASURE = Measure(
-    rsa, "RSA", "RSA follows Sarti 2020.", GramForm(_shift, _normalise, _least, _FLAT_ROW)
+    compute=rsa,
+    title="RSA",
+    description="RSA follows Sarti 2020.",
+    gram=GramForm(_row_shift, _shift_and_normalise, _threshold, _FLAT_ROW),
 )

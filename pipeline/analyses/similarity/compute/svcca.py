@@ -1,34 +1,39 @@
-"""Singular vector canonical correlation analysis."""
+"""Singular vector canonical correlation analysis (Raghu et al. 2017)."""
 
 import torch
 
 from pipeline.analyses.similarity.compute.layer import Layer, Measure, Pair
 
-VARIANCE_KEPT = 0.99
+VARIANCE_SHARE = 0.99
 
 
 def svcca(pair: Pair) -> tuple[float, float]:
-    """The mean canonical correlation between the directions that hold 99% of each variance."""
-    x_width, y_width = _leading(pair.x), _leading(pair.y)
-    pair.require_more_rows_than(x_width, y_width)
-    # The same way whether or not PWCCA is asked for, so that the bits are the same.
+    """Computes the mean canonical correlation of the directions that hold 99% of each variance."""
+    x_rank = _leading_direction_count(pair.x)
+    y_rank = _leading_direction_count(pair.y)
+    pair.require_more_rows_than(x_rank, y_rank)
+    # Where PWCCA would need the whole product, the corner is cut from that. This holds even if
+    # PWCCA is not asked for, so that asking for it does not change the last bits of SVCCA.
     if not pair.raw and pair.x.rows > pair.x.width + pair.y.width:
-        block = pair.whitened[:x_width, :y_width]
+        corner = pair.whitened[:x_rank, :y_rank]
     else:
-        block = pair.leading(x_width, y_width)
-    gram = block @ block.T if x_width <= y_width else block.T @ block
-    value = float(torch.linalg.eigvalsh(gram).double().clamp(0, 1).sqrt().mean())
+        corner = pair.whitened_corner(x_rank, y_rank)
+    gram = corner @ corner.T if x_rank <= y_rank else corner.T @ corner
+    correlations = torch.linalg.eigvalsh(gram).double().clamp(0, 1).sqrt()
+    value = float(correlations.mean())
     return value, value
 
 
-def _leading(layer: Layer) -> int:
-    held = layer.decomposition.values.square().cumsum(0)
-    return int((held < VARIANCE_KEPT * held[-1]).sum()) + 1
+def _leading_direction_count(layer: Layer) -> int:
+    """Counts how many directions it takes to hold `VARIANCE_SHARE` of the variance."""
+    cumulative_variance = layer.decomposition.values.square().cumsum(0)
+    falls_short = cumulative_variance < VARIANCE_SHARE * cumulative_variance[-1]
+    return int(falls_short.sum()) + 1
 
 
 MEASURE = Measure(
-    svcca,
-    "SVCCA",
-    "SVCCA (Raghu et al. 2017) keeps 99% of the variance, as in Sarti 2020.",
-    decomposes=lambda *_: True,
+    compute=svcca,
+    title="SVCCA",
+    description="SVCCA (Raghu et al. 2017) keeps 99% of the variance, as in Sarti 2020.",
+    decomposes=lambda rows, x_width, y_width: True,
 )

@@ -1,14 +1,27 @@
-"""Comparing layers pair by pair, with a bounded number of them in memory."""
+"""Takes measures pair by pair, with a bounded number of layers in memory.
+
+The layers are divided into groups, of which any two fit in memory together. A *tile* is all the
+pairs between two groups. It reads each of its layers once, and is one job.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 import torch
 
 from pipeline.analyses.similarity.compute import cells
-from pipeline.analyses.similarity.compute.cells import Found, Outcome, Request, Sample, measure_of
+from pipeline.analyses.similarity.compute.cells import (
+    Measurement,
+    MeasuresByPair,
+    Outcome,
+    Request,
+    Sample,
+    apply_measure,
+    measure_of,
+)
 from pipeline.analyses.similarity.compute.layer import Layer, Pair, Undefined
 from pipeline.analyses.similarity.stored import STANDARDISED
 from pipeline.runtime.cores import on_cores
@@ -17,103 +30,151 @@ from pipeline.store.cache import Cache
 
 A = TypeVar("A")
 T = TypeVar("T")
-# The measures that each pair still lacks.
-Wanted = Mapping[Request, Sequence[str]]
-# A pair of wider layers takes too much memory to give one to each core.
-_NARROW = 1536
-_MOST_AT_ONCE = 16
+# With wider layers, giving each core a pair of its own would take too much memory.
+_MAX_WIDTH_FOR_A_CORE_EACH = 1536
+_MAX_PAIRS_AT_ONCE = 16
 
 
 def compare(x: Layer, y: Layer, measures: Sequence[str]) -> list[Outcome]:
-    outcomes, forms = [], dict[bool, Pair]()
+    """Takes each of these measures between two layers. They share the pair's products."""
+    raw_pair = None
+    standardised_pair = None
+    outcomes = []
     for name in measures:
+        # Making a pair can raise `Undefined` too.
         try:
-            if not forms:
-                forms[False] = Pair(x, y)
-            if (standardised := name.endswith(STANDARDISED)) not in forms:
-                forms[True] = forms[False].standardised
-            outcomes.append(Outcome(*measure_of(name).compute(forms[standardised])))
-        except Undefined as undefined:
-            outcomes.append(Outcome(None, None, str(undefined)))
+            raw_pair = raw_pair or Pair(x, y)
+            pair = raw_pair
+            if name.endswith(STANDARDISED):
+                standardised_pair = standardised_pair or raw_pair.standardised
+                pair = standardised_pair
+            outcomes.append(Outcome(*apply_measure(name, pair)))
+        except Undefined as reason:
+            outcomes.append(Outcome(None, None, str(reason)))
     return outcomes
 
 
 def has_a_core_each(sample: Sample) -> bool:
-    return max(source.width for source in sample.sources) <= _NARROW
+    """Tells whether pairs run side by side on a CPU, rather than one at a time on all cores."""
+    return max(source.width for source in sample.sources) <= _MAX_WIDTH_FOR_A_CORE_EACH
 
 
-def decomposed(sample: Sample, wanted: Wanted) -> dict[int, bool]:
-    """The layers whose decompositions are needed, and whether their standardised forms' are too."""
-    found: dict[int, bool] = defaultdict(bool)
-    for (a, b, _), names in wanted.items():
-        shape = sample.rows, sample.sources[a].width, sample.sources[b].width
+def decomposed(sample: Sample, pairs: MeasuresByPair) -> dict[int, bool]:
+    """Finds the layers whose decompositions these measures need.
+
+    Returns:
+        For each such layer's index, whether that of its standardised form is needed too.
+    """
+    needs_standardised: dict[int, bool] = defaultdict(bool)
+    for request, names in pairs.items():
+        a_width = sample.sources[request.a].width
+        b_width = sample.sources[request.b].width
         for name in names:
-            if (decomposes := measure_of(name).decomposes) and decomposes(*shape):
-                for index in (a, b):
-                    found[index] |= name.endswith(STANDARDISED)
-    return dict(found)
+            decomposes = measure_of(name).decomposes
+            if decomposes and decomposes(sample.rows, a_width, b_width):
+                needs_standardised[request.a] |= name.endswith(STANDARDISED)
+                needs_standardised[request.b] |= name.endswith(STANDARDISED)
+    return dict(needs_standardised)
 
 
-def tiles(sample: Sample, wanted: Wanted, share: float = 1) -> list[Wanted]:
-    """Parts of `wanted` whose layers fit in that share of the usual memory."""
-    forms = 1 + any(name.endswith(STANDARDISED) for names in wanted.values() for name in names)
-    group_of, group, held = {}, 0, 0
-    for index in sorted({index for request in wanted for index in request[:2]}):
+def split_into_tiles(
+    sample: Sample, pairs: MeasuresByPair, memory_share: float = 1
+) -> list[MeasuresByPair]:
+    """Divides the pairs into tiles whose layers fit in this share of `cells.MEMORY_BYTES`."""
+    group_of = _group_layers(sample, pairs, memory_share * cells.MEMORY_BYTES / 2)
+    tiles: dict[tuple[int, int], dict[Request, Sequence[str]]] = defaultdict(dict)
+    for request, names in pairs.items():
+        tiles[group_of[request.a], group_of[request.b]][request] = names
+    return list(tiles.values())
+
+
+def _group_layers(sample: Sample, pairs: MeasuresByPair, max_bytes: float) -> dict[int, int]:
+    """Gives each layer the number of its group. A layer over `max_bytes` is a group by itself."""
+    names = chain.from_iterable(pairs.values())
+    has_standardised = any(name.endswith(STANDARDISED) for name in names)
+    group_of = {}
+    group = 0
+    group_bytes = 0
+    for index in _layer_indices(pairs):
         width = sample.sources[index].width
-        size = forms * width * (14 * sample.rows + 12 * width)
-        if held and held + size > share * cells.MEMORY_BYTES / 2:
-            group, held = group + 1, 0
-        group_of[index], held = group, held + size
-    parts: dict[tuple[int, int], dict[Request, Sequence[str]]] = defaultdict(dict)
-    for request, names in wanted.items():
-        parts[group_of[request.a], group_of[request.b]][request] = names
-    return list(parts.values())
+        # The vectors, Xc and the basis are (rows, width). The scatter and loadings are square.
+        layer_bytes = width * (14 * sample.rows + 12 * width)
+        if has_standardised:
+            layer_bytes *= 2
+        if group_bytes and group_bytes + layer_bytes > max_bytes:
+            group += 1
+            group_bytes = 0
+        group_of[index] = group
+        group_bytes += layer_bytes
+    return group_of
+
+
+def _layer_indices(pairs: MeasuresByPair) -> list[int]:
+    """Lists the layers that are in any of the pairs, in ascending order."""
+    return sorted({request.a for request in pairs} | {request.b for request in pairs})
 
 
 @dataclass(frozen=True)
 class Tile:
+    """The job that takes the measures of one tile."""
+
     sample: Sample
-    wanted: Wanted
+    pairs: MeasuresByPair
     decompositions: Cache
+    """Where jobs share the layers' decompositions."""
     only_decomposes: bool = False
+    """Whether it stops once it has stored the decompositions that its pairs need."""
 
-    def __call__(self, device: torch.device) -> list[Found]:
-        found: dict[Request, list[Outcome]] = {}
+    def __call__(self, device: torch.device) -> list[Measurement]:
+        """Returns its measurements. If memory runs out, it goes on with fewer layers at a time."""
+        finished: dict[Request, list[Outcome]] = {}
 
-        def compute(place: torch.device, share: float) -> None:
-            left = {own: names for own, names in self.wanted.items() if own not in found}
-            for part in [left] if share == 1 else tiles(self.sample, left, share):
-                found.update(self._compared(part, place, share))
+        def compare_remaining(attempt_device: torch.device, memory_share: float) -> None:
+            remaining = {pair: names for pair, names in self.pairs.items() if pair not in finished}
+            parts: list[MeasuresByPair] = [remaining]
+            if memory_share != 1:
+                parts = split_into_tiles(self.sample, remaining, memory_share)
+            for part in parts:
+                for request, outcomes in self._compare_pairs(part, attempt_device, memory_share):
+                    finished[request] = outcomes
 
-        within_memory(compute, device, "the similarities")
-        return [
-            (request, name, outcome)
-            for request, outcomes in found.items()
-            for name, outcome in zip(self.wanted[request], outcomes, strict=True)
-        ]
+        within_memory(compare_remaining, device, "the similarities")
+        measurements = []
+        for request, outcomes in finished.items():
+            for name, outcome in zip(self.pairs[request], outcomes, strict=True):
+                measurements.append(Measurement(request, name, outcome))
+        return measurements
 
-    def _compared(
-        self, wanted: Wanted, device: torch.device, share: float
+    def _compare_pairs(
+        self, pairs: MeasuresByPair, device: torch.device, memory_share: float
     ) -> Iterator[tuple[Request, list[Outcome]]]:
-        sample, needed = self.sample, decomposed(self.sample, wanted)
+        """Reads the layers of these pairs, and then yields each pair as it is finished."""
+        needs_standardised = decomposed(self.sample, pairs)
 
-        def each(work: Callable[[A], T], items: Sequence[A]) -> Iterator[T]:
-            if device.type == "cpu" and has_a_core_each(sample):
-                return on_cores(work, items, _MOST_AT_ONCE if share == 1 else 1)
-            return map(work, items)
-
-        def load(index: int) -> tuple[int, Layer]:
-            layer = Layer(sample.load(index, device), self.decompositions.under(index))
-            if index in needed and not layer.constant:
-                for form in (layer, layer.standardised) if needed[index] else (layer,):
-                    _ = form.decomposition
+        def load_layer(index: int) -> tuple[int, Layer]:
+            layer = Layer(self.sample.load(index, device), self.decompositions.under(index))
+            # Decompose it here, or each of the threads that share the layer might do so.
+            if index in needs_standardised and not layer.is_constant:
+                _ = layer.decomposition
+                if needs_standardised[index]:
+                    _ = layer.standardised.decomposition
             return index, layer
 
-        def of_pair(request: Request) -> tuple[Request, list[Outcome]]:
-            x, y = layers[request.a], layers[request.b]
-            y = y.permuted(sample.order(device)) if request.permuted else y
-            return request, compare(x, y, wanted[request])
+        def compare_pair(request: Request) -> tuple[Request, list[Outcome]]:
+            x = layers[request.a]
+            y = layers[request.b]
+            if request.permuted:
+                y = y.permuted(self.sample.shuffled_order(device))
+            return request, compare(x, y, pairs[request])
 
-        layers = dict(each(load, sorted({index for request in wanted for index in request[:2]})))
+        layers = dict(self._map(load_layer, _layer_indices(pairs), device, memory_share))
         if not self.only_decomposes:
-            yield from each(of_pair, [*wanted])
+            yield from self._map(compare_pair, list(pairs), device, memory_share)
+
+    def _map(
+        self, work: Callable[[A], T], items: Sequence[A], device: torch.device, memory_share: float
+    ) -> Iterator[T]:
+        """Yields `work(item)` for each item in order, computed side by side where that pays."""
+        if device.type == "cpu" and has_a_core_each(self.sample):
+            return on_cores(work, items, _MAX_PAIRS_AT_ONCE if memory_share == 1 else 1)
+        return map(work, items)

@@ -1,6 +1,6 @@
-"""Similarity's part of the report."""
+"""Similarity's part of the report: its sections, its methods and its figure for a paper."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from pipeline.analyses.similarity.presentation.paper import similarity_figure
 from pipeline.analyses.similarity.presentation.sections import similarity_sections
@@ -8,7 +8,6 @@ from pipeline.analyses.similarity.stored import SIMILARITY_RESULTS
 from pipeline.report.blocks import Finding, Section
 from pipeline.report.glossary import Term
 from pipeline.report.presenter import Presenter
-from pipeline.report.sites import all_sites_in_words
 from pipeline.report.wording import paragraph
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
@@ -29,11 +28,11 @@ _TERMS = (
 
 
 class SimilarityPresenter(Presenter):
-    files = {
-        "similarity": "Each two layers under each measure, and any noise floors.",
-    }
-    terms = _TERMS
+    """Shows the similarities as heatmaps. They have no test, so it states no finding."""
+
+    files = {"similarity": "Each two layers under each measure, and any noise floors."}
     always_written = ("similarity",)
+    terms = _TERMS
     paper_figures = {"similarity": similarity_figure}
 
     def for_private_study(self, study: StudyResults, tables: Tables) -> Tables:
@@ -43,18 +42,17 @@ class SimilarityPresenter(Presenter):
         return ()
 
     def sections(self, study: StudyResults, tables: Tables) -> Iterable[Section]:
-        tables = all_sites_in_words(tables)
         return similarity_sections(study, tables["similarity"])
 
-    def methods(self, study: StudyResults, tables: Tables, draws: int) -> Iterable[str]:
-        tables = all_sites_in_words(tables)
-        measured = set(tables["similarity"].dropna(subset="value")["measure"])
-        sentences = []
+    def methods(self, study: StudyResults, tables: Tables, draws: int) -> Iterator[str]:
+        """Describes each measure that has at least one value."""
+        measures_with_values = set(tables["similarity"].dropna(subset="value")["measure"])
+        descriptions = []
         for results in study[SIMILARITY_RESULTS].values():
             for name, measure in results.manifest.measures.items():
-                if name in measured:
-                    sentences.append(measure.description)
-        yield paragraph(sentences)
+                if name in measures_with_values:
+                    descriptions.append(measure.description)
+        yield paragraph(descriptions)
 
 
 PRESENTER = SimilarityPresenter()
