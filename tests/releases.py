@@ -17,7 +17,7 @@ RELEASES = {"0.1.0": "aa7fb86", "0.2.0": "a1bef90"}
 PARAMS = {
     "tasks.build": ["SentLen", "TreeDepth", "BShift"],
     "embed.parquet": True,
-    # With nothing to choose, the linear probes are as they were.
+    # One penalty is fitted faster than a path of them.
     "probe.l2": [0.1],
     "probe.mlp": True,
     "probe.clustering": True,
@@ -53,6 +53,7 @@ ADDED_PARAMS = {
 
 
 def unpack(commit, folder):
+    """Writes the files of a commit to a folder, or skips the test if git lacks the commit."""
     archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip(f"needs the released commit {commit}, which this copy's history lacks")
@@ -61,21 +62,25 @@ def unpack(commit, folder):
 
 
 def write_inputs(folder):
-    sentences = [s for s in generate(600, 0) if len(s.text) < 55]
-    reviews = [
-        (s.text, "long" if len(s.text) > 40 else "short", ("train", "dev", "train", "test")[n % 4])
-        for n, s in enumerate(sentences)
-    ]
-    gaze = [(n, word, len(word) + 0.5) for n, s in enumerate(sentences[:60]) for word in s.words]
-    for name, rows, columns in (
-        ("reviews", reviews, ["text", "label", "split"]),
-        ("gaze", gaze, ["sentence_id", "word", "TRT"]),
-    ):
-        pd.DataFrame(rows, columns=columns).to_csv(folder / f"{name}.csv", index=False)
+    """Writes a table of labelled texts, a table of reading times and a test suite."""
+    sentences = [sentence for sentence in generate(600, 0) if len(sentence.text) < 55]
+    reviews = []
+    for number, sentence in enumerate(sentences):
+        label = "long" if len(sentence.text) > 40 else "short"
+        split = ("train", "dev", "train", "test")[number % 4]
+        reviews.append({"text": sentence.text, "label": label, "split": split})
+    pd.DataFrame(reviews).to_csv(folder / "reviews.csv", index=False)
+    gaze = []
+    for number, sentence in enumerate(sentences[:60]):
+        for word in sentence.words:
+            gaze.append({"sentence_id": number, "word": word, "TRT": len(word) + 0.5})
+    pd.DataFrame(gaze).to_csv(folder / "gaze.csv", index=False)
     suite_file(folder, "(3;%a%) < (3;%b-x%)")
 
 
 def released_study(version, shared_folder, models):
+    """Gives a study that this release has run and committed. Tests work on copies of it."""
+
     def make(home):
         unpack(RELEASES[version], home / "code")
         # The released docs' examples name this model, and its layers up to 8.

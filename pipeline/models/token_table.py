@@ -16,6 +16,7 @@ from pipeline.models.tokenizing import Frame, Tokens
 from pipeline.store.folder import fresh, of_unit
 from pipeline.store.layout import DERIVED
 from pipeline.store.manifest import Format, Record
+from pipeline.store.migrations import migrate_token_table
 
 _TABLE_FILE = "tokens.parquet"
 # A larger share of unknown tokens is warned of.
@@ -137,12 +138,11 @@ def write_tokens(
 
 def read_token_table(folder: Path) -> pa.Table:
     """Reads the whole table into memory, which takes about four bytes a token."""
-    return pq.read_table(folder / _TABLE_FILE).combine_chunks()
+    table = pq.read_table(folder / _TABLE_FILE)
+    return migrate_token_table(table).combine_chunks()
 
 
 def tokens_in(table: pa.Table) -> list[Tokens]:
     """Converts the rows of a token table, or of a slice of one, to Python objects."""
-    # Release 0.1.0 had no pairs or templates.
-    names = [name for name in Tokens._fields if name in table.column_names]
-    columns = [table[name].to_pylist() for name in names]
+    columns = [table[name].to_pylist() for name in Tokens._fields]
     return [Tokens(*row) for row in zip(*columns, strict=True)]

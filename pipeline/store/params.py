@@ -1,4 +1,7 @@
-"""Reading params.yaml the way DVC does."""
+"""Reading params.yaml the way DVC does, and listing the models and dumps that it asks for.
+
+Params are plain dicts here. The classes of settings check them when a stage starts.
+"""
 
 import json
 from pathlib import Path
@@ -15,7 +18,7 @@ Params = dict[str, Any]
 
 
 def read_params(path: Path = PARAMS) -> Params:
-    """With sorted keys, and in today's version."""
+    """Reads a study's params, as `parse_params` gives them."""
     try:
         return parse_params(path.read_bytes())
     except FileNotFoundError:
@@ -23,6 +26,11 @@ def read_params(path: Path = PARAMS) -> Params:
 
 
 def parse_params(content: bytes) -> Params:
+    """Parses the bytes of params.yaml, migrates them to today's version, and sorts their keys.
+
+    Raises:
+        InputError: If they are no mapping in YAML, or are of a newer version.
+    """
     try:
         params = YAML(typ="safe").load(content)
     except YAMLError as error:
@@ -36,29 +44,39 @@ def parse_params(content: bytes) -> Params:
         )
     if version < PARAMS_VERSION:
         migrate_params(params)
-    return _sorted(params)
+    return _sort_keys(params)
 
 
-def _sorted(params: Params) -> Params:
-    """DVC does not see the order of keys, so no stage may."""
-    return {
-        key: _sorted(params[key]) if isinstance(params[key], dict) else params[key]
-        for key in sorted(params, key=str)
-    }
+def _sort_keys(params: Params) -> Params:
+    """Sorts the keys at every depth. DVC does not see their order, so no stage may see it."""
+    ordered = {}
+    for key in sorted(params, key=str):
+        value = params[key]
+        ordered[key] = _sort_keys(value) if isinstance(value, dict) else value
+    return ordered
 
 
 def look_up(params: Any, key: str) -> Any:
-    """The value under a dotted key, or None."""
+    """Returns the value under a dotted key such as `probe.l2`, or None if there is none."""
     for part in key.split("."):
         params = params.get(part) if isinstance(params, dict) else None
     return params
 
 
 def model_option_file(name: str, part: str) -> Path:
+    """Returns the file in which `locate` stores one part of a model's options.
+
+    A stage depends on the part that it needs, so a change to another part does not rerun it.
+
+    Args:
+        name: The model's name in the params.
+        part: Such as `source`, `prompt` or `precision`.
+    """
     return DERIVED / "pins" / "options" / f"{name}.{part}.json"
 
 
 def read_model_options(name: str, part: str) -> Any:
+    """Reads the part of a model's options that `model_option_file` names."""
     path = model_option_file(name, part)
     try:
         return json.loads(path.read_text(encoding="utf-8"))
@@ -95,7 +113,14 @@ def dump_places(params: Params) -> list[Place]:
 
 
 def lineage(finetune: Params, name: str) -> list[str]:
-    """A model, its base, the base of that, and so on. A cycle ends on the name that repeats."""
+    """Lists a model, its base, the base of that, and so on.
+
+    If the bases form a cycle, the list ends with the first name that repeats.
+
+    Args:
+        finetune: The params under `finetune`.
+        name: The model to start from, which need not be a tuned one.
+    """
     names = [name]
     while names[-1] in finetune and names[-1] not in names[:-1]:
         names.append(finetune[names[-1]]["base"])

@@ -1,4 +1,9 @@
-"""The user's files that the params name, and the folders that they lie in."""
+"""The user's files that the params name, and the folders that they lie in.
+
+Two guards need to know where a source lies: that for private data, and that for the folders which
+DVC clears. A path can hide its place behind links, `..` or another case of its letters, so every
+spelling of it is examined.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,29 +16,38 @@ from pipeline.store.layout import PRIVATE, SHARED, at_home, original_study
 
 
 class Source(NamedTuple):
+    """One value of the params that names a file, a folder or a model.
+
+    Attributes:
+        key: Such as `corpora.main.source`.
+        written: The value as params.yaml has it. For a model it may be a hub id.
+    """
+
     key: str
-    """Such as corpora.main.source."""
     written: str
-    """The value in params.yaml. For a model it may be a hub id."""
 
     @property
     def path(self) -> Path:
+        """The value as a path, with a leading ~ expanded."""
         return at_home(self.written)
 
     @property
     def holds_text(self) -> bool:
+        """Whether it is a corpus of some kind, and not a model or an array of vectors."""
         return not self.key.startswith("models.") or self.key.endswith(".rows")
 
 
 def named_sources(params: Mapping[str, Any]) -> Iterator[Source]:
-    """Those of every entry. Malformed entries are left for the check of params to explain."""
+    """Yields the sources of every entry. The check of params explains any malformed entry."""
     for group, entries in params.items():
-        if group == "embed":
-            # Its `chat_template_kwargs` may have keys of any name, and none is a file.
+        # `embed.chat_template_kwargs` may have keys of any name, and none of them is a file.
+        if group == "embed" or not isinstance(entries, dict):
             continue
-        for name, entry in entries.items() if isinstance(entries, dict) else ():
+        for name, entry in entries.items():
+            if not isinstance(entry, dict):
+                continue
             for key in ("source", "rows"):
-                written = entry.get(key) if isinstance(entry, dict) else None
+                written = entry.get(key)
                 if written and isinstance(written, str):
                     yield Source(f"{group}.{name}.{key}", written)
 
@@ -54,58 +68,69 @@ def require_sources(params: Mapping[str, Any]) -> None:
         raise InputError("In params.yaml:\n" + "\n".join(problems))
 
 
-def _real_places(source: Path) -> set[Path]:
-    """Where the source lies, and each file that it links to: as named, and with links resolved."""
-    places = set()
-    for study in _studies():
-        path = study / source
-        links = [member for member in path.rglob("*") if member.is_symlink()]
-        for member in (path, *links):
-            places.add(Path(os.path.normpath(member)))
-            places.add(Path(os.path.realpath(member)))
-            if member.name != "..":
-                places.add(Path(os.path.realpath(member.parent), member.name))
-    return places
-
-
-def _studies() -> set[Path]:
-    """An experiment that runs in a copy brings its outputs back to the original."""
-    return {Path.cwd(), original_study()}
-
-
 def home_among(source: Path, folders: Iterable[Path]) -> Path | None:
-    """The first of these folders of the study that the source lies in, by any spelling or link."""
-    homes = {home for place in _real_places(source) for home in (place, *place.parents)}
-    identities = set(map(_identity, homes))
+    """Finds the first of these folders of the study that holds the source, by any spelling."""
+    ancestors: set[Path] = set()
+    for spelling in _spellings(source):
+        ancestors.add(spelling)
+        ancestors.update(spelling.parents)
+    identities = {_identity(ancestor) for ancestor in ancestors}
     for folder in folders:
-        if any(_identity(study / folder) in identities for study in _studies()):
+        if any(_identity(study / folder) in identities for study in _study_folders()):
             return folder
     return None
 
 
 def private_sources(params: Mapping[str, Any]) -> list[Source]:
+    """Lists the sources that make the study private."""
     return [source for source in named_sources(params) if lies_in_private(source.path)]
 
 
 def lies_in_private(path: Path) -> bool:
-    """Whether it lies in a data/private/, of this study or of another, or holds this one's."""
-    return bool(home_among(path, [PRIVATE])) or any(map(_is_private, _real_places(path)))
+    """Says whether the path lies in any study's data/private/, or holds that of this study."""
+    if home_among(path, [PRIVATE]):
+        return True
+    return any(_has_private_name(spelling) for spelling in _spellings(path))
 
 
-def _is_private(place: Path) -> bool:
-    for study in sorted(_studies(), reverse=True):
-        if place.is_relative_to(study):
+def _has_private_name(path: Path) -> bool:
+    """Says whether an absolute path leads through a data/private/, or to a folder above ours."""
+    for study in sorted(_study_folders(), reverse=True):
+        if path.is_relative_to(study):
             # The path that leads to the study says nothing of what is in it.
-            place = place.relative_to(study)
+            path = path.relative_to(study)
             break
-    steps = pairwise(part.casefold() for part in place.parts)
-    return any(step == PRIVATE.parts for step in steps) or place in PRIVATE.parents
+    parts = [part.casefold() for part in path.parts]
+    return PRIVATE.parts in pairwise(parts) or path in PRIVATE.parents
+
+
+def _spellings(source: Path) -> set[Path]:
+    """Gives the absolute paths of a source and of each link in it, as named and as resolved."""
+    spellings = set()
+    for study in _study_folders():
+        path = study / source
+        links = [member for member in path.rglob("*") if member.is_symlink()]
+        for member in (path, *links):
+            spellings.add(Path(os.path.normpath(member)))
+            spellings.add(Path(os.path.realpath(member)))
+            if member.name != "..":
+                # This is where the link itself lies, wherever it points.
+                spellings.add(Path(os.path.realpath(member.parent), member.name))
+    return spellings
+
+
+def _study_folders() -> set[Path]:
+    """Gives this folder and the original, to which an experiment in a copy brings its outputs."""
+    return {Path.cwd(), original_study()}
 
 
 def _identity(path: Path) -> object:
-    """The same for every spelling of a place, even on a disk that ignores case."""
+    """Returns a value that every spelling of a place shares, even on a disk that ignores case."""
     try:
         status = path.stat()
     except OSError:
         return os.path.realpath(path)
-    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+    if not status.st_ino:
+        # Some file systems have no inode numbers.
+        return os.path.realpath(path)
+    return (status.st_dev, status.st_ino)

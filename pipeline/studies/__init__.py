@@ -1,1 +1,1 @@
-"""Ready params files, and the making of a study from one."""
+"""The ready studies, the making of a study, and its upgrade to this release."""

@@ -1,9 +1,13 @@
-"""The params of a study of the user's own data and models, with nothing else in it."""
+"""The params of a study of the user's own data and models, with nothing else in it.
+
+`layerscope init --data` makes such a study. The data is read and each model is looked up first, so
+that a mistake is reported before any folder is made.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.sources import guesses, read_source
@@ -13,10 +17,22 @@ from pipeline.store.layout import at_home
 from pipeline.studies.project import study_params
 
 
+class OwnStudy(NamedTuple):
+    """What `create_study` needs to make a study of the user's data.
+
+    Attributes:
+        params: The content of params.yaml.
+        copies: The user's files and folders to copy in, by their place in the study.
+    """
+
+    params: Any
+    copies: dict[Path, Path]
+
+
 def own_study(
     data: Path, models: Sequence[str], options: Mapping[str, Any], home: Path
-) -> tuple[Any, dict[Path, Path]]:
-    """The params, and by their place in the study the files and folders to copy there.
+) -> OwnStudy:
+    """Plans a study that probes these models for the labels in the data.
 
     Args:
         data: The labelled file or folder.
@@ -24,47 +40,69 @@ def own_study(
         options: How to read the data, as keys of a corpus.
         home: The study's folder for the copies, which decides whether they are shared.
     """
-    stream, info = read_source(data, ReadOptions.parse(options))
-    columns = {name for sentence in stream for name in sentence.columns} - {*info.covariates}
-    for guess in guesses(info):
-        warn(guess)
-    if not info.labels and not columns:
-        raise InputError(
-            f"{data} has no label to probe, for sentences or for words. See `layerscope check "
-            f"{data}`. For tasks built from bare text, make a study without --data."
-        )
-    source = home / data.resolve().name
-    params, copies = study_params("sample"), {source: data}
+    has_sentence_labels = _check_labels(data, options)
+    corpus = home / data.resolve().name
+    copies = {corpus: data}
+    params = study_params("sample")
     params["models"] = {}
     for model in models:
         name = _free_name(model, params["models"])
         if model.lower().endswith(".npy"):
             if not at_home(model).is_file():
                 raise InputError(f"{model}: no such file.")
-            copies[copy := home / f"{name}.npy"] = at_home(model)
-            entry = {"source": copy.as_posix(), "rows": source.as_posix()}
-        elif at_home(model).is_dir():
-            model_files(at_home(model))
-            entry = {"source": at_home(model).resolve().as_posix()}
+            vectors = home / f"{name}.npy"
+            copies[vectors] = at_home(model)
+            params["models"][name] = {"source": vectors.as_posix(), "rows": corpus.as_posix()}
         else:
-            hub_commit(model, None)
-            entry = {"source": model}
-        params["models"][name] = entry
-    params["corpora"] = {"main": {"source": source.as_posix(), **options}}
+            params["models"][name] = {"source": _checked_source(model)}
+    params["corpora"] = {"main": {"source": corpus.as_posix(), **options}}
     if len(models) == 1:
         # The default adds mean so that models share a pooling to be compared under.
         params["embed"]["pooling"] = ["auto"]
     params["similarity"].update(measures=[], pooling="auto")
     params["words"]["structural"] = False
-    if not info.labels:
+    if not has_sentence_labels:
         params["tasks"]["build"] = "none"
         params["words"]["models"] = list(params["models"])
-    return params, copies
+    return OwnStudy(params, copies)
+
+
+def _check_labels(data: Path, options: Mapping[str, Any]) -> bool:
+    """Reads the data, warns of any guess, and returns whether its sentences have labels.
+
+    Raises:
+        InputError: If neither its sentences nor its words have any.
+    """
+    sentences, info = read_source(data, ReadOptions.parse(options))
+    word_columns: set[str] = set()
+    for sentence in sentences:
+        word_columns.update(sentence.columns)
+    word_labels = word_columns - set(info.covariates)
+    for guess in guesses(info):
+        warn(guess)
+    if not info.labels and not word_labels:
+        raise InputError(
+            f"{data} has no label to probe, for sentences or for words. See `layerscope check "
+            f"{data}`. For tasks built from bare text, make a study without --data."
+        )
+    return bool(info.labels)
+
+
+def _checked_source(model: str) -> str:
+    """Checks that a model exists, and returns its hub id or the absolute path of its folder."""
+    folder = at_home(model)
+    if folder.is_dir():
+        model_files(folder)
+        return folder.resolve().as_posix()
+    hub_commit(model, None)
+    return model
 
 
 def _free_name(model: str, taken: Mapping[str, object]) -> str:
-    last = Path(model).resolve().name.lower().removesuffix(".npy")
-    name = re.sub(r"[^a-z0-9]+", "_", last).strip("_")
+    """Makes a valid name that is not yet taken from the last part of a model's source."""
+    last_part = Path(model).resolve().name.lower().removesuffix(".npy")
+    name = re.sub(r"[^a-z0-9]+", "_", last_part).strip("_")
+    # DVC's run cache ignores any key named `size` or `nfiles`.
     if not name[:1].isalpha() or name in ("size", "nfiles"):
         name = f"model_{name}".rstrip("_")
     while name in taken:

@@ -1,4 +1,9 @@
-"""The files that Layerscope gives a study, and the record that tells them from the user's edits."""
+"""The files that Layerscope gives a study, and the record that tells them from the user's edits.
+
+A study has its own copy of the code, of dvc.yaml and of the shipped manifests. These are the
+managed files. The record holds the digest that each had when it was given, so `upgrade` knows which
+of them it may replace.
+"""
 
 import hashlib
 import json
@@ -14,21 +19,29 @@ from pipeline.version import __version__
 
 RECORD = ".layerscope.json"
 RECORD_VERSION = 1
-# A wheel carries these beside the package; a checkout has them at its root.
-TEMPLATE = next(p for p in (PACKAGE.parent / "layerscope_template", PACKAGE.parent) if p.is_dir())
+# A wheel has a study's other files in a folder beside the package. A checkout has them at its root.
+_WHEEL_TEMPLATE = PACKAGE.parent / "layerscope_template"
+TEMPLATE = _WHEEL_TEMPLATE if _WHEEL_TEMPLATE.is_dir() else PACKAGE.parent
 # A study gets these once, and they are then the user's.
 STARTER_FILES = (".gitignore", ".gitattributes", ".dvcignore", "data/shared/README.md")
 
 
 class StudyRecord(NamedTuple):
+    """The content of a study's record.
+
+    Attributes:
+        version: That of the record's format.
+        layerscope: The release whose code the study runs.
+        files: The SHA-256 of each managed file as it was given, by its place in the study.
+    """
+
     version: int
     layerscope: str
     files: dict[str, str]
-    """The SHA-256 of each file that `upgrade` manages, as it was given."""
 
 
 def managed_files() -> dict[str, bytes]:
-    """The content of each file that `upgrade` refreshes, by its place in a study."""
+    """Gives this release's content of each managed file, by its place in a study."""
     files = {}
     for path in PACKAGE.rglob("*"):
         if path.is_file() and "__pycache__" not in path.parts:
@@ -41,23 +54,28 @@ def managed_files() -> dict[str, bytes]:
 
 
 def managed_digest(name: str, content: bytes) -> str:
+    """Returns the digest that the record has for a managed file with this content."""
     return hashlib.sha256(_as_shipped(name, content)).hexdigest()
 
 
 def _as_shipped(name: str, content: bytes) -> bytes:
+    """Turns off the switches in dvc.yaml. Layerscope sets them, so they are no edit."""
     return without_switches(content) if name == PIPELINE.name else content
 
 
 def write_record(study: Path, files: dict[str, bytes]) -> None:
-    hashes = {name: managed_digest(name, content) for name, content in files.items()}
-    record = StudyRecord(RECORD_VERSION, __version__, hashes)._asdict()
-    replace_file(study / RECORD, (json.dumps(record, indent=1) + "\n").encode())
+    """Records that the study runs this release, and was given these `managed_files`."""
+    digests = {name: managed_digest(name, content) for name, content in files.items()}
+    record = StudyRecord(RECORD_VERSION, __version__, digests)
+    text = json.dumps(record._asdict(), indent=1) + "\n"
+    replace_file(study / RECORD, text.encode())
 
 
 def read_record(study: Path) -> StudyRecord:
+    """Reads the study's record, and raises `InputError` if it is missing or damaged."""
     try:
         fields = json.loads((study / RECORD).read_text(encoding="utf-8"))
-        return StudyRecord(*(fields[name] for name in StudyRecord._fields))
+        return StudyRecord(fields["version"], fields["layerscope"], fields["files"])
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(
             f"{study.resolve()} is not a study: it has no readable {RECORD}."
@@ -65,6 +83,7 @@ def read_record(study: Path) -> StudyRecord:
 
 
 def version_warning(study: Path) -> str | None:
+    """Returns a warning if the folder is a study that runs another release than this one."""
     if not (study / RECORD).exists():
         return None
     release = read_record(study).layerscope
@@ -74,7 +93,7 @@ def version_warning(study: Path) -> str | None:
 
 
 def has_own_code(study: Path) -> bool:
-    """Whether this is a study of this release, whose copy of the code is not the one running."""
+    """Says whether this is a study of this release, whose own code is not the one running."""
     code = study / PACKAGE.name
     is_study = (study / RECORD).exists() and (code / "cli.py").exists()
     return is_study and not version_warning(study) and code.resolve() != PACKAGE

@@ -10,10 +10,13 @@ import pytest
 from safetensors.numpy import load_file
 
 from pipeline import api
+from pipeline.analyses.study import with_empty_groups
 from pipeline.store.migrations import current_place
 from pipeline.store.params import read_params
+from pipeline.studies.record import managed_files
 from tests.releases import RELEASES, released_study
 from tests.study import ALWAYS_RUN, ROOT, USERS_FILES
+from tests.unit.test_user_probes import LEAST_SQUARES, MY_PROBES
 
 pytestmark = pytest.mark.slow
 
@@ -24,11 +27,15 @@ from pipeline.studies.upgrade import upgrade_study
 left = int(sys.argv[1])
 def count(event, arguments):
     global left
-    if event == sys.argv[2] and (left := left - 1) < 0:
-        os._exit(9)
+    if event == sys.argv[2]:
+        left -= 1
+        if left < 0:
+            os._exit(9)
 sys.addaudithook(count)
 upgrade_study(force=False)
 """
+# No upgrade makes so many changes.
+NEVER = 100_000
 
 
 @pytest.fixture(scope="session", params=RELEASES)
@@ -43,34 +50,44 @@ def old(released, tmp_path):
 
 
 def everything_in(folder):
-    """What `open_study` gives, as plain values."""
+    """Gives all that `open_study` reads, as plain values."""
     study = api.open_study(folder)
-    held = {name: study.table(name).to_csv() for name in study.tables if name != "mine"}
+    values = {name: study.table(name).to_csv() for name in study.tables if name != "mine"}
     for entry in study.tasks.query("corpus == 'main'").to_dict("records"):
         if entry["task"] in ("tree_distance", "word_depth"):
             continue
         key = tuple(entry.values())
-        held[*key, "examples"] = study.examples(**entry).to_csv()
-        held[*key, "vectors"] = np.asarray(study.vectors(**entry)).tobytes()
-        held[*key, "predictions"] = len(study.predictions(**entry))
+        values[*key, "examples"] = study.examples(**entry).to_csv()
+        values[*key, "vectors"] = np.asarray(study.vectors(**entry)).tobytes()
+        values[*key, "predictions"] = len(study.predictions(**entry))
     if study.params["concepts"]:
-        where = {"task": "Tense", "model": "gpt2", "corpus": "main"}
-        vectors = study.vectors(**where)
-        held["probe"] = np.asarray(study.probe(**where).predict(vectors)).tolist()
-        held["eraser"] = study.eraser("tense", 1)(np.asarray(vectors)[1]).tobytes()
-        held["transfer"] = len(study.predictions(**where | {"corpus": "again"}, trained_on="main"))
-    return held
+        tense = {"task": "Tense", "model": "gpt2"}
+        vectors = study.vectors(**tense, corpus="main")
+        values["probe"] = np.asarray(study.probe(**tense, corpus="main").predict(vectors)).tolist()
+        values["eraser"] = study.eraser("tense", 1)(np.asarray(vectors)[1]).tobytes()
+        values["transfer"] = len(study.predictions(**tense, corpus="again", trained_on="main"))
+    return values
 
 
 def stored_outputs(study):
-    """By former path."""
+    """Gives the bytes of each file in the places where the releases kept outputs, by its path."""
     folders = ["data/corpora", "data/texts", "data/labels", "data/tokens", "data/embeddings"]
     folders += ["data/models", "data/results", "reports/tables", "reports/figures", "reports/paper"]
-    return {name: body for folder in folders for name, body in study.contents(folder).items()}
+    files = {}
+    for folder in folders:
+        files |= study.contents(folder)
+    return files
+
+
+def tuned_predictions(results):
+    """Reads what the tuned model answered, from a study's folder of results."""
+    table = pd.read_parquet(results / "finetune/tuned/target_00_predictions.parquet")
+    return table.query("condition == 'task'")[["seed", "example", "gold", "predicted"]]
 
 
 def test_a_killed_upgrade_ends_with_every_output_moved_and_every_users_file_in_place(old, released):
-    outputs, opened = stored_outputs(released), everything_in(released.folder)
+    outputs = stored_outputs(released)
+    opened = everything_in(released.folder)
     assert len(opened) > 20
     edited = "reports/tables/probes.tex"
     (old.folder / edited).unlink()
@@ -78,49 +95,65 @@ def test_a_killed_upgrade_ends_with_every_output_moved_and_every_users_file_in_p
     params = old.read(["params.yaml"])["params.yaml"]
     old.write({"params.yaml": params.replace("\nprobe:\n", "\n# My comment\nprobe:\n")})
 
-    for count, event in ((40, "os.link"), (100, "os.rename"), (0, "os.rmdir"), (500, "os.rename")):
+    for count, event in (
+        (40, "os.link"),
+        (100, "os.rename"),
+        (0, "os.rmdir"),
+        (NEVER, "os.rename"),
+    ):
         script = ("python", "-P", "-c", KILLED_UPGRADE, str(count), event)
-        old.run(*script, fails=count < 500)
+        old.run(*script, fails=count != NEVER)
         assert everything_in(old.folder) == opened, (count, event)
     assert "0 files changed" in old.run("layerscope", "upgrade")
 
     assert old.read(mine) == mine
     assert set(stored_outputs(old)) == {name for name in mine if not re.match("data/(p|s)", name)}
     for name, body in outputs.items():
-        assert (
-            name in (edited, "reports/paper/.gitignore")
-            or (old.folder / current_place(name)).read_bytes() == body
-        )
+        if name.startswith("data/results/projection/"):
+            assert not (old.folder / current_place(name)).exists()
+        elif name not in (edited, "reports/paper/.gitignore"):
+            assert (old.folder / current_place(name)).read_bytes() == body
+    code = {name for name in old.contents("pipeline") if "__pycache__" not in name}
+    assert code == {name for name in managed_files() if name.startswith("pipeline/")}
+    assert not (old.folder / "pipeline/probes").exists()
     assert not any(path.is_symlink() for path in old.folder.glob("data/**/*"))
     assert not list(old.folder.glob("*/.dvcignore")) and not list(old.folder.glob("data/.[a-z]*"))
     assert "\n# My comment\nprobe:\n" in old.read(["params.yaml"])["params.yaml"]
     assert "splits:" not in old.read(["params.yaml"])["params.yaml"]
     assert "\nversion: 2\n" in old.read(["params.yaml"])["params.yaml"]
-    assert read_params(old.folder / "params.yaml") == read_params(released.folder / "params.yaml")
+    assert read_params(old.folder / "params.yaml") == with_empty_groups(
+        read_params(released.folder / "params.yaml")
+    )
 
 
 def test_the_next_run_embeds_and_trains_nothing_and_old_commits_open(old, released, tmp_path):
-    opened, commit = everything_in(released.folder), old.run("git", "rev-parse", "HEAD").strip()
+    opened = everything_in(released.folder)
+    commit = old.run("git", "rev-parse", "HEAD").strip()
     old.run("dvc", "exp", "save", "--name", "before")
     mine = old.write(USERS_FILES)
     old.run("layerscope", "upgrade")
     old.commit()
-    # The lock names the new places, so DVC can still restore what the release stored.
-    shutil.rmtree(old.folder / "data/derived/embeddings")
+    # The lock names the new places and stages, so DVC can still restore what the release stored.
+    for folder in ("embeddings", "labels", "texts", "scores"):
+        shutil.rmtree(old.folder / "data/derived" / folder)
     old.run("dvc", "checkout")
     assert everything_in(old.folder) == opened
+    old.run("dvc", "remote", "add", "--default", "lab", tmp_path / "remote")
+    old.commit()
+    old.run("dvc", "push")
+    clone = old.clone(tmp_path / "clone")
+    clone.run("dvc", "pull")
+    assert everything_in(clone.folder) == opened
 
-    # test_release.py runs the later stages on the first release's outputs.
     is_latest = released.folder.parent.name.endswith(max(RELEASES))
-    targets = [] if is_latest else ["embed", "embed_tuned", "embed_words"]
-    output = old.run("dvc", "exp", "run", *targets)
+    output = old.run("dvc", "exp", "run")
     counts = re.findall(r"embed@\S+: reused (\S+) of (\S+) ", output)
     assert len(counts) == len(list(released.folder.glob("data/embeddings/*/*")))
     # 0.1.0 split words in another way, so its word tasks now draw other sentences.
     alike = re.findall(r"embed@\S+-sentence: reused (\S+) of (\S+) ", output)
     assert alike and all(reused == total for reused, total in (counts if is_latest else alike))
     assert "finetune@tuned: reused the training" in output
-    assert old.stages_run("dvc", "repro", *targets) == ALWAYS_RUN
+    assert old.stages_run() == ALWAYS_RUN
     assert old.read(mine) == mine
     for name, body in released.contents("data/embeddings").items():
         if name.endswith(".npy") and (is_latest or ".words" not in name):
@@ -130,12 +163,8 @@ def test_the_next_run_embeds_and_trains_nothing_and_old_commits_open(old, releas
             load_file(old.folder / "data/derived/models/tuned" / name),
             load_file(released.folder / "data/models/tuned" / name),
         )
-    before, after = (
-        pd.read_parquet(folder / "results/finetune/tuned/target_00_predictions.parquet").query(
-            "condition == 'task'"
-        )[["seed", "example", "gold", "predicted"]]
-        for folder in (released.folder / "data", old.folder / "data/derived")
-    )
+    before = tuned_predictions(released.folder / "data/results")
+    after = tuned_predictions(old.folder / "data/derived/results")
     pd.testing.assert_frame_equal(after, before, check_categorical=False)
 
     # As docs/upgrading.md has it.
@@ -146,6 +175,44 @@ def test_the_next_run_embeds_and_trains_nothing_and_old_commits_open(old, releas
         past.run("dvc", "cache", "dir", "--local", old.folder / ".dvc/cache")
         past.run("dvc", "checkout")
         assert everything_in(past.folder) == opened
+
+
+@pytest.mark.parametrize("released", ["0.2.0"], indirect=True)
+def test_a_private_study_can_restore_its_scores_and_pushes_no_former_report(old, tmp_path):
+    scores = old.contents("data/.scores")
+    assert scores
+    unshared = {*scores.values(), *old.contents("reports/tables").values()}
+    unshared.add((old.folder / "reports/index.html").read_bytes())
+    (old.folder / "data/private").mkdir()
+    (old.folder / "reviews.csv").rename(old.folder / "data/private/reviews.csv")
+    old.set({"interventions.words.source": "data/private/reviews.csv"})
+    assert "now sends only the report" in old.run("layerscope", "upgrade")
+    old.run("dvc", "remote", "add", "--default", "lab", tmp_path / "remote")
+    old.commit()
+
+    old.run("dvc", "push")
+    pushed = [path for path in (tmp_path / "remote").rglob("*") if path.is_file()]
+    assert pushed
+    assert not unshared & {path.read_bytes() for path in pushed}
+    for command in ("checkout", "pull"):
+        shutil.rmtree(old.folder / "data/derived/scores")
+        old.run("dvc", command)
+        restored = old.contents("data/derived/scores")
+        assert restored == {current_place(name): body for name, body in scores.items()}
+
+
+@pytest.mark.parametrize("released", ["0.2.0"], indirect=True)
+@pytest.mark.parametrize("flags", [[], ["--force"]])
+def test_a_users_own_probe_is_untouched(old, flags):
+    mine = old.write({"my_probes.py": MY_PROBES})
+    old.set({"probe.kinds": [LEAST_SQUARES]})
+    if flags:
+        old.write({"pipeline/errors.py": "# My edit\n"})
+    old.run("layerscope", "upgrade", *flags)
+    assert old.read(mine) == mine
+    assert [path.name for path in old.folder.glob("my_probes*")] == ["my_probes.py"]
+    assert read_params(old.folder / "params.yaml")["probe"]["kinds"] == [LEAST_SQUARES]
+    assert (old.folder / "pipeline/errors.py.orig").exists() == bool(flags)
 
 
 @pytest.mark.parametrize("released", ["0.1.0"], indirect=True)

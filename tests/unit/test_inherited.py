@@ -1,16 +1,19 @@
-"""What an upgrade may reuse, and what it does to params.yaml."""
+"""What an upgrade may reuse, and what it does to params.yaml and dvc.lock."""
 
 import json
 import shutil
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
+from pipeline.analyses.study import with_empty_groups
 from pipeline.models.inherited import is_same_model, was_corrected
 from pipeline.models.stored import MODELS
 from pipeline.store.migrations import had_wrong_states
 from pipeline.store.params import parse_params, read_params
-from pipeline.studies.upgrade import upgrade_params
+from pipeline.studies.lock import Lock
+from pipeline.studies.upgrade_params import upgrade_params
 from tests import tiny_models
 from tests.architectures import save
 from tests.in_process import run_stage, write_params
@@ -91,7 +94,7 @@ def test_params_keep_their_values_and_comments(start, line_end):
     assert [line for line in lines if line in unchanged] == unchanged
     assert lines[lines.index("# Probes") + 1] == "probe:"
     params = read_params()
-    assert params == parse_params(OLD_PARAMS.encode())
+    assert params == with_empty_groups(parse_params(OLD_PARAMS.encode()))
     assert (params["version"], params["probe"]["keep"]) == (2, "all")
     assert not upgrade_params()
 
@@ -114,7 +117,7 @@ def test_the_choice_of_splits_is_removed_and_its_comments_stay(section, upgraded
     assert upgrade_params()
     text = Path("params.yaml").read_text()
     assert upgraded in text and "splits" not in text
-    assert read_params() == parse_params(before.encode())
+    assert read_params() == with_empty_groups(parse_params(before.encode()))
 
 
 @pytest.mark.parametrize(
@@ -141,3 +144,46 @@ def test_the_former_defaults_become_auto_once(penalties):
 def test_params_of_a_newer_release_are_refused():
     with pytest.raises(ValueError, match="has version 3, and this Layerscope reads up to 2"):
         parse_params(b"version: 3")
+
+
+def locked(module, **hashes):
+    """Describes a stage as dvc.lock does, with the hash of each of its outputs."""
+    outs = [{"path": path, "md5": md5} for path, md5 in hashes.items()]
+    return {"cmd": f"python -m pipeline.stages.{module}", "outs": outs}
+
+
+def merge_stages(stages):
+    """Gives the stages of a dvc.lock once its former stages have been merged."""
+    YAML().dump({"schema": "2.0", "stages": stages}, Path("dvc.lock"))
+    lock = Lock()
+    lock.merge_former_stages()
+    lock.save()
+    return YAML(typ="safe").load(Path("dvc.lock"))["stages"]
+
+
+def test_a_former_stage_gives_its_outputs_to_its_successor():
+    stages = {
+        "prepare@main": locked("prepare", corpus="a"),
+        "tasks@main": locked("tasks sentence", labels="b"),
+        "word_tasks@main": locked("tasks word", words="c"),
+        "project@main": locked("project", points="d"),
+        "score": locked("score", scores="e"),
+    }
+    assert merge_stages(stages) == {
+        "prepare@main": locked("prepare", corpus="a", labels="b", words="c"),
+        "report": locked("report", scores="e") | {"cmd": "not yet run"},
+    }
+
+
+def test_a_successor_that_has_run_keeps_its_newer_output():
+    report = locked("report", scores="new")
+    stages = {"score": locked("score", scores="old"), "report": report}
+    assert merge_stages(stages) == {"report": report}
+
+
+def test_a_users_stage_may_have_a_former_stages_name():
+    stages = {
+        "score": locked("my_score", mine="a"),
+        "project": locked("", plan="b") | {"cmd": "Rscript project.R"},
+    }
+    assert merge_stages(stages) == stages
