@@ -1,17 +1,23 @@
-"""Runs the rows named on the command line, or all of them, and prints a Markdown table."""
+"""Runs the groups named on the command line, or all of them, and prints a Markdown table.
+
+A group is a module of this package with a function `rows`.
+"""
 
 import importlib
 import sys
 
-ROWS = (
-    "embedding chat probes similarity wide surprisal pairs study own_file reruns tasks treebank"
-).split()
+GROUPS = "embedding chat probes similarity wide surprisal pairs study own_file reruns".split()
 
-print("| Work | Against | Ours (s) | Theirs (s) | Ratio | Target |\n|---|---|---|---|---|---|")
-for name in sys.argv[1:] or ROWS:
-    for work, against, ours, theirs, target in importlib.import_module(f"benchmarks.{name}").rows():
-        goal = f"{target:g}×" if target else ""
-        print(
-            f"| {work} | {against} | {ours:.1f} | {theirs:.1f} | {theirs / ours:.2f}× | {goal} |",
-            flush=True,
-        )
+
+def main(groups: list[str]) -> None:
+    """Prints each row as soon as it has been measured."""
+    print("| Work | Against | Ours (s) | Theirs (s) | Ratio | Target |\n|---|---|---|---|---|---|")
+    for group in groups:
+        for row in importlib.import_module(f"benchmarks.{group}").rows():
+            times = f"{row.ours:.1f} | {row.theirs:.1f} | {row.theirs / row.ours:.2f}×"
+            target = f"{row.target:g}×" if row.target else ""
+            print(f"| {row.work} | {row.against} | {times} | {target} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or GROUPS)

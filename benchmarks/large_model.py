@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from benchmarks.studies import new_study, run
 from pipeline.corpora.sample.grammar import generate
 
-# Llama 3.2 3B's.
+# This is the shape of Llama 3.2 3B.
 SHAPE = {
     "vocab_size": 128_256,
     "hidden_size": 3072,
@@ -22,20 +22,21 @@ SHAPE = {
     "tie_word_embeddings": True,
 }
 SENTENCES = 60
-# Stands for `python` in the stages that DVC runs, and notes each one's peak.
+# This script stands for `python` in DVC's stages, and notes each one's time and peak memory.
 _METER = """#!{python}
-import resource, subprocess, sys, time
+import os, resource, subprocess, sys, time
 start = time.perf_counter()
 status = subprocess.call([sys.executable, *sys.argv[1:]])
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
 with open("costs.txt", "a") as costs:
-    print(sys.argv[2].rpartition(".")[2], time.perf_counter() - start, peak, file=costs)
+    stage = os.environ["DVC_STAGE"].partition("@")[0]
+    print(stage, time.perf_counter() - start, peak, file=costs)
 sys.exit(status)
 """
 
 
 def save_large_model(folder: Path) -> int:
-    """Returns its bytes."""
+    """Saves a model with random weights, and returns their size in bytes."""
     torch.manual_seed(0)
     config = transformers.LlamaConfig(**SHAPE)
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
@@ -45,29 +46,44 @@ def save_large_model(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.glob("*.safetensors"))
 
 
+def _set_up(study: Path) -> None:
+    """Has the study embed a few short sentences in the chat template, and score them."""
+    texts = [sentence.text for sentence in generate(1000, 0) if len(sentence.words) < 9]
+    lines = ["label\ttext\n"]
+    for number, text in enumerate(texts[:SENTENCES]):
+        lines.append(f"{'ab'[number % 2]}\t{text}\n")
+    (study / "texts.tsv").write_text("".join(lines))
+    params = YAML().load(study / "params.yaml")
+    params["models"]["only"].update(precision="bfloat16", template="chat", pooling="end")
+    params["corpora"] = {"main": {"source": "texts.tsv"}}
+    params["surprisal"] = {"words": {"model": "only", "source": "texts.tsv"}}
+    params["probe"]["folds"] = 3
+    params["similarity"]["measures"] = []
+    YAML().dump(params, study / "params.yaml")
+
+
+def _run_with_meter(study: Path) -> list[str]:
+    """Runs the study, and gives a line for each stage with its name, seconds and peak bytes."""
+    meter = study / "meter/python"
+    meter.parent.mkdir()
+    meter.write_text(_METER.format(python=sys.executable))
+    meter.chmod(0o755)
+    run(study, "sh", "-c", 'PATH="$PWD/meter:$PATH" dvc repro')
+    return (study / "costs.txt").read_text().splitlines()
+
+
 def main() -> None:
+    """Prints each stage's cost, as a Markdown table."""
     with TemporaryDirectory() as home, new_study(home) as study:
         size = save_large_model(Path(home))
-        texts = [s.text for s in generate(1000, 0) if len(s.words) < 9][:SENTENCES]
-        rows = (f"{'ab'[at % 2]}\t{text}\n" for at, text in enumerate(texts))
-        (study / "texts.tsv").write_text("label\ttext\n" + "".join(rows))
-        params = YAML().load(study / "params.yaml")
-        params["models"]["only"].update(precision="bfloat16", template="chat", pooling="end")
-        params["corpora"] = {"main": {"source": "texts.tsv"}}
-        params["surprisal"] = {"words": {"model": "only", "source": "texts.tsv"}}
-        params["probe"]["folds"], params["similarity"]["measures"] = 3, []
-        YAML().dump(params, study / "params.yaml")
-        (meter := study / "meter/python").parent.mkdir()
-        meter.write_text(_METER.format(python=sys.executable))
-        meter.chmod(0o755)
-        run(study, "sh", "-c", 'PATH="$PWD/meter:$PATH" dvc repro')
-        print(f"| Stage | Seconds | Peak GB | Of the checkpoint's {size / 1e9:.2f} GB |")
-        print("|---|---|---|---|")
-        for stage, seconds, peak in map(str.split, (study / "costs.txt").read_text().splitlines()):
-            print(
-                f"| {stage} | {float(seconds):.0f} |",
-                f"{int(peak) / 1e9:.2f} | {int(peak) / size:.2f} |",
-            )
+        _set_up(study)
+        costs = _run_with_meter(study)
+    print(f"| Stage | Seconds | Peak GB | Of the checkpoint's {size / 1e9:.2f} GB |")
+    print("|---|---|---|---|")
+    for line in costs:
+        stage, seconds, peak = line.split()
+        memory = f"{int(peak) / 1e9:.2f} | {int(peak) / size:.2f}"
+        print(f"| {stage} | {float(seconds):.0f} | {memory} |")
 
 
 if __name__ == "__main__":

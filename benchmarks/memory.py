@@ -1,8 +1,12 @@
-"""Probes at the paper's size, 100,000 training rows × 768 × 13 layers, read from a dump on disk."""
+"""Probes at the paper's size, 100,000 training rows × 768 × 13 layers, read from a dump on disk.
+
+Each case runs in a process of its own, so that it has its own peak memory.
+"""
 
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,15 +22,24 @@ from pipeline.stats.splitting.splits import Splits
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.stored import DUMP, DumpManifest, View, array_name
 
-LAYERS, WIDTH = 13, 768
+
+class Case(NamedTuple):
+    """A number of classes, and the params under `probe`."""
+
+    classes: int
+    params: dict[str, object]
+
+
+LAYERS = 13
+WIDTH = 768
 ROWS = Splits(*np.split(np.arange(120_000), [100_000, 110_000]))
-CASES: dict[str, tuple[int, dict[str, object]]] = {
-    "6 classes, to convergence, with the control": (6, {}),
-    "1,000 classes, to convergence, one penalty": (1000, {"l2": 1, "controls": False}),
-    "1,000 classes, the paper's linear and MLP probes, one epoch": (
+_ONE_EPOCH = {"max_epochs": 1, "check_every": 1}
+CASES = {
+    "6 classes, to convergence, with the control": Case(6, {}),
+    "1,000 classes, to convergence, one penalty": Case(1000, {"l2": 1, "controls": False}),
+    "1,000 classes, the paper's linear and MLP probes, one epoch": Case(
         1000,
-        {"protocol": "paper", "mlp": True, "seeds": 1, "controls": False}
-        | {"training": {"max_epochs": 1, "check_every": 1}},
+        {"protocol": "paper", "mlp": True, "seeds": 1, "controls": False, "training": _ONE_EPOCH},
     ),
 }
 LEXICAL = "1,000 classes, the bag-of-words baseline on 50,000 words"
@@ -34,10 +47,12 @@ LABELS = np.random.default_rng(0).integers(1000, size=120_000)
 
 
 def write_dump(folder: Path) -> None:
+    """Writes noisy vectors that hold both the label of 6 classes and that of 1,000."""
     random = np.random.default_rng(1)
-    signal = sum(
-        random.normal(0, 0.1, (n, WIDTH)).astype(np.float32)[LABELS % n] for n in (6, 1000)
-    )
+    signal = np.zeros((len(LABELS), WIDTH), np.float32)
+    for classes in (6, 1000):
+        class_means = random.normal(0, 0.1, (classes, WIDTH)).astype(np.float32)
+        signal += class_means[LABELS % classes]
     for layer in range(LAYERS):
         vectors = signal + random.standard_normal((len(LABELS), WIDTH), np.float32)
         np.save(folder / array_name(View.named("mean"), layer), vectors.astype(np.float16))
@@ -58,30 +73,36 @@ def write_dump(folder: Path) -> None:
     DUMP.write(folder, manifest)
 
 
-def probe(folder: str, case: str) -> None:
-    classes, params = CASES[case]
-    every = np.concatenate(ROWS)
-    table = pd.DataFrame({"row": every, "sentence": every, "label": LABELS % classes, "text": ""})
-    table["split"] = np.repeat(Splits._fields, [len(part) for part in ROWS])
-    source = Dump(Path(folder)).vectors(View.named("mean"))
-    settings = ProbeSettings.parse(params | {"baselines": []})
-    probe_labels(
-        source, LabelledTask(table, "classification", [ROWS]), settings, torch.device("cpu")
+def probe(folder: str, title: str) -> None:
+    """Fits the probes of one of `CASES` to the dump in the folder."""
+    case = CASES[title]
+    rows = np.concatenate(ROWS)
+    table = pd.DataFrame(
+        {"row": rows, "sentence": rows, "label": LABELS % case.classes, "text": ""}
     )
+    table["split"] = np.repeat(Splits._fields, [len(part) for part in ROWS])
+    vectors = Dump(Path(folder)).vectors(View.named("mean"))
+    settings = ProbeSettings.parse(case.params | {"baselines": []})
+    task = LabelledTask(table, "classification", [ROWS])
+    probe_labels(vectors, task, settings, torch.device("cpu"))
 
 
 def bag_of_zipfian_words() -> None:
-    """As in WC, each sentence holds its class's word."""
+    """Fits the lexical baseline to random sentences that each hold their class's word, as in WC."""
     shares = 1 / np.arange(1, 50_001)
     words = np.random.default_rng(2).choice(len(shares), (len(LABELS), 14), p=shares / shares.sum())
-    texts = [f"w{c} {' '.join(map(str, row))}" for c, row in zip(LABELS, words, strict=True)]
-    table, classes = pd.DataFrame({"text": texts}), list(map(str, np.unique(LABELS)))
+    texts = []
+    for label, others in zip(LABELS, words, strict=True):
+        texts.append(f"w{label} {' '.join(map(str, others))}")
+    table = pd.DataFrame({"text": texts})
+    classes = [str(label) for label in np.unique(LABELS)]
     ((_, outputs),) = baseline_answers(table, ["lexical"], None, LABELS, [ROWS], classes)
     errors = outputs.argmax(1) != LABELS[ROWS.test]
     require_same("The planted words", errors.mean(), 0.01)
 
 
 def main() -> None:
+    """Prints each case's cost, as a Markdown table."""
     print("| Probes | Time, peak memory |\n|---|---|")
     with TemporaryDirectory() as folder:
         write_dump(Path(folder))

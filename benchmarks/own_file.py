@@ -15,7 +15,6 @@ import pandas as pd
 from benchmarks.measure import Row, race, require_same
 from benchmarks.scale import save_small_model
 from benchmarks.studies import environment, run
-from benchmarks.turns import in_turns
 from pipeline import api
 from pipeline.corpora.sample.grammar import generate
 from pipeline.stats.splitting.splits import split_groups
@@ -24,6 +23,7 @@ MODEL = "EleutherAI/pythia-70m"
 
 
 def rows() -> Iterator[Row]:
+    """Probes the truth of statements about cities, with each city in one split."""
     cities = pd.read_csv(Path(os.environ["LAYERSCOPE_MIRROR"], "geometry_of_truth/cities.csv"))
     splits = split_groups(cities["city"].tolist(), cities["label"].tolist(), seed=0)
     table = pd.DataFrame({"text": cities["statement"], "label": cities["label"], "split": splits})
@@ -34,12 +34,15 @@ def rows() -> Iterator[Row]:
 
 
 def _against_a_script(table: pd.DataFrame, home: Path) -> Row:
-    table.to_csv(source := home / "cities.csv", index=False)
+    """Times a whole study against benchmarks/usual/script.py."""
+    source = home / "cities.csv"
+    table.to_csv(source, index=False)
     run(home, "layerscope", "init", "made", "--data", source.name, "--model", MODEL)
 
     def study() -> pd.Series:
         shutil.rmtree(home / "study", ignore_errors=True)
-        in_turns(shutil.copytree(home / "made", home / "study"))
+        shutil.copytree(home / "made", home / "study")
+        run(home / "study", "dvc", "repro")
         scores = pd.read_csv(home / "study/reports/generated/tables/probes.csv")
         return scores.query("condition == 'task' and metric == 'accuracy'")["value"]
 
@@ -48,18 +51,21 @@ def _against_a_script(table: pd.DataFrame, home: Path) -> Row:
         run(Path(__file__).parents[1], *command)
         return pd.read_csv(home / "out")["task"]
 
-    (found, ours), (expected, theirs) = race(study, script, once_past=120)
-    require_same("The script", np.abs(np.subtract(list(found), list(expected))).mean(), 0.02)
+    ours, theirs = race(study, script, once_past=120)
+    differences = ours.answer.to_numpy() - theirs.answer.to_numpy()
+    require_same("The script", np.abs(differences).mean(), 0.02)
     work = f"A CSV of {len(table):,} rows to its report, Pythia-70m"
-    return Row(work, "padded batches and scikit-learn", ours, theirs, 1)
+    return Row(work, "padded batches and scikit-learn", ours.seconds, theirs.seconds, 1)
 
 
 def _against_lmprobe(table: pd.DataFrame, home: Path) -> Row:
-    """It adds no BOS. It has no dev split, so it trains on dev too."""
-    os.environ["LMPROBE_CACHE_DIR"] = str(cache := home / "lmprobe")
+    """Times the API against lmprobe, which adds no BOS and, having no dev split, trains on dev."""
+    cache = home / "lmprobe"
+    os.environ["LMPROBE_CACHE_DIR"] = str(cache)
     from lmprobe import Probe
 
-    train, test = table[table["split"] != "test"], table[table["split"] == "test"]
+    train = table[table["split"] != "test"]
+    test = table[table["split"] == "test"]
 
     def layerscope() -> list[float]:
         vectors = api.embed(MODEL, table["text"], pooling="last", layers=range(1, 7), bos=False)
@@ -67,25 +73,29 @@ def _against_lmprobe(table: pd.DataFrame, home: Path) -> Row:
 
     def lmprobe() -> list[float]:
         shutil.rmtree(cache, ignore_errors=True)
-        yes, no = (train.loc[train["label"] == label, "text"].tolist() for label in (1, 0))
-        sweep = Probe.sweep_layers(MODEL, yes, no, device="cpu", dtype="float32", random_state=0)
+        true = train.loc[train["label"] == 1, "text"].tolist()
+        false = train.loc[train["label"] == 0, "text"].tolist()
+        sweep = Probe.sweep_layers(
+            MODEL, true, false, device="cpu", dtype="float32", random_state=0
+        )
         return list(sweep.score(test["text"].tolist(), test["label"].tolist()).values())
 
-    (found, ours), (expected, theirs) = race(layerscope, lmprobe)
-    print(
-        f"Accuracy: ours {np.round(found, 3)}, lmprobe's {np.round(expected, 3)}", file=sys.stderr
-    )
-    return Row("The same through the API", "lmprobe's `sweep_layers`", ours, theirs, 8)
+    ours, theirs = race(layerscope, lmprobe)
+    accuracies = f"ours {np.round(ours.answer, 3)}, lmprobe's {np.round(theirs.answer, 3)}"
+    print(f"Accuracy: {accuracies}", file=sys.stderr)
+    against = "lmprobe's `sweep_layers`"
+    return Row("The same through the API", against, ours.seconds, theirs.seconds, 8)
 
 
 def _more_rows(home: Path) -> Iterator[Row]:
+    """Counts the rows that are embedded again when a CSV grows, by where its new rows come."""
     texts = list(dict.fromkeys(sentence.text for sentence in generate(6000, 0)))[:5100]
     table = pd.DataFrame({"text": texts, "label": ["ab"[len(text) % 2] for text in texts]})
     save_small_model(str(home / "small"))
     table.to_csv(home / "rows.csv", index=False)
     run(home, "layerscope", "init", "rows", "--data", "rows.csv", "--model", "small")
 
-    def embedded(rows: pd.DataFrame) -> int:
+    def count_embedded(rows: pd.DataFrame) -> int:
         rows.to_csv(home / "rows/data/shared/rows.csv", index=False)
         command = ["dvc", "repro", "embed"]
         output = subprocess.check_output(
@@ -94,7 +104,7 @@ def _more_rows(home: Path) -> Iterator[Row]:
         ((reused, total),) = re.findall(r"reused (\d+) of (\d+)", output.replace(",", ""))
         return int(total) - int(reused)
 
-    embedded(table[:5000])
+    count_embedded(table[:5000])
     places = {
         "at its end": np.arange(5000, 5100),
         "in its middle": np.full(100, 2500),
@@ -103,4 +113,4 @@ def _more_rows(home: Path) -> Iterator[Row]:
     for where, after in places.items():
         order = np.argsort([*range(5000), *after], kind="stable")
         work = f"100 more rows in a CSV of 5,000, {where}: rows embedded"
-        yield Row(work, "all of them", embedded(table.iloc[order]), len(table), 10)
+        yield Row(work, "all of them", count_embedded(table.iloc[order]), len(table), 10)

@@ -1,64 +1,77 @@
-"""The default study, and what each change to it then costs."""
+"""What a change to the default study costs, beside the first run of the same work."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 from benchmarks.measure import ROUNDS, Row
-from benchmarks.release import NAME, both_studies, require_same_results
-from benchmarks.studies import run, run_stage, set_params
-from benchmarks.turns import in_turns
+from benchmarks.studies import run, run_stage, set_params, stage_module
 from pipeline.tasks.names import SENTEVAL_TASKS
 
-_FIRST = "the stage's first run"
+_FIRST_OF_STUDY = "the study's first run"
+_FIRST_OF_STAGE = "the stage's first run"
 
 
 def rows() -> Iterator[Row]:
-    with both_studies("sample") as sides:
-        ours, theirs = in_turns(*sides)
-        require_same_results(*sides)
-        yield Row("The default study: embedding", NAME, ours["embed"], theirs["embed"], None)
-        rest = [side.sum() - side["embed"] for side in (ours, theirs)]
-        yield Row("The default study: all else", NAME, rest[0], rest[1], 2)
-        yield Row("Its four measures", NAME, ours["similarity"], theirs["similarity"], 2.5)
-
-        titles: list[list[float]] = [[], []]
-        for number in range(ROUNDS):
-            for side, own in zip(sides, titles, strict=True):
-                set_params(side, report={"title": f"Title {number}"})
-                own.append(in_turns(side)[0].sum())
-        yield Row("Then another title", NAME, median(titles[0]), median(titles[1]), 2)
-
-        for side in sides:
-            set_params(side, probe={"mlp": True})
-        with_mlp, theirs = in_turns(*sides)
-        yield Row("Then `probe.mlp=true`", NAME, with_mlp.sum(), theirs.sum(), 3)
-        yield from _one_more(sides[0], ours["similarity"])
+    """Runs the default study, and then changes one thing after another."""
+    with TemporaryDirectory() as home:
+        run(Path(home), "layerscope", "init", "study")
+        study = Path(home, "study")
+        yield from _whole_study(study)
+        yield from _one_more_measure(study)
+        yield from _one_more_seed_or_task(study)
 
 
-def _one_more(study: Path, four_measures: float) -> Iterator[Row]:
-    """Each rerun is timed without the seconds that its stage takes to start."""
+def _whole_study(study: Path) -> Iterator[Row]:
+    """Times `dvc repro`, with its start-up and that of each stage."""
+    first = run(study, "dvc", "repro").seconds
+    titles = []
+    for number in range(ROUNDS):
+        set_params(study, report={"title": f"Title {number}"})
+        titles.append(run(study, "dvc", "repro").seconds)
+    yield Row("The default study with another title", _FIRST_OF_STUDY, median(titles), first, None)
 
-    def seconds(stage: str, *arguments: str, **changes: object) -> float:
-        set_params(study, **{stage: changes})
-        return run_stage(study, stage, *arguments).seconds
+    set_params(study, probe={"mlp": True})
+    with_mlp = run(study, "dvc", "repro").seconds
+    yield Row("Then `probe.mlp=true`", _FIRST_OF_STUDY, with_mlp, first, None)
 
-    def start_up(*modules: str) -> float:
-        imports = ", ".join(f"pipeline.{name}" for name in ("stages.preflight", *modules))
-        return run(study, "python", "-c", f"import {imports}").seconds
 
-    probe, similarity = ("probe", "gpt2", "main"), ("similarity", "main")
-    spared = start_up("stages.similarity", "similarity.dumps")
-    again = seconds(*similarity, measures=["rsa", "svcca", "pwcca", "cka", "procrustes"])
-    yield Row("Procrustes as a fifth measure", _FIRST, again - spared, four_measures, 4)
+def _one_more_measure(study: Path) -> Iterator[Row]:
+    """Times the stage `similarity`. A rerun's time leaves out the stage's start-up."""
+
+    def seconds(*measures: str) -> float:
+        set_params(study, similarity={"measures": list(measures)})
+        return run_stage(study, "similarity", "main").seconds
+
+    start_up = _start_up(study, "similarity", "pipeline.analyses.similarity.compute.dumps")
+    for work, measures, added in (
+        ("CKA as a fourth measure", ("rsa", "svcca", "pwcca"), "cka"),
+        ("Procrustes as a fifth measure", ("rsa", "svcca", "pwcca", "cka"), "procrustes"),
+    ):
+        run(study, "layerscope", "clear")
+        first = seconds(*measures)
+        again = seconds(*measures, added)
+        yield Row(work, _FIRST_OF_STAGE, again - start_up, first, 4)
+
+
+def _one_more_seed_or_task(study: Path) -> Iterator[Row]:
+    """Times GPT-2's stage `probe`, with the MLP. A rerun's time leaves out the start-up."""
+
+    def seconds(**changes: object) -> float:
+        set_params(study, probe=changes)
+        return run_stage(study, "probe", "gpt2", "main").seconds
+
+    start_up = _start_up(study, "probe")
     run(study, "layerscope", "clear")
-    first = seconds(*similarity, measures=["rsa", "svcca", "pwcca"])
-    again = seconds(*similarity, measures=["rsa", "svcca", "pwcca", "cka"])
-    yield Row("CKA as a fourth measure", _FIRST, again - spared, first, 4)
+    first = seconds(tasks=list(SENTEVAL_TASKS[:-1]))
+    again = seconds(seeds=4)
+    yield Row("A fourth seed of the MLP", _FIRST_OF_STAGE, again - start_up, first, 4)
+    again = seconds(seeds=3, tasks="all")
+    yield Row("A tenth task", _FIRST_OF_STAGE, again - start_up, first, 4)
 
-    spared = start_up("stages.probe")
-    first = seconds(*probe, tasks=list(SENTEVAL_TASKS[:-1]))
-    again = seconds(*probe, seeds=4)
-    yield Row("A fourth seed of the MLP", _FIRST, again - spared, first, 4)
-    again = seconds(*probe, seeds=3, tasks="all")
-    yield Row("A tenth task", _FIRST, again - spared, first, 4)
+
+def _start_up(study: Path, stage: str, *lazy_modules: str) -> float:
+    """Times a stage's imports, with those of the modules that it imports only once it runs."""
+    modules = ["pipeline.stages.preflight", stage_module(stage), *lazy_modules]
+    return run(study, "python", "-c", f"import {', '.join(modules)}").seconds

@@ -29,6 +29,8 @@ _SAMPLES = 8
 
 
 class SmallTask(NamedTuple):
+    """A label to probe for, with the groups of examples that must share a fold."""
+
     title: str
     vectors: NDArray
     """As (layers, examples, width)."""
@@ -37,7 +39,7 @@ class SmallTask(NamedTuple):
 
 
 def small_tasks(data: Path, seed: int) -> Iterator[SmallTask]:
-    """One random sample of each corpus."""
+    """Embeds one random sample of each corpus."""
     places = pd.read_csv(data / "world_models/world_place.csv").sample(235, random_state=seed)
     vectors = api.embed("distilbert/distilgpt2", places["name"], layers=[1, 2, 3])
     longitudes = places["longitude"].to_numpy()
@@ -48,8 +50,8 @@ def small_tasks(data: Path, seed: int) -> Iterator[SmallTask]:
     cities = cities[cities["city"].isin(drawn)]
     model = "HuggingFaceTB/SmolLM2-135M-Instruct"
     vectors = api.embed(model, cities["statement"], "last", layers=[10, 15, 20])
-    truth, groups = cities["label"].to_numpy(), cities["city"].to_numpy()
-    yield SmallTask("Truth, SmolLM2", vectors, truth, groups)
+    truth = cities["label"].to_numpy()
+    yield SmallTask("Truth, SmolLM2", vectors, truth, cities["city"].to_numpy())
 
     relations = api.read_corpus(data / "semeval2010_task8/TRAIN_FILE.TXT")
     commonest = relations["label"].value_counts().drop("Other").index[:4]
@@ -61,31 +63,33 @@ def small_tasks(data: Path, seed: int) -> Iterator[SmallTask]:
 
 
 def both_scores(task: SmallTask) -> tuple[NDArray, NDArray]:
-    """Ours and scikit-learn's, by layer: R² or accuracy, over the pooled test folds."""
+    """Gives our scores and scikit-learn's, by layer: R² or accuracy, over the pooled test folds."""
     is_regression = task.labels.dtype.kind == "f"
-    ours = np.empty((len(task.vectors), len(task.labels)), task.labels.dtype)
+    vectors = np.asarray(task.vectors)
+    ours = np.empty((len(vectors), len(task.labels)), task.labels.dtype)
     theirs = np.empty_like(ours)
     for train, test in GroupKFold(5, shuffle=True, random_state=0).split(ours.T, None, task.groups):
-        labels, groups = task.labels[train], task.groups[train]
-        probe = api.fit_probe(np.asarray(task.vectors)[:, train], labels, groups=groups)
-        ours[:, test] = probe.predict(np.asarray(task.vectors)[:, test])
-        inner = list(GroupKFold(5).split(train, None, groups))
-        for layer, x in enumerate(np.asarray(task.vectors)):
-            peer = RidgeCV(np.logspace(-2, 6, 33))
-            if not is_regression:
-                peer = LogisticRegressionCV(cv=inner, max_iter=1000)
+        labels = task.labels[train]
+        groups = task.groups[train]
+        probe = api.fit_probe(vectors[:, train], labels, groups=groups)
+        ours[:, test] = probe.predict(vectors[:, test])
+        inner_folds = list(GroupKFold(5).split(train, None, groups))
+        for layer, features in enumerate(vectors):
+            if is_regression:
+                peer = RidgeCV(np.logspace(-2, 6, 33))
+            else:
+                peer = LogisticRegressionCV(cv=inner_folds, max_iter=1000)
             with warnings.catch_warnings(action="ignore"):
-                fitted = make_pipeline(StandardScaler(), peer).fit(x[train], labels)
-            theirs[layer, test] = fitted.predict(x[test])
+                fitted = make_pipeline(StandardScaler(), peer).fit(features[train], labels)
+            theirs[layer, test] = fitted.predict(features[test])
     score = r2_score if is_regression else accuracy_score
-    our_scores, their_scores = (
-        np.array([score(task.labels, answers) for answers in side]) for side in (ours, theirs)
-    )
-    return our_scores, their_scores
+    our_scores = [score(task.labels, answers) for answers in ours]
+    their_scores = [score(task.labels, answers) for answers in theirs]
+    return np.array(our_scores), np.array(their_scores)
 
 
 def main(data: Path) -> None:
-    """Print each task's mean over layers and samples, and the difference's standard error."""
+    """Prints each task's mean over layers and samples, and the difference's standard error."""
     means = defaultdict(list)
     for seed in range(_SAMPLES):
         for task in small_tasks(data, seed):

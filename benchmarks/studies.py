@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 
-# A process starts with its parent's peak memory, so a small one stands in between.
+_PIPELINE = Path(__file__).parents[1] / "dvc.yaml"
+# A process inherits its parent's peak memory, so this small one starts the command and measures it.
 _METER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
@@ -19,10 +20,13 @@ status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 sys.exit(status)
 """
+# macOS gives the peak in bytes, and Linux in kilobytes.
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 class Cost(NamedTuple):
+    """A command's time, and the peak memory of its largest process."""
+
     seconds: float
     gigabytes: float
 
@@ -31,17 +35,16 @@ class Cost(NamedTuple):
 
 
 def environment() -> dict[str, str]:
-    identity = {
-        f"GIT_{role}_{field}": "bench@example.org"
-        for role in ("AUTHOR", "COMMITTER")
-        for field in ("NAME", "EMAIL")
-    }
+    """Gives the variables for a command: this Python's programs, and a name for git's commits."""
+    names = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
+    identity = dict.fromkeys(names, "bench@example.org")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     return identity | os.environ | {"PATH": path}
 
 
 def run(folder: Path, *command: str) -> Cost:
-    done = subprocess.run(
+    """Runs a command in a folder, and stops the benchmark if it fails."""
+    process = subprocess.run(
         [sys.executable, "-c", _METER, *command],
         cwd=folder,
         env=environment(),
@@ -49,17 +52,26 @@ def run(folder: Path, *command: str) -> Cost:
         text=True,
         check=False,
     )
-    if done.returncode:
-        raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr[-3000:]}")
-    seconds, peak = map(float, done.stdout.split())
+    if process.returncode:
+        raise SystemExit(f"{' '.join(command)} failed:\n{process.stderr[-3000:]}")
+    seconds, peak = map(float, process.stdout.split())
     return Cost(seconds, peak * _RSS_UNIT / 1e9)
 
 
 def run_stage(study: Path, stage: str, *arguments: str) -> Cost:
-    return run(study, "python", "-m", f"pipeline.stages.{stage}", *arguments)
+    """Runs one stage without DVC, such as `run_stage(study, "embed", "only", "main")`."""
+    return run(study, "python", "-m", stage_module(stage), *arguments)
+
+
+def stage_module(stage: str) -> str:
+    """Finds the module that dvc.yaml runs for a stage."""
+    definition = YAML(typ="safe").load(_PIPELINE)["stages"][stage]
+    command: str = definition.get("do", definition)["cmd"]
+    return command.split()[2]
 
 
 def set_params(study: Path, **sections: dict[str, Any]) -> None:
+    """Sets keys in sections of the study's params, and leaves their other keys."""
     params = YAML().load(study / "params.yaml")
     for section, values in sections.items():
         params[section].update(values)
@@ -68,7 +80,7 @@ def set_params(study: Path, **sections: dict[str, Any]) -> None:
 
 @contextmanager
 def new_study(model: str, **sections: dict[str, Any]) -> Iterator[Path]:
-    """The sample study with one model, named `only`, under the params in `sections`."""
+    """Makes the sample study with one model, named `only`, under the params in `sections`."""
     with TemporaryDirectory() as home:
         run(Path(home), "layerscope", "init", "study")
         study = Path(home) / "study"

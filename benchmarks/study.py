@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import transformers
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from benchmarks.measure import Row, require_same, timed
 from benchmarks.similarity import pair_by_pair
@@ -47,6 +47,8 @@ PARAMS: dict[str, dict[str, object]] = {
 
 
 class _Task(NamedTuple):
+    """One of the study's tasks, with its texts in `table` and its classes numbered in `labels`."""
+
     name: str
     table: pd.DataFrame
     labels: NDArray
@@ -54,60 +56,76 @@ class _Task(NamedTuple):
 
 
 def rows() -> Iterator[Row]:
+    """Times the study and each part of the script once, and adds the parts up."""
     with new_study(MODEL, **PARAMS) as study:
         first = run(study, "dvc", "repro").seconds
         again = run(study, "dvc", "exp", "run", "-S", "probe.mlp=true").seconds
-        tasks, natural = _tasks(study), natural_rows(study / labels_folder("main", "sentence"))
+        tasks = _read_tasks(study)
+        natural = natural_rows(study / labels_folder("main", "sentence"))
         scores = pd.read_csv(study / "reports/generated/tables/probes.csv")
         cells = pd.read_csv(study / "reports/generated/tables/similarity.csv")
 
     vectors, embedding = timed(partial(_embed, tasks))
-    cls, mean = zip(*vectors, strict=True)
-    logits, linear = timed(lambda: list(map(_linear_probes, tasks, cls)))
-    mlp_scores, mlp = timed(lambda: list(map(_mlp_probes, tasks, cls, logits)))
-    linear_scores = [
-        [accuracy(layer, task.labels, task.rows) for layer in own]
-        for task, own in zip(tasks, logits, strict=True)
-    ]
-    scores = scores.query("condition == 'task' and metric == 'accuracy'")
-    scores = scores.set_index(["probe", "task", "layer"])["value"].sort_index()
-    for probe, found, tolerance in (("linear", linear_scores, 0.01), ("mlp", mlp_scores, 0.03)):
-        expected = [scores[probe, task.name] for task in tasks]
-        require_same(probe, np.abs(np.subtract(found, expected)).mean(), tolerance)
+    cls_vectors, mean_vectors = zip(*vectors, strict=True)
+    logits, linear = timed(lambda: list(map(_linear_probes, tasks, cls_vectors)))
+    mlp_scores, mlp = timed(lambda: list(map(_mlp_probes, tasks, cls_vectors, logits)))
+    linear_scores = []
+    for task, task_logits in zip(tasks, logits, strict=True):
+        linear_scores.append([accuracy(layer, task.labels, task.rows) for layer in task_logits])
+    _require_same_accuracy(scores, "linear", tasks, linear_scores, 0.01)
+    _require_same_accuracy(scores, "mlp", tasks, mlp_scores, 0.03)
 
-    seen, places = np.unique(np.concatenate([t.table["row"] for t in tasks]), return_index=True)
-    layers = np.concatenate(mean, 1)[:, places[np.isin(seen, natural)]]
+    # Tasks share sentences. Similarity takes each sentence once, and only the unaltered ones.
+    dump_rows = np.concatenate([task.table["row"] for task in tasks])
+    distinct_rows, first_places = np.unique(dump_rows, return_index=True)
+    layers = np.concatenate(mean_vectors, 1)[:, first_places[np.isin(distinct_rows, natural)]]
     cells = cells.query("condition == 'observed'").set_index(["measure", "layer_a", "layer_b"])
     similarity = pair_by_pair(layers, MEASURES, cells["value"].to_dict(), 5e-3)
 
     print(f"Script: {embedding=:.0f} {linear=:.0f} {similarity=:.0f} {mlp=:.0f}", file=sys.stderr)
-    once, work = embedding + linear + similarity, f"A study of BERT on EWT, {EXAMPLES} a task"
+    once = embedding + linear + similarity
+    work = f"A study of BERT on EWT, {EXAMPLES} a task"
     yield Row(work, "one script of these baselines", first, once, None)
     yield Row("Its rerun with `probe.mlp=true`", "the script again", again, once + mlp, None)
     yield Row("Both", "the script, twice", first + again, 2 * once + mlp, 5)
     yield Row("Both", "a script that keeps its first results", first + again, once + mlp, None)
 
 
-def _tasks(study: Path) -> list[_Task]:
+def _require_same_accuracy(
+    scores: pd.DataFrame, probe: str, tasks: list[_Task], accuracies: ArrayLike, tolerance: float
+) -> None:
+    """Holds the script's accuracies, as (tasks, layers), to the study's table of probes."""
+    scores = scores.query("condition == 'task' and metric == 'accuracy'")
+    values = scores.set_index(["probe", "task", "layer"])["value"].sort_index()
+    expected = [values[probe, task.name] for task in tasks]
+    require_same(probe, np.abs(np.subtract(accuracies, expected)).mean(), tolerance)
+
+
+def _read_tasks(study: Path) -> list[_Task]:
+    """Reads the classification tasks that the study built."""
     folder = study / labels_folder("main", "sentence")
     texts = Dump(study / dump_folder("only", "main", "sentence")).index("text")
     tasks = []
     for summary in LABELS.read(folder).tasks:
-        if summary.kind == "classification":
-            table = read_task(folder, summary)
-            table["text"] = texts.take(table["row"].to_numpy()).to_pylist()
-            parts = Splits(*(np.flatnonzero(table["split"] == name) for name in Splits._fields))
-            tasks.append(_Task(summary.name, table, pd.factorize(table["label"])[0], parts))
+        if summary.kind != "classification":
+            continue
+        table = read_task(folder, summary)
+        table["text"] = texts.take(table["row"].to_numpy()).to_pylist()
+        splits = Splits(*(np.flatnonzero(table["split"] == name) for name in Splits._fields))
+        labels, _ = pd.factorize(table["label"])
+        tasks.append(_Task(summary.name, table, labels, splits))
     return tasks
 
 
 def _embed(tasks: list[_Task]) -> list[NDArray]:
+    """Embeds each task's texts on their own, as `first_and_mean` gives them."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     states = partial(hidden_states, transformers.AutoModel.from_pretrained(MODEL), tokenizer)
     return [first_and_mean(states, tokenizer, task.table["text"].tolist()) for task in tasks]
 
 
 def _linear_probes(task: _Task, layers: NDArray) -> list[NDArray]:
+    """Fits the control and the task at each layer, and gives the task's logits."""
     control = permuted_labels(task.labels, task.table["split"].to_numpy(), seed=0)
     for layer in layers:
         scikit_learn(layer, control, task.rows)
@@ -115,6 +133,7 @@ def _linear_probes(task: _Task, layers: NDArray) -> list[NDArray]:
 
 
 def _mlp_probes(task: _Task, layers: NDArray, logits: list[NDArray]) -> NDArray:
+    """Gives each layer's accuracy over the seeds, for an MLP that adds to the linear logits."""
     scores = []
     for layer, linear in zip(layers, logits, strict=True):
         loop = partial(torch_loop, standardised(layer, task.rows), task.labels, task.rows)

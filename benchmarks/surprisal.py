@@ -1,6 +1,7 @@
 """GPT-2 on the six garden-path suites. Loading the model is not timed."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -17,38 +18,42 @@ MODEL = "openai-community/gpt2"
 BATCH = 32
 
 
-def rows() -> Iterator[Row]:
+def _read_sentences() -> list[Sentence]:
+    """Reads every condition of every item of the garden-path suites."""
     manifest = read_manifest(Path("data/sources/syntaxgym.yaml"))
-    suites = [
-        read_suite(fetch(manifest, file))
-        for file in manifest.files
-        if file.path.startswith(("npz", "mvrr"))
-    ]
-    conditions = [
-        regions for suite in suites for item in suite.items.values() for regions in item.values()
-    ]
-    sentences = [
-        Sentence.from_words([word for words in regions.values() for word in words])
-        for regions in conditions
-    ]
+    sentences = []
+    for file in manifest.files:
+        if not file.path.startswith(("npz", "mvrr")):
+            continue
+        for conditions in read_suite(fetch(manifest, file)).items.values():
+            for regions in conditions.values():
+                words = list(chain.from_iterable(regions.values()))
+                sentences.append(Sentence.from_words(words))
+    return sentences
+
+
+def rows() -> Iterator[Row]:
+    """Compares each sentence's surprisal, in bits, with minicons'."""
+    sentences = _read_sentences()
     texts = [sentence.text for sentence in sentences]
-    reader, scorer = (
-        Reading(MODEL, device="cpu").load(),
-        IncrementalLMScorer(MODEL, "cpu"),
-    )
+    reader = Reading(MODEL, device="cpu").load()
+    scorer = IncrementalLMScorer(MODEL, "cpu")
 
-    def minicons(batch: list[str]) -> list[float]:
-        scores = scorer.token_score(batch, surprisal=True, base_two=True, bos_token=True)
-        return [sum(bits for _, bits in tokens) for tokens in scores]
+    def layerscope() -> list[float]:
+        return [words.sum() for words in reader(sentences)]
 
+    def minicons(texts: list[str]) -> list[float]:
+        totals = []
+        for start in range(0, len(texts), BATCH):
+            batch = texts[start : start + BATCH]
+            for tokens in scorer.token_score(batch, surprisal=True, base_two=True, bos_token=True):
+                totals.append(sum(bits for _, bits in tokens))
+        return totals
+
+    # Both sides warm up first.
     reader(sentences[:1])
     minicons(texts[:1])
-    batches = [texts[at : at + BATCH] for at in range(0, len(texts), BATCH)]
-    (found, ours), (expected, theirs) = race(
-        lambda: [words.sum() for words in reader(sentences)],
-        lambda: [bits for batch in batches for bits in minicons(batch)],
-    )
-    require_same("surprisal", np.abs(np.subtract(found, expected)).max(), 5e-3)
-    yield Row(
-        f"Surprisal, {len(texts)} suite sentences", "minicons, batches of 32", ours, theirs, 1.5
-    )
+    ours, theirs = race(layerscope, lambda: minicons(texts))
+    require_same("surprisal", np.abs(np.subtract(ours.answer, theirs.answer)).max(), 5e-3)
+    work = f"Surprisal, {len(texts)} suite sentences"
+    yield Row(work, f"minicons, batches of {BATCH}", ours.seconds, theirs.seconds, 1.5)

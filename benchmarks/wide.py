@@ -14,36 +14,49 @@ from benchmarks.measure import Row, require_same, timed
 from benchmarks.studies import run, run_stage, set_params
 from benchmarks.usual.measures import MEASURES
 
-LAYERS, ROWS, WIDTH = 33, 5000, 4096
+LAYERS = 33
+ROWS = 5000
+WIDTH = 4096
 
 
 def rows() -> Iterator[Row]:
-    with TemporaryDirectory() as folder:
-        home, study = Path(folder), Path(folder, "study")
-        np.save(home / "wide.npy", layers := _planted())
-        texts = [f"Sentence {number:04}" for number in range(ROWS)]
-        pd.DataFrame({"text": texts, "label": ["a", "b"] * (ROWS // 2)}).to_csv(
-            home / "a.csv", index=False
-        )
-        run(home, "layerscope", "init", "study", "--data", "a.csv", "--model", "wide.npy")
-        set_params(study, similarity={"measures": ["rsa", "cka"], "standardise": False})
-        run(study, "dvc", "repro", "embed", "word_tasks")
+    """Times the stage `similarity` against the textbook forms, for one pair scaled to all."""
+    layers = _random_walk()
+    with TemporaryDirectory() as home:
+        study = _study_of(layers, Path(home))
         cost = run_stage(study, "similarity", "main")
         cells = pd.read_parquet(study / "data/derived/results/similarity/main/similarity.parquet")
     print(f"RSA and CKA: {cost}", file=sys.stderr)
-    found = cells.query("condition == 'observed' and layer_a == 3 and layer_b == 20")
-    one_pair = 0.0
-    for name, value in zip(found["measure"], found["value"], strict=True):
+    pair = cells.query("condition == 'observed' and layer_a == 3 and layer_b == 20")
+    pair_seconds = 0.0
+    for name, value in zip(pair["measure"], pair["value"], strict=True):
         expected, seconds = timed(partial(MEASURES[name], *layers[[3, 20]].astype(float)))
         require_same(name, abs(value - expected), 1e-6)
-        one_pair += seconds
+        pair_seconds += seconds
+    their_seconds = pair_seconds * LAYERS * (LAYERS - 1) / 2
     work = f"RSA and CKA, {LAYERS} × {ROWS:,} × {WIDTH:,}, in {cost.gigabytes:.1f} GB"
-    yield Row(work, "the textbook forms", cost.seconds, one_pair * LAYERS * (LAYERS - 1) / 2, None)
+    yield Row(work, "the textbook forms", cost.seconds, their_seconds, None)
 
 
-def _planted() -> NDArray:
-    random, spread = np.random.default_rng(0), np.arange(1, WIDTH + 1, dtype="f4") ** -0.5
-    layers, walk = np.empty((LAYERS, ROWS, WIDTH), np.float16), np.full((ROWS, WIDTH), 0.1, "f4")
+def _study_of(layers: NDArray, home: Path) -> Path:
+    """Makes a study that has these vectors as its model, and runs it as far as the dump."""
+    np.save(home / "wide.npy", layers)
+    texts = [f"Sentence {number:04}" for number in range(ROWS)]
+    table = pd.DataFrame({"text": texts, "label": ["a", "b"] * (ROWS // 2)})
+    table.to_csv(home / "a.csv", index=False)
+    run(home, "layerscope", "init", "study", "--data", "a.csv", "--model", "wide.npy")
+    study = home / "study"
+    set_params(study, similarity={"measures": ["rsa", "cka"], "standardise": False})
+    run(study, "dvc", "repro", "embed")
+    return study
+
+
+def _random_walk() -> NDArray:
+    """Draws (layers, rows, width), in which each layer is the one before it plus noise."""
+    random = np.random.default_rng(0)
+    spread = np.arange(1, WIDTH + 1, dtype=np.float32) ** -0.5
+    layers = np.empty((LAYERS, ROWS, WIDTH), np.float16)
+    walk = np.full((ROWS, WIDTH), 0.1, np.float32)
     for layer in layers:
         walk += random.standard_normal((ROWS, WIDTH), np.float32) * spread
         layer[:] = walk

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 import transformers
+from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
@@ -17,27 +18,35 @@ from pipeline.stats.splitting.splits import Splits
 
 
 @torch.inference_mode()
-def main(name: str, source: str, output: str) -> None:
-    table = pd.read_csv(source)
+def mean_vectors(name: str, sentences: pd.Series) -> NDArray:
+    """Averages each sentence's tokens but for the BOS, as (layers, sentences, width)."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     tokenizer.pad_token = tokenizer.eos_token
     model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
-    texts, parts = (tokenizer.bos_token + table["text"]).tolist(), []
+    texts = (tokenizer.bos_token + sentences).tolist()
+    parts = []
     for start in range(0, len(texts), BATCH):
         batch = tokenizer(texts[start : start + BATCH], padding=True, return_tensors="pt")
         states = torch.stack(model(**batch, output_hidden_states=True).hidden_states)
-        own = batch["attention_mask"][:, 1:, None]
-        parts.append((states[:, :, 1:] * own).sum(2) / own.sum(1))
+        mask = batch["attention_mask"][:, 1:, None]
+        parts.append((states[:, :, 1:] * mask).sum(2) / mask.sum(1))
+    return torch.cat(parts, 1).numpy()
+
+
+def main(name: str, source: str, output: str) -> None:
+    """Writes each layer's accuracy on the task and on a control, beside a bag of words'."""
+    table = pd.read_csv(source)
     rows = Splits(*(np.flatnonzero(table["split"] == split) for split in Splits._fields))
     labels = table["label"].to_numpy()
-    conditions = {"task": labels, "control": permuted_labels(labels, table["split"].to_numpy(), 0)}
-    scores = pd.DataFrame(
-        {condition: scikit_learn(layer, y, rows) for condition, y in conditions.items()}
-        for layer in torch.cat(parts, 1).numpy()
-    )
+    control = permuted_labels(labels, table["split"].to_numpy(), 0)
+    layers = mean_vectors(name, table["text"])
+    scores = pd.DataFrame()
+    scores["task"] = [scikit_learn(layer, labels, rows) for layer in layers]
+    scores["control"] = [scikit_learn(layer, control, rows) for layer in layers]
     words = TfidfVectorizer().fit(table["text"][rows.train]).transform(table["text"])
     lexical = LogisticRegression().fit(words[rows.train], labels[rows.train])
-    scores.assign(words=lexical.score(words[rows.test], labels[rows.test])).to_csv(Path(output))
+    scores["words"] = lexical.score(words[rows.test], labels[rows.test])
+    scores.to_csv(Path(output))
 
 
 if __name__ == "__main__":
