@@ -101,7 +101,8 @@ def _has_private_name(path: Path) -> bool:
             path = path.relative_to(study)
             break
     parts = [part.casefold() for part in path.parts]
-    return PRIVATE.parts in pairwise(parts) or path in PRIVATE.parents
+    leads_through = any(pair == PRIVATE.parts for pair in pairwise(parts))
+    return leads_through or path in PRIVATE.parents
 
 
 def _spellings(source: Path) -> set[Path]:
