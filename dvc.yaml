@@ -166,7 +166,9 @@ stages:
         - data/derived/embeddings/${key}
         - data/derived/labels/${key}/natural.parquet
         - data/derived/labels/${key}.words/natural.parquet
+        - data/derived/pins/code.similarity.json
         - pipeline/analyses/similarity/compute
+        - pipeline/analyses/similarity/registry.py
         - pipeline/vectors
         - pipeline/analyses/similarity/stage.py
       outs:

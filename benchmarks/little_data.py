@@ -20,11 +20,11 @@ from pipeline.analyses.probing.scoring.below_chance import below_chance_p
 from pipeline.analyses.probing.scoring.comparisons import with_choice
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.notebook.examples import Given, task_table
+from pipeline.stats.conventions import ALPHA
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.chance import chance_level, chance_p
 from pipeline.stats.inference.curves import Curve, CurveKey, score_task
 from pipeline.stats.inference.significance import paired_tests
-from pipeline.store.scores import ALPHA
 from pipeline.vectors.source import Vectors
 
 Outcome = dict[str, float]

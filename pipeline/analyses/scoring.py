@@ -8,7 +8,6 @@ import pandas as pd
 
 from pipeline.analyses.registry import scorers
 from pipeline.models.settings import GIVEN
-from pipeline.report.sites import with_sites
 from pipeline.stats.inference.cautions import Doubt, warnings_table
 from pipeline.store.scores import Headlines, ScoresManifest, Tables, write_scores
 from pipeline.store.study_results import StudyResults
@@ -50,7 +49,6 @@ def score_study(study: StudyResults, draws: int, folder: Path) -> None:
             warnings.append(analysis_tables.pop("warnings"))
         tables |= analysis_tables
     tables["warnings"] = pd.concat(warnings).drop_duplicates()
-    tables = with_sites(tables)
     manifest = ScoresManifest(draws=draws, headlines=headlines, tables=list(tables))
     write_scores(folder, manifest, tables)
 

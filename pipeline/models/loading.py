@@ -9,7 +9,7 @@ files, so that the model that runs is the model that was saved.
 import atexit
 import inspect
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
@@ -132,6 +132,12 @@ class Checkpoint:
                 declaration = folder_declaration(self.adapter.folder)
             if declaration.pooling or declaration.obstacle:
                 return declaration
+            if not declaration.is_checked:
+                # The adapter may declare another pooling than its base.
+                return replace(self._base_declaration(), is_checked=False)
+        return self._base_declaration()
+
+    def _base_declaration(self) -> Declaration:
         if self.revision:
             return hub_declaration(self.location, self.revision)
         return folder_declaration(Path(self.location))

@@ -7,9 +7,9 @@ import pandas as pd
 
 from pipeline.report.blocks import Finding, Section
 from pipeline.report.glossary import Term
-from pipeline.report.paper.choice import Choice
-from pipeline.report.paper.curves import Drawn
-from pipeline.report.paper.tables import Content
+from pipeline.report.paper.line_figure import Drawn
+from pipeline.report.paper.selection import Choice
+from pipeline.report.paper.table_content import Content
 from pipeline.report.table import Table
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults

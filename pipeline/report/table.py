@@ -155,6 +155,15 @@ def _as_cell(cell: Estimate | Cell) -> Cell:
     return Cell(cell) if isinstance(cell, Estimate) else cell
 
 
+def _verdict_name(cell: Cell) -> str:
+    """Puts a cell's verdict in words. A score that has one is the better of the two compared."""
+    if not cell.verdict:
+        return ""
+    if not cell.estimate.is_difference:
+        return "significantly better"
+    return "gain" if cell.verdict > 0 else "loss"
+
+
 def _parts(content: str | Estimate | Cell) -> Parts:
     """Takes one cell apart into what a CSV holds of it."""
     if isinstance(content, NumberText):
@@ -171,7 +180,7 @@ def _parts(content: str | Estimate | Cell) -> Parts:
         high=estimate.scale * estimate.high,
         spread=estimate.scale * cell.spread,
         unit=estimate.unit,
-        verdict={1: "gain", -1: "loss"}.get(cell.verdict, ""),
+        verdict=_verdict_name(cell),
         text=cell.remark,
         metric=metric_name(estimate.metric),
         size=estimate.size,

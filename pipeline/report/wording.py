@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from pipeline.models.site_kinds import RESIDUAL
-from pipeline.store.scores import LOSS
+from pipeline.stats.conventions import LOSS
 
 _METRICS = {
     "r2": "R²",
@@ -106,38 +106,6 @@ def digits(value: float, metric: str, signed: bool = False) -> str:
     sign = "+" if signed else ""
     text = f"{100 * value:{sign}z.1f}" if is_share(metric) else f"{value:{sign}z.3f}"
     return text.replace("-", "−")
-
-
-def bounds(low: float, high: float, metric: str, signed: bool = False) -> str:
-    if pd.isna(low) or pd.isna(high):
-        return ""
-    return f" ({digits(low, metric, signed)} to {digits(high, metric, signed)})"
-
-
-def level(value: float, metric: str, low: float | None = None, high: float | None = None) -> str:
-    """Such as 84.6% (80.1 to 88.0)."""
-    if metric == "selectivity":
-        return change(value, metric, low, high)
-    return _with_unit(value, metric, low, high, "%", signed=False)
-
-
-def change(value: float, metric: str, low: float | None = None, high: float | None = None) -> str:
-    """Such as +1.0 points (+0.5 to +1.6)."""
-    return _with_unit(value, metric, low, high, " points", signed=True)
-
-
-def amount(difference: float, metric: str) -> str:
-    """Without its sign."""
-    return change(abs(difference), metric).removeprefix("+")
-
-
-def _with_unit(
-    value: float, metric: str, low: float | None, high: float | None, unit: str, signed: bool
-) -> str:
-    if pd.isna(value):
-        return ""
-    interval = "" if low is None or high is None else bounds(low, high, metric, signed)
-    return f"{digits(value, metric, signed)}{unit if is_share(metric) else ''}{interval}"
 
 
 def axis_title(metric: str, changed: str = "") -> str:

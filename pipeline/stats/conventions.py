@@ -13,3 +13,16 @@ def is_baseline(condition: str) -> bool:
     if condition.startswith((ALONE, BESIDE)):
         return False
     return condition not in ("task", "control", "random_weights")
+
+
+# By the kind of task.
+MAIN_METRIC = {
+    "classification": "accuracy",
+    "regression": "r2",
+    "distance": "uuas",
+    "depth": "root_accuracy",
+}
+# The metric of word prediction, in which more is worse.
+LOSS = "bits_per_token"
+# A corrected p below this gives a verdict.
+ALPHA = 0.05

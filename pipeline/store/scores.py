@@ -10,17 +10,6 @@ from pipeline.store.manifest import Format, Record
 if TYPE_CHECKING:
     import pandas as pd
 
-# By the kind of task.
-MAIN_METRIC = {
-    "classification": "accuracy",
-    "regression": "r2",
-    "distance": "uuas",
-    "depth": "root_accuracy",
-}
-# The metric of word prediction, in which more is worse.
-LOSS = "bits_per_token"
-# A corrected p below this gives a verdict.
-ALPHA = 0.05
 
 Tables = dict[str, "pd.DataFrame"]
 """Tables of scores, by name."""
@@ -29,6 +18,8 @@ Headlines = dict[str, dict[str, dict[str, float]]]
 
 
 class ScoresManifest(Record):
+    """Says which tables there are, and how many draws each bootstrap had."""
+
     draws: int
     headlines: Headlines
     tables: list[str]
@@ -39,6 +30,7 @@ SCORES = Format("scores", 1, ScoresManifest)
 
 
 def write_scores(folder: Path, manifest: ScoresManifest, tables: Tables) -> None:
+    """Stores the tables with every digit, where the report's CSV files round them."""
     for name, table in tables.items():
         table.to_parquet(fresh(folder / f"{name}.parquet"), index=False, compression="zstd")
     SCORES.write(folder, manifest)

@@ -26,7 +26,6 @@ class Dump:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = DUMP.read(folder)
-        self.width = self.manifest.model.width
 
     def index(self, column: str) -> pa.ChunkedArray:
         """Returns `sentence`, `text` or `kept`, with a value for each row."""

@@ -13,7 +13,7 @@ from pipeline.corpora.stored import WordSplitting
 from pipeline.models.auto_pooling import AutoPooling
 from pipeline.models.card import ModelCard
 from pipeline.models.settings import PROMPT_KEYS
-from pipeline.models.site_kinds import RESIDUAL as RESIDUAL
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.store.folder import of_unit
 from pipeline.store.layout import DERIVED
 from pipeline.store.manifest import Format, Record

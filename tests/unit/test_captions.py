@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from pipeline.analyses.probing.presentation.heatmaps import confusion_panel
 from pipeline.report import export
-from pipeline.report.heatmaps import confusion_panel
 
 NAMES = [str(number) for number in range(25)]
 

@@ -17,10 +17,10 @@ from sklearn.preprocessing import scale
 
 from pipeline.analyses.probing.compute.projection import two_components
 from pipeline.analyses.probing.presentation.comparison_findings import Wording, describe_comparison
+from pipeline.analyses.probing.presentation.heatmaps import confusion_panel
 from pipeline.analyses.probing.presentation.task_notes import what_it_tests
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
-from pipeline.report.heatmaps import confusion_panel
 from pipeline.report.page import _marked, _prose
 from pipeline.report.readable import readable
 from pipeline.report.stored import SHOWN_TABLES

@@ -9,7 +9,7 @@ import pytest
 
 from pipeline.analyses.probing.presentation.paper_tables import models_paper_table
 from pipeline.errors import layer_ranges
-from pipeline.report.paper.choice import Choice
+from pipeline.report.paper.selection import Choice
 from pipeline.report.paper.settings import PaperSettings
 from pipeline.stages.preflight import check_params
 from pipeline.store.scores import SCORES_FOLDER

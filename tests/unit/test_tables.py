@@ -13,7 +13,7 @@ from pipeline.report.blocks import Section
 from pipeline.report.build import _write_shown_tables
 from pipeline.report.estimate import Estimate
 from pipeline.report.page import render_page
-from pipeline.report.paper.tables import plain_cells, score_cells
+from pipeline.report.paper.table_content import plain_cells, score_cells
 from pipeline.report.settings import ReportSettings
 from pipeline.report.table import Cell, Table
 

@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 # The name of the linear probe that is solved exactly, where the plain one is trained by Adam.
 EXACT = "exact_linear"
-# A condition of conditional probing is one of the first two, then what is given.
-ALONE, BESIDE, COVARIATES = "only_", "beside_", "covariates"
 # The kinds of task that the structural probe answers.
 TREE_KINDS = ("distance", "depth")
 # It stands between the words of a sentence in trees.csv.
@@ -149,13 +147,6 @@ class ProbeManifest(Record):
     group_nmi: list[FamilyNmi]
 
 
-class Tuning(Record):
-    """Whether a study tunes a model. Folds would test that model on rows that it was tuned on."""
-
-    has_tuned_models: bool
-
-
-TUNING_PIN = Format("tuning pin", 1, Tuning, "study.tuning.json")
 PROBES = RESULTS / "probes"
 PROBE_RESULTS = Format("results/probes", 3, ProbeManifest)
 
@@ -180,7 +171,6 @@ def overall(comparisons: "pd.DataFrame") -> "pd.DataFrame":
 
     It is the mean over layers. A pair that has no mean gets its row at the chosen layers.
     """
-    keys = [column for column in (*PAIR_COLUMNS, "task") if column in comparisons]
     summaries = comparisons[comparisons["scope"] != "layer"]
     # A pair's row of the scope `mean` follows that of the scope `best`.
-    return summaries.drop_duplicates(keys, keep="last")
+    return summaries.drop_duplicates([*PAIR_COLUMNS, "task"], keep="last")

@@ -6,7 +6,8 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, StrictInt, model_va
 
 from pipeline.analyses.surprisal.settings import BehaviourOptions
 from pipeline.corpora.settings import Column, CorpusSettings
-from pipeline.models.settings import MAX_LAYERS
+from pipeline.models.settings import MAX_LAYERS, SiteName
+from pipeline.models.site_kinds import RESIDUAL
 from pipeline.schema import SEED_RANGE, Names, Settings, as_list, at_most
 
 Layers = Annotated[
@@ -36,7 +37,7 @@ class ConceptSettings(Settings):
     corpus: str
     task: str
     unit: Literal["auto", "sentence", "word"] = "auto"
-    site: Literal["residual", "attention", "mlp"] = "residual"
+    site: SiteName = RESIDUAL
     pooling: str | None = None
     layers: Layers | None = None
     mlp: bool = True

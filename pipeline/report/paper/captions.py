@@ -3,7 +3,7 @@
 import pandas as pd
 
 from pipeline.models.site_kinds import RESIDUAL
-from pipeline.report.paper.choice import Choice
+from pipeline.report.paper.selection import Choice
 from pipeline.report.wording import listed, metric_name, probe_name
 
 

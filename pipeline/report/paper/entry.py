@@ -11,9 +11,9 @@ import vl_convert
 from pipeline.errors import InputError, suggest, warn
 from pipeline.report.latex import escaped
 from pipeline.report.paper.booktabs import as_latex, as_svg, lay_out
-from pipeline.report.paper.choice import Choice
+from pipeline.report.paper.selection import Choice
 from pipeline.report.paper.settings import PaperSettings
-from pipeline.report.paper.tables import Content
+from pipeline.report.paper.table_content import Content
 from pipeline.report.presenter import Presenter, paper_figures, paper_tables, publishable_tables
 from pipeline.store.results import read_results
 from pipeline.store.scores import SCORES

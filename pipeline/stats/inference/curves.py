@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pipeline.stats.conventions import MAIN_METRIC
 from pipeline.stats.inference.bootstrap import Bootstrap, Intervals
 from pipeline.stats.inference.significance import Scores
 from pipeline.stats.inference.task_scorer import AnswerColumns, TaskScorer
 from pipeline.stats.stored import EVIDENCE, Predictions
-from pipeline.store.scores import MAIN_METRIC
 
 # The metrics of classes that are computed only on request.
 FURTHER_METRICS = ("macro_f1", "auroc", "span_f1")

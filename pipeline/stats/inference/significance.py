@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import fft, stats
 
+from pipeline.stats.conventions import ALPHA
 from pipeline.stats.inference.auroc import null_variance, rare_count
 from pipeline.stats.inference.bootstrap import LEVEL, Bootstrap, Estimate, Intervals, interval
 from pipeline.stats.inference.intervals import (
@@ -24,7 +25,6 @@ from pipeline.stats.inference.intervals import (
     percentile_interval,
     share_interval,
 )
-from pipeline.store.scores import ALPHA
 
 # A smaller difference between two scores is only rounding.
 _NO_DIFFERENCE = 1e-12

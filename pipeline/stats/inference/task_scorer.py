@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pipeline.corpora.bio import is_bio
+from pipeline.stats.conventions import MAIN_METRIC
 from pipeline.stats.inference import metrics
 from pipeline.stats.inference.auroc import auroc, null_variance
 from pipeline.stats.inference.bootstrap import Bootstrap
@@ -19,7 +20,6 @@ from pipeline.stats.inference.intervals import SHARE, UNBOUNDED, Sample
 from pipeline.stats.inference.significance import Scores
 from pipeline.stats.inference.span_f1 import span_f1
 from pipeline.stats.stored import EVIDENCE
-from pipeline.store.scores import MAIN_METRIC
 
 # Columns of the stored predictions by name, each as (layers, seeds, examples). What belongs to the
 # example, such as `gold`, is the same for every layer and seed, and is read at [0, 0].

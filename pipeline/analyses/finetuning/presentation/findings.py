@@ -7,7 +7,7 @@ import pandas as pd
 from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
 from pipeline.report.wording import metric_name, spoken
-from pipeline.store.scores import ALPHA
+from pipeline.stats.conventions import ALPHA
 
 
 def tuning_findings(quoted: pd.DataFrame, comparisons: pd.DataFrame) -> Iterator[Finding]:

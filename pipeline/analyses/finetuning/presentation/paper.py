@@ -1,7 +1,7 @@
 """The table that `table: finetune` gives in an entry of `report.paper`."""
 
-from pipeline.report.paper.choice import Choice
-from pipeline.report.paper.tables import (
+from pipeline.report.paper.selection import Choice
+from pipeline.report.paper.table_content import (
     Content,
     baseline_columns,
     margins_note,

@@ -108,8 +108,7 @@ def _drift_figures(
     """Draws how similar each tuned layer is to that layer of its base and of other tuned models."""
     cells = similarity.query("condition == 'observed' and layer_a == layer_b")
     cells = cells.dropna(subset="value")
-    if "site_a" in cells:
-        cells = cells.query("site_a == site_b")
+    cells = cells.query("site_a == site_b")
     cells = cells.assign(
         series=cells["model_a"].astype(str) + " against " + stack_names(cells, "b")
     )

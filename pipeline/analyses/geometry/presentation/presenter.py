@@ -11,8 +11,8 @@ from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.glossary import Term
 from pipeline.report.lines import line_panel
 from pipeline.report.paper.captions import described
-from pipeline.report.paper.choice import Choice
-from pipeline.report.paper.curves import BANDS_NOTE, Drawn, line_figure
+from pipeline.report.paper.line_figure import BANDS_NOTE, Drawn, line_figure
+from pipeline.report.paper.selection import Choice
 from pipeline.report.presenter import Presenter
 from pipeline.report.table import Table
 from pipeline.report.wording import capital, listed, metric_name, view_name

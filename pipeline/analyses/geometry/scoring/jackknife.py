@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import t
 
-from pipeline.store.scores import ALPHA
+from pipeline.stats.conventions import ALPHA
 
 # Smaller differences are rounding. Two layers that are the same have no spread to set them against.
 _SMALLEST_DIFFERENCE = 1e-6

@@ -16,7 +16,7 @@ from pipeline.analyses.probing.compute.kind import make_kind
 from pipeline.analyses.probing.compute.runner import TaskResult, TaskRunner
 from pipeline.analyses.probing.registry import PLAIN
 from pipeline.analyses.probing.settings import ProbeSettings, layer_among
-from pipeline.analyses.probing.stored import ALONE, BESIDE, COVARIATES
+from pipeline.stats.conventions import ALONE, BESIDE, COVARIATES
 from pipeline.stats.splitting.splits import Splits
 from pipeline.tasks.stored import CLASS_COVARIATE, COVARIATE, NUMBER_COVARIATE
 from pipeline.vectors.source import Vectors

@@ -24,11 +24,11 @@ from pipeline.notebook.examples import Given, task_table
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings, as_list
+from pipeline.stats.conventions import ALPHA, MAIN_METRIC
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.cautions import few_groups, few_positives
 from pipeline.stats.inference.curves import Curve, CurveKey, score_task
 from pipeline.stats.stored import Predictions
-from pipeline.store.scores import ALPHA, MAIN_METRIC
 from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import layer_numbers
 from pipeline.vectors.source import Vectors

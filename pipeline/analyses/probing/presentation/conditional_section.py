@@ -6,12 +6,14 @@ import pandas as pd
 
 from pipeline.analyses.probing.presentation.series import layer_phrase, with_chosen_layers
 from pipeline.analyses.probing.presentation.views import VIEW_COLUMNS, ModelView
+from pipeline.analyses.probing.study import example_noun
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.estimate import Estimate
 from pipeline.report.lines import difference_panel
 from pipeline.report.table import Table
 from pipeline.report.wording import metric_name, spoken
+from pipeline.store.study_results import StudyResults
 
 _COLUMNS = "task model pooling given metric layer alone difference ci_low ci_high q".split()
 _INTRODUCTION = (
@@ -21,11 +23,12 @@ _INTRODUCTION = (
 )
 
 
-def conditional_findings(tests: pd.DataFrame) -> Iterator[Finding]:
+def conditional_findings(study: StudyResults, tests: pd.DataFrame) -> Iterator[Finding]:
     """States what each task's chosen layer adds. `tests` is conditional.csv."""
     for row in tests.query("scope == 'best' and metric != 'information'").itertuples():
         view = ModelView(row.corpus, row.unit, row.model, row.site, row.pooling)
-        heading = f"{view.title}: {row.unit}s, beyond {spoken(row.given)}"
+        noun = example_noun(study, row.corpus, row.unit)
+        heading = f"{view.title}: {noun}s, beyond {spoken(row.given)}"
         gain = Estimate.from_row(row, "difference", is_difference=True)
         if row.significant and gain.value > 0:
             verdict = f"adds to the {metric_name(row.metric)}"

@@ -12,6 +12,7 @@ from pipeline.analyses.probing.points import (
     POINT_COLUMNS,
     POINTS,
 )
+from pipeline.analyses.probing.presentation.heatmaps import confusion_panel
 from pipeline.analyses.probing.presentation.privacy import with_nameable_classes
 from pipeline.analyses.probing.presentation.scatter import label_colours, scatter_panel
 from pipeline.analyses.probing.presentation.series import PLACE, chosen_layers, first_probes
@@ -21,7 +22,6 @@ from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask
 from pipeline.analyses.probing.study import example_noun
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Fold, Note, Section
-from pipeline.report.heatmaps import confusion_panel
 from pipeline.report.table import Table
 from pipeline.store.params import Place
 from pipeline.store.scores import Tables

@@ -24,7 +24,8 @@ from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
 from pipeline.report.lines import margin_sides
 from pipeline.report.wording import listed, metric_name, spoken
-from pipeline.store.scores import ALPHA, Tables
+from pipeline.stats.conventions import ALPHA
+from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
 

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 import pandas as pd
 
 from pipeline.analyses.probing.presentation.vector_methods import vector_sentences
-from pipeline.analyses.probing.stored import BESIDE, PROBE_RESULTS, ProbedTask
+from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask
 from pipeline.analyses.probing.study import controls_by_type
 from pipeline.report.wording import CHANCE, capital, listed, metric_name, paragraph, spoken
-from pipeline.stats.conventions import is_baseline
-from pipeline.store.scores import MAIN_METRIC, Tables
+from pipeline.stats.conventions import BESIDE, MAIN_METRIC, is_baseline
+from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
 # A clause for each value of `ProbedTask.choice`.

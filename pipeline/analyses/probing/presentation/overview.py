@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pipeline.analyses.probing.presentation.heatmaps import overview_panel
 from pipeline.analyses.probing.presentation.series import (
     first_probes,
     quoted_curves,
@@ -13,7 +14,6 @@ from pipeline.analyses.probing.presentation.views import group_by_view, is_first
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.report.estimate import Estimate
-from pipeline.report.heatmaps import overview_panel
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pipeline.analyses.probing.points import MAX_POINTS
 from pipeline.analyses.probing.presentation.data_section import projected_points
+from pipeline.analyses.probing.presentation.heatmaps import confusion_panel, overview_panel
 from pipeline.analyses.probing.presentation.overview import overview_cells
 from pipeline.analyses.probing.presentation.paper_rows import NEEDS_A_TASK, gain_rows, score_rows
 from pipeline.analyses.probing.presentation.scatter import is_ramp, label_colours, scatter_panel
@@ -17,11 +18,10 @@ from pipeline.analyses.probing.presentation.series import PLACE, first_probes, s
 from pipeline.analyses.probing.presentation.views import is_first_view
 from pipeline.errors import InputError
 from pipeline.report import charts
-from pipeline.report.heatmaps import confusion_panel, overview_panel
 from pipeline.report.legends import legend
 from pipeline.report.paper.captions import described, metrics_named
-from pipeline.report.paper.choice import Choice
-from pipeline.report.paper.curves import BANDS_NOTE, BEST_BASELINE, Drawn, line_figure
+from pipeline.report.paper.line_figure import BANDS_NOTE, BEST_BASELINE, Drawn, line_figure
+from pipeline.report.paper.selection import Choice
 from pipeline.report.paper.sheet import COLOURS, FONT_SIZE, Line, columns_for, sheet
 from pipeline.report.text_width import text_width
 from pipeline.report.wording import CHANCE, spoken

@@ -4,7 +4,7 @@ import pandas as pd
 
 from pipeline.analyses.probing.presentation.series import quoted_curves, with_chosen
 from pipeline.analyses.probing.presentation.views import rows_where
-from pipeline.report.paper.choice import Choice
+from pipeline.report.paper.selection import Choice
 
 # What a study needs for most of the probes' figures and tables, in the words of the error.
 NEEDS_A_TASK = "a corpus with a task"

@@ -22,8 +22,8 @@ from pipeline.analyses.probing.presentation.series import (
 )
 from pipeline.errors import InputError
 from pipeline.report.paper.captions import described
-from pipeline.report.paper.choice import Choice
-from pipeline.report.paper.tables import (
+from pipeline.report.paper.selection import Choice
+from pipeline.report.paper.table_content import (
     CORRECTED_NOTE,
     INTERVALS_NOTE,
     Content,

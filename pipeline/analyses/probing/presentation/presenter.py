@@ -42,7 +42,8 @@ from pipeline.report.presenter import Presenter
 from pipeline.report.privacy import withhold_quotations
 from pipeline.report.table import Table
 from pipeline.report.wording import view_name
-from pipeline.store.scores import MAIN_METRIC, Tables
+from pipeline.stats.conventions import MAIN_METRIC
+from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
 _TERMS = (
@@ -136,7 +137,7 @@ class ProbingPresenter(Presenter):
 
     def findings(self, study: StudyResults, tables: Tables) -> Iterable[Finding]:
         yield from probe_findings(study, tables)
-        yield from conditional_findings(tables["conditional"])
+        yield from conditional_findings(study, tables["conditional"])
 
     def finding_tables(self, study: StudyResults, tables: Tables) -> Iterable[Table]:
         yield from task_tables(study, tables)

@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from pipeline.analyses.probing.presentation.curve_panel import curve_panel
+from pipeline.analyses.probing.presentation.heatmaps import series_panel
 from pipeline.analyses.probing.presentation.series import (
     several_layers_note,
     with_chosen,
     with_chosen_layers,
 )
 from pipeline.analyses.probing.presentation.tree_drawing import tree_chart
-from pipeline.analyses.probing.presentation.views import rows_where, series_names
+from pipeline.analyses.probing.presentation.views import is_first_view, rows_where, series_names
 from pipeline.analyses.probing.study import added_probes, controls_by_type, example_noun
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Fold, Note, Section
-from pipeline.report.heatmaps import series_panel
-from pipeline.report.lines import curve_panel
 from pipeline.report.table import Table
 from pipeline.report.wording import probe_name, spoken
-from pipeline.stats.conventions import is_baseline
-from pipeline.store.scores import MAIN_METRIC, Tables
+from pipeline.stats.conventions import MAIN_METRIC, is_baseline
+from pipeline.store.scores import Tables
 from pipeline.store.study_results import SeriesStep, StudyResults
 
 
@@ -220,6 +220,8 @@ def _training_figures(
     for model, position in series_steps.items():
         steps_by_series.setdefault(position.series, {})[model] = position.step
     scores = scores[scores["metric"].isin(MAIN_METRIC.values()) & (scores["condition"] == "task")]
+    # Sites may hold different layers, and one heatmap must not mix them.
+    scores = scores[is_first_view(scores)]
     # The linear probe's rows come first.
     scores = scores.drop_duplicates(["model", "task", "layer"])
     for number, (series, steps) in enumerate(steps_by_series.items(), start=1):

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.analyses.probing.presentation.series import in_order
+from pipeline.analyses.probing.presentation.heatmaps import OTHERS
 from pipeline.report import charts
 from pipeline.report.charts import Spec
-from pipeline.report.heatmaps import OTHERS, VIRIDIS, ramp
+from pipeline.report.heatmaps import VIRIDIS, ramp
+from pipeline.report.wording import sorted_classes
 
 # Points are rounded to this many steps a side. Steps finer than a pixel would only swell the page.
 _GRID_STEPS = 200
@@ -31,8 +32,8 @@ def label_colours(labels: pd.Series, kind: str, palette: Sequence[str] = charts.
         return ramp("label", low, high, VIRIDIS)
     class_sizes = labels.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     if len(class_sizes) <= len(palette):
-        return charts.keyed("label", in_order(class_sizes.index), palette)
-    commonest = in_order(class_sizes.index[: len(palette) - 1])
+        return charts.keyed("label", sorted_classes(class_sizes.index), palette)
+    commonest = sorted_classes(class_sizes.index[: len(palette) - 1])
     return charts.keyed("label", [*commonest, OTHERS], [*palette[:-1], _OTHERS_COLOUR])
 
 

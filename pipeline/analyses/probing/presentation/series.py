@@ -4,7 +4,6 @@ A task is judged by one metric, and findings quote its score in that metric at t
 Where a task is tested by folds, each fold chooses a layer, so a score can come from several.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -89,8 +88,3 @@ def several_layers_note(tables: Tables) -> str:
         " Where several are marked, the folds chose different layers. The quoted score then takes "
         "each fold at its own layer, and is not that of any one mark."
     )
-
-
-def in_order(classes: Iterable[str]) -> list[str]:
-    """Sorts the distinct classes by name, except that class 10 comes after class 9."""
-    return sorted(set(classes), key=lambda name: (len(name) if name.isdecimal() else 0, name))

@@ -11,13 +11,12 @@ from typing import NamedTuple
 from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.errors import layers_named
 from pipeline.models.settings import GIVEN
-from pipeline.models.site_kinds import RESIDUAL
+from pipeline.models.site_kinds import RESIDUAL, SITE_KINDS
 from pipeline.report.wording import listed
 from pipeline.store.study_results import StudyResults
 from pipeline.vectors.stored import DumpManifest
 
 _TEMPLATES = {"chat": "inside its chat template", "raw": "as a finished prompt, with its markers"}
-_SITES = {RESIDUAL: "residual stream", "attention": "attention output", "mlp": "MLP output"}
 # The part of a block whose output each of these sites is.
 _BLOCK_PARTS = {"attention": "attention", "mlp": "MLP"}
 _TEXT_POOLINGS = {
@@ -173,7 +172,7 @@ def _describe_layers(manifest: DumpManifest) -> str:
         return layers_named(manifest.layers_at(RESIDUAL))
     parts = []
     for site in manifest.sites or [RESIDUAL]:
-        parts.append(f"{layers_named(manifest.layers_at(site))} of the {_SITES[site]}")
+        parts.append(f"{layers_named(manifest.layers_at(site))} of the {SITE_KINDS[site].title}")
     description = listed(parts)
     last_layer = manifest.model.layers
     if manifest.sites and any(last_layer not in layers for layers in manifest.sites.values()):

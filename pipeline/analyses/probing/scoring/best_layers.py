@@ -14,7 +14,7 @@ import pandas as pd
 
 from pipeline.analyses.probing.scoring.probed import KeyedRow, Keys, Probed
 from pipeline.errors import layer_ranges
-from pipeline.stats.conventions import is_baseline
+from pipeline.stats.conventions import ALPHA, MAIN_METRIC, is_baseline
 from pipeline.stats.inference.chance import chance_p
 from pipeline.stats.inference.curves import Curve, CurveKey
 from pipeline.stats.inference.significance import (
@@ -23,7 +23,7 @@ from pipeline.stats.inference.significance import (
     corrected_p,
     not_shown_worse,
 )
-from pipeline.store.scores import ALPHA, MAIN_METRIC, Tables
+from pipeline.store.scores import Tables
 
 # A finding reads one probe of one model on all tasks, so those tests are corrected together.
 _FAMILY = ["model", "corpus", "unit", "site", "pooling", "probe", "role"]

@@ -162,7 +162,7 @@ def seen_in_tuning(
         tuned_model = results.manifest.settings.base
 
 
-def sentence_digests(examples: pd.DataFrame, _unit: str = "") -> NDArray:
+def sentence_digests(examples: pd.DataFrame) -> NDArray:
     """Identify each example's sentence. One that points into its sentence has that stored."""
     if "digest" in examples:
         return np.asarray(examples["digest"])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from pipeline.analyses.probing.scoring.probed import KeyedRow, Keys, Probed
-from pipeline.analyses.probing.stored import ALONE, BESIDE
+from pipeline.stats.conventions import ALONE, BESIDE
 from pipeline.stats.inference.curves import CurveKey
 from pipeline.stats.inference.significance import Test, corrected, paired_tests
 

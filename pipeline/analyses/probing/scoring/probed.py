@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 from pipeline.analyses.probing.scoring.below_chance import below_chance_p
 from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask, ProbeManifest
 from pipeline.errors import InputError
+from pipeline.stats.conventions import MAIN_METRIC
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.chance import chance_level
 from pipeline.stats.inference.curves import FURTHER_METRICS, Curve, CurveKey, only, score_task
 from pipeline.stats.stored import Predictions
 from pipeline.store.params import Place
-from pipeline.store.scores import MAIN_METRIC
 from pipeline.store.study_results import StudyResults
 
 

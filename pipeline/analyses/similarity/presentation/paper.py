@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from pipeline.analyses.similarity.presentation.heatmap import similarity_ramp
 from pipeline.analyses.similarity.presentation.sections import (
     floor_range,
     floors_of,
@@ -12,11 +13,11 @@ from pipeline.analyses.similarity.presentation.sections import (
 from pipeline.analyses.similarity.stored import SIMILARITY_RESULTS
 from pipeline.models.site_kinds import RESIDUAL
 from pipeline.report import charts
-from pipeline.report.heatmaps import layer_columns, similarity_ramp
+from pipeline.report.heatmaps import layer_columns
 from pipeline.report.legends import legend
 from pipeline.report.paper.captions import described
-from pipeline.report.paper.choice import Choice
-from pipeline.report.paper.curves import Drawn
+from pipeline.report.paper.line_figure import Drawn
+from pipeline.report.paper.selection import Choice
 from pipeline.report.paper.sheet import FONT_SIZE, columns_for, sheet
 from pipeline.report.text_width import wrapped
 

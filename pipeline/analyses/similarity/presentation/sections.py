@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import pandas as pd
 
+from pipeline.analyses.similarity.presentation.heatmap import similarity_heatmap
 from pipeline.analyses.similarity.stored import (
     FEW_NEURONS,
     NEAR_FLOOR,
@@ -21,7 +22,6 @@ from pipeline.models.site_kinds import RESIDUAL
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.report.estimate import Estimate
-from pipeline.report.heatmaps import similarity_heatmap
 from pipeline.report.wording import listed
 from pipeline.store.study_results import StudyResults
 

@@ -4,9 +4,9 @@ import pandas as pd
 
 from pipeline.analyses.surprisal.presentation.lens_section import LENS_AXIS_TITLES, lens_curves
 from pipeline.report.paper.captions import described
-from pipeline.report.paper.choice import Choice
-from pipeline.report.paper.curves import BANDS_NOTE, Drawn, line_figure
-from pipeline.report.paper.tables import SIDE_MARKS, Content, plain_cells, score_cells
+from pipeline.report.paper.line_figure import BANDS_NOTE, Drawn, line_figure
+from pipeline.report.paper.selection import Choice
+from pipeline.report.paper.table_content import SIDE_MARKS, Content, plain_cells, score_cells
 from pipeline.report.wording import spoken
 
 _PAIRS_NOTE = (

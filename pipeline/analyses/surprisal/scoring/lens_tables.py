@@ -19,10 +19,10 @@ from pipeline.analyses.surprisal.scoring.surprisal_tables import (
     reading_time_draws,
 )
 from pipeline.analyses.surprisal.stored import SURPRISAL_RESULTS, SurprisalManifest
+from pipeline.stats.conventions import ALPHA
 from pipeline.stats.inference.bootstrap import Bootstrap, wilson
 from pipeline.stats.inference.significance import Scores, Test, corrected_p, paired_tests
 from pipeline.store.results import Results
-from pipeline.store.scores import ALPHA
 from pipeline.store.study_results import StudyResults
 
 _TOP_TOKEN_COLUMNS = "run model sentence position word layer rank token probability".split()

@@ -3,8 +3,8 @@
 from pipeline.analyses.transfer.presentation.selection import quoted_scores
 from pipeline.analyses.transfer.scoring.verdicts import ABOVE_CHANCE, BELOW_CHANCE
 from pipeline.report.paper.captions import described
-from pipeline.report.paper.choice import Choice
-from pipeline.report.paper.tables import (
+from pipeline.report.paper.selection import Choice
+from pipeline.report.paper.table_content import (
     INTERVALS_NOTE,
     Content,
     metrics_with_units,

@@ -19,6 +19,7 @@ from pipeline.analyses.transfer.scoring.verdicts import (
     require_beating_random_directions,
 )
 from pipeline.analyses.transfer.stored import TRANSFER_RESULTS, Transferred
+from pipeline.stats.conventions import MAIN_METRIC
 from pipeline.stats.inference.bootstrap import Bootstrap, Estimate
 from pipeline.stats.inference.cautions import Doubt, few_groups, warnings_table
 from pipeline.stats.inference.chance import chance_level, side_of_chance
@@ -27,7 +28,7 @@ from pipeline.stats.inference.significance import paired_tests
 from pipeline.stats.splitting.folds import MIN_TEST_ROWS
 from pipeline.stats.stored import Predictions
 from pipeline.store.params import Place
-from pipeline.store.scores import MAIN_METRIC, Tables
+from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 from pipeline.vectors.stored import View
 

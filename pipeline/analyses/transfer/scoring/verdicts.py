@@ -9,8 +9,8 @@ from math import nan
 import numpy as np
 import pandas as pd
 
+from pipeline.stats.conventions import ALPHA
 from pipeline.stats.inference.significance import benjamini_hochberg
-from pipeline.store.scores import ALPHA
 
 ABOVE_CHANCE = "above chance"
 BELOW_CHANCE = "below chance"

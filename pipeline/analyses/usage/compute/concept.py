@@ -95,6 +95,7 @@ class Concept:
         self.probe_results = match.results
         self.task = match.task
         self.dump = Dump(dump_folder(settings.model, settings.corpus, match.unit))
+        self.width = self.dump.manifest.width_at(settings.site)
         self.labels_folder = labels_folder(settings.corpus, match.unit)
         self._summaries = {task.name: task for task in LABELS.read(self.labels_folder).tasks}
         dump_layers = self.dump.manifest.layers_at(settings.site)
@@ -144,7 +145,7 @@ class Concept:
         for layer in self.layers:
             tools[layer].save(folder, layer)
         ranks = {layer: tools[layer].eraser.rank for layer in self.layers}
-        warnings += rank_warnings(max(ranks.values()), self.dump.width)
+        warnings += rank_warnings(max(ranks.values()), self.width)
         for message in warnings:
             warn(message)
         manifest = ConceptManifest(
@@ -178,7 +179,7 @@ class Concept:
 
         def read(rows: slice) -> NDArray:
             """Read a slice of the training rows, as (rows, ranges, width)."""
-            return vectors.read(layer, train[rows]).reshape(len(train[rows]), -1, self.dump.width)
+            return vectors.read(layer, train[rows]).reshape(len(train[rows]), -1, self.width)
 
         labels = task.table["label"].to_numpy()[train]
         is_regression = task.kind == "regression"
@@ -210,7 +211,7 @@ class Concept:
         if task.ranges > 1:
             reason = (
                 f"the probe reads two ranges of words, so its direction has width "
-                f"{2 * self.dump.width}, and the model {self.dump.width}"
+                f"{2 * self.width}, and the model {self.width}"
             )
             return _Steering(None, reason)
         if not probe.is_linear:
@@ -221,7 +222,7 @@ class Concept:
         """Scale each class's direction to the spread of the `sample` (rows, width) along it."""
         probe = self._steering.probe
         if not probe or layer not in probe.layers:
-            return torch.empty(0, self.dump.width)
+            return torch.empty(0, self.width)
         directions = class_directions(torch.from_numpy(probe.at(layer).weights[0]))
         projections = directions @ torch.from_numpy(sample).double().T
         return directions * projections.std(1, keepdim=True)

@@ -13,7 +13,8 @@ from pipeline.errors import layers_named
 from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
 from pipeline.report.wording import listed, metric_name
-from pipeline.store.scores import LOSS, Tables
+from pipeline.stats.conventions import LOSS
+from pipeline.store.scores import Tables
 
 _BEHAVIOURS = {"words": "word prediction", "pairs": "minimal pairs", "suites": "suites"}
 

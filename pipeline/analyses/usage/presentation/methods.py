@@ -45,7 +45,7 @@ def _concept_methods(name: str, concept: ConceptManifest) -> Iterator[str]:
     task = concept.tasks[0]
     yield (
         f"For {name}, erasure removed up to {max(concept.ranks.values())} of the "
-        f"{concept.dump.model.width} directions at {layers_named(concept.ranks)}, from "
+        f"{concept.dump.width_at(task.site)} directions at {layers_named(concept.ranks)}, from "
         f"'{task.pooling}' vectors of {concept.dump.unit}s at the {task.site} site. Each of "
         f"{concept.settings.controls} controls removed as many, {control_method}."
     )

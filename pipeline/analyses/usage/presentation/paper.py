@@ -5,9 +5,9 @@ import pandas as pd
 from pipeline.analyses.usage.presentation.findings import behaviour_name
 from pipeline.analyses.usage.presentation.sections import beside_controls
 from pipeline.analyses.usage.stored import BEFORE, ERASE, FRESH
-from pipeline.report.paper.choice import Choice
-from pipeline.report.paper.curves import BANDS_NOTE, Drawn, line_figure
-from pipeline.report.paper.tables import (
+from pipeline.report.paper.line_figure import BANDS_NOTE, Drawn, line_figure
+from pipeline.report.paper.selection import Choice
+from pipeline.report.paper.table_content import (
     INTERVALS_NOTE,
     Content,
     metrics_with_units,

@@ -17,12 +17,12 @@ from pipeline.analyses.usage.stored import (
     REAL,
     InterventionManifest,
 )
+from pipeline.stats.conventions import LOSS
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.excess import excess_over_controls
 from pipeline.stats.inference.intervals import percentile_interval
 from pipeline.stats.inference.significance import Scores, corrected, paired_tests
 from pipeline.store.results import Results
-from pipeline.store.scores import LOSS
 from pipeline.store.study_results import StudyResults
 
 # The first variant of every intervention is the model as it is.

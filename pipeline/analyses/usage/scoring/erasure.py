@@ -22,6 +22,7 @@ from pipeline.analyses.usage.stored import (
     RANDOM,
     ConceptManifest,
 )
+from pipeline.stats.conventions import MAIN_METRIC
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.chance import chance_level
 from pipeline.stats.inference.curves import CurveKey, only, score_task
@@ -29,7 +30,6 @@ from pipeline.stats.inference.significance import Scores, Test, corrected, paire
 from pipeline.stats.stored import EVIDENCE, Predictions
 from pipeline.store.params import Place
 from pipeline.store.results import Results
-from pipeline.store.scores import MAIN_METRIC
 from pipeline.store.study_results import StudyResults
 
 _NO_TEST = Test(difference=nan, ci_low=nan, ci_high=nan, p=1.0)

@@ -8,8 +8,9 @@ from pipeline.analyses.base import Scorer
 from pipeline.analyses.usage.scoring.effects import effects_table
 from pipeline.analyses.usage.scoring.erasure import erasure_table
 from pipeline.analyses.usage.stored import BEFORE, CONCEPT_RESULTS, ERASE, INTERVENTION_RESULTS
+from pipeline.stats.conventions import LOSS
 from pipeline.stats.inference.cautions import Doubt, warnings_table
-from pipeline.store.scores import LOSS, Tables
+from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
 _USAGE_KEYS = ["intervention", "concept", "model", "task", "behaviour", "layer"]

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from pipeline.errors import InputError, layer_ranges, suggest
-from pipeline.models.site_kinds import RESIDUAL
 from pipeline.report.paper.settings import PaperSettings
 from pipeline.report.wording import probe_name
 from pipeline.store.scores import Tables
@@ -60,8 +59,6 @@ class Choice:
         """
         if table.empty:
             raise InputError(f"the study has nothing to show here. It needs {needs}.")
-        if "pooling" in table and "site" not in table:
-            table = table.assign(site=RESIDUAL)
         columns = _COLUMNS | dict(columns or {})
         names_by_key = {}
         for key, column in columns.items():

@@ -1,1 +1,0 @@
-"""Test vectors on their first two principal components."""
