@@ -30,7 +30,6 @@ stages:
         - ${item.source}
         - data/derived/pins/corpora.${key}.json
         - pipeline/corpora
-        - pipeline/stats/baselines
         - pipeline/stats/splitting
         - pipeline/tasks
         - pipeline/stages/prepare.py
@@ -114,8 +113,10 @@ stages:
       - data/derived/pins/code.probe.json
       - data/derived/pins/study.tuning.json
       - pipeline/stats/baselines
+      - pipeline/stats/conventions.py
       - pipeline/stats/splitting
       - pipeline/analyses/probing/compute
+      - pipeline/analyses/probing/registry.py
       - pipeline/vectors
       - pipeline/analyses/probing/stage.py
     outs:
@@ -151,6 +152,7 @@ stages:
         - pipeline/stats/baselines
         - pipeline/stats/splitting
         - pipeline/analyses/probing/compute
+        - pipeline/analyses/probing/registry.py
         - pipeline/analyses/transfer/compute
         - pipeline/vectors
         - pipeline/analyses/transfer/stage.py
@@ -209,9 +211,11 @@ stages:
         - data/derived/results/probes/${item.corpus}
         - pipeline/corpora
         - pipeline/stats/baselines
+        - pipeline/stats/conventions.py
         - pipeline/stats/splitting
         - pipeline/analyses/usage/compute
         - pipeline/analyses/probing/compute
+        - pipeline/analyses/probing/registry.py
         - pipeline/vectors
         - pipeline/analyses/usage/erase_stage.py
       outs:
@@ -228,7 +232,6 @@ stages:
         - data/derived/pins/interventions.${key}.json
         - data/derived/results/concepts/${item.concept}
         - pipeline/corpora
-        - pipeline/stats/baselines
         - pipeline/stats/splitting
         - pipeline/analyses/usage/compute
         - pipeline/models
@@ -288,6 +291,7 @@ stages:
         - data/derived/results
         - data/derived/scores
         - pipeline/report
+        - pipeline/stats/conventions.py
         - pipeline/analyses
         - pipeline/stages/paper.py
       outs:

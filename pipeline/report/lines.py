@@ -133,3 +133,6 @@ def sides(tests: pd.DataFrame) -> pd.Series:
 def margin_sides(best: pd.DataFrame) -> pd.Series:
     """Gives 1 for a score significantly above its baselines, −1 for one below, or else 0."""
     return np.sign(best["margin"]).where(best["margin_q"] < ALPHA, 0).astype(int)
+
+
+CHOSEN = "chosen layer"

@@ -183,3 +183,10 @@ class WordPlace(NamedTuple):
         before = words[start - 1] if start else ""
         after = words[end] if end < len(words) else ""
         return cls(start, len(words), before, after)
+
+
+def sentence_digests(examples: pd.DataFrame) -> NDArray:
+    """Identify each example's sentence. One that points into its sentence has that stored."""
+    if "digest" in examples:
+        return np.asarray(examples["digest"])
+    return np.array([text_digest(text) for text in examples["text"]])

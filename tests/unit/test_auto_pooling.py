@@ -18,8 +18,10 @@ from pipeline.analyses.finetuning.compute.examples import Encoded
 from pipeline.analyses.finetuning.stored import tuning_folder
 from pipeline.commands.plan import print_plan
 from pipeline.corpora.sample.grammar import generate
+from pipeline.models.adapter import Adapter
 from pipeline.models.auto_pooling import Declaration
 from pipeline.models.declarations import folder_declaration, hub_declaration
+from pipeline.models.loading import Checkpoint
 from pipeline.models.stored import MODEL, MODELS, PINS
 from pipeline.models.token_table import tokens_folder
 from pipeline.report import export
@@ -151,6 +153,15 @@ def test_an_adapter_has_its_own_declaration_or_else_its_bases(models, here):
     assert MODEL.read(MODELS / "lora").declaration.pooling == "max"
     declare(here / "adapter", {"pooling_mode": "mean"})
     assert api.embed("adapter", ["A dog."]).origin.pooling == "mean"
+
+
+def test_an_adapter_that_could_not_be_looked_up_is_unchecked(models, here, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(here))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    base = copy_declaring(models / "bert", "max")
+    adapter = Adapter(here, "tiny/lora", COMMIT)
+    declaration = Checkpoint(str(base), adapter=adapter).declaration()
+    assert declaration == Declaration("max", is_checked=False)
 
 
 def test_a_prompt_is_read_at_its_last_token_whoever_speaks_last(models, here):

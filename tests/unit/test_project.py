@@ -75,7 +75,7 @@ def code_that_matters(stage):
         for module in import_graph().find_modules_directly_imported_by(waiting.pop()) - reached:
             name = module.removeprefix("pipeline.")
             is_plumbing = name in PLUMBING or name.partition(".")[0] in PLUMBING
-            if not is_plumbing and not name.endswith((".stored", ".settings")):
+            if not is_plumbing and not name.endswith((".stored", ".settings", ".site_kinds")):
                 reached.add(module)
                 waiting.append(module)
     paths = [Path(*module.split(".")) for module in reached]

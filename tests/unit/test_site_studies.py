@@ -10,12 +10,14 @@ import pandas as pd
 import pytest
 
 from pipeline import api
+from pipeline.analyses.probing.presentation.probe_sections import _training_figures
 from pipeline.commands.predict import write_predictions
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.models.sites import Site
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages.model_options import model_options
+from pipeline.store.study_results import SeriesStep
 from pipeline.vectors.extraction import Extractor
 from tests import tiny_models
 from tests.in_process import page, run_study, table_file
@@ -232,3 +234,13 @@ def test_a_models_own_options_touch_no_other_stage():
     chat = {"template": "chat", "system": "Bark."}
     assert options(chat, template="none") == options({}, template="none")
     assert options({"precision": "bfloat16"})["precision"] == {}, "surprisal keeps its meaning"
+
+
+def test_the_heatmap_of_training_steps_shows_one_site():
+    views = [("mlp", 1), ("mlp", 2), ("residual", 0), ("residual", 1), ("residual", 2)]
+    scores = pd.DataFrame(views, columns=["site", "layer"]).assign(
+        corpus="a", unit="sentence", model="early", pooling="mean", task="t", condition="task",
+        metric="accuracy", value=[0.6, 0.7, 0.1, 0.2, 0.3],
+    )  # fmt: skip
+    (figure,) = _training_figures(scores, {"early": SeriesStep("training", 0)}, "a")
+    assert [cell["value"] for cell in figure.spec["concat"][0]["data"]["values"]] == [0.6, 0.7]

@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 
 # The name of the linear probe that is solved exactly, where the plain one is trained by Adam.
 EXACT = "exact_linear"
+# The table of examples on their first two principal components, by task and layer.
+POINTS = "points"
+POINT_COLUMNS = "task layer example label first second first_share second_share".split()
+# The most examples of a task that it holds.
+MAX_POINTS = 300
 # The kinds of task that the structural probe answers.
 TREE_KINDS = ("distance", "depth")
 # It stands between the words of a sentence in trees.csv.

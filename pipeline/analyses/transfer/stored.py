@@ -66,3 +66,9 @@ TRANSFER_RESULTS = Format("results/transfer", 2, TransferManifest)
 def transfer_folder(corpus: str) -> Path:
     """Gives the folder of the transfers that were tested on this corpus."""
     return RESULTS / "transfer" / corpus
+
+
+ABOVE_CHANCE = "above chance"
+BELOW_CHANCE = "below chance"
+# The score differs from chance, but a random direction could have given it.
+NOT_TRANSFERRED = "not shown to transfer"

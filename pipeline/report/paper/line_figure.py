@@ -4,10 +4,9 @@ import math
 
 import pandas as pd
 
-from pipeline.analyses.probing.presentation.curve_panel import CHOSEN
 from pipeline.errors import InputError
 from pipeline.report import charts
-from pipeline.report.lines import DASHES
+from pipeline.report.lines import CHOSEN, DASHES
 from pipeline.report.paper.selection import Choice
 from pipeline.report.paper.sheet import COLOURS, FONT_SIZE, LINE, Line, columns_for, sheet
 from pipeline.report.text_width import text_width, wrapped

@@ -13,9 +13,9 @@ import pandas as pd
 
 from pipeline.analyses.finetuning.scoring.tuned_target import LOWER_IS_BETTER, TunedTarget
 from pipeline.analyses.finetuning.stored import Target
-from pipeline.analyses.probing.scoring.cautions import sentence_digests
 from pipeline.stats.inference.curves import only
 from pipeline.stats.inference.significance import corrected, paired_tests
+from pipeline.stats.stored import sentence_digests
 
 _MIN_SHARED_EXAMPLES = 20
 

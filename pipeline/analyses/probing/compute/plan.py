@@ -12,9 +12,14 @@ from pipeline.analyses.probing.compute.fitted import Provenance
 from pipeline.analyses.probing.compute.job import PROBED_TASK, TALLY_FILE, VIEWS_FILE, ProbeJob
 from pipeline.analyses.probing.compute.kind import chosen_kinds
 from pipeline.analyses.probing.compute.projection import write_points
-from pipeline.analyses.probing.points import POINTS
 from pipeline.analyses.probing.settings import ProbeSettings, layer_among
-from pipeline.analyses.probing.stored import PROBE_RESULTS, FamilyNmi, ProbedTask, ProbeManifest
+from pipeline.analyses.probing.stored import (
+    POINTS,
+    PROBE_RESULTS,
+    FamilyNmi,
+    ProbedTask,
+    ProbeManifest,
+)
 from pipeline.errors import InputError, layer_ranges, suggest, warn
 from pipeline.models.site_kinds import RESIDUAL
 from pipeline.registry import user_code_digest

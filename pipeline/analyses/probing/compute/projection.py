@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.linalg import blas, eigh
 
-from pipeline.analyses.probing.points import MAX_POINTS, POINT_COLUMNS
+from pipeline.analyses.probing.stored import MAX_POINTS, POINT_COLUMNS
 from pipeline.store.folder import write_table
 from pipeline.tasks.stored import LABELS
 from pipeline.vectors.dump import Dump

@@ -7,9 +7,8 @@ import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.charts import Spec
-from pipeline.report.lines import DASHES, said, tooltip_lines
+from pipeline.report.lines import CHOSEN, DASHES, said, tooltip_lines
 
-CHOSEN = "chosen layer"
 _POINT = {"type": "point", "opacity": 1, "strokeWidth": 1.2}
 
 

@@ -7,18 +7,19 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from pipeline.analyses.probing.points import (
-    MAX_POINTS,
-    POINT_COLUMNS,
-    POINTS,
-)
 from pipeline.analyses.probing.presentation.heatmaps import confusion_panel
 from pipeline.analyses.probing.presentation.privacy import with_nameable_classes
 from pipeline.analyses.probing.presentation.scatter import label_colours, scatter_panel
 from pipeline.analyses.probing.presentation.series import PLACE, chosen_layers, first_probes
 from pipeline.analyses.probing.presentation.task_notes import what_it_tests
 from pipeline.analyses.probing.presentation.views import is_first_view, rows_where, series_name
-from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask
+from pipeline.analyses.probing.stored import (
+    MAX_POINTS,
+    POINT_COLUMNS,
+    POINTS,
+    PROBE_RESULTS,
+    ProbedTask,
+)
 from pipeline.analyses.probing.study import example_noun
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Fold, Note, Section

@@ -8,7 +8,6 @@ import math
 
 import pandas as pd
 
-from pipeline.analyses.probing.points import MAX_POINTS
 from pipeline.analyses.probing.presentation.data_section import projected_points
 from pipeline.analyses.probing.presentation.heatmaps import confusion_panel, overview_panel
 from pipeline.analyses.probing.presentation.overview import overview_cells
@@ -16,6 +15,7 @@ from pipeline.analyses.probing.presentation.paper_rows import NEEDS_A_TASK, gain
 from pipeline.analyses.probing.presentation.scatter import is_ramp, label_colours, scatter_panel
 from pipeline.analyses.probing.presentation.series import PLACE, first_probes, several_layers_note
 from pipeline.analyses.probing.presentation.views import is_first_view
+from pipeline.analyses.probing.stored import MAX_POINTS
 from pipeline.errors import InputError
 from pipeline.report import charts
 from pipeline.report.legends import legend

@@ -17,7 +17,7 @@ from pipeline.stats.inference.bootstrap import estimate
 from pipeline.stats.inference.cautions import Doubt, few_groups, few_positives
 from pipeline.stats.inference.curves import Curve, CurveKey
 from pipeline.stats.splitting.folds import MIN_TEST_ROWS
-from pipeline.stats.stored import text_digest
+from pipeline.stats.stored import sentence_digests
 from pipeline.store.params import Place
 from pipeline.store.study_results import StudyResults
 
@@ -160,10 +160,3 @@ def seen_in_tuning(
             )
             yield Doubt("tuned on test rows", place.corpus, place.model, task, message)
         tuned_model = results.manifest.settings.base
-
-
-def sentence_digests(examples: pd.DataFrame) -> NDArray:
-    """Identify each example's sentence. One that points into its sentence has that stored."""
-    if "digest" in examples:
-        return np.asarray(examples["digest"])
-    return np.array([text_digest(text) for text in examples["text"]])

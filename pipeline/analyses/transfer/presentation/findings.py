@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pipeline.analyses.transfer.presentation.selection import quoted_scores
-from pipeline.analyses.transfer.scoring.verdicts import BELOW_CHANCE, NOT_TRANSFERRED
+from pipeline.analyses.transfer.stored import BELOW_CHANCE, NOT_TRANSFERRED
 from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
 from pipeline.report.wording import metric_name, view_name

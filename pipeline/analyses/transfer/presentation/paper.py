@@ -1,7 +1,7 @@
 """The table that `table: transfer` gives in an entry of `report.paper`."""
 
 from pipeline.analyses.transfer.presentation.selection import quoted_scores
-from pipeline.analyses.transfer.scoring.verdicts import ABOVE_CHANCE, BELOW_CHANCE
+from pipeline.analyses.transfer.stored import ABOVE_CHANCE, BELOW_CHANCE
 from pipeline.report.paper.captions import described
 from pipeline.report.paper.selection import Choice
 from pipeline.report.paper.table_content import (

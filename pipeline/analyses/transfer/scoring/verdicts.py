@@ -9,13 +9,10 @@ from math import nan
 import numpy as np
 import pandas as pd
 
+from pipeline.analyses.transfer.stored import ABOVE_CHANCE, BELOW_CHANCE, NOT_TRANSFERRED
 from pipeline.stats.conventions import ALPHA
 from pipeline.stats.inference.significance import benjamini_hochberg
 
-ABOVE_CHANCE = "above chance"
-BELOW_CHANCE = "below chance"
-# The score differs from chance, but a random direction could have given it.
-NOT_TRANSFERRED = "not shown to transfer"
 VERDICT_BY_SIDE = {1: ABOVE_CHANCE, 0: "not shown to differ from chance", -1: BELOW_CHANCE}
 
 # One test against random directions serves the rows of all metrics that agree in these columns.
