@@ -149,7 +149,6 @@ stages:
         - data/derived/labels/${key}
         - data/derived/labels/${key}.words
         - data/derived/results/probes
-        - pipeline/stats/baselines
         - pipeline/stats/splitting
         - pipeline/analyses/probing/compute
         - pipeline/analyses/probing/registry.py
