@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from pipeline.analyses.probing.compute.examples import task_folds, task_rounds
 from pipeline.analyses.probing.compute.labelled import LabelledTask, probe_labels
 from pipeline.analyses.probing.scoring.below_chance import below_chance_p
-from pipeline.analyses.probing.scoring.comparisons import with_choice
+from pipeline.analyses.probing.scoring.comparisons import with_choice_variance
 from pipeline.analyses.probing.settings import ProbeSettings
-from pipeline.notebook.examples import Given, task_table
+from pipeline.notebook.examples import ExampleArguments, task_table
 from pipeline.stats.conventions import ALPHA
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.chance import chance_level, chance_p
@@ -51,10 +51,12 @@ def judge(layers: NDArray, labels: NDArray, **params: object) -> Verdicts:
     """Probes (layers, examples, width) as a study would, with splits or folds of its own making."""
     settings = ProbeSettings.parse({"baselines": [], "controls": False} | params)
     vectors = layers.astype(np.float32)
-    table, kind, _ = task_table(Given(labels, None, np.arange(len(labels)), False), vectors)
+    table, kind, _ = task_table(
+        ExampleArguments(labels, None, np.arange(len(labels)), False), vectors
+    )
     rounds = task_rounds(table, kind, task_folds(table, kind, False, settings))
     task = LabelledTask(table, kind, rounds)
-    outcome = probe_labels(Vectors.of(vectors), task, settings, torch.device("cpu"))
+    outcome = probe_labels(Vectors.from_array(vectors), task, settings, torch.device("cpu"))
 
     tables = outcome.predictions
     bootstrap = Bootstrap.of([tables.examples])
@@ -64,7 +66,7 @@ def judge(layers: NDArray, labels: NDArray, **params: object) -> Verdicts:
     best = curves[CurveKey("linear", "task", metric)].best
     score = best.estimate()
     chance = chance_level(metric, tables.predictions["gold"], outcome.checks.chance)
-    is_above = score.value > chance and chance_p(score, chance, best.holders) < ALPHA
+    is_above = score.value > chance and chance_p(score, chance, best.class_units) < ALPHA
     is_leak = below_chance_p(kind, tables, curves, bootstrap) < ALPHA
     return Verdicts(by_probe, bootstrap, is_above, is_leak)
 
@@ -94,8 +96,8 @@ def two_models(random: Generator, advantage: float, folds: int | str) -> Outcome
     strengths = np.array([0, 0.6, 0.9, 1.1, 1.3, 1])
     first = judge(planted(random, labels, list(advantage * strengths)), labels, folds=folds)
     second = judge(planted(random, labels, list(strengths)), labels, folds=folds)
-    first_scores = with_choice(first.curves["linear"], 0)
-    second_scores = with_choice(second.curves["linear"], 1)
+    first_scores = with_choice_variance(first.curves["linear"], 0)
+    second_scores = with_choice_variance(second.curves["linear"], 1)
     test = next(paired_tests(first_scores, second_scores, first.bootstrap))
     return {"one beats the other": test.p < ALPHA}
 

@@ -55,7 +55,7 @@ def write_dump(folder: Path) -> None:
         signal += class_means[LABELS % classes]
     for layer in range(LAYERS):
         vectors = signal + random.standard_normal((len(LABELS), WIDTH), np.float32)
-        np.save(folder / array_name(View.named("mean"), layer), vectors.astype(np.float16))
+        np.save(folder / array_name(View.from_name("mean"), layer), vectors.astype(np.float16))
     card = ModelCard("planted", LAYERS - 1, WIDTH, 0, False, False, [], [], None, False, "")
     manifest = DumpManifest(
         unit="sentence",
@@ -81,7 +81,7 @@ def probe(folder: str, title: str) -> None:
         {"row": rows, "sentence": rows, "label": LABELS % case.classes, "text": ""}
     )
     table["split"] = np.repeat(Splits._fields, [len(part) for part in ROWS])
-    vectors = Dump(Path(folder)).vectors(View.named("mean"))
+    vectors = Dump(Path(folder)).vectors(View.from_name("mean"))
     settings = ProbeSettings.parse(case.params | {"baselines": []})
     task = LabelledTask(table, "classification", [ROWS])
     probe_labels(vectors, task, settings, torch.device("cpu"))

@@ -10,7 +10,7 @@ from minicons.scorer import IncrementalLMScorer, MaskedLMScorer
 from numpy.typing import NDArray
 
 from benchmarks.measure import Row, race, require_same
-from pipeline.analyses.surprisal.notebook.surprisals import Reading, load_pairs, pairs_frame
+from pipeline.analyses.surprisal.notebook.surprisals import ModelArguments, load_pairs, pairs_frame
 
 CAUSAL = "openai-community/gpt2"
 MASKED = "google-bert/bert-base-cased"
@@ -40,7 +40,7 @@ def _compare(model: str, scorer: Any, pairs_each: int, batch: int, **options: An
     texts = []
     for pair in pairs:
         texts += [pair.good_text, pair.bad_text]
-    reader = Reading(model, device="cpu").load()
+    reader = ModelArguments(model, device="cpu").load()
     score = partial(scorer.sequence_score, reduction=lambda nats: nats.sum().item(), **options)
 
     def layerscope() -> NDArray:

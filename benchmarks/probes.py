@@ -44,7 +44,7 @@ def planted() -> tuple[NDArray, NDArray]:
 def rows() -> Iterator[Row]:
     """Compares probes that Adam trains with a torch loop, and converged ones with scikit-learn."""
     features, labels = planted()
-    layerscope = partial(_layerscope, Vectors.of(features), labels)
+    layerscope = partial(_layerscope, Vectors.from_array(features), labels)
 
     # With `mlp`, Layerscope's time includes the linear probes that it trains as well.
     for name, mlp, epochs, target in (("Linear", False, 10, 10), ("MLP", True, 1, 1.5)):

@@ -9,7 +9,7 @@ from minicons.scorer import IncrementalLMScorer
 
 from benchmarks.measure import Row, race, require_same
 from pipeline.analyses.surprisal.compute.suites import read_suite
-from pipeline.analyses.surprisal.notebook.surprisals import Reading
+from pipeline.analyses.surprisal.notebook.surprisals import ModelArguments
 from pipeline.corpora.download import fetch
 from pipeline.corpora.manifest import read_manifest
 from pipeline.corpora.sentence import Sentence
@@ -36,7 +36,7 @@ def rows() -> Iterator[Row]:
     """Compares each sentence's surprisal, in bits, with minicons'."""
     sentences = _read_sentences()
     texts = [sentence.text for sentence in sentences]
-    reader = Reading(MODEL, device="cpu").load()
+    reader = ModelArguments(MODEL, device="cpu").load()
     scorer = IncrementalLMScorer(MODEL, "cpu")
 
     def layerscope() -> list[float]:

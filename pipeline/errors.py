@@ -43,7 +43,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return any(message in str(error) for message in _OUT_OF_MEMORY_MESSAGES)
 
 
-def half_character(text: str) -> str | None:
+def describe_lone_surrogate(text: str) -> str | None:
     """Describes the first lone surrogate in `text`, or returns None if it has none.
 
     Such a text cannot be stored or tokenized. Cutting an emoji in two leaves one.
@@ -77,7 +77,7 @@ def layer_ranges(layers: list[int]) -> str:
     return ", ".join(ranges)
 
 
-def layers_named(layers: Iterable[int]) -> str:
+def describe_layers(layers: Iterable[int]) -> str:
     """Names layers for a sentence, as in 'layer 3' or 'layers 1, 3 to 5'."""
     numbers = sorted(set(layers))
     noun = "layer" if len(numbers) == 1 else "layers"

@@ -18,7 +18,7 @@ from pydantic import (
     field_validator,
 )
 
-from pipeline.errors import InputError, half_character, suggest
+from pipeline.errors import InputError, describe_lone_surrogate, suggest
 
 # The validation context of `Settings.parse`. Stored settings are validated without it.
 _USER_INPUT = "user input"
@@ -71,7 +71,7 @@ class Settings(BaseModel):
         """Refuses a lone surrogate in a string, a tuple's items or a dict's keys."""
         items = value if isinstance(value, dict | tuple) else [value]
         for item in items:
-            cause = half_character(item) if isinstance(item, str) else None
+            cause = describe_lone_surrogate(item) if isinstance(item, str) else None
             if cause:
                 raise ValueError(cause)
         return value

@@ -57,7 +57,9 @@ def write_dump(folder, vectors, weights="", kept=None, texts=None, pooling="mean
     """`vectors` is (layers, rows, width), or any iterable of layers."""
     types = {}
     for layer, array in enumerate(vectors):
-        types |= write_arrays(folder, [{array_name(View.named(pooling), layer): array}], len(array))
+        types |= write_arrays(
+            folder, [{array_name(View.from_name(pooling), layer): array}], len(array)
+        )
     rows, width = array.shape
     card = ModelCard("bert", len(types) - 1, width, 64, False, False, [], [], None, True, weights)
     write_index(folder, text_batches(texts), np.ones(rows, bool) if kept is None else kept)
@@ -175,7 +177,7 @@ class PlantedStudy:
         data = TrainingData(sentences, [], targets, [list(gold[:, None])], splits, groups)
         (rows,) = make_rounds(splits, groups, gold, 0)
         answers = {seed: [(gold[rows.test] + ~right) % 2] for seed, right in enumerate(correct)}
-        tables = target_tables(data, 0, [rows], answers, None).named(target_prefix(0))
+        tables = target_tables(data, 0, [rows], answers, None).tables_by_name(target_prefix(0))
         manifest = TuningManifest(
             model=ModelCard("bert", 1, 4, 64, False, False, [], [], None, True, model),
             corpus=CorpusInfo("planted"),

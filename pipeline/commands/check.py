@@ -15,7 +15,7 @@ import numpy as np
 from pipeline.analyses.finetuning.settings import FinetuneSettings
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
-from pipeline.corpora.sources import guesses, read_source
+from pipeline.corpora.sources import notes_to_warn_of, read_source
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError
 from pipeline.stages.preflight import check_study
@@ -102,7 +102,7 @@ def _corpus_lines(
     sentences: Spool[Sentence], info: CorpusInfo, params: Mapping[str, Any] | None
 ) -> Iterator[str]:
     """Yields the reader's notes, the first sentences, the word columns, and then the tasks."""
-    guessed_notes = guesses(info)
+    guessed_notes = notes_to_warn_of(info)
     for note in info.notes:
         yield f"Warning: {note}" if note in guessed_notes else note
     for sentence in islice(sentences, _SENTENCES_SHOWN):

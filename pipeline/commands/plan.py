@@ -20,7 +20,7 @@ from pipeline.commands.workloads import Workload, corpus_workloads
 from pipeline.models.auto_pooling import Declaration, auto_pooling
 from pipeline.models.card import resolve_layers
 from pipeline.models.given import open_array
-from pipeline.models.loading import Checkpoint, backend_of, text_config
+from pipeline.models.loading import Checkpoint, copy_backend_tokenizer, text_config
 from pipeline.models.settings import ModelSettings
 from pipeline.models.tokenizing import encode
 from pipeline.runtime.device import choose_device, product_rate
@@ -29,7 +29,7 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages.model_options import model_options
 from pipeline.stages.preflight import check_study
 from pipeline.store.conversation import MARK, is_conversation
-from pipeline.store.layout import at_home
+from pipeline.store.layout import expand_home
 from pipeline.store.params import Params, lineage, read_params
 from pipeline.store.sources import require_sources
 from pipeline.vectors.settings import EmbedSettings
@@ -51,7 +51,7 @@ class _Stack(NamedTuple):
 
 
 @dataclass
-class _Shape:
+class ModelShape:
     """What can be known of a model without its weights.
 
     Attributes:
@@ -71,10 +71,10 @@ class _Shape:
     declaration: Declaration
 
     @classmethod
-    def of(cls, settings: ModelSettings) -> Self:
+    def from_settings(cls, settings: ModelSettings) -> Self:
         """Reads the shape of an entry under `models`, from its config or its array."""
         if settings.rows:
-            return cls._from_array(open_array(at_home(settings.source)).shape)
+            return cls._from_array(open_array(expand_home(settings.source)).shape)
         checkpoint = Checkpoint.find(settings.source, settings.revision, settings.trust_remote_code)
         config = text_config(checkpoint.config())
         tokenizer = checkpoint.tokenizer
@@ -87,7 +87,7 @@ class _Shape:
         return cls(
             has_cls=tokenizer.cls_token is not None,
             declaration=checkpoint.declaration(),
-            tokenizer=backend_of(tokenizer),
+            tokenizer=copy_backend_tokenizer(tokenizer),
             layers=blocks + 1,
             width=width,
             operations_per_token=2 * blocks * weights_per_block,
@@ -191,17 +191,17 @@ def _print_totals(table: pd.DataFrame, operations_per_second: float) -> None:
         )
 
 
-def _read_shapes(params: Params) -> dict[str, _Shape]:
+def _read_shapes(params: Params) -> dict[str, ModelShape]:
     """Reads the shape of each model, and works out that of each tuned one."""
     shapes = {}
     for name, entry in params["models"].items():
-        shapes[name] = _Shape.of(ModelSettings.parse(entry))
+        shapes[name] = ModelShape.from_settings(ModelSettings.parse(entry))
     for name in params["finetune"]:
         shapes[name] = _tuned_shape(params, name, shapes)
     return shapes
 
 
-def _tuned_shape(params: Params, name: str, shapes: Mapping[str, _Shape]) -> _Shape:
+def _tuned_shape(params: Params, name: str, shapes: Mapping[str, ModelShape]) -> ModelShape:
     """Returns the shape of the model that a tuned one came from, with its latest head's pooling."""
     *tunings, base = lineage(params["finetune"], name)
     shape = shapes[base]
@@ -216,7 +216,9 @@ def _tuned_shape(params: Params, name: str, shapes: Mapping[str, _Shape]) -> _Sh
     return shape
 
 
-def _corpus_rows(params: Params, corpus: str, shapes: Mapping[str, _Shape]) -> list[dict[str, Any]]:
+def _corpus_rows(
+    params: Params, corpus: str, shapes: Mapping[str, ModelShape]
+) -> list[dict[str, Any]]:
     """Makes the table's rows for one corpus. Their work is counted in operations."""
     rows = []
     for workload in corpus_workloads(params, corpus):
@@ -237,7 +239,7 @@ def _embed_settings(params: Params, model: str) -> EmbedSettings:
     return EmbedSettings.parse(options["embed"] | options["prompt"])
 
 
-def _model_columns(workload: Workload, shape: _Shape, embed: EmbedSettings) -> dict[str, float]:
+def _model_columns(workload: Workload, shape: ModelShape, embed: EmbedSettings) -> dict[str, float]:
     """Estimates what one model reads and stores, and the operations of embedding and probing."""
     tokens = shape.count_tokens(workload.texts)
     tokens_run = tokens + _SPECIAL_TOKENS_PER_TEXT * len(workload.texts)

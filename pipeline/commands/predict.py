@@ -21,8 +21,8 @@ from pipeline.commands.probe_answers import answer_column, probe_answers, rows_o
 from pipeline.corpora.formats.registry import SUFFIXES, UNREAD
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
-from pipeline.corpora.sources import guesses, read_source
-from pipeline.corpora.word_splitting import split_alike
+from pipeline.corpora.sources import notes_to_warn_of, read_source
+from pipeline.corpora.word_splitting import apply_splitting
 from pipeline.errors import InputError, suggest, warn
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.tokenizing import Frame
@@ -60,7 +60,7 @@ def write_predictions(
     read_options = ReadOptions.parse({**_default_options(probe), **options})
     stream, info = read_source(source, read_options)
     sentences = list(stream)
-    for guess in guesses(info):
+    for guess in notes_to_warn_of(info):
         warn(guess)
     if probe:
         table = probe_answers(probe, sentences, device)
@@ -148,7 +148,7 @@ def _tuned_answers(model: str, sentences: Sequence[Sentence], device: str) -> pd
     tuned = read_tuned(folder, RuntimeSettings.parse({"device": device}))
     if any(target.unit == "word" for target in tuned.targets):
         splitting = HEADS.read(folder).word_splitting
-        sentences = [split_alike(sentence, splitting) for sentence in sentences]
+        sentences = [apply_splitting(sentence, splitting) for sentence in sentences]
         column = "word"
         pieces = [sentence.words for sentence in sentences]
     else:
@@ -157,7 +157,7 @@ def _tuned_answers(model: str, sentences: Sequence[Sentence], device: str) -> pd
     table = rows_of_sentences(range(len(sentences)), pieces, column)
 
     tokenizer = read_tokenizer(folder)
-    frame = Frame.of(MODEL.read(folder), bos=True)
+    frame = Frame.from_card(MODEL.read(folder), bos=True)
     for name, answers in predict(tuned, tokenizer, frame, sentences).items():
         # An answer about a whole sentence is repeated in each of that sentence's rows.
         values = [

@@ -14,7 +14,7 @@ import pandas as pd
 from pipeline.analyses.probing.compute.fitted import Probe
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import WordSplitting
-from pipeline.corpora.word_splitting import split_alike
+from pipeline.corpora.word_splitting import apply_splitting
 from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
 from pipeline.models.language_model import LanguageModel
@@ -158,7 +158,7 @@ def _load_study_embedder(
         too_long = "refuse"
     tokenizing = TokenizeSettings.parse({"bos": origin.added_bos, "too_long": too_long})
     runtime = RuntimeSettings.parse({"device": device})
-    checkpoint = Checkpoint.of(card, folder)
+    checkpoint = Checkpoint.from_card(card, folder)
     model = LanguageModel.load(checkpoint, runtime, card, precision=settings.precision)
     return Embedder(model, read_tokenizer(folder), read_chat(folder), tokenizing, settings)
 
@@ -203,7 +203,7 @@ def _embed_every_word(
 ) -> tuple[pd.DataFrame, Embedded]:
     """Splits the sentences into words as the probe's own were split, and embeds each word."""
     splitting = origin.word_splitting or _DEFAULT_SPLITTING
-    sentences = [split_alike(sentence, splitting) for sentence in sentences]
+    sentences = [apply_splitting(sentence, splitting) for sentence in sentences]
     table = rows_of_sentences(numbers, [sentence.words for sentence in sentences], "word")
     texts = [sentence.text for sentence in sentences]
     spans = [sentence.spans for sentence in sentences]

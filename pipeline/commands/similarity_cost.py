@@ -10,11 +10,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.analyses.similarity.compute.cells import Sample, Source, measure_of
+from pipeline.analyses.similarity.compute.cells import Sample, Source, load_measure
 from pipeline.analyses.similarity.compute.pairs import pairs_to_compare
 from pipeline.analyses.similarity.compute.strips import is_cheaper, strip_multiplications
-from pipeline.analyses.similarity.compute.table import measures_asked
-from pipeline.analyses.similarity.compute.tiles import decomposed
+from pipeline.analyses.similarity.compute.table import describe_measures
+from pipeline.analyses.similarity.compute.tiles import layers_to_decompose
 from pipeline.analyses.similarity.settings import SimilaritySettings
 from pipeline.analyses.similarity.stored import STANDARDISED
 
@@ -42,13 +42,13 @@ def similarity_operations(
     rows = min(rows, settings.max_rows)
     sources = _placeholder_sources(stacks)
     sample = Sample(sources, rows)
-    measures = list(measures_asked(settings))
+    measures = list(describe_measures(settings))
     layer_counts = [layers for layers, _ in stacks]
     measures_by_pair = pairs_to_compare(layer_counts, measures, settings)
     operations = np.zeros((len(stacks), 2))
 
     # Some measures can be taken from strips of Gram matrices, which cost by layer and not by pair.
-    strip_measures = {name for name in measures if measure_of(name).gram}
+    strip_measures = {name for name in measures if load_measure(name).gram}
     if strip_measures and is_cheaper(sample, list(measures_by_pair)):
         forms = 2 if settings.standardise else 1
         for source in sources:
@@ -58,7 +58,7 @@ def similarity_operations(
         strip_measures = set()
 
     # CCA decomposes a layer once, or twice if it needs the standardised form too.
-    for index, needs_both_forms in decomposed(sample, measures_by_pair).items():
+    for index, needs_both_forms in layers_to_decompose(sample, measures_by_pair).items():
         source = sources[index]
         forms = 2 if needs_both_forms else 1
         decomposition = (8 * rows + _DECOMPOSITION_CUBES * source.width) * source.width**2
@@ -86,7 +86,7 @@ def _pair_operations(rows: int, width_a: int, width_b: int, measures: set[str]) 
     has_other_measures = False
     cca_measures = []
     for name in measures:
-        decomposes = measure_of(name).decomposes
+        decomposes = load_measure(name).decomposes
         if not decomposes:
             has_other_measures = True
         elif decomposes(rows, width_a, width_b):

@@ -65,7 +65,9 @@ def _sentence_workload(params: Params, sentences: Spool[Sentence], info: CorpusI
     natural_texts = {text for text, is_altered in task_set.uses() if not is_altered}
     probe = ProbeSettings.parse(params["probe"])
     tasks = [
-        task for task in task_set.tasks if probe.wants(task.name, task.name in task_set.profile)
+        task
+        for task in task_set.tasks
+        if probe.wants_task(task.name, task.name in task_set.profile)
     ]
     return Workload(
         unit="sentence",

@@ -18,7 +18,7 @@ def is_bio(tags: Collection[str]) -> bool:
     return all(_TAG.fullmatch(tag) for tag in tags)
 
 
-def opens(previous: str, tag: str) -> bool:
+def opens_span(previous: str, tag: str) -> bool:
     """Tells whether a span starts at `tag`. As in conlleval, a stray I starts one."""
     if tag == "O":
         return False
@@ -38,7 +38,7 @@ def bio_spans(tags: Sequence[str | None]) -> list[tuple[int, int, str]]:
     previous = "O"
     for index, tag in enumerate(tags):
         tag = tag or "O"
-        if opens(previous, tag):
+        if opens_span(previous, tag):
             spans.append((index, index + 1, tag[2:]))
         elif tag != "O":
             start = spans[-1][0]

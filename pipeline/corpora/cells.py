@@ -16,7 +16,7 @@ _MIN_SENTENCE_WORDS = 3
 _UNSPACED_ENDS = ("。", "！", "？")
 
 
-class Failed(NamedTuple):
+class ErrorCell(NamedTuple):
     """A workbook's cell that holds an error, such as `#N/A`, in place of a value."""
 
     code: str
@@ -26,7 +26,7 @@ def cell_text(cell: Any) -> str:
     """Returns a cell as trimmed text in NFC. None, NaN and an error give "", and 2.0 gives "2"."""
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", cell).strip()
-    if cell is None or isinstance(cell, Failed):
+    if cell is None or isinstance(cell, ErrorCell):
         return ""
     if isinstance(cell, float):
         if math.isnan(cell):

@@ -5,7 +5,7 @@ from itertools import chain
 
 from pipeline.corpora.columns import Columns
 from pipeline.corpora.decoding import SourceFile
-from pipeline.corpora.settings import NUMBERED
+from pipeline.corpora.settings import NUMBERED_PREFIX
 from pipeline.corpora.unused_columns import unused_note
 
 
@@ -34,7 +34,7 @@ def note_columns(
             if name_in_file is None:
                 continue
             if not has_header:
-                name_in_file = name_in_file.removeprefix(NUMBERED)
+                name_in_file = name_in_file.removeprefix(NUMBERED_PREFIX)
             shown.append(name_in_file or "the one without a name")
         return ", ".join(shown)
 

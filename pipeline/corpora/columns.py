@@ -15,7 +15,7 @@ from pipeline.corpora.column_guesses import guess_labels, guess_text, is_never_g
 from pipeline.corpora.column_lookup import ColumnLookup
 from pipeline.corpora.column_names import RATER, USUAL_NAMES, column_key
 from pipeline.corpora.settings import NO_DOCUMENTS, ReadOptions
-from pipeline.corpora.split_names import split_named
+from pipeline.corpora.split_names import split_from_name
 from pipeline.errors import InputError
 
 _SINGLE_ROLES = ("text", "second", "word", "sentence", "order", "split", "document")
@@ -202,7 +202,7 @@ def _find_split(lookup: ColumnLookup, reserved: set[int | None]) -> int | None:
     if lookup.options.header or lookup.options.split_column:
         return _find_role(lookup, "split", reserved)
     for position, cells in enumerate(lookup.sample):
-        names_splits = bool(cells) and all(split_named(cell) for cell in cells)
+        names_splits = bool(cells) and all(split_from_name(cell) for cell in cells)
         if names_splits and lookup.keys[position] not in lookup.label_keys:
             return position
     return None

@@ -19,7 +19,7 @@ import chardet
 from pipeline.corpora import limits
 from pipeline.corpora.compression import inner_name, open_bytes, unpacked_size
 from pipeline.corpora.settings import ReadOptions
-from pipeline.errors import InputError, half_character
+from pipeline.errors import InputError, describe_lone_surrogate
 
 # chardet is given this much, because a file may have its first accent after megabytes of ASCII.
 _HEAD_BYTES = 32_000_000
@@ -97,7 +97,7 @@ class SourceFile:
 
     def require_characters(self, line: int | None, text: str) -> None:
         """Refuses half of a character, which an escape can spell though no encoding can."""
-        cause = half_character(text)
+        cause = describe_lone_surrogate(text)
         if cause:
             raise self.error(line, cause)
 
@@ -116,7 +116,7 @@ class SourceFile:
                 "up to here are blank, which is the limit. Remove them.",
             )
 
-    def long_sentence(self, line: int) -> InputError:
+    def long_sentence_error(self, line: int) -> InputError:
         """Returns the error for a sentence of one word a line that starts here and never ends."""
         return self.error(
             line,

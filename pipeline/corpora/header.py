@@ -18,7 +18,7 @@ from pipeline.corpora.column_names import (
     names_words_or_text,
 )
 from pipeline.corpora.decoding import SourceFile
-from pipeline.corpora.settings import NUMBERED, ReadOptions
+from pipeline.corpora.settings import NUMBERED_PREFIX, ReadOptions
 
 TOP_ROWS = 30
 """The header is looked for among this many rows."""
@@ -90,7 +90,7 @@ def take_header(source: SourceFile, rows: Iterable[Row]) -> tuple[list[Any], Ite
             source.doubt(f"{source.name}: line {line} looks like a header, and is read as data.")
         widths = Counter(len(cells) for _, cells in top)
         usual_width, _ = widths.most_common(1)[0]
-        names = [f"{NUMBERED}{position}" for position in range(usual_width)]
+        names = [f"{NUMBERED_PREFIX}{position}" for position in range(usual_width)]
         return names, chain(top, remaining_rows)
 
     is_text_named = options.text_column or options.word_column

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pipeline.corpora.cells import holds_numbers
 from pipeline.corpora.column_names import names_an_entity
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.settings import NUMBERED
+from pipeline.corpora.settings import NUMBERED_PREFIX
 from pipeline.store.conversation import is_conversation, messages_of
 
 MIN_GROUPS = 10
@@ -78,8 +78,8 @@ def _key_from_column(name: str) -> Key:
         return (sentence.unused_cells or {}).get(name, "")
 
     description = f"a value of '{name}'"
-    if re.fullmatch(rf"{NUMBERED}\d+", name):
-        description = f"a value of column {name.removeprefix(NUMBERED)}"
+    if re.fullmatch(rf"{NUMBERED_PREFIX}\d+", name):
+        description = f"a value of column {name.removeprefix(NUMBERED_PREFIX)}"
     return Key(description, value_of, column=name, is_trusted=names_an_entity(name))
 
 

@@ -23,7 +23,7 @@ PAIR_SEPARATOR = "\t"
 _WORD = re.compile(r"\S+")
 
 
-def joined(first: str, second: str) -> str:
+def join_pair(first: str, second: str) -> str:
     """Joins the texts of a pair. A separator within either becomes a space, so offsets hold."""
     first = first.replace(PAIR_SEPARATOR, " ")
     second = second.replace(PAIR_SEPARATOR, " ")
@@ -96,7 +96,7 @@ class Sentence:
     @property
     def whole_text(self) -> str:
         """The text, joined with its partner if it has one."""
-        return self.text if self.second is None else joined(self.text, self.second)
+        return self.text if self.second is None else join_pair(self.text, self.second)
 
     def fields(self) -> list[Any]:
         """Returns the positional arguments that make this sentence again."""

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from pipeline.schema import Settings, as_list
 
-NUMBERED = "column_"
+NUMBERED_PREFIX = "column_"
 """Without a header, a column's name is this prefix and its number, counted from 0."""
 NO_DOCUMENTS = "none"
 """As `document_column`, it says that no column groups the rows."""
@@ -87,12 +87,12 @@ class ReadOptions(Settings):
 
 
 def _add_prefix(value: Any) -> Any:
-    """Puts `NUMBERED` before each column number in an option: `3`, `3:4` or a tuple of such."""
+    """Puts `NUMBERED_PREFIX` before each column number in `3`, `3:4` or a tuple of such."""
     if isinstance(value, tuple):
         return tuple(_add_prefix(name) for name in value)
     if not value:
         return value
-    return _BEFORE_COLUMN_NUMBER.sub(NUMBERED, value)
+    return _BEFORE_COLUMN_NUMBER.sub(NUMBERED_PREFIX, value)
 
 
 class CorpusSettings(ReadOptions):

@@ -66,7 +66,7 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
     return _finish_sentences(read(info), read_again, path, options, info), info
 
 
-def guesses(info: CorpusInfo) -> list[str]:
+def notes_to_warn_of(info: CorpusInfo) -> list[str]:
     """Returns the notes to warn of. Call it once the sentences have been read."""
     return [note for note in info.notes if isinstance(note, Guess)]
 

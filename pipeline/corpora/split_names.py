@@ -12,7 +12,7 @@ _SPLIT_BY_SPELLING = {
 }
 
 
-def split_named(name: str) -> str | None:
+def split_from_name(name: str) -> str | None:
     """Returns "train", "dev" or "test" for any spelling of it, or else None."""
     return _SPLIT_BY_SPELLING.get(name.strip().casefold())
 
@@ -22,5 +22,5 @@ def split_in_filename(path: Path) -> str | None:
     stem = without_compression(path).stem.casefold()
     # Two-letter spellings are left out, because `tr` and `te` are also language codes.
     words = [word for word in re.split(r"[^a-z]+", stem) if len(word) > 2]
-    splits = {split_named(word) for word in words} - {None}
+    splits = {split_from_name(word) for word in words} - {None}
     return splits.pop() if len(splits) == 1 else None

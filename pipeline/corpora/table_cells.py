@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pipeline.corpora import limits
-from pipeline.corpora.cells import Failed, cell_text
+from pipeline.corpora.cells import ErrorCell, cell_text
 from pipeline.corpora.columns import Columns
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.printed_lists import holds_word_lists, parse_printed_list
@@ -89,7 +89,7 @@ class CellChecker:
             return cell if position in self._text_positions else str(cell)
         if isinstance(cell, list):
             return cell
-        if isinstance(cell, Failed):
+        if isinstance(cell, ErrorCell):
             self._skip_or_refuse(line, cell, position)
             return ""
         if isinstance(cell, dict) and position in self._text_positions:
@@ -107,7 +107,7 @@ class CellChecker:
             )
         return items
 
-    def _skip_or_refuse(self, line: int, cell: Failed, position: int) -> None:
+    def _skip_or_refuse(self, line: int, cell: ErrorCell, position: int) -> None:
         """Notes a workbook's error as a missing label if it may be skipped, or else refuses it."""
         name = self._header[position]
         is_label = position in self._label_positions

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, Self
 
 from pipeline.corpora import limits
-from pipeline.corpora.cells import Failed, Row, cell_text
+from pipeline.corpora.cells import ErrorCell, Row, cell_text
 from pipeline.corpora.column_names import column_key
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.messages import holds_messages
@@ -76,6 +76,6 @@ def _clean_cell(cell: Any) -> Any:
         return json.dumps(cell, ensure_ascii=False, default=str)
     if isinstance(cell, list):
         return [cell_text(item) for item in cell]
-    if isinstance(cell, (Failed, dict)):
+    if isinstance(cell, (ErrorCell, dict)):
         return cell
     return cell_text(cell)

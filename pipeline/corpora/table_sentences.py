@@ -10,7 +10,7 @@ from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.label_column import LabelColumn
 from pipeline.corpora.messages import as_conversation, holds_messages
 from pipeline.corpora.sentence import PAIR_SEPARATOR, Sentence, Span
-from pipeline.corpora.split_names import split_named
+from pipeline.corpora.split_names import split_from_name
 from pipeline.corpora.table_cells import CellChecker
 from pipeline.corpora.table_rows import TrimmedCell
 from pipeline.corpora.targets import TargetColumn
@@ -122,7 +122,7 @@ class SentenceBuilder:
             sentence.document = str(cells[self._columns.document]) or None
         if self._columns.split is not None:
             name = str(self._checker.require_cell(line, cells, self._columns.split))
-            sentence.split = split_named(name)
+            sentence.split = split_from_name(name)
             if sentence.split is None:
                 raise self._source.error(line, f"the split '{name}' is not train, dev or test.")
 

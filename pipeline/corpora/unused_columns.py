@@ -14,8 +14,8 @@ from pipeline.corpora.columns import Columns
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.labels import is_gap
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.settings import NUMBERED
-from pipeline.errors import half_character
+from pipeline.corpora.settings import NUMBERED_PREFIX
+from pipeline.errors import describe_lone_surrogate
 
 _UNUSED_NOTE = re.compile(r"Not used: (?P<names>.*)\. See `label_columns`\.", re.DOTALL)
 _MAX_KEY_COLUMNS = 50
@@ -40,7 +40,7 @@ def remove_from_unused_notes(notes: Iterable[str], column: str) -> list[str]:
             continue
         # The list is padded rather than split, because a name may itself contain a comma.
         padded = f", {match['names']}, "
-        name = column if f", {column}, " in padded else column.removeprefix(NUMBERED)
+        name = column if f", {column}, " in padded else column.removeprefix(NUMBERED_PREFIX)
         other_names = padded.replace(f", {name}, ", ", ")[2:-2]
         if other_names:
             new_notes.append(unused_note(other_names))
@@ -65,7 +65,9 @@ class KeyColumns:
         for position in self._positions:
             cell = cells[position]
             # A damaged cell counts as empty, because an unused column must refuse nothing.
-            is_usable = isinstance(cell, str) and not half_character(cell) and not is_gap(cell)
+            is_usable = (
+                isinstance(cell, str) and not describe_lone_surrogate(cell) and not is_gap(cell)
+            )
             values[self._header[position]] = str(cell) if is_usable else ""
         return values
 

@@ -12,7 +12,7 @@ from pipeline.corpora.column_names import USUAL_NAMES, column_key
 from pipeline.corpora.columns import Columns
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.label_column import LabelColumn
-from pipeline.corpora.split_names import split_named
+from pipeline.corpora.split_names import split_from_name
 
 _RowKey = Callable[[Row], Hashable]
 _ADVICE = "If the ids restart in each text or for each reader, name that as `document_column`."
@@ -75,7 +75,7 @@ def _choose_sentence_key(
 
     def by_id_and_place(row: Row) -> Hashable:
         _, cells = row
-        split = None if columns.split is None else split_named(str(cells[columns.split]))
+        split = None if columns.split is None else split_from_name(str(cells[columns.split]))
         document = None if columns.document is None else str(cells[columns.document])
         return str(cells[id_position]), split, document
 

@@ -27,7 +27,7 @@ _INITIALS = re.compile(r"([^\W\d]\.){2,}")
 _INNER_HYPHEN = re.compile(r"(?<=\w)(-)(?=\w)")
 
 
-def splitting_of(sentences: Iterable[Sentence]) -> WordSplitting:
+def learn_splitting(sentences: Iterable[Sentence]) -> WordSplitting:
     """Learns how these sentences were split into words.
 
     Each kind of mark is split off if it stands alone more often than it is part of a word.
@@ -80,7 +80,7 @@ def _find_abbreviations(counts: Counter[str]) -> list[str]:
     return [word for word in candidates if counts[word] > counts[word.removesuffix(".")]]
 
 
-def split_alike(sentence: Sentence, splitting: WordSplitting) -> Sentence:
+def apply_splitting(sentence: Sentence, splitting: WordSplitting) -> Sentence:
     """Splits running text by these conventions. Words that a file itself gave stay as they are."""
     if not (sentence.is_running_text and splitting.punctuation):
         return sentence

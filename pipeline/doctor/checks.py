@@ -24,7 +24,7 @@ from pipeline.analyses.probing.compute.structural import Parse, fit_structural
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.analyses.similarity.compute.cells import Request, Sample, Source
 from pipeline.analyses.similarity.compute.grid import every_pair, similarity_grid
-from pipeline.analyses.similarity.compute.strips import Strip, block_of, joined
+from pipeline.analyses.similarity.compute.strips import Strip, block_of, cosines_from_sums
 from pipeline.analyses.similarity.registry import MEASURES
 from pipeline.analyses.surprisal.compute.causal import CausalScorer
 from pipeline.analyses.surprisal.compute.masked import MaskedScorer, Text
@@ -85,7 +85,7 @@ def _embed(shape: dict[str, Any], template_length: int, setup: Setup) -> NDArray
     """Compute sentence vectors at three sites and under three poolings."""
     model = setup.load_model(shape)
     sentences = random_sentences(48, template_length)
-    frame = Frame.of(model.card, bos=True)
+    frame = Frame.from_card(model.card, bos=True)
     stacks = Extractor(model)(sentences, frame, ["mean", "max", "end"], _SITES)
     # All layers get one scale, so that the residual stream cannot hide an error in a small site.
     return np.concatenate([stack / stack.std((1, 2), keepdims=True) for stack in stacks.values()])
@@ -105,7 +105,7 @@ def _score_causally(setup: Setup) -> NDArray:
 def _score_masked(setup: Setup) -> NDArray:
     """Compute an encoder's pseudo-log-likelihoods, plainly and under one hook."""
     model = setup.load_model(SMALL_ENCODER, head=True)
-    scorer = MaskedScorer(model, Frame.of(model.card, bos=True), 4, "token")
+    scorer = MaskedScorer(model, Frame.from_card(model.card, bos=True), 4, "token")
     halving = Variant({Site("residual", 1): model.sparing(lambda states: states / 2)})
     texts = [Text(sentence.ids) for sentence in random_sentences(4)]
     scores = np.hstack(scorer(texts, [*PLAIN, halving]))
@@ -128,7 +128,9 @@ def _fit_probes(kind: str, setup: Setup) -> NDArray:
     features, labels = _planted_classes()
     settings = ProbeSettings.parse({"mlp": kind == "mlp", "seeds": 1, "l2": [0.1]})
     device = choose_device(setup.runtime)
-    runner = TaskRunner(Vectors.of(features), {"task": labels}, list("abc"), settings, device)
+    runner = TaskRunner(
+        Vectors.from_array(features), {"task": labels}, list("abc"), settings, device
+    )
     result = runner.run([_SPLITS])
     return np.asarray(result.tested[kind, "task"].bits.mean(-1))
 
@@ -157,7 +159,7 @@ def _measure_similarity(setup: Setup) -> NDArray:
     # So small a grid is never computed in blocks, so that path is run by hand.
     block = block_of(sample, Request(0, 1))
     (sums,) = Strip(sample, range(sample.rows), [block], ["cka"])(device)
-    for *_, outcome in joined([block], "cka", [sums]):
+    for *_, outcome in cosines_from_sums([block], "cka", [sums]):
         values.append(outcome.forward)
     return np.array(values)
 

@@ -77,7 +77,7 @@ def _measure(
     with device:
         network, card = random_model(shape, dtype)
     extract = Extractor(LanguageModel(network, card, runtime))
-    frame = Frame.of(card, bos=True)
+    frame = Frame.from_card(card, bos=True)
     sentences = random_sentences(count)
     sites = {"residual": list(range(card.layers + 1))}
 

@@ -11,7 +11,7 @@ from pipeline.errors import InputError
 
 Reason = Literal["targets", "head", "declared", "prompt", "cls", "no cls"]
 
-UNCHECKED = (
+UNCHECKED_WARNING = (
     "The hub was out of reach, so it is not known whether the model declares a pooling, and "
     "`auto` took '{pooling}'. If it is a sentence-transformers model, name its `pooling`."
 )

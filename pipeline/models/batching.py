@@ -24,7 +24,14 @@ from pipeline.models.tokenizing import TypedIds
 from pipeline.runtime.device import TokenBudget, indices_on
 
 # What a model may raise when it meets inputs that it was not written for.
-UNFIT = (RuntimeError, TypeError, ValueError, IndexError, AttributeError, KeyError)
+UNSUPPORTED_INPUT_ERRORS = (
+    RuntimeError,
+    TypeError,
+    ValueError,
+    IndexError,
+    AttributeError,
+    KeyError,
+)
 # A check that needs a pass of its own makes it this much larger, to cover later packs too.
 _HEADROOM = 1.1
 # Long enough for positions to matter, and shorter than any length at which a model changes.
@@ -246,7 +253,7 @@ class Batcher:
         """Run a pack, or return None if the model cannot take one."""
         try:
             return self._run_pack(batch, sites, prefix)
-        except UNFIT as error:
+        except UNSUPPORTED_INPUT_ERRORS as error:
             if is_out_of_memory(error):
                 raise
             return None

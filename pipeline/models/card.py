@@ -86,7 +86,7 @@ class ModelCard:
     warnings: list[str] = field(default_factory=list)
     declaration: Declaration = field(default_factory=Declaration)
 
-    def opening(self, bos: bool) -> list[int]:
+    def prefix_tokens(self, bos: bool) -> list[int]:
         """Returns the special tokens that go before a sentence.
 
         A causal model has huge states at its first position. If the tokenizer puts nothing there

@@ -72,7 +72,7 @@ class _Skeleton(NamedTuple):
     slots: list[int]
 
 
-def chat_of(tokenizer: Any) -> Chat | None:
+def extract_chat_template(tokenizer: Any) -> Chat | None:
     """Takes the chat template from a transformers tokenizer, with a fixed date for its clock."""
     template = tokenizer.chat_template
     if isinstance(template, dict):

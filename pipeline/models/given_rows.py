@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
-from pipeline.corpora.sources import guesses, read_source
+from pipeline.corpora.sources import notes_to_warn_of, read_source
 from pipeline.errors import InputError, warn
 from pipeline.models.given import as_stack, open_array, row_keys
 
@@ -28,7 +28,7 @@ def given_keys(vectors: Path, rows: Path, corpora: Mapping[str, Any]) -> list[st
     sentences = list(stream)
     # A corpus's guesses are reported when the corpus itself is read.
     if not isinstance(options, CorpusSettings):
-        for guess in guesses(info):
+        for guess in notes_to_warn_of(info):
             warn(guess)
 
     word_count = sum(len(sentence.words) for sentence in sentences)

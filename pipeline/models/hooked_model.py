@@ -23,7 +23,7 @@ from pipeline.models.hooks import (
 )
 from pipeline.models.inspecting import sample_states
 from pipeline.models.layout import Layout, carries_whole_stream, find_layout
-from pipeline.models.placing import offloading_explained
+from pipeline.models.placing import explain_offloading_errors
 from pipeline.models.site_kinds import RESIDUAL
 from pipeline.models.sites import Hook, Place, Site, SiteShape, hooked
 from pipeline.models.widening import WidePrecision
@@ -68,7 +68,7 @@ class HookedModel:
     @cached_property
     def layout(self) -> Layout:
         """The model's sites. Finding them takes two short passes."""
-        with offloading_explained(self.network):
+        with explain_offloading_errors(self.network):
             return find_layout(self.network, self._sample_states, self.card.width)
 
     @property
@@ -137,7 +137,9 @@ class HookedModel:
 
     def sparing(self, function: Hook, markers: Collection[int] = ()) -> SparingHook:
         """Make a hook spare the special tokens that open and close a text, and the `markers`."""
-        return SparingHook(function, [*self.card.opening(bos=True), *self.card.suffix, *markers])
+        return SparingHook(
+            function, [*self.card.prefix_tokens(bos=True), *self.card.suffix, *markers]
+        )
 
     def head_reading_only(self, positions: BatchPositions) -> AbstractContextManager[None]:
         """Give the head only these tokens, as one sequence, inside the context.
@@ -217,7 +219,7 @@ class HookedModel:
         forward_pass = ForwardPass(ids, inputs.get("position_ids"), sources)
         hooks = [(hook.place, partial(hook.function, forward_pass)) for hook in self._hooks]
         _restore_sparse_attention(self.network, ids.shape[1])
-        with hooked(hooks), offloading_explained(self.network):
+        with hooked(hooks), explain_offloading_errors(self.network):
             return self.network(**inputs)
 
     def _require_place(self, site: Site) -> Place:

@@ -46,7 +46,7 @@ def was_corrected(model: Path, sites: Collection[str], longest: int, first_relea
     from pipeline.models.batch_effects import length_threshold, shares_experts
     from pipeline.models.loading import Checkpoint, text_config
 
-    config = Checkpoint.of(card, model).config()
+    config = Checkpoint.from_card(card, model).config()
     parts = (config, text_config(config))
     is_quantised = any(getattr(part, "quantization_config", None) for part in parts)
     threshold = length_threshold(config)

@@ -19,19 +19,19 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
 from pipeline.models.layout import find_layout
-from pipeline.models.loading import Checkpoint, backend_of, drop_pooler, first_position
+from pipeline.models.loading import Checkpoint, copy_backend_tokenizer, drop_pooler, first_position
 from pipeline.models.placing import Placement
 
 # The `max_tokens` of a model that names no limit.
 _UNLIMITED_TOKENS = 1_000_000
 # A model with more parameters is streamed from disk while it is inspected.
-HELD_PARAMETERS = 200_000_000
+MAX_PARAMETERS_IN_MEMORY = 200_000_000
 # While a weight is hashed, so many of its values are mapped from disk, and so many converted.
 _VALUES_MAPPED_AT_ONCE = 1 << 26
 _VALUES_HASHED_AT_ONCE = 1 << 18
 
 
-def inspected(checkpoint: Checkpoint, hashed: bool = True) -> ModelCard:
+def inspect_checkpoint(checkpoint: Checkpoint, hashed: bool = True) -> ModelCard:
     """Makes a checkpoint's card on the CPU, in little memory whatever the model's size.
 
     Args:
@@ -43,12 +43,12 @@ def inspected(checkpoint: Checkpoint, hashed: bool = True) -> ModelCard:
     # and RWKV changes its weights when it runs.
     parameters = body.num_parameters()
     digest = checkpoint_digest(checkpoint, body) if hashed else ""
-    return replace(describe(body, checkpoint), weights_sha256=digest, parameters=parameters)
+    return replace(describe_model(body, checkpoint), weights_sha256=digest, parameters=parameters)
 
 
 def _load_for_inspection(checkpoint: Checkpoint) -> Any:
     """Loads the body, streamed if it is large. An adapter changes no shape, so it is left out."""
-    if checkpoint.skeleton.num_parameters() <= HELD_PARAMETERS:
+    if checkpoint.skeleton.num_parameters() <= MAX_PARAMETERS_IN_MEMORY:
         return checkpoint.base_body()
     return checkpoint.base_body("auto", Placement.streamed(checkpoint.skeleton))
 
@@ -110,7 +110,9 @@ def sample_states(model: Any, device: torch.device) -> list[Tensor]:
 
 
 @torch.no_grad()
-def describe(model: Any, checkpoint: Checkpoint, device: torch.device | None = None) -> ModelCard:
+def describe_model(
+    model: Any, checkpoint: Checkpoint, device: torch.device | None = None
+) -> ModelCard:
     """Makes the card of a loaded model, without the hash of its weights.
 
     Args:
@@ -221,7 +223,7 @@ def _is_causal(model: Any, last_layer: Tensor) -> bool:
 
 def _special_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
     """Returns the special tokens that the tokenizer puts before a sentence, and those after it."""
-    encoding = backend_of(tokenizer).encode("one two three")
+    encoding = copy_backend_tokenizer(tokenizer).encode("one two three")
     owners = encoding.sequence_ids
     text_positions = [position for position, owner in enumerate(owners) if owner is not None]
     return encoding.ids[: text_positions[0]], encoding.ids[text_positions[-1] + 1 :]
@@ -241,7 +243,7 @@ def has_cls(checkpoint: Checkpoint) -> bool:
     is_masked_model = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
     if is_masked_model and not getattr(config, "is_decoder", False):
         return True
-    return inspected(checkpoint, hashed=False).has_cls
+    return inspect_checkpoint(checkpoint, hashed=False).has_cls
 
 
 def _max_tokens(model: Any, tokenizer: Any) -> int:

@@ -20,10 +20,10 @@ from pipeline.models.card import ModelCard
 from pipeline.models.fast_kernels import use_fast_kernels
 from pipeline.models.hooked_model import HookedModel
 from pipeline.models.hooks import SequenceSource
-from pipeline.models.inspecting import describe, inspected
+from pipeline.models.inspecting import describe_model, inspect_checkpoint
 from pipeline.models.loading import Checkpoint
 from pipeline.models.packing import Batch, PrefixCache
-from pipeline.models.placing import Placement, input_device, offloading_explained
+from pipeline.models.placing import Placement, explain_offloading_errors, input_device
 from pipeline.models.site_kinds import RESIDUAL
 from pipeline.models.sites import Site
 from pipeline.runtime.device import TokenBudget, choose_device
@@ -44,7 +44,7 @@ class LanguageModel(HookedModel):
         self.length_threshold = length_threshold(network.config)
         self.batcher = Batcher(self, self.budget, self.fast_paths)
         if self.fast_paths:
-            with offloading_explained(network):
+            with explain_offloading_errors(network):
                 use_fast_kernels(network, self._sample_states)
 
     @classmethod
@@ -75,11 +75,11 @@ class LanguageModel(HookedModel):
         else:
             placement = Placement.within(runtime, device, checkpoint.weight_bytes(dtype, head))
         if head:
-            card = card or inspected(checkpoint, hashed=False)
+            card = card or inspect_checkpoint(checkpoint, hashed=False)
             return cls(checkpoint.with_head(card, dtype, placement), card, runtime)
         body = checkpoint.body(dtype, placement, merged=whole)
-        with offloading_explained(body):
-            card = card or describe(body, checkpoint, input_device(body, device))
+        with explain_offloading_errors(body):
+            card = card or describe_model(body, checkpoint, input_device(body, device))
         return cls(body, card, runtime)
 
     @property

@@ -93,7 +93,7 @@ class Checkpoint:
         return cls(hub_id, commit, trust_remote_code, adapter)
 
     @classmethod
-    def of(cls, card: ModelCard, folder: Path) -> Self:
+    def from_card(cls, card: ModelCard, folder: Path) -> Self:
         """Returns the checkpoint of a study's model, from its card and its folder."""
         location = card.hub_id or str(folder)
         commit = card.revision if card.hub_id else None
@@ -387,7 +387,7 @@ def drop_pooler(model: Any) -> None:
         model.pooler = None
 
 
-def backend_of(tokenizer: Any) -> Tokenizer:
+def copy_backend_tokenizer(tokenizer: Any) -> Tokenizer:
     """Copies the `tokenizers` object inside a transformers tokenizer. It never pads or cuts."""
     backend: Tokenizer = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
     backend.no_padding()

@@ -144,7 +144,7 @@ class Placement:
 
 
 @contextmanager
-def offloading_explained(model: Any) -> Iterator[None]:
+def explain_offloading_errors(model: Any) -> Iterator[None]:
     """Turns the failure of a model that cannot run offloaded into an `InputError`.
 
     Some models read a module's weights without calling it, so accelerate never loads them.

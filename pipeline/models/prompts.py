@@ -103,7 +103,7 @@ class Prompter:
         # A template that opens with a marker has already said how a text starts.
         opens_with_marker = self._marker.match(template) is not None
         wants_bos = settings.bos and template not in ("chat", "raw") and not opens_with_marker
-        self.frame = Frame.of(card, wants_bos)
+        self.frame = Frame.from_card(card, wants_bos)
         self._lacks_bos = wants_bos and card.causal and not self.frame.prefix
         if template == "chat" or (card.causal and opens_with_marker):
             self.frame = Frame(prefix=[], suffix=[], room=card.max_tokens)
@@ -111,7 +111,7 @@ class Prompter:
             self.frame = self.frame.for_pairs(tokenizer)
 
     @property
-    def used(self) -> dict[str, Any]:
+    def effective_settings(self) -> dict[str, Any]:
         """The prompt's settings as they took effect, by their names in a manifest."""
         return dict(zip(PROMPT_KEYS, (self.template, self.system, self.arguments), strict=True))
 

@@ -11,7 +11,7 @@ from http import HTTPStatus
 from pathlib import Path
 
 from pipeline.errors import InputError
-from pipeline.store.layout import at_home, original_study
+from pipeline.store.layout import expand_home, original_study
 
 CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
@@ -43,7 +43,7 @@ def _find_local(source: str, exists: Callable[[Path], bool]) -> Path | None:
 
     A queued experiment runs in a copy that lacks untracked folders.
     """
-    path = at_home(source)
+    path = expand_home(source)
     for candidate in (path, original_study() / path):
         if exists(candidate):
             return candidate

@@ -53,7 +53,7 @@ class Counts:
             self.dropped += 1
             return
         self.tokens += len(ids)
-        if len(ids) > frame.of_text(tokens.around).room:
+        if len(ids) > frame.for_text(tokens.around).room:
             self.windowed += 1
         if unknown_id is not None:
             self.unknown += ids.count(unknown_id)
@@ -61,7 +61,7 @@ class Counts:
             if start == end:
                 self.swallowed_words += 1
 
-    def unknown_share(self) -> list[str]:
+    def unknown_token_warnings(self) -> list[str]:
         """Returns a warning if many tokens are unknown, and otherwise an empty list."""
         if self.unknown <= _TOLERATED_UNKNOWN_SHARE * self.tokens:
             return []
@@ -70,7 +70,7 @@ class Counts:
             "them all one embedding. Does it cover this script?"
         ]
 
-    def windowing(self) -> list[str]:
+    def window_warnings(self) -> list[str]:
         """Returns a warning if any sentence is read in windows, and otherwise an empty list."""
         if not self.windowed:
             return []
@@ -85,7 +85,7 @@ class Counts:
             )
         if self.swallowed_words:
             losses.append(f"{self.swallowed_words:,} words have no subword, and are left out.")
-        return losses + self.windowing() + self.unknown_share() + self.remarks
+        return losses + self.window_warnings() + self.unknown_token_warnings() + self.remarks
 
 
 class TokensManifest(Record):
@@ -142,7 +142,7 @@ def read_token_table(folder: Path) -> pa.Table:
     return migrate_token_table(table).combine_chunks()
 
 
-def tokens_in(table: pa.Table) -> list[Tokens]:
+def tokens_from_table(table: pa.Table) -> list[Tokens]:
     """Converts the rows of a token table, or of a slice of one, to Python objects."""
     columns = [table[name].to_pylist() for name in Tokens._fields]
     return [Tokens(*row) for row in zip(*columns, strict=True)]

@@ -83,9 +83,9 @@ class Frame:
     second_type: int = 0
 
     @classmethod
-    def of(cls, card: ModelCard, bos: bool) -> "Frame":
+    def from_card(cls, card: ModelCard, bos: bool) -> "Frame":
         """Returns a model's frame for single texts. `bos` is that of `TokenizeSettings`."""
-        prefix = card.opening(bos)
+        prefix = card.prefix_tokens(bos)
         room = card.max_tokens - len(prefix) - len(card.suffix)
         return cls(prefix, card.suffix, room)
 
@@ -106,7 +106,7 @@ class Frame:
         joint = pair.ids[first[-1] + 1 : second[0]]
         return replace(self, joint=joint, second_type=pair.type_ids[second[0]])
 
-    def of_text(self, around: list[list[int]] | None) -> "Frame":
+    def for_text(self, around: list[list[int]] | None) -> "Frame":
         """Returns one text's frame, given its `Tokens.around`. Without a template, it is this."""
         if around is None:
             return self
@@ -221,7 +221,7 @@ def fit_to_frame(
     """
     sentences = []
     for index, (ids, offsets, second, around) in enumerate(encoded):
-        room = frame.of_text(around).room
+        room = frame.for_text(around).room
         can_use_windows = settings.too_long == "window" and room > 0
         if len(ids) > room and not can_use_windows:
             if settings.too_long != "drop":

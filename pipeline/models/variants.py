@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from pipeline.errors import InputError, is_out_of_memory
-from pipeline.models.batching import UNFIT
+from pipeline.models.batching import UNSUPPORTED_INPUT_ERRORS
 from pipeline.models.fast_kernels import agree
 from pipeline.models.hooked_model import BatchPositions
 from pipeline.models.hooks import AnyHook, SequenceSource
@@ -35,13 +35,13 @@ _BlockSubstitute = Callable[[int, Callable[[], Any], Tensor], Any]
 class Variant:
     """One change to a model: hooks at some sites, or a logit lens. The default changes nothing."""
 
-    functions: Mapping[Site, AnyHook] = field(default_factory=dict)
+    hooks: Mapping[Site, AnyHook] = field(default_factory=dict)
     lens: int | None = None
     """The layer that the head reads, in place of the last."""
 
     @property
     def is_plain(self) -> bool:
-        return not self.functions and self.lens is None
+        return not self.hooks and self.lens is None
 
 
 PLAIN = (Variant(),)
@@ -52,7 +52,7 @@ def lenses(model: LanguageModel) -> list[Variant]:
     return [Variant(lens=layer) for layer in range(model.card.layers)] + [Variant()]
 
 
-class Passes:
+class VariantRunner:
     """Computes a model's logits under variants. Each shortcut is checked before its first use."""
 
     def __init__(self, model: LanguageModel) -> None:
@@ -102,11 +102,11 @@ class Passes:
 
         A variant with hooks is left to its caller, who can name the intervention.
         """
-        if not variant.functions and np.isnan(scores).any():
+        if not variant.hooks and np.isnan(scores).any():
             raise self.model.not_finite()
 
     def _require_possible(self, variant: Variant) -> None:
-        for site in variant.functions:
+        for site in variant.hooks:
             self.model.require_alterable(site)
         if variant.lens is not None and not self._can_replay_blocks:
             raise InputError(
@@ -140,10 +140,10 @@ class Passes:
             give_layer = partial(record.give_layer, variant.lens)
             with self.model.unaltered(), _substituting(self._blocks, give_layer):
                 return run()
-        with self.model.altered(variant.functions):
+        with self.model.altered(variant.hooks):
             if not self._skips_lower_blocks:
                 return run()
-            unchanged_blocks = min(self._count_blocks_below(site) for site in variant.functions)
+            unchanged_blocks = min(self._count_blocks_below(site) for site in variant.hooks)
             with _substituting(self._blocks, partial(record.replay_below, unchanged_blocks)):
                 return run()
 
@@ -207,7 +207,7 @@ class Passes:
             _ = model.layout
             with torch.no_grad(), model.self_check():
                 return check(ids)
-        except UNFIT as error:
+        except UNSUPPORTED_INPUT_ERRORS as error:
             if is_out_of_memory(error):
                 raise
             return False

@@ -14,7 +14,7 @@ import numpy as np
 
 from pipeline.corpora.limits import MAX_TEXT_CHARACTERS, too_long
 from pipeline.corpora.sentence import Sentence
-from pipeline.errors import InputError, half_character
+from pipeline.errors import InputError, describe_lone_surrogate
 from pipeline.store.conversation import (
     conversation_text,
     is_conversation,
@@ -35,26 +35,26 @@ class MessageWords(list[str]):
         self.conversation = conversation
 
 
-def path_of(value: Any, name: str = "path") -> Path:
+def as_path(value: Any, name: str = "path") -> Path:
     """Accept a string or a path-like object as the path of a file or folder."""
-    return Path(source_of(value, name, "the path of a file or folder"))
+    return Path(as_source(value, name, "the path of a file or folder"))
 
 
-def source_of(value: Any, name: str = "model", wanted: str = "a hub id or a folder") -> str:
+def as_source(value: Any, name: str = "model", wanted: str = "a hub id or a folder") -> str:
     """Accept a string or a path-like object. The message calls for `wanted` instead of others."""
     if not isinstance(value, str | os.PathLike):
         raise InputError(f"{name} must be {wanted}, and is a {type(value).__name__}.")
     return os.fspath(value)
 
 
-def listed(values: Any, name: str) -> list[Any]:
+def as_list(values: Any, name: str) -> list[Any]:
     """Accept any iterable but a string, which would fall apart into characters."""
     if isinstance(values, str) or not hasattr(values, "__iter__"):
         raise InputError(f"{name} must be a list, not one {type(values).__name__}.")
     return list(values)
 
 
-def text_of(sentence: Any, index: int) -> str:
+def as_text(sentence: Any, index: int) -> str:
     """Accept a string that is not blank, is not too long, and holds only whole characters."""
     if not isinstance(sentence, str) or not sentence.strip():
         raise InputError(
@@ -62,15 +62,15 @@ def text_of(sentence: Any, index: int) -> str:
         )
     if len(sentence) > MAX_TEXT_CHARACTERS:
         raise InputError(too_long(f"Sentence {index}"))
-    cause = half_character(sentence)
+    cause = describe_lone_surrogate(sentence)
     if cause:
         raise InputError(f"Sentence {index}: {cause}")
     return str(sentence)
 
 
-def words_of(sentence: Any, index: int) -> list[str]:
+def as_words(sentence: Any, index: int) -> list[str]:
     """Accept a list of words that are not blank, and that make a text which is not too long."""
-    words = listed(sentence, f"Sentence {index}")
+    words = as_list(sentence, f"Sentence {index}")
     if not words or not all(isinstance(word, str) and word.strip() for word in words):
         raise InputError(
             f"Sentence {index} must be a list of words, none of them empty: {words!r:.80}."
@@ -78,7 +78,7 @@ def words_of(sentence: Any, index: int) -> list[str]:
     spaces = len(words) - 1
     if sum(map(len, words)) + spaces > MAX_TEXT_CHARACTERS:
         raise InputError(too_long(f"Sentence {index}"))
-    return [text_of(word, index) for word in words]
+    return [as_text(word, index) for word in words]
 
 
 def prompt_text(sentence: Any, index: int) -> str:
@@ -89,9 +89,9 @@ def prompt_text(sentence: Any, index: int) -> str:
             "conversation is [messages]."
         )
     if not _holds_messages(sentence):
-        return text_of(sentence, index)
+        return as_text(sentence, index)
     try:
-        return text_of(conversation_text(sentence), index)
+        return as_text(conversation_text(sentence), index)
     except InputError as error:
         raise InputError(f"In conversation {index}, {error}") from None
 
@@ -108,7 +108,7 @@ def sentence_with_words(given: Any, index: int) -> Sentence:
     # A single message is passed on too, because `prompt_text` explains what is wrong with it.
     if is_message(given) or (isinstance(given, str) and is_conversation(given)):
         return Sentence.from_text(prompt_text(given, index))
-    return Sentence.from_words(words_of(given, index))
+    return Sentence.from_words(as_words(given, index))
 
 
 def _sentence_from_message_words(words: MessageWords, index: int) -> Sentence:
@@ -118,7 +118,7 @@ def _sentence_from_message_words(words: MessageWords, index: int) -> Sentence:
     if sentence.words == words:
         return sentence
     before_last_message = conversation[: last_message_start(conversation)]
-    return Sentence.from_words(words_of(words, index), before_last_message)
+    return Sentence.from_words(as_words(words, index), before_last_message)
 
 
 def _sentence_from_messages(messages: Any, index: int) -> Sentence:
@@ -128,7 +128,7 @@ def _sentence_from_messages(messages: Any, index: int) -> Sentence:
     if not (isinstance(content, list) and all(isinstance(word, str) for word in content)):
         return Sentence.from_text(prompt_text(messages, index))
 
-    last_text = " ".join(words_of(content, index))
+    last_text = " ".join(as_words(content, index))
     messages_with_texts = [*messages[:-1], {**last_message, "content": last_text}]
     conversation = prompt_text(messages_with_texts, index)
     return Sentence.from_words(content, before=conversation.removesuffix(last_text))

@@ -62,7 +62,7 @@ def embed(
     prompt = {"template": template, "system": system, "chat_template_kwargs": chat_template_kwargs}
     settings = embed_settings(layers, site, precision=precision, **prompt)
     embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
-    with intervening(embedder.extract.model, embedder.tokenizer, interventions):
+    with intervening(embedder.extractor.model, embedder.tokenizer, interventions):
         return embedder.sentences(sentences, pooling, second)
 
 
@@ -95,5 +95,5 @@ def embed_words(
     prompt = {"template": template, "system": system, "chat_template_kwargs": chat_template_kwargs}
     settings = embed_settings(layers, site, precision=precision, **prompt)
     embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
-    with intervening(embedder.extract.model, embedder.tokenizer, interventions):
+    with intervening(embedder.extractor.model, embedder.tokenizer, interventions):
         return embedder.words(sentences, subword)

@@ -17,10 +17,10 @@ from pipeline.corpora.formats.word_columns import TAGS
 from pipeline.corpora.labels import is_regression
 from pipeline.corpora.sentence import TREEBANK_COLUMNS, Sentence
 from pipeline.corpora.settings import ReadOptions
-from pipeline.corpora.sources import guesses, read_source
+from pipeline.corpora.sources import notes_to_warn_of, read_source
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError
-from pipeline.notebook.arguments import MessageWords, path_of
+from pipeline.notebook.arguments import MessageWords, as_path
 from pipeline.stats.splitting.vetting import conflicts
 from pipeline.store.conversation import is_conversation
 
@@ -41,9 +41,9 @@ def corpus_frame(path: str | os.PathLike[str], options: Mapping[str, object]) ->
     Returns:
         The table. Its `attrs["notes"]` holds the notes of the reader.
     """
-    stream, info = read_source(path_of(path), ReadOptions.parse(options))
+    stream, info = read_source(as_path(path), ReadOptions.parse(options))
     sentences = list(stream)
-    for doubt in (*guesses(info), *_label_conflicts(sentences, info)):
+    for doubt in (*notes_to_warn_of(info), *_label_conflicts(sentences, info)):
         # The stack levels in this file point at the line that called the API.
         warnings.warn(str(doubt), stacklevel=3)
 

@@ -12,15 +12,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pipeline.corpora.labels import MAX_MAGNITUDE, is_regression
-from pipeline.corpora.split_names import split_named
+from pipeline.corpora.split_names import split_from_name
 from pipeline.errors import InputError
-from pipeline.notebook.arguments import listed
+from pipeline.notebook.arguments import as_list
 from pipeline.stats.splitting.partition import shared_documents
 from pipeline.stats.splitting.splits import complete_splits
 from pipeline.stats.splitting.vetting import Caution, Unsupported, vet
 
 
-class Given(NamedTuple):
+class ExampleArguments(NamedTuple):
     """The caller's arguments that describe the examples, before they are checked."""
 
     labels: Any
@@ -44,7 +44,7 @@ class TaskTable(NamedTuple):
     """What the caller should be warned of."""
 
 
-def task_table(given: Given, stack: NDArray, tests: bool = True) -> TaskTable:
+def task_table(given: ExampleArguments, stack: NDArray, tests: bool = True) -> TaskTable:
     """Check the labels, splits and groups, and make any split that is missing.
 
     Args:
@@ -57,11 +57,13 @@ def task_table(given: Given, stack: NDArray, tests: bool = True) -> TaskTable:
     """
     example_count = stack.shape[1]
     values = as_series(given.labels, "labels", given.regression)
-    split_names = ["train"] * example_count if given.split is None else listed(given.split, "split")
+    split_names = (
+        ["train"] * example_count if given.split is None else as_list(given.split, "split")
+    )
     if not len(values) == len(split_names) == example_count:
         of_splits = "" if given.split is None else f" and {len(split_names)} splits"
         raise InputError(f"There are {example_count} examples, {len(values)} labels{of_splits}.")
-    regression = regresses(values, given.regression)
+    regression = decide_regression(values, given.regression)
     given_splits = _standard_splits(split_names, needs_test=tests and given.split is not None)
 
     labels = [str(float(value) if regression else value) for value in values]
@@ -97,7 +99,7 @@ def _standard_splits(names: list[Any], needs_test: bool) -> list[str]:
     """Translate the caller's names of splits, such as "validation", to train, dev and test."""
     splits = []
     for name in names:
-        split = split_named(str(name))
+        split = split_from_name(str(name))
         if split is None:
             raise InputError(f"The split {name!r} is not train, dev or test.")
         splits.append(split)
@@ -153,7 +155,7 @@ def as_series(values: Any, name: str, regression: bool | None = None) -> pd.Seri
         values = values.toarray()
     if hasattr(values, "tolist"):
         values = values.tolist()
-    rows = [row.tolist() if hasattr(row, "tolist") else row for row in listed(values, name)]
+    rows = [row.tolist() if hasattr(row, "tolist") else row for row in as_list(values, name)]
     if not any(isinstance(row, list | dict | set) for row in rows):
         return pd.Series(rows)
 
@@ -177,7 +179,7 @@ def _is_one_hot(row: Any) -> bool:
     return isinstance(row, list) and row.count(1) == 1 and row.count(0) == len(row) - 1
 
 
-def regresses(values: pd.Series, regression: bool | None) -> bool:
+def decide_regression(values: pd.Series, regression: bool | None) -> bool:
     """Check the labels, and decide whether they are numbers to regress or classes.
 
     Args:

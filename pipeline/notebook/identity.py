@@ -13,7 +13,7 @@ from pipeline.store.fingerprint import file_state
 _DIGEST_CACHE: dict[tuple[object, ...], str] = {}
 
 
-def identified(card: ModelCard, checkpoint: Checkpoint) -> ModelCard:
+def identify_weights(card: ModelCard, checkpoint: Checkpoint) -> ModelCard:
     """Returns the card with what identifies the weights: a hub id and commit, or their hash."""
     hub_id, commit = checkpoint.hub_source
     card = replace(card, hub_id=hub_id, revision=commit)

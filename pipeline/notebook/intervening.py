@@ -45,10 +45,10 @@ class FittedIntervention(Protocol):
         """The width of the states that it takes."""
 
     @property
-    def spares(self) -> bool:
+    def spares_special_tokens(self) -> bool:
         """Whether special tokens are to be left as they are."""
 
-    def require(self, origin: Origin | None) -> None:
+    def require_same_model(self, origin: Origin | None) -> None:
         """Refuse states that are known to come from another model."""
 
     def __call__(self, states: Tensor) -> Tensor:
@@ -108,7 +108,9 @@ def _eraser_hook(
 ) -> AnyHook:
     """Check that an eraser fits the site, and make it spare the tokens that it should."""
     origin = eraser.origin
-    eraser.require(Origin.of(model.card, "word", View(site.kind, "mean"), added_bos=False))
+    eraser.require_same_model(
+        Origin.from_card(model.card, "word", View(site.kind, "mean"), added_bos=False)
+    )
     _require_width("eraser", eraser.width, site, model)
     if origin and (origin.site, eraser.layer) != site:
         warnings.warn(
@@ -116,7 +118,7 @@ def _eraser_hook(
             f"at {site.kind} layer {site.layer}, where it may erase nothing.",
             stacklevel=4,
         )
-    if not eraser.spares:
+    if not eraser.spares_special_tokens:
         return eraser
     if origin is not None and origin.pooling == "end":
         # The last token of a prompt may be a marker, and such an eraser is meant for it.

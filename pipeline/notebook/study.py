@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.errors import InputError, suggest
-from pipeline.notebook.arguments import path_of
+from pipeline.notebook.arguments import as_path
 from pipeline.store.layout import TABLES, stored_at
 from pipeline.store.params import PARAMS, read_params
 from pipeline.store.scores import SCORES_FOLDER
@@ -24,7 +24,7 @@ class StudyFolder:
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = path_of(folder, "folder").resolve()
+        self.folder = as_path(folder, "folder").resolve()
         if not (self.folder / PARAMS).is_file():
             raise InputError(f"{self.folder} is not a study: it has no {PARAMS}.")
         self.params = read_params(self.folder / PARAMS)

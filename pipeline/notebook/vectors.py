@@ -12,22 +12,22 @@ from typing import Any, Self
 import numpy as np
 from tokenizers import Tokenizer
 
-from pipeline.corpora.sentence import Span, joined
-from pipeline.corpora.word_splitting import splitting_of
+from pipeline.corpora.sentence import Span, join_pair
+from pipeline.corpora.word_splitting import learn_splitting
 from pipeline.errors import InputError
-from pipeline.models.auto_pooling import UNCHECKED
+from pipeline.models.auto_pooling import UNCHECKED_WARNING
 from pipeline.models.card import resolve_layers
-from pipeline.models.chat import chat_of
+from pipeline.models.chat import extract_chat_template
 from pipeline.models.language_model import LanguageModel
-from pipeline.models.loading import Checkpoint, backend_of
+from pipeline.models.loading import Checkpoint, copy_backend_tokenizer
 from pipeline.models.prompts import Prompter
 from pipeline.models.settings import MAX_LAYERS, TokenizeSettings
 from pipeline.models.site_kinds import RESIDUAL, SITE_KINDS
 from pipeline.models.stored import Chat
 from pipeline.models.token_table import Counts
 from pipeline.models.tokenizing import Tokens, unknown_id
-from pipeline.notebook.arguments import listed, prompt_text, sentence_with_words, source_of
-from pipeline.notebook.identity import identified
+from pipeline.notebook.arguments import as_list, as_source, prompt_text, sentence_with_words
+from pipeline.notebook.identity import identify_weights
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.conversation import is_conversation
 from pipeline.vectors.embedded import Embedded
@@ -67,7 +67,7 @@ class Embedder:
         self.chat = chat
         self.tokenizing = tokenizing
         self.settings = settings
-        self.extract = Extractor(model)
+        self.extractor = Extractor(model)
         self.layers = resolve_layers(self.card.layers, settings.sites, settings.layers)
 
     @classmethod
@@ -86,11 +86,11 @@ class Embedder:
             raise InputError("too_long: dropping would shift the rows. Use refuse or window.")
         tokenizing = TokenizeSettings.parse({"bos": bos, "too_long": too_long})
         runtime = RuntimeSettings.parse({"device": device})
-        checkpoint = Checkpoint.find(source_of(model), revision, trust_remote_code)
-        tokenizer = backend_of(checkpoint.tokenizer)
-        chat = chat_of(checkpoint.tokenizer)
+        checkpoint = Checkpoint.find(as_source(model), revision, trust_remote_code)
+        tokenizer = copy_backend_tokenizer(checkpoint.tokenizer)
+        chat = extract_chat_template(checkpoint.tokenizer)
         language_model = LanguageModel.load(checkpoint, runtime, precision=settings.precision)
-        card = identified(language_model.card, checkpoint)
+        card = identify_weights(language_model.card, checkpoint)
         language_model.card = replace(card, declaration=checkpoint.declaration())
         return cls(language_model, tokenizer, chat, tokenizing, settings)
 
@@ -104,7 +104,7 @@ class Embedder:
 
         row_of_text = {text: row for row, text in enumerate(dict.fromkeys(texts))}
         # Each text is computed once, unless a hook may give a repeated one another answer.
-        texts_to_run = texts if self.extract.model.hooks_see_sentences else list(row_of_text)
+        texts_to_run = texts if self.extractor.model.hooks_see_sentences else list(row_of_text)
         tokens, prompter = self._tokenize(texts_to_run, None, paired)
         for text, text_tokens in zip(texts_to_run, tokens, strict=True):
             if not text_tokens.ids:
@@ -122,13 +122,13 @@ class Embedder:
             raise InputError(f"subword must be mean, first or last, and is {subword!r}.")
         split_sentences = [
             sentence_with_words(sentence, index)
-            for index, sentence in enumerate(listed(sentences, "sentences"))
+            for index, sentence in enumerate(as_list(sentences, "sentences"))
         ]
         texts = [sentence.text for sentence in split_sentences]
         spans = [sentence.spans for sentence in split_sentences]
         vectors = self.spans(texts, spans, subword)
         assert vectors.origin
-        word_splitting = splitting_of(split_sentences)
+        word_splitting = learn_splitting(split_sentences)
         vectors.origin = vectors.origin.model_copy(update={"word_splitting": word_splitting})
         return vectors
 
@@ -149,7 +149,7 @@ class Embedder:
         if pooling == "auto":
             auto = self.card.auto_pooling(template)
             if not auto.is_checked:
-                warnings.warn(UNCHECKED.format(pooling=auto.pooling), stacklevel=4)
+                warnings.warn(UNCHECKED_WARNING.format(pooling=auto.pooling), stacklevel=4)
         return self.card.resolve_pooling(pooling, template)
 
     def _tokenize(
@@ -171,7 +171,9 @@ class Embedder:
         for text_tokens in tokens:
             counts.add(text_tokens, prompter.frame, unknown)
         # A text or a word without tokens is refused by the caller, so it needs no warning.
-        for message in counts.windowing() + counts.unknown_share() + prompter.remarks():
+        for message in (
+            counts.window_warnings() + counts.unknown_token_warnings() + prompter.remarks()
+        ):
             warnings.warn(message, stacklevel=4)
         return tokens, prompter
 
@@ -180,16 +182,16 @@ class Embedder:
     ) -> Embedded:
         """Run the model, and label the vectors with their origin."""
         view = View(self.settings.sites[0], pooling)
-        stack = self.extract(tokens, prompter.frame, [pooling], self.layers)[view]
+        stack = self.extractor(tokens, prompter.frame, [pooling], self.layers)[view]
         added_bos = len(prompter.frame.prefix) > len(self.card.prefix)
-        origin = Origin.of(
+        origin = Origin.from_card(
             self.card,
             unit,
             view,
             added_bos,
             paired,
             precision=self.settings.precision,
-            **prompter.used,
+            **prompter.effective_settings,
         )
         has_chosen_layers = self.settings.layers is not None or view.site != RESIDUAL
         return Embedded.of(stack, origin, self.layers[view.site], has_chosen_layers)
@@ -197,13 +199,13 @@ class Embedder:
 
 def _read_texts(argument: Any, name: str) -> list[str]:
     """Return the texts of the argument that the user knows by `name`."""
-    return [prompt_text(sentence, index) for index, sentence in enumerate(listed(argument, name))]
+    return [prompt_text(sentence, index) for index, sentence in enumerate(as_list(argument, name))]
 
 
 def _join_pairs(texts: list[str], partners: list[str]) -> list[str]:
     if len(partners) != len(texts):
         raise InputError(f"There are {len(texts)} sentences and {len(partners)} partners.")
-    return [joined(text, partner) for text, partner in zip(texts, partners, strict=True)]
+    return [join_pair(text, partner) for text, partner in zip(texts, partners, strict=True)]
 
 
 def _no_subword_error(index: int, text: str, span: Span) -> InputError:

@@ -31,7 +31,7 @@ PALETTE = (
     "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #000000 #882255 #999933 #332288 #44AA99 "
     "#AA4499"
 ).split()
-GAIN = PALETTE[0]
+GAIN_COLOUR = PALETTE[0]
 LOSS_COLOUR = PALETTE[1]
 GREY = "#777777"
 # Shapes are SVG paths, so that our own legends can draw them too.
@@ -66,7 +66,7 @@ CONFIG = {
 }
 
 
-def panels_of(spec: Spec) -> list[Spec]:
+def split_panels(spec: Spec) -> list[Spec]:
     """Splits a figure into its panels."""
     return list(spec.get("concat") or spec.get("vconcat") or [spec])
 
@@ -78,7 +78,7 @@ def data(table: pd.DataFrame, columns: Iterable[str]) -> Spec:
     return {"values": json.loads(table[names].to_json(orient="records", double_precision=5))}
 
 
-def number(field: str, title: str | None, **extra: Any) -> Spec:
+def quantitative(field: str, title: str | None, **extra: Any) -> Spec:
     """Makes the encoding of a quantitative field. `extra` are further keys of the encoding."""
     return {"field": field, "type": "quantitative", "title": title, **extra}
 
@@ -88,7 +88,7 @@ def tooltips(**titles: str) -> list[Spec]:
     return [{"field": field, "title": title} for field, title in titles.items()]
 
 
-def keyed(field: str, names: Iterable[str], values: Sequence[object]) -> Spec:
+def category_encoding(field: str, names: Iterable[str], values: Sequence[object]) -> Spec:
     """Makes an encoding that gives each name the next of `values`, such as colours or dashes.
 
     If there are more names than values, the values repeat.
@@ -100,7 +100,7 @@ def keyed(field: str, names: Iterable[str], values: Sequence[object]) -> Spec:
 
 def colours(field: str, names: Iterable[str]) -> Spec:
     """Makes an encoding that gives each name the next colour of the palette."""
-    return keyed(field, names, PALETTE)
+    return category_encoding(field, names, PALETTE)
 
 
 def panels(specs: Sequence[Spec], columns: int = 4) -> Spec:
@@ -112,7 +112,7 @@ def panels(specs: Sequence[Spec], columns: int = 4) -> Spec:
     return {"concat": sized, "columns": columns}
 
 
-def own_colours(spec: Spec) -> Spec:
+def with_separate_legends(spec: Spec) -> Spec:
     """Gives each panel of a figure a colour scale and a legend of its own."""
     return spec | {"resolve": {"scale": {"color": "independent"}}}
 
@@ -132,7 +132,7 @@ def layer_axis(layers: Iterable[int], field: str = "layer") -> Spec:
     numbers = sorted({int(layer) for layer in layers})
     scale = {"domain": [numbers[0] - 0.5, numbers[-1] + 0.5], "nice": False, "zero": False}
     axis = {"values": ticks(numbers), "format": "d", "labelOverlap": True, "labelFlush": False}
-    return number(field, "layer", axis=axis, scale=scale)
+    return quantitative(field, "layer", axis=axis, scale=scale)
 
 
 def score_axis(metric: str, changed: str = "", field: str = "value", title: str = "") -> Spec:
@@ -149,9 +149,9 @@ def score_axis(metric: str, changed: str = "", field: str = "value", title: str 
     if is_share(metric):
         axis["labelExpr"] = "format(100 * datum.value, '~g')"
     title = title or axis_title(metric, changed)
-    return number(field, title, axis=axis, scale={"zero": bool(changed)})
+    return quantitative(field, title, axis=axis, scale={"zero": bool(changed)})
 
 
-def between(axis: Spec, channel: str = "y") -> Spec:
+def interval_encoding(axis: Spec, channel: str = "y") -> Spec:
     """Makes the encodings of a mark that spans each row's interval along an axis."""
     return {channel: axis | {"field": "ci_low"}, f"{channel}2": {"field": "ci_high"}}

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from pipeline.report.wording import digits, is_share, metric_name
+from pipeline.report.wording import is_share, metric_name, round_score
 
 # The columns in which a table of scores may give the number of items behind a row.
 SIZE_COLUMNS = ("examples", "pairs", "items", "rows")
@@ -135,23 +135,25 @@ class Estimate:
         Args:
             mark: The sign of a test's result. It is written only beside an interval.
         """
-        text = digits(self.value, self.metric, self.is_difference)
+        text = round_score(self.value, self.metric, self.is_difference)
         if not self.has_interval:
             return text
-        return f"{text}{mark} [{digits(self.low, self.metric)}, {digits(self.high, self.metric)}]"
+        low = round_score(self.low, self.metric)
+        high = round_score(self.high, self.metric)
+        return f"{text}{mark} [{low}, {high}]"
 
     def __str__(self) -> str:
         """Writes it as in "84.6% (80.1 to 88.0)" or "+1.0 points (+0.5 to +1.6)"."""
         if pd.isna(self.value):
             return ""
         is_signed = self.is_signed
-        text = digits(self.value, self.metric, is_signed)
+        text = round_score(self.value, self.metric, is_signed)
         # Other units are part of the metric's name.
         if is_share(self.metric):
             text += " points" if is_signed else "%"
         if self.has_interval:
-            low = digits(self.low, self.metric, is_signed)
-            high = digits(self.high, self.metric, is_signed)
+            low = round_score(self.low, self.metric, is_signed)
+            high = round_score(self.high, self.metric, is_signed)
             text += f" ({low} to {high})"
         return text
 

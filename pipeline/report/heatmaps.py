@@ -32,15 +32,17 @@ def ramp(
     ends = ends or [f"{end:zg}".replace("-", "−") for end in (low, high)]
     labels = f"datum.index ? '{ends[1]}' : '{ends[0]}'"
     legend = {"values": [low, high], "labelExpr": labels, "direction": "horizontal"}
-    return charts.number(field, None, scale=scale, legend=legend, usermeta={"ends": list(ends)})
+    return charts.quantitative(
+        field, None, scale=scale, legend=legend, usermeta={"ends": list(ends)}
+    )
 
 
-def ink(test: str) -> Spec:
+def contrasting_colour(test: str) -> Spec:
     """Makes a colour that is black, or white where the expression `test` finds the cell dark."""
     return {"condition": {"test": test, "value": "white"}, "value": "black"}
 
 
-def layer_columns(layers: pd.Series, title: str | None = "layer", most: int = 14) -> Spec:
+def layer_cell_axis(layers: pd.Series, title: str | None = "layer", most: int = 14) -> Spec:
     """Makes an axis for a column of layers, with a cell for each and at most `most` labels."""
     axis = UPRIGHT_LABELS | {"values": charts.ticks(layers, most), "domain": False}
     return {"field": layers.name, "type": "ordinal", "title": title, "axis": axis}

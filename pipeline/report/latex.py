@@ -34,7 +34,7 @@ _LONG_TABLE_ROWS = 45
 
 
 @lru_cache(maxsize=4096)  # Most cells of a long table repeat a few names.
-def escaped(text: str) -> str:
+def escape_latex(text: str) -> str:
     """Writes text so that LaTeX prints it as it is."""
     return text.translate(_ESCAPES)
 
@@ -48,7 +48,7 @@ def tabular(table: Table) -> str:
         lines.append(" & ".join(_heading(heading) for heading in headings) + r" \\")
     lines.append(r"\midrule")
     for row in table.rows():
-        cells = [bold(text) if verdict else escaped(text) for text, verdict in row.cells]
+        cells = [bold(text) if verdict else escape_latex(text) for text, verdict in row.cells]
         lines.append(" & ".join(cells) + r" \\")
     lines += [r"\bottomrule", rf"\end{{{environment}}}"]
     return "\n".join(lines) + "\n"
@@ -56,9 +56,9 @@ def tabular(table: Table) -> str:
 
 def bold(text: str) -> str:
     """Escapes text, and sets it in bold."""
-    return rf"\textbf{{{escaped(text)}}}"
+    return rf"\textbf{{{escape_latex(text)}}}"
 
 
 def _heading(heading: Heading) -> str:
-    title = escaped(heading.title)
+    title = escape_latex(heading.title)
     return rf"\multicolumn{{{heading.span}}}{{c}}{{{title}}}" if heading.span > 1 else title

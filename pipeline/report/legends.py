@@ -13,7 +13,7 @@ _KIND_OF_CHANNEL = {"color": "colour", "fill": "colour", "strokeDash": "dash", "
 _KIND_ORDER = ("colour", "dash", "shape", "ramp")
 
 
-class Key(NamedTuple):
+class LegendEntry(NamedTuple):
     """An entry of a legend."""
 
     kind: str
@@ -35,9 +35,9 @@ class _Encoding(NamedTuple):
     rows: list[Spec]
 
 
-def legend(panels: Iterable[Spec]) -> list[Key]:
+def legend(panels: Iterable[Spec]) -> list[LegendEntry]:
     """Lists an entry for each colour, dash, shape and ramp that the panels really draw."""
-    rows_by_key: dict[Key, list[Spec]] = {}
+    rows_by_key: dict[LegendEntry, list[Spec]] = {}
     for panel in panels:
         for encoding in _encodings(panel, []):
             _add_keys(encoding, rows_by_key)
@@ -62,12 +62,12 @@ def _encodings(spec: Spec, rows: list[Spec]) -> Iterator[_Encoding]:
         yield from _encodings(spec["spec"], rows)
 
 
-def _add_keys(encoding: _Encoding, rows_by_key: dict[Key, list[Spec]]) -> None:
+def _add_keys(encoding: _Encoding, rows_by_key: dict[LegendEntry, list[Spec]]) -> None:
     """Adds an encoding's entries to `rows_by_key`, each with the rows that are drawn with it."""
     scale = encoding.spec["scale"]
     ramp_ends = encoding.spec.get("usermeta", {}).get("ends")
     if ramp_ends:
-        ramp = Key("ramp", ramp_ends[0], ", ".join(scale["range"]), end=ramp_ends[1])
+        ramp = LegendEntry("ramp", ramp_ends[0], ", ".join(scale["range"]), end=ramp_ends[1])
         rows_by_key.setdefault(ramp, [])
         return
 
@@ -75,7 +75,7 @@ def _add_keys(encoding: _Encoding, rows_by_key: dict[Key, list[Spec]]) -> None:
     for label, value in zip(scale["domain"], scale["range"], strict=True):
         if isinstance(value, list):
             value = " ".join(str(length) for length in value)
-        key = Key(_KIND_OF_CHANNEL[encoding.channel], label, value)
+        key = LegendEntry(_KIND_OF_CHANNEL[encoding.channel], label, value)
         key_of_label[label] = key
         rows_by_key.setdefault(key, [])
     for row in encoding.rows:

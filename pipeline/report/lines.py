@@ -26,10 +26,10 @@ DASHES: list[list[float]] = [
     [1, 5],
 ]
 _VERDICT_NAMES = {1: "significant gain", -1: "significant loss", 0: "not significant"}
-_VERDICT_COLOURS = [charts.GAIN, charts.LOSS_COLOUR, "#c4c4c4"]
+_VERDICT_COLOURS = [charts.GAIN_COLOUR, charts.LOSS_COLOUR, "#c4c4c4"]
 
 
-def said(rows: pd.DataFrame, metric: str, changed: str = "") -> list[str]:
+def tooltip_texts(rows: pd.DataFrame, metric: str, changed: str = "") -> list[str]:
     """Writes each row's `value` for a tooltip, with its interval if it has one.
 
     Args:
@@ -74,8 +74,8 @@ def line_panel(
     interval = [name for name in ("ci_low", "ci_high") if name in rows]
     layers: list[Spec] = [{"mark": {"type": "line", "point": True}, "encoding": {"y": y}}]
     if interval:
-        layers.append({"mark": "rule", "encoding": charts.between(y)})
-    tooltip_rows = rows.assign(name=rows["series"], said=said(rows, metric, changed))
+        layers.append({"mark": "rule", "encoding": charts.interval_encoding(y)})
+    tooltip_rows = rows.assign(name=rows["series"], said=tooltip_texts(rows, metric, changed))
     return {
         "title": title,
         **charts.PANEL,
@@ -100,7 +100,7 @@ def difference_panel(title: str, tests: pd.DataFrame, changed: str) -> Spec:
         left=tests["layer_a"] - 0.4,
         right=tests["layer_a"] + 0.4,
         value=tests["difference"],
-        name=sides(tests).map(_VERDICT_NAMES),
+        name=difference_verdicts(tests).map(_VERDICT_NAMES),
     )
     x = charts.layer_axis(rows["layer"])
     y = charts.score_axis(metric, changed)
@@ -109,7 +109,7 @@ def difference_panel(title: str, tests: pd.DataFrame, changed: str) -> Spec:
         "x2": {"field": "right"},
         "y": y,
         "y2": {"datum": 0},
-        "color": charts.keyed("name", _VERDICT_NAMES.values(), _VERDICT_COLOURS),
+        "color": charts.category_encoding("name", _VERDICT_NAMES.values(), _VERDICT_COLOURS),
     }
     return {
         "title": title,
@@ -117,20 +117,20 @@ def difference_panel(title: str, tests: pd.DataFrame, changed: str) -> Spec:
         "data": charts.data(rows, ["layer", "left", "right", "value", "ci_low", "ci_high", "name"]),
         "layer": [
             {"mark": "rect", "encoding": bars},
-            {"mark": "rule", "encoding": {"x": x, **charts.between(y)}},
+            {"mark": "rule", "encoding": {"x": x, **charts.interval_encoding(y)}},
             # A difference of zero has no bar, so a dot shows that it was measured.
             {"mark": {"type": "circle", "size": 8, "color": "black"}, "encoding": {"x": x, "y": y}},
         ],
-        "usermeta": tooltip_lines(rows.assign(said=said(rows, metric, changed)), x),
+        "usermeta": tooltip_lines(rows.assign(said=tooltip_texts(rows, metric, changed)), x),
     }
 
 
-def sides(tests: pd.DataFrame) -> pd.Series:
+def difference_verdicts(tests: pd.DataFrame) -> pd.Series:
     """Gives each paired test's verdict: 1 for a significant gain, −1 for such a loss, or else 0."""
     return np.sign(tests["difference"]).where(tests["significant"].astype(bool), 0).astype(int)
 
 
-def margin_sides(best: pd.DataFrame) -> pd.Series:
+def margin_verdicts(best: pd.DataFrame) -> pd.Series:
     """Gives 1 for a score significantly above its baselines, −1 for one below, or else 0."""
     return np.sign(best["margin"]).where(best["margin_q"] < ALPHA, 0).astype(int)
 

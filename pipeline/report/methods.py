@@ -15,7 +15,7 @@ def methods_section(
     study: StudyResults, tables: Tables, draws: int, presenters: Sequence[Presenter]
 ) -> Section:
     """Describes the software and the data, and then lets each analysis describe its method."""
-    paragraphs = [_software(study), *_data(study)]
+    paragraphs = [_software(study), *_data_paragraphs(study)]
     for presenter in presenters:
         paragraphs += [text for text in presenter.methods(study, tables, draws) if text]
     models = Table.of_scores("models", "The models", tables["models"])
@@ -32,7 +32,7 @@ def _software(study: StudyResults) -> str:
     return f"Layerscope {__version__}, with {', '.join(sorted(libraries))}."
 
 
-def _data(study: StudyResults) -> Iterator[str]:
+def _data_paragraphs(study: StudyResults) -> Iterator[str]:
     """Writes a line for each reading of a source.
 
     Lines go by their text and not by the file, since two files can share a name and one file can

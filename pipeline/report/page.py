@@ -18,7 +18,7 @@ from markupsafe import Markup, escape
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.glossary import Term, glossary_section
-from pipeline.report.legends import Key, legend, without_legends
+from pipeline.report.legends import LegendEntry, legend, without_legends
 from pipeline.report.settings import ReportSettings
 
 _FOLDER = Path(__file__).parent
@@ -32,14 +32,14 @@ class Panel(NamedTuple):
 
     title: str
     models: list[str]
-    legend: list[Key]
+    legend: list[LegendEntry]
     packed_spec: str
 
 
 class FigureLayout(NamedTuple):
     """What the template needs of one figure."""
 
-    legend: list[Key]
+    legend: list[LegendEntry]
     panels: list[Panel]
     panel_width: int
     """The pixels that the widest panel needs."""
@@ -102,13 +102,13 @@ def _load_template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"prose": _prose, "marked": _marked}
+    environment.filters |= {"prose": _render_prose, "marked": _highlight_targets}
     return environment.get_template("page.html.jinja")
 
 
 def _lay_out(figure: Figure) -> FigureLayout:
     """Splits a figure into panels, with one legend for all or one for each."""
-    specs = charts.panels_of(figure.spec)
+    specs = charts.split_panels(figure.spec)
     has_panel_legends = "color" in figure.spec.get("resolve", {}).get("scale", {})
     panels = []
     for spec in specs:
@@ -139,11 +139,11 @@ def _pack(panel: charts.Spec) -> str:
     return base64.b64encode(compressed).decode()
 
 
-def _prose(text: str) -> Markup:
+def _render_prose(text: str) -> Markup:
     """Escapes one of our own sentences, and sets what stands in backticks as code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _marked(text: str) -> Markup:
+def _highlight_targets(text: str) -> Markup:
     """Escapes users' text, and highlights the words in ⟦ ⟧, which its label is about."""
     return Markup(re.sub("⟦([^⟦⟧]*)⟧", r"<mark>\1</mark>", str(escape(text))))

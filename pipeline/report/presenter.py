@@ -7,15 +7,15 @@ import pandas as pd
 
 from pipeline.report.blocks import Finding, Section
 from pipeline.report.glossary import Term
-from pipeline.report.paper.line_figure import Drawn
-from pipeline.report.paper.selection import Choice
-from pipeline.report.paper.table_content import Content
+from pipeline.report.paper.line_figure import CaptionedFigure
+from pipeline.report.paper.selection import Selection
+from pipeline.report.paper.table_content import TableContent
 from pipeline.report.table import Table
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
-PaperFigure = Callable[[Choice], Drawn]
-PaperTable = Callable[[Choice], Content]
+PaperFigure = Callable[[Selection], CaptionedFigure]
+PaperTable = Callable[[Selection], TableContent]
 
 
 class Presenter(ABC):

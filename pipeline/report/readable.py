@@ -12,7 +12,13 @@ from typing import Self
 import pandas as pd
 
 from pipeline.report.estimate import Estimate, interval_columns
-from pipeline.report.wording import capital, metric_name, probe_name, spoken, view_name
+from pipeline.report.wording import (
+    capitalise_first,
+    condition_name,
+    metric_name,
+    probe_name,
+    view_name,
+)
 
 INTERVAL_SUFFIX = " (95% interval)"
 _HEADERS = {
@@ -72,7 +78,7 @@ _FLOAT_FORMATS = {"perplexity": "z,.1f", "strength": "zg"}
 _NAMERS: dict[str, Callable[[str], str]] = {
     **dict.fromkeys(("metric", "probe_metric", "chosen_by"), metric_name),
     **dict.fromkeys(("probe", "probe_a", "probe_b"), probe_name),
-    **dict.fromkeys(("baseline", "condition", "given", "criterion"), spoken),
+    **dict.fromkeys(("baseline", "condition", "given", "criterion"), condition_name),
 }
 
 
@@ -95,7 +101,7 @@ class _Spread(Estimate):
         return super().__str__().removeprefix("+")
 
 
-def readable(
+def readable_cells(
     scores: pd.DataFrame, columns: Sequence[str] | None = None, metric: str = ""
 ) -> pd.DataFrame:
     """Turns columns of scores into `Estimate`s and all others into text, under readable titles.
@@ -114,7 +120,7 @@ def readable(
     for name in columns:
         if name in interval_ends:
             continue
-        title = _HEADERS.get(name, capital(name.replace("_", " ")))
+        title = _HEADERS.get(name, capitalise_first(name.replace("_", " ")))
         is_float = pd.api.types.is_float_dtype(scores[name])
         if is_float and (name in _SCORE_COLUMNS or name in _DIFFERENCE_COLUMNS):
             interval = interval_columns(name, columns)

@@ -11,8 +11,8 @@ import pandas as pd
 from pipeline.report.charts import MODEL_FIELDS
 from pipeline.report.csv_columns import Column, Parts, csv_table
 from pipeline.report.estimate import Estimate
-from pipeline.report.readable import NumberText, readable
-from pipeline.report.wording import digits, metric_name
+from pipeline.report.readable import NumberText, readable_cells
+from pipeline.report.wording import metric_name, round_score
 
 Models = tuple[str, ...]
 
@@ -34,7 +34,7 @@ class Cell:
     def __str__(self) -> str:
         text = self.estimate.with_metric() if self.names_metric else str(self.estimate)
         if pd.notna(self.spread):
-            text += f" ± {digits(self.spread, self.estimate.metric)}"
+            text += f" ± {round_score(self.spread, self.estimate.metric)}"
         if self.remark:
             text += f", {self.remark}"
         return text
@@ -100,7 +100,7 @@ class Table:
             metric: That of the scores, if they have no column `metric`.
             folded: Whether the page starts with it closed.
         """
-        cells = readable(scores, columns, metric)
+        cells = readable_cells(scores, columns, metric)
         return cls(name, caption, cells, models_by_row(scores), folded=folded)
 
     def mark(self, title: str, verdicts: Iterable[int]) -> None:

@@ -24,7 +24,7 @@ def _character_width(character: str) -> float:
     return _WIDTHS.get(character, 0.83 if character.isupper() else 0.59)
 
 
-def wrapped(text: str, size: float, room: float) -> list[str]:
+def wrap_text(text: str, size: float, room: float) -> list[str]:
     """Breaks a text into lines that are at most `room` wide in a font of this `size`."""
     lines = []
     while text_width(text, size) > room and len(text) > 1:

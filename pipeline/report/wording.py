@@ -57,7 +57,7 @@ def metric_name(metric: str) -> str:
     return _METRICS.get(metric, metric.replace("_", " "))
 
 
-def spoken(condition: str) -> str:
+def condition_name(condition: str) -> str:
     """Names a baseline or another condition for a reader, such as "chance" for `majority`."""
     return _CONDITIONS.get(condition, condition.replace("_", " "))
 
@@ -73,12 +73,12 @@ def view_name(site: str, pooling: str) -> str:
     return pooling if site == RESIDUAL else f"{pooling} of the {site} output"
 
 
-def capital(text: str) -> str:
+def capitalise_first(text: str) -> str:
     """Capitalises the first letter. Unlike `str.capitalize`, it leaves the others as they are."""
     return text[:1].upper() + text[1:]
 
 
-def listed(names: Iterable[str]) -> str:
+def join_with_and(names: Iterable[str]) -> str:
     """Joins one or more names as in "a, b and c"."""
     *others, last = names
     return f"{', '.join(others)} and {last}" if others else last
@@ -99,7 +99,7 @@ def is_share(metric: str) -> bool:
     return metric in _SHARES
 
 
-def digits(value: float, metric: str, signed: bool = False) -> str:
+def round_score(value: float, metric: str, signed: bool = False) -> str:
     """Rounds a score as it is shown, without its unit. A missing score gives an empty text."""
     if pd.isna(value):
         return ""

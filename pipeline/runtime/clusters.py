@@ -75,7 +75,7 @@ def _raise_if_failed(future: Any) -> None:
 
 
 @contextmanager
-def connected(runtime: RuntimeSettings, folder: Path, model_bytes: int) -> Iterator[Cluster]:
+def connect(runtime: RuntimeSettings, folder: Path, model_bytes: int) -> Iterator[Cluster]:
     """Connects to the cluster that `runtime` names. One that starts here admits this run alone.
 
     Args:

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import torch
 
-from pipeline.runtime.forking import can_fork, forked, map_in_order
+from pipeline.runtime.forking import can_fork, map_forked, map_in_order
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -28,7 +28,7 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def on_cores(
+def map_on_cores(
     work: Callable[[A], T], items: Sequence[A], most: int, fork: bool = False
 ) -> Iterator[T]:
     """Yields `work(item)` for each item in order, computing several at a time.
@@ -48,7 +48,7 @@ def on_cores(
             yield from map(work, items)
         # After a fork, neither OpenMP's threads nor those of autograd on a GPU can be used.
         elif fork and threads_each == 1 and can_fork() and not torch.accelerator.is_available():
-            yield from forked(work, items, workers)
+            yield from map_forked(work, items, workers)
         else:
             pool = ThreadPoolExecutor(
                 workers, initializer=torch.set_num_threads, initargs=(threads_each,)
@@ -56,7 +56,7 @@ def on_cores(
             yield from map_in_order(pool, work, items, ahead=2 * workers)
 
 
-class cached(Generic[T]):
+class unlocked_cached_property(Generic[T]):
     """A `functools.cached_property` without the lock.
 
     In Python 3.11 that lock lets only one thread compute at a time, even for different objects.

@@ -44,7 +44,9 @@ def map_in_order(
         pool.shutdown(cancel_futures=True)
 
 
-def forked(work: Callable[[A], T], items: Iterable[A], workers: int, ahead: int = 0) -> Iterator[T]:
+def map_forked(
+    work: Callable[[A], T], items: Iterable[A], workers: int, ahead: int = 0
+) -> Iterator[T]:
     """Yields `work(item)` for each item in order, computed in forked processes.
 
     Args:

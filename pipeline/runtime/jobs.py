@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.errors import InputError
-from pipeline.runtime.clusters import connected
+from pipeline.runtime.clusters import connect
 from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.cache import Cache
@@ -66,7 +66,7 @@ def run_jobs(
                 shard.write_shard(job)
                 bar.update()
         else:
-            with connected(runtime, hold.path.parent, model_bytes) as cluster:
+            with connect(runtime, hold.path.parent, model_bytes) as cluster:
                 task = partial(_run_on_worker, code=_job_code_digest(), threads=cluster.threads)
                 for _ in cluster.run(task, pending):
                     bar.update()

@@ -6,7 +6,7 @@ The two differ only in where their params stand. From there on, both are rows th
 from pathlib import Path
 
 from pipeline.errors import InputError, warn
-from pipeline.models.auto_pooling import UNCHECKED
+from pipeline.models.auto_pooling import UNCHECKED_WARNING
 from pipeline.models.card import ModelCard
 from pipeline.models.settings import GIVEN
 from pipeline.models.stored import MODEL, MODELS
@@ -63,7 +63,7 @@ def _resolve_poolings(
     if "auto" in (*asked.probed, asked.compared):
         auto = card.auto_pooling(template, targeted)
     if auto and not auto.is_checked:
-        warn(UNCHECKED.format(pooling=auto.pooling))
+        warn(UNCHECKED_WARNING.format(pooling=auto.pooling))
     return DumpPoolings(probed, compared, auto)
 
 

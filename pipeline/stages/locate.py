@@ -26,7 +26,7 @@ from pipeline.runtime.stage import Stage, run
 from pipeline.runtime.user_code import CodePin, code_pin_format, pin_user_code
 from pipeline.stages.model_options import model_options
 from pipeline.stages.outputs import remove_unnamed_outputs
-from pipeline.store.cache import packed, unpacked
+from pipeline.store.cache import pack, unpack
 from pipeline.store.fingerprint import digest, file_digest, file_state
 from pipeline.store.folder import fresh, prune
 from pipeline.store.manifest import Format
@@ -138,18 +138,16 @@ def _write_model_options(stage: Stage) -> list[Path]:
 def _file_hash(stage: Stage, file: Path) -> str:
     """Gives a file's SHA-256. Every run asks, so the file is read only if it has changed."""
     entry = stage.cache.under(file_state(stage.watch(file)))
-    arrays = entry.get(lambda: {"sha256": packed(file_digest(file))}, "hashes of files")
-    return str(unpacked(arrays["sha256"]))
+    arrays = entry.get(lambda: {"sha256": pack(file_digest(file))}, "hashes of files")
+    return str(unpack(arrays["sha256"]))
 
 
 def _row_keys(stage: Stage, vectors: Path, rows: Path) -> list[str]:
     """Gives the key of each row of given vectors, from the cache if neither file has changed."""
     corpora = stage.param("corpora")
     entry = stage.cache.under(file_state(vectors), file_state(stage.watch(rows)), corpora)
-    arrays = entry.get(
-        lambda: {"keys": packed(given_keys(vectors, rows, corpora))}, "lists of rows"
-    )
-    return list(unpacked(arrays["keys"]))
+    arrays = entry.get(lambda: {"keys": pack(given_keys(vectors, rows, corpora))}, "lists of rows")
+    return list(unpack(arrays["keys"]))
 
 
 if __name__ == "__main__":

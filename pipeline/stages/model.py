@@ -50,15 +50,15 @@ def _pinned_vectors(stage: Stage, settings: ModelSettings, pin: Pin) -> Path:
 
 def _write_model(stage: Stage, name: str, settings: ModelSettings, pin: Pin) -> None:
     """Inspects the pinned model, and writes its folder or that of its random twin."""
-    from pipeline.models.chat import chat_of
-    from pipeline.models.inspecting import inspected, random_twin
-    from pipeline.models.loading import backend_of
+    from pipeline.models.chat import extract_chat_template
+    from pipeline.models.inspecting import inspect_checkpoint, random_twin
+    from pipeline.models.loading import copy_backend_tokenizer
 
     checkpoint, copies = _pinned_checkpoint(stage, name, settings, pin)
     tokenizer = checkpoint.tokenizer
     hub_id, commit = checkpoint.hub_source
     card = replace(
-        inspected(checkpoint),
+        inspect_checkpoint(checkpoint),
         revision=commit,
         trust_remote_code=settings.trust_remote_code,
         declaration=checkpoint.declaration(),
@@ -72,7 +72,7 @@ def _write_model(stage: Stage, name: str, settings: ModelSettings, pin: Pin) -> 
         card = replace(card, hub_id=hub_id)
 
     output = MODELS / name
-    write_card(output, card, backend_of(tokenizer), chat_of(tokenizer))
+    write_card(output, card, copy_backend_tokenizer(tokenizer), extract_chat_template(tokenizer))
     for place, file in copies.items():
         # A source that came from a study has a card already, which must not replace this one.
         if file.name not in CARD_FILES:

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from pipeline.corpora.settings import CorpusSettings
-from pipeline.corpora.sources import guesses, read_source
+from pipeline.corpora.sources import notes_to_warn_of, read_source
 from pipeline.corpora.stored import CORPUS, corpus_folder, read_corpus, write_corpus
 from pipeline.errors import warn
 from pipeline.runtime.stage import Stage, run
@@ -59,9 +59,9 @@ def _prepare_corpus(stage: Stage, corpus: str) -> None:
     def read() -> None:
         sentences, info = read_source(source, settings)
         write_corpus(folder, sentences, info)
-        notes = [note for note in info.notes if note not in guesses(info)]
+        notes = [note for note in info.notes if note not in notes_to_warn_of(info)]
         print(f"{info.title}: {info.sentences:,} sentences.", *notes, sep="\n")
-        for guess in guesses(info):
+        for guess in notes_to_warn_of(info):
             warn(guess)
 
     if not source.exists():

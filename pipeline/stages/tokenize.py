@@ -22,7 +22,7 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     card = MODEL.read(model_folder)
     if card.architecture == GIVEN:
         # Given vectors have no tokens, but DVC expects the stage's output all the same.
-        frame = Frame.of(card, settings.bos)
+        frame = Frame.from_card(card, settings.bos)
         counts = write_tokens(output, [], frame)
         TOKENS.write(output, TokensManifest(frame=frame, counts=counts))
         return
@@ -43,7 +43,9 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     batches = (prompter(batch.texts, batch.spans) for batch in text_batches(texts))
     counts = write_tokens(output, batches, prompter.frame, unknown_id(tokenizer))
     counts.remarks = prompter.remarks()
-    TOKENS.write(output, TokensManifest(frame=prompter.frame, counts=counts, **prompter.used))
+    TOKENS.write(
+        output, TokensManifest(frame=prompter.frame, counts=counts, **prompter.effective_settings)
+    )
 
     print(f"{counts.sentences:,} sentences, {counts.tokens:,} tokens of their own.")
     for loss in counts.losses():

@@ -80,7 +80,7 @@ class Answers(NamedTuple):
     """Higher where a class is likelier, as (examples, classes). Without AUROC, (examples, 0)."""
 
     @classmethod
-    def of(cls, run: Run, outputs: NDArray, ranked: bool = False) -> Self:
+    def from_outputs(cls, run: Run, outputs: NDArray, ranked: bool = False) -> Self:
         """Make the answers of a run that gives no probabilities.
 
         Args:
@@ -105,7 +105,7 @@ class Predictions(NamedTuple):
     """A row for each run and example: all the examples for the first run, then for the next."""
 
     @classmethod
-    def of(
+    def from_columns(
         cls, runs: Sequence[Run], examples: pd.DataFrame, columns: Mapping[str, ArrayLike]
     ) -> Self:
         """Assemble the tables from `columns`, which hold the answers as (runs × examples,)."""
@@ -116,7 +116,7 @@ class Predictions(NamedTuple):
         return cls(examples, run_table, predictions)
 
     @classmethod
-    def of_answers(
+    def from_answers(
         cls,
         answers: Sequence[Answers],
         gold: Sequence[NDArray],
@@ -144,14 +144,14 @@ class Predictions(NamedTuple):
             del evidence_by_class[0]
         for name, column in evidence_by_class:
             columns[EVIDENCE + name] = column
-        return cls.of([answer.run for answer in answers], examples, columns)
+        return cls.from_columns([answer.run for answer in answers], examples, columns)
 
     @classmethod
     def read(cls, results: Results, prefix: str) -> Self:
-        """Read the tables that were stored under the names that `named` gave them."""
+        """Read the tables that were stored under the names that `tables_by_name` gave them."""
         return cls._make(results.table(f"{prefix}_{name}") for name in cls._fields)
 
-    def named(self, prefix: str) -> dict[str, pd.DataFrame]:
+    def tables_by_name(self, prefix: str) -> dict[str, pd.DataFrame]:
         """Give the tables the names to store them under, which begin with `prefix`."""
         return {f"{prefix}_{name}": table for name, table in self._asdict().items()}
 
@@ -178,7 +178,7 @@ class WordPlace(NamedTuple):
     """The word after them, or "" at its end."""
 
     @classmethod
-    def of(cls, words: Sequence[str], start: int, end: int) -> Self:
+    def from_range(cls, words: Sequence[str], start: int, end: int) -> Self:
         """Describe the place of `words[start:end]`."""
         before = words[start - 1] if start else ""
         after = words[end] if end < len(words) else ""

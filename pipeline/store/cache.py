@@ -60,13 +60,13 @@ def content_key(*parts: object) -> str:
     return key.hexdigest()
 
 
-def packed(value: object) -> NDArray:
+def pack(value: object) -> NDArray:
     """Encodes lists, strings and numbers as an array of bytes, which an entry can hold."""
     return np.frombuffer(json.dumps(value).encode(), np.uint8)
 
 
-def unpacked(array: NDArray) -> Any:
-    """Decodes what `packed` encoded."""
+def unpack(array: NDArray) -> Any:
+    """Decodes what `pack` encoded."""
     return json.loads(array.tobytes())
 
 
@@ -245,10 +245,10 @@ class Cache:
             return
         md5s = {name: file_md5(path) for name, path in files.items()}
         pointer = self.under(md5s, list(notes))
-        pointer.write({**notes, _MD5_ARRAY: packed(md5s)})
+        pointer.write({**notes, _MD5_ARRAY: pack(md5s)})
         older = [key for key in self._pointer_keys() if key != pointer.key]
         keys = [pointer.key, *older]
-        self.write({"pointers": packed(keys[:_POINTERS_PER_KEY])})
+        self.write({"pointers": pack(keys[:_POINTERS_PER_KEY])})
 
     def pointers(self, is_useful: Callable[[Arrays], bool]) -> Iterator[Pointer]:
         """Yields the outputs that `point_to` remembered and DVC still has, the latest first.
@@ -262,7 +262,7 @@ class Cache:
             notes = dict(replace(self, key=key).read() or {})
             if not notes:
                 continue
-            md5s = unpacked(notes.pop(_MD5_ARRAY))
+            md5s = unpack(notes.pop(_MD5_ARRAY))
             if not is_useful(notes):
                 continue
             dvc_cache = dvc_cache or dvc_cache_folder()
@@ -274,7 +274,7 @@ class Cache:
 
     def _pointer_keys(self) -> list[str]:
         arrays = self.read()
-        return unpacked(arrays["pointers"]) if arrays else []
+        return unpack(arrays["pointers"]) if arrays else []
 
     # Counting what was reused
 
@@ -283,7 +283,7 @@ class Cache:
         with _TALLY_LOCK:
             self.tally[what, reused] += count
 
-    def counted_apart(self) -> Self:
+    def with_empty_tally(self) -> Self:
         """Returns this cache with an empty tally, for work that may run in another process."""
         return replace(self, tally=Counter())
 

@@ -20,7 +20,7 @@ INHERITED = DERIVED / "inherited"
 """The dumps and tuned models of an earlier release, which `layerscope upgrade` keeps for reuse."""
 
 
-def at_home(source: str) -> Path:
+def expand_home(source: str) -> Path:
     """Expands a leading ~. `Path.expanduser` would raise for a typo such as ~models."""
     return Path(os.path.expanduser(source))  # noqa: PTH111
 

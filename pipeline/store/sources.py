@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.errors import InputError
-from pipeline.store.layout import PRIVATE, SHARED, at_home, original_study
+from pipeline.store.layout import PRIVATE, SHARED, expand_home, original_study
 
 
 class Source(NamedTuple):
@@ -29,7 +29,7 @@ class Source(NamedTuple):
     @property
     def path(self) -> Path:
         """The value as a path, with a leading ~ expanded."""
-        return at_home(self.written)
+        return expand_home(self.written)
 
     @property
     def holds_text(self) -> bool:

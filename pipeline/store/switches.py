@@ -31,7 +31,7 @@ class Switch:
         """Matches the `true` or `false` before each such comment."""
         return re.compile(rb"\b(?:true|false)(?=}? +# %b %b)" % (self.value, self.condition))
 
-    def turned(self, pipeline: bytes, on: bool) -> bytes:
+    def apply_to(self, pipeline: bytes, on: bool) -> bytes:
         """Returns the text of dvc.yaml with the switch on or off."""
         opposite = b"true" if self.value == b"false" else b"false"
         return self._flag.sub(self.value if on else opposite, pipeline)
@@ -53,7 +53,7 @@ class Switch:
                 f"{path} has lost the flag with the comment `{comment.decode()}`. "
                 "`layerscope upgrade --force` restores the file."
             )
-        after = self.turned(before, on)
+        after = self.apply_to(before, on)
         if after == before:
             return False
         replace_file(path, after)
@@ -69,4 +69,4 @@ LOCAL_MODEL = Switch(b"true", b"with a local model")
 
 def without_switches(pipeline: bytes) -> bytes:
     """Turns all switches off, which gives the shipped dvc.yaml unless the user has edited it."""
-    return LOCAL_MODEL.turned(PRIVATE_STUDY.turned(pipeline, False), False)
+    return LOCAL_MODEL.apply_to(PRIVATE_STUDY.apply_to(pipeline, False), False)

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.corpora.settings import ReadOptions
-from pipeline.corpora.sources import guesses, read_source
+from pipeline.corpora.sources import notes_to_warn_of, read_source
 from pipeline.errors import InputError, warn
 from pipeline.models.sources import hub_commit, model_files
-from pipeline.store.layout import at_home
+from pipeline.store.layout import expand_home
 from pipeline.studies.project import study_params
 
 
@@ -48,10 +48,10 @@ def own_study(
     for model in models:
         name = _free_name(model, params["models"])
         if model.lower().endswith(".npy"):
-            if not at_home(model).is_file():
+            if not expand_home(model).is_file():
                 raise InputError(f"{model}: no such file.")
             vectors = home / f"{name}.npy"
-            copies[vectors] = at_home(model)
+            copies[vectors] = expand_home(model)
             params["models"][name] = {"source": vectors.as_posix(), "rows": corpus.as_posix()}
         else:
             params["models"][name] = {"source": _checked_source(model)}
@@ -78,7 +78,7 @@ def _check_labels(data: Path, options: Mapping[str, Any]) -> bool:
     for sentence in sentences:
         word_columns.update(sentence.columns)
     word_labels = word_columns - set(info.covariates)
-    for guess in guesses(info):
+    for guess in notes_to_warn_of(info):
         warn(guess)
     if not info.labels and not word_labels:
         raise InputError(
@@ -90,7 +90,7 @@ def _check_labels(data: Path, options: Mapping[str, Any]) -> bool:
 
 def _checked_source(model: str) -> str:
     """Checks that a model exists, and returns its hub id or the absolute path of its folder."""
-    folder = at_home(model)
+    folder = expand_home(model)
     if folder.is_dir():
         model_files(folder)
         return folder.resolve().as_posix()

@@ -70,8 +70,8 @@ def replace_files(outdated: OutdatedFiles, files: dict[str, bytes], is_private: 
             continue
         content = files[name]
         if name == PIPELINE.name:
-            content = PRIVATE_STUDY.turned(content, is_private)
-            content = LOCAL_MODEL.turned(content, LOCAL_MODEL.is_on())
+            content = PRIVATE_STUDY.apply_to(content, is_private)
+            content = LOCAL_MODEL.apply_to(content, LOCAL_MODEL.is_on())
         replace_file(Path(name), content)
     PRIVATE_STUDY.turn(is_private)
 

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from pipeline.corpora.sentence import Sentence, Span
 from pipeline.corpora.stored import CorpusInfo
-from pipeline.corpora.word_splitting import splitting_of
+from pipeline.corpora.word_splitting import learn_splitting
 from pipeline.errors import InputError
 from pipeline.stats.stored import WordPlace, text_digest
 from pipeline.store.folder import write_table
@@ -70,7 +70,7 @@ def write_tasks(tasks: TaskSet, corpus: CorpusInfo, unit: str, texts: Path, labe
         # Words are those of a pair's first text, so a task about every word sees that text alone.
         paired=bool(corpus.second_text_column) and not tasks.every_word,
         targeted=bool(tasks.sentences) and not tasks.every_word,
-        word_splitting=splitting_of(tasks.sentences.values()) if tasks.every_word else None,
+        word_splitting=learn_splitting(tasks.sentences.values()) if tasks.every_word else None,
     )
     write_order(texts, tasks.arrivals.order(layout.texts))
 
@@ -219,8 +219,8 @@ class _RowLayout:
         columns["length"].append(len(form))
         columns["punctuation"].append(sentence.is_punctuation(first_start))
         columns["digest"].append(self._text_digest(example.text))
-        columns["passage"].append(_passage(sentence, ranges))
-        place = WordPlace.of(sentence.words, first_start, first_end)
+        columns["passage"].append(quote_passage(sentence, ranges))
+        place = WordPlace.from_range(sentence.words, first_start, first_end)
         for name, value in zip(WordPlace._fields, place, strict=True):
             columns[name].append(value)
 
@@ -232,7 +232,7 @@ class _RowLayout:
             columns["between"].append(" ".join([order, *sentence.words[gap_start:gap_end]]))
 
 
-def _passage(sentence: Sentence, ranges: tuple[WordRange, ...]) -> str:
+def quote_passage(sentence: Sentence, ranges: tuple[WordRange, ...]) -> str:
     """Quote the text around some ranges, with each range in ⟦ ⟧. Two ranges are numbered."""
     # The 0 and the 1 sort a closing mark before an opening one at the same character.
     marks = []

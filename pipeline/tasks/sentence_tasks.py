@@ -15,7 +15,7 @@ from pipeline.corpora.labels import is_regression
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError, suggest
-from pipeline.runtime.forking import can_fork, forked
+from pipeline.runtime.forking import can_fork, map_forked
 from pipeline.stats.splitting.vetting import Unsupported
 from pipeline.store.conversation import is_conversation
 from pipeline.tasks.arrivals import Arrivals
@@ -222,7 +222,7 @@ def _run_builders(names: list[str], treebank: Treebank, workers: int) -> Iterabl
 
     workers = min(workers, len(names))
     if workers > 1 and len(treebank) >= _MIN_SENTENCES_TO_FORK and can_fork():
-        return forked(build, names, workers, len(names))
+        return map_forked(build, names, workers, len(names))
     return map(build, names)
 
 

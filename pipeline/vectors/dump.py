@@ -31,7 +31,7 @@ class Dump:
         """Returns `sentence`, `text` or `kept`, with a value for each row."""
         return pq.read_table(self.folder / INDEX, columns=[column])[column]
 
-    def kept(self) -> NDArray[np.bool_]:
+    def has_vector(self) -> NDArray[np.bool_]:
         """Says which rows have a vector. A dropped sentence or a word without subwords has none."""
         has_vector: NDArray[np.bool_] = self.index("kept").to_numpy()
         return has_vector
@@ -53,13 +53,15 @@ class Dump:
         """
         table = read_task(labels, task)
         row_columns = list(ROW_COLUMNS[: max(1, task.ranges)])
-        is_usable = self.kept()[table[row_columns].to_numpy()].all(1)
+        is_usable = self.has_vector()[table[row_columns].to_numpy()].all(1)
         if task.kind in STRUCTURAL:
             # A tree needs all the words of its sentence.
             incomplete_sentences = table["sentence"][~is_usable]
             is_usable = ~table["sentence"].isin(incomplete_sentences).to_numpy()
         table = table[is_usable].reset_index(drop=True)
-        return table, self.vectors(view).at([table[name].to_numpy() for name in row_columns])
+        return table, self.vectors(view).select_rows(
+            [table[name].to_numpy() for name in row_columns]
+        )
 
     def _read(self, view: View, layer: int, rows: NDArray) -> NDArray[np.float32]:
         """Reads rows of one layer, with shape (rows, width).

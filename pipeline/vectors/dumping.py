@@ -23,7 +23,7 @@ from pipeline.models.stored import MODEL
 from pipeline.models.token_table import TOKENS, read_token_table
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.store.cache import Cache, packed, unpacked
+from pipeline.store.cache import Cache, pack, unpack
 from pipeline.store.conversation import is_conversation, messages_of
 from pipeline.store.entries import size_on_disk
 from pipeline.store.fingerprint import folder_digest
@@ -148,7 +148,7 @@ class DumpPlan:
         missing = {shard.key for shard in shards}
         reused = {}
         for files, notes in self.cache.pointers(lambda notes: not missing.isdisjoint(notes)):
-            dtypes = unpacked(notes[_DTYPES_NOTE])
+            dtypes = unpack(notes[_DTYPES_NOTE])
             for key in missing.intersection(notes):
                 reused[key] = DumpedShard(files, notes[key], dtypes[key])
                 missing.remove(key)
@@ -216,7 +216,7 @@ class DumpPlan:
         finish_dump(folder, self._manifest(dtypes, self._other_widths(sources)), self.settings)
 
         notes = self._reusable_rows(computed)
-        notes[_DTYPES_NOTE] = packed(shard_dtypes)
+        notes[_DTYPES_NOTE] = pack(shard_dtypes)
         self.cache.point_to({name: folder / f"{name}.npy" for name in dtypes}, notes)
 
     def _blocks(

@@ -92,7 +92,7 @@ def layer_numbers(features: object, count: int) -> list[int]:
     return list(range(count))
 
 
-def record_of(features: object) -> tuple[Origin | None, list[int] | None]:
+def origin_and_layers(features: object) -> tuple[Origin | None, list[int] | None]:
     """Returns the features' origin and layers, if they know them.
 
     Raises:

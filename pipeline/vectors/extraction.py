@@ -28,8 +28,8 @@ from pipeline.vectors.pooling import (
     PrefixGroup,
     Window,
     WindowPlan,
-    by_opening,
     give_each_token_a_row,
+    group_by_prefix,
     plan_windows,
 )
 from pipeline.vectors.stored import View
@@ -180,7 +180,7 @@ class Extractor:
     ) -> Iterator[_PooledBatch]:
         """Run the windows in batches that fit the device, sharing prefixes where that is right."""
         shares_prefixes = self._looks_only_back and self.model.batcher.is_packing
-        groups = by_opening(windows) if shares_prefixes else [PrefixGroup([], windows)]
+        groups = group_by_prefix(windows) if shares_prefixes else [PrefixGroup([], windows)]
         for group in groups:
             # A hook that counts or records its sentences must get them in their order.
             if not self.model.hooks_see_sentences:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.models.inherited import is_same_model, was_corrected
-from pipeline.models.token_table import TOKENS, read_token_table, tokens_in
+from pipeline.models.token_table import TOKENS, read_token_table, tokens_from_table
 from pipeline.models.tokenizing import Frame, Tokens
 from pipeline.store.cache import content_key
 from pipeline.store.inherited import InheritedDump, inherited_dumps
@@ -82,7 +82,7 @@ def inherited_vectors(wanted: WantedDump, table: pa.Table) -> InheritedVectors |
     former_row_counts = np.array([len(tokens.units) for tokens in _sentences(former_table)])
     former_rows = rows_of(former_numbers[sentences], former_row_counts)
     rows = rows_of(sentences, table["rows"].to_numpy())
-    shard = Shard(INHERITED_KEY, table.slice(0, 0), rows, dump.kept()[former_rows])
+    shard = Shard(INHERITED_KEY, table.slice(0, 0), rows, dump.has_vector()[former_rows])
     files = {name: former.dump / f"{name}.npy" for name in wanted.arrays}
     source = DumpedShard(files, former_rows, dump.manifest.arrays)
     return InheritedVectors(sentences, shard, source)
@@ -122,10 +122,10 @@ def _sentence_keys(table: pa.Table) -> list[str]:
 def _sentences(table: pa.Table) -> Iterator[Tokens]:
     """Yields each sentence's tokens, with few of them in memory at a time."""
     for start in range(0, len(table), _SENTENCES_AT_ONCE):
-        yield from tokens_in(table.slice(start, _SENTENCES_AT_ONCE))
+        yield from tokens_from_table(table.slice(start, _SENTENCES_AT_ONCE))
 
 
 def _framed_length(tokens: Tokens, frame: Frame) -> int:
     """Returns how many tokens the model reads for a text, with those around it."""
-    framed = frame.of_text(tokens.around)
+    framed = frame.for_text(tokens.around)
     return len(framed.prefix) + len(tokens.ids) + len(framed.joint or ()) + len(framed.suffix)

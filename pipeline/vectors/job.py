@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from pipeline.models.stored import MODEL
-from pipeline.models.token_table import tokens_in
+from pipeline.models.token_table import tokens_from_table
 from pipeline.models.tokenizing import Frame
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.vectors.settings import EmbedSettings
@@ -45,7 +45,7 @@ class EmbedJob:
         extract = _load_extractor(
             self.model, self.model_digest, self.settings.precision, self.runtime.model_dump_json()
         )
-        stacks = extract(tokens_in(self.tokens), self.frame, self.poolings, self.sites)
+        stacks = extract(tokens_from_table(self.tokens), self.frame, self.poolings, self.sites)
         ComputedShard(folder).write(stacks, self.sites, self.settings.dtype, self.reuse_key)
 
 
@@ -59,5 +59,7 @@ def _load_extractor(folder: Path, digest: str, precision: str, runtime_json: str
 
     card = MODEL.read(folder)
     runtime = RuntimeSettings.model_validate_json(runtime_json)
-    model = LanguageModel.load(Checkpoint.of(card, folder), runtime, card, precision=precision)
+    model = LanguageModel.load(
+        Checkpoint.from_card(card, folder), runtime, card, precision=precision
+    )
     return Extractor(model)

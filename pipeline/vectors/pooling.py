@@ -96,7 +96,7 @@ def plan_windows(
     windows = []
     rows = 0
     for example, tokens in enumerate(sentences):
-        text_frame = frame.of_text(tokens.around)
+        text_frame = frame.for_text(tokens.around)
         suffix = text_frame.suffix
         if causal and tokens.around and "end" not in poolings:
             # What follows the text in a template cannot reach back to it.
@@ -199,7 +199,7 @@ def give_each_token_a_row(plan: WindowPlan, pooling: str) -> TokenRows:
     return TokenRows(offsets, positions)
 
 
-def by_opening(windows: Sequence[Window]) -> Iterator[PrefixGroup]:
+def group_by_prefix(windows: Sequence[Window]) -> Iterator[PrefixGroup]:
     """Group windows by a prefix that a causal model can compute once for the whole group.
 
     A prefix starts in a template, and runs on into the texts for as long as they are alike.

@@ -13,7 +13,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from pipeline.vectors.stored import View, array_name
-from pipeline.vectors.writing import narrowed
+from pipeline.vectors.writing import narrow
 
 _VECTORS_FILE = "vectors.safetensors"
 _REUSE_KEY_FILE = "reuse_key.txt"
@@ -43,7 +43,7 @@ class ComputedShard:
         arrays = {}
         for view, stack in stacks.items():
             for layer, vectors in zip(sites[view.site], stack, strict=True):
-                arrays[array_name(view, layer)] = narrowed(vectors, dtype)
+                arrays[array_name(view, layer)] = narrow(vectors, dtype)
         save_file(arrays, self.folder / _VECTORS_FILE)
         (self.folder / _REUSE_KEY_FILE).write_text(reuse_key, encoding="utf-8")
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from pipeline.models.token_table import tokens_in
+from pipeline.models.token_table import tokens_from_table
 from pipeline.runtime.batches import MAX_CHARACTERS
 from pipeline.store.cache import content_key
 
@@ -65,7 +65,7 @@ def shards_of(table: pa.Table, arrivals: NDArray, row_floats: int) -> Iterator[S
     for part in parts:
         sentences = np.sort(arrivals[part])
         shard_table = table.take(sentences)
-        tokens = tokens_in(shard_table)
+        tokens = tokens_from_table(shard_table)
         has_tokens = []
         for sentence in tokens:
             for start, end in sentence.units:

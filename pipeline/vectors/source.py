@@ -44,7 +44,7 @@ class Vectors:
     """`read_sequences(layer, rows)` gives those rows' sequences. None if rows are not sequences."""
 
     @classmethod
-    def of(cls, stack: NDArray, layers: Sequence[int] | None = None) -> "Vectors":
+    def from_array(cls, stack: NDArray, layers: Sequence[int] | None = None) -> "Vectors":
         """Wrap an array (layers, rows, width), whose layers are by default 0 and up."""
         index_of_layer = {layer: index for index, layer in enumerate(layers or range(len(stack)))}
 
@@ -68,7 +68,7 @@ class Vectors:
 
         return Vectors(read, self.layers, self.width, read_sequences)
 
-    def at(self, columns: Sequence[NDArray]) -> "Vectors":
+    def select_rows(self, columns: Sequence[NDArray]) -> "Vectors":
         """Select rows: row n of the result holds row `column[n]` of each column, side by side.
 
         Sequences stay sequences under one column. Under several, only their means remain.

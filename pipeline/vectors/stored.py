@@ -34,7 +34,7 @@ class View(NamedTuple):
         return self.pooling if self.site == RESIDUAL else f"{self.site}_{self.pooling}"
 
     @classmethod
-    def named(cls, name: str) -> Self:
+    def from_name(cls, name: str) -> Self:
         """Return the view that has this `name`."""
         site, _, pooling = name.rpartition("_")
         return cls(site or RESIDUAL, pooling)
@@ -67,7 +67,7 @@ class Origin(Record):
     """How the texts were split into words, so that new ones can be split alike."""
 
     @classmethod
-    def of(
+    def from_card(
         cls,
         card: ModelCard,
         unit: str,
@@ -91,7 +91,7 @@ class Origin(Record):
             **others,  # type: ignore[arg-type]
         )
 
-    def other_model(self, other: Self) -> str | None:
+    def model_difference(self, other: Self) -> str | None:
         """Say in words that `other` comes from another model, or return None if it does not."""
         if self.weights_sha256 and other.weights_sha256:
             is_same = self.weights_sha256 == other.weights_sha256
@@ -105,7 +105,7 @@ class Origin(Record):
     def differences(self, other: Self) -> list[str]:
         """Say in words each way in which `other` is another kind of vectors."""
         differences = []
-        model_difference = self.other_model(other)
+        model_difference = self.model_difference(other)
         if model_difference:
             differences.append(model_difference)
         for name in _DEFINING_FIELDS:
@@ -174,7 +174,7 @@ class DumpManifest(Record):
 
     def origin(self, view: View, ranges: int = 0) -> Origin:
         """Describe a view's vectors, for a task whose examples point at this many ranges."""
-        return Origin.of(
+        return Origin.from_card(
             self.model,
             "word" if self.targeted else self.unit,
             view,

@@ -31,7 +31,7 @@ def dump_bytes(floats: int, dtype: str, parquet: bool) -> int:
     return floats * bytes_per_float
 
 
-def narrowed(vectors: NDArray, dtype: str) -> NDArray:
+def narrow(vectors: NDArray, dtype: str) -> NDArray:
     """Converts vectors to `dtype`, unless a value would overflow it."""
     fits = np.abs(vectors).max(initial=0) <= np.finfo(dtype).max
     return vectors.astype(dtype) if fits else vectors
@@ -75,12 +75,12 @@ def _write_header(path: Path, dtype: np.dtype, shape: tuple[int, ...]) -> None:
 def _widen(path: Path, dtype: np.dtype) -> None:
     """Rewrites the rows that an unfinished array has so far in a wider type."""
     narrow_path = path.replace(path.with_suffix(".narrow"))
-    with narrow_path.open("rb") as narrow:
-        np.lib.format.read_magic(narrow)
-        shape, _, narrow_dtype = np.lib.format.read_array_header_1_0(narrow)
+    with narrow_path.open("rb") as narrow_file:
+        np.lib.format.read_magic(narrow_file)
+        shape, _, narrow_dtype = np.lib.format.read_array_header_1_0(narrow_file)
         _write_header(path, dtype, shape)
         with path.open("ab") as wide:
-            while block := narrow.read(_WIDENING_BLOCK_BYTES):
+            while block := narrow_file.read(_WIDENING_BLOCK_BYTES):
                 wide.write(np.frombuffer(block, narrow_dtype).astype(dtype).tobytes())
     narrow_path.unlink()
 

@@ -123,7 +123,7 @@ def test_a_worker_that_came_and_went_between_two_polls_is_replaced(run, here, mo
 @pytest.mark.usefixtures("run")
 def test_a_finished_shard_is_not_awaited_from_a_worker_that_has_ended(here):
     runtime = RuntimeSettings(cluster="slurm", workers=1, slurm=LOOPBACK)
-    with clusters.connected(runtime, here, 0) as cluster:
+    with clusters.connect(runtime, here, 0) as cluster:
         calls = cluster.run(abs, [(1,), (2,), (3,)])
         next(calls)
         subprocess.run(["scancel", Path("submitted").read_text().strip()], check=True)
@@ -216,7 +216,7 @@ def test_a_cluster_is_closed_to_other_users(here, monkeypatch, kind):
     lax_flags = ["--host", "127.0.0.1", "--protocol", "tcp", "--dashboard"]
     lax = {"scheduler_options": {"host": "tcp://127.0.0.1"}, "worker_extra_args": lax_flags}
     runtime = RuntimeSettings(cluster=kind, workers=1, slurm=lax)
-    with clusters.connected(runtime, scratch, 0) as cluster:
+    with clusters.connect(runtime, scratch, 0) as cluster:
         assert len(list(cluster.run(abs, [(1,)]))) == 1
         client = cluster.client
         scheduler = client.cluster.scheduler

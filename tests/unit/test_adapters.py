@@ -170,9 +170,9 @@ def test_a_large_base_is_inspected_from_disk_and_runs_offloaded(name, tmp_path, 
     base = save(name, tmp_path / "base")
     save_adapter(base, tmp_path / "lora")
     checkpoint = Checkpoint.find(str(tmp_path / "lora"))
-    card = inspecting.inspected(checkpoint)
-    monkeypatch.setattr(inspecting, "HELD_PARAMETERS", 0)
-    assert inspecting.inspected(checkpoint) == card
+    card = inspecting.inspect_checkpoint(checkpoint)
+    monkeypatch.setattr(inspecting, "MAX_PARAMETERS_IN_MEMORY", 0)
+    assert inspecting.inspect_checkpoint(checkpoint) == card
     cramped = RuntimeSettings.parse({"device": "cpu", "max_memory": {"cpu": "10KB"}})
     batch = [[2, 7, 8, 9], [2, 5]]
     with torch.inference_mode():

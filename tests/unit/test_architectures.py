@@ -8,9 +8,9 @@ import torch
 import transformers
 
 from pipeline import api
-from pipeline.commands.plan import _Shape
+from pipeline.commands.plan import ModelShape
 from pipeline.models import inspecting
-from pipeline.models.inspecting import inspected, random_twin, weights_digest
+from pipeline.models.inspecting import inspect_checkpoint, random_twin, weights_digest
 from pipeline.models.loading import Checkpoint
 from pipeline.models.settings import ModelSettings
 from tests.architectures import FAMILIES, LAYERS, REFUSED, save
@@ -98,11 +98,11 @@ DISTINCT = (
 def test_an_architecture_equals_hooks(name, tmp_path, monkeypatch):
     family = FAMILIES[name]
     folder = save(name, tmp_path)
-    card = inspected(Checkpoint(str(folder)))
+    card = inspect_checkpoint(Checkpoint(str(folder)))
     expected = by_hand(folder, family)
     facts = card.layers, card.causal, card.final_norm
     assert facts == (LAYERS, family.kind == "causal", bool(family.final_norm))
-    planned = _Shape.of(ModelSettings(source=str(folder)))
+    planned = ModelShape.from_settings(ModelSettings(source=str(folder)))
     assert (planned.layers, planned.width) == (LAYERS + 1, card.width)
     for site, vectors in expected.items():
         assert relative_error(api.embed(folder, SENTENCES, "mean", site=site), vectors) < 1e-4
@@ -115,14 +115,16 @@ def test_an_architecture_equals_hooks(name, tmp_path, monkeypatch):
         actual = api.surprisal(folder, SENTENCES).groupby("sentence")["surprisal"].sum()
         np.testing.assert_allclose(actual, [*bits_by_hand(folder, name, family)], rtol=1e-4)
 
-    monkeypatch.setattr(inspecting, "HELD_PARAMETERS", 0)
-    assert inspected(Checkpoint(str(folder))) == card, "a large model's card is learned from disk"
+    monkeypatch.setattr(inspecting, "MAX_PARAMETERS_IN_MEMORY", 0)
+    assert inspect_checkpoint(Checkpoint(str(folder))) == card, (
+        "a large model's card is learned from disk"
+    )
 
 
 @pytest.mark.parametrize("name", ["bart", "mbart", "t5", "gemma3", "opt-350m", "mamba", "bert"])
 def test_the_part_that_runs_is_saved_and_loaded_again(name, tmp_path):
     checkpoint = Checkpoint(str(save(name, tmp_path / "model")))
-    twin, card = random_twin(checkpoint, inspected(checkpoint), seed=0)
+    twin, card = random_twin(checkpoint, inspect_checkpoint(checkpoint), seed=0)
     twin.save_pretrained(tmp_path / "twin")
     assert weights_digest(Checkpoint(str(tmp_path / "twin")).body()) == card.weights_sha256
 

@@ -31,7 +31,7 @@ from pipeline.store.inherited import DUMPS, TUNINGS
 from pipeline.vectors.stored import DUMP, dump_folder
 from tests.in_process import page, run_stage, run_study, table_file, write_params
 from tests.oracles import one_at_a_time, relative_error
-from tests.unit.test_prompts import TALK, chat_model, rendered, states_of
+from tests.unit.test_prompts import TALK, chat_model, render_chat, states_of
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -168,7 +168,7 @@ def test_a_prompt_is_read_at_its_last_token_whoever_speaks_last(models, here):
     folder = chat_model(models / "gpt2", here / "chat")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     for talk in (TALK[:1], TALK[:2]):
-        prompt = rendered(folder, talk)
+        prompt = render_chat(folder, talk)
         ids = tokenizer.encode(prompt, add_special_tokens=False)
         expected = states_of(folder, ids)[:, -1:]
         assert relative_error(api.embed(folder, [talk]), expected) < 1e-4

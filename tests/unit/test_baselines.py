@@ -48,7 +48,9 @@ def word_table(forms):
     places = []
     for start in range(0, len(forms), 10):
         sentence = forms[start : start + 10]
-        places += [WordPlace.of(sentence, index, index + 1) for index in range(len(sentence))]
+        places += [
+            WordPlace.from_range(sentence, index, index + 1) for index in range(len(sentence))
+        ]
     lengths = [len(form) for form in forms]
     return pd.DataFrame(places).assign(form=forms, text=forms, length=lengths)
 

@@ -16,7 +16,7 @@ from tests.architectures import save
 from tests.oracles import one_at_a_time, relative_error
 from tests.unit.test_fast_paths import SENTENCES, assert_plain, batch_of, built
 from tests.unit.test_large_models import load
-from tests.unit.test_prompts import by_hand
+from tests.unit.test_prompts import pool_by_hand
 
 THRESHOLD = 24
 LONGROPE = {
@@ -55,7 +55,7 @@ def test_what_follows_a_text_counts_toward_its_length(longrope):
     template = "[CLS] {text}" + " and the dog sat" * 8
     actual = api.embed(longrope, SENTENCES, "mean", template=template)
     expected = [
-        by_hand(longrope, template.format(text=text), text)["mean"] for text in ["Hi", "No"]
+        pool_by_hand(longrope, template.format(text=text), text)["mean"] for text in ["Hi", "No"]
     ]
     assert relative_error(actual[:, [1, 4]], np.stack(expected, 1)) < 1e-4
 

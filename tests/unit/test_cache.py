@@ -360,8 +360,9 @@ def test_probes_have_the_same_bits_on_any_number_of_cores():
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 def test_workers_end_with_a_stage_that_is_killed():
     script = (
-        "import os, time; from pipeline.runtime.forking import forked; parent = os.getpid(); "
-        "list(forked(lambda n: (os.kill(parent, 9) if n else None, time.sleep(600)), [0, 1], 2))"
+        "import os, time; from pipeline.runtime.forking import map_forked; parent = os.getpid(); "
+        "list(map_forked(lambda n: (os.kill(parent, 9) if n else None, time.sleep(600)), "
+        "[0, 1], 2))"
     )
     # A worker that lived on would hold the pipe open.
     assert (

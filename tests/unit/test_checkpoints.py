@@ -113,8 +113,8 @@ def test_a_quantised_checkpoint_is_dequantised_without_a_kernel(method, tmp_path
     expected = api.surprisal(plain, TEXTS)["surprisal"]
     assert list(actual) == pytest.approx(list(expected), rel=1e-4)
     assert "USE_HUB_KERNELS" not in os.environ
-    monkeypatch.setattr(inspecting, "HELD_PARAMETERS", 0)
-    cards = [inspecting.inspected(Checkpoint(str(folder))) for folder in (packed, plain)]
+    monkeypatch.setattr(inspecting, "MAX_PARAMETERS_IN_MEMORY", 0)
+    cards = [inspecting.inspect_checkpoint(Checkpoint(str(folder))) for folder in (packed, plain)]
     assert cards[0] == cards[1], "a large one is dequantised too, though it is read from disk"
 
 
@@ -191,7 +191,7 @@ def test_the_warning_of_mistrals_regex_reaches_the_caller_and_the_report(here):
     config_file = folder / "tokenizer_config.json"
     config = json.loads(config_file.read_text())
     config_file.write_text(json.dumps(config | {"fix_mistral_regex": True}))
-    assert inspecting.inspected(Checkpoint(str(folder))).warnings == [], "the advice works"
+    assert inspecting.inspect_checkpoint(Checkpoint(str(folder))).warnings == [], "the advice works"
 
 
 class RefusingProxy(http.server.BaseHTTPRequestHandler):

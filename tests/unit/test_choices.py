@@ -29,7 +29,7 @@ def predictions(features, labels, folds=0, **options):
     table = pd.DataFrame({"row": rows, "sentence": rows, "split": split, "label": labels})
     task = LabelledTask(table, "classification", make_rounds(split, rows, labels, folds))
     settings = ProbeSettings(baselines=[], controls=False, **options)
-    return probe_labels(Vectors.of(features), task, settings, CPU).predictions
+    return probe_labels(Vectors.from_array(features), task, settings, CPU).predictions
 
 
 @pytest.mark.parametrize(("signal", "least", "most"), [(0.06, 0.02, 1), (0, -0.015, 0.015)])
@@ -44,7 +44,12 @@ def test_a_weak_signal_is_found_that_plain_dev_loss_misses(signal, least, most):
 
     def accuracy(metric):
         runner = TaskRunner(
-            Vectors.of(features), {"task": labels}, ["a", "b"], ProbeSettings(), CPU, metric=metric
+            Vectors.from_array(features),
+            {"task": labels},
+            ["a", "b"],
+            ProbeSettings(),
+            CPU,
+            metric=metric,
         )
         result = runner.run(make_rounds(split, split, labels, 0))
         return np.mean(result.tested["linear", "task"].predicted == labels[result.rows])

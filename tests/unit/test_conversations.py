@@ -16,7 +16,7 @@ from pipeline.stages.model_options import model_options
 from pipeline.store.params import read_params
 from tests.in_process import page, run_study, write_params
 from tests.oracles import relative_error
-from tests.unit.test_prompts import assert_as_by_hand, by_hand, chat_model, user
+from tests.unit.test_prompts import assert_as_by_hand, chat_model, pool_by_hand, user
 
 # This template drops the role `developer`. It shows only the last turn's reasoning, in think tags.
 REASONER = r"""
@@ -132,7 +132,7 @@ def test_a_message_with_think_tags_is_pooled_whole(reasoner, are_special):
     conversations = [QUESTION + answer(content) for content in contents]
     prompts = [expected_prompt(reasoner, messages) for messages in conversations]
     assert_as_by_hand(reasoner, conversations, prompts, contents)
-    expected = [by_hand(reasoner, prompts[0], word)["mean"] for word in contents[0].split()]
+    expected = [pool_by_hand(reasoner, prompts[0], word)["mean"] for word in contents[0].split()]
     assert (
         relative_error(api.embed_words(reasoner, conversations[:1]), np.stack(expected, 1)) < 1e-4
     )
@@ -199,7 +199,7 @@ def test_the_words_of_a_conversation_are_embedded_in_it(reasoner, read):
     messages = QUESTION + answer("The  old dog.")
     prompt = expected_prompt(reasoner, messages)
     words = ["The", "old", "dog."]
-    expected = np.stack([by_hand(reasoner, prompt, word)["mean"] for word in words], 1)
+    expected = np.stack([pool_by_hand(reasoner, prompt, word)["mean"] for word in words], 1)
     corpus = read("a.jsonl", json.dumps({"messages": messages, "label": 1}))
     # The words must remember their conversation even after they have been pickled.
     corpus = pickle.loads(pickle.dumps(corpus))
@@ -212,7 +212,7 @@ def test_the_words_of_a_conversation_are_embedded_in_it(reasoner, read):
 def test_a_last_message_may_be_given_as_words(reasoner):
     prompt = expected_prompt(reasoner, QUESTION + answer("The dog ."))
     expected = np.stack(
-        [by_hand(reasoner, prompt, word)["mean"] for word in ("The", "dog", ".")], 1
+        [pool_by_hand(reasoner, prompt, word)["mean"] for word in ("The", "dog", ".")], 1
     )
     vectors = api.embed_words(reasoner, [QUESTION + answer(["The", "dog", "."])])
     assert relative_error(vectors, expected) < 1e-4

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from pipeline import api
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
-from pipeline.models.inspecting import inspected, random_twin
-from pipeline.models.loading import Checkpoint, backend_of
+from pipeline.models.inspecting import inspect_checkpoint, random_twin
+from pipeline.models.loading import Checkpoint, copy_backend_tokenizer
 from pipeline.models.tokenizing import align, encode
-from pipeline.vectors.writing import narrowed, write_arrays
+from pipeline.vectors.writing import narrow, write_arrays
 from tests.oracles import one_at_a_time, relative_error
 from tests.tiny_models import CAUSAL, FAMILIES, POSITIONS
 
@@ -30,7 +30,7 @@ def loaded(folder):
     checkpoint = Checkpoint.find(str(folder))
     body = checkpoint.body()
     tokenizer = checkpoint.tokenizer
-    return body, tokenizer, inspected(checkpoint)
+    return body, tokenizer, inspect_checkpoint(checkpoint)
 
 
 @each_family
@@ -86,7 +86,8 @@ def test_word_vectors_are_those_of_their_own_subwords(models, family):
 
 def test_alignment_equals_a_search_for_overlaps(models):
     tokenizers = [
-        backend_of(Checkpoint.find(str(models / f)).tokenizer) for f in ("bert", "gpt2", "t5")
+        copy_backend_tokenizer(Checkpoint.find(str(models / f)).tokenizer)
+        for f in ("bert", "gpt2", "t5")
     ]
 
     @settings(derandomize=True, deadline=None, database=None)
@@ -111,7 +112,7 @@ def test_a_zero_width_word_is_refused_by_name(models):
 
 
 def test_a_literal_special_token_is_text(models):
-    ((ids, _),) = encode(backend_of(loaded(models / "bert")[1]), ["a [SEP] b"])
+    ((ids, _),) = encode(copy_backend_tokenizer(loaded(models / "bert")[1]), ["a [SEP] b"])
     assert 3 not in ids
 
 
@@ -150,7 +151,7 @@ def test_every_matrix_of_a_random_twin_differs(models, family):
 
 def test_float16_overflow_widens_the_array(tmp_path):
     parts = [np.full((2, 3), value, np.float32) for value in (1, 70_000, 2)]
-    types = write_arrays(tmp_path, ({"a": narrowed(part, "float16")} for part in parts), rows=6)
+    types = write_arrays(tmp_path, ({"a": narrow(part, "float16")} for part in parts), rows=6)
     assert types == {"a": "float32"}
     np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), np.concatenate(parts))
 

@@ -13,7 +13,7 @@ from pipeline.analyses.finetuning.settings import FinetuneSettings
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.stored import WordSplitting
 from pipeline.models.language_model import LanguageModel
-from pipeline.models.loading import Checkpoint, backend_of
+from pipeline.models.loading import Checkpoint, copy_backend_tokenizer
 from pipeline.models.stored import write_card
 from pipeline.models.tokenizing import Frame
 from pipeline.runtime.settings import RuntimeSettings
@@ -41,7 +41,10 @@ def training(models, tmp_path, family="bert", **options):
     checkpoint = Checkpoint.find(str(models / family))
     body = LanguageModel.load(checkpoint, RuntimeSettings(device="cpu"))
     data = training_data(
-        sentences, backend_of(checkpoint.tokenizer), Frame.of(body.card, True), settings
+        sentences,
+        copy_backend_tokenizer(checkpoint.tokenizer),
+        Frame.from_card(body.card, True),
+        settings,
     )
     (rows,) = make_rounds(data.splits, data.groups, data.groups, 0)
     targets = scaled_targets(data, rows.train)
@@ -130,7 +133,7 @@ def test_a_tuned_model_predicts_the_same_after_loading(name, tmp_path):
     trainer, folder = training(tmp_path, tmp_path, name, epochs=1), tmp_path / "tuned"
     trainer.run(name)
     tokenizer = Checkpoint(str(tmp_path / name)).tokenizer
-    write_card(folder, trainer.model.model.card, backend_of(tokenizer), None)
+    write_card(folder, trainer.model.model.card, copy_backend_tokenizer(tokenizer), None)
     write_tuned(folder, trainer.model, tokenizer, WordSplitting())
     loaded, some = read_tuned(folder, RuntimeSettings(device="cpu")), trainer.data.encoded[:5]
     np.testing.assert_allclose(loaded.predict(some)[1], trainer.model.predict(some)[1], rtol=1e-5)

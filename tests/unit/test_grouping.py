@@ -287,7 +287,7 @@ def test_new_labels_or_another_key_select_the_same_texts():
 @pytest.mark.parametrize("private", [False, True])
 def test_the_methods_name_the_key_even_in_a_private_study(private):
     _, info = task_of(cities())
-    (line,) = methods._data(SimpleNamespace(private=private, sources=[("main", info)]))
+    (line,) = methods._data_paragraphs(SimpleNamespace(private=private, sources=[("main", info)]))
     assert "share a value of 'city'" in line
     assert "Town" not in line
 

@@ -11,7 +11,7 @@ import transformers
 from pipeline import api
 from pipeline.models.language_model import LanguageModel
 from tests.oracles import relative_error
-from tests.unit.test_prompts import chat_model, rendered, user
+from tests.unit.test_prompts import chat_model, render_chat, user
 
 TEXTS = [
     "The dog sat.",
@@ -83,7 +83,7 @@ def test_a_function_sees_the_whole_prompt(models, tmp_path, name):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     expected = []
     for text in TEXTS:
-        prompt = rendered(folder, user(text))
+        prompt = render_chat(folder, user(text))
         encoding = tokenizer(prompt, add_special_tokens=False)
         last = encoding.char_to_token(prompt.rindex(text) + len(text) - 1)
         expected.append(network(torch.tensor([encoding["input_ids"]]))[0][0, last])

@@ -13,7 +13,7 @@ from pipeline.analyses.finetuning.settings import FinetuneSettings
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
-from pipeline.models.loading import Checkpoint, backend_of
+from pipeline.models.loading import Checkpoint, copy_backend_tokenizer
 from pipeline.models.tokenizing import Frame
 from pipeline.tasks.coordination import coordination_inversion
 from pipeline.tasks.sentence_tasks import sentence_tasks
@@ -119,7 +119,9 @@ def test_tuning_and_probing_hold_out_the_same_rows_under_different_caps(models, 
 
     checkpoint = Checkpoint.find(str(models / "bert"))
     settings = FinetuneSettings(base="b", source="s", max_examples=400, targets="y")
-    data = training_data(sentences, backend_of(checkpoint.tokenizer), Frame([], [], 64), settings)
+    data = training_data(
+        sentences, copy_backend_tokenizer(checkpoint.tokenizer), Frame([], [], 64), settings
+    )
     tuning_texts = [sentence.text for sentence in data.sentences]
     tuning_splits = dict(zip(tuning_texts, data.splits, strict=True))
 

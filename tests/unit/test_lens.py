@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from pipeline import api
-from pipeline.analyses.surprisal.notebook.surprisals import Reading
+from pipeline.analyses.surprisal.notebook.surprisals import ModelArguments
 from pipeline.corpora.sentence import Sentence
 from pipeline.models.sites import Site
 from pipeline.models.variants import PLAIN, Variant, lenses
@@ -83,7 +83,7 @@ def test_lenses_and_resumed_passes_equal_hooks(name, tmp_path):
         blocks[-1].register_forward_hook(lambda _, __, output: first_of(output, seen[-1])),
     )
 
-    reader = Reading(folder).load()
+    reader = ModelArguments(folder).load()
     variants = [*lenses(reader.model), Variant({Site("residual", 2): twisted})]
     variants.append(Variant({Site("residual", LAYERS): lambda states: states}))
     found = np.hstack(reader.by_token([*map(Sentence.from_text, texts)], variants))
@@ -131,7 +131,7 @@ def test_the_lens_sees_an_intervention_from_its_layer_on(models):
 
 @pytest.mark.parametrize("family", ["gpt2", "bert", "albert"])
 def test_a_pass_runs_only_the_blocks_above_what_it_alters(models, family):
-    reader, calls = Reading(models / family).load(), []
+    reader, calls = ModelArguments(models / family).load(), []
     sentences = [Sentence.from_text("the and")]
     variants = [Variant({Site("residual", layer): twisted}) for layer in range(3)]
     variants.append(Variant({Site("mlp", 2): twisted}))
@@ -143,7 +143,7 @@ def test_a_pass_runs_only_the_blocks_above_what_it_alters(models, family):
     # ALBERT's blocks are one module, so a pass that alters a part of one starts from the input.
     assert len(calls) == 2 + (2 + 1 + 0 + (2 if family == "albert" else 1))
     for variant, found in zip(variants, resumed[0], strict=True):
-        with reader.model.altered(variant.functions):
+        with reader.model.altered(variant.hooks):
             np.testing.assert_allclose(found, reader.by_token(sentences, PLAIN)[0][0], atol=1e-5)
 
 

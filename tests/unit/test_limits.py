@@ -23,7 +23,7 @@ from pipeline.corpora import limits
 from pipeline.corpora.manifest import Generator
 from pipeline.errors import InputError
 from pipeline.models.settings import ModelSettings
-from pipeline.notebook.arguments import text_of, words_of
+from pipeline.notebook.arguments import as_text, as_words
 from pipeline.report.settings import ReportSettings
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.manifest import Format
@@ -127,9 +127,9 @@ def test_the_api_refuses_before_it_loads_a_model():
 
 def test_the_api_limits_a_text():
     with pytest.raises(InputError, match="Sentence 3 is over 1,000,000 characters"):
-        text_of("a" * 1_000_001, 3)
+        as_text("a" * 1_000_001, 3)
     with pytest.raises(InputError, match="Sentence 3 is over 1,000,000 characters"):
-        words_of(["a" * 500_000] * 2, 3)
+        as_words(["a" * 500_000] * 2, 3)
 
 
 @pytest.fixture

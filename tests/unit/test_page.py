@@ -21,11 +21,11 @@ from pipeline.analyses.probing.presentation.heatmaps import confusion_panel
 from pipeline.analyses.probing.presentation.task_notes import what_it_tests
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
-from pipeline.report.page import _marked, _prose
-from pipeline.report.readable import readable
+from pipeline.report.page import _highlight_targets, _render_prose
+from pipeline.report.readable import readable_cells
 from pipeline.report.stored import SHOWN_TABLES
-from pipeline.report.text_width import text_width, wrapped
-from pipeline.tasks.rows import _passage
+from pipeline.report.text_width import text_width, wrap_text
+from pipeline.tasks.rows import quote_passage
 from tests.synthetic_results import ROWS
 from tests.unit.test_baselines import reviews
 
@@ -215,15 +215,15 @@ def test_a_users_label_does_not_take_a_built_tasks_description():
 
 
 def test_params_are_code_and_targets_are_marked_and_all_else_stays_text():
-    assert _prose("Set `a.b` <i>") == "Set <code>a.b</code> &lt;i&gt;"
-    assert _marked("`a` ⟦<b>⟧") == "`a` <mark>&lt;b&gt;</mark>"
+    assert _render_prose("Set `a.b` <i>") == "Set <code>a.b</code> &lt;i&gt;"
+    assert _highlight_targets("`a` ⟦<b>⟧") == "`a` <mark>&lt;b&gt;</mark>"
 
 
 def test_a_passage_marks_its_words_and_is_cut_far_from_them():
     sentence = Sentence.from_text("The cat saw the cat .")
-    assert _passage(sentence, ((4, 5),)) == "The cat saw the ⟦cat⟧ ."
-    assert _passage(sentence, ((2, 3), (0, 2))) == "⟦The cat⟧₂ ⟦saw⟧₁ the cat ."
-    long = _passage(Sentence.from_text("word " * 999), ((500, 501),))
+    assert quote_passage(sentence, ((4, 5),)) == "The cat saw the ⟦cat⟧ ."
+    assert quote_passage(sentence, ((2, 3), (0, 2))) == "⟦The cat⟧₂ ⟦saw⟧₁ the cat ."
+    long = quote_passage(Sentence.from_text("word " * 999), ((500, 501),))
     assert long.startswith("…")
     assert long.endswith("…")
     assert len(long) == 208
@@ -233,7 +233,7 @@ def test_one_score_is_written_one_way():
     table = pd.DataFrame(
         {"metric": ["accuracy", "auroc"], "value": 0.84583, "ci_low": 0.8, "ci_high": 0.9}
     ).assign(baseline="bag_of_words", margin=-0.01, margin_low=-0.02, margin_high=0.0)
-    assert readable(table).iloc[:, 1:].map(str).to_numpy().tolist() == [
+    assert readable_cells(table).iloc[:, 1:].map(str).to_numpy().tolist() == [
         ["84.6% (80.0 to 90.0)", "bag of words", "−1.0 points (−2.0 to +0.0)"],
         ["0.846 (0.800 to 0.900)", "bag of words", "−0.010 (−0.020 to +0.000)"],
     ]
@@ -241,6 +241,6 @@ def test_one_score_is_written_one_way():
 
 @pytest.mark.parametrize("text", ["a few short words", "regular_plural_subject_verb", "W" * 40])
 def test_wrapping_loses_nothing(text):
-    lines = wrapped(text, 8, 50)
+    lines = wrap_text(text, 8, 50)
     assert "".join(lines).replace(" ", "") == text.replace(" ", "")
     assert max(text_width(line, 8) for line in lines) <= 50

@@ -9,7 +9,7 @@ import pytest
 
 from pipeline.analyses.probing.presentation.paper_tables import models_paper_table
 from pipeline.errors import layer_ranges
-from pipeline.report.paper.selection import Choice
+from pipeline.report.paper.selection import Selection
 from pipeline.report.paper.settings import PaperSettings
 from pipeline.stages.preflight import check_params
 from pipeline.store.scores import SCORES_FOLDER
@@ -132,7 +132,7 @@ def test_each_two_models_are_compared_under_a_pooling_that_they_share():
     tests = tests.assign(comparison="models", scope="best", task="t", metric="accuracy")
     tests = tests.assign(difference=0.1, ci_low=0.0, ci_high=0.2, significant=False)
     settings = PaperSettings(table="models", models=["a", "b", "c"])
-    content = models_paper_table(Choice(settings, StudyResults(), {"comparisons": tests}))
+    content = models_paper_table(Selection(settings, StudyResults(), {"comparisons": tests}))
     assert list(content.rows["group"]) == ["a − b (cls)", "a − c (mean)", "b − c (mean)"]
     assert set(content.columns["Difference"]) == {"−10.0 [−20.0, 0.0]"}
 

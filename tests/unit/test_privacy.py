@@ -74,7 +74,7 @@ def test_a_private_report_quotes_nothing_that_an_ordinary_one_does(here, models)
     assert marked_outputs() >= {*quoting, "index.html", "trees_bert_trees.svg"}
     metrics = json.loads(Path("reports/metrics.json").read_text())
 
-    Path("dvc.yaml").write_bytes(PRIVATE_STUDY.turned((ROOT / "dvc.yaml").read_bytes(), True))
+    Path("dvc.yaml").write_bytes(PRIVATE_STUDY.apply_to((ROOT / "dvc.yaml").read_bytes(), True))
     run_stage("report")
     run_stage("paper", "answers")
     assert marked_outputs() == set()

@@ -45,7 +45,13 @@ def fitted(features, labels, split, classes, keep=(), groups=None, **options):
     names = list("abcde"[:classes]) if classes else None
     settings = ProbeSettings(**options)
     task = TaskRunner(
-        Vectors.of(features), {"task": labels}, names, settings, CPU, keep=keep, groups=groups
+        Vectors.from_array(features),
+        {"task": labels},
+        names,
+        settings,
+        CPU,
+        keep=keep,
+        groups=groups,
     )
     return task.run(make_rounds(split, split, labels, 0))
 
@@ -288,7 +294,7 @@ def test_a_probe_that_memorises_word_types_has_low_selectivity():
         }
     )
     table = table.assign(text=table["form"], length=1)
-    source = Vectors.of(np.stack([identity, abstract]).astype(np.float32))
+    source = Vectors.from_array(np.stack([identity, abstract]).astype(np.float32))
     task = LabelledTask(table, "classification", make_rounds(split, rows, rows, 0))
     outcome = probe_labels(source, task, ProbeSettings(baselines="lexical"), CPU)
     curves = score_task("classification", outcome.predictions, Bootstrap(rows))
@@ -308,7 +314,7 @@ def test_clustering_sees_what_the_mlp_adds():
         {"row": rows, "sentence": rows, "split": split, "label": labels, "text": ""}
     )
     task = LabelledTask(table, "classification", make_rounds(split, rows, rows, 0))
-    views = probe_labels(Vectors.of(features), task, settings, CPU).views
+    views = probe_labels(Vectors.from_array(features), task, settings, CPU).views
     np.testing.assert_allclose(views.without_mlp, features[1, split == "test"], atol=1e-3)
     assert not np.allclose(views.with_mlp, views.untrained_mlp)
 

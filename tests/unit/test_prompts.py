@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from pipeline import api
-from pipeline.models.chat import chat_of
+from pipeline.models.chat import extract_chat_template
 from pipeline.models.language_model import LanguageModel
 from pipeline.vectors import pooling
 from tests.architectures import save
@@ -48,7 +48,7 @@ def user(text):
     return [{"role": "user", "content": text}]
 
 
-def rendered(folder, messages):
+def render_chat(folder, messages):
     """Returns the prompt that transformers makes of a conversation."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     awaits_answer = messages[-1]["role"] != "assistant"
@@ -65,7 +65,7 @@ def states_of(folder, ids):
     return torch.cat(output.hidden_states).numpy()
 
 
-def by_hand(folder, prompt, text, specials=False):
+def pool_by_hand(folder, prompt, text, specials=False):
     """Pools one prompt with transformers alone.
 
     Args:
@@ -89,7 +89,8 @@ def by_hand(folder, prompt, text, specials=False):
 def assert_as_by_hand(folder, given, prompts, texts, specials=False, **options):
     """Checks that embedding `given` equals pooling each of `prompts` over its one of `texts`."""
     pooled = [
-        by_hand(folder, prompt, text, specials) for prompt, text in zip(prompts, texts, strict=True)
+        pool_by_hand(folder, prompt, text, specials)
+        for prompt, text in zip(prompts, texts, strict=True)
     ]
     for name in ("mean", "end"):
         expected = np.stack([vectors[name] for vectors in pooled], 1)
@@ -99,19 +100,19 @@ def assert_as_by_hand(folder, given, prompts, texts, specials=False, **options):
 @pytest.mark.parametrize("system", [None, "Be brief."])
 def test_chat_vectors_equal_transformers(chatty, system, capsys):
     opening = [{"role": "system", "content": system}] if system else []
-    prompts = [rendered(chatty, opening + user(text)) for text in TEXTS]
+    prompts = [render_chat(chatty, opening + user(text)) for text in TEXTS]
     assert_as_by_hand(chatty, TEXTS, prompts, TEXTS, template="chat", system=system)
     assert "runs plainly" not in capsys.readouterr().err
 
 
 def test_a_conversation_is_pooled_over_its_last_message(chatty):
     talks = [TALK, TALK[:2], user("  No "), [{"role": "system", "content": "Bark."}, *TALK]]
-    prompts = [rendered(chatty, talk) for talk in talks]
+    prompts = [render_chat(chatty, talk) for talk in talks]
     assert_as_by_hand(chatty, talks, prompts, [talk[-1]["content"].strip() for talk in talks])
 
 
 def test_a_finished_prompt_is_warned_of_and_read_as_raw(chatty):
-    prompts = [rendered(chatty, user(text)) for text in TEXTS]
+    prompts = [render_chat(chatty, user(text)) for text in TEXTS]
     with pytest.warns(UserWarning, match=r"4 texts hold .* \[CLS\].*`template: raw`"):
         api.embed(chatty, prompts)
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -128,8 +129,8 @@ def test_a_template_may_trim_and_need_not_open_with_bos(models, tmp_path, trimmi
     tokenizer.add_special_tokens({"sep_token": "[SEP]"})
     tokenizer.save_pretrained(folder)
     texts = ["The dog sat. ", "\nNo ", " The cat"]
-    prompts = [rendered(folder, user(text)) for text in texts]
-    expected = np.stack([by_hand(folder, prompt, "user")["end"] for prompt in prompts], 1)
+    prompts = [render_chat(folder, user(text)) for text in texts]
+    expected = np.stack([pool_by_hand(folder, prompt, "user")["end"] for prompt in prompts], 1)
     for given, kind in ((texts, "chat"), (prompts, "raw")):
         assert relative_error(api.embed(folder, given, "end", template=kind), expected) < 1e-4
 
@@ -138,7 +139,7 @@ def test_a_marker_in_the_text_stays_text(models, tmp_path):
     folder = chat_model(models / "gpt2", tmp_path / "chat")
     text = "Stop.[CLS]system"
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    before, after = rendered(folder, user("@@")).split("@@")
+    before, after = render_chat(folder, user("@@")).split("@@")
     text_ids = tokenizer(text, split_special_tokens=True)["input_ids"]
     ids = tokenizer(before)["input_ids"] + text_ids + tokenizer(after)["input_ids"]
     assert 2 not in text_ids, "that is the id of [CLS]"
@@ -159,8 +160,8 @@ def test_a_template_of_ones_own_keeps_braces_and_the_tokenizers_frame(models, fa
 
 def test_words_keep_their_alignment(chatty):
     words = ["The", "18th", "dog", "ran"]
-    prompt = rendered(chatty, user(" ".join(words)))
-    expected = np.stack([by_hand(chatty, prompt, word)["mean"] for word in words], 1)
+    prompt = render_chat(chatty, user(" ".join(words)))
+    expected = np.stack([pool_by_hand(chatty, prompt, word)["mean"] for word in words], 1)
     actual = api.embed_words(chatty, [words, ["No"]], template="chat")
     assert relative_error(actual[:, :4], expected) < 1e-4
 
@@ -198,7 +199,7 @@ def test_each_opening_is_computed_once(chatty, precision, monkeypatch):
     actual = api.embed(chatty, talks, "end", precision=precision)
     tokenizer = transformers.AutoTokenizer.from_pretrained(chatty)
     rows = [7, -1]
-    prompts = [rendered(chatty, talks[row]) for row in rows]
+    prompts = [render_chat(chatty, talks[row]) for row in rows]
     prompt_ids = [tokenizer.encode(prompt, add_special_tokens=False) for prompt in prompts]
     expected = np.stack([states_of(chatty, ids)[:, -1] for ids in prompt_ids], 1)
     tolerance = 1e-4 if precision == "float32" else 0.05
@@ -210,7 +211,7 @@ def test_each_opening_is_computed_once(chatty, precision, monkeypatch):
 
 def test_texts_that_start_alike_keep_their_own_vectors(chatty):
     texts = ["The dog sat", "The dog sat.", "The dog sat on a cat.", "The dog ran off."]
-    prompts = [rendered(chatty, user(text)) for text in texts]
+    prompts = [render_chat(chatty, user(text)) for text in texts]
     assert_as_by_hand(chatty, texts, prompts, texts, template="chat")
 
 
@@ -223,12 +224,12 @@ def test_an_opening_ends_where_texts_differ_or_pooling_starts(name, shared):
         text_length = len(text_ids) - 4
         bags = {name: [(row, starts[row], len(text_ids))]}
         windows.append(pooling.Window(text_ids, 4, row, (0, text_length), text_length, bags))
-    assert list(pooling.by_opening(windows)) == [(ids[0][:shared], windows)]
+    assert list(pooling.group_by_prefix(windows)) == [(ids[0][:shared], windows)]
 
 
 def test_an_opening_past_the_attention_window_falls_back(tmp_path, capsys):
     folder = chat_model(save("mistral", tmp_path / "model"), tmp_path / "chat")
-    prompts = [rendered(folder, user(text)) for text in TEXTS]
+    prompts = [render_chat(folder, user(text)) for text in TEXTS]
     assert_as_by_hand(folder, TEXTS, prompts, TEXTS, template="chat")
     assert "runs plainly" in capsys.readouterr().err
 
@@ -236,7 +237,7 @@ def test_an_opening_past_the_attention_window_falls_back(tmp_path, capsys):
 def test_a_template_never_learns_the_date(chatty):
     tokenizer = transformers.AutoTokenizer.from_pretrained(chatty)
     tokenizer.chat_template = '{{ strftime_now("%Y") }}'
-    assert chat_of(tokenizer).template == "{{ '2024' }}"
+    assert extract_chat_template(tokenizer).template == "{{ '2024' }}"
 
 
 @pytest.mark.parametrize(

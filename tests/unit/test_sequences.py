@@ -45,7 +45,7 @@ def test_the_mean_of_a_sequence_is_the_mean_pooling(extractor, case):
     tokens = extractor.token_vectors(sentences, frame, LAYERS)
     for view, pooled in extractor(sentences, frame, ["mean"], LAYERS).items():
         layers = LAYERS[view.site]
-        vectors = Vectors.of(tokens.stacks[view.site], layers).as_sequences(tokens.offsets)
+        vectors = Vectors.from_array(tokens.stacks[view.site], layers).as_sequences(tokens.offsets)
         rows = np.arange(pooled.shape[1])
         means = np.stack([vectors.read(layer, rows) for layer in layers])
         np.testing.assert_allclose(means, pooled, atol=1e-5)
@@ -59,15 +59,15 @@ def test_positions_count_through_windows_and_skip_a_pairs_joint(extractor):
 
 def test_sequences_are_read_in_any_order_and_selection():
     stack = np.arange(6, dtype=np.float32).reshape(1, 6, 1)
-    assert Vectors.of(stack).read_sequences is None
-    vectors = Vectors.of(stack).as_sequences(np.array([0, 2, 2, 6]))
-    selected = vectors.at([np.array([2, 1, 0])])
+    assert Vectors.from_array(stack).read_sequences is None
+    vectors = Vectors.from_array(stack).as_sequences(np.array([0, 2, 2, 6]))
+    selected = vectors.select_rows([np.array([2, 1, 0])])
     sequences = selected.read_sequences(0, np.array([0, 1, 2, 2]))
     assert sequences.values.ravel().tolist() == [2, 3, 4, 5, 0, 1, 0, 1]
     assert sequences.offsets.tolist() == [0, 4, 4, 6, 8]
     assert selected.read(0, np.arange(3)).ravel().tolist() == [3.5, 0, 0.5]
     assert selected.read(0, np.array([1])).tolist() == [[0]]
 
-    pairs = vectors.at([np.array([0]), np.array([2])])
+    pairs = vectors.select_rows([np.array([0]), np.array([2])])
     assert pairs.read_sequences is None
     assert pairs.read(0, np.array([0])).tolist() == [[0.5, 3.5]]

@@ -23,7 +23,7 @@ from tests import tiny_models
 from tests.in_process import page, run_study, table_file
 from tests.oracles import relative_error
 from tests.unit.test_fast_paths import batch_of
-from tests.unit.test_prompts import chat_model, rendered, user
+from tests.unit.test_prompts import chat_model, render_chat, user
 
 TEXTS = [f"The {animal} saw {n} birds." for n, animal in product(range(80), ("dog", "cat"))]
 LABELS = ["dog", "cat"] * 80
@@ -194,7 +194,7 @@ def test_conversations_go_from_a_file_to_a_report(models, here):
 
 def test_finished_prompts_keep_their_last_line_break(models, here):
     chatty = chat_model(models / "gpt2", here / "chatty")
-    entry = corpus(texts=[rendered(chatty, user(text)) for text in TEXTS])
+    entry = corpus(texts=[render_chat(chatty, user(text)) for text in TEXTS])
     changes = {"models": {"chatty": {"source": "chatty"}}, "embed.dtype": "float32"}
     changes |= PLAIN | {"embed.template": "raw", "embed.pooling": "end"}
     with pytest.raises(ValueError, match="set `trim: false`"):

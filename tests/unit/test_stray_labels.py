@@ -12,7 +12,7 @@ from pipeline.analyses.finetuning.settings import FinetuneSettings
 from pipeline.analyses.registry import presenters
 from pipeline.commands.check import check_sources
 from pipeline.corpora.sentence import Sentence
-from pipeline.models.loading import Checkpoint, backend_of
+from pipeline.models.loading import Checkpoint, copy_backend_tokenizer
 from pipeline.models.tokenizing import Frame
 from pipeline.report.presenter import publishable_tables
 from pipeline.stats.splitting.strays import stray_rows, stray_warning
@@ -70,7 +70,7 @@ def test_check_names_a_stray(here, capsys):
 def test_tuning_names_a_stray_and_its_target(models):
     rows = zip(TEXTS, LABELS, strict=True)
     sentences = [Sentence.from_text(text, labels={"y": str(label)}) for text, label in rows]
-    tokenizer = backend_of(Checkpoint.find(str(models / "bert")).tokenizer)
+    tokenizer = copy_backend_tokenizer(Checkpoint.find(str(models / "bert")).tokenizer)
     settings = FinetuneSettings(base="b", source="s", targets="y")
     data = training_data(sentences, tokenizer, Frame([], [], 64), settings)
     assert any(text.startswith("y: Stray") and WARNING_EXCERPT in text for text in data.warnings)

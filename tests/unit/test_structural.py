@@ -79,7 +79,7 @@ def test_a_planted_tree_is_recovered_and_noise_is_not(kind, metric, tmp_path):
             vectors.append(point)
     table = pd.DataFrame(rows, columns=["sentence", "split", "label", "form", "punctuation"])
     layers = np.stack([random.normal(size=np.shape(vectors)), vectors]).astype(np.float32)
-    source = Vectors.of(layers)
+    source = Vectors.from_array(layers)
     rounds = make_rounds(table["split"].to_numpy(), table["sentence"], table["sentence"], 0)
     outcome = probe_trees(source, table, kind, rounds, 12, ONE_SEED, torch.device("cpu"))
     curves = score_task(kind, outcome.predictions, Bootstrap(table["sentence"].to_numpy()))
@@ -108,7 +108,7 @@ def test_a_random_word_is_the_floor_where_the_root_is_never_first():
         split = ["train", "dev", "test"][number % 3]
         rows += [(number, split, str(head), "w", False) for head in (4, 4, 4, 0)]
     table = pd.DataFrame(rows, columns=["sentence", "split", "label", "form", "punctuation"])
-    noise = Vectors.of(np.random.default_rng(0).normal(size=(1, len(rows), 4)))
+    noise = Vectors.from_array(np.random.default_rng(0).normal(size=(1, len(rows), 4)))
     rounds = make_rounds(table["split"].to_numpy(), table["sentence"], table["sentence"], 0)
     tables = probe_trees(
         noise, table, "depth", rounds, 4, ONE_SEED, torch.device("cpu")

@@ -40,7 +40,7 @@ def random_texts(count, random):
 def word_row(text, position):
     """Make the baselines' row for an example that points at one word of a text."""
     words = text.replace(".", " .").split()
-    place = WordPlace.of(words, position, position + 1)
+    place = WordPlace.from_range(words, position, position + 1)
     return place._asdict() | {"form": words[position]}
 
 

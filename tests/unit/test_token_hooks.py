@@ -7,7 +7,7 @@ from pipeline.models.hooks import PADDING, SequenceSource, TokenHook
 from pipeline.models.packing import PrefixCache
 from pipeline.models.sites import Site
 from pipeline.models.tokenizing import Frame, Tokens
-from pipeline.models.variants import Passes, Variant
+from pipeline.models.variants import Variant, VariantRunner
 from pipeline.vectors.extraction import Extractor
 from tests.unit.test_fast_paths import batch_of, built
 from tests.unit.test_hooks import BLOCKS
@@ -106,7 +106,9 @@ def test_logits_under_a_variant(models):
     model = load(models / "gpt2", head=True)
     batch = batch_of(6, 6, 6)
     variant = Variant({LAYER_1: flip(example=1, position=2)})
-    (logits,) = Passes(model).logits([variant], torch.tensor(batch), sources=sources_of(batch))
+    (logits,) = VariantRunner(model).logits(
+        [variant], torch.tensor(batch), sources=sources_of(batch)
+    )
     assert_close(logits, torch.cat(run_each_alone(model, batch, 1, 2)))
 
 

@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 
 from pipeline import api
 from pipeline.stats.inference.bootstrap import Bootstrap
-from pipeline.stats.inference.significance import beyond_controls, corrected
+from pipeline.stats.inference.significance import beyond_controls, with_q_values
 from tests import agreement_model
 from tests.in_process import page, run_stage, run_study, write_params
 from tests.unit.test_surprisal import suite_file
@@ -316,5 +316,5 @@ def test_a_new_head_is_measured_anew_and_seen_texts_are_left_out(models, here):
 
 
 def test_effects_that_are_all_nothing_are_corrected():
-    tests = corrected(pd.DataFrame({"family": 0, "p": [1, 1]}), ["family"])
+    tests = with_q_values(pd.DataFrame({"family": 0, "p": [1, 1]}), ["family"])
     assert list(tests["q"]) == [1, 1]

@@ -129,7 +129,7 @@ def test_an_edit_of_the_module_refits_its_probes_and_no_others(module, tmp_path)
         cache = Cache(tmp_path / "cache")
         settings = ProbeSettings(kinds=LEAST_SQUARES)
         runner = TaskRunner(
-            Vectors.of(FEATURES), {"task": LABELS}, list("abc"), settings, CPU, cache=cache
+            Vectors.from_array(FEATURES), {"task": LABELS}, list("abc"), settings, CPU, cache=cache
         )
         result = runner.run(make_rounds(SPLIT, SPLIT, LABELS, 0))
         return result.tested["least_squares", "task"].bits, cache.summary()
@@ -159,7 +159,7 @@ def test_a_file_never_decides_what_is_imported(module):
     expected = probe.outputs(FEATURES)
     assert not probe.is_linear
     probe.save("probe.safetensors")
-    probe.described(kind=SQUASHED, user_kind=None).save("odd.safetensors")
+    probe.with_header(kind=SQUASHED, user_kind=None).save("odd.safetensors")
     forget_my_probes()
 
     with pytest.raises(InputError, match="is not a probe"):

@@ -9,11 +9,11 @@ from scipy.stats import binom, binomtest
 
 from pipeline import api
 from pipeline.analyses.probing.scoring.best_layers import BestLayer, best_tables
-from pipeline.analyses.probing.scoring.comparisons import with_choice
+from pipeline.analyses.probing.scoring.comparisons import with_choice_variance
 from pipeline.analyses.probing.scoring.conditional import Addition, conditional_table
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.curves import Curve
-from pipeline.stats.inference.intervals import Sample, share_interval
+from pipeline.stats.inference.intervals import EffectiveSize, share_interval
 from pipeline.stats.inference.metrics import regression_scores
 from pipeline.stats.inference.significance import against_baselines, paired_tests
 from tests.synthetic_results import ROWS
@@ -25,7 +25,7 @@ def test_at_40_rows_the_interval_is_wilsons_and_covers_a_true_98_percent():
     rows = np.arange(40)
     right_counts = np.arange(30, 41)
     draws = Bootstrap(rows, 4000).mean(rows < right_counts[:, None], rows)
-    _, low, high = share_interval(draws, Sample(40, 40))
+    _, low, high = share_interval(draws, EffectiveSize(40, 40))
     expected = [binomtest(count, 40).proportion_ci(method="wilson") for count in right_counts]
     np.testing.assert_allclose(np.column_stack([low, high]), expected, atol=0.005)
 
@@ -123,7 +123,7 @@ def test_a_lucky_choice_of_layer_does_not_make_one_model_beat_its_equal(shares, 
         layers = counted(bootstrap, random.random((2, 1, 1000)) < [[[0.7]], [[0.8]]])
         choice_shares = np.array(shares or np.eye(2)[layer])
         curve = Curve(layers, layers.take([layer]), [layer], layer, [0, 1], choice_shares)
-        sides.append(with_choice(curve, seed=layer))
+        sides.append(with_choice_variance(curve, seed=layer))
     (test,) = paired_tests(*sides, bootstrap)
     assert (test.p < 0.05) == is_shown
 

@@ -10,7 +10,7 @@ import pytest
 from pipeline import api
 from pipeline.commands.predict import write_predictions
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.word_splitting import split_alike, splitting_of
+from pipeline.corpora.word_splitting import apply_splitting, learn_splitting
 from tests.in_process import run_stage, run_study, write_params
 
 TEXT = "We don't see (north-west) Iran."
@@ -61,7 +61,7 @@ def test_a_treebanks_text_keeps_its_own_spacing():
     trained = Sentence(
         "l'eau coule.", ["l'", "eau", "coule", "."], [(0, 2), (2, 5), (6, 11), (11, 12)]
     )
-    sentence = split_alike(Sentence.from_text("L'air, dit-il..."), splitting_of([trained]))
+    sentence = apply_splitting(Sentence.from_text("L'air, dit-il..."), learn_splitting([trained]))
     assert sentence.text == "L'air, dit-il..."
     assert sentence.words == ["L'", "air", ",", "dit-il", "..."]
     assert [sentence.text[start:end] for start, end in sentence.spans] == sentence.words
@@ -69,5 +69,7 @@ def test_a_treebanks_text_keeps_its_own_spacing():
 
 def test_an_abbreviation_keeps_its_full_stop():
     trained = [Sentence.from_words(text.split()) for text in ("Dr. No said no .", "Yes , no .")]
-    sentence = split_alike(Sentence.from_text("Dr. Who (U.S.) said no."), splitting_of(trained))
+    sentence = apply_splitting(
+        Sentence.from_text("Dr. Who (U.S.) said no."), learn_splitting(trained)
+    )
     assert sentence.words == ["Dr.", "Who", "(", "U.S.", ")", "said", "no", "."]

@@ -10,7 +10,7 @@ from pipeline.analyses.finetuning.compute.inherited import inherit_runs
 from pipeline.analyses.finetuning.compute.runs import Runs
 from pipeline.analyses.finetuning.settings import FinetuneSettings, seed_warnings
 from pipeline.analyses.finetuning.stored import tuning_folder
-from pipeline.corpora.sources import guesses, read_source
+from pipeline.corpora.sources import notes_to_warn_of, read_source
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import warn
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
@@ -28,12 +28,12 @@ def main(stage: Stage, name: str) -> None:
     source = stage.watch(Path(settings.source))
     sentences, corpus = read_source(source, settings)
     settings = _with_labels_of(corpus, settings)
-    frame = Frame.of(MODEL.read(base), bos=True)
+    frame = Frame.from_card(MODEL.read(base), bos=True)
     data = training_data(list(sentences), read_tokenizer(base), frame, settings)
     if not all(target.classes for target in data.targets):
         # The baselines need word frequencies. If they are missing, say so before the training.
         zipf_scale(corpus.language)
-    data.warnings += guesses(corpus) + seed_warnings(stage.param(f"finetune.{name}.seeds"))
+    data.warnings += notes_to_warn_of(corpus) + seed_warnings(stage.param(f"finetune.{name}.seeds"))
     if corpus.grouping:
         print(corpus.grouping)
     for message in data.warnings:

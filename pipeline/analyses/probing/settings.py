@@ -42,7 +42,7 @@ _Penalties = Annotated[
 ]
 
 
-def layer_among(layers: Sequence[int], asked: int | None) -> int | None:
+def resolve_layer(layers: Sequence[int], asked: int | None) -> int | None:
     """Return the layer that a param names, or None if `layers` lacks it. -1 is their last."""
     if asked is not None and -len(layers) <= asked < 0:
         return layers[asked]
@@ -205,11 +205,11 @@ class ProbeSettings(Settings):
     def kept_layers(self, layers: Sequence[int]) -> list[int]:
         """List those of `layers` whose probes are saved beside the chosen layer's."""
         if isinstance(self.keep, tuple):
-            named = (layer_among(layers, layer) for layer in self.keep)
+            named = (resolve_layer(layers, layer) for layer in self.keep)
             return [layer for layer in named if layer is not None]
         return list(layers) if self.keep == "all" else []
 
-    def wants(self, task: str, in_profile: bool) -> bool:
+    def wants_task(self, task: str, in_profile: bool) -> bool:
         """Tell whether a task is probed. `all` does not include the tasks of the profile."""
         if task in self.tasks:
             return True

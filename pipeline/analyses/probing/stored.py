@@ -118,7 +118,7 @@ class ProbedTask(Checks, TaskSummary):
     """How many folds tested it, or 0 if its test split did."""
 
     @property
-    def true_notes(self) -> list[str]:
+    def applicable_notes(self) -> list[str]:
         """Its notes, with those on the splits unless folds have replaced the splits."""
         return self.notes if self.folds else [*self.notes, *self.split_notes]
 
@@ -171,7 +171,7 @@ def seen_table(prefix: str) -> str:
     return f"{prefix}_seen"
 
 
-def overall(comparisons: "pd.DataFrame") -> "pd.DataFrame":
+def overall_comparisons(comparisons: "pd.DataFrame") -> "pd.DataFrame":
     """Select one row of comparisons.csv for each task and pair of sides.
 
     It is the mean over layers. A pair that has no mean gets its row at the chosen layers.

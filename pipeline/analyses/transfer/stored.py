@@ -29,7 +29,7 @@ class DirectionTest(Record):
     """Two-sided, and not yet corrected for the number of tests."""
 
 
-class Transferred(Record):
+class StoredTransfer(Record):
     """The probes of one task and one view of a model, applied to another corpus."""
 
     model: str
@@ -57,7 +57,7 @@ class Transferred(Record):
 class TransferManifest(Record):
     """Lists every transfer to one corpus."""
 
-    transfers: list[Transferred]
+    transfers: list[StoredTransfer]
 
 
 TRANSFER_RESULTS = Format("results/transfer", 2, TransferManifest)

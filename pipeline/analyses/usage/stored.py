@@ -59,7 +59,7 @@ class ConceptManifest(Record):
     warnings: list[str]
 
     @property
-    def spares(self) -> bool:
+    def spares_special_tokens(self) -> bool:
         """Whether special tokens are left alone.
 
         An eraser that was fitted on other tokens would throw their states far off.

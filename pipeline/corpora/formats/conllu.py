@@ -110,7 +110,7 @@ def read(source: SourceFile, fields: Sequence[str] = FIELDS) -> Iterator[Sentenc
         elif not line.startswith("#") or (fields[0] != "id" and "\t" in line):
             rows.append((number, [cell.strip() for cell in line.split("\t")]))
             if len(rows) > limits.MAX_SENTENCE_LINES:
-                raise source.long_sentence(rows[0][0])
+                raise source.long_sentence_error(rows[0][0])
         elif _COLUMN_DECLARATION.match(line):
             fields = _declared_fields(source, number, line)
         else:

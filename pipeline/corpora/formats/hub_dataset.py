@@ -11,7 +11,7 @@ from typing import Any
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.manifest import HubDataset
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.split_names import split_named
+from pipeline.corpora.split_names import split_from_name
 from pipeline.corpora.table import read_table
 
 # Reading in batches is several times faster than reading row by row.
@@ -31,9 +31,9 @@ def read(source: SourceFile, hub: HubDataset | None) -> Iterator[Sentence]:
         hub: The dataset on the hub, or None for a saved one.
     """
     splits = _load_splits(source, hub)
-    has_usual_splits = any(split_named(name) for name in splits)
+    has_usual_splits = any(split_from_name(name) for name in splits)
     for name, dataset in splits.items():
-        split = split_named(name)
+        split = split_from_name(name)
         if has_usual_splits and not split:
             source.notes.append(f"The split '{name}' is not train, dev or test, and is left out.")
             continue

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.split_names import split_named
+from pipeline.corpora.split_names import split_from_name
 
 SUFFIXES = (".txt", ".tsv")
 # For each task that changes sentences, the label that marks a changed one.
@@ -46,7 +46,7 @@ def read(source: SourceFile) -> Iterator[Sentence]:
             cells.pop()
         if len(cells) < 3:
             raise source.error(number, "expected a split, a label and a sentence, between tabs.")
-        split = split_named(cells[0])
+        split = split_from_name(cells[0])
         label = cells[1]
         text = cells[-1]
         if split is None:

@@ -25,7 +25,7 @@ from pipeline.corpora.formats.word_layout import (
 )
 from pipeline.corpora.label_column import LabelColumn
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.settings import NUMBERED
+from pipeline.corpora.settings import NUMBERED_PREFIX
 
 _BIO_SUFFIXES = (".iob2", ".iob", ".bio", ".bioes", ".bmes")
 SUFFIXES = (*_BIO_SUFFIXES, ".conll", ".conllu", ".txt", ".tsv", ".tab", ".csv")
@@ -214,7 +214,7 @@ def _choose_columns(source: SourceFile, layout: Layout) -> _ColumnRoles:
 
 def _column_number(source: SourceFile, layout: Layout, name: str, option: str) -> int:
     """Turn the `2` or `column_2` that an option gives into the number of an existing column."""
-    number = name.removeprefix(NUMBERED)
+    number = name.removeprefix(NUMBERED_PREFIX)
     if number not in map(str, range(layout.width)):
         raise source.error(
             None, f"`{option}`: '{number}' is none of the columns 0 to {layout.width - 1}."
@@ -245,7 +245,7 @@ def _lines_of_limited_sentences(source: SourceFile) -> Iterator[str]:
         if not line.strip() or DOCUMENT_START in line:
             last_break = number
         elif number - last_break > limits.MAX_SENTENCE_LINES:
-            raise source.long_sentence(last_break + 1)
+            raise source.long_sentence_error(last_break + 1)
         yield line
 
 

@@ -13,7 +13,7 @@ from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 
 from pipeline.corpora import limits
-from pipeline.corpora.cells import Failed, Row
+from pipeline.corpora.cells import ErrorCell, Row
 from pipeline.corpora.compression import check_packing, open_bytes
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.header import find_header, take_header
@@ -129,7 +129,7 @@ def _filled_rows(source: SourceFile, sheet: Any) -> list[Row]:
 def _cell_value(cell: Any) -> Any:
     """Return a cell's value, with its text unescaped and its line breaks made uniform."""
     if cell.data_type == "e":
-        return Failed(cell.value)
+        return ErrorCell(cell.value)
     if not isinstance(cell.value, str):
         return cell.value
     text = _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), cell.value)

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from pipeline.errors import InputError
-from pipeline.report.latex import bold, escaped
-from pipeline.report.paper.sheet import FONT_SIZE, LINE, document, text
-from pipeline.report.text_width import text_width, wrapped
+from pipeline.report.latex import bold, escape_latex
+from pipeline.report.paper.sheet import FONT_SIZE, LINE_HEIGHT, document, text
+from pipeline.report.text_width import text_width, wrap_text
 
 _COLUMN_GAP = 7
 _BOLD_WIDENING = 1.17
@@ -134,7 +134,7 @@ def _wrap_row(cells: Sequence[Cell], widths: Sequence[float]) -> Iterator[list[C
     texts_by_cell = []
     for cell, width in zip(cells, widths, strict=True):
         # A text that set its column's width must fit it, though the sums may have rounded down.
-        texts_by_cell.append(wrapped(cell.text, FONT_SIZE, width + 0.01))
+        texts_by_cell.append(wrap_text(cell.text, FONT_SIZE, width + 0.01))
     for texts in zip_longest(*texts_by_cell, fillvalue=""):
         yield [cell._replace(text=line) for cell, line in zip(cells, texts, strict=True)]
 
@@ -150,7 +150,7 @@ def as_latex(layout: Layout) -> list[str]:
             body.append(" & ".join(_cell_latex(cell) for cell in line) + r" \\")
     alignment = "l" + "r" * (len(layout.widths) - 1)
     return [
-        rf"\fontsize{{{FONT_SIZE}}}{{{LINE}}}\selectfont",
+        rf"\fontsize{{{FONT_SIZE}}}{{{LINE_HEIGHT}}}\selectfont",
         rf"\setlength{{\tabcolsep}}{{{_COLUMN_GAP / 2}pt}}",
         rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}",
         r"\toprule",
@@ -161,7 +161,7 @@ def as_latex(layout: Layout) -> list[str]:
 
 
 def _cell_latex(cell: Cell) -> str:
-    words = bold(cell.text) if cell.bold else escaped(cell.text)
+    words = bold(cell.text) if cell.bold else escape_latex(cell.text)
     return rf"\multicolumn{{{cell.span}}}{{c@{{}}}}{{{words}}}" if cell.span > 1 else words
 
 
@@ -180,7 +180,7 @@ def as_svg(layout: Layout) -> str:
             y += 5
         else:
             elements += _line_svg(line, right_edges, y)
-            y += LINE
+            y += LINE_HEIGHT
     return document(elements, table_width, y)
 
 

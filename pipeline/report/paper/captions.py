@@ -3,11 +3,11 @@
 import pandas as pd
 
 from pipeline.models.site_kinds import RESIDUAL
-from pipeline.report.paper.selection import Choice
-from pipeline.report.wording import listed, metric_name, probe_name
+from pipeline.report.paper.selection import Selection
+from pipeline.report.wording import join_with_and, metric_name, probe_name
 
 
-def described(choice: Choice, rows: pd.DataFrame) -> str:
+def describe_scope(selection: Selection, rows: pd.DataFrame) -> str:
     """Says what all the rows share, as in ", for bert, on main". No legend or heading says that."""
     model = _shared_value(rows, "model")
     site = _shared_value(rows, "site")
@@ -15,17 +15,17 @@ def described(choice: Choice, rows: pd.DataFrame) -> str:
     probe = _shared_value(rows, "probe")
     words = ""
     if model:
-        words += f", for {choice.label(model)}"
+        words += f", for {selection.label(model)}"
     if "corpus" in rows:
-        corpora = [choice.label(corpus) for corpus in rows["corpus"].unique()]
-        words += f", on {listed(corpora)}"
+        corpora = [selection.label(corpus) for corpus in rows["corpus"].unique()]
+        words += f", on {join_with_and(corpora)}"
     if site not in ("", RESIDUAL):
-        words += f", at the {choice.label(site)} output"
+        words += f", at the {selection.label(site)} output"
     # Vectors that were computed elsewhere have the pooling "given".
     if pooling not in ("", "given"):
-        words += f", pooled by {choice.label(pooling)}"
+        words += f", pooled by {selection.label(pooling)}"
     if probe not in ("", "linear"):
-        words += f", by the {choice.label(probe_name(probe))}"
+        words += f", by the {selection.label(probe_name(probe))}"
     return words
 
 
@@ -36,7 +36,7 @@ def _shared_value(rows: pd.DataFrame, column: str) -> str:
     return ""
 
 
-def metrics_named(rows: pd.DataFrame) -> str:
+def name_metrics(rows: pd.DataFrame) -> str:
     """Names the rows' metrics, as in "accuracy or R²"."""
     names = [metric_name(metric) for metric in rows["metric"]]
     return " or ".join(dict.fromkeys(names))

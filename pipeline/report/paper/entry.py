@@ -9,11 +9,11 @@ import pandas as pd
 import vl_convert
 
 from pipeline.errors import InputError, suggest, warn
-from pipeline.report.latex import escaped
+from pipeline.report.latex import escape_latex
 from pipeline.report.paper.booktabs import as_latex, as_svg, lay_out
-from pipeline.report.paper.selection import Choice
+from pipeline.report.paper.selection import Selection
 from pipeline.report.paper.settings import PaperSettings
-from pipeline.report.paper.table_content import Content
+from pipeline.report.paper.table_content import TableContent
 from pipeline.report.presenter import Presenter, paper_figures, paper_tables, publishable_tables
 from pipeline.store.results import read_results
 from pipeline.store.scores import SCORES
@@ -56,16 +56,16 @@ def paper_entry(
     """
     stored_scores = read_results(scores, SCORES)
     tables = {table: stored_scores.table(table) for table in stored_scores.manifest.tables}
-    choice = Choice(settings, study, publishable_tables(study, tables, presenters))
+    selection = Selection(settings, study, publishable_tables(study, tables, presenters))
     try:
         if settings.figure:
-            paper_float = _make_figure(name, choice, presenters)
+            paper_float = _make_figure(name, selection, presenters)
         else:
-            paper_float = _make_table(choice, presenters)
+            paper_float = _make_table(selection, presenters)
     except InputError as error:
         raise InputError(f"report.paper.{name}: {error}") from None
-    for unused in sorted(set(settings.labels) - choice.labelled):
-        advice = suggest(unused, sorted(choice.labelled))
+    for unused in sorted(set(settings.labels) - selection.shown_names):
+        advice = suggest(unused, sorted(selection.shown_names))
         warn(f"report.paper.{name}.labels: it shows nothing named '{unused}'. {advice}")
 
     # A PDF takes the SVG's plain numbers for points, but a browser would take them for pixels.
@@ -77,26 +77,30 @@ def paper_entry(
     }
 
 
-def _make_figure(name: str, choice: Choice, presenters: Sequence[Presenter]) -> _Float:
+def _make_figure(name: str, selection: Selection, presenters: Sequence[Presenter]) -> _Float:
     """Has the analysis that offers the entry's figure draw it."""
-    draw = paper_figures(presenters)[str(choice.settings.figure)]
-    svg, caption, note = draw(choice)
+    draw = paper_figures(presenters)[str(selection.settings.figure)]
+    svg, caption, note = draw(selection)
     return _Float(svg, "figure", "graphicx", [rf"\includegraphics{{{name}}}"], caption, note)
 
 
-def _make_table(choice: Choice, presenters: Sequence[Presenter]) -> _Float:
+def _make_table(selection: Selection, presenters: Sequence[Presenter]) -> _Float:
     """Has the analysis that offers the entry's table fill it, and lays it out."""
-    fill = paper_tables(presenters)[str(choice.settings.table)]
-    content = fill(choice)
-    layout = lay_out(_cells(choice, content), choice.label(content.corner), choice.settings.points)
+    fill = paper_tables(presenters)[str(selection.settings.table)]
+    content = fill(selection)
+    layout = lay_out(
+        _cells(selection, content),
+        selection.label(content.corner),
+        selection.settings.width_in_points,
+    )
     # The group keeps the table's small type from reaching the caption.
     body = [r"\begingroup", *as_latex(layout), r"\endgroup"]
     return _Float(as_svg(layout), "table", "booktabs", body, content.caption, content.note)
 
 
-def _cells(choice: Choice, content: Content) -> pd.DataFrame:
+def _cells(selection: Selection, content: TableContent) -> pd.DataFrame:
     """Lists a table's cells as `lay_out` takes them, with the entry's labels on the columns."""
-    titles = [choice.label(title) for title in content.columns]
+    titles = [selection.label(title) for title in content.columns]
     if len(set(titles)) < len(titles):
         raise InputError("`labels` gives two columns the same name.")
     places = content.rows[["row", "group"]].assign(bold=content.rows.get("bold", False))
@@ -113,7 +117,7 @@ def _float_latex(name: str, paper_float: _Float, settings: PaperSettings) -> str
         caption += "."
     caption = f"{caption} {paper_float.note}".strip()
     environment = paper_float.environment
-    if settings.points > _WIDEST_COLUMN:
+    if settings.width_in_points > _WIDEST_COLUMN:
         environment += "*"
     label_prefix = "fig" if settings.figure else "tab"
     lines = [
@@ -121,7 +125,7 @@ def _float_latex(name: str, paper_float: _Float, settings: PaperSettings) -> str
         rf"\begin{{{environment}}}[tp]",
         r"\centering",
         *paper_float.body,
-        rf"\caption{{{escaped(caption)}}}",
+        rf"\caption{{{escape_latex(caption)}}}",
         rf"\label{{{label_prefix}:{name}}}",
         rf"\end{{{environment}}}",
     ]

@@ -7,12 +7,19 @@ import pandas as pd
 from pipeline.errors import InputError
 from pipeline.report import charts
 from pipeline.report.lines import CHOSEN, DASHES
-from pipeline.report.paper.selection import Choice
-from pipeline.report.paper.sheet import COLOURS, FONT_SIZE, LINE, Line, columns_for, sheet
-from pipeline.report.text_width import text_width, wrapped
+from pipeline.report.paper.selection import Selection
+from pipeline.report.paper.sheet import (
+    COLOURS,
+    FONT_SIZE,
+    LINE_HEIGHT,
+    LineStyle,
+    draw_sheet,
+    fit_columns,
+)
+from pipeline.report.text_width import text_width, wrap_text
 from pipeline.report.wording import CHANCE, axis_title
 
-Drawn = tuple[str, str, str]
+CaptionedFigure = tuple[str, str, str]
 """What a paper figure returns: its SVG, its caption, and a note on what its marks mean."""
 BANDS_NOTE = "Bands are 95% intervals."
 BEST_BASELINE = "best baseline"
@@ -20,19 +27,19 @@ NO_LEVELS = pd.DataFrame(columns=["panel", "line", "value"])
 _ZERO = "zero"
 # Chance is dotted and every other horizontal line is solid. Two different dashes would make a third
 # pattern where they coincide.
-_CHANCE_LINE = Line(CHANCE, "#555555", [0.7, 1.5])
-_SOLID_LINE = Line("", "#a0a0a0", [1, 0])
+_CHANCE_LINE = LineStyle(CHANCE, "#555555", [0.7, 1.5])
+_SOLID_LINE = LineStyle("", "#a0a0a0", [1, 0])
 _SMALLEST_PANEL_WIDTH = 82
 _MARKS_PER_LINE = 7
 
 
 def line_figure(
-    choice: Choice, rows: pd.DataFrame, levels: pd.DataFrame = NO_LEVELS, ring: str = CHOSEN
+    selection: Selection, rows: pd.DataFrame, levels: pd.DataFrame = NO_LEVELS, ring: str = CHOSEN
 ) -> str:
     """Draws a panel for each title and metric, with a line and a band for each series.
 
     Args:
-        choice: The entry, for its width and labels.
+        selection: The entry, for its width and labels.
         rows: Scores with their `layer`, `metric` and interval. Each names its `panel` and `series`.
             For a difference, `changed` begins the y axis's title, and otherwise it is empty.
             `y_title` may replace that title, and `chosen` may mark the rows that get a ring.
@@ -43,9 +50,9 @@ def line_figure(
         The SVG.
     """
     lines = _series_lines(list(rows["series"].unique()))
-    width = choice.settings.points
+    width = selection.settings.width_in_points
     groups = rows.groupby(["panel", "metric"], sort=False)
-    columns, panel_width = columns_for(len(groups), width - LINE, _SMALLEST_PANEL_WIDTH)
+    columns, panel_width = fit_columns(len(groups), width - LINE_HEIGHT, _SMALLEST_PANEL_WIDTH)
     height = int(min(125, max(68, 0.5 * panel_width)))
     panels: list[charts.Spec] = []
     y_titles = []
@@ -53,43 +60,45 @@ def line_figure(
         panel_levels = levels[levels["panel"] == title]
         panel = _panel(panel_rows, panel_levels, lines, height, panel_width)
         panels.append(panel | {"title": title})
-        y_titles.append(_y_title(choice, panel_rows.iloc[0]))
+        y_titles.append(_y_title(selection, panel_rows.iloc[0]))
 
     shares_y_title = len(set(y_titles)) == 1 and text_width(y_titles[0], FONT_SIZE) < 1.3 * height
     for index, (panel, y_title) in enumerate(zip(panels, y_titles, strict=True)):
-        title_lines = wrapped(y_title, FONT_SIZE, height + 2 * FONT_SIZE)
+        title_lines = wrap_text(y_title, FONT_SIZE, height + 2 * FONT_SIZE)
         panel["encoding"]["y"]["title"] = None if shares_y_title else title_lines
         has_panel_below = index + columns < len(panels)
-        panel["encoding"]["x"]["title"] = None if has_panel_below else choice.label("layer")
+        panel["encoding"]["x"]["title"] = None if has_panel_below else selection.label("layer")
 
     keys = list(lines)
     for name in levels["line"].unique():
-        keys.append(_level_line(name)._replace(label=choice.label(name)))
+        keys.append(_level_line(name)._replace(label=selection.label(name)))
     if "chosen" in rows and rows["chosen"].any():
-        keys.append(Line(choice.label(ring), "", shape=charts.RING))
-    return sheet(panels, keys, width, _SMALLEST_PANEL_WIDTH, y_titles[0] if shares_y_title else "")
+        keys.append(LineStyle(selection.label(ring), "", shape=charts.RING))
+    return draw_sheet(
+        panels, keys, width, _SMALLEST_PANEL_WIDTH, y_titles[0] if shares_y_title else ""
+    )
 
 
-def _series_lines(names: list[str]) -> list[Line]:
+def _series_lines(names: list[str]) -> list[LineStyle]:
     """Gives each series its colour, dash and mark, and refuses more than can be told apart."""
     if len(names) > len(DASHES):
         raise InputError(
             f"it would have {len(names)} lines, and only {len(DASHES)} can be told apart in "
             "greyscale. Name fewer `models`, `poolings` or `probes`."
         )
-    return [Line(*style) for style in zip(names, COLOURS, DASHES, charts.SHAPES, strict=False)]
+    return [LineStyle(*style) for style in zip(names, COLOURS, DASHES, charts.SHAPES, strict=False)]
 
 
-def _level_line(name: str) -> Line:
+def _level_line(name: str) -> LineStyle:
     return _CHANCE_LINE if name == CHANCE else _SOLID_LINE
 
 
-def _y_title(choice: Choice, row: pd.Series) -> str:
-    return choice.label(row.get("y_title") or axis_title(row["metric"], row["changed"]))
+def _y_title(selection: Selection, row: pd.Series) -> str:
+    return selection.label(row.get("y_title") or axis_title(row["metric"], row["changed"]))
 
 
 def _panel(
-    rows: pd.DataFrame, levels: pd.DataFrame, lines: list[Line], height: int, width: int
+    rows: pd.DataFrame, levels: pd.DataFrame, lines: list[LineStyle], height: int, width: int
 ) -> charts.Spec:
     """Draws one panel from back to front: bands, horizontal lines, curves, marks and rings."""
     first_row = rows.iloc[0]
@@ -99,9 +108,9 @@ def _panel(
     x = charts.layer_axis(rows["layer"])
     x["axis"]["values"] = charts.ticks(rows["layer"], max(4, width // 20))
     names = [line.label for line in lines]
-    colour = charts.keyed("series", names, [line.colour for line in lines])
-    dash = charts.keyed("series", names, [line.dash for line in lines])
-    shape = charts.keyed("series", names, [line.shape for line in lines])
+    colour = charts.category_encoding("series", names, [line.colour for line in lines])
+    dash = charts.category_encoding("series", names, [line.dash for line in lines])
+    shape = charts.category_encoding("series", names, [line.shape for line in lines])
     if first_row["changed"]:
         levels = pd.DataFrame({"line": [_ZERO], "value": [0.0]})
     rings = rows[rows["chosen"]] if "chosen" in rows else rows[:0]
@@ -141,7 +150,7 @@ def _bands(rows: pd.DataFrame, colour: charts.Spec) -> charts.Spec:
     return {
         "data": charts.data(rows.dropna(subset="ci_low"), fields),
         "mark": mark,
-        "encoding": {"color": colour, **charts.between({})},
+        "encoding": {"color": colour, **charts.interval_encoding({})},
     }
 
 

@@ -32,16 +32,16 @@ _GROUP_COLUMNS = ("corpus", "unit", "task", "model", "model_a", "model_b")
 
 
 @dataclass
-class Choice:
+class Selection:
     """An entry of `report.paper`, together with the study that it draws on."""
 
     settings: PaperSettings
     study: StudyResults
     tables: Tables
-    labelled: set[str] = field(default_factory=set)
+    shown_names: set[str] = field(default_factory=set)
     """Every name that was passed to `label`. An entry's label for any other name is unused."""
 
-    def rows(
+    def select_rows(
         self, table: pd.DataFrame, needs: str, columns: Mapping[str, str] | None = None
     ) -> pd.DataFrame:
         """Picks the rows that the entry asks for, in the order in which it names things.
@@ -85,22 +85,22 @@ class Choice:
         models = self.settings.models or self.study.cards
         return {model: position for position, model in enumerate(models)}
 
-    def no_metric(self) -> None:
+    def refuse_metric(self) -> None:
         """Refuses the key `metric`, for a figure or table that has no use for it."""
         if self.settings.metric:
             raise InputError("`metric` does not apply to it.")
 
-    def in_metric(self, table: pd.DataFrame, column: str = "metric") -> pd.DataFrame:
+    def select_metric(self, table: pd.DataFrame, column: str = "metric") -> pd.DataFrame:
         """Picks the rows in the entry's `metric`, and refuses one that the table lacks."""
         _require("metric", (self.settings.metric,), table[column])
         return table[table[column] == self.settings.metric]
 
     def label(self, name: str) -> str:
         """Gives the entry's own text for a name, or else the name itself."""
-        self.labelled.add(name)
+        self.shown_names.add(name)
         return self.settings.labels.get(name, name)
 
-    def names(self, rows: pd.DataFrame, main: str, *others: str) -> pd.Series:
+    def name_rows(self, rows: pd.DataFrame, main: str, *others: str) -> pd.Series:
         """Names each row for a reader, as in "BERT (mean, MLP)".
 
         Args:
@@ -124,16 +124,16 @@ class Choice:
             raise InputError("`labels` gives two things the same name, so they would be merged.")
         return names
 
-    def series(self, rows: pd.DataFrame) -> pd.Series:
+    def name_series(self, rows: pd.DataFrame) -> pd.Series:
         """Names each row's model, with its site, pooling and probe if the rows differ in them."""
-        return self.names(rows, "model", "site", "pooling", "probe")
+        return self.name_rows(rows, "model", "site", "pooling", "probe")
 
-    def tasks(self, rows: pd.DataFrame) -> pd.Series:
+    def name_tasks(self, rows: pd.DataFrame) -> pd.Series:
         """Names each row's task. The corpus and unit are added only if two tasks share a name."""
         tasks = rows.filter(["task", "corpus", "unit"]).drop_duplicates()
         if tasks["task"].is_unique:
-            return self.names(rows, "task")
-        return self.names(rows, "task", "corpus", "unit")
+            return self.name_rows(rows, "task")
+        return self.name_rows(rows, "task", "corpus", "unit")
 
     def _detail(self, column: str, value: str) -> str:
         """Labels a value that stands in brackets. A probe without a label gets its usual name."""

@@ -64,7 +64,7 @@ class PaperSettings(Settings):
         return self
 
     @property
-    def points(self) -> float:
+    def width_in_points(self) -> float:
         """The width in points, of which there are 72 to the inch."""
         return _points(self.width)
 

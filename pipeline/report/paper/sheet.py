@@ -13,11 +13,11 @@ from typing import NamedTuple
 from pipeline.errors import InputError
 from pipeline.report.charts import Spec
 from pipeline.report.export import draw_svg, svg_text
-from pipeline.report.legends import Key, without_legends
-from pipeline.report.text_width import text_width, wrapped
+from pipeline.report.legends import LegendEntry, without_legends
+from pipeline.report.text_width import text_width, wrap_text
 
 FONT_SIZE = 8
-LINE = 10
+LINE_HEIGHT = 10
 """The height of a line of text."""
 # This is the height of a page's text, less room for a caption.
 MAX_HEIGHT = 600
@@ -49,7 +49,7 @@ _CONFIG = {
 }
 
 
-class Line(NamedTuple):
+class LineStyle(NamedTuple):
     """A legend's entry that has a colour, a dash and a mark at once."""
 
     label: str
@@ -102,7 +102,7 @@ def document(parts: Sequence[str], width: float, height: float) -> str:
     )
 
 
-def columns_for(count: int, width: float, least: float) -> tuple[int, int]:
+def fit_columns(count: int, width: float, least: float) -> tuple[int, int]:
     """Divides `count` panels, each at least `least` wide, into rows that are about equally full.
 
     Returns:
@@ -114,20 +114,24 @@ def columns_for(count: int, width: float, least: float) -> tuple[int, int]:
     return columns, int((width + _GAP) / columns - _GAP)
 
 
-def sheet(
-    panels: Sequence[Spec], keys: Sequence[Line | Key], width: float, least: float, side: str = ""
+def draw_sheet(
+    panels: Sequence[Spec],
+    keys: Sequence[LineStyle | LegendEntry],
+    width: float,
+    least: float,
+    side: str = "",
 ) -> str:
     """Draws a legend and, below it, a grid of panels, and returns the SVG.
 
     Args:
         panels: Each has a `title`, a `height` and an `encoding`.
-        keys: The legend's entries. A `Key` must be a ramp.
+        keys: The legend's entries. A `LegendEntry` must be a ramp.
         width: That of the sheet.
         least: The width below which a panel cannot be read.
         side: One title for all the y axes, which runs up the left side.
     """
-    margin = LINE if side else 0
-    columns, panel_width = columns_for(len(panels), width - margin, least)
+    margin = LINE_HEIGHT if side else 0
+    columns, panel_width = fit_columns(len(panels), width - margin, least)
     legend = _draw_legend(keys, width)
     elements = list(legend.elements)
     y = legend.bottom
@@ -141,16 +145,16 @@ def sheet(
             y *= len(panels) / (start + len(row_panels))
             break
     if side:
-        rotation = f"translate(0,{(legend.bottom + y) / 2 - LINE / 2:.1f}) rotate(-90)"
+        rotation = f"translate(0,{(legend.bottom + y) / 2 - LINE_HEIGHT / 2:.1f}) rotate(-90)"
         elements.append(f'<g transform="{rotation}">{text(0, 0, side, anchor="middle")}</g>')
     return document(elements, width, y - _GAP)
 
 
 def _draw_row(panels: Sequence[Spec], panel_width: int, margin: int, top: float) -> _Piece:
     """Draws panels side by side under their titles, with the tops of their plots aligned."""
-    titles = [wrapped(panel["title"], _TITLE_SIZE, panel_width) for panel in panels]
+    titles = [wrap_text(panel["title"], _TITLE_SIZE, panel_width) for panel in panels]
     drawings = [_draw_panel(panel, panel_width) for panel in panels]
-    top += LINE * max(len(lines) for lines in titles) + 1
+    top += LINE_HEIGHT * max(len(lines) for lines in titles) + 1
     plot_top = top + max(drawing.plot_top for drawing in drawings)
     elements = []
     for column, (drawing, title_lines) in enumerate(zip(drawings, titles, strict=True)):
@@ -159,7 +163,7 @@ def _draw_row(panels: Sequence[Spec], panel_width: int, margin: int, top: float)
         title_width = max(text_width(line, _TITLE_SIZE) for line in title_lines)
         centre = left + min((drawing.plot_left + panel_width) / 2, panel_width - title_width / 2)
         for lines_up, line in enumerate(reversed(title_lines), start=1):
-            elements.append(text(centre, top - 1 - lines_up * LINE, line, True, "middle"))
+            elements.append(text(centre, top - 1 - lines_up * LINE_HEIGHT, line, True, "middle"))
         shift = f"translate({left},{plot_top - drawing.plot_top})"
         elements.append(f'<g transform="{shift}">{drawing.elements}</g>')
     bottom = plot_top + max(drawing.height - drawing.plot_top for drawing in drawings)
@@ -198,7 +202,7 @@ def _with_titles_on_axes(panel: Spec) -> Spec:
     return panel | {"encoding": encoding}
 
 
-def _draw_legend(keys: Sequence[Line | Key], width: float) -> _Piece:
+def _draw_legend(keys: Sequence[LineStyle | LegendEntry], width: float) -> _Piece:
     """Draws the entries at the top of the sheet. They flow like the words of a paragraph."""
     if not keys:
         return _Piece([], 0)
@@ -206,37 +210,37 @@ def _draw_legend(keys: Sequence[Line | Key], width: float) -> _Piece:
     x = y = 0.0
     for key in keys:
         # An entry is a symbol and then a label. A ramp's symbol includes the label of its low end.
-        if isinstance(key, Key):
+        if isinstance(key, LegendEntry):
             symbol_width = text_width(key.label, FONT_SIZE) + _RAMP_WIDTH + 6
             label = key.end
         else:
             symbol_width = _SWATCH_WIDTH + 3
             label = key.label
-        lines = wrapped(label, FONT_SIZE, width - symbol_width)
+        lines = wrap_text(label, FONT_SIZE, width - symbol_width)
         entry_width = symbol_width + max(text_width(line, FONT_SIZE) for line in lines)
         if x and x + entry_width > width:
             x = 0
-            y += LINE
+            y += LINE_HEIGHT
 
-        if isinstance(key, Key):
+        if isinstance(key, LegendEntry):
             elements += _draw_ramp(key, x + symbol_width, y)
         else:
             elements += _draw_swatch(key, x, y)
         for index, line in enumerate(lines):
-            elements.append(text(x + symbol_width, y + index * LINE, line))
+            elements.append(text(x + symbol_width, y + index * LINE_HEIGHT, line))
 
         if len(lines) == 1:
             x = x + entry_width + 6
         else:
             # After a label of several lines, the next entry starts a new line.
             x = width
-            y += (len(lines) - 1) * LINE
-    return _Piece(elements, y + LINE + 3)
+            y += (len(lines) - 1) * LINE_HEIGHT
+    return _Piece(elements, y + LINE_HEIGHT + 3)
 
 
-def _draw_swatch(key: Line, x: float, y: float) -> Iterator[str]:
+def _draw_swatch(key: LineStyle, x: float, y: float) -> Iterator[str]:
     """Draws a short sample of a line, with its mark."""
-    middle = y + LINE / 2 + 0.3
+    middle = y + LINE_HEIGHT / 2 + 0.3
     if key.dash:
         dash = " ".join(str(length) for length in key.dash)
         stroke = f'stroke="{key.colour}" stroke-dasharray="{dash}"'
@@ -253,7 +257,7 @@ def _draw_swatch(key: Line, x: float, y: float) -> Iterator[str]:
         yield f'<path d="{key.shape}" transform="{transform}" {paint}/>'
 
 
-def _draw_ramp(key: Key, right: float, y: float) -> Iterator[str]:
+def _draw_ramp(key: LegendEntry, right: float, y: float) -> Iterator[str]:
     """Draws the label of a ramp's low end and then the ramp, which ends just before `right`."""
     colours = key.value.split(", ")
     left = right - 3 - _RAMP_WIDTH

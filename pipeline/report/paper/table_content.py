@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from pipeline.report.estimate import Estimate
-from pipeline.report.lines import margin_sides
+from pipeline.report.lines import margin_verdicts
 from pipeline.report.wording import is_share, metric_name
 
 INTERVALS_NOTE = "Brackets hold 95% intervals."
@@ -18,10 +18,10 @@ _MARGINS_NOTE = (
     "* marks a score above the best baseline, and † one below it, by a paired test at 5% after "
     "Benjamini-Hochberg correction."
 )
-SIDE_MARKS = {1: "*", -1: "†", 0: ""}
+VERDICT_MARKS = {1: "*", -1: "†", 0: ""}
 
 
-class Content(NamedTuple):
+class TableContent(NamedTuple):
     """A table before it is laid out. Its columns are repeated under each group, such as a model."""
 
     rows: pd.DataFrame
@@ -55,7 +55,7 @@ def metrics_with_units(rows: pd.DataFrame, share: str = "percent") -> str:
     return " or ".join(phrases)
 
 
-def with_metric(names: pd.Series, rows: pd.DataFrame) -> pd.Series:
+def add_metric_names(names: pd.Series, rows: pd.DataFrame) -> pd.Series:
     """Adds each row's metric to its name, if the rows differ in their metrics."""
     if rows["metric"].nunique() > 1:
         return names + ", " + rows["metric"].map(metric_name)
@@ -94,7 +94,7 @@ def difference_cells(tests: pd.DataFrame) -> list[str]:
 
 def baseline_columns(rows: pd.DataFrame) -> dict[str, list[str]]:
     """Makes a column of scores, marked against their best baseline, and one of the baselines."""
-    columns = {"Score": score_cells(rows, marks=margin_sides(rows).map(SIDE_MARKS))}
+    columns = {"Score": score_cells(rows, marks=margin_verdicts(rows).map(VERDICT_MARKS))}
     if rows["baseline"].notna().any():
         columns["Baseline"] = plain_cells(rows, "baseline_value")
     return columns

@@ -96,7 +96,7 @@ def null_variance(class_units: NDArray) -> float:
     return float(np.sum(1 / class_units) / (12 * other_classes**2))
 
 
-def rare_count(class_units: NDArray) -> int:
+def rare_class_units(class_units: NDArray) -> int:
     """Return the median of `class_units` without the commonest class, or 0 if there is no other."""
     if len(class_units) < 2:
         return 0

@@ -93,7 +93,7 @@ class Bootstrap:
         )
         if cross_validated:
             drawn = max(1, round(drawn / _FOLD_VARIANCE))
-        self.drawn = drawn
+        self.draw_size = drawn
         self._counts = self._draw_counts(self.units, drawn, _UNIT_STREAM)
 
     @classmethod

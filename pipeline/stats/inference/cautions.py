@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pipeline.stats.inference.auroc import rare_count
+from pipeline.stats.inference.auroc import rare_class_units
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.curves import Curve
 from pipeline.stats.splitting.folds import MIN_GROUPS
@@ -35,10 +35,10 @@ def few_groups(bootstrap: Bootstrap) -> str | None:
 
 def few_positives(curve: Curve) -> str | None:
     """Word a warning if the curve is of an AUROC that rests on very few sentences or groups."""
-    class_units = curve.best.holders
+    class_units = curve.best.class_units
     if class_units is None:
         return None
-    count = rare_count(class_units)
+    count = rare_class_units(class_units)
     if count >= MIN_GROUPS:
         return None
     return (

@@ -74,7 +74,7 @@ class Curve:
         high[index] = max(high[index], best.ci_high)
         return Intervals(value, low, high)
 
-    def at(self, numbers: Iterable[int]) -> Scores:
+    def at_layers(self, numbers: Iterable[int]) -> Scores:
         """Select the scores of the layers with these numbers."""
         return self.layers.take([self.numbers.index(number) for number in numbers])
 
@@ -108,7 +108,7 @@ def score_task(
     return curves | _selectivity_curves(curves, MAIN_METRIC[kind])
 
 
-def only(tables: Predictions, rows: NDArray) -> Predictions:
+def select_examples(tables: Predictions, rows: NDArray) -> Predictions:
     """Select the test examples at these positions, with every run's predictions for them."""
     examples, runs, predictions = tables
     run_starts = len(examples) * np.arange(len(runs))

@@ -24,7 +24,7 @@ SHARE: Bounds = (0.0, 1.0)
 UNBOUNDED: Bounds = (-np.inf, np.inf)
 
 
-class Sample(NamedTuple):
+class EffectiveSize(NamedTuple):
     """How many independent answers a test set is worth, at the two extremes."""
 
     most: float
@@ -33,7 +33,7 @@ class Sample(NamedTuple):
     """The number if the rows within each unit of the bootstrap all go together."""
 
 
-def share_interval(draws: NDArray, sample: Sample) -> Intervals:
+def share_interval(draws: NDArray, sample: EffectiveSize) -> Intervals:
     """Compute Wilson's interval, for the sample size that would give the variance of the draws.
 
     For a share p, that size is n = p (1 − p) / variance (Korn and Graubard 1998). It allows for

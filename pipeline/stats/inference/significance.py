@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from scipy import fft, stats
 
 from pipeline.stats.conventions import ALPHA
-from pipeline.stats.inference.auroc import null_variance, rare_count
+from pipeline.stats.inference.auroc import null_variance, rare_class_units
 from pipeline.stats.inference.bootstrap import LEVEL, Bootstrap, Estimate, Intervals, interval
 from pipeline.stats.inference.intervals import (
     SHARE,
     UNBOUNDED,
     Bounds,
-    Sample,
+    EffectiveSize,
     percentile_interval,
     share_interval,
 )
@@ -39,9 +39,9 @@ class Scores(NamedTuple):
     """The estimate from each seed, as (scores, seeds)."""
     hits: NDArray | None = None
     """If the scores count right answers, those of each unit over all seeds, as (scores, units)."""
-    holders: NDArray | None = None
+    class_units: NDArray | None = None
     """For an AUROC, how many units hold each class, as (classes,). The rare ones limit it."""
-    sample: Sample | None = None
+    sample: EffectiveSize | None = None
     """What the test set is worth. Without it, an interval may have no width."""
     bounds: Bounds = UNBOUNDED
     """The range of the metric."""
@@ -108,12 +108,12 @@ def paired_tests(a: Scores, b: Scores, bootstrap: Bootstrap) -> Iterator[Test]:
     between seeds. So an interval can exclude zero although p is above 0.05.
 
     Args:
-        a: The scores whose `sample`, `bounds` and `holders` apply to the difference.
+        a: The scores whose `sample`, `bounds` and `class_units` apply to the difference.
         b: As many scores, or a single one to compare them all with.
         bootstrap: The one that gave the draws of both.
     """
     differences = a.draws - b.draws
-    p_values = _t_test(differences, bootstrap, _seed_variance(a, b), a.holders)
+    p_values = _t_test(differences, bootstrap, _seed_variance(a, b), a.class_units)
     if a.hits is not None and b.hits is not None:
         # Hits are summed over seeds, so both sides are scaled to the same number of seeds.
         common_seeds = lcm(a.seeds, b.seeds)
@@ -121,7 +121,7 @@ def paired_tests(a: Scores, b: Scores, bootstrap: Bootstrap) -> Iterator[Test]:
         exact_p_values = [sign_flip_test(np.rint(row).astype(int)) for row in gaps]
         p_values = np.maximum(p_values, exact_p_values)
 
-    units = a.sample.least if a.sample else bootstrap.drawn
+    units = a.sample.least if a.sample else bootstrap.draw_size
     largest_difference = a.bounds[1] - a.bounds[0]
     bounds = (-largest_difference, largest_difference)
     value, low, high = percentile_interval(differences, units, bounds)
@@ -216,7 +216,7 @@ def _t_test(
         # A few positives can agree by luck. So each side gets the variance that one more unit of
         # each class would add if it were ranked at random.
         unit_variance += 2 * null_variance(class_units**2)
-        unit_degrees = min(unit_degrees, rare_count(class_units))
+        unit_degrees = min(unit_degrees, rare_class_units(class_units))
 
     variance = unit_variance + seed_variance
     distance = np.abs(differences[0])
@@ -316,7 +316,7 @@ def benjamini_hochberg(p: NDArray) -> NDArray:
     return np.asarray(stats.false_discovery_control(np.asarray(p, float), method="bh"))
 
 
-def corrected_p(tests: pd.DataFrame, family: list[str], column: str = "p") -> pd.Series:
+def family_q_values(tests: pd.DataFrame, family: list[str], column: str = "p") -> pd.Series:
     """Compute the q-value of each test within its family.
 
     Args:
@@ -330,9 +330,9 @@ def corrected_p(tests: pd.DataFrame, family: list[str], column: str = "p") -> pd
     return families[column].transform(benjamini_hochberg)
 
 
-def corrected(tests: pd.DataFrame, family: list[str]) -> pd.DataFrame:
-    """Add the columns `q` and `significant` to tests that have `p`. See `corrected_p`."""
-    q_values = corrected_p(tests, family)
+def with_q_values(tests: pd.DataFrame, family: list[str]) -> pd.DataFrame:
+    """Add the columns `q` and `significant` to tests that have `p`. See `family_q_values`."""
+    q_values = family_q_values(tests, family)
     return tests.assign(q=q_values, significant=q_values < ALPHA)
 
 

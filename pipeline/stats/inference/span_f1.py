@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.corpora.bio import opens
+from pipeline.corpora.bio import opens_span
 from pipeline.stats.inference.bootstrap import Bootstrap
 
 
@@ -73,7 +73,7 @@ def _find_spans(labels: NDArray, tags: Sequence[str], follows_previous: NDArray)
     """
     opens_after = np.zeros((len(tags), len(tags)), bool)
     for index, previous_tag in enumerate(tags):
-        opens_after[index] = [opens(previous_tag, tag) for tag in tags]
+        opens_after[index] = [opens_span(previous_tag, tag) for tag in tags]
 
     is_inside = np.array([tag != "O" for tag in tags])[labels]
     previous_labels = np.roll(labels, 1, -1)

@@ -16,7 +16,7 @@ from pipeline.stats.inference import metrics
 from pipeline.stats.inference.auroc import auroc, null_variance
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.f1 import f1_scores
-from pipeline.stats.inference.intervals import SHARE, UNBOUNDED, Sample
+from pipeline.stats.inference.intervals import SHARE, UNBOUNDED, EffectiveSize
 from pipeline.stats.inference.significance import Scores
 from pipeline.stats.inference.span_f1 import span_f1
 from pipeline.stats.stored import EVIDENCE
@@ -78,7 +78,7 @@ class TaskScorer:
                 draws=self.bootstrap.over_seeds(draws),
                 by_seed=draws[0],
                 hits=hits,
-                holders=class_units,
+                class_units=class_units,
                 sample=self._effective_size(answers, metric, class_units),
                 bounds=_BOUNDS.get(metric.split("_")[-1], UNBOUNDED),
             )
@@ -144,7 +144,7 @@ class TaskScorer:
 
     def _effective_size(
         self, answers: AnswerColumns, metric: str, class_units: NDArray | None
-    ) -> Sample:
+    ) -> EffectiveSize:
         """Say how many independent answers the test set is worth in this metric.
 
         Args:
@@ -152,15 +152,15 @@ class TaskScorer:
             metric: UUAS counts edges, and other metrics count examples.
             class_units: Given for an AUROC alone, whose worth depends on its rarer classes.
         """
-        draw_size = self.bootstrap.drawn
+        draw_size = self.bootstrap.draw_size
         if metric == "uuas":
-            return Sample(most=answers["total"][0, 0].sum(), least=draw_size)
+            return EffectiveSize(most=answers["total"][0, 0].sum(), least=draw_size)
         if class_units is None:
-            return Sample(most=len(self.sentences), least=draw_size)
+            return EffectiveSize(most=len(self.sentences), least=draw_size)
 
         # Near 1, an AUROC is as sure as a share of 1 / (3 × its null variance) independent answers
         # (Newcombe 2006).
         _, class_sizes = np.unique(answers["gold"][0, 0], return_counts=True)
         most = 1 / (3 * null_variance(class_sizes))
         least = 1 / (3 * null_variance(class_units)) * draw_size / self.bootstrap.units
-        return Sample(most, least)
+        return EffectiveSize(most, least)

@@ -61,5 +61,5 @@ def read_tuned(folder: Path, runtime: RuntimeSettings) -> TunedModel:
     heads.load_state_dict(load_file(folder / _WEIGHTS_FILE))
     # Fast kernels would change the last digits of a checkpoint's predictions, so they are off.
     plain_runtime = runtime.model_copy(update={"fast_paths": False})
-    body = LanguageModel.load(Checkpoint.of(card, folder), plain_runtime, card, whole=True)
+    body = LanguageModel.load(Checkpoint.from_card(card, folder), plain_runtime, card, whole=True)
     return TunedModel(body, heads, manifest.targets, manifest.pooling).eval()

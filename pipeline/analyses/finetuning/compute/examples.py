@@ -30,13 +30,13 @@ class Encoded:
     """The token ids, with special tokens."""
     text_range: tuple[int, int]
     """The start and the end of the sentence's own tokens among `ids`."""
-    firsts: list[int]
+    first_subwords: list[int]
     """The position of each word's first subword, or -1 if the word has none."""
 
     def has_vector(self, unit: str) -> list[bool]:
         """Tell, for each value of a target of this unit, whether any token stands for it."""
         if unit == "word":
-            return [position >= 0 for position in self.firsts]
+            return [position >= 0 for position in self.first_subwords]
         return [True]
 
 
@@ -120,7 +120,7 @@ def training_data(
         targets.append(target)
         values.append(rows)
     if any(target.unit == "word" for target in targets):
-        without_subword = sum(tokens.firsts.count(-1) for tokens in encoded)
+        without_subword = sum(tokens.first_subwords.count(-1) for tokens in encoded)
         if without_subword:
             warnings.append(f"{without_subword:,} words have no subword, and are left out.")
 

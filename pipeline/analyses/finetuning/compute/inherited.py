@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pipeline.analyses.finetuning.compute.checkpoint import HEADS, read_tuned
 from pipeline.analyses.finetuning.compute.runs import Run, Runs
-from pipeline.analyses.finetuning.compute.tables import seen_table, units_of
+from pipeline.analyses.finetuning.compute.tables import seen_table, value_indices
 from pipeline.analyses.finetuning.settings import FinetuneOptions
 from pipeline.analyses.finetuning.stored import SEEN, TUNING_RESULTS, TuningManifest, target_prefix
 from pipeline.corpora.manifest import is_manifest
@@ -61,7 +61,7 @@ def _has_same_recipe(
     # An upgrade rewrites the shipped manifests, and their files are pinned by checksums.
     if not is_manifest(source) and former.source_md5.read_text("utf-8") != path_md5(source):
         return False
-    if MODEL.read(former.base).opening(bos=True) != runs.card.opening(bos=True):
+    if MODEL.read(former.base).prefix_tokens(bos=True) != runs.card.prefix_tokens(bos=True):
         return False
     if not is_same_model(former.base, runs.base):
         return False
@@ -93,7 +93,7 @@ def _has_same_target(results: Results[TuningManifest], runs: Runs, index: int) -
 
     gold = np.concatenate(data.values[index])
     tested_sentences = np.concatenate([rows.test for rows in runs.rounds])
-    units = units_of(data, index, tested_sentences)
+    units = value_indices(data, index, tested_sentences)
     units = units[~np.isnan(gold[units])]
     texts: list[str] = []
     for sentence in data.sentences:
@@ -117,7 +117,7 @@ def _adopt(former: InheritedTuning, results: Results[TuningManifest], runs: Runs
         predicted = []
         for index in range(len(runs.data.targets)):
             values = _former_predictions(results, runs, index, checks.seed)
-            predicted.append(values[units_of(runs.data, index, tested_sentences)])
+            predicted.append(values[value_indices(runs.data, index, tested_sentences)])
         runs.finish(Run(checks.fold, checks.seed), checks.dev, predicted, lambda: weights)
 
 

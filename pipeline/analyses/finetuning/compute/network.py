@@ -134,7 +134,7 @@ def _word_vectors(states: Tensor, batch: Sequence[Encoded]) -> Tensor:
     for row, tokens in enumerate(batch):
         row_start = row * states.shape[1]
         # A word with no subword borrows the first token. Its output is never used.
-        positions += [row_start + max(first, 0) for first in tokens.firsts]
+        positions += [row_start + max(first, 0) for first in tokens.first_subwords]
     return states.flatten(0, 1).index_select(0, torch.tensor(positions, device=states.device))
 
 

@@ -30,7 +30,7 @@ from pipeline.analyses.finetuning.stored import (
     target_prefix,
 )
 from pipeline.corpora.stored import CorpusInfo
-from pipeline.corpora.word_splitting import splitting_of
+from pipeline.corpora.word_splitting import learn_splitting
 from pipeline.models.auto_pooling import Declaration
 from pipeline.models.card import ModelCard, library_versions
 from pipeline.models.inspecting import weights_digest
@@ -73,7 +73,7 @@ class Runs:
         self.data = data
         self.settings = settings
         self.card = MODEL.read(base)
-        self.checkpoint = Checkpoint.of(self.card, base)
+        self.checkpoint = Checkpoint.from_card(self.card, base)
         self.pools_sentences = any(target.unit == "sentence" for target in data.targets)
         # Heads for words pool nothing, so a declaration that cannot be followed must not stop them.
         pooling = settings.pooling if self.pools_sentences else "mean"
@@ -154,7 +154,7 @@ class Runs:
         if self.pools_sentences:
             card = replace(card, declaration=Declaration(self.pooling, by_head=True))
         write_card(folder, card, read_tokenizer(self.base), read_chat(self.base))
-        write_tuned(folder, model, self.checkpoint.tokenizer, splitting_of(self.data.sentences))
+        write_tuned(folder, model, self.checkpoint.tokenizer, learn_splitting(self.data.sentences))
         return card
 
     def write_results(self, folder: Path, card: ModelCard, corpus: CorpusInfo) -> None:
@@ -178,7 +178,7 @@ class Runs:
             for run, shard in shards.items():
                 predictions[run.seed].append(np.load(shard / _predictions_file(target)))
             scored = target_tables(self.data, target, self.rounds, predictions, corpus.language)
-            tables |= scored.named(target_prefix(target))
+            tables |= scored.tables_by_name(target_prefix(target))
 
         manifest = TuningManifest(
             model=card,

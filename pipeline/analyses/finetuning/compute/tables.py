@@ -49,7 +49,7 @@ def target_tables(
     labelled_rounds = []
     test_rows = []
     for sentence_splits in rounds:
-        train, dev, test = (units_of(data, target, sentences) for sentences in sentence_splits)
+        train, dev, test = (value_indices(data, target, sentences) for sentences in sentence_splits)
         test_rows.append(test)
         labelled_rounds.append(
             Splits(train[has_label[train]], dev[has_label[dev]], test[has_label[test]])
@@ -58,7 +58,9 @@ def target_tables(
     answers = []
     is_scored = has_label[np.concatenate(test_rows)]
     for seed, parts in predictions.items():
-        answers.append(Answers.of(Run("tuned", "task", 0, seed), np.concatenate(parts)[is_scored]))
+        answers.append(
+            Answers.from_outputs(Run("tuned", "task", 0, seed), np.concatenate(parts)[is_scored])
+        )
 
     table = pd.DataFrame(_describe_examples(data, by_word=data.targets[target].unit == "word"))
     metric = "accuracy"
@@ -68,15 +70,15 @@ def target_tables(
         table, _BASELINES, language, labels, labelled_rounds, classes, metric
     )
     for name, outputs in baselines:
-        answers.append(Answers.of(Run("tuned", name), outputs))
+        answers.append(Answers.from_outputs(Run("tuned", name), outputs))
 
     examples = tested_examples(table, [splits.test for splits in labelled_rounds])
     gold_by_run = [labels[examples["example"]]] * len(answers)
-    tables = Predictions.of_answers(answers, gold_by_run, examples, classes)
+    tables = Predictions.from_answers(answers, gold_by_run, examples, classes)
     return tables._replace(predictions=tables.predictions.astype({"bits": float}))
 
 
-def units_of(data: TrainingData, target: int, sentences: NDArray) -> NDArray:
+def value_indices(data: TrainingData, target: int, sentences: NDArray) -> NDArray:
     """Return the indices of these sentences' values, among all values of a target in a row."""
     sizes = np.array([len(row) for row in data.values[target]])
     starts = np.cumsum(sizes) - sizes
@@ -90,7 +92,7 @@ def _describe_examples(data: TrainingData, by_word: bool) -> Iterator[dict[str, 
         shared = {"sentence": number, "group": groups[number], "digest": text_digest(sentence.text)}
         if by_word:
             for position, word in enumerate(sentence.words):
-                place = WordPlace.of(sentence.words, position, position + 1)._asdict()
+                place = WordPlace.from_range(sentence.words, position, position + 1)._asdict()
                 yield shared | place | {"text": word, "form": word, "length": len(word)}
         else:
             yield shared | {"text": sentence.text, "length": len(sentence.words)}

@@ -222,7 +222,9 @@ class Trainer:
     @cached_property
     def _mean_words(self) -> float:
         """How many words a training sentence has on average."""
-        return float(np.mean([len(self.data.encoded[row].firsts) for row in self.rows.train]))
+        return float(
+            np.mean([len(self.data.encoded[row].first_subwords) for row in self.rows.train])
+        )
 
     def _dev_score(self) -> float:
         """Returns the mean over targets of accuracy, or of one less the squared error in z-scores.

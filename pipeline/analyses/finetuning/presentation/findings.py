@@ -6,7 +6,7 @@ import pandas as pd
 
 from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
-from pipeline.report.wording import metric_name, spoken
+from pipeline.report.wording import condition_name, metric_name
 from pipeline.stats.conventions import ALPHA
 
 
@@ -37,7 +37,7 @@ def _describe_score(row: pd.Series) -> str:
         verdict = "above" if margin.value > 0 else "below"
     return (
         f"{row['target']}: {score.with_metric()} on held-out sentences. That is {verdict} the best "
-        f"baseline, {spoken(row['baseline'])}: {margin}."
+        f"baseline, {condition_name(row['baseline'])}: {margin}."
     )
 
 

@@ -13,8 +13,8 @@ import pandas as pd
 
 from pipeline.analyses.finetuning.scoring.tuned_target import LOWER_IS_BETTER, TunedTarget
 from pipeline.analyses.finetuning.stored import Target
-from pipeline.stats.inference.curves import only
-from pipeline.stats.inference.significance import corrected, paired_tests
+from pipeline.stats.inference.curves import select_examples
+from pipeline.stats.inference.significance import paired_tests, with_q_values
 from pipeline.stats.stored import sentence_digests
 
 _MIN_SHARED_EXAMPLES = 20
@@ -42,7 +42,7 @@ def comparison_table(tuned_targets: list[TunedTarget], draws: int) -> pd.DataFra
     for earlier, later in combinations(tuned_targets, 2):
         if _is_same_target(later.target, earlier.target):
             tests += _compare(later, earlier, draws)
-    return corrected(pd.DataFrame(tests, columns=TunedComparison._fields), ["metric"])
+    return with_q_values(pd.DataFrame(tests, columns=TunedComparison._fields), ["metric"])
 
 
 def _is_same_target(a: Target, b: Target) -> bool:
@@ -56,8 +56,8 @@ def _compare(a: TunedTarget, b: TunedTarget, draws: int) -> Iterator[TunedCompar
     )
     if len(shared) < _MIN_SHARED_EXAMPLES:
         return
-    tables_a = only(a.tables, shared["row_a"].to_numpy())
-    tables_b = only(b.tables, shared["row_b"].to_numpy())
+    tables_a = select_examples(a.tables, shared["row_a"].to_numpy())
+    tables_b = select_examples(b.tables, shared["row_b"].to_numpy())
     # With one table of examples, both bootstraps make the same draws, so that the test is paired.
     tables_b = tables_b._replace(examples=tables_a.examples)
     shared_a = TunedTarget(a.model, a.target, tables_a, draws)

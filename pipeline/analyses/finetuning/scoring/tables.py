@@ -9,7 +9,7 @@ import pandas as pd
 
 from pipeline.analyses.finetuning.scoring.tuned_target import LOWER_IS_BETTER, TunedTarget
 from pipeline.stats.inference.curves import CurveKey
-from pipeline.stats.inference.significance import against_baselines, corrected_p, paired_tests
+from pipeline.stats.inference.significance import against_baselines, family_q_values, paired_tests
 from pipeline.stats.splitting.vetting import is_skewed
 from pipeline.store.scores import Tables
 
@@ -59,7 +59,7 @@ def score_tables(tuned_targets: list[TunedTarget]) -> Tables:
 
     # The targets of one model are corrected together.
     model_scores = scores[scores["condition"] == "task"]
-    scores["margin_q"] = corrected_p(model_scores, ["model", "metric"], "margin_p")
+    scores["margin_q"] = family_q_values(model_scores, ["model", "metric"], "margin_p")
     scores = scores.drop(columns="margin_p")
     # Programs may read the other columns by position, so the size comes last.
     scores["examples"] = scores.pop("examples")

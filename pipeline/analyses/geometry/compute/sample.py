@@ -36,7 +36,7 @@ def draw_sample(dumps: Sequence[Dump], labels: Path, settings: GeometrySettings)
     random = np.random.default_rng(settings.seed)
     candidates = natural_rows(labels)
     for dump in dumps:
-        candidates = candidates[dump.kept()[candidates]]
+        candidates = candidates[dump.has_vector()[candidates]]
     rows = np.sort(random.permutation(candidates)[: settings.max_rows])
 
     sentences = dumps[0].index("sentence").to_numpy()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from pipeline.errors import layer_ranges, layers_named
+from pipeline.errors import describe_layers, layer_ranges
 from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
 from pipeline.report.wording import metric_name, view_name
@@ -27,7 +27,7 @@ def _describe_curve(metric: str, curve: pd.DataFrame) -> str:
         return f"{subject} has no value, as the layers have too few distinct vectors."
     text = _describe_ends(subject, curve[has_value])
     if not has_value.all():
-        layers = layers_named(curve.loc[~has_value, "layer"])
+        layers = describe_layers(curve.loc[~has_value, "layer"])
         text += f" It has no value at {layers}, where too few vectors are distinct."
     return text
 

@@ -10,12 +10,12 @@ from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.glossary import Term
 from pipeline.report.lines import line_panel
-from pipeline.report.paper.captions import described
-from pipeline.report.paper.line_figure import BANDS_NOTE, Drawn, line_figure
-from pipeline.report.paper.selection import Choice
+from pipeline.report.paper.captions import describe_scope
+from pipeline.report.paper.line_figure import BANDS_NOTE, CaptionedFigure, line_figure
+from pipeline.report.paper.selection import Selection
 from pipeline.report.presenter import Presenter
 from pipeline.report.table import Table
-from pipeline.report.wording import capital, listed, metric_name, view_name
+from pipeline.report.wording import capitalise_first, join_with_and, metric_name, view_name
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -47,18 +47,18 @@ _TERMS = (
 )
 
 
-def geometry_figure(choice: Choice) -> Drawn:
+def geometry_figure(selection: Selection) -> CaptionedFigure:
     """Draws a panel for each measure, with a line for each model."""
-    rows = choice.tables["geometry"].dropna(subset="value")
-    if choice.settings.metric and len(rows):
-        rows = choice.in_metric(rows)
-    rows = choice.rows(rows, "an entry under `geometry`")
-    rows = rows.assign(name=rows["metric"].map(metric_name).map(capital))
-    panels = choice.names(rows, "name", "corpus", "unit")
-    rows = rows.assign(panel=panels, series=choice.series(rows), changed="")
-    measures = listed(metric_name(metric) for metric in rows["metric"].unique())
-    caption = f"The {measures} of each layer's vectors{described(choice, rows)}."
-    return line_figure(choice, rows), caption, BANDS_NOTE
+    rows = selection.tables["geometry"].dropna(subset="value")
+    if selection.settings.metric and len(rows):
+        rows = selection.select_metric(rows)
+    rows = selection.select_rows(rows, "an entry under `geometry`")
+    rows = rows.assign(name=rows["metric"].map(metric_name).map(capitalise_first))
+    panels = selection.name_rows(rows, "name", "corpus", "unit")
+    rows = rows.assign(panel=panels, series=selection.name_series(rows), changed="")
+    measures = join_with_and(metric_name(metric) for metric in rows["metric"].unique())
+    caption = f"The {measures} of each layer's vectors{describe_scope(selection, rows)}."
+    return line_figure(selection, rows), caption, BANDS_NOTE
 
 
 class GeometryPresenter(Presenter):
@@ -105,7 +105,7 @@ def _chart(rows: pd.DataFrame) -> charts.Spec:
     legend = list(dict.fromkeys(series))
     panels = []
     for metric, curves in rows.groupby("metric", sort=False):
-        panels.append(line_panel(capital(metric_name(metric)), curves, legend, metric))
+        panels.append(line_panel(capitalise_first(metric_name(metric)), curves, legend, metric))
     return charts.panels(panels)
 
 

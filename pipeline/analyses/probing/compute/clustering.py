@@ -31,7 +31,7 @@ class Views(NamedTuple):
     @torch.no_grad()
     def of(cls, probe: Probe, vectors: NDArray) -> Self:
         """Pass vectors (examples, width) through the first seed's MLP of a probe of one layer."""
-        x = probe.standardised(vectors[None])
+        x = probe.standardise(vectors[None])
         settings = probe.header.settings
         shape = (1, x.shape[2], probe.tensors["head"].shape[2])
         untrained = initial_weights(shape, settings.seeds, settings.adam, True, x.device)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pipeline.analyses.probing.compute.kind import make_kind
 from pipeline.analyses.probing.compute.runner import TaskResult, TaskRunner
 from pipeline.analyses.probing.registry import PLAIN
-from pipeline.analyses.probing.settings import ProbeSettings, layer_among
+from pipeline.analyses.probing.settings import ProbeSettings, resolve_layer
 from pipeline.stats.conventions import ALONE, BESIDE, COVARIATES
 from pipeline.stats.splitting.splits import Splits
 from pipeline.tasks.stored import CLASS_COVARIATE, COVARIATE, NUMBER_COVARIATE
@@ -71,7 +71,7 @@ def _known_features(
     vectors: Vectors, table: pd.DataFrame, beyond_layer: int | None
 ) -> Iterator[tuple[str, list[_Encoding]]]:
     """Yield the name of each thing that is known, and its encodings, with the fullest first."""
-    layer = layer_among(vectors.layers, beyond_layer)
+    layer = resolve_layer(vectors.layers, beyond_layer)
     if layer is not None:
         one_layer = Vectors(lambda _, rows: vectors.read(layer, rows), [0], vectors.width)
         yield f"layer_{layer}", [_Encoding(one_layer, np.ones(vectors.width))]
@@ -93,7 +93,7 @@ def _encode_covariates(table: pd.DataFrame) -> _Encoding:
     """Encode every column so that each has the same total variance, however wide it becomes."""
     blocks = [_encode_column(table[name]) for name in table]
     widths = np.array([block.shape[1] for block in blocks])
-    return _Encoding(Vectors.of(np.hstack(blocks)[None]), np.repeat(widths**-0.5, widths))
+    return _Encoding(Vectors.from_array(np.hstack(blocks)[None]), np.repeat(widths**-0.5, widths))
 
 
 def _encode_column(values: pd.Series) -> NDArray:

@@ -63,7 +63,7 @@ def task_rounds(examples: pd.DataFrame, kind: str, folds: int) -> list[Splits[ND
     return make_rounds(splits, groups, np.asarray(strata), folds)
 
 
-def identities(examples: pd.DataFrame) -> pd.DataFrame:
+def example_digests(examples: pd.DataFrame) -> pd.DataFrame:
     """Return digests of the texts and groups, by which another corpus can recognise them."""
     texts = examples["digest"] if "digest" in examples else examples["text"].map(text_digest)
     return pd.DataFrame({"text": texts, "group": examples.get("group_digest", texts)})

@@ -30,7 +30,7 @@ from pipeline.store.folder import replace_file
 from pipeline.store.manifest import Record
 from pipeline.tasks.stored import STRUCTURAL
 from pipeline.vectors.arrays import finite_array
-from pipeline.vectors.embedded import record_of
+from pipeline.vectors.embedded import origin_and_layers
 from pipeline.vectors.stored import Origin
 
 _METADATA_KEY = "layerscope_probe"
@@ -115,7 +115,7 @@ class Probe:
             spread=torch.cat([part.spread for part in parts]),
         )
 
-    def described(self, **fields: object) -> Self:
+    def with_header(self, **fields: object) -> Self:
         """Return a copy with these fields of the header changed."""
         return replace(self, header=self.header.model_copy(update=fields))
 
@@ -166,7 +166,7 @@ class Probe:
         header = self.header.model_copy(update={"layers": numbers})
         return type(self)(header, tensors, self.mean[indices], self.spread[indices])
 
-    def require(self, origin: Origin | None) -> None:
+    def require_origin(self, origin: Origin | None) -> None:
         """Refuse vectors that are known to be made in another way than the probe's were."""
         if not (self.origin and origin):
             return
@@ -174,10 +174,10 @@ class Probe:
         if differences:
             raise InputError(f"The probe was fitted on other vectors: {'; '.join(differences)}.")
 
-    def standardised(self, features: ArrayLike) -> Tensor:
+    def standardise(self, features: ArrayLike) -> Tensor:
         """Check the features, and return the probe's layers of them as `tensors` read them."""
-        origin, recorded_layers = record_of(features)
-        self.require(origin)
+        origin, recorded_layers = origin_and_layers(features)
+        self.require_origin(origin)
         array = finite_array(features, "features", (2, 3))
         given_shape = array.shape
         if array.ndim == 2:
@@ -219,7 +219,7 @@ class Probe:
 
         A structural probe gives each word's squared depth, or its squared distance to every word.
         """
-        x = self.standardised(features)
+        x = self.standardise(features)
         if self.header.kind in STRUCTURAL:
             return self._structural_outputs(x)
         apply = self._output_function()

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from pipeline.analyses.probing.compute.examples import (
-    identities,
+    example_digests,
     task_examples,
     task_folds,
     task_rounds,
@@ -65,7 +65,7 @@ class ProbeJob:
         """Writes the task's tables, its fitted probes and its description into the folder."""
         task = self.task
         dump = Dump(self.dump)
-        cache = self.cache.counted_apart()
+        cache = self.cache.with_empty_tally()
         table, vectors = task_examples(dump, self.labels, task, self.view)
         try:
             folds = task_folds(table, task.kind, task.given_test, self.settings, task.random_groups)
@@ -76,8 +76,8 @@ class ProbeJob:
 
         # The saved probes are those of the first round, and have seen its train and dev rows.
         seen_rows = np.concatenate([rounds[0].train, rounds[0].dev])
-        seen = identities(table.iloc[seen_rows]).drop_duplicates()
-        tables = predictions.named(self.file) | {seen_table(self.file): seen}
+        seen = example_digests(table.iloc[seen_rows]).drop_duplicates()
+        tables = predictions.tables_by_name(self.file) | {seen_table(self.file): seen}
         for name, part in tables.items():
             part.to_parquet(shard / f"{name}.parquet", index=False, compression="zstd")
         if views:
@@ -119,7 +119,7 @@ class ProbeJob:
         saved_layers = {}
         for name, probe in probes.items():
             layers_to_save = sorted({*self.settings.kept_layers(layers), probe.chosen_layer or 0})
-            described = probe.at(*layers_to_save).described(origin=origin, study=self.provenance)
+            described = probe.at(*layers_to_save).with_header(origin=origin, study=self.provenance)
             described.save(shard / probe_file(self.file, name))
             saved_layers[name] = layers_to_save
         return saved_layers

@@ -40,4 +40,4 @@ class Keeper:
     def probe(self) -> Probe:
         """Return one probe of all the layers that are held, with the best as its chosen layer."""
         joined = Probe.over_layers(list(self._probes.values()))
-        return joined.described(chosen_layer=self._best_layer)
+        return joined.with_header(chosen_layer=self._best_layer)

@@ -20,7 +20,7 @@ from pipeline.analyses.probing.compute.conditional import conditional_probes
 from pipeline.analyses.probing.compute.fitted import Probe
 from pipeline.analyses.probing.compute.runner import TaskResult, TaskRunner
 from pipeline.analyses.probing.registry import PLAIN
-from pipeline.analyses.probing.settings import ProbeSettings, layer_among
+from pipeline.analyses.probing.settings import ProbeSettings, resolve_layer
 from pipeline.analyses.probing.stored import EXACT, Checks
 from pipeline.stats.baselines.controls import labels_by_type, permuted_labels
 from pipeline.stats.splitting.folds import fitted_rows, has_ample_dev
@@ -86,7 +86,7 @@ def probe_labels(
     if settings.baselines:
         plain_name = runner.kinds[0].name
         for baseline, outputs in _baselines(task, runner):
-            answers.append(Answers.of(Run(plain_name, baseline), outputs, runner.ranked))
+            answers.append(Answers.from_outputs(Run(plain_name, baseline), outputs, runner.ranked))
 
     gold = []
     for run_answers in answers:
@@ -95,7 +95,7 @@ def probe_labels(
         gold.append(labels[result.rows])
     examples = tested_examples(task.table, [rows.test for rows in task.rounds])
     views = _views_to_cluster(runner, result, task.rounds[0].test)
-    predictions = Predictions.of_answers(answers, gold, examples, runner.classes)
+    predictions = Predictions.from_answers(answers, gold, examples, runner.classes)
     return Outcome(predictions, _checks(runner, task, result, views), result.probes, views)
 
 
@@ -125,7 +125,7 @@ def task_runner(
         ranked = True
 
     keep = settings.kept_layers(vectors.layers)
-    cluster_layer = layer_among(vectors.layers, settings.cluster_layer)
+    cluster_layer = resolve_layer(vectors.layers, settings.cluster_layer)
     if settings.clustering and cluster_layer is not None:
         keep.append(cluster_layer)
     return TaskRunner(
@@ -209,7 +209,7 @@ def _answers(
 
 def _views_to_cluster(runner: TaskRunner, result: TaskResult, test_rows: NDArray) -> Views | None:
     """Return the test vectors with and without the MLP, if clustering is wanted and possible."""
-    layer = layer_among(runner.vectors.layers, runner.settings.cluster_layer)
+    layer = resolve_layer(runner.vectors.layers, runner.settings.cluster_layer)
     if not runner.settings.clustering or not runner.classes or layer is None:
         return None
     for probe in result.probes.values():

@@ -12,7 +12,7 @@ from pipeline.analyses.probing.compute.fitted import Provenance
 from pipeline.analyses.probing.compute.job import PROBED_TASK, TALLY_FILE, VIEWS_FILE, ProbeJob
 from pipeline.analyses.probing.compute.kind import chosen_kinds
 from pipeline.analyses.probing.compute.projection import write_points
-from pipeline.analyses.probing.settings import ProbeSettings, layer_among
+from pipeline.analyses.probing.settings import ProbeSettings, resolve_layer
 from pipeline.analyses.probing.stored import (
     POINTS,
     PROBE_RESULTS,
@@ -94,7 +94,7 @@ class ProbePlan:
         for site in sites:
             layers = manifest.layers_at(site)
             dumped_layers.update(layers)
-            if layer_among(layers, layer) is None:
+            if resolve_layer(layers, layer) is None:
                 lacking.append(site)
         if lacking == sites:
             ranges = layer_ranges(sorted(dumped_layers))
@@ -103,7 +103,7 @@ class ProbePlan:
             warn(f"probe.{key}: there is no layer {layer} at {' or '.join(lacking)}.")
 
     def _is_wanted(self, task: str) -> bool:
-        return self.settings.wants(task, in_profile=task in self.labels_manifest.profile)
+        return self.settings.wants_task(task, in_profile=task in self.labels_manifest.profile)
 
     def inputs(self) -> tuple[object, ...]:
         """Returns all that decides the jobs' results, beside the code and the params."""

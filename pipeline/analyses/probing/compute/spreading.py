@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import torch
 
-from pipeline.runtime.cores import on_cores
+from pipeline.runtime.cores import map_on_cores
 from pipeline.store.cache import Cache
 
 T = TypeVar("T")
@@ -36,13 +36,13 @@ def across_cores(
 
     def work_and_count(layer: int) -> tuple[T, Counter[tuple[str, bool]]]:
         """Return the tally too, since another process cannot add to ours."""
-        layer_cache = cache.counted_apart()
+        layer_cache = cache.with_empty_tally()
         with denormals_flushed():
             return work(layer, layer_cache), layer_cache.tally
 
     layers_at_once = max(1, int(share * CPU_FLOATS) // floats)
     fork = floats >= _MIN_FLOATS_TO_FORK
-    for result, tally in on_cores(work_and_count, layers, layers_at_once, fork=fork):
+    for result, tally in map_on_cores(work_and_count, layers, layers_at_once, fork=fork):
         cache.tally.update(tally)
         yield result
 

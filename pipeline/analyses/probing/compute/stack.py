@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.analyses.probing.compute.data import Basis, Weights
-from pipeline.runtime.cores import cached
+from pipeline.runtime.cores import unlocked_cached_property
 from pipeline.stats.splitting.splits import Splits
 from pipeline.store.cache import content_key
 from pipeline.vectors.source import Vectors
@@ -105,7 +105,7 @@ class Stack:
             return Prepared(centred, protocol.mean, (protocol.spread > 0).float())
         return protocol
 
-    @cached
+    @unlocked_cached_property
     def _protocol(self) -> Prepared:
         """The features on the protocol's basis."""
         if self._standardise:
@@ -113,7 +113,7 @@ class Stack:
         mean = torch.zeros_like(self.raw.train[:, :1])
         return Prepared(self.raw, mean, torch.ones_like(mean))
 
-    @cached
+    @unlocked_cached_property
     def _principal(self) -> Prepared:
         """The standardised features on their principal axes, followed by a constant one."""
         standard = self._protocol

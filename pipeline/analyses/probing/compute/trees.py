@@ -30,7 +30,7 @@ from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.analyses.probing.stored import Checks
 from pipeline.stats.splitting.splits import Splits
 from pipeline.stats.stored import Predictions, Run, tested_examples
-from pipeline.store.cache import NO_CACHE, Arrays, Cache, packed, unpacked
+from pipeline.store.cache import NO_CACHE, Arrays, Cache, pack, unpack
 from pipeline.vectors.source import Vectors
 
 
@@ -82,7 +82,7 @@ def probe_trees(
     columns = {}
     for field in TreeScore._fields:
         columns[field] = [getattr(score, field) for score in scores]
-    predictions = Predictions.of(runs, task.examples(), columns)
+    predictions = Predictions.from_columns(runs, task.examples(), columns)
     return Outcome(predictions, Checks(), {"structural": keeper.probe()})
 
 
@@ -146,7 +146,7 @@ class _TreeTask:
             "converged": fit.converged,
             "test_scores": self._score(fit.test, fold.test),
         }
-        return arrays | {"facts": packed(facts)}
+        return arrays | {"facts": pack(facts)}
 
     def _score(self, predictions: Sequence[NDArray], parses: Sequence[Parse]) -> list[TreeScore]:
         """Score each sentence's predictions against its tree."""
@@ -178,7 +178,7 @@ class _TreeTask:
 
 def _read_folds(layer: int, seed: int, cells: Sequence[Arrays]) -> tuple[Run, list[TreeScore]]:
     """Join the folds of one layer and seed into a run, and the scores of its test sentences."""
-    folds = [unpacked(cell["facts"]) for cell in cells]
+    folds = [unpack(cell["facts"]) for cell in cells]
     dev_scores = [fold["dev_score"] for fold in folds]
     run = Run(
         "structural",

@@ -39,7 +39,7 @@ def probe(
     Examples that share a value of `groups` stay together in splits, folds and the bootstrap.
     """
     from pipeline.analyses.probing.notebook.probing import probe_frame
-    from pipeline.notebook.examples import Given
+    from pipeline.notebook.examples import ExampleArguments
 
     options: dict[str, object] = {
         "mlp": mlp,
@@ -48,7 +48,7 @@ def probe(
         "controls": controls,
         "training": training or {},
     }
-    examples = Given(labels, split, groups, regression)
+    examples = ExampleArguments(labels, split, groups, regression)
     return probe_frame(features, examples, options, metrics, device)
 
 
@@ -70,17 +70,17 @@ def fit_probe(
     `kind` is linear, mlp, mass_mean, or your own as `module:attribute`. The other arguments are
     those of `probe`.
     """
-    from pipeline.analyses.probing.notebook.fitting import fitted_probe
-    from pipeline.notebook.examples import Given
+    from pipeline.analyses.probing.notebook.fitting import fit_probe_to_arrays
+    from pipeline.notebook.examples import ExampleArguments
 
     options: dict[str, object] = {"seeds": seeds, "protocol": protocol, "training": training or {}}
-    examples = Given(labels, split, groups, regression)
-    return fitted_probe(features, examples, kind, options, device)
+    examples = ExampleArguments(labels, split, groups, regression)
+    return fit_probe_to_arrays(features, examples, kind, options, device)
 
 
 def load_probe(path: PathArgument) -> "Probe":
     """From a file that a probe's `save`, or a study, wrote."""
     from pipeline.analyses.probing.compute.fitted import Probe
-    from pipeline.notebook.arguments import path_of
+    from pipeline.notebook.arguments import as_path
 
-    return Probe.load(path_of(path))
+    return Probe.load(as_path(path))

@@ -14,20 +14,20 @@ from pipeline.analyses.probing.compute.runner import TaskRunner
 from pipeline.analyses.probing.notebook.probing import probe_settings
 from pipeline.analyses.probing.registry import PLAIN
 from pipeline.errors import InputError
-from pipeline.notebook.examples import Given, as_series, task_table
+from pipeline.notebook.examples import ExampleArguments, as_series, task_table
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stats.splitting.splits import Splits
 from pipeline.vectors.arrays import finite_array
-from pipeline.vectors.embedded import record_of
+from pipeline.vectors.embedded import origin_and_layers
 from pipeline.vectors.source import Vectors
 
 # From NumPy's kind of dtype to a `ProbeHeader.class_type`. Any other labels are strings.
 _CLASS_TYPES = {"i": "int", "u": "int", "f": "float", "b": "bool"}
 
 
-def fitted_probe(
-    features: ArrayLike, given: Given, kind: str, options: dict[str, object], device: str
+def fit_probe_to_arrays(
+    features: ArrayLike, given: ExampleArguments, kind: str, options: dict[str, object], device: str
 ) -> Probe:
     """Fit one kind of probe to every layer, on train and dev alone.
 
@@ -41,7 +41,7 @@ def fitted_probe(
     settings = probe_settings(options | {"kinds": [kind], "controls": False, "keep": "all"})
     array = finite_array(features, "features", (2, 3))
     stack = array if array.ndim == 3 else array[None]
-    origin, layers = record_of(features)
+    origin, layers = origin_and_layers(features)
     labels = as_series(given.labels, "labels", given.regression)
     table, task_kind, cautions = task_table(given._replace(labels=labels), stack, tests=False)
     for caution in cautions:
@@ -56,7 +56,7 @@ def fitted_probe(
     rounds = [Splits(train, dev, dev)]
     task = LabelledTask(table, task_kind, rounds)
     chosen_device = choose_device(RuntimeSettings.parse({"device": device}))
-    runner = task_runner(Vectors.of(stack), task, settings, chosen_device)
+    runner = task_runner(Vectors.from_array(stack), task, settings, chosen_device)
     runner.kinds = [probe_kind]
     if probe_kind.extends_plain:
         runner.kinds = [make_kind(PLAIN, settings), probe_kind]
@@ -67,12 +67,12 @@ def fitted_probe(
     result = runner.run(rounds)
     if not result.tested[probe_kind.name, "task"].converged.all():
         warnings.warn("The probe did not converge at every layer.", stacklevel=3)
-    probe = result.probes[probe_kind.name].described(class_type=class_type)
+    probe = result.probes[probe_kind.name].with_header(class_type=class_type)
     if not layers:
-        return probe.described(stack_layers=len(stack))
+        return probe.with_header(stack_layers=len(stack))
     # The runner numbered the layers from 0, and the features know their numbers in the model.
     chosen_layer = layers[probe.chosen_layer or 0]
-    return probe.described(origin=origin, layers=layers, chosen_layer=chosen_layer)
+    return probe.with_header(origin=origin, layers=layers, chosen_layer=chosen_layer)
 
 
 def _sort_classes(runner: TaskRunner, parse_number: Callable[[str], float]) -> TaskRunner:

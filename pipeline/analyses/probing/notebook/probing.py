@@ -20,7 +20,7 @@ from pipeline.analyses.probing.scoring.cautions import undertrained
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.analyses.probing.stored import EXACT, LEAK
 from pipeline.errors import InputError
-from pipeline.notebook.examples import Given, task_table
+from pipeline.notebook.examples import ExampleArguments, task_table
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings, as_list
@@ -63,7 +63,11 @@ class _Row(NamedTuple):
 
 
 def probe_frame(
-    features: ArrayLike, given: Given, options: dict[str, object], metrics: Any, device: str
+    features: ArrayLike,
+    given: ExampleArguments,
+    options: dict[str, object],
+    metrics: Any,
+    device: str,
 ) -> pd.DataFrame:
     """Fit and score a probe on each layer of `features`.
 
@@ -98,7 +102,7 @@ def probe_frame(
             warnings.warn(caution.message, stacklevel=_CALLER)
 
     torch_device = choose_device(RuntimeSettings.parse({"device": device}))
-    outcome = probe_labels(Vectors.of(stack), task, settings, torch_device)
+    outcome = probe_labels(Vectors.from_array(stack), task, settings, torch_device)
     predictions = outcome.predictions
     metric = outcome.checks.metric or MAIN_METRIC[kind]
     bootstrap = Bootstrap.of([predictions.examples])

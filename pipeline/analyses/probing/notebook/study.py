@@ -16,7 +16,7 @@ import pandas as pd
 
 from pipeline.analyses.probing.compute.examples import task_examples, task_rounds
 from pipeline.analyses.probing.compute.fitted import Probe
-from pipeline.analyses.probing.settings import layer_among
+from pipeline.analyses.probing.settings import resolve_layer
 from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask, probe_file, probes_folder
 from pipeline.errors import InputError, layer_ranges, suggest
 from pipeline.notebook.study import StudyFolder
@@ -227,7 +227,7 @@ def _select_layers(stored: list[int], asked: Sequence[int] | None) -> list[int]:
         raise InputError(message) from None
     layers = []
     for number in numbers:
-        layer = layer_among(stored, number)
+        layer = resolve_layer(stored, number)
         if layer is None:
             raise InputError(message)
         layers.append(layer)

@@ -15,13 +15,13 @@ from pipeline.analyses.probing.presentation.views import (
     rows_where,
     series_name,
 )
-from pipeline.analyses.probing.stored import ProbeInfo, overall
+from pipeline.analyses.probing.stored import ProbeInfo, overall_comparisons
 from pipeline.analyses.probing.study import example_noun
-from pipeline.errors import layers_named
+from pipeline.errors import describe_layers
 from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
-from pipeline.report.lines import sides
-from pipeline.report.wording import listed, metric_name
+from pipeline.report.lines import difference_verdicts
+from pipeline.report.wording import join_with_and, metric_name
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -88,10 +88,10 @@ def comparison_wording(tests: pd.DataFrame, added_probes: Mapping[str, ProbeInfo
 
 def describe_comparison(tests: pd.DataFrame, wording: Wording) -> str:
     """Gives a verdict on each task: over all its layers, and failing that at single ones."""
-    task_tests = overall(tests)
-    task_sides = sides(task_tests)
+    task_tests = overall_comparisons(tests)
+    task_sides = difference_verdicts(task_tests)
     layer_tests = tests[tests["scope"] == "layer"]
-    layer_sides = sides(layer_tests)
+    layer_sides = difference_verdicts(layer_tests)
     verbs = {1: wording.gain_verb, -1: wording.loss_verb}
 
     sentences = []
@@ -135,7 +135,7 @@ def _list_layers(layer_tests: pd.DataFrame) -> str:
     """Lists tasks as in "Tense at layer 3"."""
     parts = []
     for task, tests in layer_tests.groupby("task", sort=False):
-        parts.append(f"{task} at {layers_named(tests['layer_a'])}")
+        parts.append(f"{task} at {describe_layers(tests['layer_a'])}")
     return "; ".join(parts)
 
 
@@ -150,7 +150,7 @@ def _name_undecided_tasks(tests: pd.DataFrame, follows_others: bool) -> str:
         test = next(tests.itertuples())
         return f"{test.task}: {_difference(test)}"
     if len(tests) <= TASKS_ONE_BY_ONE:
-        return listed(tests["task"])
+        return join_with_and(tests["task"])
     if follows_others:
         return f"the other {len(tests)} tasks"
     return f"any of the {len(tests)} tasks"
@@ -191,7 +191,7 @@ def _describe_winners(tests: pd.DataFrame) -> str:
     """Says on which tasks each of two models beats the other. `tests` has a row a task."""
     name_a = _name_side(tests, "a")
     name_b = _name_side(tests, "b")
-    side = sides(tests)
+    side = difference_verdicts(tests)
     verdicts = []
     if (side == 1).any():
         verdicts.append(f"{name_a} beats {name_b} on {_list_wins(tests[side == 1])}")
@@ -205,7 +205,7 @@ def _describe_winners(tests: pd.DataFrame) -> str:
 def _list_wins(tests: pd.DataFrame) -> str:
     """Lists the tasks that one side wins. A single task is given with the winner's lead."""
     if len(tests) > 1:
-        return listed(tests["task"])
+        return join_with_and(tests["task"])
     test = next(tests.itertuples())
     lead = _difference(test)
     if lead.value < 0:

@@ -12,7 +12,7 @@ from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.estimate import Estimate
 from pipeline.report.lines import difference_panel
 from pipeline.report.table import Table
-from pipeline.report.wording import metric_name, spoken
+from pipeline.report.wording import condition_name, metric_name
 from pipeline.store.study_results import StudyResults
 
 _COLUMNS = "task model pooling given metric layer alone difference ci_low ci_high q".split()
@@ -28,7 +28,7 @@ def conditional_findings(study: StudyResults, tests: pd.DataFrame) -> Iterator[F
     for row in tests.query("scope == 'best' and metric != 'information'").itertuples():
         view = ModelView(row.corpus, row.unit, row.model, row.site, row.pooling)
         noun = example_noun(study, row.corpus, row.unit)
-        heading = f"{view.title}: {noun}s, beyond {spoken(row.given)}"
+        heading = f"{view.title}: {noun}s, beyond {condition_name(row.given)}"
         gain = Estimate.from_row(row, "difference", is_difference=True)
         if row.significant and gain.value > 0:
             verdict = f"adds to the {metric_name(row.metric)}"
@@ -60,5 +60,5 @@ def _gain_figure(view: ModelView, given: str, tests: pd.DataFrame) -> Figure:
     for (task, _), task_tests in tests.groupby(["task", "metric"], sort=False):
         panels.append(difference_panel(task, task_tests, "added"))
     name = f"{view.file_prefix}_{given}_paired"
-    caption = f"{view.title}, beyond {spoken(given)}, with 95% intervals."
+    caption = f"{view.title}, beyond {condition_name(given)}, with 95% intervals."
     return Figure(name, caption, charts.panels(panels), (view.model,))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.charts import Spec
-from pipeline.report.lines import CHOSEN, DASHES, said, tooltip_lines
+from pipeline.report.lines import CHOSEN, DASHES, tooltip_lines, tooltip_texts
 
 _POINT = {"type": "point", "opacity": 1, "strokeWidth": 1.2}
 
@@ -33,13 +33,13 @@ def curve_panel(
         probes: Each gets a dash. Only the first gets bands, and rings on the chosen layers.
         baselines: Each gets a shape.
     """
-    rows = rows.assign(said=said(rows, metric))
+    rows = rows.assign(said=tooltip_texts(rows, metric))
     curves = rows[rows["line"].isin(probes)]
     baseline_rows = rows[rows["line"].isin(baselines)].drop_duplicates("line")
     # A baseline belongs to no model, so the page's filter must not hide it.
     baseline_rows = baseline_rows.drop(columns="model")
     axes = {"x": charts.layer_axis(curves["layer"]), "y": charts.score_axis(metric)}
-    shape = charts.keyed("line", baselines, charts.SHAPES)
+    shape = charts.category_encoding("line", baselines, charts.SHAPES)
     shape["scale"]["domain"].append(CHOSEN)
     shape["scale"]["range"].append(charts.RING)
     layers = _baseline_layers(baseline_rows, baselines, axes, shape)
@@ -89,7 +89,7 @@ def _curve_layers(
 ) -> list[Spec]:
     """Draws the first probe's bands, every probe's line, and the rings on the chosen layers."""
     colour = charts.colours("series", series)
-    dash = charts.keyed("line", probes, DASHES)
+    dash = charts.category_encoding("line", probes, DASHES)
     dash["legend"] = {"symbolType": "stroke", "symbolSize": 600} if len(probes) > 1 else None
     first_probe = curves[curves["line"] == probes[0]]
     bands = first_probe.dropna(subset="ci_low")
@@ -98,7 +98,7 @@ def _curve_layers(
         {
             "data": charts.data(bands, ["series", "layer", "ci_low", "ci_high"]),
             "mark": {"type": "area", "opacity": 0.13},
-            "encoding": {"x": axes["x"], **charts.between(axes["y"]), "color": colour},
+            "encoding": {"x": axes["x"], **charts.interval_encoding(axes["y"]), "color": colour},
         },
         {
             "data": charts.data(curves, ["series", "line", "layer", "value"]),

@@ -134,7 +134,7 @@ def _size_note(task: ProbedTask) -> Note:
         )
     if task.classes:
         text = f"{task.classes} classes; {text}"
-    return Note(" ".join([text, *task.true_notes]))
+    return Note(" ".join([text, *task.applicable_notes]))
 
 
 def _confusion_figure(confusion: pd.DataFrame, best: pd.DataFrame) -> Figure:

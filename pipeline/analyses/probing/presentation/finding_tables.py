@@ -13,12 +13,12 @@ from pipeline.analyses.probing.presentation.comparison_findings import (
 )
 from pipeline.analyses.probing.presentation.series import chosen_layers, first_probes, quoted_layers
 from pipeline.analyses.probing.presentation.views import VIEW_COLUMNS, has_same_view, series_names
-from pipeline.analyses.probing.stored import overall
+from pipeline.analyses.probing.stored import overall_comparisons
 from pipeline.analyses.probing.study import example_noun
 from pipeline.report.estimate import Estimate
-from pipeline.report.lines import margin_sides, sides
+from pipeline.report.lines import difference_verdicts, margin_verdicts
 from pipeline.report.table import Cell, Table, models_by_row
-from pipeline.report.wording import spoken
+from pipeline.report.wording import condition_name
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -34,7 +34,7 @@ def task_tables(study: StudyResults, tables: Tables) -> Iterator[Table]:
     if tables["best_layers"].empty:
         return
     best = first_probes(quoted_layers(tables))
-    changes = overall(change_tests(study, tables))
+    changes = overall_comparisons(change_tests(study, tables))
     for (corpus, unit), tasks in best.groupby(["corpus", "unit"], sort=False):
         examples = f"the {example_noun(study, corpus, unit)}s of {corpus}"
         yield _task_table(tasks, changes, examples)
@@ -63,7 +63,9 @@ def _task_table(tasks: pd.DataFrame, changes: pd.DataFrame, examples: str) -> Ta
         tests = tasks[keys].merge(changes[changes["comparison"] == comparison], "left", on=keys)
         if tests["difference"].notna().any():
             columns[title] = _differences(tests, "difference")
-            change_verdicts[title] = sides(tests.fillna({"significant": False, "difference": 0}))
+            change_verdicts[title] = difference_verdicts(
+                tests.fillna({"significant": False, "difference": 0})
+            )
     # Where no layer reads the task, the order of the layers means nothing.
     tied_layers = tasks["tied_layers"].where(tasks["above_chance"], "not above chance")
     columns["Layers not shown to be worse"] = list(tied_layers)
@@ -82,7 +84,7 @@ def _task_table(tasks: pd.DataFrame, changes: pd.DataFrame, examples: str) -> Ta
     table = Table(
         "best_layers", caption, pd.DataFrame(columns), models_by_row(tasks), folded=folded
     )
-    table.mark(_MARGIN_TITLE, margin_sides(tasks))
+    table.mark(_MARGIN_TITLE, margin_verdicts(tasks))
     for title, verdicts in change_verdicts.items():
         table.mark(title, verdicts)
     return table
@@ -101,7 +103,7 @@ def _score_cell(row: Any) -> Cell:
 def _baseline_cell(row: Any) -> Cell | str:
     """Gives the best baseline's score and name. Chance stands in where no baseline was run."""
     if pd.notna(row.baseline):
-        return Cell(Estimate.from_row(row, "baseline_value"), remark=spoken(row.baseline))
+        return Cell(Estimate.from_row(row, "baseline_value"), remark=condition_name(row.baseline))
     if np.isfinite(row.chance):
         return Cell(Estimate.from_row(row, "chance"), remark="chance")
     return ""
@@ -116,5 +118,5 @@ def model_tables(tables: Tables) -> Iterator[Table]:
     tests = tests.rename(columns={"site_a": "site", "pooling_a": "pooling"})
     caption = "Model A less model B, each at its chosen layer. The interval allows for that choice."
     table = Table.of_scores("comparisons", caption, tests, _MODEL_COLUMNS, folded=True)
-    table.mark("Difference (95% interval)", sides(tests))
+    table.mark("Difference (95% interval)", difference_verdicts(tests))
     yield table

@@ -22,8 +22,8 @@ from pipeline.analyses.probing.stored import LEAK
 from pipeline.analyses.probing.study import added_probes
 from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
-from pipeline.report.lines import margin_sides
-from pipeline.report.wording import listed, metric_name, spoken
+from pipeline.report.lines import margin_verdicts
+from pipeline.report.wording import condition_name, join_with_and, metric_name
 from pipeline.stats.conventions import ALPHA
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
@@ -98,7 +98,7 @@ def _describe_margin(row: Any) -> str:
     relation = "not clearly different from"
     if row.margin_q < ALPHA:
         relation = "above" if margin.value > 0 else "below"
-    text = f" That is {relation} the best baseline, {spoken(row.baseline)}: {margin}."
+    text = f" That is {relation} the best baseline, {condition_name(row.baseline)}: {margin}."
     excludes_zero = margin.low > 0 or margin.high < 0
     if row.margin_q >= ALPHA and excludes_zero:
         text += " That interval excludes zero, but the corrected test is stricter."
@@ -108,36 +108,40 @@ def _describe_margin(row: Any) -> str:
 def _summarise_tasks(tasks: pd.DataFrame) -> Iterator[str]:
     """Sorts the tasks by their verdict, and gives a sentence for each verdict that occurs."""
     above_chance = tasks[tasks["above_chance"].astype(bool)]
-    side = margin_sides(above_chance)
+    side = margin_verdicts(above_chance)
     has_baseline = above_chance["baseline"].notna()
 
     ahead = above_chance[side > 0]
     if len(ahead):
-        names = listed(ahead["task"])
+        names = join_with_and(ahead["task"])
         yield f"It beats every baseline on {len(ahead)} of {len(tasks)} tasks: {names}."
         yield _describe_widest_margin(ahead)
 
     without_baseline = above_chance[~has_baseline]
     if len(without_baseline):
-        yield f"It is above chance on {listed(without_baseline['task'])}. No baselines were run."
+        tasks = join_with_and(without_baseline["task"])
+        yield f"It is above chance on {tasks}. No baselines were run."
 
     undecided = above_chance[has_baseline & (side == 0)]
     if len(undecided):
-        names = listed(undecided["task"])
+        names = join_with_and(undecided["task"])
         yield f"On {names} it is above chance, but not clearly different from the best baseline."
 
     behind = above_chance[side < 0]
     if len(behind):
-        names = listed(f"{row.task} ({spoken(row.baseline)})" for row in behind.itertuples())
+        names = join_with_and(
+            f"{row.task} ({condition_name(row.baseline)})" for row in behind.itertuples()
+        )
         yield f"It is above chance but below a baseline on {names}."
 
     not_above_chance = tasks.drop(above_chance.index)
     if len(not_above_chance):
-        yield f"It is not shown to be above chance on {listed(not_above_chance['task'])}."
+        yield f"It is not shown to be above chance on {join_with_and(not_above_chance['task'])}."
 
     below_chance = tasks[tasks["below_chance"]]
     if len(below_chance):
-        yield f"On {listed(below_chance['task'])} it is below chance, which is a sign of a leak."
+        tasks = join_with_and(below_chance["task"])
+        yield f"On {tasks} it is below chance, which is a sign of a leak."
 
 
 def _describe_widest_margin(tasks: pd.DataFrame) -> str:
@@ -149,5 +153,5 @@ def _describe_widest_margin(tasks: pd.DataFrame) -> str:
     margin = Estimate.from_row(widest, "margin", is_difference=True)
     return (
         f"Its widest margin in {metric_name(widest.metric)} is on {widest.task}, at "
-        f"{layer_phrase(widest)}: {margin} over {spoken(widest.baseline)}."
+        f"{layer_phrase(widest)}: {margin} over {condition_name(widest.baseline)}."
     )

@@ -5,7 +5,7 @@ import pandas as pd
 from pipeline.report import charts
 from pipeline.report.charts import Spec
 from pipeline.report.estimate import Estimate
-from pipeline.report.heatmaps import BLUES, VIRIDIS, ink, layer_columns, ramp
+from pipeline.report.heatmaps import BLUES, VIRIDIS, contrasting_colour, layer_cell_axis, ramp
 from pipeline.report.wording import is_share, metric_name, sorted_classes
 
 OTHERS = "(all others)"
@@ -30,7 +30,7 @@ def overview_panel(title: str, cells: pd.DataFrame) -> Spec:
         "height": 19 * cells["task"].nunique(),
         "data": charts.data(cells, ["task", "layer", "reach", "chosen", "said", "floor"]),
         "encoding": {
-            "x": layer_columns(cells["layer"]),
+            "x": layer_cell_axis(cells["layer"]),
             "y": {"field": "task", "title": None, "sort": task_order, "axis": task_axis},
             "tooltip": charts.tooltips(task="Task", layer="Layer", said="Score", floor="Chance"),
         },
@@ -42,13 +42,13 @@ def overview_panel(title: str, cells: pd.DataFrame) -> Spec:
             {
                 "transform": [{"filter": "datum.chosen"}],
                 "mark": ring,
-                "encoding": {"stroke": ink("datum.reach > 0.55")},
+                "encoding": {"stroke": contrasting_colour("datum.reach > 0.55")},
             },
         ],
     }
 
 
-def series_panel(title: str, scores: pd.DataFrame) -> Spec:
+def training_steps_panel(title: str, scores: pd.DataFrame) -> Spec:
     """Draws scores in one metric, with their training `step` against their `layer`."""
     metric = scores["metric"].iloc[0]
     estimates = Estimate.from_column(scores, metric=metric)
@@ -64,7 +64,7 @@ def series_panel(title: str, scores: pd.DataFrame) -> Spec:
         "mark": "rect",
         "encoding": {
             "x": {"field": "step", "type": "ordinal", "title": "training step"},
-            "y": layer_columns(scores["layer"], most=7) | {"sort": "descending"},
+            "y": layer_cell_axis(scores["layer"], most=7) | {"sort": "descending"},
             "color": colour,
             "tooltip": charts.tooltips(model="Model", step="Step", layer="Layer", said=score_title),
         },
@@ -133,7 +133,10 @@ def _confusion_spec(title: str, cells: pd.DataFrame, classes: list[str]) -> Spec
             {"mark": "rect", "encoding": {"fill": ramp("share", 0, 1, BLUES, ("0%", "100%"))}},
             {
                 "mark": {"type": "text", "fontSize": 9},
-                "encoding": {"text": {"field": "examples"}, "color": ink("datum.share > 0.55")},
+                "encoding": {
+                    "text": {"field": "examples"},
+                    "color": contrasting_colour("datum.share > 0.55"),
+                },
             },
         ],
         "usermeta": {"least": 19 * len(answers) + 100},

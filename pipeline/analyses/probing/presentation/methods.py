@@ -12,7 +12,14 @@ import pandas as pd
 from pipeline.analyses.probing.presentation.vector_methods import vector_sentences
 from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask
 from pipeline.analyses.probing.study import controls_by_type
-from pipeline.report.wording import CHANCE, capital, listed, metric_name, paragraph, spoken
+from pipeline.report.wording import (
+    CHANCE,
+    capitalise_first,
+    condition_name,
+    join_with_and,
+    metric_name,
+    paragraph,
+)
 from pipeline.stats.conventions import BESIDE, MAIN_METRIC, is_baseline
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
@@ -100,21 +107,21 @@ def _sentences_by_task(
             tasks_by_clause[clause_of(task)].append(name)
     for clause, names in tasks_by_clause.items():
         if len(tasks_by_clause) == 1:
-            yield f"{capital(clause)}."
+            yield f"{capitalise_first(clause)}."
         else:
-            yield f"For {listed(dict.fromkeys(names))}, {clause}."
+            yield f"For {join_with_and(dict.fromkeys(names))}, {clause}."
 
 
 def _baseline_sentences(study: StudyResults, scores: pd.DataFrame) -> Iterator[str]:
     """Says which baselines ran, other than chance, and on what they were fitted."""
     names = []
     for condition in scores["condition"].unique():
-        name = spoken(condition)
+        name = condition_name(condition)
         if is_baseline(condition) and name != CHANCE and name not in names:
             names.append(name)
     if not names:
         return
-    yield f"Scores stand beside these baselines: {listed(names)}."
+    yield f"Scores stand beside these baselines: {join_with_and(names)}."
     if _any_layer_chosen_by_loss(study):
         yield (
             "They are linear models, averages or counts that use no language model. They were "
@@ -138,7 +145,7 @@ def _statistics_sentences(study: StudyResults, tables: Tables, draws: int) -> It
         "variance. Other scores and differences have percentile intervals."
     )
     if tasks["draws_groups"].any():
-        grouped_tasks = listed(tasks.loc[tasks["draws_groups"], "task"].unique())
+        grouped_tasks = join_with_and(tasks.loc[tasks["draws_groups"], "task"].unique())
         yield (
             f"For {grouped_tasks}, the test rows fall into groups, and whole groups were drawn. "
             "Fewer were drawn than there are, which widens the interval to Student's."

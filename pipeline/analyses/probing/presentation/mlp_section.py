@@ -20,9 +20,9 @@ from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.report.estimate import Estimate
-from pipeline.report.lines import difference_panel, sides
+from pipeline.report.lines import difference_panel, difference_verdicts
 from pipeline.report.table import Cell, Table
-from pipeline.report.wording import listed, metric_name, probe_name
+from pipeline.report.wording import join_with_and, metric_name, probe_name
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -120,7 +120,7 @@ def _score_tables(
         cells, documented_csv = _side_by_side(group_families, scores, tests, classes)
         yield Table(
             name=f"mlp_{view.file_prefix}_{group[0]}".replace(" ", "_"),
-            caption=f"{view.title}: both probes on {listed(names)}",
+            caption=f"{view.title}: both probes on {join_with_and(names)}",
             cells=cells,
             models=(view.model,),
             folded=True,
@@ -171,7 +171,7 @@ def _score_cells(
     rows: pd.DataFrame, layers: list[int], tests: pd.DataFrame, column: _ProbeColumn
 ) -> list[object]:
     """Gives one probe's score on one task at each layer, marked where it is the better probe."""
-    winning_layers = set(tests.loc[sides(tests) == column.winning_side, "layer_a"])
+    winning_layers = set(tests.loc[difference_verdicts(tests) == column.winning_side, "layer_a"])
     cells: list[object] = []
     for layer, row in zip(layers, rows.itertuples(), strict=True):
         verdict = column.winning_side if layer in winning_layers else 0

@@ -1,7 +1,7 @@
 """The probes' figures for `report.paper`.
 
-Each `..._figure` function takes an entry's `Choice`, and returns the SVG, its caption and a note on
-its marks. Most start from a panel of the page, and adapt it to print. Lengths are in points.
+Each `..._figure` function takes an entry's `Selection`, and returns the SVG, its caption and a note
+on its marks. Most start from a panel of the page, and adapt it to print. Lengths are in points.
 """
 
 import math
@@ -19,12 +19,17 @@ from pipeline.analyses.probing.stored import MAX_POINTS
 from pipeline.errors import InputError
 from pipeline.report import charts
 from pipeline.report.legends import legend
-from pipeline.report.paper.captions import described, metrics_named
-from pipeline.report.paper.line_figure import BANDS_NOTE, BEST_BASELINE, Drawn, line_figure
-from pipeline.report.paper.selection import Choice
-from pipeline.report.paper.sheet import COLOURS, FONT_SIZE, Line, columns_for, sheet
+from pipeline.report.paper.captions import describe_scope, name_metrics
+from pipeline.report.paper.line_figure import (
+    BANDS_NOTE,
+    BEST_BASELINE,
+    CaptionedFigure,
+    line_figure,
+)
+from pipeline.report.paper.selection import Selection
+from pipeline.report.paper.sheet import COLOURS, FONT_SIZE, LineStyle, draw_sheet, fit_columns
 from pipeline.report.text_width import text_width
-from pipeline.report.wording import CHANCE, spoken
+from pipeline.report.wording import CHANCE, condition_name
 from pipeline.stats.conventions import is_baseline
 
 _HEATMAP_ROW_HEIGHT = 11
@@ -33,14 +38,16 @@ _MIN_SCATTER_WIDTH = 70
 _MAX_SCATTER_HEIGHT = 150
 
 
-def scores_figure(choice: Choice) -> Drawn:
+def scores_figure(selection: Selection) -> CaptionedFigure:
     """Draws each task's scores by layer, above chance and its best baseline."""
-    rows = score_rows(choice)
-    rows = rows.assign(panel=choice.tasks(rows), series=choice.series(rows), changed="")
-    levels = _baseline_levels(choice.tables["probes"], rows)
-    caption = f"Test {metrics_named(rows)} of probes by layer{described(choice, rows)}."
-    note = BANDS_NOTE + several_layers_note(choice.tables)
-    return line_figure(choice, rows, levels), caption, note
+    rows = score_rows(selection)
+    rows = rows.assign(
+        panel=selection.name_tasks(rows), series=selection.name_series(rows), changed=""
+    )
+    levels = _baseline_levels(selection.tables["probes"], rows)
+    caption = f"Test {name_metrics(rows)} of probes by layer{describe_scope(selection, rows)}."
+    note = BANDS_NOTE + several_layers_note(selection.tables)
+    return line_figure(selection, rows, levels), caption, note
 
 
 def _baseline_levels(scores: pd.DataFrame, curves: pd.DataFrame) -> pd.DataFrame:
@@ -55,79 +62,91 @@ def _baseline_levels(scores: pd.DataFrame, curves: pd.DataFrame) -> pd.DataFrame
     # The best baseline is taken to be the highest, which does not hold for an error.
     baselines = scores[scores["condition"].map(is_baseline) & (scores["metric"] != "rmse")]
     baselines = baselines.merge(panels, on=keys).dropna(subset="value")
-    baselines = baselines.assign(line=baselines["condition"].map(spoken))
+    baselines = baselines.assign(line=baselines["condition"].map(condition_name))
     best = baselines.sort_values("value", kind="stable").drop_duplicates("panel", keep="last")
     best = best[best["line"] != CHANCE].assign(line=BEST_BASELINE)
     chance = baselines[baselines["line"] == CHANCE].drop_duplicates("panel")
     return pd.concat([best, chance])
 
 
-def mlp_figure(choice: Choice) -> Drawn:
+def mlp_figure(selection: Selection) -> CaptionedFigure:
     """Draws the MLP's gain on each task by layer."""
-    rows = gain_rows(choice)
+    rows = gain_rows(selection)
     rows = rows.assign(
-        panel=choice.tasks(rows),
-        series=choice.series(rows),
+        panel=selection.name_tasks(rows),
+        series=selection.name_series(rows),
         value=rows["difference"],
         changed="gain in",
     )
-    caption = f"The MLP probe's score less the linear probe's{described(choice, rows)}."
-    return line_figure(choice, rows), caption, "Bands are paired 95% intervals, and not corrected."
+    caption = f"The MLP probe's score less the linear probe's{describe_scope(selection, rows)}."
+    return (
+        line_figure(selection, rows),
+        caption,
+        "Bands are paired 95% intervals, and not corrected.",
+    )
 
 
-def overview_figure(choice: Choice) -> Drawn:
+def overview_figure(selection: Selection) -> CaptionedFigure:
     """Draws a heatmap of every task and layer for each model."""
-    choice.no_metric()
-    rows = overview_cells(score_rows(choice))
-    rows = rows.assign(task=choice.tasks(rows))
+    selection.refuse_metric()
+    rows = overview_cells(score_rows(selection))
+    rows = rows.assign(task=selection.name_tasks(rows))
     panels = []
-    for title, cells in rows.groupby(choice.series(rows), sort=False):
-        panels.append(_overview_for_print(choice, title, cells))
+    for title, cells in rows.groupby(selection.name_series(rows), sort=False):
+        panels.append(_overview_for_print(selection, title, cells))
     # With 50 points beside the tasks' names a panel can be drawn, and with 110 it is comfortable.
     names_width = max(text_width(task, FONT_SIZE) for task in rows["task"])
-    _require_width(choice, names_width + 50)
+    _require_width(selection, names_width + 50)
     panel_width = names_width + 110
-    caption = f"Test scores of probes by task and layer{described(choice, rows)}."
+    caption = f"Test scores of probes by task and layer{describe_scope(selection, rows)}."
     note = (
         "Shades give the share of the way from chance to a perfect score. A ring marks the chosen "
-        f"layer.{several_layers_note(choice.tables)}"
+        f"layer.{several_layers_note(selection.tables)}"
     )
-    return sheet(panels, legend(panels), choice.settings.points, panel_width), caption, note
+    return (
+        draw_sheet(panels, legend(panels), selection.settings.width_in_points, panel_width),
+        caption,
+        note,
+    )
 
 
-def _overview_for_print(choice: Choice, title: str, cells: pd.DataFrame) -> charts.Spec:
+def _overview_for_print(selection: Selection, title: str, cells: pd.DataFrame) -> charts.Spec:
     """Gives the page's heatmap lower rows and smaller rings, and writes the tasks' names whole."""
     panel = overview_panel(title, cells)
     panel["height"] = _HEATMAP_ROW_HEIGHT * cells["task"].nunique()
-    panel["encoding"]["x"]["title"] = choice.label("layer")
+    panel["encoding"]["x"]["title"] = selection.label("layer")
     panel["encoding"]["y"]["axis"]["labelLimit"] = 0
     rings = panel["layer"][1]
     rings["mark"] |= {"size": 20, "strokeWidth": 0.9}
     return panel
 
 
-def confusion_figure(choice: Choice) -> Drawn:
+def confusion_figure(selection: Selection) -> CaptionedFigure:
     """Draws the confusion matrix of each task and model."""
-    choice.no_metric()
-    rows = choice.rows(choice.tables["confusion"], "a task with classes")
-    rows = rows.assign(title=choice.tasks(rows) + ": " + choice.series(rows))
+    selection.refuse_metric()
+    rows = selection.select_rows(selection.tables["confusion"], "a task with classes")
+    rows = rows.assign(title=selection.name_tasks(rows) + ": " + selection.name_series(rows))
     for column in ("gold", "predicted"):
-        rows[column] = choice.names(rows, column)
+        rows[column] = selection.name_rows(rows, column)
     cell_width = text_width(str(rows["examples"].max()), FONT_SIZE) + 2
     panels = []
     panel_width: float = _MIN_MATRIX_WIDTH
     for title, counts in rows.groupby("title", sort=False):
         panel = confusion_panel(title, counts)
-        _adapt_matrix_to_print(choice, panel)
+        _adapt_matrix_to_print(selection, panel)
         panels.append(panel)
         panel_width = max(panel_width, _matrix_width(panel, cell_width))
-    _require_width(choice, panel_width)
-    caption = f"Answers of the linear probe at the chosen layer{described(choice, rows)}."
+    _require_width(selection, panel_width)
+    caption = f"Answers of the linear probe at the chosen layer{describe_scope(selection, rows)}."
     note = "Numbers count test examples, and shades give their share of the row."
-    return sheet(panels, legend(panels), choice.settings.points, panel_width), caption, note
+    return (
+        draw_sheet(panels, legend(panels), selection.settings.width_in_points, panel_width),
+        caption,
+        note,
+    )
 
 
-def _adapt_matrix_to_print(choice: Choice, panel: charts.Spec) -> None:
+def _adapt_matrix_to_print(selection: Selection, panel: charts.Spec) -> None:
     """Sets the height, the font and the axes of one of the page's confusion matrices, in place."""
     encoding = panel["encoding"]
     panel["height"] = (_HEATMAP_ROW_HEIGHT + 2) * len(encoding["y"]["scale"]["domain"])
@@ -138,7 +157,7 @@ def _adapt_matrix_to_print(choice: Choice, panel: charts.Spec) -> None:
     encoding["x"]["axis"]["labelAngle"] = 0 if names_fit else -90
     for axis in ("x", "y"):
         encoding[axis]["axis"]["labelLimit"] = 0
-        encoding[axis]["title"] = choice.label(encoding[axis]["title"])
+        encoding[axis]["title"] = selection.label(encoding[axis]["title"])
 
 
 def _class_names_width(panel: charts.Spec) -> float:
@@ -152,77 +171,85 @@ def _matrix_width(panel: charts.Spec, cell_width: float) -> float:
     return cell_width * len(answers) + _class_names_width(panel) + 20
 
 
-def components_figure(choice: Choice) -> Drawn:
+def components_figure(selection: Selection) -> CaptionedFigure:
     """Draws one task's vectors on their first two principal components, by model and layer."""
-    choice.no_metric()
-    points = _point_rows(choice)
+    selection.refuse_metric()
+    points = _point_rows(selection)
     tasks = points[PLACE].drop_duplicates()
     if len(tasks) > 1:
         raise InputError("its colours are one task's labels. Name one under `tasks`.")
-    kind = choice.tables["tasks"].merge(tasks, on=PLACE)["kind"].item()
+    kind = selection.tables["tasks"].merge(tasks, on=PLACE)["kind"].item()
     if kind == "classification":
-        points["label"] = choice.names(points, "label")
+        points["label"] = selection.name_rows(points, "label")
     colour = label_colours(points["label"], kind, COLOURS)
 
-    groups = points.groupby([choice.series(points), "layer"], sort=False)
-    _, panel_width = columns_for(len(groups), choice.settings.points, _MIN_SCATTER_WIDTH)
+    groups = points.groupby([selection.name_series(points), "layer"], sort=False)
+    _, panel_width = fit_columns(
+        len(groups), selection.settings.width_in_points, _MIN_SCATTER_WIDTH
+    )
     panels = []
     for (series, _), panel_points in groups:
-        panels.append(_scatter_for_print(choice, series, panel_points, colour, panel_width))
+        panels.append(_scatter_for_print(selection, series, panel_points, colour, panel_width))
     keys = _class_keys(colour) if kind == "classification" else legend(panels)
     caption = (
-        f"Vectors of {choice.label(tasks['task'].item())} on their first two principal "
-        f"components{described(choice, points)}."
+        f"Vectors of {selection.label(tasks['task'].item())} on their first two principal "
+        f"components{describe_scope(selection, points)}."
     )
     note = (
         f"Up to {MAX_POINTS} are drawn, and each neuron is standardised. An axis gives its "
         "component's share of the variance."
     )
-    return sheet(panels, keys, choice.settings.points, _MIN_SCATTER_WIDTH), caption, note
+    return (
+        draw_sheet(panels, keys, selection.settings.width_in_points, _MIN_SCATTER_WIDTH),
+        caption,
+        note,
+    )
 
 
-def _point_rows(choice: Choice) -> pd.DataFrame:
+def _point_rows(selection: Selection) -> pd.DataFrame:
     """Picks the entry's projected points: at its `layers`, or else at each chosen layer."""
-    best = first_probes(choice.tables["best_layers"])
+    best = first_probes(selection.tables["best_layers"])
     best = best[is_first_view(best)]
-    points = projected_points(choice.study)
+    points = projected_points(selection.study)
     if len(points) and len(best):
         keys = [*PLACE, "model"]
-        if not choice.settings.layers:
+        if not selection.settings.layers:
             keys.append("layer")
         # The merge gives the points their site and pooling, which the caption names.
         points = points.merge(best[[*keys, "site", "pooling"]], on=keys)
     # Only each model's first view is projected, so an entry cannot choose another.
-    return choice.rows(points, NEEDS_A_TASK, {"poolings": "", "sites": ""})
+    return selection.select_rows(points, NEEDS_A_TASK, {"poolings": "", "sites": ""})
 
 
 def _scatter_for_print(
-    choice: Choice, series: str, points: pd.DataFrame, colour: charts.Spec, width: int
+    selection: Selection, series: str, points: pd.DataFrame, colour: charts.Spec, width: int
 ) -> charts.Spec:
     """Draws one model's points at one layer. Classes differ in shape too, for greyscale."""
     first_point = points.iloc[0]
     layer = first_point["layer"]
-    panel = scatter_panel(f"{series}, {choice.label('layer')} {layer}", points, colour, layer)
+    panel = scatter_panel(f"{series}, {selection.label('layer')} {layer}", points, colour, layer)
     panel["height"] = min(width - 14, _MAX_SCATTER_HEIGHT)
     panel["mark"]["size"] = 8
     panel["encoding"]["x"]["title"] = f"{first_point['first_share']:.0%}"
     panel["encoding"]["y"]["title"] = f"{first_point['second_share']:.0%}"
     if not is_ramp(colour):
-        panel["encoding"]["shape"] = charts.keyed("label", colour["scale"]["domain"], charts.SHAPES)
+        panel["encoding"]["shape"] = charts.category_encoding(
+            "label", colour["scale"]["domain"], charts.SHAPES
+        )
     return panel
 
 
-def _class_keys(colour: charts.Spec) -> list[Line]:
+def _class_keys(colour: charts.Spec) -> list[LineStyle]:
     """Gives each class's entry in the legend, which is its colour and shape without a line."""
     scale = colour["scale"]
     keys = []
     for name, shade, shape in zip(scale["domain"], scale["range"], charts.SHAPES, strict=False):
-        keys.append(Line(name, shade, (), shape))
+        keys.append(LineStyle(name, shade, (), shape))
     return keys
 
 
-def _require_width(choice: Choice, points: float) -> None:
+def _require_width(selection: Selection, points: float) -> None:
     """Refuses an entry that is narrower than this, and says in whole centimetres what would do."""
-    if points > choice.settings.points:
+    if points > selection.settings.width_in_points:
         centimetres = math.ceil(points / 72 * 2.54)
         raise InputError(f"it needs a `width` of {centimetres}cm, or shorter names under `labels`.")

@@ -1,7 +1,8 @@
 """The probes' tables for `report.paper`.
 
-Each `..._paper_table` function takes an entry's `Choice`, and returns the table's `Content`. Its
-rows say in `row` which line of the table they stand on, and in `group` under which heading.
+Each `..._paper_table` function takes an entry's `Selection`, and returns the table's
+`TableContent`. Its rows say in `row` which line of the table they stand on, and in `group` under
+which heading.
 """
 
 import re
@@ -21,94 +22,101 @@ from pipeline.analyses.probing.presentation.series import (
     several_layers_note,
 )
 from pipeline.errors import InputError
-from pipeline.report.paper.captions import described
-from pipeline.report.paper.selection import Choice
+from pipeline.report.paper.captions import describe_scope
+from pipeline.report.paper.selection import Selection
 from pipeline.report.paper.table_content import (
     CORRECTED_NOTE,
     INTERVALS_NOTE,
-    Content,
+    TableContent,
+    add_metric_names,
     baseline_columns,
     difference_cells,
     margins_note,
     metrics_with_units,
     score_cells,
-    with_metric,
 )
 
 # One layer, or a run of layers such as "3 to 5".
 _LAYER_RANGE = re.compile(r"(\d+)(?: to (\d+))?")
 
 
-def best_layers_paper_table(choice: Choice) -> Content:
+def best_layers_paper_table(selection: Selection) -> TableContent:
     """Lists each task's chosen layer, its score and its best baseline."""
-    choice.no_metric()
-    rows = choice.rows(quoted_layers(choice.tables), NEEDS_A_TASK, {"layers": ""})
-    rows = rows.assign(row=with_metric(choice.tasks(rows), rows), group=choice.series(rows))
+    selection.refuse_metric()
+    rows = selection.select_rows(quoted_layers(selection.tables), NEEDS_A_TASK, {"layers": ""})
+    rows = rows.assign(
+        row=add_metric_names(selection.name_tasks(rows), rows), group=selection.name_series(rows)
+    )
     layers = [chosen_layers(row) for row in rows.itertuples()]
     columns = {"Layer": layers, **baseline_columns(rows)}
-    caption = (
-        f"Test {metrics_with_units(rows)} of probes at the chosen layer{described(choice, rows)}."
-    )
+    scope = describe_scope(selection, rows)
+    caption = f"Test {metrics_with_units(rows)} of probes at the chosen layer{scope}."
     note = margins_note(rows)
     if rows["fold_layers"].any():
         note += " Each fold is scored at the layer that was chosen without its test rows."
-    return Content(rows, "Task", columns, caption, note)
+    return TableContent(rows, "Task", columns, caption, note)
 
 
-def scores_paper_table(choice: Choice) -> Content:
+def scores_paper_table(selection: Selection) -> TableContent:
     """Lists the scores by layer, and marks the chosen layer and those not shown to be worse."""
-    rows = score_rows(choice)
-    quoted = quoted_layers(choice.tables)
+    rows = score_rows(selection)
+    quoted = quoted_layers(selection.tables)
     keys = [*probe_keys(quoted), "metric"]
     tied_layers = rows[keys].merge(quoted, "left", on=keys)["tied_layers"].fillna("")
     marks = []
     for layer, ranges in zip(rows["layer"], tied_layers, strict=True):
         marks.append("†" if _is_in_ranges(layer, ranges) else "")
     rows = rows.assign(
-        row=rows["layer"].astype(str), group=_column_titles(choice, rows), bold=rows["chosen"]
+        row=rows["layer"].astype(str), group=_column_titles(selection, rows), bold=rows["chosen"]
     )
-    caption = f"Test {metrics_with_units(rows)} of probes by layer{described(choice, rows)}."
-    note = f"{INTERVALS_NOTE} Bold is the chosen layer.{several_layers_note(choice.tables)}"
+    caption = (
+        f"Test {metrics_with_units(rows)} of probes by layer{describe_scope(selection, rows)}."
+    )
+    note = f"{INTERVALS_NOTE} Bold is the chosen layer.{several_layers_note(selection.tables)}"
     if any(marks):
         note += " † marks those that are not shown to be worse, by their paired interval."
-    return Content(rows, "Layer", {"Score": score_cells(rows, marks=marks)}, caption, note)
+    return TableContent(rows, "Layer", {"Score": score_cells(rows, marks=marks)}, caption, note)
 
 
-def mlp_paper_table(choice: Choice) -> Content:
+def mlp_paper_table(selection: Selection) -> TableContent:
     """Lists the MLP's gain by layer, and its mean over layers in the last line."""
-    gains = gain_rows(choice)
+    gains = gain_rows(selection)
     keys = probe_keys(gains)
-    means = gains[keys].drop_duplicates().merge(paired_test_rows(choice, "mlp", "mean"), on=keys)
+    means = gains[keys].drop_duplicates().merge(paired_test_rows(selection, "mlp", "mean"), on=keys)
     rows = pd.concat([gains, means], ignore_index=True)
-    layers = [choice.label("Mean") if pd.isna(layer) else str(layer) for layer in rows["layer"]]
-    rows = rows.assign(row=layers, group=_column_titles(choice, rows))
+    layers = [selection.label("Mean") if pd.isna(layer) else str(layer) for layer in rows["layer"]]
+    rows = rows.assign(row=layers, group=_column_titles(selection, rows))
     metrics = metrics_with_units(rows, "points")
-    caption = f"The MLP probe's {metrics} less the linear probe's{described(choice, rows)}."
+    caption = f"The MLP probe's {metrics} less the linear probe's{describe_scope(selection, rows)}."
     note = f"The mean is over every probed layer from 1. {INTERVALS_NOTE} {CORRECTED_NOTE}"
-    return Content(rows, "Layer", {"Gain": difference_cells(rows)}, caption, note)
+    return TableContent(rows, "Layer", {"Gain": difference_cells(rows)}, caption, note)
 
 
-def models_paper_table(choice: Choice) -> Content:
+def models_paper_table(selection: Selection) -> TableContent:
     """Lists the difference between each two models on each task, each at its chosen layer."""
-    choice.no_metric()
-    rows = _model_pair_rows(choice)
-    pairs = choice.names(rows, "model") + " − " + choice.names(rows, "model_b", "site", "pooling")
-    rows = rows.assign(row=with_metric(choice.tasks(rows), rows), group=pairs)
+    selection.refuse_metric()
+    rows = _model_pair_rows(selection)
+    pairs = (
+        selection.name_rows(rows, "model")
+        + " − "
+        + selection.name_rows(rows, "model_b", "site", "pooling")
+    )
+    rows = rows.assign(row=add_metric_names(selection.name_tasks(rows), rows), group=pairs)
     caption = (
         f"Differences in the test {metrics_with_units(rows, 'points')} of probes, each at its "
-        f"chosen layer{described(choice, rows.drop(columns='model'))}."
+        f"chosen layer{describe_scope(selection, rows.drop(columns='model'))}."
     )
     columns = {"Difference": difference_cells(rows)}
-    return Content(rows, "Task", columns, caption, f"{INTERVALS_NOTE} {CORRECTED_NOTE}")
+    return TableContent(rows, "Task", columns, caption, f"{INTERVALS_NOTE} {CORRECTED_NOTE}")
 
 
-def _model_pair_rows(choice: Choice) -> pd.DataFrame:
+def _model_pair_rows(selection: Selection) -> pd.DataFrame:
     """Picks the tests between the entry's models, each as the earlier model less the later one.
 
     Raises:
         InputError: No two models share a task and a view, or one that the entry names shares none.
     """
-    tests = paired_test_rows(choice, "models", "best")
+    tests = paired_test_rows(selection, "models", "best")
     tests = tests[(tests["site"] == tests["site_b"]) & (tests["pooling"] == tests["pooling_b"])]
     # Each pair is offered both ways round, so that the order of `models` can decide between them.
     reversed_tests = tests.assign(
@@ -119,19 +127,19 @@ def _model_pair_rows(choice: Choice) -> pd.DataFrame:
         ci_high=-tests["ci_low"],
     )
     both_ways = pd.concat([tests, reversed_tests])
-    rows = choice.rows(both_ways, "two models with a pooling in common", {"layers": ""})
-    order = choice.model_order()
+    rows = selection.select_rows(both_ways, "two models with a pooling in common", {"layers": ""})
+    order = selection.model_order()
     rows = rows[rows["model"].map(order) < rows["model_b"].map(order)]
-    unpaired_models = set(choice.settings.models) - {*rows["model"], *rows["model_b"]}
+    unpaired_models = set(selection.settings.models) - {*rows["model"], *rows["model_b"]}
     if rows.empty or unpaired_models:
         raise InputError("it needs two models or more, each with a task and pooling of another's.")
     return rows.sort_values(["model", "model_b"], key=lambda names: names.map(order), kind="stable")
 
 
-def _column_titles(choice: Choice, rows: pd.DataFrame) -> pd.Series:
+def _column_titles(selection: Selection, rows: pd.DataFrame) -> pd.Series:
     """Names each row's task, and its series too if the table has several."""
-    tasks = with_metric(choice.tasks(rows), rows)
-    series = choice.series(rows)
+    tasks = add_metric_names(selection.name_tasks(rows), rows)
+    series = selection.name_series(rows)
     if series.nunique() > 1:
         return tasks + ": " + series
     return tasks

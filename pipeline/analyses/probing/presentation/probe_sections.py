@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from pipeline.analyses.probing.presentation.curve_panel import curve_panel
-from pipeline.analyses.probing.presentation.heatmaps import series_panel
+from pipeline.analyses.probing.presentation.heatmaps import training_steps_panel
 from pipeline.analyses.probing.presentation.series import (
     several_layers_note,
     with_chosen,
@@ -21,7 +21,7 @@ from pipeline.analyses.probing.study import added_probes, controls_by_type, exam
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Fold, Note, Section
 from pipeline.report.table import Table
-from pipeline.report.wording import probe_name, spoken
+from pipeline.report.wording import condition_name, probe_name
 from pipeline.stats.conventions import MAIN_METRIC, is_baseline
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import SeriesStep, StudyResults
@@ -203,7 +203,7 @@ def _baseline_levels(scores: pd.DataFrame, tasks: pd.DataFrame) -> pd.DataFrame:
         condition="majority", value=chance["task"].map(tasks["chance"]), ci_low=None, ci_high=None
     )
     levels = pd.concat([scores[scores["condition"].map(is_baseline)], chance])
-    return levels.assign(line=levels["condition"].map(spoken))
+    return levels.assign(line=levels["condition"].map(condition_name))
 
 
 def _training_figures(
@@ -230,9 +230,9 @@ def _training_figures(
             continue
         panels = []
         for task, task_rows in rows.groupby("task", sort=False):
-            panels.append(series_panel(task, task_rows))
+            panels.append(training_steps_panel(task, task_rows))
         caption = f"{series}: the linear probe's score over training."
-        chart = charts.own_colours(charts.panels(panels))
+        chart = charts.with_separate_legends(charts.panels(panels))
         yield Figure(f"{file_prefix}_series_{number}", caption, chart)
 
 

@@ -32,9 +32,9 @@ def label_colours(labels: pd.Series, kind: str, palette: Sequence[str] = charts.
         return ramp("label", low, high, VIRIDIS)
     class_sizes = labels.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     if len(class_sizes) <= len(palette):
-        return charts.keyed("label", sorted_classes(class_sizes.index), palette)
+        return charts.category_encoding("label", sorted_classes(class_sizes.index), palette)
     commonest = sorted_classes(class_sizes.index[: len(palette) - 1])
-    return charts.keyed("label", [*commonest, OTHERS], [*palette[:-1], _OTHERS_COLOUR])
+    return charts.category_encoding("label", [*commonest, OTHERS], [*palette[:-1], _OTHERS_COLOUR])
 
 
 def is_ramp(colour: Spec) -> bool:
@@ -64,8 +64,8 @@ def scatter_panel(title: str, points: pd.DataFrame, colour: Spec, start_layer: i
         ],
         "mark": {"type": "point", "filled": True, "size": 22, "opacity": 0.75, "aria": False},
         "encoding": {
-            "x": charts.number("x", "first component", axis=axis, scale=scale),
-            "y": charts.number("y", "second component", axis=axis, scale=scale),
+            "x": charts.quantitative("x", "first component", axis=axis, scale=scale),
+            "y": charts.quantitative("y", "second component", axis=axis, scale=scale),
             "color": colour,
             "tooltip": charts.tooltips(label="Label"),
         },

@@ -20,7 +20,7 @@ _FONT_SIZE = 12
 _GAP_BETWEEN_WORDS = 10
 _EDGE_COLOURS = {
     "gold": "#444444",
-    "predicted, right": charts.GAIN,
+    "predicted, right": charts.GAIN_COLOUR,
     "predicted, wrong": charts.LOSS_COLOUR,
 }
 
@@ -48,7 +48,7 @@ def _sentence_panel(arcs: pd.DataFrame) -> Spec:
         "mark": {"type": "line", "strokeWidth": 1.5},
         "encoding": {
             "detail": {"field": "arc"},
-            "color": charts.keyed("edge", _EDGE_COLOURS, list(_EDGE_COLOURS.values())),
+            "color": charts.category_encoding("edge", _EDGE_COLOURS, list(_EDGE_COLOURS.values())),
         },
     }
     word_points = [{"x": x, "y": 0, "word": word} for x, word in zip(centres, words, strict=True)]
@@ -57,11 +57,11 @@ def _sentence_panel(arcs: pd.DataFrame) -> Spec:
         "mark": {"type": "text", "fontSize": _FONT_SIZE},
         "encoding": {"text": {"field": "word"}},
     }
-    x_axis = charts.number("x", None, axis=None, scale={"domain": [0, width], "nice": False})
+    x_axis = charts.quantitative("x", None, axis=None, scale={"domain": [0, width], "nice": False})
     return {
         "width": width,
         "height": 130,
-        "encoding": {"x": x_axis, "y": charts.number("y", None, axis=None)},
+        "encoding": {"x": x_axis, "y": charts.quantitative("y", None, axis=None)},
         "layer": [arc_layer, word_layer],
         "usermeta": {"least": width},
     }

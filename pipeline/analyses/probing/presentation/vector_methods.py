@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from pipeline.analyses.probing.stored import PROBE_RESULTS
-from pipeline.errors import layers_named
+from pipeline.errors import describe_layers
 from pipeline.models.settings import GIVEN
 from pipeline.models.site_kinds import RESIDUAL, SITE_KINDS
-from pipeline.report.wording import listed
+from pipeline.report.wording import join_with_and
 from pipeline.store.study_results import StudyResults
 from pipeline.vectors.stored import DumpManifest
 
@@ -112,8 +112,8 @@ def _group_models(
             if corpora == all_corpora[model]:
                 names.append(model)
             else:
-                names.append(f"{model} (on {listed(sorted(corpora))})")
-        yield listed(names), description
+                names.append(f"{model} (on {join_with_and(sorted(corpora))})")
+        yield join_with_and(names), description
 
 
 def _running_sentences(dumps: list[_NamedDump]) -> Iterator[str]:
@@ -169,11 +169,11 @@ def _conversation_sentences(dumps: list[_NamedDump]) -> Iterator[str]:
 def _describe_layers(manifest: DumpManifest) -> str:
     """Lists a dump's layers at each site, and gives the model's depth if they stop short of it."""
     if manifest.model.architecture == GIVEN:
-        return layers_named(manifest.layers_at(RESIDUAL))
+        return describe_layers(manifest.layers_at(RESIDUAL))
     parts = []
     for site in manifest.sites or [RESIDUAL]:
-        parts.append(f"{layers_named(manifest.layers_at(site))} of the {SITE_KINDS[site].title}")
-    description = listed(parts)
+        parts.append(f"{describe_layers(manifest.layers_at(site))} of the {SITE_KINDS[site].title}")
+    description = join_with_and(parts)
     last_layer = manifest.model.layers
     if manifest.sites and any(last_layer not in layers for layers in manifest.sites.values()):
         description += f" (the last layer is {last_layer})"

@@ -46,7 +46,7 @@ def below_chance_p(
     if auroc_curve:
         score = auroc_curve.layers.mean().estimate()
         chance = 0.5
-        class_units = auroc_curve.layers.holders
+        class_units = auroc_curve.layers.class_units
     else:
         sentences = tables.examples["sentence"].to_numpy()
         score = estimate(bootstrap.mean(_agreement(kind, tables, probe), sentences))

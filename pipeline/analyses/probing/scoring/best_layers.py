@@ -20,7 +20,7 @@ from pipeline.stats.inference.curves import Curve, CurveKey
 from pipeline.stats.inference.significance import (
     Test,
     against_baselines,
-    corrected_p,
+    family_q_values,
     not_shown_worse,
 )
 from pipeline.store.scores import Tables
@@ -95,7 +95,7 @@ def _best_layer(probed: Probed, twin: Probed | None, probe: str, metric: str) ->
     chance = probed.chance(metric)
     above_chance_p: float = 1
     if score.value > chance and not probed.knows_nothing_at(curve.chosen):
-        above_chance_p = chance_p(score, chance, curve.best.holders)
+        above_chance_p = chance_p(score, chance, curve.best.class_units)
 
     return BestLayer(
         probe=probe,
@@ -114,7 +114,7 @@ def _best_layer(probed: Probed, twin: Probed | None, probe: str, metric: str) ->
         chosen_by=probed.metric,
         fold_layers=curve.fold_layers,
         chance=chance,
-        value_at_layer=curve.at([curve.layer]).draws[0, 0],
+        value_at_layer=curve.at_layers([curve.layer]).draws[0, 0],
         chance_p=above_chance_p,
         margin_p=margin.test.p,
         leak_p=probed.below_chance_p,
@@ -152,9 +152,9 @@ def best_tables(rows: Sequence[KeyedRow]) -> Tables:
 
     # The rows that findings quote form one family, although their metrics may differ.
     tests = table.assign(role=np.where(is_quoted, "quoted", table["metric"]))
-    chance_q = corrected_p(tests, _FAMILY, "chance_p")
-    margin_q = corrected_p(tests, _FAMILY, "margin_p")
-    leak_q = corrected_p(tests, _FAMILY, "leak_p")
+    chance_q = family_q_values(tests, _FAMILY, "chance_p")
+    margin_q = family_q_values(tests, _FAMILY, "margin_p")
+    leak_q = family_q_values(tests, _FAMILY, "leak_p")
 
     table = table.drop(columns=["chance_p", "margin_p", "leak_p", "examples"]).assign(
         below_chance=leak_q < ALPHA,

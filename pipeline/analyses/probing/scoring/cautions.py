@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pipeline.analyses.finetuning.stored import SEEN, TUNING_RESULTS
 from pipeline.analyses.probing.scoring.probed import Probed
 from pipeline.analyses.probing.stored import EXACT, LEAK, PROBE_RESULTS
-from pipeline.errors import layers_named
+from pipeline.errors import describe_layers
 from pipeline.stats.inference.bootstrap import estimate
 from pipeline.stats.inference.cautions import Doubt, few_groups, few_positives
 from pipeline.stats.inference.curves import Curve, CurveKey
@@ -103,7 +103,7 @@ def _run_doubts(probed: Probed, is_faulty: NDArray, kind: str, fault: str) -> It
     runs = probed.tables.runs
     should_learn = (runs["condition"] == "task") & ~runs["layer"].isin(task.constant_layers)
     for probe, faulty_runs in runs[should_learn & is_faulty].groupby("probe", observed=True):
-        layers = layers_named(faulty_runs["layer"])
+        layers = describe_layers(faulty_runs["layer"])
         message = f"The {probe} probe ({task.view.name}) {fault}, at {layers}."
         yield Doubt(kind, probed.place.corpus, probed.place.model, task.name, message)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pipeline.analyses.probing.settings import layer_among
+from pipeline.analyses.probing.settings import resolve_layer
 from pipeline.analyses.probing.stored import PROBE_RESULTS, Nmi, ProbeManifest
 from pipeline.store.study_results import StudyResults
 from pipeline.vectors.stored import View
@@ -40,7 +40,7 @@ def clustering_table(study: StudyResults) -> pd.DataFrame:
                 "corpus": place.corpus,
                 "site": clustering.view.site,
                 "pooling": clustering.view.pooling,
-                "layer": layer_among(layers, manifest.settings.cluster_layer),
+                "layer": resolve_layer(layers, manifest.settings.cluster_layer),
                 "reading": clustering.reading,
                 "subject": clustering.subject,
             }

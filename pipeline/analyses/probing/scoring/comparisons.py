@@ -17,9 +17,9 @@ from pipeline.analyses.probing.stored import PAIR_COLUMNS
 from pipeline.stats.inference.curves import Curve
 from pipeline.stats.inference.significance import (
     Scores,
-    corrected,
     layer_sensitivity,
     paired_tests,
+    with_q_values,
 )
 
 # The tests of one pair in one scope are corrected together, over all its tasks and layers.
@@ -163,11 +163,21 @@ def _scopes(
     """
     if counterparts:
         pairs = [_LayerPair(layer_a, layer_b) for layer_a, layer_b in counterparts.items()]
-        yield _Scope("layer", curve_a.at(counterparts), curve_b.at(counterparts.values()), pairs)
+        yield _Scope(
+            "layer",
+            curve_a.at_layers(counterparts),
+            curve_b.at_layers(counterparts.values()),
+            pairs,
+        )
 
     chosen = [_LayerPair(curve_a.layer, curve_b.layer)]
     if comparison == "models":
-        yield _Scope("best", with_choice(curve_a, seed=0), with_choice(curve_b, seed=1), chosen)
+        yield _Scope(
+            "best",
+            with_choice_variance(curve_a, seed=0),
+            with_choice_variance(curve_b, seed=1),
+            chosen,
+        )
     else:
         yield _Scope("best", curve_a.best, curve_b.best, chosen)
 
@@ -175,12 +185,12 @@ def _scopes(
     blocks_a = [layer for layer in counterparts if layer != 0]
     if blocks_a:
         blocks_b = [counterparts[layer] for layer in blocks_a]
-        mean_a = curve_a.at(blocks_a).mean()
-        mean_b = curve_b.at(blocks_b).mean()
+        mean_a = curve_a.at_layers(blocks_a).mean()
+        mean_b = curve_b.at_layers(blocks_b).mean()
         yield _Scope("mean", mean_a, mean_b, [_LayerPair(None, None)])
 
 
-def with_choice(curve: Curve, seed: int) -> Scores:
+def with_choice_variance(curve: Curve, seed: int) -> Scores:
     """Return the score at the chosen layer, with draws that also vary as that choice might have.
 
     Of two equal models, one may be lucky in its choice, and would otherwise be said to be better.
@@ -235,7 +245,7 @@ def comparison_table(rows: Sequence[Comparison]) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=Comparison._fields)
     table = table.astype({"layer_a": "Int64", "layer_b": "Int64", "p": float})
     examples = table.pop("examples")
-    return corrected(table, _FAMILY).assign(examples=examples)
+    return with_q_values(table, _FAMILY).assign(examples=examples)
 
 
 def sensitivity_table(tests: pd.DataFrame) -> pd.DataFrame:

@@ -12,7 +12,7 @@ import pandas as pd
 from pipeline.analyses.probing.scoring.probed import KeyedRow, Keys, Probed
 from pipeline.stats.conventions import ALONE, BESIDE
 from pipeline.stats.inference.curves import CurveKey
-from pipeline.stats.inference.significance import Test, corrected, paired_tests
+from pipeline.stats.inference.significance import Test, paired_tests, with_q_values
 
 # Tasks are corrected together whatever metric they are judged by. Information is a family apart.
 _FAMILY = ["model", "corpus", "unit", "site", "pooling", "given", "scope", "is_information"]
@@ -83,6 +83,6 @@ def conditional_table(rows: Sequence[KeyedRow]) -> pd.DataFrame:
     """Put the `conditional_rows` of all tasks in one table, with `q` and `significant`."""
     table = pd.DataFrame(rows, columns=Keys._fields + Addition._fields)
     table["is_information"] = table["metric"] == "information"
-    table = corrected(table, _FAMILY)
+    table = with_q_values(table, _FAMILY)
     first_columns = table.columns.drop(["is_information", *_LAST_COLUMNS])
     return table[[*first_columns, *_LAST_COLUMNS]]

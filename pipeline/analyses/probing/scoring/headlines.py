@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pipeline.analyses.probing.stored import overall
+from pipeline.analyses.probing.stored import overall_comparisons
 from pipeline.analyses.probing.study import added_probes
 from pipeline.store.scores import Headlines, Tables
 from pipeline.store.study_results import StudyResults
@@ -58,7 +58,7 @@ def _mlp_gains(tests: pd.DataFrame) -> Iterator[_Headline]:
     Tasks share sentences, so their errors go together. The mean of the ends is safe however
     strongly they do.
     """
-    gains = overall(tests[tests["comparison"] == "mlp"]).dropna(subset="difference")
+    gains = overall_comparisons(tests[tests["comparison"] == "mlp"]).dropna(subset="difference")
     groups = gains.groupby(["corpus", "model_a", "unit", "metric"], sort=False)
     for (corpus, model, unit, metric), rows in groups:
         first_view = _of_first_view(rows, "site_a", "pooling_a")

@@ -20,7 +20,13 @@ from pipeline.errors import InputError
 from pipeline.stats.conventions import MAIN_METRIC
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.chance import chance_level
-from pipeline.stats.inference.curves import FURTHER_METRICS, Curve, CurveKey, only, score_task
+from pipeline.stats.inference.curves import (
+    FURTHER_METRICS,
+    Curve,
+    CurveKey,
+    score_task,
+    select_examples,
+)
 from pipeline.stats.stored import Predictions
 from pipeline.store.params import Place
 from pipeline.store.study_results import StudyResults
@@ -136,7 +142,9 @@ class Probed:
         rows = self.shared_rows(other)
         if len(rows) == self.test_size:
             return self.main_curve(probe)
-        curves = score_task(self.task.kind, only(self.tables, rows), self.bootstrap, [self.metric])
+        curves = score_task(
+            self.task.kind, select_examples(self.tables, rows), self.bootstrap, [self.metric]
+        )
         return curves[CurveKey(probe, "task", self.metric)]
 
     def twin_among(self, group: list["Probed"]) -> "Probed | None":

@@ -43,7 +43,7 @@ def task_row(probed: Probed) -> TaskRow:
         dev=None if task.folds else task.examples["dev"],
         test=sum(task.examples.values()) if task.folds else task.examples["test"],
         chance=probed.chance("accuracy") if task.classes else None,
-        notes=" ".join(task.true_notes),
+        notes=" ".join(task.applicable_notes),
         chosen_by=probed.metric,
         folds=task.folds,
         draws_groups=probed.bootstrap.units < len(probed.bootstrap.sentences),

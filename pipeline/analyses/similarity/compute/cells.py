@@ -81,7 +81,7 @@ class Measurement(NamedTuple):
     outcome: Outcome
 
 
-def measure_of(name: str) -> Measure:
+def load_measure(name: str) -> Measure:
     """Loads the measure of this name, which may be that of its standardised form."""
     measure: Measure = MEASURES[name.removesuffix(STANDARDISED)]
     return measure
@@ -90,7 +90,7 @@ def measure_of(name: str) -> Measure:
 def measure_code_digest(name: str) -> str | None:
     """Gives the digest of the source that this process runs for a user's measure, or else None."""
     # The digest is taken when the module is imported.
-    measure_of(name)
+    load_measure(name)
     return loaded_code_digest(name)
 
 
@@ -101,7 +101,7 @@ def apply_measure(name: str, pair: Pair) -> tuple[float, float]:
         Undefined: If the measure has no value for this pair.
         InputError: If a user's measure returns anything but two numbers.
     """
-    values = measure_of(name).compute(pair)
+    values = load_measure(name).compute(pair)
     if is_user_name(name):
         return _check_user_values(name.removesuffix(STANDARDISED), values)
     return values

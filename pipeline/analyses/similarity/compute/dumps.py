@@ -22,7 +22,7 @@ from pipeline.analyses.similarity.compute.cells import (
 from pipeline.analyses.similarity.compute.grid import Grid, Job, cells_of
 from pipeline.analyses.similarity.compute.layer import light_layer
 from pipeline.analyses.similarity.compute.pairs import pairs_to_compare
-from pipeline.analyses.similarity.compute.table import measures_asked
+from pipeline.analyses.similarity.compute.table import describe_measures
 from pipeline.analyses.similarity.settings import SimilaritySettings
 from pipeline.analyses.similarity.stored import Dominated, SimilarityRow
 from pipeline.errors import InputError
@@ -96,7 +96,7 @@ class DumpComparison:
 
     def table_rows(self, runtime: RuntimeSettings, hold: Cache) -> Iterator[SimilarityRow]:
         """Yields a row for each measure and ordered pair of layers. Jobs leave shards in `hold`."""
-        measures = list(measures_asked(self.settings))
+        measures = list(describe_measures(self.settings))
         table_names = {name: short_name(name) for name in measures}
         pairs = pairs_to_compare(self.stack_sizes, measures, self.settings)
         grid = Grid(self.sample, pairs, self.cache, self.digests)
@@ -170,7 +170,7 @@ def _sample_rows(
     dumps: Mapping[str, Dump], candidates: NDArray, settings: SimilaritySettings
 ) -> NDArray:
     """Draws up to `max_rows` of the candidates that every model has a vector for, in order."""
-    is_usable = reduce(np.logical_and, (dump.kept() for dump in dumps.values()))
+    is_usable = reduce(np.logical_and, (dump.has_vector() for dump in dumps.values()))
     usable_rows = candidates[is_usable[candidates]]
     shuffled_rows = np.random.default_rng(settings.seed).permutation(usable_rows)
     return np.sort(shuffled_rows[: settings.max_rows])

@@ -20,26 +20,26 @@ from pipeline.analyses.similarity.compute.cells import (
     Outcome,
     Request,
     Sample,
+    load_measure,
     measure_code_digest,
-    measure_of,
 )
 from pipeline.analyses.similarity.compute.strips import (
     Block,
     Sums,
     block_of,
+    cosines_from_sums,
     is_cheaper,
-    joined,
     strip_height,
     strip_jobs,
 )
 from pipeline.analyses.similarity.compute.tiles import (
     Tile,
-    decomposed,
     has_a_core_each,
+    layers_to_decompose,
     split_into_tiles,
 )
 from pipeline.analyses.similarity.stored import STANDARDISED
-from pipeline.store.cache import NO_CACHE, Cache, content_key, packed, unpacked
+from pipeline.store.cache import NO_CACHE, Cache, content_key, pack, unpack
 
 Job = Callable[[torch.device], Any]
 """Its result may come back by way of JSON, which turns each record into a plain list."""
@@ -120,7 +120,7 @@ class Grid:
         self._strip_measures: set[str] = set()
         self._blocks: dict[Request, Block] = {}
         if is_cheaper(sample, list(pairs)):
-            self._strip_measures = {name for name in names if measure_of(name).gram}
+            self._strip_measures = {name for name in names if load_measure(name).gram}
             self._blocks = {request: block_of(sample, request) for request in pairs}
 
         # These keys stand for what decides a value's last bits, beside its two layers.
@@ -145,7 +145,7 @@ class Grid:
 
         for request, names in self.pairs.items():
             if request in missing:
-                self._cache_entry(request).write({"values": packed(outcomes[request])})
+                self._cache_entry(request).write({"values": pack(outcomes[request])})
             for name in names:
                 outcome = Outcome(*outcomes[request][self._outcome_key(request, name)])
                 yield Measurement(request, name, outcome)
@@ -176,7 +176,7 @@ class Grid:
     def _read_outcomes(self, request: Request) -> dict[str, Any]:
         """Reads a pair's cached outcomes, by their `_outcome_key`."""
         arrays = self._cache_entry(request).read()
-        return unpacked(arrays["values"]) if arrays else {}
+        return unpack(arrays["values"]) if arrays else {}
 
     def _find_missing(self, outcomes: Mapping[Request, Mapping[str, Any]]) -> MeasuresByPair:
         """Finds the measures that the cached outcomes lack, and counts those that are reused."""
@@ -211,7 +211,7 @@ class Grid:
         results = run({content_key(job.rows, blocks, names): job for job in jobs}, title)
         for index, name in enumerate(names):
             strip_sums = [Sums(*result[index]) for result in results]
-            yield from joined(blocks, name, strip_sums)
+            yield from cosines_from_sums(blocks, name, strip_sums)
 
     def _compute_in_tiles(
         self, missing: MeasuresByPair, run: JobRunner, decompositions: Cache
@@ -235,7 +235,7 @@ class Grid:
         """Decomposes the layers before any tile runs, so that no two workers decompose one."""
         # SVCCA of a layer with itself stands for any measure that needs its decomposition.
         stand_ins = {}
-        for index, needs_standardised in decomposed(self.sample, pairs).items():
+        for index, needs_standardised in layers_to_decompose(self.sample, pairs).items():
             name = "svcca" + STANDARDISED if needs_standardised else "svcca"
             stand_ins[Request(index, index)] = [name]
         if not stand_ins:

@@ -18,7 +18,7 @@ from torch import Tensor
 from pipeline.analyses.similarity.compute.decomposition import Decomposition, decompose
 from pipeline.analyses.similarity.stored import FEW_NEURONS
 from pipeline.errors import InputError
-from pipeline.runtime.cores import cached
+from pipeline.runtime.cores import unlocked_cached_property
 from pipeline.store.cache import NO_CACHE, Arrays, Cache
 
 # Rounding a number x to float16 adds a variance of about a quarter of this times x².
@@ -77,12 +77,12 @@ class Layer:
         self._noise = _FLOAT32_NOISE**2 if self._came_in_float64 else _FLOAT32_NOISE
         self.is_constant = bool(self.row_energy.mean() <= self._noise * self.mean.square().sum())
 
-    @cached
+    @unlocked_cached_property
     def scatter(self) -> Tensor:
         """Xcᵀ Xc, as (width, width)."""
         return self.centred.T @ self.centred
 
-    @cached
+    @unlocked_cached_property
     def decomposition(self) -> Decomposition:
         """The singular value decomposition of Xc."""
         arrays = self._cache.get(self._decomposition_arrays, "decompositions")
@@ -92,14 +92,14 @@ class Layer:
             parts.append(torch.from_numpy(arrays[name]).to(self.centred.device, copy=True))
         return Decomposition(*parts)
 
-    @cached
+    @unlocked_cached_property
     def scale(self) -> Tensor:
         """The factor that z-scores each neuron. It is 0 if only rounding makes the neuron vary."""
         deviation = (self.centred.square().sum(0) / self.rows).sqrt()
         varies = deviation > self._noise**0.5 * self.mean.abs()
         return torch.where(varies, 1 / deviation, 0)
 
-    @cached
+    @unlocked_cached_property
     def standardised(self) -> "Layer":
         """This layer with each neuron z-scored."""
         z_scores = self.centred * self.scale
@@ -170,20 +170,20 @@ class _PermutedLayer(Layer):
         self._source = source
         self._order = order
 
-    @cached
+    @unlocked_cached_property
     def scatter(self) -> Tensor:
         return self._source.scatter
 
-    @cached
+    @unlocked_cached_property
     def scale(self) -> Tensor:
         return self._source.scale
 
-    @cached
+    @unlocked_cached_property
     def decomposition(self) -> Decomposition:
         parts = self._source.decomposition
         return parts._replace(basis=parts.basis[self._order])
 
-    @cached
+    @unlocked_cached_property
     def standardised(self) -> Layer:
         return self._source.standardised.permuted(self._order)
 
@@ -213,7 +213,7 @@ class Pair:
         self.raw = raw
         self._derived: dict[Callable[[Pair], object], object] = {}
 
-    @cached
+    @unlocked_cached_property
     def cross(self) -> Tensor:
         """Xcᵀ Yc, as (x.width, y.width)."""
         if self.raw:
@@ -223,7 +223,7 @@ class Pair:
             return self.x.scatter
         return self.x.centred.T @ self.y.centred
 
-    @cached
+    @unlocked_cached_property
     def whitened(self) -> Tensor:
         """Uxᵀ Uy, as (x's rank, y's rank). Its singular values are the canonical correlations."""
         return self.whitened_corner(self.x.width, self.y.width)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate, combinations_with_replacement, product
 
-from pipeline.analyses.similarity.compute.cells import MeasuresByPair, Request, measure_of
+from pipeline.analyses.similarity.compute.cells import MeasuresByPair, Request, load_measure
 from pipeline.analyses.similarity.settings import SimilaritySettings
 
 
@@ -22,7 +22,7 @@ def pairs_to_compare(
     """
     stack_starts = [0, *accumulate(stack_sizes)]
     window = settings.cca_window
-    without_cca = [name for name in measures if not measure_of(name).decomposes]
+    without_cca = [name for name in measures if not load_measure(name).decomposes]
     pairs: dict[Request, Sequence[str]] = {}
     for stack_a, stack_b in combinations_with_replacement(range(len(stack_sizes)), 2):
         size_a = stack_sizes[stack_a]

@@ -23,7 +23,7 @@ from pipeline.analyses.similarity.compute.cells import (
     Outcome,
     Request,
     Sample,
-    measure_of,
+    load_measure,
 )
 from pipeline.analyses.similarity.compute.layer import LARGE, SAME_VECTOR, GramForm, light_layer
 from pipeline.analyses.similarity.stored import STANDARDISED
@@ -254,7 +254,7 @@ class _Totals:
 
 
 def _gram_form(name: str) -> GramForm:
-    form = measure_of(name).gram
+    form = load_measure(name).gram
     assert form, "only a measure with a Gram form is taken in strips"
     return form
 
@@ -311,7 +311,9 @@ def strip_jobs(
     return [Strip(sample, rows, blocks, measures) for rows in _split(range(sample.rows), height)]
 
 
-def joined(blocks: list[Block], name: str, strip_sums: Sequence[Sums]) -> Iterator[Measurement]:
+def cosines_from_sums(
+    blocks: list[Block], name: str, strip_sums: Sequence[Sums]
+) -> Iterator[Measurement]:
     """Turns one measure's sums over every strip into its value for each pair of the blocks."""
     squares = {}
     reasons = {}

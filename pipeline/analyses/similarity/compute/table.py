@@ -38,7 +38,7 @@ class Comparison(Protocol):
         """Names the layers in which a few neurons hold most of the variance."""
 
 
-def measures_asked(settings: SimilaritySettings) -> dict[str, MeasureInfo]:
+def describe_measures(settings: SimilaritySettings) -> dict[str, MeasureInfo]:
     """Describes each measure that a study takes: the raw ones, and then any standardised forms.
 
     A user's measure is keyed by its whole `module:attribute`, by which it can be loaded.
@@ -69,6 +69,6 @@ def write_similarity(
         dominated.extend(comparison.dominated_layers())
     table = pd.DataFrame(rows, columns=SimilarityRow._fields)
     table = table.astype({"value": float, "reason": "string"}).sort_values(_ORDER)
-    measures = {short_name(name): info for name, info in measures_asked(settings).items()}
+    measures = {short_name(name): info for name, info in describe_measures(settings).items()}
     manifest = SimilarityManifest(settings=settings, measures=measures, dominated=dominated)
     write_results(folder, SIMILARITY_RESULTS, manifest, {"similarity": table})

@@ -20,11 +20,11 @@ from pipeline.analyses.similarity.compute.cells import (
     Request,
     Sample,
     apply_measure,
-    measure_of,
+    load_measure,
 )
 from pipeline.analyses.similarity.compute.layer import Layer, Pair, Undefined
 from pipeline.analyses.similarity.stored import STANDARDISED
-from pipeline.runtime.cores import on_cores
+from pipeline.runtime.cores import map_on_cores
 from pipeline.runtime.device import within_memory
 from pipeline.store.cache import Cache
 
@@ -59,7 +59,7 @@ def has_a_core_each(sample: Sample) -> bool:
     return max(source.width for source in sample.sources) <= _MAX_WIDTH_FOR_A_CORE_EACH
 
 
-def decomposed(sample: Sample, pairs: MeasuresByPair) -> dict[int, bool]:
+def layers_to_decompose(sample: Sample, pairs: MeasuresByPair) -> dict[int, bool]:
     """Finds the layers whose decompositions these measures need.
 
     Returns:
@@ -70,7 +70,7 @@ def decomposed(sample: Sample, pairs: MeasuresByPair) -> dict[int, bool]:
         a_width = sample.sources[request.a].width
         b_width = sample.sources[request.b].width
         for name in names:
-            decomposes = measure_of(name).decomposes
+            decomposes = load_measure(name).decomposes
             if decomposes and decomposes(sample.rows, a_width, b_width):
                 needs_standardised[request.a] |= name.endswith(STANDARDISED)
                 needs_standardised[request.b] |= name.endswith(STANDARDISED)
@@ -149,7 +149,7 @@ class Tile:
         self, pairs: MeasuresByPair, device: torch.device, memory_share: float
     ) -> Iterator[tuple[Request, list[Outcome]]]:
         """Reads the layers of these pairs, and then yields each pair as it is finished."""
-        needs_standardised = decomposed(self.sample, pairs)
+        needs_standardised = layers_to_decompose(self.sample, pairs)
 
         def load_layer(index: int) -> tuple[int, Layer]:
             layer = Layer(self.sample.load(index, device), self.decompositions.under(index))
@@ -176,5 +176,5 @@ class Tile:
     ) -> Iterator[T]:
         """Yields `work(item)` for each item in order, computed side by side where that pays."""
         if device.type == "cpu" and has_a_core_each(self.sample):
-            return on_cores(work, items, _MAX_PAIRS_AT_ONCE if memory_share == 1 else 1)
+            return map_on_cores(work, items, _MAX_PAIRS_AT_ONCE if memory_share == 1 else 1)
         return map(work, items)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.charts import Spec
-from pipeline.report.heatmaps import VIRIDIS, layer_columns, ramp
+from pipeline.report.heatmaps import VIRIDIS, layer_cell_axis, ramp
 
 
 def similarity_ramp(values: pd.Series) -> Spec:
@@ -33,7 +33,7 @@ def similarity_heatmap(
     tooltip = charts.tooltips(
         stack_a="Row", layer_a="Its layer", stack_b="Column", layer_b="At layer"
     )
-    tooltip.append(charts.number("value", measure, format=".3f"))
+    tooltip.append(charts.quantitative("value", measure, format=".3f"))
     if "floor" in cells:
         tooltip += charts.tooltips(floor="Noise floor")
     header = {"labelLimit": block_side, "labelPadding": 3}
@@ -49,8 +49,8 @@ def similarity_heatmap(
             "height": block_side,
             "mark": {"type": "rect", "aria": False},
             "encoding": {
-                "x": layer_columns(cells["layer_b"], None, 7),
-                "y": layer_columns(cells["layer_a"], None, 7),
+                "x": layer_cell_axis(cells["layer_b"], None, 7),
+                "y": layer_cell_axis(cells["layer_a"], None, 7),
                 "color": similarity_ramp(cells["value"]),
                 "tooltip": tooltip,
             },

@@ -17,12 +17,12 @@ from pipeline.analyses.similarity.stored import (
     SimilarityManifest,
     is_near_floor,
 )
-from pipeline.errors import layers_named
+from pipeline.errors import describe_layers
 from pipeline.models.site_kinds import RESIDUAL
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.report.estimate import Estimate
-from pipeline.report.wording import listed
+from pipeline.report.wording import join_with_and
 from pipeline.store.study_results import StudyResults
 
 # A cell and its own noise floor agree in these columns.
@@ -109,7 +109,7 @@ def _section(study: StudyResults, corpus: str, unit: str, rows: pd.DataFrame) ->
 
     # The heatmaps of one or two stacks are small enough to share a figure.
     if heatmaps and len(stacks) <= 2:
-        spec = charts.own_colours(charts.panels(list(heatmaps.values()), columns=2))
+        spec = charts.with_separate_legends(charts.panels(list(heatmaps.values()), columns=2))
         section.blocks.append(Figure(f"{corpus}_{unit}_similarity", _CAPTION, spec))
     else:
         for measure, spec in heatmaps.items():
@@ -151,7 +151,7 @@ def _pooling_clause(rows: pd.DataFrame) -> str:
     if poolings["pooling"].nunique() == 1:
         return f", pooled by {poolings['pooling'].iloc[0]}"
     phrases = [f"{pooling} for {model}" for model, pooling in poolings.to_numpy()]
-    return f", pooled by {listed(phrases)}"
+    return f", pooled by {join_with_and(phrases)}"
 
 
 def _standardising_sentences(manifest: SimilarityManifest, unit: str) -> Iterator[str]:
@@ -168,7 +168,8 @@ def _standardising_sentences(manifest: SimilarityManifest, unit: str) -> Iterato
         site = "" if dominated.site == RESIDUAL else f" ({dominated.site})"
         yield (
             f"In {dominated.model}{site}, {FEW_NEURONS} neurons hold up to {dominated.share:.0%} "
-            f"of the variance at {layers_named(dominated.layers)}, so read the standardised form "
+            f"of the variance at {describe_layers(dominated.layers)}, so read the "
+            "standardised form "
             "there."
         )
 

@@ -14,7 +14,7 @@ from pipeline.analyses.similarity.stored import (
     Dominated,
     SimilarityRow,
 )
-from pipeline.errors import layers_named
+from pipeline.errors import describe_layers
 from pipeline.models.site_kinds import RESIDUAL
 from pipeline.stats.inference.cautions import Doubt, warnings_table
 from pipeline.store.scores import Tables
@@ -57,7 +57,8 @@ def _dominance_message(dominated: Dominated) -> str:
     site = "" if dominated.site == RESIDUAL else f" of the {dominated.site} output"
     return (
         f"{FEW_NEURONS} neurons hold up to {dominated.share:.0%} of the variance of the "
-        f"{dominated.unit} vectors{site}, at {layers_named(dominated.layers)}, and may decide the "
+        f"{dominated.unit} vectors{site}, at {describe_layers(dominated.layers)}, and may "
+        "decide the "
         "raw similarities. Set `similarity.standardise: true`."
     )
 

@@ -22,9 +22,9 @@ from torch import Tensor
 
 from pipeline.errors import is_out_of_memory
 from pipeline.models.batch_effects import longest_plain_row
-from pipeline.models.batching import UNFIT
+from pipeline.models.batching import UNSUPPORTED_INPUT_ERRORS
 from pipeline.models.language_model import LanguageModel
-from pipeline.models.variants import PLAIN, Passes, Variant
+from pipeline.models.variants import PLAIN, Variant, VariantRunner
 from pipeline.runtime.device import indices_on
 
 _PACK_TOKENS = 256
@@ -55,7 +55,7 @@ class CausalScorer:
     def __init__(self, model: LanguageModel, word_starts: Tensor | None) -> None:
         self.model = model
         self.word_starts = word_starts
-        self.passes = Passes(model)
+        self.passes = VariantRunner(model)
         # The most tokens that a pack may hold. With 0, nothing is packed.
         self.pack_tokens = 0
         if model.fast_paths:
@@ -169,7 +169,7 @@ class CausalScorer:
                 np.allclose(packed[ids], values, rtol=0, atol=_TOLERANCE_NATS, equal_nan=True)
                 for ids, values in plain.items()
             )
-        except UNFIT as error:
+        except UNSUPPORTED_INPUT_ERRORS as error:
             if is_out_of_memory(error):
                 raise
             return False

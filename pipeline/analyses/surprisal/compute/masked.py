@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.tokenizing import Frame
-from pipeline.models.variants import PLAIN, Passes, Variant
+from pipeline.models.variants import PLAIN, Variant, VariantRunner
 from pipeline.runtime.device import indices_on
 from pipeline.stats.splitting.splits import seeded_rank
 
@@ -65,7 +65,7 @@ class MaskedScorer:
         self.frame = frame
         self.mask_id = mask_id
         self.masking = masking
-        self.passes = Passes(model)
+        self.passes = VariantRunner(model)
 
     def __call__(self, texts: Sequence[Text], variants: Sequence[Variant] = PLAIN) -> list[NDArray]:
         """Return each text's log-probabilities in nats, as (variants, tokens). Unscored is NaN."""

@@ -21,7 +21,7 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
 from pipeline.models.language_model import LanguageModel
-from pipeline.models.loading import backend_of
+from pipeline.models.loading import copy_backend_tokenizer
 from pipeline.models.tokenizing import Frame, Span, encode
 from pipeline.models.variants import PLAIN, Variant
 
@@ -42,7 +42,7 @@ class _Window(NamedTuple):
 def model_warnings(card: ModelCard, bos: bool) -> list[str]:
     """Return the warnings that go with any surprisal from this model."""
     warnings = list(card.warnings)
-    if bos and card.causal and not card.opening(bos):
+    if bos and card.causal and not card.prefix_tokens(bos):
         warnings.append("The model has no BOS token, so first words have no surprisal.")
     return warnings
 
@@ -70,7 +70,7 @@ class Reader:
         masking: str = "token",
     ) -> None:
         self.model = model
-        self.tokenizer = backend_of(tokenizer)
+        self.tokenizer = copy_backend_tokenizer(tokenizer)
         self.decode = tokenizer.decode
         if masking == "word_l2r" and model.card.causal:
             raise InputError("`masking` is for masked models, and this one is causal.")
@@ -239,7 +239,7 @@ def _scoring_frame(card: ModelCard, bos: bool, context: int | None) -> Frame:
         card = replace(card, prefix=card.prefix if bos else [], suffix=[])
     if context:
         card = replace(card, max_tokens=min(card.max_tokens, context))
-    frame = Frame.of(card, bos)
+    frame = Frame.from_card(card, bos)
     if frame.room < 2:
         raise InputError(f"context: {context} leaves no room for text.")
     return frame

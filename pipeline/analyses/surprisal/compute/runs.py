@@ -34,7 +34,7 @@ from pipeline.analyses.surprisal.compute.words import as_written, word_table
 from pipeline.analyses.surprisal.settings import SurprisalSettings
 from pipeline.analyses.surprisal.stored import SurprisalManifest
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.sources import guesses, read_source
+from pipeline.corpora.sources import notes_to_warn_of, read_source
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError, suggest
 from pipeline.models.card import library_versions
@@ -180,7 +180,11 @@ class SurprisalRun:
             "corpus": corpus,
             "settings": self.settings,
             "libraries": library_versions(),
-            "warnings": [*guesses(corpus), *model_warnings(card, self.settings.bos), *warnings],
+            "warnings": [
+                *notes_to_warn_of(corpus),
+                *model_warnings(card, self.settings.bos),
+                *warnings,
+            ],
         }
         if self.settings.target is None:
             fields["precision"] = self.precision
@@ -194,7 +198,7 @@ class SurprisalRun:
 
     def _make_tuned_measure(self, target: str) -> _Measure:
         """Return the function that predicts a tuned model's numeric word-level target."""
-        frame = Frame.of(MODEL.read(self.model_folder), bos=True)
+        frame = Frame.from_card(MODEL.read(self.model_folder), bos=True)
         model = read_tuned(self.model_folder, self.runtime)
         tokenizer = read_tokenizer(self.model_folder)
         usable = [head.name for head in model.targets if head.unit == "word" and not head.classes]
@@ -225,7 +229,7 @@ class SurprisalRun:
                 f"'{settings.model}' is tuned and no longer predicts words. Set `target` to "
                 "one of its gaze measures."
             )
-        checkpoint = Checkpoint.of(card, self.model_folder)
+        checkpoint = Checkpoint.from_card(card, self.model_folder)
         model = LanguageModel.load(
             checkpoint, self.runtime, card, head=True, precision=self.precision
         )

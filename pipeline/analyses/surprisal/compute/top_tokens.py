@@ -10,7 +10,7 @@ from pipeline.analyses.surprisal.compute.masked import Text
 from pipeline.analyses.surprisal.compute.reader import Reader, word_of_each_token
 from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError
-from pipeline.models.variants import Passes, lenses
+from pipeline.models.variants import VariantRunner, lenses
 from pipeline.runtime.device import indices_on
 
 _COLUMNS = ["sentence", "position", "word", "layer", "rank", "token", "probability"]
@@ -48,7 +48,9 @@ def _sentence_rows(
         return
     row_indices, token_indices = indices_on(model.device, queries.places).T
     inputs = indices_on(model.device, queries.rows)
-    logits_by_layer = Passes(model).logits(lenses(model), inputs, (row_indices, token_indices))
+    logits_by_layer = VariantRunner(model).logits(
+        lenses(model), inputs, (row_indices, token_indices)
+    )
     for layer, logits in enumerate(logits_by_layer):
         top = logits.float().softmax(-1).topk(min(count, logits.shape[1]))
         by_word = zip(queries.words, top.indices.tolist(), top.values.tolist(), strict=True)

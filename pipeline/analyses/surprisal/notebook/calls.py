@@ -29,9 +29,9 @@ def surprisal(
     A sentence is a string, split at spaces, or a list of words. Without `bos`, a causal model
     has no surprisal for the first word: it is NaN.
     """
-    from pipeline.analyses.surprisal.notebook.surprisals import Reading, surprisal_frame
+    from pipeline.analyses.surprisal.notebook.surprisals import ModelArguments, surprisal_frame
 
-    arguments = Reading(model, revision, trust_remote_code, device, precision, interventions)
+    arguments = ModelArguments(model, revision, trust_remote_code, device, precision, interventions)
     with arguments.reader(bos, boundary, masking) as reader:
         return surprisal_frame(reader, sentences)
 
@@ -50,10 +50,14 @@ def run_suite(
     interventions: Interventions = None,
 ) -> pd.DataFrame:
     """A row an item of a SyntaxGym suite: `item`, `correct`, and each `prediction_<n>` alone."""
-    from pipeline.analyses.surprisal.notebook.surprisals import Reading, load_suite, suite_frame
+    from pipeline.analyses.surprisal.notebook.surprisals import (
+        ModelArguments,
+        load_suite,
+        suite_frame,
+    )
 
     suite = load_suite(path)
-    arguments = Reading(model, revision, trust_remote_code, device, precision, interventions)
+    arguments = ModelArguments(model, revision, trust_remote_code, device, precision, interventions)
     with arguments.reader(bos, boundary, masking) as reader:
         return suite_frame(reader, suite)
 
@@ -76,10 +80,14 @@ def logit_lens(
 
     `top` adds a column with that many of the likeliest tokens at the start of each word.
     """
-    from pipeline.analyses.surprisal.notebook.surprisals import Reading, check_top, lens_frame
+    from pipeline.analyses.surprisal.notebook.surprisals import (
+        ModelArguments,
+        check_top,
+        lens_frame,
+    )
 
     check_top(top)
-    arguments = Reading(model, revision, trust_remote_code, device, precision, interventions)
+    arguments = ModelArguments(model, revision, trust_remote_code, device, precision, interventions)
     with arguments.reader(bos, boundary, masking) as reader:
         return lens_frame(reader, sentences, top)
 
@@ -106,9 +114,13 @@ def minimal_pairs(
     `masking` may be word_l2r. `options` are the keys of a corpus, such as `paradigms` and
     `max_pairs`. A DataFrame may stand for the file.
     """
-    from pipeline.analyses.surprisal.notebook.surprisals import Reading, load_pairs, pairs_frame
+    from pipeline.analyses.surprisal.notebook.surprisals import (
+        ModelArguments,
+        load_pairs,
+        pairs_frame,
+    )
 
     pairs = load_pairs(path, options)
-    arguments = Reading(model, revision, trust_remote_code, device, precision, interventions)
+    arguments = ModelArguments(model, revision, trust_remote_code, device, precision, interventions)
     with arguments.reader(bos, boundary=False, masking=masking) as reader:
         return pairs_frame(reader, pairs)

@@ -1,7 +1,7 @@
 """Surprisal for sentences, suites and minimal pairs given in a notebook.
 
-The public calls read their input, open a `Reader` through `Reading`, and pass both to one of the
-`_frame` functions here. Each `stacklevel` makes a warning point at the user's own line.
+The public calls read their input, open a `Reader` through `ModelArguments`, and pass both to one of
+the `_frame` functions here. Each `stacklevel` makes a warning point at the user's own line.
 """
 
 import os
@@ -30,13 +30,13 @@ from pipeline.analyses.surprisal.compute.words import word_table
 from pipeline.analyses.surprisal.settings import BehaviourOptions
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
-from pipeline.corpora.sources import guesses
+from pipeline.corpora.sources import notes_to_warn_of
 from pipeline.errors import InputError
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.models.variants import PLAIN, lenses
-from pipeline.notebook.arguments import listed, path_of, sentence_with_words, source_of, text_of
-from pipeline.notebook.identity import identified
+from pipeline.notebook.arguments import as_list, as_path, as_source, as_text, sentence_with_words
+from pipeline.notebook.identity import identify_weights
 from pipeline.notebook.intervening import intervening
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.vectors.settings import EmbedSettings
@@ -45,7 +45,7 @@ _MAX_TOP = 10_000
 
 
 @dataclass
-class Reading:
+class ModelArguments:
     """A public call's arguments about its model, from which a `Reader` is loaded."""
 
     model: str | os.PathLike[str]
@@ -60,11 +60,11 @@ class Reading:
         runtime = RuntimeSettings.parse({"device": self.device})
         precision = EmbedSettings.parse({"precision": self.precision}).precision
         masking = BehaviourOptions.parse({"masking": masking}).masking
-        checkpoint = Checkpoint.find(source_of(self.model), self.revision, self.trust_remote_code)
+        checkpoint = Checkpoint.find(as_source(self.model), self.revision, self.trust_remote_code)
         model = LanguageModel.load(checkpoint, runtime, head=True, precision=precision)
         if self.interventions is not None:
             # An eraser refuses any model but its own, so the card must identify the model.
-            model.card = identified(model.card, checkpoint)
+            model.card = identify_weights(model.card, checkpoint)
         for message in model_warnings(model.card, bos):
             warnings.warn(message, stacklevel=5)
         return Reader(model, checkpoint.tokenizer, bos, boundary, masking=masking)
@@ -79,7 +79,7 @@ class Reading:
 
 def load_suite(path: str | os.PathLike[str]) -> Suite:
     """Read the SyntaxGym suite at a path that the user gave."""
-    return read_suite(path_of(path))
+    return read_suite(as_path(path))
 
 
 def load_pairs(source: Any, options: Mapping[str, Any]) -> list[Pair]:
@@ -95,8 +95,8 @@ def load_pairs(source: Any, options: Mapping[str, Any]) -> list[Pair]:
             except InputError as error:
                 raise InputError(str(error).replace(str(file), "The DataFrame")) from None
     else:
-        pairs, corpus = read_pairs(path_of(source), read_options)
-    for message in guesses(corpus):
+        pairs, corpus = read_pairs(as_path(source), read_options)
+    for message in notes_to_warn_of(corpus):
         warnings.warn(message, stacklevel=3)
     return pairs
 
@@ -104,11 +104,11 @@ def load_pairs(source: Any, options: Mapping[str, Any]) -> list[Pair]:
 def _parse_sentences(texts: Any) -> list[Sentence]:
     """Make a sentence of each entry, which is a string or a list of words."""
     sentences = []
-    for index, entry in enumerate(listed(texts, "sentences")):
+    for index, entry in enumerate(as_list(texts, "sentences")):
         if isinstance(entry, list | tuple):
             sentences.append(sentence_with_words(entry, index))
         else:
-            sentences.append(Sentence.from_text(text_of(entry, index).strip()))
+            sentences.append(Sentence.from_text(as_text(entry, index).strip()))
     return sentences
 
 

@@ -5,11 +5,11 @@ from math import nan
 
 import pandas as pd
 
-from pipeline.errors import layers_named
+from pipeline.errors import describe_layers
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.estimate import Estimate
-from pipeline.report.heatmaps import BLUES, ink, ramp
+from pipeline.report.heatmaps import BLUES, contrasting_colour, ramp
 from pipeline.report.lines import line_panel
 from pipeline.report.table import Table
 from pipeline.store.scores import Tables
@@ -44,7 +44,9 @@ def _describe_curve(curve: pd.DataFrame) -> str | None:
     metric = first["metric"]
     last_score = Estimate.from_row(curve.iloc[-1])
     significant_layers = curve.loc[curve["significant"], "layer"]
-    where = f"at {layers_named(significant_layers)}" if len(significant_layers) else "at no layer"
+    where = (
+        f"at {describe_layers(significant_layers)}" if len(significant_layers) else "at no layer"
+    )
     if metric == "surprisal":
         first_score = Estimate.from_row(first)
         return (
@@ -152,7 +154,10 @@ def _top_tokens_panel(rows: pd.DataFrame) -> charts.Spec:
             {"mark": "rect", "encoding": {"fill": fill}},
             {
                 "mark": {"type": "text", "limit": 76},
-                "encoding": {"text": {"field": "token"}, "color": ink("datum.probability > 0.55")},
+                "encoding": {
+                    "text": {"field": "token"},
+                    "color": contrasting_colour("datum.probability > 0.55"),
+                },
             },
         ],
         "usermeta": {"least": width + 40},

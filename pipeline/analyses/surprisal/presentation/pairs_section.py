@@ -12,7 +12,7 @@ import pandas as pd
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.estimate import Estimate
-from pipeline.report.lines import line_panel, said
+from pipeline.report.lines import line_panel, tooltip_texts
 from pipeline.report.table import Table
 from pipeline.report.wording import view_name
 from pipeline.store.scores import Tables
@@ -142,11 +142,13 @@ def _accuracy_panel(title: str, rows: pd.DataFrame) -> charts.Spec:
             part = rows.assign(who=who, value=rows[column], ci_low=nan, ci_high=nan)
             parts.append(part.dropna(subset="value"))
     points = pd.concat(parts)
-    points = points.assign(said=said(points, "accuracy"))
+    points = points.assign(said=tooltip_texts(points, "accuracy"))
 
     legend = list(points["who"].unique())
     x_axis = charts.score_axis("accuracy") | {"scale": {"domain": [0, 1]}}
-    shape = charts.keyed("who", legend, [charts.RING, *charts.SHAPES[1:3]]) | {"legend": None}
+    shape = charts.category_encoding("who", legend, [charts.RING, *charts.SHAPES[1:3]]) | {
+        "legend": None
+    }
     longest_name = int(rows["name"].str.len().max())
     return {
         "title": title,
@@ -164,7 +166,7 @@ def _accuracy_panel(title: str, rows: pd.DataFrame) -> charts.Spec:
             "tooltip": charts.tooltips(name="Pairs", who="Answered by", said="Accuracy"),
         },
         "layer": [
-            {"mark": "rule", "encoding": charts.between(x_axis, "x")},
+            {"mark": "rule", "encoding": charts.interval_encoding(x_axis, "x")},
             {
                 "mark": {"type": "point", "filled": True, "size": 45},
                 "encoding": {"x": x_axis, "shape": shape},

@@ -91,7 +91,7 @@ def _suites_table(suites: pd.DataFrame) -> Table:
 def _regions_figure(run: str, regions: pd.DataFrame) -> Figure:
     """Draws a panel for each suite of one run."""
     panels = [_regions_panel(suite, rows) for suite, rows in regions.groupby("suite", sort=False)]
-    chart = charts.own_colours(charts.panels(panels, columns=2))
+    chart = charts.with_separate_legends(charts.panels(panels, columns=2))
     first = regions.iloc[0]
     caption = (
         f"{_run_heading(first)}. Region sums, averaged over items, with 95% intervals; surprisal "

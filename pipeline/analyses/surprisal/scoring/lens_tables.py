@@ -21,7 +21,7 @@ from pipeline.analyses.surprisal.scoring.surprisal_tables import (
 from pipeline.analyses.surprisal.stored import SURPRISAL_RESULTS, SurprisalManifest
 from pipeline.stats.conventions import ALPHA
 from pipeline.stats.inference.bootstrap import Bootstrap, wilson
-from pipeline.stats.inference.significance import Scores, Test, corrected_p, paired_tests
+from pipeline.stats.inference.significance import Scores, Test, family_q_values, paired_tests
 from pipeline.store.results import Results
 from pipeline.store.study_results import StudyResults
 
@@ -58,7 +58,7 @@ def lens_table(study: StudyResults, draws: int) -> pd.DataFrame:
         if settings.lens:
             rows += [(run, settings.model, *score) for score in _run_scores(results, draws)]
     lens = pd.DataFrame(rows, columns=["run", "model", *LensScore._fields]).astype({"p": float})
-    lens["q"] = corrected_p(lens.dropna(subset="p"), ["run", "metric"])
+    lens["q"] = family_q_values(lens.dropna(subset="p"), ["run", "metric"])
     lens["significant"] = lens["q"] < ALPHA
     lens["by_token_count"] = _token_count_accuracies(study, lens)
     # Programs may read the other columns by position, so the size comes last.

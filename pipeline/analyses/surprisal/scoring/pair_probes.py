@@ -17,8 +17,8 @@ from pipeline.analyses.surprisal.stored import SURPRISAL_RESULTS
 from pipeline.stats.conventions import is_baseline
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.curves import dev_scores
-from pipeline.stats.inference.intervals import SHARE, Sample
-from pipeline.stats.inference.significance import Scores, corrected, paired_tests
+from pipeline.stats.inference.intervals import SHARE, EffectiveSize
+from pipeline.stats.inference.significance import Scores, paired_tests, with_q_values
 from pipeline.stats.stored import EVIDENCE, Predictions
 from pipeline.store.study_results import StudyResults
 
@@ -87,7 +87,7 @@ def pair_probes_table(study: StudyResults, draws: int) -> pd.DataFrame:
         for probed, tables in _acceptability_probes(study, run, settings.model):
             rows += [probed + score for score in _score_probes(pairs, tables, draws)]
     table = pd.DataFrame(rows, columns=ProbedRun._fields + PairProbeScore._fields)
-    table = corrected(table, ["run", "corpus", "site", "pooling", "scope"])
+    table = with_q_values(table, ["run", "corpus", "site", "pooling", "scope"])
     # Programs may read the other columns by position, so this one comes last.
     table["fold_layers"] = table.pop("fold_layers")
     return table
@@ -205,5 +205,5 @@ def _accuracies(wins: NDArray, bootstrap: Bootstrap) -> Scores:
     means = bootstrap.mean(wins, pair_numbers)
     # The wins are doubled, because the exact test counts whole numbers and a tie is a half.
     hits = bootstrap.totals(2 * wins, pair_numbers)
-    sample = Sample(len(pair_numbers), bootstrap.drawn)
+    sample = EffectiveSize(len(pair_numbers), bootstrap.draw_size)
     return Scores(means, means[0, :, None], hits, sample=sample, bounds=SHARE)

@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 
 from pipeline.analyses.surprisal.stored import SURPRISAL_RESULTS, SurprisalManifest
 from pipeline.stats.inference.bootstrap import wilson
-from pipeline.stats.inference.significance import corrected, sign_flip_test
+from pipeline.stats.inference.significance import sign_flip_test, with_q_values
 from pipeline.store.results import Results
 from pipeline.store.study_results import StudyResults
 
@@ -49,7 +49,7 @@ def pairs_table(study: StudyResults) -> pd.DataFrame:
         if results.manifest.settings.pairs:
             rows += _accuracies(run, results)
     table = pd.DataFrame(rows, columns=PairAccuracy._fields).astype({"p": float})
-    return corrected(table, ["run", "level"])
+    return with_q_values(table, ["run", "level"])
 
 
 def _accuracies(run: str, results: Results[SurprisalManifest]) -> Iterator[PairAccuracy]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.analyses.probing.compute.examples import identities, task_examples
+from pipeline.analyses.probing.compute.examples import example_digests, task_examples
 from pipeline.analyses.probing.compute.fitted import Probe
 from pipeline.analyses.probing.compute.testing import log_odds
 from pipeline.analyses.probing.stored import (
@@ -104,7 +104,7 @@ class TaskTransfer:
             direction_tests += _test_directions(name, probe, vectors, rows, gold.values)
         examples = tested_examples(table, [rows])
         gold_by_run = [gold.values] * len(answers)
-        predictions = Predictions.of_answers(answers, gold_by_run, examples, gold.classes)
+        predictions = Predictions.from_answers(answers, gold_by_run, examples, gold.classes)
         return TransferOutcome(predictions, len(test_rows) - len(rows), direction_tests, cautions)
 
     def _check_task(self) -> None:
@@ -127,7 +127,7 @@ class TaskTransfer:
                 "the two corpora's labels are not about the same thing. See `target_column` and "
                 "`second_text_column`."
             )
-        probe.require(dump.manifest.origin(self.task.view, self.tested_task.ranges))
+        probe.require_origin(dump.manifest.origin(self.task.view, self.tested_task.ranges))
 
     def _test_rows(self, table: pd.DataFrame) -> NDArray:
         """Return the rows on which the tested corpus's own probe was tested, or its test split.
@@ -147,7 +147,7 @@ class TaskTransfer:
     def _without_seen(self, table: pd.DataFrame, rows: NDArray) -> NDArray:
         """Drop the rows on whose text or group the probes were fitted."""
         seen = self.probe_results.table(seen_table(self.task.file))
-        is_seen = were_seen(seen, identities(table.iloc[rows]))
+        is_seen = were_seen(seen, example_digests(table.iloc[rows]))
         if is_seen.all():
             raise InputError(
                 f"the probe was fitted on the text or the group of all {len(rows):,} test rows of "
@@ -185,7 +185,7 @@ def _predict(
             else:
                 parts = [outputs[index, :, 0] for outputs in block_outputs]
             run = Run(name, "task", layer, seed, dev_score=dev_score)
-            yield Answers.of(run, np.concatenate(parts), ranked)
+            yield Answers.from_outputs(run, np.concatenate(parts), ranked)
 
 
 def _test_directions(
@@ -198,7 +198,7 @@ def _test_directions(
         layer_probe = probe.at(layer)
         features = vectors.read(layer, rows[sample])
         outputs = layer_probe.outputs(features)[0].mean(0).numpy()
-        result = alignment(layer_probe.standardised(features)[0].numpy(), outputs, gold[sample])
+        result = alignment(layer_probe.standardise(features)[0].numpy(), outputs, gold[sample])
         if result:
             yield DirectionTest(
                 probe=name,

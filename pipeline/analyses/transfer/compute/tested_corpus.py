@@ -9,7 +9,7 @@ from pipeline.analyses.probing.stored import PROBE_RESULTS, probes_folder
 from pipeline.analyses.transfer.compute.applying import TaskTransfer
 from pipeline.analyses.transfer.compute.matching import matching_tasks
 from pipeline.analyses.transfer.settings import TransferSettings
-from pipeline.analyses.transfer.stored import TRANSFER_RESULTS, TransferManifest, Transferred
+from pipeline.analyses.transfer.stored import TRANSFER_RESULTS, StoredTransfer, TransferManifest
 from pipeline.errors import InputError, suggest, warn
 from pipeline.store.results import read_results, write_results
 from pipeline.tasks.stored import LABELS, labels_folder
@@ -21,7 +21,7 @@ class TestedCorpus:
     def __init__(self, name: str, settings: TransferSettings) -> None:
         self.name = name
         self.settings = settings
-        self.transfers: list[Transferred] = []
+        self.transfers: list[StoredTransfer] = []
         self.tables: dict[str, pd.DataFrame] = {}
 
     def test_probes_of(self, trained_on: str, models_by_unit: Mapping[str, Sequence[str]]) -> None:
@@ -58,7 +58,7 @@ class TestedCorpus:
             outcome = transfer.apply(allow_other_classes=self.settings.other_classes == "wrong")
         except InputError as error:
             raise InputError(f"{task.name}, from {trained_on}: {error}") from None
-        record = Transferred(
+        record = StoredTransfer(
             model=transfer.model,
             unit=transfer.unit,
             pooling=task.pooling,
@@ -72,7 +72,7 @@ class TestedCorpus:
             warnings=outcome.cautions,
         )
         self.transfers.append(record)
-        self.tables |= outcome.predictions.named(record.file)
+        self.tables |= outcome.predictions.tables_by_name(record.file)
 
     def write(self, folder: Path) -> None:
         """Print the warnings and store the results.

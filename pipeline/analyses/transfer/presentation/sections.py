@@ -7,8 +7,8 @@ import pandas as pd
 from pipeline.analyses.transfer.presentation.selection import quoted_scores
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
-from pipeline.report.heatmaps import BLUES, ink, ramp
-from pipeline.report.lines import line_panel, said
+from pipeline.report.heatmaps import BLUES, contrasting_colour, ramp
+from pipeline.report.lines import line_panel, tooltip_texts
 from pipeline.report.table import Table
 from pipeline.report.wording import metric_name, view_name
 
@@ -75,7 +75,9 @@ def _matrix_panel(title: str, cells: pd.DataFrame) -> charts.Spec:
     # The training corpora come first, so that the scores on their own corpus form the diagonal.
     tested = trained + sorted(set(cells["tested_on"]) - set(trained))
     cells = cells.dropna(subset="value")
-    cells = cells.assign(said=said(cells, metric), text=said(cells[["value"]], metric))
+    cells = cells.assign(
+        said=tooltip_texts(cells, metric), text=tooltip_texts(cells[["value"]], metric)
+    )
 
     # An AUROC tells something on both sides of a half, so its colours diverge from there.
     if metric == "auroc":
@@ -100,7 +102,10 @@ def _matrix_panel(title: str, cells: pd.DataFrame) -> charts.Spec:
         },
         "layer": [
             {"mark": {"type": "rect", "stroke": "white"}, "encoding": {"fill": fill}},
-            {"mark": "text", "encoding": {"text": {"field": "text"}, "color": ink(is_dark)}},
+            {
+                "mark": "text",
+                "encoding": {"text": {"field": "text"}, "color": contrasting_colour(is_dark)},
+            },
         ],
         "usermeta": {"least": 44 * len(tested) + 160},
     }

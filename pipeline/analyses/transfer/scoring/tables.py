@@ -18,12 +18,18 @@ from pipeline.analyses.transfer.scoring.verdicts import (
     VERDICT_BY_SIDE,
     require_beating_random_directions,
 )
-from pipeline.analyses.transfer.stored import TRANSFER_RESULTS, Transferred
+from pipeline.analyses.transfer.stored import TRANSFER_RESULTS, StoredTransfer
 from pipeline.stats.conventions import MAIN_METRIC
 from pipeline.stats.inference.bootstrap import Bootstrap, Estimate
 from pipeline.stats.inference.cautions import Doubt, few_groups, warnings_table
 from pipeline.stats.inference.chance import chance_level, side_of_chance
-from pipeline.stats.inference.curves import FURTHER_METRICS, Curve, CurveKey, only, score_task
+from pipeline.stats.inference.curves import (
+    FURTHER_METRICS,
+    Curve,
+    CurveKey,
+    score_task,
+    select_examples,
+)
 from pipeline.stats.inference.significance import paired_tests
 from pipeline.stats.splitting.folds import MIN_TEST_ROWS
 from pipeline.stats.stored import Predictions
@@ -69,7 +75,7 @@ class TransferScore(NamedTuple):
     gap_low: float = nan
     gap_high: float = nan
     left_out: int = 0
-    """This and the fields below are those of `Transferred` and its `DirectionTest`."""
+    """This and the fields below are those of `StoredTransfer` and its `DirectionTest`."""
     correlation: float = nan
     random_bound: float = nan
     p: float = nan
@@ -117,12 +123,12 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
     }
 
 
-def _transfers_by_tested_task(study: StudyResults) -> dict[_TaskAddress, list[Transferred]]:
+def _transfers_by_tested_task(study: StudyResults) -> dict[_TaskAddress, list[StoredTransfer]]:
     """Groups the transfers by the task that they were tested on.
 
     A task that only lends its probes gets an empty list, so that its native score is reported too.
     """
-    transfers: dict[_TaskAddress, list[Transferred]] = {}
+    transfers: dict[_TaskAddress, list[StoredTransfer]] = {}
     for corpus, results in study[TRANSFER_RESULTS].items():
         for transfer in results.manifest.transfers:
             transfers.setdefault(_training_task(transfer), [])
@@ -132,13 +138,13 @@ def _transfers_by_tested_task(study: StudyResults) -> dict[_TaskAddress, list[Tr
     return transfers
 
 
-def _training_task(transfer: Transferred) -> _TaskAddress:
+def _training_task(transfer: StoredTransfer) -> _TaskAddress:
     place = Place(transfer.model, transfer.trained_on, transfer.unit)
     return _TaskAddress(place, transfer.task, transfer.view)
 
 
 def _score_column(
-    study: StudyResults, tested: _TaskAddress, transfers: list[Transferred], draws: int
+    study: StudyResults, tested: _TaskAddress, transfers: list[StoredTransfer], draws: int
 ) -> _ScoredColumn:
     """Scores the native probes of one task, and then those of each transfer to it."""
     native = _read_native_answers(study, tested)
@@ -184,7 +190,7 @@ def _read_native_answers(study: StudyResults, tested: _TaskAddress) -> _Answers 
 
 
 def _read_transferred_answers(
-    study: StudyResults, tested: _TaskAddress, transfer: Transferred
+    study: StudyResults, tested: _TaskAddress, transfer: StoredTransfer
 ) -> _Answers:
     """Reads what the probes of another corpus answered on the tested task."""
     task = _find_probed_task(study, _training_task(transfer))
@@ -196,7 +202,7 @@ def _read_transferred_answers(
 def _restrict_to(answers: _Answers, examples: pd.DataFrame) -> _Answers:
     """Drops the answers on all but these examples."""
     is_shared = answers.tables.examples["example"].isin(examples["example"])
-    return answers._replace(tables=only(answers.tables, np.flatnonzero(is_shared)))
+    return answers._replace(tables=select_examples(answers.tables, np.flatnonzero(is_shared)))
 
 
 def _matrix_cell(trained: _TaskAddress, tested: _TaskAddress) -> MatrixCell:
@@ -253,7 +259,9 @@ def _scores(
             )
             if score.chosen and key in rival_curves:
                 rival = rival_curves[key]
-                (gap,) = paired_tests(curve.at([layer]), rival.at([rival.layer]), bootstrap)
+                (gap,) = paired_tests(
+                    curve.at_layers([layer]), rival.at_layers([rival.layer]), bootstrap
+                )
                 score = score._replace(gap=gap.difference, gap_low=gap.ci_low, gap_high=gap.ci_high)
             yield score
 
@@ -262,10 +270,10 @@ def _verdict_against_chance(estimate: Estimate, chance: float, curve: Curve) -> 
     """Says on which side of chance a score lies, or gives None if either is undefined."""
     if isnan(chance) or isnan(estimate.value):
         return None
-    return VERDICT_BY_SIDE[side_of_chance(estimate, chance, curve.best.holders)]
+    return VERDICT_BY_SIDE[side_of_chance(estimate, chance, curve.best.class_units)]
 
 
-def _with_transfer_fields(score: TransferScore, transfer: Transferred) -> TransferScore:
+def _with_transfer_fields(score: TransferScore, transfer: StoredTransfer) -> TransferScore:
     """Adds the count of rows that were left out, and any test against random directions."""
     score = score._replace(left_out=transfer.left_out)
     for test in transfer.direction_tests:
@@ -277,7 +285,7 @@ def _with_transfer_fields(score: TransferScore, transfer: Transferred) -> Transf
 
 
 def _doubts(
-    transfer: Transferred, corpus: str, test_rows: int, bootstrap: Bootstrap
+    transfer: StoredTransfer, corpus: str, test_rows: int, bootstrap: Bootstrap
 ) -> Iterator[Doubt]:
     """Gives the reasons to doubt the scores of one transfer to `corpus`."""
     task = transfer.tested_task

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from pipeline.analyses.usage.compute.layer_tools import LayerTools, chosen_layers
-from pipeline.analyses.usage.compute.steering import steered
+from pipeline.analyses.usage.compute.steering import add_step
 from pipeline.analyses.usage.settings import InterventionOptions
 from pipeline.analyses.usage.stored import ERASE, NONE, REAL, STEER, ConceptManifest
-from pipeline.errors import InputError, layers_named, suggest
+from pipeline.errors import InputError, describe_layers, suggest
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.sites import Hook, Site
 from pipeline.models.variants import Variant
@@ -58,20 +58,20 @@ class Actions:
         self.options = options
         concept_name = f"the concept '{options.concept}'"
         self.layers = chosen_layers(list(concept.manifest.ranks), options.layers, concept_name)
-        self.steered: list[int] = []
+        self.steered_layers: list[int] = []
         self.toward: str | None = None
         if options.steer:
-            self.steered = self._steerable_layers(concept_name)
+            self.steered_layers = self._steerable_layers(concept_name)
             self.toward = self._target_class()
 
-    def each(self, model: LanguageModel) -> Iterator[Action]:
+    def build(self, model: LanguageModel) -> Iterator[Action]:
         """Yield every action, starting with the one that leaves the model as it is."""
         yield Action(Label(NONE), Variant(), NONE)
         for layer in self.layers:
             tools = LayerTools.load(self.concept.folder, self.concept.manifest, layer)
             if self.options.erase:
                 yield from self._erasing_actions(model, tools, layer)
-            if layer in self.steered:
+            if layer in self.steered_layers:
                 yield from self._steering_actions(model, tools, layer)
 
     def _steerable_layers(self, concept_name: str) -> list[int]:
@@ -81,7 +81,7 @@ class Actions:
         unsteerable = [layer for layer in self.layers if layer not in steerable]
         if unsteerable and (self.options.layers or not steerable):
             raise InputError(
-                f"steer: {concept_name} has no direction at {layers_named(unsteerable)}, as "
+                f"steer: {concept_name} has no direction at {describe_layers(unsteerable)}, as "
                 f"{manifest.unsteerable}."
             )
         return steerable
@@ -116,7 +116,7 @@ class Actions:
         for strength in self.options.steer:
             for draw, step in enumerate(strength * steps, start=REAL):
                 label = Label(STEER, layer, strength, draw)
-                hook = partial(steered, step.to(model.device))
+                hook = partial(add_step, step.to(model.device))
                 yield self._make_action(model, label, hook, [step])
 
     def _steering_steps(self, tools: LayerTools, layer: int) -> Tensor:
@@ -136,6 +136,6 @@ class Actions:
         manifest = self.concept.manifest
         site = Site(manifest.settings.site, label.layer)
         arrays = [tensor.numpy() for tensor in tensors]
-        key = content_key(label.action, site, manifest.spares, *arrays)
-        variant = Variant({site: model.sparing(hook) if manifest.spares else hook})
+        key = content_key(label.action, site, manifest.spares_special_tokens, *arrays)
+        variant = Variant({site: model.sparing(hook) if manifest.spares_special_tokens else hook})
         return Action(label, variant, key)

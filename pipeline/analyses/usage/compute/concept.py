@@ -251,7 +251,7 @@ class Concept:
             settings = self.probe_results.manifest.settings.model_copy(update=changes)
             erased = _erase_on_reading(vectors, erasers)
             outcome = probe_labels(erased, labelled, settings, self.device, self.cache)
-            tables |= outcome.predictions.named(f"{task.file}_{condition}")
+            tables |= outcome.predictions.tables_by_name(f"{task.file}_{condition}")
         return tables
 
 

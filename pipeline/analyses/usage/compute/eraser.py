@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pipeline.errors import InputError
-from pipeline.vectors.embedded import Embedded, record_of
+from pipeline.vectors.embedded import Embedded, origin_and_layers
 from pipeline.vectors.stored import Origin
 
 
@@ -30,7 +30,7 @@ class Eraser:
     write: Tensor
     origin: Origin | None = None
     layer: int | None = None
-    spares: bool = True
+    spares_special_tokens: bool = True
 
     def __repr__(self) -> str:
         return f"Eraser(width={self.width}, rank={self.rank})"
@@ -47,7 +47,7 @@ class Eraser:
 
     def text_only(self) -> Self:
         """Return a copy that spares special tokens, even if it was fitted on `cls` vectors."""
-        return replace(self, spares=True)
+        return replace(self, spares_special_tokens=True)
 
     def to(self, device: torch.device) -> Self:
         """Return a copy whose tensors are on `device`."""
@@ -55,11 +55,11 @@ class Eraser:
             self, mean=self.mean.to(device), read=self.read.to(device), write=self.write.to(device)
         )
 
-    def require(self, origin: Origin | None) -> None:
+    def require_same_model(self, origin: Origin | None) -> None:
         """Refuse vectors that are known to come from another model."""
         if not self.origin or not origin:
             return
-        difference = self.origin.other_model(origin)
+        difference = self.origin.model_difference(origin)
         if difference:
             raise InputError(f"The eraser was fitted on another model: {difference}.")
 
@@ -67,8 +67,8 @@ class Eraser:
         """Erase a tensor or an array. Vectors from `embed` keep the record of their origin."""
         if isinstance(states, Tensor):
             return self._erase(states)
-        origin, layers = record_of(states)
-        self.require(origin)
+        origin, layers = origin_and_layers(states)
+        self.require_same_model(origin)
         array = np.array(states)
         if array.dtype.kind != "f":
             array = array.astype(np.float64)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pipeline.analyses.probing.compute.examples import identities, task_rounds
+from pipeline.analyses.probing.compute.examples import example_digests, task_rounds
 from pipeline.analyses.probing.compute.labelled import LabelledTask
 from pipeline.corpora.sentence import PAIR_SEPARATOR
 from pipeline.errors import InputError
@@ -30,7 +30,7 @@ def seen_digests(task: LabelledTask, paired: bool) -> pd.DataFrame:
     """
     splits = task.rounds[0]
     examples = task.table.iloc[np.concatenate([splits.train, splits.dev])]
-    digests = set(identities(examples).to_numpy().ravel().tolist())
+    digests = set(example_digests(examples).to_numpy().ravel().tolist())
     if paired:
         for pair in examples.get("context", examples["text"]):
             digests.update(text_digest(half) for half in pair.split(PAIR_SEPARATOR))
@@ -43,7 +43,7 @@ def without_seen_test_rows(task: LabelledTask, seen: pd.DataFrame) -> LabelledTa
     Each task has its own splits, so its test rows may be among the eraser's training rows. On
     those, a related task scores below chance.
     """
-    is_seen = identities(task.table)["text"].isin(seen["text"]).to_numpy()
+    is_seen = example_digests(task.table)["text"].isin(seen["text"]).to_numpy()
     rounds = []
     for splits in task.rounds:
         test = splits.test[~is_seen[splits.test]]

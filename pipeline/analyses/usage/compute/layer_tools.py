@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from pipeline.analyses.probing.settings import layer_among
+from pipeline.analyses.probing.settings import resolve_layer
 from pipeline.analyses.usage.compute.eraser import Eraser
 from pipeline.analyses.usage.stored import ConceptManifest, layer_file
 from pipeline.errors import InputError, layer_ranges
@@ -58,7 +58,12 @@ class LayerTools:
         for read, write in zip(tensors["read"], tensors["write"], strict=True):
             erasers.append(Eraser(tensors["mean"], read, write))
         origin = manifest.dump.origin(manifest.tasks[0].view)
-        eraser = replace(erasers[0], origin=origin, layer=layer, spares=manifest.spares)
+        eraser = replace(
+            erasers[0],
+            origin=origin,
+            layer=layer,
+            spares_special_tokens=manifest.spares_special_tokens,
+        )
         return cls(eraser, erasers[1:], tensors["steps"])
 
 
@@ -72,7 +77,7 @@ def chosen_layers(available: list[int], requested: tuple[int, ...] | None, owner
     """
     layers = set()
     for number in requested or available:
-        layer = layer_among(available, number)
+        layer = resolve_layer(available, number)
         if layer is None:
             raise InputError(
                 f"layers: {owner} has layers {layer_ranges(available)}, and not {number}."

@@ -22,7 +22,7 @@ from pipeline.analyses.usage.stored import (
     InterventionManifest,
     concept_folder,
 )
-from pipeline.corpora.sources import guesses
+from pipeline.corpora.sources import notes_to_warn_of
 from pipeline.errors import InputError, warn
 from pipeline.models.card import library_versions
 from pipeline.models.language_model import LanguageModel
@@ -53,13 +53,13 @@ def intervene(
     # For word prediction, a masked model hides a sample of the tokens at once, as in pretraining.
     masking = "sample" if behaviour.kind == "words" else settings.masking
     reader = _load_reader(concept.manifest, settings, masking, runtime)
-    actions = list(plan.each(reader.model))
+    actions = list(plan.build(reader.model))
     for action in actions:
-        for site in action.variant.functions:
+        for site in action.variant.hooks:
             reader.model.require_alterable(site)
 
     warnings = [
-        *guesses(behaviour.corpus),
+        *notes_to_warn_of(behaviour.corpus),
         *model_warnings(reader.model.card, settings.bos),
         *_intervention_warnings(concept.manifest, reader),
         *behaviour.warnings(reader),
@@ -94,7 +94,7 @@ def _load_reader(
             f"The concept '{settings.concept}' was fitted on another model than {name} is now. "
             "Run `dvc repro`."
         )
-    checkpoint = Checkpoint.of(card, model_folder)
+    checkpoint = Checkpoint.from_card(card, model_folder)
     model = LanguageModel.load(
         checkpoint, runtime, card, head=True, precision=concept.model.precision
     )

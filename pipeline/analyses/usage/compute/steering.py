@@ -14,6 +14,6 @@ def class_directions(weights: Tensor) -> Tensor:
     return torch.nn.functional.normalize(directions, dim=1)
 
 
-def steered(step: Tensor, states: Tensor) -> Tensor:
+def add_step(step: Tensor, states: Tensor) -> Tensor:
     """Add a `step` (width,) to every one of the `states` (..., width)."""
     return states + step.to(states.device)

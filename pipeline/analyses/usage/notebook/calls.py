@@ -24,6 +24,6 @@ def fit_eraser(
     `labels` has a class or a number for each example, or is one-hot.
     `shrinkage` steadies the covariance where examples are few beside the width.
     """
-    from pipeline.analyses.usage.notebook.erasing import fitted_eraser
+    from pipeline.analyses.usage.notebook.erasing import fit_eraser_to_features
 
-    return fitted_eraser(features, labels, regression, shrinkage)
+    return fit_eraser_to_features(features, labels, regression, shrinkage)

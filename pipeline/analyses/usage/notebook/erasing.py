@@ -7,15 +7,17 @@ from typing import Any
 from pipeline.analyses.usage.compute.eraser import Eraser
 from pipeline.analyses.usage.compute.leace import rank_warnings, whiten
 from pipeline.errors import InputError
-from pipeline.notebook.examples import as_series, regresses
+from pipeline.notebook.examples import as_series, decide_regression
 from pipeline.vectors.arrays import finite_array
-from pipeline.vectors.embedded import record_of
+from pipeline.vectors.embedded import origin_and_layers
 
 # With fewer examples than this, an eraser without shrinkage fits only its own rows.
 _MIN_EXAMPLES_PER_DIMENSION = 2
 
 
-def fitted_eraser(features: Any, labels: Any, regression: bool | None, shrinkage: bool) -> Eraser:
+def fit_eraser_to_features(
+    features: Any, labels: Any, regression: bool | None, shrinkage: bool
+) -> Eraser:
     """Check the user's features and labels, and fit an eraser to them.
 
     Args:
@@ -24,7 +26,7 @@ def fitted_eraser(features: Any, labels: Any, regression: bool | None, shrinkage
         regression: Whether the labels are values. With None, the labels decide.
         shrinkage: Whether to shrink the covariance, which suits new rows better.
     """
-    origin, layers = record_of(features)
+    origin, layers = origin_and_layers(features)
     array = finite_array(features, "features", (2, 3))
     values = as_series(labels, "labels", regression)
     if array.ndim == 3 and len(array) > 1:
@@ -36,7 +38,7 @@ def fitted_eraser(features: Any, labels: Any, regression: bool | None, shrinkage
     array = array.reshape(examples, width)
     if len(values) != examples:
         raise InputError(f"There are {examples} examples and {len(values)} labels.")
-    regression = regresses(values, regression)
+    regression = decide_regression(values, regression)
     if values.nunique() < 2:
         raise InputError("Every label is the same, so there is nothing to erase.")
 
@@ -52,4 +54,6 @@ def fitted_eraser(features: Any, labels: Any, regression: bool | None, shrinkage
         warnings.warn(message, stacklevel=3)
     # An eraser of [CLS] vectors is meant for that token, so it must not spare special tokens.
     spares = origin is None or origin.pooling != "cls"
-    return replace(eraser, origin=origin, layer=layers[0] if layers else None, spares=spares)
+    return replace(
+        eraser, origin=origin, layer=layers[0] if layers else None, spares_special_tokens=spares
+    )

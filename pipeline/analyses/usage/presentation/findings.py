@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pipeline.analyses.usage.stored import BEFORE, ERASE, ERASED, FRESH, RANDOM, STEER
-from pipeline.errors import layers_named
+from pipeline.errors import describe_layers
 from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
-from pipeline.report.wording import listed, metric_name
+from pipeline.report.wording import join_with_and, metric_name
 from pipeline.stats.conventions import LOSS
 from pipeline.store.scores import Tables
 
@@ -41,7 +41,7 @@ def behaviour_name(row: pd.Series) -> str:
 
 def _layers(rows: pd.DataFrame) -> str:
     """Names the rows' layers, as in "layers 4, 8"."""
-    return layers_named(rows["layer"])
+    return describe_layers(rows["layer"])
 
 
 def _tested_layers(rows: pd.DataFrame) -> str:
@@ -127,7 +127,7 @@ def _describe_other_tasks(probes: pd.DataFrame) -> str:
     erased = probes[probes["condition"] == ERASED]
     harmed = erased[erased["significant"] & (erased["difference"] < 0)]
     if harmed.empty:
-        tasks = listed(probes["task"].unique())
+        tasks = join_with_and(probes["task"].unique())
         return f"Erasing it is not shown to harm the probes of {tasks} at {_tested_layers(erased)}."
 
     controls = probes[probes["condition"] == RANDOM]

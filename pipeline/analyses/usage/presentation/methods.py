@@ -12,7 +12,7 @@ from pipeline.analyses.usage.stored import (
     ConceptManifest,
     InterventionManifest,
 )
-from pipeline.errors import layers_named
+from pipeline.errors import describe_layers
 from pipeline.store.results import Results
 from pipeline.store.study_results import StudyResults
 
@@ -45,7 +45,7 @@ def _concept_methods(name: str, concept: ConceptManifest) -> Iterator[str]:
     task = concept.tasks[0]
     yield (
         f"For {name}, erasure removed up to {max(concept.ranks.values())} of the "
-        f"{concept.dump.width_at(task.site)} directions at {layers_named(concept.ranks)}, from "
+        f"{concept.dump.width_at(task.site)} directions at {describe_layers(concept.ranks)}, from "
         f"'{task.pooling}' vectors of {concept.dump.unit}s at the {task.site} site. Each of "
         f"{concept.settings.controls} controls removed as many, {control_method}."
     )

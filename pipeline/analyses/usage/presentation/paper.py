@@ -5,17 +5,17 @@ import pandas as pd
 from pipeline.analyses.usage.presentation.findings import behaviour_name
 from pipeline.analyses.usage.presentation.sections import beside_controls
 from pipeline.analyses.usage.stored import BEFORE, ERASE, FRESH
-from pipeline.report.paper.line_figure import BANDS_NOTE, Drawn, line_figure
-from pipeline.report.paper.selection import Choice
+from pipeline.report.paper.line_figure import BANDS_NOTE, CaptionedFigure, line_figure
+from pipeline.report.paper.selection import Selection
 from pipeline.report.paper.table_content import (
     INTERVALS_NOTE,
-    Content,
+    TableContent,
+    add_metric_names,
     metrics_with_units,
     plain_cells,
     score_cells,
-    with_metric,
 )
-from pipeline.report.wording import CHANCE, capital
+from pipeline.report.wording import CHANCE, capitalise_first
 
 _FIGURE_CAPTION = (
     "What the linear probe reads from each layer, and how the model's behaviour changes when the "
@@ -28,32 +28,34 @@ _TABLE_NOTE = (
 )
 
 
-def usage_figure(choice: Choice) -> Drawn:
+def usage_figure(selection: Selection) -> CaptionedFigure:
     """Draws a panel for each concept's probe, followed by one for each of its interventions."""
     panels = []
     chance_levels = []
-    for _, concept_effects in _selected_erasures(choice).groupby("concept", sort=False):
-        probe_lines = _probe_lines(choice, concept_effects)
+    for _, concept_effects in _selected_erasures(selection).groupby("concept", sort=False):
+        probe_lines = _probe_lines(selection, concept_effects)
         panels.append(probe_lines)
         first = probe_lines.iloc[0]
         chance_levels.append({"panel": first["panel"], "line": CHANCE, "value": first["chance"]})
         for _, effects in concept_effects.groupby("intervention", sort=False):
-            panels.append(_effect_lines(choice, effects))
+            panels.append(_effect_lines(selection, effects))
     rows = pd.concat(panels, ignore_index=True).astype({"chosen": bool})
-    svg = line_figure(choice, rows, pd.DataFrame(chance_levels), "shown")
+    svg = line_figure(selection, rows, pd.DataFrame(chance_levels), "shown")
     return svg, _FIGURE_CAPTION, _FIGURE_NOTE
 
 
-def _probe_lines(choice: Choice, effects: pd.DataFrame) -> pd.DataFrame:
+def _probe_lines(selection: Selection, effects: pd.DataFrame) -> pd.DataFrame:
     """Gives one concept's linear probe before and after erasure, at the layers of `effects`."""
-    series_by_condition = {BEFORE: choice.label("as it is"), FRESH: choice.label("erased")}
-    probes = choice.tables["erasure"].merge(effects[["concept", "task", "layer"]].drop_duplicates())
+    series_by_condition = {BEFORE: selection.label("as it is"), FRESH: selection.label("erased")}
+    probes = selection.tables["erasure"].merge(
+        effects[["concept", "task", "layer"]].drop_duplicates()
+    )
     is_linear = probes["probe"] == probes["probe"].iloc[0]
     probes = probes[is_linear & probes["condition"].isin(series_by_condition)]
     first = effects.iloc[0]
     title = (
-        f"The probe of {choice.label(first['task'])} in {choice.label(first['model'])} "
-        f"({choice.label(first['concept'])})"
+        f"The probe of {selection.label(first['task'])} in {selection.label(first['model'])} "
+        f"({selection.label(first['concept'])})"
     )
     return probes.assign(
         panel=title,
@@ -63,24 +65,28 @@ def _probe_lines(choice: Choice, effects: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _effect_lines(choice: Choice, effects: pd.DataFrame) -> pd.DataFrame:
+def _effect_lines(selection: Selection, effects: pd.DataFrame) -> pd.DataFrame:
     """Gives one intervention's change in behaviour, and that of its controls."""
-    erased_series = choice.label("erased")
-    lines = beside_controls(effects, erased_series, choice.label("random directions"))
+    erased_series = selection.label("erased")
+    lines = beside_controls(effects, erased_series, selection.label("random directions"))
     return lines.assign(
-        panel=choice.label(capital(behaviour_name(effects.iloc[0]))),
+        panel=selection.label(capitalise_first(behaviour_name(effects.iloc[0]))),
         changed="change in",
         chosen=lines["used"] & (lines["series"] == erased_series),
     )
 
 
-def usage_paper_table(choice: Choice) -> Content:
+def usage_paper_table(selection: Selection) -> TableContent:
     """Lays out a row for each layer, with the probe's score and the effect of erasure."""
-    rows = _selected_erasures(choice)
-    probes = rows[["intervention", "layer"]].merge(choice.tables["usage"], how="left")
+    rows = _selected_erasures(selection)
+    probes = rows[["intervention", "layer"]].merge(selection.tables["usage"], how="left")
     probes = probes.assign(metric=probes["probe_metric"])
-    groups = choice.names(rows, "task") + ": " + choice.names(rows, "model", "intervention")
-    rows = rows.assign(row=rows["layer"].astype(str), group=with_metric(groups, rows))
+    groups = (
+        selection.name_rows(rows, "task")
+        + ": "
+        + selection.name_rows(rows, "model", "intervention")
+    )
+    rows = rows.assign(row=rows["layer"].astype(str), group=add_metric_names(groups, rows))
 
     probe_cells = []
     for score, is_decodable in zip(plain_cells(probes, "value"), rows["decodable"], strict=True):
@@ -96,15 +102,15 @@ def usage_paper_table(choice: Choice) -> Content:
         f"model's {metrics_with_units(rows, 'points')} when the concept is erased there. Random is "
         "the mean change from erasing random labels instead."
     )
-    return Content(rows, "Layer", columns, caption, _TABLE_NOTE)
+    return TableContent(rows, "Layer", columns, caption, _TABLE_NOTE)
 
 
-def _selected_erasures(choice: Choice) -> pd.DataFrame:
+def _selected_erasures(selection: Selection) -> pd.DataFrame:
     """Gives the effects of erasure that the entry asks for, with `decodable` and `used`."""
-    choice.no_metric()
+    selection.refuse_metric()
     keys = ["intervention", "layer"]
-    effects = choice.tables["interventions"]
-    verdicts = choice.tables["usage"][[*keys, "decodable", "used"]]
+    effects = selection.tables["interventions"]
+    verdicts = selection.tables["usage"][[*keys, "decodable", "used"]]
     erasures = effects[effects["action"] == ERASE].merge(verdicts, on=keys)
     needs = "an entry under `interventions` that erases"
-    return choice.rows(erasures, needs, {"runs": "intervention"})
+    return selection.select_rows(erasures, needs, {"runs": "intervention"})

@@ -217,7 +217,7 @@ def _steering_figures(effects: pd.DataFrame) -> Iterator[Figure]:
 def _steering_chart(effects: pd.DataFrame) -> charts.Spec:
     """Draws the change in behaviour against the strength, with a panel for each layer."""
     legend = ["the probe's direction", "random directions"]
-    axis = charts.number("strength", "strength")
+    axis = charts.quantitative("strength", "strength")
     metric = effects["metric"].iloc[0]
     # A strength of zero changes nothing, so both lines pass through the origin.
     origin = pd.DataFrame({"series": legend, "strength": 0, "value": 0})

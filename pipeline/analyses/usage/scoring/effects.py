@@ -21,7 +21,7 @@ from pipeline.stats.conventions import LOSS
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.excess import excess_over_controls
 from pipeline.stats.inference.intervals import percentile_interval
-from pipeline.stats.inference.significance import Scores, corrected, paired_tests
+from pipeline.stats.inference.significance import Scores, paired_tests, with_q_values
 from pipeline.store.results import Results
 from pipeline.store.study_results import StudyResults
 
@@ -78,7 +78,7 @@ def effects_table(study: StudyResults, draws: int) -> pd.DataFrame:
     rows: list[Effect] = []
     for name in study[INTERVENTION_RESULTS]:
         rows += _effects(study, name, draws)
-    effects = corrected(pd.DataFrame(rows, columns=Effect._fields), ["intervention", "action"])
+    effects = with_q_values(pd.DataFrame(rows, columns=Effect._fields), ["intervention", "action"])
     # Programs may read the other columns by position, so this one comes last.
     effects["toward"] = effects.pop("toward")
     return effects
@@ -120,7 +120,7 @@ def _effects(study: StudyResults, name: str, draws: int) -> Iterator[Effect]:
         )
         is_same_side = change.difference * excess.difference > 0
         mean_control_change = control_changes.mean(1, keepdims=True)
-        random = percentile_interval(mean_control_change, bootstrap.drawn).first()
+        random = percentile_interval(mean_control_change, bootstrap.draw_size).first()
         yield Effect(
             intervention=name,
             concept=manifest.settings.concept,

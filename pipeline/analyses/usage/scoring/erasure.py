@@ -25,8 +25,8 @@ from pipeline.analyses.usage.stored import (
 from pipeline.stats.conventions import MAIN_METRIC
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.chance import chance_level
-from pipeline.stats.inference.curves import CurveKey, only, score_task
-from pipeline.stats.inference.significance import Scores, Test, corrected, paired_tests
+from pipeline.stats.inference.curves import CurveKey, score_task, select_examples
+from pipeline.stats.inference.significance import Scores, Test, paired_tests, with_q_values
 from pipeline.stats.stored import EVIDENCE, Predictions
 from pipeline.store.params import Place
 from pipeline.store.results import Results
@@ -79,7 +79,7 @@ class _ScoredProbes:
 
     def scores(self, probe: str) -> Scores:
         """Gives the score of one kind of probe at each layer."""
-        return self._curves[CurveKey(probe, "task", self.metric)].at(self.layers)
+        return self._curves[CurveKey(probe, "task", self.metric)].at_layers(self.layers)
 
     def constant_scores(self) -> Scores:
         """Scores answering the commonest class, or the mean, and repeats that for each layer."""
@@ -126,7 +126,7 @@ def erasure_table(study: StudyResults, draws: int) -> pd.DataFrame:
 def _with_q_values(table: pd.DataFrame) -> pd.DataFrame:
     """Corrects the erased task's tests over layers, and the others' over tasks and layers."""
     table = table.assign(is_erased_task=table["task"] == table["erased"])
-    table = corrected(table, ["concept", "is_erased_task", "probe", "condition"])
+    table = with_q_values(table, ["concept", "is_erased_task", "probe", "condition"])
     is_untested = ~table["is_erased_task"] & (table["condition"] == BEFORE)
     table.loc[is_untested, ["p", "q"]] = nan
     return table.drop(columns="is_erased_task")
@@ -164,7 +164,7 @@ def _comparisons(
     probing = study[PROBE_RESULTS][Place(settings.model, settings.corpus, manifest.dump.unit)]
     unerased = Predictions.read(probing, task.file)
     is_retested = unerased.examples["example"].isin(erased.tables.examples["example"])
-    retested = only(unerased, np.flatnonzero(is_retested))
+    retested = select_examples(unerased, np.flatnonzero(is_retested))
     before = _ScoredProbes(task, retested, layers, erased.bootstrap)
 
     is_erased_task = task.name == settings.task
