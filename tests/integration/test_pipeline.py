@@ -12,12 +12,12 @@ from pipeline.tasks.names import SENTEVAL_TASKS
 from tests.study import ALWAYS_RUN, USERS_FILES
 from tests.tiny_models import save_model
 
-PROBE_KEYS = "model corpus task unit pooling protocol probe condition layer metric".split()
+PROBE_KEYS = "model corpus task unit site pooling protocol probe condition layer metric".split()
 
 
 def test_the_tables_are_whole_and_follow_from_the_predictions(finished):
     probes = finished.table("probes")
-    assert list(probes.columns[:13]) == [*PROBE_KEYS, "value", "ci_low", "ci_high"]
+    assert list(probes.columns[:14]) == [*PROBE_KEYS, "value", "ci_low", "ci_high"]
     assert not probes.duplicated(PROBE_KEYS).any()
     assert set(probes["condition"]) == {
         *"task control majority length bag_of_words surface".split()

@@ -319,7 +319,8 @@ def test_other_labels_or_another_runtime_reuse_no_probe(changes):
     assert reuse_after(changes | {"runtime.workers": 9}, "probe bert a").startswith("4 of 4")
     Path("a.csv").write_text(Path("a.csv").read_text().replace("True", "False", 9))
     stages = ["prepare a", "probe bert a"]
-    assert reuse_after(changes, *stages) == "0 of 4 probes, 0 of 1 sets of baselines"
+    reused = reuse_after(changes, *stages)
+    assert reused == "0 of 4 probes, 0 of 1 projections, 0 of 1 sets of baselines"
 
 
 def test_only_the_figures_that_changed_are_drawn(changes):

@@ -78,7 +78,7 @@ def test_the_branch_is_the_papers_equation():
     labels = (x[0, :, 0] * x[0, :, 1] > 0) + 2 * (x[0, :, 2] > 0)
     probe = fitted(x, labels % 3, planted_layers()[2], 3, keep=[0], mlp=True, seeds=1).probes["mlp"]
     stack = ProbeStack(probe.tensors, probe.header.settings.adam)
-    h = probe.standardised(x)[:, None]
+    h = probe.standardise(x)[:, None]
     assert stack.residual(h).any()
     logits = (stack.residual(h) + h) @ probe.tensors["head"].mT + probe.tensors["head_bias"].mT
     torch.testing.assert_close(logits.softmax(-1), stack(h).softmax(-1), atol=1e-2, rtol=0)

@@ -183,7 +183,7 @@ def test_equal_vectors_are_projected_on_the_origin():
 
 def test_projected_labels_part_only_where_they_were_planted(planted):
     planted.add("a", [0, 4], skip=100).table("probes")
-    points = pd.read_parquet("data/derived/results/projection/main/points.parquet")
+    points = pd.read_parquet("data/derived/results/probes/main/a/points.parquet")
     assert len(points) == 2 * 300
     assert list(points["label"].astype(int)) == list((points["example"] + 100) % 2)
     correlations = {}
@@ -196,8 +196,7 @@ def test_projected_labels_part_only_where_they_were_planted(planted):
 def test_the_mlps_table_gives_the_size_of_its_sample(planted):
     planted.add("a", [0.2, 0.4], mlp=True, seeds=1, controls=False).report(draws=100)
     table = pd.read_csv(SHOWN_TABLES / "mlp_main_sentence_a_mean_other.csv")
-    sizes = table.filter(like="sample size")
-    assert sizes.to_numpy().tolist() == [[300, 300], [300, 300]]
+    assert list(table["Sample size"]) == [300, 300]
 
 
 def test_a_matrix_orders_its_classes_and_says_when_it_leaves_some_out():

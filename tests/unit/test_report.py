@@ -1,5 +1,6 @@
 """The report's findings, warnings and methods, for vectors with a planted answer."""
 
+import json
 import re
 from pathlib import Path
 
@@ -175,6 +176,9 @@ def test_a_masked_model_has_a_pseudo_perplexity(measure, name):
 def test_results_of_an_earlier_release_are_not_scored(planted):
     planted.add("model", [1.0])
     manifest = Path("data/derived/results/probes/main/model/manifest.json")
-    manifest.write_text(manifest.read_text().replace('"version": 3', '"version": 2'))
+    fields = json.loads(manifest.read_text())
+    # Version 2 had one number of folds for all tasks.
+    fields["settings"]["folds"] = 0
+    manifest.write_text(json.dumps(fields | {"version": 2}))
     with pytest.raises(ValueError, match="main/model is from an earlier release"):
         planted.report()

@@ -124,7 +124,7 @@ def test_a_header_of_two_levels_whose_columns_differ_in_metric_and_size():
         "Layer,Tense linear (%),Tense linear: spread over seeds,Tense linear: verdict,"
         "Tense linear: metric,Tense linear: sample size,"
         "Tense MLP,Tense MLP: metric,Tense MLP: sample size",
-        "0,50,2,loss,accuracy,90,0.75,AUROC,80",
+        "0,50,2,significantly better,accuracy,90,0.75,AUROC,80",
     ]
     assert download(page, "LaTeX")[2] == r" & \multicolumn{2}{c}{Tense} \\"
 
