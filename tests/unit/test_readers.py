@@ -219,6 +219,8 @@ def test_relation_formats_mark_their_entities(read):
         ("a.ptb", "(S (X x)))", "line 1: .* outside any tree"),
         pytest.param("a.ptb", "(S " * 5000, "over 200 levels", id="deep tree"),
         ("tree_depth.txt", "tr\t5\ta\nxx\t5\tb\n", "line 2: the split 'xx'"),
+        ("tree_depth.txt", "tr\t5\tid1\ta\ntr\t5\tid2\t\n", "line 2: its last field is empty"),
+        ("tree_depth.txt", "tr\t5\tid1\t\ntr\t5\tid2\tb\n", "line 1: its last field is empty"),
         ("a.xlsx", "text", "not an xlsx"),
         ("a.yaml", "version: 2\nnew: 1", "needs a newer Layerscope"),
     ],
