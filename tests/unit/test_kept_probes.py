@@ -144,6 +144,8 @@ def test_a_study_s_probe_repeats_its_test_predictions_in_a_new_process(models, h
         study.probe()
     with pytest.raises(ValueError, match="Did you mean 'label'"):
         study.vectors("lable", model="bert")
+    with pytest.raises(ValueError, match=r"'cls' does not go with .* choices are: mean"):
+        study.probe(model="gpt2", pooling="cls")
     probe = study.probe(model="gpt2")
     best = study.table("best_layers").set_index("model")
     assert probe.layers == [probe.chosen_layer] == [best.loc["gpt2", "layer"]]

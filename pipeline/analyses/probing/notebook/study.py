@@ -29,7 +29,8 @@ from pipeline.vectors.source import Vectors
 from pipeline.vectors.stored import View, dump_folder
 
 _EXAMPLE_COLUMNS = ["text", "second", "context", "sentence", "label", "split", "group"]
-# The user must give these wherever there is a choice. A pooling and a site have defaults.
+# The user must give these wherever there is a choice. A pooling or a site that is not given is
+# the first in the manifest.
 _KEYS_WITHOUT_DEFAULT = ("task", "model", "corpus", "unit")
 
 
@@ -50,7 +51,7 @@ class Entry(NamedTuple):
 
 
 class ProbingStudy(StudyFolder):
-    """Reads what a study's probes were given, and what came of them.
+    """Reads the inputs and the results of a study's probes.
 
     In each method, `task` and `where` are fields of an `Entry`, and together name one.
     """
@@ -98,7 +99,7 @@ class ProbingStudy(StudyFolder):
         return join_texts(Predictions.read(results, self._probed_task(entry).file))
 
     def probe(self, task: str | None = None, kind: str | None = None, **where: str | None) -> Probe:
-        """Loads the plain probe, or that of another `kind`, at the layers of `probe.keep`."""
+        """Loads a probe at the layers of `probe.keep`. The default `kind` is the linear probe."""
         entry = self._find_entry(task, where)
         probed_task = self._probed_task(entry)
         saved_kinds = probed_task.kept
@@ -109,8 +110,8 @@ class ProbingStudy(StudyFolder):
             )
         if kind and kind not in saved_kinds:
             raise InputError(f"'{entry.task}' has no {kind} probe. {suggest(kind, saved_kinds)}")
-        plain_kind = next(iter(saved_kinds))
-        file = probe_file(probed_task.file, kind or plain_kind)
+        linear_kind = next(iter(saved_kinds))
+        file = probe_file(probed_task.file, kind or linear_kind)
         return Probe.load(self._results_folder(entry) / file)
 
     @cached_property
@@ -146,7 +147,7 @@ class ProbingStudy(StudyFolder):
                     yield model, corpus, unit
 
     def _find_entry(self, task: str | None, where: Mapping[str, str | None]) -> Entry:
-        """Finds the entry that the user's names leave. A name that is None rules out nothing.
+        """Finds the one entry that matches the user's names. None matches anything.
 
         Raises:
             InputError: If the names fit no entry, or leave a choice that has no default.
@@ -157,12 +158,18 @@ class ProbingStudy(StudyFolder):
                 raise InputError(f"Unknown argument '{key}'. {suggest(key, Entry._fields)}")
             if name is None:
                 continue
-            known = _distinct_values(entries, key)
+            known = _distinct_values(list(self._entries), key)
             if name not in known:
                 raise InputError(f"The study has no such {key}: '{name}'. {suggest(name, known)}")
+            choices = _distinct_values(entries, key)
+            if name not in choices:
+                raise InputError(
+                    f"The {key} '{name}' does not go with the other names that you gave. "
+                    f"With those, the choices are: {', '.join(choices)}."
+                )
             entries = [entry for entry in entries if getattr(entry, key) == name]
 
-        # A test-only corpus is meant only if no other fits.
+        # Prefer entries with probes to those of a test-only corpus.
         entries_with_probes = [entry for entry in entries if self._entries[entry]]
         entries = entries_with_probes or entries
         for key in _KEYS_WITHOUT_DEFAULT:
