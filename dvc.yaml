@@ -1,5 +1,5 @@
 # A stage lists the code that can change its result, and a test holds each list to the imports.
-# docs/extending.md has the rule. No command holds a name from params.yaml, since the shell would
+# docs/developing.md has the rule. No command holds a name from params.yaml, since the shell would
 # see it before any check. A stage reads its own name from DVC_STAGE.
 vars:
   # DVC cannot take a flag from params, so Layerscope sets the three that have a comment.

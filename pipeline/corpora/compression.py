@@ -1,4 +1,4 @@
-"""Reads files through gzip, bzip2, xz or zip, and refuses those that unpack to an absurd size.
+"""Reads files through gzip, bzip2, xz or zip, and measures how large they are once unpacked.
 
 The last suffix of a file's name tells its compression. A zip must hold exactly one file.
 """
@@ -60,28 +60,28 @@ def unpacked_size(path: Path) -> int:
     """Returns the number of bytes that `open_bytes` gives.
 
     Raises:
-        InputError: If the file is damaged, or `check_packing` refuses it.
+        InputError: If the file is damaged, or `check_compression_ratio` refuses it.
     """
     suffix = path.suffix.casefold()
     if suffix == ".zip":
         # The declared size can be trusted, because zipfile never gives more than that.
         with _explain_errors(path), ZipFile(path) as archive:
             member = archive.getinfo(_only_member(path, archive))
-        check_packing(path, member.compress_size, member.file_size)
+        check_compression_ratio(path, member.compress_size, member.file_size)
         return member.file_size
     if suffix not in _OPENERS:
         return path.stat().st_size
 
-    # These formats declare no reliable size. Unpacking is much faster than reading sentences.
+    # These formats declare no reliable size. Unpacking them to count is cheap next to parsing.
     size = 0
     with _explain_errors(path), path.open("rb") as packed, _OPENERS[suffix](packed) as stream:
         while chunk := stream.read(_CHUNK_BYTES):
             size += len(chunk)
-            check_packing(path, packed.tell(), size)
+            check_compression_ratio(path, packed.tell(), size)
     return size
 
 
-def check_packing(
+def check_compression_ratio(
     path: Path, packed_bytes: int, unpacked_bytes: int, advice: str = "unpack it first"
 ) -> None:
     """Refuses data that is large once unpacked, and is packed more tightly than real text is.
@@ -90,7 +90,7 @@ def check_packing(
         path: The file to name.
         packed_bytes: The size of the data in the file.
         unpacked_bytes: The size of the same data once unpacked.
-        advice: How to get the file read, if it is sound.
+        advice: How to get the file read, if it really is a corpus.
     """
     allowed_bytes = max(limits.FREELY_UNPACKED_BYTES, limits.MAX_PACKING_RATIO * packed_bytes)
     if unpacked_bytes > allowed_bytes:

@@ -38,8 +38,8 @@ def without_hidden_labels(
     for name in sorted(hidden_names or ()):
         info.notes.append(
             Guess(
-                f"The test split hides its '{name}': all {test_rows:,} rows have -1, and are "
-                "left out."
+                f"The test split hides its '{name}': all {test_rows:,} rows have -1, so those "
+                "labels are left out."
             )
         )
 
@@ -49,9 +49,9 @@ def _find_hidden_names(
     read_again: Callable[[], Iterable[Sentence]],
     covariates: Collection[str],
 ) -> set[str]:
-    """Returns the labels that are always -1 in the test split, and occur elsewhere but never as -1.
+    """Returns the labels that are -1 in every test row, and have real values in train or dev.
 
-    Where train or dev has -1 too, it is a class.
+    Where train or dev has a -1 too, -1 is a real class.
     """
     suspects = set()
     for name, values in _label_values(first_test_sentence).items():

@@ -1,7 +1,8 @@
 """The stored output of `tokenize`: token ids and word alignments.
 
 The Parquet table has a row for each sentence, in the order of the texts. The manifest holds the
-frame and the prompt, and counts what tokenizing lost.
+prompt and the frame, which is the special and template tokens around each sentence. It also counts
+what tokenizing lost.
 """
 
 from collections.abc import Iterable
@@ -19,7 +20,7 @@ from pipeline.store.manifest import Format, Record
 from pipeline.store.migrations import migrate_token_table
 
 _TABLE_FILE = "tokens.parquet"
-# A larger share of unknown tokens is warned of.
+# Warn if a larger share of the tokens is unknown.
 _TOLERATED_UNKNOWN_SHARE = 0.01
 
 
@@ -28,13 +29,13 @@ class Counts:
     """What happened to a corpus as it was tokenized.
 
     Attributes:
-        sentences: All of them, with those that were dropped.
+        sentences: All of them, including those that were dropped.
         tokens: The sentences' tokens, without their frames.
         dropped: The sentences that were too long or had no tokens.
         windowed: The sentences that are read in several windows.
         swallowed_words: The words that got no subword.
         unknown: The tokens that are the tokenizer's unknown token.
-        remarks: What `Prompter.remarks` said.
+        remarks: Warnings about the prompts, such as special markers inside a text.
     """
 
     sentences: int = 0
@@ -53,7 +54,8 @@ class Counts:
             self.dropped += 1
             return
         self.tokens += len(ids)
-        if len(ids) > frame.for_text(tokens.around).room:
+        max_tokens = frame.for_text(tokens.around).room
+        if len(ids) > max_tokens:
             self.windowed += 1
         if unknown_id is not None:
             self.unknown += ids.count(unknown_id)
@@ -76,16 +78,16 @@ class Counts:
             return []
         return [f"{self.windowed:,} sentences were too long, and were read in windows."]
 
-    def losses(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """Returns all that a reader of the results must know about the tokenizing."""
-        losses = []
+        warnings = []
         if self.dropped:
-            losses.append(
+            warnings.append(
                 f"{self.dropped:,} sentences were dropped, being too long or without tokens."
             )
         if self.swallowed_words:
-            losses.append(f"{self.swallowed_words:,} words have no subword, and are left out.")
-        return losses + self.window_warnings() + self.unknown_token_warnings() + self.remarks
+            warnings.append(f"{self.swallowed_words:,} words have no subword, and are left out.")
+        return warnings + self.window_warnings() + self.unknown_token_warnings() + self.remarks
 
 
 class TokensManifest(Record):
@@ -99,7 +101,7 @@ class TokensManifest(Record):
 
 
 TOKENS = Format("tokens", 1, TokensManifest)
-# The fields of `Tokens`, and `rows`, which is the sentence's number of vectors.
+# `Tokens` explains the first four fields. `rows` is the sentence's number of vectors.
 _SCHEMA = pa.schema(
     {
         "ids": pa.list_(pa.int32()),

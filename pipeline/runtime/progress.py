@@ -1,4 +1,4 @@
-"""Progress bars that stay readable in a log file, and sizes as they show them."""
+"""Progress bars that stay readable in a log file, and sizes in bytes for people to read."""
 
 import sys
 from typing import Any

@@ -48,8 +48,8 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     )
 
     print(f"{counts.sentences:,} sentences, {counts.tokens:,} tokens of their own.")
-    for loss in counts.losses():
-        warn(loss)
+    for warning in counts.warnings():
+        warn(warning)
 
 
 if __name__ == "__main__":

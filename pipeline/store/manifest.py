@@ -27,9 +27,9 @@ class Format(Generic[T]):
     """One kind of manifest, which it writes as JSON and reads from this or any older version.
 
     Attributes:
-        name: Such as `embeddings` or `results/probes`. The file gives only what comes before a
-            slash, and migrations go by the whole name.
-        version: The one that is written.
+        name: Such as `embeddings` or `results/probes`. Only the part before the slash is stored in
+            the file. Migrations are looked up by the whole name.
+        version: The current version.
         content: The type of what the manifest holds.
         file: Its name within the folder.
     """

@@ -290,7 +290,7 @@ class DumpPlan:
             arrays=dtypes,
             precision=self.settings.precision,
             added_bos=len(tokens.frame.prefix) > len(self.card.prefix),
-            losses=tokens.counts.losses(),
+            losses=tokens.counts.warnings(),
             libraries=library_versions(),
             paired=texts.paired,
             targeted=texts.targeted,

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.corpora.compression import check_packing, open_bytes
+from pipeline.corpora.compression import check_compression_ratio, open_bytes
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.table import read_table
@@ -36,7 +36,7 @@ def read(source: SourceFile) -> Iterator[Sentence]:
             raise source.error(None, f"not a Parquet file ({error}).") from None
         groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
         unpacked_size = sum(_unpacked_size(group) for group in groups)
-        check_packing(source.path, source.size, unpacked_size, "save it as CSV")
+        check_compression_ratio(source.path, source.size, unpacked_size, "save it as CSV")
         # Batches stay small, because a long text that is stored once may appear in every row.
         batch_size = 1 if any(_has_long_rows(group) for group in groups) else _BATCH_ROWS
         rows = enumerate(_row_cells(file, batch_size), start=1)

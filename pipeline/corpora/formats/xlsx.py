@@ -14,7 +14,7 @@ from zipfile import BadZipFile, ZipFile
 
 from pipeline.corpora import limits
 from pipeline.corpora.cells import ErrorCell, Row
-from pipeline.corpora.compression import check_packing, open_bytes
+from pipeline.corpora.compression import check_compression_ratio, open_bytes
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.header import find_header, take_header
 from pipeline.corpora.sentence import Sentence
@@ -84,7 +84,7 @@ def _check_archive(source: SourceFile, content: BytesIO) -> None:
         parts = [part for part in archive.infolist() if part.filename.endswith(_XML_SUFFIXES)]
     packed_size = sum(part.compress_size for part in parts)
     unpacked_size = sum(part.file_size for part in parts)
-    check_packing(source.path, packed_size, unpacked_size, _USE_CSV)
+    check_compression_ratio(source.path, packed_size, unpacked_size, _USE_CSV)
     _check_size(source, unpacked_size)
 
 

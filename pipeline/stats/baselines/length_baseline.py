@@ -42,12 +42,12 @@ class _Levels(NamedTuple):
 _Curve = Callable[[_Levels], NDArray]
 
 
-def by_length(lengths: NDArray, task: Round) -> NDArray:
+def by_length(lengths: NDArray, round_: Round) -> NDArray:
     """Choose the curve with the least held-out squared error, refit it, and predict the test rows.
 
     Args:
         lengths: The length of every example of the task.
-        task: The round.
+        round_: The round.
     """
     lengths = np.maximum(lengths, 1)
     rounded_logs = np.rint(np.log(lengths) / _RESOLUTION)
@@ -58,28 +58,28 @@ def by_length(lengths: NDArray, task: Round) -> NDArray:
     def tally(rows: NDArray) -> _Levels:
         """Add up these rows at each level."""
         levels = level_of_row[rows]
-        target_sums = np.zeros((len(log_lengths), task.class_count or 1))
-        if task.class_count:
-            np.add.at(target_sums, (levels, task.labels[rows]), 1)
+        target_sums = np.zeros((len(log_lengths), round_.class_count or 1))
+        if round_.class_count:
+            np.add.at(target_sums, (levels, round_.labels[rows]), 1)
         else:
-            np.add.at(target_sums[:, 0], levels, task.labels[rows])
+            np.add.at(target_sums[:, 0], levels, round_.labels[rows])
         return _Levels(log_lengths, np.bincount(levels, minlength=len(log_lengths)), target_sums)
 
-    trial_tallies = [tally(trial.train) for trial in task.trials]
-    held_out_levels = [level_of_row[trial.held_out] for trial in task.trials]
+    trial_tallies = [tally(trial.train) for trial in round_.trials]
+    held_out_levels = [level_of_row[trial.held_out] for trial in round_.trials]
 
     def held_out_estimates(curve: _Curve) -> NDArray:
         """Fit the curve in each trial, and estimate the targets of `task.held_out`."""
         trials = zip(trial_tallies, held_out_levels, strict=True)
         return np.concatenate([curve(totals)[levels] for totals, levels in trials])
 
-    curves: list[_Curve] = [_logistic] if task.class_count else [_line, _bent_line]
+    curves: list[_Curve] = [_logistic] if round_.class_count else [_line, _bent_line]
     curves += [partial(_local_average, bandwidth) for bandwidth in _BANDWIDTHS]
-    targets = task.targets(task.held_out)
+    targets = round_.targets(round_.held_out)
     errors = [np.square(held_out_estimates(curve) - targets).sum() for curve in curves]
     best_curve = curves[np.argmin(errors)]
-    test_estimates = best_curve(tally(task.fitted))[level_of_row[task.test]]
-    return as_outputs(task, held_out_estimates(best_curve), test_estimates)
+    test_estimates = best_curve(tally(round_.fitted))[level_of_row[round_.test]]
+    return as_outputs(round_, held_out_estimates(best_curve), test_estimates)
 
 
 def _standardised_lengths(levels: _Levels) -> NDArray:

@@ -75,22 +75,22 @@ class Round(NamedTuple):
         return np.asarray(self.labels[rows, None] == np.arange(self.class_count), float)
 
 
-def as_outputs(task: Round, held_out_estimates: NDArray, test_estimates: NDArray) -> NDArray:
+def as_outputs(round_: Round, held_out_estimates: NDArray, test_estimates: NDArray) -> NDArray:
     """Turn estimates of `Round.targets` into a baseline's outputs.
 
     A baseline that answers the likeliest class seldom names a rare one, and is too easy to beat in
     macro-F1. Under that metric rare classes are favoured, by as much as the held-out rows support.
 
     Args:
-        task: The round.
+        round_: The round.
         held_out_estimates: The estimates for `task.held_out`, of shape (rows, classes or 1).
         test_estimates: The estimates for the test rows, in the same form.
     """
-    if not task.class_count:
+    if not round_.class_count:
         return test_estimates[:, 0]
-    class_sizes = np.bincount(task.labels[task.fitted], minlength=task.class_count)
-    if task.metric == "macro_f1":
-        gold = task.labels[task.held_out]
+    class_sizes = np.bincount(round_.labels[round_.fitted], minlength=round_.class_count)
+    if round_.metric == "macro_f1":
+        gold = round_.labels[round_.held_out]
         scales = [np.maximum(class_sizes, 1) ** -power for power in _BALANCING_POWERS]
         best_scale = max(scales, key=lambda scale: macro_f1(gold, held_out_estimates * scale))
         test_estimates = test_estimates * best_scale

@@ -14,42 +14,42 @@ from sklearn.preprocessing import StandardScaler
 from pipeline.stats.baselines.rounds import Round
 
 
-def majority(task: Round) -> NDArray:
+def majority(round_: Round) -> NDArray:
     """Predict the shares of the classes among the fitted rows, or the mean of their values."""
-    labels = task.labels[task.fitted]
-    if not task.class_count:
-        return np.full(len(task.test), labels.mean())
-    shares = np.bincount(labels, minlength=task.class_count) / len(labels)
-    return np.broadcast_to(shares, (len(task.test), task.class_count))
+    labels = round_.labels[round_.fitted]
+    if not round_.class_count:
+        return np.full(len(round_.test), labels.mean())
+    shares = np.bincount(labels, minlength=round_.class_count) / len(labels)
+    return np.broadcast_to(shares, (len(round_.test), round_.class_count))
 
 
-def by_lookup(keys: NDArray, task: Round) -> NDArray:
+def by_lookup(keys: NDArray, round_: Round) -> NDArray:
     """Predict as `majority` does, but from the fitted rows with the same key if there are any.
 
     Args:
         keys: Each example's key, such as its word.
-        task: The round.
+        round_: The round.
     """
     codes, distinct_keys = pd.factorize(keys)
     key_count = len(distinct_keys)
-    fitted_codes = codes[task.fitted]
-    test_codes = codes[task.test]
-    labels = task.labels[task.fitted]
+    fitted_codes = codes[round_.fitted]
+    test_codes = codes[round_.test]
+    labels = round_.labels[round_.fitted]
     match_counts = np.bincount(fitted_codes, minlength=key_count)[test_codes]
-    if task.class_count:
+    if round_.class_count:
         # The sparse constructor adds up the ones that fall in the same cell.
         entries = (np.ones(len(fitted_codes)), (fitted_codes, labels))
-        class_counts_of_key = sparse.csr_array(entries, shape=(key_count, task.class_count))
+        class_counts_of_key = sparse.csr_array(entries, shape=(key_count, round_.class_count))
         sums = class_counts_of_key[test_codes].toarray()
         match_counts = match_counts[:, None]
     else:
         sums = np.bincount(fitted_codes, weights=labels, minlength=key_count)[test_codes]
-    return np.where(match_counts > 0, sums / np.maximum(match_counts, 1), majority(task))
+    return np.where(match_counts > 0, sums / np.maximum(match_counts, 1), majority(round_))
 
 
-def by_numbers(features: NDArray, task: Round) -> NDArray:
+def by_numbers(features: NDArray, round_: Round) -> NDArray:
     """Predict values by ridge regression on a few standardised features (examples, features)."""
-    assert not task.class_count, "only for values"
+    assert not round_.class_count, "only for values"
     model = make_pipeline(StandardScaler(), Ridge())
-    model.fit(features[task.fitted], task.labels[task.fitted])
-    return np.asarray(model.predict(features[task.test]))
+    model.fit(features[round_.fitted], round_.labels[round_.fitted])
+    return np.asarray(model.predict(features[round_.test]))

@@ -40,18 +40,18 @@ class Terms(NamedTuple):
 def by_terms(kinds: Sequence[Terms], rounds: Sequence[Round]) -> NDArray:
     """Fit a linear model in each round, and return its outputs on one test set after another."""
     # The texts are analysed once for all rounds. Each round then keeps only its own vocabulary.
-    ever_fitted = np.unique(np.concatenate([task.fitted for task in rounds]))
+    ever_fitted = np.unique(np.concatenate([round_.fitted for round_ in rounds]))
     term_counts = [_count_terms(terms, ever_fitted) for terms in kinds]
     outputs = []
-    for task in rounds:
+    for round_ in rounds:
         blocks = [
-            _tf_idf(counts, terms.min_rows, task.fitted)
+            _tf_idf(counts, terms.min_rows, round_.fitted)
             for counts, terms in zip(term_counts, kinds, strict=True)
         ]
-        if task is rounds[-1]:
+        if round_ is rounds[-1]:
             # A large task has one round, and its fits can use this memory.
             term_counts.clear()
-        outputs.append(_fit_and_predict(kinds, blocks, task))
+        outputs.append(_fit_and_predict(kinds, blocks, round_))
     return np.concatenate(outputs)
 
 
@@ -85,18 +85,18 @@ def _tf_idf(counts: sparse.csr_matrix, min_rows: int, fitted: NDArray) -> sparse
 
 
 def _fit_and_predict(
-    kinds: Sequence[Terms], blocks: list[sparse.csr_matrix], task: Round
+    kinds: Sequence[Terms], blocks: list[sparse.csr_matrix], round_: Round
 ) -> NDArray:
     """Predict one round's test rows, with the solver that suits the round's size."""
     usable = [index for index, block in enumerate(blocks) if block.shape[1] > 0]
-    has_one_label = np.ptp(task.labels[task.fitted]) == 0
+    has_one_label = np.ptp(round_.labels[round_.fitted]) == 0
     if not usable or has_one_label:
-        return majority(task)
+        return majority(round_)
     subsets = _subsets_to_try(kinds, usable)
-    is_cross_validated = len(task.trials) > 1
-    if is_cross_validated and len(task.fitted) <= _MAX_CLOSED_FORM_ROWS:
-        return solve_in_closed_form(blocks, subsets, task)
-    return solve_iteratively(blocks, subsets, task)
+    is_cross_validated = len(round_.trials) > 1
+    if is_cross_validated and len(round_.fitted) <= _MAX_CLOSED_FORM_ROWS:
+        return solve_in_closed_form(blocks, subsets, round_)
+    return solve_iteratively(blocks, subsets, round_)
 
 
 def _subsets_to_try(kinds: Sequence[Terms], usable: list[int]) -> list[Subset]:

@@ -23,8 +23,8 @@ from sklearn.svm import LinearSVC
 
 from pipeline.stats.baselines.rounds import UNSEEN_CLASS_OUTPUT, Round, as_outputs, macro_f1
 
-# The multinomial solver needs 200 bytes a weight, which is 10 GB for 1,000 classes of 50,000 words.
-_MAX_JOINT_WEIGHTS = 5_000_000
+# The multinomial solver needs 200 bytes a weight, so this limit holds it to 1 GB.
+_MAX_MULTINOMIAL_WEIGHTS = 5_000_000
 _CLOSED_FORM_PENALTIES = (0.04, 0.2, 1.0, 5.0, 25.0)
 _ITERATIVE_PENALTIES = (1 / 30, 1 / 3, 10 / 3)
 
@@ -68,16 +68,16 @@ def _search_settings(
 
 
 def solve_in_closed_form(
-    blocks: list[sparse.csr_matrix], subsets: Sequence[Subset], task: Round
+    blocks: list[sparse.csr_matrix], subsets: Sequence[Subset], round_: Round
 ) -> NDArray:
     """Fit kernel ridge regression to values or one-hot classes, chosen by cross-validated error."""
-    # These are all the fitted rows, in an order that makes each fold a slice.
-    rows = task.held_out
-    fold_sizes = [len(trial.held_out) for trial in task.trials]
+    # Every fitted row is held out in exactly one fold, so this lists them all, fold by fold.
+    rows = round_.held_out
+    fold_sizes = [len(trial.held_out) for trial in round_.trials]
     folds = [slice(start, end) for start, end in pairwise(np.cumsum([0, *fold_sizes]))]
-    targets = task.targets(rows)
+    targets = round_.targets(rows)
     mean = targets.mean(0)
-    # Labels of any size must fit in single precision.
+    # Rescale, so that large targets fit in float32.
     scale = np.abs(targets - mean).max()
     scaled_targets = ((targets - mean) / scale).astype(np.float32)
     kernels = [_linear_kernel(block[rows]) for block in blocks]
@@ -96,8 +96,8 @@ def solve_in_closed_form(
     features = sparse.hstack([blocks[index] for index in subset], "csr")
     weights = features[rows].T @ dual_weights
     intercept = dual_weights.sum(0)
-    scaled_estimates = features[task.test] @ weights + intercept
-    return as_outputs(task, targets - scale * held_out_errors, mean + scale * scaled_estimates)
+    scaled_estimates = features[round_.test] @ weights + intercept
+    return as_outputs(round_, targets - scale * held_out_errors, mean + scale * scaled_estimates)
 
 
 def _fit_kernel_ridge(
@@ -118,7 +118,7 @@ def _fit_kernel_ridge(
     # The transpose is the same matrix in Fortran's order, which LAPACK can factor without a copy.
     factor, _ = linalg.cho_factor(kernel.T, overwrite_a=True, check_finite=False)
     dual_weights = linalg.cho_solve((factor, False), targets, check_finite=False)
-    # This fills only the upper triangle, which is all that `cho_factor` reads.
+    # `spotri` fills only the upper triangle. That is all that `cho_factor` reads in the loop.
     inverse, _ = linalg.lapack.spotri(factor, overwrite_c=True)
     errors = np.empty_like(targets)
     for fold in folds:
@@ -135,13 +135,14 @@ def _linear_kernel(features: sparse.csr_matrix) -> NDArray:
 
 
 def solve_iteratively(
-    blocks: list[sparse.csr_matrix], subsets: Sequence[Subset], task: Round
+    blocks: list[sparse.csr_matrix], subsets: Sequence[Subset], round_: Round
 ) -> NDArray:
-    """Fit a linear model to the sparse features, chosen by the task's metric in a single trial."""
-    mean_size = len(task.held_out) / len(task.trials)
-    train, held_out = min(task.trials, key=lambda trial: abs(len(trial.held_out) - mean_size))
+    """Fit a linear model to the sparse features, with settings chosen on one held-out fold."""
+    # Use the fold that is closest to the average size.
+    mean_size = len(round_.held_out) / len(round_.trials)
+    train, held_out = min(round_.trials, key=lambda trial: abs(len(trial.held_out) - mean_size))
     class_weights: list[str | None] = [None]
-    if task.class_count and task.metric == "macro_f1":
+    if round_.class_count and round_.metric == "macro_f1":
         # An unweighted model seldom answers a rare class, and is too easy to beat in macro-F1.
         class_weights.append("balanced")
 
@@ -149,7 +150,9 @@ def solve_iteratively(
         return sparse.hstack([blocks[index][rows] for index in subset], "csr")
 
     def fit(subset: Subset, rows: NDArray, penalty: float, class_weight: str | None) -> Any:
-        return _fit_model(features(subset, rows), task.labels[rows], penalty, class_weight, task)
+        return _fit_model(
+            features(subset, rows), round_.labels[rows], penalty, class_weight, round_
+        )
 
     # These settings stand if the trial trains on a single label, and so cannot choose.
     best = _Candidate(np.inf, subsets[0], _ITERATIVE_PENALTIES[1], class_weights[-1], model=None)
@@ -161,20 +164,20 @@ def solve_iteratively(
         losses = []
         for class_weight in class_weights:
             model = fit(subset, train, penalty, class_weight)
-            outputs = _predict(model, features(subset, held_out), task.class_count)
-            model_loss = _metric_loss(task.metric, outputs, task.labels[held_out])
+            outputs = _predict(model, features(subset, held_out), round_.class_count)
+            model_loss = _metric_loss(round_.metric, outputs, round_.labels[held_out])
             losses.append(model_loss)
             if model_loss < best.loss:
                 best = _Candidate(model_loss, subset, penalty, class_weight, model)
         return min(losses)
 
-    if np.ptp(task.labels[train]) > 0:
+    if np.ptp(round_.labels[train]) > 0:
         # The search leaves its result in `best`.
         _search_settings(loss, subsets, _ITERATIVE_PENALTIES)
     model = best.model
-    if model is None or len(train) < len(task.fitted):
-        model = fit(best.subset, task.fitted, best.penalty, best.class_weight)
-    return _predict(model, features(best.subset, task.test), task.class_count)
+    if model is None or len(train) < len(round_.fitted):
+        model = fit(best.subset, round_.fitted, best.penalty, best.class_weight)
+    return _predict(model, features(best.subset, round_.test), round_.class_count)
 
 
 def _fit_model(
@@ -182,12 +185,12 @@ def _fit_model(
     labels: NDArray,
     penalty: float,
     class_weight: str | None,
-    task: Round,
+    round_: Round,
 ) -> Any:
     """Fit ridge regression to values, and to classes logistic regression if memory allows it."""
-    if not task.class_count:
+    if not round_.class_count:
         model = Ridge(penalty)
-    elif len(np.unique(labels)) * features.shape[1] <= _MAX_JOINT_WEIGHTS:
+    elif len(np.unique(labels)) * features.shape[1] <= _MAX_MULTINOMIAL_WEIGHTS:
         model = LogisticRegression(C=1 / penalty, max_iter=200, class_weight=class_weight)
     else:
         # This fits one class at a time. A hinge needs a smaller C than a log loss for the same fit.

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pipeline.analyses.probing.compute.data import Features, Solution, Targets, Weights
 from pipeline.analyses.probing.compute.kind import Kind
-from pipeline.analyses.probing.compute.solvers.temperature import best_multiple, temper
+from pipeline.analyses.probing.compute.solvers.temperature import fit_logit_scales, temper
 from pipeline.analyses.probing.compute.user_kinds import fit_and_check
 from pipeline.registry import is_user_name
 
@@ -117,8 +117,8 @@ def _dev_losses(kind: Kind, weights: Weights, dev: Tensor, targets: Targets) -> 
     blocks = [kind.outputs(weights, x) for x in dev.split(_ROWS_AT_ONCE, 1)]
     outputs = torch.cat(blocks, 2)
     if targets.classes:
-        _, multiples = best_multiple(outputs, targets.dev, targets)
-        outputs = temper(outputs, multiples, targets)
+        _, logit_scales = fit_logit_scales(outputs, targets.dev, targets)
+        outputs = temper(outputs, logit_scales, targets)
     return targets.held_out_loss(outputs, targets.dev)
 
 

@@ -1,6 +1,7 @@
 """The public calls that compare representations.
 
-Each imports its work when it is called, so that `import layerscope` loads no torch.
+Each imports its work when it is called, so that `import layerscope` loads no torch. In all of
+them, `standardise` z-scores each neuron first.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 
 def rsa(x: ArrayLike, y: ArrayLike, *, standardise: bool = False) -> float:
-    """The mean correlation between matching rows of X Xᵀ and Y Yᵀ. Rows are examples."""
+    """Sarti's (2020) RSA: the mean Pearson correlation between matching rows of X Xᵀ and Y Yᵀ."""
     return _compare_arrays("rsa", x, y, standardise)
 
 
@@ -44,14 +45,19 @@ def similarity(
     *,
     noise_floor: bool = True,
 ) -> pd.DataFrame:
-    """Every layer of `a` against every layer of `b`, or of `a`. Each is (layers, examples, width).
+    """Compares every layer of `a` with every layer of `b`.
 
-    Rows of `measure, layer_a, layer_b, value`, with these columns beside them:
-    `noise_floor` is the value when one side's rows are shuffled, and `near_floor` marks a value
-    under a fifth of the way from there to 1. `standardised` is the value after each neuron is
-    z-scored, and `standardised_noise_floor` its floor.
-    `standardise` puts the standardised form under `value` too. `noise_floor=False` leaves out the
-    floors and their time.
+    Args:
+        a: Vectors, as (layers, examples, width).
+        b: Vectors of the same examples. If it is None, `a` is compared with itself.
+        measures: The measures to take.
+        standardise: Whether `value` too is taken after each neuron is z-scored.
+        noise_floor: False skips computing the floors.
+
+    Returns:
+        Rows of `measure, layer_a, layer_b, value`. `noise_floor` is the value when one side's rows
+        are shuffled, and `near_floor` is true if value < floor + 0.2 (1 − floor). `standardised`
+        is the value on z-scored neurons, and `standardised_noise_floor` is its floor.
     """
     from pipeline.analyses.similarity.notebook.comparing import similarity_frame
 

@@ -4,8 +4,10 @@ The objective is mean cross-entropy (or half the mean squared error) + λ/2 ‖W
 every seed would reach the same probe, and it is solved once. Held-out loss chooses λ. Where dev is
 small, that loss comes from cross-validation over train and dev, and the probe is fitted on both.
 
-Features come on the principal basis. The penalty is blind to that rotation, but the curvature
-becomes nearly diagonal, which cuts L-BFGS to a few iterations and makes ridge a division.
+A classifier's loss is taken after temperature scaling, which multiplies its logits by a scale.
+
+Features are rotated onto their principal components, which leaves the L2 penalty unchanged. The
+curvature becomes nearly diagonal, which cuts L-BFGS to a few iterations and makes ridge a division.
 """
 
 from collections.abc import Sequence
@@ -15,10 +17,12 @@ from torch import Tensor
 
 from pipeline.analyses.probing.compute.data import Features, Solution, Targets, Weights, affine
 from pipeline.analyses.probing.compute.solvers.paths import LogisticPath, RidgePath
-from pipeline.analyses.probing.compute.solvers.temperature import best_multiple, temper
+from pipeline.analyses.probing.compute.solvers.temperature import fit_logit_scales, temper
 
-# A probe overfits once its unscaled held-out loss is this much above the least.
-_OVERFIT = 1.15
+# A probe overfits once its held-out loss, before temperature scaling, is this many times the least.
+_OVERFIT_RATIO = 1.15
+# Added to that limit, so that noise in a loss near zero does not count as overfitting.
+_OVERFIT_MARGIN = 0.01
 
 
 def fit_convex(features: Features, targets: Targets, penalties: Sequence[float]) -> Solution:
@@ -32,40 +36,41 @@ def fit_convex(features: Features, targets: Targets, penalties: Sequence[float])
     path = LogisticPath(features, targets) if targets.classes else RidgePath(features, targets)
     gold = targets.held_out
     layers = len(features.train)
-    # Code length wants the loss as it is, and a single penalty is the user's exact request.
+    # There is no scaling for code length, which needs the raw loss, or if the user has fixed λ.
     is_tempered = bool(targets.classes) and targets.metric != "loss" and len(penalties) > 1
 
     best_loss = features.train.new_full((layers,), torch.inf)
-    least_unscaled = best_loss.clone()
+    least_raw_loss = best_loss.clone()
     best_penalty = torch.full_like(best_loss, max(penalties))
-    best_multiples = torch.ones_like(best_loss)
+    best_logit_scales = torch.ones_like(best_loss)
     best_outputs = best_loss.new_zeros(layers, len(gold), targets.outputs)
     searching = torch.ones_like(best_loss, dtype=torch.bool)
     for penalty in sorted(penalties, reverse=True):
         outputs = path.held_out_outputs(penalty, searching)
-        unscaled = targets.loss(outputs, gold).mean(1)
-        loss = unscaled
-        multiples = torch.ones_like(unscaled)
+        raw_loss = targets.loss(outputs, gold).mean(1)
+        loss = raw_loss
+        logit_scales = torch.ones_like(raw_loss)
         if is_tempered:
-            loss, multiples = best_multiple(outputs, gold, targets)
+            loss, logit_scales = fit_logit_scales(outputs, gold, targets)
 
         better = searching & (loss < best_loss)
+        # The path keeps these layers' weights, and `final` starts from them.
         path.remember(better)
         best_loss[better] = loss[better]
         best_penalty[better] = penalty
-        best_multiples[better] = multiples[better]
+        best_logit_scales[better] = logit_scales[better]
         best_outputs[better] = outputs[better]
 
         # A layer's search ends once it overfits, as weaker penalties would only be slower.
-        least_unscaled = torch.minimum(least_unscaled, unscaled)
-        searching &= better | (unscaled <= _OVERFIT * least_unscaled + 0.01)
+        least_raw_loss = torch.minimum(least_raw_loss, raw_loss)
+        searching &= better | (raw_loss <= _OVERFIT_RATIO * least_raw_loss + _OVERFIT_MARGIN)
         if not searching.any():
             break
 
     weights, converged = path.final(best_penalty)
     if is_tempered:
-        best_outputs = temper(best_outputs, best_multiples, targets)
-        weights = _tempered_weights(weights, best_multiples, targets)
+        best_outputs = temper(best_outputs, best_logit_scales, targets)
+        weights = _tempered_weights(weights, best_logit_scales, targets)
     losses = targets.held_out_loss(best_outputs[:, None], gold)
     return Solution(_as_probe(weights), best_penalty[:, None], converged[:, None], losses)
 
@@ -75,7 +80,7 @@ def fit_to_train(features: Features, targets: Targets, penalties: Tensor) -> Wei
 
     Args:
         features: On the principal basis.
-        targets: The labels. Dev's set the temperature.
+        targets: The labels. Those of dev are used to fit the temperature, even for a fixed λ.
         penalties: The λ that was chosen for each layer, as (layers,).
     """
     targets = targets.without_folds()
@@ -83,14 +88,15 @@ def fit_to_train(features: Features, targets: Targets, penalties: Tensor) -> Wei
         return _as_probe(RidgePath(features, targets).solve_full(penalties))
     path = LogisticPath(features, targets)
     logits = path.held_out_outputs(penalties, torch.ones_like(penalties, dtype=torch.bool))
-    _, multiples = best_multiple(logits, targets.dev, targets)
-    return _as_probe(_tempered_weights(path.weights[:, 0], multiples, targets))
+    _, logit_scales = fit_logit_scales(logits, targets.dev, targets)
+    return _as_probe(_tempered_weights(path.weights[:, 0], logit_scales, targets))
 
 
-def _tempered_weights(weights: Tensor, multiples: Tensor, targets: Targets) -> Tensor:
+def _tempered_weights(weights: Tensor, logit_scales: Tensor, targets: Targets) -> Tensor:
     """Scale weights (layers, classes, width), so that their logits come out tempered."""
-    scaled = weights * multiples[:, None, None]
-    scaled[..., -1] = temper(weights[:, None, :, -1], multiples, targets)[:, 0]
+    scaled = weights * logit_scales[:, None, None]
+    # The last feature is constant, so its weights are the bias, and scale as logits do.
+    scaled[..., -1] = temper(weights[:, None, :, -1], logit_scales, targets)[:, 0]
     return scaled
 
 

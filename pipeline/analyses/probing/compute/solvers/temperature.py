@@ -9,7 +9,8 @@ from torch import Tensor
 
 from pipeline.analyses.probing.compute.data import Targets
 
-# The multiple lies between 2⁻⁶ and 2⁴. Each step of the search halves the range of its exponent.
+# The logit scale, or inverse temperature, lies between 2⁻⁶ and 2⁴. Each step of the search halves
+# the range of its exponent.
 _MIDDLE_EXPONENT = -1.0
 _STEPS = (2.5, 1.25, 0.625, 0.3125, 0.15625, 0.078125)
 
@@ -18,7 +19,7 @@ def _fixed_logits(targets: Targets) -> Tensor:
     """Return the origin of the scaling: the logits (classes,) that it leaves alone.
 
     Under accuracy they are zero, so that scaling changes no answer. Otherwise they are the prior:
-    scaling a skewed prior costs more than a weak signal gains, so no multiple would bring it out.
+    scaling a skewed prior costs more than a weak signal gains, so no scale would bring it out.
     """
     log_prior = targets.log_prior()
     if targets.metric == "accuracy":
@@ -26,14 +27,14 @@ def _fixed_logits(targets: Targets) -> Tensor:
     return log_prior
 
 
-def temper(logits: Tensor, multiples: Tensor, targets: Targets) -> Tensor:
+def temper(logits: Tensor, logit_scales: Tensor, targets: Targets) -> Tensor:
     """Return origin + t (logits − origin), for logits (..., rows, classes) and t (...)."""
     origin = _fixed_logits(targets)
-    return origin + multiples[..., None, None] * (logits - origin)
+    return origin + logit_scales[..., None, None] * (logits - origin)
 
 
-def best_multiple(logits: Tensor, gold: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
-    """Find the multiple t whose tempered logits have the least held-out loss.
+def fit_logit_scales(logits: Tensor, gold: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
+    """Find the inverse temperature t whose scaled logits have the least held-out loss.
 
     The loss is convex in t, so the sign of its derivative tells on which side the best t lies.
 
@@ -56,5 +57,5 @@ def best_multiple(logits: Tensor, gold: Tensor, targets: Targets) -> tuple[Tenso
         probabilities = (origin + exponent.exp2()[..., None, None] * shift).softmax(-2)
         derivative = (probabilities * shift).sum((-2, -1)) - label_shift
         exponent -= step * derivative.sign()
-    multiples = exponent.exp2()
-    return targets.held_out_loss(temper(logits, multiples, targets), gold).mean(-1), multiples
+    logit_scales = exponent.exp2()
+    return targets.held_out_loss(temper(logits, logit_scales, targets), gold).mean(-1), logit_scales
