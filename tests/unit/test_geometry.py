@@ -8,12 +8,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.neighbors import NearestNeighbors
 
-from pipeline.analyses.geometry.compute.measures import (
-    MEASURES,
-    effective_rank,
-    intrinsic_dimension,
-    mean_cosine,
-)
+from pipeline.analyses.geometry.compute.measures import MEASURES, effective_rank, mean_cosine
+from pipeline.analyses.geometry.compute.replicates import Division
+from pipeline.analyses.geometry.compute.two_nn import intrinsic_dimension
 from pipeline.analyses.geometry.presentation.findings import geometry_findings
 from pipeline.analyses.geometry.scoring.scorer import score_curve
 from pipeline.errors import InputError
@@ -22,8 +19,9 @@ from tests.in_process import page, run_stage, run_study, table_file, write_param
 WIDTH = 40
 
 
-def parts_of(vectors):
-    return np.arange(len(vectors)) % 10
+def parts_of(vectors, group_size=1):
+    groups = np.arange(len(vectors)) // group_size
+    return Division(groups, groups % 10)
 
 
 def embedded(points, seed=0):
@@ -64,7 +62,7 @@ def test_a_measure_and_its_replicates_equal_the_textbook_form(metric, shape):
     parts = parts_of(vectors)
     result = MEASURES[metric](vectors, parts)
     assert result.value == pytest.approx(ORACLES[metric](vectors), rel=1e-5)
-    replicates = [ORACLES[metric](vectors[parts != part]) for part in range(10)]
+    replicates = [ORACLES[metric](vectors[parts.parts != part]) for part in range(10)]
     assert result.replicates == pytest.approx(replicates, rel=1e-5)
 
 
@@ -86,6 +84,36 @@ def test_a_rolled_sheet_has_two_dimensions_even_with_rounded_copies():
     assert repeated.value == pytest.approx(alone.value, rel=0.01)
     assert repeated.rows == pytest.approx(1500, abs=5)
     assert effective_rank(vectors, parts_of(vectors)).value > 2.9
+
+
+def twins(dimension, pairs, random):
+    """Each point of a sphere twice, a small step apart."""
+    points = np.repeat(embedded(sphere(dimension, pairs, random)), 2, axis=0)
+    return points + 0.002 * random.normal(size=points.shape)
+
+
+@pytest.mark.parametrize("dimension", [3, 7])
+def test_twins_in_one_group_leave_the_dimension_as_it_is(dimension):
+    vectors = twins(dimension, 800, np.random.default_rng(0))
+    assert two_nn(vectors) < 1
+    result = intrinsic_dimension(vectors, parts_of(vectors, group_size=2))
+    assert result.value == pytest.approx(two_nn(vectors[::2]), rel=0.03)
+    assert result.value == pytest.approx(dimension, rel=0.15)
+
+
+@pytest.mark.parametrize("group_size", [2, 20, 200])
+def test_groups_that_mean_nothing_change_nothing(group_size):
+    vectors = embedded(sphere(5, 2000, np.random.default_rng(0)))
+    result = intrinsic_dimension(vectors, parts_of(vectors, group_size))
+    assert result.value == pytest.approx(two_nn(vectors), rel=0.02)
+
+
+@pytest.mark.parametrize("single_rows", [0, 1000])
+def test_twins_that_no_group_holds_give_no_dimension(single_rows):
+    random = np.random.default_rng(0)
+    vectors = np.concatenate([twins(7, 300, random), embedded(sphere(7, single_rows, random))])
+    (finding,) = geometry_findings(scored("intrinsic_dimension", [vectors]))
+    assert "has no value, as many vectors have a near twin" in finding.text
 
 
 def test_a_common_offset_gives_the_cosine_that_it_should():
@@ -156,6 +184,7 @@ def test_a_study_finds_the_planted_peak_and_draws_it(here):
     assert f"Layers not shown to be below the highest: {3 - peak}." in text
     assert "Layers not shown to be above the lowest" not in text
     assert "The mean cosine lies between" in text
+    assert "no value" not in text
     assert "Facco et al. 2017" in text
     assert "Intrinsic dimension" in (here / "reports/generated/paper/shape.svg").read_text()
 
@@ -171,6 +200,13 @@ def test_whole_documents_are_left_out_where_there_are_enough(here, documents):
     is_wider = cosine.ci_high - cosine.ci_low > 2 * (by_rows["ci_high"] - by_rows["ci_low"])
     assert is_wider == (documents == 30)
     assert ("geometry" in set(study.table("warnings")["kind"])) == (documents == 5)
+
+
+def test_a_study_takes_its_twins_from_the_corpus_s_groups(here):
+    vectors = twins(5, 400, np.random.default_rng(0))
+    study = run_study(given_vectors(vectors[None], document=[f"d{n // 2}" for n in range(800)]))
+    (dimension,) = study.table("geometry").query("metric == 'intrinsic_dimension'")["value"]
+    assert dimension == pytest.approx(5, rel=0.15)
 
 
 def test_too_few_rows_give_a_warning_and_no_section(here):

@@ -27,11 +27,13 @@ class Measurement(NamedTuple):
     layer: int
     metric: str
     value: float
-    """On all rows. NaN where the layer has too few distinct vectors."""
+    """On all rows. NaN where there is a `reason`."""
     replicates: list[float]
     """The value without each part of the jackknife in turn."""
     rows: int
     """How many vectors it was measured on."""
+    reason: str
+    """Why there is no value, or else empty."""
     width: int
 
 

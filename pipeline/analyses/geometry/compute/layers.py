@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.analyses.geometry.compute.measures import MEASURES, Jackknifed
+from pipeline.analyses.geometry.compute.measures import MEASURES
+from pipeline.analyses.geometry.compute.replicates import Division, Jackknifed
 from pipeline.analyses.geometry.compute.sample import Sample, draw_sample
 from pipeline.analyses.geometry.settings import MIN_ROWS, GeometrySettings
 from pipeline.analyses.geometry.stored import (
@@ -71,7 +72,7 @@ def _measure_dump(model: str, dump: Dump, sample: Sample, cache: Cache) -> Itera
         vectors = dump.vectors(view)
         for layer in vectors.layers:
             cloud = vectors.read(layer, sample.rows)
-            for metric, result in _measure_layer(cloud, sample.parts, cache).items():
+            for metric, result in _measure_layer(cloud, sample.division, cache).items():
                 yield Measurement(
                     model=model,
                     unit=dump.manifest.unit,
@@ -82,27 +83,32 @@ def _measure_dump(model: str, dump: Dump, sample: Sample, cache: Cache) -> Itera
                     value=result.value,
                     replicates=result.replicates,
                     rows=result.rows,
+                    reason=result.reason,
                     width=vectors.width,
                 )
 
 
-def _measure_layer(cloud: NDArray, parts: NDArray, cache: Cache) -> dict[str, Jackknifed]:
+def _measure_layer(cloud: NDArray, division: Division, cache: Cache) -> dict[str, Jackknifed]:
     """Takes every measure of one layer's vectors, which have the shape (rows, width)."""
-    arrays = cache.under(cloud, parts).get(partial(_as_arrays, cloud, parts), "layers")
+    arrays = cache.under(cloud, *division).get(partial(_as_arrays, cloud, division), "layers")
     return {
         metric: Jackknifed(
             value=float(arrays[f"{metric}.value"]),
             replicates=arrays[f"{metric}.replicates"].tolist(),
             rows=int(arrays[f"{metric}.rows"]),
+            reason=arrays[f"{metric}.reason"].tobytes().decode(),
         )
         for metric in MEASURES
     }
 
 
-def _as_arrays(cloud: NDArray, parts: NDArray) -> Arrays:
+def _as_arrays(cloud: NDArray, division: Division) -> Arrays:
     """Takes every measure, and gives the fields of the results as arrays, which can be cached."""
     arrays = {}
     for metric, measure in MEASURES.items():
-        for field, content in measure(cloud, parts)._asdict().items():
-            arrays[f"{metric}.{field}"] = np.asarray(content)
+        result = measure(cloud, division)
+        arrays[f"{metric}.value"] = np.asarray(result.value)
+        arrays[f"{metric}.replicates"] = np.asarray(result.replicates)
+        arrays[f"{metric}.rows"] = np.asarray(result.rows)
+        arrays[f"{metric}.reason"] = np.frombuffer(result.reason.encode(), np.uint8)
     return arrays

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.analyses.geometry.compute.replicates import Division
 from pipeline.analyses.geometry.settings import GeometrySettings
 from pipeline.analyses.geometry.stored import JACKKNIFE_PARTS
 from pipeline.tasks.stored import LABELS, natural_rows, read_task
@@ -17,8 +18,7 @@ class Sample(NamedTuple):
     """The same rows serve every model and layer, so that layers can be compared pair by pair."""
 
     rows: NDArray
-    parts: NDArray
-    """Each row's part of the jackknife."""
+    division: Division
     splits_groups: bool
     """Whether there were too few documents or other groups to keep each in one part."""
 
@@ -44,7 +44,7 @@ def draw_sample(dumps: Sequence[Dump], labels: Path, settings: GeometrySettings)
     splits_groups = len(np.unique(groups)) < JACKKNIFE_PARTS
     if splits_groups:
         groups = sentences[rows]
-    return Sample(rows, _deal_into_parts(groups, random), splits_groups)
+    return Sample(rows, Division(groups, _deal_into_parts(groups, random)), splits_groups)
 
 
 def _groups(sentences: NDArray, labels: Path) -> NDArray:

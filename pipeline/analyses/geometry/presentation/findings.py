@@ -7,7 +7,7 @@ import pandas as pd
 from pipeline.errors import describe_layers, layer_ranges
 from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
-from pipeline.report.wording import metric_name, view_name
+from pipeline.report.wording import join_with_and, metric_name, view_name
 
 _STACK = ["corpus", "unit", "model", "site", "pooling"]
 
@@ -24,11 +24,10 @@ def _describe_curve(metric: str, curve: pd.DataFrame) -> str:
     subject = f"The {metric_name(metric)}"
     has_value = curve["value"].notna()
     if not has_value.any():
-        return f"{subject} has no value, as the layers have too few distinct vectors."
+        return f"{subject} has no value, as {join_with_and(curve['reason'].unique())}."
     text = _describe_ends(subject, curve[has_value])
-    if not has_value.all():
-        layers = describe_layers(curve.loc[~has_value, "layer"])
-        text += f" It has no value at {layers}, where too few vectors are distinct."
+    for reason, rows in curve[~has_value].groupby("reason", sort=False):
+        text += f" It has no value at {describe_layers(rows['layer'])}, where {reason}."
     return text
 
 

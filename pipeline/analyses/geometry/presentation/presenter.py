@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from pipeline.analyses.geometry.presentation.findings import geometry_findings
+from pipeline.analyses.geometry.settings import MIN_ROWS
 from pipeline.analyses.geometry.stored import JACKKNIFE_PARTS
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section
@@ -21,7 +22,7 @@ from pipeline.store.study_results import StudyResults
 
 _INTRODUCTION = (
     "These measures describe the cloud of each layer's vectors, and use no label. Both dimensions "
-    "grow with the number of vectors, so compare them only on equally many. TwoNN underestimates "
+    "depend on the number of vectors, so compare them only on equally many. TwoNN underestimates "
     "dimensions above about 10, and more so the higher they are. The vectors are not standardised, "
     "so a few neurons with large values can lower both dimensions and raise the cosine."
 )
@@ -78,7 +79,7 @@ class GeometryPresenter(Presenter):
         section = Section("Geometry", [_INTRODUCTION])
         for (corpus, unit), rows in tables["geometry"].groupby(["corpus", "unit"], sort=False):
             name = f"{corpus}_{unit}_geometry"
-            caption = f"The {unit}s of {corpus}, with 95% intervals."
+            caption = f"The geometry of the {unit}s of {corpus} by layer, with 95% intervals."
             if rows["value"].notna().any():
                 section.blocks.append(Figure(name, caption, _chart(rows.dropna(subset="value"))))
             section.blocks.append(Table.of_scores(name, caption, rows, _SHOWN, folded=True))
@@ -90,7 +91,10 @@ class GeometryPresenter(Presenter):
         yield (
             f"Geometry was measured on up to {tables['geometry']['rows'].max():,} vectors a layer. "
             "The intrinsic dimension is TwoNN's (Facco et al. 2017), on distinct vectors and "
-            "without the largest tenth of the ratios. The effective rank is that of the centred "
+            f"without the largest tenth of the ratios. With {MIN_ROWS} or more documents or other "
+            "groups, a vector's two neighbours come from two other groups. An estimate is withheld "
+            "if a tenth of the vectors gives over twice as much, which is a sign of near twins. "
+            "The effective rank is that of the centred "
             "vectors (Roy and Vetterli 2007). The mean cosine is over all pairs of vectors, which "
             f"are not centred. Intervals are from a jackknife over {JACKKNIFE_PARTS} parts of the "
             "rows. The highest and the lowest layer were tested against the others on the same "

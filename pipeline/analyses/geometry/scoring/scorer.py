@@ -13,7 +13,7 @@ from pipeline.store.study_results import StudyResults
 _CURVE = ["model", "unit", "site", "pooling", "metric"]
 _COLUMNS = [
     "model", "corpus", "unit", "site", "pooling", "layer", "metric", "value", "ci_low", "ci_high",
-    "rows", "width", "below_highest", "above_lowest",
+    "rows", "width", "below_highest", "above_lowest", "reason",
 ]  # fmt: skip
 
 
