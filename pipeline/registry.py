@@ -108,6 +108,11 @@ class Registry(Mapping[str, T]):
                 )
         return names
 
+    def check_user_entries(self, names: Iterable[str]) -> None:
+        """Import those of the names that are the user's, and raise `InputError` for a fault."""
+        for name in filter(is_user_name, names):
+            self._load_user_entry(name)
+
     def _load_user_entry(self, name: str) -> Any:
         """Import the user's module, and return its attribute if that has the right type."""
         module = _import_user_module(name)

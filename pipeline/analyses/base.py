@@ -76,6 +76,9 @@ class Analysis(ABC):
         """
         return {}
 
+    def import_user_code(self, params: Params) -> None:  # noqa: B027
+        """Imports what `user_code` lists, so that `layerscope check` shows its faults."""
+
     def run_names(self, params: Params) -> Iterable[str]:
         """Lists those of its entries that `runs` may name in an entry of `report.paper`."""
         return ()

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.analyses.finetuning.settings import FinetuneSettings
+from pipeline.analyses.registry import analyses
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
 from pipeline.corpora.sources import notes_to_warn_of, read_source
@@ -74,6 +75,8 @@ def _check_current_study() -> None:
     params = read_params()
     check_study(params)
     require_sources(params)
+    for analysis in analyses():
+        analysis.import_user_code(params)
     print("params.yaml is valid.")
     for name, entry in params["corpora"].items():
         corpus = CorpusSettings.parse(entry)

@@ -17,6 +17,7 @@ from pipeline.analyses.probing.compute.kind import chosen_kinds
 from pipeline.analyses.probing.compute.runner import TaskRunner
 from pipeline.analyses.probing.registry import KINDS
 from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.commands.check import check_sources
 from pipeline.commands.predict import write_predictions
 from pipeline.corpora.formats.registry import FORMATS
 from pipeline.errors import InputError
@@ -24,7 +25,7 @@ from pipeline.registry import short_name, user_code_files
 from pipeline.stats.splitting.folds import make_rounds
 from pipeline.store.cache import Cache
 from pipeline.vectors.source import Vectors
-from tests.in_process import run_study, table_file
+from tests.in_process import run_study, table_file, write_params
 from tests.unit.test_probes import CPU, fitted, planted_layers
 
 MY_PROBES = """
@@ -226,6 +227,21 @@ def test_slips_are_named(module, name, code, cause):
     module.write_text(MY_PROBES + code)
     with pytest.raises(InputError, match=cause):
         api.fit_probe(FEATURES[0], LABELS, SPLIT, name)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"probe.kinds": ["my_probes:Missing"]}, "my_probes has no 'Missing'"),
+        ({"words.kinds": ["my_probs:Any"]}, "there is no module 'my_probs'"),
+        ({"similarity.measures": ["my_probes:torch"]}, "must be an instance of layerscope.Measure"),
+    ],
+)
+def test_check_finds_slips_before_anything_is_embedded(changes, cause):
+    corpus = {"source": table_file("data.csv", text=["A cat", "A dog"], label=["a", "b"])}
+    write_params({"corpora": {"main": corpus}} | changes)
+    with pytest.raises(InputError, match=cause):
+        check_sources([], {})
 
 
 def test_it_reaches_the_report_and_the_saved_probes(module, planted):

@@ -40,6 +40,9 @@ class Probing(Analysis):
     def user_code(self, params: Params) -> Mapping[str, Sequence[str]]:
         return {"probe": _kinds(params)}
 
+    def import_user_code(self, params: Params) -> None:
+        KINDS.check_user_entries(_kinds(params))
+
     def task_names(self, params: Params) -> Iterable[tuple[str, str]]:
         settings = ProbeSettings.parse(params.get("probe", {}))
         return [("probe.tasks", name) for name in settings.tasks]

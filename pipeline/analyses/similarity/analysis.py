@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from pipeline.analyses.base import Analysis, PoolingUse, ResultFolders
+from pipeline.analyses.similarity.registry import MEASURES
 from pipeline.analyses.similarity.settings import SimilaritySettings
 from pipeline.analyses.similarity.stored import SIMILARITY_RESULTS, similarity_folder
 from pipeline.store.params import Params
@@ -18,6 +19,9 @@ class Similarity(Analysis):
 
     def user_code(self, params: Params) -> Mapping[str, Sequence[str]]:
         return {"similarity": _settings(params).measures}
+
+    def import_user_code(self, params: Params) -> None:
+        MEASURES.check_user_entries(_settings(params).measures)
 
     def pooling_uses(self, params: Params) -> Iterable[PoolingUse]:
         if not params["corpora"]:
