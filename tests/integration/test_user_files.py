@@ -83,7 +83,7 @@ def test_params_edited_during_an_experiment_are_not_committed_with_it(study):
     pipeline = (study.folder / "dvc.yaml").read_text()
     stage = f"  edit:\n    cmd: {edit}\n    deps: [data/derived/embeddings]\n"
     stage += "    outs: [data/derived/results/edited]\n"
-    study.write({"dvc.yaml": pipeline.replace("  score:\n", f"{stage}  score:\n")})
+    study.write({"dvc.yaml": pipeline.replace("\n  report:\n", f"\n{stage}  report:\n")})
     output = study.run("dvc", "exp", "run", "-S", "report.title=Edited", fails=True)
     assert "`embed` in params.yaml changed while the experiment ran" in output
     assert study.run("dvc", "exp", "list").strip() == ""
@@ -125,10 +125,11 @@ def test_a_file_added_to_a_models_folder_is_noticed(study, models):
 
 @pytest.mark.slow
 def test_a_key_that_the_run_cache_ignores_still_reruns_its_stage(study):
-    study.write({"data/results/ratings.csv": "text,x1,x2,y1\nA dog.,1,2,7\n"})
-    for pattern, mean in (("x*", "1.5"), ("y*", "7.0")):
+    rows = "".join(f"Dog {n}.,{n},{n + 1},{n + 7}\n" for n in range(60))
+    study.write({"data/results/ratings.csv": f"text,x1,x2,y1\n{rows}"})
+    for pattern, mean in (("x*", "0.5"), ("y*", "7.0")):
         corpus = {"source": "data/results/ratings.csv", "mean_of": {"size": pattern}}
         study.set({"corpora.main": corpus})
         study.run("dvc", "repro", "prepare@main")
-        (sentence,) = read_corpus(study.folder / "data/derived/corpora/main")
-        assert sentence.labels == {"size": mean}
+        first, *_ = read_corpus(study.folder / "data/derived/corpora/main")
+        assert first.labels == {"size": mean}

@@ -60,7 +60,8 @@ def by_hand(folder, family):
         seen.clear()
         (network.encoder if family.kind == "seq2seq" else network)(input_ids=ids)
         text_start = 0 if family.kind == "seq2seq" else 1
-        text_end = None if family.kind == "causal" else -1
+        # Counted from the start, since Longformer pads the states at their end.
+        text_end = ids.shape[1] if family.kind == "causal" else ids.shape[1] - 1
         for site, layers in seen.items():
             states = torch.stack(layers)
             if site != "residual":
