@@ -46,8 +46,16 @@ def test_the_users_probe_and_measure_reach_the_report_and_survive_an_upgrade(stu
     ):
         assert text in page
 
+    # The upgrade has to replace the code that lists the kinds of probe.
+    registry = "pipeline/analyses/probing/registry.py"
+    study.write({registry: "# From another release.\n"})
     study.commit()
+    sample = study.read(["data/sources/sample.yaml"])
     study.run("layerscope", "upgrade", "--force")
+    assert "KINDS" in study.read([registry])[registry]
+    # `--force` also undoes the tests' smaller sample.
+    study.write(sample)
+    (study.folder / f"{registry}.orig").unlink()
     assert study.read(modules) == modules
     assert study.stages_run() == {"locate"}
 
