@@ -101,7 +101,7 @@ def _more_rows(home: Path) -> Iterator[Row]:
         output = subprocess.check_output(
             command, cwd=home / "rows", env=environment(), text=True, stderr=subprocess.STDOUT
         )
-        ((reused, total),) = re.findall(r"reused (\d+) of (\d+)", output.replace(",", ""))
+        ((reused, total),) = re.findall(r"reused (\d+) of (\d+) sentences", output.replace(",", ""))
         return int(total) - int(reused)
 
     count_embedded(table[:5000])
