@@ -27,6 +27,7 @@ def rows() -> Iterator[Row]:
     cities = pd.read_csv(Path(os.environ["LAYERSCOPE_MIRROR"], "geometry_of_truth/cities.csv"))
     splits = split_groups(cities["city"].tolist(), cities["label"].tolist(), seed=0)
     table = pd.DataFrame({"text": cities["statement"], "label": cities["label"], "split": splits})
+    table["city"] = cities["city"]
     with TemporaryDirectory() as folder:
         yield _against_a_script(table, Path(folder))
         yield _against_lmprobe(table, Path(folder))

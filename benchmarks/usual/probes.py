@@ -37,22 +37,29 @@ def standardised(layer: NDArray, rows: Splits[NDArray]) -> NDArray:
     return np.asarray(StandardScaler().fit(layer[fitted_rows(rows)]).transform(layer))
 
 
-def _inner_splits(labels: NDArray, rows: Splits[NDArray]) -> list[tuple[NDArray, NDArray]]:
+def _inner_splits(
+    labels: NDArray, rows: Splits[NDArray], groups: NDArray | None
+) -> list[tuple[NDArray, NDArray]]:
     """Gives the training and held-out rows on which Layerscope would choose the penalty."""
-    folds = inner_folds(rows, np.arange(len(labels)), labels)
+    if groups is None:
+        groups = np.arange(len(labels))
+    folds = inner_folds(rows, groups, labels)
     if folds is None:
         return [(rows.train, rows.dev)]
     fitted = fitted_rows(rows)
     return [(fitted[folds != fold], fitted[folds == fold]) for fold in np.unique(folds)]
 
 
-def calibrated_logits(x: NDArray, labels: NDArray, rows: Splits[NDArray]) -> NDArray:
+def calibrated_logits(
+    x: NDArray, labels: NDArray, rows: Splits[NDArray], groups: NDArray | None = None
+) -> NDArray:
     """Fits logistic regression along a path of penalties, and gives the best one's logits.
 
     The path ends where Layerscope's does. The logits of dev's rows are from fits without them.
+    `groups` numbers each row's group, which no fold divides. By default each row is its own.
     """
     fitted = fitted_rows(rows)
-    splits = _inner_splits(labels, rows)
+    splits = _inner_splits(labels, rows, groups)
     models = [LogisticRegression(max_iter=1000, warm_start=True) for _ in splits]
     held_out = np.concatenate([test for _, test in splits])
     gold = torch.from_numpy(labels[held_out])
@@ -86,9 +93,11 @@ def calibrated_logits(x: NDArray, labels: NDArray, rows: Splits[NDArray]) -> NDA
     return np.asarray(best.scale * logits, x.dtype)
 
 
-def scikit_learn(layer: NDArray, labels: NDArray, rows: Splits[NDArray]) -> float:
+def scikit_learn(
+    layer: NDArray, labels: NDArray, rows: Splits[NDArray], groups: NDArray | None = None
+) -> float:
     """Gives the test accuracy of a linear probe that is fitted to convergence."""
-    logits = calibrated_logits(standardised(layer, rows), labels, rows)
+    logits = calibrated_logits(standardised(layer, rows), labels, rows, groups)
     return accuracy(logits, labels, rows)
 
 

@@ -39,10 +39,12 @@ def main(name: str, source: str, output: str) -> None:
     rows = Splits(*(np.flatnonzero(table["split"] == split) for split in Splits._fields))
     labels = table["label"].to_numpy()
     control = permuted_labels(labels, table["split"].to_numpy(), 0)
+    # A fold that divides a city's true and false statements scores below chance.
+    cities, _ = pd.factorize(table["city"])
     layers = mean_vectors(name, table["text"])
     scores = pd.DataFrame()
-    scores["task"] = [scikit_learn(layer, labels, rows) for layer in layers]
-    scores["control"] = [scikit_learn(layer, control, rows) for layer in layers]
+    scores["task"] = [scikit_learn(layer, labels, rows, cities) for layer in layers]
+    scores["control"] = [scikit_learn(layer, control, rows, cities) for layer in layers]
     words = TfidfVectorizer().fit(table["text"][rows.train]).transform(table["text"])
     lexical = LogisticRegression().fit(words[rows.train], labels[rows.train])
     scores["words"] = lexical.score(words[rows.test], labels[rows.test])
