@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -50,6 +51,8 @@ def _inner_splits(
     return [(fitted[folds != fold], fitted[folds == fold]) for fold in np.unique(folds)]
 
 
+# On two cores, these small fits take over twice as long when BLAS has two threads.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def calibrated_logits(
     x: NDArray, labels: NDArray, rows: Splits[NDArray], groups: NDArray | None = None
 ) -> NDArray:
