@@ -24,6 +24,7 @@ embed:
   pooling: [auto, mean]
   dtype: float16
   precision: float32
+  tf32: true
   parquet: false
 
 probe:

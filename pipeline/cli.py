@@ -173,11 +173,12 @@ def clear() -> None:
 def doctor(
     device: Annotated[str, typer.Option(help="auto checks every device that there is.")] = "auto",
     speed: Annotated[bool, typer.Option(help="Also time two models of real shapes.")] = True,
+    study: Annotated[bool, typer.Option(help="Also run a small study's every stage.")] = True,
 ) -> None:
     """Check this machine's devices against the CPU, and time them. Needs no network or study."""
     from pipeline.doctor.examination import examine
 
-    if not examine(device, speed):
+    if not examine(device, speed, study):
         raise typer.Exit(1)
 
 

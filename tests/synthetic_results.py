@@ -44,9 +44,10 @@ from pipeline.store.study_results import SeriesStep
 from pipeline.tasks.rows import write_tasks
 from pipeline.tasks.stored import labels_folder, natural_rows, text_batches, texts_folder
 from pipeline.tasks.task import Example, Task, TaskSet
+from pipeline.vectors.draft import write_arrays
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.stored import DUMP, DumpManifest, View, array_name, dump_folder
-from pipeline.vectors.writing import write_arrays, write_index
+from pipeline.vectors.writing import write_index
 
 CPU = RuntimeSettings(device="cpu")
 ROWS = np.arange(1000)

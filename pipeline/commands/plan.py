@@ -176,8 +176,7 @@ def _print_totals(table: pd.DataFrame, operations_per_second: float) -> None:
     minutes = table[list(_EFFICIENCY)].sum(axis=None)
     gigaflops = operations_per_second / 1e9
     print(
-        f"\nDumps: {dump_size}, and the largest twice over while it is written, of {free_size} "
-        "free.\n"
+        f"\nDumps: {dump_size}, of {free_size} free.\n"
         f"Time from nothing: roughly {minutes:.0f} minutes (the last four columns), at this "
         f"device's {gigaflops:.0f} GFLOP/s. Start-up, downloads, the tokens of templates, "
         "fine-tuning, surprisal and interventions are not counted."

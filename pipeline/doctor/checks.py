@@ -56,6 +56,7 @@ class Setup:
 
     runtime: RuntimeSettings
     precision: str = "float32"
+    tf32: bool = False
 
     def load_model(
         self, shape: dict[str, Any], head: bool = False, whole: bool = False
@@ -79,6 +80,7 @@ class Check(NamedTuple):
     tolerance: float
     """The largest error that passes, relative to the size of the right answer."""
     precision: str = "float32"
+    tf32: bool = False
 
 
 def _embed(shape: dict[str, Any], template_length: int, setup: Setup) -> NDArray:
@@ -86,7 +88,7 @@ def _embed(shape: dict[str, Any], template_length: int, setup: Setup) -> NDArray
     model = setup.load_model(shape)
     sentences = random_sentences(48, template_length)
     frame = Frame.from_card(model.card, bos=True)
-    stacks = Extractor(model)(sentences, frame, ["mean", "max", "end"], _SITES)
+    stacks = Extractor(model, setup.tf32)(sentences, frame, ["mean", "max", "end"], _SITES)
     # All layers get one scale, so that the residual stream cannot hide an error in a small site.
     return np.concatenate([stack / stack.std((1, 2), keepdims=True) for stack in stacks.values()])
 
@@ -193,6 +195,8 @@ CHECKS = [
     Check("encoder's vectors, three sites", partial(_embed, SMALL_ENCODER, 0), 1e-4),
     Check("decoder's vectors, three sites", partial(_embed, SMALL_DECODER, 0), 1e-4),
     Check("decoder in a template", partial(_embed, SMALL_DECODER, 24), 1e-4),
+    Check("encoder with TF32", partial(_embed, SMALL_ENCODER, 0), 3e-3, tf32=True),
+    Check("decoder in bfloat16", partial(_embed, SMALL_DECODER, 0), 3e-2, "bfloat16"),
     Check("encoder in bfloat16", partial(_embed, SMALL_ENCODER, 0), 3e-2, "bfloat16"),
     Check("decoder in a template, bfloat16", partial(_embed, SMALL_DECODER, 24), 3e-2, "bfloat16"),
     Check("causal surprisal", _score_causally, 1e-3),

@@ -1,27 +1,35 @@
 """Runs a batch as one packed pass, if that is shown to equal the plain passes that it replaces.
 
 Packing is wrong for some models, such as those with a sliding window or a convolution, and often
-only from some length on. So the first pack is compared with plain passes, and so is each pack that
-has more tokens or a longer sequence than any before. After a failure the model runs plainly.
+only from some length on. So the first pack is checked, and so is each pack that has more tokens or
+a longer sequence than any before. After a failure the model runs plainly.
+
+Only exact float32 can show a small fault. A pack that runs in it is compared with plain passes. For
+any other, two cheap trials stand in, since a whole batch in float32 would take a GPU as long as
+sixteen in bfloat16. A pack of two sequences tests the length, and a pack of copies tests the size.
 """
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
+from math import ceil, inf
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from pipeline.errors import is_out_of_memory
-from pipeline.models.fast_kernels import agree
+from pipeline.models.fast_kernels import TOLERANCE
 from pipeline.models.hooked_model import HookedModel
 from pipeline.models.hooks import SequenceSource
+from pipeline.models.pack_attention import FlashChecks
 from pipeline.models.packing import Batch, PrefixCache, can_pack, packed_inputs
 from pipeline.models.sites import Site
 from pipeline.models.tokenizing import TypedIds
-from pipeline.runtime.device import TokenBudget, indices_on
+from pipeline.runtime.cuda import indices_on, is_cuda
+from pipeline.runtime.device import TokenBudget
 
 # What a model may raise when it meets inputs that it was not written for.
 UNSUPPORTED_INPUT_ERRORS = (
@@ -36,8 +44,11 @@ UNSUPPORTED_INPUT_ERRORS = (
 _HEADROOM = 1.1
 # Long enough for positions to matter, and shorter than any length at which a model changes.
 _SHORT_LENGTH = 4
+_COPY_LENGTH = 16
 # Up to here, a difference may be rounding that the model magnified, as Pythia's upper layers do.
 _MAGNIFIED_ROUNDING = 5e-3
+# States that are zero on both sides have no error.
+_TINY = 1e-30
 
 
 class _PackKind(NamedTuple):
@@ -57,13 +68,6 @@ class _PackSize(NamedTuple):
         return self.tokens >= other.tokens and self.longest >= other.longest
 
 
-class _Comparison(NamedTuple):
-    """The states of a few sequences, from a pack and from plain passes."""
-
-    packed: list[Tensor]
-    plain: list[Tensor]
-
-
 class Batcher:
     """Chooses between packed and plain passes, and remembers which packs were checked."""
 
@@ -76,6 +80,7 @@ class Batcher:
         self._failed_sizes: dict[_PackKind, list[_PackSize]] = defaultdict(list)
         # The longest sequence that was shown to leave a short one beside it unchanged.
         self._harmless_length: dict[tuple[Site, ...], int] = defaultdict(int)
+        self._flash_checks = FlashChecks()
         self.resume_packing()
 
     def resume_packing(self) -> None:
@@ -101,6 +106,9 @@ class Batcher:
         if prefix.ids:
             # A pack computes the prefix once for all, but such hooks may alter it in each text.
             return not self._model.hooks_see_sentences
+        if is_cuda(self._model.device):
+            # In a plain pass transformers reads the mask, and so waits for the device.
+            return len(batch) > 1
         return len({len(sequence) for sequence in batch}) > 1
 
     def _stop_packing(self) -> None:
@@ -157,13 +165,14 @@ class Batcher:
     ) -> list[Tensor]:
         """Run one packed pass without any check, after a pass for the prefix if it has had none."""
         model = self._model
+        pack = partial(packed_inputs, model.network, model.device, checks=self._flash_checks)
         if prefix.ids and prefix.attentions is None:
             # A pass that runs out of memory must not leave the caller's cache half filled.
             new_prefix = PrefixCache(prefix.ids)
-            with packed_inputs(model.network, model.device, [prefix.ids], new_prefix) as inputs:
+            with pack([prefix.ids], new_prefix) as inputs:
                 model.capture(sites, **inputs)
             prefix.attentions = new_prefix.attentions
-        with packed_inputs(model.network, model.device, batch, prefix) as inputs:
+        with pack(batch, prefix) as inputs:
             token_types = self._token_types(batch, rows=1)
             return model.capture(sites, sources=sources, **inputs, **token_types)
 
@@ -189,63 +198,97 @@ class Batcher:
     ) -> list[Tensor] | None:
         """Run a pack, with a check unless an earlier check covers it. A failed check gives None."""
         kind = _PackKind(tuple(sites), has_prefix=bool(prefix.ids))
-        longest = [*prefix.ids, *max(batch, key=len)]
-        size = _PackSize(_count_tokens(batch), len(longest))
-        checked_size = self._checked_size.get(kind, _PackSize(0, 0))
-        if checked_size.covers(size):
+        size = _PackSize(sum(map(len, batch)), len(prefix.ids) + max(map(len, batch)))
+        checked = self._checked_size.get(kind, _PackSize(0, 0))
+        if checked.covers(size):
             return self._run_pack(batch, sites, prefix, sources)
         if any(size.covers(failed_size) for failed_size in self._failed_sizes[kind]):
             return None
 
-        # A check runs in float32 and without hooks. If the model does too, it gives the answer.
-        check_gives_answer = not (self._model.is_altered or self._model.is_half)
-        trial_batch = batch if check_gives_answer else _with_headroom(batch)
-        trial_prefix = prefix if check_gives_answer else PrefixCache(prefix.ids)
         states = None
-        with self._model.self_check():
-            if self._leaves_short_sequences_alone(longest, sites):
-                states = self._run_and_compare(trial_batch, sites, trial_prefix)
-        if states is None:
+        tokens = max(size.tokens, checked.tokens)
+        is_sound = size.longest <= checked.longest or self._length_is_sound(
+            batch, sites, prefix.ids
+        )
+        needs_copies = size.tokens > checked.tokens
+        if is_sound and self._model.is_exact:
+            # The pass that is checked gives the answer too.
+            states = self._try_pack(batch, sites, prefix)
+            error = self._error_against_plain(batch, sites, prefix.ids, states)
+            is_sound = error <= _MAGNIFIED_ROUNDING
+            needs_copies = needs_copies and error > TOLERANCE
+        if is_sound and needs_copies:
+            tokens = max(tokens, min(int(_HEADROOM * tokens), self._budget.tokens))
+            is_sound = self._size_is_sound(max(batch, key=len)[:_COPY_LENGTH], tokens, sites)
+        if not is_sound:
             self._failed_sizes[kind].append(size)
             return None
+        self._checked_size[kind] = _PackSize(tokens, max(checked.longest, size.longest))
+        return states or self._run_pack(batch, sites, prefix, sources)
 
-        self._checked_size[kind] = _PackSize(
-            tokens=max(checked_size.tokens, _count_tokens(trial_batch)),
-            longest=max(checked_size.longest, size.longest),
-        )
-        if check_gives_answer:
-            return states
-        # The real pass needs the memory that the check holds.
-        del states, trial_prefix
-        return self._run_pack(batch, sites, prefix, sources)
+    def _length_is_sound(self, batch: Batch, sites: Sequence[Site], prefix_ids: list[int]) -> bool:
+        """Check a batch's longest sequence in a small pack, with a short one after it.
 
-    def _leaves_short_sequences_alone(self, longest: list[int], sites: Sequence[Site]) -> bool:
-        """Check that a long sequence does not change a short one in the same pack.
-
-        LongRoPE sets all of a pass's frequencies by its longest sequence. A pack of long sequences
-        alone would hide that, and later packs are not all checked.
+        The long one shows a lost attention window, and the short one a leak between neighbours.
+        LongRoPE sets all of a pass's frequencies by its longest sequence, which only a sequence
+        that is short and has no prefix can show.
         """
-        if len(longest) <= max(_SHORT_LENGTH, self._harmless_length[tuple(sites)]):
-            return True
-        if self._run_and_compare([longest, longest[:_SHORT_LENGTH]], sites, PrefixCache()) is None:
-            return False
-        self._harmless_length[tuple(sites)] = len(longest)
+        longest = max(batch, key=len)
+        whole = [*prefix_ids, *longest]
+        if len(whole) > self._harmless_length[tuple(sites)]:
+            if not self._small_pack_is_sound([whole, whole[:_SHORT_LENGTH]], sites, []):
+                return False
+            self._harmless_length[tuple(sites)] = len(whole)
+        if prefix_ids:
+            return self._small_pack_is_sound([longest, longest[:_SHORT_LENGTH]], sites, prefix_ids)
         return True
 
-    def _run_and_compare(
-        self, batch: Batch, sites: Sequence[Site], prefix: PrefixCache
-    ) -> list[Tensor] | None:
-        """Return a pack's states if they equal those of plain passes, and else None."""
-        states = self._try_pack(batch, sites, prefix)
-        if states is None:
-            return None
-        comparison = self._compare(batch, sites, prefix.ids, states)
-        if agree(comparison.packed, comparison.plain):
-            return states
-        may_be_rounding = agree(comparison.packed, comparison.plain, _MAGNIFIED_ROUNDING)
-        if may_be_rounding and self._agrees_in_float64(batch, sites, prefix.ids):
-            return states
-        return None
+    def _small_pack_is_sound(
+        self, batch: Batch, sites: Sequence[Site], prefix_ids: list[int]
+    ) -> bool:
+        def measure_error() -> float:
+            states = self._try_pack(batch, sites, PrefixCache(prefix_ids))
+            return self._error_against_plain(batch, sites, prefix_ids, states)
+
+        return self._is_only_rounding(measure_error)
+
+    def _size_is_sound(self, sequence: Sequence[int], tokens: int, sites: Sequence[Site]) -> bool:
+        """Check that copies of a sequence get the same states all along a pack of this size.
+
+        This shows anything that counts positions from the start of the pack. Most kernels round
+        equal rows alike, so the model's own precision is tried first.
+        """
+        copies = max(2, ceil(tokens / len(sequence)))
+
+        def measure_error() -> float:
+            states = self._try_pack([list(sequence)] * copies, sites, PrefixCache())
+            if states is None:
+                return inf
+            errors = []
+            for site_states in states:
+                by_copy = site_states.reshape(copies, -1).float()
+                worst = (by_copy - by_copy[0]).norm(dim=1).max()
+                errors.append(worst / by_copy[0].norm().clamp(min=_TINY))
+            return float(torch.stack(errors).max())
+
+        if not self._model.is_exact:
+            with self._model.unaltered():
+                if measure_error() <= TOLERANCE:
+                    return True
+        return self._is_only_rounding(measure_error)
+
+    def _is_only_rounding(self, measure_error: Callable[[], float]) -> bool:
+        """Measure a fast path's error in float32, and in float64 if that leaves doubt.
+
+        The size of the rounding depends on the texts, so a verdict in float32 alone would differ
+        from one shard to the next.
+        """
+        with self._model.self_check():
+            error = measure_error()
+        if TOLERANCE < error <= _MAGNIFIED_ROUNDING:
+            with self._model.self_check(torch.float64):
+                error = measure_error()
+        return error <= TOLERANCE
 
     def _try_pack(
         self, batch: Batch, sites: Sequence[Site], prefix: PrefixCache
@@ -258,45 +301,22 @@ class Batcher:
                 raise
             return None
 
-    def _agrees_in_float64(
-        self, batch: Batch, sites: Sequence[Site], prefix_ids: list[int]
-    ) -> bool:
-        """Tell rounding from a small fault.
-
-        The size of the rounding depends on the texts, so a verdict in float32 would differ from
-        one shard to the next.
-        """
-        with self._model.self_check(torch.float64):
-            states = self._try_pack(batch, sites, PrefixCache(prefix_ids))
-            if not states:
-                return False
-            comparison = self._compare(batch, sites, prefix_ids, states)
-            return agree(comparison.packed, comparison.plain)
-
-    def _compare(
-        self, batch: Batch, sites: Sequence[Site], prefix_ids: list[int], packed: list[Tensor]
-    ) -> _Comparison:
-        """Run the two sequences plainly that are most likely to show a fault in a pack.
-
-        The longest shows a lost attention window. The last shows a leak between neighbours, and
-        anything that counts positions from the start of the pack.
-        """
+    def _error_against_plain(
+        self,
+        batch: Batch,
+        sites: Sequence[Site],
+        prefix_ids: list[int],
+        packed: list[Tensor] | None,
+    ) -> float:
+        """Return a pack's worst relative error, in its longest and its last sequence."""
+        if packed is None:
+            return inf
         lengths = [len(sequence) for sequence in batch]
-        longest_index = lengths.index(max(lengths))
-        comparison = _Comparison(packed=[], plain=[])
-        for index in sorted({longest_index, len(batch) - 1}):
+        errors = []
+        for index in sorted({lengths.index(max(lengths)), len(batch) - 1}):
             start = sum(lengths[:index])
-            comparison.packed.extend(states[start : start + lengths[index]] for states in packed)
-            comparison.plain.extend(self._run_plain([batch[index]], sites, prefix_ids))
-        return comparison
-
-
-def _count_tokens(batch: Batch) -> int:
-    return sum(map(len, batch))
-
-
-def _with_headroom(batch: Batch) -> Batch:
-    """Put short sequences before a batch's last one, up to `_HEADROOM` times its tokens."""
-    short_sequence = batch[0][:_SHORT_LENGTH]
-    copies = int((_HEADROOM - 1) * _count_tokens(batch) / len(short_sequence))
-    return [*batch[:-1], *[short_sequence] * copies, batch[-1]]
+            plain = self._run_plain([batch[index]], sites, prefix_ids)
+            for states, expected in zip(packed, plain, strict=True):
+                difference = states[start : start + lengths[index]] - expected
+                errors.append(difference.norm() / expected.norm().clamp(min=_TINY))
+        return float(torch.stack(errors).max())

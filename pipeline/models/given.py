@@ -16,8 +16,9 @@ from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
 from pipeline.models.settings import GIVEN
 from pipeline.models.stored import MODEL
-from pipeline.store.fingerprint import digest, file_digest
+from pipeline.store.fingerprint import digest
 from pipeline.store.folder import fresh
+from pipeline.store.known_hashes import known_digest
 
 VECTORS = "vectors.npy"
 KEYS = "keys.npy"
@@ -91,7 +92,7 @@ def write_given(folder: Path, source: Path, keys: list[str]) -> None:
         suffix=[],
         bos=None,
         has_cls=False,
-        weights_sha256=file_digest(source),
+        weights_sha256=known_digest(source),
     )
     MODEL.write(folder, card)
     np.save(fresh(folder / KEYS), np.array(keys, bytes))

@@ -27,6 +27,7 @@ from pipeline.models.placing import explain_offloading_errors
 from pipeline.models.site_kinds import RESIDUAL
 from pipeline.models.sites import Hook, Place, Site, SiteShape, hooked
 from pipeline.models.widening import WidePrecision
+from pipeline.runtime.cuda import tf32_products
 
 
 class BatchPositions(NamedTuple):
@@ -54,6 +55,7 @@ class HookedModel:
         device: Where the inputs go and the results come back. The network may span several.
         hooks_see_sentences: Whether a hook is in force that tells texts apart. Callers must then
             run each text whole and in its turn, even one that repeats another.
+        uses_tf32: Whether float32 products on CUDA run in TF32. `with_tf32` sets it.
     """
 
     def __init__(self, network: Any, card: ModelCard, device: torch.device) -> None:
@@ -61,6 +63,7 @@ class HookedModel:
         self.card = card
         self.device = device
         self.hooks_see_sentences = False
+        self.uses_tf32 = False
         self._hooks: list[_PlacedHook] = []
         self._alterable_sites: set[Site] = set()
         self._sample_states = partial(sample_states, network, device)
@@ -84,6 +87,11 @@ class HookedModel:
     def is_half(self) -> bool:
         """Whether the network runs in half precision."""
         return bool(self.network.dtype != torch.float32)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether passes run as a self-check's do: in full float32, and without hooks."""
+        return not (self.is_half or self.uses_tf32 or self.is_altered)
 
     def site_shape(self, site: Site) -> SiteShape:
         """Return a site's width, and the number of its units."""
@@ -158,9 +166,19 @@ class HookedModel:
         return self._using([*self._hooks, _PlacedHook(last_place, select)])
 
     @contextmanager
+    def with_tf32(self, uses_tf32: bool) -> Iterator[None]:
+        """Run the passes inside the context with TF32, or without."""
+        used_tf32 = self.uses_tf32
+        self.uses_tf32 = uses_tf32
+        try:
+            yield
+        finally:
+            self.uses_tf32 = used_tf32
+
+    @contextmanager
     def self_check(self, dtype: torch.dtype = torch.float32) -> Iterator[None]:
         """Run in `dtype` and without hooks, for passes that only test a fast path."""
-        with self.unaltered(), ExitStack() as stack:
+        with self.unaltered(), self.with_tf32(False), ExitStack() as stack:
             if self.network.dtype != dtype:
                 stack.enter_context(WidePrecision(dtype))
             yield
@@ -219,7 +237,8 @@ class HookedModel:
         forward_pass = ForwardPass(ids, inputs.get("position_ids"), sources)
         hooks = [(hook.place, partial(hook.function, forward_pass)) for hook in self._hooks]
         _restore_sparse_attention(self.network, ids.shape[1])
-        with hooked(hooks), explain_offloading_errors(self.network):
+        products = tf32_products(self.device, self.uses_tf32)
+        with products, hooked(hooks), explain_offloading_errors(self.network):
             return self.network(**inputs)
 
     def _require_place(self, site: Site) -> Place:

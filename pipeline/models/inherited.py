@@ -4,11 +4,11 @@ After an upgrade, a study may reuse its former vectors and tuned models. It does
 network is the same, and no correction since then can have changed its states.
 """
 
-import filecmp
 import json
 from collections.abc import Collection
 from pathlib import Path
 
+from pipeline.models.in_place import file_digests
 from pipeline.models.sources import CONFIG
 from pipeline.models.stored import MODEL
 from pipeline.store.migrations import had_wrong_states
@@ -24,10 +24,8 @@ def is_same_model(former: Path, current: Path) -> bool:
     for field in _IDENTIFYING_FIELDS:
         if getattr(former_card, field) != getattr(current_card, field):
             return False
-    names = _network_files(current)
-    if names != _network_files(former) or _read_config(former) != _read_config(current):
-        return False
-    return all(filecmp.cmp(former / name, current / name, shallow=False) for name in names)
+    has_same_config = _read_config(former) == _read_config(current)
+    return has_same_config and _network_digests(former) == _network_digests(current)
 
 
 def was_corrected(model: Path, sites: Collection[str], longest: int, first_release: bool) -> bool:
@@ -54,10 +52,10 @@ def was_corrected(model: Path, sites: Collection[str], longest: int, first_relea
     return is_quantised or passes_threshold or shares_experts(config)
 
 
-def _network_files(folder: Path) -> set[Path]:
-    """Returns the paths, within the folder, of its weights and its code."""
-    files = [path for path in folder.rglob("*") if path.suffix in _WEIGHTS_AND_CODE]
-    return {path.relative_to(folder) for path in files}
+def _network_digests(folder: Path) -> dict[str, str]:
+    """Returns the hashes of a model's weights and its code, by their paths within its folder."""
+    digests = file_digests(folder)
+    return {path: digests[path] for path in digests if path.endswith(_WEIGHTS_AND_CODE)}
 
 
 def _read_config(folder: Path) -> dict[str, object]:

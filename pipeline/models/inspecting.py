@@ -8,6 +8,7 @@ large model is streamed from disk for this, so that it needs little memory.
 import hashlib
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,13 @@ from torch import Tensor
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from pipeline.errors import InputError
-from pipeline.models.card import ModelCard
+from pipeline.models.card import ModelCard, library_versions
 from pipeline.models.layout import find_layout
 from pipeline.models.loading import Checkpoint, copy_backend_tokenizer, drop_pooler, first_position
 from pipeline.models.placing import Placement
+from pipeline.models.sources import model_files
+from pipeline.store.fingerprint import code_digests
+from pipeline.store.known_hashes import known_digest, remembered
 
 # The `max_tokens` of a model that names no limit.
 _UNLIMITED_TOKENS = 1_000_000
@@ -63,13 +67,32 @@ def checkpoint_digest(checkpoint: Checkpoint, body: Any = None) -> str:
     if checkpoint.adapter and checkpoint.revision:
         # The commit stands for the base, so that trying many adapters never hashes it.
         base_digest = checkpoint.revision
+    elif checkpoint.revision:
+        base_digest = weights_digest(_load_for_inspection(checkpoint) if body is None else body)
     else:
-        if body is None:
-            body = _load_for_inspection(checkpoint)
-        base_digest = weights_digest(body)
+        base_digest = _local_weights_digest(checkpoint)
     if not checkpoint.adapter:
         return base_digest
     return hashlib.sha256(f"{base_digest} {checkpoint.adapter.digest()}".encode()).hexdigest()
+
+
+def _local_weights_digest(checkpoint: Checkpoint) -> str:
+    """Hashes a folder's body once, and remembers the hash by the contents of the folder's files."""
+    folder = Path(checkpoint.location)
+
+    def list_files() -> list[tuple[str, str]]:
+        return [(file.name, known_digest(file)) for file in model_files(folder)]
+
+    def compute() -> str:
+        # The body is loaded anew, as one from before the files were listed may be of other files.
+        digest = weights_digest(_load_for_inspection(checkpoint))
+        if list_files() != files:
+            raise InputError(f"{folder} changed while it was read. Run this again.")
+        return digest
+
+    files = list_files()
+    # The names of the weights, and which of them the body has, depend on the code that loads it.
+    return remembered(compute, files, library_versions(), code_digests(["pipeline/models"]))
 
 
 def weights_digest(model: Any) -> str:

@@ -22,10 +22,11 @@ from tokenizers import Tokenizer
 from transformers.models.auto import modeling_auto
 
 from pipeline.errors import InputError, is_out_of_memory
-from pipeline.models.adapter import STORED_BASE, Adapter
+from pipeline.models.adapter import Adapter
 from pipeline.models.auto_pooling import Declaration
 from pipeline.models.card import AdapterCard, ModelCard
 from pipeline.models.declarations import folder_declaration, hub_declaration
+from pipeline.models.in_place import checkpoint_folders
 from pipeline.models.placing import Placement
 from pipeline.models.quantisation import ask_to_dequantise, require_whole_blocks
 from pipeline.models.quiet_loading import quiet_transformers, warnings_for_report
@@ -95,6 +96,7 @@ class Checkpoint:
     @classmethod
     def from_card(cls, card: ModelCard, folder: Path) -> Self:
         """Returns the checkpoint of a study's model, from its card and its folder."""
+        folder, base_folder = checkpoint_folders(folder)
         location = card.hub_id or str(folder)
         commit = card.revision if card.hub_id else None
         if not card.adapter:
@@ -102,7 +104,8 @@ class Checkpoint:
         adapter = Adapter.on_hub(location, commit) if commit else Adapter(folder)
         if adapter is None:
             raise InputError(f"The adapter '{location}' could not be fetched from the hub.")
-        base_folder = folder if adapter.lies_beside_base else folder / STORED_BASE
+        if adapter.lies_beside_base:
+            base_folder = folder
         base_location = card.adapter.base_hub_id or str(base_folder)
         return cls(base_location, card.adapter.base_revision, card.trust_remote_code, adapter)
 

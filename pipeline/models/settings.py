@@ -128,6 +128,7 @@ class ModelSettings(PromptSettings):
         rows: For such vectors, the file of the texts that they stand for.
         revision: A branch, tag or commit on the hub.
         trust_remote_code: Whether the checkpoint may run code of its own.
+        keep_copy: Whether the study holds a copy of a local checkpoint. None decides by its size.
         random_weights: Whether to run an untrained model of the same architecture instead.
         seed: Draws those random weights.
         series: The training run that this model is a checkpoint of.
@@ -138,6 +139,7 @@ class ModelSettings(PromptSettings):
     rows: str | None = None
     revision: str | None = None
     trust_remote_code: bool = False
+    keep_copy: bool | None = None
     random_weights: bool = False
     # Only torch takes this seed, and its range is wider than that of the other libraries.
     seed: Annotated[int, at_most(2**64 - 1, least=-(2**63))] = 0

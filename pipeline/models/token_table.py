@@ -7,6 +7,7 @@ what tokenizing lost.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -146,5 +147,18 @@ def read_token_table(folder: Path) -> pa.Table:
 
 def tokens_from_table(table: pa.Table) -> list[Tokens]:
     """Converts the rows of a token table, or of a slice of one, to Python objects."""
-    columns = [table[name].to_pylist() for name in Tokens._fields]
+    columns = [_as_python(table[name].combine_chunks()) for name in Tokens._fields]
     return [Tokens(*row) for row in zip(*columns, strict=True)]
+
+
+def _as_python(array: pa.Array) -> list[Any]:
+    """Does as `to_pylist`, but converts all the numbers of nested lists in one call."""
+    if array.null_count == len(array):
+        return [None] * len(array)
+    if array.null_count:
+        return list(array.to_pylist())
+    if not pa.types.is_list(array.type):
+        return list(array.to_numpy().tolist())
+    items = _as_python(array.flatten())
+    offsets = array.offsets.to_numpy()
+    return [items[start:end] for start, end in pairwise((offsets - offsets[0]).tolist())]

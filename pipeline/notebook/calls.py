@@ -43,6 +43,7 @@ def embed(
     system: str | None = None,
     chat_template_kwargs: Mapping[str, Any] | None = None,
     precision: str = "float32",
+    tf32: bool = True,
     interventions: Interventions = None,
 ) -> NDArray[np.float32]:
     """Vectors of shape (layers, sentences, width), in input order.
@@ -54,13 +55,13 @@ def embed(
     The pooling `auto` is the one that the model declares; else `end` in a chat template; else
     `cls` where the model has it; else `mean`. The result's `origin.pooling` says which.
     `too_long` is refuse or window. `second` gives each sentence a partner, which is joined to it
-    as the tokenizer joins a pair.
+    as the tokenizer joins a pair. On CUDA, `tf32=False` asks for exact float32.
     """
     from pipeline.notebook.intervening import intervening
     from pipeline.notebook.vectors import Embedder, embed_settings
 
     prompt = {"template": template, "system": system, "chat_template_kwargs": chat_template_kwargs}
-    settings = embed_settings(layers, site, precision=precision, **prompt)
+    settings = embed_settings(layers, site, precision=precision, tf32=tf32, **prompt)
     embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
     with intervening(embedder.extractor.model, embedder.tokenizer, interventions):
         return embedder.sentences(sentences, pooling, second)
@@ -82,6 +83,7 @@ def embed_words(
     system: str | None = None,
     chat_template_kwargs: Mapping[str, Any] | None = None,
     precision: str = "float32",
+    tf32: bool = True,
     interventions: Interventions = None,
 ) -> NDArray[np.float32]:
     """Vectors of shape (layers, words, width).
@@ -93,7 +95,7 @@ def embed_words(
     from pipeline.notebook.vectors import Embedder, embed_settings
 
     prompt = {"template": template, "system": system, "chat_template_kwargs": chat_template_kwargs}
-    settings = embed_settings(layers, site, precision=precision, **prompt)
+    settings = embed_settings(layers, site, precision=precision, tf32=tf32, **prompt)
     embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
     with intervening(embedder.extractor.model, embedder.tokenizer, interventions):
         return embedder.words(sentences, subword)

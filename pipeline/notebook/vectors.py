@@ -67,7 +67,7 @@ class Embedder:
         self.chat = chat
         self.tokenizing = tokenizing
         self.settings = settings
-        self.extractor = Extractor(model)
+        self.extractor = Extractor(model, settings.tf32)
         self.layers = resolve_layers(self.card.layers, settings.sites, settings.layers)
 
     @classmethod

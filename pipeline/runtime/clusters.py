@@ -41,15 +41,20 @@ class Cluster:
     threads: int | None = None
     slurm: SlurmWorkers | None = None
 
-    def run(self, task: Callable[..., None], arguments: Sequence[tuple]) -> Iterator[None]:
-        """Calls `task` on the workers with each tuple of arguments. Yields as each call ends."""
-        waiting = {self.client.submit(task, *call, pure=False) for call in arguments}
+    def run(self, task: Callable[..., None], arguments: Sequence[tuple]) -> Iterator[int]:
+        """Calls `task` on the workers with each tuple of arguments, and yields as each call ends.
+
+        Yields:
+            The index of the call's arguments.
+        """
+        waiting = {}
+        for index, call in enumerate(arguments):
+            waiting[index] = self.client.submit(task, *call, pure=False)
         while waiting:
-            ended = {future for future in waiting if future.status in _ENDED}
-            waiting -= ended
-            for future in ended:
-                _raise_if_failed(future)
-                yield
+            ended = [index for index, future in waiting.items() if future.status in _ENDED]
+            for index in ended:
+                _raise_if_failed(waiting.pop(index))
+                yield index
             if self.slurm:
                 self.slurm.replace_ended_jobs(self._worker_names(), len(ended), len(waiting))
             time.sleep(_POLL_SECONDS)

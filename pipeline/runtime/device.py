@@ -14,17 +14,18 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate
 from math import ceil
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 
 from pipeline.errors import InputError, is_out_of_memory, warn
+from pipeline.runtime.cuda import is_cuda
 from pipeline.runtime.settings import RuntimeSettings
 
 T = TypeVar("T")
 
 _CPU_BATCH_TOKENS = 1024
-_GPU_BATCH_TOKENS = 16_384
+GPU_BATCH_TOKENS = 16_384
 _TIMED_PRODUCTS = 8
 
 
@@ -52,6 +53,20 @@ def choose_device(runtime: RuntimeSettings) -> torch.device:
         raise InputError(f"runtime.device: {cause} Try 'auto'.")
     _announce(device, best_type)
     return device
+
+
+def is_gpu(device: torch.device) -> bool:
+    """Tells whether a device takes the batches and the shards of a GPU."""
+    return is_cuda(device) or device.type == "mps"
+
+
+def expects_gpu(runtime: RuntimeSettings) -> bool:
+    """Tells whether jobs will run on a GPU, without asking a cluster's workers."""
+    if runtime.device != "auto":
+        return is_gpu(torch.device(runtime.device))
+    if runtime.cluster == "slurm":
+        return "gpu" in str(runtime.slurm).lower()
+    return torch.cuda.is_available() or torch.backends.mps.is_available()
 
 
 def device_name(device: torch.device) -> str:
@@ -113,14 +128,6 @@ def float64_device(device: torch.device) -> torch.device:
     return torch.device("cpu") if device.type == "mps" else device
 
 
-def indices_on(device: torch.device, values: Any) -> torch.Tensor:
-    """Copies integers to a device. On CUDA the copy overlaps the work that is already queued."""
-    tensor = torch.as_tensor(values, dtype=torch.long)
-    if device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
-
-
 class _Attempt(NamedTuple):
     """One way for `within_memory` to run its work."""
 
@@ -164,11 +171,19 @@ class TokenBudget:
     """How many tokens a batch may have. It is halved for good whenever memory runs out."""
 
     def __init__(self, runtime: RuntimeSettings, device: torch.device) -> None:
-        default = _CPU_BATCH_TOKENS if device.type == "cpu" else _GPU_BATCH_TOKENS
+        self.is_for_gpu = is_gpu(device)
+        default = GPU_BATCH_TOKENS if self.is_for_gpu else _CPU_BATCH_TOKENS
         self.tokens = runtime.batch_tokens or default
 
-    def map(self, compute: Callable[[slice], T], lengths: Sequence[int]) -> Iterator[T]:
+    def map(
+        self, compute: Callable[[slice], T], lengths: Sequence[int], most: int | None = None
+    ) -> Iterator[T]:
         """Yields `compute(batch)` for consecutive batches of sequences with these lengths.
+
+        Args:
+            compute: Is given a slice of the sequences.
+            lengths: Their tokens.
+            most: A further limit on a batch's tokens, for this call alone.
 
         Raises:
             InputError: If one sequence alone does not fit in memory.
@@ -176,7 +191,7 @@ class TokenBudget:
         tokens_before = [0, *accumulate(lengths)]
         start = 0
         while start < len(lengths):
-            stop = self._batch_end(tokens_before, start)
+            stop = _batch_end(tokens_before, start, min(self.tokens, most or self.tokens))
             try:
                 result = compute(slice(start, stop))
             except RuntimeError as error:
@@ -195,10 +210,11 @@ class TokenBudget:
             start = stop
             yield result
 
-    def _batch_end(self, tokens_before: list[int], start: int) -> int:
-        """Returns where the batch from `start` ends, so that all that remain are nearly even."""
-        tokens_left = tokens_before[-1] - tokens_before[start]
-        batches_left = ceil(tokens_left / self.tokens)
-        even_end = bisect_left(tokens_before, tokens_before[start] + tokens_left / batches_left)
-        latest_end = bisect_right(tokens_before, tokens_before[start] + self.tokens) - 1
-        return max(start + 1, min(even_end, latest_end))
+
+def _batch_end(tokens_before: list[int], start: int, most_tokens: int) -> int:
+    """Returns where the batch from `start` ends, so that all that remain are nearly even."""
+    tokens_left = tokens_before[-1] - tokens_before[start]
+    batches_left = ceil(tokens_left / most_tokens)
+    even_end = bisect_left(tokens_before, tokens_before[start] + tokens_left / batches_left)
+    latest_end = bisect_right(tokens_before, tokens_before[start] + most_tokens) - 1
+    return max(start + 1, min(even_end, latest_end))

@@ -35,7 +35,12 @@ class _PendingJob(NamedTuple):
 
 
 def run_jobs(
-    jobs: Mapping[str, Job], hold: Cache, runtime: RuntimeSettings, title: str, model_bytes: int = 0
+    jobs: Mapping[str, Job],
+    hold: Cache,
+    runtime: RuntimeSettings,
+    title: str,
+    model_bytes: int = 0,
+    collect: Callable[[str], None] = lambda name: None,
 ) -> dict[str, Cache]:
     """Runs the jobs that an earlier run did not finish.
 
@@ -45,6 +50,7 @@ def run_jobs(
         runtime: Says where the jobs run.
         title: For the progress bar.
         model_bytes: The size of the model that a worker will load.
+        collect: Is given the name of each job that a cluster finishes, while the others go on.
 
     Returns:
         Each job's entry, by name. Its `read_shard` gives the folder that the job wrote.
@@ -68,7 +74,8 @@ def run_jobs(
         else:
             with connect(runtime, hold.path.parent, model_bytes) as cluster:
                 task = partial(_run_on_worker, code=_job_code_digest(), threads=cluster.threads)
-                for _ in cluster.run(task, pending):
+                for index in cluster.run(task, pending):
+                    collect(pending[index].name)
                     bar.update()
     return shards
 

@@ -24,6 +24,7 @@ from pipeline.errors import InputError, is_disk_full, is_out_of_memory, print_an
 from pipeline.runtime import experiment
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.schema import Settings
+from pipeline.store import known_hashes
 from pipeline.store.cache import Cache, cache_folder, content_key, forget_since, trim
 from pipeline.store.fingerprint import PACKAGE, code_digests, numerical_libraries
 from pipeline.store.holds import hold, release_orphans
@@ -58,6 +59,7 @@ class Stage:
         self._params = read_params()
         self._keys_read: set[str] = set()
         self._watched_states: dict[Path, object] = {}
+        known_hashes.forget_watched()
         self.cleanup = ExitStack()
         self.holds_shards = False
         # The checks know every analysis, so they lie above this package and are found by name.
@@ -187,7 +189,7 @@ class Stage:
         for path, state in self._watched_states.items():
             if _file_states(path) != state:
                 edited.append(str(path))
-        return edited
+        return edited + [str(path) for path in known_hashes.edited_files()]
 
     def refuse_edits(self, edited_files: list[str]) -> None:
         """Fails if these files, any params that were read or an experiment's code were edited."""

@@ -11,7 +11,6 @@ from pipeline.models.card import ModelCard
 from pipeline.models.settings import GIVEN
 from pipeline.models.stored import MODEL, MODELS
 from pipeline.models.token_table import TOKENS, tokens_folder
-from pipeline.runtime.jobs import run_jobs
 from pipeline.runtime.stage import Stage, run
 from pipeline.store.params import read_model_options
 from pipeline.tasks.stored import TEXTS, texts_folder
@@ -24,7 +23,7 @@ _OPTIONS_OF_UNIT = {"sentence": "embed", "word": "words.embed"}
 
 
 def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
-    """Embeds the shards that no earlier run or dump has, and joins all shards into the dump."""
+    """Writes the dump, embedding only the shards that no earlier run or dump has."""
     settings = EmbedSettings.parse(read_model_options(model, _OPTIONS_OF_UNIT[unit]), "embed")
     texts = texts_folder(corpus, unit)
     tokens = tokens_folder(model, corpus, unit)
@@ -41,11 +40,8 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
         asked = DumpPoolings(settings.pooling, stage.param("similarity.pooling"))
         poolings = _resolve_poolings(asked, model, card, texts, tokens)
 
-    plan = DumpPlan(MODELS / model, texts, tokens, poolings, settings, stage.cache)
-    hold = stage.hold(*plan.inputs())
-    plan.require_space(hold)
-    shards = run_jobs(plan.jobs(stage.runtime), hold, stage.runtime, stage.name, plan.model_bytes)
-    plan.write(output, shards)
+    plan = DumpPlan(MODELS / model, texts, tokens, poolings, settings, stage.runtime, stage.cache)
+    plan.write(output, stage.hold(*plan.inputs(), plan.rows_digest), stage.name)
 
 
 def _resolve_poolings(

@@ -27,7 +27,7 @@ from pipeline.runtime.user_code import CodePin, code_pin_format, pin_user_code
 from pipeline.stages.model_options import model_options
 from pipeline.stages.outputs import remove_unnamed_outputs
 from pipeline.store.cache import pack, unpack
-from pipeline.store.fingerprint import digest, file_digest, file_state
+from pipeline.store.fingerprint import digest, file_state
 from pipeline.store.folder import fresh, prune
 from pipeline.store.manifest import Format
 from pipeline.store.params import model_option_file
@@ -76,11 +76,10 @@ def _gather_sources(stage: Stage) -> None:
 def _pin_model(stage: Stage, name: str) -> Pin:
     """Finds a model's commit on the hub, or hashes its local files."""
     settings = stage.settings(ModelSettings, f"models.{name}")
-    hash_file = partial(_file_hash, stage)
     try:
         if settings.rows:
-            return pin_vectors(name, settings, hash_file, partial(_row_keys, stage))
-        return pin_model(name, settings, hash_file)
+            return pin_vectors(name, settings, partial(_row_keys, stage))
+        return pin_model(name, settings)
     except InputError as error:
         raise InputError(f"models.{name}.source: {error}") from None
 
@@ -133,13 +132,6 @@ def _write_model_options(stage: Stage) -> list[Path]:
             fresh(file).write_text(json.dumps(values), encoding="utf-8")
             files.append(file)
     return files
-
-
-def _file_hash(stage: Stage, file: Path) -> str:
-    """Gives a file's SHA-256. Every run asks, so the file is read only if it has changed."""
-    entry = stage.cache.under(file_state(stage.watch(file)))
-    arrays = entry.get(lambda: {"sha256": pack(file_digest(file))}, "hashes of files")
-    return str(unpack(arrays["sha256"]))
 
 
 def _row_keys(stage: Stage, vectors: Path, rows: Path) -> list[str]:

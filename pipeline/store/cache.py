@@ -15,7 +15,7 @@ see `holds.py`. `entries.py` has the format on disk.
 import json
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -29,7 +29,7 @@ from xxhash import xxh3_128
 
 from pipeline.errors import InputError
 from pipeline.store import entries
-from pipeline.store.dvc_cache import dvc_cache_folder, file_md5, intact_files
+from pipeline.store.dvc_cache import dvc_cache_folder, file_md5, intact_files, listing_with
 from pipeline.store.folder import remove_tree
 from pipeline.store.layout import SCRATCH, original_study
 
@@ -39,7 +39,7 @@ _TALLY_LOCK = Lock()
 # How often the cache is trimmed, on average, while as many bytes as its limit are written.
 _TRIMS_PER_LIMIT = 20
 _POINTERS_PER_KEY = 32
-_MD5_ARRAY = "md5"
+_MARKER_ARRAY = "marker"
 
 
 def cache_folder() -> Path:
@@ -232,28 +232,32 @@ class Cache:
 
     # Pointers into DVC's cache
 
-    def point_to(self, files: Mapping[str, Path], notes: Arrays) -> None:
-        """Remembers outputs by their MD5, which is how DVC's cache will name them.
+    def point_to(self, marker: Path, notes: Arrays) -> None:
+        """Remembers an output folder, which DVC is about to hash and take into its cache.
 
         The key keeps its latest few pointers, since `dvc gc` may remove any one's files.
 
         Args:
-            files: Files among the running stage's outputs, by any name.
-            notes: What a later run needs to know of them, under any names but `md5`.
+            marker: A small file at the top of the folder that differs whenever the others do. The
+                folder is found by it, so that the others need not be hashed here too.
+            notes: What a later run needs to know of the folder, under any names but `marker`.
         """
         if not self.folder:
             return
-        md5s = {name: file_md5(path) for name, path in files.items()}
-        pointer = self.under(md5s, list(notes))
-        pointer.write({**notes, _MD5_ARRAY: pack(md5s)})
+        identity = [marker.name, file_md5(marker)]
+        pointer = self.under(identity, list(notes))
+        pointer.write({**notes, _MARKER_ARRAY: pack(identity)})
         older = [key for key in self._pointer_keys() if key != pointer.key]
         keys = [pointer.key, *older]
         self.write({"pointers": pack(keys[:_POINTERS_PER_KEY])})
 
-    def pointers(self, is_useful: Callable[[Arrays], bool]) -> Iterator[Pointer]:
+    def pointers(
+        self, names: Collection[str], is_useful: Callable[[Arrays], bool]
+    ) -> Iterator[Pointer]:
         """Yields the outputs that `point_to` remembered and DVC still has, the latest first.
 
         Args:
+            names: The files of the folder that are needed.
             is_useful: Judges a pointer by its notes, just before its turn. Checking the files
                 means reading them all, so the others are skipped.
         """
@@ -262,13 +266,16 @@ class Cache:
             notes = dict(replace(self, key=key).read() or {})
             if not notes:
                 continue
-            md5s = unpack(notes.pop(_MD5_ARRAY))
+            marker, marker_md5 = unpack(notes.pop(_MARKER_ARRAY))
             if not is_useful(notes):
                 continue
             dvc_cache = dvc_cache or dvc_cache_folder()
             if not dvc_cache:
                 return
-            files = intact_files(dvc_cache, md5s)
+            listing = listing_with(dvc_cache, marker, marker_md5)
+            if listing is None or not listing.keys() >= set(names):
+                continue
+            files = intact_files(dvc_cache, {name: listing[name] for name in names})
             if files is not None:
                 yield Pointer(files, notes)
 

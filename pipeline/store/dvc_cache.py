@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -58,6 +59,17 @@ def cached_listing(cache: Path, md5: str) -> dict[str, str] | None:
     if not path.exists():
         return None
     return {entry["relpath"]: entry["md5"] for entry in json.loads(path.read_bytes())}
+
+
+def listing_with(cache: Path, name: str, md5: str) -> dict[str, str] | None:
+    """Returns the listing of a cached folder that has this file with this hash, if there is one."""
+    for path in cache.glob("files/md5/*/*.dir"):
+        # `dvc gc` may remove a listing meanwhile, and a damaged one costs only its reuse.
+        with suppress(OSError, ValueError):
+            listing = cached_listing(cache, path.parent.name + path.name)
+            if listing and listing.get(name) == md5:
+                return listing
+    return None
 
 
 def listing_md5(listing: dict[str, str]) -> str:

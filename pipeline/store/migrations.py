@@ -153,6 +153,7 @@ PARAMS_VERSION = 2
 # Version 1 of params.yaml could lack these. They get the values that it then ran with.
 ADDED_IN_PARAMS_2: Json = {
     "tasks": {},
+    "embed.tf32": True,
     "probe.metric": "auto",
     "probe.beyond_layer": None,
     "probe.keep": "chosen",

@@ -4,17 +4,28 @@
 that a mistake is reported before any folder is made.
 """
 
+import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.sources import notes_to_warn_of, read_source
 from pipeline.errors import InputError, warn
-from pipeline.models.sources import hub_commit, model_files
+from pipeline.models.sources import (
+    CONFIG,
+    HubOutOfReach,
+    hub_commit,
+    model_files,
+    optional_hub_file,
+)
 from pipeline.store.layout import expand_home
 from pipeline.studies.project import study_params
+
+# Below this many weights in the blocks, float32 is affordable, and more precise.
+_LARGE_MODEL_WEIGHTS = 1_000_000_000
 
 
 class OwnStudy(NamedTuple):
@@ -54,7 +65,7 @@ def own_study(
             copies[vectors] = expand_home(model)
             params["models"][name] = {"source": vectors.as_posix(), "rows": corpus.as_posix()}
         else:
-            params["models"][name] = {"source": _checked_source(model)}
+            params["models"][name] = _model_entry(model)
     params["corpora"] = {"main": {"source": corpus.as_posix(), **options}}
     if len(models) == 1:
         # The default adds mean so that models share a pooling to be compared under.
@@ -88,14 +99,37 @@ def _check_labels(data: Path, options: Mapping[str, Any]) -> bool:
     return bool(info.labels)
 
 
-def _checked_source(model: str) -> str:
-    """Checks that a model exists, and returns its hub id or the absolute path of its folder."""
+def _model_entry(model: str) -> dict[str, str]:
+    """Checks that a model exists, and returns its params: a hub id, or a folder's absolute path."""
     folder = expand_home(model)
     if folder.is_dir():
         model_files(folder)
-        return folder.resolve().as_posix()
-    hub_commit(model, None)
-    return model
+        entry = {"source": folder.resolve().as_posix()}
+        config: Path | None = folder / CONFIG
+    else:
+        entry = {"source": model}
+        config = None
+        with suppress(HubOutOfReach):
+            config = optional_hub_file(model, hub_commit(model, None), CONFIG)
+    if config and _is_large_in_bfloat16(config):
+        entry["precision"] = "bfloat16"
+        print(f"{model} is large and stored in bfloat16, so it gets `precision: bfloat16`.")
+    return entry
+
+
+def _is_large_in_bfloat16(config_file: Path) -> bool:
+    """Tells whether a config is that of a large model which was saved in bfloat16."""
+    try:
+        config = json.loads(config_file.read_bytes())
+        config |= config.get("text_config") or {}
+        blocks = config.get("num_hidden_layers") or config["n_layer"]
+        width = config.get("hidden_size") or config["n_embd"]
+        # A usual block has twelve square matrices' worth of weights.
+        is_large = 12 * blocks * width**2 >= _LARGE_MODEL_WEIGHTS
+    except (OSError, ValueError, KeyError, TypeError):
+        # An adapter has no config, and the `model` stage explains a damaged one.
+        return False
+    return is_large and "bfloat16" in (config.get("dtype"), config.get("torch_dtype"))
 
 
 def _free_name(model: str, taken: Mapping[str, object]) -> str:

@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pipeline.errors import InputError
+from pipeline.store.fingerprint import digest, file_digest, folder_digest
 from pipeline.tasks.stored import ROW_COLUMNS, STRUCTURAL, TaskSummary, read_task
 from pipeline.vectors.source import Vectors
-from pipeline.vectors.stored import DUMP, INDEX, View, array_name
+from pipeline.vectors.stored import CHECKSUM, DUMP, INDEX, View, array_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +27,12 @@ class Dump:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = DUMP.read(folder)
+
+    def digest(self) -> str:
+        """Returns a hash of the whole dump, without reading arrays that its checksum covers."""
+        if not (self.folder / CHECKSUM).exists():
+            return folder_digest(self.folder)
+        return digest([file_digest(self.folder / name) for name in (CHECKSUM, INDEX, DUMP.file)])
 
     def index(self, column: str) -> pa.ChunkedArray:
         """Returns `sentence`, `text` or `kept`, with a value for each row."""

@@ -1,4 +1,4 @@
-"""Planning a dump in shards, and joining them.
+"""Planning a dump in shards, and finishing it.
 
 The corpus is cut into shards by its content. A shard that an earlier dump has is read from there,
 and each of the others becomes a job. The finished dump is then entered in the cache as a pointer,
@@ -6,11 +6,11 @@ whose notes give each shard's rows, so that later dumps can read from it in turn
 """
 
 import shutil
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,28 +18,30 @@ from numpy.typing import NDArray
 from pipeline.errors import InputError, warn
 from pipeline.models.auto_pooling import AutoPooling
 from pipeline.models.card import library_versions, resolve_layers
+from pipeline.models.in_place import model_digest
 from pipeline.models.settings import PROMPT_KEYS
 from pipeline.models.stored import MODEL
 from pipeline.models.token_table import TOKENS, read_token_table
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.store.cache import Cache, pack, unpack
+from pipeline.store.cache import Cache, content_key, pack, unpack
 from pipeline.store.conversation import is_conversation, messages_of
-from pipeline.store.entries import size_on_disk
 from pipeline.store.fingerprint import folder_digest
-from pipeline.store.layout import DERIVED
+from pipeline.store.folder import fresh
 from pipeline.tasks.stored import TEXTS, arrival_order, text_batches
+from pipeline.vectors.draft import Draft
+from pipeline.vectors.filling import DumpedShard, Filler
 from pipeline.vectors.inherited import INHERITED_KEY, WantedDump, inherited_vectors
-from pipeline.vectors.job import EmbedJob
+from pipeline.vectors.job import EmbedJob, load_extractor
 from pipeline.vectors.settings import EmbedSettings
-from pipeline.vectors.shard_files import ComputedShard, DumpedShard
 from pipeline.vectors.sharding import Shard, shards_of
-from pipeline.vectors.stored import DumpManifest, View, array_name
-from pipeline.vectors.writing import dump_bytes, finish_dump, write_arrays, write_index
+from pipeline.vectors.stored import CHECKSUM, DumpManifest, View, array_name
+from pipeline.vectors.writing import dump_bytes, finish_dump, write_index
 
-_BLOCK_FLOATS = 16_000_000
-# A pointer's notes have each shard's rows under the shard's key, and their types under this name.
-_DTYPES_NOTE = "dtypes"
+# A pointer's notes have each shard's rows under the shard's key, and its hash under this name.
+_DIGESTS_NOTE = "digests"
+# A narrower model's rows are smaller than a page of the disk, and slow to write one by one.
+_WIDTH_OF_A_PAGE = 2048
 
 
 class DumpPoolings(NamedTuple):
@@ -65,6 +67,7 @@ class DumpPlan:
         tokens: The folder of their tokens under this model.
         poolings: With `auto` resolved.
         settings: The model's params under `embed`.
+        runtime: Says where the jobs run.
         cache: The stage's, which points to earlier dumps.
 
     Attributes:
@@ -72,6 +75,8 @@ class DumpPlan:
         arrays: The names of the dump's arrays, one for each site, pooling and layer.
         row_floats: How many numbers one row has in all the arrays together. It sizes the shards
             before the model runs, so it takes each site to be as wide as the residual stream.
+        load: Gives the jobs their `Extractor`, by default of the model in that folder.
+        rows_digest: Stands for what each row of the dump is to hold.
         reused: The shards that need no job, by key.
     """
 
@@ -82,11 +87,13 @@ class DumpPlan:
         tokens: Path,
         poolings: DumpPoolings,
         settings: EmbedSettings,
+        runtime: RuntimeSettings,
         cache: Cache,
     ) -> None:
         self.model = model
         self.texts = texts
         self.settings = settings
+        self.runtime = runtime
         self.card = MODEL.read(model)
         self.tokens_manifest = TOKENS.read(tokens)
         self.texts_manifest = TEXTS.read(texts)
@@ -99,7 +106,16 @@ class DumpPlan:
         self.sites = {site: sorted(set(layers)) for site, layers in layers_by_site.items()}
         self.arrays = _array_names(self.sites, self.pooling_names)
         self.row_floats = len(self.arrays) * self.card.width
-        self.model_digest = folder_digest(model)
+        self.model_digest = model_digest(model)
+        self.load: Callable[[], Any] = partial(
+            load_extractor,
+            model.resolve(),
+            self.model_digest,
+            settings.precision,
+            settings.tf32,
+            runtime.model_dump_json(),
+        )
+        self.rows_digest = folder_digest(tokens)
         self.cache = cache.under(*self.inputs())
 
         self.shards, self.reused = self._plan_shards(tokens)
@@ -121,6 +137,7 @@ class DumpPlan:
             sorted(self.pooling_names),
             self.sites,
             self.settings.precision,
+            self.settings.tf32,
             self.settings.dtype,
         )
 
@@ -129,14 +146,24 @@ class DumpPlan:
 
         The sentences that a dump from before an upgrade has make one shard of their own.
         """
+        # Imported here, so that given vectors are dumped without torch.
+        from pipeline.runtime.device import GPU_BATCH_TOKENS, expects_gpu
+
         table = read_token_table(tokens)
-        arrivals = arrival_order(self.texts)
+        order = arrival_order(self.texts)
+        gpu_batch_tokens = None
+        if expects_gpu(self.runtime):
+            gpu_batch_tokens = self.runtime.batch_tokens or GPU_BATCH_TOKENS
+            if self.card.width < _WIDTH_OF_A_PAGE:
+                # The disk would set the pace, and not the GPU. So these shards are runs of the
+                # dump's own rows, from the longest texts down, though an edit then touches more.
+                order = np.arange(len(table))[::-1]
         frame = self.tokens_manifest.frame
         wanted = WantedDump(self.model, self.unit, frame, self.arrays, self.settings)
         inherited = inherited_vectors(wanted, table)
         if inherited:
-            arrivals = arrivals[~np.isin(arrivals, inherited.sentences)]
-        shards = list(shards_of(table, arrivals, self.row_floats))
+            order = order[~np.isin(order, inherited.sentences)]
+        shards = list(shards_of(table, order, self.row_floats, gpu_batch_tokens))
         reused = self._find_in_earlier_dumps(shards)
         if inherited:
             shards.append(inherited.shard)
@@ -147,134 +174,105 @@ class DumpPlan:
         """Returns, by key, those of the shards that a dump in DVC's cache has."""
         missing = {shard.key for shard in shards}
         reused = {}
-        for files, notes in self.cache.pointers(lambda notes: not missing.isdisjoint(notes)):
-            dtypes = unpack(notes[_DTYPES_NOTE])
+        names = [f"{name}.npy" for name in self.arrays]
+        for files, notes in self.cache.pointers(names, lambda notes: not missing.isdisjoint(notes)):
+            files_by_array = {name: files[f"{name}.npy"] for name in self.arrays}
+            digests = unpack(notes[_DIGESTS_NOTE])
             for key in missing.intersection(notes):
-                reused[key] = DumpedShard(files, notes[key], dtypes[key])
+                reused[key] = DumpedShard(files_by_array, notes[key], digests[key])
                 missing.remove(key)
         return reused
 
     def _new_shards(self) -> list[Shard]:
         return [shard for shard in self.shards if shard.key not in self.reused]
 
-    def jobs(self, runtime: RuntimeSettings) -> dict[str, EmbedJob]:
+    def _jobs(self) -> dict[str, EmbedJob]:
         """Returns a job for each shard that no earlier dump has, by the shard's key."""
-        model = self.model.resolve()
         jobs = {}
         for shard in self._new_shards():
             jobs[shard.key] = EmbedJob(
-                model=model,
-                model_digest=self.model_digest,
+                load=self.load,
                 frame=self.tokens_manifest.frame,
                 poolings=self.pooling_names,
                 sites=self.sites,
-                settings=self.settings,
-                runtime=runtime,
+                dtype=self.settings.dtype,
                 tokens=shard.tokens,
                 reuse_key=self.cache.key,
             )
         return jobs
 
-    @property
-    def model_bytes(self) -> int:
-        """The memory that the model's weights take."""
-        return self.card.parameters * (4 if self.settings.precision == "float32" else 2)
-
-    def require_space(self, hold: Cache) -> None:
-        """Refuses to start without room for both the dump and the shards that `hold` lacks."""
-        dtype = self.settings.dtype
-        shard_folder = hold.path.parent
-        new_rows = sum(len(shard.rows) for shard in self._new_shards())
-        for_all_shards = dump_bytes(new_rows * self.row_floats, dtype, parquet=False)
-        for_shards = max(0, for_all_shards - size_on_disk(shard_folder))
-        for_dump = dump_bytes(self.rows * self.row_floats, dtype, self.settings.parquet)
-        # The cache may be a link to another disk.
-        if shard_folder.stat().st_dev == DERIVED.stat().st_dev:
-            _require_free_bytes(shard_folder, for_shards + for_dump)
-        else:
-            _require_free_bytes(shard_folder, for_shards)
-            _require_free_bytes(DERIVED, for_dump)
-
-    def write(self, folder: Path, finished: Mapping[str, Cache]) -> None:
-        """Joins the shards into a dump, and offers it for reuse.
+    def write(self, folder: Path, hold: Cache, title: str) -> None:
+        """Fills a draft of the dump, makes that the output, and offers it for reuse.
 
         Args:
             folder: Where the dump goes.
-            finished: The entries that the jobs wrote, by the shard's key.
+            hold: The stage's, in which the draft outlasts a kill.
+            title: For the progress bar.
         """
-        computed = {key: ComputedShard(entry.read_shard()) for key, entry in finished.items()}
-        shard_dtypes: dict[str, dict[str, str]] = defaultdict(dict)
-        sources = self.reused | computed
-        dtypes = write_arrays(folder, self._blocks(sources, shard_dtypes), self.rows)
+        draft = Draft(hold.under("draft").path, self.rows)
+        self._require_space(draft, folder)
+        filler = Filler(draft, self.shards, self.settings.dtype, hold)
+        model_bytes = self.card.parameters * (4 if self.settings.precision == "float32" else 2)
+        receipts = filler.compute(self._jobs(), self.runtime, title, model_bytes)
+        digests = {key: receipt.digest for key, receipt in receipts.items()}
+        digests |= filler.copy(self.reused)
+        self._finish(folder, draft, digests)
+
+        # Only a shard with the bytes of a fresh run like this one is offered. That leaves out what
+        # was inherited, and what was resumed from a run under another runtime.
+        notes: dict[str, NDArray] = {_DIGESTS_NOTE: pack(digests)}
+        for shard in self.shards:
+            is_foreign = shard.key in receipts and receipts[shard.key].reuse_key != self.cache.key
+            if shard.key != INHERITED_KEY and not is_foreign:
+                notes[shard.key] = shard.rows
+        self.cache.point_to(folder / CHECKSUM, notes)
+
+    def _require_space(self, draft: Draft, output: Path) -> None:
+        """Refuses to start without room for what the draft and the output folder lack."""
+        output.mkdir(parents=True, exist_ok=True)
+        dtype = self.settings.dtype
+        arrays = dump_bytes(self.rows * self.row_floats, dtype, parquet=False)
+        for_draft = max(0, arrays - draft.bytes_taken())
+        if self.runtime.cluster != "none":
+            # A worker's shard lies beside the draft until it is copied in.
+            rows = sorted(len(shard.rows) for shard in self._new_shards())[-self.runtime.workers :]
+            for_draft += dump_bytes(sum(rows) * self.row_floats, dtype, parquet=False)
+        for_output = dump_bytes(self.rows * self.row_floats, dtype, self.settings.parquet)
+        # The cache may be a link to another disk, from which the arrays must then be copied.
+        if draft.folder.stat().st_dev == output.stat().st_dev:
+            _require_free_bytes(draft.folder, for_draft + for_output - arrays)
+        else:
+            _require_free_bytes(draft.folder, for_draft)
+            _require_free_bytes(output, for_output)
+
+    def _finish(self, folder: Path, draft: Draft, digests: Mapping[str, str]) -> None:
+        """Writes the output folder, given the hash of each shard's vectors by its key."""
+        if self.rows:
+            for name in set(self.arrays) - set(draft.dtypes):
+                # No row had a token to pool.
+                no_vectors = np.zeros((0, self.card.width), self.settings.dtype)
+                draft.write(name, np.arange(0), no_vectors)
+        draft.publish(folder)
         has_tokens = np.zeros(self.rows, bool)
+        contents: list[object] = []
         for shard in self.shards:
             has_tokens[shard.rows] = shard.has_tokens
+            contents += [shard.rows, digests[shard.key]]
+        fresh(folder / CHECKSUM).write_text(f"{content_key(*contents)}\n", encoding="ascii")
         write_index(folder, text_batches(self.texts), has_tokens)
-        widened = [name for name, dtype in dtypes.items() if dtype != self.settings.dtype]
+        widened = [name for name, dtype in draft.dtypes.items() if dtype != self.settings.dtype]
         if widened:
             warn(f"{', '.join(widened)} overflow float16, and are stored as float32.")
-        finish_dump(folder, self._manifest(dtypes, self._other_widths(sources)), self.settings)
+        finish_dump(folder, self._manifest(draft.dtypes, self._other_widths(draft)), self.settings)
 
-        notes = self._reusable_rows(computed)
-        notes[_DTYPES_NOTE] = pack(shard_dtypes)
-        self.cache.point_to({name: folder / f"{name}.npy" for name in dtypes}, notes)
-
-    def _blocks(
-        self,
-        sources: Mapping[str, ComputedShard | DumpedShard],
-        shard_dtypes: dict[str, dict[str, str]],
-    ) -> Iterator[dict[str, NDArray]]:
-        """Yields each array in turn, a block of rows at a time.
-
-        Args:
-            sources: Where each shard's vectors lie, by its key.
-            shard_dtypes: Gains each shard's own type for each array, as it is read.
-        """
-        widths = {name: self._array_width(sources, name) for name in self.arrays}
-        block_rows = max(1, _BLOCK_FLOATS // max(widths.values()))
-        for name, start in product(self.arrays, range(0, self.rows, block_rows)):
-            stop = min(start + block_rows, self.rows)
-            block = np.zeros((stop - start, widths[name]), self.settings.dtype)
-            for shard in self.shards:
-                first, last = shard.rows.searchsorted([start, stop]).tolist()
-                if first == last:
-                    continue
-                vectors = sources[shard.key].read(name, slice(first, last))
-                shard_dtypes[shard.key][name] = vectors.dtype.name
-                block = block.astype(np.result_type(block, vectors), copy=False)
-                block[shard.rows[first:last] - start] = vectors
-            yield {name: block}
-
-    def _array_width(self, sources: Mapping[str, ComputedShard | DumpedShard], name: str) -> int:
-        """Reads an array's width from its first row."""
-        for shard in self.shards:
-            if len(shard.rows):
-                return int(sources[shard.key].read(name, slice(0, 1)).shape[1])
-        return self.card.width
-
-    def _other_widths(self, sources: Mapping[str, ComputedShard | DumpedShard]) -> dict[str, int]:
+    def _other_widths(self, draft: Draft) -> dict[str, int]:
         """Returns the width of each site that is not as wide as the residual stream."""
         widths = {}
         for site, layers in self.sites.items():
             name = array_name(View(site, self.poolings.compared), layers[0])
-            width = self._array_width(sources, name)
-            if width != self.card.width:
-                widths[site] = width
+            if self.rows and draft.width(name) != self.card.width:
+                widths[site] = draft.width(name)
         return widths
-
-    def _reusable_rows(self, computed: Mapping[str, ComputedShard]) -> dict[str, NDArray]:
-        """Returns, by key, the rows of each shard that has the bytes of a fresh run like this one.
-
-        That leaves out what was inherited, and what was resumed from a run under another runtime.
-        """
-        rows = {}
-        for shard in self.shards:
-            if shard.key == INHERITED_KEY:
-                continue
-            if shard.key in computed and computed[shard.key].reuse_key() != self.cache.key:
-                continue
-            rows[shard.key] = shard.rows
-        return rows
 
     def _manifest(self, dtypes: dict[str, str], widths: dict[str, int]) -> DumpManifest:
         """Describes the dump, whose arrays have these types."""
@@ -315,7 +313,7 @@ def _require_free_bytes(folder: Path, needed: int) -> None:
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise InputError(
-            f"The dump and its shards need {byte_size(needed)}, and the disk has "
+            f"The dump needs {byte_size(needed)}, and the disk has "
             f"{byte_size(free)} free. Free some space (`dvc gc`), or lower "
             "`tasks.max_examples` or `words.max_words`."
         )

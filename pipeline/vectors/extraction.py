@@ -1,21 +1,20 @@
 """Turns tokenized texts into vectors, at every site, layer and pooling in one pass.
 
 `pooling.py` plans which tokens go into each output row. Here the model runs on batches of those
-windows, and each batch's tokens are added to their rows. Unpooled vectors take the same path,
-with a row for each token.
+windows, and the rows that a batch finishes leave the device while the next batch runs. Unpooled
+vectors take the same path, with a row for each token.
 """
 
-from collections import defaultdict
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from pipeline.errors import InputError
 from pipeline.models.hooks import SequenceSource
@@ -23,8 +22,12 @@ from pipeline.models.language_model import LanguageModel
 from pipeline.models.packing import PrefixCache
 from pipeline.models.sites import Site
 from pipeline.models.tokenizing import Frame, Tokens
-from pipeline.runtime.device import indices_on
+from pipeline.runtime.cuda import is_ampere_or_later
+from pipeline.vectors import tf32
+from pipeline.vectors.delivery import Block, Delivery, NotFinite, Write
+from pipeline.vectors.pooler import Pooler
 from pipeline.vectors.pooling import (
+    BatchIndex,
     PrefixGroup,
     Window,
     WindowPlan,
@@ -35,6 +38,10 @@ from pipeline.vectors.pooling import (
 from pipeline.vectors.stored import View
 
 LayersBySite = Mapping[str, Sequence[int]]
+
+# A batch gives at most about this many numbers, which bounds the pinned memory that they pass
+# through. Only the words of a large model come near it.
+_MAX_BATCH_FLOATS = 512_000_000
 
 
 class TokenVectors(NamedTuple):
@@ -51,57 +58,23 @@ class TokenVectors(NamedTuple):
 class _PooledBatch(NamedTuple):
     """What one batch adds to the output rows, under one pooling."""
 
-    pooling: str
-    rows: list[int]
-    """Each at most once."""
-    token_counts: NDArray
-    vectors: dict[str, Tensor]
-    """By kind of site, the sums or maxima of the rows' tokens, as (layers, rows, width)."""
-
-
-class _Accumulator:
-    """The running sums or maxima of one pooling.
-
-    They stay on the device until the end, so that the device never waits for a copy.
-    """
-
-    def __init__(
-        self, pooling: str, rows: int, shapes: Mapping[str, tuple[int, int]], device: torch.device
-    ) -> None:
-        """Start from no tokens. `shapes` has the number of layers and the width of each site."""
-        self._takes_maximum = pooling == "max"
-        self._device = device
-        self._token_counts = np.zeros(rows, np.float32)
-        initial = -torch.inf if self._takes_maximum else 0.0
-        self._totals = {
-            kind: torch.full((layer_count, rows, width), initial, device=device)
-            for kind, (layer_count, width) in shapes.items()
-        }
-
-    def add(self, batch: _PooledBatch) -> None:
-        rows = indices_on(self._device, batch.rows)
-        combine = torch.maximum if self._takes_maximum else torch.add
-        for kind, totals in self._totals.items():
-            totals[:, rows] = combine(totals[:, rows], batch.vectors[kind])
-        self._token_counts[batch.rows] += batch.token_counts
-
-    def finish(self) -> dict[str, NDArray[np.float32]]:
-        """Return the means or maxima, by kind of site. A row without tokens is zero."""
-        stacks = {}
-        for kind, totals in self._totals.items():
-            stack = totals.cpu().numpy()
-            stack[:, self._token_counts == 0] = 0
-            if not self._takes_maximum:
-                stack /= np.maximum(self._token_counts, 1)[:, None]
-            stacks[kind] = stack
-        return stacks
+    pooler: Pooler
+    tokens: BatchIndex
+    totals: dict[str, Tensor]
 
 
 class Extractor:
-    """Computes vectors with one model. To a `TokenHook`, example n is the nth text of a call."""
+    """Computes vectors with one model. To a `TokenHook`, example n is the nth text of a call.
 
-    def __init__(self, model: LanguageModel) -> None:
+    Args:
+        model: The model.
+        allows_tf32: Whether a float32 model on CUDA may use TF32, where `tf32.py` finds it precise.
+    """
+
+    def __init__(self, model: LanguageModel, allows_tf32: bool = False) -> None:
         self.model = model
+        self._allows_tf32 = allows_tf32 and not model.is_half and is_ampere_or_later(model.device)
+        self._has_warned = False
 
     def __call__(
         self,
@@ -122,7 +95,28 @@ class Extractor:
             Arrays (layers, rows, the site's width). A row without tokens is zero.
         """
         plan = plan_windows(sentences, frame, poolings, self._looks_only_back)
-        return self._run_plan(plan, poolings, layers)
+        with self.model.with_tf32(self._may_use_tf32(sentences, frame, poolings, layers)):
+            return self._collect(plan, poolings, layers)
+
+    def stream(
+        self,
+        sentences: Sequence[Tokens],
+        frame: Frame,
+        poolings: Sequence[str],
+        layers: LayersBySite,
+        dtype: str,
+        write: Write,
+    ) -> None:
+        """Compute the same vectors, and give them to `write` in `dtype`, a batch at a time.
+
+        The texts must be roughly sorted by length, as those of a dump are. A row without tokens is
+        never written.
+        """
+        plan = plan_windows(sentences, frame, poolings, self._looks_only_back)
+        # Neighbours are written in one call. A CPU's shards are too small for that to matter.
+        keeps_neighbours = self.model.budget.is_for_gpu
+        with self.model.with_tf32(self._may_use_tf32(sentences, frame, poolings, layers)):
+            self._run_plan(plan, poolings, layers, dtype, write, keeps_neighbours)
 
     def token_vectors(
         self, sentences: Sequence[Tokens], frame: Frame, layers: LayersBySite, pooling: str = "mean"
@@ -131,7 +125,8 @@ class Extractor:
         plan = plan_windows(sentences, frame, [pooling], self._looks_only_back)
         token_rows = give_each_token_a_row(plan, pooling)
         token_plan = WindowPlan(plan.windows, rows=len(token_rows.positions))
-        by_view = self._run_plan(token_plan, [pooling], layers)
+        with self.model.with_tf32(self._may_use_tf32(sentences, frame, [pooling], layers)):
+            by_view = self._collect(token_plan, [pooling], layers)
         stacks = {view.site: stack for view, stack in by_view.items()}
         return TokenVectors(stacks, token_rows.offsets, token_rows.positions)
 
@@ -140,94 +135,132 @@ class Extractor:
         """Whether a token's states depend on nothing after it."""
         return self.model.card.causal and not self.model.needs_whole_sequences
 
-    def _run_plan(
+    def _may_use_tf32(
+        self,
+        sentences: Sequence[Tokens],
+        frame: Frame,
+        poolings: Sequence[str],
+        layers: LayersBySite,
+    ) -> bool:
+        """Try TF32 on a few of these texts. No earlier call has a say, so none changes a byte."""
+        sample = tf32.sample_of(sentences) if self._allows_tf32 else []
+        if not sample:
+            return False
+        plan = plan_windows(sample, frame, poolings, self._looks_only_back)
+        with self.model.unaltered():
+            exact = self._collect(plan, poolings, layers)
+            with self.model.with_tf32(True):
+                rounded = self._collect(plan, poolings, layers)
+        is_precise = tf32.worst_error(rounded, exact) <= tf32.TOLERANCE
+        if not is_precise and not self._has_warned:
+            print("TF32 would blur these vectors, so they get exact float32.", file=sys.stderr)
+            self._has_warned = True
+        return is_precise
+
+    def _collect(
         self, plan: WindowPlan, poolings: Sequence[str], layers: LayersBySite
     ) -> dict[View, NDArray[np.float32]]:
-        """Run all windows of a plan, and pool their tokens into its rows."""
-        self.model.require_sites(_list_sites(layers))
-        shapes = {kind: self._stack_shape(kind, numbers) for kind, numbers in layers.items()}
-        self.model.batcher.resume_packing()
+        """Run a plan, and gather its rows in memory."""
+        stacks = {}
+        for kind, (layer_count, width) in self._stack_shapes(layers).items():
+            for pooling in poolings:
+                stacks[View(kind, pooling)] = np.zeros((layer_count, plan.rows, width), np.float32)
 
-        with torch.inference_mode():
-            accumulators = {
-                pooling: _Accumulator(pooling, plan.rows, shapes, self.model.device)
-                for pooling in poolings
-            }
-            for batch in self._pooled_batches(plan.windows, layers):
-                accumulators[batch.pooling].add(batch)
-            stacks = {}
-            for pooling, accumulator in accumulators.items():
-                for kind, stack in accumulator.finish().items():
-                    stacks[View(kind, pooling)] = stack
+        def write(view: View, layer_index: int, rows: NDArray, vectors: NDArray) -> None:
+            stacks[view][layer_index, rows] = vectors
 
-        for stack in stacks.values():
-            if not all(np.isfinite(layer).all() for layer in stack):
-                raise self.model.not_finite()
+        self._run_plan(plan, poolings, layers, "float32", write, keeps_neighbours=False)
         return stacks
 
-    def _stack_shape(self, kind: str, layers: Sequence[int]) -> tuple[int, int]:
-        """Return the number of these layers, and the width that they must all have."""
-        widths = sorted({self.model.site_shape(Site(kind, layer)).width for layer in layers})
-        if len(widths) > 1:
-            raise InputError(
-                f"The site '{kind}' of this {self.model.card.architecture} has widths from "
-                f"{widths[0]} to {widths[-1]}. Choose layers of one width."
-            )
-        return len(layers), widths[0]
+    def _stack_shapes(self, layers: LayersBySite) -> dict[str, tuple[int, int]]:
+        """Return, by kind of site, the number of its layers and the width that all must have."""
+        self.model.require_sites(_list_sites(layers))
+        shapes = {}
+        for kind, numbers in layers.items():
+            widths = sorted({self.model.site_shape(Site(kind, layer)).width for layer in numbers})
+            if len(widths) > 1:
+                raise InputError(
+                    f"The site '{kind}' of this {self.model.card.architecture} has widths from "
+                    f"{widths[0]} to {widths[-1]}. Choose layers of one width."
+                )
+            shapes[kind] = (len(numbers), widths[0])
+        return shapes
+
+    def _run_plan(
+        self,
+        plan: WindowPlan,
+        poolings: Sequence[str],
+        layers: LayersBySite,
+        dtype: str,
+        write: Write,
+        keeps_neighbours: bool,
+    ) -> None:
+        """Run all windows of a plan, and write each row once it is finished."""
+        device = self.model.device
+        self.model.batcher.resume_packing()
+        poolers = [Pooler(pooling, plan, device) for pooling in dict.fromkeys(poolings)]
+        try:
+            with torch.inference_mode(), Delivery(device, dtype, write) as delivery:
+                for batch in self._pooled_batches(plan, poolers, layers, keeps_neighbours):
+                    blocks: list[Block] = []
+                    for pooler, tokens, totals in batch:
+                        blocks += pooler.finished_blocks(tokens, totals)
+                    delivery.send(blocks)
+                for pooler in poolers:
+                    delivery.send(pooler.divided_blocks())
+        except NotFinite:
+            raise self.model.not_finite() from None
 
     def _pooled_batches(
-        self, windows: list[Window], layers: LayersBySite
-    ) -> Iterator[_PooledBatch]:
+        self, plan: WindowPlan, poolers: list[Pooler], layers: LayersBySite, keeps_neighbours: bool
+    ) -> Iterator[list[_PooledBatch]]:
         """Run the windows in batches that fit the device, sharing prefixes where that is right."""
+        shapes = self._stack_shapes(layers).values()
+        row_floats = len(poolers) * sum(layer_count * width for layer_count, width in shapes)
         shares_prefixes = self._looks_only_back and self.model.batcher.is_packing
+        windows = list(plan.windows)
         groups = group_by_prefix(windows) if shares_prefixes else [PrefixGroup([], windows)]
         for group in groups:
             # A hook that counts or records its sentences must get them in their order.
             if not self.model.hooks_see_sentences:
-                group.windows.sort(key=lambda window: -len(window.ids))
-            run_batch = partial(
-                self._run_batch, group.windows, layers, PrefixCache(group.prefix_ids)
-            )
+                _put_longest_first(group.windows, keeps_neighbours)
+            prefix = PrefixCache(group.prefix_ids)
+            run_batch = partial(self._run_batch, group.windows, poolers, layers, prefix)
             lengths = [len(window.ids) - len(group.prefix_ids) for window in group.windows]
-            for by_pooling in self.model.budget.map(run_batch, lengths):
-                yield from by_pooling
+            rows = plan.rows * len(group.windows) // max(1, len(windows))
+            most_tokens = _MAX_BATCH_FLOATS * sum(lengths) // max(1, rows * row_floats)
+            yield from self.model.budget.map(run_batch, lengths, most_tokens)
 
     def _run_batch(
-        self, group: list[Window], layers: LayersBySite, prefix: PrefixCache, part: slice
+        self,
+        group: list[Window],
+        poolers: list[Pooler],
+        layers: LayersBySite,
+        prefix: PrefixCache,
+        part: slice,
     ) -> list[_PooledBatch]:
         """Run a slice of a group's windows, and pool their tokens in each way."""
         windows = group[part]
+        sources = None
+        if self.model.hooks_see_sentences:
+            sources = [SequenceSource(window.example, window.positions()) for window in windows]
+        else:
+            windows.sort(key=_negative_length)
         prefix_length = len(prefix.ids)
         if prefix_length:
             batch = [window.ids[prefix_length:] for window in windows]
         else:
             # A slice would lose the token types of a pair.
             batch = [window.ids for window in windows]
-        sources = None
-        if self.model.hooks_see_sentences:
-            sources = [SequenceSource(window.example, window.positions()) for window in windows]
 
         states = iter(self.model.states(batch, _list_sites(layers), prefix, sources))
         states_by_site = {kind: list(islice(states, len(layers[kind]))) for kind in layers}
-        return [
-            self._pool(pooling, tokens_by_row, states_by_site)
-            for pooling, tokens_by_row in _tokens_by_row(windows, prefix_length).items()
-        ]
-
-    def _pool(
-        self, pooling: str, tokens_by_row: dict[int, list[int]], states: dict[str, list[Tensor]]
-    ) -> _PooledBatch:
-        """Take the sum or maximum of each row's tokens, in each layer's states (tokens, width)."""
-        device = self.model.device
-        token_counts = np.array([len(tokens) for tokens in tokens_by_row.values()])
-        tokens = indices_on(device, list(chain.from_iterable(tokens_by_row.values())))
-        starts = indices_on(device, np.cumsum(token_counts) - token_counts)
-        mode = "max" if pooling == "max" else "sum"
-        vectors = {}
-        for kind, layers in states.items():
-            pooled = [embedding_bag(tokens, layer.float(), starts, mode=mode) for layer in layers]
-            vectors[kind] = torch.stack(pooled)
-        return _PooledBatch(pooling, list(tokens_by_row), token_counts, vectors)
+        pooled = []
+        for pooler in poolers:
+            tokens = pooler.index(windows, prefix_length)
+            if tokens:
+                pooled.append(_PooledBatch(pooler, tokens, pooler.totals(tokens, states_by_site)))
+        return pooled
 
 
 def _list_sites(layers: LayersBySite) -> list[Site]:
@@ -237,16 +270,20 @@ def _list_sites(layers: LayersBySite) -> list[Site]:
     return sites
 
 
-def _tokens_by_row(windows: list[Window], prefix_length: int) -> dict[str, dict[int, list[int]]]:
-    """Return, by pooling and output row, the indices of its tokens among a batch's states.
+def _negative_length(window: Window) -> int:
+    return -len(window.ids)
 
-    The states hold one window after another, each without the shared prefix.
+
+def _put_longest_first(windows: list[Window], keeps_neighbours: bool) -> None:
+    """Order windows so that the first batch's self-check covers the later ones.
+
+    Args:
+        windows: They are reordered in place.
+        keeps_neighbours: Whether to trust that they are roughly sorted, shortest first.
     """
-    indices: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-    shift = -prefix_length
-    for window in windows:
-        for pooling, bags in window.bags.items():
-            for row, start, end in bags:
-                indices[pooling][row] += range(shift + start, shift + end)
-        shift += len(window.ids) - prefix_length
-    return indices
+    if not keeps_neighbours:
+        windows.sort(key=_negative_length)
+    elif windows:
+        windows.reverse()
+        lengths = [len(window.ids) for window in windows]
+        windows.insert(0, windows.pop(lengths.index(max(lengths))))

@@ -17,9 +17,10 @@ from pipeline.models.given import KEYS, VECTORS, row_keys
 from pipeline.models.site_kinds import RESIDUAL
 from pipeline.models.stored import MODEL
 from pipeline.tasks.stored import TEXTS, text_batches
+from pipeline.vectors.draft import write_arrays
 from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.stored import DumpManifest, View, array_name
-from pipeline.vectors.writing import finish_dump, write_arrays, write_index
+from pipeline.vectors.writing import finish_dump, write_index
 
 POOLING = "given"
 _ROWS_AT_ONCE = 1024

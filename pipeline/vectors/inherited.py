@@ -20,8 +20,8 @@ from pipeline.models.tokenizing import Frame, Tokens
 from pipeline.store.cache import content_key
 from pipeline.store.inherited import InheritedDump, inherited_dumps
 from pipeline.vectors.dump import Dump
+from pipeline.vectors.filling import DumpedShard
 from pipeline.vectors.settings import EmbedSettings
-from pipeline.vectors.shard_files import DumpedShard
 from pipeline.vectors.sharding import Shard, rows_of
 from pipeline.vectors.stored import DUMP
 
@@ -84,7 +84,7 @@ def inherited_vectors(wanted: WantedDump, table: pa.Table) -> InheritedVectors |
     rows = rows_of(sentences, table["rows"].to_numpy())
     shard = Shard(INHERITED_KEY, table.slice(0, 0), rows, dump.has_vector()[former_rows])
     files = {name: former.dump / f"{name}.npy" for name in wanted.arrays}
-    source = DumpedShard(files, former_rows, dump.manifest.arrays)
+    source = DumpedShard(files, former_rows)
     return InheritedVectors(sentences, shard, source)
 
 

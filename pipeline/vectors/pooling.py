@@ -5,9 +5,10 @@ too long for the model is read in several windows, so one row may draw on severa
 Nothing here imports torch.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +72,19 @@ class PrefixGroup(NamedTuple):
 
     prefix_ids: list[int]
     windows: list[Window]
+
+
+class BatchIndex(NamedTuple):
+    """Which of a batch's tokens go into which output row, under one pooling."""
+
+    rows: NDArray[np.int64]
+    """Each once. First come those that lie wholly in the batch, rising, and then divided ones."""
+    tokens: NDArray[np.int64]
+    """Indices into the batch's states, for one row after another."""
+    offsets: NDArray[np.int64]
+    """Where each row starts in `tokens`."""
+    counts: NDArray[np.int64]
+    """How many tokens each row has there."""
 
 
 class TokenRows(NamedTuple):
@@ -170,6 +184,45 @@ def _plan_bags(
             if start < end:
                 bags.append((row, start + shift, end + shift))
     return bags
+
+
+def divided_rows(windows: Sequence[Window], pooling: str) -> NDArray[np.int64]:
+    """Return the rows that take tokens from several windows under a pooling, rising."""
+    window_counts: Counter[int] = Counter()
+    for window in windows:
+        if window.text_range != (0, window.text_length):
+            window_counts.update({row for row, _, _ in window.bags.get(pooling, ())})
+    return np.array(sorted(row for row, count in window_counts.items() if count > 1), np.int64)
+
+
+def index_batch(
+    windows: Sequence[Window], pooling: str, prefix_length: int, is_divided: NDArray[np.bool_]
+) -> BatchIndex | None:
+    """Find each row's tokens among a batch's states, or return None if the batch has none.
+
+    Args:
+        windows: The batch. Its states hold one after another, each without the shared prefix.
+        pooling: Whose bags to take.
+        prefix_length: That of the shared prefix.
+        is_divided: For each output row, whether it is among the `divided_rows`.
+    """
+    bags_by_window = [window.bags.get(pooling, ()) for window in windows]
+    numbers = np.fromiter(chain.from_iterable(chain.from_iterable(bags_by_window)), np.int64)
+    if not len(numbers):
+        return None
+    rows, starts, ends = numbers.reshape(-1, 3).T
+    lengths = np.array([len(window.ids) for window in windows]) - prefix_length
+    window_shifts = lengths.cumsum() - lengths - prefix_length
+    first_tokens = starts + np.repeat(window_shifts, [len(bags) for bags in bags_by_window])
+
+    order = np.lexsort((rows, is_divided[rows]))
+    rows = rows[order]
+    sizes = (ends - starts)[order]
+    bag_offsets = sizes.cumsum() - sizes
+    tokens = np.arange(sizes.sum()) + np.repeat(first_tokens[order] - bag_offsets, sizes)
+    opens_row = np.diff(rows, prepend=-1) != 0
+    offsets = bag_offsets[opens_row]
+    return BatchIndex(rows[opens_row], tokens, offsets, np.diff(offsets, append=len(tokens)))
 
 
 def give_each_token_a_row(plan: WindowPlan, pooling: str) -> TokenRows:

@@ -14,6 +14,7 @@ class EmbedSettings(PromptSettings):
         layers: None stands for all of them.
         dtype: The type that is stored. An array that would overflow float16 gets float32.
         precision: The type that the model runs in.
+        tf32: Whether a float32 model's products on CUDA may run in TF32.
         parquet: Whether the vectors are also written as tables.
     """
 
@@ -22,4 +23,5 @@ class EmbedSettings(PromptSettings):
     layers: Layers = None
     dtype: Literal["float16", "float32"] = "float16"
     precision: Precision = "float32"
+    tf32: bool = True
     parquet: bool = False

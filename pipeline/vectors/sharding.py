@@ -3,6 +3,9 @@
 A vector's last bit may depend on its batch. So a shard is the unit of reuse, and its bounds must
 follow from the corpus alone. Each shard ends at the sentence with the smallest hash among those at
 which it could end. An edit then moves only the bounds around it.
+
+On a CPU shards are small, so that little is computed again. A GPU needs shards of many batches,
+since a batch never spans two shards and the last of each is not full.
 """
 
 from collections.abc import Iterator
@@ -14,7 +17,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from pipeline.models.token_table import tokens_from_table
+from pipeline.models.tokenizing import Tokens
 from pipeline.runtime.batches import MAX_CHARACTERS
 from pipeline.store.cache import content_key
 
@@ -24,6 +27,10 @@ _GROWTH = 1 / 24
 # A shard's vectors take at most this much in float32, unless that would allow too few rows.
 _MAX_BYTES = 256_000_000
 _MIN_ROWS = 64
+# A shard has at least a third of its limit, so on a GPU over ten batches that are 90% full.
+_GPU_BATCHES = 32
+_GPU_MAX_TOKENS = 1_000_000
+_GPU_MAX_BYTES = 32_000_000_000
 
 
 class Shard(NamedTuple):
@@ -42,36 +49,58 @@ class Shard(NamedTuple):
     has_tokens: NDArray
 
 
-def shards_of(table: pa.Table, arrivals: NDArray, row_floats: int) -> Iterator[Shard]:
+def shards_of(
+    table: pa.Table, order: NDArray, row_floats: int, gpu_batch_tokens: int | None = None
+) -> Iterator[Shard]:
     """Cuts a table of tokens into shards.
 
     Args:
         table: A row for each sentence.
-        arrivals: The numbers of the sentences to embed, in the order of the corpus's file.
+        order: The numbers of the sentences to embed, in the order in which to cut them.
         row_floats: How many numbers the dump stores for each of its rows.
+        gpu_batch_tokens: The size of a batch, if a GPU will run them.
     """
     if not len(table):
         return
     ids = table["ids"].combine_chunks()
     flat_ids = ids.values.to_numpy()
     offsets = ids.offsets.to_numpy()
-    hashes = (xxh3_64_intdigest(flat_ids[start:end]) for start, end in pairwise(offsets))
+    bounds = pairwise(offsets.tolist())
+    hashes = (xxh3_64_intdigest(flat_ids[start:end]) for start, end in bounds)
     digests = np.fromiter(hashes, np.uint64)
     token_counts = np.diff(offsets)
     row_counts = table["rows"].to_numpy()
     first_rows = np.cumsum(row_counts) - row_counts
 
-    parts = cut_shards(digests[arrivals], row_counts[arrivals], token_counts[arrivals], row_floats)
-    for part in parts:
-        sentences = np.sort(arrivals[part])
+    sizes = (digests[order], row_counts[order], token_counts[order])
+    for part in cut_shards(*sizes, row_floats, gpu_batch_tokens):
+        sentences = np.sort(order[part])
         shard_table = table.take(sentences)
-        tokens = tokens_from_table(shard_table)
-        has_tokens = []
-        for sentence in tokens:
-            for start, end in sentence.units:
-                has_tokens.append(start < end)
+        contents = []
+        for name in Tokens._fields:
+            contents += _flattened(shard_table[name].combine_chunks())
         rows = rows_of(sentences, row_counts, first_rows)
-        yield Shard(content_key(tokens), shard_table, rows, np.array(has_tokens, bool))
+        yield Shard(content_key(*contents), shard_table, rows, _has_tokens(shard_table))
+
+
+def _flattened(array: pa.Array) -> list[NDArray]:
+    """Returns arrays of numbers that say all about a column of numbers, or of nested lists."""
+    is_null = array.is_null().to_numpy(zero_copy_only=False)
+    if not pa.types.is_list(array.type):
+        return [is_null, array.fill_null(0).to_numpy()]
+    lengths = array.value_lengths().fill_null(0).to_numpy()
+    return [is_null, lengths, *_flattened(array.flatten())]
+
+
+def _has_tokens(table: pa.Table) -> NDArray[np.bool_]:
+    """Says of each row of vectors whether its word, or else its sentence, has a token."""
+    words = table["words"].combine_chunks()
+    is_word = np.repeat(words.is_valid().to_numpy(zero_copy_only=False), table["rows"].to_numpy())
+    starts, ends = words.flatten().flatten().to_numpy().reshape(-1, 2).T
+    sentence_lengths = table["ids"].combine_chunks().value_lengths().to_numpy()
+    has_tokens = np.repeat(sentence_lengths > 0, table["rows"].to_numpy())
+    has_tokens[is_word] = starts < ends
+    return has_tokens
 
 
 def rows_of(sentences: NDArray, row_counts: NDArray, first_rows: NDArray | None = None) -> NDArray:
@@ -92,25 +121,37 @@ def rows_of(sentences: NDArray, row_counts: NDArray, first_rows: NDArray | None 
 
 
 def cut_shards(
-    digests: NDArray, rows: NDArray, tokens: NDArray, row_floats: int
+    digests: NDArray,
+    rows: NDArray,
+    tokens: NDArray,
+    row_floats: int,
+    gpu_batch_tokens: int | None = None,
 ) -> Iterator[slice]:
     """Yields consecutive slices of the sentences, each of which is a shard.
 
     Args:
-        digests: A hash of each sentence, in the order of the corpus's file.
+        digests: A hash of each sentence, in the order in which to cut them.
         rows: How many rows of the dump each has.
         tokens: How many tokens each has.
         row_floats: How many numbers the dump stores for each of its rows.
+        gpu_batch_tokens: The size of a batch, if a GPU will run them.
     """
-    max_rows = max(_MIN_ROWS, _MAX_BYTES // (4 * row_floats))
+    max_sentences = _MAX_SENTENCES
+    max_bytes = _MAX_BYTES
+    max_tokens = MAX_CHARACTERS
+    if gpu_batch_tokens:
+        max_sentences = len(digests)
+        max_bytes = _GPU_MAX_BYTES
+        max_tokens = min(_GPU_BATCHES * gpu_batch_tokens, _GPU_MAX_TOKENS)
+    max_rows = max(_MIN_ROWS, max_bytes // (4 * row_floats))
     rows_before = np.cumulative_sum(rows, include_initial=True)
     tokens_before = np.cumulative_sum(tokens, include_initial=True)
     start = 0
     while start < len(digests):
         latest_stop = min(
-            start + max(_MAX_SENTENCES, int(_GROWTH * start)),
+            start + max(max_sentences, int(_GROWTH * start)),
             _last_stop_within(rows_before, start, max_rows),
-            _last_stop_within(tokens_before, start, MAX_CHARACTERS),
+            _last_stop_within(tokens_before, start, max_tokens),
         )
         stop = max(start + 1, latest_stop)
         if stop < len(digests):

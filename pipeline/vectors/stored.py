@@ -190,6 +190,8 @@ class DumpManifest(Record):
 DUMPS = DERIVED / "embeddings"
 DUMP = Format("embeddings", 1, DumpManifest)
 INDEX = "index.parquet"
+# A hash of the arrays, made as they were written. A dump of given vectors has none.
+CHECKSUM = "checksum.txt"
 
 
 def dump_folder(model: str, corpus: str, unit: str) -> Path:

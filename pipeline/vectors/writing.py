@@ -1,9 +1,6 @@
-"""Writing a dump's files, with one block of rows in memory at a time.
+"""Writing a dump's index, manifest and Parquet copies, once its arrays are there."""
 
-An array's `.npy` header is written first, with its final shape, and blocks are appended to it.
-"""
-
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +16,6 @@ from pipeline.vectors.source import Vectors
 from pipeline.vectors.stored import DUMP, INDEX, DumpManifest, View
 
 _PARQUET_BLOCK_ROWS = 8192
-_WIDENING_BLOCK_BYTES = 1 << 24
 _INDEX_SCHEMA = pa.schema({"sentence": pa.int64(), "text": pa.string(), "kept": pa.bool_()})
 
 
@@ -29,60 +25,6 @@ def dump_bytes(floats: int, dtype: str, parquet: bool) -> int:
     if parquet:
         bytes_per_float += 4
     return floats * bytes_per_float
-
-
-def narrow(vectors: NDArray, dtype: str) -> NDArray:
-    """Converts vectors to `dtype`, unless a value would overflow it."""
-    fits = np.abs(vectors).max(initial=0) <= np.finfo(dtype).max
-    return vectors.astype(dtype) if fits else vectors
-
-
-def write_arrays(
-    folder: Path, blocks: Iterable[Mapping[str, NDArray]], rows: int
-) -> dict[str, str]:
-    """Writes a `.npy` file for each array.
-
-    Args:
-        folder: The dump's.
-        blocks: Each has the next rows of one or more arrays by name, of shape (rows, width).
-        rows: How many rows each array has in the end.
-
-    Returns:
-        Each array's type, which is the widest among its blocks.
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    dtypes: dict[str, np.dtype] = {}
-    for block in blocks:
-        for name, vectors in block.items():
-            path = folder / f"{name}.npy"
-            if name not in dtypes:
-                _write_header(path, vectors.dtype, (rows, vectors.shape[1]))
-                dtypes[name] = vectors.dtype
-            elif vectors.dtype.itemsize > dtypes[name].itemsize:
-                _widen(path, vectors.dtype)
-                dtypes[name] = vectors.dtype
-            with path.open("ab") as stream:
-                stream.write(vectors.astype(dtypes[name], copy=False).tobytes())
-    return {name: dtype.name for name, dtype in dtypes.items()}
-
-
-def _write_header(path: Path, dtype: np.dtype, shape: tuple[int, ...]) -> None:
-    with fresh(path).open("wb") as stream:
-        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(stream, header)
-
-
-def _widen(path: Path, dtype: np.dtype) -> None:
-    """Rewrites the rows that an unfinished array has so far in a wider type."""
-    narrow_path = path.replace(path.with_suffix(".narrow"))
-    with narrow_path.open("rb") as narrow_file:
-        np.lib.format.read_magic(narrow_file)
-        shape, _, narrow_dtype = np.lib.format.read_array_header_1_0(narrow_file)
-        _write_header(path, dtype, shape)
-        with path.open("ab") as wide:
-            while block := narrow_file.read(_WIDENING_BLOCK_BYTES):
-                wide.write(np.frombuffer(block, narrow_dtype).astype(dtype).tobytes())
-    narrow_path.unlink()
 
 
 def write_index(folder: Path, texts: Iterable[TextBatch], has_vector: NDArray) -> None:

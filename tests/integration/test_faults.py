@@ -57,7 +57,7 @@ def run_with_fault(
 
 
 def shards(study):
-    """Lists the finished shards that stages hold."""
+    """Lists the finished shards that stages hold, and any draft of a dump."""
     return [path for path in study.folder.glob(f"{CACHE}/*.held/*.kept") if path.is_dir()]
 
 
@@ -161,18 +161,18 @@ def run_after(study, preparation, stage, *arguments):
     return study.run("python", "-c", script, *arguments, fails=True)
 
 
-def test_embed_refuses_a_disk_without_room_for_the_dump_and_its_shards(study):
+def test_embed_refuses_a_disk_without_room_for_the_dump(study):
     forget_kept_work(study)
     dump = sum(path.stat().st_size for path in (study.folder / OUTPUTS["embed"]).glob("*.npy"))
     small_disk = (
-        f"import shutil; usage = shutil.disk_usage('.')._replace(free={1.5 * dump}); "
+        f"import shutil; usage = shutil.disk_usage('.')._replace(free={0.75 * dump}); "
         "shutil.disk_usage = lambda path: usage"
     )
     sizes = re.search(
-        r"need (.*)kB, .* has (.*)kB free", run_after(study, small_disk, "embed", "bert", "main")
+        r"needs (.*)kB, .* has (.*)kB free", run_after(study, small_disk, "embed", "bert", "main")
     )
     assert [float(size) for size in sizes.groups()] == pytest.approx(
-        [dump / 500, dump / 667], rel=0.02
+        [dump / 1000, dump / 1333], rel=0.02
     )
 
 

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from pipeline.cli import app
 from pipeline.doctor import checks, examination, speed
 from pipeline.doctor.random_models import SMALL_DECODER, SMALL_ENCODER
-from pipeline.models import packing
+from pipeline.models import pack_attention
 
 
 def doctor(*flags):
@@ -19,9 +19,10 @@ def doctor(*flags):
 def test_every_path_passes_on_the_cpu_and_is_timed(here, monkeypatch):
     monkeypatch.setattr(speed, "BERT_BASE", SMALL_ENCODER)
     monkeypatch.setattr(speed, "DECODER_8B", SMALL_DECODER)
+    monkeypatch.setattr(speed, "_SECONDS_OF_PRODUCTS", 0.01)
     result = doctor()
     assert result.exit_code == 0, result.output
-    assert result.output.count("  ok  ") == len(checks.CHECKS)
+    assert result.output.count("  ok  ") == len(checks.CHECKS) + 4
     assert result.output.count("tokens/s") == 3
     assert not list(here.iterdir())
 
@@ -33,8 +34,8 @@ def test_a_wrong_answer_a_fallback_and_a_crash_each_fail(here, monkeypatch):
     wrong = checks.Check("wrong", lambda setting: torch.ones(3) + setting.runtime.fast_paths, 0.1)
     some_checks = [wrong, checks.CHECKS[2], checks.Check("crash", crash, 0.1)]
     monkeypatch.setattr(examination, "CHECKS", some_checks)
-    monkeypatch.setattr(packing, "_masks", lambda *_: iter([]))
-    result = doctor("--no-speed")
+    monkeypatch.setattr(pack_attention, "_mask", lambda *_: torch.ones(1, 1, 1, 1))
+    result = doctor("--no-speed", "--no-study")
     assert result.exit_code == 1
     for finding in ("error 1.0e+00", "runs plainly", "no kernel image", "3 checks failed"):
         assert finding in result.output

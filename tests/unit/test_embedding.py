@@ -17,7 +17,8 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.models.inspecting import inspect_checkpoint, random_twin
 from pipeline.models.loading import Checkpoint, copy_backend_tokenizer
 from pipeline.models.tokenizing import align, encode
-from pipeline.vectors.writing import narrow, write_arrays
+from pipeline.vectors.draft import write_arrays
+from pipeline.vectors.receipts import narrow
 from tests.oracles import one_at_a_time, relative_error
 from tests.tiny_models import CAUSAL, FAMILIES, POSITIONS
 

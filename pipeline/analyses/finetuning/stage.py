@@ -13,12 +13,13 @@ from pipeline.analyses.finetuning.stored import tuning_folder
 from pipeline.corpora.sources import notes_to_warn_of, read_source
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import warn
+from pipeline.models.in_place import model_digest
 from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.tokenizing import Frame
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.stage import Stage, run
 from pipeline.stats.baselines.frequency import zipf_scale
-from pipeline.store.fingerprint import digest, folder_digest
+from pipeline.store.fingerprint import digest
 
 
 def main(stage: Stage, name: str) -> None:
@@ -41,7 +42,7 @@ def main(stage: Stage, name: str) -> None:
 
     # The device decides the precision of training and the draws of dropout.
     device_type = choose_device(stage.runtime).type
-    hold = stage.hold(folder_digest(base), settings, digest(data.sentences), device_type)
+    hold = stage.hold(model_digest(base), settings, digest(data.sentences), device_type)
     runs = Runs(base, data, settings, hold)
     if inherit_runs(runs, source):
         print(f"{stage.name}: reused the training from before the upgrade.")

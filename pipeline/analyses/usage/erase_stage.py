@@ -3,10 +3,10 @@
 from pipeline.analyses.usage.compute.concept import Concept
 from pipeline.analyses.usage.settings import ConceptSettings
 from pipeline.analyses.usage.stored import WholeModel, concept_folder
+from pipeline.models.in_place import model_digest
 from pipeline.models.stored import MODELS
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.stage import Stage, run
-from pipeline.store.fingerprint import folder_digest
 from pipeline.store.params import read_model_options
 
 
@@ -16,7 +16,7 @@ def main(stage: Stage, name: str) -> None:
     units = [unit for unit, models in stage.models_by_unit().items() if settings.model in models]
     concept = Concept(settings, units, choose_device(stage.runtime), stage.cache)
     precision = read_model_options(settings.model, "precision").get("precision", "float32")
-    model = WholeModel(digest=folder_digest(MODELS / settings.model), precision=precision)
+    model = WholeModel(digest=model_digest(MODELS / settings.model), precision=precision)
     concept.write(concept_folder(name), model, stage.name)
 
 

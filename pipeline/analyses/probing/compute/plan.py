@@ -112,7 +112,7 @@ class ProbePlan:
 
     @cached_property
     def _data_digest(self) -> tuple[str, str]:
-        return folder_digest(self.labels), folder_digest(self.dump.folder)
+        return folder_digest(self.labels), self.dump.digest()
 
     def jobs(self, runtime: RuntimeSettings) -> dict[str, ProbeJob]:
         """Returns the jobs, each under the name that its files start with."""

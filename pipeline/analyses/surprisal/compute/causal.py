@@ -25,7 +25,7 @@ from pipeline.models.batch_effects import longest_plain_row
 from pipeline.models.batching import UNSUPPORTED_INPUT_ERRORS
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.variants import PLAIN, Variant, VariantRunner
-from pipeline.runtime.device import indices_on
+from pipeline.runtime.cuda import indices_on
 
 _PACK_TOKENS = 256
 _TOLERANCE_NATS = 5e-4

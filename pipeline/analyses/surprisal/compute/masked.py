@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.tokenizing import Frame
 from pipeline.models.variants import PLAIN, Variant, VariantRunner
-from pipeline.runtime.device import indices_on
+from pipeline.runtime.cuda import indices_on
 from pipeline.stats.splitting.splits import seeded_rank
 
 _SAMPLED_SHARE = 0.15

@@ -11,7 +11,7 @@ from pipeline.analyses.surprisal.compute.reader import Reader, word_of_each_toke
 from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError
 from pipeline.models.variants import VariantRunner, lenses
-from pipeline.runtime.device import indices_on
+from pipeline.runtime.cuda import indices_on
 
 _COLUMNS = ["sentence", "position", "word", "layer", "rank", "token", "probability"]
 

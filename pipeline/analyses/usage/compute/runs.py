@@ -25,13 +25,13 @@ from pipeline.analyses.usage.stored import (
 from pipeline.corpora.sources import notes_to_warn_of
 from pipeline.errors import InputError, warn
 from pipeline.models.card import library_versions
+from pipeline.models.in_place import model_digest
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
 from pipeline.models.stored import MODEL, MODELS
 from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.cache import Cache
-from pipeline.store.fingerprint import folder_digest
 from pipeline.store.results import read_results, write_results
 
 
@@ -89,7 +89,7 @@ def _load_reader(
     name = concept.settings.model
     model_folder = MODELS / name
     card = MODEL.read(model_folder)
-    if folder_digest(model_folder) != concept.model.digest:
+    if model_digest(model_folder) != concept.model.digest:
         raise InputError(
             f"The concept '{settings.concept}' was fitted on another model than {name} is now. "
             "Run `dvc repro`."

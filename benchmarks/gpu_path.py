@@ -1,0 +1,238 @@
+"""What can be measured of a GPU's dumps without a GPU: `python -m benchmarks.gpu_path`.
+
+The code path for CUDA runs on the CPU. Where time is measured, all that the device would do is
+stubbed out, and what remains is the host's work. `layerscope doctor` times a real device.
+"""
+
+import shutil
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from math import ceil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from benchmarks.cuda_stand_in import Stalls, as_if_cuda
+from pipeline.doctor.random_dump import RandomCorpus
+from pipeline.doctor.random_models import SMALL_DECODER, SMALL_ENCODER, random_model
+from pipeline.doctor.random_models import random_sentences as sentences_of
+from pipeline.models.language_model import LanguageModel
+from pipeline.models.sites import Site
+from pipeline.models.tokenizing import Frame
+from pipeline.runtime.device import GPU_BATCH_TOKENS
+from pipeline.runtime.settings import RuntimeSettings
+from pipeline.vectors import delivery, pooler
+from pipeline.vectors.extraction import Extractor
+
+RUNTIME = RuntimeSettings(device="cpu")
+
+
+class Shape(NamedTuple):
+    """A model's size, and how many sentences make a dump of about 2 GB."""
+
+    title: str
+    layers: int
+    width: int
+    sentences: int
+
+
+BERT_BASE = Shape("BERT-base", 12, 768, 100_000)
+DECODER_8B = Shape("an 8B shape", 32, 4096, 7_500)
+DECODER_70B = Shape("a 70B shape", 80, 8192, 1_500)
+
+
+class Figure(NamedTuple):
+    """One row of the table."""
+
+    work: str
+    measured: str
+    target: str
+
+
+class _StubbedDevice:
+    """A model of some shape whose device does no work, and perhaps takes some time for it.
+
+    The host still builds each pack's inputs and indices. The stub answers with ready vectors.
+
+    Attributes:
+        batches: The tokens of each pack that has run.
+    """
+
+    def __init__(self, shape: Shape, seconds_per_token: float = 0) -> None:
+        network, card = random_model(SMALL_ENCODER)
+        self.card = replace(card, layers=shape.layers, width=shape.width)
+        self.model = LanguageModel(network, card, RUNTIME)
+        _ = self.model.layout
+        self.model.card = self.card
+        self.batches: list[int] = []
+        self._seconds_per_token = seconds_per_token
+        self._idle_at = 0.0
+        self._vectors = torch.randn(shape.layers + 1, 1, shape.width).half()
+        self._ready: dict[int, np.ndarray] = {}
+
+    @contextmanager
+    def in_place(self) -> Iterator[Extractor]:
+        """Yields an extractor that runs on the stub."""
+        batcher = self.model.batcher
+        patches = (
+            patch.object(self.model, "capture", self._capture),
+            patch.object(batcher, "_run_checked_pack", batcher._run_pack),
+            patch.object(pooler, "pool_layers", self._pool),
+            patch.object(delivery, "narrow_and_check", lambda stack, dtype: stack),
+            patch.object(delivery, "HostCopy", self._copy),
+        )
+        with ExitStack() as stack:
+            for replacement in patches:
+                stack.enter_context(replacement)
+            yield Extractor(self.model)
+
+    def _capture(self, sites: Sequence[Site], **inputs: Any) -> list[Tensor]:
+        tokens = inputs["input_ids"].numel()
+        self.batches.append(tokens)
+        self._idle_at = max(self._idle_at, time.perf_counter()) + tokens * self._seconds_per_token
+        return [inputs["input_ids"]] * len(sites)
+
+    def _pool(self, layers: Sequence[Tensor], tokens: Tensor, offsets: Any, mode: str) -> Tensor:
+        return torch.empty(1, len(tokens if offsets is None else offsets), 1)
+
+    def _copy(self, stack: Tensor) -> Any:
+        """Stands for a copy that arrives when the device has done all that was queued."""
+        rows = stack.shape[1]
+        # A power of two, as pinned memory has, so that few are ever made.
+        room = 1 << (rows - 1).bit_length()
+        if room not in self._ready:
+            self._ready[room] = self._vectors.repeat(1, room, 1).numpy()
+        arrays = [self._ready[room][:, :rows], np.ones(len(self._vectors), bool)]
+        arrival = self._idle_at
+
+        class Copy:
+            def wait(self) -> list[np.ndarray]:
+                time.sleep(max(0, arrival - time.perf_counter()))
+                return arrays
+
+        return Copy()
+
+
+def _dump_on_stub(shape: Shape, folder: Path, seconds_per_token: float = 0) -> tuple[float, float]:
+    """Returns the seconds that a dump takes on the clock, and those of all cores together."""
+    device = _StubbedDevice(shape, seconds_per_token)
+    corpus = RandomCorpus(folder, device.card, sentences_of(shape.sentences))
+    runs = []
+    with device.in_place() as extractor:
+        for _ in range(3):
+            shutil.rmtree(folder / "dump", ignore_errors=True)
+            start = np.array([time.perf_counter(), time.process_time()])
+            corpus.embed(extractor, RUNTIME)
+            runs.append([time.perf_counter(), time.process_time()] - start)
+    seconds, core_seconds = np.median(runs, 0)
+    return seconds, core_seconds
+
+
+def _host_work(shape: Shape, tokens_per_second: int) -> Iterator[Figure]:
+    """Times the host alone, and then beside a device that runs at this rate."""
+    gigabytes = 2e-9 * shape.sentences * (shape.layers + 1) * shape.width
+    tokens = sum(len(sentence.ids) + 2 for sentence in sentences_of(shape.sentences))
+    with TemporaryDirectory() as folder:
+        seconds, core_seconds = _dump_on_stub(shape, Path(folder))
+        beside_device, _ = _dump_on_stub(shape, Path(folder), 1 / tokens_per_second)
+    rates = f"{gigabytes / core_seconds:.2f} GB/s a core, {tokens / seconds:,.0f} tokens/s"
+    yield Figure(f"Host work for {gigabytes:.1f} GB, {shape.title}", rates, "1 GB/s")
+    busy = tokens / tokens_per_second / beside_device
+    yield Figure(f"A device of {tokens_per_second:,} tokens/s is then busy for", f"{busy:.0%}", "")
+
+
+def _plain_writes() -> Figure:
+    """Times what no dump can beat: writing as many bytes to new files, in order."""
+    block = np.ones(1 << 20, np.uint8)
+
+    def write() -> float:
+        with TemporaryDirectory() as folder, Path(folder, "bytes").open("wb") as file:
+            start = time.process_time()
+            for _ in range(2000):
+                file.write(block.data)
+            return time.process_time() - start
+
+    seconds = np.median([write() for _ in range(3)])
+    return Figure("Plain writes of 2 GB", f"{2e-6 * block.nbytes / seconds:.2f} GB/s a core", "")
+
+
+def _fill(shape: Shape, sentences: int) -> Figure:
+    """Measures how full the batches are, without writing their vectors."""
+    device = _StubbedDevice(shape)
+    with TemporaryDirectory() as folder, device.in_place() as extractor:
+        corpus = RandomCorpus(Path(folder), device.card, sentences_of(sentences))
+        no_writing = patch("pipeline.vectors.receipts.ShardWriter.write")
+        with no_writing, patch("pipeline.vectors.dumping._require_free_bytes"):
+            corpus.embed(extractor, RUNTIME)
+    fewest = ceil(corpus.tokens / GPU_BATCH_TOKENS)
+    fill = np.mean(device.batches) / GPU_BATCH_TOKENS
+    measured = f"{fill:.0%}, in {len(device.batches)} batches of at least {fewest}"
+    return Figure(f"Batch fill, {sentences:,} rows, {shape.title}", measured, "90%")
+
+
+def _stalls(title: str, config: dict[str, Any], dtype: torch.dtype, template: int = 0) -> Figure:
+    """Counts calls in the batches of a real model, once its self-checks are done."""
+    network, card = random_model(config, dtype)
+    extractor = Extractor(LanguageModel(network, card, RUNTIME))
+    passes = []
+    network.register_forward_hook(lambda *_: passes.append(1))
+    arguments = (sentences_of(2000, template), Frame.from_card(card, True), ["mean", "end"])
+    layers = {"residual": range(card.layers + 1)}
+    for stalls in (Stalls(), Stalls()):
+        passes.clear()
+        with stalls:
+            extractor.stream(*arguments, layers, "float16", lambda *_: None)
+    calls = stalls.attention_calls / (len(passes) * card.layers)
+    measured = f"{calls:g} a layer, {len(stalls.waits)} waits"
+    return Figure(f"Attention calls and waits, {title}", measured, "1 a layer, 0 waits")
+
+
+def _peak_disk(shape: Shape) -> Figure:
+    """Watches the room that a dump's files take while it is written."""
+    device = _StubbedDevice(shape)
+    with TemporaryDirectory() as home, device.in_place() as extractor:
+        corpus = RandomCorpus(Path(home), device.card, sentences_of(shape.sentences))
+        before = shutil.disk_usage(home).used
+        writer = threading.Thread(target=corpus.embed, args=(extractor, RUNTIME))
+        writer.start()
+        peak = 0
+        while writer.is_alive():
+            peak = max(peak, shutil.disk_usage(home).used - before)
+            time.sleep(0.002)
+        size = sum(file.stat().st_size for file in Path(home, "dump").iterdir())
+    return Figure(f"Peak disk, {shape.title}", f"{peak / size:.2f}× the dump", "1.1×")
+
+
+def figures() -> Iterator[Figure]:
+    """Yields each row as it is measured."""
+    yield _plain_writes()
+    yield from _host_work(BERT_BASE, 1_000_000)
+    yield from _host_work(DECODER_8B, 45_000)
+    yield _stalls("an encoder in float32", SMALL_ENCODER, torch.float32)
+    yield _stalls("a decoder in bfloat16", SMALL_DECODER, torch.bfloat16)
+    yield _stalls("the same in a template", SMALL_DECODER, torch.bfloat16, template=24)
+    for sentences in (2_000, 2_100, 7_660, 100_000):
+        yield _fill(BERT_BASE, sentences)
+    yield _fill(DECODER_8B, 7_660)
+    yield _fill(DECODER_70B, 7_660)
+    yield _peak_disk(BERT_BASE)
+
+
+def main() -> None:
+    """Prints a Markdown table."""
+    print("| Work | Measured | Target |\n|---|---|---|")
+    with as_if_cuda():
+        for figure in figures():
+            print("|", " | ".join(figure), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
