@@ -1,4 +1,4 @@
-"""What can be measured of a GPU's dumps without a GPU: `python -m benchmarks.gpu_path`.
+"""What can be measured of a GPU's dumps without a GPU.
 
 The code path for CUDA runs on the CPU. Where time is measured, all that the device would do is
 stubbed out, and what remains is the host's work. `layerscope doctor` times a real device.
@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import product
 from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +19,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from benchmarks.cuda_stand_in import Stalls, as_if_cuda
@@ -30,9 +32,11 @@ from pipeline.models.tokenizing import Frame
 from pipeline.runtime.device import GPU_BATCH_TOKENS
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.vectors import delivery, pooler
+from pipeline.vectors.draft import Draft
 from pipeline.vectors.extraction import Extractor
 
 RUNTIME = RuntimeSettings(device="cpu")
+_RUNS = 5
 
 
 class Shape(NamedTuple):
@@ -121,47 +125,61 @@ class _StubbedDevice:
         return Copy()
 
 
-def _dump_on_stub(shape: Shape, folder: Path, seconds_per_token: float = 0) -> tuple[float, float]:
-    """Returns the seconds that a dump takes on the clock, and those of all cores together."""
+def _dump_on_stub(shape: Shape, seconds_per_token: float = 0) -> tuple[NDArray, NDArray]:
+    """Returns the seconds that each of five dumps takes on the clock, and on all cores together."""
     device = _StubbedDevice(shape, seconds_per_token)
-    corpus = RandomCorpus(folder, device.card, sentences_of(shape.sentences))
     runs = []
-    with device.in_place() as extractor:
-        for _ in range(3):
-            shutil.rmtree(folder / "dump", ignore_errors=True)
+    with TemporaryDirectory() as folder, device.in_place() as extractor:
+        corpus = RandomCorpus(Path(folder), device.card, sentences_of(shape.sentences))
+        for _ in range(_RUNS):
+            shutil.rmtree(corpus.folder / "dump", ignore_errors=True)
             start = np.array([time.perf_counter(), time.process_time()])
             corpus.embed(extractor, RUNTIME)
             runs.append([time.perf_counter(), time.process_time()] - start)
-    seconds, core_seconds = np.median(runs, 0)
+    seconds, core_seconds = np.transpose(runs)
     return seconds, core_seconds
 
 
+def _rates(gigabytes: float, seconds: NDArray) -> str:
+    slowest, median, fastest = np.percentile(gigabytes / seconds, [0, 50, 100])
+    return f"{median:.1f} GB/s a core ({slowest:.1f} to {fastest:.1f})"
+
+
 def _host_work(shape: Shape, tokens_per_second: int) -> Iterator[Figure]:
-    """Times the host alone, and then beside a device that runs at this rate."""
+    """Times the host alone, then without its writes, and then beside a device of this rate."""
     gigabytes = 2e-9 * shape.sentences * (shape.layers + 1) * shape.width
+    _, core_seconds = _dump_on_stub(shape)
+    yield Figure(f"Host work for a dump, {shape.title}", _rates(gigabytes, core_seconds), "1 GB/s")
+
+    def write_no_row(draft: Draft, name: str, rows: NDArray, vectors: NDArray) -> None:
+        real_write(draft, name, rows[:0], vectors[:0])
+
+    real_write = Draft.write
+    with patch.object(Draft, "write", write_no_row):
+        _, core_seconds = _dump_on_stub(shape)
+    yield Figure("The same without its writes", _rates(gigabytes, core_seconds), "")
+
+    seconds, _ = _dump_on_stub(shape, 1 / tokens_per_second)
     tokens = sum(len(sentence.ids) + 2 for sentence in sentences_of(shape.sentences))
-    with TemporaryDirectory() as folder:
-        seconds, core_seconds = _dump_on_stub(shape, Path(folder))
-        beside_device, _ = _dump_on_stub(shape, Path(folder), 1 / tokens_per_second)
-    rates = f"{gigabytes / core_seconds:.2f} GB/s a core, {tokens / seconds:,.0f} tokens/s"
-    yield Figure(f"Host work for {gigabytes:.1f} GB, {shape.title}", rates, "1 GB/s")
-    busy = tokens / tokens_per_second / beside_device
+    busy = tokens / tokens_per_second / np.median(seconds)
     yield Figure(f"A device of {tokens_per_second:,} tokens/s is then busy for", f"{busy:.0%}", "")
 
 
 def _plain_writes() -> Figure:
-    """Times what no dump can beat: writing as many bytes to new files, in order."""
-    block = np.ones(1 << 20, np.uint8)
+    """Times what no dump can beat: appending as many bytes to new files, a megabyte at a time."""
+    blocks = np.ones((BERT_BASE.layers + 1, 1_000_000), np.uint8)
+    rounds = 2_000_000_000 // blocks.nbytes
 
     def write() -> float:
-        with TemporaryDirectory() as folder, Path(folder, "bytes").open("wb") as file:
+        with TemporaryDirectory() as folder:
             start = time.process_time()
-            for _ in range(2000):
-                file.write(block.data)
+            for _, (number, block) in product(range(rounds), enumerate(blocks)):
+                with Path(folder, str(number)).open("ab") as file:
+                    file.write(block.data)
             return time.process_time() - start
 
-    seconds = np.median([write() for _ in range(3)])
-    return Figure("Plain writes of 2 GB", f"{2e-6 * block.nbytes / seconds:.2f} GB/s a core", "")
+    seconds = np.array([write() for _ in range(_RUNS)])
+    return Figure("Plain writes of 2 GB", _rates(1e-9 * rounds * blocks.nbytes, seconds), "")
 
 
 def _fill(shape: Shape, sentences: int) -> Figure:
@@ -219,7 +237,7 @@ def figures() -> Iterator[Figure]:
     yield _stalls("an encoder in float32", SMALL_ENCODER, torch.float32)
     yield _stalls("a decoder in bfloat16", SMALL_DECODER, torch.bfloat16)
     yield _stalls("the same in a template", SMALL_DECODER, torch.bfloat16, template=24)
-    for sentences in (2_000, 2_100, 7_660, 100_000):
+    for sentences in (2_000, 2_500, 7_660, 100_000):
         yield _fill(BERT_BASE, sentences)
     yield _fill(DECODER_8B, 7_660)
     yield _fill(DECODER_70B, 7_660)
@@ -232,7 +250,3 @@ def main() -> None:
     with as_if_cuda():
         for figure in figures():
             print("|", " | ".join(figure), "|", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,5 +1,6 @@
 """A researcher's own CSV: to its first result, and again with more rows."""
 
+import json
 import os
 import re
 import shutil
@@ -20,6 +21,16 @@ from pipeline.corpora.sample.grammar import generate
 from pipeline.stats.splitting.splits import split_groups
 
 MODEL = "EleutherAI/pythia-70m"
+TOKENS_MANIFEST = "data/derived/tokens/main/pythia_70m/manifest.json"
+# Each of the model's six blocks has as many weights as three matrices of 512 × 2,048.
+_BARE_WORK = """
+import os, torch
+from transformers import GPTNeoXModel
+states, weights = torch.randn(1024, 512), torch.randn(2048, 512)
+for _ in range(round(6 * 3 * {tokens} / 1024)):
+    states @ weights.T
+os._exit(0)
+"""
 
 
 def rows() -> Iterator[Row]:
@@ -29,13 +40,13 @@ def rows() -> Iterator[Row]:
     table = pd.DataFrame({"text": cities["statement"], "label": cities["label"], "split": splits})
     table["city"] = cities["city"]
     with TemporaryDirectory() as folder:
-        yield _against_a_script(table, Path(folder))
+        yield from _against_a_script(table, Path(folder))
         yield _against_lmprobe(table, Path(folder))
         yield from _more_rows(Path(folder))
 
 
-def _against_a_script(table: pd.DataFrame, home: Path) -> Row:
-    """Times a whole study against benchmarks/usual/script.py."""
+def _against_a_script(table: pd.DataFrame, home: Path) -> Iterator[Row]:
+    """Times a whole study against benchmarks/usual/script.py, and the least that one could take."""
     source = home / "cities.csv"
     table.to_csv(source, index=False)
     run(home, "layerscope", "init", "made", "--data", source.name, "--model", MODEL)
@@ -52,11 +63,21 @@ def _against_a_script(table: pd.DataFrame, home: Path) -> Row:
         run(Path(__file__).parents[1], *command)
         return pd.read_csv(home / "out")["task"]
 
-    ours, theirs = race(study, script, once_past=120)
+    def bound() -> None:
+        """Starts DVC, imports the model's class, and does the pass's bare products."""
+        manifest = json.loads((home / "study" / TOKENS_MANIFEST).read_bytes())
+        tokens = manifest["counts"]["tokens"] + len(table)
+        run(home / "made", "dvc", "stage", "list")
+        run(home, "python", "-c", _BARE_WORK.format(tokens=tokens))
+
+    ours, theirs, least = race(study, script, bound, once_past=120)
     differences = ours.answer.to_numpy() - theirs.answer.to_numpy()
     require_same("The script", np.abs(differences).mean(), 0.02)
+    against = "padded batches and scikit-learn"
     work = f"A CSV of {len(table):,} rows to its report, Pythia-70m"
-    return Row(work, "padded batches and scikit-learn", ours.seconds, theirs.seconds, 1)
+    yield Row(work, against, ours.seconds, theirs.seconds, 2)
+    work = "Only starting DVC, importing transformers once, and the pass's bare products"
+    yield Row(work, against, least.seconds, theirs.seconds, None)
 
 
 def _against_lmprobe(table: pd.DataFrame, home: Path) -> Row:

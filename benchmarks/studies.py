@@ -39,7 +39,10 @@ def environment() -> dict[str, str]:
     names = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
     identity = dict.fromkeys(names, "bench@example.org")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    return identity | os.environ | {"PATH": path}
+    variables = identity | os.environ | {"PATH": path}
+    # Python keeps bytecode unless told not to. Without it, every stage would compile the package.
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    return variables
 
 
 def run(folder: Path, *command: str) -> Cost:

@@ -11,6 +11,7 @@ from pipeline.models.stored import MODEL
 from pipeline.models.token_table import TOKENS, TokensManifest, write_tokens
 from pipeline.models.tokenizing import Frame, Tokens
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.runtime.stage import collect_garbage_rarely
 from pipeline.store.cache import NO_CACHE, Cache
 from pipeline.store.folder import remove_tree
 from pipeline.tasks.stored import write_order, write_texts
@@ -51,6 +52,7 @@ class RandomCorpus:
         """Writes a dump of every layer as the stage does, from reading the tokens on."""
         model, texts, tokens = (self.folder / name for name in ("model", "texts", "tokens"))
         pooled = DumpPoolings(poolings, poolings[0])
+        collect_garbage_rarely()
         # A study in the current folder must not lend its dumps.
         with chdir(self.folder):
             plan = DumpPlan(model, texts, tokens, pooled, EmbedSettings(), runtime, NO_CACHE)

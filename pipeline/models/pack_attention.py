@@ -278,8 +278,8 @@ class FlashChecks:
         try:
             flash = Flash(lengths, kind.device, self, fallback=by_length)
             actual = flash.run_unchecked(attention, queries, KeysAndValues(keys, values))
-            by_sequence = (actual.float().split(lengths), expected.split(lengths))
-            return agree(*map(list, by_sequence), _FLASH_TOLERANCE)
+            by_sequence = list(actual.float().split(lengths))
+            return agree(by_sequence, list(expected.split(lengths)), _FLASH_TOLERANCE)
         except (RuntimeError, ValueError, TypeError) as error:
             # The kernel refuses some widths of head, and some builds of torch lack it.
             if is_out_of_memory(error):

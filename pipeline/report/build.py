@@ -58,7 +58,7 @@ def build_report(
     sections = []
     vega_script = ""
     if without_v8.can_draw():
-        vega_script = export.vega_bundle(cache)
+        vega_script = export.vega_bundle()
     else:
         warn(without_v8.NO_CHARTS)
         sections.append(Section("No charts", [without_v8.NO_CHARTS]))

@@ -22,6 +22,7 @@ from pipeline.report.charts import CONFIG, Spec
 from pipeline.report.latex import tabular
 from pipeline.report.table import Table
 from pipeline.store.cache import Arrays, Cache
+from pipeline.store.layout import user_cache
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # Labels and words are text even where they are signed numbers or a bare sign. Neither is a formula.
@@ -108,11 +109,14 @@ def write_figure(folder: Path, figure: Figure, formats: tuple[str, ...], cache: 
         (folder / f"{figure.name}.{suffix}").write_bytes(content.tobytes())
 
 
-def vega_bundle(cache: Cache) -> str:
-    """Gives the script that draws the page's charts. It takes seconds to make, so it is cached."""
+def vega_bundle() -> str:
+    """Gives the script that draws the page's charts.
+
+    It takes seconds to make and depends on no study, so it lies in the user's cache.
+    """
     if not without_v8.can_start_v8():
         return without_v8.stored_bundle()
-    entry = cache.under(_VL_CONVERT_VERSION, "bundle")
+    entry = Cache(user_cache() / "vega").under(_VL_CONVERT_VERSION)
     arrays = entry.read()
     if not arrays:
         # Its argument `snippet` is optional, though the type stub says otherwise.

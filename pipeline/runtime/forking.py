@@ -13,10 +13,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 A = TypeVar("A")
 T = TypeVar("T")
+_KILLED = "A worker was killed, most likely for want of memory."
+_BACKGROUND_NICENESS = 5
 # Set only within a worker.
 _work: Callable[[Any], Any]
 
@@ -58,18 +62,50 @@ def map_forked(
     Raises:
         MemoryError: If a worker is killed, since that is nearly always why.
     """
-    context = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=(work,))
+    pool = _forked_pool(work, workers)
     try:
         results = map_in_order(pool, _work_and_pickle, items, ahead or 2 * workers)
         yield from map(pickle.loads, results)
     except BrokenProcessPool:
-        raise MemoryError("A worker was killed, most likely for want of memory.") from None
+        raise MemoryError(_KILLED) from None
 
 
-def _start_worker(work: Callable[[Any], Any]) -> None:
+@contextmanager
+def started_in_background(
+    work: Callable[[A], T], items: Iterable[A], workers: int
+) -> Iterator[dict[A, Callable[[], T]]]:
+    """Starts `work(item)` for each item, in forked processes that yield to all other work.
+
+    Yields:
+        By item, a function that waits for its result. It raises what `map_forked` would.
+    """
+
+    def result_of(future: Future[bytes]) -> Any:
+        try:
+            return pickle.loads(future.result())
+        except BrokenProcessPool:
+            raise MemoryError(_KILLED) from None
+
+    others = set(multiprocessing.active_children())
+    pool = _forked_pool(work, workers, _BACKGROUND_NICENESS)
+    try:
+        yield {item: partial(result_of, pool.submit(_work_and_pickle, item)) for item in items}
+    finally:
+        # Nobody will ask for what is still running, and an error must not wait for it.
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.terminate()
+        pool.shutdown(cancel_futures=True)
+
+
+def _forked_pool(work: Callable[[Any], Any], workers: int, niceness: int = 0) -> Executor:
+    context = multiprocessing.get_context("fork")
+    return ProcessPoolExecutor(workers, context, _start_worker, initargs=(work, niceness))
+
+
+def _start_worker(work: Callable[[Any], Any], niceness: int) -> None:
     global _work
     _work = work
+    os.nice(niceness)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

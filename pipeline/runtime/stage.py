@@ -223,8 +223,7 @@ def run(name: str, main: Callable[..., None]) -> None:
     print_any_text()
     # At exit Python would search all of torch and transformers for garbage, which takes seconds.
     atexit.register(gc.freeze)
-    # Imports and corpora make millions of objects, and hardly any cycles.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    collect_garbage_rarely()
     arguments = [*_fanned_out_names(), *sys.argv[1:]]
     if arguments:
         name = f"{name}@{'-'.join(arguments)}"
@@ -243,6 +242,11 @@ def run(name: str, main: Callable[..., None]) -> None:
         sys.exit(f"Error in {name}: the disk is full. Free some space and run again.{note}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def collect_garbage_rarely() -> None:
+    """Suits Python to imports and corpora, which make millions of objects and hardly any cycles."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def _run_and_check(stage: Stage, main: Callable[..., None], arguments: list[str]) -> None:

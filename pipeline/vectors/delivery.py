@@ -71,8 +71,16 @@ class Delivery:
             if self._writer:
                 self._writer.shutdown(cancel_futures=True)
 
-    def send(self, blocks: Sequence[Block]) -> None:
-        """Starts one batch's blocks on their way. This waits only if writing has fallen behind."""
+    def send(self, blocks: Sequence[Block], first_row: int) -> None:
+        """Starts one batch's blocks on their way. This waits only if writing has fallen behind.
+
+        Args:
+            blocks: There may be none.
+            first_row: The output row that their row 0 stands for.
+        """
+        if not blocks:
+            return
+        blocks = [block._replace(rows=first_row + block.rows) for block in blocks]
         copies = [HostCopy(narrow_and_check(block.vectors, self._dtype)) for block in blocks]
         if not self._writer:
             self._receive(blocks, copies)

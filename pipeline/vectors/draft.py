@@ -4,6 +4,7 @@ Each array is a `.npy` file of its final size from the start, and each row goes 
 place. So a dump is written once, and takes its own size on disk and no more.
 """
 
+import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from pipeline.store.folder import fresh, link_or_copy, remove
 
+SHORT_RUN_BYTES = 512
 _WIDENING_BLOCK_BYTES = 1 << 24
 
 
@@ -28,8 +30,6 @@ class _Array(NamedTuple):
 
 class Draft:
     """The arrays in one folder. A row that is never written is zero.
-
-    Files are written by ordinary calls. Through a memory map, a full disk would kill the process.
 
     Args:
         folder: It may hold the arrays of a run that was killed.
@@ -80,7 +80,7 @@ class Draft:
 
         Args:
             name: The array's.
-            rows: Their numbers. Each run of consecutive ones takes one call.
+            rows: Their numbers. Runs of consecutive ones are the fastest to write.
             vectors: Of the shape (rows, width).
         """
         if name not in self._arrays:
@@ -89,11 +89,18 @@ class Draft:
             self._widen(name, vectors.dtype)
         dtype, width, offset = self._arrays[name]
         row_bytes = width * dtype.itemsize
-        content = np.ascontiguousarray(vectors, dtype).reshape(-1).view(np.uint8).data
         run_starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
-        places = (offset + rows[run_starts].astype(np.int64) * row_bytes).tolist()
-        bounds = pairwise([*(run_starts * row_bytes).tolist(), len(content)])
+        has_short_runs = len(rows) * row_bytes < SHORT_RUN_BYTES * len(run_starts)
         with self.path(name).open("r+b") as file:
+            if has_short_runs and hasattr(os, "posix_fallocate"):
+                # A call for each would cost more than a tiny model's pass. The room is taken
+                # first, since through a memory map a full disk would kill the process.
+                os.posix_fallocate(file.fileno(), 0, offset + self.rows * row_bytes)
+                np.memmap(file, dtype, "r+", offset, (self.rows, width))[rows] = vectors
+                return
+            content = np.ascontiguousarray(vectors, dtype).reshape(-1).view(np.uint8).data
+            places = (offset + rows[run_starts].astype(np.int64) * row_bytes).tolist()
+            bounds = pairwise([*(run_starts * row_bytes).tolist(), len(content)])
             for place, (start, end) in zip(places, bounds, strict=True):
                 file.seek(place)
                 file.write(content[start:end])

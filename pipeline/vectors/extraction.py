@@ -6,9 +6,9 @@ vectors take the same path, with a row for each token.
 """
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +41,7 @@ LayersBySite = Mapping[str, Sequence[int]]
 
 # A batch gives at most about this many numbers, which bounds the pinned memory that they pass
 # through. Only the words of a large model come near it.
-_MAX_BATCH_FLOATS = 512_000_000
+_MAX_BATCH_FLOATS = 1_000_000_000
 
 
 class TokenVectors(NamedTuple):
@@ -53,6 +53,13 @@ class TokenVectors(NamedTuple):
     """The tokens of text or word n lie from `offsets[n]` to `offsets[n + 1]`."""
     positions: NDArray[np.int64]
     """Each token's position in its whole prompt, from 0 and with any BOS, as a hook counts it."""
+
+
+class _Piece(NamedTuple):
+    """The plan for some of a call's texts, and the call's row at which its own rows start."""
+
+    plan: WindowPlan
+    first_row: int
 
 
 class _PooledBatch(NamedTuple):
@@ -112,11 +119,21 @@ class Extractor:
         The texts must be roughly sorted by length, as those of a dump are. A row without tokens is
         never written.
         """
-        plan = plan_windows(sentences, frame, poolings, self._looks_only_back)
         # Neighbours are written in one call. A CPU's shards are too small for that to matter.
         keeps_neighbours = self.model.budget.is_for_gpu
+        parts = [slice(0, len(sentences))]
+        # Texts in a template are planned together, to find the prefix that they share.
+        if keeps_neighbours and not any(sentence.around for sentence in sentences):
+            parts = self._cut_into_batches(sentences, frame)
+        first_rows = [0, *accumulate(len(sentence.units) for sentence in sentences)]
+
+        def plan(part: slice) -> _Piece:
+            windows = plan_windows(sentences[part], frame, poolings, self._looks_only_back)
+            return _Piece(windows, first_rows[part.start])
+
         with self.model.with_tf32(self._may_use_tf32(sentences, frame, poolings, layers)):
-            self._run_plan(plan, poolings, layers, dtype, write, keeps_neighbours)
+            # Each part is planned only in its turn, while the device runs the one before.
+            self._run_pieces(map(plan, parts), poolings, layers, dtype, write, keeps_neighbours)
 
     def token_vectors(
         self, sentences: Sequence[Tokens], frame: Frame, layers: LayersBySite, pooling: str = "mean"
@@ -134,6 +151,13 @@ class Extractor:
     def _looks_only_back(self) -> bool:
         """Whether a token's states depend on nothing after it."""
         return self.model.card.causal and not self.model.needs_whole_sequences
+
+    def _cut_into_batches(self, sentences: Sequence[Tokens], frame: Frame) -> list[slice]:
+        """Cut texts into runs that each fill a batch. The one with the longest text comes first."""
+        frame_length = len(frame.prefix) + len(frame.suffix)
+        lengths = [max(1, len(sentence.ids) + frame_length) for sentence in sentences]
+        parts: Iterator[slice] = self.model.budget.map(lambda part: part, lengths)
+        return sorted(parts, key=lambda part: -max(lengths[part]))
 
     def _may_use_tf32(
         self,
@@ -169,7 +193,7 @@ class Extractor:
         def write(view: View, layer_index: int, rows: NDArray, vectors: NDArray) -> None:
             stacks[view][layer_index, rows] = vectors
 
-        self._run_plan(plan, poolings, layers, "float32", write, keeps_neighbours=False)
+        self._run_pieces([_Piece(plan, 0)], poolings, layers, "float32", write, False)
         return stacks
 
     def _stack_shapes(self, layers: LayersBySite) -> dict[str, tuple[int, int]]:
@@ -186,28 +210,29 @@ class Extractor:
             shapes[kind] = (len(numbers), widths[0])
         return shapes
 
-    def _run_plan(
+    def _run_pieces(
         self,
-        plan: WindowPlan,
+        pieces: Iterable[_Piece],
         poolings: Sequence[str],
         layers: LayersBySite,
         dtype: str,
         write: Write,
         keeps_neighbours: bool,
     ) -> None:
-        """Run all windows of a plan, and write each row once it is finished."""
+        """Run all windows of each plan, and write each row once it is finished."""
         device = self.model.device
         self.model.batcher.resume_packing()
-        poolers = [Pooler(pooling, plan, device) for pooling in dict.fromkeys(poolings)]
         try:
             with torch.inference_mode(), Delivery(device, dtype, write) as delivery:
-                for batch in self._pooled_batches(plan, poolers, layers, keeps_neighbours):
-                    blocks: list[Block] = []
-                    for pooler, tokens, totals in batch:
-                        blocks += pooler.finished_blocks(tokens, totals)
-                    delivery.send(blocks)
-                for pooler in poolers:
-                    delivery.send(pooler.divided_blocks())
+                for plan, first_row in pieces:
+                    poolers = [Pooler(name, plan, device) for name in dict.fromkeys(poolings)]
+                    for batch in self._pooled_batches(plan, poolers, layers, keeps_neighbours):
+                        blocks: list[Block] = []
+                        for pooler, tokens, totals in batch:
+                            blocks += pooler.finished_blocks(tokens, totals)
+                        delivery.send(blocks, first_row)
+                    for pooler in poolers:
+                        delivery.send(pooler.divided_blocks(), first_row)
         except NotFinite:
             raise self.model.not_finite() from None
 

@@ -126,4 +126,4 @@ class Filler:
                     self._draft.write(name, rows[block], narrow(vectors, self._dtype))
                 else:
                     writer.write(name, block, vectors)
-        return source.digest or writer.receipt().digest
+        return source.digest or writer.finish().digest

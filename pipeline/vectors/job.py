@@ -56,7 +56,7 @@ class EmbedJob:
 
         sentences = tokens_from_table(self.tokens)
         self.load().stream(sentences, self.frame, self.poolings, self.sites, self.dtype, write)
-        return writer.receipt(self.reuse_key)
+        return writer.finish(self.reuse_key)
 
 
 @lru_cache(maxsize=1)

@@ -17,11 +17,12 @@ from safetensors.numpy import load_file, save_file
 from xxhash import xxh3_128
 
 from pipeline.store.cache import content_key, pack, unpack
-from pipeline.vectors.draft import Draft
+from pipeline.vectors.draft import SHORT_RUN_BYTES, Draft
 
 _RECEIPT_FILE = "receipt.safetensors"
 _NOTES = "notes"
 _ROWS_AT_ONCE = 2048
+_MAX_UNWRITTEN_BYTES = 64_000_000
 
 
 def narrow(vectors: NDArray, dtype: str) -> NDArray:
@@ -126,6 +127,8 @@ class ShardWriter:
         self._dtype = dtype
         self._checksums: dict[str, _Checksum] = defaultdict(lambda: _Checksum(dtype))
         self._blocks: dict[str, list[NDArray]] = defaultdict(list)
+        self._unwritten: dict[str, list[tuple[NDArray, NDArray]]] = defaultdict(list)
+        self._unwritten_bytes = 0
 
     def write(self, name: str, block: NDArray, vectors: NDArray) -> None:
         """Writes vectors (rows, width) of one array. `block` says which of the shard's they are.
@@ -134,10 +137,25 @@ class ShardWriter:
         """
         self._checksums[name].add(vectors)
         self._blocks[name].append(block)
-        self._draft.write(name, self._rows[block], vectors)
+        if vectors.shape[1] * vectors.itemsize >= SHORT_RUN_BYTES:
+            self._draft.write(name, self._rows[block], vectors)
+            return
+        # Narrow rows are written faster many at a time.
+        self._unwritten[name].append((block, vectors.copy()))
+        self._unwritten_bytes += vectors.nbytes
+        if self._unwritten_bytes > _MAX_UNWRITTEN_BYTES:
+            self._flush()
 
-    def receipt(self, reuse_key: str = "") -> Receipt:
-        """Describes all that has been written."""
+    def _flush(self) -> None:
+        for name, parts in self._unwritten.items():
+            blocks, vectors = zip(*parts, strict=True)
+            self._draft.write(name, self._rows[np.concatenate(blocks)], np.concatenate(vectors))
+        self._unwritten.clear()
+        self._unwritten_bytes = 0
+
+    def finish(self, reuse_key: str = "") -> Receipt:
+        """Writes any rows that are left, and describes all that has been written."""
+        self._flush()
         checksums = {name: str(checksum) for name, checksum in self._checksums.items()}
         blocks_by_view = {_view_name(name): blocks for name, blocks in self._blocks.items()}
         orders = {view: np.concatenate(blocks) for view, blocks in blocks_by_view.items()}

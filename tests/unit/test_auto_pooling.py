@@ -44,7 +44,7 @@ SMALL = {"probe.controls": False, "probe.baselines": ["majority"]}
 @pytest.fixture(autouse=True)
 def no_chart_script(monkeypatch):
     """Leaves out the charts' script. It takes seconds to build, and these tests read only text."""
-    monkeypatch.setattr(export, "vega_bundle", lambda cache: "")
+    monkeypatch.setattr(export, "vega_bundle", lambda: "")
 
 
 def declare(folder, config, module="Pooling", path="1_Pooling"):

@@ -5,13 +5,18 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, r2_score
 from wordfreq import top_n_list, zipf_frequency
 
 from pipeline.analyses.surprisal.compute.reading_times import reading_time_fit
+from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
-from pipeline.stats.baselines import term_baseline, term_solvers
+from pipeline.stats.baselines import analysers, term_baseline, term_solvers
 from pipeline.stats.baselines.cues import baseline_answers
+from pipeline.stats.baselines.sparse_logistic import fit_logistic
 from pipeline.stats.splitting.splits import Splits
 from pipeline.stats.stored import WordPlace
 
@@ -211,3 +216,30 @@ def test_under_macro_f1_the_words_answer_rare_classes():
         ((_, outputs),) = baseline_answers(table, ["lexical"], None, labels, [ROWS], "abc", metric)
         scores[metric] = f1_score(labels[ROWS.test], outputs.argmax(1), average="macro")
     assert scores["macro_f1"] > scores["accuracy"] + 0.1
+
+
+@pytest.mark.parametrize("balanced", [False, True])
+@pytest.mark.parametrize("classes", [[3, 7], [0, 2, 5, 6]])
+def test_sparse_logistic_regression_finds_scikit_learns_optimum(classes, balanced):
+    random = np.random.default_rng(0)
+    # Terms as words have them: a few in most rows, and most in a few.
+    has_term = random.random((1500, 400)) < 0.9 / np.arange(1, 401) ** 0.8
+    features = sparse.csr_matrix(has_term * random.random((1500, 400)), dtype=np.float32)
+    scores = features @ random.normal(size=(400, len(classes))) + np.arange(len(classes)) / 2
+    labels = np.array(classes)[(scores + random.gumbel(size=scores.shape)).argmax(1)]
+    oracle = LogisticRegression(
+        C=3, tol=1e-8, max_iter=5000, class_weight="balanced" if balanced else None
+    ).fit(features.astype(float), labels)
+    model = fit_logistic(features, labels, 1 / 3, balanced)
+    assert list(model.classes_) == classes
+    difference = model.predict_proba(features) - oracle.predict_proba(features)
+    assert np.abs(difference).mean() < 0.003
+
+
+def test_terms_are_weighted_as_scikit_learn_weighs_them():
+    texts = [sentence.text for sentence in generate(9000, 0)] + ["", "Zzyzx zzyzx"]
+    fitted = np.arange(0, 9000, 2)
+    analyser = analysers.cased_words_and_bigrams
+    oracle = TfidfVectorizer(analyzer=analyser, min_df=2).fit(texts[row] for row in fitted)
+    counts = term_baseline._count_terms(term_baseline.Terms(analyser, texts, 2), fitted)
+    assert abs(term_baseline._tf_idf(counts, 2, fitted) - oracle.transform(texts)).max() < 1e-6

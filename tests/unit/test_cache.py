@@ -1,21 +1,26 @@
 """Only what is new is computed, and what was reused equals a fresh run's to the byte."""
 
+import multiprocessing
 import os
 import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from pipeline.analyses.probing.compute.baselines import Baselines
 from pipeline.analyses.probing.compute.exact import ExactLinear
 from pipeline.analyses.probing.compute.linear import Linear
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.corpora.sample.grammar import generate
+from pipeline.errors import InputError
 from pipeline.runtime import jobs
 from pipeline.runtime.cores import torch_threads
+from pipeline.runtime.forking import started_in_background
 from pipeline.runtime.stage import Stage
 from pipeline.store import entries, fingerprint
 from pipeline.store.cache import NO_CACHE, Cache, content_key, forget_since, trim
@@ -358,6 +363,37 @@ def test_probes_have_the_same_bits_on_any_number_of_cores():
     with torch_threads(3):
         for key, tested in fitted(*planted, 3, **options).tested.items():
             np.testing.assert_array_equal(tested.bits, expected[key].bits)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_baselines_run_beside_the_probes_and_give_the_same_bytes(changes, monkeypatch):
+    changes |= {"probe.tasks": "all", "probe.baselines": ["surface"], "runtime.max_kept": 0}
+    reuse_after(changes, "locate", "model bert", "prepare a", "tokenize bert a", "embed bert a")
+    compute = Baselines._compute
+    fitted_here = []
+    monkeypatch.setattr(Baselines, "_compute", lambda self: fitted_here.append(1) or compute(self))
+    results = []
+    for threads in (2, 1):
+        with torch_threads(threads):
+            reuse_after(changes, "probe bert a")
+        assert len(fitted_here) == (0 if threads == 2 else 2)
+        files = Path("data/derived/results/probes").rglob("*_predictions.parquet")
+        results.append({file.name: file.read_bytes() for file in files})
+    assert results[0] == results[1] != {}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_an_error_ends_the_work_in_the_background_and_one_there_is_raised():
+    def work(seconds):
+        time.sleep(seconds)
+        raise InputError("No such word list.")
+
+    with (
+        pytest.raises(InputError, match="word list"),
+        started_in_background(work, [0, 600], 2) as results,
+    ):
+        results[0]()
+    assert not multiprocessing.active_children()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")

@@ -33,7 +33,7 @@ def test_a_matrix_with_every_label_does_not_say_that_it_lacks_some():
 
 
 def test_every_table_with_rows_is_offered_and_holds_unrounded_fractions(planted, monkeypatch):
-    monkeypatch.setattr(export, "vega_bundle", lambda cache: "")
+    monkeypatch.setattr(export, "vega_bundle", lambda: "")
     page = planted.add("a", [0.2, 0.4], mlp=True, seeds=1).report()
     paths = Path("reports/generated/tables").glob("*.csv")
     tables = {path.stem: pd.read_csv(path) for path in paths}

@@ -8,6 +8,7 @@ import torch
 
 from benchmarks.cuda_stand_in import Stalls, as_if_cuda
 from pipeline import api
+from pipeline.analyses.probing.compute import runner
 from pipeline.corpora.sample.grammar import generate
 from pipeline.doctor.random_models import (
     SMALL_DECODER,
@@ -27,6 +28,7 @@ from pipeline.vectors.sharding import cut_shards
 from tests.oracles import one_at_a_time, relative_error
 from tests.unit.test_fast_paths import batch_of, built
 from tests.unit.test_large_models import load, record_passes
+from tests.unit.test_probes import fitted, planted_layers
 
 SENTENCES = [sentence.text for sentence in generate(120, 1) if len(sentence.text) < 60]
 LAYERS = {"residual": [0, 1, 2, 3]}
@@ -205,6 +207,26 @@ def test_the_next_batch_runs_while_the_last_is_written():
     with pytest.raises(OSError, match="full"):
         extractor.stream(*arguments, "float16", write_slowly)
     assert len(passes) == 3, "the host runs two batches ahead, and no further"
+
+
+def test_the_next_layers_are_read_while_these_are_probed(monkeypatch):
+    planted = planted_layers()
+    expected = fitted(*planted, 3).tested["linear", "task"]
+    monkeypatch.setattr(runner, "_GPU_FLOATS", 1)
+    reading = {layer: threading.Event() for layer in range(4)}
+
+    def load_stack(self, division, layers, real=runner.TaskRunner._load_stack):
+        reading[layers[0]].set()
+        return real(self, division, layers)
+
+    def probe_stack(self, division, layers, *others, real=runner.TaskRunner._probe_stack):
+        assert reading[min(layers[0] + 1, 3)].wait(30)
+        return real(self, division, layers, *others)
+
+    monkeypatch.setattr(runner.TaskRunner, "_load_stack", load_stack)
+    monkeypatch.setattr(runner.TaskRunner, "_probe_stack", probe_stack)
+    actual = fitted(*planted, 3).tested["linear", "task"]
+    np.testing.assert_allclose(actual.bits, expected.bits, atol=0.03)
 
 
 def test_a_gpus_shards_fill_their_batches():

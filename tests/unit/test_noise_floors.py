@@ -60,7 +60,7 @@ def test_the_page_and_the_paper_count_the_cells_near_their_floor(planted, monkey
     planted.standardise = False
     y = related if is_related else unrelated
     planted.add_vectors("a", x[None]).add_vectors("b", y[None])
-    monkeypatch.setattr(export, "vega_bundle", lambda cache: "")
+    monkeypatch.setattr(export, "vega_bundle", lambda: "")
     assert ("PWCCA is near its noise floor in 2 of the 2 cells" in planted.report()) != is_related
     latex = planted.paper(figure="similarity")[".tex"].decode()
     assert "The noise floor, with one side" in latex
@@ -68,7 +68,7 @@ def test_the_page_and_the_paper_count_the_cells_near_their_floor(planted, monkey
 
 
 def test_empty_cells_are_explained_once_whatever_their_widths(planted, monkeypatch):
-    monkeypatch.setattr(export, "vega_bundle", lambda cache: "")
+    monkeypatch.setattr(export, "vega_bundle", lambda: "")
     planted.measures = ["pwcca"]
     planted.standardise = False
     for model, width in (("a", 510), ("b", 520)):

@@ -1,5 +1,6 @@
 """The stage that probes one model's dump for every task of a corpus."""
 
+from pipeline.analyses.probing.compute.job import baselines_started
 from pipeline.analyses.probing.compute.plan import ProbePlan
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.analyses.probing.stored import probes_folder
@@ -28,7 +29,8 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
     dump = dump_folder(model, corpus, unit)
     plan = ProbePlan(dump, labels_folder(corpus, unit), settings, structural_rank, stage.cache)
     hold = stage.hold(*plan.inputs())
-    shards = run_jobs(plan.jobs(stage.runtime), hold, stage.runtime, stage.name)
+    with baselines_started(plan.jobs(stage.runtime), stage.runtime) as jobs:
+        shards = run_jobs(jobs, hold, stage.runtime, stage.name)
     plan.write(probes_folder(model, corpus, unit), shards)
 
 

@@ -6,13 +6,15 @@ analysers take a text. Some take a `pair`, which is two texts with a tab between
 """
 
 import re
-from itertools import pairwise
+from functools import lru_cache
+from itertools import chain, islice, pairwise
 
 from pipeline.stats.baselines.typography import shape
 
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _ENTITY_MARK = re.compile(r"</?(e[12])>")
 _ENDING_LENGTHS = (1, 2, 3)
+_CACHED_WORDS = 65_536
 
 
 def tokens(text: str) -> list[str]:
@@ -34,17 +36,17 @@ def cased_words_and_bigrams(text: str) -> list[str]:
 
 def word_endings(text: str) -> list[str]:
     """List the last one, two and three characters of each word, short of the whole word."""
-    endings = []
-    for word in tokens(text):
-        for length in _ENDING_LENGTHS:
-            if len(word) > length:
-                endings.append(word[-length:])
-    return endings
+    return list(chain.from_iterable(map(_endings, tokens(text))))
+
+
+@lru_cache(maxsize=_CACHED_WORDS)
+def _endings(word: str) -> list[str]:
+    return [word[-length:] for length in _ENDING_LENGTHS if len(word) > length]
 
 
 def opening_words(text: str) -> list[str]:
     """List the first token, and the first two together."""
-    words = tokens(text)
+    words = [match[0] for match in islice(_TOKEN.finditer(text.lower()), 2)]
     return [" ".join(words[:1]), " ".join(words[:2])]
 
 

@@ -9,7 +9,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import f1_score
 
 from pipeline.stats.splitting.folds import fitted_rows, inner_folds
 from pipeline.stats.splitting.splits import Splits
@@ -99,4 +98,7 @@ def as_outputs(round_: Round, held_out_estimates: NDArray, test_estimates: NDArr
 
 def macro_f1(gold: NDArray, outputs: NDArray) -> float:
     """Score outputs of shape (rows, classes) by their mean F1 over the classes in `gold`."""
+    # Imported here, since scikit-learn takes a second to import and most tasks never need it.
+    from sklearn.metrics import f1_score
+
     return float(f1_score(gold, outputs.argmax(1), labels=np.unique(gold), average="macro"))

@@ -7,9 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.linear_model import Ridge
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from pipeline.stats.baselines.rounds import Round
 
@@ -50,6 +47,11 @@ def by_lookup(keys: NDArray, round_: Round) -> NDArray:
 def by_numbers(features: NDArray, round_: Round) -> NDArray:
     """Predict values by ridge regression on a few standardised features (examples, features)."""
     assert not round_.class_count, "only for values"
+    # Imported here, since scikit-learn takes a second to import and most tasks never need it.
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
     model = make_pipeline(StandardScaler(), Ridge())
     model.fit(features[round_.fitted], round_.labels[round_.fitted])
     return np.asarray(model.predict(features[round_.test]))

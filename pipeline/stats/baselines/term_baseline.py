@@ -5,15 +5,16 @@ block: a sparse matrix (examples, terms) whose rows have unit length, so that al
 same. `term_solvers` then chooses which blocks to use, and fits the model.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.preprocessing import normalize
 
+from pipeline.runtime.batches import batches
 from pipeline.stats.baselines.rounds import Round
 from pipeline.stats.baselines.simple import majority
 from pipeline.stats.baselines.term_solvers import Subset, solve_in_closed_form, solve_iteratively
@@ -56,19 +57,29 @@ def by_terms(kinds: Sequence[Terms], rounds: Sequence[Round]) -> NDArray:
 
 
 def _count_terms(terms: Terms, fitted: NDArray) -> sparse.csr_matrix:
-    """Count terms as (examples, terms). To save memory, only those of the `fitted` rows count."""
-    vectoriser = CountVectorizer(analyzer=terms.analyser, min_df=terms.min_rows, dtype=np.float32)
-    try:
-        counts = vectoriser.fit_transform(terms.texts[row] for row in fitted)
-    except ValueError:
-        # No term is common enough.
-        return sparse.csr_matrix((len(terms.texts), 0), dtype=np.float32)
-    others = np.setdiff1d(np.arange(len(terms.texts)), fitted)
-    if len(others) == 0:
-        return counts
-    counts = sparse.vstack([counts, vectoriser.transform(terms.texts[row] for row in others)])
-    original_order = np.argsort(np.concatenate([fitted, others]))
-    return counts[original_order]
+    """Count terms as (examples, terms), in alphabetical order, if enough `fitted` rows have them.
+
+    This does as scikit-learn's `CountVectorizer`, without its loop in Python over every term.
+    """
+    # A term that is new gets the next number.
+    number_of: dict[str, int] = defaultdict(count().__next__)
+    blocks = []
+    for texts in batches(terms.texts, len):
+        terms_by_text = [terms.analyser(text) for text in texts]
+        all_terms = chain.from_iterable(terms_by_text)
+        columns = np.fromiter(map(number_of.__getitem__, all_terms), np.int32)
+        offsets = np.cumsum([0, *map(len, terms_by_text)])
+        entries = (np.ones(len(columns), np.float32), columns, offsets)
+        block = sparse.csr_matrix(entries, shape=(len(texts), len(number_of)))
+        block.sum_duplicates()
+        blocks.append(block)
+    for block in blocks:
+        block.resize(block.shape[0], len(number_of))
+    counts = sparse.vstack(blocks, "csr")
+
+    common = np.flatnonzero(counts[fitted].getnnz(axis=0) >= terms.min_rows).tolist()
+    names = list(number_of)
+    return counts[:, sorted(common, key=names.__getitem__)]
 
 
 def _tf_idf(counts: sparse.csr_matrix, min_rows: int, fitted: NDArray) -> sparse.csr_matrix:
@@ -81,7 +92,9 @@ def _tf_idf(counts: sparse.csr_matrix, min_rows: int, fitted: NDArray) -> sparse
     inverse_frequencies = (1 + len(fitted)) / (1 + document_frequencies[is_common])
     idf = 1 + np.log(inverse_frequencies, dtype=np.float32)
     weights.data *= idf[weights.indices]
-    return normalize(weights, copy=False)
+    lengths = np.sqrt(weights.power(2) @ np.ones(weights.shape[1], np.float32))
+    weights.data /= np.repeat(lengths, np.diff(weights.indptr))
+    return weights
 
 
 def _fit_and_predict(

@@ -16,17 +16,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import roc_auc_score
-from sklearn.svm import LinearSVC
 
 from pipeline.stats.baselines.rounds import UNSEEN_CLASS_OUTPUT, Round, as_outputs, macro_f1
+from pipeline.stats.baselines.sparse_logistic import fit_logistic
 
-# The multinomial solver needs 200 bytes a weight, so this limit holds it to 1 GB.
+# The multinomial solver needs 100 bytes a weight, so this limit holds it to 500 MB.
 _MAX_MULTINOMIAL_WEIGHTS = 5_000_000
 _CLOSED_FORM_PENALTIES = (0.04, 0.2, 1.0, 5.0, 25.0)
 _ITERATIVE_PENALTIES = (1 / 30, 1 / 3, 10 / 3)
+# The loss of classes is the negative of a metric that is at most 1.
+_PERFECT_LOSS = -1
 
 Subset = tuple[int, ...]
 """The indices of the blocks that a model gets."""
@@ -161,6 +160,9 @@ def solve_iteratively(
     def loss(subset: Subset, penalty: float) -> float:
         """Try a setting. Only the best model is stored, since one with many classes is large."""
         nonlocal best
+        if best.loss == _PERFECT_LOSS:
+            # No setting can do better, and a tie goes to the earlier one.
+            return np.inf
         losses = []
         for class_weight in class_weights:
             model = fit(subset, train, penalty, class_weight)
@@ -188,15 +190,22 @@ def _fit_model(
     round_: Round,
 ) -> Any:
     """Fit ridge regression to values, and to classes logistic regression if memory allows it."""
-    if not round_.class_count:
-        model = Ridge(penalty)
-    elif len(np.unique(labels)) * features.shape[1] <= _MAX_MULTINOMIAL_WEIGHTS:
-        model = LogisticRegression(C=1 / penalty, max_iter=200, class_weight=class_weight)
-    else:
+    weight_count = len(np.unique(labels)) * features.shape[1]
+    if round_.class_count and weight_count <= _MAX_MULTINOMIAL_WEIGHTS:
+        return fit_logistic(features, labels, penalty, balanced=class_weight == "balanced")
+
+    # Imported here, since scikit-learn takes a second to import and most tasks never need it.
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import Ridge
+    from sklearn.svm import LinearSVC
+
+    if round_.class_count:
         # This fits one class at a time. A hinge needs a smaller C than a log loss for the same fit.
         model = LinearSVC(
             C=0.1 / penalty, dual=True, tol=0.1, random_state=0, class_weight=class_weight
         )
+    else:
+        model = Ridge(penalty)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         return model.fit(features, labels)
@@ -224,6 +233,8 @@ def _metric_loss(metric: str, outputs: NDArray, gold: NDArray) -> float:
         return float(np.mean((outputs - gold) ** 2))
     gold_classes = np.unique(gold)
     if metric == "auroc" and len(gold_classes) > 1:
+        from sklearn.metrics import roc_auc_score
+
         areas = [roc_auc_score(gold == label, outputs[:, label]) for label in gold_classes]
         return -float(np.mean(areas))
     if metric == "macro_f1":

@@ -1,14 +1,17 @@
 """The job that runs one task's probes, baselines and checks, here or on a cluster's worker."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import torch
 from numpy.typing import NDArray
 
+from pipeline.analyses.probing.compute.baselines import Prepared
 from pipeline.analyses.probing.compute.examples import (
     example_digests,
     task_examples,
@@ -16,15 +19,22 @@ from pipeline.analyses.probing.compute.examples import (
     task_rounds,
 )
 from pipeline.analyses.probing.compute.fitted import Probe, Provenance
-from pipeline.analyses.probing.compute.labelled import LabelledTask, Outcome, probe_labels
+from pipeline.analyses.probing.compute.labelled import (
+    LabelledTask,
+    Outcome,
+    probe_labels,
+    task_baselines,
+    task_runner,
+)
 from pipeline.analyses.probing.compute.trees import probe_trees
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.analyses.probing.stored import ProbedTask, probe_file, seen_table
 from pipeline.errors import InputError
 from pipeline.runtime.device import choose_device, within_memory
+from pipeline.runtime.forking import can_fork, started_in_background
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stats.splitting.splits import Splits
-from pipeline.store.cache import Cache
+from pipeline.store.cache import Arrays, Cache
 from pipeline.store.manifest import Format
 from pipeline.tasks.stored import STRUCTURAL, TaskSummary
 from pipeline.vectors.dump import Dump
@@ -35,6 +45,8 @@ from pipeline.vectors.stored import Origin, View
 PROBED_TASK = Format("probed task", 1, ProbedTask)
 VIEWS_FILE = "views.npy"
 TALLY_FILE = "tally.json"
+# The baselines of 100,000 sentences take about half of this.
+_BYTES_FOR_BASELINES = 2_000_000_000
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,7 @@ class ProbeJob:
         file: What the names of the job's tables and probes start with.
         language: The corpus's, for the baseline of word frequency.
         cache: Where single probes and baselines are stored for reuse.
+        baselines: Set if another process is already fitting them.
     """
 
     dump: Path
@@ -60,6 +73,7 @@ class ProbeJob:
     language: str | None
     runtime: RuntimeSettings
     cache: Cache
+    baselines: Prepared | None = None
 
     def __call__(self, shard: Path) -> None:
         """Writes the task's tables, its fitted probes and its description into the folder."""
@@ -68,7 +82,7 @@ class ProbeJob:
         cache = self.cache.with_empty_tally()
         table, vectors = task_examples(dump, self.labels, task, self.view)
         try:
-            folds = task_folds(table, task.kind, task.given_test, self.settings, task.random_groups)
+            folds = self._folds(table)
             rounds = task_rounds(table, task.kind, folds)
             predictions, checks, probes, views = self._probe(vectors, table, rounds, cache)
         except InputError as error:
@@ -90,6 +104,18 @@ class ProbeJob:
         PROBED_TASK.write(shard, ProbedTask.model_validate(fields))
         cache.save_tally(shard / TALLY_FILE)
 
+    def fit_baselines(self) -> Arrays | None:
+        """Fits only the task's baselines, on the CPU, unless the cache has them."""
+        table, vectors = task_examples(Dump(self.dump), self.labels, self.task, self.view)
+        rounds = task_rounds(table, self.task.kind, self._folds(table))
+        task = LabelledTask(table, self.task.kind, rounds, self.language)
+        runner = task_runner(vectors, task, self.settings, torch.device("cpu"))
+        return task_baselines(task, runner).compute_if_new(self.cache)
+
+    def _folds(self, table: pd.DataFrame) -> int:
+        task = self.task
+        return task_folds(table, task.kind, task.given_test, self.settings, task.random_groups)
+
     def _probe(
         self, vectors: Vectors, table: pd.DataFrame, rounds: list[Splits[NDArray]], cache: Cache
     ) -> Outcome:
@@ -98,7 +124,7 @@ class ProbeJob:
         device = choose_device(self.runtime)
         if kind not in STRUCTURAL:
             task = LabelledTask(table, kind, rounds, self.language)
-            return probe_labels(vectors, task, self.settings, device, cache)
+            return probe_labels(vectors, task, self.settings, device, cache, self.baselines)
 
         def probe_on(device: torch.device, memory_share: float) -> Outcome:
             rank = self.structural_rank
@@ -123,3 +149,33 @@ class ProbeJob:
             described.save(shard / probe_file(self.file, name))
             saved_layers[name] = layers_to_save
         return saved_layers
+
+
+@contextmanager
+def baselines_started(
+    jobs: Mapping[str, ProbeJob], runtime: RuntimeSettings
+) -> Iterator[Mapping[str, ProbeJob]]:
+    """Starts every task's baselines on the cores that probes leave idle.
+
+    Yields:
+        The same jobs, which now wait for those. On a cluster each job fits its own.
+    """
+    job_by_task: dict[str, ProbeJob] = {}
+    for job in jobs.values():
+        if job.settings.baselines and job.task.kind not in STRUCTURAL:
+            job_by_task.setdefault(job.task.name, job)
+    cores = runtime.threads or torch.get_num_threads()
+    if not job_by_task or cores == 1 or runtime.cluster != "none" or not can_fork():
+        yield jobs
+        return
+    fit_in_memory = max(1, psutil.virtual_memory().available // _BYTES_FOR_BASELINES)
+    workers = min(len(job_by_task), cores, fit_in_memory)
+
+    def fit(task: str) -> Arrays | None:
+        torch.set_num_threads(1)
+        return job_by_task[task].fit_baselines()
+
+    with started_in_background(fit, list(job_by_task), workers) as results:
+        yield {
+            name: replace(job, baselines=results.get(job.task.name)) for name, job in jobs.items()
+        }

@@ -13,6 +13,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from pipeline.analyses.probing.compute.baselines import BaselineLabels, Baselines, Prepared
 from pipeline.analyses.probing.compute.choosing import require_rankable, suited_metric
 from pipeline.analyses.probing.compute.clustering import Views
 from pipeline.analyses.probing.compute.code_length import prior_code_length
@@ -26,8 +27,7 @@ from pipeline.stats.baselines.controls import labels_by_type, permuted_labels
 from pipeline.stats.splitting.folds import fitted_rows, has_ample_dev
 from pipeline.stats.splitting.splits import Splits
 from pipeline.stats.stored import Answers, Predictions, Run, tested_examples
-from pipeline.store.cache import NO_CACHE, Arrays, Cache
-from pipeline.tasks.stored import ROW_COLUMNS
+from pipeline.store.cache import NO_CACHE, Cache
 from pipeline.vectors.source import Vectors
 
 # A layer counts as constant if this many evenly spaced examples have the same vector.
@@ -70,8 +70,12 @@ def probe_labels(
     settings: ProbeSettings,
     device: torch.device,
     cache: Cache = NO_CACHE,
+    baselines: Prepared | None = None,
 ) -> Outcome:
-    """Probe every layer for a task, with its controls, baselines and checks."""
+    """Probe every layer for a task, with its controls, baselines and checks.
+
+    `baselines` is given if another process is already fitting them.
+    """
     runner = replace(task_runner(vectors, task, settings, device), cache=cache)
     result = runner.run(task.rounds)
 
@@ -85,7 +89,7 @@ def probe_labels(
         answers += _answers(run, conditional, (PLAIN, "task"), vectors.layers, [None])
     if settings.baselines:
         plain_name = runner.kinds[0].name
-        for baseline, outputs in _baselines(task, runner):
+        for baseline, outputs in task_baselines(task, runner).outputs(cache, baselines):
             answers.append(Answers.from_outputs(Run(plain_name, baseline), outputs, runner.ranked))
 
     gold = []
@@ -151,33 +155,10 @@ def _has_word_types(table: pd.DataFrame) -> bool:
     return "form" in table
 
 
-def _baselines(task: LabelledTask, runner: TaskRunner) -> Iterator[tuple[str, NDArray]]:
-    """Yield each baseline's name and test outputs.
-
-    Baselines read no vectors, so every model and pooling shares them through the cache.
-    """
-    table = task.table.drop(columns=[*ROW_COLUMNS, "sentence", "passage"], errors="ignore")
-    names = runner.settings.baselines
-    values = runner.labels["task"]
-
-    def compute() -> Arrays:
-        """Number the baselines, since the cache returns arrays in the order of their names."""
-        # Imported here, since scikit-learn takes a second to import.
-        from pipeline.stats.baselines.cues import baseline_answers
-
-        answers = baseline_answers(
-            table, names, task.language, values, task.rounds, runner.classes, runner.metric
-        )
-        return {f"{index:02} {name}": outputs for index, (name, outputs) in enumerate(answers)}
-
-    row_hashes = pd.util.hash_pandas_object(table, index=False).to_numpy()
-    cache = runner.cache.under(
-        list(table), row_hashes, names, task.language, values, runner.classes, runner.metric
-    )
-    for rows in task.rounds:
-        cache = cache.under(*rows)
-    for numbered_name, outputs in cache.get(compute, "sets of baselines").items():
-        yield numbered_name.partition(" ")[2], outputs
+def task_baselines(task: LabelledTask, runner: TaskRunner) -> Baselines:
+    """Give the baselines the same labels, rounds and metric as the runner's probes."""
+    labels = BaselineLabels(runner.labels["task"], runner.classes, runner.metric)
+    return Baselines(task.table, task.rounds, labels, runner.settings.baselines, task.language)
 
 
 def _answers(

@@ -11,6 +11,7 @@ The work nests in this order:
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -31,7 +32,8 @@ from pipeline.analyses.probing.compute.testing import Tested
 from pipeline.analyses.probing.compute.user_kinds import UserKind
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.registry import short_name
-from pipeline.runtime.device import within_memory
+from pipeline.runtime.device import is_gpu, within_memory
+from pipeline.runtime.forking import map_in_order
 from pipeline.stats.splitting.folds import inner_folds
 from pipeline.stats.splitting.splits import Splits
 from pipeline.store.cache import NO_CACHE, Cache
@@ -232,7 +234,7 @@ class TaskRunner:
         outputs = len(self.classes) if self.classes else 1
         row_count = sum(len(split) for split in division.rows)
         floats_per_layer = row_count * (self.vectors.width + 4 * outputs)
-        is_cpu = self.device.type == "cpu"
+        is_cpu = not is_gpu(self.device)
 
         if is_cpu and self.settings.exact:
             # The layers go one by one, so that each can be reused alone.
@@ -243,22 +245,32 @@ class TaskRunner:
             return
         layers_that_fit = (CPU_FLOATS if is_cpu else _GPU_FLOATS) // floats_per_layer
         size = max(1, int(self.memory_share * min(layers_that_fit, len(layers))))
-        for first in range(0, len(layers), size):
-            yield self._probe_stack(division, layers[first : first + size], self.cache)
+        runs = [layers[first : first + size] for first in range(0, len(layers), size)]
+        load = partial(self._load_stack, division)
+        stacks: Iterator[Stack] = map(load, runs)
+        if not is_cpu and self.memory_share == 1:
+            # The next layers are read while the device fits these.
+            stacks = map_in_order(ThreadPoolExecutor(1), load, runs, ahead=1)
+        for run in runs:
+            yield self._probe_stack(division, run, next(stacks), self.cache)
 
     def _probe_layer(self, division: _Round, layer: int, cache: Cache) -> _StackResult:
         """Finish all fits of one layer, so that they can be sent from another process."""
-        result = self._probe_stack(division, [layer], cache)
+        result = self._probe_stack(division, [layer], self._load_stack(division, [layer]), cache)
         return result._replace(fits=list(result.fits))
 
-    def _probe_stack(self, division: _Round, layers: Sequence[int], cache: Cache) -> _StackResult:
-        """Load some layers. Their fits are computed as they are asked for."""
-        folds = division.inner_folds
+    def _load_stack(self, division: _Round, layers: Sequence[int]) -> Stack:
         standardise = self.settings.protocol == "default"
-        with_dev = folds is not None
-        stack = Stack(
+        with_dev = division.inner_folds is not None
+        return Stack(
             self.vectors, layers, division.rows, standardise, self.device, self.emphasis, with_dev
         )
+
+    def _probe_stack(
+        self, division: _Round, layers: Sequence[int], stack: Stack, cache: Cache
+    ) -> _StackResult:
+        """Set up the fits of some layers. They are computed as they are asked for."""
+        folds = division.inner_folds
         cells = Cells(
             stack=stack,
             labels=division.labels,
