@@ -20,12 +20,11 @@ from pipeline.models.sources import (
     is_hub_id,
     local_folder,
 )
+from pipeline.models.stored import STORED_BASE
 from pipeline.store.fingerprint import digest, file_digest
 
 # The kinds of adapter that are tested. Each maps peft's name to the usual one.
 KINDS = {"LORA": "LoRA", "ADALORA": "AdaLoRA", "LOHA": "LoHa", "LOKR": "LoKr", "IA3": "IA3"}
-# The subfolder in which a study's copy of an adapter keeps a base that is not on the hub.
-STORED_BASE = "layerscope_base"
 _BASE_KEY = "base_model_name_or_path"
 # These options need peft's wrapper around the model, or change its number of layers.
 _UNSUPPORTED_OPTIONS = ("alora_invocation_tokens", "layer_replication", "arrow_config")

@@ -205,47 +205,50 @@ class Batcher:
         if any(size.covers(failed_size) for failed_size in self._failed_sizes[kind]):
             return None
 
+        longest = max(batch, key=len)
+        is_longer = size.longest > checked.longest
+        is_sound = self._length_is_sound([*prefix.ids, *longest], sites)
         states = None
-        tokens = max(size.tokens, checked.tokens)
-        is_sound = size.longest <= checked.longest or self._length_is_sound(
-            batch, sites, prefix.ids
-        )
-        needs_copies = size.tokens > checked.tokens
+        needs_trials = True
         if is_sound and self._model.is_exact:
             # The pass that is checked gives the answer too.
             states = self._try_pack(batch, sites, prefix)
             error = self._error_against_plain(batch, sites, prefix.ids, states)
             is_sound = error <= _MAGNIFIED_ROUNDING
-            needs_copies = needs_copies and error > TOLERANCE
-        if is_sound and needs_copies:
+            needs_trials = error > TOLERANCE
+        if is_sound and needs_trials and is_longer and prefix.ids:
+            is_sound = self._pair_is_sound(longest, sites, prefix.ids)
+        tokens = max(size.tokens, checked.tokens)
+        if is_sound and needs_trials and size.tokens > checked.tokens:
             tokens = max(tokens, min(int(_HEADROOM * tokens), self._budget.tokens))
-            is_sound = self._size_is_sound(max(batch, key=len)[:_COPY_LENGTH], tokens, sites)
+            is_sound = self._size_is_sound(longest[:_COPY_LENGTH], tokens, sites)
         if not is_sound:
             self._failed_sizes[kind].append(size)
             return None
         self._checked_size[kind] = _PackSize(tokens, max(checked.longest, size.longest))
         return states or self._run_pack(batch, sites, prefix, sources)
 
-    def _length_is_sound(self, batch: Batch, sites: Sequence[Site], prefix_ids: list[int]) -> bool:
-        """Check a batch's longest sequence in a small pack, with a short one after it.
+    def _length_is_sound(self, sequence: list[int], sites: Sequence[Site]) -> bool:
+        """Check a sequence with its prefix written out, unless a longer one has passed.
 
-        The long one shows a lost attention window, and the short one a leak between neighbours.
-        LongRoPE sets all of a pass's frequencies by its longest sequence, which only a sequence
-        that is short and has no prefix can show.
+        LongRoPE sets all of a pass's frequencies by its longest sequence. Only a sequence that is
+        short and has no prefix can show that, and a real pack may have none.
         """
-        longest = max(batch, key=len)
-        whole = [*prefix_ids, *longest]
-        if len(whole) > self._harmless_length[tuple(sites)]:
-            if not self._small_pack_is_sound([whole, whole[:_SHORT_LENGTH]], sites, []):
+        if len(sequence) > self._harmless_length[tuple(sites)]:
+            if not self._pair_is_sound(sequence, sites, []):
                 return False
-            self._harmless_length[tuple(sites)] = len(whole)
-        if prefix_ids:
-            return self._small_pack_is_sound([longest, longest[:_SHORT_LENGTH]], sites, prefix_ids)
+            self._harmless_length[tuple(sites)] = len(sequence)
         return True
 
-    def _small_pack_is_sound(
-        self, batch: Batch, sites: Sequence[Site], prefix_ids: list[int]
+    def _pair_is_sound(
+        self, sequence: Sequence[int], sites: Sequence[Site], prefix_ids: list[int]
     ) -> bool:
+        """Check a pack of a sequence and a short one after it.
+
+        The long one shows a lost attention window, and the short one a leak between neighbours.
+        """
+        batch = [sequence, sequence[:_SHORT_LENGTH]]
+
         def measure_error() -> float:
             states = self._try_pack(batch, sites, PrefixCache(prefix_ids))
             return self._error_against_plain(batch, sites, prefix_ids, states)

@@ -8,9 +8,8 @@ import json
 from collections.abc import Collection
 from pathlib import Path
 
-from pipeline.models.in_place import file_digests
 from pipeline.models.sources import CONFIG
-from pipeline.models.stored import MODEL
+from pipeline.models.stored import MODEL, file_digests
 from pipeline.store.migrations import had_wrong_states
 
 _IDENTIFYING_FIELDS = ("architecture", "layers", "width", "hub_id", "revision", "adapter")

@@ -11,10 +11,9 @@ from pathlib import Path
 from pipeline.errors import InputError, warn
 from pipeline.models.adapter import Adapter
 from pipeline.models.declarations import pooling_config_file
-from pipeline.models.in_place import read_in_place
 from pipeline.models.settings import ModelSettings
 from pipeline.models.sources import hub_commit, local_file, local_folder, model_files
-from pipeline.models.stored import MODELS, PINS, Pin, pin_format
+from pipeline.models.stored import MODELS, PINS, Pin, pin_format, read_in_place
 from pipeline.store.fingerprint import digest
 from pipeline.store.known_hashes import watched_digest
 

@@ -12,12 +12,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.errors import InputError
-from pipeline.models.adapter import STORED_BASE, Adapter
+from pipeline.models.adapter import Adapter
 from pipeline.models.given import write_given
-from pipeline.models.in_place import IN_PLACE, WEIGHT_SUFFIXES, InPlace, stays_in_place
+from pipeline.models.in_place import stays_in_place
 from pipeline.models.settings import ModelSettings
 from pipeline.models.sources import local_file, local_folder
-from pipeline.models.stored import CARD_FILES, MODELS, PINS, Pin, pin_format, write_card
+from pipeline.models.stored import (
+    CARD_FILES,
+    IN_PLACE,
+    MODELS,
+    PINS,
+    STORED_BASE,
+    WEIGHT_SUFFIXES,
+    InPlace,
+    Pin,
+    pin_format,
+    write_card,
+)
 from pipeline.runtime.stage import Stage, run
 from pipeline.store.folder import fresh
 from pipeline.store.known_hashes import watched_digest

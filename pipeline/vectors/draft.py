@@ -32,7 +32,7 @@ class Draft:
     """The arrays in one folder. A row that is never written is zero.
 
     Args:
-        folder: It may hold the arrays of a run that was killed.
+        folder: It is made if need be.
         rows: How many rows each array has.
     """
 
@@ -41,7 +41,10 @@ class Draft:
         self.rows = rows
         self._arrays: dict[str, _Array] = {}
         folder.mkdir(parents=True, exist_ok=True)
-        for path in sorted(folder.glob("*.npy")):
+
+    def resume(self) -> None:
+        """Goes on with the arrays that a killed run left in the folder."""
+        for path in sorted(self.folder.glob("*.npy")):
             self._take_up(path)
 
     def _take_up(self, path: Path) -> None:
@@ -146,7 +149,7 @@ def read_rows(path: Path, rows: Sequence[int] | NDArray) -> NDArray:
 def write_arrays(
     folder: Path, blocks: Iterable[Mapping[str, NDArray]], rows: int
 ) -> dict[str, str]:
-    """Writes arrays whose rows come in order, in place of any that the folder has.
+    """Writes arrays whose rows come in order.
 
     Args:
         folder: The dump's.
@@ -156,8 +159,6 @@ def write_arrays(
     Returns:
         Each array's type, which is the widest among its blocks.
     """
-    for path in folder.glob("*.npy"):
-        remove(path)
     draft = Draft(folder, rows)
     next_rows: dict[str, int] = {}
     for block in blocks:

@@ -18,9 +18,8 @@ from numpy.typing import NDArray
 from pipeline.errors import InputError, warn
 from pipeline.models.auto_pooling import AutoPooling
 from pipeline.models.card import library_versions, resolve_layers
-from pipeline.models.in_place import model_digest
 from pipeline.models.settings import PROMPT_KEYS
-from pipeline.models.stored import MODEL
+from pipeline.models.stored import MODEL, model_digest
 from pipeline.models.token_table import TOKENS, read_token_table
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
@@ -210,6 +209,7 @@ class DumpPlan:
             title: For the progress bar.
         """
         draft = Draft(hold.under("draft").path, self.rows)
+        draft.resume()
         self._require_space(draft, folder)
         filler = Filler(draft, self.shards, self.settings.dtype, hold)
         model_bytes = self.card.parameters * (4 if self.settings.precision == "float32" else 2)

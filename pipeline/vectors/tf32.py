@@ -1,7 +1,7 @@
 """Whether TF32 is precise enough for some texts under some model.
 
-TF32 usually moves a vector about as much as storing it in float16 does. But some models magnify
-rounding, as Pythia's upper layers do. So a few texts run both ways first.
+TF32 usually moves a vector about as much as storing it in float16 does. But a model may magnify
+rounding, so a few texts run both ways first.
 """
 
 from collections.abc import Mapping, Sequence

@@ -151,7 +151,7 @@ def test_surprisal_gets_no_credit_for_position(effect):
 def test_a_bag_of_words_too_large_to_fit_jointly_still_finds_the_word(monkeypatch):
     monkeypatch.setattr(term_baseline, "_MAX_CLOSED_FORM_ROWS", 0)
     monkeypatch.setattr(term_solvers, "_MAX_MULTINOMIAL_WEIGHTS", 0)
-    monkeypatch.delattr(term_solvers, "LogisticRegression")
+    monkeypatch.delattr(term_solvers, "fit_logistic")
     for classes in (2, 20):
         labels = np.arange(1000) % classes
         texts = [f"w{c} {' '.join(row)}" for c, row in zip(labels, made_up_words(3), strict=True)]

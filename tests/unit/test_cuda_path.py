@@ -1,6 +1,7 @@
 """The code path for CUDA, run on the CPU by a stand-in: right vectors, and nothing that stalls."""
 
 import threading
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from pipeline.models.tokenizing import Frame
 from pipeline.runtime.cuda import tf32_products
 from pipeline.runtime.device import expects_gpu
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.vectors import delivery
 from pipeline.vectors.extraction import Extractor
 from pipeline.vectors.sharding import cut_shards
 from tests.oracles import one_at_a_time, relative_error
@@ -82,6 +84,27 @@ def test_a_batch_calls_attention_once_a_layer_and_never_waits(shape, dtype, temp
         expected = embed(plain, sentences)
     assert stalls.waits, "the count must be able to see a wait"
     assert relative_error(actual, expected) < (1e-5 if dtype == torch.float32 else 2e-2)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("template", [0, 24])
+def test_the_loop_runs_on_tensors_that_have_no_values(dtype, template, monkeypatch):
+    """On the meta device, reading any value raises an error, however deep in torch."""
+    extractor = extractor_of(SMALL_DECODER, dtype, batch_tokens=400)
+    model = extractor.model
+    _ = model.layout
+    model.device = torch.device("meta")
+    model.network.to(model.device)
+    copied = []
+    monkeypatch.setattr(model.batcher, "_run_checked_pack", model.batcher._run_pack)
+    monkeypatch.setattr(pack_attention.FlashChecks, "_check", lambda *_: True)
+    monkeypatch.setattr(delivery, "HostCopy", lambda tensors: copied.append(tensors[0]))
+    monkeypatch.setattr(delivery.Delivery, "_receive", lambda *_: None)
+    arguments = (random_sentences(60, template), Frame.from_card(model.card, bos=True))
+    with patch("pipeline.runtime.cuda.CUDA_TYPES", {"meta"}):
+        extractor.stream(*arguments, ["mean", "end"], {"mlp": [1, 2]}, "float16", None)
+    assert {(stack.dtype, stack.device.type) for stack in copied} == {(torch.float16, "meta")}
+    assert sum(stack.shape[1] for stack in copied) == 2 * 60
 
 
 def test_a_text_too_long_for_a_row_is_still_right():
@@ -160,7 +183,7 @@ def test_tf32_is_the_default_within_its_tolerance_and_can_be_refused(models):
 def test_a_model_that_magnifies_rounding_gets_exact_float32(capsys):
     def magnifying(tf32):
         extractor = extractor_of(SMALL_DECODER, tf32=tf32)
-        # Attention scores in the thousands, as Pythia has, turn on their last digits.
+        # Attention scores in the thousands turn on their last digits.
         for block in extractor.model.network.layers:
             block.self_attn.q_proj.weight.data *= 30_000
         return extractor

@@ -61,7 +61,7 @@ class Dumper:
         def write(draft, name, rows, vectors, real=Draft.write):
             if len(list(draft.folder.parent.glob("*.kept"))) > 1:
                 drafts.append(draft.folder)
-            if len(drafts) > 8:
+            if len(drafts) > 2:
                 raise KeyboardInterrupt
             real(draft, name, rows, vectors)
 

@@ -8,6 +8,7 @@ import pytest
 
 from pipeline.errors import InputError
 from pipeline.models import in_place, inspecting
+from pipeline.models.stored import model_digest
 from pipeline.store import known_hashes
 from pipeline.studies.own import own_study
 from pipeline.vectors.job import load_extractor
@@ -71,9 +72,9 @@ def test_the_weights_are_not_copied_and_each_hash_is_made_once(checkpoint, monke
 
 def test_a_copy_is_the_same_model_and_needs_no_original(checkpoint):
     vectors = run_to_dump()
-    digest = in_place.model_digest(MODEL)
+    digest = model_digest(MODEL)
     assert run_to_dump(keep_copy=True) == vectors
-    assert in_place.model_digest(MODEL) == digest
+    assert model_digest(MODEL) == digest
     shutil.rmtree(checkpoint)
     DUMP.unlink()
     embed()

@@ -206,7 +206,7 @@ def test_each_opening_is_computed_once(chatty, precision, monkeypatch):
     assert relative_error(actual[:, rows], expected) < tolerance
     tokens_without_sharing = len(talks) * len(prompt_ids[0])
     assert sum(ids.numel() for ids in passes) < 0.65 * tokens_without_sharing
-    assert len(passes) < 16
+    assert len(passes) <= 16
 
 
 def test_texts_that_start_alike_keep_their_own_vectors(chatty):

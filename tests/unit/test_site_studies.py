@@ -80,8 +80,8 @@ def test_a_wrong_layer_or_site_is_named(deep, options, message):
 def test_a_signal_planted_at_one_site_and_layer_is_reported_there(deep, here, monkeypatch):
     tokenizer = Checkpoint(str(deep)).tokenizer
 
-    def planted(extractor, sentences, frame, poolings, layers, real=Extractor.__call__):
-        stacks = real(extractor, sentences, frame, poolings, layers)
+    def planted(extractor, sentences, frame, poolings, layers, dtype, write):
+        stacks = extractor(sentences, frame, poolings, layers)
         random = np.random.default_rng(0)
         is_dog = np.array(
             ["dog" in tokenizer.decode(text.ids).replace(" ", "") for text in sentences]
@@ -90,9 +90,10 @@ def test_a_signal_planted_at_one_site_and_layer_is_reported_there(deep, here, mo
             stack[:] = random.normal(size=stack.shape)
             if view.site == "mlp":
                 stack[layers["mlp"].index(4), :, 0] += 8 * is_dog
-        return stacks
+            for index, vectors in enumerate(stack):
+                write(view, index, np.arange(len(vectors)), vectors.astype(dtype))
 
-    monkeypatch.setattr(Extractor, "__call__", planted)
+    monkeypatch.setattr(Extractor, "stream", planted)
     changes = {"embed.sites": ["residual", "mlp"], "embed.layers": [0, "3..5"], "probe.folds": 3}
     changes |= {"models": {"deep": {"source": str(deep)}}, "probe.keep": [0, 5]}
     changes |= {"similarity.measures": "cka", "similarity.standardise": False}

@@ -13,8 +13,7 @@ from pipeline.analyses.finetuning.stored import tuning_folder
 from pipeline.corpora.sources import notes_to_warn_of, read_source
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import warn
-from pipeline.models.in_place import model_digest
-from pipeline.models.stored import MODEL, MODELS, read_tokenizer
+from pipeline.models.stored import MODEL, MODELS, model_digest, read_tokenizer
 from pipeline.models.tokenizing import Frame
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.stage import Stage, run

@@ -3,8 +3,7 @@
 from pipeline.analyses.usage.compute.concept import Concept
 from pipeline.analyses.usage.settings import ConceptSettings
 from pipeline.analyses.usage.stored import WholeModel, concept_folder
-from pipeline.models.in_place import model_digest
-from pipeline.models.stored import MODELS
+from pipeline.models.stored import MODELS, model_digest
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.stage import Stage, run
 from pipeline.store.params import read_model_options

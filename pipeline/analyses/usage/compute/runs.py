@@ -25,10 +25,9 @@ from pipeline.analyses.usage.stored import (
 from pipeline.corpora.sources import notes_to_warn_of
 from pipeline.errors import InputError, warn
 from pipeline.models.card import library_versions
-from pipeline.models.in_place import model_digest
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
-from pipeline.models.stored import MODEL, MODELS
+from pipeline.models.stored import MODEL, MODELS, model_digest
 from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.cache import Cache
