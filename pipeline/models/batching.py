@@ -259,7 +259,7 @@ class Batcher:
         """Check that copies of a sequence get the same states all along a pack of this size.
 
         This shows anything that counts positions from the start of the pack. Most kernels round
-        equal rows alike, so the model's own precision is tried first.
+        equal rows alike, so on CUDA, where float32 is slow, the model's own precision goes first.
         """
         copies = max(2, ceil(tokens / len(sequence)))
 
@@ -274,7 +274,7 @@ class Batcher:
                 errors.append(worst / by_copy[0].norm().clamp(min=_TINY))
             return float(torch.stack(errors).max())
 
-        if not self._model.is_exact:
+        if is_cuda(self._model.device) and not self._model.is_exact:
             with self._model.unaltered():
                 if measure_error() <= TOLERANCE:
                     return True

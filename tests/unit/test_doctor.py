@@ -4,6 +4,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
+from benchmarks.cuda_stand_in import as_if_cuda
 from pipeline.cli import app
 from pipeline.doctor import checks, examination, speed
 from pipeline.doctor.random_models import SMALL_DECODER, SMALL_ENCODER
@@ -39,3 +40,15 @@ def test_a_wrong_answer_a_fallback_and_a_crash_each_fail(here, monkeypatch):
     assert result.exit_code == 1
     for finding in ("error 1.0e+00", "runs plainly", "no kernel image", "3 checks failed"):
         assert finding in result.output
+
+
+def test_the_checks_of_vectors_and_a_timing_pass_on_the_path_for_cuda(here, monkeypatch):
+    monkeypatch.setattr(examination, "CHECKS", checks.CHECKS[:7])
+    monkeypatch.setattr(speed, "BERT_BASE", SMALL_ENCODER)
+    monkeypatch.setattr(speed, "DECODER_8B", SMALL_DECODER)
+    monkeypatch.setattr(speed, "product_rate", lambda *_: 1e8)
+    with as_if_cuda():
+        result = doctor("--no-study")
+    assert result.exit_code == 0, result.output
+    assert "BERT-base, TF32" in result.output
+    assert result.output.count("× transformers in sorted batches") == 3
