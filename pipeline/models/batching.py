@@ -272,7 +272,7 @@ class Batcher:
                 by_copy = site_states.reshape(copies, -1).float()
                 worst = (by_copy - by_copy[0]).norm(dim=1).max()
                 errors.append(worst / by_copy[0].norm().clamp(min=_TINY))
-            return float(torch.stack(errors).max())
+            return torch.stack(errors).max().item()
 
         if is_cuda(self._model.device) and not self._model.is_exact:
             with self._model.unaltered():
@@ -322,4 +322,4 @@ class Batcher:
             for states, expected in zip(packed, plain, strict=True):
                 difference = states[start : start + lengths[index]] - expected
                 errors.append(difference.norm() / expected.norm().clamp(min=_TINY))
-        return float(torch.stack(errors).max())
+        return torch.stack(errors).max().item()
