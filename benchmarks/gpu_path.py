@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from benchmarks.cuda_stand_in import Stalls, as_if_cuda
+from pipeline import api
 from pipeline.doctor.random_dump import RandomCorpus
 from pipeline.doctor.random_models import SMALL_DECODER, SMALL_ENCODER, random_model
 from pipeline.doctor.random_models import random_sentences as sentences_of
@@ -34,9 +35,17 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.vectors import delivery, pooler
 from pipeline.vectors.draft import Draft
 from pipeline.vectors.extraction import Extractor
+from pipeline.vectors.stored import View
+from pipeline.vectors.tf32 import worst_error
 
 RUNTIME = RuntimeSettings(device="cpu")
 _RUNS = 5
+_REAL_MODELS = (
+    "google-bert/bert-base-uncased",
+    "openai-community/gpt2",
+    "EleutherAI/pythia-70m",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+)
 
 
 class Shape(NamedTuple):
@@ -229,6 +238,19 @@ def _peak_disk(shape: Shape) -> Figure:
     return Figure(f"Peak disk, {shape.title}", f"{peak / size:.2f}× the dump", "1.1×")
 
 
+def _tf32_errors() -> Iterator[Figure]:
+    """Measures the worst layer's error under TF32, and under storage in float16."""
+    texts = api.read_corpus("data/sources/ud_en_ewt.yaml")["text"].drop_duplicates()
+    texts = texts.sample(96, random_state=0).tolist()
+    view = View("residual", "mean")
+    for model in _REAL_MODELS:
+        exact = np.asarray(api.embed(model, texts, "mean", tf32=False))
+        with_tf32 = np.asarray(api.embed(model, texts, "mean"))
+        error = worst_error({view: with_tf32}, {view: exact})
+        of_storage = worst_error({view: exact.astype(np.float16)}, {view: exact})
+        yield Figure(f"TF32's error, {model}", f"{error:.2%} (float16: {of_storage:.2%})", "1%")
+
+
 def figures() -> Iterator[Figure]:
     """Yields each row as it is measured."""
     yield _plain_writes()
@@ -242,6 +264,7 @@ def figures() -> Iterator[Figure]:
     yield _fill(DECODER_8B, 7_660)
     yield _fill(DECODER_70B, 7_660)
     yield _peak_disk(BERT_BASE)
+    yield from _tf32_errors()
 
 
 def main() -> None:

@@ -112,7 +112,8 @@ def _time(measure: Callable[[], Speed]) -> _Outcome:
     """Describe one timing. It fails on wrong vectors, and never on time."""
     speed = measure()
     finding = (
-        f"{speed.tokens_per_second:,.0f} tokens/s on {speed.sentences:,} sentences, "
+        f"{speed.tokens_per_second:,.0f} tokens/s on {speed.sentences:,} sentences "
+        f"and {speed.blocks} blocks, "
         f"{speed.share:.0%} of the measured {speed.rate / 1e9:,.0f} GFLOP/s, "
         f"{speed.against_peer:.2f}× transformers in sorted batches, error {speed.error:.0e}"
     )

@@ -19,7 +19,7 @@ from pipeline.doctor.random_dump import RandomCorpus
 from pipeline.doctor.random_models import BERT_BASE, DECODER_8B, random_model, random_sentences
 from pipeline.models.language_model import LanguageModel
 from pipeline.runtime.cuda import is_ampere_or_later, tf32_products
-from pipeline.runtime.device import choose_device, product_rate
+from pipeline.runtime.device import choose_device, is_gpu, product_rate
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.vectors.extraction import Extractor
 from pipeline.vectors.stored import View
@@ -47,6 +47,7 @@ class Speed(NamedTuple):
         error: The relative difference between the two sides' last layers.
     """
 
+    blocks: int
     sentences: int
     tokens_per_second: float
     share: float
@@ -61,10 +62,12 @@ def speeds(runtime: RuntimeSettings) -> Iterator[tuple[str, Callable[[], Speed]]
     single = "TF32" if is_ampere_or_later(device) else "float32"
     yield f"BERT-base, {single}", partial(_measure, BERT_BASE, torch.float32, runtime)
     yield "BERT-base, bfloat16", partial(_measure, BERT_BASE, torch.bfloat16, runtime)
-    blocks = _decoder_blocks(device)
-    decoder = DECODER_8B | {"num_hidden_layers": blocks}
-    title = f"8B shape, {blocks} of {_DECODER_BLOCKS} blocks, bfloat16"
-    yield title, partial(_measure, decoder, torch.bfloat16, runtime)
+    yield "8B-shaped decoder, bfloat16", partial(_measure_decoder, runtime)
+
+
+def _measure_decoder(runtime: RuntimeSettings) -> Speed:
+    blocks = _decoder_blocks(choose_device(runtime))
+    return _measure(DECODER_8B | {"num_hidden_layers": blocks}, torch.bfloat16, runtime)
 
 
 def _decoder_blocks(device: torch.device) -> int:
@@ -92,11 +95,11 @@ def _measure(shape: dict[str, Any], dtype: torch.dtype, runtime: RuntimeSettings
 
     with TemporaryDirectory() as folder:
         corpus = RandomCorpus(Path(folder), card, random_sentences(count))
-        # The peer runs before the network gets our kernels, and after one batch to warm up.
+        # The peer runs before the network gets our kernels. A GPU prepares kernels for each new
+        # shape, so there each size runs twice.
         batch_sizes = [size for size in _PEER_BATCH_SIZES if size <= max(32, count // 8)]
-        _sorted_batches(network, corpus, batch_sizes[0], most_batches=1)
         peer_seconds = []
-        for batch_size in batch_sizes:
+        for batch_size in batch_sizes * (2 if is_gpu(device) else 1):
             start = time.perf_counter()
             expected = _sorted_batches(network, corpus, batch_size)
             peer_seconds.append(time.perf_counter() - start)
@@ -109,6 +112,7 @@ def _measure(shape: dict[str, Any], dtype: torch.dtype, runtime: RuntimeSettings
 
     tokens_per_second = corpus.tokens / seconds
     return Speed(
+        blocks=card.layers,
         sentences=count,
         tokens_per_second=tokens_per_second,
         share=operations_per_token * tokens_per_second / rate,
@@ -119,16 +123,14 @@ def _measure(shape: dict[str, Any], dtype: torch.dtype, runtime: RuntimeSettings
 
 
 @torch.inference_mode()
-def _sorted_batches(
-    network: Any, corpus: RandomCorpus, batch_size: int, most_batches: int | None = None
-) -> NDArray:
+def _sorted_batches(network: Any, corpus: RandomCorpus, batch_size: int) -> NDArray:
     """Saves the same vectors as a careful script would, and returns those of the last layer.
 
     It pads batches that are sorted by length, allows TF32, and pools and narrows on the device.
     """
     frame = corpus.frame
     stacks = []
-    for start in range(0, len(corpus.sentences), batch_size)[:most_batches]:
+    for start in range(0, len(corpus.sentences), batch_size):
         sentences = corpus.sentences[start : start + batch_size]
         lengths = np.array([len(sentence.ids) for sentence in sentences])
         ids = np.zeros((len(sentences), len(frame.prefix + frame.suffix) + lengths.max()), np.int64)

@@ -56,8 +56,8 @@ def _require_pinned(folder: Path | None, files: Mapping[str, str], name: str, so
     if folder is None or not all((folder / file).is_file() for file in files):
         raise InputError(
             f"The weights of '{name}' are not in {source}, and the study has no copy of them. Get "
-            f"that checkpoint and name it in `models.{name}.source`, or ask its owner to set "
-            f"`models.{name}.keep_copy: true`, run `dvc repro` and push."
+            f"that checkpoint, name it in `models.{name}.source` and run `dvc repro`. Or ask its "
+            f"owner to set `models.{name}.keep_copy: true`, run `dvc repro` and push."
         )
     for file, sha256 in files.items():
         if watched_digest(folder / file) != sha256:

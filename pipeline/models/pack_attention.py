@@ -89,8 +89,8 @@ def choose_attention(
     way: PackAttention
     is_one_length = len(set(lengths)) == 1
     if is_one_length and not prefix_length:
-        return ByLength(lengths)
-    if is_cuda(device) and max(lengths) <= _TOKENS_IN_A_GPU_MASK:
+        way = ByLength(lengths)
+    elif is_cuda(device) and max(lengths) <= _TOKENS_IN_A_GPU_MASK:
         way = InRows(lengths, prefix_length, device)
     elif prefix_length:
         way = AfterPrefix(lengths, prefix_length, device)
@@ -257,14 +257,14 @@ class FlashChecks:
         head_widths = tuple(tensor.shape[3] for tensor in tensors)
         kind = _FlashKind(queries.dtype, queries.device, heads, head_widths, attention.is_causal)
         if kind not in self._verdicts:
-            self._verdicts[kind] = self._check(attention, kind)
-            if not self._verdicts[kind]:
-                message = "Flash attention does not reproduce this model's, so that runs plainly."
-                print(message, file=sys.stderr)
+            fault = self._find_fault(attention, kind)
+            self._verdicts[kind] = fault is None
+            if fault:
+                print(f"Flash attention {fault}, so attention runs plainly.", file=sys.stderr)
         return self._verdicts[kind]
 
-    def _check(self, attention: Attention, kind: _FlashKind) -> bool:
-        """Compares the two on random inputs, so that the verdict depends on no text."""
+    def _find_fault(self, attention: Attention, kind: _FlashKind) -> str | None:
+        """Says what is wrong with it, if anything. Inputs are random, so that no text has a say."""
         lengths = [150, 1, 17, 17, 40]
         generator = torch.Generator().manual_seed(0)
         inputs = []
@@ -278,13 +278,16 @@ class FlashChecks:
         try:
             flash = Flash(lengths, kind.device, self, fallback=by_length)
             actual = flash.run_unchecked(attention, queries, KeysAndValues(keys, values))
-            by_sequence = list(actual.float().split(lengths))
-            return agree(by_sequence, list(expected.split(lengths)), _FLASH_TOLERANCE)
         except (RuntimeError, ValueError, TypeError) as error:
             # The kernel refuses some widths of head, and some builds of torch lack it.
             if is_out_of_memory(error):
                 raise
-            return False
+            cause = str(error).partition("\n")[0]
+            return f"cannot run this model ({cause})"
+        by_sequence = list(actual.float().split(lengths))
+        if agree(by_sequence, list(expected.split(lengths)), _FLASH_TOLERANCE):
+            return None
+        return "does not reproduce this model's own"
 
 
 class Flash:

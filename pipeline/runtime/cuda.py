@@ -54,23 +54,24 @@ class HostCopy:
 
 @contextmanager
 def tf32_products(device: torch.device, allowed: bool) -> Iterator[None]:
-    """Allows or forbids TF32 in a CUDA device's float32 products, inside the context.
+    """Allows or forbids TF32 in a CUDA device's products and convolutions, inside the context.
 
     TF32 rounds each factor to the 10 bits that float16 has, and sums in float32.
     """
     if not is_cuda(device):
         yield
         return
-    matmul = torch.backends.cuda.matmul
-    # torch has two names for this setting. Only the new one can always be read, and only the old
-    # one sets both.
-    before = matmul.fp32_precision
-    matmul.allow_tf32 = allowed
+    # torch's own default allows it in convolutions, and a user may have allowed it in products.
+    backends: Any = torch.backends
+    kinds = [backends.cuda.matmul, backends.cudnn.conv]
+    before = [kind.fp32_precision for kind in kinds]
+    for kind in kinds:
+        kind.fp32_precision = "tf32" if allowed else "ieee"
     try:
         yield
     finally:
-        matmul.allow_tf32 = before == "tf32"
-        matmul.fp32_precision = before
+        for kind, precision in zip(kinds, before, strict=True):
+            kind.fp32_precision = precision
 
 
 def is_ampere_or_later(device: torch.device) -> bool:

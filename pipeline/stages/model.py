@@ -153,7 +153,10 @@ def _pinned_checkpoint(
 def _require_folder(folder: Path | None, source: str, key: str) -> Path:
     """Returns `folder`, or says that the `source` under this key of the params is missing."""
     if folder is None:
-        raise InputError(f"{key}: no folder {source}. Restore it, or `dvc pull`.")
+        raise InputError(
+            f"{key}: no folder {source}, which is read again whenever the model's params or "
+            "Layerscope's code change. Restore it, or undo that change and `dvc pull`."
+        )
     return folder
 
 

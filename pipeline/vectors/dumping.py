@@ -37,8 +37,9 @@ from pipeline.vectors.sharding import Shard, shards_of
 from pipeline.vectors.stored import CHECKSUM, DumpManifest, View, array_name
 from pipeline.vectors.writing import dump_bytes, finish_dump, write_index
 
-# A pointer's notes have each shard's rows under the shard's key, and its hash under this name.
+# A pointer's notes have each shard's rows under the shard's key, and these by that key.
 _DIGESTS_NOTE = "digests"
+_TF32_NOTE = "tf32"
 # A narrower model's rows are smaller than a page of the disk, and slow to write one by one.
 _WIDTH_OF_A_PAGE = 2048
 
@@ -177,8 +178,9 @@ class DumpPlan:
         for files, notes in self.cache.pointers(names, lambda notes: not missing.isdisjoint(notes)):
             files_by_array = {name: files[f"{name}.npy"] for name in self.arrays}
             digests = unpack(notes[_DIGESTS_NOTE])
+            tf32 = unpack(notes[_TF32_NOTE])
             for key in missing.intersection(notes):
-                reused[key] = DumpedShard(files_by_array, notes[key], digests[key])
+                reused[key] = DumpedShard(files_by_array, notes[key], digests[key], tf32[key])
                 missing.remove(key)
         return reused
 
@@ -216,11 +218,12 @@ class DumpPlan:
         receipts = filler.compute(self._jobs(), self.runtime, title, model_bytes)
         digests = {key: receipt.digest for key, receipt in receipts.items()}
         digests |= filler.copy(self.reused)
-        self._finish(folder, draft, digests)
+        tf32 = {key: source.tf32 for key, source in (receipts | self.reused).items()}
+        self._finish(folder, draft, digests, any(tf32.values()))
 
         # Only a shard with the bytes of a fresh run like this one is offered. That leaves out what
         # was inherited, and what was resumed from a run under another runtime.
-        notes: dict[str, NDArray] = {_DIGESTS_NOTE: pack(digests)}
+        notes: dict[str, NDArray] = {_DIGESTS_NOTE: pack(digests), _TF32_NOTE: pack(tf32)}
         for shard in self.shards:
             is_foreign = shard.key in receipts and receipts[shard.key].reuse_key != self.cache.key
             if shard.key != INHERITED_KEY and not is_foreign:
@@ -245,7 +248,7 @@ class DumpPlan:
             _require_free_bytes(draft.folder, for_draft)
             _require_free_bytes(output, for_output)
 
-    def _finish(self, folder: Path, draft: Draft, digests: Mapping[str, str]) -> None:
+    def _finish(self, folder: Path, draft: Draft, digests: Mapping[str, str], tf32: bool) -> None:
         """Writes the output folder, given the hash of each shard's vectors by its key."""
         if self.rows:
             for name in set(self.arrays) - set(draft.dtypes):
@@ -263,7 +266,7 @@ class DumpPlan:
         widened = [name for name, dtype in draft.dtypes.items() if dtype != self.settings.dtype]
         if widened:
             warn(f"{', '.join(widened)} overflow float16, and are stored as float32.")
-        finish_dump(folder, self._manifest(draft.dtypes, self._other_widths(draft)), self.settings)
+        finish_dump(folder, self._manifest(draft, tf32), self.settings)
 
     def _other_widths(self, draft: Draft) -> dict[str, int]:
         """Returns the width of each site that is not as wide as the residual stream."""
@@ -274,8 +277,8 @@ class DumpPlan:
                 widths[site] = draft.width(name)
         return widths
 
-    def _manifest(self, dtypes: dict[str, str], widths: dict[str, int]) -> DumpManifest:
-        """Describes the dump, whose arrays have these types."""
+    def _manifest(self, draft: Draft, tf32: bool) -> DumpManifest:
+        """Describes the finished draft. `tf32` says whether any of its shards used that."""
         tokens = self.tokens_manifest
         texts = self.texts_manifest
         return DumpManifest(
@@ -285,15 +288,16 @@ class DumpPlan:
             layers=self.card.layer_names(),
             probe_poolings=list(dict.fromkeys(self.poolings.probed)),
             similarity_pooling=self.poolings.compared,
-            arrays=dtypes,
+            arrays=draft.dtypes,
             precision=self.settings.precision,
+            tf32=tf32,
             added_bos=len(tokens.frame.prefix) > len(self.card.prefix),
             losses=tokens.counts.warnings(),
             libraries=library_versions(),
             paired=texts.paired,
             targeted=texts.targeted,
             sites=self.sites,
-            widths=widths,
+            widths=self._other_widths(draft),
             word_splitting=texts.word_splitting,
             auto=self.poolings.auto,
             last_speaker=_last_speaker(self.texts) if texts.conversations else None,

@@ -7,6 +7,7 @@ vectors take the same path, with a row for each token.
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate, islice
 from typing import NamedTuple
@@ -113,11 +114,14 @@ class Extractor:
         layers: LayersBySite,
         dtype: str,
         write: Write,
-    ) -> None:
+    ) -> bool:
         """Compute the same vectors, and give them to `write` in `dtype`, a batch at a time.
 
         The texts must be roughly sorted by length, as those of a dump are. A row without tokens is
         never written.
+
+        Returns:
+            Whether TF32 was used.
         """
         # Neighbours are written in one call. A CPU's shards are too small for that to matter.
         keeps_neighbours = self.model.budget.is_for_gpu
@@ -131,9 +135,11 @@ class Extractor:
             windows = plan_windows(sentences[part], frame, poolings, self._looks_only_back)
             return _Piece(windows, first_rows[part.start])
 
-        with self.model.with_tf32(self._may_use_tf32(sentences, frame, poolings, layers)):
+        uses_tf32 = self._may_use_tf32(sentences, frame, poolings, layers)
+        with self.model.with_tf32(uses_tf32):
             # Each part is planned only in its turn, while the device runs the one before.
             self._run_pieces(map(plan, parts), poolings, layers, dtype, write, keeps_neighbours)
+        return uses_tf32
 
     def token_vectors(
         self, sentences: Sequence[Tokens], frame: Frame, layers: LayersBySite, pooling: str = "mean"
@@ -156,8 +162,9 @@ class Extractor:
         """Cut texts into runs that each fill a batch. The one with the longest text comes first."""
         frame_length = len(frame.prefix) + len(frame.suffix)
         lengths = [max(1, len(sentence.ids) + frame_length) for sentence in sentences]
-        parts: Iterator[slice] = self.model.budget.map(lambda part: part, lengths)
-        return sorted(parts, key=lambda part: -max(lengths[part]))
+        parts: list[slice] = list(self.model.budget.map(lambda part: part, lengths))
+        parts.sort(key=lambda part: -max(lengths[part]))
+        return parts
 
     def _may_use_tf32(
         self,
@@ -173,9 +180,11 @@ class Extractor:
         plan = plan_windows(sample, frame, poolings, self._looks_only_back)
         with self.model.unaltered():
             exact = self._collect(plan, poolings, layers)
-            with self.model.with_tf32(True):
+            is_precise = False
+            # What has just run exactly and fails now, fails for TF32's sake.
+            with self.model.with_tf32(True), suppress(RuntimeError):
                 rounded = self._collect(plan, poolings, layers)
-        is_precise = tf32.worst_error(rounded, exact) <= tf32.TOLERANCE
+                is_precise = tf32.worst_error(rounded, exact) <= tf32.TOLERANCE
         if not is_precise and not self._has_warned:
             print("TF32 would blur these vectors, so they get exact float32.", file=sys.stderr)
             self._has_warned = True

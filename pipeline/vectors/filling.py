@@ -34,11 +34,13 @@ class DumpedShard:
         files: That dump's arrays, by name.
         rows: The shard's rows of those.
         digest: That of its receipt. A dump from before an upgrade has none.
+        tf32: Whether it was computed with TF32.
     """
 
     files: Mapping[str, Path]
     rows: NDArray
     digest: str | None = None
+    tf32: bool = False
 
 
 class Filler:

@@ -84,7 +84,7 @@ def inherited_vectors(wanted: WantedDump, table: pa.Table) -> InheritedVectors |
     rows = rows_of(sentences, table["rows"].to_numpy())
     shard = Shard(INHERITED_KEY, table.slice(0, 0), rows, dump.has_vector()[former_rows])
     files = {name: former.dump / f"{name}.npy" for name in wanted.arrays}
-    source = DumpedShard(files, former_rows)
+    source = DumpedShard(files, former_rows, tf32=dump.manifest.tf32)
     return InheritedVectors(sentences, shard, source)
 
 
@@ -92,6 +92,8 @@ def _can_serve(former: InheritedDump, wanted: WantedDump) -> bool:
     """Checks that the former dump has the wanted arrays, from the same model and settings."""
     manifest = DUMP.read(former.dump)
     if manifest.unit != wanted.unit or manifest.precision != wanted.settings.precision:
+        return False
+    if manifest.tf32 and not wanted.settings.tf32:
         return False
     # An array that overflows float16 is widened, so the narrowest type is the one asked for.
     if min(manifest.arrays.values(), default=None) != wanted.settings.dtype:

@@ -55,8 +55,9 @@ class EmbedJob:
             writer.write(array_name(view, self.sites[view.site][layer_index]), block, vectors)
 
         sentences = tokens_from_table(self.tokens)
-        self.load().stream(sentences, self.frame, self.poolings, self.sites, self.dtype, write)
-        return writer.finish(self.reuse_key)
+        extractor = self.load()
+        tf32 = extractor.stream(sentences, self.frame, self.poolings, self.sites, self.dtype, write)
+        return writer.finish(self.reuse_key, tf32)
 
 
 @lru_cache(maxsize=1)

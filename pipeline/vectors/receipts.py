@@ -68,12 +68,14 @@ class Receipt:
         checksums: By array.
         orders: By view, the shard's rows in the order in which they were written and hashed.
         reuse_key: The cache's key of the run that computed them, which includes the runtime.
+        tf32: Whether they were computed with TF32.
     """
 
     dtype: str
     checksums: Mapping[str, str]
     orders: Mapping[str, NDArray]
     reuse_key: str
+    tf32: bool
 
     @property
     def digest(self) -> str:
@@ -101,7 +103,7 @@ class Receipt:
 
     def save(self, folder: Path) -> None:
         """Writes the receipt into a shard's folder."""
-        notes = {"dtype": self.dtype, "checksums": self.checksums, "reuse_key": self.reuse_key}
+        notes = {name: value for name, value in vars(self).items() if name != "orders"}
         save_file({**self.orders, _NOTES: pack(notes)}, folder / _RECEIPT_FILE)
 
     @classmethod
@@ -153,13 +155,13 @@ class ShardWriter:
         self._unwritten.clear()
         self._unwritten_bytes = 0
 
-    def finish(self, reuse_key: str = "") -> Receipt:
+    def finish(self, reuse_key: str = "", tf32: bool = False) -> Receipt:
         """Writes any rows that are left, and describes all that has been written."""
         self._flush()
         checksums = {name: str(checksum) for name, checksum in self._checksums.items()}
         blocks_by_view = {_view_name(name): blocks for name, blocks in self._blocks.items()}
         orders = {view: np.concatenate(blocks) for view, blocks in blocks_by_view.items()}
-        return Receipt(self._dtype, checksums, orders, reuse_key)
+        return Receipt(self._dtype, checksums, orders, reuse_key, tf32)
 
 
 def _view_name(array: str) -> str:

@@ -133,6 +133,8 @@ class DumpManifest(Record):
     arrays: dict[str, str]
     """Each array's type."""
     precision: str
+    tf32: bool = Field(default=False, exclude_if=lambda tf32: not tf32)
+    """Whether any vector was computed with TF32."""
     added_bos: bool
     losses: list[str]
     """What the model did not read as it was written, in words."""

@@ -27,6 +27,7 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.vectors import delivery
 from pipeline.vectors.extraction import Extractor
 from pipeline.vectors.sharding import cut_shards
+from tests.in_process import page, run_study, table_file
 from tests.oracles import one_at_a_time, relative_error
 from tests.unit.test_fast_paths import batch_of, built
 from tests.unit.test_large_models import load, record_passes
@@ -97,7 +98,7 @@ def test_the_loop_runs_on_tensors_that_have_no_values(dtype, template, monkeypat
     model.network.to(model.device)
     copied = []
     monkeypatch.setattr(model.batcher, "_run_checked_pack", model.batcher._run_pack)
-    monkeypatch.setattr(pack_attention.FlashChecks, "_check", lambda *_: True)
+    monkeypatch.setattr(pack_attention.FlashChecks, "_find_fault", lambda *_: None)
     monkeypatch.setattr(delivery, "HostCopy", lambda tensors: copied.append(tensors[0]))
     monkeypatch.setattr(delivery.Delivery, "_receive", lambda *_: None)
     arguments = (random_sentences(60, template), Frame.from_card(model.card, bos=True))
@@ -134,7 +135,7 @@ def test_a_wrong_or_missing_flash_kernel_is_left_out_aloud(kernel, monkeypatch, 
     monkeypatch.setattr(pack_attention, "varlen_attn", kernel)
     extractor = extractor_of(SMALL_DECODER, torch.bfloat16)
     assert relative_error(embed(extractor, sentences), expected) < 2e-2
-    assert capsys.readouterr().err.count("Flash attention does not reproduce") == 1
+    assert capsys.readouterr().err.count("so attention runs plainly") == 1
     assert extractor.model.batcher.is_packing
 
 
@@ -178,6 +179,16 @@ def test_tf32_is_the_default_within_its_tolerance_and_can_be_refused(models):
     assert 1e-4 < (error / spread).max() < 0.01
     assert relative_error(api.embed(models / "llama", SENTENCES, tf32=False), expected) < 1e-5
     assert torch.backends.cuda.matmul.fp32_precision != "tf32"
+
+
+@pytest.mark.parametrize("tf32", [True, False])
+def test_the_methods_say_whether_tf32_was_used(models, here, tf32):
+    source = table_file("texts.csv", text=SENTENCES, label=[len(t) % 2 for t in SENTENCES])
+    params = {"embed.tf32": tf32, "probe.baselines": [], "probe.folds": 0}
+    params["models"] = {"llama": {"source": str(models / "llama")}}
+    run_study(params | {"corpora": {"main": {"source": source}}, "runtime.device": "cpu"})
+    assert ("ran in float32 with TF32 products." in page()) == tf32
+    assert ("ran in float32." in page()) != tf32
 
 
 def test_a_model_that_magnifies_rounding_gets_exact_float32(capsys):

@@ -92,6 +92,7 @@ def test_a_signal_planted_at_one_site_and_layer_is_reported_there(deep, here, mo
                 stack[layers["mlp"].index(4), :, 0] += 8 * is_dog
             for index, vectors in enumerate(stack):
                 write(view, index, np.arange(len(vectors)), vectors.astype(dtype))
+        return False
 
     monkeypatch.setattr(Extractor, "stream", planted)
     changes = {"embed.sites": ["residual", "mlp"], "embed.layers": [0, "3..5"], "probe.folds": 3}

@@ -118,12 +118,16 @@ def _group_models(
 
 def _running_sentences(dumps: list[_NamedDump]) -> Iterator[str]:
     """Says in which precision the models ran, and which were given a BOS token."""
-    precisions = {dump.manifest.precision for dump in dumps}
-    for models, precision in _group_models(dumps, lambda manifest: manifest.precision):
+    precisions = {_precision(dump.manifest) for dump in dumps}
+    for models, precision in _group_models(dumps, _precision):
         subject = models if len(precisions) > 1 else "Models"
         yield f"{subject} ran in {precision}."
     for models, token in _group_models(dumps, _added_token):
         yield f"For {models}, the {token} was put before each text."
+
+
+def _precision(manifest: DumpManifest) -> str:
+    return f"{manifest.precision} with TF32 products" if manifest.tf32 else manifest.precision
 
 
 def _added_token(manifest: DumpManifest) -> str | None:
