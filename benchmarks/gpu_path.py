@@ -49,15 +49,17 @@ _REAL_MODELS = (
 
 
 class Shape(NamedTuple):
-    """A model's size, and how many sentences make a dump of about 2 GB."""
+    """A model's size and poolings, and how many sentences make a dump of about 2 GB."""
 
     title: str
     layers: int
     width: int
     sentences: int
+    poolings: tuple[str, ...] = ("mean",)
 
 
 BERT_BASE = Shape("BERT-base", 12, 768, 100_000)
+BERT_BY_DEFAULT = Shape("BERT-base, cls and mean", 12, 768, 50_000, ("cls", "mean"))
 DECODER_8B = Shape("an 8B shape", 32, 4096, 7_500)
 DECODER_70B = Shape("a 70B shape", 80, 8192, 1_500)
 
@@ -143,7 +145,7 @@ def _dump_on_stub(shape: Shape, seconds_per_token: float = 0) -> tuple[NDArray, 
         for _ in range(_RUNS):
             shutil.rmtree(corpus.folder / "dump", ignore_errors=True)
             start = np.array([time.perf_counter(), time.process_time()])
-            corpus.embed(extractor, RUNTIME)
+            corpus.embed(extractor, RUNTIME, shape.poolings)
             runs.append([time.perf_counter(), time.process_time()] - start)
     seconds, core_seconds = np.transpose(runs)
     return seconds, core_seconds
@@ -156,7 +158,7 @@ def _rates(gigabytes: float, seconds: NDArray) -> str:
 
 def _host_work(shape: Shape, tokens_per_second: int) -> Iterator[Figure]:
     """Times the host alone, then without its writes, and then beside a device of this rate."""
-    gigabytes = 2e-9 * shape.sentences * (shape.layers + 1) * shape.width
+    gigabytes = 2e-9 * shape.sentences * len(shape.poolings) * (shape.layers + 1) * shape.width
     _, core_seconds = _dump_on_stub(shape)
     yield Figure(f"Host work for a dump, {shape.title}", _rates(gigabytes, core_seconds), "1 GB/s")
 
@@ -255,6 +257,7 @@ def figures() -> Iterator[Figure]:
     """Yields each row as it is measured."""
     yield _plain_writes()
     yield from _host_work(BERT_BASE, 1_000_000)
+    yield from _host_work(BERT_BY_DEFAULT, 1_000_000)
     yield from _host_work(DECODER_8B, 45_000)
     yield _stalls("an encoder in float32", SMALL_ENCODER, torch.float32)
     yield _stalls("a decoder in bfloat16", SMALL_DECODER, torch.bfloat16)
