@@ -9,11 +9,11 @@ from collections.abc import Collection
 from pathlib import Path
 
 from pipeline.models.sources import CONFIG
-from pipeline.models.stored import MODEL, file_digests
+from pipeline.models.stored import MODEL, WEIGHT_SUFFIXES, file_digests
 from pipeline.store.migrations import had_wrong_states
 
 _IDENTIFYING_FIELDS = ("architecture", "layers", "width", "hub_id", "revision", "adapter")
-_WEIGHTS_AND_CODE = (".safetensors", ".bin", ".py")
+_WEIGHTS_AND_CODE = (*WEIGHT_SUFFIXES, ".py")
 
 
 def is_same_model(former: Path, current: Path) -> bool:

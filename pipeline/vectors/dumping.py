@@ -37,7 +37,8 @@ from pipeline.vectors.sharding import Shard, shards_of
 from pipeline.vectors.stored import CHECKSUM, DumpManifest, View, array_name
 from pipeline.vectors.writing import dump_bytes, finish_dump, write_index
 
-# A pointer's notes have each shard's rows under the shard's key, and these by that key.
+# A pointer's notes have each shard's rows under the shard's key. These two notes give, for every
+# key, the shard's hash and whether it used TF32.
 _DIGESTS_NOTE = "digests"
 _TF32_NOTE = "tf32"
 # A narrower model's rows are smaller than a page of the disk, and slow to write one by one.
@@ -155,8 +156,8 @@ class DumpPlan:
         if expects_gpu(self.runtime):
             gpu_batch_tokens = self.runtime.batch_tokens or GPU_BATCH_TOKENS
             if self.card.width < _WIDTH_OF_A_PAGE:
-                # The disk would set the pace, and not the GPU. So these shards are runs of the
-                # dump's own rows, from the longest texts down, though an edit then touches more.
+                # Shards are then runs of the dump's own rows, from the longest texts down, which
+                # are written a batch at a time. The price is that an edit touches more of them.
                 order = np.arange(len(table))[::-1]
         frame = self.tokens_manifest.frame
         wanted = WantedDump(self.model, self.unit, frame, self.arrays, self.settings)

@@ -41,7 +41,7 @@ from pipeline.vectors.stored import View
 LayersBySite = Mapping[str, Sequence[int]]
 
 # A batch gives at most about this many numbers, which bounds the pinned memory that they pass
-# through. Only the words of a large model come near it.
+# through. Only a large model comes near it, on words or on very short texts.
 _MAX_BATCH_FLOATS = 1_000_000_000
 
 
@@ -202,7 +202,8 @@ class Extractor:
         def write(view: View, layer_index: int, rows: NDArray, vectors: NDArray) -> None:
             stacks[view][layer_index, rows] = vectors
 
-        self._run_pieces([_Piece(plan, 0)], poolings, layers, "float32", write, False)
+        whole = [_Piece(plan, first_row=0)]
+        self._run_pieces(whole, poolings, layers, "float32", write, keeps_neighbours=False)
         return stacks
 
     def _stack_shapes(self, layers: LayersBySite) -> dict[str, tuple[int, int]]:

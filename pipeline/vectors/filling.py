@@ -20,10 +20,8 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.cache import Cache
 from pipeline.vectors.draft import Draft, read_rows
 from pipeline.vectors.job import EmbedJob
-from pipeline.vectors.receipts import Receipt, ShardWriter, narrow
+from pipeline.vectors.receipts import Receipt, ShardWriter, in_blocks, narrow
 from pipeline.vectors.sharding import Shard
-
-_ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -120,8 +118,7 @@ class Filler:
         """Copies a shard into these rows of the draft, and returns its hash."""
         writer = ShardWriter(self._draft, rows, self._dtype)
         for name, file in source.files.items():
-            for start in range(0, len(rows), _ROWS_AT_ONCE):
-                block = np.arange(start, min(start + _ROWS_AT_ONCE, len(rows)))
+            for block in in_blocks(np.arange(len(rows))):
                 vectors = read_rows(file, source.rows[block])
                 if source.digest:
                     # Its file may have been widened for the sake of another shard.

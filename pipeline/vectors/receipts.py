@@ -38,6 +38,12 @@ def narrow(vectors: NDArray, dtype: str) -> NDArray:
     return rounded if fits.all() else np.where(fits[:, None], rounded, vectors)
 
 
+def in_blocks(rows: NDArray) -> Iterator[NDArray]:
+    """Yields row numbers a few at a time, so that their vectors take little memory."""
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        yield rows[start : start + _ROWS_AT_ONCE]
+
+
 class _Checksum:
     """A hash of one array's rows, which does not depend on how they are divided into blocks."""
 
@@ -83,19 +89,13 @@ class Receipt:
         orders = [self.orders[view] for view in sorted(self.orders)]
         return content_key(sorted(self.checksums.items()), *orders)
 
-    def blocks(self, name: str) -> Iterator[NDArray]:
-        """Yields the shard's rows of one array, a few at a time and in the order of writing."""
-        order = self.orders[_view_name(name)]
-        for start in range(0, len(order), _ROWS_AT_ONCE):
-            yield order[start : start + _ROWS_AT_ONCE]
-
     def matches(self, draft: Draft, rows: NDArray) -> bool:
         """Checks that the draft still holds the shard, whose `rows` of it are given."""
         if not self.checksums.keys() <= draft.dtypes.keys():
             return False
         for name, expected in self.checksums.items():
             checksum = _Checksum(self.dtype)
-            for block in self.blocks(name):
+            for block in in_blocks(self.orders[_view_name(name)]):
                 checksum.add(draft.read(name, rows[block]))
             if str(checksum) != expected:
                 return False
