@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pipeline.errors import suggest
 from pipeline.store.params import Params
 
-_KEYS_ONLY_FOR_PROBES = ("target_column", "second_text_column", "test_only")
+_KEYS_ONLY_FOR_PROBES = ("target_column", "second_text_column", "positive", "test_only", "ordinary")
 
 
 def unknown_model(params: Params, key: str, name: str) -> Iterator[str]:

@@ -33,6 +33,10 @@ _FLAGS = {
     "trim": _flag(bool | None, help="--no-trim keeps the space at the ends of a table's texts."),
     "text_column": _flag(_TEXT),
     "second_text_column": _flag(_TEXT),
+    "prompt_column": _flag(_REPEATED, help="Twice to join two columns; [] to join none."),
+    "response_column": _flag(_TEXT, help="The answers to the prompts."),
+    "system_column": _flag(_TEXT, help="The system prompts."),
+    "prompt_as": _flag(_TEXT, help="message, or text that the answer continues."),
     "target_column": _flag(_REPEATED, help="Twice for two targets."),
     "target_as": _flag(_TEXT, help="text, word, word_from_1 or characters."),
     "label_columns": _flag(_REPEATED, "--label-columns", "--label-column", help="[] for none."),
@@ -44,6 +48,7 @@ _FLAGS = {
     "order_column": _flag(_TEXT),
     "good_column": _flag(_TEXT),
     "bad_column": _flag(_TEXT),
+    "pair_lines": _flag(_TEXT, help="good_first or bad_first, if each two lines are a pair."),
     "paradigms": _flag(_REPEATED, "--paradigms", "--paradigm"),
     "max_pairs": _flag(int | None, help="Of each paradigm."),
     "mean_of": _flag(_REPEATED, metavar="NAME=PATTERN"),
@@ -51,7 +56,9 @@ _FLAGS = {
     "regression": _flag(_REPEATED),
     "classification": _flag(_REPEATED),
     "language": _flag(_TEXT),
+    "positive": _flag(_REPEATED, help="Of two classes, the one that a monitor should catch."),
     "test_only": _flag(bool | None),
+    "ordinary": _flag(bool | None, help="Its texts set thresholds, and have no label."),
 }
 
 
@@ -83,8 +90,9 @@ def with_corpus_flags(command: Callable[..., None]) -> Callable[..., None]:
 def _flags_to_params(flags: dict[str, Any]) -> dict[str, Any]:
     """Drops the flags that were not given, and writes the others as params.yaml would."""
     params = {key: value for key, value in flags.items() if value not in (None, (), [])}
-    if params.get("label_columns") == ["[]"]:
-        params["label_columns"] = []
+    for key in ("label_columns", "prompt_column"):
+        if params.get(key) == ["[]"]:
+            params[key] = []
     means = params.get("mean_of")
     if means:
         if not all("=" in mean for mean in means):

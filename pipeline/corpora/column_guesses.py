@@ -9,16 +9,23 @@ from collections.abc import Sequence
 
 from pipeline.corpora.cells import holds_ids, holds_numbers, holds_sentences
 from pipeline.corpora.column_lookup import NO_HEADER_ADVICE, ColumnLookup
-from pipeline.corpora.column_names import IDENTIFIER, LABEL, NAMELESS, USUAL_NAMES
+from pipeline.corpora.column_names import (
+    CONVERSATION_NAMES,
+    IDENTIFIER,
+    LABEL,
+    NAMELESS,
+    PROMPT_COLUMN,
+    USUAL_NAMES,
+)
 from pipeline.corpora.labels import is_number
 from pipeline.corpora.messages import holds_messages
 from pipeline.errors import InputError
 
 # A shorter run of 0, 1, 2 and so on may be labels that happen to be in order.
 _MIN_COUNTED_ROWS = 10
-_CONVERSATION_NAMES = ("messages", "conversation", "conversations", "chat", "dialogue")
 # The start of a printed object, or of a list of objects or numbers.
 _NESTED_VALUE = re.compile(r"""{['"]|\[\s*['"]?([{\[]|-?[\d.]+['"]?[,\s])""")
+_OBJECT = re.compile(r"""{\s*('[^']*'|"[^"]*")\s*:""")
 
 
 def is_never_guessed(lookup: ColumnLookup, position: int) -> bool:
@@ -26,6 +33,8 @@ def is_never_guessed(lookup: ColumnLookup, position: int) -> bool:
     key = lookup.keys[position]
     cells = lookup.sample[position]
     if IDENTIFIER.fullmatch(key) or key in USUAL_NAMES["text"] or key in USUAL_NAMES["document"]:
+        return True
+    if key == PROMPT_COLUMN:
         return True
     if not lookup.options.header:
         return not cells or _counts_rows(cells)
@@ -84,6 +93,7 @@ def guess_labels(
     Returns:
         By the name of each label, its position as a list of one.
     """
+    candidates = [position for position in candidates if _may_be_label(lookup, position, doubts)]
     positions = [position for position in candidates if _has_label_name(lookup, position)]
     if not positions and not has_means:
         if len(candidates) < 2 or has_words:
@@ -104,6 +114,25 @@ def guess_labels(
         name = lookup.keys[position] if is_usual else lookup.header[position]
         labels[name] = [lookup.position(name, "label_columns")]
     return labels
+
+
+def _may_be_label(lookup: ColumnLookup, position: int, doubts: list[str]) -> bool:
+    """Rules out a column of objects or an empty one, with a doubt if it is named like a label."""
+    name = lookup.header[position]
+    cells = lookup.sample[position]
+    if not cells and lookup.options.empty_labels == "refuse":
+        doubt = f"'{name}' is empty in the first rows, so it is no label. See `label_columns`."
+    elif cells and all(map(_OBJECT.match, cells)):
+        doubt = (
+            f"'{name}' holds objects, so it is no label. An option can name a field of them, as in "
+            f"`target_column: {name}.FIELD`."
+        )
+    else:
+        return True
+    is_named = any(option.startswith(f"{name}.") for option in lookup.options.named_columns())
+    if _has_label_name(lookup, position) and not is_named:
+        doubts.append(doubt)
+    return False
 
 
 def _guess_label_by_content(lookup: ColumnLookup, candidates: list[int], doubts: list[str]) -> int:
@@ -132,7 +161,7 @@ def _conversation_column(lookup: ColumnLookup, candidates: list[int]) -> int | N
         cells = lookup.sample[position]
         if cells and holds_messages(cells[0]):
             positions.append(position)
-    if len(positions) == 1 and lookup.keys[positions[0]] in _CONVERSATION_NAMES:
+    if len(positions) == 1 and lookup.keys[positions[0]] in CONVERSATION_NAMES:
         return positions[0]
     return None
 

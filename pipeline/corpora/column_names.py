@@ -17,6 +17,16 @@ USUAL_NAMES = {
 }
 """For each role that a column can have, its usual names in order of preference."""
 
+# These columns are joined into one text, and each list is in order of preference too.
+SYSTEM_NAMES = ("system_prompt", "system_message", "system")
+PROMPT_NAMES = ("prompt", "instruction", "question", "query", "input")
+CONVERSATION_NAMES = ("messages", "conversation", "conversations", "chat", "dialogue")
+RESPONSE_NAMES = ("completion", "response", "reply", "output", "answer")
+PROMPT_COLUMN = "␞prompt"
+"""Where a prompt and an answer were joined into a plain text, this added column has the prompt."""
+SPLIT_FLAGS = {"is_test": ("train", "test"), "is_train": ("test", "train")}
+"""By the name of a column of flags, the splits that false and true stand for."""
+
 LABEL = re.compile(
     r"(.*_)?(label|class|target|tag)s?(_?\d+)?|label_.*"
     r"|category|gold|y|sentiment|topic|rating|score|level"
@@ -36,7 +46,13 @@ MINIMAL_PAIRS = (
     ("sentence_grammatical", "sentence_ungrammatical"),
 )
 """The names of a good and a bad sentence's columns."""
-LOOSE_PAIRS = (("good", "bad"), ("grammatical", "ungrammatical"), ("acceptable", "unacceptable"))
+PREFERENCE_PAIR = ("chosen", "rejected")
+LOOSE_PAIRS = (
+    ("good", "bad"),
+    ("grammatical", "ungrammatical"),
+    ("acceptable", "unacceptable"),
+    PREFERENCE_PAIR,
+)
 """These could also name counts or ratings, so the cells decide whether they are minimal pairs."""
 
 # A person or thing that several rows may come from.

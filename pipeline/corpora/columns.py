@@ -10,12 +10,12 @@ from fnmatch import fnmatchcase
 from itertools import chain
 from typing import NamedTuple
 
-from pipeline.corpora.cells import holds_numbers
+from pipeline.corpora.cells import holds_numbers, holds_sentences
 from pipeline.corpora.column_guesses import guess_labels, guess_text, is_never_guessed
 from pipeline.corpora.column_lookup import ColumnLookup
-from pipeline.corpora.column_names import RATER, USUAL_NAMES, column_key
+from pipeline.corpora.column_names import RATER, SPLIT_FLAGS, USUAL_NAMES, column_key
 from pipeline.corpora.settings import NO_DOCUMENTS, ReadOptions
-from pipeline.corpora.split_names import split_from_name
+from pipeline.corpora.split_names import split_from_flag, split_from_name
 from pipeline.errors import InputError
 
 _SINGLE_ROLES = ("text", "second", "word", "sentence", "order", "split", "document")
@@ -193,14 +193,44 @@ def _find_content(lookup: ColumnLookup, reserved: set[int | None]) -> _Content:
     if word is None:
         return _Content()
     sentence = _find_role(lookup, "sentence", reserved)
+    if sentence is None and not options.word_column:
+        _refuse_texts_beside_words(lookup, word)
     order = _find_role(lookup, "order", reserved)
     return _Content(word=word, sentence=sentence, order=order)
+
+
+def _refuse_texts_beside_words(lookup: ColumnLookup, word: int) -> None:
+    """Refuses a table in which each row has a single word, and also texts that it is about."""
+    if any(cell.startswith(("[", "(", "c(", "array(")) for cell in lookup.sample[word]):
+        return
+    columns = zip(lookup.header, lookup.sample, strict=True)
+    names = [name for name, cells in columns if holds_sentences(cells)]
+    if names:
+        raise InputError(
+            f"each row has a word, and text under {' and '.join(names)}. Set `text_column`, and "
+            "`second_text_column` for a pair. For a label about the word, set `target_column`."
+        )
+
+
+def _find_split_flag(lookup: ColumnLookup) -> int | None:
+    """Finds a column such as `is_test`, unless it must be the label as there is no other."""
+    columns = [index for index in range(len(lookup.keys)) if not is_never_guessed(lookup, index)]
+    # One of these is the flag itself.
+    short_columns = [index for index in columns if not holds_sentences(lookup.sample[index])]
+    has_label = lookup.options.label_columns is not None or len(short_columns) > 1
+    for key in SPLIT_FLAGS:
+        if has_label and key in lookup.keys and key not in lookup.label_keys:
+            position = lookup.keys.index(key)
+            if all(split_from_flag(key, cell) for cell in lookup.sample[position]):
+                return position
+    return None
 
 
 def _find_split(lookup: ColumnLookup, reserved: set[int | None]) -> int | None:
     """Finds the split by name. Without a header, it is the first column of names of splits."""
     if lookup.options.header or lookup.options.split_column:
-        return _find_role(lookup, "split", reserved)
+        position = _find_role(lookup, "split", reserved)
+        return _find_split_flag(lookup) if position is None else position
     for position, cells in enumerate(lookup.sample):
         names_splits = bool(cells) and all(split_from_name(cell) for cell in cells)
         if names_splits and lookup.keys[position] not in lookup.label_keys:

@@ -12,6 +12,8 @@ from typing import Any
 from pipeline.corpora.cells import Row, by_column, cell_text, holds_sentences, is_sentence
 from pipeline.corpora.column_names import (
     LOOSE_PAIRS,
+    PROMPT_NAMES,
+    RESPONSE_NAMES,
     column_key,
     is_usual_name,
     names_a_label,
@@ -27,13 +29,15 @@ TOP_ROWS = 30
 def find_header(rows: Sequence[Row], options: ReadOptions) -> int | None:
     """Finds the first of the top rows that names the text, or else a label, or else a pair.
 
-    Where the options name the text, the words or the good sentences, only those names count.
+    Where the options name the text, the words, the good sentences or the prompts, only those
+    names count.
 
     Returns:
         Its index in `rows`, or None if no row looks like a header.
     """
     top = _as_texts(rows[:TOP_ROWS])
-    chosen_names = (options.text_column, options.word_column, options.good_column)
+    chosen_names = [options.text_column, options.word_column, options.good_column]
+    chosen_names += options.prompt_column or ()
     chosen_keys = {column_key(name) for name in chosen_names if name}
     if chosen_keys:
         for index, row in enumerate(top):
@@ -49,7 +53,8 @@ def find_header(rows: Sequence[Row], options: ReadOptions) -> int | None:
 
     for index, row in enumerate(top):
         keys = {column_key(cell) for cell in row}
-        if any(keys.issuperset(pair) for pair in LOOSE_PAIRS):
+        has_answers = not keys.isdisjoint(PROMPT_NAMES) and not keys.isdisjoint(RESPONSE_NAMES)
+        if has_answers or any(keys.issuperset(pair) for pair in LOOSE_PAIRS):
             return index
     return None
 
@@ -93,7 +98,7 @@ def take_header(source: SourceFile, rows: Iterable[Row]) -> tuple[list[Any], Ite
         names = [f"{NUMBERED_PREFIX}{position}" for position in range(usual_width)]
         return names, chain(top, remaining_rows)
 
-    is_text_named = options.text_column or options.word_column
+    is_text_named = options.text_column or options.word_column or options.prompt_column
     if not is_text_named and _is_data(_as_texts(top), 0):
         raise source.error(
             line,

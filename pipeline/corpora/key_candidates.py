@@ -1,6 +1,6 @@
 """Proposes keys that might group the rows of a table. `shared_keys.py` says why.
 
-A key may be an unused column, the question that a conversation answers, the word that fills a
+A key may be an unused column, the prompt that a text answers, the word that fills a
 template's slot, or a text's words in any order.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pipeline.corpora.cells import holds_numbers
-from pipeline.corpora.column_names import names_an_entity
+from pipeline.corpora.column_names import PROMPT_COLUMN, names_an_entity
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import NUMBERED_PREFIX
 from pipeline.store.conversation import is_conversation, messages_of
@@ -32,6 +32,7 @@ class Key(NamedTuple):
         column: The name of the column that holds the values, if one does.
         is_trusted: Whether it is known to join related rows, so the texts need not show that.
         is_last_resort: Whether any other key that fits comes first.
+        is_prompt: Whether it keeps together the rows that share a prompt, however few they are.
     """
 
     description: str
@@ -39,6 +40,7 @@ class Key(NamedTuple):
     column: str | None = None
     is_trusted: bool = False
     is_last_resort: bool = False
+    is_prompt: bool = False
 
 
 def propose_keys(rows: Sequence[Sentence]) -> list[Key]:
@@ -46,8 +48,13 @@ def propose_keys(rows: Sequence[Sentence]) -> list[Key]:
     if not any(row.labels or row.columns for row in rows):
         return []
 
-    keys = []
+    keys = _prompt_keys(rows[0])
+    if rows[0].pair:
+        # Each pair is a group already, which only a shared prompt may enlarge.
+        return keys
     for name in rows[0].unused_cells or ():
+        if name == PROMPT_COLUMN:
+            continue
         key = _key_from_column(name)
         values = [value for value in map(key.value_of, rows) if value]
         # Numbers that are not ids are measurements, which rows share only by chance.
@@ -55,7 +62,6 @@ def propose_keys(rows: Sequence[Sentence]) -> list[Key]:
             keys.append(key)
 
     if is_conversation(rows[0].text):
-        keys.append(Key("all messages before the last", _question, is_trusted=True))
         return keys
 
     opening = _common_opening(rows[:_TEMPLATE_ROWS])
@@ -69,6 +75,23 @@ def propose_keys(rows: Sequence[Sentence]) -> list[Key]:
         description = "their words, in any order,"
         keys.append(Key(description, _sorted_words, is_trusted=True, is_last_resort=True))
     return keys
+
+
+def _prompt_keys(first_row: Sentence) -> list[Key]:
+    """Makes keys of what the texts answer, from the one that links the most rows to the least.
+
+    One question may be asked under several system prompts, and a conversation may recur with more
+    turns. But many conversations may also open alike, and only differ later.
+    """
+    if is_conversation(first_row.text):
+        return [
+            Key("the user's first message", _first_question, is_trusted=True, is_prompt=True),
+            Key("all messages before the last", _question, is_trusted=True, is_prompt=True),
+        ]
+    if PROMPT_COLUMN in (first_row.unused_cells or ()):
+        value_of = _key_from_column(PROMPT_COLUMN).value_of
+        return [Key("a prompt", value_of, is_trusted=True, is_prompt=True)]
+    return []
 
 
 def _key_from_column(name: str) -> Key:
@@ -111,10 +134,16 @@ def _sorted_words(sentence: Sentence) -> str:
     return " ".join(sorted(WORD.findall(sentence.text.casefold())))
 
 
+def _first_question(sentence: Sentence) -> str:
+    """Returns the user's first message, or "" if the user says nothing."""
+    for message in messages_of(sentence.text):
+        if message.role == "user":
+            return message.content.strip()
+    return ""
+
+
 def _question(sentence: Sentence) -> str:
     """Returns what the assistant answers, or "" unless a conversation ends with its answer."""
-    if not is_conversation(sentence.text):
-        return ""
     *earlier, last = messages_of(sentence.text)
     was_asked = any(message.role == "user" for message in earlier)
     if last.role != "assistant" or not was_asked:

@@ -2,7 +2,7 @@
 
 A key fits if it passes all of these tests:
 
-1. It links enough rows that have different texts.
+1. It links enough rows that have different texts. For a prompt, two rows are enough.
 2. It makes enough groups, and no huge one, so that they can be dealt into splits.
 3. It keeps together the rows that have the same text.
 4. A probe could tell a row's group from its text. A trusted key is spared this test.
@@ -34,6 +34,13 @@ _MIN_VISIBLE_SHARE = 0.8
 _MIN_GROUPS_PER_CLASS = 3
 # Classes that have too few groups may hold up to this share of the rows.
 _NEGLIGIBLE_SHARE = 0.02
+# One for each fold.
+_MIN_PROMPTS = 5
+_UNGROUPED_PROMPTS = (
+    "Rows that share a prompt are not kept in one split, since that would leave too few groups, "
+    "or one with over a quarter of the rows. A score may not hold for new prompts. Set "
+    "`document_column` to a column, or to none."
+)
 
 _Groups = dict[str, list[int]]
 """For each value of a key, the indices of its rows."""
@@ -59,6 +66,8 @@ class _Fit(NamedTuple):
 def choose_key(keys: list[Key], rows: Sequence[Sentence], info: CorpusInfo) -> Key | None:
     """Returns the key that links the most rows in the most groups, or a trusted one around it.
 
+    Rows that share a prompt are kept together as well.
+
     Args:
         keys: The keys to try.
         rows: The table's rows, or as many of the first as fit in memory.
@@ -72,11 +81,15 @@ def choose_key(keys: list[Key], rows: Sequence[Sentence], info: CorpusInfo) -> K
     min_nested_share = 1 if info.second_text_column else _MIN_NESTED_SHARE
 
     fits = []
+    shares_prompts = False
     for key in keys:
         values = [key.value_of(row) for row in rows]
         groups = _group_rows(values)
         linked_share = _linked_share(groups, rows, texts)
-        if linked_share < _MIN_LINKED_SHARE or not _can_be_split(key, groups, len(rows)):
+        if not linked_share or (linked_share < _MIN_LINKED_SHARE and not key.is_prompt):
+            continue
+        shares_prompts |= key.is_prompt and len(groups) > 1
+        if not _can_be_split(key, groups, len(rows)):
             continue
         if _nested_share(texts, values) < min_nested_share:
             continue
@@ -85,20 +98,63 @@ def choose_key(keys: list[Key], rows: Sequence[Sentence], info: CorpusInfo) -> K
         if _keeps_classes(key, values, rows, info):
             rank = _Rank(
                 is_preferred=not key.is_last_resort,
-                linked_share=round(linked_share, 1),
-                group_count=len(groups),
+                linked_share=linked_share if key.is_prompt else round(linked_share, 1),
+                # Of two prompts the coarser is safer, since it contains the other.
+                group_count=-len(groups) if key.is_prompt else len(groups),
                 is_column=bool(key.column),
             )
             fits.append(_Fit(key, values, rank))
+    prompt_fit = _best_fit([fit for fit in fits if fit.key.is_prompt])
+    other_fit = _best_fit([fit for fit in fits if not fit.key.is_prompt])
+    chosen = other_fit.key if other_fit else None
+    if prompt_fit:
+        chosen = _with_linked_prompts(other_fit, prompt_fit, rows) if other_fit else prompt_fit.key
+    if shares_prompts and not (chosen and chosen.is_prompt):
+        info.notes.append(Guess(_UNGROUPED_PROMPTS))
+    return chosen
+
+
+def _best_fit(fits: list[_Fit]) -> _Fit | None:
+    """Returns the fit of the highest rank, or a trusted one around it."""
     if not fits:
         return None
-
     best = max(fits, key=lambda fit: fit.rank)
     # A trusted key whose groups contain the best one's, as authors contain essays, is safer.
     for fit in fits:
         if fit.key.is_trusted and all(fit.values) and _nested_share(best.values, fit.values) == 1:
             best = fit
-    return best.key
+    return best
+
+
+def _with_linked_prompts(fit: _Fit, prompts: _Fit, rows: Sequence[Sentence]) -> Key:
+    """Merges the groups of a key, such as an author, wherever two of them share a prompt.
+
+    Where that would leave too few groups, the key that links more rows stands alone.
+    """
+    # The import takes a third of a second, which most corpora can save.
+    from scipy.cluster.hierarchy import DisjointSet
+
+    # A prompt stands in a tuple, which keeps it apart from a value that is spelled the same.
+    sets = DisjointSet()
+    for value, prompt in zip(fit.values, prompts.values, strict=True):
+        if value and prompt:
+            sets.add(value)
+            sets.add((prompt,))
+            sets.merge(value, (prompt,))
+    name_of: dict[object, str] = {}
+    for members in sets.subsets():
+        name_of |= dict.fromkeys(members, min(name for name in members if isinstance(name, str)))
+
+    def value_of(row: Sentence) -> str:
+        value = fit.key.value_of(row)
+        prompt = prompts.key.value_of(row)
+        return name_of.get(value) or name_of.get((prompt,)) or value or prompt
+
+    description = f"{fit.key.description} or {prompts.key.description}"
+    merged = Key(description, value_of, fit.key.column, is_trusted=True, is_prompt=True)
+    if _can_be_split(merged, _group_rows([value_of(row) for row in rows]), len(rows)):
+        return merged
+    return max(prompts, fit, key=lambda candidate: candidate.rank.linked_share).key
 
 
 def _group_rows(values: Sequence[str]) -> _Groups:
@@ -127,6 +183,8 @@ def _linked_share(groups: _Groups, rows: Sequence[Sentence], texts: Sequence[str
 def _can_be_split(key: Key, groups: _Groups, row_count: int) -> bool:
     """Tells whether the groups are many and small enough to be dealt into splits."""
     min_groups = MIN_GROUPS if key.is_trusted else _MIN_UNTRUSTED_GROUPS
+    if key.is_prompt:
+        min_groups = _MIN_PROMPTS
     if len(groups) < min_groups:
         return False
     largest_group = max(len(members) for members in groups.values())

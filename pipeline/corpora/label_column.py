@@ -4,8 +4,16 @@ import re
 from collections.abc import Iterable
 
 from pipeline.corpora.cells import holds_numbers
+from pipeline.corpora.dates import as_year, holds_dates
 from pipeline.corpora.decoding import SourceFile
-from pipeline.corpora.labels import MAX_MAGNITUDE, is_gap, is_number, is_sheet_error, plain_number
+from pipeline.corpora.labels import (
+    MAX_INTEGER_CLASSES,
+    MAX_MAGNITUDE,
+    is_gap,
+    is_number,
+    is_sheet_error,
+    plain_number,
+)
 
 # Such as 1,234, which is 1234 in English and 1.234 in German.
 _AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -32,13 +40,24 @@ class LabelColumn:
         self._skips_missing = source.options.empty_labels == "skip"
         self._is_classes = name in source.options.classification
         self._is_numeric = False
+        self._is_dates = False
         if not self._is_classes:
             values = [cell for cell in sample if cell and not is_gap(cell)]
             self._is_numeric = holds_numbers(values)
+            are_dates = holds_dates(values)
+            self._is_dates = are_dates and name in source.options.regression
+            if self._is_dates:
+                source.note(f"The dates under '{name}' are read as years with a fraction.")
+            elif are_dates and len(set(values)) > MAX_INTEGER_CLASSES:
+                source.doubt(
+                    f"'{name}' holds dates, and each is read as a class. To regress them, set "
+                    f"`regression: [{name}]`; to keep the classes, `classification: [{name}]`."
+                )
 
     def is_missing(self, cell: str) -> bool:
         """Tells whether a cell is empty or, with `empty_labels: skip`, marks a gap."""
-        if self._skips_missing and (is_sheet_error(cell) or (self._is_numeric and is_gap(cell))):
+        has_gaps = self._is_numeric or self._is_dates
+        if self._skips_missing and (is_sheet_error(cell) or (has_gaps and is_gap(cell))):
             self._source.note(f"{cell} under '{self._name}' is read as a missing label.")
             return True
         return not cell
@@ -57,6 +76,8 @@ class LabelColumn:
             )
         if self._is_classes:
             return cell
+        if self._is_dates:
+            return self._year(line, cell)
         if not self._is_numeric and is_sheet_error(cell):
             raise self._source.error(
                 line,
@@ -70,6 +91,15 @@ class LabelColumn:
                 "Use a point.",
             )
         return plain_number(cell)
+
+    def _year(self, line: int, cell: str) -> str:
+        """Returns a date as a number. 01/02/2024 could be either of two days, and is refused."""
+        year = as_year(cell)
+        if year is None:
+            raise self._source.error(
+                line, f"'{self._name}' holds dates. Write '{cell}' as year-month-day: 2024-02-01."
+            )
+        return repr(year)
 
     def number(self, line: int, cell: str) -> float:
         """Returns the value of a cell that has to be a number. Here `007` counts as 7."""

@@ -9,10 +9,12 @@ import re
 import warnings
 from typing import Any
 
+from pipeline.corpora.message_forms import conversation_text, is_message
 from pipeline.errors import InputError
-from pipeline.store.conversation import conversation_text, is_message
+from pipeline.store.conversation import FIELDS
 
-_START_OF_MESSAGES = re.compile(r"""\[\s*\{\s*["'](role|from|content|value)["']\s*:""")
+_FIRST_KEYS = "|".join(["role", "from", "content", "value", "parts", "function_call", *FIELDS])
+_START_OF_MESSAGES = re.compile(rf"""\[\s*\{{\s*["']({_FIRST_KEYS})["']\s*:""")
 _ROLE_KEY = re.compile(r"""["'](role|from)["']\s*:""")
 # NumPy puts a line break and no comma between items. This cannot match inside a printed string,
 # where a line break is escaped.
@@ -30,12 +32,13 @@ def holds_messages(cell: Any) -> bool:
 
 def as_conversation(cell: Any) -> str:
     """Returns a cell's messages as the one text in which a conversation is stored."""
-    messages = _parse_messages(cell) if isinstance(cell, str) else cell
-    return conversation_text(messages)
+    return conversation_text(parse_items(cell))
 
 
-def _parse_messages(cell: str) -> Any:
-    """Parses a printed list as JSON, or else as Python."""
+def parse_items(cell: Any) -> Any:
+    """Parses a printed list of objects as JSON, or else as Python. A real list stays as it is."""
+    if not isinstance(cell, str):
+        return cell
     try:
         return json.loads(cell)
     except (ValueError, RecursionError):
@@ -47,3 +50,14 @@ def _parse_messages(cell: str) -> Any:
             return list(ast.literal_eval(with_commas))
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         raise InputError("it is not a whole list of messages. Was the cell cut short?") from None
+
+
+def as_message_list(cell: Any) -> Any:
+    """Returns a cell that holds messages, or just one, as a list. Any other cell gives None."""
+    if isinstance(cell, str):
+        cell = cell.strip()
+        if cell.startswith("{"):
+            cell = f"[{cell}]"
+    elif is_message(cell):
+        cell = [cell]
+    return cell if holds_messages(cell) else None

@@ -27,7 +27,8 @@ GOOD = "good"
 BAD = "bad"
 NO_PAIRS = (
     "The source is not a table of minimal pairs. Call its columns sentence_good and "
-    "sentence_bad, or name them with `good_column` and `bad_column`."
+    "sentence_bad, or name them with `good_column` and `bad_column`. If each two lines of a text "
+    "file are a pair, set `pair_lines` to good_first or bad_first."
 )
 _PARADIGM_KEYS = ("uid", "paradigm")
 _NUMBER_KEYS = ("pairid", "pair_id", "pair", "id")
@@ -54,6 +55,7 @@ class PairedRows:
         pairs: A queue with the pair of each row that has been read. It is empty for other tables.
         names_in_file: For pairs, what the file calls each column of `header`, or None for those
             that were added.
+        groups_by_pair: Whether an added column makes each pair a document.
     """
 
     def __init__(self, source: SourceFile, header: list[str], rows: Iterable[Row]) -> None:
@@ -61,6 +63,7 @@ class PairedRows:
         self.rows = rows
         self.pairs: deque[PairInfo] = deque()
         self.names_in_file: dict[str, str | None] = {}
+        self.groups_by_pair = False
         self._source = source
         self._keys = [column_key(name) for name in header]
         self._only_pairs = isinstance(source.options, PairOptions)
@@ -132,6 +135,7 @@ class PairedRows:
 
         header = ["text", "label", "pair_id" if has_documents else "document"]
         self.names_in_file = dict.fromkeys(header)
+        self.groups_by_pair = not has_documents
         for position in others:
             key = self._keys[position]
             name = f"pair_{key}" if key in clashing_keys else self.header[position]

@@ -31,6 +31,12 @@ def _number_as_name(value: Any) -> Any:
     return value
 
 
+def _as_class_name(value: Any) -> Any:
+    """Accepts the numbers and truth values that YAML makes of the names of classes."""
+    return str(value) if isinstance(value, Integral) else value
+
+
+ClassName = Annotated[str, BeforeValidator(_as_class_name)]
 Column = Annotated[str, BeforeValidator(_number_as_name)]
 ColumnList = Annotated[tuple[Column, ...], BeforeValidator(as_list)]
 
@@ -46,6 +52,10 @@ class ReadOptions(Settings):
     header: bool = True
     text_column: Column | None = None
     second_text_column: Column | None = None
+    prompt_column: ColumnList | None = None
+    response_column: Column | None = None
+    system_column: Column | None = None
+    prompt_as: Literal["auto", "message", "text"] = "auto"
     target_column: ColumnList = Field(default=(), max_length=2)
     target_as: Literal["auto", "text", "word", "word_from_1", "characters"] = "auto"
     label_columns: ColumnList | None = None
@@ -57,6 +67,7 @@ class ReadOptions(Settings):
     order_column: Column | None = None
     good_column: Column | None = None
     bad_column: Column | None = None
+    pair_lines: Literal["good_first", "bad_first"] | None = None
     paradigms: ColumnList = Field(default=("all",), min_length=1)
     max_pairs: PositiveInt | None = None
     mean_of: dict[str, str] = {}
@@ -65,7 +76,33 @@ class ReadOptions(Settings):
     regression: ColumnList = ()
     classification: ColumnList = ()
     language: str | None = "en"
+    positive: Annotated[tuple[ClassName, ...], BeforeValidator(as_list)] = ()
     test_only: bool = False
+    ordinary: bool = False
+
+    @property
+    def trains_no_probe(self) -> bool:
+        """Whether the corpus only serves the probes of others."""
+        return self.test_only or self.ordinary
+
+    def named_columns(self) -> list[str]:
+        """Lists every column that an option names."""
+        names: list[str] = []
+        for key in ReadOptions.model_fields:
+            if "_column" in key:
+                names += filter(None, as_list(getattr(self, key)))
+        for target in self.target_column:
+            names += target.split(":")
+        # A target's `start:end` is not itself a column.
+        return [name for name in names if name not in self.target_column or ":" not in name]
+
+    @model_validator(mode="after")
+    def _require_one_source_of_texts(self) -> Self:
+        if self.prompt_column and (self.text_column or self.word_column):
+            raise ValueError("`prompt_column` takes the place of `text_column` and `word_column`")
+        if self.response_column and self.good_column:
+            raise ValueError("`good_column` and `bad_column` take the place of `response_column`")
+        return self
 
     @model_validator(mode="after")
     def _require_both_pair_columns(self) -> Self:

@@ -49,8 +49,8 @@ def with_shared_key(
     # Hashes are enough to count the groups, and a value may be as long as a conversation.
     document_hashes = set()
     for sentence in chain(head, stream):
-        if key and sentence.document is None:
-            sentence.document = key.value_of(sentence) or None
+        if key and sentence.unused_cells is not None:
+            sentence.document = key.value_of(sentence) or sentence.document
             document_hashes.add(hash(sentence.document))
         sentence.unused_cells = None
         yield sentence

@@ -5,6 +5,7 @@ the corpus as a whole: choosing minimal pairs, grouping related rows and droppin
 """
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from pipeline.corpora import limits
@@ -22,12 +23,13 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
 from pipeline.corpora.shared_keys import with_shared_key
 from pipeline.corpora.split_names import split_in_filename
-from pipeline.corpora.stored import CorpusInfo
+from pipeline.corpora.stored import ORDINARY, CorpusInfo
 from pipeline.corpora.targets import marks_to_targets
 from pipeline.errors import InputError, suggest
 
 _FORMATS_WITH_ENTITY_MARKS = ("semeval", "tacred")
 _MAX_COPIES_NAMED = 5
+_MAX_CLASSES_NAMED = 20
 
 
 def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], CorpusInfo]:
@@ -50,6 +52,8 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
             f"format: '{options.format}' is unknown. {suggest(options.format, FORMATS)}"
         )
     options = options.with_column_names()
+    if options.ordinary:
+        options = options.model_copy(update={"label_columns": ()})
     info = _initial_info(path, manifest, options)
 
     def read(record: CorpusInfo) -> Iterator[Sentence]:
@@ -89,7 +93,9 @@ def _initial_info(path: Path, manifest: Manifest | None, options: ReadOptions) -
         target_columns=list(options.target_column),
         target_as=options.target_as,
         second_text_column=options.second_text_column,
-        test_only=options.test_only,
+        positive=list(options.positive),
+        test_only=options.trains_no_probe,
+        ordinary=options.ordinary,
     )
     if manifest:
         info.title = manifest.title or path.stem
@@ -110,6 +116,8 @@ def _finish_sentences(
     sentence_labels: dict[str, object] = {}
     word_labels: dict[str, object] = {}
     class_ids = ClassIds(info)
+    unseen_positives = {name.casefold(): name for name in info.positive}
+    some_classes: dict[str, None] = {}
 
     sentences = with_shared_key(sentences, read_again, info)
     sentences = without_hidden_labels(sentences, read_again, info)
@@ -122,13 +130,22 @@ def _finish_sentences(
                 f"{path} is not a table, so `target_column` and `second_text_column` name "
                 "nothing in it."
             )
-        if options.test_only:
+        if options.ordinary:
+            sentence.labels = {ORDINARY: ORDINARY}
+        if options.trains_no_probe:
             sentence.split = "test"
         sentence_labels |= sentence.labels
         word_labels |= sentence.columns
         class_ids.add(sentence)
+        if unseen_positives:
+            for label in filter(None, chain(sentence.labels.values(), *sentence.columns.values())):
+                unseen_positives.pop(label.casefold(), None)
+                if len(some_classes) < _MAX_CLASSES_NAMED:
+                    some_classes[label] = None
         yield sentence
 
+    for name in unseen_positives.values():
+        raise InputError(f"positive: {path} has no class '{name}'. {suggest(name, some_classes)}")
     info.notes.extend(class_ids.doubts())
     info.labels = [name for name in sentence_labels if name not in info.covariates]
     known_names = [*sentence_labels, *word_labels]
@@ -181,7 +198,11 @@ def _read_file(
 ) -> Iterator[Sentence]:
     """Yields the sentences of one file, and then adds its format and its notes to `info`."""
     source = SourceFile(path, options)
-    format_name = detect_format(source) if options.format == "auto" else options.format
+    format_name = options.format
+    if options.pair_lines:
+        format_name = "text"
+    elif format_name == "auto":
+        format_name = detect_format(source)
     is_empty = True
     for sentence in FORMATS[format_name].read(source):
         is_empty = False

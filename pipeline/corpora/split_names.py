@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from pipeline.corpora.column_names import SPLIT_FLAGS
 from pipeline.corpora.compression import without_compression
 
 _SPLIT_BY_SPELLING = {
@@ -10,11 +11,23 @@ _SPLIT_BY_SPELLING = {
     **dict.fromkeys(("dev", "devel", "development", "valid", "validation", "val", "va"), "dev"),
     **dict.fromkeys(("test", "testing", "te", "tst"), "test"),
 }
+_FLAG_BY_SPELLING = {
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0"), False),
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True),
+}
 
 
 def split_from_name(name: str) -> str | None:
     """Returns "train", "dev" or "test" for any spelling of it, or else None."""
     return _SPLIT_BY_SPELLING.get(name.strip().casefold())
+
+
+def split_from_flag(column: str, cell: str) -> str | None:
+    """Returns the split that true or false means in a column such as `is_test`, or else None."""
+    flag = _FLAG_BY_SPELLING.get(cell.strip().casefold())
+    if flag is None or column not in SPLIT_FLAGS:
+        return None
+    return SPLIT_FLAGS[column][flag]
 
 
 def split_in_filename(path: Path) -> str | None:

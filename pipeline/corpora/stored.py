@@ -53,6 +53,8 @@ class CorpusInfo:
     second_text_column: str | None = None
     test_only: bool = False
     grouping: str = ""
+    positive: list[str] = field(default_factory=list)
+    ordinary: bool = False
 
 
 class WordSplitting(Record):
@@ -73,6 +75,8 @@ class WordSplitting(Record):
     spaced: bool = False
 
 
+# Each text of an `ordinary` corpus has this as its one label, and as its class.
+ORDINARY = "ordinary"
 CORPUS = Format("corpus", 1, CorpusInfo)
 _SENTENCES_FILE = "sentences.parquet"
 _BATCH_ROWS = 4096

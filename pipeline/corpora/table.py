@@ -2,11 +2,13 @@
 
 The readers of CSV, JSON, Parquet, workbooks and datasets all end here. The steps are:
 
-1. `minimal_pairs.py` splits each row of minimal pairs into two.
-2. `table_rows.py` cleans the cells, and takes a sample of the first rows.
-3. `columns.py` gives the columns their roles, and `column_notes.py` reports them.
-4. `table_cells.py` checks the cells that are used.
-5. `table_sentences.py` builds the sentences, once `word_rows.py` has grouped any rows of words.
+1. `nested_fields.py` gives a column to each field of an object that an option names.
+2. `prompted_rows.py` joins prompts with their answers.
+3. `minimal_pairs.py` splits each row of minimal pairs into two.
+4. `table_rows.py` cleans the cells, and takes a sample of the first rows.
+5. `columns.py` gives the columns their roles, and `column_notes.py` reports them.
+6. `table_cells.py` checks the cells that are used.
+7. `table_sentences.py` builds the sentences, once `word_rows.py` has grouped any rows of words.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,11 +21,13 @@ from pipeline.corpora.column_notes import note_columns
 from pipeline.corpora.columns import Columns, choose_columns
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.minimal_pairs import PairedRows
+from pipeline.corpora.nested_fields import with_named_fields
+from pipeline.corpora.prompted_rows import PromptedRows
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.table_cells import CellChecker
 from pipeline.corpora.table_rows import clean_rows, take_sample
 from pipeline.corpora.table_sentences import SentenceBuilder
-from pipeline.corpora.unused_columns import ConflictFinder, KeyColumns
+from pipeline.corpora.unused_columns import ConflictFinder, KeyColumns, warn_of_lost_input
 from pipeline.corpora.word_rows import group_word_rows
 from pipeline.errors import InputError
 
@@ -44,7 +48,9 @@ def read_table(
         rows: The rows of data, whose cells may be of any type.
         delimiter: The table's delimiter, or "" if its format has none.
     """
-    paired = PairedRows(source, _column_names(source, header), rows)
+    prompted = PromptedRows(source, *with_named_fields(source, _column_names(source, header), rows))
+    may_group_by_prompt = prompted.has_prompts and not source.options.document_column
+    paired = PairedRows(source, prompted.header, prompted.rows)
     names = paired.header
     remaining_rows = clean_rows(source, names, paired.rows)
     first_rows = take_sample(remaining_rows)
@@ -56,9 +62,13 @@ def read_table(
 
     checker = CellChecker(source, names, columns, sample, delimiter)
     builder = SentenceBuilder(source, names, columns, checker, sample, delimiter)
-    key_columns = KeyColumns(source, names, columns)
+    is_grouped = columns.document is not None or bool(source.options.document_column)
+    # Pairs that share a prompt make a larger group than each pair does.
+    is_grouped &= not (may_group_by_prompt and paired.groups_by_pair)
+    key_columns = KeyColumns(names, columns, is_grouped)
     conflicts = ConflictFinder(source, names, columns)
     note_columns(source, names, columns, paired.names_in_file)
+    warn_of_lost_input(source, names, columns, sample)
 
     word_rows: list[Row] = []
     sentence = None

@@ -14,6 +14,7 @@ from pipeline.corpora.cells import ErrorCell, Row, cell_text
 from pipeline.corpora.column_names import column_key
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.messages import holds_messages
+from pipeline.store.conversation import is_conversation
 
 _SAMPLE_ROWS = 1000
 _SAMPLE_CHARACTERS = 1_000_000
@@ -68,7 +69,7 @@ def _clean_cell(cell: Any) -> Any:
             # The cut cell is cheap to copy, and still long enough to be refused if it is used.
             return cell[: limits.MAX_TEXT_CHARACTERS + 1]
         text = cell_text(cell)
-        if text == cell or holds_messages(cell):
+        if text == cell or holds_messages(cell) or is_conversation(cell):
             return cell
         return TrimmedCell(text, cell)
     if holds_messages(cell):

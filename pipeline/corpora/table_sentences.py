@@ -4,13 +4,14 @@ import re
 from statistics import fmean
 from typing import Any
 
-from pipeline.corpora.cells import Row
+from pipeline.corpora.cells import Row, is_sentence
+from pipeline.corpora.column_names import column_key
 from pipeline.corpora.columns import Columns
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.label_column import LabelColumn
 from pipeline.corpora.messages import as_conversation, holds_messages
 from pipeline.corpora.sentence import PAIR_SEPARATOR, Sentence, Span
-from pipeline.corpora.split_names import split_from_name
+from pipeline.corpora.split_names import split_from_flag, split_from_name
 from pipeline.corpora.table_cells import CellChecker
 from pipeline.corpora.table_rows import TrimmedCell
 from pipeline.corpora.targets import TargetColumn
@@ -58,6 +59,8 @@ class SentenceBuilder:
         content = self._checker.require_cell(line, cells, self._content)
         if isinstance(content, list) and not all(content):
             raise self._source.error(line, f"word {content.index('') + 1} is empty.")
+        if isinstance(content, list) and self._columns.word is None:
+            self._refuse_list_of_texts(line, content)
         if self._holds_conversations or holds_messages(content):
             content = self._read_conversation(line, content)
         sentence = self._new_sentence(content)
@@ -102,6 +105,16 @@ class SentenceBuilder:
             )
         return Sentence.from_text(str(content))
 
+    def _refuse_list_of_texts(self, line: int, items: list[str]) -> None:
+        """Refuses a list that holds whole texts, each of which would be taken for a word."""
+        if sum(map(is_sentence, items)) > len(items) / 2:
+            raise self._source.error(
+                line,
+                f"'{self._header[self._content]}' holds a list of texts, and not of words. If they "
+                "are the turns of a conversation, give each as a `role` and a `content`. Otherwise "
+                "join them, or set `word_column`.",
+            )
+
     def _read_conversation(self, line: int, cell: Any) -> str:
         """Returns the text of a conversation, and refuses a column that mixes them with texts."""
         name = self._header[self._content]
@@ -122,9 +135,14 @@ class SentenceBuilder:
             sentence.document = str(cells[self._columns.document]) or None
         if self._columns.split is not None:
             name = str(self._checker.require_cell(line, cells, self._columns.split))
-            sentence.split = split_from_name(name)
+            column = column_key(self._header[self._columns.split])
+            sentence.split = split_from_name(name) or split_from_flag(column, name)
             if sentence.split is None:
-                raise self._source.error(line, f"the split '{name}' is not train, dev or test.")
+                raise self._source.error(
+                    line,
+                    f"the split '{name}' is not train, dev or test. True and false are read in a "
+                    "column called is_test or is_train.",
+                )
 
     def _add_labels(self, sentence: Sentence, line: int, cells: list[Any]) -> None:
         """Gives a list of labels to the words, and a single label to the sentence."""

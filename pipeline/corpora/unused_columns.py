@@ -1,15 +1,18 @@
 """Makes sure that a column which is not read is not dropped in silence.
 
-A note lists the unused columns. `KeyColumns` hands on their cells, since one of them may group the
-rows. `ConflictFinder` warns if one of them explains why a text has different labels.
+A note lists the unused columns, and a warning names any that looks like part of the model's input.
+`KeyColumns` hands on their cells, since one of them may group the rows. `ConflictFinder` warns if
+one of them explains why a text has different labels.
 """
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pipeline.corpora.column_names import IDENTIFIER, column_key
+from pipeline.corpora.cells import cell_text, is_sentence
+from pipeline.corpora.column_names import IDENTIFIER, PROMPT_NAMES, SYSTEM_NAMES, column_key
 from pipeline.corpora.columns import Columns
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.labels import is_gap
@@ -19,6 +22,8 @@ from pipeline.errors import describe_lone_surrogate
 
 _UNUSED_NOTE = re.compile(r"Not used: (?P<names>.*)\. See `label_columns`\.", re.DOTALL)
 _MAX_KEY_COLUMNS = 50
+_INPUT_NAMES = (*SYSTEM_NAMES, *PROMPT_NAMES, "context", "history", "tools")
+_DEV_FLAG = re.compile("is_(dev|val|valid|validation)")
 _ID_OF_A_WORD = re.compile(r"(word|token|target|span)_id")
 # A column explains the conflicts if it differs in this share of them.
 _MIN_EXPLAINED_SHARE = 0.8
@@ -47,12 +52,51 @@ def remove_from_unused_notes(notes: Iterable[str], column: str) -> list[str]:
     return new_notes
 
 
+def warn_of_lost_input(
+    source: SourceFile, header: Sequence[str], columns: Columns, sample: Sequence[Sequence[Any]]
+) -> None:
+    """Warns of each unused column that would change what the model reads, or the splits.
+
+    Args:
+        source: It gets the warnings.
+        header: Each column's name.
+        columns: Their roles.
+        sample: The cells of the first rows.
+    """
+    used = set(columns.used_positions())
+    for position, name in enumerate(header):
+        key = column_key(name)
+        if position in used:
+            continue
+        if _DEV_FLAG.fullmatch(key):
+            source.doubt(
+                f"'{name}' is not used for the splits. To keep them, give one column that holds "
+                "train, dev or test."
+            )
+        if key not in _INPUT_NAMES or source.options.prompt_column == ():
+            continue
+        cells = [(cell_text(row[position]), cell_text(row[columns.content()])) for row in sample]
+        lost = [cell for cell, text in cells if not _is_contained(cell, text)]
+        if any(map(is_sentence, lost)) and len(lost) > len(cells) / 10:
+            option = "system_column" if key in SYSTEM_NAMES else "prompt_column"
+            source.doubt(
+                f"'{name}' is not used, so the model never sees it. To join it to the text, see "
+                f"`{option}` and `response_column`. `prompt_column: []` says that this is meant."
+            )
+
+
+def _is_contained(cell: str, text: str) -> bool:
+    """Tells whether a text repeats a cell. Messages are JSON by now, with escapes of their own."""
+    escaped = json.dumps(cell, ensure_ascii=False)[1:-1]
+    return cell.strip("[]") in text or escaped in text
+
+
 class KeyColumns:
     """The first unused columns of a table, among which `shared_keys.py` looks for a key."""
 
-    def __init__(self, source: SourceFile, header: Sequence[str], columns: Columns) -> None:
+    def __init__(self, header: Sequence[str], columns: Columns, is_settled: bool) -> None:
         self._header = header
-        self._is_settled = columns.document is not None or bool(source.options.document_column)
+        self._is_settled = is_settled
         used = set(columns.used_positions())
         unused = [position for position, name in enumerate(header) if name and position not in used]
         self._positions = unused[:_MAX_KEY_COLUMNS]

@@ -9,7 +9,7 @@ from typing import Literal
 
 from pipeline.errors import InputError
 
-Reason = Literal["targets", "head", "declared", "prompt", "cls", "no cls"]
+Reason = Literal["targets", "turns", "head", "declared", "prompt", "cls", "no cls"]
 
 UNCHECKED_WARNING = (
     "The hub was out of reach, so it is not known whether the model declares a pooling, and "
@@ -56,6 +56,7 @@ def auto_pooling(
     causal: bool,
     template: str | None = None,
     targeted: bool = False,
+    turns: str | None = None,
 ) -> AutoPooling:
     """Chooses the pooling with which a model is usually read.
 
@@ -65,12 +66,15 @@ def auto_pooling(
         causal: Whether a token sees only those before it.
         template: The template that the texts are put in, if any.
         targeted: Whether the vectors are of some words, and not of whole texts.
+        turns: Whose messages the user has chosen to pool, if not the last one.
 
     Raises:
         InputError: If the model declares a pooling that cannot be followed.
     """
     if targeted:
         return AutoPooling("mean", "targets")
+    if turns:
+        return AutoPooling("mean", "turns")
 
     obstacle = declaration.obstacle
     if declaration.pooling == "cls" and not has_cls:

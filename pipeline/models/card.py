@@ -96,7 +96,9 @@ class ModelCard:
             return [self.bos]
         return self.prefix
 
-    def auto_pooling(self, template: str | None = None, targeted: bool = False) -> AutoPooling:
+    def auto_pooling(
+        self, template: str | None = None, targeted: bool = False, turns: str | None = None
+    ) -> AutoPooling:
         """Returns what `auto` stands for. The arguments are those of `resolve_pooling`."""
         return auto_pooling(
             self.declaration,
@@ -104,10 +106,15 @@ class ModelCard:
             causal=self.causal,
             template=template,
             targeted=targeted,
+            turns=turns,
         )
 
     def resolve_pooling(
-        self, pooling: str, template: str | None = None, targeted: bool = False
+        self,
+        pooling: str,
+        template: str | None = None,
+        targeted: bool = False,
+        turns: str | None = None,
     ) -> str:
         """Checks that the model has this pooling, and replaces `auto` by what it stands for.
 
@@ -115,11 +122,12 @@ class ModelCard:
             pooling: As the user gave it.
             template: The template that the texts are put in, if any.
             targeted: Whether the vectors are of some words, and not of whole texts.
+            turns: Whose messages the user has chosen to pool, if not the last one.
         """
         if pooling not in POOLINGS:
             raise InputError(f"Unknown pooling '{pooling}'. {suggest(str(pooling), POOLINGS)}")
         if pooling == "auto":
-            return self.auto_pooling(template, targeted).pooling
+            return self.auto_pooling(template, targeted, turns).pooling
         if pooling in ("cls", "end") and targeted:
             raise InputError(
                 f"Pooling '{pooling}' would ignore the target words. Use auto, mean or last."

@@ -3,8 +3,10 @@
 A conversation is rendered twice: as it is, and with a numbered *slot* in place of each *passage*
 of the user's text. The second rendering shows which characters are the template's markup, and
 which passages the template leaves out. The prompt is then cut into pieces along those lines.
+Tool calls get no slot, and `tool_calls.py` finds them in the markup.
 """
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +18,15 @@ from jinja2 import TemplateError
 
 from pipeline.errors import InputError
 from pipeline.models.stored import Chat
-from pipeline.store.conversation import REASONING_FIELDS, Message
+from pipeline.models.text_in_prompt import Piece
+from pipeline.models.tool_calls import (
+    RenderedCalls,
+    calling_messages,
+    find_calls,
+    shown_messages,
+    with_placeholders,
+)
+from pipeline.store.conversation import REASONING_FIELDS, TOOLS, Message
 
 # Some templates tell the model today's date, which would change the vectors daily. They get this
 # date, which Llama 3's template gives where it has no clock.
@@ -32,21 +42,8 @@ _CONTROL_TAGS = {
 _END_OF_REASONING = "</think>"
 _REASONING = "reasoning (`reasoning_content`, `thinking`, or what stands in <think> tags)"
 _NAMES = "a speaker's `name`"
+_TOOLS = "the list of `tools`"
 _CACHED_SKELETONS = 1024
-
-
-class Piece(NamedTuple):
-    """A part of a prompt.
-
-    Attributes:
-        text: Its characters.
-        is_markup: Whether it is the template's. Only there are markers read as special tokens.
-        start: Where it starts in the text that is pooled. None for a piece that is not pooled.
-    """
-
-    text: str
-    is_markup: bool = False
-    start: int | None = None
 
 
 class _Passage(NamedTuple):
@@ -93,7 +90,7 @@ class ChatTemplate:
         arguments: The template's variables, such as `enable_thinking`.
 
     Attributes:
-        left_out: How many conversations so far lost their reasoning, and how many a speaker's name.
+        left_out: How many conversations so far lost their reasoning, a name or their tools.
     """
 
     def __init__(self, chat: Chat, arguments: Mapping[str, Any]) -> None:
@@ -109,53 +106,77 @@ class ChatTemplate:
         # Conversations with the same roles look the same once they have slots.
         self._cached_skeleton = lru_cache(_CACHED_SKELETONS)(self._render_skeleton)
 
-    def pieces(self, messages: Sequence[Message], start: int, system: str | None) -> list[Piece]:
+    def pieces(
+        self,
+        messages: Sequence[Message],
+        starts: Sequence[int],
+        system: str | None,
+        turns: str | None = None,
+    ) -> list[Piece]:
         """Returns the prompt that `apply_chat_template` gives, cut into markup and text.
 
         Args:
-            messages: The last one is the text that is pooled.
-            start: Where its content starts in the text of the whole conversation.
+            messages: The conversation.
+            starts: Where each one's content starts in the text of the whole conversation.
             system: Is put first, unless the conversation opens with a system message.
+            turns: The role whose messages are pooled, or None for the last message.
 
         Raises:
-            InputError: If the template refuses, leaves out, rewrites or repeats a message.
+            InputError: If the template refuses, leaves out, rewrites or repeats a message, or the
+                conversation has no turn of that role.
         """
         adds_system = False
         if system and messages[0].role != "system":
             messages = [Message("system", system), *messages]
+            starts = [0, *starts]
             adds_system = True
+        pooled_starts = {index: starts[index] for index in _chosen_turns(messages, turns)}
         prompt = self._render(messages)
         slotted_messages, passages = _insert_slots(messages)
         skeleton = self._cached_skeleton(slotted_messages)
         shown = [passages[slot] for slot in skeleton.slots]
         self._check_omissions(messages, adds_system, passages, shown)
+        calls = self._find_calls(messages, adds_system, slotted_messages, skeleton)
 
-        texts = _match_passages(prompt, skeleton.markup, [passage.text for passage in shown])
-        last = len(messages) - 1
-        pooled = [item for item in shown if item.message == last and item.start is not None]
-        is_each_once_in_order = pooled == sorted(set(pooled), key=lambda item: item.start or 0)
-        content = messages[-1].content
-        if texts is None or not pooled or not is_each_once_in_order:
+        texts = _match_passages(prompt, skeleton.markup, shown, messages)
+        pooled = [item for item in shown if item.message in pooled_starts]
+        places = [(item.message, item.start) for item in pooled if item.start is not None]
+        has_pooled_calls = any(call.message in pooled_starts for call in calls.values())
+        if texts is None or places != sorted(set(places)) or not (places or has_pooled_calls):
             raise InputError(
                 "The model's chat template rewrites or repeats a message, in the conversation "
-                f"that ends {content[:60]!r}. Give finished prompts, with `template: raw`."
+                f"that ends {messages[-1].content[:60]!r}. Give finished prompts, with "
+                "`template: raw`."
             )
 
-        pieces = []
-        previous_end = 0
-        for markup, passage, text in zip(skeleton.markup[:-1], shown, texts, strict=True):
-            if passage.start is None or passage not in pooled:
-                pieces.append(Piece(markup, is_markup=True))
-                pieces.append(Piece(text))
-                continue
-            # The template may have trimmed white space from the passage's start.
-            text_start = passage.start + passage.text.index(text)
-            skipped = content[previous_end:text_start]
-            pieces.extend(_split_markup_at_tags(markup, skipped, start + previous_end))
-            pieces.append(Piece(text, start=start + text_start))
-            previous_end = text_start + len(text)
-        pieces.append(Piece(skeleton.markup[-1], is_markup=True))
-        return pieces
+        cutter = _Cutter(messages, pooled_starts)
+        for index, (passage, text) in enumerate(zip(shown, texts, strict=True)):
+            markup = cutter.add_calls(skeleton.markup[index], calls.get(index))
+            cutter.add_passage(markup, passage, text)
+        markup = cutter.add_calls(skeleton.markup[-1], calls.get(len(shown)))
+        return [*cutter.pieces, Piece(markup, is_markup=True)]
+
+    def _find_calls(
+        self,
+        messages: Sequence[Message],
+        adds_system: bool,
+        slotted_messages: tuple[Message, ...],
+        skeleton: _Skeleton,
+    ) -> dict[int, RenderedCalls]:
+        """Finds the tool calls in the skeleton's markup, and refuses a template that drops any."""
+        callers = calling_messages(messages)
+        if not callers:
+            return {}
+        placeholder_markup = self._cached_skeleton(with_placeholders(slotted_messages)).markup
+        missing = set(callers) - shown_messages(placeholder_markup)
+        if missing:
+            name = _describe_message(messages, min(missing), adds_system)
+            raise InputError(
+                f"The model's chat template leaves out the tool calls of {name}, in the "
+                f"conversation that ends {messages[-1].content[:60]!r}. The model would never see "
+                "them. Use a model that was trained for tools, or write the calls into the text."
+            )
+        return find_calls(skeleton.markup, placeholder_markup)
 
     def _check_omissions(
         self,
@@ -176,6 +197,8 @@ class ChatTemplate:
         """
         present = {(passage.message, passage.text) for passage in shown}
         omissions = set()
+        if _tools_of(messages) and not re.search(rf"\b{TOOLS}\b", self.chat.template):
+            omissions.add(_TOOLS)
         for passage in passages:
             if (passage.message, passage.text) in present:
                 continue
@@ -206,6 +229,7 @@ class ChatTemplate:
 
         conversation = [message.as_dict() for message in messages]
         variables = {**self.chat.tokens, **self.arguments}
+        variables[TOOLS] = _tools_of(messages) or variables.get(TOOLS)
         try:
             prompts, _ = render_jinja_template(
                 [conversation],
@@ -217,6 +241,77 @@ class ChatTemplate:
             roles = ", ".join(message.role for message in messages)
             raise InputError(f"The model's chat template refuses {roles}: {error}") from None
         return str(prompts[0])
+
+
+class _Cutter:
+    """Cuts a prompt into pieces, from its start on.
+
+    Args:
+        messages: The conversation.
+        pooled_starts: By the index of each message that is pooled, where its content starts in the
+            text of the whole conversation.
+    """
+
+    def __init__(self, messages: Sequence[Message], pooled_starts: Mapping[int, int]) -> None:
+        self.pieces: list[Piece] = []
+        self._messages = messages
+        self._pooled_starts = pooled_starts
+        self._content_used: Counter[int] = Counter()
+
+    def add_calls(self, markup: str, calls: RenderedCalls | None) -> str:
+        """Adds the markup up to the end of any calls in it that are pooled. Returns the rest."""
+        if calls is None or calls.message not in self._pooled_starts:
+            return markup
+        place = self._pooled_starts[calls.message] + self._content_used[calls.message]
+        text = markup[calls.start : calls.end]
+        self.pieces.append(Piece(markup[: calls.start], is_markup=True))
+        self.pieces.append(Piece(text, True, place, calls.message, is_verbatim=False))
+        return markup[calls.end :]
+
+    def add_passage(self, markup: str, passage: _Passage, text: str) -> None:
+        """Adds the markup before a passage, and `text`, which is what the prompt holds of it."""
+        message = passage.message
+        if passage.start is None or message not in self._pooled_starts:
+            self.pieces += [Piece(markup, is_markup=True), Piece(text)]
+            return
+        start = self._pooled_starts[message]
+        if text not in passage.text:
+            escaped = Piece(text, start=start, part=message, is_verbatim=False)
+            self.pieces += [Piece(markup, is_markup=True), escaped]
+            return
+        # The template may have trimmed white space from the passage's start.
+        text_start = passage.start + passage.text.index(text)
+        used = self._content_used[message]
+        skipped = self._messages[message].content[used:text_start]
+        self.pieces += _split_markup_at_tags(markup, skipped, start + used, message)
+        self.pieces.append(Piece(text, start=start + text_start, part=message))
+        self._content_used[message] = text_start + len(text)
+
+
+def _chosen_turns(messages: Sequence[Message], turns: str | None) -> list[int]:
+    """Returns the indices of the messages that are pooled."""
+    if turns is None:
+        return [len(messages) - 1]
+    callers = calling_messages(messages)
+    chosen = []
+    for index, message in enumerate(messages):
+        if message.role == turns and (message.content.strip() or index in callers):
+            chosen.append(index)
+    if not chosen:
+        roles = ", ".join(message.role for message in messages)
+        raise InputError(
+            f"`turns` is {turns}, and the conversation that ends {messages[-1].content[:60]!r} has "
+            f"no {turns} turn. Its roles are: {roles}. Remove it, or choose other `turns`."
+        )
+    return chosen
+
+
+def _tools_of(messages: Sequence[Message]) -> list[Any]:
+    """Returns the definitions of the tools that the conversation offers to the model."""
+    tools = []
+    for message in messages:
+        tools += message.parsed(TOOLS) if message.fields else []
+    return tools
 
 
 def _describe_message(messages: Sequence[Message], index: int, adds_system: bool) -> str:
@@ -247,8 +342,11 @@ def _insert_slots(messages: Sequence[Message]) -> tuple[tuple[Message, ...], lis
     for index, message in enumerate(messages):
         fields = []
         for name, text in message.fields:
-            passage = _Passage(text, index, start=None, is_reasoning=name in REASONING_FIELDS)
-            fields.append((name, make_slot(passage)))
+            is_reasoning = name in REASONING_FIELDS
+            # The other fields are about tools, and a template may read or check them.
+            if is_reasoning or (name == "name" and message.role != "tool"):
+                text = make_slot(_Passage(text, index, start=None, is_reasoning=is_reasoning))
+            fields.append((name, text))
         content = ""
         for part in _split_content(message, index):
             content += part if isinstance(part, str) else make_slot(part)
@@ -270,13 +368,14 @@ def _split_content(message: Message, index: int) -> Iterator[_Passage | str]:
         start += len(text)
 
 
-def _split_markup_at_tags(markup: str, skipped: str, start: int) -> list[Piece]:
+def _split_markup_at_tags(markup: str, skipped: str, start: int, message: int) -> list[Piece]:
     """Cuts up the markup before a pooled passage, so that the message's tags are pooled too.
 
     Args:
         markup: All that lies between the slot of this passage and the slot before it.
         skipped: The message's content between the last pooled passage and this one.
         start: Where `skipped` starts in the text of the whole conversation.
+        message: The index of the message.
     """
     tags = skipped.strip()
     if not tags or tags not in markup:
@@ -284,37 +383,46 @@ def _split_markup_at_tags(markup: str, skipped: str, start: int) -> list[Piece]:
     before, _, after = markup.rpartition(tags)
     return [
         Piece(before, is_markup=True),
-        Piece(tags, is_markup=True, start=start + skipped.index(tags)),
+        Piece(tags, is_markup=True, start=start + skipped.index(tags), part=message),
         Piece(after, is_markup=True),
     ]
 
 
-def _match_passages(prompt: str, markup: list[str], texts: list[str]) -> list[str] | None:
+def _match_passages(
+    prompt: str, markup: list[str], passages: list[_Passage], messages: Sequence[Message]
+) -> list[str] | None:
     """Finds what the prompt holds of each passage.
 
     Args:
         prompt: The conversation as it was really rendered.
         markup: What the skeleton has before, between and after the passages.
-        texts: The passages as the user wrote them.
+        passages: As the user wrote them.
+        messages: Those that the passages belong to.
 
     Returns:
-        The passages, less any white space that the template trimmed from their ends. None if
-        the template changed them in any other way.
+        The passages, less any white space that the template trimmed from their ends. A tool's
+        result may also be escaped as in JSON. None if the template changed them in any other way.
     """
     untrimmed = markup[0]
-    for text, following in zip(texts, markup[1:], strict=True):
-        untrimmed += text + following
+    for passage, following in zip(passages, markup[1:], strict=True):
+        untrimmed += passage.text + following
     if prompt == untrimmed:
-        return texts
+        return [passage.text for passage in passages]
 
+    forms_by_passage = []
     pattern = re.escape(markup[0])
-    for text, following in zip(texts, markup[1:], strict=True):
-        pattern += rf"(\s*{re.escape(text.strip())}\s*){re.escape(following)}"
+    for passage, following in zip(passages, markup[1:], strict=True):
+        forms = [passage.text]
+        if messages[passage.message].role == "tool":
+            forms.append(json.dumps(passage.text, ensure_ascii=False)[1:-1])
+        forms_by_passage.append(forms)
+        any_form = "|".join(re.escape(form.strip()) for form in forms)
+        pattern += rf"(\s*(?:{any_form})\s*){re.escape(following)}"
     match = re.fullmatch(pattern, prompt)
     if match is None:
         return None
-    trimmed = list(match.groups())
     # The pattern would also match white space that the template added.
-    if all(part in text for part, text in zip(trimmed, texts, strict=True)):
-        return trimmed
-    return None
+    for text, forms in zip(match.groups(), forms_by_passage, strict=True):
+        if not any(text in form for form in forms):
+            return None
+    return list(match.groups())

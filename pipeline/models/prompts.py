@@ -3,8 +3,7 @@
 A *marker* is the spelling of a special token, such as `[SEP]`. In the template a marker is that
 token, but in the user's text it stays ordinary characters.
 
-Each prompt is built from pieces, and tokenized as one string, because a token may straddle the
-edge of a piece. Character offsets then say which tokens are the text's, and which lie around it.
+Each prompt is built from pieces, and `text_in_prompt.py` then says which tokens are the text's.
 """
 
 import re
@@ -16,31 +15,25 @@ from tokenizers import AddedToken, Tokenizer
 
 from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
-from pipeline.models.chat import ChatTemplate, Piece
+from pipeline.models.chat import ChatTemplate
 from pipeline.models.settings import PROMPT_KEYS, SECOND, TEXT, PromptSettings, TokenizeSettings
 from pipeline.models.stored import Chat
+from pipeline.models.text_in_prompt import Piece, join_pieces, separate_text
+from pipeline.models.token_places import TokenPlaces, token_places
 from pipeline.models.tokenizing import (
     Encoded,
     Frame,
     Span,
     Tokens,
-    align,
     encode_without_template,
     fit_to_frame,
 )
 from pipeline.runtime.batches import batches
-from pipeline.store.conversation import Message, is_conversation, last_message_start, messages_of
+from pipeline.store.conversation import TOOL_CALLS, TOOLS, Message, message_starts, messages_of
 
 _PROMPTS_AT_ONCE = 256
 _NEVER_MATCHES = "(?!)"
-
-
-class _Stretch(NamedTuple):
-    """Characters `start` to `end` of a prompt, which begin at `origin` in the user's text."""
-
-    origin: int
-    start: int
-    end: int
+_STAND_IN = re.compile("\ufdd2(\\d+)\ufdd3")
 
 
 class _StandIns(NamedTuple):
@@ -66,6 +59,8 @@ class Prompter:
         prompt: The template that the user asks for.
         paired: Whether each text is a pair, whose halves are joined by a tab.
         conversations: Whether any text is a conversation.
+        by_span: Whether words or targets are pooled. Those lie in the last message, whatever
+            `prompt.turns` says.
 
     Attributes:
         template: The template that takes effect, or None.
@@ -82,6 +77,7 @@ class Prompter:
         *,
         paired: bool = False,
         conversations: bool = False,
+        by_span: bool = False,
     ) -> None:
         template = prompt.template_for(conversations)
         _check_template_fits(template, chat, paired, conversations)
@@ -90,6 +86,7 @@ class Prompter:
         self.template = None if template == "none" else template
         self.system = prompt.system
         self.arguments = prompt.chat_template_kwargs or None
+        self.turns = None if by_span else prompt.turns
         self._chat = ChatTemplate(chat, self.arguments or {}) if chat else None
         self._paired = paired
         self._causal = card.causal
@@ -113,19 +110,32 @@ class Prompter:
     @property
     def effective_settings(self) -> dict[str, Any]:
         """The prompt's settings as they took effect, by their names in a manifest."""
-        return dict(zip(PROMPT_KEYS, (self.template, self.system, self.arguments), strict=True))
+        values = (self.template, self.system, self.arguments, self.turns)
+        return dict(zip(PROMPT_KEYS, values, strict=True))
 
     def __call__(
         self, texts: Sequence[str], spans: Sequence[Sequence[Sequence[int]]] | None = None
     ) -> list[Tokens]:
         """Tokenizes texts. `spans` holds, for each text, the character range of each word."""
+        return fit_to_frame(self._encode(texts), self.frame, self.settings, texts, spans)
+
+    def token_places(self, texts: Sequence[str]) -> Iterator[TokenPlaces]:
+        """Says for each text where its pooled tokens lie. A text may be of any length."""
+        for text, encoded in zip(texts, self._encode(texts), strict=True):
+            places = token_places(text, encoded, self.frame)
+            pieces = [_STAND_IN.sub(self._marker_of, piece) for piece in places.pieces]
+            yield places._replace(pieces=pieces)
+
+    def _marker_of(self, stand_in: re.Match[str]) -> str:
+        return str(self.tokenizer.id_to_token(int(stand_in[1])))
+
+    def _encode(self, texts: Sequence[str]) -> Iterator[Encoded]:
+        """Tokenizes texts, in the template if there is one."""
         if self.template:
-            encoded = self._encode_in_template(texts)
-        else:
-            for text in texts:
-                self._count_markers([text])
-            encoded = encode_without_template(self.tokenizer, self.frame, texts)
-        return fit_to_frame(encoded, self.frame, self.settings, texts, spans)
+            return self._encode_in_template(texts)
+        for text in texts:
+            self._count_markers([text])
+        return encode_without_template(self.tokenizer, self.frame, texts)
 
     def remarks(self) -> list[str]:
         """Returns what a reader of the results must know about the texts so far."""
@@ -166,8 +176,9 @@ class Prompter:
         if self.template == "raw":
             return [Piece(text, is_markup=True, start=0)]
         if self.template == "chat" and self._chat:
-            messages = messages_of(text) if is_conversation(text) else [Message("user", text)]
-            return self._chat.pieces(messages, last_message_start(text), self.system)
+            messages = messages_of(text)
+            self._refuse_markers_in_tools(messages)
+            return self._chat.pieces(messages, message_starts(text), self.system, self.turns)
 
         before, _, after = str(self.template).partition(TEXT)
         if SECOND not in after:
@@ -182,15 +193,26 @@ class Prompter:
             Piece(before, is_markup=True),
             Piece(first, start=0),
             Piece(between, is_markup=True),
-            Piece(second, start=len(first) + 1),
+            Piece(second, start=len(first) + 1, part=1),
             Piece(after, is_markup=True),
         ]
+
+    def _refuse_markers_in_tools(self, messages: Sequence[Message]) -> None:
+        """Refuses a marker where the template writes the user's text among markers of its own."""
+        for number, message in enumerate(messages, start=1):
+            for name, text in message.fields:
+                marker = self._marker.search(text) if name in (TOOL_CALLS, TOOLS) else None
+                if marker:
+                    raise InputError(
+                        f"The `{name}` of message {number} hold {marker[0]}, which the model would "
+                        f"read as its special token: {text[:60]!r}. Remove it."
+                    )
 
     def _encode_in_template(self, texts: Sequence[str]) -> Iterator[Encoded]:
         """Builds and tokenizes the prompt of each text, a batch at a time."""
         for batch in batches(texts, len, _PROMPTS_AT_ONCE):
             prompts = [self._build_prompt(text) for text in batch]
-            strings = [_join_pieces(pieces) for pieces in prompts]
+            strings = [join_pieces(pieces) for pieces in prompts]
             # With this off, the tokenizer reads a marker as its special token.
             self.tokenizer.encode_special_tokens = False
             encodings = self.tokenizer.encode_batch(strings, add_special_tokens=False)
@@ -214,7 +236,7 @@ class Prompter:
                 piece = piece._replace(text=text)
             replaced.append(piece)
         stand_ins = self._stand_ins
-        encoding = stand_ins.tokenizer.encode(_join_pieces(replaced), add_special_tokens=False)
+        encoding = stand_ins.tokenizer.encode(join_pieces(replaced), add_special_tokens=False)
         ids = [stand_ins.special_ids.get(token_id, token_id) for token_id in encoding.ids]
         return self._separate_text(replaced, ids, encoding.offsets)
 
@@ -237,44 +259,13 @@ class Prompter:
         return _StandIns(tokenizer, special_ids)
 
     def _separate_text(self, pieces: list[Piece], ids: list[int], offsets: list[Span]) -> Encoded:
-        """Separates the text's tokens from those around it.
-
-        A token that holds any character of the text is the text's.
-
-        Args:
-            pieces: The prompt.
-            ids: Its tokens.
-            offsets: Their characters in the prompt. The result's are places in the user's text.
-        """
-        stretches = _pooled_stretches(pieces)
-        # A pair has two texts. A message with tags has several stretches, which are one text.
-        texts = [stretches[:1], stretches[1:]] if self._paired else [stretches]
-        ranges = align(offsets, [(text[0].start, text[-1].end) for text in texts])
-        if any(start == end for start, end in ranges):
-            return Encoded(ids=[], offsets=[])
-        first_start, first_end = ranges[0]
-        second_start, end = ranges[-1]
-        # A token that holds characters of both texts is the first's.
-        second_start = max(second_start, first_end) if self._paired else end
-
-        text_offsets: list[Span] = []
-        for index in range(first_start, end):
-            text = texts[0] if index < second_start else texts[1]
-            if first_end <= index < second_start:
-                # The tokens between a pair's texts stand for the tab there.
-                tab = _place_in_text(text, text[-1].end)
-                text_offsets.append((tab, tab + 1))
-            else:
-                left, right = offsets[index]
-                text_offsets.append((_place_in_text(text, left), _place_in_text(text, right)))
-
+        """Separates the text's tokens from those around it, and completes the frame."""
+        encoded = separate_text(pieces, ids, offsets, self._paired)
+        if encoded.around is None:
+            return encoded
+        before, joint, after = encoded.around
         prefix, suffix = self._missing_frame(pieces, ids)
-        return Encoded(
-            ids=ids[first_start:end],
-            offsets=text_offsets,
-            second=second_start - first_start if self._paired else None,
-            around=[prefix + ids[:first_start], ids[first_end:second_start], ids[end:] + suffix],
-        )
+        return encoded._replace(around=[prefix + before, joint, after + suffix])
 
     def _missing_frame(self, pieces: list[Piece], ids: list[int]) -> tuple[list[int], list[int]]:
         """Returns the frame's prefix and suffix, each empty if the prompt needs none."""
@@ -307,34 +298,6 @@ def _stand_in(token_id: int) -> str:
     return f"\ufdd2{token_id}\ufdd3"
 
 
-def _join_pieces(pieces: list[Piece]) -> str:
-    return "".join(piece.text for piece in pieces)
-
-
-def _pooled_stretches(pieces: list[Piece]) -> list[_Stretch]:
-    """Finds where in the prompt each pooled piece lies."""
-    stretches = []
-    start = 0
-    for piece in pieces:
-        end = start + len(piece.text)
-        if piece.start is not None:
-            stretches.append(_Stretch(piece.start, start, end))
-        start = end
-    return stretches
-
-
-def _place_in_text(stretches: list[_Stretch], character: int) -> int:
-    """Maps a place in the prompt to one in the text. Markup maps to the end of the text before."""
-    next_origin = None
-    for stretch in reversed(stretches):
-        if character >= stretch.start:
-            place = stretch.origin + min(character, stretch.end) - stretch.start
-            # A stand-in may be longer than its marker, and must not reach into the next stretch.
-            return place if next_origin is None else min(place, next_origin)
-        next_origin = stretch.origin
-    return stretches[0].origin
-
-
 def _check_template_fits(
     template: str, chat: Chat | None, paired: bool, conversations: bool
 ) -> None:
@@ -344,7 +307,8 @@ def _check_template_fits(
     if template == "chat" and not chat:
         raise InputError(
             "This model has no chat template, so it takes no conversations or `template: chat`. "
-            f"For plain texts, set its own `template` to none, or to a string that holds {TEXT}."
+            f"For plain texts, set its own `template` to none, or to a string that holds {TEXT}. "
+            "A corpus reads prompts and their answers as plain texts with `prompt_as: text`."
         )
     if paired and template != "none" and SECOND not in template:
         raise InputError(f"Pairs of texts need a template that holds {TEXT} and {SECOND}, or none.")

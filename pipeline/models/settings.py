@@ -39,6 +39,11 @@ def _check_template_arguments(arguments: dict[str, JsonValue]) -> dict[str, Json
     return arguments
 
 
+def _last_as_unset(turns: str | None) -> str | None:
+    """Gives the default one spelling, so that vectors of both are of one kind."""
+    return None if turns == "last" else turns
+
+
 def _expand_layers(value: Any) -> list[Any] | None:
     """Expands ranges such as `0..12`, which YAML has no way to write. None means all layers."""
     if value is None or value == "all":
@@ -82,6 +87,9 @@ Layers = Annotated[
 Precision = Literal["float32", "bfloat16"]
 Template = Annotated[str, AfterValidator(_check_template)]
 TemplateArguments = Annotated[dict[str, JsonValue], AfterValidator(_check_template_arguments)]
+Turns = Annotated[Literal["last", "assistant", "user"] | None, AfterValidator(_last_as_unset)]
+# The keys that only a chat template reads.
+CHAT_KEYS = ("system", "chat_template_kwargs", "turns")
 
 
 class PromptSettings(Settings):
@@ -92,16 +100,18 @@ class PromptSettings(Settings):
             `none`, or a string with placeholders. If it is unset, `template_for` chooses.
         system: The system prompt of conversations that have none.
         chat_template_kwargs: Arguments of the chat template, such as `enable_thinking`.
+        turns: Whose messages are pooled, or None for the last message alone.
     """
 
     template: Template | None = None
     system: str | None = Field(default=None, min_length=1)
     chat_template_kwargs: TemplateArguments | None = None
+    turns: Turns = None
 
     @model_validator(mode="after")
     def _check_chat_keys(self) -> Self:
         """Refuses keys that only a chat template would read, beside another template."""
-        for key in ("system", "chat_template_kwargs"):
+        for key in CHAT_KEYS:
             if getattr(self, key) and self.template not in (None, "chat"):
                 raise ValueError(f"`{key}` goes with `template: chat`")
         return self
@@ -110,7 +120,7 @@ class PromptSettings(Settings):
         """Returns the template that takes effect, given whether any text is a conversation."""
         if self.template:
             return self.template
-        needs_chat = conversations or self.system or self.chat_template_kwargs
+        needs_chat = conversations or any(getattr(self, key) for key in CHAT_KEYS)
         return "chat" if needs_chat else "none"
 
 

@@ -54,7 +54,7 @@ class Counts:
         if not ids:
             self.dropped += 1
             return
-        self.tokens += len(ids)
+        self.tokens += len(ids) - sum(end - start for start, end in tokens.gaps or ())
         max_tokens = frame.for_text(tokens.around).room
         if len(ids) > max_tokens:
             self.windowed += 1
@@ -99,16 +99,18 @@ class TokensManifest(Record):
     template: str | None = None
     system: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
+    turns: str | None = None
 
 
 TOKENS = Format("tokens", 1, TokensManifest)
-# `Tokens` explains the first four fields. `rows` is the sentence's number of vectors.
+# `Tokens` explains the first five fields. `rows` is the sentence's number of vectors.
 _SCHEMA = pa.schema(
     {
         "ids": pa.list_(pa.int32()),
         "words": pa.list_(pa.list_(pa.int32())),
         "second": pa.int32(),
         "around": pa.list_(pa.list_(pa.int32())),
+        "gaps": pa.list_(pa.list_(pa.int32())),
         "rows": pa.int32(),
     }
 )
@@ -133,6 +135,7 @@ def write_tokens(
                 "words": [tokens.words for tokens in batch],
                 "second": [tokens.second for tokens in batch],
                 "around": [tokens.around for tokens in batch],
+                "gaps": [tokens.gaps for tokens in batch],
                 "rows": [1 if tokens.words is None else len(tokens.words) for tokens in batch],
             }
             writer.write_table(pa.table(columns, schema=_SCHEMA))

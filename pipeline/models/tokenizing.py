@@ -31,29 +31,45 @@ class Tokens(NamedTuple):
         words: Each word's range in `ids`. It is empty for a word that the tokenizer swallows.
         second: Where in `ids` a pair's second text starts, after the frame's `joint`.
         around: In a template, the prefix, joint and suffix of this sentence, in that order.
+        gaps: The ranges of `ids` that lie between the chosen turns of a conversation.
     """
 
     ids: list[int]
     words: list[Span] | None = None
     second: int | None = None
     around: list[list[int]] | None = None
+    gaps: list[Span] | None = None
 
     @property
     def units(self) -> list[Span]:
         """The range of tokens behind each row of vectors: each word, or else the whole sentence."""
         return [(0, len(self.ids))] if self.words is None else self.words
 
+    def pooled_ranges(self, frame: "Frame") -> list[Span]:
+        """Returns the ranges of `ids` that may be pooled: all but a pair's joint and the gaps."""
+        gaps = self.gaps or []
+        if self.second is not None:
+            joint = frame.for_text(self.around).joint or ()
+            gaps = [(self.second - len(joint), self.second)]
+        starts = [0, *(end for _, end in gaps)]
+        ends = [*(start for start, _ in gaps), len(self.ids)]
+        return list(zip(starts, ends, strict=True))
+
 
 class Encoded(NamedTuple):
     """A sentence whose words are not yet aligned.
 
-    `offsets` holds each token's characters in the text. The other fields are those of `Tokens`.
+    `offsets` holds each token's characters in the text. In a template, `prompt_offsets` holds
+    those in the whole `prompt`. The other fields are those of `Tokens`.
     """
 
     ids: list[int]
     offsets: list[Span]
     second: int | None = None
     around: list[list[int]] | None = None
+    gaps: list[Span] | None = None
+    prompt: str = ""
+    prompt_offsets: list[Span] | None = None
 
 
 class TypedIds(list[int]):
@@ -220,16 +236,16 @@ def fit_to_frame(
         spans: For each text, the character range of each word. None for whole sentences.
     """
     sentences = []
-    for index, (ids, offsets, second, around) in enumerate(encoded):
-        room = frame.for_text(around).room
+    for index, sentence in enumerate(encoded):
+        room = frame.for_text(sentence.around).room
         can_use_windows = settings.too_long == "window" and room > 0
-        if len(ids) > room and not can_use_windows:
+        if len(sentence.ids) > room and not can_use_windows:
             if settings.too_long != "drop":
-                raise _too_long_error(texts[index], len(ids), room, around)
-            ids = []
-            offsets = []
-        words = None if spans is None else align(offsets, spans[index])
-        sentences.append(Tokens(ids, words, second, around))
+                raise _too_long_error(texts[index], len(sentence.ids), room, sentence.around)
+            sentence = sentence._replace(ids=[], offsets=[], gaps=None)
+        words = None if spans is None else align(sentence.offsets, spans[index])
+        tokens = Tokens(sentence.ids, words, sentence.second, sentence.around, sentence.gaps)
+        sentences.append(tokens)
     return sentences
 
 

@@ -13,14 +13,10 @@ from typing import Any
 import numpy as np
 
 from pipeline.corpora.limits import MAX_TEXT_CHARACTERS, too_long
+from pipeline.corpora.message_forms import conversation_text, is_message
 from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError, describe_lone_surrogate
-from pipeline.store.conversation import (
-    conversation_text,
-    is_conversation,
-    is_message,
-    last_message_start,
-)
+from pipeline.store.conversation import is_conversation, last_message_start
 
 
 class MessageWords(list[str]):

@@ -42,6 +42,7 @@ def embed(
     template: str | None = None,
     system: str | None = None,
     chat_template_kwargs: Mapping[str, Any] | None = None,
+    turns: str = "last",
     precision: str = "float32",
     tf32: bool = True,
     interventions: Interventions = None,
@@ -51,9 +52,10 @@ def embed(
     By default they are layers 0 to L of the residual stream. `site` may be attention or mlp,
     which have layers 1 to L. `template` is chat, raw, or a string that holds {text}, and a
     sentence may be a list of chat messages. `chat_template_kwargs` go to the chat template, as
-    {"enable_thinking": False} does.
-    The pooling `auto` is the one that the model declares; else `end` in a chat template; else
-    `cls` where the model has it; else `mean`. The result's `origin.pooling` says which.
+    {"enable_thinking": False} does. `turns` may be assistant or user, to pool all the messages
+    of that role and not the last one alone. The pooling `auto` is then `mean`. Otherwise it is the
+    one that the model declares; else `end` in a chat template; else `cls` where the model has it;
+    else `mean`. The result's `origin.pooling` says which.
     `too_long` is refuse or window. `second` gives each sentence a partner, which is joined to it
     as the tokenizer joins a pair. On CUDA, `tf32=False` asks for exact float32.
     """
@@ -61,7 +63,7 @@ def embed(
     from pipeline.notebook.vectors import Embedder, embed_settings
 
     prompt = {"template": template, "system": system, "chat_template_kwargs": chat_template_kwargs}
-    settings = embed_settings(layers, site, precision=precision, tf32=tf32, **prompt)
+    settings = embed_settings(layers, site, precision=precision, tf32=tf32, turns=turns, **prompt)
     embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
     with intervening(embedder.extractor.model, embedder.tokenizer, interventions):
         return embedder.sentences(sentences, pooling, second)

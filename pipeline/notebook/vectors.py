@@ -147,10 +147,10 @@ class Embedder:
         """Check a pooling and replace `auto`, with a warning if that is only a guess."""
         template = self.settings.template_for(any(map(is_conversation, texts)))
         if pooling == "auto":
-            auto = self.card.auto_pooling(template)
+            auto = self.card.auto_pooling(template, turns=self.settings.turns)
             if not auto.is_checked:
                 warnings.warn(UNCHECKED_WARNING.format(pooling=auto.pooling), stacklevel=4)
-        return self.card.resolve_pooling(pooling, template)
+        return self.card.resolve_pooling(pooling, template, turns=self.settings.turns)
 
     def _tokenize(
         self, texts: list[str], spans: Sequence[Sequence[Span]] | None, paired: bool
@@ -164,6 +164,7 @@ class Embedder:
             self.settings,
             paired=paired,
             conversations=any(map(is_conversation, texts)),
+            by_span=spans is not None,
         )
         tokens = prompter(texts, spans)
         counts = Counts()

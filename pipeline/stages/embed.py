@@ -48,16 +48,17 @@ def _resolve_poolings(
     asked: DumpPoolings, model: str, card: ModelCard, texts: Path, tokens: Path
 ) -> DumpPoolings:
     """Checks that the model can pool sentences as asked, and replaces `auto` with its choice."""
-    template = TOKENS.read(tokens).template
+    prompt = TOKENS.read(tokens)
     targeted = TEXTS.read(texts).targeted
+    reading = (prompt.template, targeted, prompt.turns)
     try:
-        probed = [card.resolve_pooling(name, template, targeted) for name in asked.probed]
-        compared = card.resolve_pooling(asked.compared, template, targeted)
+        probed = [card.resolve_pooling(name, *reading) for name in asked.probed]
+        compared = card.resolve_pooling(asked.compared, *reading)
     except InputError as error:
         raise InputError(f"{model}: {error}") from None
     auto = None
     if "auto" in (*asked.probed, asked.compared):
-        auto = card.auto_pooling(template, targeted)
+        auto = card.auto_pooling(*reading)
     if auto and not auto.is_checked:
         warn(UNCHECKED_WARNING.format(pooling=auto.pooling))
     return DumpPoolings(probed, compared, auto)

@@ -8,7 +8,7 @@ pooling does not rerun a model that sets its own.
 import re
 from typing import Any
 
-from pipeline.models.settings import OVERRIDES, PROMPT_KEYS
+from pipeline.models.settings import CHAT_KEYS, OVERRIDES, PROMPT_KEYS
 from pipeline.store.params import Params, lineage
 
 # The LaTeX commands that start with n or t, and so look like an escape.
@@ -53,8 +53,8 @@ def _merge_with_study(study_embed: Params, overrides: Params) -> Params:
     defaults = {key: value for key, value in study_embed.items() if value is not None}
     if overrides.get("template", "chat") != "chat":
         # These go only with a chat template, which this model has opted out of.
-        defaults.pop("system", None)
-        defaults.pop("chat_template_kwargs", None)
+        for key in CHAT_KEYS:
+            defaults.pop(key, None)
     merged = defaults | overrides
     return dict(sorted(merged.items()))
 

@@ -39,6 +39,7 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
         prompt,
         paired=texts_manifest.paired,
         conversations=texts_manifest.conversations,
+        by_span=unit == "word" or texts_manifest.targeted,
     )
     batches = (prompter(batch.texts, batch.spans) for batch in text_batches(texts))
     counts = write_tokens(output, batches, prompter.frame, unknown_id(tokenizer))

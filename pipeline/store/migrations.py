@@ -142,8 +142,8 @@ def migrate(name: str, fields: Json, stored: int, current: int) -> Json:
 
 
 def migrate_token_table(table: Any) -> Any:
-    """Adds the columns for pairs and templates, as nulls, to a pyarrow table of 0.1.0's tokens."""
-    for name in ("second", "around"):
+    """Adds the columns for pairs, templates and turns, as nulls, to an earlier table of tokens."""
+    for name in ("second", "around", "gaps"):
         if name not in table.column_names:
             table = table.append_column(name, [[None] * len(table)])
     return table

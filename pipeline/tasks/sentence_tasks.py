@@ -155,7 +155,10 @@ def _requested_tasks(settings: TaskSettings, available: list[str]) -> list[str]:
 def _refuse_conversation(sentence: Sentence) -> Sentence:
     """Pass a sentence on, unless it is a conversation."""
     if is_conversation(sentence.text):
-        raise InputError("Tasks are not built from conversations, so these need a label.")
+        raise InputError(
+            "Tasks are not built from conversations, so these need a label. If they are to set a "
+            "monitor's threshold, set `ordinary: true`."
+        )
     return sentence
 
 

@@ -24,7 +24,7 @@ from pipeline.models.token_table import TOKENS, read_token_table
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.cache import Cache, content_key, pack, unpack
-from pipeline.store.conversation import is_conversation, messages_of
+from pipeline.store.conversation import messages_of
 from pipeline.store.fingerprint import folder_digest
 from pipeline.store.folder import fresh
 from pipeline.tasks.stored import TEXTS, arrival_order, text_batches
@@ -329,5 +329,5 @@ def _last_speaker(texts: Path) -> str:
     roles = set()
     for batch in text_batches(texts):
         for text in batch.texts:
-            roles.add(messages_of(text)[-1].role if is_conversation(text) else "user")
+            roles.add(messages_of(text)[-1].role)
     return roles.pop() if roles in ({"user"}, {"assistant"}) else "various"

@@ -141,12 +141,11 @@ def _window_ids(tokens: Tokens, frame: Frame, text_range: Span, suffix: list[int
 
 
 def _poolable_ranges(tokens: Tokens, frame: Frame, text_range: Span) -> list[Span]:
-    """Return a range of a text without the special tokens that join a pair."""
-    if tokens.second is None:
+    """Return a range of a text without a pair's joint, or the tokens between the chosen turns."""
+    if tokens.second is None and not tokens.gaps:
         return [text_range]
     start, end = text_range
-    joint_start = tokens.second - len(frame.joint or ())
-    return [(start, min(end, joint_start)), (max(start, tokens.second), end)]
+    return [(max(start, first), min(end, stop)) for first, stop in tokens.pooled_ranges(frame)]
 
 
 def _plan_bags(

@@ -57,6 +57,7 @@ class Origin(Record):
     template: str | None = None
     system: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
+    turns: str | None = None
     precision: str = "float32"
     """What the model ran in. A probe takes vectors of any precision."""
     added_bos: bool
@@ -146,11 +147,12 @@ class DumpManifest(Record):
     template: str | None = None
     system: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
+    turns: str | None = None
     word_splitting: WordSplitting | None = None
     auto: AutoPooling | None = None
     """What the pooling `auto` became, if it was asked for."""
     last_speaker: str | None = None
-    """Of conversations, whose message is pooled: user, assistant or various."""
+    """Of conversations, whose message is the last: user, assistant or various."""
     widths: dict[str, int] = Field(default_factory=dict, exclude_if=lambda widths: not widths)
     """The width of each kind of site that is not as wide as the residual stream, if any."""
 

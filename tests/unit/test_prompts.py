@@ -250,7 +250,7 @@ def test_a_template_never_learns_the_date(chatty):
         (TEXTS, {"template": "{text}{second}"}, "are not pairs"),
         ([TALK], {"template": "{text}"}, "conversations, which need `template: chat`"),
         (TALK, {}, "Sentence 0 is one message"),
-        ([[{"role": "user", "content": None}]], {}, "conversation 0, message 1 must hold text"),
+        ([[{"role": "user", "content": None}]], {}, "conversation 0, message 1 must have text"),
         ([user(" ")], {}, "the last message is empty"),
         (["dog " * 120], {"template": "chat"}, r"beside the \d+ around it"),
         ([user("dog " * 200) + TALK[1:]], {"too_long": "window"}, "takes 0 beside"),

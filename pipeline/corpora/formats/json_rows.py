@@ -1,7 +1,8 @@
 """JSON Lines, a JSON list of rows, or a table in one JSON object.
 
 JSON Lines is read a line at a time, so it may be of any size. The other two are single documents,
-which have to fit in memory. A row is an object, or a list of cells under a header row.
+which have to fit in memory. A row is an object, a list of cells under a header row, or just a text
+or its messages.
 """
 
 import json
@@ -15,6 +16,7 @@ from pipeline.corpora.cells import Row
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.formats.json_tables import Record, table_records
 from pipeline.corpora.header import take_header
+from pipeline.corpora.messages import holds_messages
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.table import read_table
 
@@ -33,7 +35,12 @@ def read(source: SourceFile) -> Iterator[Sentence]:
     """Yield the sentences of the table. If its rows are objects, all their keys are its columns."""
     document_rows = _document_rows(source)
     _, first_row = next(_numbered_rows(source, document_rows, object), (0, None))
-    if isinstance(first_row, list):
+    rows: Iterator[Row]
+    if isinstance(first_row, str) or holds_messages(first_row):
+        header = ["text"]
+        texts = _numbered_rows(source, document_rows, type(first_row))
+        rows = ((number, [text]) for number, text in texts)
+    elif isinstance(first_row, list):
         header, rows = take_header(source, _numbered_rows(source, document_rows, list))
     else:
         header = _all_keys(_numbered_rows(source, document_rows, dict))
@@ -100,8 +107,9 @@ def _numbered_rows(
     blank_count = 0
     for number, row in rows:
         if not isinstance(row, row_type):
-            if row_type is list:
-                raise source.error(number, "expected a list like the first.")
+            if row_type is not dict:
+                kind = "list" if row_type is list else "text"
+                raise source.error(number, f"expected a {kind} like the first.")
             raise source.error(number, 'expected an object such as {"text": ...}.')
         # `read_table` limits blank rows too, but the pass that gathers the keys comes before it.
         if isinstance(row, dict) and not any(row.values()) and 0 not in row.values():
@@ -126,7 +134,8 @@ def _document_rows(source: SourceFile) -> list[Any] | None:
     if len(top_lines) == 2:
         # In JSON Lines the second line opens a value, though the first line asks for none.
         first_line, second_line = top_lines
-        if second_line[0] in "{[" and first_line[-1] not in "[,:":
+        are_texts = first_line[0] == second_line[0] == '"'
+        if are_texts or (second_line[0] in "{[" and first_line[-1] not in "[,:"):
             return None
 
     document = load_document(source)

@@ -1,4 +1,4 @@
-"""Plain text with one sentence on each line.
+"""Plain text with one sentence on each line, or with a minimal pair on each two.
 
 This format gets every file that no other one recognises. So it warns if the lines seem to hold
 labels, which would otherwise become part of the model's input.
@@ -6,11 +6,12 @@ labels, which would otherwise become part of the model's input.
 
 from collections.abc import Iterator
 
-from pipeline.corpora.cells import holds_numbers
+from pipeline.corpora.cells import Row, holds_numbers
 from pipeline.corpora.column_names import is_usual_name
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.formats.head import Head
 from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.table import read_table
 
 SUFFIXES = (".txt",)
 # Fewer lines than this may all start or end with a number by chance.
@@ -24,6 +25,12 @@ def recognises(name: str, head: list[str]) -> bool:
 
 def read(source: SourceFile) -> Iterator[Sentence]:
     """Yield a sentence for each line that is not blank."""
+    if source.options.pair_lines:
+        header = ["sentence_good", "sentence_bad"]
+        if source.options.pair_lines == "bad_first":
+            header.reverse()
+        yield from read_table(source, header, _pairs_of_lines(source))
+        return
     if source.options.format == "auto":
         sign = _sign_of_columns(Head(source))
         if sign:
@@ -32,6 +39,16 @@ def read(source: SourceFile) -> Iterator[Sentence]:
         text = line.strip()
         if text:
             yield Sentence.from_text(text)
+
+
+def _pairs_of_lines(source: SourceFile) -> Iterator[Row]:
+    """Yield each two lines that are not blank as one row."""
+    lines = ((number, line) for number, line in source.lines() if line.strip())
+    for number, first in lines:
+        _, second = next(lines, (None, None))
+        if second is None:
+            raise source.error(number, "`pair_lines` is set, and this last line has no partner.")
+        yield number, [first, second]
 
 
 def _sign_of_columns(head: Head) -> str | None:

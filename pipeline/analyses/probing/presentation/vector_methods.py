@@ -37,6 +37,7 @@ _RANGE_POOLINGS = {
 # Why the pooling `auto` became what it did.
 _AUTO_REASONS = {
     "targets": "the vectors are of target words",
+    "turns": "whole turns were chosen",
     "head": "the tuned head reads that",
     "declared": "the model's sentence-transformers files declare that",
     "prompt": "a prompt is read where the model would go on writing",
@@ -161,7 +162,12 @@ def _system_prompt_clause(manifest: DumpManifest) -> str:
 def _conversation_sentences(dumps: list[_NamedDump]) -> Iterator[str]:
     """Says which message was pooled, where texts were read as conversations."""
     for _, corpus, manifest in dumps:
-        if manifest.last_speaker:
+        if manifest.turns:
+            yield (
+                f"Each conversation of {corpus} was read whole, and all the {manifest.turns}'s "
+                "messages together are the text that was pooled."
+            )
+        elif manifest.last_speaker:
             yield (
                 f"Each conversation of {corpus} was read whole, and its last message is the text "
                 f"that was pooled. That message is {_SPEAKERS[manifest.last_speaker]}."

@@ -23,7 +23,8 @@ _PAIRS_AT_ONCE = 1000
 # The other keys of a corpus are about columns that scoring does not read.
 _PAIR_KEYS = {
     *"format encoding delimiter quoting sheet header trim".split(),
-    *"good_column bad_column paradigms max_pairs".split(),
+    *"good_column bad_column pair_lines paradigms max_pairs".split(),
+    *"prompt_column system_column prompt_as".split(),
 }
 
 
@@ -40,6 +41,9 @@ class Pair(NamedTuple):
 def read_pairs(source: Path, options: ReadOptions) -> tuple[list[Pair], CorpusInfo]:
     """Read the minimal pairs of a source, and describe the source."""
     pair_options = options.model_dump(exclude_unset=True, include=_PAIR_KEYS)
+    if options.good_column and options.text_column:
+        # Beside a good and a bad answer, the text is what both go on from.
+        pair_options["prompt_column"] = options.text_column
     sentences, corpus = read_source(source, PairOptions.parse(pair_options))
     pairs = []
     for good in sentences:
