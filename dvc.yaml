@@ -136,8 +136,8 @@ stages:
     matrix: *each_word_model
     vars: *words
     params: [probe.seeds, probe.protocol, probe.l2, probe.training, probe.folds, probe.baselines,
-             probe.controls, probe.code_length, probe.metric, probe.beyond_layer, probe.keep,
-             words.mlp, words.kinds, words.structural_rank]
+             probe.controls, probe.code_length, probe.metric, probe.fpr, probe.beyond_layer,
+             probe.keep, words.mlp, words.kinds, words.structural_rank]
 
   transfer:
     foreach: ${transfer}

@@ -37,6 +37,7 @@ probe:
   training:
     width: auto
   metric: auto
+  fpr: 0.01
   beyond_layer: null
   keep: chosen
   folds: auto

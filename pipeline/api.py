@@ -22,15 +22,15 @@ from pipeline.analyses.surprisal.notebook.calls import (
 )
 from pipeline.analyses.usage.notebook.calls import fit_eraser
 from pipeline.errors import InputError
-from pipeline.notebook.calls import PathArgument, embed, embed_words, read_corpus
+from pipeline.notebook.calls import PathArgument, embed, embed_tokens, embed_words, read_corpus
 
 if TYPE_CHECKING:
     from pipeline.analyses.public_study import Study
 
 __all__ = [
-    "InputError", "cka", "embed", "embed_words", "fit_eraser", "fit_probe", "load_probe",
-    "logit_lens", "minimal_pairs", "open_study", "probe", "pwcca", "read_corpus", "rsa",
-    "run_suite", "similarity", "surprisal", "svcca",
+    "InputError", "cka", "embed", "embed_tokens", "embed_words", "fit_eraser", "fit_probe",
+    "load_probe", "logit_lens", "minimal_pairs", "open_study", "probe", "pwcca", "read_corpus",
+    "rsa", "run_suite", "similarity", "surprisal", "svcca",
 ]  # fmt: skip
 
 # These are public too, but their modules load torch. So each is imported on its first use, and
@@ -40,6 +40,7 @@ _LAZY_NAMES = {
     "Kind": "pipeline.analyses.probing.compute.kind",
     "Solution": "pipeline.analyses.probing.compute.data",
     "affine": "pipeline.analyses.probing.compute.data",
+    "TokenVectors": "pipeline.vectors.token_vectors",
     "Measure": "pipeline.analyses.similarity.compute.layer",
     "Undefined": "pipeline.analyses.similarity.compute.layer",
 }

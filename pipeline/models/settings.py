@@ -84,6 +84,7 @@ Layers = Annotated[
     BeforeValidator(_expand_layers),
     at_most(MAX_LAYERS),
 ]
+TokenLayers = Literal["auto"] | Layers
 Precision = Literal["float32", "bfloat16"]
 Template = Annotated[str, AfterValidator(_check_template)]
 TemplateArguments = Annotated[dict[str, JsonValue], AfterValidator(_check_template_arguments)]
@@ -127,7 +128,7 @@ class PromptSettings(Settings):
 # All that decides a prompt, under the same names in params, manifests and a probe's origin.
 PROMPT_KEYS = tuple(PromptSettings.model_fields)
 # The keys of `embed` that a model may set for itself.
-OVERRIDES = ("pooling", "sites", "layers", *PROMPT_KEYS, "precision")
+OVERRIDES = ("pooling", "sites", "layers", "token_layers", *PROMPT_KEYS, "precision")
 
 
 class ModelSettings(PromptSettings):
@@ -158,6 +159,7 @@ class ModelSettings(PromptSettings):
     pooling: Poolings | None = None
     sites: Sites | None = None
     layers: Layers = None
+    token_layers: TokenLayers = None
     precision: Precision | None = None
 
     @model_validator(mode="after")

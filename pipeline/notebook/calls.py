@@ -5,11 +5,14 @@ Each imports its work when it is called, so that `import layerscope` loads no to
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from pipeline.vectors.token_vectors import TokenVectors
 
 # The types of the arguments that many public calls share.
 PathArgument = str | os.PathLike[str]
@@ -101,3 +104,45 @@ def embed_words(
     embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
     with intervening(embedder.extractor.model, embedder.tokenizer, interventions):
         return embedder.words(sentences, subword)
+
+
+def embed_tokens(
+    model: PathArgument,
+    sentences: Sequence[str] | Sequence[Sequence[Mapping[str, Any]]],
+    layers: int | Sequence[int] | None = None,
+    site: str = "residual",
+    *,
+    bos: bool = True,
+    too_long: str = "refuse",
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+    device: str = "auto",
+    second: Sequence[str] | None = None,
+    template: str | None = None,
+    system: str | None = None,
+    chat_template_kwargs: Mapping[str, Any] | None = None,
+    turns: str = "last",
+    precision: str = "float32",
+    tf32: bool = True,
+    interventions: Interventions = None,
+) -> "TokenVectors":
+    """The vectors of the tokens that the pooling `mean` would pool, for token probes.
+
+    The result's `vectors` have the shape (layers, tokens, width). Its `tokens` are a table of each
+    token's `sentence`, its `position` in the whole prompt, the `token` as the tokenizer spells it,
+    and its characters from `start` to `end`. Conversations add its `message` and `role`. The other
+    arguments are those of `embed`.
+    """
+    from pipeline.notebook.arguments import as_list
+    from pipeline.notebook.intervening import intervening
+    from pipeline.notebook.token_table import public_token_table
+    from pipeline.notebook.vectors import Embedder, embed_settings
+    from pipeline.vectors.token_vectors import TokenVectors
+
+    given = as_list(sentences, "sentences")
+    prompt = {"template": template, "system": system, "chat_template_kwargs": chat_template_kwargs}
+    settings = embed_settings(layers, site, precision=precision, tf32=tf32, turns=turns, **prompt)
+    embedder = Embedder.load(model, revision, trust_remote_code, device, bos, too_long, settings)
+    with intervening(embedder.extractor.model, embedder.tokenizer, interventions):
+        vectors, table = embedder.tokens(given, second)
+    return TokenVectors(vectors, public_token_table(table, given))

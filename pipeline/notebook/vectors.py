@@ -5,11 +5,15 @@ The warnings here set `stacklevel` so that they point at the user's own call of 
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+import psutil
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from pipeline.corpora.sentence import Span, join_pair
@@ -24,16 +28,18 @@ from pipeline.models.prompts import Prompter
 from pipeline.models.settings import MAX_LAYERS, TokenizeSettings
 from pipeline.models.site_kinds import RESIDUAL, SITE_KINDS
 from pipeline.models.stored import Chat
+from pipeline.models.token_places import TokenPlaces
 from pipeline.models.token_table import Counts
 from pipeline.models.tokenizing import Tokens, unknown_id
 from pipeline.notebook.arguments import as_list, as_source, prompt_text, sentence_with_words
 from pipeline.notebook.identity import identify_weights
+from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.conversation import is_conversation
 from pipeline.vectors.embedded import Embedded
 from pipeline.vectors.extraction import Extractor
 from pipeline.vectors.settings import EmbedSettings
-from pipeline.vectors.stored import Origin, View
+from pipeline.vectors.stored import TOKEN_POOLING, Origin, View
 
 
 def embed_settings(layers: Any, site: str, **others: object) -> EmbedSettings:
@@ -106,15 +112,56 @@ class Embedder:
         # Each text is computed once, unless a hook may give a repeated one another answer.
         texts_to_run = texts if self.extractor.model.hooks_see_sentences else list(row_of_text)
         tokens, prompter = self._tokenize(texts_to_run, None, paired)
-        for text, text_tokens in zip(texts_to_run, tokens, strict=True):
-            if not text_tokens.ids:
-                raise InputError(
-                    f"Sentence {texts.index(text)}, {text!a}, has no tokens in this model."
-                )
+        _require_tokens(texts, texts_to_run, tokens)
         vectors = self._compute_vectors(tokens, prompter, "sentence", pooling, paired)
         if len(texts_to_run) == len(texts):
             return vectors
         return vectors[:, [row_of_text[text] for text in texts]]
+
+    def tokens(self, sentences: Any, second: Any = None) -> tuple[Embedded, pd.DataFrame]:
+        """Compute a row for each token that `mean` would pool.
+
+        Returns:
+            The vectors, and a table with each token's `sentence`, `position` and `token`, and the
+            fields of `TokenPlaces` as `start`, `end`, `message` and `piece`.
+        """
+        texts = _read_texts(sentences, "sentences")
+        paired = second is not None
+        if paired:
+            texts = _join_pairs(texts, _read_texts(second, "second"))
+        tokens, prompter = self._tokenize(texts, None, paired)
+        _require_tokens(texts, texts, tokens)
+        places = list(prompter.token_places(texts))
+        counts = [len(text_places.ids) for text_places in places]
+        self._require_memory(sum(counts))
+
+        view = View(self.settings.sites[0], TOKEN_POOLING)
+        unpooled = self.extractor.token_vectors(tokens, prompter.frame, self.layers)
+        fields = TokenPlaces._fields
+        ids, starts, ends, messages, pieces = (_joined(places, field) for field in fields)
+        columns = {
+            "sentence": np.repeat(np.arange(len(texts)), counts),
+            "position": unpooled.positions,
+            "token": [self.tokenizer.id_to_token(token_id) for token_id in ids],
+            "start": starts,
+            "end": ends,
+            "message": messages,
+            "piece": pieces,
+        }
+        vectors = self._with_origin(unpooled.stacks[view.site], prompter, "sentence", view, paired)
+        return vectors, pd.DataFrame(columns)
+
+    def _require_memory(self, token_count: int) -> None:
+        """Refuse unpooled vectors that would not fit, before the model runs."""
+        layer_count = len(self.layers[self.settings.sites[0]])
+        needed = 4 * layer_count * token_count * self.card.width
+        free = psutil.virtual_memory().available
+        if needed > free:
+            raise InputError(
+                f"{token_count:,} tokens at {layer_count} layers need {byte_size(needed)}, and "
+                f"{byte_size(free)} of memory are free. Name fewer `layers`, or make a study, "
+                "which keeps them on disk."
+            )
 
     def words(self, sentences: Any, subword: str) -> Embedded:
         """Compute a row for each word of each sentence, pooling its subwords by `subword`."""
@@ -184,6 +231,12 @@ class Embedder:
         """Run the model, and label the vectors with their origin."""
         view = View(self.settings.sites[0], pooling)
         stack = self.extractor(tokens, prompter.frame, [pooling], self.layers)[view]
+        return self._with_origin(stack, prompter, unit, view, paired)
+
+    def _with_origin(
+        self, stack: NDArray, prompter: Prompter, unit: str, view: View, paired: bool
+    ) -> Embedded:
+        """Label vectors with what made them."""
         added_bos = len(prompter.frame.prefix) > len(self.card.prefix)
         origin = Origin.from_card(
             self.card,
@@ -201,6 +254,19 @@ class Embedder:
 def _read_texts(argument: Any, name: str) -> list[str]:
     """Return the texts of the argument that the user knows by `name`."""
     return [prompt_text(sentence, index) for index, sentence in enumerate(as_list(argument, name))]
+
+
+def _require_tokens(all_texts: list[str], texts: list[str], tokens: list[Tokens]) -> None:
+    """Refuse any of `texts` that got no token. The message numbers it among `all_texts`."""
+    for text, text_tokens in zip(texts, tokens, strict=True):
+        if not text_tokens.ids:
+            raise InputError(
+                f"Sentence {all_texts.index(text)}, {text!a}, has no tokens in this model."
+            )
+
+
+def _joined(places: Iterable[TokenPlaces], field: str) -> list[Any]:
+    return list(chain.from_iterable(getattr(text_places, field) for text_places in places))
 
 
 def _join_pairs(texts: list[str], partners: list[str]) -> list[str]:

@@ -18,6 +18,7 @@ from pipeline.vectors.dumping import DumpPlan, DumpPoolings
 from pipeline.vectors.given_dump import write_given_dump
 from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.stored import dump_folder
+from pipeline.vectors.token_dumping import TOKEN_POOLINGS, TokenDumpPlan
 
 _OPTIONS_OF_UNIT = {"sentence": "embed", "word": "words.embed"}
 
@@ -37,11 +38,22 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
         subword = stage.param("words.subword")
         poolings = DumpPoolings(probed=[subword], compared=subword)
     else:
-        asked = DumpPoolings(settings.pooling, stage.param("similarity.pooling"))
+        asked = DumpPoolings(settings.probed_poolings, stage.param("similarity.pooling"))
         poolings = _resolve_poolings(asked, model, card, texts, tokens)
 
-    plan = DumpPlan(MODELS / model, texts, tokens, poolings, settings, stage.runtime, stage.cache)
-    plan.write(output, stage.hold(*plan.inputs(), plan.rows_digest), stage.name)
+    folders = (MODELS / model, texts, tokens)
+    plan = DumpPlan(*folders, poolings, settings, stage.runtime, stage.cache)
+    if not settings.dumps_tokens:
+        plan.write(output, stage.hold(*plan.inputs(), plan.rows_digest), stage.name)
+        return
+
+    token_settings = settings.for_tokens(card.layers)
+    token_plan = TokenDumpPlan(*folders, TOKEN_POOLINGS, token_settings, stage.runtime, stage.cache)
+    hold = stage.hold(*plan.inputs(), plan.rows_digest, *token_plan.inputs())
+    # The larger dump comes first, so that one that will not fit is refused before any work.
+    token_plan.write(output, hold, f"{stage.name} (tokens)")
+    plan.token_sites = token_plan.sites
+    plan.write(output, hold, stage.name)
 
 
 def _resolve_poolings(

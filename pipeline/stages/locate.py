@@ -124,7 +124,7 @@ def _write_pin(pin_file: Format[Any], content: object) -> Path:
 
 def _write_model_options(stage: Stage) -> list[Path]:
     """Writes what each model's stages take from `embed` and from its entry. Returns the files."""
-    params = stage.params("models", "finetune", "embed")
+    params = stage.params("models", "finetune", "embed", "probe")
     files = []
     for name in (*params["models"], *params["finetune"]):
         for part, values in model_options(params, name).items():

@@ -8,8 +8,10 @@ pooling does not rerun a model that sets its own.
 import re
 from typing import Any
 
+from pipeline.analyses.probing.settings import TOKEN_KINDS
 from pipeline.models.settings import CHAT_KEYS, OVERRIDES, PROMPT_KEYS
-from pipeline.store.params import Params, lineage
+from pipeline.schema import as_list
+from pipeline.store.params import Params, lineage, look_up
 
 # The LaTeX commands that start with n or t, and so look like an escape.
 _LATEX_COMMAND = (
@@ -39,11 +41,15 @@ def model_options(params: Params, name: str) -> dict[str, Params]:
         # Random weights are drawn in the model's precision, so its folder depends on that.
         source |= precision
     embed = {key: value for key, value in merged.items() if key not in PROMPT_KEYS}
+    token_layers = embed.pop("token_layers", "auto")
+    word_embed = {key: value for key, value in embed.items() if key != "pooling"}
+    if any(kind in TOKEN_KINDS for kind in as_list(look_up(params, "probe.kinds"))):
+        embed["token_layers"] = token_layers
     return {
         "source": source,
         "prompt": {key: _expand_escapes(merged[key]) for key in PROMPT_KEYS if key in merged},
         "embed": embed,
-        "words.embed": {key: value for key, value in embed.items() if key != "pooling"},
+        "words.embed": word_embed,
         "precision": precision,
     }
 

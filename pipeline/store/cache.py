@@ -232,19 +232,20 @@ class Cache:
 
     # Pointers into DVC's cache
 
-    def point_to(self, marker: Path, notes: Arrays) -> None:
+    def point_to(self, folder: Path, marker: str, notes: Arrays) -> None:
         """Remembers an output folder, which DVC is about to hash and take into its cache.
 
         The key keeps its latest few pointers, since `dvc gc` may remove any one's files.
 
         Args:
-            marker: A small file at the top of the folder that differs whenever the others do. The
+            folder: The output.
+            marker: The path within it of a small file that differs whenever the needed ones do. The
                 folder is found by it, so that the others need not be hashed here too.
             notes: What a later run needs to know of the folder, under any names but `marker`.
         """
         if not self.folder:
             return
-        identity = [marker.name, file_md5(marker)]
+        identity = [marker, file_md5(folder / marker)]
         pointer = self.under(identity, list(notes))
         pointer.write({**notes, _MARKER_ARRAY: pack(identity)})
         older = [key for key in self._pointer_keys() if key != pointer.key]

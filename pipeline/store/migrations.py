@@ -155,6 +155,7 @@ ADDED_IN_PARAMS_2: Json = {
     "tasks": {},
     "embed.tf32": True,
     "probe.metric": "auto",
+    "probe.fpr": 0.01,
     "probe.beyond_layer": None,
     "probe.keep": "chosen",
     "words.kinds": [],

@@ -9,6 +9,14 @@ from pipeline.errors import InputError
 
 
 def finite_array(values: Any, name: str, dimensions: tuple[int, ...]) -> NDArray:
+    """Does as `float_array`, and also refuses NaN and infinity."""
+    array = float_array(values, name, dimensions)
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} holds NaN or infinity.")
+    return array
+
+
+def float_array(values: Any, name: str, dimensions: tuple[int, ...]) -> NDArray:
     """Converts values to an array of floats. Floats keep their type, and others become float64.
 
     Args:
@@ -17,7 +25,7 @@ def finite_array(values: Any, name: str, dimensions: tuple[int, ...]) -> NDArray
         dimensions: The numbers of dimensions that are allowed.
 
     Raises:
-        InputError: If the values are ragged, empty, not finite or of other dimensions.
+        InputError: If the values are ragged, empty or of other dimensions.
     """
     if isinstance(values, list | tuple):
         values = [_detach(value) for value in values]
@@ -32,8 +40,6 @@ def finite_array(values: Any, name: str, dimensions: tuple[int, ...]) -> NDArray
         raise InputError(
             f"{name} must have {allowed} dimensions and not be empty; its shape is {array.shape}."
         )
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} holds NaN or infinity.")
     return array
 
 

@@ -1,5 +1,6 @@
 """Reading a dump, with only the rows and layers at work in memory."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,8 +13,16 @@ from numpy.typing import NDArray
 from pipeline.errors import InputError
 from pipeline.store.fingerprint import digest, file_digest, folder_digest
 from pipeline.tasks.stored import ROW_COLUMNS, STRUCTURAL, TaskSummary, read_task
-from pipeline.vectors.source import Vectors
-from pipeline.vectors.stored import CHECKSUM, DUMP, INDEX, View, array_name
+from pipeline.vectors.source import TokenSource, Vectors
+from pipeline.vectors.stored import (
+    CHECKSUM,
+    DUMP,
+    INDEX,
+    TOKEN_FOLDER,
+    TOKEN_POOLING,
+    View,
+    array_name,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +41,10 @@ class Dump:
         """Returns a hash of the whole dump, without reading arrays that its checksum covers."""
         if not (self.folder / CHECKSUM).exists():
             return folder_digest(self.folder)
-        return digest([file_digest(self.folder / name) for name in (CHECKSUM, INDEX, DUMP.file)])
+        digests = [file_digest(self.folder / name) for name in (CHECKSUM, INDEX, DUMP.file)]
+        if self.manifest.token_sites:
+            digests.append(Dump(self.folder / TOKEN_FOLDER).digest())
+        return digest(digests)
 
     def index(self, column: str) -> pa.ChunkedArray:
         """Returns `sentence`, `text` or `kept`, with a value for each row."""
@@ -46,7 +58,30 @@ class Dump:
     def vectors(self, view: View) -> Vectors:
         """Returns a reader of the layers of one site and pooling."""
         layers = self.manifest.layers_at(view.site)
-        return Vectors(partial(self._read, view), layers, self.manifest.width_at(view.site))
+        width = self.manifest.width_at(view.site)
+        tokens = None
+        if self.manifest.token_sites and view.pooling == TOKEN_POOLING:
+            tokens = Dump(self.folder / TOKEN_FOLDER)._token_source(view)
+        return Vectors(partial(self._read, view), layers, width, tokens)
+
+    def token_pieces(self, rows: Sequence[int]) -> pa.Table:
+        """Returns the `pieces` and `messages` of some texts' tokens, as `TokenPlaces` has them."""
+        # Imported here, since it takes a while and few runs need it.
+        from pyarrow.dataset import dataset
+
+        return dataset(self.folder / TOKEN_FOLDER / INDEX).take(rows)
+
+    def _token_source(self, view: View) -> TokenSource:
+        """Returns a reader of this dump, which must be one of tokens."""
+
+        def read(layer: int, tokens: NDArray) -> NDArray:
+            # The file is mapped anew for each block, so that its pages never pile up in memory.
+            return np.asarray(self._map(view, layer).take(tokens, 0))
+
+        lengths = self.index("tokens").to_numpy()
+        layers = self.manifest.layers_at(view.site)
+        width = self.manifest.width_at(view.site)
+        return TokenSource(read, layers, width, lengths.cumsum() - lengths, lengths, self.digest())
 
     def examples(
         self, labels: Path, task: TaskSummary, view: View

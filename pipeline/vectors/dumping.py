@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.errors import InputError, warn
@@ -79,7 +80,12 @@ class DumpPlan:
         load: Gives the jobs their `Extractor`, by default of the model in that folder.
         rows_digest: Stands for what each row of the dump is to hold.
         reused: The shards that need no job, by key.
+        token_sites: The layers of the token dump that will lie within this one, if any.
     """
+
+    subfolder = ""
+    """Where within the stage's output the dump lies."""
+    space_advice = "lower `tasks.max_examples` or `words.max_words`"
 
     def __init__(
         self,
@@ -98,7 +104,8 @@ class DumpPlan:
         self.card = MODEL.read(model)
         self.tokens_manifest = TOKENS.read(tokens)
         self.texts_manifest = TEXTS.read(texts)
-        self.unit = self.texts_manifest.unit
+        self.unit = self._unit()
+        self.token_sites: dict[str, list[int]] | None = None
         self._require_tokens()
 
         self.poolings = poolings
@@ -124,15 +131,28 @@ class DumpPlan:
         for shard in self.shards:
             cache.count(f"{self.unit}s", shard.key in self.reused, len(shard.rows))
 
+    def _unit(self) -> str:
+        """Says what a row of the dump is."""
+        return self.texts_manifest.unit
+
+    def _read_table(self, tokens: Path) -> pa.Table:
+        """Reads the table of tokens, which says which rows each text has."""
+        return read_token_table(tokens)
+
+    def _write_index(self, folder: Path, has_tokens: NDArray) -> None:
+        """Describes the rows. `has_tokens` says for each whether it had a token to pool."""
+        write_index(folder, text_batches(self.texts), has_tokens)
+
     def _require_tokens(self) -> None:
         # `tasks.build: none` leaves no sentence, on purpose.
-        is_empty_on_purpose = self.unit == "sentence" and not self.texts_manifest.sentences
+        is_empty_on_purpose = self.unit != "word" and not self.texts_manifest.sentences
         if not self.tokens_manifest.counts.tokens and not is_empty_on_purpose:
             raise InputError(f"The corpus has no sentence to embed for its {self.unit} tasks.")
 
     def inputs(self) -> tuple[object, ...]:
         """Returns all that decides a shard, beside the code and the shard's tokens."""
         return (
+            self.subfolder,
             self.model_digest,
             self.tokens_manifest.frame,
             sorted(self.pooling_names),
@@ -150,7 +170,7 @@ class DumpPlan:
         # Imported here, so that given vectors are dumped without torch.
         from pipeline.runtime.device import GPU_BATCH_TOKENS, expects_gpu
 
-        table = read_token_table(tokens)
+        table = self._read_table(tokens)
         order = arrival_order(self.texts)
         gpu_batch_tokens = None
         if expects_gpu(self.runtime):
@@ -175,9 +195,10 @@ class DumpPlan:
         """Returns, by key, those of the shards that a dump in DVC's cache has."""
         missing = {shard.key for shard in shards}
         reused = {}
-        names = [f"{name}.npy" for name in self.arrays]
-        for files, notes in self.cache.pointers(names, lambda notes: not missing.isdisjoint(notes)):
-            files_by_array = {name: files[f"{name}.npy"] for name in self.arrays}
+        paths = {name: Path(self.subfolder, f"{name}.npy").as_posix() for name in self.arrays}
+        pointers = self.cache.pointers(paths.values(), lambda notes: not missing.isdisjoint(notes))
+        for files, notes in pointers:
+            files_by_array = {name: files[path] for name, path in paths.items()}
             digests = unpack(notes[_DIGESTS_NOTE])
             tf32 = unpack(notes[_TF32_NOTE])
             for key in missing.intersection(notes):
@@ -203,14 +224,16 @@ class DumpPlan:
             )
         return jobs
 
-    def write(self, folder: Path, hold: Cache, title: str) -> None:
+    def write(self, output: Path, hold: Cache, title: str) -> None:
         """Fills a draft of the dump, makes that the output, and offers it for reuse.
 
         Args:
-            folder: Where the dump goes.
+            output: The stage's folder.
             hold: The stage's, in which the draft outlasts a kill.
             title: For the progress bar.
         """
+        folder = output / self.subfolder
+        hold = hold.under(self.subfolder)
         draft = Draft(hold.under("draft").path, self.rows)
         draft.resume()
         self._require_space(draft, folder)
@@ -229,7 +252,7 @@ class DumpPlan:
             is_foreign = shard.key in receipts and receipts[shard.key].reuse_key != self.cache.key
             if shard.key != INHERITED_KEY and not is_foreign:
                 notes[shard.key] = shard.rows
-        self.cache.point_to(folder / CHECKSUM, notes)
+        self.cache.point_to(output, Path(self.subfolder, CHECKSUM).as_posix(), notes)
 
     def _require_space(self, draft: Draft, output: Path) -> None:
         """Refuses to start without room for what the draft and the output folder lack."""
@@ -244,10 +267,18 @@ class DumpPlan:
         for_output = dump_bytes(self.rows * self.row_floats, dtype, self.settings.parquet)
         # The cache may be a link to another disk, from which the arrays must then be copied.
         if draft.folder.stat().st_dev == output.stat().st_dev:
-            _require_free_bytes(draft.folder, for_draft + for_output - arrays)
+            self._require_free_bytes(draft.folder, for_draft + for_output - arrays)
         else:
-            _require_free_bytes(draft.folder, for_draft)
-            _require_free_bytes(output, for_output)
+            self._require_free_bytes(draft.folder, for_draft)
+            self._require_free_bytes(output, for_output)
+
+    def _require_free_bytes(self, folder: Path, needed: int) -> None:
+        free = shutil.disk_usage(folder).free
+        if needed > free:
+            raise InputError(
+                f"The dump of {self.rows:,} {self.unit}s needs {byte_size(needed)}, and the disk has "
+                f"{byte_size(free)} free. Free some space (`dvc gc`), or {self.space_advice}."
+            )
 
     def _finish(self, folder: Path, draft: Draft, digests: Mapping[str, str], tf32: bool) -> None:
         """Writes the output folder, given the hash of each shard's vectors by its key."""
@@ -263,7 +294,7 @@ class DumpPlan:
             has_tokens[shard.rows] = shard.has_tokens
             contents += [shard.rows, digests[shard.key]]
         fresh(folder / CHECKSUM).write_text(f"{content_key(*contents)}\n", encoding="ascii")
-        write_index(folder, text_batches(self.texts), has_tokens)
+        self._write_index(folder, has_tokens)
         widened = [name for name, dtype in draft.dtypes.items() if dtype != self.settings.dtype]
         if widened:
             warn(f"{', '.join(widened)} overflow float16, and are stored as float32.")
@@ -298,6 +329,7 @@ class DumpPlan:
             paired=texts.paired,
             targeted=texts.targeted,
             sites=self.sites,
+            token_sites=self.token_sites,
             widths=self._other_widths(draft),
             word_splitting=texts.word_splitting,
             auto=self.poolings.auto,
@@ -312,16 +344,6 @@ def _array_names(sites: Mapping[str, list[int]], poolings: Sequence[str]) -> lis
         for pooling, layer in product(poolings, layers):
             names.append(array_name(View(site, pooling), layer))
     return sorted(names)
-
-
-def _require_free_bytes(folder: Path, needed: int) -> None:
-    free = shutil.disk_usage(folder).free
-    if needed > free:
-        raise InputError(
-            f"The dump needs {byte_size(needed)}, and the disk has "
-            f"{byte_size(free)} free. Free some space (`dvc gc`), or lower "
-            "`tasks.max_examples` or `words.max_words`."
-        )
 
 
 def _last_speaker(texts: Path) -> str:

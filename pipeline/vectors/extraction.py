@@ -45,7 +45,7 @@ LayersBySite = Mapping[str, Sequence[int]]
 _MAX_BATCH_FLOATS = 1_000_000_000
 
 
-class TokenVectors(NamedTuple):
+class Unpooled(NamedTuple):
     """The unpooled vectors of some texts or words, one after another."""
 
     stacks: dict[str, NDArray[np.float32]]
@@ -143,7 +143,7 @@ class Extractor:
 
     def token_vectors(
         self, sentences: Sequence[Tokens], frame: Frame, layers: LayersBySite, pooling: str = "mean"
-    ) -> TokenVectors:
+    ) -> Unpooled:
         """Compute the vectors of the tokens that `pooling` would pool, and leave them unpooled."""
         plan = plan_windows(sentences, frame, [pooling], self._looks_only_back)
         token_rows = give_each_token_a_row(plan, pooling)
@@ -151,7 +151,7 @@ class Extractor:
         with self.model.with_tf32(self._may_use_tf32(sentences, frame, [pooling], layers)):
             by_view = self._collect(token_plan, [pooling], layers)
         stacks = {view.site: stack for view, stack in by_view.items()}
-        return TokenVectors(stacks, token_rows.offsets, token_rows.positions)
+        return Unpooled(stacks, token_rows.offsets, token_rows.positions)
 
     @property
     def _looks_only_back(self) -> bool:

@@ -155,6 +155,10 @@ class DumpManifest(Record):
     """Of conversations, whose message is the last: user, assistant or various."""
     widths: dict[str, int] = Field(default_factory=dict, exclude_if=lambda widths: not widths)
     """The width of each kind of site that is not as wide as the residual stream, if any."""
+    token_sites: dict[str, list[int]] | None = Field(
+        default=None, exclude_if=lambda sites: not sites
+    )
+    """By kind of site, the layers whose unpooled vectors lie in `TOKEN_FOLDER`, if any do."""
 
     @property
     def prompt(self) -> dict[str, Any]:
@@ -196,6 +200,11 @@ DUMP = Format("embeddings", 1, DumpManifest)
 INDEX = "index.parquet"
 # A hash of the arrays, made as they were written. A dump of given vectors has none.
 CHECKSUM = "checksum.txt"
+# Within a dump, this folder is a dump of its own. Its arrays have a row for each token that `mean`
+# pools, and its index a row for each text.
+TOKEN_FOLDER = "tokens"
+TOKEN_UNIT = "token"
+TOKEN_POOLING = "mean"
 
 
 def dump_folder(model: str, corpus: str, unit: str) -> Path:

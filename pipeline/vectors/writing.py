@@ -39,7 +39,7 @@ def write_index(folder: Path, texts: Iterable[TextBatch], has_vector: NDArray) -
         parts = _index_parts(texts, has_vector)
     else:
         parts = iter([_INDEX_SCHEMA.empty_table()])
-    _write_parts(folder / INDEX, parts, compression="zstd")
+    write_parts(folder / INDEX, parts, compression="zstd")
 
 
 def _index_parts(texts: Iterable[TextBatch], has_vector: NDArray) -> Iterator[pa.Table]:
@@ -72,7 +72,7 @@ def finish_dump(folder: Path, manifest: DumpManifest, settings: EmbedSettings) -
 def _write_parquet(dump: Dump, view: View) -> None:
     """Writes one view's vectors again, for tools that prefer tables."""
     parts = _parquet_parts(dump.vectors(view), dump.manifest.rows)
-    _write_parts(dump.folder / f"{view.name}.parquet", parts, compression="snappy")
+    write_parts(dump.folder / f"{view.name}.parquet", parts, compression="snappy")
 
 
 def _parquet_parts(vectors: Vectors, row_count: int) -> Iterator[pa.Table]:
@@ -86,7 +86,7 @@ def _parquet_parts(vectors: Vectors, row_count: int) -> Iterator[pa.Table]:
         yield pa.table(columns)
 
 
-def _write_parts(path: Path, parts: Iterator[pa.Table], compression: str) -> None:
+def write_parts(path: Path, parts: Iterator[pa.Table], compression: str) -> None:
     """Writes one or more tables to one Parquet file, which takes the first one's schema."""
     table = next(parts)
     with pq.ParquetWriter(fresh(path), table.schema, compression=compression) as writer:

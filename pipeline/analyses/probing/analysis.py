@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 from pipeline.analyses.base import Analysis, ResultFolders
 from pipeline.analyses.probing.registry import KINDS
-from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.analyses.probing.settings import TOKEN_KINDS, ProbeSettings
 from pipeline.analyses.probing.stored import PROBE_RESULTS, probes_folder
+from pipeline.corpora.settings import CorpusSettings
 from pipeline.errors import InputError
 from pipeline.store.params import Params, dump_places, look_up
 from pipeline.store.study_results import StudyResults
@@ -28,7 +29,7 @@ class Probing(Analysis):
     def required_keys(self, params: Params) -> Iterable[str]:
         if not look_up(params, "words.models"):
             return ()
-        return ("words.kinds", "probe.metric", "probe.beyond_layer", "probe.keep")
+        return ("words.kinds", "probe.metric", "probe.fpr", "probe.beyond_layer", "probe.keep")
 
     def problems(self, params: Params) -> Iterator[str]:
         try:
@@ -36,6 +37,7 @@ class Probing(Analysis):
             KINDS.distinct(_kinds(params))
         except InputError as error:
             yield str(error)
+        yield from _token_probes_without_tokens(params)
 
     def user_code(self, params: Params) -> Mapping[str, Sequence[str]]:
         return {"probe": _kinds(params)}
@@ -64,6 +66,23 @@ def _kinds(params: Params) -> tuple[str, ...]:
     for_sentences = ProbeSettings.parse(params.get("probe", {})).kinds
     for_words = WordSettings.parse(params["words"]).kinds
     return (*for_sentences, *for_words)
+
+
+def _token_probes_without_tokens(params: Params) -> Iterator[str]:
+    """Finds each place where a token probe would be given one vector for each example."""
+    for kind in WordSettings.parse(params["words"]).kinds:
+        if kind in TOKEN_KINDS:
+            yield f"words.kinds: {kind} reads the tokens of a whole text. Name it in `probe.kinds`."
+    kinds = ProbeSettings.parse(params.get("probe", {})).kinds
+    kind = next((kind for kind in kinds if kind in TOKEN_KINDS), None)
+    if kind is None:
+        return
+    for name, entry in params["models"].items():
+        if entry.get("rows"):
+            yield f"probe.kinds: {kind} reads each token's vector, and those of '{name}' are pooled."
+    for name, entry in params["corpora"].items():
+        if CorpusSettings.parse(entry).target_column:
+            yield f"probe.kinds: {kind} reads whole texts, and '{name}' has a `target_column`."
 
 
 ANALYSIS = Probing()

@@ -14,6 +14,9 @@ KINDS: Registry[Any] = Registry(
         "mlp": "mlp:ResidualMlp",
         "exact_linear": "exact:ExactLinear",
         "mass_mean": "mass_mean:MassMean",
+        "token_mean": "tokens.kinds:TokenMean",
+        "token_max": "tokens.kinds:TokenMax",
+        "attention": "tokens.kinds:Attention",
     },
     subclass_of="kind:Kind",
     # The results use these for other probes, and for the comparison of models.

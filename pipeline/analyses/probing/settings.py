@@ -29,6 +29,9 @@ from pipeline.schema import (
 
 Baseline = Literal["majority", "length", "lexical", "surface"]
 KindName = Annotated[str, AfterValidator(KINDS.known)]
+# These read each token's vector, so naming one has the tokens dumped.
+TOKEN_KINDS = ("token_mean", "token_max", "attention")
+Rate = Annotated[float, Field(gt=0, lt=1)]
 _MAX_EPOCHS = 100_000
 _MAX_PENALTIES = 100
 AUTO_PENALTIES = (10, 1, 0.1, 0.01, 0.001, 0.0001)
@@ -114,6 +117,8 @@ class ProbeSettings(Settings):
     l2: Literal["auto"] | _Penalties = "auto"
     training: AdamSettings = AdamSettings()
     metric: Literal["auto", "accuracy", "macro_f1", "auroc"] = "auto"
+    fpr: Rate = 0.01
+    window: Annotated[PositiveInt, at_most(1_000_000)] = 1
     beyond_layer: int | None = None
     keep: Literal["chosen", "all", "none"] | tuple[int, ...] = "chosen"
     folds: Literal["auto"] | Annotated[NonNegativeInt, at_most(MAX_FOLDS)] = "auto"
@@ -168,6 +173,14 @@ class ProbeSettings(Settings):
         if folds == 1:
             raise ValueError("use auto, 0 for the fixed splits, or 2 or more for cross-validation")
         return folds
+
+    @model_validator(mode="after")
+    def _check_token_kinds(self) -> Self:
+        """Refuse a token probe where the linear probe, which it is compared with, is not exact."""
+        for kind in self.kinds:
+            if kind in TOKEN_KINDS and not self.exact:
+                raise ValueError(f"{kind} needs the default `protocol`, and no `head_width`")
+        return self
 
     @property
     def adam(self) -> AdamSettings:

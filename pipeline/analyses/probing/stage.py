@@ -13,7 +13,7 @@ from pipeline.vectors.stored import dump_folder
 
 # The keys under `probe` that hold for words too.
 WORD_PARAMS = (
-    "seeds protocol l2 training folds baselines controls code_length metric beyond_layer keep"
+    "seeds protocol l2 training folds baselines controls code_length metric fpr beyond_layer keep"
 ).split()
 
 

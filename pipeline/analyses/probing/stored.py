@@ -96,6 +96,8 @@ class Checks(Record):
     """The test accuracy of always giving the commonest class of the training rows."""
     metric: str | None = None
     """What the task is judged by, where its kind leaves a choice."""
+    positive: str | None = None
+    """Of two classes, the one that is to be caught."""
     choice: Literal["cross-validated loss", "dev loss", "dev score"] = "dev score"
     """What chose the plain probe's layer."""
     code_length: list[float] | None = None
@@ -169,6 +171,19 @@ def probe_file(prefix: str, probe: str) -> str:
 def seen_table(prefix: str) -> str:
     """Name the table of the rows that a task's saved probes were trained and chosen on."""
     return f"{prefix}_seen"
+
+
+def negatives_table(prefix: str) -> str:
+    """Name the table of held-out negatives, which a task has if it has a `positive` class.
+
+    Its columns are `probe`, `layer`, `fold`, `group` and `score`.
+    """
+    return f"{prefix}_negatives"
+
+
+def transcripts_table(prefix: str) -> str:
+    """Name the table of texts with their tokens' scores, if a task has a token probe."""
+    return f"{prefix}_transcripts"
 
 
 def overall_comparisons(comparisons: "pd.DataFrame") -> "pd.DataFrame":

@@ -37,12 +37,15 @@ class Fit(NamedTuple):
     spread: Tensor
     losses: Tensor
     """On held-out rows, as (layers, seeds, rows)."""
+    held_out_odds: Tensor
+    """As `Solution` has them."""
     tested: Tested
 
     def to_arrays(self) -> Arrays:
         """Flatten it into named arrays, for the cache."""
         tensors = {_WEIGHT_PREFIX + name: weight for name, weight in self.weights.items()}
         tensors |= {"mean": self.mean, "spread": self.spread, "losses": self.losses}
+        tensors["held_out_odds"] = self.held_out_odds
         arrays = {}
         for name, tensor in tensors.items():
             arrays[name] = tensor.detach().contiguous().cpu().numpy()
@@ -65,6 +68,7 @@ class Fit(NamedTuple):
             mean=torch.from_numpy(cells[0]["mean"]),
             spread=torch.from_numpy(cells[0]["spread"]),
             losses=torch.from_numpy(join("losses")),
+            held_out_odds=torch.from_numpy(join("held_out_odds")),
             tested=Tested(*(join(name) for name in Tested._fields)),
         )
 
@@ -84,6 +88,14 @@ class Cells:
     """The inner folds, as `Targets` has them."""
     cache: Cache
     """Its key already stands for the stack's vectors, their splits and their inner folds."""
+    positive: int | None = None
+
+    def targets(self, condition: str) -> Targets:
+        """Return what a probe may know of a condition's labels."""
+        labels = self.labels[condition]
+        return Targets(
+            labels.train, labels.dev, self.classes, self.metric, self.folds, self.positive
+        )
 
     def fits(self, kind: Kind, condition: str, plain: Fit | None) -> Iterator[tuple[slice, Fit]]:
         """Fit a kind to every layer, or read it from the cache.
@@ -98,7 +110,7 @@ class Cells:
         """
         labels = self.labels[condition]
         raw = self.stack.raw
-        targets = Targets(labels.train, labels.dev, self.classes, self.metric, self.folds)
+        targets = self.targets(condition)
         seed_kinds = self._split_by_seed(kind)
         run_length = seed_kinds[0].layers_at_once(Features(raw.train, raw.dev), targets)
         # The features are prepared only if some cell is not cached, and then once for all seeds.
@@ -107,7 +119,7 @@ class Cells:
             layers = slice(first, first + run_length)
             cells = []
             for seed_kind in seed_kinds:
-                cache = self._cache_of(seed_kind, condition).under(self.metric, self.ranked, layers)
+                cache = self.cache_of(seed_kind, condition).under(self.metric, self.ranked, layers)
                 fit = functools.partial(
                     self._fit, seed_kind, get_features, targets, labels.test, layers
                 )
@@ -124,13 +136,16 @@ class Cells:
             bits = online_code_length(kind, prepared, self.labels["task"], self.classes or 0)
             return {"bits": bits}
 
-        cache = self._cache_of(kind, "task").under("code length", kind.settings.seeds[0])
+        cache = self.cache_of(kind, "task").under("code length", kind.settings.seeds[0])
         return cache.get(compute, "code lengths", len(self.stack.raw.train))["bits"]
 
-    def _cache_of(self, kind: Kind, condition: str) -> Cache:
+    def cache_of(self, kind: Kind, condition: str) -> Cache:
         """Add the kind, the source of a user's kind, and the labels to the cache's key."""
         labels = [split.cpu().numpy() for split in self.labels[condition]]
         user_code = loaded_code_digest(kind.key)
+        if user_code:
+            # No built-in kind of this cache reads the positive class, but a user's may.
+            user_code += str(self.positive)
         return self.cache.under(
             kind.key, user_code, kind.decided_by(), kind.seeds, self.classes, *labels
         )
@@ -151,7 +166,7 @@ class Cells:
 
     def _features(self, kind: Kind, targets: Targets, plain: Fit | None) -> Features:
         """Prepare the features of all layers, with the plain probe if the kind extends it."""
-        features = self._train_and_dev(kind.basis)
+        features = self.train_and_dev(kind.basis)
         if plain is None:
             return features
         train = features.train
@@ -160,13 +175,13 @@ class Cells:
             return features._replace(plain=weights)
         # The plain probe has seen dev, which could then not judge what is added to it.
         penalties = torch.tensor(plain.tested.l2[:, 0]).to(train)
-        train_weights = fit_to_train(self._train_and_dev(Basis.PRINCIPAL), targets, penalties)
+        train_weights = fit_to_train(self.train_and_dev(Basis.PRINCIPAL), targets, penalties)
         return features._replace(
             plain=self.stack.on_basis(Basis.PRINCIPAL).unrotate(train_weights, slice(None)),
-            refitted=Refitted(weights, plain.losses.to(train)),
+            refitted=Refitted(weights, plain.losses.to(train), plain.held_out_odds.to(train)),
         )
 
-    def _train_and_dev(self, basis: Basis) -> Features:
+    def train_and_dev(self, basis: Basis) -> Features:
         """Return what a probe may see of the stack."""
         prepared = self.stack.on_basis(basis)
         return Features(prepared.features.train, prepared.features.dev, prepared.variances)
@@ -189,6 +204,7 @@ class Cells:
             mean=prepared.mean[layers],
             spread=prepared.spread[layers],
             losses=result.losses,
+            held_out_odds=result.held_out_odds,
             tested=result.tested,
         )
         return fit.to_arrays()

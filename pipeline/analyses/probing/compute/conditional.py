@@ -42,6 +42,7 @@ def conditional_probes(
         labels={"task": runner.labels["task"]},
         settings=settings,
         keep=(),
+        positive=None,
         kinds=[make_kind(PLAIN, settings)],
     )
     for name, encodings in _known_features(vectors, table, runner.settings.beyond_layer):

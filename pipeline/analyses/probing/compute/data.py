@@ -38,11 +38,13 @@ class Refitted(NamedTuple):
 
     weights: Weights
     losses: Tensor
-    """As `Solution` has them."""
+    held_out_odds: Tensor
+    """These two are as `Solution` has them."""
 
     def of_layers(self, layers: slice) -> "Refitted":
         """Select some layers."""
-        return Refitted(_weights_of_layers(self.weights, layers), self.losses[layers])
+        weights = _weights_of_layers(self.weights, layers)
+        return Refitted(weights, self.losses[layers], self.held_out_odds[layers])
 
 
 class Features(NamedTuple):
@@ -87,6 +89,8 @@ class Targets:
     """What the probe will be judged by: accuracy, auroc, macro_f1, r2, or its loss itself."""
     folds: Tensor | None = None
     """Where dev is too small to choose alone, the inner fold of each row of train and then dev."""
+    positive: int | None = None
+    """Of two classes, the one that is to be caught."""
 
     @property
     def outputs(self) -> int:
@@ -136,6 +140,12 @@ class Targets:
         gold_log_p = log_p.gather(-1, gold_index)[..., 0]
         return -torch.lerp(gold_log_p, log_p.mean(-1), self.smoothing)
 
+    def odds(self, outputs: Tensor) -> Tensor:
+        """Return the log-odds of the second of two classes. With other labels, return no rows."""
+        if self.classes != 2:
+            return outputs[..., :0, 0]
+        return outputs[..., 1] - outputs[..., 0]
+
     def score(self, outputs: Tensor, values: Tensor) -> Tensor:
         """Return 1 for a right class and 0 for a wrong one, or the negated squared error."""
         if self.classes is None:
@@ -164,6 +174,8 @@ class Solution(NamedTuple):
     """Likewise. The report warns of a probe that did not converge."""
     losses: Tensor | None = None
     """As (layers, seeds, rows of `Targets.held_out`). They choose the layer. None takes dev's."""
+    held_out_odds: Tensor | None = None
+    """`Targets.odds` of the same rows, or of dev's. They go with `losses`, and set thresholds."""
 
 
 def affine(weights: Tensor | NDArray, bias: Tensor | NDArray) -> Weights:

@@ -9,29 +9,32 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
-from pydantic import Field
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
 from pipeline.analyses.probing.compute.data import Weights, affine_outputs
+from pipeline.analyses.probing.compute.header import ProbeHeader, Threshold
 from pipeline.analyses.probing.compute.kind import make_kind
 from pipeline.analyses.probing.compute.stack import standardise_in_place
-from pipeline.analyses.probing.compute.user_kinds import UserKind
-from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.analyses.probing.compute.tokens.applying import AppliedProbe
+from pipeline.analyses.probing.compute.tokens.kinds import TokenKind
+from pipeline.analyses.probing.compute.tokens.problem import Scale
+from pipeline.analyses.probing.settings import TOKEN_KINDS, ProbeSettings
 from pipeline.errors import InputError
 from pipeline.models.site_kinds import RESIDUAL
+from pipeline.stats.thresholds import negatives_needed, positive_class, threshold_for_new_rows
 from pipeline.store.folder import replace_file
-from pipeline.store.manifest import Record
 from pipeline.tasks.stored import STRUCTURAL
-from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import origin_and_layers
+from pipeline.vectors.source import TokenSource
 from pipeline.vectors.stored import Origin
+from pipeline.vectors.token_vectors import NEEDS_TOKENS, pooled_features
 
 _METADATA_KEY = "layerscope_probe"
 _ROWS_AT_ONCE = 4096
@@ -44,49 +47,12 @@ _CLASS_PARSERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-class Provenance(Record):
-    """Where in a study a probe was fitted, and so how new text must be read for it."""
-
-    model: str
-    corpus: str
-    task: str
-    target_columns: list[str] = []
-    target_as: str = "auto"
-    second_text_column: str | None = None
-    of_spans: bool = False
-    """Its examples were phrases that tags or trees marked, so it cannot go word by word."""
-
-
-class ProbeHeader(Record):
-    """All that a saved probe holds beside its tensors."""
-
-    version: Literal[1] = 1
-    # A colon is refused, since `make_kind` would import the module that a file named before it.
-    kind: str = Field(pattern=r"^[^:]*$")
-    """A built-in kind, one of `STRUCTURAL`, or the short name of the `user_kind`."""
-    settings: ProbeSettings
-    layers: list[int]
-    chosen_layer: int | None = None
-    classes: list[str] | None
-    """None for regression and for trees."""
-    class_type: Literal["str", "int", "float", "bool"] = "str"
-    target_mean: float = 0
-    target_spread: float = 1
-    """A regression probe works in z-scores of train, by this mean and spread."""
-    origin: Origin | None = None
-    """Which model, site and pooling made the vectors, if that is known."""
-    stack_layers: int | None = None
-    """Without an origin, how many layers it was fitted on."""
-    study: Provenance | None = None
-    user_kind: UserKind | None = None
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Probe:
     """One probe for each of `layers`. Where there are seeds, their outputs are averaged.
 
     Features are (layers, examples, width), with the probe's own layers or all of the model's. A
-    probe of one layer also takes (examples, width).
+    probe of one layer also takes (examples, width). A token probe takes what `embed_tokens` gives.
     """
 
     header: ProbeHeader
@@ -163,7 +129,11 @@ class Probe:
         tensors = {name: tensor[indices] for name, tensor in self.tensors.items()}
         # The caller's numbers may be NumPy's, which the header cannot store.
         numbers = [self.layers[index] for index in indices]
-        header = self.header.model_copy(update={"layers": numbers})
+        threshold = self.header.threshold
+        if threshold and threshold.values:
+            values = [threshold.values[index] for index in indices]
+            threshold = threshold.model_copy(update={"values": values})
+        header = self.header.model_copy(update={"layers": numbers, "threshold": threshold})
         return type(self)(header, tensors, self.mean[indices], self.spread[indices])
 
     def require_origin(self, origin: Origin | None) -> None:
@@ -174,30 +144,65 @@ class Probe:
         if differences:
             raise InputError(f"The probe was fitted on other vectors: {'; '.join(differences)}.")
 
-    def standardise(self, features: ArrayLike) -> Tensor:
+    def standardise(self, features: Any) -> Tensor:
         """Check the features, and return the probe's layers of them as `tensors` read them."""
-        origin, recorded_layers = origin_and_layers(features)
-        self.require_origin(origin)
-        array = finite_array(features, "features", (2, 3))
-        given_shape = array.shape
-        if array.ndim == 2:
-            array = array[None]
+        stack = pooled_features(features).stack
+        indices = self._layer_indices(stack)
+        x = torch.from_numpy(np.asarray(stack)[indices].astype(np.float32, copy=False))
+        return standardise_in_place(x, self.mean, self.spread)
 
-        given_layers = self._layers_of_features(recorded_layers, len(array))
+    def _layer_indices(self, stack: NDArray) -> list[int]:
+        """Check a stack's origin and shape, and find the probe's layers in it."""
+        origin, recorded_layers = origin_and_layers(stack)
+        self.require_origin(origin)
+        indices = list(range(len(stack)))
+        given_layers = self._layers_of_features(recorded_layers, len(stack))
         if given_layers and given_layers != self.layers:
             if not set(self.layers) <= set(given_layers):
                 raise InputError(
                     f"The probe takes layers {self.layers}, and these are {given_layers}."
                 )
-            array = array[[given_layers.index(layer) for layer in self.layers]]
+            indices = [given_layers.index(layer) for layer in self.layers]
         layers, _, width = self.mean.shape
-        if len(array) != layers or array.shape[2] != width:
+        if len(indices) != layers or stack.shape[2] != width:
             raise InputError(
                 f"The probe takes numbers of shape ({layers}, examples, {width}), not "
-                f"{given_shape}."
+                f"{stack.shape}."
             )
-        x = torch.from_numpy(array.astype(np.float32))
-        return standardise_in_place(x, self.mean, self.spread)
+        return indices
+
+    @property
+    def reads_tokens(self) -> bool:
+        """Whether it is a token probe."""
+        return self.header.kind in TOKEN_KINDS
+
+    def applied_to(self, tokens: Any) -> list[AppliedProbe]:
+        """Check the tokens, and pair each layer of a token probe with them.
+
+        Args:
+            tokens: What `embed_tokens` gives, or the `TokenSource` of a dump.
+        """
+        if not self.reads_tokens:
+            raise InputError(
+                f"The {self.header.kind} probe scores no single tokens. These kinds do: "
+                f"{', '.join(TOKEN_KINDS)}."
+            )
+        source = tokens
+        layers = self.layers
+        if not isinstance(tokens, TokenSource):
+            stack, source = pooled_features(tokens)
+            if source is None:
+                raise InputError(f"The {self.header.kind} probe {NEEDS_TOKENS}")
+            layers = self._layer_indices(stack)
+        kind = make_kind(self.header.kind, self.header.settings)
+        assert isinstance(kind, TokenKind)
+        pooling = kind.pooling(self._positive_number() if self.positive is not None else None)
+        applied = []
+        for index, layer in enumerate(layers):
+            weights = {name: tensor[index] for name, tensor in self.tensors.items()}
+            scale = Scale(self.mean[index, 0], self.spread[index, 0])
+            applied.append(AppliedProbe(pooling, weights, scale, source, layer))
+        return applied
 
     def _layers_of_features(self, recorded: list[int] | None, count: int) -> list[int] | None:
         """Work out which `count` layers some features hold, or return None if nothing tells.
@@ -214,11 +219,14 @@ class Probe:
             all_layers = range(self.header.stack_layers or 0)
         return list(all_layers) if count == len(all_layers) else None
 
-    def outputs(self, features: ArrayLike) -> Tensor:
+    def outputs(self, features: Any) -> Tensor:
         """Return logits, or values in the labels' units, as (layers, seeds, examples, outputs).
 
         A structural probe gives each word's squared depth, or its squared distance to every word.
         """
+        if self.reads_tokens:
+            logits = [probe.text_logits() for probe in self.applied_to(features)]
+            return torch.stack(logits)[:, None]
         x = self.standardise(features)
         if self.header.kind in STRUCTURAL:
             return self._structural_outputs(x)
@@ -245,7 +253,7 @@ class Probe:
             return partial(header.user_kind.load(header.settings).outputs, self.tensors)
         return partial(affine_outputs, self.tensors)
 
-    def _outputs_of_seed(self, features: ArrayLike, seed: int | None) -> Tensor:
+    def _outputs_of_seed(self, features: Any, seed: int | None) -> Tensor:
         """Return one seed's outputs, or for None their mean, as (layers, examples, outputs)."""
         if seed is None:
             return self.outputs(features).mean(1)
@@ -253,23 +261,104 @@ class Probe:
             raise InputError(f"The probe's seeds are {self.seeds}, without {seed}.")
         return self.outputs(features)[:, self.seeds.index(seed)]
 
-    def predict(self, features: ArrayLike, seed: int | None = None) -> NDArray:
+    def predict(self, features: Any, seed: int | None = None) -> NDArray:
         """Return classes or values as (layers, examples). A tree's distances have one more axis."""
         outputs = self._outputs_of_seed(features, seed).numpy()
         if self.classes:
             return np.asarray(np.array(self.classes)[outputs.argmax(-1)])
         return outputs if self.header.kind == "distance" else outputs[..., 0]
 
-    def predict_proba(self, features: ArrayLike, seed: int | None = None) -> NDArray:
+    def predict_proba(self, features: Any, seed: int | None = None) -> NDArray:
         """Return the probabilities of `classes`, as (layers, examples, classes)."""
         if self.classes is None:
             raise InputError("A regression probe gives no probabilities.")
         return self._outputs_of_seed(features, seed).softmax(-1).numpy()
 
     @property
+    def positive(self) -> Any:
+        """Of two classes, the one that `scores` are for and that `flag` catches. Else None."""
+        if self.classes is None or len(self.classes) != 2:
+            return None
+        return self.classes[self._positive_number()]
+
+    def _positive_number(self) -> int:
+        classes = self.header.classes or []
+        positive = self.header.positive or positive_class(classes)
+        if positive is None:
+            raise InputError("Only a probe of two classes has scores and a threshold.")
+        return classes.index(positive)
+
+    def _log_odds(self, logits: NDArray) -> NDArray:
+        positive = self._positive_number()
+        return np.asarray(logits[..., positive] - logits[..., 1 - positive])
+
+    def scores(self, features: Any) -> NDArray:
+        """Return the log-odds of the `positive` class, as (layers, examples)."""
+        return self._log_odds(self._outputs_of_seed(features, None).numpy())
+
+    def token_scores(self, tokens: Any) -> NDArray:
+        """Return each token's log-odds of the `positive` class, as (layers, tokens).
+
+        With more than two classes they are logits, as (layers, tokens, classes). An attention
+        probe's are multiplied by the token's attention, counted in even shares. So a text's score
+        is the mean of its tokens', or under `token_max` their greatest.
+        """
+        logits = np.stack([probe.token_logits() for probe in self.applied_to(tokens)])
+        return logits if self.positive is None else self._log_odds(logits)
+
+    @property
+    def threshold(self) -> NDArray | None:
+        """The score above which it flags a text, as (layers,), or None if it has none."""
+        threshold = self.header.threshold
+        return np.array(threshold.values) if threshold and threshold.values else None
+
+    def require_threshold(self) -> NDArray:
+        """Return `threshold`, or say why there is none."""
+        self._positive_number()
+        if self.threshold is not None:
+            return self.threshold
+        record = self.header.threshold
+        if record is None:
+            raise InputError("The probe was saved without a threshold. Fit it again.")
+        raise InputError(
+            f"The probe has no threshold: a rate of {100 * record.fpr:g}% needs "
+            f"{negatives_needed(record.fpr):,} negatives, and there were {record.negatives:,}."
+        )
+
+    def flag(self, features: Any) -> NDArray:
+        """Return whether each score is above the `threshold`, as (layers, examples)."""
+        threshold = self.require_threshold()
+        return np.asarray(self.scores(features) > threshold[:, None])
+
+    def calibrate(self, ordinary: Any, fpr: float | None = None) -> Self:
+        """Return a copy whose threshold is set on these features, which must all be negative.
+
+        Args:
+            ordinary: The features of ordinary texts, on which the probe was not fitted.
+            fpr: The rate of false positives. By default it is the one that it was fitted with.
+        """
+        rate = ProbeSettings.parse({"fpr": self.header.settings.fpr if fpr is None else fpr}).fpr
+        calibrated = self.with_threshold(self.scores(ordinary), rate, "ordinary texts")
+        calibrated.require_threshold()
+        return calibrated
+
+    def with_threshold(self, negative_scores: NDArray, fpr: float, source: str) -> Self:
+        """Return a copy with the threshold that these scores (layers, negatives) give."""
+        values = [threshold_for_new_rows(scores, fpr) for scores in negative_scores]
+        threshold = Threshold(
+            fpr=fpr,
+            source=source,
+            negatives=negative_scores.shape[1],
+            values=None if np.isnan(values).any() else values,
+        )
+        return self.with_header(threshold=threshold)
+
+    @property
     def is_linear(self) -> bool:
         """Whether `weights` and `bias` say all that it does."""
         if self.header.user_kind and self.header.user_kind.needs_code:
+            return False
+        if self.header.kind == "token_max":
             return False
         return set(self.tensors) == {"head", "head_bias"}
 
@@ -302,9 +391,7 @@ class Probe:
                 raise InputError(f"{path} exists and is not a probe. Name another file.") from None
         tensors = self.tensors | {"feature_mean": self.mean, "feature_spread": self.spread}
         tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
-        # Without this field, a built-in probe can be read by releases that do not know it.
-        unused_fields = None if self.header.user_kind else {"user_kind"}
-        metadata = {_METADATA_KEY: self.header.model_dump_json(exclude=unused_fields)}
+        metadata = {_METADATA_KEY: self.header.model_dump_json()}
         replace_file(file, save(tensors, metadata))
 
     @classmethod

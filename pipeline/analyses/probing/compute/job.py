@@ -18,7 +18,8 @@ from pipeline.analyses.probing.compute.examples import (
     task_folds,
     task_rounds,
 )
-from pipeline.analyses.probing.compute.fitted import Probe, Provenance
+from pipeline.analyses.probing.compute.fitted import Probe
+from pipeline.analyses.probing.compute.header import Provenance
 from pipeline.analyses.probing.compute.labelled import (
     LabelledTask,
     Outcome,
@@ -26,9 +27,16 @@ from pipeline.analyses.probing.compute.labelled import (
     task_baselines,
     task_runner,
 )
+from pipeline.analyses.probing.compute.transcripts import telling_transcripts
 from pipeline.analyses.probing.compute.trees import probe_trees
 from pipeline.analyses.probing.settings import ProbeSettings
-from pipeline.analyses.probing.stored import ProbedTask, probe_file, seen_table
+from pipeline.analyses.probing.stored import (
+    ProbedTask,
+    negatives_table,
+    probe_file,
+    seen_table,
+    transcripts_table,
+)
 from pipeline.errors import InputError
 from pipeline.runtime.device import choose_device, within_memory
 from pipeline.runtime.forking import can_fork, started_in_background
@@ -58,6 +66,7 @@ class ProbeJob:
         labels: The folder of the corpus's tasks, as an absolute path.
         file: What the names of the job's tables and probes start with.
         language: The corpus's, for the baseline of word frequency.
+        positives: The classes that the corpus calls positive.
         cache: Where single probes and baselines are stored for reuse.
         baselines: Set if another process is already fitting them.
     """
@@ -71,6 +80,7 @@ class ProbeJob:
     settings: ProbeSettings
     structural_rank: int
     language: str | None
+    positives: Sequence[str]
     runtime: RuntimeSettings
     cache: Cache
     baselines: Prepared | None = None
@@ -84,22 +94,27 @@ class ProbeJob:
         try:
             folds = self._folds(table)
             rounds = task_rounds(table, task.kind, folds)
-            predictions, checks, probes, views = self._probe(vectors, table, rounds, cache)
+            outcome = self._probe(vectors, table, rounds, cache)
         except InputError as error:
             raise InputError(f"{task.name}: {error}") from None
 
         # The saved probes are those of the first round, and have seen its train and dev rows.
         seen_rows = np.concatenate([rounds[0].train, rounds[0].dev])
         seen = example_digests(table.iloc[seen_rows]).drop_duplicates()
-        tables = predictions.tables_by_name(self.file) | {seen_table(self.file): seen}
+        tables = outcome.predictions.tables_by_name(self.file) | {seen_table(self.file): seen}
+        if outcome.negatives is not None:
+            tables[negatives_table(self.file)] = outcome.negatives
+        transcripts = telling_transcripts(outcome.probes, dump, table, vectors, rounds[0].test)
+        if len(transcripts):
+            tables[transcripts_table(self.file)] = transcripts
         for name, part in tables.items():
             part.to_parquet(shard / f"{name}.parquet", index=False, compression="zstd")
-        if views:
-            views.save(shard / VIEWS_FILE)
+        if outcome.views:
+            outcome.views.save(shard / VIEWS_FILE)
         origin = dump.manifest.origin(self.view, task.ranges)
-        saved_layers = self._save_probes(shard, probes, vectors.layers, origin)
+        saved_layers = self._save_probes(shard, outcome.probes, vectors.layers, origin)
 
-        fields = dict(task) | dict(checks) | self.view._asdict()
+        fields = dict(task) | dict(outcome.checks) | self.view._asdict()
         fields |= {"file": self.file, "kept": saved_layers, "folds": folds}
         PROBED_TASK.write(shard, ProbedTask.model_validate(fields))
         cache.save_tally(shard / TALLY_FILE)
@@ -123,7 +138,7 @@ class ProbeJob:
         kind = self.task.kind
         device = choose_device(self.runtime)
         if kind not in STRUCTURAL:
-            task = LabelledTask(table, kind, rounds, self.language)
+            task = LabelledTask(table, kind, rounds, self.language, positives=self.positives)
             return probe_labels(vectors, task, self.settings, device, cache, self.baselines)
 
         def probe_on(device: torch.device, memory_share: float) -> Outcome:
@@ -144,7 +159,9 @@ class ProbeJob:
             return {}
         saved_layers = {}
         for name, probe in probes.items():
-            layers_to_save = sorted({*self.settings.kept_layers(layers), probe.chosen_layer or 0})
+            wanted_layers = {*self.settings.kept_layers(layers), probe.chosen_layer or 0}
+            # A token probe may lack some of them.
+            layers_to_save = sorted(wanted_layers.intersection(probe.layers))
             described = probe.at(*layers_to_save).with_header(origin=origin, study=self.provenance)
             described.save(shard / probe_file(self.file, name))
             saved_layers[name] = layers_to_save

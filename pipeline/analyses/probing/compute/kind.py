@@ -27,6 +27,8 @@ _SETTINGS_OUTSIDE_A_FIT = {
     "mlp",
     "kinds",
     "metric",
+    "fpr",
+    "window",
     "beyond_layer",
     "keep",
     "folds",
@@ -74,6 +76,7 @@ class Kind(ABC):
     basis: Basis = Basis.PROTOCOL
     uses_seeds: bool = False
     extends_plain: bool = False
+    reads_tokens: bool = False
 
     def __init__(self, key: str, settings: ProbeSettings) -> None:
         self.key = key

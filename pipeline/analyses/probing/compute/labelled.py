@@ -19,6 +19,7 @@ from pipeline.analyses.probing.compute.clustering import Views
 from pipeline.analyses.probing.compute.code_length import prior_code_length
 from pipeline.analyses.probing.compute.conditional import conditional_probes
 from pipeline.analyses.probing.compute.fitted import Probe
+from pipeline.analyses.probing.compute.negatives import negatives_as_table
 from pipeline.analyses.probing.compute.runner import TaskResult, TaskRunner
 from pipeline.analyses.probing.registry import PLAIN
 from pipeline.analyses.probing.settings import ProbeSettings, resolve_layer
@@ -27,6 +28,7 @@ from pipeline.stats.baselines.controls import labels_by_type, permuted_labels
 from pipeline.stats.splitting.folds import fitted_rows, has_ample_dev
 from pipeline.stats.splitting.splits import Splits
 from pipeline.stats.stored import Answers, Predictions, Run, tested_examples
+from pipeline.stats.thresholds import positive_class
 from pipeline.store.cache import NO_CACHE, Cache
 from pipeline.vectors.source import Vectors
 
@@ -44,6 +46,8 @@ class Outcome(NamedTuple):
     """By name."""
     views: Views | None = None
     """The test vectors with and without the MLP, if they were clustered."""
+    negatives: pd.DataFrame | None = None
+    """With two classes, the scores of the held-out negatives."""
 
 
 @dataclass
@@ -62,6 +66,8 @@ class LabelledTask:
     language: str | None = None
     wants_auroc: bool = False
     """Whether AUROC is needed even with over two classes and another main metric."""
+    positives: Sequence[str] = ()
+    """The classes that the user has called positive, in this task or another."""
 
 
 def probe_labels(
@@ -80,10 +86,11 @@ def probe_labels(
     result = runner.run(task.rounds)
 
     answers: list[Answers] = []
-    seeds = {kind.name: kind.seeds for kind in runner.kinds}
+    kinds = {kind.name: kind for kind in runner.kinds}
     for probe, condition in result.tested:
         run = Run(probe, condition)
-        answers += _answers(run, result, (probe, condition), vectors.layers, seeds[probe])
+        layers = runner.layers_of(kinds[probe])
+        answers += _answers(run, result, (probe, condition), layers, kinds[probe].seeds)
     for condition, conditional in conditional_probes(runner, task.table, task.rounds):
         run = Run(PLAIN if settings.exact else EXACT, condition)
         answers += _answers(run, conditional, (PLAIN, "task"), vectors.layers, [None])
@@ -100,7 +107,9 @@ def probe_labels(
     examples = tested_examples(task.table, [rows.test for rows in task.rounds])
     views = _views_to_cluster(runner, result, task.rounds[0].test)
     predictions = Predictions.from_answers(answers, gold, examples, runner.classes)
-    return Outcome(predictions, _checks(runner, task, result, views), result.probes, views)
+    checks = _checks(runner, task, result, views)
+    negatives = negatives_as_table(result.negatives) if result.negatives else None
+    return Outcome(predictions, checks, result.probes, views, negatives)
 
 
 def task_runner(
@@ -144,6 +153,7 @@ def task_runner(
         metric=metric,
         ranked=ranked,
         groups=table["group"].to_numpy() if "group" in table else None,
+        positive=positive_class(classes, task.positives),
     )
 
 
@@ -218,6 +228,7 @@ def _checks(
     fields: dict[str, object] = {
         "chance": _majority_accuracy(values, rounds),
         "metric": runner.metric,
+        "positive": runner.positive,
         "nmi": views.nmi(values[rounds[0].test], runner.settings.seeds) if views else None,
     }
     if result.code_length is not None:

@@ -53,7 +53,7 @@ class MassMean(Kind):
         sharp_logits = logits * sharpness[:, None, None]
         losses = targets.held_out_loss(sharp_logits[:, None], targets.held_out)
         head = affine(weights * sharpness[:, None, None], bias * sharpness[:, None] + unseen_bias)
-        return Solution(head, losses=losses)
+        return Solution(head, losses=losses, held_out_odds=targets.odds(sharp_logits[:, None]))
 
 
 def _nearest_mean(x: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:

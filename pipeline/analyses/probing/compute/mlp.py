@@ -42,7 +42,10 @@ class ResidualMlp(TrainedByAdam):
         for name, weight in features.refitted.weights.items():
             weights[name] = weight.repeat(1, len(self.seeds), 1, 1)
         losses = features.refitted.losses - gain
-        return solution._replace(weights=weights, losses=losses)
+        # The MLP has seen train, so only dev is held out from the whole probe.
+        dev_odds = features.refitted.held_out_odds[..., -len(targets.dev) :]
+        odds = dev_odds + targets.odds(with_mlp - without_mlp)
+        return solution._replace(weights=weights, losses=losses, held_out_odds=odds)
 
     def describe(self) -> str:
         """Give its equation, its size and its training."""

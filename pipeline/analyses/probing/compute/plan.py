@@ -8,11 +8,11 @@ from itertools import product
 from pathlib import Path
 
 from pipeline.analyses.probing.compute.clustering import Views, task_identity_nmi
-from pipeline.analyses.probing.compute.fitted import Provenance
+from pipeline.analyses.probing.compute.header import Provenance
 from pipeline.analyses.probing.compute.job import PROBED_TASK, TALLY_FILE, VIEWS_FILE, ProbeJob
 from pipeline.analyses.probing.compute.kind import chosen_kinds
 from pipeline.analyses.probing.compute.projection import write_points
-from pipeline.analyses.probing.settings import ProbeSettings, resolve_layer
+from pipeline.analyses.probing.settings import TOKEN_KINDS, ProbeSettings, resolve_layer
 from pipeline.analyses.probing.stored import (
     POINTS,
     PROBE_RESULTS,
@@ -64,6 +64,7 @@ class ProbePlan:
         self.probes = [kind.info() for kind in chosen_kinds(settings)]
         self._warn_of_unknown_tasks()
         self._check_layers()
+        self._warn_of_token_probes_without_classes()
         if settings.clustering and all(probe.kind != "mlp" for probe in self.probes):
             warn("`probe.clustering` compares vectors with and without the MLP: set `probe.mlp`.")
 
@@ -73,6 +74,13 @@ class ProbePlan:
         for name in self.settings.tasks:
             if name != "all" and name not in known:
                 warn(f"probe.tasks: this corpus has no task '{name}'. {suggest(name, known)}")
+
+    def _warn_of_token_probes_without_classes(self) -> None:
+        if not set(self.settings.kinds) & set(TOKEN_KINDS):
+            return
+        for task in self.labels_manifest.tasks:
+            if task.kind == "regression" and self._is_wanted(task.name):
+                warn(f"{task.name} gets no token probe, since those need classes.")
 
     def _check_layers(self) -> None:
         """Checks each layer that the settings name."""
@@ -134,6 +142,7 @@ class ProbePlan:
                 settings=self.settings,
                 structural_rank=self.structural_rank,
                 language=corpus.language if corpus else None,
+                positives=corpus.positive if corpus else [],
                 runtime=runtime,
                 cache=self.cache,
             )
@@ -151,6 +160,7 @@ class ProbePlan:
             corpus=self.dump.folder.parent.name,
             task=task.name,
             of_spans=is_of_words and (task.ranges > 1 or task.name.endswith(SPANS)),
+            of_conversations=self.dump.manifest.last_speaker is not None,
             **reading_options,
         )
 

@@ -6,7 +6,8 @@ The work nests in this order:
     stack       As many layers as fit in memory, or on a CPU one layer for each core.
     kind        The plain probe comes first, since others may extend it.
     condition   The task's labels, and perhaps the control's.
-    cell        One seed on a run of layers, which `cells.py` fits or reads from the cache.
+    cell        One seed on a run of layers, which `cells.py` fits or reads from the cache. A token
+                probe's cells are those of `tokens/cells.py`.
 """
 
 from collections import defaultdict
@@ -23,14 +24,19 @@ from torch import Tensor
 
 from pipeline.analyses.probing.compute.cells import Cells, Fit
 from pipeline.analyses.probing.compute.choosing import choice_shares
-from pipeline.analyses.probing.compute.fitted import Probe, ProbeHeader
+from pipeline.analyses.probing.compute.fitted import Probe
+from pipeline.analyses.probing.compute.header import ProbeHeader
 from pipeline.analyses.probing.compute.keeper import Keeper
 from pipeline.analyses.probing.compute.kind import Kind, chosen_kinds
+from pipeline.analyses.probing.compute.negatives import Negatives, with_threshold
 from pipeline.analyses.probing.compute.spreading import CPU_FLOATS, across_cores, denormals_flushed
 from pipeline.analyses.probing.compute.stack import Stack
 from pipeline.analyses.probing.compute.testing import Tested
+from pipeline.analyses.probing.compute.tokens.cells import TokenCells
+from pipeline.analyses.probing.compute.tokens.kinds import TokenKind
 from pipeline.analyses.probing.compute.user_kinds import UserKind
 from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.errors import InputError
 from pipeline.registry import short_name
 from pipeline.runtime.device import is_gpu, within_memory
 from pipeline.runtime.forking import map_in_order
@@ -38,6 +44,7 @@ from pipeline.stats.splitting.folds import inner_folds
 from pipeline.stats.splitting.splits import Splits
 from pipeline.store.cache import NO_CACHE, Cache
 from pipeline.vectors.source import Vectors
+from pipeline.vectors.token_vectors import NEEDS_TOKENS
 
 # How many numbers a stack's features may hold on a GPU.
 _GPU_FLOATS = 400_000_000
@@ -56,6 +63,8 @@ class TaskResult(NamedTuple):
     """By name, at the layers to keep and the chosen one. With folds, they are the first fold's."""
     code_length: NDArray | None
     """The plain probe's, in bits, as (layers,)."""
+    negatives: dict[str, list[Negatives]]
+    """With two classes, by the probe's name, the held-out negatives of each fold."""
 
 
 class _Round(NamedTuple):
@@ -114,13 +123,29 @@ class TaskRunner:
     cache: Cache = NO_CACHE
     groups: NDArray | None = None
     """Each example's group. An inner fold holds whole groups."""
+    positive: str | None = None
+    """Of two classes, the one that is to be caught."""
 
     def __post_init__(self) -> None:
         kinds = self.kinds or chosen_kinds(self.settings)
         self.kinds = [kind for kind in kinds if self.classes or kind.regresses]
 
+    def layers_of(self, kind: Kind) -> Sequence[int]:
+        """Return the layers that a kind is fitted to. Fewer layers may have tokens."""
+        if not kind.reads_tokens:
+            return self.vectors.layers
+        if self.vectors.tokens is None:
+            raise InputError(f"The {kind.name} probe {NEEDS_TOKENS}")
+        return self.vectors.tokens.layers
+
+    @property
+    def _positive_number(self) -> int | None:
+        return self.classes.index(self.positive) if self.classes and self.positive else None
+
     def run(self, rounds: Sequence[Splits[NDArray]]) -> TaskResult:
         """Probe each division of the rows, with fewer layers at a time if memory runs out."""
+        for kind in self.kinds:
+            self.layers_of(kind)
 
         def attempt(device: torch.device, memory_share: float) -> TaskResult:
             """Run all rounds within this much of the device's memory."""
@@ -142,12 +167,16 @@ class TaskRunner:
             tested[key] = Tested.over_folds([result.tested[key] for result in results])
             shares[key] = np.hstack([result.choice_shares[key] for result in results])
         lengths = [result.code_length for result in results if result.code_length is not None]
+        negatives = {}
+        for name in first.negatives:
+            negatives[name] = [result.negatives[name][0] for result in results]
         return TaskResult(
             rows=np.concatenate([result.rows for result in results]),
             tested=tested,
             choice_shares=shares,
             probes=first.probes,
             code_length=np.mean(lengths, 0) if lengths else None,
+            negatives=negatives,
         )
 
     def _run_round(
@@ -160,12 +189,15 @@ class TaskRunner:
             keepers = {kind.name: Keeper(self.keep) for kind in self.kinds}
         tested_parts: dict[tuple[str, str], list[Tested]] = defaultdict(list)
         loss_parts: dict[tuple[str, str], list[NDArray]] = defaultdict(list)
+        odds_parts: dict[str, list[NDArray]] = defaultdict(list)
         code_lengths = []
         for stack_result in self._probe_stacks(division):
             for part in stack_result.fits:
                 key = (part.kind.name, part.condition)
                 tested_parts[key].append(part.fit.tested)
                 loss_parts[key].append(part.fit.losses.mean(1).numpy())
+                if self.positive and part.condition == "task":
+                    odds_parts[part.kind.name].append(part.fit.held_out_odds.mean(1).numpy())
                 if keeps_probes and part.condition == "task":
                     self._offer(keepers[part.kind.name], part, division, other_folds)
             if stack_result.code_length is not None:
@@ -176,13 +208,28 @@ class TaskRunner:
         for key, parts in tested_parts.items():
             tested[key] = self._in_label_units(Tested.over_layers(parts), division)
             shares[key] = _layer_choice_shares(np.concatenate(loss_parts[key]), division)
+        probes = {name: keeper.probe() for name, keeper in keepers.items()}
+        negatives = {}
+        for kind in self.kinds if self.positive else ():
+            odds = np.concatenate(odds_parts[kind.name])
+            negatives[kind.name] = [self._negatives(kind, odds, division)]
+            if keeps_probes:
+                probes[kind.name] = with_threshold(probes[kind.name], negatives[kind.name][0])
         return TaskResult(
             rows=rows.test,
             tested=tested,
             choice_shares=shares,
-            probes={name: keeper.probe() for name, keeper in keepers.items()},
+            probes=probes,
             code_length=np.concatenate(code_lengths) if code_lengths else None,
+            negatives=negatives,
         )
+
+    def _negatives(self, kind: Kind, odds: NDArray, division: _Round) -> Negatives:
+        """Pick the negatives' scores from the held-out rows' log-odds of the second class."""
+        rows = _held_out_rows(division, odds.shape[1])
+        is_negative = self.labels["task"][rows] != self._positive_number
+        scores = odds[:, is_negative] if self._positive_number else -odds[:, is_negative]
+        return Negatives(self.layers_of(kind), division.groups[rows[is_negative]], scores)
 
     def _prepare_round(self, rows: Splits[NDArray]) -> _Round:
         """Draw the inner folds, and put each condition's labels on the device."""
@@ -217,6 +264,7 @@ class TaskRunner:
             settings=self.settings.resolved(),
             layers=[],
             classes=self.classes,
+            positive=self.positive,
             target_mean=division.target_mean,
             target_spread=division.target_spread,
             user_kind=UserKind.of(part.kind),
@@ -225,7 +273,7 @@ class TaskRunner:
             scores = [part.fit.tested.dev_scores[index]]
             for fold in other_folds:
                 fold_scores = fold.tested[part.kind.name, "task"].dev_scores
-                scores.append(fold_scores[self.vectors.layers.index(layer)])
+                scores.append(fold_scores[self.layers_of(part.kind).index(layer)])
             keeper.offer(layer, scores, partial(_probe_of_layer, header, part.fit, index, layer))
 
     def _probe_stacks(self, division: _Round) -> Iterator[_StackResult]:
@@ -279,33 +327,46 @@ class TaskRunner:
             ranked=self.ranked,
             folds=None if folds is None else torch.as_tensor(folds, device=self.device),
             cache=cache.under(stack.digest, folds),
+            positive=self._positive_number,
         )
         code_length = None
         if self.settings.code_length and self.classes:
             for kind in self.kinds:
                 if kind.is_plain:
                     code_length = cells.code_length(kind)
-        return _StackResult(self._fit_kinds(cells, layers), code_length)
+        return _StackResult(self._fit_kinds(cells, layers, division.rows), code_length)
 
-    def _fit_kinds(self, cells: Cells, layers: Sequence[int]) -> Iterator[_LayersFit]:
+    def _fit_kinds(
+        self, cells: Cells, layers: Sequence[int], rows: Splits[NDArray]
+    ) -> Iterator[_LayersFit]:
         """Fit each kind under each of its conditions."""
+        tokens = self.vectors.tokens
+        token_cells = TokenCells(cells, layers, tokens, rows) if tokens else None
         plain_fits: dict[str, Fit] = {}
         for kind in self.kinds:
-            conditions = list(self.labels) if self.control_all or kind.is_plain else ["task"]
-            for condition in conditions:
-                plain = plain_fits[condition] if kind.extends_plain else None
-                for part, fit in cells.fits(kind, condition, plain):
+            has_control = self.control_all or kind.is_plain or kind.reads_tokens
+            for condition in self.labels if has_control else ["task"]:
+                if token_cells and isinstance(kind, TokenKind):
+                    fits = token_cells.fits(kind, condition, plain_fits[condition])
+                else:
+                    plain = plain_fits[condition] if kind.extends_plain else None
+                    fits = cells.fits(kind, condition, plain)
+                for part, fit in fits:
                     if kind.is_plain and self.settings.exact:
                         plain_fits[condition] = fit
                     yield _LayersFit(kind, condition, layers[part], fit)
 
 
+def _held_out_rows(division: _Round, count: int) -> NDArray:
+    """Return the rows of `count` held-out results, which are train's and dev's, or dev's alone."""
+    rows = np.concatenate([division.rows.train, division.rows.dev])
+    return rows[len(rows) - count :]
+
+
 def _layer_choice_shares(losses: NDArray, division: _Round) -> NDArray:
     """Return `choice_shares` as (layers, 1), from held-out losses (layers, rows)."""
-    rows = np.concatenate([division.rows.train, division.rows.dev])
-    # The losses are those of train and then dev, or of dev alone.
-    held_out_rows = rows[-losses.shape[1] :]
-    return choice_shares(losses, division.groups[held_out_rows])[:, None]
+    groups = division.groups[_held_out_rows(division, losses.shape[1])]
+    return choice_shares(losses, groups)[:, None]
 
 
 def _probe_of_layer(header: ProbeHeader, fit: Fit, index: int, layer: int) -> Probe:

@@ -1,6 +1,6 @@
 """Fitting one kind of probe, and reading its answers on rows that it never saw."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -56,6 +56,8 @@ class TestedFit(NamedTuple):
     weights: Weights
     losses: Tensor
     """On held-out rows, as (layers, seeds, rows)."""
+    held_out_odds: Tensor
+    """As `Solution` has them."""
     tested: Tested
 
 
@@ -83,43 +85,66 @@ def fit_and_test(
     else:
         solution = kind.fit(features, targets)
 
+    with torch.no_grad():
+        losses, odds = _held_out_results(kind, solution, features.dev, targets)
+        outputs = (kind.outputs(solution.weights, x) for x in test_features.split(_ROWS_AT_ONCE, 1))
+        blocks = zip(outputs, test_labels.split(_ROWS_AT_ONCE), strict=True)
+        tested = answers_of(blocks, targets, losses, solution.l2, solution.converged, ranked)
+    return TestedFit(solution.weights, losses, odds, tested)
+
+
+def answers_of(
+    blocks: Iterable[tuple[Tensor, Tensor]],
+    targets: Targets,
+    losses: Tensor,
+    l2: Tensor | float,
+    converged: Tensor | bool,
+    ranked: bool,
+) -> Tested:
+    """Turn outputs on the test rows into answers.
+
+    Args:
+        blocks: Outputs (layers, seeds, rows, outputs) with their labels, some rows at a time.
+        targets: Those that the probes were fitted to.
+        losses: As in `Solution`, and so are `l2` and `converged`.
+        ranked: Whether to give the log-odds that AUROC needs.
+    """
     predicted = []
     bits = []
     odds = []
-    with torch.no_grad():
-        losses = solution.losses
-        if losses is None:
-            losses = _dev_losses(kind, solution.weights, features.dev, targets)
-        feature_blocks = test_features.split(_ROWS_AT_ONCE, 1)
-        for x, gold in zip(feature_blocks, test_labels.split(_ROWS_AT_ONCE), strict=True):
-            outputs = kind.outputs(solution.weights, x)
-            block_predicted, block_bits = targets.answers(outputs, gold)
-            predicted.append(block_predicted)
-            bits.append(block_bits)
-            # The empty slice is copied, so that it does not keep the outputs in memory.
-            odds.append(log_odds(outputs) if ranked else outputs[..., :0].clone())
+    for outputs, gold in blocks:
+        block_predicted, block_bits = targets.answers(outputs, gold)
+        predicted.append(block_predicted)
+        bits.append(block_bits)
+        # The empty slice is copied, so that it does not keep the outputs in memory.
+        odds.append(log_odds(outputs) if ranked else outputs[..., :0].clone())
 
     dev_scores = -losses.mean(-1, keepdim=True)
     layers_and_seeds = dev_scores.shape[:2]
-    tested = Tested(
+    return Tested(
         predicted=torch.cat(predicted, 2).cpu().numpy(),
         bits=torch.cat(bits, 2).cpu().numpy(),
         odds=torch.cat(odds, 2).cpu().numpy(),
         dev_scores=dev_scores.cpu().numpy(),
-        l2=torch.as_tensor(solution.l2).expand(layers_and_seeds).cpu().numpy(),
-        converged=torch.as_tensor(solution.converged).expand(layers_and_seeds).cpu().numpy(),
+        l2=torch.as_tensor(l2).expand(layers_and_seeds).cpu().numpy(),
+        converged=torch.as_tensor(converged).expand(layers_and_seeds).cpu().numpy(),
     )
-    return TestedFit(solution.weights, losses, tested)
 
 
-def _dev_losses(kind: Kind, weights: Weights, dev: Tensor, targets: Targets) -> Tensor:
-    """Return the losses (layers, seeds, dev rows) of a kind that does not cross-validate."""
-    blocks = [kind.outputs(weights, x) for x in dev.split(_ROWS_AT_ONCE, 1)]
-    outputs = torch.cat(blocks, 2)
+def _held_out_results(
+    kind: Kind, solution: Solution, dev: Tensor, targets: Targets
+) -> tuple[Tensor, Tensor]:
+    """Return a solution's `losses` and `held_out_odds`, or dev's if it does not cross-validate."""
+    if solution.losses is not None:
+        odds = solution.held_out_odds
+        # Such a kind may have been fitted to dev, whose scores could then set no threshold.
+        return solution.losses, solution.losses[..., :0] if odds is None else odds
+    outputs = torch.cat([kind.outputs(solution.weights, x) for x in dev.split(_ROWS_AT_ONCE, 1)], 2)
+    odds = targets.odds(outputs)
     if targets.classes:
         _, logit_scales = fit_logit_scales(outputs, targets.dev, targets)
         outputs = temper(outputs, logit_scales, targets)
-    return targets.held_out_loss(outputs, targets.dev)
+    return targets.held_out_loss(outputs, targets.dev), odds
 
 
 def log_odds(logits: Tensor) -> Tensor:

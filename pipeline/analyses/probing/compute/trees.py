@@ -14,7 +14,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.analyses.probing.compute.fitted import Probe, ProbeHeader
+from pipeline.analyses.probing.compute.fitted import Probe
+from pipeline.analyses.probing.compute.header import ProbeHeader
 from pipeline.analyses.probing.compute.keeper import Keeper
 from pipeline.analyses.probing.compute.labelled import Outcome
 from pipeline.analyses.probing.compute.spreading import across_cores

@@ -9,6 +9,7 @@ only if the user has imported that module, or names it in the params of the curr
 
 import sys
 import warnings
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -84,9 +85,7 @@ def fit_and_check(kind: Kind, features: Features, targets: Targets) -> Solution:
     """
     # Other probes go on to read the same tensors, which a `fit` that works in place would spoil.
     features_copy = features._replace(train=features.train.clone(), dev=features.dev.clone())
-    targets_copy = Targets(
-        targets.train.clone(), targets.dev.clone(), targets.classes, targets.metric, targets.folds
-    )
+    targets_copy = replace(targets, train=targets.train.clone(), dev=targets.dev.clone())
     solution = kind.fit(features_copy, targets_copy)
     if not (isinstance(solution, Solution) and isinstance(solution.weights, dict)):
         raise InputError(

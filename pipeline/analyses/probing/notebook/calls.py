@@ -13,14 +13,16 @@ from pipeline.notebook.calls import PathArgument
 
 if TYPE_CHECKING:
     from pipeline.analyses.probing.compute.fitted import Probe
+    from pipeline.vectors.token_vectors import TokenVectors
 
 
 def probe(
-    features: ArrayLike,
+    features: "ArrayLike | TokenVectors",
     labels: ArrayLike,
     split: ArrayLike | None = None,
     *,
     mlp: bool = False,
+    kinds: str | Sequence[str] = (),
     seeds: int | Sequence[int] = 3,
     protocol: str = "default",
     controls: bool = False,
@@ -29,6 +31,9 @@ def probe(
     device: str = "auto",
     metrics: str | Sequence[str] | None = None,
     groups: ArrayLike | None = None,
+    fpr: float = 0.01,
+    positive: object = None,
+    window: int = 1,
 ) -> pd.DataFrame:
     """Test scores by layer, with 95% intervals. The column `chosen` marks the chosen layer.
 
@@ -37,23 +42,31 @@ def probe(
     70/10/20. Labels with fractions are regressed, unless `regression` says otherwise.
     Unbalanced classes get columns for AUROC. `metrics` adds rows for it or macro_f1.
     Examples that share a value of `groups` stay together in splits, folds and the bootstrap.
+
+    `kinds` adds kinds of probe, as `probe.kinds` does. token_mean, token_max and attention need
+    what `embed_tokens` gives, of which the other kinds read the mean. token_max averages `window`
+    tokens first. The metric recall_at_fpr is the share of the `positive` class that is caught at
+    the rate of false positives `fpr`.
     """
     from pipeline.analyses.probing.notebook.probing import probe_frame
     from pipeline.notebook.examples import ExampleArguments
 
     options: dict[str, object] = {
         "mlp": mlp,
+        "kinds": kinds,
+        "fpr": fpr,
+        "window": window,
         "seeds": seeds,
         "protocol": protocol,
         "controls": controls,
         "training": training or {},
     }
     examples = ExampleArguments(labels, split, groups, regression)
-    return probe_frame(features, examples, options, metrics, device)
+    return probe_frame(features, examples, options, metrics, device, positive)
 
 
 def fit_probe(
-    features: ArrayLike,
+    features: "ArrayLike | TokenVectors",
     labels: ArrayLike,
     split: ArrayLike | None = None,
     kind: str = "linear",
@@ -64,18 +77,22 @@ def fit_probe(
     training: dict[str, Any] | None = None,
     device: str = "auto",
     groups: ArrayLike | None = None,
+    fpr: float = 0.01,
+    positive: object = None,
+    window: int = 1,
 ) -> "Probe":
     """A probe for each layer, fitted and tuned on train and dev. Test rows are not used.
 
-    `kind` is linear, mlp, mass_mean, or your own as `module:attribute`. The other arguments are
-    those of `probe`.
+    `kind` is linear, mlp, mass_mean, token_mean, token_max, attention, or your own as
+    `module:attribute`. The other arguments are those of `probe`.
     """
     from pipeline.analyses.probing.notebook.fitting import fit_probe_to_arrays
     from pipeline.notebook.examples import ExampleArguments
 
     options: dict[str, object] = {"seeds": seeds, "protocol": protocol, "training": training or {}}
+    options |= {"fpr": fpr, "window": window}
     examples = ExampleArguments(labels, split, groups, regression)
-    return fit_probe_to_arrays(features, examples, kind, options, device)
+    return fit_probe_to_arrays(features, examples, kind, options, device, positive)
 
 
 def load_probe(path: PathArgument) -> "Probe":

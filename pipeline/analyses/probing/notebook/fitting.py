@@ -3,45 +3,50 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from pipeline.analyses.probing.compute.fitted import Probe
 from pipeline.analyses.probing.compute.kind import make_kind
 from pipeline.analyses.probing.compute.labelled import LabelledTask, task_runner
 from pipeline.analyses.probing.compute.runner import TaskRunner
-from pipeline.analyses.probing.notebook.probing import probe_settings
+from pipeline.analyses.probing.notebook.probing import named_positive, probe_settings
 from pipeline.analyses.probing.registry import PLAIN
 from pipeline.errors import InputError
 from pipeline.notebook.examples import ExampleArguments, as_series, task_table
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stats.splitting.splits import Splits
-from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import origin_and_layers
 from pipeline.vectors.source import Vectors
+from pipeline.vectors.token_vectors import pooled_features
 
 # From NumPy's kind of dtype to a `ProbeHeader.class_type`. Any other labels are strings.
 _CLASS_TYPES = {"i": "int", "u": "int", "f": "float", "b": "bool"}
 
 
 def fit_probe_to_arrays(
-    features: ArrayLike, given: ExampleArguments, kind: str, options: dict[str, object], device: str
+    features: Any,
+    given: ExampleArguments,
+    kind: str,
+    options: dict[str, object],
+    device: str,
+    positive: object = None,
 ) -> Probe:
     """Fit one kind of probe to every layer, on train and dev alone.
 
     Args:
-        features: As (layers, examples, width), or (examples, width) for one layer.
+        features: As (layers, examples, width), or (examples, width) for one layer, or tokens.
         given: The labels, and perhaps the splits and groups.
         kind: A built-in kind, or the user's own as `module:attribute`.
         options: Further params under `probe`.
         device: As `runtime.device`.
+        positive: Of two classes, the one that is to be caught.
     """
     settings = probe_settings(options | {"kinds": [kind], "controls": False, "keep": "all"})
-    array = finite_array(features, "features", (2, 3))
-    stack = array if array.ndim == 3 else array[None]
-    origin, layers = origin_and_layers(features)
+    stack, tokens = pooled_features(features)
+    origin, layers = origin_and_layers(stack)
     labels = as_series(given.labels, "labels", given.regression)
     table, task_kind, cautions = task_table(given._replace(labels=labels), stack, tests=False)
     for caution in cautions:
@@ -54,11 +59,12 @@ def fit_probe_to_arrays(
     dev = np.flatnonzero(table["split"] == "dev")
     # The runner needs some rows to test on. Dev serves, so that the test rows are never read.
     rounds = [Splits(train, dev, dev)]
-    task = LabelledTask(table, task_kind, rounds)
+    task = LabelledTask(table, task_kind, rounds, positives=named_positive(positive, table))
     chosen_device = choose_device(RuntimeSettings.parse({"device": device}))
-    runner = task_runner(Vectors.from_array(stack), task, settings, chosen_device)
+    vectors = Vectors.from_array(stack, tokens=tokens)
+    runner = task_runner(vectors, task, settings, chosen_device)
     runner.kinds = [probe_kind]
-    if probe_kind.extends_plain:
+    if probe_kind.extends_plain or probe_kind.reads_tokens:
         runner.kinds = [make_kind(PLAIN, settings), probe_kind]
     class_type = _CLASS_TYPES.get(labels.dtype.kind, "str")
     if runner.classes and class_type in ("int", "float"):

@@ -6,15 +6,16 @@ warnings.csv is raised as Python warnings.
 
 import warnings
 from collections.abc import Collection, Iterator
+from numbers import Real
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from pydantic import BeforeValidator
 
 from pipeline.analyses.probing.compute.examples import task_folds, task_rounds
-from pipeline.analyses.probing.compute.labelled import LabelledTask, probe_labels
+from pipeline.analyses.probing.compute.kind import make_kind
+from pipeline.analyses.probing.compute.labelled import LabelledTask, Outcome, probe_labels
 from pipeline.analyses.probing.scoring.below_chance import below_chance_p
 from pipeline.analyses.probing.scoring.cautions import undertrained
 from pipeline.analyses.probing.settings import ProbeSettings
@@ -28,10 +29,17 @@ from pipeline.stats.conventions import ALPHA, MAIN_METRIC
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.cautions import few_groups, few_positives
 from pipeline.stats.inference.curves import Curve, CurveKey, score_task
+from pipeline.stats.inference.operating_points import (
+    RECALL,
+    ScoredRows,
+    held_out_negatives,
+    operating_point,
+)
 from pipeline.stats.stored import Predictions
-from pipeline.vectors.arrays import finite_array
+from pipeline.stats.thresholds import negatives_needed
 from pipeline.vectors.embedded import layer_numbers
 from pipeline.vectors.source import Vectors
+from pipeline.vectors.token_vectors import pooled_features
 
 # Where one class has this share of the test rows, the caller is told that accuracy says little.
 _MOSTLY_ONE_CLASS = 0.75
@@ -45,7 +53,8 @@ class _Metrics(Settings):
     """Checks the argument `metrics`, which is one name or several."""
 
     metrics: Annotated[
-        tuple[Literal["accuracy", "macro_f1", "auroc"], ...], BeforeValidator(as_list)
+        tuple[Literal["accuracy", "macro_f1", "auroc", "recall_at_fpr"], ...],
+        BeforeValidator(as_list),
     ]
 
 
@@ -63,20 +72,22 @@ class _Row(NamedTuple):
 
 
 def probe_frame(
-    features: ArrayLike,
+    features: Any,
     given: ExampleArguments,
     options: dict[str, object],
     metrics: Any,
     device: str,
+    positive: object = None,
 ) -> pd.DataFrame:
     """Fit and score a probe on each layer of `features`.
 
     Args:
-        features: As (layers, examples, width), or (examples, width) for a single layer.
+        features: As (layers, examples, width), or (examples, width) for a single layer, or tokens.
         given: The labels, and any splits and groups.
         options: Keys of the params' section `probe`, with `seeds` among them.
         metrics: The further metrics that get rows: None, one name or several.
         device: Where the probes are fitted.
+        positive: Of two classes, the one that is to be caught.
 
     Returns:
         A `_Row` for each probe, condition, layer and metric. Its `attrs` hold the `metric` that the
@@ -87,22 +98,28 @@ def probe_frame(
     """
     settings = probe_settings(options)
     requested = _Metrics.parse({"metrics": () if metrics is None else metrics}).metrics
-    array = finite_array(features, "features", (2, 3))
-    stack = array if array.ndim == 3 else array[None]
+    stack, tokens = pooled_features(features)
     table, kind, cautions = task_table(given, stack)
     if requested and kind == "regression":
         raise InputError(f"{requested[0]} needs classes, and these labels are regressed.")
+    for name in settings.kinds:
+        if kind == "regression" and not make_kind(name, settings).regresses:
+            raise InputError(f"The {name} probe needs classes, and these labels are regressed.")
+    class_count = table["label"].nunique()
+    if RECALL in requested and class_count != 2:
+        raise InputError(f"{RECALL} needs two classes, and these labels have {class_count}.")
 
     folds = task_folds(table, kind, given.split is not None, settings)
     rounds = task_rounds(table, kind, folds)
-    task = LabelledTask(table, kind, rounds, wants_auroc="auroc" in requested)
+    positives = named_positive(positive, table)
+    task = LabelledTask(table, kind, rounds, wants_auroc="auroc" in requested, positives=positives)
     for caution in cautions:
         # Folds replace the splits, and so end any doubt about those.
         if not (folds and caution.of_splits):
             warnings.warn(caution.message, stacklevel=_CALLER)
 
     torch_device = choose_device(RuntimeSettings.parse({"device": device}))
-    outcome = probe_labels(Vectors.from_array(stack), task, settings, torch_device)
+    outcome = probe_labels(Vectors.from_array(stack, tokens=tokens), task, settings, torch_device)
     predictions = outcome.predictions
     metric = outcome.checks.metric or MAIN_METRIC[kind]
     bootstrap = Bootstrap.of([predictions.examples])
@@ -111,13 +128,16 @@ def probe_frame(
     for message in _warning_messages(kind, metric, requested, predictions, curves, bootstrap):
         warnings.warn(message, stacklevel=_CALLER)
 
-    layers = layer_numbers(features, len(stack))
-    scores = pd.DataFrame(list(_rows(curves, layers)), columns=_Row._fields)
+    layers = layer_numbers(stack, len(stack))
+    rows = list(_rows(curves, layers))
+    if RECALL in requested:
+        rows += _recall_rows(outcome, curves, layers, settings.fpr, bootstrap)
+    scores = pd.DataFrame(rows, columns=_Row._fields)
     frame = _select_metrics(scores, requested, metric)
     plain_curve = curves[CurveKey(_plain_probe(curves), "task", metric)]
     chosen_layers = [layers[index] for index in plain_curve.chosen]
     best = plain_curve.best.estimate()._asdict() | {"layers": chosen_layers}
-    frame.attrs.update(metric=metric, folds=folds, best=best)
+    frame.attrs.update(metric=metric, folds=folds, best=best, positive=outcome.checks.positive)
     return frame
 
 
@@ -127,6 +147,56 @@ def probe_settings(options: dict[str, object]) -> ProbeSettings:
     if isinstance(seeds, np.ndarray):
         options = options | {"seeds": seeds.tolist()}
     return ProbeSettings.parse(options | {"baselines": []})
+
+
+def named_positive(positive: object, table: pd.DataFrame) -> list[str]:
+    """Check the caller's positive class, and return it as the table of examples spells it."""
+    if positive is None:
+        return []
+    classes = sorted(set(table["label"]))
+    if len(classes) != 2:
+        raise InputError(f"`positive` needs two classes, and these labels have {len(classes)}.")
+    spellings = [str(positive)]
+    if isinstance(positive, Real):
+        spellings.append(str(float(positive)))
+    for name in spellings:
+        if name in classes:
+            return [name]
+    raise InputError(f"`positive` is {positive!r}, and the classes are {' and '.join(classes)}.")
+
+
+def _recall_rows(
+    outcome: Outcome,
+    curves: dict[CurveKey, Curve],
+    layers: list[int],
+    fpr: float,
+    bootstrap: Bootstrap,
+) -> list[_Row]:
+    """Give each probe's operating point at each layer, and warn of any that has too few negatives."""
+    assert outcome.negatives is not None and outcome.checks.positive
+    rows = []
+    messages = []
+    for key, curve in curves.items():
+        if (key.condition, key.metric) != ("task", "accuracy") or key.probe == EXACT:
+            continue
+        for index, layer in enumerate(layers):
+            fold_layers = [index] * len(curve.chosen)
+            tested = ScoredRows.of(
+                outcome.predictions, key.probe, fold_layers, outcome.checks.positive
+            )
+            negatives = held_out_negatives(outcome.negatives, key.probe, fold_layers)
+            point = operating_point(tested, negatives, fpr, bootstrap)
+            for metric, estimate in point.estimates().items():
+                rows.append(_Row(key.probe, "task", layer, metric, *estimate, index == curve.layer))
+        if np.isnan(point.recall.value):
+            messages.append(
+                f"The {key.probe} probe has no {RECALL}: a rate of {100 * fpr:g}% needs "
+                f"{negatives_needed(fpr):,} negatives that are not test rows, and there are "
+                f"{point.threshold_negatives:,}."
+            )
+    for message in messages:
+        warnings.warn(message, stacklevel=_CALLER + 1)
+    return rows
 
 
 def _plain_probe(curves: dict[CurveKey, Curve]) -> str:

@@ -72,7 +72,24 @@ def fit_convex(features: Features, targets: Targets, penalties: Sequence[float])
         best_outputs = temper(best_outputs, best_logit_scales, targets)
         weights = _tempered_weights(weights, best_logit_scales, targets)
     losses = targets.held_out_loss(best_outputs[:, None], gold)
-    return Solution(_as_probe(weights), best_penalty[:, None], converged[:, None], losses)
+    if isinstance(path, LogisticPath) and targets.classes == 2:
+        best_outputs = path.best_held_out_logits(weights)
+    odds = targets.odds(best_outputs[:, None])
+    return Solution(_as_probe(weights), best_penalty[:, None], converged[:, None], losses, odds)
+
+
+def fit_to_folds(features: Features, targets: Targets, penalty: float) -> Weights:
+    """Fit one layer's classifier once without each inner fold, for a probe that extends it.
+
+    Returns:
+        Weights on the principal basis, with the folds in place of the seeds.
+    """
+    path = LogisticPath(features, targets)
+    logits = path.held_out_outputs(penalty, torch.ones(1, dtype=torch.bool, device=path.x.device))
+    _, logit_scale = fit_logit_scales(logits, targets.held_out, targets)
+    by_fold = path.weights[0]
+    by_fold = _tempered_weights(by_fold, logit_scale.expand(len(by_fold)), targets)
+    return {name: weight.transpose(0, 1) for name, weight in _as_probe(by_fold).items()}
 
 
 def fit_to_train(features: Features, targets: Targets, penalties: Tensor) -> Weights:

@@ -68,8 +68,8 @@ def minimise_logistic(
     def objective(logits: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """Return each fit's penalised loss, and the log-probabilities."""
         log_p = logits.log_softmax(1)
-        cross_entropy = -_dot(log_p.gather(1, gold), included) / rows
-        return cross_entropy + _dot(weights, weights * penalty) / 2, log_p
+        cross_entropy = -fit_products(log_p.gather(1, gold), included) / rows
+        return cross_entropy + fit_products(weights, weights * penalty) / 2, log_p
 
     def derivatives(log_p: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """Return the gradient, and the inverse of an estimate of the Hessian's diagonal."""
@@ -84,11 +84,11 @@ def minimise_logistic(
 
     loss, log_p = objective(logits, weights)
     gradient, preconditioner = derivatives(log_p, weights)
-    history = _History(weights)
+    history = History(weights)
     done = torch.zeros_like(loss, dtype=torch.bool)
     for _ in range(MAX_ITERATIONS):
         direction = -history.inverse_hessian_times(gradient, preconditioner)
-        decrement = -_dot(gradient, direction)
+        decrement = -fit_products(gradient, direction)
         done |= decrement <= tolerance * loss + 1e-7
         if done.all():
             break
@@ -135,12 +135,12 @@ def _times(by_fit: Tensor, by_layer: Tensor) -> Tensor:
     return (stacked @ by_layer).view(*by_fit.shape[:2], -1)
 
 
-def _dot(a: Tensor, b: Tensor) -> Tensor:
+def fit_products(a: Tensor, b: Tensor) -> Tensor:
     """Return each fit's inner product, as (fits, 1, 1)."""
     return (a * b).sum((1, 2), keepdim=True)
 
 
-class _History:
+class History:
     """The last few s and y as rows, oldest first, and the triangle R of their products sᵢᵀyⱼ.
 
     Each of the usual two loops is then one triangular solve, in a few calls instead of dozens.
@@ -167,7 +167,7 @@ class _History:
         window = slice(self.start, self.stop)
 
         # A fit that did not move gets rows of zeros, and a one on the diagonal.
-        has_moved = _dot(s, y) > 1e-20
+        has_moved = fit_products(s, y) > 1e-20
         self.s[:, newest] = (s * has_moved).flatten(1)
         self.y[:, newest] = (y * has_moved).flatten(1)
         self.r[:, window, newest] = (self.y[:, newest, None] @ self.s[:, window].mT)[:, 0]
@@ -188,7 +188,7 @@ class _History:
         # The first loop, from the newest step to the oldest.
         alpha = torch.linalg.solve_triangular(r.mT, g @ s.mT, upper=False, left=False)
         q = g.baddbmm(alpha, y, alpha=-1)
-        inverse_gamma = _dot(y[:, -1:], y[:, -1:] * p) / sy[..., -1:]
+        inverse_gamma = fit_products(y[:, -1:], y[:, -1:] * p) / sy[..., -1:]
         q.mul_(p).div_(torch.where(inverse_gamma > 0, inverse_gamma, 1))
         # The second loop, back to the newest. Its coefficients are the book's α − β.
         coefficients = torch.linalg.solve_triangular(

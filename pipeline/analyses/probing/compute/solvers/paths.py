@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pipeline.analyses.probing.compute.data import Features, Targets
+from pipeline.analyses.probing.compute.solvers.held_out import in_scale_of_final_fit
 from pipeline.analyses.probing.compute.solvers.lbfgs import (
     EXACT_TOLERANCE,
     Iterate,
@@ -120,7 +121,7 @@ class LogisticPath(_Path):
             self.weights[:, fit, :, -1] = targets.log_prior(included.bool())
         self.logits = self.weights[..., -1:].repeat(1, 1, 1, rows)
         self.converged = torch.ones(layers, dtype=torch.bool, device=self.x.device)
-        self.best_weights = self.weights.mean(1)
+        self.best_weights = self.weights.clone()
         self.best_converged = self.converged.clone()
 
     def held_out_outputs(self, penalty: float | Tensor, searching: Tensor) -> Tensor:
@@ -143,19 +144,26 @@ class LogisticPath(_Path):
 
     def remember(self, layers: Tensor) -> None:
         """Remember the latest solution of the layers that this mask marks."""
-        self.best_weights[layers] = self.weights[layers].mean(1)
+        self.best_weights[layers] = self.weights[layers]
         self.best_converged[layers] = self.converged[layers]
 
     def final(self, penalty: Tensor) -> tuple[Tensor, Tensor]:
         """Return weights (layers, classes, width) at each layer's λ, and whether they converged."""
         if self.folds is None:
-            return self.best_weights, self.best_converged
+            return self.best_weights[:, 0], self.best_converged
         solution, converged = minimise_logistic(
             self.x,
             self.labels,
             self.all_rows,
-            Iterate.of(self.best_weights[:, None], self.x),
+            Iterate.of(self.best_weights.mean(1, keepdim=True), self.x),
             self.feature_penalties(penalty),
             self.variances,
         )
         return solution.weights[:, 0], converged
+
+    def best_held_out_logits(self, final_weights: Tensor) -> Tensor:
+        """Return the held-out logits of each layer's best λ, on the scale of its final weights."""
+        if self.folds is None:
+            return self.dev @ final_weights.mT
+        fold_logits = Iterate.of(self.best_weights, self.x).logits.mT
+        return in_scale_of_final_fit(fold_logits, self.x @ final_weights.mT, self.folds)
