@@ -200,8 +200,13 @@ def predict(
     unit: Annotated[str | None, typer.Option(help="sentence or word.")] = None,
     pooling: str | None = None,
     site: str | None = None,
-    kind: Annotated[str | None, typer.Option(help="Such as mlp; else the linear probe.")] = None,
+    kind: Annotated[
+        str | None, typer.Option(help="Such as attention; else the linear probe.")
+    ] = None,
     layer: Annotated[int | None, typer.Option(help="A kept layer; else the chosen one.")] = None,
+    transcripts: Annotated[
+        Path | None, typer.Option(help="An HTML page to write, with each token's score.")
+    ] = None,
     *,
     options: dict[str, Any],
 ) -> None:
@@ -217,7 +222,7 @@ def predict(
         "site": site,
         "layer": layer,
     }
-    write_predictions(model, source, output, options, device, probe_flags)
+    write_predictions(model, source, output, options, device, probe_flags, transcripts)
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 FOLDERS = (
     "probing",
     "transfer",
+    "monitors",
     "similarity",
     "finetuning",
     "surprisal",

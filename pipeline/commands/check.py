@@ -22,6 +22,8 @@ from pipeline.errors import InputError
 from pipeline.stages.preflight import check_study
 from pipeline.stats.splitting.folds import suited_folds
 from pipeline.stats.splitting.splits import SHARES
+from pipeline.stats.thresholds import positive_class
+from pipeline.store.conversation import TOOL_CALLS, is_conversation, messages_of
 from pipeline.store.params import read_params
 from pipeline.store.sources import require_sources
 from pipeline.studies.project import study_params
@@ -34,6 +36,7 @@ from pipeline.tasks.word_tasks import word_tasks
 
 _SENTENCES_SHOWN = 3
 _CHARACTERS_SHOWN = 80
+_MESSAGES_SHOWN = 4
 _CLASSES_SHOWN = 6
 
 
@@ -118,12 +121,24 @@ def _corpus_lines(
     task_settings = TaskSettings.parse(params["tasks"])
     if word_columns:
         yield from _word_task_lines(sentences, info, WordSettings.parse(params["words"]))
-    yield from _task_lines("Task", sentence_tasks(sentences, info, task_settings))
+    task_set = sentence_tasks(sentences, info, task_settings)
+    yield from _task_lines("Task", task_set)
+    for task in task_set.tasks if info.labels and not info.test_only else ():
+        classes = sorted({example.label for example in task.examples})
+        positive = positive_class(classes, info.positive)
+        if positive and task.kind == "classification":
+            yield f"As a monitor, a probe of {task.name} is to catch '{positive}'. See `positive`."
 
 
 def _describe_sentence(sentence: Sentence) -> str:
     """Quotes a sentence, with whichever it has of a second text, targets, labels and a split."""
     parts = [repr(sentence.text[:_CHARACTERS_SHOWN])]
+    if is_conversation(sentence.text):
+        messages = messages_of(sentence.text)
+        parts = ["..."] if len(messages) > _MESSAGES_SHOWN else []
+        for message in messages[-_MESSAGES_SHOWN:]:
+            content = message.content or dict(message.fields).get(TOOL_CALLS, "")
+            parts.append(f"{message.role}: {content[: _CHARACTERS_SHOWN // 2]!r}")
     if sentence.second:
         parts.append(f"with {sentence.second[:_CHARACTERS_SHOWN]!r}")
     for start, end in sentence.targets:

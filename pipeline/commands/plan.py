@@ -6,7 +6,7 @@ rate of matrix products.
 """
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from tokenizers import Tokenizer
 
-from pipeline.commands.probe_cost import probe_operations
+from pipeline.commands.probe_cost import probe_operations, token_probe_operations
 from pipeline.commands.similarity_cost import CCA, OTHER_MEASURES, similarity_operations
 from pipeline.commands.workloads import Workload, corpus_workloads
 from pipeline.models.auto_pooling import Declaration, auto_pooling
@@ -28,7 +28,7 @@ from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages.model_options import model_options
 from pipeline.stages.preflight import check_study
-from pipeline.store.conversation import MARK, is_conversation
+from pipeline.store.conversation import MARK, TOOL_CALLS, is_conversation, messages_of
 from pipeline.store.layout import expand_home
 from pipeline.store.params import Params, lineage, read_params
 from pipeline.store.sources import require_sources
@@ -38,6 +38,8 @@ from pipeline.vectors.writing import dump_bytes
 # The rough share of the device's rate of matrix products that each kind of work reaches.
 _EFFICIENCY = {"embed": 0.85, "probe": 0.1, "similarity": 1, "CCA": 1}
 _COLUMNS = ["model", "corpus", "unit", "sentences", "tokens", "GB", *_EFFICIENCY]
+# A row has this only if it has a token dump, which it describes. It is printed below the table.
+_TOKEN_DUMP = "token dump"
 _SPECIAL_TOKENS_PER_TEXT = 2
 # If CCA takes longer than this, the plan says how to shorten it.
 _LONG_MINUTES = 10
@@ -107,7 +109,9 @@ class ModelShape:
             declaration=Declaration(),
         )
 
-    def resolve_poolings(self, poolings: Sequence[str], template: str, targeted: bool) -> set[str]:
+    def resolve_poolings(
+        self, poolings: Sequence[str], template: str, targeted: bool, turns: str | None = None
+    ) -> set[str]:
         """Returns the distinct poolings, with `auto` replaced by what it stands for."""
         if "auto" not in poolings:
             return set(poolings)
@@ -118,6 +122,7 @@ class ModelShape:
             causal=not self.has_cls,
             template=template,
             targeted=targeted,
+            turns=turns,
         )
         return {auto.pooling if name == "auto" else name for name in poolings}
 
@@ -167,6 +172,10 @@ def print_plan() -> None:
         formatters = {"sentences": "{:,}".format, "tokens": "{:,}".format}
         print(table.to_string(index=False, formatters=formatters, float_format="{:.2f}".format))
     _print_totals(table, operations_per_second)
+    for row in rows:
+        if _TOKEN_DUMP in row:
+            whose = f"{row['model']} on {row['corpus']}"
+            print(f"Of those dumps, the tokens of {whose} take {row[_TOKEN_DUMP]}.")
 
 
 def _print_totals(table: pd.DataFrame, operations_per_second: float) -> None:
@@ -238,17 +247,17 @@ def _embed_settings(params: Params, model: str) -> EmbedSettings:
     return EmbedSettings.parse(options["embed"] | options["prompt"])
 
 
-def _model_columns(workload: Workload, shape: ModelShape, embed: EmbedSettings) -> dict[str, float]:
+def _model_columns(workload: Workload, shape: ModelShape, embed: EmbedSettings) -> dict[str, Any]:
     """Estimates what one model reads and stores, and the operations of embedding and probing."""
     tokens = shape.count_tokens(workload.texts)
     tokens_run = tokens + _SPECIAL_TOKENS_PER_TEXT * len(workload.texts)
     embedding = tokens_run * shape.operations_per_token * shape.share_of_blocks_run(embed)
 
     template = embed.template_for(any(map(is_conversation, workload.texts)))
-    poolings = workload.poolings or embed.pooling
-    probed_poolings = shape.resolve_poolings(poolings, template, workload.targeted)
+    poolings = workload.poolings or embed.probed_poolings
+    probed_poolings = shape.resolve_poolings(poolings, template, workload.targeted, embed.turns)
     stored_poolings = shape.resolve_poolings(
-        [*poolings, workload.similarity.pooling], template, workload.targeted
+        [*poolings, workload.similarity.pooling], template, workload.targeted, embed.turns
     )
     floats = 0
     probing = 0.0
@@ -257,13 +266,38 @@ def _model_columns(workload: Workload, shape: ModelShape, embed: EmbedSettings) 
         for task in workload.tasks:
             per_layer = probe_operations(task, stack.width, workload.probe)
             probing += stack.layers * len(probed_poolings) * per_layer
-    return {
+    columns: dict[str, Any] = {
         "sentences": len(workload.texts),
         "tokens": tokens,
         "GB": dump_bytes(floats, embed.dtype, embed.parquet) / 1e9,
         "embed": embedding,
         "probe": probing,
     }
+    if workload.unit != "sentence" or not embed.dumps_tokens:
+        return columns
+
+    token_embed = embed.for_tokens(shape.layers - 1)
+    layer_count = sum(stack.layers for stack in shape.stacks(token_embed))
+    probed_tokens = shape.count_tokens(list(_probed_parts(workload.texts, embed.turns)))
+    size = dump_bytes(probed_tokens * layer_count * shape.width, embed.dtype, parquet=False)
+    columns[_TOKEN_DUMP] = f"{byte_size(size)}: {probed_tokens:,} tokens at {layer_count} layers"
+    columns["GB"] += size / 1e9
+    # The tokens take a pass of their own.
+    share_run = shape.share_of_blocks_run(token_embed)
+    columns["embed"] += tokens_run * shape.operations_per_token * share_run
+    for task in workload.tasks:
+        task_tokens = probed_tokens * len(task.examples) / len(workload.texts)
+        per_layer = token_probe_operations(task, task_tokens * shape.width, workload.probe)
+        columns["probe"] += layer_count * per_layer
+    return columns
+
+
+def _probed_parts(texts: Sequence[str], turns: str | None) -> Iterator[str]:
+    """Yields the messages of the chosen turns, with their tool calls."""
+    for text in texts:
+        messages = messages_of(text)
+        for message in [m for m in messages if m.role == turns] if turns else messages[-1:]:
+            yield message.content + dict(message.fields).get(TOOL_CALLS, "")
 
 
 def _similarity_columns(

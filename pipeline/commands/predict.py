@@ -15,9 +15,10 @@ import pandas as pd
 from pipeline.analyses.finetuning.compute.checkpoint import HEADS, read_tuned
 from pipeline.analyses.finetuning.compute.prediction import predict
 from pipeline.analyses.probing.compute.fitted import Probe
-from pipeline.analyses.probing.notebook.study import ProbingStudy
+from pipeline.analyses.transfer.notebook.study import TransferStudy
 from pipeline.commands.own_outputs import require_free, write_output
 from pipeline.commands.probe_answers import answer_column, probe_answers, rows_of_sentences
+from pipeline.commands.probe_transcripts import TranscriptPage
 from pipeline.corpora.formats.registry import SUFFIXES, UNREAD
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import ReadOptions
@@ -43,6 +44,7 @@ def write_predictions(
     options: Mapping[str, Any],
     device: str,
     probe_flags: Mapping[str, Any],
+    transcripts: Path | None = None,
 ) -> None:
     """Scores the sentences of a file, and writes the answers.
 
@@ -53,23 +55,36 @@ def write_predictions(
         options: The keys of a corpus that the user gave as flags.
         device: As `runtime.device`.
         probe_flags: `layer`, and the arguments of a study's `probe`. None means not given.
+        transcripts: A page to write, which shows where a token probe fires.
     """
     if output:
         _check_output(output, source, model)
+        if output.suffix.lower() in _MISLEADING_SUFFIXES:
+            warn(f"{output} will hold CSV, whatever its name says. Call it {output.stem}.csv.")
+    if transcripts:
+        _check_output(transcripts, source, model)
+        if output and output.resolve() == transcripts.resolve():
+            raise InputError("--output and --transcripts name the same file.")
     probe = _load_probe(model, probe_flags)
+    page = TranscriptPage(probe) if transcripts else None
+    threshold_sentence = _describe_threshold(probe) if probe else ""
+    if threshold_sentence:
+        print(threshold_sentence, file=sys.stderr)
     read_options = ReadOptions.parse({**_default_options(probe), **options})
     stream, info = read_source(source, read_options)
     sentences = list(stream)
     for guess in notes_to_warn_of(info):
         warn(guess)
     if probe:
-        table = probe_answers(probe, sentences, device)
+        table = probe_answers(probe, sentences, device, page)
     else:
         table = _tuned_answers(model, sentences, device)
     if output:
         write_output(output, csv_text(table).encode())
     else:
         sys.stdout.write(csv_text(table))
+    if page and transcripts:
+        write_output(transcripts, page.html(threshold_sentence).encode())
 
 
 def _check_output(output: Path, source: Path, model: str) -> None:
@@ -81,8 +96,22 @@ def _check_output(output: Path, source: Path, model: str) -> None:
         if output.exists() and output.resolve().is_relative_to(input_path.resolve()):
             raise InputError(f"The output would replace the input, {input_path}.")
     require_free(output)
-    if output.suffix.lower() in _MISLEADING_SUFFIXES:
-        warn(f"{output} will hold CSV, whatever its name says. Call it {output.stem}.csv.")
+
+
+def _describe_threshold(probe: Probe) -> str:
+    """Says which texts a probe of two classes flags, or why it flags none."""
+    record = probe.header.threshold
+    if record is None:
+        return ""
+    try:
+        (threshold,) = probe.require_threshold()
+    except InputError as error:
+        return f"{error} So nothing is flagged."
+    return (
+        f"A score above {threshold:+.2f} is flagged as '{probe.positive}'. That threshold was set "
+        f"for {100 * record.fpr:g}% false positives, on {record.negatives:,} negatives "
+        f"({record.source})."
+    )
 
 
 def _default_options(probe: Probe | None) -> dict[str, object]:
@@ -95,6 +124,8 @@ def _default_options(probe: Probe | None) -> dict[str, object]:
         options["target_column"] = study.target_columns
         options["target_as"] = study.target_as
         options["second_text_column"] = study.second_text_column
+        if study.of_conversations is not None:
+            options["prompt_as"] = "message" if study.of_conversations else "text"
     if probe.origin and probe.origin.template == "raw":
         options["trim"] = False
     return options
@@ -112,7 +143,7 @@ def _load_probe(model: str, probe_flags: Mapping[str, Any]) -> Probe | None:
             )
         probe = Probe.load(model)
     elif given_flags or layer is not None or model in _names_in_params("models"):
-        probe = ProbingStudy(Path()).probe(model=model, **study_flags)
+        probe = TransferStudy(Path()).probe(model=model, **study_flags)
     elif _tuned_folder(model).is_dir():
         return None
     else:

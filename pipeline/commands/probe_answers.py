@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from pipeline.analyses.probing.compute.fitted import Probe
+from pipeline.commands.probe_transcripts import TranscriptPage
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import WordSplitting
 from pipeline.corpora.word_splitting import apply_splitting
-from pipeline.errors import InputError
+from pipeline.errors import InputError, warn
 from pipeline.models.card import ModelCard
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.loading import Checkpoint
@@ -24,11 +25,13 @@ from pipeline.models.stored import MODEL, MODELS, read_chat, read_tokenizer
 from pipeline.notebook.vectors import Embedder
 from pipeline.runtime.batches import batches
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.store.conversation import is_conversation
 from pipeline.store.params import read_params
 from pipeline.tasks.stored import STRUCTURAL
 from pipeline.vectors.embedded import Embedded
 from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.stored import Origin
+from pipeline.vectors.token_vectors import TokenVectors
 
 _SENTENCES_AT_ONCE = 512
 # If a probe does not say how its words were split, they are split as in a treebank.
@@ -36,13 +39,16 @@ _DEFAULT_SPLITTING = WordSplitting(punctuation=True)
 _TARGET_COLUMNS = ("target", "second_target")
 
 
-def probe_answers(probe: Probe, sentences: Sequence[Sentence], device: str) -> pd.DataFrame:
+def probe_answers(
+    probe: Probe, sentences: Sequence[Sentence], device: str, page: TranscriptPage | None = None
+) -> pd.DataFrame:
     """Makes a row for each example, with the probe's answer and each class's probability.
 
     Args:
         probe: It must have exactly one layer.
         sentences: All have as many targets as the first, and a second text if it has one.
         device: As `runtime.device`.
+        page: It is shown every text, with the scores of its tokens.
     """
     origin = _require_usable(probe)
     _require_matching_input(probe, origin, sentences[0])
@@ -51,12 +57,20 @@ def probe_answers(probe: Probe, sentences: Sequence[Sentence], device: str) -> p
     for batch in batches(enumerate(sentences), lambda row: len(row[1].text), _SENTENCES_AT_ONCE):
         numbers, batch_sentences = zip(*batch, strict=True)
         try:
-            table, vectors = _embed_examples(embedder, origin, numbers, batch_sentences)
+            features: Embedded | TokenVectors
+            if probe.reads_tokens:
+                table = _table_of_texts(origin, numbers, batch_sentences)
+                features = TokenVectors(*embedder.tokens(table["text"], table.get("second")))
+            else:
+                table, features = _embed_examples(embedder, origin, numbers, batch_sentences)
         except InputError as error:
             # The embedder counts sentences from the start of the batch.
             remark = f" (Counted from sentence {numbers[0]}.)" if numbers[0] else ""
             raise InputError(f"{error}{remark}") from None
-        tables.append(_with_answers(table, probe, vectors))
+        tables.append(_with_answers(table, probe, features))
+        if page and isinstance(features, TokenVectors):
+            token_scores = probe.token_scores(features)[0]
+            page.add(table, probe.scores(features)[0], features.tokens, token_scores)
     return pd.concat(tables, ignore_index=True)
 
 
@@ -101,6 +115,11 @@ def _require_matching_input(probe: Probe, origin: Origin, sentence: Sentence) ->
         raise InputError(f"The probe takes {expected}. See --second-text-column.")
     range_count = _ranges_per_example(origin)
     study = probe.header.study
+    if study and study.of_conversations and not is_conversation(sentence.text):
+        warn(
+            "The probe was fitted on conversations, and these texts are each read as a user's "
+            "message. For prompts with answers, see --prompt-column and --response-column."
+        )
     needs_targets = study and (study.of_spans or study.target_columns)
     if range_count and not needs_targets and not sentence.targets:
         # A probe of plain words is run on every word.
@@ -175,9 +194,7 @@ def _embed_examples(
     if range_count and not sentences[0].targets:
         return _embed_every_word(embedder, origin, numbers, sentences)
 
-    table = pd.DataFrame({"sentence": numbers, "text": [sentence.text for sentence in sentences]})
-    if origin.paired:
-        table["second"] = [sentence.second for sentence in sentences]
+    table = _table_of_texts(origin, numbers, sentences)
     if not range_count:
         return table, embedder.sentences(table["text"], origin.pooling, table.get("second"))
     for index, name in enumerate(_TARGET_COLUMNS[:range_count]):
@@ -185,6 +202,16 @@ def _embed_examples(
             sentence.whole_text[slice(*sentence.targets[index])] for sentence in sentences
         ]
     return table, _embed_targets(embedder, origin, sentences)
+
+
+def _table_of_texts(
+    origin: Origin, numbers: Sequence[int], sentences: Sequence[Sentence]
+) -> pd.DataFrame:
+    """Makes a row for each sentence, with its number, its text and any second text."""
+    table = pd.DataFrame({"sentence": numbers, "text": [sentence.text for sentence in sentences]})
+    if origin.paired:
+        table["second"] = [sentence.second for sentence in sentences]
+    return table
 
 
 def _embed_targets(embedder: Embedder, origin: Origin, sentences: Sequence[Sentence]) -> Embedded:
@@ -210,12 +237,18 @@ def _embed_every_word(
     return table, embedder.spans(texts, spans, origin.pooling)
 
 
-def _with_answers(table: pd.DataFrame, probe: Probe, vectors: Embedded) -> pd.DataFrame:
-    """Adds a column with the probe's answers, and one with the probability of each class."""
+def _with_answers(
+    table: pd.DataFrame, probe: Probe, vectors: Embedded | TokenVectors
+) -> pd.DataFrame:
+    """Adds the probe's answers, each class's probability, and what its threshold flags."""
     task = probe.header.study.task if probe.header.study else "label"
     answers = {answer_column(task, table): probe.predict(vectors)[0]}
     if probe.classes:
         probabilities = probe.predict_proba(vectors)[0]
         for label, column in zip(probe.classes, probabilities.T, strict=True):
             answers[f"p_{label}"] = column
-    return pd.concat([table, pd.DataFrame(answers)], axis=1)
+    table = pd.concat([table, pd.DataFrame(answers)], axis=1)
+    if probe.threshold is not None:
+        table[answer_column("score", table)] = probe.scores(vectors)[0]
+        table[answer_column("flagged", table)] = probe.flag(vectors)[0]
+    return table

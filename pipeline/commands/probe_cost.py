@@ -3,7 +3,7 @@
 The constants are those of a typical run. They are rough, and so is the estimate.
 """
 
-from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.analyses.probing.settings import TOKEN_KINDS, ProbeSettings
 from pipeline.stats.splitting.folds import MIN_TEST_ROWS, OUTER_FOLDS
 from pipeline.stats.splitting.splits import SHARES
 from pipeline.tasks.task import Task
@@ -15,6 +15,9 @@ _STRUCTURAL_RANK = 128
 _MIN_OUTPUTS = 4
 # An MLP that is trained beside an exact linear probe does its operations this many times faster.
 _BRANCH_SPEED = 2.5
+# A token probe reads the tokens this often, and reading a number costs as much as these operations.
+_TOKEN_PASSES = 45
+_OPERATIONS_PER_READ = 25
 
 
 def probe_operations(task: Task, width: int, settings: ProbeSettings) -> float:
@@ -42,6 +45,15 @@ def probe_operations(task: Task, width: int, settings: ProbeSettings) -> float:
     if settings.exact:
         mlp_operations /= _BRANCH_SPEED
     return linear_operations + mlp_operations
+
+
+def token_probe_operations(task: Task, values: float, settings: ProbeSettings) -> float:
+    """Estimates those of its token probes, at a layer whose tokens hold this many numbers."""
+    if task.kind != "classification":
+        return 0
+    fits = len(set(settings.kinds) & set(TOKEN_KINDS)) * (2 if settings.controls else 1)
+    rounds = max(1, _expected_folds(task, settings))
+    return SHARES["train"] * values * rounds * fits * _TOKEN_PASSES * _OPERATIONS_PER_READ
 
 
 def _expected_folds(task: Task, settings: ProbeSettings) -> int:

@@ -4,12 +4,13 @@ A part lists the models that it is about. The page hides it when a reader hides 
 `kind` tells the template how to render it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pipeline.report.charts import Spec
 from pipeline.report.table import Models, Table
+from pipeline.report.transcript import Transcript
 
 
 class Finding(NamedTuple):
@@ -56,12 +57,12 @@ class Fold:
     """Blocks that a reader opens together."""
 
     title: str
-    blocks: list[Note | Figure | Table]
+    blocks: Sequence[Note | Figure | Table | Transcript]
     folded: bool = True
     kind = "fold"
 
 
-Block = Note | Figure | Table | Fold
+Block = Note | Figure | Table | Transcript | Fold
 
 
 @dataclass

@@ -1,8 +1,10 @@
 """Writes a table of the report as LaTeX. Users' text is escaped, so it never runs as a command."""
 
+import re
 from functools import lru_cache
 
 from pipeline.report.table import Heading, Table
+from pipeline.store.conversation import LINE_START, MARK, speaker_of
 
 _ESCAPES = str.maketrans(
     {
@@ -19,6 +21,8 @@ _ESCAPES = str.maketrans(
         "²": "$^2$",
         "ρ": r"$\rho$",
         "†": r"$\dagger$",
+        # A passage may be cut within the line that opens a turn.
+        MARK: "",
         "⟦": "{[}",
         "⟧": "]",
         "₁": "$_1$",
@@ -35,8 +39,12 @@ _LONG_TABLE_ROWS = 45
 
 @lru_cache(maxsize=4096)  # Most cells of a long table repeat a few names.
 def escape_latex(text: str) -> str:
-    """Writes text so that LaTeX prints it as it is."""
-    return text.translate(_ESCAPES)
+    """Writes text so that LaTeX prints it as it is, with a slash between a conversation's turns."""
+
+    def speaker(line: re.Match[str]) -> str:
+        return f"{' / ' if line.start() else ''}{speaker_of(line)} "
+
+    return LINE_START.sub(speaker, text).translate(_ESCAPES)
 
 
 def tabular(table: Table) -> str:

@@ -20,6 +20,8 @@ from pipeline.report.blocks import Figure, Finding, Section
 from pipeline.report.glossary import Term, glossary_section
 from pipeline.report.legends import LegendEntry, legend, without_legends
 from pipeline.report.settings import ReportSettings
+from pipeline.report.transcript import Transcript
+from pipeline.store.conversation import LINE_START, speaker_of
 
 _FOLDER = Path(__file__).parent
 # The pixels that a panel's axes take beside its plot.
@@ -83,7 +85,7 @@ def render_page(
         "findings_by_heading": findings_by_heading,
         "layout_of": lambda figure: layouts[id(figure)],
     }
-    template = _load_template()
+    template = _load_template("page.html.jinja")
 
     # The glossary depends on the page's text, so the page is first rendered without it.
     draft = template.render(context, sections=sections, scripts=[])
@@ -94,7 +96,13 @@ def render_page(
     return template.render(context, sections=[*sections, glossary], scripts=scripts)
 
 
-def _load_template() -> jinja2.Template:
+def render_transcripts(title: str, paragraphs: Sequence[str], texts: Sequence[Transcript]) -> str:
+    """Renders a page that has nothing but some paragraphs and transcripts."""
+    template = _load_template("transcripts_page.html.jinja")
+    return template.render(title=title, paragraphs=paragraphs, transcripts=texts)
+
+
+def _load_template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER),
         autoescape=True,
@@ -102,8 +110,8 @@ def _load_template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"prose": _render_prose, "marked": _highlight_targets}
-    return environment.get_template("page.html.jinja")
+    environment.filters |= {"prose": _render_prose, "marked": _render_users_text}
+    return environment.get_template(name)
 
 
 def _lay_out(figure: Figure) -> FigureLayout:
@@ -144,6 +152,11 @@ def _render_prose(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _highlight_targets(text: str) -> Markup:
-    """Escapes users' text, and highlights the words in ⟦ ⟧, which its label is about."""
-    return Markup(re.sub("⟦([^⟦⟧]*)⟧", r"<mark>\1</mark>", str(escape(text))))
+def _render_users_text(text: str) -> Markup:
+    """Escapes users' text, gives each turn a line, and highlights a label's words in ⟦ ⟧."""
+
+    def speaker(line: re.Match[str]) -> str:
+        return f"{'<br>' if line.start() else ''}<b>{speaker_of(line)}</b> "
+
+    in_turns = LINE_START.sub(speaker, str(escape(text)))
+    return Markup(re.sub("⟦([^⟦⟧]*)⟧", r"<mark>\1</mark>", in_turns))

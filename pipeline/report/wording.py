@@ -45,10 +45,13 @@ _PROBES = {
     "hidden_head": "hidden-head",
     "mlp_hidden_head": "hidden-head MLP",
     "mass_mean": "mass-mean",
+    "token_mean": "token-mean",
+    "token_max": "token-max",
 }
 # These are written in percent, and their differences in points. All others get three decimals.
 _SHARES = (
-    "accuracy macro_f1 semeval_macro_f1 tacred_micro_f1 span_f1 uuas root_accuracy selectivity"
+    "accuracy macro_f1 semeval_macro_f1 tacred_micro_f1 span_f1 uuas root_accuracy selectivity "
+    "recall"
 ).split()
 
 

@@ -84,6 +84,12 @@ def messages_of(text: str) -> list[Message]:
     return messages
 
 
+def speaker_of(line: re.Match[str]) -> str:
+    """Words a match of `LINE_START` for a reader, as in "user:" or "assistant (tool calls):"."""
+    role, field = line.groups()
+    return f"{role} ({field.replace('_', ' ')}):" if field else f"{role}:"
+
+
 def message_starts(text: str) -> list[int]:
     """Returns where the content of each of `messages_of(text)` starts."""
     if not is_conversation(text):

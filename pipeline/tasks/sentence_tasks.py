@@ -51,7 +51,7 @@ def sentence_tasks(
     Raises:
         InputError: If the corpus cannot give any task.
     """
-    if settings.build == ("none",) and "none" not in corpus.labels:
+    if settings.build == ("none",) and "none" not in corpus.labels and not corpus.ordinary:
         return TaskSet(every_word=False)
     if corpus.labels:
         return _tasks_from_labels(sentences, corpus, settings)
@@ -81,7 +81,8 @@ def _tasks_from_labels(
         test_only=corpus.test_only,
         arrivals=arrivals,
     )
-    for name in _requested_tasks(settings, sorted(corpus.labels, key=_position_in_senteval)):
+    names = sorted(corpus.labels, key=_position_in_senteval)
+    for name in names if corpus.ordinary else _requested_tasks(settings, names):
         kind = _kind_of_label(name, examples_by_label[name], corpus)
         # Popping frees the examples of each label as soon as its task is made.
         examples = map(target_words.with_word_ranges, examples_by_label.pop(name))

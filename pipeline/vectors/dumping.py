@@ -276,8 +276,8 @@ class DumpPlan:
         free = shutil.disk_usage(folder).free
         if needed > free:
             raise InputError(
-                f"The dump of {self.rows:,} {self.unit}s needs {byte_size(needed)}, and the disk has "
-                f"{byte_size(free)} free. Free some space (`dvc gc`), or {self.space_advice}."
+                f"The dump of {self.rows:,} {self.unit}s needs {byte_size(needed)}, and the disk "
+                f"has {byte_size(free)} free. Free some space (`dvc gc`), or {self.space_advice}."
             )
 
     def _finish(self, folder: Path, draft: Draft, digests: Mapping[str, str], tf32: bool) -> None:

@@ -74,12 +74,13 @@ def _token_probes_without_tokens(params: Params) -> Iterator[str]:
         if kind in TOKEN_KINDS:
             yield f"words.kinds: {kind} reads the tokens of a whole text. Name it in `probe.kinds`."
     kinds = ProbeSettings.parse(params.get("probe", {})).kinds
-    kind = next((kind for kind in kinds if kind in TOKEN_KINDS), None)
-    if kind is None:
+    token_kinds = [kind for kind in kinds if kind in TOKEN_KINDS]
+    if not token_kinds:
         return
+    kind = token_kinds[0]
     for name, entry in params["models"].items():
         if entry.get("rows"):
-            yield f"probe.kinds: {kind} reads each token's vector, and those of '{name}' are pooled."
+            yield f"probe.kinds: {kind} reads each token's vector, and '{name}' has pooled ones."
     for name, entry in params["corpora"].items():
         if CorpusSettings.parse(entry).target_column:
             yield f"probe.kinds: {kind} reads whole texts, and '{name}' has a `target_column`."

@@ -1,7 +1,7 @@
 """The params and stored results of transfer."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from itertools import combinations
 
 from pipeline.analyses.base import Analysis, ResultFolders
 from pipeline.analyses.probing.settings import ProbeSettings
@@ -10,9 +10,6 @@ from pipeline.analyses.transfer.stored import TRANSFER_RESULTS, transfer_folder
 from pipeline.corpora.settings import CorpusSettings
 from pipeline.errors import suggest
 from pipeline.store.params import Params
-
-if TYPE_CHECKING:
-    pass
 
 
 class Transfer(Analysis):
@@ -26,10 +23,19 @@ class Transfer(Analysis):
     def problems(self, params: Params) -> Iterator[str]:
         corpora = params["corpora"]
         transfers = params["transfer"]
-        test_only = [name for name in corpora if CorpusSettings.parse(corpora[name]).test_only]
+        settings = {name: CorpusSettings.parse(entry) for name, entry in corpora.items()}
+        test_only = [name for name in corpora if settings[name].trains_no_probe]
         for name in test_only:
             if name not in transfers:
-                yield f"corpora.{name} is test_only, so it needs an entry under `transfer`."
+                key = "ordinary" if settings[name].ordinary else "test_only"
+                yield f"corpora.{name} is {key}, so it needs an entry under `transfer`."
+        ordinary = [name for name in test_only if settings[name].ordinary and name in transfers]
+        for first, second in combinations(ordinary, 2):
+            first_sources, second_sources = (
+                set(TransferSettings.parse(transfers[name]).trained_on) for name in (first, second)
+            )
+            if first_sources & second_sources or "all" in first_sources | second_sources:
+                yield f"transfer: {first} and {second} would set the same thresholds. Keep one."
         if transfers and ProbeSettings.parse(params.get("probe", {})).keep == "none":
             yield "transfer: it tests kept probes, and `probe.keep` is none."
         for name, entry in transfers.items():
@@ -40,7 +46,7 @@ class Transfer(Analysis):
                 if source != "all" and source not in corpora:
                     yield f"{key}: no corpus '{source}'. {suggest(source, corpora)}"
                 elif source == name or source in test_only:
-                    yield f"{key}: name a corpus other than '{name}' that is not test_only."
+                    yield f"{key}: name a corpus other than '{name}', and not test_only or ordinary."
 
 
 ANALYSIS = Transfer()

@@ -1,14 +1,16 @@
 """What the probes of other corpora answered on one corpus, as the stage stores it.
 
 Each tested corpus has a folder. Its manifest lists the transfers, and each transfer has the three
-tables of a `Predictions`.
+tables of a `Predictions`. An ordinary corpus tests nothing, and sets the probes' thresholds.
 """
 
 from pathlib import Path
 
+from pipeline.analyses.probing.stored import ProbedTask
 from pipeline.models.site_kinds import RESIDUAL
 from pipeline.stats.splitting.vetting import Caution
 from pipeline.store.manifest import Format, Record
+from pipeline.store.params import Place
 from pipeline.store.results import RESULTS
 from pipeline.vectors.stored import View
 
@@ -29,7 +31,7 @@ class DirectionTest(Record):
     """Two-sided, and not yet corrected for the number of tests."""
 
 
-class StoredTransfer(Record):
+class AppliedProbes(Record):
     """The probes of one task and one view of a model, applied to another corpus."""
 
     model: str
@@ -40,24 +42,36 @@ class StoredTransfer(Record):
     """The corpus that the probes were fitted on."""
     task: str
     """The name of the task in that corpus."""
-    tested_task: str
-    """The name of the task in the tested corpus."""
     file: str
-    """The prefix of the names of its tables."""
+    """The prefix of the names of its files."""
     left_out: int
-    """How many test rows did not count, because the probe was fitted on their text or group."""
-    direction_tests: list[DirectionTest]
-    warnings: list[Caution]
+    """How many rows did not count, because the probe has met their text or group."""
 
     @property
     def view(self) -> View:
         return View(self.site, self.pooling)
+
+    def is_of(self, place: Place, task: ProbedTask) -> bool:
+        """Tells whether these are the probes of that task."""
+        is_from_place = place == Place(self.model, self.trained_on, self.unit)
+        return is_from_place and task.name == self.task and task.view == self.view
+
+
+class StoredTransfer(AppliedProbes):
+    """Such probes, tested on a task of that corpus."""
+
+    tested_task: str
+    """The name of the task in the tested corpus."""
+    direction_tests: list[DirectionTest]
+    warnings: list[Caution]
 
 
 class TransferManifest(Record):
     """Lists every transfer to one corpus."""
 
     transfers: list[StoredTransfer]
+    calibrations: list[AppliedProbes] = []
+    """An ordinary corpus has these instead. Each has a table of negatives, and the probes again."""
 
 
 TRANSFER_RESULTS = Format("results/transfer", 2, TransferManifest)

@@ -26,6 +26,7 @@ _TAIL_SCORES = 10
 # A draw's threshold is surely among this many times the negatives that lie above the estimate, and
 # this many more.
 _REACH = (3, 50)
+_ROC_POINTS = 80
 _THRESHOLD_STREAM = 2
 _ROWS_AT_ONCE = 8192
 
@@ -42,13 +43,20 @@ class ScoredRows(NamedTuple):
 
     @classmethod
     def of(cls, tables: Predictions, probe: str, layers: Sequence[int], positive: str) -> Self:
-        """Read the scores of a probe of two classes. `layers` has the layer of each fold."""
+        """Read the scores of a probe of two classes.
+
+        Args:
+            tables: The predictions of its task.
+            probe: Its name.
+            layers: The layer of each fold. The rows of any further folds are left out.
+            positive: The class that is to be caught.
+        """
         examples, runs, predictions = tables
         (column,) = (name for name in predictions if name.startswith(EVIDENCE))
         evidence = predictions[column].to_numpy().reshape(len(runs), -1)
         is_probe = (runs["probe"] == probe) & (runs["condition"] == "task")
         folds = examples["fold"].to_numpy()
-        scores = np.empty(len(examples))
+        scores = np.zeros(len(examples))
         for fold, layer in enumerate(layers):
             seeds = np.flatnonzero((is_probe & (runs["layer"] == layer)).fillna(False))
             scores[folds == fold] = evidence[seeds][:, folds == fold].mean(0)
@@ -56,11 +64,12 @@ class ScoredRows(NamedTuple):
             scores = -scores
         is_positive = predictions["gold"].to_numpy()[: len(examples)] == positive
         sentences = examples["sentence"].to_numpy()
-        return cls(scores, is_positive, folds, sentences, examples["group"].to_numpy())
+        rows = cls(scores, is_positive, folds, sentences, examples["group"].to_numpy())
+        return rows.take(folds < len(layers))
 
     def take(self, rows: NDArray) -> Self:
         """Select some rows."""
-        return self._make(field[rows] for field in self)
+        return type(self)(*(field[rows] for field in self))
 
 
 class NegativeScores(NamedTuple):
@@ -70,7 +79,7 @@ class NegativeScores(NamedTuple):
     groups: NDArray
 
 
-def held_out_negatives(
+def stored_negatives(
     table: pd.DataFrame, probe: str, layers: Sequence[int]
 ) -> list[NegativeScores]:
     """Pick each fold's negatives from a task's table of them. `layers` has each fold's layer."""
@@ -85,14 +94,10 @@ def held_out_negatives(
 class OperatingPoint(NamedTuple):
     """How a probe does at its threshold. An estimate is NaN if it has too few rows."""
 
-    threshold: float
-    """That of the first fold."""
     threshold_negatives: int
-    """How many negatives set it. Of several folds, this is the fewest."""
+    """How many negatives set the threshold. Of several folds, this is the fewest."""
     recall: Estimate
     fpr_reached: Estimate
-    exceeds_fpr: bool
-    """Whether this very threshold is shown to flag more negatives than it was set for."""
     recall_at_test_fpr: Estimate
     """The recall if the threshold is set on the test negatives themselves."""
 
@@ -119,11 +124,12 @@ def operating_point(
     positive_rows = tested.take(tested.is_positive)
     negative_rows = tested.take(~tested.is_positive)
     thresholds = np.array([threshold_for_new_rows(fold.scores, fpr) for fold in negatives])
-    recall = fpr_reached = at_threshold = NO_ESTIMATE
+    recall = NO_ESTIMATE
+    fpr_reached = NO_ESTIMATE
     if not np.isnan(thresholds).any():
         drawn = _draw_thresholds(negatives, fpr, bootstrap)
-        recall, _ = _flagged_share(positive_rows, thresholds, drawn, bootstrap)
-        fpr_reached, at_threshold = _flagged_share(negative_rows, thresholds, drawn, bootstrap)
+        recall = _flagged_share(positive_rows, thresholds, drawn, bootstrap)
+        fpr_reached = _flagged_share(negative_rows, thresholds, drawn, bootstrap)
 
     recall_at_test_fpr = NO_ESTIMATE
     test_threshold = np.array([threshold_within_rows(negative_rows.scores, fpr)])
@@ -131,15 +137,25 @@ def operating_point(
         test_negatives = NegativeScores(negative_rows.scores, negative_rows.groups)
         drawn = _draw_thresholds([test_negatives], fpr, bootstrap)
         pooled = positive_rows._replace(folds=np.zeros_like(positive_rows.folds))
-        recall_at_test_fpr, _ = _flagged_share(pooled, test_threshold, drawn, bootstrap)
-    return OperatingPoint(
-        threshold=nan if np.isnan(thresholds).any() else float(thresholds[0]),
-        threshold_negatives=min(len(fold.scores) for fold in negatives),
-        recall=recall,
-        fpr_reached=fpr_reached,
-        exceeds_fpr=bool(at_threshold.ci_low > fpr),
-        recall_at_test_fpr=recall_at_test_fpr,
-    )
+        recall_at_test_fpr = _flagged_share(pooled, test_threshold, drawn, bootstrap)
+    threshold_negatives = min(len(fold.scores) for fold in negatives)
+    return OperatingPoint(threshold_negatives, recall, fpr_reached, recall_at_test_fpr)
+
+
+def roc_curve(tested: ScoredRows) -> list[tuple[float, float]]:
+    """List points (false positives, recall) of the ROC curve, which lie closer at low rates.
+
+    Each has the highest recall for its false positives. Without both classes there are none.
+    """
+    positives = np.sort(tested.scores[tested.is_positive])
+    negatives = np.sort(tested.scores[~tested.is_positive])
+    if not len(positives) or not len(negatives):
+        return []
+    ranks = np.unique(np.geomspace(1, len(negatives), _ROC_POINTS).round().astype(int))
+    thresholds = np.append(np.unique(negatives[-ranks])[::-1], -np.inf)
+    fprs = 1 - negatives.searchsorted(thresholds, "right") / len(negatives)
+    recalls = 1 - positives.searchsorted(thresholds, "right") / len(positives)
+    return list(zip(fprs.tolist(), recalls.tolist(), strict=True))
 
 
 def _draw_thresholds(
@@ -180,7 +196,7 @@ def _draw_thresholds(
 
 def _flagged_share(
     rows: ScoredRows, thresholds: NDArray, drawn_thresholds: NDArray, bootstrap: Bootstrap
-) -> tuple[Estimate, Estimate]:
+) -> Estimate:
     """Estimate the share of some rows that lie above their fold's threshold.
 
     Args:
@@ -190,11 +206,11 @@ def _flagged_share(
         bootstrap: It draws the rows.
 
     Returns:
-        The share with an interval that allows for the thresholds' uncertainty, and the same share
-        with Wilson's interval for the thresholds as they are. The first interval holds the second.
+        The share. Its interval allows for the thresholds' uncertainty, and also holds Wilson's
+        interval for the thresholds as they are, which has a width even at 0% and at 100%.
     """
     if not len(rows.scores):
-        return NO_ESTIMATE, NO_ESTIMATE
+        return NO_ESTIMATE
     draws = bootstrap.mean(rows.scores > thresholds[rows.folds], rows.sentences)
     units = np.count_nonzero(bootstrap.totals(np.ones((1, len(rows.scores))), rows.sentences))
     sample = EffectiveSize(len(rows.scores), units * bootstrap.draw_size / bootstrap.units)
@@ -213,4 +229,4 @@ def _flagged_share(
         share = estimate(flagged / drawn)
     low = min(share.ci_low, as_they_are.ci_low)
     high = max(share.ci_high, as_they_are.ci_high)
-    return Estimate(share.value, low, high), as_they_are
+    return Estimate(share.value, low, high)

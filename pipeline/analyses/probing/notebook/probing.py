@@ -32,8 +32,8 @@ from pipeline.stats.inference.curves import Curve, CurveKey, score_task
 from pipeline.stats.inference.operating_points import (
     RECALL,
     ScoredRows,
-    held_out_negatives,
     operating_point,
+    stored_negatives,
 )
 from pipeline.stats.stored import Predictions
 from pipeline.stats.thresholds import negatives_needed
@@ -172,7 +172,7 @@ def _recall_rows(
     fpr: float,
     bootstrap: Bootstrap,
 ) -> list[_Row]:
-    """Give each probe's operating point at each layer, and warn of any that has too few negatives."""
+    """Give each probe's operating point at each layer, and warn where negatives are too few."""
     assert outcome.negatives is not None and outcome.checks.positive
     rows = []
     messages = []
@@ -184,7 +184,7 @@ def _recall_rows(
             tested = ScoredRows.of(
                 outcome.predictions, key.probe, fold_layers, outcome.checks.positive
             )
-            negatives = held_out_negatives(outcome.negatives, key.probe, fold_layers)
+            negatives = stored_negatives(outcome.negatives, key.probe, fold_layers)
             point = operating_point(tested, negatives, fpr, bootstrap)
             for metric, estimate in point.estimates().items():
                 rows.append(_Row(key.probe, "task", layer, metric, *estimate, index == curve.layer))

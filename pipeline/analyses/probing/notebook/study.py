@@ -16,7 +16,7 @@ import pandas as pd
 
 from pipeline.analyses.probing.compute.examples import task_examples, task_rounds
 from pipeline.analyses.probing.compute.fitted import Probe
-from pipeline.analyses.probing.settings import resolve_layer
+from pipeline.analyses.probing.settings import TOKEN_KINDS, resolve_layer
 from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask, probe_file, probes_folder
 from pipeline.errors import InputError, layer_ranges, suggest
 from pipeline.notebook.study import StudyFolder
@@ -26,7 +26,7 @@ from pipeline.tasks.stored import LABELS, TaskSummary, labels_folder
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.embedded import Embedded
 from pipeline.vectors.source import Vectors
-from pipeline.vectors.stored import View, dump_folder
+from pipeline.vectors.stored import TOKEN_POOLING, View, dump_folder
 
 _EXAMPLE_COLUMNS = ["text", "second", "context", "sentence", "label", "split", "group"]
 # The user must give these wherever there is a choice. A pooling or a site that is not given is
@@ -101,6 +101,9 @@ class ProbingStudy(StudyFolder):
     def probe(self, task: str | None = None, kind: str | None = None, **where: str | None) -> Probe:
         """Loads a probe at the layers of `probe.keep`. The default `kind` is the linear probe."""
         entry = self._find_entry(task, where)
+        mean_entry = entry._replace(pooling=TOKEN_POOLING)
+        if kind in TOKEN_KINDS and not where.get("pooling") and mean_entry in self._entries:
+            entry = mean_entry
         probed_task = self._probed_task(entry)
         saved_kinds = probed_task.kept
         if not saved_kinds:
@@ -111,8 +114,11 @@ class ProbingStudy(StudyFolder):
         if kind and kind not in saved_kinds:
             raise InputError(f"'{entry.task}' has no {kind} probe. {suggest(kind, saved_kinds)}")
         linear_kind = next(iter(saved_kinds))
-        file = probe_file(probed_task.file, kind or linear_kind)
-        return Probe.load(self._results_folder(entry) / file)
+        return Probe.load(self._probe_path(entry, probed_task, kind or linear_kind))
+
+    def _probe_path(self, entry: Entry, task: ProbedTask, kind: str) -> Path:
+        """Returns the file of a saved probe."""
+        return self._results_folder(entry) / probe_file(task.file, kind)
 
     @cached_property
     def _entries(self) -> dict[Entry, ProbedTask | None]:

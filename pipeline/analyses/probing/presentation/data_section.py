@@ -24,6 +24,7 @@ from pipeline.analyses.probing.study import example_noun
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Fold, Note, Section
 from pipeline.report.table import Table
+from pipeline.store.conversation import Message, is_conversation, join_messages, messages_of
 from pipeline.store.params import Place
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
@@ -32,6 +33,7 @@ _ERRORS_PER_MODEL = 5
 _ERROR_COLUMNS = ["model", "text", "gold", "predicted", "gold_probability"]
 # In characters.
 _LONGEST_TEXT = 400
+_MOST_EARLIER_MESSAGES = 4
 
 
 def projected_points(study: StudyResults) -> pd.DataFrame:
@@ -188,6 +190,21 @@ def _shorten_texts(rows: pd.DataFrame) -> pd.DataFrame:
     """Cuts each long text, and ends it with an ellipsis."""
     if "text" not in rows:
         return rows
-    shortened = rows["text"].str[:_LONGEST_TEXT]
-    is_whole = shortened == rows["text"]
-    return rows.assign(text=shortened.where(is_whole, shortened + "…"))
+    return rows.assign(text=rows["text"].map(_shorten_text))
+
+
+def _shorten_text(text: str) -> str:
+    """Cuts a text, or each of a conversation's last messages, so that its end is shown too."""
+    if not is_conversation(text):
+        return _cut(text, _LONGEST_TEXT)
+    *earlier, last = messages_of(text)
+    messages = [Message("earlier", "…")] if len(earlier) > _MOST_EARLIER_MESSAGES else []
+    for message in (*earlier[-_MOST_EARLIER_MESSAGES:], last):
+        length = _LONGEST_TEXT if message is last else _LONGEST_TEXT // 2
+        fields = tuple((name, _cut(field, length)) for name, field in message.fields)
+        messages.append(Message(message.role, _cut(message.content, length), fields))
+    return join_messages(messages)
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}…"

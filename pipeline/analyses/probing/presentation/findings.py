@@ -18,12 +18,19 @@ from pipeline.analyses.probing.presentation.comparison_findings import (
 )
 from pipeline.analyses.probing.presentation.series import first_probes, layer_phrase, quoted_layers
 from pipeline.analyses.probing.presentation.views import group_by_view, is_first_view
+from pipeline.analyses.probing.settings import TOKEN_KINDS
 from pipeline.analyses.probing.stored import LEAK
 from pipeline.analyses.probing.study import added_probes
 from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
 from pipeline.report.lines import margin_verdicts
-from pipeline.report.wording import condition_name, join_with_and, metric_name
+from pipeline.report.wording import (
+    capitalise_first,
+    condition_name,
+    join_with_and,
+    metric_name,
+    probe_name,
+)
 from pipeline.stats.conventions import ALPHA
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
@@ -33,7 +40,9 @@ def probe_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
     """States the findings of each view of each model, and then those between models."""
     if tables["best_layers"].empty:
         return
-    best = first_probes(quoted_layers(tables))
+    quoted = quoted_layers(tables)
+    token_probes = quoted[quoted["probe"].isin(TOKEN_KINDS)]
+    best = first_probes(quoted)
     best = best.assign(is_first_view=is_first_view(best))
     added = added_probes(study)
     spans = tables["span_scores"].dropna(subset="value")
@@ -42,9 +51,14 @@ def probe_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
 
     for view, tasks in group_by_view(best):
         heading = view.heading(study)
-        folded = not tasks["is_first_view"].iloc[0]
-        for text in _describe_tasks(tasks):
-            yield Finding(heading, text, (view.model,), folded)
+        token_rows = view.select(token_probes)
+        folded = not tasks["is_first_view"].iloc[0] and token_rows.empty
+        # A token probe may read what the mean hides, so each kind gets a verdict of its own.
+        for rows in (tasks, *(rows for _, rows in token_rows.groupby("probe", sort=False))):
+            name = capitalise_first(probe_name(rows["probe"].iloc[0]))
+            prefix = f"{name}: " if len(token_rows) else ""
+            for text in _describe_tasks(rows):
+                yield Finding(heading, prefix + text, (view.model,), folded)
         for row in view.select(spans).itertuples():
             yield Finding(heading, _describe_span_score(row), (view.model,), folded)
         comparisons = view.select(changes).groupby(["comparison", "model_b"], sort=False)

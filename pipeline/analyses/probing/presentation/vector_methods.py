@@ -77,6 +77,8 @@ def vector_sentences(study: StudyResults) -> Iterator[str]:
     yield from _conversation_sentences(computed)
     for models, layers in _group_models(probed, _describe_layers):
         yield f"For {models}, the probes read {layers}."
+    for models, layers in _group_models(probed, _describe_token_layers):
+        yield f"For {models}, the token probes read {layers}, and the tokens that 'mean' pools."
     yield from _layer_definitions(computed)
     yield from _pooling_sentences(_without_given_vectors(probed))
     yield from _pooling_definitions(computed)
@@ -188,6 +190,12 @@ def _describe_layers(manifest: DumpManifest) -> str:
     if manifest.sites and any(last_layer not in layers for layers in manifest.sites.values()):
         description += f" (the last layer is {last_layer})"
     return description
+
+
+def _describe_token_layers(manifest: DumpManifest) -> str | None:
+    """Lists the layers whose tokens were dumped, if any were."""
+    layers = {layer for layers in (manifest.token_sites or {}).values() for layer in layers}
+    return describe_layers(sorted(layers)) if layers else None
 
 
 def _layer_definitions(dumps: list[_NamedDump]) -> Iterator[str]:

@@ -118,7 +118,10 @@ def _compare(
     curve_a = a.paired_curve(b, probe_a)
     curve_b = b.paired_curve(a, probe_b)
     examples = len(a.shared_rows(b))
-    for scope in _scopes(comparison, curve_a, curve_b, _layers_of_like_depth(a, b)):
+    counterparts = _layers_of_like_depth(a, b)
+    # A token probe may have fewer layers.
+    counterparts = {key: value for key, value in counterparts.items() if key in curve_a.numbers}
+    for scope in _scopes(comparison, curve_a, curve_b, counterparts):
         tests = paired_tests(scope.scores_a, scope.scores_b, a.bootstrap)
         for layers, test in zip(scope.layers, tests, strict=True):
             # Two constant layers know nothing, so they can differ only by rounding or by a bias.

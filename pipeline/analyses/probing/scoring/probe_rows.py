@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.analyses.probing.scoring.probed import KeyedRow, Keys, Probed
+from pipeline.analyses.probing.settings import TOKEN_KINDS
 from pipeline.stats.inference.curves import Curve, CurveKey
 
 
@@ -71,7 +72,8 @@ def _code_length_scores(probed: Probed) -> Iterator[Score]:
 
 def _curve_scores(key: CurveKey, curve: Curve, probed: Probed) -> Iterator[Score]:
     """Yield a score for each layer from one of the curves of `probed`."""
-    layers = probed.layers
+    # A token probe may have fewer layers.
+    layers = curve.numbers if key.probe in TOKEN_KINDS else probed.layers
     examples = probed.test_size
     # A baseline's one score is repeated for each layer, so that it joins to the scores beside it.
     columns = (*curve.intervals(), curve.layers.seed_spread)

@@ -5,7 +5,7 @@ A test row counts only if the probes were fitted on neither its text nor its gro
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pipeline.analyses.probing.compute.examples import example_digests, task_examples
 from pipeline.analyses.probing.compute.fitted import Probe
 from pipeline.analyses.probing.compute.testing import log_odds
+from pipeline.analyses.probing.compute.transcripts import telling_transcripts
 from pipeline.analyses.probing.stored import (
     PROBE_RESULTS,
     ProbedTask,
@@ -31,7 +32,7 @@ from pipeline.stats.stored import Answers, Predictions, Run, tested_examples
 from pipeline.store.results import Results, read_results
 from pipeline.tasks.stored import TaskSummary, labels_folder
 from pipeline.vectors.dump import Dump
-from pipeline.vectors.source import Vectors
+from pipeline.vectors.source import TokenSource, Vectors
 from pipeline.vectors.stored import dump_folder
 
 _ROWS_AT_ONCE = 8192
@@ -45,6 +46,16 @@ class TransferOutcome(NamedTuple):
     """How many test rows did not count, as the probes were fitted on their text or group."""
     direction_tests: list[DirectionTest]
     cautions: list[Caution]
+    transcripts: pd.DataFrame
+
+
+class Loaded(NamedTuple):
+    """A task's saved probes by name, and the other corpus's dump, examples and their vectors."""
+
+    probes: dict[str, Probe]
+    dump: Dump
+    table: pd.DataFrame
+    vectors: Vectors
 
 
 class _Gold(NamedTuple):
@@ -80,20 +91,11 @@ class TaskTransfer:
         Raises:
             InputError: If the two tasks do not fit together, or no test row is left.
         """
-        self._check_task()
-        dump = Dump(dump_folder(self.model, self.tested_corpus, self.unit))
-        probes = {}
-        for name in self.task.kept:
-            probes[name] = Probe.load(self.probe_results.folder / probe_file(self.task.file, name))
-        first_probe = next(iter(probes.values()))
-        self._check_vectors(first_probe, dump)
-
-        folder = labels_folder(self.tested_corpus, self.unit)
-        table, vectors = task_examples(dump, folder, self.tested_task, self.task.view)
+        probes, dump, table, vectors = self.load()
         test_rows = self._test_rows(table)
-        rows = self._without_seen(table, test_rows)
+        rows = self.without_seen(table, test_rows)
         labels = table["label"].iloc[rows]
-        classes = first_probe.header.classes
+        classes = next(iter(probes.values())).header.classes
         cautions = check_classes(classes, labels, allow_other_classes) if classes else []
         gold = _encode_labels(labels, classes, self.task.metric)
 
@@ -105,7 +107,25 @@ class TaskTransfer:
         examples = tested_examples(table, [rows])
         gold_by_run = [gold.values] * len(answers)
         predictions = Predictions.from_answers(answers, gold_by_run, examples, gold.classes)
-        return TransferOutcome(predictions, len(test_rows) - len(rows), direction_tests, cautions)
+        transcripts = telling_transcripts(probes, dump, table, vectors, rows)
+        left_out = len(test_rows) - len(rows)
+        return TransferOutcome(predictions, left_out, direction_tests, cautions, transcripts)
+
+    def names(self, trained_on: str) -> dict[str, Any]:
+        """Return the fields of `AppliedProbes` that say whose probes these are."""
+        names = {"model": self.model, "unit": self.unit, "trained_on": trained_on}
+        return names | {"task": self.task.name, **self.task.view._asdict()}
+
+    def load(self) -> Loaded:
+        """Open the probes and the other corpus, and check that they fit together."""
+        self._check_task()
+        dump = Dump(dump_folder(self.model, self.tested_corpus, self.unit))
+        probes = {}
+        for name in self.task.kept:
+            probes[name] = Probe.load(self.probe_results.folder / probe_file(self.task.file, name))
+        self._check_vectors(next(iter(probes.values())), dump)
+        folder = labels_folder(self.tested_corpus, self.unit)
+        return Loaded(probes, dump, *task_examples(dump, folder, self.tested_task, self.task.view))
 
     def _check_task(self) -> None:
         """Refuse tasks of different kinds, and a task whose probes were not saved."""
@@ -144,7 +164,7 @@ class TaskTransfer:
             raise InputError("no example is left in the test split.")
         return rows
 
-    def _without_seen(self, table: pd.DataFrame, rows: NDArray) -> NDArray:
+    def without_seen(self, table: pd.DataFrame, rows: NDArray) -> NDArray:
         """Drop the rows on whose text or group the probes were fitted."""
         seen = self.probe_results.table(seen_table(self.task.file))
         is_seen = were_seen(seen, example_digests(table.iloc[rows]))
@@ -169,14 +189,25 @@ def _encode_labels(
     return _Gold(pd.Categorical(labels, classes).codes, classes, ranked)
 
 
+def features_by_block(
+    probe: Probe, vectors: Vectors, layer: int, rows: NDArray
+) -> Iterator[NDArray | TokenSource]:
+    """Yield what a probe reads of these rows at one layer, some rows at a time."""
+    for block in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)):
+        if probe.reads_tokens and vectors.tokens:
+            yield vectors.tokens.select_rows(block)
+        else:
+            yield vectors.read(layer, block)
+
+
 def _predict(
     name: str, probe: Probe, vectors: Vectors, rows: NDArray, ranked: bool
 ) -> Iterator[Answers]:
     """Yield the probe's answers for the rows, for each of its layers and seeds."""
-    blocks = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
     for layer in probe.layers:
+        blocks = features_by_block(probe, vectors, layer, rows)
         # Each block gives (seeds, rows, outputs).
-        block_outputs = [probe.at(layer).outputs(vectors.read(layer, block))[0] for block in blocks]
+        block_outputs = [probe.at(layer).outputs(features)[0] for features in blocks]
         # The training corpus chose the layer. This score only passes that choice on.
         dev_score = 1.0 if layer == probe.chosen_layer else 0.0
         for index, seed in enumerate(probe.seeds):
@@ -196,9 +227,14 @@ def _test_directions(
     sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:_ROWS_AT_ONCE])
     for layer in probe.layers:
         layer_probe = probe.at(layer)
-        features = vectors.read(layer, rows[sample])
+        (features,) = features_by_block(probe, vectors, layer, rows[sample])
         outputs = layer_probe.outputs(features)[0].mean(0).numpy()
-        result = alignment(layer_probe.standardise(features)[0].numpy(), outputs, gold[sample])
+        if probe.reads_tokens:
+            # The random directions read the tokens that the probe picks, with its weights.
+            standardised = layer_probe.applied_to(features)[0].pooled()
+        else:
+            standardised = layer_probe.standardise(features)[0]
+        result = alignment(standardised.numpy(), outputs, gold[sample])
         if result:
             yield DirectionTest(
                 probe=name,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.analyses.probing.stored import PROBE_RESULTS, probes_folder
+from pipeline.analyses.probing.stored import PROBE_RESULTS, probes_folder, transcripts_table
 from pipeline.analyses.transfer.compute.applying import TaskTransfer
 from pipeline.analyses.transfer.compute.matching import matching_tasks
 from pipeline.analyses.transfer.settings import TransferSettings
@@ -59,12 +59,7 @@ class TestedCorpus:
         except InputError as error:
             raise InputError(f"{task.name}, from {trained_on}: {error}") from None
         record = StoredTransfer(
-            model=transfer.model,
-            unit=transfer.unit,
-            pooling=task.pooling,
-            site=task.site,
-            trained_on=trained_on,
-            task=task.name,
+            **transfer.names(trained_on),
             tested_task=transfer.tested_task.name,
             file=f"task_{len(self.transfers):02}",
             left_out=outcome.left_out,
@@ -73,6 +68,8 @@ class TestedCorpus:
         )
         self.transfers.append(record)
         self.tables |= outcome.predictions.tables_by_name(record.file)
+        if len(outcome.transcripts):
+            self.tables[transcripts_table(record.file)] = outcome.transcripts
 
     def write(self, folder: Path) -> None:
         """Print the warnings and store the results.

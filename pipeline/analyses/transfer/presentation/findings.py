@@ -4,29 +4,38 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pipeline.analyses.probing.settings import TOKEN_KINDS
 from pipeline.analyses.transfer.presentation.selection import quoted_scores
 from pipeline.analyses.transfer.stored import BELOW_CHANCE, NOT_TRANSFERRED
 from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
-from pipeline.report.wording import metric_name, view_name
+from pipeline.report.wording import capitalise_first, metric_name, probe_name, view_name
 
-_FINDING_KEYS = ["model", "unit", "site", "pooling", "task", "trained_on", "tested_on", "layer"]
+_FINDING_KEYS = ["model", "unit", "site", "pooling", "task", "trained_on", "tested_on", "probe"]
 
 
 def transfer_findings(transfer: pd.DataFrame, added_probes: set[str]) -> Iterator[Finding]:
-    """Gives a finding for each linear probe on each other corpus, at its chosen layer.
+    """Gives a finding for each linear or token probe on each other corpus, at its chosen layer.
 
     Args:
         transfer: The rows of transfer.csv.
-        added_probes: The kinds of probe beside the linear one, which get no finding.
+        added_probes: The kinds of probe beside the linear one.
     """
     rows = quoted_scores(transfer)
-    rows = rows[~rows["probe"].isin(added_probes)].query("chosen and trained_on != tested_on")
+    without_finding = added_probes - set(TOKEN_KINDS)
+    rows = rows[~rows["probe"].isin(without_finding)].query("chosen and trained_on != tested_on")
     for _, scores in rows.groupby(_FINDING_KEYS, sort=False):
         first = scores.iloc[0]
-        view = view_name(first["site"], first["pooling"])
-        heading = f"{first['model']} ({view}) from corpus to corpus: {first['unit']}s"
-        yield Finding(heading, _describe_transfer(scores), (first["model"],))
+        heading = transfer_heading(*first[["model", "site", "pooling", "unit"]])
+        text = _describe_transfer(scores)
+        if not added_probes.isdisjoint(TOKEN_KINDS):
+            text = f"{capitalise_first(probe_name(first['probe']))}: {text}"
+        yield Finding(heading, text, (first["model"],))
+
+
+def transfer_heading(model: str, site: str, pooling: str, unit: str) -> str:
+    """Gives the heading of the findings on one view of one model."""
+    return f"{model} ({view_name(site, pooling)}) from corpus to corpus: {unit}s"
 
 
 def _describe_transfer(scores: pd.DataFrame) -> str:

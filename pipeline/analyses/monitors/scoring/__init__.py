@@ -1,0 +1,1 @@
+"""Operating points, ROC curves and transcripts, from the results of probing and transfer."""
