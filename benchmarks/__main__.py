@@ -6,7 +6,9 @@ A group is a module of this package with a function `rows`. `gpu_path` prints a 
 import importlib
 import sys
 
-GROUPS = "embedding chat probes similarity wide surprisal pairs study own_file reruns".split()
+GROUPS = (
+    "embedding chat monitors probes similarity wide surprisal pairs study own_file reruns".split()
+)
 GPU_PATH = "gpu_path"
 
 

@@ -56,10 +56,15 @@ def write_dump(folder: Path) -> None:
     for layer in range(LAYERS):
         vectors = signal + random.standard_normal((len(LABELS), WIDTH), np.float32)
         np.save(folder / array_name(View.from_name("mean"), layer), vectors.astype(np.float16))
-    card = ModelCard("planted", LAYERS - 1, WIDTH, 0, False, False, [], [], None, False, "")
-    manifest = DumpManifest(
+    DUMP.write(folder, planted_manifest(len(LABELS), LAYERS, WIDTH))
+
+
+def planted_manifest(rows: int, layers: int, width: int) -> DumpManifest:
+    """Describes a dump of mean-pooled vectors that no model wrote."""
+    card = ModelCard("planted", layers - 1, width, 0, False, False, [], [], None, False, "")
+    return DumpManifest(
         unit="sentence",
-        rows=len(LABELS),
+        rows=rows,
         model=card,
         layers=card.layer_names(),
         probe_poolings=["mean"],
@@ -70,7 +75,6 @@ def write_dump(folder: Path) -> None:
         losses=[],
         libraries={},
     )
-    DUMP.write(folder, manifest)
 
 
 def probe(folder: str, title: str) -> None:

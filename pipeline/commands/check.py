@@ -138,7 +138,7 @@ def _describe_sentence(sentence: Sentence) -> str:
         parts = ["..."] if len(messages) > _MESSAGES_SHOWN else []
         for message in messages[-_MESSAGES_SHOWN:]:
             content = message.content or dict(message.fields).get(TOOL_CALLS, "")
-            parts.append(f"{message.role}: {content[: _CHARACTERS_SHOWN // 2]!r}")
+            parts.append(f"{message.role}: {content[:_CHARACTERS_SHOWN]!r}")
     if sentence.second:
         parts.append(f"with {sentence.second[:_CHARACTERS_SHOWN]!r}")
     for start, end in sentence.targets:

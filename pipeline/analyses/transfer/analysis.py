@@ -46,7 +46,7 @@ class Transfer(Analysis):
                 if source != "all" and source not in corpora:
                     yield f"{key}: no corpus '{source}'. {suggest(source, corpora)}"
                 elif source == name or source in test_only:
-                    yield f"{key}: name a corpus other than '{name}', and not test_only or ordinary."
+                    yield f"{key}: name a corpus other than '{name}', not test_only or ordinary."
 
 
 ANALYSIS = Transfer()

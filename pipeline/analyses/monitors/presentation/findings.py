@@ -39,12 +39,13 @@ def monitor_findings(study: StudyResults, points: pd.DataFrame) -> Iterator[Find
 def _describe_point(row: Any) -> str:
     """Writes the finding on one row of operating_points.csv."""
     subject = f"the {probe_name(row.probe)} of {row.task}"
-    place = "" if row.trained_on == row.tested_on else f" on {row.tested_on}"
+    if row.trained_on != row.tested_on:
+        subject += f", taken from {row.trained_on} to {row.tested_on},"
     needed = negatives_needed(row.fpr)
     if row.threshold_negatives < needed:
         return (
-            f"No recall at {percent(row.fpr)} false positives is given for {subject}{place}. That "
-            f"rate needs {needed:,} negatives to set a threshold, and there are only "
+            f"No recall at {percent(row.fpr)} false positives is given for {subject} since "
+            f"that rate needs {needed:,} negatives to set a threshold, and there are only "
             f"{negatives_phrase(row)}."
         )
 
@@ -59,8 +60,10 @@ def _describe_point(row: Any) -> str:
         outcomes.append(f"flags {share(row, 'fpr_reached')} of the {row.negatives:,} {others}")
     text = (
         f"With a threshold set for {percent(row.fpr)} false positives on {negatives_phrase(row)}, "
-        f"{subject}{place} {', and '.join(outcomes)}."
+        f"{subject} {', and '.join(outcomes)}."
     )
     if row.fpr_reached_low > row.fpr:
-        text += f" So the threshold does not hold its rate of {percent(row.fpr)} there."
+        text += (
+            f" So the threshold does not hold its rate of {percent(row.fpr)} on {row.tested_on}."
+        )
     return text

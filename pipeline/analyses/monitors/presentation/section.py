@@ -36,30 +36,31 @@ def monitor_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     points = tables["operating_points"]
     if points.empty:
         return
-    featured = is_featured(study, points)
     section = Section("Monitors", [_INTRODUCTION])
-    section.blocks.append(
-        _points_table(points, not featured.any() or len(points) > _MOST_OPEN_ROWS)
-    )
     curves = tables["roc"]
-    if len(curves):
-        fpr = points["fpr"].iloc[0]
-        for corpus, rows in curves[is_featured(study, curves)].groupby("trained_on", sort=False):
-            section.blocks.append(_roc_figure(corpus, rows, fpr))
-    for index, (_, rows) in enumerate(tables["transcripts"].groupby(KEYS, sort=False)):
+    curves = curves[is_featured(study, curves)]
+    for corpus, rows in points.groupby("trained_on", sort=False):
+        is_open = is_featured(study, rows).any() and len(rows) <= _MOST_OPEN_ROWS
+        section.blocks.append(_points_table(corpus, rows, folded=not is_open))
+        corpus_curves = curves[curves["trained_on"] == corpus]
+        if len(corpus_curves):
+            section.blocks.append(_roc_figure(corpus, corpus_curves, rows["fpr"].iloc[0]))
+    # A probe's own corpus comes before those that it was transferred to.
+    transcripts = tables["transcripts"].sort_values("probe", kind="stable")
+    for index, (_, rows) in enumerate(transcripts.groupby(KEYS, sort=False)):
         section.blocks.append(_transcripts_fold(rows, folded=index > 0))
     yield section
 
 
-def _points_table(points: pd.DataFrame, folded: bool) -> Table:
+def _points_table(corpus: str, points: pd.DataFrame, folded: bool) -> Table:
+    """Lists the probes of one corpus. What all rows share stands in the caption."""
     rows = list(points.itertuples())
     rate = percent(points["fpr"].iloc[0])
     columns: dict[str, list[Any]] = {
-        "Task": [f"{row.task} is '{row.positive}'" for row in rows],
+        "Positive class": [f"{row.task} '{row.positive}'" for row in rows],
         "Model": series_names(points),
         "Probe": [probe_name(row.probe) for row in rows],
         "Layer": list(points["layers"]),
-        "Trained on": list(points["trained_on"]),
         "Tested on": list(points["tested_on"]),
         "Threshold from": [f"{row.threshold_from} ({row.threshold_negatives:,})" for row in rows],
         f"Recall at {rate}": [_cell(row, "recall", row.threshold_negatives) for row in rows],
@@ -68,10 +69,12 @@ def _points_table(points: pd.DataFrame, folded: bool) -> Table:
             _cell(row, "recall_at_test_fpr", row.negatives) for row in rows
         ],
     }
-    if (points["trained_on"] == points["tested_on"]).all():
-        del columns["Tested on"]
+    subject = f"The probes of {corpus}"
+    for title, preposition in (("Model", "on"), ("Positive class", "for")):
+        if len(set(columns[title])) == 1:
+            subject += f" {preposition} {columns.pop(title)[0]}"
     caption = (
-        f"Each probe at a threshold for {rate} false positives. The 95% intervals allow for the "
+        f"{subject}, at a threshold for {rate} false positives. The 95% intervals allow for the "
         "threshold's own uncertainty. In the last column the threshold is set on the test rows "
         "themselves, which a deployed monitor cannot do."
     )
@@ -93,9 +96,11 @@ def _roc_figure(corpus: str, curves: pd.DataFrame, fpr: float) -> Figure:
     x["scale"] = {"type": "log", "domain": [least_rate, 1], "nice": False}
     x["axis"]["values"] = [rate for rate in (1e-5, 1e-4, 1e-3, 0.01, 0.1, 1) if rate >= least_rate]
     y = charts.score_axis(SHARE, field="recall") | {"scale": {"domain": [0, 1]}}
-    dash = charts.category_encoding("line", curves["line"].unique(), DASHES)
+    # Colours are easier to tell apart than dashes, so they go to whichever has more lines.
+    coloured, dashed = sorted(["series", "line"], key=lambda name: -curves[name].nunique())
+    colour = charts.colours(coloured, curves[coloured].unique())
+    dash = charts.category_encoding(dashed, curves[dashed].unique(), DASHES)
     dash["legend"] = {"symbolType": "stroke", "symbolSize": 600}
-    colour = charts.colours("series", curves["series"].unique())
 
     panels = []
     for (task, tested_on), rows in curves.groupby(["task", "tested_on"], sort=False):
@@ -121,8 +126,8 @@ def _roc_figure(corpus: str, curves: pd.DataFrame, fpr: float) -> Figure:
         }
         panels.append({"title": f"{task} on {tested_on}", **charts.PANEL, "layer": [rule, lines]})
     caption = (
-        f"ROC curves of the probes of {corpus} on the test rows. The grey line is at {percent(fpr)} "
-        "false positives, and the axis is logarithmic."
+        f"ROC curves of the probes of {corpus} on the test rows. The grey line is at "
+        f"{percent(fpr)} false positives, and that axis is logarithmic."
     )
     return Figure(f"{corpus}_roc", caption, charts.panels(panels))
 
