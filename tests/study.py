@@ -102,6 +102,20 @@ class Study:
     environment: dict
 
     @classmethod
+    def at(cls, folder, environment=None, bin_folder=Path(sys.executable).parent):
+        """A folder in which to run commands, and to make studies."""
+        identity = {
+            f"GIT_{who}_{what}": "test@example.org"
+            for who in ("AUTHOR", "COMMITTER")
+            for what in ("NAME", "EMAIL")
+        }
+        paths = {
+            "PATH": f"{bin_folder}{os.pathsep}{os.environ['PATH']}",
+            "DVC_SITE_CACHE_DIR": str(folder / "dvc-state"),
+        }
+        return cls(folder, os.environ | identity | paths | (environment or {}))
+
+    @classmethod
     def create(
         cls,
         folder,
@@ -111,20 +125,9 @@ class Study:
         *,
         flags=(),
     ):
-        identity = {
-            f"GIT_{who}_{what}": "test@example.org"
-            for who in ("AUTHOR", "COMMITTER")
-            for what in ("NAME", "EMAIL")
-        }
-        paths = {
-            "PATH": f"{bin_folder}{os.pathsep}{os.environ['PATH']}",
-            "DVC_SITE_CACHE_DIR": str(folder.parent / "dvc-state"),
-        }
-        environment = os.environ | identity | paths | (environment or {})
-        cls(folder.parent, environment).run(
-            "layerscope", "init", folder.name, "--study", name, *flags
-        )
-        return cls(folder, environment)
+        home = cls.at(folder.parent, environment, bin_folder)
+        home.run("layerscope", "init", folder.name, "--study", name, *flags)
+        return cls(folder, home.environment)
 
     def shrink(self, **models):
         (self.folder / "data/sources/sample.yaml").write_text("generator: {sentences: 1500}\n")

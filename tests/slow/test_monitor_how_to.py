@@ -1,0 +1,45 @@
+"""docs/monitors.md, followed to the letter with SmolLM2, on fewer rows."""
+
+import re
+
+import pandas as pd
+import pytest
+from ruamel.yaml import YAML
+
+from benchmarks import chat_files
+from tests.study import ROOT, Study
+
+pytestmark = pytest.mark.slow
+PAGE = (ROOT / "docs/monitors.md").read_text()
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+
+
+def test_the_how_to_gives_a_calibrated_monitor(mirror, tmp_path):
+    chat_files.write_chats(tmp_path / "chats.jsonl", chat_files.city_chats(mirror)[:200])
+    chat_files.write_chats(tmp_path / "spanish.jsonl", chat_files.spanish_chats(mirror)[:30])
+    chat_files.write_chats(tmp_path / "everyday.jsonl", chat_files.ordinary_chats(mirror)[:110])
+    home = Study.at(tmp_path)
+    study = Study(tmp_path / "monitor", home.environment)
+    make, run, watch = blocks("sh")
+
+    home.run("sh", "-ec", make)
+    for section, keys in YAML(typ="safe").load(*blocks("yaml")).items():
+        study.set({f"{section}.{key}": value for key, value in keys.items()})
+    assert "token" in study.run("sh", "-ec", run)
+    study.run("sh", "-ec", watch)
+
+    points = study.table("operating_points").query("is_saved").set_index(["probe", "tested_on"])
+    assert set(points["threshold_from"]) == {"everyday"}
+    assert set(points["positive"]) == {"wrong"}
+    assert points["recall"].notna().sum() == 4 * 2
+    flags = pd.read_csv(study.folder / "flags.csv")
+    is_wrong = pd.read_json(tmp_path / "spanish.jsonl", lines=True)["label"] == "wrong"
+    recall = points["recall"]["attention", "spanish"]
+    assert flags["flagged"][is_wrong].mean() == pytest.approx(recall, abs=0.1)
+    assert (study.folder / "flags.html").read_text().count("mean?") == 30
+
+    (notebook,) = blocks("python")
+    home.run("python", "-c", notebook + "assert where['score'].notna().all()")
