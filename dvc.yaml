@@ -115,6 +115,7 @@ stages:
       - pipeline/stats/baselines
       - pipeline/stats/conventions.py
       - pipeline/stats/splitting
+      - pipeline/stats/thresholds.py
       - pipeline/analyses/probing/compute
       - pipeline/analyses/probing/registry.py
       - pipeline/vectors
@@ -150,6 +151,7 @@ stages:
         - data/derived/labels/${key}.words
         - data/derived/results/probes
         - pipeline/stats/splitting
+        - pipeline/stats/thresholds.py
         - pipeline/analyses/probing/compute
         - pipeline/analyses/probing/registry.py
         - pipeline/analyses/transfer/compute
@@ -212,6 +214,7 @@ stages:
         - pipeline/stats/baselines
         - pipeline/stats/conventions.py
         - pipeline/stats/splitting
+        - pipeline/stats/thresholds.py
         - pipeline/analyses/usage/compute
         - pipeline/analyses/probing/compute
         - pipeline/analyses/probing/registry.py
@@ -291,6 +294,7 @@ stages:
         - data/derived/scores
         - pipeline/report
         - pipeline/stats/conventions.py
+        - pipeline/stats/thresholds.py
         - pipeline/analyses
         - pipeline/stages/paper.py
       outs:

@@ -87,6 +87,10 @@ class Analysis(ABC):
         """Lists the poolings that it asks for, to be checked against the models."""
         return ()
 
+    def reads_tokens(self, params: Params) -> bool:
+        """Says whether it needs each token's vector, which is dumped only then."""
+        return False
+
     def warnings(self, params: Params) -> Iterable[str]:
         """Finds settings that are allowed but unwise. They are printed once, as a run starts."""
         return ()

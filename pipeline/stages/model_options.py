@@ -8,10 +8,9 @@ pooling does not rerun a model that sets its own.
 import re
 from typing import Any
 
-from pipeline.analyses.probing.settings import TOKEN_KINDS
+from pipeline.analyses.registry import analyses
 from pipeline.models.settings import CHAT_KEYS, OVERRIDES, PROMPT_KEYS
-from pipeline.schema import as_list
-from pipeline.store.params import Params, lineage, look_up
+from pipeline.store.params import Params, lineage
 
 # The LaTeX commands that start with n or t, and so look like an escape.
 _LATEX_COMMAND = (
@@ -43,7 +42,7 @@ def model_options(params: Params, name: str) -> dict[str, Params]:
     embed = {key: value for key, value in merged.items() if key not in PROMPT_KEYS}
     token_layers = embed.pop("token_layers", "auto")
     word_embed = {key: value for key, value in embed.items() if key != "pooling"}
-    if any(kind in TOKEN_KINDS for kind in as_list(look_up(params, "probe.kinds"))):
+    if any(analysis.reads_tokens(params) for analysis in analyses()):
         embed["token_layers"] = token_layers
     return {
         "source": source,

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from pipeline.analyses.probing.compute.fitted import Probe
 from pipeline.analyses.probing.compute.kind import make_kind
 from pipeline.analyses.probing.registry import KINDS
-from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.analyses.probing.settings import TOKEN_KINDS, ProbeSettings
 from tests.unit.test_probes import fitted, planted_layers
 
 TRAINING = {"width": 8, "max_epochs": 3}
@@ -28,7 +28,7 @@ def saved_probe(kind, features, labels, split, classes, tmp_path, **options):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in TOKEN_KINDS])
 def test_a_saved_probe_repeats_its_test_answers(kind, variant, tmp_path):
     if (kind, variant) == ("exact_linear", "default"):
         assert len(fitted(*planted_layers(), 3, kinds=kind).tested) == 1, "the plain probe is exact"

@@ -21,7 +21,7 @@ from pipeline.analyses.probing.presentation.heatmaps import confusion_panel
 from pipeline.analyses.probing.presentation.task_notes import what_it_tests
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
-from pipeline.report.page import _highlight_targets, _render_prose
+from pipeline.report.page import _render_prose, _render_users_text
 from pipeline.report.readable import readable_cells
 from pipeline.report.stored import SHOWN_TABLES
 from pipeline.report.text_width import text_width, wrap_text
@@ -215,7 +215,7 @@ def test_a_users_label_does_not_take_a_built_tasks_description():
 
 def test_params_are_code_and_targets_are_marked_and_all_else_stays_text():
     assert _render_prose("Set `a.b` <i>") == "Set <code>a.b</code> &lt;i&gt;"
-    assert _highlight_targets("`a` ⟦<b>⟧") == "`a` <mark>&lt;b&gt;</mark>"
+    assert _render_users_text("`a` ⟦<b>⟧") == "`a` <mark>&lt;b&gt;</mark>"
 
 
 def test_a_passage_marks_its_words_and_is_cut_far_from_them():

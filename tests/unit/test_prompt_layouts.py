@@ -154,7 +154,7 @@ def test_bare_texts_and_an_empty_column_give_no_label(read):
     ("row", "message"),
     [
         ({"text": [question(1), question(2)]}, "a list of texts, and not of words"),
-        ({"prompt": question(1), "completion": ""}, "under 'completion' is empty"),
+        ({"prompt": "", "completion": answer(1)}, "under 'prompt' is empty"),
         ({"messages": [said("user", [{"type": "image"}])]}, "a part of the type 'image'"),
         ({"word": "key", "sentence1": answer(1), "sentence2": answer(2)}, "second_text_column"),
     ],

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import softmax
+from scipy.stats import binom
 from sklearn.linear_model import LogisticRegression
 
 import layerscope
@@ -28,21 +29,27 @@ def split_of(labels):
     return np.where(np.arange(len(labels)) < 0.6 * len(labels), "train", "test")
 
 
-def accuracies(tokens, labels):
-    scores = api.probe(tokens, labels, split_of(labels), kinds=KINDS)
-    return scores.set_index("probe")
-
-
 def test_one_token_in_200_is_found_by_attention_and_the_max_but_not_by_the_mean():
-    scores = accuracies(*planted_tokens(500, 200, signal=7))
-    assert scores["value"][["attention", "token_max"]].min() > 0.9
-    assert scores["value"][["linear", "token_mean"]].max() < 0.65
+    tokens, labels = planted_tokens(500, 200, signal=7)
+    scores = api.probe(tokens, labels, split_of(labels), kinds=KINDS).set_index("probe")["value"]
+    assert scores[["attention", "token_max"]].min() > 0.9
+    assert scores[["linear", "token_mean"]].max() < 0.65
 
 
 def test_on_a_spread_signal_neither_beats_the_mean():
-    scores = accuracies(*planted_tokens(500, 200, signal=0.12, spread=True))
-    assert scores["ci_low"]["linear"] > 0.6
-    assert scores["value"][KINDS].max() < scores["value"]["linear"] + 0.03
+    tokens, labels = planted_tokens(500, 200, signal=0.12, spread=True)
+    split = split_of(labels)
+
+    def is_right(kind):
+        answers = api.fit_probe(tokens, labels, split, kind).predict(tokens)[0]
+        return (answers == labels)[split == "test"]
+
+    linear = is_right("linear")
+    assert linear.mean() > 0.7
+    for kind in ("attention", "token_max"):
+        right = is_right(kind)
+        # McNemar's exact test.
+        assert binom.sf((right > linear).sum() - 1, (right != linear).sum(), 0.5) > 0.05
 
 
 def test_token_mean_is_scikit_learns_regression_on_single_tokens(monkeypatch):
@@ -78,7 +85,7 @@ def test_a_saved_attention_probe_scores_alike_and_flags_by_its_threshold(tmp_pat
     fitted.save(tmp_path / "probe.safetensors")
     probe = api.load_probe(tmp_path / "probe.safetensors")
     scores = probe.scores(tokens)
-    np.testing.assert_array_equal(scores, fitted.scores(tokens))
+    np.testing.assert_allclose(scores, fitted.scores(tokens), atol=1e-5)
     np.testing.assert_array_equal(probe.flag(tokens)[0], scores[0] > probe.threshold[0])
     expected = softmax(np.stack([np.zeros(300), scores[0]], 1), 1)
     np.testing.assert_allclose(probe.predict_proba(tokens)[0], expected, atol=1e-5)

@@ -102,5 +102,5 @@ def test_a_dropped_call_and_a_missing_turn_are_named(models, tmp_path):
     folder = chat_model(models / "gpt2", tmp_path / "chat", CHAT)
     with pytest.raises(InputError, match="tool call"):
         api.embed(folder, [STANDARD])
-    with pytest.raises(InputError, match="no message of the role 'assistant'"):
+    with pytest.raises(InputError, match="has no assistant turn"):
         api.embed_tokens(folder, [TALK, user("Who sat?")], turns="assistant")

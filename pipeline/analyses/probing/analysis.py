@@ -9,6 +9,7 @@ from pipeline.analyses.probing.settings import TOKEN_KINDS, ProbeSettings
 from pipeline.analyses.probing.stored import PROBE_RESULTS, probes_folder
 from pipeline.corpora.settings import CorpusSettings
 from pipeline.errors import InputError
+from pipeline.schema import as_list
 from pipeline.store.params import Params, dump_places, look_up
 from pipeline.store.study_results import StudyResults
 from pipeline.tasks.settings import WordSettings
@@ -48,6 +49,9 @@ class Probing(Analysis):
     def task_names(self, params: Params) -> Iterable[tuple[str, str]]:
         settings = ProbeSettings.parse(params.get("probe", {}))
         return [("probe.tasks", name) for name in settings.tasks]
+
+    def reads_tokens(self, params: Params) -> bool:
+        return any(kind in TOKEN_KINDS for kind in as_list(look_up(params, "probe.kinds")))
 
     def model_cards(self, study: StudyResults) -> Mapping[str, "ModelCard"]:
         probed = study[PROBE_RESULTS]

@@ -6,6 +6,7 @@ from pipeline.analyses.monitors.presentation.findings import monitor_findings
 from pipeline.analyses.monitors.presentation.section import monitor_sections
 from pipeline.analyses.monitors.presentation.wording import percent
 from pipeline.analyses.probing.presentation.privacy import with_nameable_classes
+from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.report.blocks import Finding, Section
 from pipeline.report.glossary import Term
 from pipeline.report.presenter import Presenter
@@ -35,8 +36,8 @@ class MonitorPresenter(Presenter):
 
     def for_private_study(self, study: StudyResults, tables: Tables) -> Tables:
         points = tables["operating_points"]
-        nameable = with_nameable_classes(study, points.assign(corpus=points["trained_on"]))
-        return {"operating_points": nameable[points.columns]} | self.without_examples(tables)
+        nameable = with_nameable_classes(study, points.rename(columns={"trained_on": "corpus"}))
+        return {"operating_points": points.loc[nameable.index]} | self.without_examples(tables)
 
     def without_examples(self, tables: Tables) -> Tables:
         return {"transcripts": tables["transcripts"][:0]}
@@ -55,12 +56,16 @@ class MonitorPresenter(Presenter):
         text = (
             f"For each probe of two classes, a threshold was set for {rate} false positives on "
             "held-out negatives: those of dev, or where dev is small, the cross-validated scores "
-            "of train and dev. With folds, each fold had its own."
+            "of train and dev."
         )
-        if (points["threshold_from"] != HELD_OUT).any():
+        probed = study[PROBE_RESULTS].values()
+        has_folds = any(task.folds for results in probed for task in results.manifest.tasks)
+        if has_folds:
+            text += " Each fold had its own."
+        if has_folds and (points["threshold_from"] != HELD_OUT).any():
             text += (
-                " Where it was set on a corpus of ordinary text, the probe is the saved one, which "
-                "with folds is tested on the first fold alone."
+                " One that was set on a corpus of ordinary text is that of the saved probe, which "
+                "was tested on the first fold alone."
             )
         yield (
             f"{text} The intervals of recall and false positives draw the threshold too, by the "
