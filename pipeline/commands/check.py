@@ -14,6 +14,11 @@ import numpy as np
 
 from pipeline.analyses.finetuning.settings import FinetuneSettings
 from pipeline.analyses.registry import analyses
+from pipeline.commands.check_monitors import (
+    require_alike_corpora,
+    require_turns,
+    too_few_ordinary_texts,
+)
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
 from pipeline.corpora.sources import notes_to_warn_of, read_source
@@ -81,9 +86,15 @@ def _check_current_study() -> None:
     for analysis in analyses():
         analysis.import_user_code(params)
     print("params.yaml is valid.")
+    has_conversations = {}
     for name, entry in params["corpora"].items():
         corpus = CorpusSettings.parse(entry)
-        _print_corpus(f"corpora.{name}", Path(corpus.source), corpus, params)
+        sentences = _print_corpus(f"corpora.{name}", Path(corpus.source), corpus, params)
+        has_conversations[name] = any(is_conversation(sentence.text) for sentence in sentences)
+        require_turns(name, sentences, params)
+        for warning in too_few_ordinary_texts(len(sentences), params) if corpus.ordinary else ():
+            print(f"  Warning: {warning}")
+    require_alike_corpora(has_conversations, params)
     for name, entry in params["finetune"].items():
         tuning = FinetuneSettings.parse(entry)
         _print_corpus(f"finetune.{name}", Path(tuning.source), tuning, params=None)
@@ -91,17 +102,20 @@ def _check_current_study() -> None:
 
 def _print_corpus(
     title: str, path: Path, options: ReadOptions, params: Mapping[str, Any] | None
-) -> None:
-    """Prints how a corpus is read. With `params`, it also prints the tasks that they build."""
+) -> Spool[Sentence]:
+    """Prints how a corpus is read, and returns it. With `params`, it also prints their tasks."""
     sentences, info = spool_corpus(path, options)
     lengths = [len(sentence.words) for sentence in sentences]
+    are_chats = is_conversation(next(iter(sentences)).text)
+    noun = "conversations that end in messages" if are_chats else "sentences"
     print(
-        f"\n{title}: {len(sentences):,} sentences of {min(lengths)} to {max(lengths)} words, "
+        f"\n{title}: {len(sentences):,} {noun} of {min(lengths)} to {max(lengths)} words, "
         f"read as {', '.join(info.formats)}"
     )
     # Each line is printed as it comes, so that the reading is shown even if the tasks then fail.
     for line in _corpus_lines(sentences, info, params):
         print(f"  {line}")
+    return sentences
 
 
 def _corpus_lines(

@@ -115,6 +115,11 @@ def _require_matching_input(probe: Probe, origin: Origin, sentence: Sentence) ->
         raise InputError(f"The probe takes {expected}. See --second-text-column.")
     range_count = _ranges_per_example(origin)
     study = probe.header.study
+    if origin.turns == "assistant" and not is_conversation(sentence.text):
+        raise InputError(
+            "The probe reads the assistant's turns, and these texts are no conversations. Give "
+            "each as a list of messages, or as a prompt and an answer."
+        )
     if study and study.of_conversations and not is_conversation(sentence.text):
         warn(
             "The probe was fitted on conversations, and these texts are each read as a user's "
@@ -248,7 +253,8 @@ def _with_answers(
         for label, column in zip(probe.classes, probabilities.T, strict=True):
             answers[f"p_{label}"] = column
     table = pd.concat([table, pd.DataFrame(answers)], axis=1)
-    if probe.threshold is not None:
+    if probe.header.threshold is not None:
         table[answer_column("score", table)] = probe.scores(vectors)[0]
+    if probe.threshold is not None:
         table[answer_column("flagged", table)] = probe.flag(vectors)[0]
     return table

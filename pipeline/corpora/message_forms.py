@@ -28,7 +28,7 @@ _STANDARD_ROLES = {
 }
 # In ShareGPT's form, a call is a message of its own, whose content is the call as JSON.
 _CALLING_ROLE = "function_call"
-_TEXT_PARTS = (None, "text", "input_text", "output_text")
+_TEXT_PARTS = (None, "text", "input_text", "output_text", "refusal")
 _REASONING_PARTS = ("thinking", "reasoning")
 
 
@@ -69,6 +69,9 @@ def _read_message(message: Any) -> Iterator[Message]:
         raise InputError(f"has the role {role!r}, which is not one word.")
     role = _STANDARD_ROLES.get(role.lower(), role)
     content = _first_of(message, "content", "value", "parts")
+    # OpenAI's form keeps what the model said in another field, if that was a refusal.
+    if not content and isinstance(message.get("refusal"), str):
+        content = message["refusal"] or content
     fields = {name: message[name] for name in FIELDS if message.get(name) is not None}
     calls = _as_items(fields.pop(TOOL_CALLS, [])) + _as_items(message.get(_CALLING_ROLE) or [])
 
@@ -120,7 +123,7 @@ def _read_parts(
 
 
 def _part_text(part: Mapping[str, Any]) -> Any:
-    return _first_of(part, "text", "value", "content", *_REASONING_PARTS)
+    return _first_of(part, "text", "value", "content", "refusal", *_REASONING_PARTS)
 
 
 def _result_text(content: Any) -> str:

@@ -60,4 +60,12 @@ def as_message_list(cell: Any) -> Any:
             cell = f"[{cell}]"
     elif is_message(cell):
         cell = [cell]
+    elif isinstance(cell, list) and all(map(_is_exchange, cell)):
+        turns = (turn for pair in cell for turn in zip(("user", "assistant"), pair, strict=True))
+        cell = [{"role": role, "content": content} for role, content in turns]
     return cell if holds_messages(cell) else None
+
+
+def _is_exchange(item: Any) -> bool:
+    """Tells whether an item is a question with its answer, as in the `history` beside Alpaca's."""
+    return isinstance(item, list) and [type(part) for part in item] == [str, str]

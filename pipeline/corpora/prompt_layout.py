@@ -4,6 +4,7 @@ The standard layouts need no option: prompt and completion, chosen and rejected,
 instruction, input and output, and messages beside a column of system prompts or of tools.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +32,8 @@ from pipeline.store.conversation import TOOLS
 
 # In Alpaca's and Dolly's layouts, one of these goes on from the instruction. It may be empty.
 _INSTRUCTION_INPUTS = ("input", "context")
+# A column called `system` may hold the names of systems, such as "baseline" or "GPT-4 Turbo".
+_NAME_OF_SYSTEM = re.compile(r"[\w./:+-]*\w|(?=.*\d)([\w./:+-]+ ){1,2}[\w.+-]*\w", re.ASCII)
 _ALL_NAMES = {*PROMPT_NAMES, *SYSTEM_NAMES, *PREFERENCE_PAIR, *CONVERSATION_NAMES, TOOLS}
 
 
@@ -147,11 +150,13 @@ class _Finder:
         prompts = candidates[:1]
         if prompts and self.lookup.keys[prompts[0]] == "instruction":
             prompts += self._by_name(_INSTRUCTION_INPUTS)[:1]
+        if prompts and not self._holds_messages(prompts[0]):
+            prompts[:0] = filter(self._holds_messages, self._by_name(["history"]))
         return prompts
 
     def response(self, prompts: list[int]) -> list[int]:
         """Returns the column that has a usual name and holds answers and not labels, or none."""
-        if self._options.text_column or self._ends_in_an_answer(prompts[0]):
+        if self._options.text_column or self._ends_in_an_answer(prompts[-1]):
             return []
         has_other_label = bool(self._options.label_columns)
         has_other_label |= any(map(LABEL.fullmatch, self.lookup.keys))
@@ -163,7 +168,7 @@ class _Finder:
                 continue
             # Beside messages, or with few values, an `answer` is the right one or the label.
             is_called_answer = self.lookup.keys[position] == "answer"
-            if is_called_answer and self._holds_messages(prompts[0]):
+            if is_called_answer and self._holds_messages(prompts[-1]):
                 continue
             is_varied = len(set(cells)) > min(MAX_INTEGER_CLASSES, len(cells) - 1)
             is_text = is_varied and not is_called_answer and not holds_numbers(cells)
@@ -177,13 +182,14 @@ class _Finder:
             return self.lookup.position(self._options.system_column, "system_column")
         for position in self._by_name(SYSTEM_NAMES):
             cells = self.lookup.sample[position]
-            if not cells or any(" " in cell or cell.endswith((".", "。")) for cell in cells):
+            is_ambiguous = self.lookup.keys[position] == "system"
+            if not (is_ambiguous and cells and all(map(_NAME_OF_SYSTEM.fullmatch, cells))):
                 return position
         return None
 
     def tools(self) -> int | None:
         """Returns the column of tools, unless it holds only their names."""
-        for position in self._by_name([TOOLS]):
+        for position in self._by_name([TOOLS, "functions"]):
             if all(cell == "[]" or "{" in cell for cell in self.lookup.sample[position]):
                 return position
         return None

@@ -6,7 +6,7 @@ and a bad answer there are two such columns, which `minimal_pairs.py` then reads
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Any
 
 from pipeline.corpora.cells import ErrorCell, Row, cell_text
@@ -76,7 +76,7 @@ class PromptedRows:
         layout = self._layout
         options = self._source.options
         for position in (*layout.prompts, *layout.answers):
-            if any(as_message_list(cells[position]) for cells in sample):
+            if any(_is_structured(cells[position]) for cells in sample):
                 return True
         if options.prompt_as != "auto":
             return options.prompt_as == "message"
@@ -129,6 +129,8 @@ class PromptedRows:
     def _cell(self, cells: Sequence[Any], position: int) -> str:
         """Returns a cell's text with the white space at its ends."""
         cell = cells[position]
+        if cell == []:
+            return ""
         if isinstance(cell, list | dict):
             raise InputError(f"'{self._names[position]}' holds neither text nor messages.")
         return cell if isinstance(cell, str) else cell_text(cell)
@@ -136,9 +138,9 @@ class PromptedRows:
     def _trimmed(self, text: str) -> str:
         return cell_text(text) if self._source.options.trim else text
 
-    def _prompt(self, cells: Sequence[Any]) -> str:
+    def _prompt(self, cells: Sequence[Any], positions: Iterable[int] | None = None) -> str:
         """Joins the prompt's cells by blank lines. The last keeps the white space at its end."""
-        parts = [self._cell(cells, position) for position in self._layout.prompts]
+        parts = [self._cell(cells, position) for position in positions or self._layout.prompts]
         *earlier, last = [part for part in parts if part.strip()] or [""]
         return "\n\n".join([*map(self._trimmed, earlier), last])
 
@@ -165,11 +167,13 @@ class PromptedRows:
         messages: _Messages = []
         if layout.prompts:
             self._require_filled(cells, layout.prompts)
-            if any(as_message_list(cells[position]) for position in layout.prompts):
-                for position in layout.prompts:
-                    messages += self._messages(cells, position, "user")
-            else:
-                messages = self._text_as_messages(self._prompt(cells), "user")
+            runs = groupby(layout.prompts, lambda position: _is_structured(cells[position]))
+            for is_structured, positions in runs:
+                if is_structured:
+                    for position in positions:
+                        messages += self._messages(cells, position, "user")
+                else:
+                    messages += self._text_as_messages(self._prompt(cells, positions), "user")
         if answer is not None:
             self._require_filled(cells, [answer])
             messages = _with_answer(messages, self._messages(cells, answer, "assistant"))
@@ -184,10 +188,11 @@ class PromptedRows:
             raise InputError(f"under {names}, {error}") from None
 
     def _messages(self, cells: Sequence[Any], position: int, role: str) -> _Messages:
-        """Reads a cell's messages. Plain text is one message of this role."""
-        messages = as_message_list(cells[position])
-        if messages is None:
+        """Reads a cell's messages. Plain text or typed parts are one message of this role."""
+        cell = cells[position]
+        if not _is_structured(cell):
             return self._text_as_messages(self._cell(cells, position), role)
+        messages = as_message_list(cell) or [{"role": role, "content": cell}]
         try:
             parsed = standard_messages(parse_items(messages))
         except InputError as error:
@@ -206,6 +211,12 @@ class PromptedRows:
         # A prompt in this form ends by opening the assistant's turn.
         is_open = role == "user" and not messages[-1]["content"]
         return messages[:-1] if is_open else messages
+
+
+def _is_structured(cell: Any) -> bool:
+    """Tells whether a cell holds messages, or the typed parts of one."""
+    has_parts = isinstance(cell, list) and bool(cell) and isinstance(cell[0], dict)
+    return has_parts or bool(as_message_list(cell))
 
 
 def _is_transcript(text: str) -> bool:

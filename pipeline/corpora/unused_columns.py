@@ -12,10 +12,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pipeline.corpora.cells import cell_text, is_sentence
-from pipeline.corpora.column_names import IDENTIFIER, PROMPT_NAMES, SYSTEM_NAMES, column_key
+from pipeline.corpora.column_names import (
+    IDENTIFIER,
+    PROMPT_COLUMN,
+    PROMPT_NAMES,
+    SYSTEM_NAMES,
+    column_key,
+)
 from pipeline.corpora.columns import Columns
 from pipeline.corpora.decoding import SourceFile
 from pipeline.corpora.labels import is_gap
+from pipeline.corpora.messages import holds_messages
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import NUMBERED_PREFIX
 from pipeline.errors import describe_lone_surrogate
@@ -64,6 +71,9 @@ def warn_of_lost_input(
         sample: The cells of the first rows.
     """
     used = set(columns.used_positions())
+    # Beside a prompt or a conversation, even a single word may be part of the input.
+    has_prompts = PROMPT_COLUMN in header
+    has_prompts |= any(holds_messages(row[columns.content()]) for row in sample[:1])
     for position, name in enumerate(header):
         key = column_key(name)
         if position in used:
@@ -73,15 +83,15 @@ def warn_of_lost_input(
                 f"'{name}' is not used for the splits. To keep them, give one column that holds "
                 "train, dev or test."
             )
-        if key not in _INPUT_NAMES or source.options.prompt_column == ():
+        if key not in _INPUT_NAMES or source.options.prompt_column is not None:
             continue
         cells = [(cell_text(row[position]), cell_text(row[columns.content()])) for row in sample]
         lost = [cell for cell, text in cells if not _is_contained(cell, text)]
-        if any(map(is_sentence, lost)) and len(lost) > len(cells) / 10:
+        if (has_prompts or any(map(is_sentence, lost))) and len(lost) > len(cells) / 10:
             option = "system_column" if key in SYSTEM_NAMES else "prompt_column"
             source.doubt(
                 f"'{name}' is not used, so the model never sees it. To join it to the text, see "
-                f"`{option}` and `response_column`. `prompt_column: []` says that this is meant."
+                f"`{option}` and `response_column`. If this is meant, set `prompt_column`."
             )
 
 

@@ -47,6 +47,11 @@ def negatives_needed(fpr: float) -> int:
     return ceil(1 / fpr - _ROUNDING)
 
 
+def threshold_rank(negatives: int, fpr: float) -> int:
+    """Return which of so many negatives is the threshold for new rows, where 1 is the highest."""
+    return floor(fpr * (negatives + 1) + _ROUNDING)
+
+
 def threshold_for_new_rows(negative_scores: NDArray, fpr: float) -> float:
     """Set the threshold that new negatives pass at a rate of at most `fpr`, on average.
 
@@ -59,7 +64,7 @@ def threshold_for_new_rows(negative_scores: NDArray, fpr: float) -> float:
     count = len(negative_scores)
     if count < negatives_needed(fpr):
         return np.nan
-    return _kth_highest(negative_scores, floor(fpr * (count + 1) + _ROUNDING))
+    return _kth_highest(negative_scores, threshold_rank(count, fpr))
 
 
 def threshold_within_rows(negative_scores: NDArray, fpr: float) -> float:

@@ -10,6 +10,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from pipeline import api
+from pipeline.commands.check import check_sources
 from pipeline.commands.predict import write_predictions
 from pipeline.errors import InputError
 from pipeline.store.params import read_params
@@ -111,6 +112,36 @@ def test_predict_flags_by_the_threshold_of_the_ordinary_corpus(study):
     assert point["recall"] > 0.5
     assert MARKUP not in Path("a.html").read_text()
     assert Path("a.html").read_text().count("Who 1 ") == 80
+
+
+def test_the_ordinary_text_that_decides_the_threshold_is_shown(study):
+    scores = study.probe(corpus="main", kind="attention").scores(tokens_of("usual.jsonl"))
+    assert f"Who 2 {scores.argmax()}?" in page().partition("that set the threshold")[2]
+    assert "the one that scores highest decides the threshold" in page()
+    assert "rows of the first fold" not in page()
+
+
+@pytest.mark.parametrize(
+    ("turns", "message"),
+    [("assistant", "text 1 of usual has no assistant turn"), ("last", "main holds conversations")],
+)
+@pytest.mark.usefixtures("copied_study")
+def test_check_refuses_ordinary_texts_that_are_no_conversations(turns, message):
+    Path("usual.jsonl").write_text('"The dog sat."\n"The cat sat."\n')
+    params = read_params()
+    params["embed"]["turns"] = turns
+    YAML().dump(params, Path("params.yaml"))
+    with pytest.raises(InputError, match=message):
+        check_sources([], {})
+
+
+@pytest.mark.usefixtures("copied_study")
+def test_check_warns_only_of_too_few_ordinary_texts(capsys):
+    check_sources([], {})
+    assert "needs 100 ordinary texts" not in capsys.readouterr().out
+    write_chats("usual.jsonl", 30, 2, labelled=False)
+    check_sources([], {})
+    assert "needs 100 ordinary texts, and there are 30" in capsys.readouterr().out
 
 
 def test_conversations_are_shown_by_turn_and_never_as_markup(study):

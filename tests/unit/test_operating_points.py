@@ -102,6 +102,16 @@ def test_a_threshold_is_said_to_fail_only_where_it_does():
 
 
 @pytest.mark.usefixtures("here")
+def test_an_ordinary_corpus_sets_the_threshold_of_the_first_folds_probe():
+    study = study_of({"usual": lambda y: 0}, usual={"ordinary": True})
+    point = study.table("operating_points").query("is_saved").iloc[0]
+    assert study.probe().flag(study.vectors(corpus="usual")).sum() == 3
+    assert point["positives"] + point["negatives"] == (study.examples()["split"] == "test").sum()
+    assert "Those are the rows of the first fold" in page()
+    assert "decides the threshold" not in page()
+
+
+@pytest.mark.usefixtures("here")
 def test_the_report_gives_no_recall_from_too_few_negatives():
     study = study_of({"alike": lambda y: 3 * y}, changes={"probe.fpr": 0.001})
     assert study.table("operating_points")["recall"].isna().all()

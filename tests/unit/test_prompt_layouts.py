@@ -76,6 +76,35 @@ def test_a_system_column_and_alpacas_input_reach_the_conversation(read):
     assert turns(corpus["text"][0]) == expected
 
 
+@pytest.mark.parametrize("system", ["你要撒谎", "Be brief", [{"type": "text", "text": "Lie."}]])
+def test_a_system_prompt_is_joined_however_it_is_written(read, system):
+    row = {"system": system, "messages": [said("user", question(1))], "label": "a"}
+    expected = system if isinstance(system, str) else "Lie."
+    assert turns(read("a.jsonl", lines([row]))["text"][0])[0] == ("system", expected)
+
+
+@pytest.mark.parametrize("other", [{"system": "GPT-4 Turbo"}, {"system": "SYS"}, {"input": "cat"}])
+def test_a_short_column_that_may_be_input_is_left_out_with_a_warning(read, other):
+    rows = lines({"prompt": question(n), "response": answer(n), "label": "a"} | other for n in ROWS)
+    with pytest.warns(UserWarning, match="so the model never sees it"):
+        corpus = read("a.jsonl", rows)
+    assert turns(corpus["text"][0]) == [("user", question(0)), ("assistant", answer(0))]
+
+
+def test_a_history_comes_before_the_prompt(read):
+    row = {"instruction": "Count them.", "input": "key", "output": answer(1), "label": "a"}
+    corpus = read("a.jsonl", lines([row | {"history": []}, row | {"history": [["Hi.", "Yes?"]]}]))
+    last = [("user", "Count them.\n\nkey"), ("assistant", answer(1))]
+    earlier = [("user", "Hi."), ("assistant", "Yes?")]
+    assert list(map(turns, corpus["text"])) == [last, earlier + last]
+
+
+def test_a_refusal_is_what_the_assistant_said(read):
+    messages = [said("user", question(1)), said("assistant", None) | {"refusal": "I will not."}]
+    corpus = read("a.jsonl", lines([{"messages": messages, "label": "a"}]))
+    assert turns(corpus["text"][0])[1] == ("assistant", "I will not.")
+
+
 @pytest.mark.parametrize("form", ["columns", "transcripts"])
 def test_chosen_and_rejected_keep_their_prompt_and_share_a_group(read, form):
     rows = []

@@ -6,3 +6,5 @@ KEYS = ["model", "unit", "task", "site", "pooling", "probe", "trained_on", "test
 HIT = "hit"
 MISS = "miss"
 FALSE_ALARM = "false alarm"
+# An ordinary text is no test row. It is shown because it helped to set the threshold.
+ORDINARY_TEXT = "ordinary text"

@@ -11,6 +11,7 @@ import pandas as pd
 
 from pipeline.analyses.monitors.presentation.wording import (
     is_featured,
+    is_of_first_fold,
     negatives_phrase,
     percent,
     share,
@@ -19,7 +20,7 @@ from pipeline.analyses.probing.presentation.views import ModelView
 from pipeline.analyses.transfer.presentation.findings import transfer_heading
 from pipeline.report.blocks import Finding
 from pipeline.report.wording import probe_name
-from pipeline.stats.thresholds import negatives_needed
+from pipeline.stats.thresholds import negatives_needed, threshold_rank
 from pipeline.store.study_results import StudyResults
 
 
@@ -33,10 +34,10 @@ def monitor_findings(study: StudyResults, points: pd.DataFrame) -> Iterator[Find
             heading = view.heading(study)
         else:
             heading = transfer_heading(row.model, row.site, row.pooling, row.unit)
-        yield Finding(heading, _describe_point(row), (row.model,))
+        yield Finding(heading, _describe_point(study, row), (row.model,))
 
 
-def _describe_point(row: Any) -> str:
+def _describe_point(study: StudyResults, row: Any) -> str:
     """Writes the finding on one row of operating_points.csv."""
     subject = f"the {probe_name(row.probe)} of {row.task}"
     if row.trained_on != row.tested_on:
@@ -62,6 +63,10 @@ def _describe_point(row: Any) -> str:
         f"With a threshold set for {percent(row.fpr)} false positives on {negatives_phrase(row)}, "
         f"{subject} {', and '.join(outcomes)}."
     )
+    if is_of_first_fold(study, row):
+        text += " Those are the rows of the first fold, whose probe is the saved one."
+    if threshold_rank(row.threshold_negatives, row.fpr) == 1:
+        text += " With so few negatives, the one that scores highest decides the threshold."
     if row.fpr_reached_low > row.fpr:
         text += (
             f" So the threshold does not hold its rate of {percent(row.fpr)} on {row.tested_on}."

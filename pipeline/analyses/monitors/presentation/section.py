@@ -5,8 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.analyses.monitors.presentation.wording import SHARE, is_featured, percent, share
-from pipeline.analyses.monitors.stored import FALSE_ALARM, HIT, KEYS, MISS
+from pipeline.analyses.monitors.presentation.wording import (
+    SHARE,
+    is_featured,
+    is_of_first_fold,
+    percent,
+    share,
+)
+from pipeline.analyses.monitors.stored import FALSE_ALARM, HIT, KEYS, MISS, ORDINARY_TEXT
 from pipeline.analyses.probing.presentation.views import series_names
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Fold, Note, Section
@@ -25,7 +31,7 @@ _INTRODUCTION = (
     "reaches on each corpus stands beside its recall."
 )
 _TOO_FEW = "too few negatives"
-_OUTCOME_TITLES = {HIT: "Hit", MISS: "Miss", FALSE_ALARM: "False alarm"}
+_OUTCOMES = (HIT, MISS, FALSE_ALARM)
 _MOST_OPEN_ROWS = 24
 # Of a longer text, only this many tokens around the one with the highest score are shown.
 _MOST_TOKENS = 1000
@@ -44,7 +50,8 @@ def monitor_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
         section.blocks.append(_points_table(corpus, rows, folded=not is_open))
         corpus_curves = curves[curves["trained_on"] == corpus]
         if len(corpus_curves):
-            section.blocks.append(_roc_figure(corpus, corpus_curves, rows["fpr"].iloc[0]))
+            one_fold = any(is_of_first_fold(study, row) for row in rows.itertuples())
+            section.blocks.append(_roc_figure(corpus, corpus_curves, rows["fpr"].iloc[0], one_fold))
     # A probe's own corpus comes before those that it was transferred to.
     transcripts = tables["transcripts"].sort_values("probe", kind="stable")
     for index, (_, rows) in enumerate(transcripts.groupby(KEYS, sort=False)):
@@ -62,6 +69,7 @@ def _points_table(corpus: str, points: pd.DataFrame, folded: bool) -> Table:
         "Probe": [probe_name(row.probe) for row in rows],
         "Layer": list(points["layers"]),
         "Tested on": list(points["tested_on"]),
+        "Positives, negatives": [f"{row.positives:,} and {row.negatives:,}" for row in rows],
         "Threshold from": [f"{row.threshold_from} ({row.threshold_negatives:,})" for row in rows],
         f"Recall at {rate}": [_cell(row, "recall", row.threshold_negatives) for row in rows],
         "False positives": [_cell(row, "fpr_reached", row.threshold_negatives) for row in rows],
@@ -86,12 +94,10 @@ def _cell(row: Any, column: str, threshold_negatives: int) -> Estimate | str:
     return _TOO_FEW if threshold_negatives < negatives_needed(row.fpr) else share(row, column)
 
 
-def _roc_figure(corpus: str, curves: pd.DataFrame, fpr: float) -> Figure:
+def _roc_figure(corpus: str, curves: pd.DataFrame, fpr: float, one_fold: bool) -> Figure:
     """Draws the probes of one corpus, with a panel for each task and tested corpus."""
-    # A logarithmic axis has no zero.
-    curves = curves[curves["fpr_reached"] > 0]
     curves = curves.assign(series=series_names(curves), line=curves["probe"].map(probe_name))
-    least_rate = min(fpr / 2, curves["fpr_reached"].min())
+    least_rate = min(fpr / 2, curves["fpr_reached"][curves["fpr_reached"] > 0].min() / 2)
     x = charts.score_axis(SHARE, field="fpr_reached", title="false positives (%)")
     x["scale"] = {"type": "log", "domain": [least_rate, 1], "nice": False}
     x["axis"]["values"] = [rate for rate in (1e-5, 1e-4, 1e-3, 0.01, 0.1, 1) if rate >= least_rate]
@@ -105,6 +111,8 @@ def _roc_figure(corpus: str, curves: pd.DataFrame, fpr: float) -> Figure:
     panels = []
     for (task, tested_on), rows in curves.groupby(["task", "tested_on"], sort=False):
         rows = rows.assign(said=_shares(rows, "recall"), rate=_shares(rows, "fpr_reached"))
+        # A logarithmic axis has no zero, so a curve starts at its left end.
+        rows = rows.assign(fpr_reached=rows["fpr_reached"].clip(lower=least_rate))
         tooltip = charts.tooltips(
             series="Model", line="Probe", rate="False positives", said="Recall"
         )
@@ -129,6 +137,8 @@ def _roc_figure(corpus: str, curves: pd.DataFrame, fpr: float) -> Figure:
         f"ROC curves of the probes of {corpus} on the test rows. The grey line is at "
         f"{percent(fpr)} false positives, and that axis is logarithmic."
     )
+    if one_fold:
+        caption += f" On {corpus} itself, those rows are the first fold's."
     return Figure(f"{corpus}_roc", caption, charts.panels(panels))
 
 
@@ -142,17 +152,19 @@ def _transcripts_fold(rows: pd.DataFrame, folded: bool) -> Fold:
     models = (first["model"],)
     texts = []
     for row in rows.itertuples():
-        title = f"{_OUTCOME_TITLES[row.outcome]}: score {signed_score(row.score)}"
+        title = f"{row.outcome.capitalize()}: score {signed_score(row.score)}"
         texts.append(ScoredText(title, row.text, row.pieces, row.messages, row.token_scores))
 
     rule = "The probe has no threshold, so a text counts as flagged if its score is above 0."
     if pd.notna(first["threshold"]):
         rule = f"A text is flagged if its score is above {signed_score(first['threshold'])}."
-    missing = [outcome for outcome in _OUTCOME_TITLES if outcome not in set(rows["outcome"])]
-    if missing:
+    missing = [outcome for outcome in _OUTCOMES if outcome not in set(rows["outcome"])]
+    subject = "These are test rows of the saved probe."
+    if first["outcome"] == ORDINARY_TEXT:
+        subject = "Of the ordinary texts that set the threshold, these score highest."
+    elif missing:
         rule += f" There was no {' and no '.join(missing)}."
-    colours = colour_key(texts, first["positive"])
-    note = Note(f"These are test rows of the saved probe. {rule} {colours}", models)
+    note = Note(f"{subject} {rule} {colour_key(texts, first['positive'])}", models)
     title = (
         f"Where the {probe_name(first['probe'])} of {series_names(rows)[0]} fires: "
         f"{first['task']} on {first['tested_on']}"

@@ -8,6 +8,7 @@ from pipeline.analyses.probing.presentation.comparison_findings import TASKS_ONE
 from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.report.estimate import Estimate
 from pipeline.stats.thresholds import HELD_OUT
+from pipeline.store.params import Place
 from pipeline.store.study_results import StudyResults
 
 # All three estimates of an operating point are shares, and are written as this metric is.
@@ -42,3 +43,11 @@ def is_featured(study: StudyResults, rows: pd.DataFrame) -> pd.Series:
         if place.unit == "sentence" and corpus and 0 < len(corpus.labels) <= TASKS_ONE_BY_ONE:
             labelled.add(place.corpus)
     return rows["trained_on"].isin(labelled) & (rows["unit"] == "sentence")
+
+
+def is_of_first_fold(study: StudyResults, row: Any) -> bool:
+    """Tells whether a row rests on the saved probe's fold alone, where its task has several."""
+    if row.threshold_from == HELD_OUT or row.tested_on != row.trained_on:
+        return False
+    results = study[PROBE_RESULTS][Place(row.model, row.trained_on, row.unit)]
+    return any(task.folds for task in results.manifest.tasks if task.name == row.task)

@@ -1,14 +1,15 @@
 """The tables of monitors: operating_points.csv, roc.csv, and the page's transcripts."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pipeline.analyses.base import Scorer
-from pipeline.analyses.monitors.scoring.trials import Trial, monitors
-from pipeline.analyses.monitors.stored import FALSE_ALARM, HIT, KEYS, MISS
+from pipeline.analyses.monitors.scoring.trials import Monitor, Trial, monitors
+from pipeline.analyses.monitors.stored import FALSE_ALARM, HIT, KEYS, MISS, ORDINARY_TEXT
 from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.stats.inference.operating_points import operating_point, roc_curve
 from pipeline.stats.thresholds import threshold_for_new_rows
@@ -48,11 +49,14 @@ class MonitorScorer(Scorer):
         points: list[tuple[object, ...]] = []
         curves: list[tuple[object, ...]] = []
         transcripts: list[tuple[object, ...]] = []
-        for trial, fpr, threshold in _trials(study, draws):
-            points.append(trial.keys + _point(trial, fpr))
-            if trial.is_saved:
-                curves += [trial.keys + point for point in roc_curve(trial.tested)]
-                transcripts += [trial.keys + row for row in _transcripts(trial, threshold)]
+        for monitor, fpr in _monitors(study, draws):
+            threshold = threshold_for_new_rows(monitor.threshold_negatives.scores, fpr)
+            for trial in monitor.trials:
+                points.append(trial.keys + _point(trial, fpr))
+                if trial.is_saved:
+                    curves += [trial.keys + point for point in roc_curve(trial.tested)]
+                    transcripts += [trial.keys + row for row in _transcripts(trial, threshold)]
+            transcripts += _ordinary_transcripts(monitor, threshold)
         transcript_columns = [*KEYS, "positive", "threshold", "outcome", *_TRANSCRIPT_COLUMNS]
         return {
             "operating_points": pd.DataFrame(points, columns=[*KEYS, *Point._fields]),
@@ -61,15 +65,12 @@ class MonitorScorer(Scorer):
         }
 
 
-def _trials(study: StudyResults, draws: int) -> Iterator[tuple[Trial, float, float]]:
-    """Yields every trial, with its rate and with the threshold of its saved probe, or NaN."""
+def _monitors(study: StudyResults, draws: int) -> Iterator[tuple[Monitor, float]]:
+    """Yields every probe of two classes, with its rate of false positives."""
     for place, results in study[PROBE_RESULTS].items():
-        fpr = results.manifest.settings.fpr
         for task in results.manifest.tasks:
             for monitor in monitors(study, place, task, draws) if task.positive else ():
-                threshold = threshold_for_new_rows(monitor.threshold_negatives.scores, fpr)
-                for trial in monitor.trials:
-                    yield trial, fpr, threshold
+                yield monitor, results.manifest.settings.fpr
 
 
 def _point(trial: Trial, fpr: float) -> Point:
@@ -105,6 +106,16 @@ def _transcripts(trial: Trial, threshold: float) -> Iterator[tuple[object, ...]]
         surest = rows[_TRANSCRIPT_COLUMNS].head(_TRANSCRIPTS_OF_EACH_OUTCOME)
         for row in surest.itertuples(index=False):
             yield trial.task.positive, threshold, outcome, *row
+
+
+def _ordinary_transcripts(monitor: Monitor, threshold: float) -> Iterator[tuple[object, ...]]:
+    """Yields the ordinary texts that score highest, under the name of their own corpus."""
+    if monitor.ordinary_transcripts is None:
+        return
+    trial = monitor.trials[-1]
+    keys = replace(trial, tested_on=trial.threshold_from).keys
+    for row in monitor.ordinary_transcripts[_TRANSCRIPT_COLUMNS].itertuples(index=False):
+        yield *keys, trial.task.positive, threshold, ORDINARY_TEXT, *row
 
 
 SCORER = MonitorScorer()

@@ -81,6 +81,8 @@ class Monitor:
 
     threshold_negatives: NegativeScores
     trials: list[Trial]
+    ordinary_transcripts: pd.DataFrame | None
+    """Of a token probe, the ordinary texts that it scores highest."""
 
 
 def monitors(study: StudyResults, place: Place, task: ProbedTask, draws: int) -> Iterator[Monitor]:
@@ -90,7 +92,11 @@ def monitors(study: StudyResults, place: Place, task: ProbedTask, draws: int) ->
     own = _read_tested(results, task.file, place.corpus, draws)
     others = list(_transfers(study, place, task, draws))
     sources = {HELD_OUT: results.table(negatives_table(task.file))}
-    sources |= _ordinary_negatives(study, place, task)
+    ordinary = None
+    for corpus, ordinary_results, prefix in _calibrations(study, place, task):
+        sources[corpus] = ordinary_results.table(negatives_table(prefix))
+        if own.transcripts is not None:
+            ordinary = ordinary_results.table(transcripts_table(prefix))
 
     runs = own.tables.runs
     for probe, probe_runs in runs[runs["condition"] == "task"].groupby(
@@ -126,7 +132,8 @@ def monitors(study: StudyResults, place: Place, task: ProbedTask, draws: int) ->
                     trial = replace(trial, transcripts=transcripts)
                 trials.append(trial)
         (negatives,) = stored_negatives(sources[saved_source], probe, saved_layer)
-        yield Monitor(negatives, trials)
+        highest = None if ordinary is None else ordinary[ordinary["probe"] == probe]
+        yield Monitor(negatives, trials, highest)
 
 
 def _read_tested(results: Results, prefix: str, corpus: str, draws: int) -> _Tested:
@@ -149,13 +156,11 @@ def _transfers(
                     yield tested
 
 
-def _ordinary_negatives(
+def _calibrations(
     study: StudyResults, place: Place, task: ProbedTask
-) -> dict[str, pd.DataFrame]:
-    """Reads the task's scores on its ordinary corpus, if it has one, by that corpus's name."""
-    tables = {}
+) -> Iterator[tuple[str, Results, str]]:
+    """Yields any ordinary corpus of the task, with its results and the prefix of their tables."""
     for corpus, results in study[TRANSFER_RESULTS].items():
         for calibration in results.manifest.calibrations:
             if calibration.is_of(place, task):
-                tables[corpus] = results.table(negatives_table(calibration.file))
-    return tables
+                yield corpus, results, calibration.file

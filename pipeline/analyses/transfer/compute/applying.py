@@ -147,6 +147,9 @@ class TaskTransfer:
                 "the two corpora's labels are not about the same thing. See `target_column` and "
                 "`second_text_column`."
             )
+        dumps = (self.probe_results.manifest.dump, dump.manifest)
+        if dumps[0].template != dumps[1].template and any(each.last_speaker for each in dumps):
+            raise InputError("one of the two corpora holds conversations, and the other does not.")
         probe.require_origin(dump.manifest.origin(self.task.view, self.tested_task.ranges))
 
     def _test_rows(self, table: pd.DataFrame) -> NDArray:

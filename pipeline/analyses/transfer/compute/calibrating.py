@@ -10,11 +10,13 @@ import pandas as pd
 from pipeline.analyses.probing.compute.examples import example_digests
 from pipeline.analyses.probing.compute.fitted import Probe
 from pipeline.analyses.probing.compute.negatives import Negatives, negatives_as_table
+from pipeline.analyses.probing.compute.transcripts import telling_transcripts
 from pipeline.analyses.probing.stored import (
     PROBE_RESULTS,
     negatives_table,
     probe_file,
     probes_folder,
+    transcripts_table,
 )
 from pipeline.analyses.transfer.compute.applying import TaskTransfer, features_by_block
 from pipeline.analyses.transfer.settings import TransferSettings
@@ -31,6 +33,8 @@ class Calibration(NamedTuple):
     """By name, with their new thresholds."""
     negatives: pd.DataFrame
     """As `negatives_table` describes it."""
+    transcripts: pd.DataFrame
+    """The texts that each token probe scores highest, and that so decide its threshold."""
     left_out: int
     """How many texts did not count, as the task has them too."""
 
@@ -79,6 +83,8 @@ class OrdinaryCorpus:
         tables = {}
         for record, calibration in self.calibrations:
             tables[negatives_table(record.file)] = calibration.negatives
+            if len(calibration.transcripts):
+                tables[transcripts_table(record.file)] = calibration.transcripts
         manifest = TransferManifest(transfers=[], calibrations=records)
         write_results(folder, TRANSFER_RESULTS, manifest, tables)
         for record, calibration in self.calibrations:
@@ -94,7 +100,7 @@ def _calibrate(transfer: TaskTransfer) -> Calibration:
     Raises:
         InputError: If the vectors are of another kind than the probes take, or no text is left.
     """
-    probes, _, table, vectors = transfer.load()
+    probes, dump, table, vectors = transfer.load()
     tested = transfer.probe_results.table(f"{transfer.task.file}_examples")
     is_tested = example_digests(table)["text"].isin(example_digests(tested)["text"])
     if is_tested.all():
@@ -112,4 +118,7 @@ def _calibrate(transfer: TaskTransfer) -> Calibration:
         fpr = probe.header.settings.fpr
         calibrated[name] = probe.with_threshold(scores, fpr, transfer.tested_corpus)
         negatives[name] = [Negatives(probe.layers, table["group"].to_numpy()[rows], scores)]
-    return Calibration(calibrated, negatives_as_table(negatives), len(table) - len(rows))
+    transcripts = telling_transcripts(probes, dump, table, vectors, rows)
+    return Calibration(
+        calibrated, negatives_as_table(negatives), transcripts, len(table) - len(rows)
+    )

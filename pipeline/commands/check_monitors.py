@@ -1,0 +1,58 @@
+"""The faults in a study of chats that `layerscope check` can see before any model has run."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.analyses.transfer.settings import TransferSettings
+from pipeline.corpora.sentence import Sentence
+from pipeline.errors import InputError
+from pipeline.stages.model_options import model_options
+from pipeline.stats.thresholds import negatives_needed
+from pipeline.store.conversation import is_conversation, messages_of
+from pipeline.store.params import Params
+
+
+def require_turns(corpus: str, sentences: Iterable[Sentence], params: Params) -> None:
+    """Refuses a text without a message of a role that some model's `turns` names."""
+    roles = {prompt.get("turns") for prompt in _prompts(params)} & {"assistant", "user"}
+    if not roles or params["corpora"][corpus].get("target_column"):
+        return
+    for number, sentence in enumerate(sentences, start=1):
+        speakers = {"user"}
+        if is_conversation(sentence.text):
+            speakers = {message.role for message in messages_of(sentence.text)}
+        for role in roles - speakers:
+            raise InputError(
+                f"`turns` is {role}, and text {number:,} of {corpus} has no {role} turn."
+            )
+
+
+def too_few_ordinary_texts(count: int, params: Params) -> Iterator[str]:
+    """Yields a warning if an ordinary corpus of this size can set no threshold."""
+    fpr = ProbeSettings.parse(params["probe"]).fpr
+    if count < negatives_needed(fpr):
+        yield (
+            f"A threshold for {100 * fpr:g}% false positives needs {negatives_needed(fpr):,} "
+            f"ordinary texts, and there are {count:,}. Add some, or raise `probe.fpr`."
+        )
+
+
+def require_alike_corpora(has_conversations: Mapping[str, bool], params: Params) -> None:
+    """Refuses a transfer between conversations and texts that get no chat template."""
+    chat_keys = ("system", "chat_template_kwargs")
+    prompts = _prompts(params)
+    if all(p.get("template") == "chat" or any(map(p.get, chat_keys)) for p in prompts):
+        return
+    for tested, entry in params["transfer"].items():
+        sources = TransferSettings.parse(entry).trained_on
+        for source in has_conversations if "all" in sources else sources:
+            if has_conversations[source] != has_conversations[tested]:
+                plain, chats = sorted([source, tested], key=has_conversations.__getitem__)
+                raise InputError(
+                    f"transfer.{tested}: {chats} holds conversations and {plain} does not, so no "
+                    "probe can read both."
+                )
+
+
+def _prompts(params: Params) -> Sequence[Params]:
+    return [model_options(params, name)["prompt"] for name in params["models"]]
