@@ -119,6 +119,7 @@ def test_the_ordinary_text_that_decides_the_threshold_is_shown(study):
     assert f"Who 2 {scores.argmax()}?" in page().partition("that set the threshold")[2]
     assert "the one that scores highest decides the threshold" in page()
     assert "rows of the first fold" not in page()
+    assert "set on the ordinary texts of usual" in page()
 
 
 @pytest.mark.parametrize(

@@ -62,11 +62,14 @@ class MonitorPresenter(Presenter):
         has_folds = any(task.folds for results in probed for task in results.manifest.tasks)
         if has_folds:
             text += " Each fold had its own."
-        if has_folds and (points["threshold_from"] != HELD_OUT).any():
+        ordinary = sorted(set(points["threshold_from"]) - {HELD_OUT})
+        if ordinary:
             text += (
-                " One that was set on a corpus of ordinary text is that of the saved probe, which "
-                "was tested on the first fold alone."
+                f" Another was set on the ordinary texts of {' or '.join(ordinary)}. The findings "
+                "quote that one, and the probe is saved with it."
             )
+        if ordinary and has_folds:
+            text += " With folds, it was tested on the first fold alone."
         yield (
             f"{text} The intervals of recall and false positives draw the threshold too, by the "
             "Bayesian bootstrap (Rubin 1981) with an exponential tail above the highest negative."
