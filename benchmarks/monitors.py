@@ -52,7 +52,6 @@ def rows() -> Iterator[Row]:
     ours, theirs = race(
         partial(_by_layerscope, conversations, labels, groups, is_test),
         partial(_by_probelab, conversations, labels, is_test),
-        once_past=np.inf,
     )
     require_same_vectors("token vectors", ours.answer[0], theirs.answer[0])
     _compare_scores(labels[is_test], ours.answer[1][:, is_test], theirs.answer[1][:, is_test])

@@ -16,6 +16,11 @@ from tests import tiny_models
 from tests.study import Study, made_once, offline_hub
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, or one worker would run it alone at the end."""
+    items.sort(key=lambda item: item.path.name != "test_random_edits.py")
+
+
 @pytest.fixture(scope="session")
 def shared_folder(tmp_path_factory):
     """One folder for all of pytest's workers."""
