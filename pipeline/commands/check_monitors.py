@@ -1,20 +1,21 @@
 """The faults in a study of chats that `layerscope check` can see before any model has run."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 from pipeline.analyses.probing.settings import ProbeSettings
 from pipeline.analyses.transfer.settings import TransferSettings
 from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError
+from pipeline.models.settings import PromptSettings
 from pipeline.stages.model_options import model_options
-from pipeline.stats.thresholds import negatives_needed
+from pipeline.stats.thresholds import negatives_needed, percent
 from pipeline.store.conversation import is_conversation, messages_of
 from pipeline.store.params import Params
 
 
 def require_turns(corpus: str, sentences: Iterable[Sentence], params: Params) -> None:
     """Refuses a text without a message of a role that some model's `turns` names."""
-    roles = {prompt.get("turns") for prompt in _prompts(params)} & {"assistant", "user"}
+    roles = {prompt.turns for prompt in _prompts(params)} & {"assistant", "user"}
     if not roles or params["corpora"][corpus].get("target_column"):
         return
     for number, sentence in enumerate(sentences, start=1):
@@ -32,16 +33,14 @@ def too_few_ordinary_texts(count: int, params: Params) -> Iterator[str]:
     fpr = ProbeSettings.parse(params["probe"]).fpr
     if count < negatives_needed(fpr):
         yield (
-            f"A threshold for {100 * fpr:g}% false positives needs {negatives_needed(fpr):,} "
+            f"A threshold for {percent(fpr)} false positives needs {negatives_needed(fpr):,} "
             f"ordinary texts, and there are {count:,}. Add some, or raise `probe.fpr`."
         )
 
 
 def require_alike_corpora(has_conversations: Mapping[str, bool], params: Params) -> None:
     """Refuses a transfer between conversations and texts that get no chat template."""
-    chat_keys = ("system", "chat_template_kwargs")
-    prompts = _prompts(params)
-    if all(p.get("template") == "chat" or any(map(p.get, chat_keys)) for p in prompts):
+    if all(prompt.template_for(conversations=False) == "chat" for prompt in _prompts(params)):
         return
     for tested, entry in params["transfer"].items():
         sources = TransferSettings.parse(entry).trained_on
@@ -54,5 +53,7 @@ def require_alike_corpora(has_conversations: Mapping[str, bool], params: Params)
                 )
 
 
-def _prompts(params: Params) -> Sequence[Params]:
-    return [model_options(params, name)["prompt"] for name in params["models"]]
+def _prompts(params: Params) -> list[PromptSettings]:
+    return [
+        PromptSettings.parse(model_options(params, name)["prompt"]) for name in params["models"]
+    ]

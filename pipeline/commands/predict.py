@@ -29,6 +29,7 @@ from pipeline.models.stored import MODEL, MODELS, read_tokenizer
 from pipeline.models.tokenizing import Frame
 from pipeline.report.export import csv_text
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.stats.thresholds import percent
 from pipeline.store.layout import stored_at
 from pipeline.store.params import PARAMS, read_params
 
@@ -109,7 +110,7 @@ def _describe_threshold(probe: Probe) -> str:
         return f"{error} So nothing is flagged."
     return (
         f"A score above {threshold:+.2f} is flagged as '{probe.positive}'. That threshold was set "
-        f"for {100 * record.fpr:g}% false positives, on {record.negatives:,} negatives "
+        f"for {percent(record.fpr)} false positives, on {record.negatives:,} negatives "
         f"({record.source})."
     )
 

@@ -42,6 +42,11 @@ def positive_class(classes: Sequence[str] | None, named: Collection[str] = ()) -
     return first if is_negative == [False, True] else second
 
 
+def percent(rate: float) -> str:
+    """Write the rate that a threshold is set for, such as "1%" or "0.1%"."""
+    return f"{100 * rate:g}%"
+
+
 def negatives_needed(fpr: float) -> int:
     """Return the fewest negatives that can show this rate of false positives."""
     return ceil(1 / fpr - _ROUNDING)

@@ -137,6 +137,16 @@ def test_check_refuses_ordinary_texts_that_are_no_conversations(turns, message):
 
 
 @pytest.mark.usefixtures("copied_study")
+def test_check_takes_plain_texts_where_turns_implies_the_chat_template(capsys):
+    Path("usual.jsonl").write_text('"The dog sat."\n"The cat sat."\n')
+    params = read_params()
+    params["embed"]["turns"] = "user"
+    YAML().dump(params, Path("params.yaml"))
+    check_sources([], {})
+    assert "corpora.usual: 2 sentences" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("copied_study")
 def test_check_warns_only_of_too_few_ordinary_texts(capsys):
     check_sources([], {})
     assert "needs 100 ordinary texts" not in capsys.readouterr().out

@@ -13,14 +13,13 @@ from pipeline.analyses.monitors.presentation.wording import (
     is_featured,
     is_of_first_fold,
     negatives_phrase,
-    percent,
     share,
 )
 from pipeline.analyses.probing.presentation.views import ModelView
 from pipeline.analyses.transfer.presentation.findings import transfer_heading
 from pipeline.report.blocks import Finding
 from pipeline.report.wording import probe_name
-from pipeline.stats.thresholds import negatives_needed, threshold_rank
+from pipeline.stats.thresholds import negatives_needed, percent, threshold_rank
 from pipeline.store.study_results import StudyResults
 
 
@@ -63,12 +62,12 @@ def _describe_point(study: StudyResults, row: Any) -> str:
         f"With a threshold set for {percent(row.fpr)} false positives on {negatives_phrase(row)}, "
         f"{subject} {', and '.join(outcomes)}."
     )
-    if is_of_first_fold(study, row):
-        text += " Those are the rows of the first fold, whose probe is the saved one."
-    if threshold_rank(row.threshold_negatives, row.fpr) == 1:
-        text += " With so few negatives, the one that scores highest decides the threshold."
     if row.fpr_reached_low > row.fpr:
         text += (
             f" So the threshold does not hold its rate of {percent(row.fpr)} on {row.tested_on}."
         )
+    if is_of_first_fold(study, row):
+        text += " Those are the rows of the first fold, whose probe is the saved one."
+    if threshold_rank(row.threshold_negatives, row.fpr) == 1:
+        text += " With so few negatives, the one that scores highest decides the threshold."
     return text

@@ -4,13 +4,12 @@ from collections.abc import Iterable
 
 from pipeline.analyses.monitors.presentation.findings import monitor_findings
 from pipeline.analyses.monitors.presentation.section import monitor_sections
-from pipeline.analyses.monitors.presentation.wording import percent
 from pipeline.analyses.probing.presentation.privacy import with_nameable_classes
 from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.report.blocks import Finding, Section
 from pipeline.report.glossary import Term
 from pipeline.report.presenter import Presenter
-from pipeline.stats.thresholds import HELD_OUT
+from pipeline.stats.thresholds import HELD_OUT, percent
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 

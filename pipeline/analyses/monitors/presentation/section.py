@@ -9,7 +9,6 @@ from pipeline.analyses.monitors.presentation.wording import (
     SHARE,
     is_featured,
     is_of_first_fold,
-    percent,
     share,
 )
 from pipeline.analyses.monitors.stored import FALSE_ALARM, HIT, KEYS, MISS, ORDINARY_TEXT
@@ -21,7 +20,7 @@ from pipeline.report.lines import DASHES
 from pipeline.report.table import Table, models_by_row
 from pipeline.report.transcript import ScoredText, colour_key, signed_score, transcripts_of
 from pipeline.report.wording import probe_name
-from pipeline.stats.thresholds import negatives_needed
+from pipeline.stats.thresholds import negatives_needed, percent
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 

@@ -15,11 +15,6 @@ from pipeline.store.study_results import StudyResults
 SHARE = "recall"
 
 
-def percent(rate: float) -> str:
-    """Writes the rate that a threshold is set for, such as "1%" or "0.1%"."""
-    return f"{100 * rate:g}%"
-
-
 def share(row: Any, column: str) -> Estimate:
     """Reads one of the estimates of a row of operating_points.csv."""
     return Estimate.from_row(row, column, SHARE)

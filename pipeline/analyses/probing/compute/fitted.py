@@ -28,7 +28,12 @@ from pipeline.analyses.probing.compute.tokens.problem import Scale
 from pipeline.analyses.probing.settings import TOKEN_KINDS, ProbeSettings
 from pipeline.errors import InputError
 from pipeline.models.site_kinds import RESIDUAL
-from pipeline.stats.thresholds import negatives_needed, positive_class, threshold_for_new_rows
+from pipeline.stats.thresholds import (
+    negatives_needed,
+    percent,
+    positive_class,
+    threshold_for_new_rows,
+)
 from pipeline.store.folder import replace_file
 from pipeline.tasks.stored import STRUCTURAL
 from pipeline.vectors.embedded import origin_and_layers
@@ -321,7 +326,7 @@ class Probe:
         if record is None:
             raise InputError("The probe was saved without a threshold. Fit it again.")
         raise InputError(
-            f"The probe has no threshold: a rate of {100 * record.fpr:g}% needs "
+            f"The probe has no threshold: a rate of {percent(record.fpr)} needs "
             f"{negatives_needed(record.fpr):,} negatives, and there were {record.negatives:,}."
         )
 

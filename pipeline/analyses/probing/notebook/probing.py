@@ -36,7 +36,7 @@ from pipeline.stats.inference.operating_points import (
     stored_negatives,
 )
 from pipeline.stats.stored import Predictions
-from pipeline.stats.thresholds import negatives_needed
+from pipeline.stats.thresholds import negatives_needed, percent
 from pipeline.vectors.embedded import layer_numbers
 from pipeline.vectors.source import Vectors
 from pipeline.vectors.token_vectors import pooled_features
@@ -190,7 +190,7 @@ def _recall_rows(
                 rows.append(_Row(key.probe, "task", layer, metric, *estimate, index == curve.layer))
         if np.isnan(point.recall.value):
             messages.append(
-                f"The {key.probe} probe has no {RECALL}: a rate of {100 * fpr:g}% needs "
+                f"The {key.probe} probe has no {RECALL}: a rate of {percent(fpr)} needs "
                 f"{negatives_needed(fpr):,} negatives that are not test rows, and there are "
                 f"{point.threshold_negatives:,}."
             )
