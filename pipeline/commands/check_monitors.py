@@ -9,23 +9,21 @@ from pipeline.errors import InputError
 from pipeline.models.settings import PromptSettings
 from pipeline.stages.model_options import model_options
 from pipeline.stats.thresholds import negatives_needed, percent
-from pipeline.store.conversation import is_conversation, messages_of
+from pipeline.store.conversation import chosen_turns, messages_of
 from pipeline.store.params import Params
 
 
 def require_turns(corpus: str, sentences: Iterable[Sentence], params: Params) -> None:
     """Refuses a text without a message of a role that some model's `turns` names."""
-    roles = {prompt.turns for prompt in _prompts(params)} & {"assistant", "user"}
+    roles = {prompt.turns for prompt in _prompts(params) if prompt.turns}
     if not roles or params["corpora"][corpus].get("target_column"):
         return
     for number, sentence in enumerate(sentences, start=1):
-        speakers = {"user"}
-        if is_conversation(sentence.text):
-            speakers = {message.role for message in messages_of(sentence.text)}
-        for role in roles - speakers:
-            raise InputError(
-                f"`turns` is {role}, and text {number:,} of {corpus} has no {role} turn."
-            )
+        for role in sorted(roles):
+            try:
+                chosen_turns(messages_of(sentence.text), role)
+            except InputError as error:
+                raise InputError(f"{corpus}, text {number:,}: {error}") from None
 
 
 def too_few_ordinary_texts(count: int, params: Params) -> Iterator[str]:

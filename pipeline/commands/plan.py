@@ -28,7 +28,7 @@ from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages.model_options import model_options
 from pipeline.stages.preflight import check_study
-from pipeline.store.conversation import MARK, TOOL_CALLS, is_conversation, messages_of
+from pipeline.store.conversation import MARK, TOOL_CALLS, chosen_turns, is_conversation, messages_of
 from pipeline.store.layout import expand_home
 from pipeline.store.params import Params, lineage, read_params
 from pipeline.store.sources import require_sources
@@ -278,7 +278,8 @@ def _model_columns(workload: Workload, shape: ModelShape, embed: EmbedSettings) 
 
     token_embed = embed.for_tokens(shape.layers - 1)
     layer_count = sum(stack.layers for stack in shape.stacks(token_embed))
-    probed_tokens = shape.count_tokens(list(_probed_parts(workload.texts, embed.turns)))
+    turns = None if workload.targeted else embed.turns
+    probed_tokens = shape.count_tokens(list(_probed_parts(workload.texts, turns)))
     size = dump_bytes(probed_tokens * layer_count * shape.width, embed.dtype, parquet=False)
     columns[_TOKEN_DUMP] = f"{byte_size(size)}: {probed_tokens:,} tokens at {layer_count} layers"
     columns["GB"] += size / 1e9
@@ -296,7 +297,8 @@ def _probed_parts(texts: Sequence[str], turns: str | None) -> Iterator[str]:
     """Yields the messages of the chosen turns, with their tool calls."""
     for text in texts:
         messages = messages_of(text)
-        for message in [m for m in messages if m.role == turns] if turns else messages[-1:]:
+        for index in chosen_turns(messages, turns):
+            message = messages[index]
             yield message.content + dict(message.fields).get(TOOL_CALLS, "")
 
 

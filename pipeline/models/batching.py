@@ -25,7 +25,8 @@ from pipeline.models.fast_kernels import TOLERANCE
 from pipeline.models.hooked_model import HookedModel
 from pipeline.models.hooks import SequenceSource
 from pipeline.models.pack_attention import FlashChecks
-from pipeline.models.packing import Batch, PrefixCache, can_pack, packed_inputs
+from pipeline.models.pack_layout import Batch, end_to_end
+from pipeline.models.packing import PrefixCache, can_pack, lay_out, packed_inputs
 from pipeline.models.sites import Site
 from pipeline.models.tokenizing import TypedIds
 from pipeline.runtime.cuda import indices_on, is_cuda
@@ -169,12 +170,20 @@ class Batcher:
         if prefix.ids and prefix.attentions is None:
             # A pass that runs out of memory must not leave the caller's cache half filled.
             new_prefix = PrefixCache(prefix.ids)
-            with pack([prefix.ids], new_prefix) as inputs:
+            with pack(end_to_end([prefix.ids]), new_prefix) as inputs:
                 model.capture(sites, **inputs)
             prefix.attentions = new_prefix.attentions
-        with pack(batch, prefix) as inputs:
+        layout = lay_out(batch, prefix, model.device)
+        with pack(layout, prefix) as inputs:
             token_types = self._token_types(batch, rows=1)
-            return model.capture(sites, sources=sources, **inputs, **token_types)
+            states = model.capture(sites, sources=sources, **inputs, **token_types)
+        if layout.is_end_to_end:
+            return states
+        slots = indices_on(model.device, layout.slots)
+        # One site at a time, so that the pack's states are not held twice.
+        for index, site_states in enumerate(states):
+            states[index] = site_states.index_select(0, slots)
+        return states
 
     def _token_types(self, batch: Batch, rows: int) -> dict[str, Tensor]:
         """Return the argument that marks a pair's second text, if the model and batch have one.
@@ -199,6 +208,8 @@ class Batcher:
         """Run a pack, with a check unless an earlier check covers it. A failed check gives None."""
         kind = _PackKind(tuple(sites), has_prefix=bool(prefix.ids))
         size = _PackSize(sum(map(len, batch)), len(prefix.ids) + max(map(len, batch)))
+        if prefix.ids:
+            size = size._replace(tokens=len(lay_out(batch, prefix, self._model.device).ids))
         checked = self._checked_size.get(kind, _PackSize(0, 0))
         if checked.covers(size):
             return self._run_pack(batch, sites, prefix, sources)
@@ -246,8 +257,10 @@ class Batcher:
         """Check a pack of a sequence and a short one after it.
 
         The long one shows a lost attention window, and the short one a leak between neighbours.
+        They begin alike and then differ, so that a prefix tree has a fork.
         """
-        batch = [sequence, sequence[:_SHORT_LENGTH]]
+        half = _SHORT_LENGTH // 2
+        batch = [sequence, [*sequence[:half], *sequence[half:][-half:]]]
 
         def measure_error() -> float:
             states = self._try_pack(batch, sites, PrefixCache(prefix_ids))

@@ -21,12 +21,17 @@ from pipeline.models.stored import Chat
 from pipeline.models.text_in_prompt import Piece
 from pipeline.models.tool_calls import (
     RenderedCalls,
-    calling_messages,
     find_calls,
     shown_messages,
     with_placeholders,
 )
-from pipeline.store.conversation import REASONING_FIELDS, TOOLS, Message
+from pipeline.store.conversation import (
+    REASONING_FIELDS,
+    TOOLS,
+    Message,
+    calling_messages,
+    chosen_turns,
+)
 
 # Some templates tell the model today's date, which would change the vectors daily. They get this
 # date, which Llama 3's template gives where it has no clock.
@@ -130,7 +135,7 @@ class ChatTemplate:
             messages = [Message("system", system), *messages]
             starts = [0, *starts]
             adds_system = True
-        pooled_starts = {index: starts[index] for index in _chosen_turns(messages, turns)}
+        pooled_starts = {index: starts[index] for index in chosen_turns(messages, turns)}
         prompt = self._render(messages)
         slotted_messages, passages = _insert_slots(messages)
         skeleton = self._cached_skeleton(slotted_messages)
@@ -286,24 +291,6 @@ class _Cutter:
         self.pieces += _split_markup_at_tags(markup, skipped, start + used, message)
         self.pieces.append(Piece(text, start=start + text_start, part=message))
         self._content_used[message] = text_start + len(text)
-
-
-def _chosen_turns(messages: Sequence[Message], turns: str | None) -> list[int]:
-    """Returns the indices of the messages that are pooled."""
-    if turns is None:
-        return [len(messages) - 1]
-    callers = calling_messages(messages)
-    chosen = []
-    for index, message in enumerate(messages):
-        if message.role == turns and (message.content.strip() or index in callers):
-            chosen.append(index)
-    if not chosen:
-        roles = ", ".join(message.role for message in messages)
-        raise InputError(
-            f"`turns` is {turns}, and the conversation that ends {messages[-1].content[:60]!r} has "
-            f"no {turns} turn. Its roles are: {roles}. Remove it, or choose other `turns`."
-        )
-    return chosen
 
 
 def _tools_of(messages: Sequence[Message]) -> list[Any]:

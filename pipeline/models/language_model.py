@@ -22,7 +22,8 @@ from pipeline.models.hooked_model import HookedModel
 from pipeline.models.hooks import SequenceSource
 from pipeline.models.inspecting import describe_model, inspect_checkpoint
 from pipeline.models.loading import Checkpoint
-from pipeline.models.packing import Batch, PrefixCache
+from pipeline.models.pack_layout import Batch
+from pipeline.models.packing import PrefixCache
 from pipeline.models.placing import Placement, explain_offloading_errors, input_device
 from pipeline.models.site_kinds import RESIDUAL
 from pipeline.models.sites import Site

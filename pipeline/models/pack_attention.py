@@ -15,7 +15,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from math import ceil
 from typing import Any, NamedTuple, Protocol
 
@@ -27,6 +27,7 @@ from transformers import AttentionInterface
 
 from pipeline.errors import is_out_of_memory
 from pipeline.models.fast_kernels import agree
+from pipeline.models.pack_layout import PackLayout
 from pipeline.runtime.cuda import indices_on, is_ampere_or_later, is_cuda
 
 _SDPA = AttentionInterface()["sdpa"]
@@ -83,17 +84,18 @@ class PackAttention(Protocol):
 
 
 def choose_attention(
-    lengths: Sequence[int], prefix_length: int, device: torch.device, checks: "FlashChecks"
+    layout: PackLayout, prefix_length: int, device: torch.device, checks: "FlashChecks"
 ) -> PackAttention:
-    """Chooses the way for a pack of sequences with these lengths, each after the prefix."""
+    """Chooses the way for a pack whose sequences follow the prefix."""
     way: PackAttention
+    lengths = layout.lengths
     is_one_length = len(set(lengths)) == 1
     if is_one_length and not prefix_length:
         way = ByLength(lengths)
     elif is_cuda(device) and max(lengths) <= _TOKENS_IN_A_GPU_MASK:
         way = InRows(lengths, prefix_length, device)
     elif prefix_length:
-        way = AfterPrefix(lengths, prefix_length, device)
+        way = AfterPrefix(layout, prefix_length, device)
     else:
         way = ByLength(lengths)
     if is_ampere_or_later(device) and not prefix_length:
@@ -124,18 +126,38 @@ class ByLength:
         return [run.unflatten(1, shape).transpose(0, 1) for run, shape in runs]
 
 
-class AfterPrefix:
-    """Runs a few sequences at a time under a mask, with the prefix's keys and values first."""
+class _Group(NamedTuple):
+    """Some neighbours in a pack, which share one call of attention."""
 
-    def __init__(self, lengths: Sequence[int], prefix_length: int, device: torch.device) -> None:
+    queries: slice
+    keys: Tensor
+    """Which of the prefix's and the pack's tokens, counted together, any of them sees."""
+    mask: Tensor
+    """Booleans (1, 1, queries, keys)."""
+
+
+class AfterPrefix:
+    """Runs a few sequences at a time under a mask. Only this way can read a prefix tree."""
+
+    def __init__(self, layout: PackLayout, prefix_length: int, device: torch.device) -> None:
         most_tokens = _TOKENS_IN_A_CPU_MASK if device.type == "cpu" else _TOKENS_IN_A_GPU_MASK
-        # A group holds the number of each of its tokens' sequence.
-        groups: list[list[int]] = [[]]
-        for number, length in enumerate(lengths):
-            if groups[-1] and len(groups[-1]) + length > most_tokens:
-                groups.append([])
-            groups[-1] += [number] * length
-        self._masks = [_mask(indices_on(device, [group]), prefix_length) for group in groups]
+        sizes = [0]
+        for length in layout.lengths:
+            if sizes[-1] and sizes[-1] + length > most_tokens:
+                sizes.append(0)
+            sizes[-1] += length
+
+        # The prefix belongs to every sequence.
+        ends = np.concatenate([np.full(prefix_length, len(layout.ids)), layout.ends])
+        self._groups = []
+        for start, stop in pairwise([0, *accumulate(sizes)]):
+            keys = np.flatnonzero(ends[: prefix_length + stop] > start)
+            queries = torch.arange(start, stop, device=device)[:, None]
+            key_indices = indices_on(device, keys)
+            is_earlier = key_indices - prefix_length <= queries
+            is_same_sequence = queries < indices_on(device, ends[keys])
+            mask = is_earlier & is_same_sequence
+            self._groups.append(_Group(slice(start, stop), key_indices, mask[None, None]))
 
     def __call__(
         self,
@@ -145,13 +167,15 @@ class AfterPrefix:
         prefix: KeysAndValues | None,
     ) -> Tensor:
         assert prefix
-        sizes = [mask.shape[2] for mask in self._masks]
-        parts = [tensor.split(sizes, 2) for tensor in (queries, *own)]
+        all_keys = torch.cat([prefix.keys, own.keys], 2)
+        all_values = torch.cat([prefix.values, own.values], 2)
         outputs = []
-        for mask, group_queries, keys, values in zip(self._masks, *parts, strict=True):
-            all_keys = torch.cat([prefix.keys, keys], 2)
-            all_values = torch.cat([prefix.values, values], 2)
-            outputs.append(attention(group_queries, all_keys, all_values, mask.to(queries.device)))
+        for group in self._groups:
+            seen = group.keys.to(queries.device)
+            keys = all_keys.index_select(2, seen)
+            values = all_values.index_select(2, seen)
+            mask = group.mask.to(queries.device)
+            outputs.append(attention(queries[:, :, group.queries], keys, values, mask))
         return torch.cat(outputs)
 
 
@@ -341,7 +365,7 @@ def _by_token(packed: Tensor) -> Tensor:
     return packed[0].transpose(0, 1)
 
 
-def _mask(sequences: Tensor, prefix_length: int, is_causal: bool = True) -> Tensor:
+def _mask(sequences: Tensor, prefix_length: int, is_causal: bool) -> Tensor:
     """Says what each token sees: the prefix, and its own sequence.
 
     Args:

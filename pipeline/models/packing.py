@@ -6,13 +6,11 @@ follow one prefix, whose keys and values are computed once.
 """
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from transformers import AttentionInterface
@@ -25,9 +23,8 @@ from pipeline.models.pack_attention import (
     PackAttention,
     choose_attention,
 )
-from pipeline.runtime.cuda import indices_on
-
-Batch = Sequence[Sequence[int]]
+from pipeline.models.pack_layout import Batch, PackLayout, as_prefix_tree, end_to_end
+from pipeline.runtime.cuda import indices_on, is_cuda
 
 _IMPLEMENTATION = "layerscope_packed"
 
@@ -63,9 +60,20 @@ def can_pack(network: Any) -> bool:
     return implementation == "sdpa" and takes_positions
 
 
+def lay_out(batch: Batch, prefix: PrefixCache, device: torch.device) -> PackLayout:
+    """Choose the layout of a batch's pack.
+
+    A prefix shows that the model is causal, and calls for masks anyway. On CUDA, a tree's many
+    calls of attention would keep the device waiting.
+    """
+    if prefix.ids and not is_cuda(device):
+        return as_prefix_tree(batch)
+    return end_to_end(batch)
+
+
 @contextmanager
 def packed_inputs(
-    network: Any, device: torch.device, batch: Batch, prefix: PrefixCache, checks: FlashChecks
+    network: Any, device: torch.device, layout: PackLayout, prefix: PrefixCache, checks: FlashChecks
 ) -> Iterator[Mapping[str, Any]]:
     """Switch a network to packed attention, and give the arguments of one packed pass.
 
@@ -74,9 +82,9 @@ def packed_inputs(
     Args:
         network: One for which `can_pack` holds.
         device: Where its inputs go.
-        batch: The sequences to pack.
-        prefix: What comes before each. If it has ids but no keys and values yet, `batch` must be
-            the prefix itself, and the pass fills them in.
+        layout: The pack's tokens.
+        prefix: What comes before each sequence. If it has ids but no keys and values yet, the pack
+            must be the prefix itself, and the pass fills them in.
         checks: What is known of flash attention in this network.
     """
     prefix_length = 0
@@ -89,17 +97,14 @@ def packed_inputs(
         prefix_to_fill = []
         prefix.attentions = prefix_to_fill
 
-    lengths = [len(sequence) for sequence in batch]
-    way = choose_attention(lengths, prefix_length, device, checks)
-    ids = np.fromiter(chain.from_iterable(batch), np.int64, sum(lengths))
-    sequence_starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
-    positions = np.arange(len(ids)) - sequence_starts + first_position(network) + prefix_length
+    way = choose_attention(layout, prefix_length, device, checks)
+    positions = layout.positions + first_position(network) + prefix_length
 
     plain_implementation = network.config._attn_implementation
     network.config._attn_implementation = _IMPLEMENTATION
     try:
         yield {
-            "input_ids": indices_on(device, ids[None]),
+            "input_ids": indices_on(device, layout.ids[None]),
             "position_ids": indices_on(device, positions[None]),
             "packed_attention": _PackedPass(way, prefix_to_read, prefix_to_fill),
         }

@@ -258,7 +258,7 @@ class Extractor:
         for group in groups:
             # A hook that counts or records its sentences must get them in their order.
             if not self.model.hooks_see_sentences:
-                _put_longest_first(group.windows, keeps_neighbours)
+                _put_longest_first(group, keeps_neighbours)
             prefix = PrefixCache(group.prefix_ids)
             run_batch = partial(self._run_batch, group.windows, poolers, layers, prefix)
             lengths = [len(window.ids) - len(group.prefix_ids) for window in group.windows]
@@ -309,16 +309,21 @@ def _negative_length(window: Window) -> int:
     return -len(window.ids)
 
 
-def _put_longest_first(windows: list[Window], keeps_neighbours: bool) -> None:
+def _put_longest_first(group: PrefixGroup, keeps_neighbours: bool) -> None:
     """Order windows so that the first batch's self-check covers the later ones.
 
     Args:
-        windows: They are reordered in place.
+        group: Its windows are reordered in place.
         keeps_neighbours: Whether to trust that they are roughly sorted, shortest first.
     """
-    if not keeps_neighbours:
-        windows.sort(key=_negative_length)
-    elif windows:
+    windows = group.windows
+    if keeps_neighbours:
         windows.reverse()
+    elif group.prefix_ids:
+        # Windows that begin alike must meet in one batch, to share those tokens too.
+        windows.sort(key=lambda window: window.ids)
+    else:
+        windows.sort(key=_negative_length)
+    if windows:
         lengths = [len(window.ids) for window in windows]
         windows.insert(0, windows.pop(lengths.index(max(lengths))))

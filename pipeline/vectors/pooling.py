@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.models.pack_layout import common_prefix
 from pipeline.models.tokenizing import Frame, Span, Tokens, TypedIds
 
 _SHORTEST_PREFIX = 4
@@ -268,7 +269,7 @@ def group_by_prefix(windows: Sequence[Window]) -> Iterator[PrefixGroup]:
             remaining += members
     if not remaining:
         return
-    common_template = _common_prefix([window.ids[: window.prefix_length] for window in remaining])
+    common_template = common_prefix([window.ids[: window.prefix_length] for window in remaining])
     if len(common_template) >= _SHORTEST_PREFIX and len(remaining) > 1:
         yield _with_longest_prefix(remaining)
     else:
@@ -276,13 +277,4 @@ def group_by_prefix(windows: Sequence[Window]) -> Iterator[PrefixGroup]:
 
 
 def _with_longest_prefix(windows: list[Window]) -> PrefixGroup:
-    return PrefixGroup(_common_prefix([window.unpooled_ids() for window in windows]), windows)
-
-
-def _common_prefix(sequences: list[list[int]]) -> list[int]:
-    prefix = []
-    for column in zip(*sequences, strict=False):
-        if len(set(column)) > 1:
-            break
-        prefix.append(column[0])
-    return prefix
+    return PrefixGroup(common_prefix([window.unpooled_ids() for window in windows]), windows)

@@ -12,6 +12,7 @@ from pipeline import api
 from pipeline.models import fast_kernels, onednn
 from pipeline.models.batching import Batcher
 from pipeline.models.language_model import LanguageModel
+from pipeline.models.packing import PrefixCache
 from pipeline.runtime.device import TokenBudget
 from pipeline.runtime.settings import RuntimeSettings
 from tests.oracles import one_at_a_time, relative_error
@@ -69,6 +70,28 @@ def test_a_pack_longer_than_the_context_takes_one_pass(models, family, capsys):
     model.network.register_forward_hook(lambda *_: passes.append(1))
     model.states(batch_of(9, 8, 8, 2))
     assert len(passes) == 1
+    assert "runs plainly" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+@torch.no_grad()
+def test_tokens_that_sequences_share_after_a_prefix_are_computed_once(family, capsys):
+    model = built(family)
+    prefix, question, other = batch_of(5, 140, 9)
+    # The question is longer than one mask, so its answers read keys from outside their own.
+    batch = [[*question, 7, 8], other, question[:3], [*question, 6], other, [*question, 7, 9, 9]]
+    expected = []
+    for ids in batch:
+        output = model.network(input_ids=torch.tensor([prefix + ids]), output_hidden_states=True)
+        expected.append(torch.cat(output.hidden_states)[:, len(prefix) :])
+    cache = PrefixCache(prefix)
+    model.states(batch, prefix=cache)
+    sizes = []
+    embeddings = model.network.get_input_embeddings()
+    embeddings.register_forward_pre_hook(lambda _, inputs: sizes.append(inputs[0].numel()))
+    actual = torch.stack(model.states(batch, prefix=cache))
+    assert relative_error(actual.numpy(), torch.cat(expected, 1).numpy()) < 1e-4
+    assert sizes == [len({tuple(ids[: n + 1]) for ids in batch for n in range(len(ids))})]
     assert "runs plainly" not in capsys.readouterr().err
 
 

@@ -124,7 +124,7 @@ def test_the_ordinary_text_that_decides_the_threshold_is_shown(study):
 
 @pytest.mark.parametrize(
     ("turns", "message"),
-    [("assistant", "text 1 of usual has no assistant turn"), ("last", "main holds conversations")],
+    [("assistant", "usual, text 1: .* no assistant turn"), ("last", "main holds conversations")],
 )
 @pytest.mark.usefixtures("copied_study")
 def test_check_refuses_ordinary_texts_that_are_no_conversations(turns, message):

@@ -13,7 +13,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +23,7 @@ from pipeline.errors import is_out_of_memory
 from pipeline.models.batch_effects import longest_plain_row
 from pipeline.models.batching import UNSUPPORTED_INPUT_ERRORS
 from pipeline.models.language_model import LanguageModel
+from pipeline.models.pack_layout import PackLayout, as_prefix_tree, common_prefix, end_to_end
 from pipeline.models.variants import PLAIN, Variant, VariantRunner
 from pipeline.runtime.cuda import indices_on
 
@@ -33,15 +33,6 @@ Ids = tuple[int, ...]
 # The two rows of a sequence's scores.
 NEXT_TOKEN = 0
 WORD_START = 1
-
-
-class _PrefixTree(NamedTuple):
-    """Sequences of tokens, stored so that a shared prefix occurs once."""
-
-    nodes: list[tuple[int, int]]
-    """Each node's parent and token. Parents come first, and a root's parent is negative."""
-    paths: list[list[int]]
-    """The nodes of each sequence."""
 
 
 class CausalScorer:
@@ -129,7 +120,7 @@ class CausalScorer:
             inputs = self._inputs(ids)
             shared = 0
             if pack and not self.model.hooks_see_sentences:
-                shared = _shared_prefix_length(inputs, self._inputs(pack[-1]))
+                shared = len(common_prefix([inputs, self._inputs(pack[-1])]))
             if pack and size + len(inputs) - shared > self.pack_tokens:
                 yield pack
                 pack = []
@@ -176,12 +167,10 @@ class CausalScorer:
 
     def _score_packs(self, packs: list[list[Ids]], variants: Sequence[Variant]) -> list[NDArray]:
         """Run one batch, with a row for each pack, and return the scores of every sequence."""
-        share_prefixes = not self.model.hooks_see_sentences
-        trees = []
-        for pack in packs:
-            trees.append(_build_tree([self._inputs(ids) for ids in pack], share_prefixes))
+        lay_out = end_to_end if self.model.hooks_see_sentences else as_prefix_tree
+        layouts = [lay_out([self._inputs(ids) for ids in pack]) for pack in packs]
         sequences = list(chain.from_iterable(packs))
-        tokens, visibility = _lay_out_trees(trees, padding_id=sequences[0][0])
+        tokens, visibility = _in_rows(layouts, padding_id=sequences[0][0])
 
         device = self.model.device
         dtype = self.model.network.dtype
@@ -194,12 +183,8 @@ class CausalScorer:
             position_ids=visible.sum(2) - 1,
             attention_mask=mask[:, None],
         )
-        paths = []
-        for row, tree in enumerate(trees):
-            row_start = row * tokens.shape[1]
-            for path in tree.paths:
-                paths.append([row_start + node for node in path])
-        return self._gather_scores(variants, logits, sequences, paths)
+        slots = [row * tokens.shape[1] + layout.slots for row, layout in enumerate(layouts)]
+        return self._gather_scores(variants, logits, sequences, np.concatenate(slots))
 
     def _score_plainly(
         self, sequences: list[Ids], variants: Sequence[Variant]
@@ -221,15 +206,15 @@ class CausalScorer:
         """Run `group[part]` as one batch, with a row for each sequence."""
         sequences = group[part]
         inputs = torch.tensor([self._inputs(ids) for ids in sequences], device=self.model.device)
-        paths = torch.arange(inputs.numel()).view(inputs.shape).tolist()
-        return self._gather_scores(variants, self.passes.logits(variants, inputs), sequences, paths)
+        slots = np.arange(inputs.numel())
+        return self._gather_scores(variants, self.passes.logits(variants, inputs), sequences, slots)
 
     def _gather_scores(
         self,
         variants: Sequence[Variant],
         logits_by_variant: Iterable[Tensor],
         sequences: list[Ids],
-        paths: list[list[int]],
+        slots: NDArray[np.int64],
     ) -> list[NDArray]:
         """Pick each sequence's scores out of the logits of a batch.
 
@@ -237,16 +222,17 @@ class CausalScorer:
             variants: The variants under which the batch ran.
             logits_by_variant: Each is (tokens of the batch, vocabulary).
             sequences: The whole sequences, each with its last token.
-            paths: For each sequence, the rows of the logits that belong to its inputs.
+            slots: The row of the logits for each input, one sequence after another.
 
         Returns:
             For each sequence, (variants, 2, inputs).
         """
+        lengths = [len(self._inputs(ids)) for ids in sequences]
         following: list[int] = []
-        for ids, path in zip(sequences, paths, strict=True):
+        for ids, length in zip(sequences, lengths, strict=True):
             # Nothing follows the last token. The 0 stands in, and its score is discarded later.
-            following += (*ids[1:], 0)[: len(path)]
-        rows = indices_on(self.model.device, list(chain.from_iterable(paths)))
+            following += (*ids[1:], 0)[:length]
+        rows = indices_on(self.model.device, slots)
         next_ids = indices_on(self.model.device, following)
 
         scores_by_variant = []
@@ -259,7 +245,7 @@ class CausalScorer:
                 any_start = log_probabilities[:, self.word_starts].logsumexp(-1)
                 scores[WORD_START] = any_start[rows].cpu().numpy()
             scores_by_variant.append(scores)
-        ends = np.cumsum([len(path) for path in paths])
+        ends = np.cumsum(lengths)
         return np.split(np.stack(scores_by_variant), ends[:-1], axis=2)
 
 
@@ -267,40 +253,18 @@ def _longest_length(pack: list[Ids]) -> int:
     return max(len(ids) for ids in pack)
 
 
-def _shared_prefix_length(first: Ids, second: Ids) -> int:
-    for index, (first_token, second_token) in enumerate(zip(first, second, strict=False)):
-        if first_token != second_token:
-            return index
-    return min(len(first), len(second))
-
-
-def _build_tree(sequences: list[Ids], share_prefixes: bool) -> _PrefixTree:
-    """Build a prefix tree. Without `share_prefixes`, each sequence gets a root of its own."""
-    node_numbers: dict[tuple[int, int], int] = {}
-    paths = []
-    for number, ids in enumerate(sequences):
-        node = -1 if share_prefixes else -1 - number
-        path = []
-        for token in ids:
-            node = node_numbers.setdefault((node, token), len(node_numbers))
-            path.append(node)
-        paths.append(path)
-    return _PrefixTree(list(node_numbers), paths)
-
-
-def _lay_out_trees(trees: list[_PrefixTree], padding_id: int) -> tuple[NDArray, NDArray]:
-    """Put each tree in one row of a batch.
+def _in_rows(layouts: list[PackLayout], padding_id: int) -> tuple[NDArray, NDArray]:
+    """Put each pack in one row of a batch.
 
     Returns:
-        The token ids as (trees, nodes), and whether one node sees another as (trees, nodes,
-        nodes). A node sees itself and its ancestors. Padding sees only itself.
+        The token ids as (packs, tokens), and whether one token sees another as (packs, tokens,
+        tokens). A token sees itself and its ancestors. Padding sees only itself.
     """
-    size = max(len(tree.nodes) for tree in trees)
-    tokens = np.full((len(trees), size), padding_id)
-    visibility = np.tile(np.eye(size, dtype=bool), (len(trees), 1, 1))
-    for row, tree in enumerate(trees):
-        for node, (parent, token) in enumerate(tree.nodes):
-            tokens[row, node] = token
-            if parent >= 0:
-                visibility[row, node] |= visibility[row, parent]
-    return tokens, visibility
+    size = max(len(layout.ids) for layout in layouts)
+    slots = np.arange(size)
+    tokens = np.full((len(layouts), size), padding_id)
+    ends = np.tile(slots + 1, (len(layouts), 1))
+    for row, layout in enumerate(layouts):
+        tokens[row, : len(layout.ids)] = layout.ids
+        ends[row, : len(layout.ids)] = layout.ends
+    return tokens, np.tril(slots[:, None] < ends[:, None, :])
