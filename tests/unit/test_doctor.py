@@ -35,7 +35,8 @@ def test_a_wrong_answer_a_fallback_and_a_crash_each_fail(here, monkeypatch):
     wrong = checks.Check("wrong", lambda setting: torch.ones(3) + setting.runtime.fast_paths, 0.1)
     some_checks = [wrong, checks.CHECKS[2], checks.Check("crash", crash, 0.1)]
     monkeypatch.setattr(examination, "CHECKS", some_checks)
-    monkeypatch.setattr(pack_attention, "_mask", lambda *_: torch.ones(1, 1, 1, 1))
+    unmasked = pack_attention._Group(slice(None), torch.arange(2), torch.ones(1, 1, 1, 1))
+    monkeypatch.setattr(pack_attention, "_Group", lambda part, *_: unmasked._replace(queries=part))
     result = doctor("--no-speed", "--no-study")
     assert result.exit_code == 1
     for finding in ("error 1.0e+00", "runs plainly", "no kernel image", "3 checks failed"):
