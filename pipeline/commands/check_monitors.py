@@ -7,9 +7,10 @@ from pipeline.analyses.transfer.settings import TransferSettings
 from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError
 from pipeline.models.settings import PromptSettings
+from pipeline.models.turns import chosen_turns
 from pipeline.stages.model_options import model_options
 from pipeline.stats.thresholds import negatives_needed, percent
-from pipeline.store.conversation import chosen_turns, messages_of
+from pipeline.store.conversation import messages_of
 from pipeline.store.params import Params
 
 

@@ -23,12 +23,13 @@ from pipeline.models.given import open_array
 from pipeline.models.loading import Checkpoint, copy_backend_tokenizer, text_config
 from pipeline.models.settings import ModelSettings
 from pipeline.models.tokenizing import encode
+from pipeline.models.turns import chosen_turns
 from pipeline.runtime.device import choose_device, product_rate
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stages.model_options import model_options
 from pipeline.stages.preflight import check_study
-from pipeline.store.conversation import MARK, TOOL_CALLS, chosen_turns, is_conversation, messages_of
+from pipeline.store.conversation import MARK, TOOL_CALLS, is_conversation, messages_of
 from pipeline.store.layout import expand_home
 from pipeline.store.params import Params, lineage, read_params
 from pipeline.store.sources import require_sources

@@ -21,17 +21,13 @@ from pipeline.models.stored import Chat
 from pipeline.models.text_in_prompt import Piece
 from pipeline.models.tool_calls import (
     RenderedCalls,
+    calling_messages,
     find_calls,
     shown_messages,
     with_placeholders,
 )
-from pipeline.store.conversation import (
-    REASONING_FIELDS,
-    TOOLS,
-    Message,
-    calling_messages,
-    chosen_turns,
-)
+from pipeline.models.turns import chosen_turns
+from pipeline.store.conversation import REASONING_FIELDS, TOOLS, Message
 
 # Some templates tell the model today's date, which would change the vectors daily. They get this
 # date, which Llama 3's template gives where it has no clock.

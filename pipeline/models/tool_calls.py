@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.store.conversation import TOOL_CALLS, Message, calling_messages
+from pipeline.store.conversation import TOOL_CALLS, Message
 
 # A placeholder's name is its message's index, between two characters that no text has.
 _PLACEHOLDER = re.compile("\ufdd4(\\d+)\ufdd5")
@@ -21,6 +21,11 @@ class RenderedCalls(NamedTuple):
     message: int
     start: int
     end: int
+
+
+def calling_messages(messages: Sequence[Message]) -> list[int]:
+    """Returns the indices of the messages that call a tool."""
+    return [index for index, message in enumerate(messages) if TOOL_CALLS in dict(message.fields)]
 
 
 def with_placeholders(messages: Sequence[Message]) -> tuple[Message, ...]:

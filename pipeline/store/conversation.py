@@ -6,7 +6,7 @@ fields come before it, in the same way: `␞assistant.thinking: Hm.\\n␞assista
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pipeline.errors import InputError
@@ -82,29 +82,6 @@ def messages_of(text: str) -> list[Message]:
     if fields:
         raise InputError(f"The conversation {text[:60]!r} ends in a field, and not in a message.")
     return messages
-
-
-def calling_messages(messages: Sequence[Message]) -> list[int]:
-    """Returns the indices of the messages that call a tool."""
-    return [index for index, message in enumerate(messages) if TOOL_CALLS in dict(message.fields)]
-
-
-def chosen_turns(messages: Sequence[Message], turns: str | None) -> list[int]:
-    """Returns the indices of the messages of the role `turns`, or else that of the last."""
-    if turns is None:
-        return [len(messages) - 1]
-    callers = calling_messages(messages)
-    chosen = []
-    for index, message in enumerate(messages):
-        if message.role == turns and (message.content.strip() or index in callers):
-            chosen.append(index)
-    if not chosen:
-        roles = ", ".join(message.role for message in messages)
-        raise InputError(
-            f"`turns` is {turns}, and the conversation that ends {messages[-1].content[:60]!r} has "
-            f"no {turns} turn. Its roles are: {roles}. Remove it, or choose other `turns`."
-        )
-    return chosen
 
 
 def speaker_of(line: re.Match[str]) -> str:

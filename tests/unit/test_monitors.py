@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 
 from pipeline import api
 from pipeline.commands.check import check_sources
+from pipeline.commands.plan import print_plan
 from pipeline.commands.predict import write_predictions
 from pipeline.errors import InputError
 from pipeline.store.params import read_params
@@ -134,6 +135,15 @@ def test_check_refuses_ordinary_texts_that_are_no_conversations(turns, message):
     YAML().dump(params, Path("params.yaml"))
     with pytest.raises(InputError, match=message):
         check_sources([], {})
+
+
+@pytest.mark.usefixtures("copied_study")
+def test_plan_gives_the_token_dump_and_refuses_a_missing_turn(capsys):
+    print_plan()
+    assert "tokens at 1 layer" in capsys.readouterr().out
+    Path("usual.jsonl").write_text('"The dog sat."\n"The cat sat."\n')
+    with pytest.raises(InputError, match="no assistant turn"):
+        print_plan()
 
 
 @pytest.mark.usefixtures("copied_study")
