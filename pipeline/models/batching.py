@@ -25,7 +25,7 @@ from pipeline.models.fast_kernels import TOLERANCE
 from pipeline.models.hooked_model import HookedModel
 from pipeline.models.hooks import SequenceSource
 from pipeline.models.pack_attention import FlashChecks
-from pipeline.models.pack_layout import Batch, end_to_end
+from pipeline.models.pack_layout import Batch, PackLayout, end_to_end
 from pipeline.models.packing import PrefixCache, can_pack, lay_out, packed_inputs
 from pipeline.models.sites import Site
 from pipeline.models.tokenizing import TypedIds
@@ -97,7 +97,8 @@ class Batcher:
     ) -> list[Tensor]:
         """Compute what `LanguageModel.states` returns, in one pack where that is right."""
         if self.is_packing and self._gains_from_packing(batch, prefix):
-            states = self._run_checked_pack(batch, sites, prefix, sources)
+            layout = lay_out(batch, prefix, self._model.device)
+            states = self._run_checked_pack(batch, layout, sites, prefix, sources)
             if states is not None:
                 return states
             self._stop_packing()
@@ -160,6 +161,7 @@ class Batcher:
     def _run_pack(
         self,
         batch: Batch,
+        layout: PackLayout,
         sites: Sequence[Site],
         prefix: PrefixCache,
         sources: Sequence[SequenceSource] | None = None,
@@ -173,7 +175,6 @@ class Batcher:
             with pack(end_to_end([prefix.ids]), new_prefix) as inputs:
                 model.capture(sites, **inputs)
             prefix.attentions = new_prefix.attentions
-        layout = lay_out(batch, prefix, model.device)
         with pack(layout, prefix) as inputs:
             token_types = self._token_types(batch, rows=1)
             states = model.capture(sites, sources=sources, **inputs, **token_types)
@@ -201,18 +202,17 @@ class Batcher:
     def _run_checked_pack(
         self,
         batch: Batch,
+        layout: PackLayout,
         sites: Sequence[Site],
         prefix: PrefixCache,
         sources: Sequence[SequenceSource] | None,
     ) -> list[Tensor] | None:
         """Run a pack, with a check unless an earlier check covers it. A failed check gives None."""
         kind = _PackKind(tuple(sites), has_prefix=bool(prefix.ids))
-        size = _PackSize(sum(map(len, batch)), len(prefix.ids) + max(map(len, batch)))
-        if prefix.ids:
-            size = size._replace(tokens=len(lay_out(batch, prefix, self._model.device).ids))
+        size = _PackSize(len(layout.ids), len(prefix.ids) + max(map(len, batch)))
         checked = self._checked_size.get(kind, _PackSize(0, 0))
         if checked.covers(size):
-            return self._run_pack(batch, sites, prefix, sources)
+            return self._run_pack(batch, layout, sites, prefix, sources)
         if any(size.covers(failed_size) for failed_size in self._failed_sizes[kind]):
             return None
 
@@ -237,7 +237,7 @@ class Batcher:
             self._failed_sizes[kind].append(size)
             return None
         self._checked_size[kind] = _PackSize(tokens, max(checked.longest, size.longest))
-        return states or self._run_pack(batch, sites, prefix, sources)
+        return states or self._run_pack(batch, layout, sites, prefix, sources)
 
     def _length_is_sound(self, sequence: list[int], sites: Sequence[Site]) -> bool:
         """Check a sequence with its prefix written out, unless a longer one has passed.
@@ -310,8 +310,9 @@ class Batcher:
         self, batch: Batch, sites: Sequence[Site], prefix: PrefixCache
     ) -> list[Tensor] | None:
         """Run a pack, or return None if the model cannot take one."""
+        layout = lay_out(batch, prefix, self._model.device)
         try:
-            return self._run_pack(batch, sites, prefix)
+            return self._run_pack(batch, layout, sites, prefix)
         except UNSUPPORTED_INPUT_ERRORS as error:
             if is_out_of_memory(error):
                 raise

@@ -258,7 +258,7 @@ class Extractor:
         for group in groups:
             # A hook that counts or records its sentences must get them in their order.
             if not self.model.hooks_see_sentences:
-                _put_longest_first(group, keeps_neighbours)
+                _order_for_batches(group, keeps_neighbours)
             prefix = PrefixCache(group.prefix_ids)
             run_batch = partial(self._run_batch, group.windows, poolers, layers, prefix)
             lengths = [len(window.ids) - len(group.prefix_ids) for window in group.windows]
@@ -309,8 +309,8 @@ def _negative_length(window: Window) -> int:
     return -len(window.ids)
 
 
-def _put_longest_first(group: PrefixGroup, keeps_neighbours: bool) -> None:
-    """Order windows so that the first batch's self-check covers the later ones.
+def _order_for_batches(group: PrefixGroup, keeps_neighbours: bool) -> None:
+    """Order a group's windows. The longest comes first, so that its self-check covers the rest.
 
     Args:
         group: Its windows are reordered in place.
