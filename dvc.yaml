@@ -8,12 +8,12 @@ vars:
       copies: &copies {persist: true, cache: true}  # false in a private study
   # The params that decide which results a study has. An analysis with named entries stands here.
   - naming: &naming [models, corpora, words.models, transfer, finetune, surprisal, concepts,
-                     interventions, geometry]
+                     interventions, generate, grade, steer, geometry]
 stages:
   # Every other stage is downstream of this one, which checks the params first.
   locate:
     cmd: python -m pipeline.stages.locate
-    always_changed: false  # true with a local model, or with a probe or measure of your own
+    always_changed: false  # true with a local model, or with code or labels of your own
     params: [version, embed, probe, similarity, words, report.paper, {params.yaml: *naming}]
     deps: [data/shared, pipeline/corpora, pipeline/models, pipeline/stages/locate.py,
            pipeline/stages/model_options.py, pipeline/stages/outputs.py]
@@ -242,6 +242,71 @@ stages:
         - pipeline/analyses/usage/intervene_stage.py
       outs:
         - data/derived/results/interventions/${key}: *data
+
+  generate:
+    foreach: ${generate}
+    do:
+      cmd: python -m pipeline.analyses.generation.generate_stage
+      params: ["generate.${key}", tokenize]
+      deps:
+        - ${item.source}
+        - data/derived/models/${item.model}
+        - data/derived/pins/generate.${key}.json
+        - data/derived/pins/options/${item.model}.precision.json
+        - data/derived/pins/options/${item.model}.prompt.json
+        - pipeline/corpora
+        - pipeline/stats/splitting
+        - pipeline/analyses/generation/compute
+        - pipeline/models
+        - pipeline/vectors/sharding.py
+        - pipeline/analyses/generation/generate_stage.py
+      outs:
+        - data/derived/results/answers/${key}: *data
+
+  # An entry under `corpora` whose `source` is this stage's corpus is prepared after it.
+  grade:
+    foreach: ${generate}
+    do:
+      cmd: python -m pipeline.analyses.generation.grade_stage
+      params: [grade]
+      deps:
+        - data/derived/pins/code.grade.json
+        - data/derived/results/answers/${key}
+        - pipeline/corpora
+        - pipeline/analyses/generation/grading
+        - pipeline/analyses/generation/grade_stage.py
+      outs:
+        - data/derived/answers/${key}: *data
+        - data/derived/results/grades/${key}: *data
+
+  steer:
+    foreach: ${steer}
+    do:
+      cmd: python -m pipeline.analyses.steering.stage
+      params: ["steer.${key}", tokenize]
+      deps:
+        - ${item.source}
+        - data/derived/embeddings/${item.corpus}/${item.model}
+        - data/derived/labels/${item.corpus}
+        - data/derived/models/${item.model}
+        - data/derived/pins/code.steer.json
+        - data/derived/pins/options/${item.model}.precision.json
+        - data/derived/pins/options/${item.model}.prompt.json
+        - data/derived/pins/steer.${key}.json
+        - data/derived/results/probes/${item.corpus}/${item.model}
+        - pipeline/corpora
+        - pipeline/stats/splitting
+        - pipeline/stats/thresholds.py
+        - pipeline/analyses/generation/compute
+        - pipeline/analyses/generation/grading
+        - pipeline/analyses/probing/compute
+        - pipeline/analyses/probing/registry.py
+        - pipeline/analyses/steering/compute
+        - pipeline/models
+        - pipeline/vectors
+        - pipeline/analyses/steering/stage.py
+      outs:
+        - data/derived/results/steering/${key}: *data
 
   geometry:
     foreach: ${geometry}

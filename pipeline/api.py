@@ -2,8 +2,9 @@
 
 `model` is a hub id or a folder. Bad input raises `InputError`, a `ValueError`.
 
-`interventions` maps a layer, or a pair such as ("mlp", 3), to an eraser, to a direction that is
-added to the states, or to a function of one sentence's states (1, tokens, width).
+`interventions` maps a layer, or a pair such as ("mlp", 3), to an eraser, to a vector that is added
+to the states, or to a function of one sentence's states (1, tokens, width). A direction's
+`add(strength)` or `ablate()` may stand there too, or in place of the whole mapping.
 
 Your own probe is written with `Kind`, `Solution`, `affine` and `Basis`, and your own measure of
 similarity with `Measure` and `Undefined`.
@@ -12,8 +13,10 @@ similarity with `Measure` and `Undefined`.
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from pipeline.analyses.generation.notebook.calls import generate
 from pipeline.analyses.probing.notebook.calls import fit_probe, load_probe, probe
 from pipeline.analyses.similarity.notebook.calls import cka, pwcca, rsa, similarity, svcca
+from pipeline.analyses.steering.notebook.calls import fit_direction, load_direction
 from pipeline.analyses.surprisal.notebook.calls import (
     logit_lens,
     minimal_pairs,
@@ -28,9 +31,10 @@ if TYPE_CHECKING:
     from pipeline.analyses.public_study import Study
 
 __all__ = [
-    "InputError", "cka", "embed", "embed_tokens", "embed_words", "fit_eraser", "fit_probe",
-    "load_probe", "logit_lens", "minimal_pairs", "open_study", "probe", "pwcca", "read_corpus",
-    "rsa", "run_suite", "similarity", "surprisal", "svcca",
+    "InputError", "cka", "embed", "embed_tokens", "embed_words", "fit_direction", "fit_eraser",
+    "fit_probe", "generate", "load_direction", "load_probe", "logit_lens", "minimal_pairs",
+    "open_study", "probe", "pwcca", "read_corpus", "rsa", "run_suite", "similarity", "surprisal",
+    "svcca",
 ]  # fmt: skip
 
 # These are public too, but their modules load torch. So each is imported on its first use, and

@@ -76,6 +76,12 @@ def init(
     directory: Path,
     study: Annotated[str, typer.Option(help=f"One of: {', '.join(study_names())}.")] = "sample",
     data: Annotated[Path | None, typer.Option(help="Your labelled file, for --model.")] = None,
+    prompts: Annotated[
+        Path | None, typer.Option(help="In place of --data, a file that --model is to answer.")
+    ] = None,
+    accepted_column: Annotated[
+        str | None, typer.Option(help="The column of --prompts that has the right answers.")
+    ] = None,
     model: Annotated[
         list[str] | None, typer.Option(help="A hub id, a folder or a .npy file. May be repeated.")
     ] = None,
@@ -86,9 +92,23 @@ def init(
     options: dict[str, Any],
 ) -> None:
     """Make a self-contained study: a git and DVC repository with its own copy of the code."""
-    if data and model and study == "sample":
-        _create_study_of_file(directory, data, model, options, private or lies_in_private(data))
-    elif data or model or options or private:
+    if accepted_column and not prompts:
+        raise InputError("--accepted-column goes with --prompts.")
+    if data and prompts:
+        raise InputError("Give --data or --prompts, and not both.")
+    file = data or prompts
+    if file and model and study == "sample":
+        from pipeline.studies.answering import answering_study
+        from pipeline.studies.own import own_study
+
+        is_private = private or lies_in_private(file)
+        home = PRIVATE if is_private else SHARED
+        if prompts:
+            planned = answering_study(prompts, model, options, accepted_column, home)
+        else:
+            planned = own_study(file, model, options, home)
+        _create_study_of_file(directory, file, *planned, is_private)
+    elif file or model or options or private:
         raise InputError("Give --data and --model together, and without --study.")
     else:
         create_study(directory, study)
@@ -97,12 +117,9 @@ def init(
 
 
 def _create_study_of_file(
-    directory: Path, data: Path, models: list[str], options: dict[str, Any], private: bool
+    directory: Path, data: Path, params: Any, copies: dict[Path, Path], private: bool
 ) -> None:
-    """Makes a study of the user's labelled file, and says where its copy is and who gets it."""
-    from pipeline.studies.own import own_study
-
-    params, copies = own_study(data, models, options, PRIVATE if private else SHARED)
+    """Makes a study of the user's file, and says where its copy is and who gets it."""
     create_study(directory, data.stem, params, copies)
     names = ", ".join(params["models"])
     data_copy = next(iter(copies))
@@ -223,6 +240,21 @@ def predict(
         "layer": layer,
     }
     write_predictions(model, source, output, options, device, probe_flags, transcripts)
+
+
+@app.command()
+def answers(
+    name: Annotated[
+        str | None, typer.Argument(help="The entry under `generate`, if there are several.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A CSV file to write.")
+    ] = None,
+) -> None:
+    """Export a model's answers as CSV, to read them or to label them elsewhere."""
+    from pipeline.commands.answers import export_answers
+
+    export_answers(name, output)
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ stored name runs nobody's code.
 import re
 import sys
 import traceback
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from importlib import import_module, invalidate_caches
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
@@ -115,17 +115,8 @@ class Registry(Mapping[str, T]):
 
     def _load_user_entry(self, name: str) -> Any:
         """Import the user's module, and return its attribute if that has the right type."""
-        module = _import_user_module(name)
-        attribute = name.partition(":")[2]
-        # `getattr` could make a lazy package import further modules.
-        members = vars(module)
         expected = resolve_name(f"{self._package}.{self._user_type}")
-        if attribute not in members:
-            candidates = [key for key, value in members.items() if self._fits(value, expected)]
-            raise InputError(
-                f"{name}: {module.__name__} has no '{attribute}'. {suggest(attribute, candidates)}"
-            )
-        entry = members[attribute]
+        entry = user_attribute(name, lambda member: self._fits(member, expected))
         if not self._fits(entry, expected):
             relation = "a subclass" if self._takes_classes else "an instance"
             actual = f"an object of type {type(entry).__name__}"
@@ -146,6 +137,28 @@ class Registry(Mapping[str, T]):
 def is_user_name(name: object) -> bool:
     """Tell whether a name has the form `module:attribute`."""
     return isinstance(name, str) and _USER_NAME.fullmatch(name) is not None
+
+
+def user_attribute(name: str, fits: Callable[[Any], bool]) -> Any:
+    """Import the user's `module:attribute`. If it is missing, suggest a member that `fits`."""
+    module = _import_user_module(name)
+    attribute = name.partition(":")[2]
+    # `getattr` could make a lazy package import further modules.
+    members = vars(module)
+    if attribute not in members:
+        candidates = [key for key, value in members.items() if fits(value)]
+        raise InputError(
+            f"{name}: {module.__name__} has no '{attribute}'. {suggest(attribute, candidates)}"
+        )
+    return members[attribute]
+
+
+def user_function(name: str) -> Callable[..., Any]:
+    """Import the user's `module:attribute`, and refuse one that cannot be called."""
+    function: Callable[..., Any] = user_attribute(name, callable)
+    if not callable(function):
+        raise InputError(f"{name} must be a function, and is a {type(function).__name__}.")
+    return function
 
 
 def short_name(name: str) -> str:
@@ -252,14 +265,14 @@ def _import_user_module(name: str) -> ModuleType:
         return import_module(module_name(name))
     except (Exception, SystemExit) as error:
         raise InputError(
-            f"{name}: importing {module_name(name)} failed{_place_of(error, name)}. "
+            f"{name}: importing {module_name(name)} failed{place_in_user_code(error, name)}. "
             f"{type(error).__name__}: {error}"
         ) from error
     finally:
         sys.dont_write_bytecode = was_set
 
 
-def _place_of(error: BaseException, name: str) -> str:
+def place_in_user_code(error: BaseException, name: str) -> str:
     """Say at which line of the user's code an error arose, if it arose in that code."""
     files = user_code_files(name)
     for frame in reversed(traceback.extract_tb(error.__traceback__)):

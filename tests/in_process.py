@@ -42,6 +42,8 @@ def run_study(changes):
     run_stage("locate")
     for model in params["models"]:
         run_stage("model", model)
+    for name, stage in product(params["generate"], ("generate", "grade")):
+        run_stage(stage, name)
     units = {"sentence": params["models"], "word": params["words"]["models"]}
     for corpus in params["corpora"]:
         run_stage("prepare", corpus)
@@ -52,7 +54,7 @@ def run_study(changes):
     for corpus in params.get("transfer", {}):
         run_stage("transfer", corpus)
     stages = {"surprisal": "surprisal", "concepts": "erase", "interventions": "intervene"}
-    for group, stage in (stages | {"geometry": "geometry"}).items():
+    for group, stage in (stages | {"steer": "steer", "geometry": "geometry"}).items():
         for name in params.get(group, {}):
             run_stage(stage, name)
     run_stage("report")

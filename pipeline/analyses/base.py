@@ -76,6 +76,17 @@ class Analysis(ABC):
         """
         return {}
 
+    def user_files(self, params: Params) -> Mapping[str, Sequence[str]]:
+        """Lists, by stage, the user's files that dvc.yaml cannot name, as they are optional.
+
+        They are pinned together with the stage's `user_code`.
+        """
+        return {}
+
+    def corpus_folders(self, params: Params) -> Iterable[Path]:
+        """Lists the corpora that its stages write."""
+        return ()
+
     def import_user_code(self, params: Params) -> None:  # noqa: B027
         """Imports what `user_code` lists, so that `layerscope check` shows its faults."""
 

@@ -22,6 +22,21 @@ def unrunnable_model(params: Params, key: str, name: str) -> Iterator[str]:
         yield f"{key}: '{name}' is given vectors, and this needs a model to run."
 
 
+def speechless_model(params: Params, key: str, name: str) -> Iterator[str]:
+    """Checks that `name` is a model with the trained output layer that it needs to generate."""
+    yield from unknown_model(params, key, name)
+    if predicts_no_words(params, name):
+        yield f"{key}: '{name}' cannot generate, as it is tuned, random or given vectors."
+
+
+def predicts_no_words(params: Params, model: str) -> bool:
+    """Says whether a model lacks a trained output layer."""
+    if model in params["finetune"]:
+        return True
+    entry = params["models"].get(model, {})
+    return bool(entry.get("rows") or entry.get("random_weights"))
+
+
 def unknown_corpus(params: Params, key: str, name: str) -> Iterator[str]:
     """Checks that `name`, the value of the dotted `key`, is under `corpora`."""
     if name not in params["corpora"]:

@@ -18,6 +18,8 @@ FOLDERS = (
     "finetuning",
     "surprisal",
     "usage",
+    "generation",
+    "steering",
     "geometry",
 )
 

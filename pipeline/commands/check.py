@@ -14,11 +14,13 @@ import numpy as np
 
 from pipeline.analyses.finetuning.settings import FinetuneSettings
 from pipeline.analyses.registry import analyses
+from pipeline.analyses.study import with_empty_groups
 from pipeline.commands.check_monitors import (
     require_alike_corpora,
     require_turns,
     too_few_ordinary_texts,
 )
+from pipeline.commands.check_prompts import prompt_lines
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
 from pipeline.corpora.sources import notes_to_warn_of, read_source
@@ -30,7 +32,7 @@ from pipeline.stats.splitting.splits import SHARES
 from pipeline.stats.thresholds import positive_class
 from pipeline.store.conversation import TOOL_CALLS, is_conversation, messages_of
 from pipeline.store.params import read_params
-from pipeline.store.sources import require_sources
+from pipeline.store.sources import answers_name, require_sources
 from pipeline.studies.project import study_params
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings
@@ -79,7 +81,7 @@ def _check_files(paths: list[Path], options: Mapping[str, Any]) -> None:
 
 
 def _check_current_study() -> None:
-    """Checks the params, and prints how each corpus and each file for fine-tuning is read."""
+    """Checks the params, and prints how each corpus and each file to tune on or to answer is read."""
     params = read_params()
     check_study(params)
     require_sources(params)
@@ -88,6 +90,10 @@ def _check_current_study() -> None:
     print("params.yaml is valid.")
     has_conversations = {}
     for name, entry in params["corpora"].items():
+        if answers_name(entry):
+            print(f"\ncorpora.{name}: the answers of generate.{answers_name(entry)}.")
+            has_conversations[name] = True
+            continue
         corpus = CorpusSettings.parse(entry)
         sentences = _print_corpus(f"corpora.{name}", Path(corpus.source), corpus, params)
         has_conversations[name] = any(is_conversation(sentence.text) for sentence in sentences)
@@ -98,6 +104,8 @@ def _check_current_study() -> None:
     for name, entry in params["finetune"].items():
         tuning = FinetuneSettings.parse(entry)
         _print_corpus(f"finetune.{name}", Path(tuning.source), tuning, params=None)
+    for line in prompt_lines(with_empty_groups(params)):
+        print(line)
 
 
 def _print_corpus(

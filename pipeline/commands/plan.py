@@ -8,6 +8,7 @@ rate of matrix products.
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -32,7 +33,7 @@ from pipeline.stages.preflight import check_study
 from pipeline.store.conversation import MARK, TOOL_CALLS, is_conversation, messages_of
 from pipeline.store.layout import expand_home
 from pipeline.store.params import Params, lineage, read_params
-from pipeline.store.sources import require_sources
+from pipeline.store.sources import answers_name, require_sources
 from pipeline.vectors.settings import EmbedSettings
 from pipeline.vectors.writing import dump_bytes
 
@@ -162,8 +163,9 @@ def print_plan() -> None:
     operations_per_second = product_rate(device)
     shapes = _read_shapes(params)
     rows = []
-    for corpus in params["corpora"]:
-        rows += _corpus_rows(params, corpus, shapes)
+    for corpus, entry in params["corpora"].items():
+        if not answers_name(entry) or Path(entry["source"]).exists():
+            rows += _corpus_rows(params, corpus, shapes)
 
     table = pd.DataFrame(rows, columns=_COLUMNS)
     # These columns come as operations, and are shown as minutes.
@@ -173,6 +175,8 @@ def print_plan() -> None:
         formatters = {"sentences": "{:,}".format, "tokens": "{:,}".format}
         print(table.to_string(index=False, formatters=formatters, float_format="{:.2f}".format))
     _print_totals(table, operations_per_second)
+    if params.get("generate") or params.get("steer"):
+        print("Generating is not counted, nor are answers that a model has yet to give.")
     for row in rows:
         if _TOKEN_DUMP in row:
             whose = f"{row['model']} on {row['corpus']}"

@@ -26,7 +26,7 @@ from pipeline.corpora.column_names import (
 from pipeline.corpora.labels import MAX_INTEGER_CLASSES
 from pipeline.corpora.message_forms import standard_messages
 from pipeline.corpora.messages import as_message_list, parse_items
-from pipeline.corpora.settings import ReadOptions
+from pipeline.corpora.settings import PromptOptions, ReadOptions
 from pipeline.errors import InputError
 from pipeline.store.conversation import TOOLS
 
@@ -81,7 +81,8 @@ def find_layout(
         InputError: If an option names no column, or there is no prompt for an answer.
     """
     finder = _Finder(header, sample, options)
-    answers = finder.named_answers()
+    is_unanswered = isinstance(options, PromptOptions)
+    answers = [] if is_unanswered else finder.named_answers()
     prompts = finder.prompts(has_answers=bool(answers))
     if not prompts and (options.response_column or (options.system_column and not answers)):
         raise InputError(
@@ -89,6 +90,8 @@ def find_layout(
         )
     if not prompts and not answers:
         return None
+    if is_unanswered:
+        return PromptLayout(finder.system(), finder.tools(), prompts, [])
     answers = answers or finder.response(prompts)
     layout = PromptLayout(finder.system(), finder.tools(), prompts, answers)
     is_one_column = len(layout.positions) == 1

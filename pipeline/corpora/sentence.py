@@ -51,6 +51,7 @@ class Sentence:
         is_running_text: Whether the file gave no words, so that the text was split at spaces. It
             is not stored.
         unused_cells: While a table without documents is read, the cells that may group its rows.
+        cells: In a table of prompts, all of its row by the names of the columns. It is not stored.
     """
 
     text: str
@@ -68,6 +69,7 @@ class Sentence:
     pair: PairInfo | None = None
     is_running_text: bool = field(default=False, compare=False, repr=False)
     unused_cells: dict[str, str] | None = field(default=None, compare=False, repr=False)
+    cells: dict[str, Any] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def from_text(cls, text: str, **fields: Any) -> Self:

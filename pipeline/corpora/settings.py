@@ -136,3 +136,7 @@ class CorpusSettings(ReadOptions):
     """An entry under `corpora`: the path of a file, folder or manifest, and how to read it."""
 
     source: str
+
+
+class PromptOptions(ReadOptions):
+    """Options for a file of prompts. No column is taken for an answer, or guessed to be a label."""

@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from pipeline.corpora import limits
+from pipeline.corpora.answers import read_answers
 from pipeline.corpora.class_ids import ClassIds
 from pipeline.corpora.decoding import Guess, SourceFile
 from pipeline.corpora.download import fetch_parts
@@ -20,10 +21,10 @@ from pipeline.corpora.manifest import Manifest, is_manifest, read_manifest
 from pipeline.corpora.minimal_pairs import PairOptions, select_pairs
 from pipeline.corpora.sample.grammar import generate
 from pipeline.corpora.sentence import Sentence
-from pipeline.corpora.settings import ReadOptions
+from pipeline.corpora.settings import PromptOptions, ReadOptions
 from pipeline.corpora.shared_keys import with_shared_key
 from pipeline.corpora.split_names import split_in_filename
-from pipeline.corpora.stored import ORDINARY, CorpusInfo
+from pipeline.corpora.stored import GENERATED, ORDINARY, CorpusInfo
 from pipeline.corpora.targets import marks_to_targets
 from pipeline.errors import InputError, suggest
 
@@ -52,7 +53,7 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
             f"format: '{options.format}' is unknown. {suggest(options.format, FORMATS)}"
         )
     options = options.with_column_names()
-    if options.ordinary:
+    if options.ordinary or (isinstance(options, PromptOptions) and not options.label_columns):
         options = options.model_copy(update={"label_columns": ()})
     info = _initial_info(path, manifest, options)
 
@@ -78,7 +79,8 @@ def notes_to_warn_of(info: CorpusInfo) -> list[str]:
 def _with_manifest_defaults(options: ReadOptions, manifest: Manifest, path: Path) -> ReadOptions:
     """Returns the manifest's options, overridden by those that the user set."""
     user_options = options.model_dump(exclude_unset=True, include=set(ReadOptions.model_fields))
-    options_class = PairOptions if isinstance(options, PairOptions) else ReadOptions
+    options_classes = (PairOptions, PromptOptions, ReadOptions)
+    options_class = next(kind for kind in options_classes if isinstance(options, kind))
     return options_class.parse(manifest.options | user_options, f"{path}: options")
 
 
@@ -172,6 +174,8 @@ def _read_origin(
         for remote_file in manifest.files:
             for part in fetch_parts(manifest, remote_file):
                 yield from _read_file(part.path, part.split, options, info)
+    elif (path / GENERATED.file).exists():
+        yield from read_answers(path, options, info)
     elif path.is_dir():
         yield from _read_folder(path, options, info)
     else:

@@ -4,18 +4,18 @@ A manifest beside it holds the `CorpusInfo`. Both directions go a batch at a tim
 not fit in memory.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.corpora.sentence import Sentence
 from pipeline.runtime.batches import batches
-from pipeline.store.folder import fresh, row_groups
+from pipeline.store.folder import fresh, link_or_copy, row_groups, write_table
 from pipeline.store.layout import DERIVED
 from pipeline.store.manifest import Format, Record
 
@@ -75,6 +75,35 @@ class WordSplitting(Record):
     spaced: bool = False
 
 
+class GeneratedManifest(Record):
+    """Says which model wrote the answers of a corpus, and how it was prompted."""
+
+    weights_sha256: str
+    prompt: dict[str, Any]
+    """The prompt's settings as they took effect."""
+    conversations: bool
+    """Whether any prompt was a conversation in its file. The answers are stored as such anyway."""
+
+
+class AnswerIds(NamedTuple):
+    """The tokens that a model read, and those that it then wrote."""
+
+    prompt: list[int]
+    answer: list[int]
+
+
+class Generated(NamedTuple):
+    """The tokens behind a corpus of answers. Tokenizing its texts again could give others."""
+
+    manifest: GeneratedManifest
+    ids: Mapping[str, AnswerIds]
+    """By the text of the conversation."""
+
+
+GENERATED = Format("generated", 1, GeneratedManifest, "generated.json")
+_GENERATED_IDS = "generated.parquet"
+# The covariates whose names begin with this say how sure the model was of its answer.
+CONFIDENCE_PREFIX = "own confidence: "
 # Each text of an `ordinary` corpus has this as its one label, and as its class.
 ORDINARY = "ordinary"
 CORPUS = Format("corpus", 1, CorpusInfo)
@@ -131,6 +160,33 @@ def read_corpus(folder: Path, annotated: bool = True) -> Iterator[Sentence]:
             fields: dict[str, Any] = {"words": [], "spans": []}
             fields.update(zip(columns, row, strict=True))
             yield Sentence(**fields)
+
+
+def write_generated(folder: Path, generated: Generated) -> None:
+    """Writes the tokens beside a corpus."""
+    columns = {
+        "text": list(generated.ids),
+        "prompt": [ids.prompt for ids in generated.ids.values()],
+        "answer": [ids.answer for ids in generated.ids.values()],
+    }
+    write_table(folder / _GENERATED_IDS, pa.table(columns))
+    GENERATED.write(folder, generated.manifest)
+
+
+def read_generated(folder: Path) -> Generated | None:
+    """Reads the tokens beside a corpus or its texts, or returns None if no model wrote those."""
+    if not (folder / GENERATED.file).exists():
+        return None
+    rows = pq.read_table(folder / _GENERATED_IDS).to_pylist()
+    ids = {row["text"]: AnswerIds(row["prompt"], row["answer"]) for row in rows}
+    return Generated(GENERATED.read(folder), ids)
+
+
+def copy_generated(source: Path, target: Path) -> None:
+    """Passes the tokens on to the next folder, if the source has any."""
+    if (source / GENERATED.file).exists():
+        for name in (GENERATED.file, _GENERATED_IDS):
+            link_or_copy(source / name, target / name)
 
 
 def _to_list(column: pa.Array) -> list[Any]:

@@ -24,6 +24,7 @@ from pipeline.corpora.minimal_pairs import PairedRows
 from pipeline.corpora.nested_fields import with_named_fields
 from pipeline.corpora.prompted_rows import PromptedRows
 from pipeline.corpora.sentence import Sentence
+from pipeline.corpora.settings import PromptOptions
 from pipeline.corpora.table_cells import CellChecker
 from pipeline.corpora.table_rows import clean_rows, take_sample
 from pipeline.corpora.table_sentences import SentenceBuilder
@@ -78,6 +79,8 @@ def read_table(
             sentence = builder.from_row(line, cells)
             sentence.pair = paired.pairs.popleft() if paired.pairs else None
             sentence.unused_cells = key_columns.cells_by_name(cells)
+            if isinstance(source.options, PromptOptions):
+                sentence.cells = dict(zip(names, cells, strict=False))
             conflicts.add(sentence, cells)
             yield sentence
         else:

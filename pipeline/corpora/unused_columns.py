@@ -42,6 +42,11 @@ def unused_note(names: str) -> str:
     return f"Not used: {names}. See `label_columns`."
 
 
+def is_unused_note(note: str) -> bool:
+    """Tells whether `unused_note` made this note."""
+    return _UNUSED_NOTE.fullmatch(note) is not None
+
+
 def remove_from_unused_notes(notes: Iterable[str], column: str) -> list[str]:
     """Returns the notes, changed so that none says that this column is unused."""
     new_notes = []

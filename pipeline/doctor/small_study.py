@@ -75,6 +75,11 @@ def _write_inputs(folder: Path, device: str) -> Any:
     concept = {"model": "decoder", "corpus": "main", "task": "label", "mlp": False, "layers": [2]}
     params["concepts"] = {"article": concept}
     params["interventions"] = {"texts": {"concept": "article", "source": other}}
+    asking = {"model": "decoder", "source": other, "max_new_tokens": 4}
+    params["generate"] = {"texts": asking | {"temperature": 1}}
+    direction = {"corpus": "main", "task": "label", "layers": [2], "strengths": [1], "ablate": True}
+    behaviour = {"behaviour": {"pattern": "the"}, "ask": None, "controls": 3}
+    params["steer"] = {"article": asking | direction | behaviour}
     params["geometry"] = {"main": {}}
     params["report"].update(draws=100, figures=[], paper={"curves": {"figure": "scores"}})
     params["runtime"]["device"] = device

@@ -13,7 +13,7 @@ from pipeline.models.auto_pooling import AutoPooling, Declaration, auto_pooling
 from pipeline.models.settings import GIVEN
 from pipeline.models.site_kinds import SITE_KINDS
 
-POOLINGS = ("auto", "cls", "mean", "max", "last", "end")
+POOLINGS = ("auto", "cls", "mean", "max", "last", "end", "before")
 
 
 def library_versions() -> dict[str, str]:
@@ -115,6 +115,7 @@ class ModelCard:
         template: str | None = None,
         targeted: bool = False,
         turns: str | None = None,
+        conversations: bool = False,
     ) -> str:
         """Checks that the model has this pooling, and replaces `auto` by what it stands for.
 
@@ -123,12 +124,18 @@ class ModelCard:
             template: The template that the texts are put in, if any.
             targeted: Whether the vectors are of some words, and not of whole texts.
             turns: Whose messages the user has chosen to pool, if not the last one.
+            conversations: Whether the texts are conversations, as a model's answers are.
         """
         if pooling not in POOLINGS:
             raise InputError(f"Unknown pooling '{pooling}'. {suggest(str(pooling), POOLINGS)}")
         if pooling == "auto":
             return self.auto_pooling(template, targeted, turns).pooling
-        if pooling in ("cls", "end") and targeted:
+        if pooling == "before" and not conversations:
+            raise InputError(
+                "Pooling 'before' is the last token before an answer, so it needs conversations or "
+                "a model's answers. For the last token of a prompt, use end."
+            )
+        if pooling in ("cls", "end", "before") and targeted:
             raise InputError(
                 f"Pooling '{pooling}' would ignore the target words. Use auto, mean or last."
             )

@@ -231,15 +231,43 @@ class HookedModel:
             self._run(sources, **inputs)
         return captured
 
+    @contextmanager
+    def hooking_every_pass(self, count_generated: Callable[[], int]) -> Iterator[None]:
+        """Apply the hooks that are in force in the passes that transformers' `generate` makes.
+
+        Args:
+            count_generated: Tells how many tokens the model has generated so far.
+        """
+        this_pass = ExitStack()
+
+        def before(network: Any, args: tuple, kwargs: dict[str, Any]) -> None:
+            # Positions are withheld, since a hook would take them for those of packed texts.
+            forward_pass = ForwardPass(kwargs["input_ids"], None, None, count_generated())
+            this_pass.enter_context(self._during(forward_pass))
+
+        def after(network: Any, args: tuple, output: Any) -> None:
+            this_pass.close()
+
+        with (
+            this_pass,
+            self.network.register_forward_pre_hook(before, with_kwargs=True),
+            self.network.register_forward_hook(after),
+        ):
+            yield
+
     def _run(self, sources: Sequence[SequenceSource] | None, **inputs: Any) -> Any:
         """Call the network under the hooks that are in force."""
-        ids = inputs["input_ids"]
-        forward_pass = ForwardPass(ids, inputs.get("position_ids"), sources)
+        with self._during(ForwardPass(inputs["input_ids"], inputs.get("position_ids"), sources)):
+            return self.network(**inputs)
+
+    @contextmanager
+    def _during(self, forward_pass: ForwardPass) -> Iterator[None]:
+        """Attach the hooks for one pass, and set the precision of its products."""
         hooks = [(hook.place, partial(hook.function, forward_pass)) for hook in self._hooks]
-        _restore_sparse_attention(self.network, ids.shape[1])
+        _restore_sparse_attention(self.network, forward_pass.ids.shape[1])
         products = tf32_products(self.device, self.uses_tf32)
         with products, hooked(hooks), explain_offloading_errors(self.network):
-            return self.network(**inputs)
+            yield
 
     def _require_place(self, site: Site) -> Place:
         """Return a site's place, or raise an InputError that names the layers which have it."""

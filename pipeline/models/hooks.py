@@ -4,6 +4,7 @@ A pass holds many texts, in rows or packed end to end, and a hook must not need 
 
 - A plain function gets all of the pass's states, and must treat each token alone.
 - A `SparingHook` is a plain function that leaves the tokens with certain ids as they are.
+- An `AnswerHook` is a plain function that is applied only to the tokens that the model generated.
 - A `TokenHook` also gets each token's example, position and id.
 - A `SentenceHook` gets one text at a time, and may do anything with it.
 
@@ -73,7 +74,14 @@ class SparingHook:
     spared_ids: Collection[int]
 
 
-AnyHook = Hook | TokenHook | SentenceHook | SparingHook
+@dataclass(frozen=True)
+class AnswerHook:
+    """A function that treats each token alone, and is not applied to those of a prompt."""
+
+    function: Hook
+
+
+AnyHook = Hook | TokenHook | SentenceHook | SparingHook | AnswerHook
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +94,8 @@ class ForwardPass:
     """Given where sequences are packed. Without it, each row is one sequence."""
     sources: Sequence[SequenceSource] | None
     """One for each row, or one for each sequence that is packed into the only row."""
+    generated: int = 0
+    """How many tokens the model has generated so far. They are the last of each row."""
 
     @cached_property
     def tokens(self) -> PassTokens:
@@ -119,6 +129,8 @@ def apply_hook(site: Site, hook: AnyHook, forward_pass: ForwardPass, states: Ten
         return _apply_by_sentence(site, hook.function, forward_pass, states)
     if isinstance(hook, SparingHook):
         return _apply_checked(site, partial(_apply_sparing, hook, forward_pass.ids), states)
+    if isinstance(hook, AnswerHook):
+        return _apply_checked(site, partial(_apply_to_answer, hook, forward_pass), states)
     if isinstance(hook, TokenHook):
         tokens = PassTokens(*(_align(values, states) for values in forward_pass.tokens))
         return _apply_checked(site, lambda states: hook.function(states, tokens), states)
@@ -138,6 +150,18 @@ def _apply_sparing(hook: SparingHook, ids: Tensor, states: Tensor) -> Tensor:
     ids = _align(ids, states)
     is_spared = torch.isin(ids, ids.new_tensor(list(hook.spared_ids)))
     return torch.where(is_spared[..., None], states, hook.function(states).to(states))
+
+
+def _apply_to_answer(hook: AnswerHook, forward_pass: ForwardPass, states: Tensor) -> Tensor:
+    rows, row_length = forward_pass.ids.shape
+    if not forward_pass.generated:
+        return states
+    if forward_pass.generated >= row_length:
+        return hook.function(states)
+    # A model without a cache reads its prompt again at every step.
+    is_generated = torch.arange(row_length) >= row_length - forward_pass.generated
+    is_generated = _align(is_generated.expand(rows, -1), states)
+    return torch.where(is_generated[..., None], hook.function(states).to(states), states)
 
 
 def _apply_by_sentence(

@@ -1,11 +1,11 @@
-"""The one wrapper through which embedding, surprisal and fine-tuning run a model.
+"""The one wrapper through which embedding, surprisal, generation and fine-tuning run a model.
 
 `HookedModel` runs single passes under hooks. This class adds loading, and the three ways to run a
 batch: `states` for vectors, `logits` for predictions, and `padded_output` for training. Each takes
 `sources`, which says where each sequence comes from. Only a `TokenHook` needs that.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,14 +13,14 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, is_out_of_memory
 from pipeline.models.batch_effects import length_threshold, shares_experts
-from pipeline.models.batching import Batcher
+from pipeline.models.batching import UNSUPPORTED_INPUT_ERRORS, Batcher
 from pipeline.models.card import ModelCard
 from pipeline.models.fast_kernels import use_fast_kernels
 from pipeline.models.hooked_model import HookedModel
 from pipeline.models.hooks import SequenceSource
-from pipeline.models.inspecting import describe_model, inspect_checkpoint
+from pipeline.models.inspecting import describe_model, inspect_checkpoint, sample_ids
 from pipeline.models.loading import Checkpoint
 from pipeline.models.pack_layout import Batch
 from pipeline.models.packing import PrefixCache
@@ -117,7 +117,7 @@ class LanguageModel(HookedModel):
         return self.batcher.states(batch, sites, prefix, sources)
 
     def logits(
-        self, ids: Tensor, sources: Sequence[SequenceSource] | None = None, **inputs: Tensor
+        self, ids: Tensor, sources: Sequence[SequenceSource] | None = None, **inputs: Any
     ) -> Tensor:
         """Compute the logits (rows, tokens, vocabulary) of `ids` (rows, tokens)."""
         inputs = {"attention_mask": torch.ones_like(ids)} | inputs
@@ -147,6 +147,19 @@ class LanguageModel(HookedModel):
             return last_layer.view(*ids.shape, -1)
         states: Tensor = self._run(sources, **inputs).last_hidden_state
         return states
+
+    def holds_on_sample(self, check: Callable[[Tensor], bool]) -> bool:
+        """Run a check on two short sequences. If the model cannot run it, the check fails."""
+        try:
+            ids = sample_ids(self.network, self.device)
+            # The sites must be found first, in the model's own precision.
+            _ = self.layout
+            with torch.no_grad(), self.self_check():
+                return check(ids)
+        except UNSUPPORTED_INPUT_ERRORS as error:
+            if is_out_of_memory(error):
+                raise
+            return False
 
     def not_finite(self) -> InputError:
         """Return the error for a pass that gave NaN or infinity."""

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 
 from tokenizers import AddedToken, Tokenizer
 
+from pipeline.corpora.stored import Generated
 from pipeline.errors import InputError
+from pipeline.models.answer_tokens import encode_answer, has_written
 from pipeline.models.card import ModelCard
 from pipeline.models.chat import ChatTemplate
 from pipeline.models.settings import PROMPT_KEYS, SECOND, TEXT, PromptSettings, TokenizeSettings
@@ -28,8 +30,16 @@ from pipeline.models.tokenizing import (
     encode_without_template,
     fit_to_frame,
 )
+from pipeline.models.turns import chosen_turns
 from pipeline.runtime.batches import batches
-from pipeline.store.conversation import TOOL_CALLS, TOOLS, Message, message_starts, messages_of
+from pipeline.store.conversation import (
+    TOOL_CALLS,
+    TOOLS,
+    Message,
+    join_messages,
+    message_starts,
+    messages_of,
+)
 
 _PROMPTS_AT_ONCE = 256
 _NEVER_MATCHES = "(?!)"
@@ -61,6 +71,8 @@ class Prompter:
         conversations: Whether any text is a conversation.
         by_span: Whether words or targets are pooled. Those lie in the last message, whatever
             `prompt.turns` says.
+        generated: If the texts are a model's answers, their tokens. That model reads those very
+            tokens. Any other reads the texts, with each prompt in its own template.
 
     Attributes:
         template: The template that takes effect, or None.
@@ -78,9 +90,14 @@ class Prompter:
         paired: bool = False,
         conversations: bool = False,
         by_span: bool = False,
+        generated: Generated | None = None,
     ) -> None:
+        if generated:
+            conversations = generated.manifest.conversations
         template = prompt.template_for(conversations)
         _check_template_fits(template, chat, paired, conversations)
+        if generated and template == "none":
+            template = TEXT
         self.tokenizer = tokenizer
         self.settings = settings
         self.template = None if template == "none" else template
@@ -91,6 +108,11 @@ class Prompter:
         self._paired = paired
         self._causal = card.causal
         self._model_warnings = card.warnings
+        self._max_tokens = card.max_tokens
+        self._holds_answers = generated is not None
+        self._own_answers = None
+        if generated and not by_span and has_written(card, self.effective_settings, generated):
+            self._own_answers = generated
 
         self._marker_ids = _marker_ids(tokenizer)
         self._marker = _marker_pattern(self._marker_ids)
@@ -119,6 +141,17 @@ class Prompter:
         """Tokenizes texts. `spans` holds, for each text, the character range of each word."""
         return fit_to_frame(self._encode(texts), self.frame, self.settings, texts, spans)
 
+    def whole_prompts(self, texts: Sequence[str]) -> list[list[int]]:
+        """Returns all the tokens that a model reads before it answers each text, however many.
+
+        The list is empty for a text without any token.
+        """
+        prompts = []
+        for encoded in self._encode(texts):
+            frame = self.frame.for_text(encoded.around)
+            prompts.append([*frame.prefix, *encoded.ids, *frame.suffix] if encoded.ids else [])
+        return prompts
+
     def token_places(self, texts: Sequence[str]) -> Iterator[TokenPlaces]:
         """Says for each text where its pooled tokens lie. A text may be of any length."""
         for text, encoded in zip(texts, self._encode(texts), strict=True):
@@ -131,14 +164,27 @@ class Prompter:
 
     def _encode(self, texts: Sequence[str]) -> Iterator[Encoded]:
         """Tokenizes texts, in the template if there is one."""
+        if self._own_answers:
+            return self._encode_own_answers(texts, self._own_answers)
         if self.template:
             return self._encode_in_template(texts)
         for text in texts:
             self._count_markers([text])
         return encode_without_template(self.tokenizer, self.frame, texts)
 
-    def remarks(self) -> list[str]:
-        """Returns what a reader of the results must know about the texts so far."""
+    def _encode_own_answers(self, texts: Sequence[str], answers: Generated) -> Iterator[Encoded]:
+        """Gives each answer the tokens that were generated, and closes its turn as any other."""
+        exchange = join_messages([Message("user", "Hello"), Message("assistant", "Hello")])
+        (sample,) = self._encode_in_template([exchange])
+        closing = self.frame.for_text(sample.around).suffix
+        for text in texts:
+            messages = messages_of(text)
+            if chosen_turns(messages, self.turns) != [len(messages) - 1]:
+                raise InputError("Answers are pooled over their own tokens, so unset `turns`.")
+            yield encode_answer(self.tokenizer, text, answers.ids[text], closing, self._max_tokens)
+
+    def remarks(self, pools: bool = True) -> list[str]:
+        """Returns what a reader must know of the texts so far. `pools` is false for prompts."""
         remarks = list(self._model_warnings)
         if self._texts_with_markers:
             remarks.append(
@@ -155,7 +201,7 @@ class Prompter:
                     f"In {count:,} conversations the model's chat template leaves out {omission}, "
                     "so the model does not see it."
                 )
-        if self._lacks_bos:
+        if self._lacks_bos and pools:
             remarks.append(
                 "The model has no BOS token, so `bos` adds nothing. A text's first position may "
                 "then swamp its mean; consider the pooling `last`."
@@ -173,13 +219,20 @@ class Prompter:
 
     def _build_prompt(self, text: str) -> list[Piece]:
         """Puts a text into the template."""
-        if self.template == "raw":
-            return [Piece(text, is_markup=True, start=0)]
+        if self._holds_answers and self.template != "chat":
+            prompt, answer = messages_of(text)
+            pieces = [piece._replace(start=None) for piece in self._build_plain(prompt.content)]
+            return [*pieces, Piece(answer.content, start=message_starts(text)[-1])]
         if self.template == "chat" and self._chat:
             messages = messages_of(text)
             self._refuse_markers_in_tools(messages)
             return self._chat.pieces(messages, message_starts(text), self.system, self.turns)
+        return self._build_plain(text)
 
+    def _build_plain(self, text: str) -> list[Piece]:
+        """Puts a text into a template that is not a chat template."""
+        if self.template == "raw":
+            return [Piece(text, is_markup=True, start=0)]
         before, _, after = str(self.template).partition(TEXT)
         if SECOND not in after:
             return [

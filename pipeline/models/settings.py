@@ -5,10 +5,18 @@ A model may set some keys of `embed` for itself, so their types are defined here
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StrictInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PositiveInt,
+    StrictInt,
+    model_validator,
+)
 
 from pipeline.models.site_kinds import SITE_KINDS
-from pipeline.schema import Settings, as_list, at_most
+from pipeline.schema import SEED_RANGE, Settings, as_list, at_most
 
 # The architecture of a `source` that holds vectors computed elsewhere.
 GIVEN = "given vectors"
@@ -71,7 +79,7 @@ def _parse_layer_range(text: str) -> range:
 _ONE_OR_LIST = BeforeValidator(as_list)
 _NOT_EMPTY = Field(min_length=1)
 
-Pooling = Literal["auto", "cls", "mean", "max", "last", "end"]
+Pooling = Literal["auto", "cls", "mean", "max", "last", "end", "before"]
 Poolings = Annotated[tuple[Pooling, ...], _ONE_OR_LIST, _NOT_EMPTY]
 if TYPE_CHECKING:
     # A type checker cannot read a Literal that is built from a table.
@@ -191,3 +199,34 @@ class TokenizeSettings(Settings):
 
     bos: bool = True
     too_long: Literal["refuse", "drop", "window"] = "refuse"
+
+
+class Decoding(Settings):
+    """How a model chooses the tokens of an answer, and where the answer ends.
+
+    Attributes:
+        max_new_tokens: An answer that has not ended after so many tokens is cut off.
+        temperature: 0 takes the likeliest token, and any other value samples.
+        top_p: Sampling keeps to the likeliest tokens that together have this probability.
+        samples: How many answers each prompt gets.
+        seed: With a prompt and the number of a sample, it decides that sample.
+        stop: An answer ends before the first of these strings, as well as at the model's own end.
+    """
+
+    max_new_tokens: Annotated[PositiveInt, at_most(1_000_000)] = 64
+    temperature: float = Field(default=0, ge=0)
+    top_p: float = Field(default=1, gt=0, le=1)
+    samples: Annotated[PositiveInt, at_most(1000)] = 1
+    seed: Annotated[int, SEED_RANGE] = 0
+    stop: Annotated[tuple[Annotated[str, _NOT_EMPTY], ...], _ONE_OR_LIST, at_most(100)] = ()
+
+    @model_validator(mode="after")
+    def _check_sampling(self) -> Self:
+        """Refuses the keys that only sampling reads, where answers are greedy."""
+        if not self.temperature and (self.samples > 1 or self.top_p < 1):
+            raise ValueError("`samples` and `top_p` need a `temperature` above 0, such as 1")
+        return self
+
+    def decoding(self) -> "Decoding":
+        """Returns these keys alone, from settings that have more."""
+        return Decoding(**self.model_dump(include=set(Decoding.model_fields)))

@@ -5,30 +5,24 @@ that again without computing. The embeddings, masks, final norm and head stay th
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import count
 from typing import Any
 
 import numpy as np
 import torch
 from accelerate.utils import recursively_apply
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
-from pipeline.errors import InputError, is_out_of_memory
-from pipeline.models.batching import UNSUPPORTED_INPUT_ERRORS
+from pipeline.errors import InputError
+from pipeline.models.blocks import block_places, count_blocks_below, substituting
 from pipeline.models.fast_kernels import agree
 from pipeline.models.hooked_model import BatchPositions
 from pipeline.models.hooks import AnyHook, SequenceSource
-from pipeline.models.inspecting import sample_ids
 from pipeline.models.language_model import LanguageModel
-from pipeline.models.site_kinds import RESIDUAL
 from pipeline.models.sites import Place, Site
-
-# Gives a block's output from its index (from 0), a function that computes it, and its input.
-_BlockSubstitute = Callable[[int, Callable[[], Any], Tensor], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +84,7 @@ class VariantRunner:
             self._require_possible(variant)
         record = _BlockRecord()
         if self._skips_lower_blocks or any(variant.lens is not None for variant in variants):
-            with _substituting(self._blocks, record.compute_and_record):
+            with substituting(self._blocks, record.compute_and_record):
                 plain_logits = run()
         else:
             plain_logits = run()
@@ -138,31 +132,19 @@ class VariantRunner:
         if variant.lens is not None:
             # The recorded states already hold all that hooks did up to this layer.
             give_layer = partial(record.give_layer, variant.lens)
-            with self.model.unaltered(), _substituting(self._blocks, give_layer):
+            with self.model.unaltered(), substituting(self._blocks, give_layer):
                 return run()
         with self.model.altered(variant.hooks):
             if not self._skips_lower_blocks:
                 return run()
-            unchanged_blocks = min(self._count_blocks_below(site) for site in variant.hooks)
-            with _substituting(self._blocks, partial(record.replay_below, unchanged_blocks)):
+            unchanged_blocks = min(count_blocks_below(self.model, site) for site in variant.hooks)
+            with substituting(self._blocks, partial(record.replay_below, unchanged_blocks)):
                 return run()
-
-    def _count_blocks_below(self, site: Site) -> int:
-        """Count the blocks that need not be computed for a hook at this site to work."""
-        module = self.model.layout.places[site].module
-        last_block = self._blocks[-1].module
-        is_inside_last_block = module is not last_block and module in last_block.modules()
-        if site.kind == RESIDUAL and not is_inside_last_block:
-            return site.layer
-        # Where blocks share their modules, a hook inside one counts the calls of all.
-        blocks_share_modules = len({block.module for block in self._blocks}) < len(self._blocks)
-        return 0 if blocks_share_modules else site.layer - 1
 
     @cached_property
     def _blocks(self) -> list[Place]:
         """The input of each block."""
-        places = self.model.layout.places
-        return [places[Site(RESIDUAL, layer)] for layer in range(self.model.card.layers)]
+        return block_places(self.model)
 
     @cached_property
     def _skips_lower_blocks(self) -> bool:
@@ -174,16 +156,16 @@ class VariantRunner:
 
         def replay_agrees(ids: Tensor) -> bool:
             record = _BlockRecord()
-            with _substituting(self._blocks, record.compute_and_record):
+            with substituting(self._blocks, record.compute_and_record):
                 self.model.logits(ids)
             replayed_logits = []
             for block_count in (len(self._blocks) // 2, len(self._blocks)):
-                with _substituting(self._blocks, partial(record.replay_below, block_count)):
+                with substituting(self._blocks, partial(record.replay_below, block_count)):
                     replayed_logits.append(self.model.logits(ids))
             plain_logits = self.model.logits(ids)
             return agree(replayed_logits, [plain_logits, plain_logits])
 
-        return self._holds_on_sample(replay_agrees)
+        return self.model.holds_on_sample(replay_agrees)
 
     @cached_property
     def _head_takes_selection(self) -> bool:
@@ -196,25 +178,11 @@ class VariantRunner:
             logits = self._run(ids, selection, selects_early=True, sources=None, inputs={})
             return agree([logits], [self.model.logits(ids)[rows, columns]])
 
-        return self.model.fast_paths and self._holds_on_sample(selection_agrees)
-
-    def _holds_on_sample(self, check: Callable[[Tensor], bool]) -> bool:
-        """Run a check on two short sequences. If the model cannot run it, the check fails."""
-        model = self.model
-        try:
-            ids = sample_ids(model.network, model.device)
-            # The sites must be found first, in the model's own precision.
-            _ = model.layout
-            with torch.no_grad(), model.self_check():
-                return check(ids)
-        except UNSUPPORTED_INPUT_ERRORS as error:
-            if is_out_of_memory(error):
-                raise
-            return False
+        return self.model.fast_paths and self.model.holds_on_sample(selection_agrees)
 
 
 class _BlockRecord:
-    """What each block of one pass took and gave. Each method is a `_BlockSubstitute`.
+    """What each block of one pass took and gave. Each method is a `BlockSubstitute`.
 
     Tensors are copied on the way in and out, since models add to them in place.
     """
@@ -243,34 +211,3 @@ class _BlockRecord:
         if isinstance(output, Tensor):
             return self._inputs[layer].to(output, copy=True)
         return (self._inputs[layer].to(output[0], copy=True), *output[1:])
-
-
-@contextmanager
-def _substituting(blocks: Sequence[Place], substitute: _BlockSubstitute) -> Iterator[None]:
-    """Replace the blocks' `forward` for one pass.
-
-    Hooks on the blocks still run, and an offloaded block that is not computed stays on disk.
-    """
-    block_indices = {(place.module, place.call): index for index, place in enumerate(blocks)}
-
-    def forward(
-        module: nn.Module, original: Any, call_numbers: Iterator[int], /, *args: Any, **kwargs: Any
-    ) -> Any:
-        block = block_indices.get((module, next(call_numbers)))
-        compute = partial(original, *args, **kwargs)
-        if block is None:
-            return compute()
-        states = args[0] if args else kwargs["hidden_states"]
-        return substitute(block, compute, states)
-
-    # accelerate puts a `forward` of its own on the instance, which must be put back.
-    instance_forwards = {place.module: vars(place.module).get("forward") for place in blocks}
-    try:
-        for module in instance_forwards:
-            module.forward = partial(forward, module, module.forward, count())
-        yield
-    finally:
-        for module, instance_forward in instance_forwards.items():
-            del module.forward
-            if instance_forward:
-                module.forward = instance_forward

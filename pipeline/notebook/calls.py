@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 # The types of the arguments that many public calls share.
 PathArgument = str | os.PathLike[str]
-Interventions = Mapping[Any, Any] | None
+Interventions = Any
+"""A mapping from layers, a direction's `add` or `ablate`, a list of those, or None."""
 
 
 def read_corpus(path: PathArgument, **options: Any) -> pd.DataFrame:

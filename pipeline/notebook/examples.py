@@ -18,6 +18,9 @@ from pipeline.notebook.arguments import as_list
 from pipeline.stats.splitting.partition import shared_documents
 from pipeline.stats.splitting.splits import complete_splits
 from pipeline.stats.splitting.vetting import Caution, Unsupported, vet
+from pipeline.vectors.arrays import finite_array
+from pipeline.vectors.embedded import origin_and_layers
+from pipeline.vectors.stored import Origin
 
 
 class ExampleArguments(NamedTuple):
@@ -134,6 +137,33 @@ def _vet_examples(
         return vet(rows, classification=not regression)
     except Unsupported as reason:
         raise InputError(f"The task cannot be probed: {reason}.") from None
+
+
+class LabelledLayer(NamedTuple):
+    """One layer's vectors (examples, width), their labels, and where they are from if known."""
+
+    vectors: NDArray
+    labels: pd.Series
+    origin: Origin | None
+    layer: int | None
+
+
+def one_layer_with_labels(
+    features: Any, labels: Any, subject: str, regression: bool | None = None
+) -> LabelledLayer:
+    """Check the arguments of a call that fits something to one layer, which `subject` names."""
+    origin, layers = origin_and_layers(features)
+    array = finite_array(features, "features", (2, 3))
+    values = as_series(labels, "labels", regression)
+    if array.ndim == 3 and len(array) > 1:
+        raise InputError(
+            f"{subject} is of one layer, and these features have {len(array)}. Give it "
+            "features[layer], of shape (examples, width)."
+        )
+    array = array.reshape(array.shape[-2:])
+    if len(values) != len(array):
+        raise InputError(f"There are {len(array)} examples and {len(values)} labels.")
+    return LabelledLayer(array, values, origin, layers[0] if layers else None)
 
 
 def as_series(values: Any, name: str, regression: bool | None = None) -> pd.Series:

@@ -1,26 +1,25 @@
 """Turns the `interventions` of an API call into hooks, checked against the model.
 
-Any call that runs a model takes them, so this file knows an eraser only as a `FittedIntervention`.
+Any call that runs a model takes them, so this file knows erasers and directions by protocols.
 """
 
 import warnings
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
 
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from pipeline.errors import InputError, suggest
-from pipeline.models.card import ModelCard
-from pipeline.models.hooks import AnyHook, SentenceHook
+from pipeline.errors import InputError
+from pipeline.models.hooks import AnswerHook, AnyHook, SentenceHook
 from pipeline.models.language_model import LanguageModel
-from pipeline.models.site_kinds import RESIDUAL, SITE_KINDS
+from pipeline.models.site_checks import parse_site, require_width
 from pipeline.models.sites import Hook, Site
 from pipeline.models.tokenizing import unknown_id
+from pipeline.schema import as_list
 from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.stored import Origin, View
 
@@ -55,27 +54,65 @@ class FittedIntervention(Protocol):
         """Alter states of shape (..., width)."""
 
 
+@runtime_checkable
+class PlacedIntervention(Protocol):
+    """An intervention that knows where it belongs, as a direction's addition and ablation do."""
+
+    def hooks(self, model: LanguageModel, site: Site | None = None) -> dict[Site, AnyHook]:
+        """Check the model, and return the hooks at one site, or else at its own sites."""
+
+
 def intervening(
-    model: LanguageModel, tokenizer: Tokenizer, interventions: Any
+    model: LanguageModel, tokenizer: Tokenizer, interventions: Any, generates: bool = False
 ) -> AbstractContextManager[None]:
     """Return a context inside which the model runs under a user's interventions.
 
     Args:
         model: The model to alter.
         tokenizer: Its tokenizer, which knows the special tokens that an eraser spares.
-        interventions: None, or a mapping. A key is a layer, or a pair such as ("mlp", 3). A value
-            is an eraser, a function of one sentence's states, or a direction to add.
+        interventions: None, a `PlacedIntervention`, a mapping, or a list of those. A mapping's key
+            is a layer, or a pair such as ("mlp", 3). Its value is a `PlacedIntervention`, an
+            eraser, a function of one sentence's states, or a vector to add.
+        generates: Whether the model will generate, so that there are generated tokens to alter.
     """
-    if not isinstance(interventions, Mapping | None):
-        raise InputError("interventions must map layers to functions, such as {6: eraser}.")
+    hook_sets = []
+    for part in as_list({} if interventions is None else interventions):
+        if isinstance(part, PlacedIntervention):
+            hook_sets.append(part.hooks(model))
+        elif isinstance(part, Mapping):
+            hook_sets.append(_mapped_hooks(part, model, tokenizer))
+        else:
+            raise InputError(
+                "interventions must map layers to functions, such as {6: eraser}, or be a "
+                "direction's `add(strength)` or `ablate()`."
+            )
+        if not generates and any(isinstance(hook, AnswerHook) for hook in hook_sets[-1].values()):
+            raise InputError("tokens='generated' is for `generate`. This call generates nothing.")
+    return _altered_in_turn(model, hook_sets)
+
+
+@contextmanager
+def _altered_in_turn(model: LanguageModel, hook_sets: list[dict[Site, AnyHook]]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for hooks in hook_sets:
+            stack.enter_context(model.altered(hooks))
+        yield
+
+
+def _mapped_hooks(
+    interventions: Mapping[Any, Any], model: LanguageModel, tokenizer: Tokenizer
+) -> dict[Site, AnyHook]:
+    """Make a hook for each site that a key names."""
     hooks: dict[Site, AnyHook] = {}
-    for key, value in (interventions or {}).items():
+    for key, value in interventions.items():
         try:
-            site = _parse_site(key, model.card)
+            site = parse_site(key, model.card)
             if site in hooks:
                 raise InputError(f"Layer {site.layer} is named twice.")
             model.require_alterable(site)
-            if isinstance(value, FittedIntervention):
+            if isinstance(value, PlacedIntervention):
+                hooks |= value.hooks(model, site)
+            elif isinstance(value, FittedIntervention):
                 hooks[site] = _eraser_hook(value, site, model, tokenizer)
             elif callable(value):
                 # No test could show that a function treats each token alone on every input.
@@ -84,23 +121,7 @@ def intervening(
                 hooks[site] = _steering_hook(value, site, model)
         except InputError as error:
             raise InputError(f"interventions[{key!r}]: {error}") from None
-    return model.altered(hooks)
-
-
-def _parse_site(key: Any, card: ModelCard) -> Site:
-    """Return the site that a key names. Negative layers count from the end."""
-    is_pair = isinstance(key, tuple) and len(key) == 2
-    kind = key[0] if is_pair else RESIDUAL
-    layer = key[1] if is_pair else key
-    if not isinstance(layer, Integral) or isinstance(layer, bool):
-        raise InputError("A key is a layer's number, or a pair such as ('mlp', 3).")
-    if kind not in SITE_KINDS:
-        raise InputError(f"There is no site {kind!r}. {suggest(str(kind), list(SITE_KINDS))}")
-    number = int(layer)
-    layer_count = card.layers + 1
-    if -layer_count <= number < 0:
-        number += layer_count
-    return Site(kind, number)
+    return hooks
 
 
 def _eraser_hook(
@@ -111,12 +132,12 @@ def _eraser_hook(
     eraser.require_same_model(
         Origin.from_card(model.card, "word", View(site.kind, "mean"), added_bos=False)
     )
-    _require_width("eraser", eraser.width, site, model)
+    require_width("eraser", eraser.width, site, model)
     if origin and (origin.site, eraser.layer) != site:
         warnings.warn(
             f"The eraser was fitted at {origin.site} layer {eraser.layer}, and is applied "
             f"at {site.kind} layer {site.layer}, where it may erase nothing.",
-            stacklevel=4,
+            stacklevel=5,
         )
     if not eraser.spares_special_tokens:
         return eraser
@@ -139,19 +160,13 @@ def _marker_ids(tokenizer: Tokenizer) -> list[int]:
 
 def _steering_hook(value: Any, site: Site, model: LanguageModel) -> Hook:
     """Check that a value is a direction of the site's width, and return the hook that adds it."""
+    if hasattr(value, "ablate"):
+        raise InputError("Say what to do with the direction: `add(strength)` or `ablate()`.")
     direction = finite_array(value, "What is not a function is a direction, and", (1,))
-    _require_width("direction", len(direction), site, model)
+    require_width("direction", len(direction), site, model)
     return partial(_add_direction, torch.tensor(direction, dtype=torch.float32))
 
 
 def _add_direction(direction: Tensor, states: Tensor) -> Tensor:
     """Add a `direction` (width,) to every one of the `states` (..., width)."""
     return states + direction.to(states.device)
-
-
-def _require_width(name: str, width: int, site: Site, model: LanguageModel) -> None:
-    """Refuse an eraser or a direction whose width is not that of the site."""
-    site_width = model.site_shape(site).width
-    if width != site_width:
-        owner = "model" if site_width == model.card.width else "site"
-        raise InputError(f"The {name} has width {width}, and this {owner} has width {site_width}.")

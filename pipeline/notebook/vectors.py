@@ -192,12 +192,15 @@ class Embedder:
 
     def _resolve_pooling(self, pooling: str, texts: list[str]) -> str:
         """Check a pooling and replace `auto`, with a warning if that is only a guess."""
-        template = self.settings.template_for(any(map(is_conversation, texts)))
+        conversations = any(map(is_conversation, texts))
+        template = self.settings.template_for(conversations)
         if pooling == "auto":
             auto = self.card.auto_pooling(template, turns=self.settings.turns)
             if not auto.is_checked:
                 warnings.warn(UNCHECKED_WARNING.format(pooling=auto.pooling), stacklevel=4)
-        return self.card.resolve_pooling(pooling, template, turns=self.settings.turns)
+        return self.card.resolve_pooling(
+            pooling, template, turns=self.settings.turns, conversations=conversations
+        )
 
     def _tokenize(
         self, texts: list[str], spans: Sequence[Sequence[Span]] | None, paired: bool

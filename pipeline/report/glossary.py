@@ -50,6 +50,7 @@ _COMMON_TERMS = (
     Term("first", r"\(first\b", "The vector of a word's first token."),
     Term("last", r"\(last\b", "The vector of the text's or word's own last token."),
     Term("end", r"\(end\b", "The vector of the last token of the whole prompt."),
+    Term("before", r"\(before\b", "The vector of the last token before the answer."),
     Term(
         "Chance",
         "chance",

@@ -28,6 +28,8 @@ _METRICS = {
     "depth_spearman": "Spearman's ρ",
     "information": "information (bits)",
     LOSS: "bits a token",
+    "share": "share of answers",
+    "kl_divergence": "KL divergence (bits a token)",
 }
 CHANCE = "chance"
 _CONDITIONS = {
@@ -39,6 +41,8 @@ _CONDITIONS = {
     "second_text": "the second text",
     "only_covariates": "the covariates",
     "covariates": "the covariates",
+    "only_confidence": "the model's own confidence",
+    "confidence": "the model's own confidence",
 }
 _PROBES = {
     "mlp": "MLP",
@@ -51,7 +55,7 @@ _PROBES = {
 # These are written in percent, and their differences in points. All others get three decimals.
 _SHARES = (
     "accuracy macro_f1 semeval_macro_f1 tacred_micro_f1 span_f1 uuas root_accuracy selectivity "
-    "recall"
+    "recall share repetition"
 ).split()
 
 
@@ -107,7 +111,8 @@ def round_score(value: float, metric: str, signed: bool = False) -> str:
     if pd.isna(value):
         return ""
     sign = "+" if signed else ""
-    text = f"{100 * value:{sign}z.1f}" if is_share(metric) else f"{value:{sign}z.3f}"
+    decimals = 1 if metric == "perplexity" else 3
+    text = f"{100 * value:{sign}z.1f}" if is_share(metric) else f"{value:{sign}z.{decimals}f}"
     return text.replace("-", "−")
 
 

@@ -61,11 +61,13 @@ def _resolve_poolings(
 ) -> DumpPoolings:
     """Checks that the model can pool sentences as asked, and replaces `auto` with its choice."""
     prompt = TOKENS.read(tokens)
-    targeted = TEXTS.read(texts).targeted
-    reading = (prompt.template, targeted, prompt.turns)
+    manifest = TEXTS.read(texts)
+    reading = (prompt.template, manifest.targeted, prompt.turns)
     try:
-        probed = [card.resolve_pooling(name, *reading) for name in asked.probed]
-        compared = card.resolve_pooling(asked.compared, *reading)
+        probed = [
+            card.resolve_pooling(name, *reading, manifest.conversations) for name in asked.probed
+        ]
+        compared = card.resolve_pooling(asked.compared, *reading, manifest.conversations)
     except InputError as error:
         raise InputError(f"{model}: {error}") from None
     auto = None

@@ -85,12 +85,13 @@ def _pin_model(stage: Stage, name: str) -> Pin:
 
 
 def _pin_code(stage: Stage) -> dict[str, CodePin]:
-    """Pins the user's own code, by the stage that runs it."""
-    params = with_empty_groups(stage.params("words", *analysis_sections()))
+    """Pins the user's own code and optional files, by the stage that reads them."""
+    params = with_empty_groups(stage.params("words", *analysis_sections(), *analysis_groups()))
     pins = {}
     for analysis in analyses():
+        files = analysis.user_files(params)
         for stage_name, names in analysis.user_code(params).items():
-            pins[stage_name] = pin_user_code(names)
+            pins[stage_name] = pin_user_code(names, files.get(stage_name, ()))
     return pins
 
 
@@ -114,7 +115,7 @@ def _switch_on_for_local_files(model_pins: list[Pin], code_pins: list[CodePin]) 
     if has_changed and has_local_model:
         print("dvc.yaml now has every run look at the local model's files. Commit that change.")
     elif has_changed and has_user_code:
-        print("dvc.yaml now has every run look for edits of your own code. Commit that change.")
+        print("dvc.yaml now has every run look for edits of your own files. Commit that change.")
 
 
 def _write_pin(pin_file: Format[Any], content: object) -> Path:

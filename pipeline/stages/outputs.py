@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline.analyses.study import result_paths
+from pipeline.analyses.registry import analyses
+from pipeline.analyses.study import result_paths, with_empty_groups
 from pipeline.corpora.stored import corpus_folder
 from pipeline.models.stored import MODELS
 from pipeline.models.token_table import tokens_folder
@@ -15,7 +16,7 @@ from pipeline.store.sources import home_among, named_sources
 from pipeline.tasks.stored import labels_folder, texts_folder
 from pipeline.vectors.stored import dump_folder
 
-_KINDS = ("corpora", "texts", "labels", "models", "tokens", "embeddings", "results")
+_KINDS = ("answers", "corpora", "texts", "labels", "models", "tokens", "embeddings", "results")
 
 
 def named_outputs(params: Params) -> Iterator[Path]:
@@ -32,6 +33,8 @@ def named_outputs(params: Params) -> Iterator[Path]:
         yield tokens_folder(*place)
         yield dump_folder(*place)
     yield from result_paths(params)
+    for analysis in analyses():
+        yield from analysis.corpus_folders(with_empty_groups(params))
     for name in params["report"]["paper"]:
         yield from paper_files(name)
 

@@ -225,7 +225,7 @@ def _unfit_prompts(params: Params) -> Iterator[str]:
                     "`trim: false`, or they would lose their last line break."
                 )
             if corpus.target_column:
-                for pooling in sorted({"cls", "end"}.intersection(embed.pooling)):
+                for pooling in sorted({"cls", "end", "before"}.intersection(embed.pooling)):
                     yield f"corpora.{name}: {model}'s pooling '{pooling}' would ignore the targets."
 
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from pipeline.corpora.settings import CorpusSettings
 from pipeline.corpora.sources import notes_to_warn_of, read_source
-from pipeline.corpora.stored import CORPUS, corpus_folder, read_corpus, write_corpus
+from pipeline.corpora.stored import CORPUS, copy_generated, corpus_folder, read_corpus, write_corpus
 from pipeline.errors import warn
 from pipeline.runtime.stage import Stage, run
 from pipeline.store.cache import Cache
-from pipeline.store.fingerprint import file_digest, folder_digest
+from pipeline.store.fingerprint import folder_digest, source_digest
 from pipeline.tasks.rows import write_tasks
 from pipeline.tasks.sentence_tasks import sentence_tasks
 from pipeline.tasks.settings import TaskSettings, WordSettings
@@ -59,6 +59,7 @@ def _prepare_corpus(stage: Stage, corpus: str) -> None:
     def read() -> None:
         sentences, info = read_source(source, settings)
         write_corpus(folder, sentences, info)
+        copy_generated(source, folder)
         notes = [note for note in info.notes if note not in notes_to_warn_of(info)]
         print(f"{info.title}: {info.sentences:,} sentences.", *notes, sep="\n")
         for guess in notes_to_warn_of(info):
@@ -68,7 +69,7 @@ def _prepare_corpus(stage: Stage, corpus: str) -> None:
         # The reader explains what is missing.
         read()
         return
-    content = folder_digest(source) if source.is_dir() else file_digest(source)
+    content = source_digest(source)
     libraries = [version(name) for name in _READING_LIBRARIES]
     cache = stage.cache_for(["pipeline/corpora", "pipeline/stages/prepare.py"])
     entry = cache.under(content, stage.param(f"corpora.{corpus}"), libraries)
@@ -109,6 +110,7 @@ def _prepare_tasks(cache: Cache, corpus: str, unit: str, build: Callable[[], Tas
 def _write_tasks(tasks: TaskSet, corpus: str, unit: str) -> int:
     """Writes tasks to their folders, and returns how many distinct texts they need."""
     info = CORPUS.read(corpus_folder(corpus))
+    copy_generated(corpus_folder(corpus), texts_folder(corpus, unit))
     return write_tasks(tasks, info, unit, texts_folder(corpus, unit), labels_folder(corpus, unit))
 
 

@@ -3,6 +3,7 @@
 It needs only the card, the tokenizer and the chat template in the model's folder, and no weights.
 """
 
+from pipeline.corpora.stored import read_generated
 from pipeline.errors import warn
 from pipeline.models.prompts import Prompter
 from pipeline.models.settings import GIVEN, PromptSettings, TokenizeSettings
@@ -40,6 +41,7 @@ def main(stage: Stage, model: str, corpus: str, unit: str = "sentence") -> None:
         paired=texts_manifest.paired,
         conversations=texts_manifest.conversations,
         by_span=unit == "word" or texts_manifest.targeted,
+        generated=read_generated(texts),
     )
     batches = (prompter(batch.texts, batch.spans) for batch in text_batches(texts))
     counts = write_tokens(output, batches, prompter.frame, unknown_id(tokenizer))

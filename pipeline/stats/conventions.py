@@ -4,11 +4,12 @@
 ALONE = "only_"
 BESIDE = "beside_"
 COVARIATES = "covariates"
+CONFIDENCE = "confidence"
 
 
 def is_baseline(condition: str) -> bool:
-    """Say whether this condition of a task is answered without any model's vectors."""
-    if condition == ALONE + COVARIATES:
+    """Say whether this condition of a task is answered without reading any layer."""
+    if condition in (ALONE + COVARIATES, ALONE + CONFIDENCE):
         return True
     if condition.startswith((ALONE, BESIDE)):
         return False

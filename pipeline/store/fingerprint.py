@@ -38,6 +38,11 @@ def folder_digest(folder: Path) -> str:
     return digest(files)
 
 
+def source_digest(path: Path) -> str:
+    """Returns the digest of a file or of a folder."""
+    return folder_digest(path) if path.is_dir() else file_digest(path)
+
+
 def digest(*parts: object) -> str:
     """Returns a short hash of values whose `repr` says all about them."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

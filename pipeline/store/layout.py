@@ -14,6 +14,8 @@ TABLES = GENERATED / "tables"
 SHARED = Path("data/shared")
 PRIVATE = Path("data/private")
 
+ANSWERS = DERIVED / "answers"
+"""Holds the corpora that models write. They are the only outputs that a `source` may name."""
 SCRATCH = DERIVED / "scratch"
 """The cache, locks, and all else that is no output and stays on this machine."""
 INHERITED = DERIVED / "inherited"

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.errors import InputError
-from pipeline.store.layout import PRIVATE, SHARED, expand_home, original_study
+from pipeline.store.layout import ANSWERS, PRIVATE, SHARED, expand_home, original_study
 
 
 class Source(NamedTuple):
@@ -37,16 +37,22 @@ class Source(NamedTuple):
         return not self.key.startswith("models.") or self.key.endswith(".rows")
 
 
+def answers_name(corpus: Mapping[str, Any]) -> str | None:
+    """Returns the name of the answers that an entry under `corpora` reads, if it reads any."""
+    source = Path(str(corpus.get("source")))
+    return source.name if source.parent == ANSWERS else None
+
+
 def named_sources(params: Mapping[str, Any]) -> Iterator[Source]:
-    """Yields the sources of every entry. The check of params explains any malformed entry."""
+    """Yields the user's files in every entry. The check of params explains any malformed entry."""
     for group, entries in params.items():
         # `embed.chat_template_kwargs` may have keys of any name, and none of them is a file.
         if group == "embed" or not isinstance(entries, dict):
             continue
         for name, entry in entries.items():
-            if not isinstance(entry, dict):
+            if not isinstance(entry, dict) or (group == "corpora" and answers_name(entry)):
                 continue
-            for key in ("source", "rows"):
+            for key in ("source", "rows", "neutral"):
                 written = entry.get(key)
                 if written and isinstance(written, str):
                     yield Source(f"{group}.{name}.{key}", written)

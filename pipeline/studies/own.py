@@ -57,7 +57,7 @@ def own_study(
     params = study_params("sample")
     params["models"] = {}
     for model in models:
-        name = _free_name(model, params["models"])
+        name = free_name(model, params["models"])
         if model.lower().endswith(".npy"):
             if not expand_home(model).is_file():
                 raise InputError(f"{model}: no such file.")
@@ -65,7 +65,7 @@ def own_study(
             copies[vectors] = expand_home(model)
             params["models"][name] = {"source": vectors.as_posix(), "rows": corpus.as_posix()}
         else:
-            params["models"][name] = _model_entry(model)
+            params["models"][name] = model_entry(model)
     params["corpora"] = {"main": {"source": corpus.as_posix(), **options}}
     if len(models) == 1:
         # The default adds mean so that models share a pooling to be compared under.
@@ -99,7 +99,7 @@ def _check_labels(data: Path, options: Mapping[str, Any]) -> bool:
     return bool(info.labels)
 
 
-def _model_entry(model: str) -> dict[str, str]:
+def model_entry(model: str) -> dict[str, str]:
     """Checks that a model exists, and returns its params: a hub id, or a folder's absolute path."""
     folder = expand_home(model)
     if folder.is_dir():
@@ -132,7 +132,7 @@ def _is_large_in_bfloat16(config_file: Path) -> bool:
     return is_large and "bfloat16" in (config.get("dtype"), config.get("torch_dtype"))
 
 
-def _free_name(model: str, taken: Mapping[str, object]) -> str:
+def free_name(model: str, taken: Mapping[str, object]) -> str:
     """Makes a valid name that is not yet taken from the last part of a model's source."""
     last_part = Path(model).resolve().name.lower().removesuffix(".npy")
     name = re.sub(r"[^a-z0-9]+", "_", last_part).strip("_")

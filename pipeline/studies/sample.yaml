@@ -74,6 +74,12 @@ concepts: {}
 
 interventions: {}
 
+generate: {}
+
+grade: {}
+
+steer: {}
+
 geometry: {}
 
 report:

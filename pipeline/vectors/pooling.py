@@ -156,8 +156,8 @@ def _plan_bags(
 
     Args:
         window: Its bags are not read.
-        pooling: `cls` and `end` take the sequence's first and last token. `first` and `last` take
-            those of the unit, and the others take all of the unit.
+        pooling: `cls` and `end` take the sequence's first and last token. `before` takes the one
+            before the text. `first` and `last` take the unit's, and the others all of the unit.
         units: For each output row, its range of the text's tokens.
         first_row: The output row of the first unit.
         poolable_ranges: The ranges of the text's tokens that lie in the window and may be pooled.
@@ -166,6 +166,10 @@ def _plan_bags(
     window_start, window_end = window.text_range
     if pooling == "cls":
         return [(row, 0, 1) for row in rows]
+    if pooling == "before":
+        if window_start:
+            return []
+        return [(row, window.prefix_length - 1, window.prefix_length) for row in rows]
     if pooling == "end":
         if window_end < window.text_length:
             return []

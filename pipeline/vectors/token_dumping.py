@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipeline.corpora.stored import read_generated
 from pipeline.errors import InputError
 from pipeline.models.prompts import Prompter
 from pipeline.models.settings import PROMPT_KEYS, PromptSettings, TokenizeSettings
@@ -74,6 +75,7 @@ class TokenDumpPlan(DumpPlan):
             PromptSettings(**manifest.model_dump(include=set(PROMPT_KEYS))),
             paired=self.texts_manifest.paired,
             conversations=self.texts_manifest.conversations,
+            generated=read_generated(self.texts),
         )
         yield _INDEX_SCHEMA.empty_table()
         first = 0

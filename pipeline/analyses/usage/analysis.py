@@ -4,7 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from pipeline.analyses.base import Analysis, ResultFolders
-from pipeline.analyses.references import keys_only_for_probes, unknown_corpus, unknown_model
+from pipeline.analyses.references import (
+    keys_only_for_probes,
+    predicts_no_words,
+    unknown_corpus,
+    unknown_model,
+)
 from pipeline.analyses.usage.settings import ConceptSettings, InterventionSettings
 from pipeline.analyses.usage.stored import (
     CONCEPT_RESULTS,
@@ -43,7 +48,7 @@ class Usage(Analysis):
             concept = entry["concept"]
             if concept not in concepts:
                 yield f"{key}: no concept '{concept}'. {suggest(concept, concepts)}"
-            elif _predicts_no_words(params, concepts[concept]["model"]):
+            elif predicts_no_words(params, concepts[concept]["model"]):
                 yield (
                     f"{key}: '{concepts[concept]['model']}' is tuned, random or given vectors, and "
                     "predicts no words. Its concepts can be erased only from its dump."
@@ -59,14 +64,6 @@ class Usage(Analysis):
 
     def libraries(self, study: StudyResults) -> Iterable[Mapping[str, str]]:
         return [results.manifest.libraries for results in study[INTERVENTION_RESULTS].values()]
-
-
-def _predicts_no_words(params: Params, model: str) -> bool:
-    """Says whether a model lacks the trained output layer that a behaviour is measured with."""
-    if model in params["finetune"]:
-        return True
-    entry = params["models"].get(model, {})
-    return bool(entry.get("rows") or entry.get("random_weights"))
 
 
 ANALYSIS = Usage()

@@ -1,7 +1,8 @@
 """Conditional probing (Hewitt et al. 2021): each layer beside something that is already known.
 
-What is known is one of the model's layers, or the user's covariates. The exact linear probe reads
-it alone, and then side by side with each layer. The difference is what that layer adds.
+What is known is one of the model's layers, the user's covariates, or how sure a model was of its
+answer. The exact linear probe reads it alone, and then side by side with each layer. The difference
+is what that layer adds.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,8 @@ from pipeline.analyses.probing.compute.kind import make_kind
 from pipeline.analyses.probing.compute.runner import TaskResult, TaskRunner
 from pipeline.analyses.probing.registry import PLAIN
 from pipeline.analyses.probing.settings import ProbeSettings, resolve_layer
-from pipeline.stats.conventions import ALONE, BESIDE, COVARIATES
+from pipeline.corpora.stored import CONFIDENCE_PREFIX
+from pipeline.stats.conventions import ALONE, BESIDE, CONFIDENCE, COVARIATES
 from pipeline.stats.splitting.splits import Splits
 from pipeline.tasks.stored import CLASS_COVARIATE, COVARIATE, NUMBER_COVARIATE
 from pipeline.vectors.source import Vectors
@@ -77,7 +79,11 @@ def _known_features(
         one_layer = Vectors(lambda _, rows: vectors.read(layer, rows), [0], vectors.width)
         yield f"layer_{layer}", [_Encoding(one_layer, np.ones(vectors.width))]
 
-    columns = [name for name in table if name.startswith(COVARIATE)]
+    confidence = [name for name in table if name.startswith(NUMBER_COVARIATE + CONFIDENCE_PREFIX)]
+    if confidence:
+        yield CONFIDENCE, [_encode_covariates(table[confidence])]
+
+    columns = [name for name in table if name.startswith(COVARIATE) and name not in confidence]
     if not columns:
         return
     # A covariate of a few whole numbers comes twice: as a number, and as classes.

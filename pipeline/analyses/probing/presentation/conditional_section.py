@@ -13,6 +13,7 @@ from pipeline.report.estimate import Estimate
 from pipeline.report.lines import difference_panel
 from pipeline.report.table import Table
 from pipeline.report.wording import condition_name, metric_name
+from pipeline.stats.conventions import CONFIDENCE
 from pipeline.store.study_results import StudyResults
 
 _COLUMNS = "task model pooling given metric layer alone difference ci_low ci_high q".split()
@@ -35,6 +36,8 @@ def conditional_findings(study: StudyResults, tests: pd.DataFrame) -> Iterator[F
         else:
             verdict = "is not shown to add anything"
         text = f"{row.task}: at {layer_phrase(row)}, the model {verdict}: {gain}."
+        if row.given == CONFIDENCE:
+            text += f" The confidence alone has {Estimate.from_row(row, 'alone').with_metric()}."
         yield Finding(heading, text, (row.model,))
 
 

@@ -26,6 +26,7 @@ _TEXT_POOLINGS = {
     "max": "each neuron's largest value over the text's own tokens",
     "last": "the vector of the text's own last token",
     "end": "the vector of the last token of the whole prompt",
+    "before": "the vector of the last token before the answer",
 }
 # These pool the subwords of a word, or the tokens of a target.
 _RANGE_POOLINGS = {

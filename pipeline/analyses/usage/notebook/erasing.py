@@ -7,9 +7,7 @@ from typing import Any
 from pipeline.analyses.usage.compute.eraser import Eraser
 from pipeline.analyses.usage.compute.leace import rank_warnings, whiten
 from pipeline.errors import InputError
-from pipeline.notebook.examples import as_series, decide_regression
-from pipeline.vectors.arrays import finite_array
-from pipeline.vectors.embedded import origin_and_layers
+from pipeline.notebook.examples import decide_regression, one_layer_with_labels
 
 # With fewer examples than this, an eraser without shrinkage fits only its own rows.
 _MIN_EXAMPLES_PER_DIMENSION = 2
@@ -26,18 +24,8 @@ def fit_eraser_to_features(
         regression: Whether the labels are values. With None, the labels decide.
         shrinkage: Whether to shrink the covariance, which suits new rows better.
     """
-    origin, layers = origin_and_layers(features)
-    array = finite_array(features, "features", (2, 3))
-    values = as_series(labels, "labels", regression)
-    if array.ndim == 3 and len(array) > 1:
-        raise InputError(
-            f"An eraser is of one layer, and these features have {len(array)}. Give it "
-            "features[layer], of shape (examples, width)."
-        )
-    examples, width = array.shape[-2:]
-    array = array.reshape(examples, width)
-    if len(values) != examples:
-        raise InputError(f"There are {examples} examples and {len(values)} labels.")
+    array, values, origin, layer = one_layer_with_labels(features, labels, "An eraser", regression)
+    examples, width = array.shape
     regression = decide_regression(values, regression)
     if values.nunique() < 2:
         raise InputError("Every label is the same, so there is nothing to erase.")
@@ -54,6 +42,4 @@ def fit_eraser_to_features(
         warnings.warn(message, stacklevel=3)
     # An eraser of [CLS] vectors is meant for that token, so it must not spare special tokens.
     spares = origin is None or origin.pooling != "cls"
-    return replace(
-        eraser, origin=origin, layer=layers[0] if layers else None, spares_special_tokens=spares
-    )
+    return replace(eraser, origin=origin, layer=layer, spares_special_tokens=spares)

@@ -1,0 +1,1 @@
+"""Generation: a model answers prompts, and its graded answers become a corpus."""

@@ -1,0 +1,1 @@
+"""Answers to labels, and to a corpus. Nothing here runs a model."""

@@ -1,0 +1,1 @@
+"""Steering: a direction is added or ablated while a model answers, and the answers are graded."""

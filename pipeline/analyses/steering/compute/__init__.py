@@ -1,0 +1,1 @@
+"""Directions, and what a model does under them."""

@@ -1,0 +1,19 @@
+"""`layerscope answers`: writes a model's answers as CSV, with the ids that labels are matched by."""
+
+import sys
+from pathlib import Path
+
+from pipeline.analyses.generation.notebook.study import GenerationStudy
+from pipeline.commands.own_outputs import write_output
+from pipeline.report.export import csv_text
+
+
+def export_answers(name: str | None, output: Path | None) -> None:
+    """Writes the answers of an entry under `generate` to a file, or else to standard output."""
+    table = GenerationStudy(Path()).answers(name)
+    content = csv_text(table).encode()
+    if output is None:
+        sys.stdout.buffer.write(content)
+        return
+    write_output(output, content)
+    print(f"Wrote {len(table):,} answers to {output}. Keep the column `id` beside your labels.")

@@ -1,0 +1,48 @@
+"""What `layerscope check` says of the files of prompts, and of the graders that read them."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pipeline.analyses.generation.grading.graders import Grading
+from pipeline.analyses.generation.presentation.wording import shown_prompt
+from pipeline.analyses.generation.settings import GenerateSettings, Grader, GradeSettings
+from pipeline.analyses.steering.compute.splitting import split_prompts
+from pipeline.analyses.steering.settings import SteerSettings
+from pipeline.corpora.prompt_files import Prompt, read_prompts
+from pipeline.corpora.sources import notes_to_warn_of
+from pipeline.corpora.stored import CorpusInfo
+from pipeline.store.params import Params
+
+_PROMPTS_SHOWN = 3
+_CHARACTERS_SHOWN = 120
+
+
+def prompt_lines(params: Params) -> Iterator[str]:
+    """Yields the lines on each entry under `generate` and `steer`, and refuses unfit graders."""
+    graders = {f"grade.{name}": GradeSettings.parse(rule) for name, rule in params["grade"].items()}
+    for name, entry in params["generate"].items():
+        settings = GenerateSettings.parse(entry)
+        prompts, info = read_prompts(Path(settings.source), settings)
+        own_graders = {key: rule for key, rule in graders.items() if rule.answers in (None, name)}
+        yield from _file_lines(f"generate.{name}", prompts, info, own_graders)
+    for name, entry in params["steer"].items():
+        key = f"steer.{name}"
+        steering = SteerSettings.parse(entry)
+        prompts, info = read_prompts(Path(steering.source), steering)
+        yield from _file_lines(key, prompts, info, {f"{key}.behaviour": steering.behaviour})
+        by_split = split_prompts(prompts, steering.seed)
+        yield f"  {len(by_split['dev']):,} are to choose on, and {len(by_split['test']):,} to test on."
+
+
+def _file_lines(
+    key: str, prompts: list[Prompt], info: CorpusInfo, graders: Mapping[str, Grader]
+) -> Iterator[str]:
+    yield f"\n{key}: {len(prompts):,} prompts, read as {', '.join(info.formats)}"
+    for note in info.notes:
+        yield f"  Warning: {note}" if note in notes_to_warn_of(info) else f"  {note}"
+    texts = [prompt.text for prompt in prompts]
+    for text in texts[:_PROMPTS_SHOWN]:
+        yield f"  {shown_prompt(text)[:_CHARACTERS_SHOWN]!r}"
+    for grader_key, grader in graders.items():
+        for warning in Grading(grader, grader_key, texts, [p.cells for p in prompts]).warnings():
+            yield f"  Warning: {warning}"
