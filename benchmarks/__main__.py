@@ -7,8 +7,9 @@ import importlib
 import sys
 
 GROUPS = (
-    "embedding chat monitors probes similarity wide surprisal pairs study own_file reruns".split()
-)
+    "embedding chat monitors generation probes similarity wide surprisal pairs study own_file "
+    "reruns"
+).split()
 GPU_PATH = "gpu_path"
 
 

@@ -1,16 +1,18 @@
-"""`layerscope answers`: writes a model's answers as CSV, with the ids that labels are matched by."""
+"""`layerscope answers`: writes a model's answers as CSV, with an id for each."""
 
 import sys
 from pathlib import Path
 
 from pipeline.analyses.generation.notebook.study import GenerationStudy
 from pipeline.commands.own_outputs import write_output
-from pipeline.report.export import csv_text
+from pipeline.report.export import csv_text, svg_text
 
 
 def export_answers(name: str | None, output: Path | None) -> None:
     """Writes the answers of an entry under `generate` to a file, or else to standard output."""
     table = GenerationStudy(Path()).answers(name)
+    # A model may write control characters, which other programs would trip over.
+    table["answer"] = table["answer"].str.replace(r"\r\n?", "\n", regex=True).map(svg_text)
     content = csv_text(table).encode()
     if output is None:
         sys.stdout.buffer.write(content)

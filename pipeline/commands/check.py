@@ -81,7 +81,7 @@ def _check_files(paths: list[Path], options: Mapping[str, Any]) -> None:
 
 
 def _check_current_study() -> None:
-    """Checks the params, and prints how each corpus and each file to tune on or to answer is read."""
+    """Checks the params, and prints how each corpus and each other file is read."""
     params = read_params()
     check_study(params)
     require_sources(params)

@@ -31,7 +31,7 @@ def prompt_lines(params: Params) -> Iterator[str]:
         prompts, info = read_prompts(Path(steering.source), steering)
         yield from _file_lines(key, prompts, info, {f"{key}.behaviour": steering.behaviour})
         by_split = split_prompts(prompts, steering.seed)
-        yield f"  {len(by_split['dev']):,} are to choose on, and {len(by_split['test']):,} to test on."
+        yield f"  Dev has {len(by_split['dev']):,} of them, and test {len(by_split['test']):,}."
 
 
 def _file_lines(

@@ -29,6 +29,9 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _HARMLESS = re.compile(r"[+-](([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)?")
 # SVG is XML, which cannot hold these. vl-convert ends the process when it meets one.
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# Python's writer quotes only the line breaks that its rows end in, and a bare carriage return would
+# start a new row for any reader. The character between the two is one that no text holds.
+_ROW_END = "\r\ufdd4\n"
 _VL_CONVERT_VERSION = version("vl-convert-python")
 _FROM_SVG: dict[str, Callable[[str], bytes]] = {
     "svg": str.encode,
@@ -53,7 +56,8 @@ def csv_text(table: pd.DataFrame) -> str:
         title = " ".join(filter(None, name)) if isinstance(name, tuple) else name
         titles.append(_without_formula(title))
     safe_table.columns = titles
-    return str(safe_table.to_csv(index=False, float_format="%.8g", lineterminator="\n"))
+    text = safe_table.to_csv(index=False, float_format="%.8g", lineterminator=_ROW_END)
+    return str(text).replace(_ROW_END, "\n")
 
 
 def _without_formula(cell: object) -> object:

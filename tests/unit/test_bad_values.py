@@ -146,6 +146,10 @@ def test_only_what_could_run_as_a_formula_is_guarded():
     assert lines[1:] == plain + [f"'{cell}" for cell in formulas]
 
 
+def test_a_carriage_return_in_a_cell_starts_no_row():
+    assert csv_text(pd.DataFrame({"text": ["x\r=1", "y"]})) == 'text\n"x\r=1"\ny\n'
+
+
 @pytest.mark.parametrize(
     "one_hot",
     [

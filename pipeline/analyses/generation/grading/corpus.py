@@ -43,7 +43,8 @@ def write_answer_corpus(
         text = join_messages([*messages_of(answer.prompt), Message("assistant", content)])
         if text not in ids:
             # Samples that spell one text with different tokens share those of the first.
-            ids[text] = AnswerIds(list(answer.prompt_ids), list(answer.ids) or [answer.end_id])
+            written = answer.ids.tolist() or [int(answer.end_id)]
+            ids[text] = AnswerIds(answer.prompt_ids.tolist(), written)
             confidences[text] = _confidence(answer)
         labels = json.loads(answer.labels) | row.dropna().to_dict() | confidences[text]
         split = answer.split if pd.notna(answer.split) else None

@@ -32,7 +32,7 @@ def normalised_words(text: str) -> list[str]:
 
 def _spaced(character: str) -> str:
     """Turns punctuation into a space, and makes a symbol such as $ a word of its own."""
-    kind = unicodedata.category(character)[0]
+    kind = "S" if character == "#" else unicodedata.category(character)[0]
     return {"P": " ", "S": f" {character} "}.get(kind, character)
 
 

@@ -36,4 +36,4 @@ class GenerationStudy(StudyFolder):
         # After `dvc repro generate`, the grades may still be those of earlier answers.
         if not grades.pop(ANSWER_ID).equals(table["id"]):
             return table
-        return table.join(grades, rsuffix="_label")
+        return table.merge(grades, left_index=True, right_index=True, suffixes=("", "_label"))

@@ -84,7 +84,10 @@ def _score_label(
         estimate = mean_scores(labels.to_numpy(float)[None], rows, bootstrap).estimate()
         yield "", "mean", *estimate, len(rows)
         return
-    classes = sorted(labels.value_counts().index[:_MOST_CLASSES])
+    classes = sorted(labels.unique())
+    if len(classes) > _MOST_CLASSES:
+        # So many classes may be words of the answers, which a private study must not show.
+        return
     for grade in [YES] if set(classes) <= {YES, NO} else classes:
         scores = mean_scores(np.asarray(labels == grade)[None], rows, bootstrap)
         yield grade, "share", *scores.estimate(), len(rows)

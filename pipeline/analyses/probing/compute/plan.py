@@ -30,7 +30,7 @@ from pipeline.store.folder import fresh
 from pipeline.store.results import write_results
 from pipeline.tasks.stored import LABELS, SPANS, TaskSummary
 from pipeline.vectors.dump import Dump
-from pipeline.vectors.stored import View
+from pipeline.vectors.stored import TOKEN_POOLING, View
 
 # The corpus's options that a saved probe needs in order to read new sentences alike.
 _READING_OPTIONS = ("target_columns", "target_as", "second_text_column")
@@ -113,6 +113,13 @@ class ProbePlan:
     def _is_wanted(self, task: str) -> bool:
         return self.settings.wants_task(task, in_profile=task in self.labels_manifest.profile)
 
+    def _settings_for(self, view: View) -> ProbeSettings:
+        """Token probes stand beside the linear probe of the mean, and under no other pooling."""
+        if view.pooling == TOKEN_POOLING:
+            return self.settings
+        kinds = tuple(kind for kind in self.settings.kinds if kind not in TOKEN_KINDS)
+        return self.settings.model_copy(update={"kinds": kinds})
+
     def inputs(self) -> tuple[object, ...]:
         """Returns all that decides the jobs' results, beside the code and the params."""
         user_code = [user_code_digest(kind) for kind in self.settings.kinds]
@@ -139,7 +146,7 @@ class ProbePlan:
                 view=view,
                 file=name,
                 provenance=self._provenance(task),
-                settings=self.settings,
+                settings=self._settings_for(view),
                 structural_rank=self.structural_rank,
                 language=corpus.language if corpus else None,
                 positives=corpus.positive if corpus else [],

@@ -56,7 +56,7 @@ def fit_directions(settings: SteerOptions, test_prompts: Collection[str]) -> Fit
     if has_seen_tests or is_toward.all() or not is_toward.any():
         raise InputError(
             f"{is_held_out.sum():,} texts of '{settings.corpus}' hold prompts on which the "
-            "direction is to be tested, so it cannot be fitted on them. Give `source` other prompts."
+            "direction is to be tested, so it cannot be fitted on them. Name another `source`."
         )
     warnings = []
     if is_held_out.any():

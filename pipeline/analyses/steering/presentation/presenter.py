@@ -103,8 +103,8 @@ def _describe_trials(manifest: SteeringManifest, dev: int, test: int) -> Iterato
         f"On {dev:,} dev prompts, the trial that moved it furthest as intended was chosen, among "
         f"those that multiplied the perplexity of neutral text by at most "
         f"{settings.max_perplexity:g} and added at most {100 * settings.max_repetition:g} points "
-        f"of repetition. It was measured on {test:,} other prompts, beside {settings.controls} random "
-        "directions."
+        f"of repetition. It was measured on {test:,} other prompts, beside {settings.controls} "
+        "random directions."
     )
     if settings.ask:
         yield (
