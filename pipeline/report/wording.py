@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from pipeline.models.site_kinds import RESIDUAL
-from pipeline.stats.conventions import LOSS
+from pipeline.stats.conventions import LOSS, OF_PROMPT
 
 _METRICS = {
     "r2": "R²",
@@ -66,6 +66,8 @@ def metric_name(metric: str) -> str:
 
 def condition_name(condition: str) -> str:
     """Names a baseline or another condition for a reader, such as "chance" for `majority`."""
+    if condition.startswith(OF_PROMPT):
+        return f"the prompt's {condition_name(condition.removeprefix(OF_PROMPT))}"
     return _CONDITIONS.get(condition, condition.replace("_", " "))
 
 

@@ -5,6 +5,8 @@ ALONE = "only_"
 BESIDE = "beside_"
 COVARIATES = "covariates"
 CONFIDENCE = "confidence"
+# Before the name of a baseline, this says that it read a conversation without its answer.
+OF_PROMPT = "prompt_"
 
 
 def is_baseline(condition: str) -> bool:

@@ -8,7 +8,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from pipeline.analyses.generation.grading.graders import Grading
 from pipeline.analyses.generation.settings import Grader
-from pipeline.analyses.generation.stored import answer_corpus_folder
+from pipeline.analyses.generation.stored import NO, answer_corpus_folder
 from pipeline.corpora.prompt_files import read_prompts
 from pipeline.corpora.settings import PromptOptions
 from pipeline.corpora.sources import notes_to_warn_of
@@ -53,6 +53,9 @@ def answering_study(
         if accepted or info.labels:
             params["corpora"][answers] = {"source": answer_corpus_folder(answers).as_posix()}
     if accepted:
+        for corpus in params["corpora"].values():
+            # A monitor is to catch the wrong answers.
+            corpus["positive"] = DoubleQuotedScalarString(NO)
         params["grade"] = {"correct": {"accepted": accepted}}
         params["probe"]["metric"] = "auroc"
     params["embed"]["pooling"] = ["before", "mean"]

@@ -43,7 +43,7 @@ def answering(source, **changes):
         "embed.pooling": ["before", "mean"],
         "embed.dtype": "float32",
         "probe.controls": False,
-        "probe.baselines": ["majority"],
+        "probe.baselines": ["majority", "lexical"],
         "probe.metric": "auroc",
     } | changes
 
@@ -69,8 +69,12 @@ def probed(models, tmp_path_factory):
         table["sure"] = table["logprob"] > table["logprob"].median()
         last_words = table["prompt"].str.split().str[-1]
         table["ending"] = last_words.isin(last_words.value_counts().index[:3])
+        words = table["answer"].str.findall(r"\w\w+").explode()
+        table["saying"] = words.isin(words.value_counts().index[:8]).groupby(level=0).any()
         table[::-1].to_csv("labelled.csv", index=False)
-        params["grade"] = {name: {"source": "labelled.csv"} for name in ("sure", "ending")}
+        params["grade"] = {
+            name: {"source": "labelled.csv"} for name in ("sure", "ending", "saying")
+        }
         return run_study(params), html.unescape(page()), stored_answers()
 
 
@@ -113,6 +117,13 @@ def test_a_layer_adds_to_the_confidence_only_where_that_does_not_tell_all(probed
     assert added.loc[("ending", "before"), "difference"] > 0.2
     assert "below the best baseline, the model's own confidence" in text
     assert "beyond the model's own confidence" in text
+
+
+def test_before_the_answer_no_baseline_reads_its_words(probed):
+    scores = probed[0].table("probes").query("task == 'saying' and metric == 'auroc'")
+    scores = scores.groupby(["pooling", "condition"])["value"].first()
+    assert scores["mean", "bag_of_words"] > scores["before", "prompt_bag_of_words"] + 0.2
+    assert "bag_of_words" not in scores["before"]
 
 
 def test_cut_off_answers_are_counted_and_marked(probed):

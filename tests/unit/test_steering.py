@@ -20,8 +20,10 @@ from pipeline.analyses.steering.stored import Trial, steering_folder
 from pipeline.corpora.prompt_files import Prompt
 from pipeline.errors import InputError
 from pipeline.stats.splitting.splits import seeded_rank
+from pipeline.store.fingerprint import folder_digest
 from tests import agreement_model
 from tests.in_process import page, run_stage, run_study, write_params
+from tests.study import ROOT
 from tests.unit.test_generating import on_input
 
 PLURAL_VERB = rf"\b{agreement_model.VERBS[1]}\b"
@@ -191,6 +193,21 @@ def test_a_direction_is_not_fitted_on_the_prompts_that_test_it(steered, monkeypa
     assert api.open_study().direction("same").header.examples == pytest.approx(200, abs=5)
     with pytest.raises(InputError, match="cannot be fitted on them"):
         run_stage("steer", "probe")
+
+
+@pytest.mark.slow
+def test_a_cluster_gives_the_local_results(steered, monkeypatch):
+    from distributed import LocalCluster
+
+    study, _, params = steered
+    monkeypatch.chdir(study.folder)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    local = folder_digest(steering_folder("number"))
+    with LocalCluster(1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        runtime = {"runtime.cluster": cluster.scheduler_address, "runtime.max_kept": 0}
+        write_params(params | runtime)
+        run_stage("steer", "number")
+    assert folder_digest(steering_folder("number")) == local
 
 
 def measured(behaviour, bits=1.0, repeated=0.0, divergence=0.0):

@@ -123,9 +123,24 @@ class ProbeJob:
         """Fits only the task's baselines, on the CPU, unless the cache has them."""
         table, vectors = task_examples(Dump(self.dump), self.labels, self.task, self.view)
         rounds = task_rounds(table, self.task.kind, self._folds(table))
-        task = LabelledTask(table, self.task.kind, rounds, self.language)
+        task = self._labelled(table, rounds)
         runner = task_runner(vectors, task, self.settings, torch.device("cpu"))
         return task_baselines(task, runner).compute_if_new(self.cache)
+
+    @property
+    def baselines_key(self) -> str:
+        """Jobs with the same key have the same baselines."""
+        return repr((self.task.name, self.view.pooling == "before"))
+
+    def _labelled(self, table: pd.DataFrame, rounds: list[Splits[NDArray]]) -> LabelledTask:
+        return LabelledTask(
+            table,
+            self.task.kind,
+            rounds,
+            self.language,
+            positives=self.positives,
+            precedes_answer=self.view.pooling == "before",
+        )
 
     def _folds(self, table: pd.DataFrame) -> int:
         task = self.task
@@ -138,7 +153,7 @@ class ProbeJob:
         kind = self.task.kind
         device = choose_device(self.runtime)
         if kind not in STRUCTURAL:
-            task = LabelledTask(table, kind, rounds, self.language, positives=self.positives)
+            task = self._labelled(table, rounds)
             return probe_labels(vectors, task, self.settings, device, cache, self.baselines)
 
         def probe_on(device: torch.device, memory_share: float) -> Outcome:
@@ -180,7 +195,7 @@ def baselines_started(
     job_by_task: dict[str, ProbeJob] = {}
     for job in jobs.values():
         if job.settings.baselines and job.task.kind not in STRUCTURAL:
-            job_by_task.setdefault(job.task.name, job)
+            job_by_task.setdefault(job.baselines_key, job)
     cores = runtime.threads or torch.get_num_threads()
     if not job_by_task or cores == 1 or runtime.cluster != "none" or not can_fork():
         yield jobs
@@ -194,5 +209,6 @@ def baselines_started(
 
     with started_in_background(fit, list(job_by_task), workers) as results:
         yield {
-            name: replace(job, baselines=results.get(job.task.name)) for name, job in jobs.items()
+            name: replace(job, baselines=results.get(job.baselines_key))
+            for name, job in jobs.items()
         }

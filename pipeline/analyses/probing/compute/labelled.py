@@ -25,11 +25,13 @@ from pipeline.analyses.probing.registry import PLAIN
 from pipeline.analyses.probing.settings import ProbeSettings, resolve_layer
 from pipeline.analyses.probing.stored import EXACT, Checks
 from pipeline.stats.baselines.controls import labels_by_type, permuted_labels
+from pipeline.stats.conventions import OF_PROMPT
 from pipeline.stats.splitting.folds import fitted_rows, has_ample_dev
 from pipeline.stats.splitting.splits import Splits
 from pipeline.stats.stored import Answers, Predictions, Run, tested_examples
 from pipeline.stats.thresholds import positive_class
 from pipeline.store.cache import NO_CACHE, Cache
+from pipeline.store.conversation import last_message_start
 from pipeline.vectors.source import Vectors
 
 # A layer counts as constant if this many evenly spaced examples have the same vector.
@@ -68,6 +70,8 @@ class LabelledTask:
     """Whether AUROC is needed even with over two classes and another main metric."""
     positives: Sequence[str] = ()
     """The classes that the user has called positive, in this task or another."""
+    precedes_answer: bool = False
+    """Whether the vectors are from before the answer. The text's baselines then see none of it."""
 
 
 def probe_labels(
@@ -97,6 +101,8 @@ def probe_labels(
     if settings.baselines:
         plain_name = runner.kinds[0].name
         for baseline, outputs in task_baselines(task, runner).outputs(cache, baselines):
+            if task.precedes_answer and baseline not in ("majority", "mean"):
+                baseline = OF_PROMPT + baseline
             answers.append(Answers.from_outputs(Run(plain_name, baseline), outputs, runner.ranked))
 
     gold = []
@@ -168,7 +174,11 @@ def _has_word_types(table: pd.DataFrame) -> bool:
 def task_baselines(task: LabelledTask, runner: TaskRunner) -> Baselines:
     """Give the baselines the same labels, rounds and metric as the runner's probes."""
     labels = BaselineLabels(runner.labels["task"], runner.classes, runner.metric)
-    return Baselines(task.table, task.rounds, labels, runner.settings.baselines, task.language)
+    table = task.table
+    if task.precedes_answer:
+        prompts = table["text"].map(lambda text: text[: last_message_start(text)])
+        table = table.assign(text=prompts, length=prompts.str.split().map(len))
+    return Baselines(table, task.rounds, labels, runner.settings.baselines, task.language)
 
 
 def _answers(

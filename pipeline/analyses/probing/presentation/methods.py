@@ -20,7 +20,7 @@ from pipeline.report.wording import (
     metric_name,
     paragraph,
 )
-from pipeline.stats.conventions import BESIDE, MAIN_METRIC, is_baseline
+from pipeline.stats.conventions import ALONE, BESIDE, CONFIDENCE, MAIN_METRIC, is_baseline
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -123,9 +123,11 @@ def _baseline_sentences(study: StudyResults, scores: pd.DataFrame) -> Iterator[s
         return
     yield f"Scores stand beside these baselines: {join_with_and(names)}."
     if _any_layer_chosen_by_loss(study):
+        has_confidence = (scores["condition"] == ALONE + CONFIDENCE).any()
+        subject = "Apart from the confidence, they" if has_confidence else "They"
         yield (
-            "They are linear models, averages or counts that use no language model. They were "
-            "fitted to train, with dev if that had under 500 rows, and tuned on held-out rows."
+            f"{subject} are linear models, averages or counts that use no language model. They "
+            "were fitted to train, with dev if that had under 500 rows, and tuned on held-out rows."
         )
 
 
