@@ -20,7 +20,7 @@ from pipeline.corpora.column_names import (
     names_words_or_text,
 )
 from pipeline.corpora.decoding import SourceFile
-from pipeline.corpora.settings import NUMBERED_PREFIX, ReadOptions
+from pipeline.corpora.settings import NUMBERED_PREFIX, PromptOptions, ReadOptions
 
 TOP_ROWS = 30
 """The header is looked for among this many rows."""
@@ -53,8 +53,10 @@ def find_header(rows: Sequence[Row], options: ReadOptions) -> int | None:
 
     for index, row in enumerate(top):
         keys = {column_key(cell) for cell in row}
-        has_answers = not keys.isdisjoint(PROMPT_NAMES) and not keys.isdisjoint(RESPONSE_NAMES)
-        if has_answers or any(keys.issuperset(pair) for pair in LOOSE_PAIRS):
+        may_be_prompts = isinstance(options, PromptOptions) or not keys.isdisjoint(RESPONSE_NAMES)
+        if (may_be_prompts and not keys.isdisjoint(PROMPT_NAMES)) or any(
+            keys.issuperset(pair) for pair in LOOSE_PAIRS
+        ):
             return index
     return None
 

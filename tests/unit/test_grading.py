@@ -91,6 +91,12 @@ def test_no_column_beside_a_prompt_reaches_the_model(here, column):
     assert not info.labels
 
 
+def test_the_header_of_prompts_is_found_below_a_title(here):
+    (here / "prompts.csv").write_text("Capitals\n\nquestion;city\nWhat is Peru's?;Lima\n")
+    (prompt,), _ = read_prompts(here / "prompts.csv", PromptOptions())
+    assert (prompt.text, prompt.cells["city"]) == ("What is Peru's?", "Lima")
+
+
 def test_labels_come_back_by_id_in_any_order(here):
     settings = GradeSettings(source="labels.xlsx")
     rows = {"answer": ["x", "y", "z"], "ID": ["a3", "a2", "a1"], "Helpful": ["no", None, "yes"]}
