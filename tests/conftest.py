@@ -45,6 +45,13 @@ def models(shared_folder):
 
 
 @pytest.fixture(scope="session")
+def tiny_hub(shared_folder, models):
+    """The variables under which commands find the tiny models on the hub."""
+    with FileLock(shared_folder / "hub.lock"):
+        return offline_hub(models, shared_folder / "hub")
+
+
+@pytest.fixture(scope="session")
 def mirror():
     folder = os.environ.get("LAYERSCOPE_MIRROR", "")
     if not folder or not Path(folder).is_dir():
@@ -53,11 +60,11 @@ def mirror():
 
 
 @pytest.fixture(scope="session")
-def finished(shared_folder, models):
+def finished(shared_folder, tiny_hub):
     """A study of two tiny hub models that has run and been committed. Tests work on copies."""
 
     def make(home):
-        study = Study.create(home / "study", offline_hub(models, home / "hub"))
+        study = Study.create(home / "study", tiny_hub)
         study.shrink(bert="tiny/bert", gpt2="tiny/gpt2").run("dvc", "repro")
         study.commit()
         return study
@@ -83,8 +90,10 @@ def planted(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def study(finished, tmp_path):
-    return finished.copy(tmp_path / "study")
+def study(finished, tmp_path, request):
+    """A copy of `finished`. Only the slow tests run enough stages to gain by forking them."""
+    study = finished.copy(tmp_path / "study")
+    return study.forking() if request.node.get_closest_marker("slow") else study
 
 
 @pytest.fixture

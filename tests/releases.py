@@ -95,7 +95,7 @@ def released_study(version, shared_folder, models):
         study.shrink(bert="google-bert/bert-base-uncased", gpt2="checkpoints/gpt2").set(PARAMS)
         study.set(ADDED_PARAMS[version])
         assert study.run("layerscope", "--version").strip() == version
-        study.run("dvc", "repro")
+        study.forking().run("dvc", "repro")
         study.commit()
         return study
 

@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
@@ -54,6 +55,74 @@ USERS_FILES = {
         "reports/tables/mine.csv",
     )
 }
+# Imports the libraries once, and then forks a process for each stage. It imports nothing of
+# Layerscope's, so a stage runs its study's own code. It ends when its standard input closes.
+_STAGE_SERVER = """
+import atexit, gc, marshal, multiprocessing, os, runpy, select, shutil, socket, sys
+gc.disable()
+import numpy, pandas, pyarrow.dataset, pyarrow.parquet, scipy.stats, sklearn.linear_model, torch
+from transformers import AutoModel, AutoTokenizer, BertModel, GPT2Model, Trainer
+gc.freeze()
+gc.enable()
+Process = multiprocessing.get_context("fork").Process
+
+def run_stage(caller):
+    for number, stream in enumerate(socket.recv_fds(caller, 1, 3)[1]):
+        os.dup2(stream, number)
+    study, environment, sys.argv = marshal.load(caller.makefile("rb"))
+    os.chdir(study)
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.path[:0] = [study, *filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))]
+    # A stage that draws without a seed must differ from run to run, as in a new process.
+    numpy.random.seed()
+    torch.seed()
+    atexit._clear()
+    try:
+        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    finally:
+        atexit._run_exitfuncs()
+
+def answer(caller):
+    stage = Process(target=run_stage, args=[caller])
+    stage.start()
+    stage.join()
+    caller.send(marshal.dumps(stage.exitcode))
+
+listener = socket.create_server(f"{sys.argv[1]}/socket", family=socket.AF_UNIX)
+print(flush=True)
+while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
+    with listener.accept()[0] as caller:
+        Process(target=answer, args=[caller]).start()
+shutil.rmtree(sys.argv[1])
+"""
+# Stands in for `python` on the PATH. It hands a stage to the server, and all else to Python.
+_STAGE_CLIENT = """
+import marshal, os, socket, sys
+if not " ".join(sys.argv[1:]).startswith("-m pipeline."):
+    os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
+server = socket.socket(socket.AF_UNIX)
+server.connect(os.path.join(os.path.dirname(__file__), "socket"))
+socket.send_fds(server, [b" "], [0, 1, 2])
+server.sendall(marshal.dumps((os.getcwd(), dict(os.environ), sys.argv[2:])))
+sys.exit(marshal.load(server.makefile("rb")))
+"""
+
+
+@cache
+def _stage_server(hub_variables):
+    """Starts a server for these variables, which are read on import. Gives its folder and it."""
+    folder = Path(tempfile.mkdtemp())
+    (folder / "python").write_text(f"#!{sys.executable} -IS{_STAGE_CLIENT}")
+    (folder / "python").chmod(0o755)
+    server = subprocess.Popen(
+        [sys.executable, "-P", "-c", _STAGE_SERVER, folder],
+        env=os.environ | dict(hub_variables) | {"PYTHONPATH": ""},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    )
+    assert server.stdout.readline(), "The server of stages did not start."
+    return folder, server
 
 
 @cache
@@ -67,6 +136,8 @@ def offline_hub(models, folder):
     """The hub's cache as it would be after downloading the tiny models, as tiny/<family>."""
     for model in models.iterdir():
         repository = folder / f"models--tiny--{model.name}"
+        if repository.exists():
+            continue
         shutil.copytree(model, repository / "snapshots" / ("a" * 40))
         (repository / ".no_exist" / ("a" * 40)).mkdir(parents=True)
         (repository / ".no_exist" / ("a" * 40) / "modules.json").touch()
@@ -175,6 +246,18 @@ class Study:
 
     def using(self, **variables):
         return Study(self.folder, self.environment | variables)
+
+    def forking(self):
+        """The same study, whose stages start with the libraries imported, which saves seconds each.
+
+        DVC is as real as ever, and each stage is a process of its own. But they all hash strings
+        alike, so a run that is to show that results repeat needs one side that does not fork.
+        """
+        if sys.platform != "linux":
+            return self
+        hub = frozenset(item for item in self.environment.items() if item[0].startswith("HF_"))
+        folder, _ = _stage_server(hub)
+        return self.using(PATH=f"{folder}{os.pathsep}{self.environment['PATH']}")
 
     def write(self, files):
         for name, text in files.items():

@@ -38,7 +38,7 @@ def test_the_tutorials_commands_work(tmp_path):
     script = "\n".join(
         re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
     )
-    shell = Study(tmp_path, Study.create(tmp_path / "unused").environment)
+    shell = Study.at(tmp_path).forking()
     output = shell.run("bash", "-euc", script)
     assert "Task role: 2 classes" in output
     study = Study(tmp_path / "my_study", shell.environment)

@@ -21,7 +21,7 @@ def test_the_how_to_gives_a_calibrated_monitor(mirror, tmp_path):
     chat_files.write_chats(tmp_path / "chats.jsonl", chat_files.city_chats(mirror)[:200])
     chat_files.write_chats(tmp_path / "spanish.jsonl", chat_files.spanish_chats(mirror)[:30])
     chat_files.write_chats(tmp_path / "everyday.jsonl", chat_files.ordinary_chats(mirror)[:110])
-    home = Study.at(tmp_path)
+    home = Study.at(tmp_path).forking()
     study = Study(tmp_path / "monitor", home.environment)
     make, run, watch = blocks("sh")
 

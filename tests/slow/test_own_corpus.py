@@ -7,7 +7,7 @@ import pytest
 
 from pipeline import api
 from pipeline.corpora.sample.grammar import generate
-from tests.study import Study, offline_hub, readable_forms
+from tests.study import Study, readable_forms
 
 pytestmark = pytest.mark.slow
 
@@ -16,17 +16,17 @@ QUICK = {"report.figures": ["svg"], "report.draws": 100, "probe.l2": [0.1]}
 
 
 @pytest.fixture
-def make(tmp_path, models):
+def make(tmp_path, tiny_hub):
     def make(*flags):
         texts = list(dict.fromkeys(s.text for s in generate(900, 0) if len(s.text) < 40))[:120]
         rows = {"text": [f"{MARK} {text}" for text in texts]}
         rows["label"] = ["long" if len(text) > 30 else "short" for text in texts]
         pd.DataFrame(rows).to_csv(tmp_path / "own.csv", index=False)
         flags = ("--data", "own.csv", "--model", "tiny/bert", *flags)
-        study = Study.create(tmp_path / "study", offline_hub(models, tmp_path / "hub"), flags=flags)
+        study = Study.create(tmp_path / "study", tiny_hub, flags=flags)
         study.set(QUICK)
         study.run("dvc", "remote", "add", "--default", "lab", tmp_path / "remote")
-        return study
+        return study.forking()
 
     return make
 

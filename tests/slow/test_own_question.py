@@ -15,7 +15,7 @@ def test_given_vectors_and_transfer_rerun_only_what_changed(tmp_path):
     table.to_csv(tmp_path / "my data.csv", index=False)
     vectors = np.random.default_rng(0).normal(size=(2, 200, 4)) + 3 * labels[:, None]
     np.save(tmp_path / "Mine.npy", vectors)
-    shell = Study(tmp_path, Study.create(tmp_path / "unused").environment)
+    shell = Study.at(tmp_path).forking()
     shell.run("layerscope", "init", "study", "--data", "my data.csv", "--model", "Mine.npy")
     study = Study(tmp_path / "study", shell.environment)
     assert "mine" in study.run("layerscope", "plan")
@@ -45,7 +45,7 @@ def test_init_on_tagged_words_embeds_no_sentence(models, tmp_path):
     lines = (f"The O\nbaker{n} B-PER\nleft O\nRome B-LOC\n\n" for n in range(80))
     (tmp_path / "ner.conll").write_text("".join(lines))
     (tmp_path / "bare.txt").write_text("Nothing here has a label.\n")
-    shell = Study(tmp_path, Study.create(tmp_path / "unused").environment)
+    shell = Study.at(tmp_path).forking()
     init = ("layerscope", "init", "study", "--model", str(models / "bert"), "--data")
     assert "no label to probe" in shell.run(*init, "bare.txt", fails=True)
     assert not (tmp_path / "study").exists()

@@ -29,7 +29,7 @@ class Researcher:
 
     def __init__(self, folder, random):
         self.random, self.mine = random, {}
-        self.study = Study.create(folder / "study").shrink(a="ckpt/a", b="ckpt/b")
+        self.study = Study.create(folder / "study").shrink(a="ckpt/a", b="ckpt/b").forking()
         self.corpus = {"source": RATINGS, "mean_of": {"size": "x*", "weight": "y*"}}
         self.study.set({"corpora.main": self.corpus, "similarity.measures": ["cka"]})
         self.study.set({"tasks.max_examples": "auto", "probe.mlp": True, "embed.layers": [1]})

@@ -46,7 +46,8 @@ def test_results_and_experiments_travel_through_s3(s3, tmp_path):
     clone.run("dvc", "pull")
     assert clone.stages_run() == set()
 
-    s3.run("dvc", "exp", "run", "--name", "with-mlp", "-S", "probe.mlp=true")
+    changes = ("-S", "probe.mlp=true", "-S", "probe.tasks=[Tense]")
+    s3.run("dvc", "exp", "run", "--name", "with-mlp", *changes)
     s3.run("dvc", "exp", "push", "origin", "with-mlp")
     clone.run("dvc", "exp", "pull", "origin", "with-mlp")
     clone.run("dvc", "exp", "apply", "with-mlp")

@@ -146,7 +146,7 @@ def test_the_next_run_embeds_and_trains_nothing_and_old_commits_open(old, releas
     assert everything_in(clone.folder) == opened
 
     is_latest = released.folder.parent.name.endswith(max(RELEASES))
-    output = old.run("dvc", "exp", "run")
+    output = old.forking().run("dvc", "exp", "run")
     counts = re.findall(r"embed@\S+: reused (\S+) of (\S+) ", output)
     assert len(counts) == len(list(released.folder.glob("data/embeddings/*/*")))
     # 0.1.0 split words in another way, so its word tasks now draw other sentences.
@@ -225,7 +225,8 @@ def test_what_has_changed_since_the_release_is_computed_afresh(old):
     reviews.loc[0, "label"] = {"long": "short", "short": "long"}[reviews.loc[0, "label"]]
     reviews.to_csv(old.folder / "reviews.csv", index=False)
     old.set({"tasks.max_examples": 160})
-    output = old.run("dvc", "repro", "embed@gpt2-main", "embed@bert-main", "finetune@tuned")
+    stages = ("embed@gpt2-main", "embed@bert-main", "finetune@tuned")
+    output = old.forking().run("dvc", "repro", *stages)
     assert "reused the training" not in output
     assert "embed@gpt2-main-sentence: reused 0 of" in output
     reused, total = re.search(r"embed@bert-main-sentence: reused (\d+) of (\d+)", output).groups()
