@@ -29,6 +29,10 @@ SMALL = {
     "report.draws": 100,
     "words.max_words": 1200,
 }
+# Choosing the penalty takes most of a small study's probing.
+ONE_PENALTY = {"probe.l2": [0.1]}
+# For a test that reads no baseline and no control.
+PROBES_ALONE = ONE_PENALTY | {"probe.baselines": [], "probe.controls": False}
 # With a local model, this stage runs every time to check its files.
 ALWAYS_RUN = {"locate"}
 # These lie where earlier releases kept their outputs, some under the outputs' very names.

@@ -15,7 +15,7 @@ from tests import agreement_model
 from tests.in_process import run_study
 from tests.synthetic_results import ROWS, PlantedStudy
 from tests.unit.test_baselines import reviews
-from tests.unit.test_transfer import study_of
+from tests.unit.test_transfer import params_of
 from tests.unit.test_usage import planted_params
 
 pytestmark = pytest.mark.slow
@@ -76,7 +76,7 @@ def usage_entries():
 
 
 def transfer_entries():
-    params = study_of({"other": lambda y: 3 * y}).params
+    params = params_of({"other": lambda y: 3 * y})
     kept = {key: params[key] for key in ("models", "corpora", "transfer")}
     run_study(kept | {"report.paper": at_both_widths([{"table": "transfer"}])})
 

@@ -20,6 +20,7 @@ from pipeline.runtime.settings import RuntimeSettings
 from tests.architectures import save
 from tests.in_process import page, run_stage, run_study, table_file, write_params
 from tests.oracles import relative_error
+from tests.study import PROBES_ALONE
 from tests.tiny_models import save_model
 
 TEXTS = ["The dog sat.", "A cat that we saw ran off.", "No"]
@@ -319,7 +320,9 @@ def test_a_study_compares_an_adapter_with_its_base_and_pins_both(place, models, 
     texts = texts_about("dog", "cat")
     changes = {"models": {name: {"source": source} for name, source in sources.items()}}
     changes["corpora"] = {"a": {"source": table_file("a.csv", text=texts, label=["d", "c"] * 50)}}
-    study = run_study(changes | {"embed.pooling": "end", "similarity.measures": "cka"})
+    study = run_study(
+        PROBES_ALONE | changes | {"embed.pooling": "end", "similarity.measures": "cka"}
+    )
 
     expected = last_tokens(model, base, study.examples(model="lora")["text"][:3])
     assert relative_error(study.vectors(model="lora")[:, :3], expected) < 2e-3

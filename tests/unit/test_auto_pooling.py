@@ -31,6 +31,7 @@ from pipeline.store.inherited import DUMPS, TUNINGS
 from pipeline.vectors.stored import DUMP, dump_folder
 from tests.in_process import page, run_stage, run_study, table_file, write_params
 from tests.oracles import one_at_a_time, relative_error
+from tests.study import ONE_PENALTY
 from tests.unit.test_prompts import TALK, chat_model, render_chat, states_of
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -38,7 +39,7 @@ pytestmark = pytest.mark.usefixtures("here")
 TEXTS = [sentence.text for sentence in generate(300, 1) if len(sentence.text) < 40][:40]
 TEXTS = list(dict.fromkeys(TEXTS))
 COMMIT = "a" * 40
-SMALL = {"probe.controls": False, "probe.baselines": ["majority"]}
+SMALL = ONE_PENALTY | {"probe.controls": False, "probe.baselines": ["majority"]}
 
 
 @pytest.fixture(autouse=True)

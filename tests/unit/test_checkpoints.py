@@ -18,6 +18,7 @@ from pipeline.models.loading import Checkpoint
 from tests.architectures import save
 from tests.in_process import run_study, table_file
 from tests.oracles import relative_error
+from tests.study import PROBES_ALONE
 
 TEXTS = ["The dog sat.", "A cat that we saw ran off."]
 # The value of each four-bit code.
@@ -184,7 +185,9 @@ def test_the_warning_of_mistrals_regex_reaches_the_caller_and_the_report(here):
 
     texts = [f"The dog saw {n} birds." for n in range(60)]
     corpus = {"source": table_file("a.csv", text=texts, label=["a", "b"] * 30)}
-    study = run_study({"models": {"m": {"source": str(folder)}}, "corpora": {"a": corpus}})
+    study = run_study(
+        PROBES_ALONE | {"models": {"m": {"source": str(folder)}}, "corpora": {"a": corpus}}
+    )
     (message,) = [text for text in study.table("warnings")["message"] if "regex" in text]
     assert str(here) not in message
 

@@ -16,6 +16,7 @@ from pipeline.stages.model_options import model_options
 from pipeline.store.params import read_params
 from tests.in_process import page, run_study, write_params
 from tests.oracles import relative_error
+from tests.study import ONE_PENALTY
 from tests.unit.test_prompts import assert_as_by_hand, chat_model, pool_by_hand, user
 
 # This template drops the role `developer`. It shows only the last turn's reasoning, in think tags.
@@ -184,7 +185,9 @@ def test_a_study_keeps_the_arguments_for_its_report_and_its_probe(reasoner, here
     Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
     arguments = {"enable_thinking": False}
     entry = {"source": str(reasoner), "chat_template_kwargs": arguments, "pooling": "end"}
-    study = run_study({"models": {"m": entry}, "corpora": {"a": {"source": "a.jsonl"}}})
+    study = run_study(
+        ONE_PENALTY | {"models": {"m": entry}, "corpora": {"a": {"source": "a.jsonl"}}}
+    )
     texts = study.examples()["text"]
     expected = api.embed(reasoner, texts, "end", chat_template_kwargs=arguments)
     assert relative_error(study.vectors(), expected) < 2e-3

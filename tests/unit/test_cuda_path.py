@@ -29,6 +29,7 @@ from pipeline.vectors.extraction import Extractor
 from pipeline.vectors.sharding import cut_shards
 from tests.in_process import page, run_study, table_file
 from tests.oracles import one_at_a_time, relative_error
+from tests.study import PROBES_ALONE
 from tests.unit.test_fast_paths import batch_of, built
 from tests.unit.test_large_models import load, record_passes
 from tests.unit.test_probes import fitted, planted_layers
@@ -184,7 +185,7 @@ def test_tf32_is_the_default_within_its_tolerance_and_can_be_refused(models):
 @pytest.mark.parametrize("tf32", [True, False])
 def test_the_methods_say_whether_tf32_was_used(models, here, tf32):
     source = table_file("texts.csv", text=SENTENCES, label=[len(t) % 2 for t in SENTENCES])
-    params = {"embed.tf32": tf32, "probe.baselines": [], "probe.folds": 0}
+    params = PROBES_ALONE | {"embed.tf32": tf32, "probe.folds": 0}
     params["models"] = {"llama": {"source": str(models / "llama")}}
     run_study(params | {"corpora": {"main": {"source": source}}, "runtime.device": "cpu"})
     assert ("ran in float32 with TF32 products." in page()) == tf32

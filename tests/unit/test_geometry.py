@@ -15,6 +15,7 @@ from pipeline.analyses.geometry.presentation.findings import geometry_findings
 from pipeline.analyses.geometry.scoring.scorer import score_curve
 from pipeline.errors import InputError
 from tests.in_process import page, run_stage, run_study, table_file, write_params
+from tests.study import PROBES_ALONE
 
 WIDTH = 40
 
@@ -156,12 +157,10 @@ def given_vectors(layers, **columns):
     corpus = {"source": table_file("data.csv", text=texts, label=labels, **columns)}
     if columns:
         corpus["document_column"] = "document"
-    return {
+    return PROBES_ALONE | {
         "models": {"planted": {"source": "vectors.npy", "rows": "data.csv"}},
         "corpora": {"main": corpus},
         "geometry": {"main": {}},
-        "probe.baselines": [],
-        "probe.controls": False,
         "probe.folds": 0,
     }
 

@@ -5,6 +5,7 @@ import pytest
 
 from pipeline import api
 from tests.in_process import page, run_study, table_file
+from tests.study import PROBES_ALONE
 
 pytestmark = pytest.mark.usefixtures("here")
 ROWS = 120
@@ -20,16 +21,15 @@ def study_of(arrays, rows="data.csv", changes=None, **corpus):
         np.save(f"{name}.npy", array)
         models[name] = {"source": f"{name}.npy", "rows": rows}
     corpora = {"main": {"source": "data.csv"} | corpus}
-    return run_study({"models": models, "corpora": corpora} | (changes or {}))
+    return run_study(PROBES_ALONE | {"models": models, "corpora": corpora} | (changes or {}))
 
 
 def test_any_layout_and_order_of_rows_gives_each_text_its_own_vector():
     table_file("data.csv", text=TEXTS, label=LABELS)
     rows, stack = table_file("rows.csv", text=TEXTS[::-1]), STACK[:, ::-1]
     arrays = {"layers": stack, "rows_first": stack.swapaxes(0, 1).astype(float), "one": stack[2]}
-    study = study_of(
-        arrays, rows, {"similarity.measures": ["cka"], "probe.mlp": True, "probe.seeds": 1}
-    )
+    mlp = {"probe.mlp": True, "probe.seeds": 1, "probe.training": {"width": 8, "max_epochs": 3}}
+    study = study_of(arrays, rows, {"similarity.measures": ["cka"]} | mlp)
     order = [TEXTS.index(text) for text in study.examples(model="one")["text"]]
     for name, wanted in (("layers", STACK), ("rows_first", STACK), ("one", STACK[2:])):
         np.testing.assert_array_equal(study.vectors(model=name), wanted[:, order])

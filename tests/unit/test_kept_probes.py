@@ -14,7 +14,7 @@ from pipeline import api
 from pipeline.commands.predict import write_predictions
 from tests import tiny_models
 from tests.in_process import run_study, table_file
-from tests.study import ROOT
+from tests.study import PROBES_ALONE, ROOT
 
 pytestmark = pytest.mark.usefixtures("here")
 SPLIT = np.repeat(["train", "dev", "test"], [300, 100, 200])
@@ -139,7 +139,9 @@ def test_under_folds_the_examples_have_the_kept_probe_s_splits():
 def test_a_study_s_probe_repeats_its_test_predictions_in_a_new_process(models, here, capsys):
     table_file("data.csv", text=TEXTS, label=np.random.default_rng(0).choice(["=a", "b"], 120))
     sources = {name: {"source": str(models / name)} for name in ("bert", "gpt2")}
-    study = run_study({"models": sources, "corpora": {"main": {"source": "data.csv"}}})
+    study = run_study(
+        PROBES_ALONE | {"models": sources, "corpora": {"main": {"source": "data.csv"}}}
+    )
     with pytest.raises(ValueError, match="Say which model: bert, gpt2"):
         study.probe()
     with pytest.raises(ValueError, match="Did you mean 'label'"):
@@ -211,6 +213,7 @@ def test_the_examples_of_the_api_s_page_run_on_a_file_without_splits(models, her
                 "models": {"bert": model},
                 "corpora": {"main": {"source": str(source)}},
                 "probe.keep": "all",
+                **PROBES_ALONE,
             }
         )
     page = (ROOT / "docs/api.md").read_text()

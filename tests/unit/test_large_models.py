@@ -23,6 +23,7 @@ from pipeline.runtime.settings import RuntimeSettings
 from tests.architectures import save
 from tests.in_process import run_study, table_file
 from tests.oracles import one_at_a_time, relative_error
+from tests.study import PROBES_ALONE
 from tests.unit.test_fast_paths import SENTENCES, batch_of
 from tests.unit.test_probes import fitted, planted_layers
 
@@ -147,7 +148,7 @@ def test_similarity_keeps_its_cells_when_memory_runs_out(models, here, monkeypat
     texts = [f"The dog saw {n} birds." for n in range(100)]
     changes = {"models": {"bert": {"source": str(models / "bert")}}, "similarity.measures": "cka"}
     changes["corpora"] = {"a": {"source": table_file("a.csv", text=texts, label=["a", "b"] * 50)}}
-    changes["runtime.max_kept"] = 0
+    changes |= PROBES_ALONE | {"probe.folds": 0, "runtime.max_kept": 0}
     expected = run_study(changes).table("similarity")
     calls = []
 

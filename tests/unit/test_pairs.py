@@ -12,7 +12,7 @@ from pipeline import api
 from pipeline.analyses.surprisal.compute.pairs import human_agreement
 from tests import tiny_models
 from tests.in_process import page, run_study
-from tests.study import ROOT
+from tests.study import ONE_PENALTY, ROOT
 
 PAIRS = [
     ("The dogs sat by the 18th umbrella.", "The dogs sits by the 18th umbrella."),
@@ -162,7 +162,7 @@ def test_a_probe_is_set_beside_a_model_that_knows_nothing(models, here):
     own = {name: {"source": "pairs.csv", "paradigms": name} for name in ("cued", "blind")}
     run = {"model": "llama", "source": "pairs.csv", "pairs": True}
     model = {"llama": {"source": str(models / "llama")}}
-    study = run_study({"models": model, "corpora": own, "surprisal": {"run": run}})
+    study = run_study(ONE_PENALTY | {"models": model, "corpora": own, "surprisal": {"run": run}})
     scored = api.minimal_pairs(models / "llama", "pairs.csv")
     found = study.table("pairs").set_index("name")
     for name, correct in scored.groupby("paradigm")["correct"]:

@@ -231,8 +231,16 @@ def test_a_constant_layer_in_a_stack_is_nan_with_the_reason():
             api.similarity(*arguments)
 
 
+@pytest.fixture(scope="module")
+def textbook_values():
+    """The oracles' values by cell. They take seconds, and are the same for every form."""
+    return {}
+
+
 @pytest.mark.parametrize("standardised", [False, True])
-def test_large_layers_in_float32_equal_the_textbook_forms(monkeypatch, standardised, form):
+def test_large_layers_in_float32_equal_the_textbook_forms(
+    monkeypatch, standardised, form, textbook_values
+):
     """They have a mean far from the origin and a few loud neurons, as a model's layers do."""
     monkeypatch.setattr(layer_module, "LARGE", 0)
     layers = []
@@ -256,9 +264,11 @@ def test_large_layers_in_float32_equal_the_textbook_forms(monkeypatch, standardi
             y = y[order]
         elif cell.condition == "permuted":
             x = x[order]
-        expected = getattr(oracles, cell.measure.removesuffix(suffix))(x, y)
+        key = cell.measure, cell.condition, cell.a, cell.b
+        if key not in textbook_values:
+            textbook_values[key] = getattr(oracles, cell.measure.removesuffix(suffix))(x, y)
         tolerance = 1e-4 if "pwcca" in cell.measure else 2e-6
-        assert cell.value == pytest.approx(expected, abs=tolerance), cell
+        assert cell.value == pytest.approx(textbook_values[key], abs=tolerance), cell
 
 
 def test_both_forms_leave_the_same_cells_empty(form):

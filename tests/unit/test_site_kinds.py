@@ -13,9 +13,10 @@ from pipeline.notebook.intervening import intervening
 from pipeline.vectors.extraction import Extractor
 from pipeline.vectors.stored import DUMP, DumpManifest
 from tests.in_process import run_study
+from tests.study import PROBES_ALONE
 from tests.unit.test_fast_paths import batch_of
 from tests.unit.test_large_models import load
-from tests.unit.test_site_studies import PLAIN, corpus
+from tests.unit.test_site_studies import corpus
 
 BATCH = batch_of(9, 6, 6, 2)
 SENTENCES = [Tokens(ids) for ids in BATCH]
@@ -82,7 +83,7 @@ def test_a_study_stores_and_probes_sites_of_two_widths(models, here, monkeypatch
         "embed.sites": ["residual", "mlp"],
         "embed.dtype": "float32",
     }
-    study = run_study(PLAIN | changes)
+    study = run_study(PROBES_ALONE | changes)
     expected = api.embed(models / "gpt2", study.examples()["text"], site="mlp")
     assert expected.shape[2] > study.vectors(site="residual").shape[2]
     np.testing.assert_allclose(study.vectors(site="mlp"), expected, atol=1e-5)

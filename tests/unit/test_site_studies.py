@@ -22,12 +22,12 @@ from pipeline.vectors.extraction import Extractor
 from tests import tiny_models
 from tests.in_process import page, run_study, table_file
 from tests.oracles import relative_error
+from tests.study import PROBES_ALONE
 from tests.unit.test_fast_paths import batch_of
 from tests.unit.test_prompts import chat_model, render_chat, user
 
 TEXTS = [f"The {animal} saw {n} birds." for n, animal in product(range(80), ("dog", "cat"))]
 LABELS = ["dog", "cat"] * 80
-PLAIN = {"probe.baselines": [], "probe.controls": False}
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +101,7 @@ def test_a_signal_planted_at_one_site_and_layer_is_reported_there(deep, here, mo
     changes |= {"corpora": {"a": corpus(), "b": corpus("b.csv", [t[:-1] for t in TEXTS])}}
     changes |= {"transfer": {"b": {"trained_on": "a"}}, "probe.beyond_layer": 3}
     changes |= {"report.paper": {"alike": {"figure": "similarity"}}}
-    study = run_study(PLAIN | changes)
+    study = run_study(PROBES_ALONE | changes)
 
     scores = study.table("probes").query("condition == 'task'")
     assert scores.groupby("site")["layer"].unique().map(list).to_dict() == {
@@ -145,7 +145,7 @@ def test_each_model_has_its_own_template_pooling_and_precision(models, here):
     entries = {"chatty": {"source": "chatty", **overrides}}
     entries["bert"] = {"source": str(models / "bert"), "precision": "bfloat16", "layers": [1]}
     changes = {"models": entries, "embed.dtype": "float32", "embed.template": "So: {text}"}
-    study = run_study(PLAIN | changes | {"corpora": {"a": corpus()}})
+    study = run_study(PROBES_ALONE | changes | {"corpora": {"a": corpus()}})
 
     texts = study.examples(model="chatty")["text"]
     asked = {"template": "chat", "system": overrides["system"], "site": "attention"}
@@ -198,7 +198,7 @@ def test_finished_prompts_keep_their_last_line_break(models, here):
     chatty = chat_model(models / "gpt2", here / "chatty")
     entry = corpus(texts=[render_chat(chatty, user(text)) for text in TEXTS])
     changes = {"models": {"chatty": {"source": "chatty"}}, "embed.dtype": "float32"}
-    changes |= PLAIN | {"embed.template": "raw", "embed.pooling": "end"}
+    changes |= PROBES_ALONE | {"embed.template": "raw", "embed.pooling": "end"}
     with pytest.raises(ValueError, match="set `trim: false`"):
         run_study(changes | {"corpora": {"a": entry}})
     study = run_study(changes | {"corpora": {"a": entry | {"trim": False}}})
@@ -219,7 +219,7 @@ def test_a_pooling_that_ignores_the_targets_is_refused_before_the_run(models, he
 def test_models_are_compared_at_the_layers_of_like_depth_that_both_have(models, deep, here):
     entries = {"deep": {"source": str(deep), "layers": [1, 3, 4]}}
     entries["gpt2"] = {"source": str(models / "gpt2")}
-    study = run_study(PLAIN | {"models": entries, "corpora": {"a": corpus()}})
+    study = run_study(PROBES_ALONE | {"models": entries, "corpora": {"a": corpus()}})
     tests = study.table("comparisons").query("scope == 'layer'")
     assert tests[["layer_a", "layer_b"]].to_numpy().tolist() == [[1, 3]]
     assert set(study.table("probes")["site"]) == {"residual"}

@@ -18,6 +18,7 @@ from pipeline.tasks.settings import WordSettings
 from pipeline.tasks.word_sample import choose_sentences
 from pipeline.tasks.word_tasks import word_tasks
 from tests.in_process import page, run_study
+from tests.study import ONE_PENALTY
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -95,7 +96,7 @@ def run_word_study(model, changes=None):
         "words.structural": False,
         "tasks.build": "none",
     }
-    return run_study(params | (changes or {}))
+    return run_study(ONE_PENALTY | params | (changes or {}))
 
 
 @pytest.mark.parametrize("strength", [0, 8])

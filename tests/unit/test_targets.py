@@ -10,6 +10,7 @@ from pipeline import api
 from pipeline.commands.predict import write_predictions
 from tests import oracles, tiny_models
 from tests.in_process import run_study, table_file
+from tests.study import ONE_PENALTY
 
 pytestmark = pytest.mark.usefixtures("here")
 ANY_PROBE = dict.fromkeys(("task", "corpus", "unit", "pooling", "kind", "layer"))
@@ -100,6 +101,7 @@ def run_tiny_study(model, **corpus_options):
             "models": {"tiny": {"source": str(model)}},
             "embed.dtype": "float32",
             "corpora": {"main": {"source": "data.csv"} | corpus_options},
+            **ONE_PENALTY,
         }
     )
 

@@ -8,12 +8,13 @@ import pytest
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from tests.in_process import page, run_study, table_file
+from tests.study import ONE_PENALTY, PROBES_ALONE
 
 pytestmark = pytest.mark.usefixtures("here")
 ROWS = 400
 
 
-def study_of(signals, labels=None, transfer=None, changes=None, **corpus_options):
+def params_of(signals, labels=None, transfer=None, **corpus_options):
     """Layer 1 of each corpus is noise plus `signal(truth)`. The corpus `home` trains."""
     random, texts, stacks, corpora = np.random.default_rng(0), [], [], {}
     for name, signal in ({"home": lambda y: 3 * y} | signals).items():
@@ -26,16 +27,17 @@ def study_of(signals, labels=None, transfer=None, changes=None, **corpus_options
         corpora[name] = {"source": source} | corpus_options.get(name, {"test_only": name != "home"})
     np.save("vectors.npy", np.concatenate(stacks, 1))
     model = {"source": "vectors.npy", "rows": table_file("rows.csv", text=texts)}
-    return run_study(
-        {
-            "models": {"planted": model},
-            "corpora": corpora,
-            "transfer": transfer or {name: {"trained_on": "home"} for name in signals},
-            "probe.baselines": ["majority"],
-            "probe.controls": False,
-        }
-        | (changes or {})
-    )
+    return {
+        "models": {"planted": model},
+        "corpora": corpora,
+        "transfer": transfer or {name: {"trained_on": "home"} for name in signals},
+        "probe.baselines": ["majority"],
+        "probe.controls": False,
+    }
+
+
+def study_of(*arguments, changes=None, **options):
+    return run_study(params_of(*arguments, **options) | (changes or {}))
 
 
 def finding(corpus):
@@ -124,8 +126,7 @@ def test_only_rows_of_groups_that_the_probe_never_saw_count(folds):
             "corpora": corpora,
             "transfer": {"negated": {"trained_on": "home"}},
             "probe.folds": folds,
-            "probe.baselines": [],
-            "probe.controls": False,
+            **PROBES_ALONE,
         }
     )
     (file,) = Path("data/derived/results/probes/home/planted").glob("*_examples.parquet")
@@ -143,13 +144,11 @@ def test_only_rows_of_groups_that_the_probe_never_saw_count(folds):
 
 
 def test_tasks_of_two_names_share_a_matrix():
-    params = study_of(
-        {"home": lambda y: 0, "other": lambda y: 3 * y}, transfer={"other": {"trained_on": "home"}}
-    ).params
+    params = ONE_PENALTY | params_of({"home": lambda y: 0, "other": lambda y: 3 * y})
     pd.read_csv("other.csv").rename(columns={"label": "truth"}).to_csv("other.csv", index=False)
     corpora = {name: {"source": f"{name}.csv"} for name in ("home", "other")}
     transfer = {name: {"trained_on": "all"} for name in corpora}
-    study = run_study({"models": params["models"], "corpora": corpora, "transfer": transfer})
+    study = run_study(params | {"corpora": corpora, "transfer": transfer})
     assert len(study.table("transfer").query("metric == 'accuracy'")) == 4
     assert "label / truth: accuracy" in Path("reports/index.html").read_text()
 
@@ -193,6 +192,6 @@ def test_the_methods_name_each_corpus_s_own_file_though_they_share_a_name():
         corpora[name] = {"source": source}
     np.save("vectors.npy", np.random.default_rng(0).normal(size=(ROWS, 4)))
     model = {"source": "vectors.npy", "rows": "second/data.csv"}
-    run_study({"models": {"planted": model}, "corpora": corpora, "probe.baselines": ["majority"]})
+    run_study(PROBES_ALONE | {"models": {"planted": model}, "corpora": corpora})
     assert "Data for first: data.csv, 300 sentences." in page()
     assert "Data for second: data.csv, 400 sentences." in page()

@@ -16,6 +16,7 @@ from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.significance import beyond_controls, with_q_values
 from tests import agreement_model
 from tests.in_process import page, run_stage, run_study, write_params
+from tests.study import ONE_PENALTY, PROBES_ALONE
 from tests.unit.test_surprisal import suite_file
 
 FEATURES = ("number", "colour", "coin")
@@ -231,6 +232,7 @@ def test_words_suites_and_a_masked_model(models, here):
             "corpora": {"main": {"source": "sample.yaml"}},
             "tasks.build": [],
             "embed.sites": ["mlp"],
+            **ONE_PENALTY,
             "probe.seeds": 1,
             "probe.baselines": [],
             "words.models": ["bert"],
@@ -290,12 +292,11 @@ def test_a_new_head_is_measured_anew_and_seen_texts_are_left_out(models, here):
     table = agreement_model.sentences(400, 0).rename(columns={"good": "text", "bad": "second"})
     table.to_csv("corpus.csv", index=False)
     reading = {"source": "corpus.csv", "text_column": "text"}
-    params = {
+    params = PROBES_ALONE | {
         "models": {"llama": {"source": "model"}},
         "corpora": {
             "main": reading | {"second_text_column": "second", "label_columns": list(FEATURES)}
         },
-        "probe.baselines": [],
         "concepts": {"own": {"model": "llama", "corpus": "main", "task": "number", "mlp": False}},
         "interventions": {"words": {"concept": "own"} | reading},
     }

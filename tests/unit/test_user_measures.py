@@ -15,6 +15,7 @@ from pipeline.analyses.similarity.settings import SimilaritySettings
 from pipeline.analyses.similarity.stored import similarity_folder
 from pipeline.errors import InputError
 from tests.in_process import page, run_stage, run_study, table_file
+from tests.study import PROBES_ALONE
 from tests.unit.test_similarity import related_layers
 
 # This is the recipe "A measure" of docs/extending.md.
@@ -82,6 +83,7 @@ def test_a_study_shows_it_and_computes_it_again_after_an_edit(models, module):
         "embed.layers": [1, 2],
         "probe.tasks": ["label"],
         "probe.folds": 0,
+        **PROBES_ALONE,
         "similarity.measures": ["cka", RV],
     }
     table = run_study(changes).table("similarity")

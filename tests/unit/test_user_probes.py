@@ -26,6 +26,7 @@ from pipeline.stats.splitting.folds import make_rounds
 from pipeline.store.cache import Cache
 from pipeline.vectors.source import Vectors
 from tests.in_process import run_study, table_file, write_params
+from tests.study import ONE_PENALTY
 from tests.unit.test_probes import CPU, fitted, planted_layers
 
 MY_PROBES = """
@@ -267,6 +268,7 @@ def test_a_study_transfers_it_and_predicts_with_it(here, models, kind):
             "corpora": {"main": {"source": source}, "other": {"source": other, "test_only": True}},
             "transfer": {"other": {"trained_on": "main"}},
             "probe.kinds": [kind],
+            **ONE_PENALTY,
         }
     )
     name = short_name(kind)
