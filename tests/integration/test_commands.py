@@ -12,10 +12,15 @@ from pipeline.studies.record import RECORD
 from tests.study import ROOT, Study
 
 
+@pytest.fixture(scope="module")
+def just_made(tmp_path_factory):
+    return Study.create(tmp_path_factory.mktemp("just_made") / "study", name="treebank")
+
+
 @pytest.fixture
-def fresh(tmp_path):
+def fresh(just_made, tmp_path):
     """A study that has just been made, and has never run."""
-    return Study.create(tmp_path / "study", name="treebank")
+    return just_made.copy(tmp_path / "study")
 
 
 def test_init_makes_a_committed_study_and_never_overwrites(fresh):
