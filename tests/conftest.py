@@ -6,19 +6,38 @@ os.environ["DVC_NO_ANALYTICS"] = "1"
 # Without bytecode, every stage of every study would compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+import gc
+from functools import cache
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
 from pipeline.api import read_corpus
+from pipeline.runtime import stage
 from tests import tiny_models
 from tests.study import Study, made_once, offline_hub
 
+LONGEST = {
+    "test_any_history_gives_the_tables_of_a_fresh_run",
+    "test_bert_gives_a_published_blimp_score",
+    "test_every_path_passes_on_the_cpu_and_is_timed",
+    "test_a_new_environment_gives_a_report_from_a_wheel_and_a_study_from_git",
+    "test_the_how_to_gives_a_calibrated_monitor",
+}
+
 
 def pytest_collection_modifyitems(items):
-    """The longest test goes first, or one worker would run it alone at the end."""
-    items.sort(key=lambda item: item.path.name != "test_random_edits.py")
+    """The longest tests go first, or one worker would run one of them alone at the end."""
+    items.sort(key=lambda item: item.originalname not in LONGEST)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def less_overhead():
+    """Garbage is collected as rarely as in a stage, and dvc.yaml is parsed once for each stage."""
+    gc.freeze()
+    stage.collect_garbage_rarely()
+    stage.listed_code = cache(stage.listed_code)
 
 
 @pytest.fixture(scope="session")
@@ -59,17 +78,26 @@ def mirror():
     return Path(folder).resolve()
 
 
-@pytest.fixture(scope="session")
-def finished(shared_folder, tiny_hub):
-    """A study of two tiny hub models that has run and been committed. Tests work on copies."""
-
+def finish_study(folder, hub, tasks):
     def make(home):
-        study = Study.create(home / "study", tiny_hub)
-        study.shrink(bert="tiny/bert", gpt2="tiny/gpt2").run("dvc", "repro")
+        study = Study.create(home / "study", hub).shrink(bert="tiny/bert", gpt2="tiny/gpt2")
+        study.set({"probe.tasks": tasks})
+        study.run("dvc", "repro")
         study.commit()
         return study
 
-    return made_once(shared_folder / "finished", make)
+    return made_once(folder, make)
+
+
+@pytest.fixture(scope="session")
+def finished(shared_folder, tiny_hub):
+    """A study of two tiny hub models that has run and been committed. Tests work on copies."""
+    return finish_study(shared_folder / "finished", tiny_hub, "all")
+
+
+@pytest.fixture(scope="session")
+def finished_with_two_tasks(shared_folder, tiny_hub):
+    return finish_study(shared_folder / "two_tasks", tiny_hub, ["SentLen", "Tense"])
 
 
 @pytest.fixture
@@ -90,10 +118,11 @@ def planted(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def study(finished, tmp_path, request):
-    """A copy of `finished`. Only the slow tests run enough stages to gain by forking them."""
-    study = finished.copy(tmp_path / "study")
-    return study.forking() if request.node.get_closest_marker("slow") else study
+def study(tmp_path, request):
+    """A copy of `finished`. A slow test runs many stages, so its copy has two tasks and forks."""
+    if request.node.get_closest_marker("slow"):
+        return request.getfixturevalue("finished_with_two_tasks").copy(tmp_path / "study").forking()
+    return request.getfixturevalue("finished").copy(tmp_path / "study")
 
 
 @pytest.fixture

@@ -115,7 +115,7 @@ def test_a_tuned_model_is_a_model_like_any_other(study):
 
 
 @pytest.mark.slow
-def test_interventions_join_without_redoing_a_probe(study):
+def test_interventions_join_without_redoing_a_probe(study, finished_with_two_tasks):
     pairs = [(s.text, " ".join(reversed(s.words))) for s in generate(30, 5)]
     pd.DataFrame(pairs, columns=["good", "bad"]).to_csv(study.folder / "it's.csv", index=False)
     read = {"source": "it's.csv", "pairs": True}
@@ -138,7 +138,8 @@ def test_interventions_join_without_redoing_a_probe(study):
     assert study.stages_run() == around | {"intervene@order"}
     study.set({"interventions.order.steer": [-2, 2]})
     study.run("layerscope", "clear")
-    study.run("dvc", "repro", "-f", "--downstream", "erase@tense")
+    unforked = study.using(PATH=finished_with_two_tasks.environment["PATH"])
+    unforked.run("dvc", "repro", "-f", "--downstream", "erase@tense")
     assert study.contents("reports/generated/tables") == before
 
     study.set({"concepts": {}, "interventions": {}})

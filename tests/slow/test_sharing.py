@@ -46,8 +46,7 @@ def test_results_and_experiments_travel_through_s3(s3, tmp_path):
     clone.run("dvc", "pull")
     assert clone.stages_run() == set()
 
-    changes = ("-S", "probe.mlp=true", "-S", "probe.tasks=[Tense]")
-    s3.run("dvc", "exp", "run", "--name", "with-mlp", *changes)
+    s3.run("dvc", "exp", "run", "--name", "with-mlp", "-S", "probe.mlp=true")
     s3.run("dvc", "exp", "push", "origin", "with-mlp")
     clone.run("dvc", "exp", "pull", "origin", "with-mlp")
     clone.run("dvc", "exp", "apply", "with-mlp")
@@ -96,7 +95,10 @@ def wait_for(condition, seconds=120):
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_results(study, tmp_path):
+    # With so many shards, most are still to do when the worker is killed.
+    study.set({"probe.tasks": "all"})
     with_two_shards(study)
+    shutil.rmtree(study.folder / OUTPUTS["probe"])
     study.stage("probe", "bert", "main")
     study.set({"models.gpt2": ...})
     study.stage("similarity", "main")
