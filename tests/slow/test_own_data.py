@@ -16,7 +16,7 @@ def test_a_spreadsheet_is_probed_and_relabelled_without_embedding_again(study, m
     table = pd.DataFrame({"Sentence": texts, "Label": ["None", "007"] * 50})
     table["score"] = [len(text) + 0.5 for text in texts]
     table.to_excel(study.folder / "mine.xlsx", index=False)
-    study.set({"corpora.main.source": "mine.xlsx", "models.gpt2": ...})
+    study.set({"corpora.main.source": "mine.xlsx", "probe.tasks": "all", "models.gpt2": ...})
     study.set({"embed.parquet": True, "embed.precision": "bfloat16"})
     assert "tokenize.too_long" in study.run("dvc", "repro", fails=True)
 
