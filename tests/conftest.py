@@ -24,6 +24,8 @@ LONGEST = {
     "test_every_path_passes_on_the_cpu_and_is_timed",
     "test_a_new_environment_gives_a_report_from_a_wheel_and_a_study_from_git",
     "test_the_how_to_gives_a_calibrated_monitor",
+    "test_a_model_is_probed_for_its_wrong_answers",
+    "test_a_model_is_steered_into_french",
 }
 
 

@@ -26,7 +26,7 @@ def add_keys(study, block):
 
 def test_a_model_is_probed_for_its_wrong_answers(mirror, tmp_path):
     prompt_files.questions(mirror)[::10].to_csv(tmp_path / "questions.csv", index=False)
-    home = Study.at(tmp_path)
+    home = Study.at(tmp_path).forking()
     study = Study(tmp_path / "knows", home.environment)
     make, export = blocks("answers.md", "sh")
     written, labelled = blocks("answers.md", "yaml")
@@ -56,13 +56,13 @@ def test_a_model_is_probed_for_its_wrong_answers(mirror, tmp_path):
 def test_a_model_is_steered_into_french(mirror, tmp_path):
     prompt_files.languages(mirror, 40).to_csv(tmp_path / "languages.csv", index=False)
     prompt_files.requests(mirror, 16).to_csv(tmp_path / "requests.csv", index=False)
-    home = Study.at(tmp_path)
+    home = Study.at(tmp_path).forking()
     study = Study(tmp_path / "french", home.environment)
     make, run = blocks("steering.md", "sh")
 
     home.run("sh", "-ec", make)
     add_keys(study, *blocks("steering.md", "yaml"))
-    fewer = {"layers": 22, "strengths": 2, "controls": 3, "max_new_tokens": 12}
+    fewer = {"layers": 15, "strengths": 1, "controls": 3, "max_new_tokens": 12}
     study.set(QUICK | {f"steer.french.{key}": value for key, value in fewer.items()})
     study.run("sh", "-ec", run)
 

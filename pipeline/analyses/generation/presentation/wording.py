@@ -56,10 +56,10 @@ def describe_grader(grader: Grader) -> str:
     if grader.function:
         return f"what the function {grader.function} returns"
     if not grader.accepted:
-        return f"whether the answer matches the pattern {grader.pattern!r}"
+        return f"whether the answer matches the pattern '{grader.pattern}'"
     relation = "the answer is" if grader.match == "exact" else "the answer contains"
     if grader.pattern:
-        relation = f"what the pattern {grader.pattern!r} picks from the answer is"
+        relation = f"what the pattern '{grader.pattern}' picks from the answer is"
     return (
         f"whether {relation} an accepted one from the column {grader.accepted}, without regard to "
         "case, accents, punctuation and articles"

@@ -97,7 +97,8 @@ def _describe_asking(manifest: SteeringManifest, row: pd.Series, asked: pd.DataF
     return (
         f"Asking for it in the prompt gives {_plain(instructed)}, a change of "
         f"{_difference(instructed, 'change')}. Steering {relation} asking: "
-        f"{_difference(row, 'over_asking')}."
+        f"{_difference(row, 'over_asking')}. Under asking, repetition in the answers is "
+        f"{_plain(asked.loc[REPETITION])}."
     )
 
 
