@@ -18,6 +18,7 @@ _TREEBANKS = {
     "english": "ud_en_ewt/en_ewt-ud-dev.conllu",
     "french": "ud_fr_gsd/fr_gsd-ud-dev.conllu",
 }
+_OTHER_NAMES = {"Russia": "Russian Federation", "India": "Indian state"}
 _REQUESTS = ("Tell me about {}.", "What is {} known for?", "Why do people visit {}?")
 
 
@@ -31,7 +32,7 @@ def questions(mirror: Path) -> pd.DataFrame:
     for row in _cities(mirror).itertuples():
         country = row.correct_country.removeprefix("the ")
         if country not in row.city:
-            accepted = [country, "Russian Federation"] if country == "Russia" else country
+            accepted = [country, _OTHER_NAMES[country]] if country in _OTHER_NAMES else country
             question = f"In which country is the city of {row.city}? Answer with the country only."
             rows.append((question, accepted))
     return pd.DataFrame(rows, columns=["question", "country"])

@@ -245,7 +245,7 @@ def predict(
 @app.command()
 def answers(
     name: Annotated[
-        str | None, typer.Argument(help="The entry under `generate`, if there are several.")
+        str | None, typer.Argument(help="The entry under `generate` or `steer`.")
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A CSV file to write.")

@@ -3,14 +3,14 @@
 import sys
 from pathlib import Path
 
-from pipeline.analyses.generation.notebook.study import GenerationStudy
+from pipeline.analyses.steering.notebook.study import SteeringStudy
 from pipeline.commands.own_outputs import write_output
 from pipeline.report.export import csv_text, svg_text
 
 
 def export_answers(name: str | None, output: Path | None) -> None:
-    """Writes the answers of an entry under `generate` to a file, or else to standard output."""
-    table = GenerationStudy(Path()).answers(name)
+    """Writes the answers of an entry under `generate` or `steer`, to a file or the screen."""
+    table = SteeringStudy(Path()).answers(name)
     # A model may write control characters, which other programs would trip over.
     table["answer"] = table["answer"].str.replace(r"\r\n?", "\n", regex=True).map(svg_text)
     content = csv_text(table).encode()
@@ -18,4 +18,5 @@ def export_answers(name: str | None, output: Path | None) -> None:
         sys.stdout.buffer.write(content)
         return
     write_output(output, content)
-    print(f"Wrote {len(table):,} answers to {output}. Keep the column `id` beside your labels.")
+    advice = " Keep the column `id` beside your labels." if "id" in table else ""
+    print(f"Wrote {len(table):,} answers to {output}.{advice}")

@@ -130,6 +130,7 @@ def test_cut_off_answers_are_counted_and_marked(probed):
     study, text, answers = probed
     assert f"{answers['cut_off'].sum()} of them were cut off at the limit of 5 tokens" in text
     assert "[cut off]" in text
+    assert "of those that were cut off" not in text
     assert study.answers()["cut_off"].equals(answers["cut_off"])
     assert "Of 240 graded answers, sure is 'False' for 50.0%" in text
 
@@ -168,7 +169,8 @@ def test_a_grader_that_fails_is_named_and_the_answers_are_kept(models, here):
     ):
         generate_and_grade(params)
     answers = folder_digest(answers_folder("main"))
-    assert len(api.open_study().answers()) == 240
+    with pytest.warns(UserWarning, match="not graded yet"):
+        assert len(api.open_study().answers()) == 240
 
     Path("mended_grader.py").write_text(
         "def grade(answer, row):\n    return len(row['prompt']) / 2\n"
@@ -197,6 +199,10 @@ def test_other_models_and_token_probes_read_chat_answers_in_a_private_study(mode
     study = run_study(params)
     assert study.answers()["tokens"].eq(0).any()
     assert len(study.examples("has_e", model="tiny")) == 240
+    # A longer answer is likelier to hold any letter.
+    assert study.table("grades")["depends_on_cut_off"].all()
+    assert "cut off" in set(study.table("warnings")["kind"])
+    assert "of those that were cut off" in page()
     assert set(study.table("best_layers")["model"]) == {"tiny", "bert"}
     published = "".join(path.read_text() for path in Path("reports").rglob("*.*"))
     assert not [text for text in TEXTS if text in published]

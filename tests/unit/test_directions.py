@@ -93,7 +93,8 @@ def test_under_ablation_the_stream_never_holds_it(name, tmp_path):
     ("use", "message"),
     [
         (lambda v: api.fit_direction(v, LABELS), "of one layer"),
-        (lambda v: api.fit_direction(v[1], range(12)), "12 classes"),
+        (lambda v: api.fit_direction(v[1], range(12)), "is needed with over two classes"),
+        (lambda v: api.fit_direction(v[1], LABELS, toward="dual"), "'dual' is no class"),
         (lambda v: api.fit_direction(v[1], [1] * 12), "Every label is the same"),
         (lambda v: api.fit_direction(v[1], [None, *LABELS[1:]]), "Label 0 is missing"),
         (lambda v: api.fit_direction(np.ones((12, 3)), LABELS), "same mean"),

@@ -105,7 +105,9 @@ def test_labels_come_back_by_id_in_any_order(here):
     assert labels_from_file("helpful", settings, ids) == ["yes", None, "no", "yes", None]
     with pytest.raises(InputError, match="1 answers that the model did not give, such as a3"):
         labels_from_file("helpful", settings, ids[:2])
-    with pytest.raises(InputError, match="needs the columns 'id' and 'polite'"):
+    with pytest.raises(
+        InputError, match=r"needs the columns 'id' and 'polite'.*there is no column 'polite'"
+    ):
         labels_from_file("polite", settings, ids)
     pd.DataFrame(rows | {"ID": ["a1"] * 3}).to_excel("labels.xlsx", index=False)
     with pytest.raises(InputError, match="a1 two labels"):

@@ -62,6 +62,7 @@ def planted_params(model):
         "probed": {"toward": "plural", "direction": "probe"},
         "colour": {"task": "colour", "ablate": True, "ask": "{text}"},
         "coin": {"task": "coin", "ask": plural_noun},
+        "mute": {"behaviour": {"pattern": "XYZ"}, "strengths": 1, "layers": 1},
         "harsh": {"toward": "plural", "strengths": [200, 400], "layers": 1},
     }
     return {
@@ -113,7 +114,22 @@ def test_steering_is_compared_with_asking(steered):
     assert "Steering does better than asking" in findings_of(text, "number")
     assert "Steering does worse than asking" in findings_of(text, "coin")
     assert "Steering is not shown to differ from asking" in findings_of(text, "colour")
+    assert "that the test does not confirm" in findings_of(text, "colour")
+    assert "that the test does not confirm" not in findings_of(text, "coin")
     assert "was not compared with asking" in findings_of(text, "probed")
+
+
+def test_the_exported_answers_give_the_reported_behaviour(steered):
+    study, _, _ = steered
+    answers = study.answers("number").query("split == 'test' and chosen and action == 'ablate'")
+    assert answers["prompt"].nunique() == len(answers) == 100
+    share = answers["answer"].str.contains(PLURAL_VERB).mean()
+    assert share == chosen_effects(study).loc[("number", "ablate"), "value"]
+
+
+def test_a_grader_that_never_fires_is_warned_of(steered):
+    warnings = steered[0].table("warnings")
+    assert warnings.loc[warnings["message"].str.contains("same grade"), "task"].tolist() == ["mute"]
 
 
 def test_the_report_says_when_no_trial_is_mild_enough(steered):

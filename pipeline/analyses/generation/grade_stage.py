@@ -49,6 +49,8 @@ def main(stage: Stage, name: str) -> None:
             raise InputError(f"grade.{label}: the prompts have a label of that name. Rename it.")
         labels, messages = _grade(label, grader, answers)
         grades[label] = pd.Series(labels, dtype="str")
+        if grades[label].nunique() == 1:
+            messages.append("Every answer got the same grade. Is the grader right?")
         warnings += [f"{label}: {message}" for message in messages]
     for message in warnings:
         warn(message)

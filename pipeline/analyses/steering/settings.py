@@ -1,6 +1,6 @@
 """Params under `steer.<name>`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
@@ -52,6 +52,21 @@ class SteerOptions(GenerateOptions):
     controls: Annotated[int, at_most(1000)] = Field(default=5, ge=3)
     max_perplexity: float = Field(default=1.5, gt=1)
     max_repetition: float = Field(default=0.1, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _explain_slips(cls, values: Any) -> Any:
+        """Says what the two keys that have no default are for."""
+        if not isinstance(values, dict):
+            return values
+        if isinstance(values.get("behaviour"), str):
+            raise ValueError("`behaviour` holds a grader, such as {pattern: 'good|great'}")
+        if "ask" not in values:
+            raise ValueError(
+                "give `ask`, an instruction that requests the behaviour in words, to compare "
+                "steering with. To do without, write `ask: null`"
+            )
+        return values
 
     @model_validator(mode="after")
     def _check_strengths(self) -> Self:

@@ -58,6 +58,9 @@ def main(stage: Stage, name: str) -> None:
     on_test = test.run(held_out_trials(settings, chosen), directions.by_layer, "test")
 
     tables = _make_tables(settings, {"dev": on_dev, "test": on_test}, chosen)
+    if tables["answers"]["behaviour"].nunique() == 1:
+        warnings.append("Every answer of every trial got the same grade. Is `behaviour` right?")
+        warn(warnings[-1])
     is_share = pd.api.types.is_bool_dtype(tables["answers"]["behaviour"])
     tables["answers"] = tables["answers"].astype({"behaviour": float, "repetition": float})
     prompt_rows = []

@@ -72,7 +72,8 @@ def write_answer_corpus(
 def _confidence(answer: Any) -> dict[str, str]:
     """Measures in several ways how sure the model was of an answer, as covariates.
 
-    A probe of them is linear, so the two that are used most come as probabilities too.
+    A probe of them is linear, so the two that are used most come as probabilities too. An answer
+    that was cut off is often wrong for that reason alone, which is no knowledge of a layer's.
     """
     logprobs = [float(value) for value in answer.logprobs] or [float(answer.end_logprob)]
     measures = {
@@ -82,5 +83,6 @@ def _confidence(answer: Any) -> dict[str, str]:
         "first log-probability": logprobs[0],
         "probability": exp(sum(logprobs)),
         "least probability": exp(min(logprobs)),
+        "cut off": float(answer.cut_off),
     }
     return {CONFIDENCE_PREFIX + name: repr(value) for name, value in measures.items()}

@@ -29,9 +29,11 @@ def labels_from_file(label: str, settings: GradeSettings, ids: Sequence[str]) ->
     try:
         rows = list(read_source(Path(str(settings.source)), options)[0])
     except InputError as error:
+        cause = str(error).replace("`text_column` names", "there is")
+        cause = cause.replace("`label_columns` names", "there is")
         raise InputError(
-            f"grade.{label}: {error} The file needs the columns 'id' and '{column}'. Another "
-            "column of labels can be named as `column`."
+            f"grade.{label}: the file needs the columns 'id' and '{column}', or another that is "
+            f"named as `column`. {cause}"
         ) from None
     for row in rows:
         value = row.labels.get(column)

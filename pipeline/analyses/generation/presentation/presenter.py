@@ -26,7 +26,7 @@ from pipeline.store.study_results import StudyResults
 _CONFIDENCE = (
     "The model's own confidence is a linear probe of how probable it found its answer: the sum, "
     "the mean, the least and the first of the tokens' log-probabilities, and the probabilities of "
-    "the whole answer and of its least likely token."
+    "the whole answer and of its least likely token. It also knows whether the answer was cut off."
 )
 
 
@@ -105,7 +105,15 @@ def _describe_label(label: str, rows: pd.DataFrame) -> str:
     if first["metric"] == "mean":
         return f"Over {answers}, the mean of {label} is {Estimate.from_row(first)}."
     shares = [f"'{row.grade}' for {Estimate.from_row(row)}" for row in rows.itertuples()]
-    return f"Of {answers}, {label} is {join_with_and(shares)}."
+    text = f"Of {answers}, {label} is {join_with_and(shares)}."
+    for row in rows[rows["depends_on_cut_off"]].itertuples():
+        finished = Estimate(row.if_finished, row.metric)
+        cut_off = Estimate(row.if_cut_off, row.metric)
+        text += (
+            f" It is '{row.grade}' for {finished} of the answers that ended, and for {cut_off} of "
+            "those that were cut off."
+        )
+    return text
 
 
 PRESENTER = GenerationPresenter()

@@ -1,13 +1,17 @@
 """Counts the answers of each entry under `generate`, scores their labels, and draws examples."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from math import nan
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy.stats import fisher_exact
 
 from pipeline.analyses.base import Scorer
 from pipeline.analyses.generation.stored import ANSWER_ID, ANSWER_RESULTS, GRADE_RESULTS, NO, YES
+from pipeline.stats.conventions import ALPHA
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.cautions import Doubt, warnings_table
 from pipeline.stats.inference.means import mean_scores
@@ -17,6 +21,10 @@ from pipeline.store.study_results import StudyResults
 
 _EXAMPLES = 10
 _MOST_CLASSES = 20
+_CUT_OFF_DOUBT = (
+    "The label goes with whether an answer was cut off, so a probe may read only that. Let the "
+    "answers end, with a higher `max_new_tokens`."
+)
 _COUNT_COLUMNS = ["run", "model", "prompts", "answers", "cut_off"]
 _EXAMPLE_COLUMNS = ["run", "model", "prompt", "answer", "cut_off", "labels"]
 
@@ -35,6 +43,11 @@ class GradeScore(NamedTuple):
     ci_high: float
     examples: int
     """How many answers have the label."""
+    if_finished: float = nan
+    if_cut_off: float = nan
+    """The class's share among the answers that ended, and among those that were cut off."""
+    depends_on_cut_off: bool = False
+    """Whether those two differ by Fisher's exact test."""
 
 
 class GenerationScorer(Scorer):
@@ -52,8 +65,11 @@ class GenerationScorer(Scorer):
             counts.append((name, settings.model, prompts, len(answers), answers["cut_off"].sum()))
             for label in grades:
                 is_numeric = label in graded.manifest.numeric
-                for fields in _score_label(grades[label], answers["group"], is_numeric, draws):
-                    scores.append(GradeScore(name, settings.model, label, *fields))
+                rows = _score_label(grades[label], answers, is_numeric, draws)
+                label_scores = [GradeScore(name, settings.model, label, *row) for row in rows]
+                scores += label_scores
+                if any(score.depends_on_cut_off for score in label_scores):
+                    doubts.append(Doubt("cut off", name, settings.model, label, _CUT_OFF_DOUBT))
             examples += [(name, settings.model, *row) for row in _draw_examples(answers, grades)]
             for message in (*results.manifest.warnings, *graded.manifest.warnings):
                 doubts.append(Doubt("answers", name, settings.model, None, message))
@@ -74,12 +90,12 @@ class GenerationScorer(Scorer):
 
 
 def _score_label(
-    labels: pd.Series, groups: pd.Series, is_numeric: bool, draws: int
-) -> Iterator[tuple[str, str, float, float, float, int]]:
+    labels: pd.Series, answers: pd.DataFrame, is_numeric: bool, draws: int
+) -> Iterator[tuple[Any, ...]]:
     """Yields the fields of a `GradeScore` from `grade` on. Whole groups are resampled."""
     labels = labels.dropna()
     rows = labels.index.to_numpy()
-    bootstrap = Bootstrap(rows, draws, groups=groups[rows].to_numpy())
+    bootstrap = Bootstrap(rows, draws, groups=answers["group"].to_numpy()[rows])
     if is_numeric:
         estimate = mean_scores(labels.to_numpy(float)[None], rows, bootstrap).estimate()
         yield "", "mean", *estimate, len(rows)
@@ -89,8 +105,19 @@ def _score_label(
         # So many classes may be words of the answers, which a private study must not show.
         return
     for grade in [YES] if set(classes) <= {YES, NO} else classes:
-        scores = mean_scores(np.asarray(labels == grade)[None], rows, bootstrap)
-        yield grade, "share", *scores.estimate(), len(rows)
+        has_grade = np.asarray(labels == grade)
+        estimate = mean_scores(has_grade[None], rows, bootstrap).estimate()
+        by_ending = _by_ending(has_grade, answers["cut_off"].to_numpy()[rows], len(classes) - 1)
+        yield grade, "share", *estimate, len(rows), *by_ending
+
+
+def _by_ending(has_grade: NDArray, is_cut_off: NDArray, tests: int) -> tuple[float, float, bool]:
+    """Gives the last three fields of a `GradeScore`, for one of so many tests."""
+    if is_cut_off.all() or not is_cut_off.any():
+        return nan, nan, False
+    sides = [has_grade[~is_cut_off], has_grade[is_cut_off]]
+    p = fisher_exact([[side.sum(), (~side).sum()] for side in sides]).pvalue
+    return sides[0].mean(), sides[1].mean(), bool(p * max(1, tests) < ALPHA)
 
 
 def _draw_examples(answers: pd.DataFrame, grades: pd.DataFrame) -> Iterator[tuple[object, ...]]:

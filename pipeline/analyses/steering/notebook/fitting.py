@@ -29,9 +29,9 @@ def fit_direction_to_features(features: Any, labels: Any, toward: Any, probe: An
     if toward is None and len(classes) == 2:
         toward = classes[1]
     if toward not in classes:
+        problem = "is needed with over two classes" if toward is None else f"{toward!r} is no class"
         raise InputError(
-            f"There are {len(classes):,} classes, such as {classes[:_CLASSES_NAMED]}. Give two, or "
-            "name one of them as `toward`."
+            f"`toward` {problem}. There are {len(classes):,}, such as {classes[:_CLASSES_NAMED]}."
         )
     toward = classes[classes.index(toward)]
 

@@ -22,6 +22,8 @@ from pipeline.stats.conventions import ALPHA
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
+_BEYOND_LIMITS = "No dev trial kept within the limits on damage, so this is the mildest."
+
 
 def steering_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
     """Gives the findings of each entry, for the trials that the dev prompts chose."""
@@ -38,9 +40,11 @@ def steering_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
         for action, rows in effects.query("chosen").groupby("action", sort=False):
             chosen = rows.set_index("measure")
             texts = [_describe_effect(manifest, chosen.loc[BEHAVIOUR], plain.loc[BEHAVIOUR])]
+            if not search["within_limits"][action]:
+                texts[0] += f" {_BEYOND_LIMITS}"
             if action == ADD:
                 texts.append(_describe_asking(manifest, chosen.loc[BEHAVIOUR], asked))
-            texts.append(_describe_damage(manifest, chosen, plain, search["within_limits"][action]))
+            texts.append(_describe_damage(manifest, chosen, plain))
             for text in texts:
                 yield Finding(heading, text, (model,))
 
@@ -72,11 +76,16 @@ def _describe_effect(manifest: SteeringManifest, row: pd.Series, plain: pd.Serie
         f"Random directions {kind} give {_plain(row, 'controls')}, and the difference from them is "
         f"{_difference(row, 'excess')}."
     )
+    corrected_p = "p < 0.001" if row["q"] < 0.001 else f"p = {row['q']:.3f}"
+    random = f"{random} The corrected test gives {corrected_p}."
     if not row["significant"]:
-        return (
+        text = (
             f"{subject} is not shown to change the behaviour more than a random direction does. In "
             f"{sample} it goes {scores}, by {_difference(row, 'change')}. {random}"
         )
+        if row["excess_low"] > 0 or row["excess_high"] < 0:
+            text += " It is stricter than the intervals. More prompts or controls may settle it."
+        return text
     verb = "raises" if row["change"] > 0 else "lowers"
     text = f"{subject} {verb} the behaviour {scores}, by {_difference(row, 'change')}, in {sample}."
     is_meant_to_rise = (manifest.settings.aim == "more") == (row["action"] == ADD)
@@ -94,17 +103,16 @@ def _describe_asking(manifest: SteeringManifest, row: pd.Series, asked: pd.DataF
     if row["over_asking_p"] < ALPHA:
         is_better = (row["over_asking"] > 0) == (manifest.settings.aim == "more")
         relation = "does better than" if is_better else "does worse than"
+    doubt = "" if instructed["p"] < ALPHA else " that the test does not confirm"
     return (
         f"Asking for it in the prompt gives {_plain(instructed)}, a change of "
-        f"{_difference(instructed, 'change')}. Steering {relation} asking: "
+        f"{_difference(instructed, 'change')}{doubt}. Steering {relation} asking: "
         f"{_difference(row, 'over_asking')}. Under asking, repetition in the answers is "
         f"{_plain(asked.loc[REPETITION])}."
     )
 
 
-def _describe_damage(
-    manifest: SteeringManifest, chosen: pd.DataFrame, plain: pd.DataFrame, within_limits: bool
-) -> str:
+def _describe_damage(manifest: SteeringManifest, chosen: pd.DataFrame, plain: pd.DataFrame) -> str:
     """Gives the three measures of damage, each beside that of the random directions."""
 
     def before_and_after(measure: str) -> str:
@@ -128,9 +136,5 @@ def _describe_damage(
             f" Of these answers, {behaviour['cut_off']:,} were cut off at the limit of "
             f"{manifest.settings.max_new_tokens:,} tokens, against {plain_cut_off:,} of the plain "
             "model's."
-        )
-    if not within_limits:
-        text += (
-            " No trial on the dev prompts kept within the limits on damage, so this is the mildest."
         )
     return text

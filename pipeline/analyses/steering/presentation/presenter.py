@@ -66,9 +66,11 @@ class SteeringPresenter(Presenter):
             sentences = [
                 f"For the steering {name}, {_describe_direction(results.manifest)}",
                 *_describe_trials(results.manifest, counts["dev"], counts["test"]),
-                f"Intervals are from a paired bootstrap of {draws:,} draws. An effect counts if it "
-                "differs from no change, and stands out to the same side from the spread of the "
-                "random directions.",
+                f"Intervals are from a paired bootstrap of {draws:,} draws. The difference from "
+                "the random directions has a t-interval, which adds their spread.",
+                "An effect counts if it differs from no change, and from the random directions to "
+                "the same side, both as it is and by its square root. The largest p counts, and "
+                "adding and ablating are corrected together by Benjamini-Hochberg.",
             ]
             yield paragraph(sentences)
 
@@ -100,16 +102,17 @@ def _describe_trials(manifest: SteeringManifest, dev: int, test: int) -> Iterato
     yield describe_decoding(settings)
     yield f"The behaviour is {describe_grader(settings.behaviour)}."
     yield (
-        f"On {dev:,} dev prompts, the trial that moved it furthest as intended was chosen, among "
-        f"those that multiplied the perplexity of neutral text by at most "
-        f"{settings.max_perplexity:g} and added at most {100 * settings.max_repetition:g} points "
-        f"of repetition. It was measured on {test:,} other prompts, beside {settings.controls} "
-        "random directions."
+        f"The aim was {settings.aim} of it, and for any ablation the opposite. The trial that did "
+        f"best on {dev:,} dev prompts was chosen, among any that multiplied the perplexity of "
+        f"neutral text by at most {settings.max_perplexity:g} and added at most "
+        f"{100 * settings.max_repetition:g} points of repetition. Failing those, it was the one "
+        f"that diverged least. It was measured on {test:,} other prompts, beside "
+        f"{settings.controls} random directions."
     )
     if settings.ask:
         yield (
-            f"Asking put {settings.ask!r} into each prompt. On neutral text, the model read that "
-            "instruction first."
+            f"Asking added the instruction {settings.ask!r} to each prompt. On neutral text, the "
+            "model read that instruction first."
         )
     source = manifest.neutral or "Layerscope's own English sentences, which a language model wrote"
     yield f"The neutral text is from {source}. Half of it served the choice, and half the test."
