@@ -53,10 +53,11 @@ def find_header(rows: Sequence[Row], options: ReadOptions) -> int | None:
 
     for index, row in enumerate(top):
         keys = {column_key(cell) for cell in row}
-        may_be_prompts = isinstance(options, PromptOptions) or not keys.isdisjoint(RESPONSE_NAMES)
-        if (may_be_prompts and not keys.isdisjoint(PROMPT_NAMES)) or any(
-            keys.issuperset(pair) for pair in LOOSE_PAIRS
-        ):
+        names_prompts = not keys.isdisjoint(PROMPT_NAMES)
+        if not isinstance(options, PromptOptions):
+            # In a corpus, a prompt comes with its answer.
+            names_prompts &= not keys.isdisjoint(RESPONSE_NAMES)
+        if names_prompts or any(keys.issuperset(pair) for pair in LOOSE_PAIRS):
             return index
     return None
 

@@ -96,6 +96,10 @@ class ModelCard:
             return [self.bos]
         return self.prefix
 
+    def weight_bytes(self, precision: str) -> int:
+        """Returns the size of the weights, without any head, in float32 or bfloat16."""
+        return self.parameters * (4 if precision == "float32" else 2)
+
     def auto_pooling(
         self, template: str | None = None, targeted: bool = False, turns: str | None = None
     ) -> AutoPooling:

@@ -52,6 +52,11 @@ _PROBES = {
     "token_mean": "token-mean",
     "token_max": "token-max",
 }
+_TEMPLATES = {
+    None: "as a text to continue",
+    "chat": "inside its chat template",
+    "raw": "as a finished prompt, with its markers",
+}
 # These are written in percent, and their differences in points. All others get three decimals.
 _SHARES = (
     "accuracy macro_f1 semeval_macro_f1 tacred_micro_f1 span_f1 uuas root_accuracy selectivity "
@@ -80,6 +85,11 @@ def probe_name(probe: str) -> str:
 def view_name(site: str, pooling: str) -> str:
     """Names a pooling for a reader, with its site unless that is the residual stream."""
     return pooling if site == RESIDUAL else f"{pooling} of the {site} output"
+
+
+def template_phrase(template: str | None) -> str:
+    """Says how a model read a text, as in "inside its chat template"."""
+    return _TEMPLATES.get(template, f"inside the template {template!r}")
 
 
 def capitalise_first(text: str) -> str:

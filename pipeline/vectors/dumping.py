@@ -238,7 +238,7 @@ class DumpPlan:
         draft.resume()
         self._require_space(draft, folder)
         filler = Filler(draft, self.shards, self.settings.dtype, hold)
-        model_bytes = self.card.parameters * (4 if self.settings.precision == "float32" else 2)
+        model_bytes = self.card.weight_bytes(self.settings.precision)
         receipts = filler.compute(self._jobs(), self.runtime, title, model_bytes)
         digests = {key: receipt.digest for key, receipt in receipts.items()}
         digests |= filler.copy(self.reused)

@@ -145,7 +145,7 @@ class ModelJobs:
                 jobs[name] = _Job(load, work, shard, [conditions[index] for index in missing])
                 missing_by_job.setdefault(name, []).append((number, missing, entries))
 
-        model_bytes = self.card.parameters * (4 if self.precision == "float32" else 2)
+        model_bytes = self.card.weight_bytes(self.precision)
         finished = run_jobs(jobs, self._hold, stage.runtime, f"{stage.name} ({title})", model_bytes)
         for name, places in missing_by_job.items():
             computed = json.loads((finished[name].read_shard() / _RESULTS_FILE).read_bytes())

@@ -5,15 +5,10 @@ from typing import Any
 
 from pipeline.analyses.generation.settings import Grader
 from pipeline.models.settings import Decoding
-from pipeline.report.wording import join_with_and
+from pipeline.report.wording import join_with_and, template_phrase
 from pipeline.store.conversation import LINE_START, is_conversation, speaker_of
 
 CUT_OFF_MARK = " [cut off]"
-_TEMPLATES = {
-    None: "as a text to continue",
-    "chat": "inside its chat template",
-    "raw": "as a finished prompt, with its markers",
-}
 
 
 def shown_prompt(prompt: str) -> str:
@@ -30,7 +25,7 @@ def shown_answer(text: str, cut_off: bool) -> str:
 
 def describe_prompting(model: str, prompt: Mapping[str, Any]) -> str:
     """Says in which template a model read its prompts, given the settings that took effect."""
-    frame = _TEMPLATES.get(prompt["template"], f"inside the template {prompt['template']!r}")
+    frame = template_phrase(prompt["template"])
     system = f", with the system prompt {prompt['system']!r}" if prompt["system"] else ""
     return f"{model} read each prompt {frame}{system}."
 

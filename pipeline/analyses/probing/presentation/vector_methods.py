@@ -12,11 +12,10 @@ from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.errors import describe_layers
 from pipeline.models.settings import GIVEN
 from pipeline.models.site_kinds import RESIDUAL, SITE_KINDS
-from pipeline.report.wording import join_with_and
+from pipeline.report.wording import join_with_and, template_phrase
 from pipeline.store.study_results import StudyResults
 from pipeline.vectors.stored import DumpManifest
 
-_TEMPLATES = {"chat": "inside its chat template", "raw": "as a finished prompt, with its markers"}
 # The part of a block whose output each of these sites is.
 _BLOCK_PARTS = {"attention": "attention", "mlp": "MLP"}
 _TEXT_POOLINGS = {
@@ -145,7 +144,7 @@ def _template_sentences(dumps: list[_NamedDump]) -> Iterator[str]:
             # One model can have several, as conversations always go through the chat template.
             templates = {other.manifest.template for other in dumps if other.model == model}
             texts = f"each text of {corpus}" if len(templates) > 1 else "each text"
-            frame = _TEMPLATES.get(manifest.template, f"inside the template {manifest.template!r}")
+            frame = template_phrase(manifest.template)
             yield f"{model} read {texts} {frame}{_system_prompt_clause(manifest)}."
         if manifest.chat_template_kwargs:
             arguments = [f"{key}={value!r}" for key, value in manifest.chat_template_kwargs.items()]

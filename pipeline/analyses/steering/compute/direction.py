@@ -165,7 +165,6 @@ class Addition:
         layers = self.layers or (direction.layer,)
         if not site and None in layers:
             raise InputError("This direction knows no layer. Name one, as in `add(2, layers=6)`.")
-        direction.require_fit(model, [])
         kind = direction.origin.site if direction.origin else RESIDUAL
         sites = [site] if site else [parse_site((kind, layer), model.card) for layer in layers]
         direction.require_fit(model, sites)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.analyses.generation.compute.jobs import ModelJobs
+from pipeline.analyses.generation.compute.jobs import ModelJobs, Unchanged
 from pipeline.analyses.generation.grading.graders import Grading
 from pipeline.analyses.steering.compute.damage import (
     Damage,
@@ -56,7 +56,7 @@ class _Change:
     @property
     def key(self) -> str:
         if not self.directions:
-            return "unchanged"
+            return Unchanged.key
         layers = [direction.layer for direction in self.directions]
         vectors = [direction.vector for direction in self.directions]
         return content_key(self.action, self.strength, self.tokens, layers, *vectors)
