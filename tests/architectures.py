@@ -149,3 +149,27 @@ def save(name, folder, dtype="float32", **changes):
     loader.from_config(config).to(getattr(torch, dtype)).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+# A module that ends a part is often its last projection too. Otherwise that has one of these names.
+_OUTPUT_PROJECTIONS = ["self_attn.o_proj"]
+_DOWN_PROJECTIONS = ["mlp.down_proj", "mlp.c_proj", "mlp.dense_4h_to_h", "mlp.fc_out", "mlp.fc2",
+                     "mlp.Wo", "ffn.lin2", "layer.1.DenseReluDense.wo"]  # fmt: skip
+_WITHOUT_HEADS = "mamba falcon_mamba mamba2 rwkv".split()
+_WITH_EXPERTS = ("mixtral qwen3_moe granitemoe granitemoeshared granitemoehybrid qwen2_moe "
+                 "deepseek_v3 llama4_text llama4 gpt_oss").split()  # fmt: skip
+
+
+def last_projections(name, block):
+    """Return by site the linear layer whose input it is, for the sites that every block has."""
+    family = FAMILIES[name]
+    modules = dict(block.named_modules())
+    candidates = {}
+    if name not in _WITHOUT_HEADS:
+        candidates["heads"] = [*_OUTPUT_PROJECTIONS, family.attention]
+    if name not in _WITHOUT_HEADS + _WITH_EXPERTS:
+        candidates["neurons"] = [*_DOWN_PROJECTIONS, family.mlp]
+    return {
+        site: next(modules[path] for path in paths if path in modules)
+        for site, paths in candidates.items()
+    }

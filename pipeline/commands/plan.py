@@ -22,6 +22,7 @@ from pipeline.models.auto_pooling import Declaration, auto_pooling
 from pipeline.models.card import resolve_layers
 from pipeline.models.given import open_array
 from pipeline.models.loading import Checkpoint, copy_backend_tokenizer, text_config
+from pipeline.models.site_kinds import NEURONS
 from pipeline.models.settings import ModelSettings
 from pipeline.models.tokenizing import encode
 from pipeline.models.turns import chosen_turns
@@ -63,6 +64,7 @@ class ModelShape:
         has_cls: Whether the tokenizer has a cls token.
         layers: Their number, with the embeddings as one.
         width: That of the residual stream.
+        mlp_width: The number of neurons in a block.
         operations_per_token: In a pass through all the blocks.
         declaration: What the model's files say about its pooling.
     """
@@ -71,6 +73,7 @@ class ModelShape:
     has_cls: bool
     layers: int
     width: int
+    mlp_width: int
     operations_per_token: int
     declaration: Declaration
 
@@ -94,6 +97,7 @@ class ModelShape:
             tokenizer=copy_backend_tokenizer(tokenizer),
             layers=blocks + 1,
             width=width,
+            mlp_width=mlp_width,
             operations_per_token=2 * blocks * weights_per_block,
         )
 
@@ -107,6 +111,7 @@ class ModelShape:
             has_cls=False,
             layers=layers,
             width=array_shape[-1],
+            mlp_width=0,
             operations_per_token=0,
             declaration=Declaration(),
         )
@@ -133,9 +138,11 @@ class ModelShape:
         if not self.tokenizer:
             return [_Stack(self.layers, self.width)]
         layers_by_site = resolve_layers(self.layers - 1, embed.sites, embed.layers)
-        # A site's width is measured only when the model runs. Every kind in `SITE_KINDS` is the
-        # stream or is added to it, and so has the stream's width.
-        return [_Stack(len(set(layers)), self.width) for layers in layers_by_site.values()]
+        stacks = []
+        for site, layers in layers_by_site.items():
+            width = self.mlp_width if site == NEURONS else self.width
+            stacks.append(_Stack(len(set(layers)), width))
+        return stacks
 
     def share_of_blocks_run(self, embed: EmbedSettings) -> float:
         """Returns how much of the model a pass runs. It stops after the deepest layer asked for."""
@@ -177,6 +184,8 @@ def print_plan() -> None:
     _print_totals(table, operations_per_second)
     if params.get("generate") or params.get("steer"):
         print("Generating is not counted, nor are answers that a model has yet to give.")
+    if params.get("patch") or params.get("components"):
+        print("Patching is not counted, nor are the probes of single heads and neurons.")
     for row in rows:
         if _TOKEN_DUMP in row:
             whose = f"{row['model']} on {row['corpus']}"
@@ -282,10 +291,12 @@ def _model_columns(workload: Workload, shape: ModelShape, embed: EmbedSettings) 
         return columns
 
     token_embed = embed.for_tokens(shape.layers - 1)
-    layer_count = sum(stack.layers for stack in shape.stacks(token_embed))
+    token_stacks = shape.stacks(token_embed)
+    layer_count = sum(stack.layers for stack in token_stacks)
+    token_floats = sum(stack.layers * stack.width for stack in token_stacks)
     turns = None if workload.targeted else embed.turns
     probed_tokens = shape.count_tokens(list(_probed_parts(workload.texts, turns)))
-    size = dump_bytes(probed_tokens * layer_count * shape.width, embed.dtype, parquet=False)
+    size = dump_bytes(probed_tokens * token_floats, embed.dtype, parquet=False)
     columns[_TOKEN_DUMP] = f"{byte_size(size)}: {probed_tokens:,} tokens at {layer_count} layers"
     columns["GB"] += size / 1e9
     # The tokens take a pass of their own.
@@ -293,7 +304,8 @@ def _model_columns(workload: Workload, shape: ModelShape, embed: EmbedSettings) 
     columns["embed"] += tokens_run * shape.operations_per_token * share_run
     for task in workload.tasks:
         task_tokens = probed_tokens * len(task.examples) / len(workload.texts)
-        per_layer = token_probe_operations(task, task_tokens * shape.width, workload.probe)
+        layer_floats = task_tokens * token_floats / layer_count
+        per_layer = token_probe_operations(task, layer_floats, workload.probe)
         columns["probe"] += layer_count * per_layer
     return columns
 

@@ -13,9 +13,8 @@ import torch
 from torch import Tensor
 
 from pipeline.models.sites import Hook, Place, hooked
-from pipeline.models.tracing import Call, Operation, Trace, find_producer, same_states
+from pipeline.models.tracing import SAMPLE_SEQUENCES, Call, Operation, Trace, find_producer, same_states
 
-_SAMPLE_SEQUENCES = 2
 # A relative change below this is rounding. Even in float32, an expert rounds differently when
 # other tokens are routed differently.
 _ROUNDING = 1e-4
@@ -89,7 +88,7 @@ def _terms_of_block(trace: Trace, block: Call) -> list[_Term]:
     """
     calls = trace.calls_inside(block)
     operations = [step for step in trace.operations if block.start < step.end < block.end]
-    norms = [call for call in calls if "norm" in type(call.module).__name__.lower()]
+    norms = [call for call in calls if call.is_norm]
     steps: list[Call | Operation] = [*norms, *operations]
 
     streams = [_Stream(block.input, [])]
@@ -181,4 +180,4 @@ def _find_mixing_calls(terms: dict[Call, list[_Term]], run: Callable[[], object]
 def _by_sequence(states: Tensor | None) -> Tensor:
     """Reshape the states of the sample pass to (sequences, tokens, width)."""
     assert states is not None, "a call of another width is neither a block nor a term"
-    return states.reshape(_SAMPLE_SEQUENCES, -1, states.shape[-1])
+    return states.reshape(SAMPLE_SEQUENCES, -1, states.shape[-1])

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from pipeline.models.survey import Survey
 
 RESIDUAL = "residual"
+HEADS = "heads"
+NEURONS = "neurons"
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,18 @@ class SiteKind:
     """Its layers run from this one to the last block. Layer 0 is the embeddings."""
     count_units: Callable[[Any], int] | None = None
     """Gives the number of its units, such as heads, from the model's config. None means one."""
+    usual_width: int = 1
+    """In widths of the stream, for estimates that are made before the model runs."""
 
     def layers(self, blocks: int) -> range:
         """Return the layers at which a model with this many blocks may have the site."""
         return range(self.first_layer, blocks + 1)
+
+
+def count_heads(config: Any) -> int:
+    """Return the number of heads in a block, or 0. Grouped keys do not change it."""
+    text_config = getattr(config, "text_config", None) or config
+    return int(getattr(text_config, "num_attention_heads", None) or 0)
 
 
 SITE_KINDS = {
@@ -43,5 +53,8 @@ SITE_KINDS = {
         # What each of a block's two parts gives, before it is added to the stream.
         SiteKind("attention", "attention output", lambda survey: survey.parts.attention),
         SiteKind("mlp", "MLP output", lambda survey: survey.parts.mlp),
+        # The input of each part's last projection.
+        SiteKind(HEADS, "attention heads", lambda survey: survey.heads, count_units=count_heads),
+        SiteKind(NEURONS, "MLP neurons", lambda survey: survey.neurons, usual_width=4),
     )
 }

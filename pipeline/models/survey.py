@@ -7,10 +7,13 @@ model's modules. Each kind of site finds its places from this survey.
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 from torch import Tensor, nn
 
 from pipeline.models.block_parts import BlockParts, find_parts
+from pipeline.models.projections import find_heads, find_neurons
+from pipeline.models.site_kinds import count_heads
 from pipeline.models.sites import Place
 from pipeline.models.tracing import Call, Trace, find_producer, same_states
 
@@ -26,7 +29,7 @@ class Survey:
         final_norm: Whether the last layer comes from a norm that follows the last block.
     """
 
-    def __init__(self, network: nn.Module, run: Callable[[], Sequence[Tensor]], width: int) -> None:
+    def __init__(self, network: Any, run: Callable[[], Sequence[Tensor]], width: int) -> None:
         """Watch one pass.
 
         Args:
@@ -35,6 +38,7 @@ class Survey:
             width: That of the residual stream.
         """
         self._run = run
+        self._config = network.config
         with Trace(width).watching(network) as self.trace:
             hidden_states = run()
         self._leaves = [call for call in self.trace.calls if call.is_leaf]
@@ -65,6 +69,16 @@ class Survey:
     def parts(self) -> BlockParts:
         """Each block's attention and MLP. Finding them takes a second pass."""
         return find_parts(self.trace, self.blocks, self._run)
+
+    @property
+    def heads(self) -> dict[int, Place]:
+        """The place of the heads, in each layer that has them."""
+        return find_heads(self.trace, self.blocks, self.parts.attention, count_heads(self._config))
+
+    @property
+    def neurons(self) -> dict[int, Place]:
+        """The place of the neurons, in each layer that has them."""
+        return find_neurons(self.trace, self.blocks, self.parts.mlp)
 
     def _find_omitted_embeddings(self, first_layer: Tensor | None) -> Tensor | None:
         """Return the first block's input, if `hidden_states` start with that block's output."""
@@ -103,8 +117,7 @@ class Survey:
     def _comes_from_final_norm(self, last_layer: Tensor | None) -> bool:
         for call in self._leaves:
             if same_states(call.output, last_layer):
-                is_norm = "norm" in type(call.module).__name__.lower()
-                return is_norm and call.module not in self._block_modules
+                return call.is_norm and call.module not in self._block_modules
         return False
 
 

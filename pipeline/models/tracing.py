@@ -17,8 +17,11 @@ from torch.overrides import TorchFunctionMode
 
 from pipeline.models.sites import Place
 
+SAMPLE_SEQUENCES = 2
+"""The number of sequences in the pass that is recorded."""
 _ADDITIONS = ("add", "add_", "__add__", "__iadd__", "__radd__")
 _PRODUCTS = ("mul", "mul_", "__mul__", "__imul__", "__rmul__")
+_ATTENTIONS = ("softmax", "scaled_dot_product_attention")
 
 
 @dataclass(eq=False)
@@ -52,6 +55,11 @@ class Call:
     def is_leaf(self) -> bool:
         """Whether the module contains no other module."""
         return not list(self.module.children())
+
+    @property
+    def is_norm(self) -> bool:
+        """Whether the module normalises, as its name says."""
+        return "norm" in type(self.module).__name__.lower()
 
 
 @dataclass(eq=False)
@@ -90,6 +98,8 @@ class Trace(TorchFunctionMode):
         self.width = width
         self.calls: list[Call] = []
         self.operations: list[Operation] = []
+        self.attention_shapes: dict[int, torch.Size] = {}
+        """By their tick, the shapes of attention's weights or results. One axis is the heads'."""
         self._clock = count()
 
     @contextmanager
@@ -119,9 +129,13 @@ class Trace(TorchFunctionMode):
             yield self
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        """Run one of torch's functions, and record it if it adds or scales states."""
+        """Run one of torch's functions, and record it if it attends, or adds or scales states."""
         kwargs = kwargs or {}
         name = getattr(func, "__name__", "")
+        if name in _ATTENTIONS:
+            result = func(*args, **kwargs)
+            self.attention_shapes[next(self._clock)] = result.shape
+            return result
         if name not in _ADDITIONS and name not in _PRODUCTS:
             return func(*args, **kwargs)
         # The operands are copied first, because the operation may work in place.
@@ -148,14 +162,18 @@ class Trace(TorchFunctionMode):
         """Return the calls that `outer` made, at any depth."""
         return [call for call in self.calls if outer.start < call.start < outer.end]
 
+    def call_at(self, place: Place) -> Call:
+        """Return the call whose input or output a place is."""
+        calls = (call for call in self.calls if call.module is place.module)
+        return next(call for call in calls if call.number == place.call)
+
     def width_at(self, place: Place) -> int:
         """Return the width that the states had at a place."""
-        for call in self.calls:
-            if call.module is place.module and call.number == place.call:
-                width = call.input_width if place.is_input else call.output_width
-                if width is not None:
-                    return width
-        raise ValueError(f"No states passed this {type(place.module).__name__}.")
+        call = self.call_at(place)
+        width = call.input_width if place.is_input else call.output_width
+        if width is None:
+            raise ValueError(f"No states passed this {type(place.module).__name__}.")
+        return width
 
     def find_block(self, before: Tensor | None, after: Tensor | None, since: int) -> Call | None:
         """Find the outermost call that leads from one layer of the stream to the next.

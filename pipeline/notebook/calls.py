@@ -53,8 +53,10 @@ def embed(
 ) -> NDArray[np.float32]:
     """Vectors of shape (layers, sentences, width), in input order.
 
-    By default they are layers 0 to L of the residual stream. `site` may be attention or mlp,
-    which have layers 1 to L. `template` is chat, raw, or a string that holds {text}, and a
+    By default they are layers 0 to L of the residual stream. `site` may be attention, mlp, heads
+    or neurons, which have layers 1 to L. The heads lie one after another in a vector.
+
+    `template` is chat, raw, or a string that holds {text}, and a
     sentence may be a list of chat messages. `chat_template_kwargs` go to the chat template, as
     {"enable_thinking": False} does. `turns` may be assistant or user, to pool all the messages
     of that role and not the last one alone. The pooling `auto` is then `mean`. Otherwise it is the

@@ -27,6 +27,7 @@ from pipeline.models.loading import Checkpoint, copy_backend_tokenizer
 from pipeline.models.prompts import Prompter
 from pipeline.models.settings import MAX_LAYERS, TokenizeSettings
 from pipeline.models.site_kinds import RESIDUAL, SITE_KINDS
+from pipeline.models.sites import Site
 from pipeline.models.stored import Chat
 from pipeline.models.token_places import TokenPlaces
 from pipeline.models.token_table import Counts
@@ -153,8 +154,10 @@ class Embedder:
 
     def _require_memory(self, token_count: int) -> None:
         """Refuse unpooled vectors that would not fit, before the model runs."""
-        layer_count = len(self.layers[self.settings.sites[0]])
-        needed = 4 * layer_count * token_count * self.card.width
+        kind = self.settings.sites[0]
+        layer_count = len(self.layers[kind])
+        width = self.extractor.model.site_shape(Site(kind, self.layers[kind][0])).width
+        needed = 4 * layer_count * token_count * width
         free = psutil.virtual_memory().available
         if needed > free:
             raise InputError(

@@ -22,8 +22,8 @@ _COMMON_TERMS = (
         "Layer",
         "layer",
         "Layer 0 is the embeddings, and layer n the output of the model's nth block, or of its "
-        "attention or MLP where that is named. Vectors computed elsewhere are numbered as "
-        "given.",
+        "attention, MLP, heads or neurons where those are named. Vectors computed elsewhere are "
+        "numbered as given.",
     ),
     Term(
         "Folds",

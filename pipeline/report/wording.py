@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from pipeline.models.site_kinds import RESIDUAL
+from pipeline.models.site_kinds import RESIDUAL, SITE_KINDS
 from pipeline.stats.conventions import LOSS, OF_PROMPT
 
 _METRICS = {
@@ -52,6 +52,12 @@ _PROBES = {
     "token_mean": "token-mean",
     "token_max": "token-max",
 }
+SITE_DEFINITIONS = {
+    "attention": "The attention output is what a block's attention adds to the residual stream.",
+    "mlp": "The MLP output is what a block's MLP adds to the residual stream.",
+    "heads": "A head's state is its slice of the input of the attention's output projection.",
+    "neurons": "A neuron's state is one input of the MLP's last projection.",
+}
 _TEMPLATES = {
     None: "as a text to continue",
     "chat": "inside its chat template",
@@ -82,9 +88,14 @@ def probe_name(probe: str) -> str:
     return f"{kind} probe"
 
 
+def site_name(site: str) -> str:
+    """Names a kind of site for a reader, such as "MLP output" for `mlp`."""
+    return SITE_KINDS[site].title
+
+
 def view_name(site: str, pooling: str) -> str:
     """Names a pooling for a reader, with its site unless that is the residual stream."""
-    return pooling if site == RESIDUAL else f"{pooling} of the {site} output"
+    return pooling if site == RESIDUAL else f"{pooling} of the {site_name(site)}"
 
 
 def template_phrase(template: str | None) -> str:

@@ -20,6 +20,7 @@ from pipeline.errors import InputError, warn
 from pipeline.models.auto_pooling import AutoPooling
 from pipeline.models.card import library_versions, resolve_layers
 from pipeline.models.settings import PROMPT_KEYS
+from pipeline.models.site_kinds import SITE_KINDS
 from pipeline.models.stored import MODEL, model_digest
 from pipeline.models.token_table import TOKENS, read_token_table
 from pipeline.runtime.progress import byte_size
@@ -76,7 +77,7 @@ class DumpPlan:
         sites: The layers to store, by site.
         arrays: The names of the dump's arrays, one for each site, pooling and layer.
         row_floats: How many numbers one row has in all the arrays together. It sizes the shards
-            before the model runs, so it takes each site to be as wide as the residual stream.
+            before the model runs, so it takes each site to have its usual width.
         load: Gives the jobs their `Extractor`, by default of the model in that folder.
         rows_digest: Stands for what each row of the dump is to hold.
         reused: The shards that need no job, by key.
@@ -113,7 +114,8 @@ class DumpPlan:
         layers_by_site = resolve_layers(self.card.layers, settings.sites, settings.layers)
         self.sites = {site: sorted(set(layers)) for site, layers in layers_by_site.items()}
         self.arrays = _array_names(self.sites, self.pooling_names)
-        self.row_floats = len(self.arrays) * self.card.width
+        widths = [SITE_KINDS[site].usual_width * len(self.sites[site]) for site in self.sites]
+        self.row_floats = sum(widths) * len(self.pooling_names) * self.card.width
         self.model_digest = model_digest(model)
         self.load: Callable[[], Any] = partial(
             load_extractor,
@@ -309,6 +311,18 @@ class DumpPlan:
                 widths[site] = draft.width(name)
         return widths
 
+    def _count_units(self) -> dict[str, int]:
+        """Returns the number of units of each site that divides into some, as the heads do."""
+        units = {}
+        for site in self.sites:
+            count_units = SITE_KINDS[site].count_units
+            if count_units:
+                # Imported here, so that given vectors are dumped without torch.
+                from pipeline.models.loading import Checkpoint
+
+                units[site] = count_units(Checkpoint.from_card(self.card, self.model).config())
+        return units
+
     def _manifest(self, draft: Draft, tf32: bool) -> DumpManifest:
         """Describes the finished draft. `tf32` says whether any of its shards used that."""
         tokens = self.tokens_manifest
@@ -331,6 +345,7 @@ class DumpPlan:
             sites=self.sites,
             token_sites=self.token_sites,
             widths=self._other_widths(draft),
+            units=self._count_units(),
             word_splitting=texts.word_splitting,
             auto=self.poolings.auto,
             last_speaker=_last_speaker(self.texts) if texts.conversations else None,

@@ -155,6 +155,8 @@ class DumpManifest(Record):
     """Of conversations, whose message is the last: user, assistant or various."""
     widths: dict[str, int] = Field(default_factory=dict, exclude_if=lambda widths: not widths)
     """The width of each kind of site that is not as wide as the residual stream, if any."""
+    units: dict[str, int] = Field(default_factory=dict, exclude_if=lambda units: not units)
+    """For the site `heads`, how many of them lie one after another in a vector."""
     token_sites: dict[str, list[int]] | None = Field(
         default=None, exclude_if=lambda sites: not sites
     )

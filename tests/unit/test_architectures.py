@@ -13,7 +13,7 @@ from pipeline.models import inspecting
 from pipeline.models.inspecting import inspect_checkpoint, random_twin, weights_digest
 from pipeline.models.loading import Checkpoint
 from pipeline.models.settings import ModelSettings
-from tests.architectures import FAMILIES, LAYERS, REFUSED, save
+from tests.architectures import FAMILIES, LAYERS, REFUSED, last_projections, save
 from tests.oracles import relative_error
 from tests.study import ROOT
 
@@ -31,7 +31,7 @@ def ids_of(tokenizer, family, text):
 
 
 @torch.no_grad()
-def by_hand(folder, family):
+def by_hand(folder, name, family):
     """Return by site the mean over each sentence's own tokens, as (layers, sentences, width)."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     means = {}
@@ -41,7 +41,7 @@ def by_hand(folder, family):
 
     def keep(site, states):
         states = states[0] if isinstance(states, tuple | list) else states
-        seen.setdefault(site, []).append(states.reshape(-1, 16).clone())
+        seen.setdefault(site, []).append(states.flatten(0, -2).clone())
 
     def watch(site, module):
         module.register_forward_hook(lambda _, inputs, output: keep(site, output))
@@ -55,6 +55,8 @@ def by_hand(folder, family):
         for site in ("attention", "mlp") if family.mlp else ():
             for summand in getattr(family, site).split("+"):
                 watch(site, block.get_submodule(summand))
+        for site, projection in last_projections(name, block).items():
+            projection.register_forward_pre_hook(lambda _, args, site=site: keep(site, args))
     for text in SENTENCES:
         ids = torch.tensor([ids_of(tokenizer, family, text)])
         seen.clear()
@@ -100,7 +102,7 @@ def test_an_architecture_equals_hooks(name, tmp_path, monkeypatch):
     family = FAMILIES[name]
     folder = save(name, tmp_path)
     card = inspect_checkpoint(Checkpoint(str(folder)))
-    expected = by_hand(folder, family)
+    expected = by_hand(folder, name, family)
     facts = card.layers, card.causal, card.final_norm
     assert facts == (LAYERS, family.kind == "causal", bool(family.final_norm))
     planned = ModelShape.from_settings(ModelSettings(source=str(folder)))
@@ -109,9 +111,9 @@ def test_an_architecture_equals_hooks(name, tmp_path, monkeypatch):
         assert relative_error(api.embed(folder, SENTENCES, "mean", site=site), vectors) < 1e-4
     chosen = api.embed(folder, SENTENCES, "mean", layers=[2, 0])
     assert relative_error(chosen, expected["residual"][[2, 0]]) < 1e-4
-    if not family.mlp:
-        with pytest.raises(ValueError, match="has no site 'mlp'"):
-            api.embed(folder, SENTENCES, site="mlp")
+    for site in {"mlp", "heads", "neurons"} - set(expected):
+        with pytest.raises(ValueError, match=f"has no site '{site}'"):
+            api.embed(folder, SENTENCES, site=site)
     if card.causal:
         actual = api.surprisal(folder, SENTENCES).groupby("sentence")["surprisal"].sum()
         np.testing.assert_allclose(actual, [*bits_by_hand(folder, name, family)], rtol=1e-4)

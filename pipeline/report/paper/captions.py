@@ -4,7 +4,7 @@ import pandas as pd
 
 from pipeline.models.site_kinds import RESIDUAL
 from pipeline.report.paper.selection import Selection
-from pipeline.report.wording import join_with_and, metric_name, probe_name
+from pipeline.report.wording import join_with_and, metric_name, probe_name, site_name
 
 
 def describe_scope(selection: Selection, rows: pd.DataFrame) -> str:
@@ -20,7 +20,8 @@ def describe_scope(selection: Selection, rows: pd.DataFrame) -> str:
         corpora = [selection.label(corpus) for corpus in rows["corpus"].unique()]
         words += f", on {join_with_and(corpora)}"
     if site not in ("", RESIDUAL):
-        words += f", at the {selection.label(site)} output"
+        label = selection.label(site)
+        words += f", at the {site_name(site) if label == site else label}"
     # Vectors that were computed elsewhere have the pooling "given".
     if pooling not in ("", "given"):
         words += f", pooled by {selection.label(pooling)}"

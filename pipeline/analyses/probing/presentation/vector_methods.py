@@ -12,12 +12,10 @@ from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.errors import describe_layers
 from pipeline.models.settings import GIVEN
 from pipeline.models.site_kinds import RESIDUAL, SITE_KINDS
-from pipeline.report.wording import join_with_and, template_phrase
+from pipeline.report.wording import SITE_DEFINITIONS, join_with_and, template_phrase
 from pipeline.store.study_results import StudyResults
 from pipeline.vectors.stored import DumpManifest
 
-# The part of a block whose output each of these sites is.
-_BLOCK_PARTS = {"attention": "attention", "mlp": "MLP"}
 _TEXT_POOLINGS = {
     "cls": "the vector of the special token that opens the input",
     "mean": "the mean over the text's own tokens, without those that the tokenizer or a template "
@@ -204,9 +202,9 @@ def _layer_definitions(dumps: list[_NamedDump]) -> Iterator[str]:
         yield "Layer 0 is the embedding output."
     if any(dump.manifest.model.final_norm for dump in dumps):
         yield "Where a model ends in a norm, its last layer is taken after it."
-    for site, part in _BLOCK_PARTS.items():
+    for site, definition in SITE_DEFINITIONS.items():
         if any(site in (dump.manifest.sites or ()) for dump in dumps):
-            yield f"The {site} output is what a block's {part} adds to the residual stream."
+            yield definition
 
 
 def _pooling_sentences(dumps: list[_NamedDump]) -> Iterator[str]:
