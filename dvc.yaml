@@ -8,7 +8,7 @@ vars:
       copies: &copies {persist: true, cache: true}  # false in a private study
   # The params that decide which results a study has. An analysis with named entries stands here.
   - naming: &naming [models, corpora, words.models, transfer, finetune, surprisal, concepts,
-                     interventions, generate, grade, steer, geometry]
+                     interventions, generate, grade, steer, components, patch, geometry]
 stages:
   # Every other stage is downstream of this one, which checks the params first.
   locate:
@@ -307,6 +307,54 @@ stages:
         - pipeline/analyses/steering/stage.py
       outs:
         - data/derived/results/steering/${key}: *data
+
+  components:
+    foreach: ${components}
+    do:
+      cmd: python -m pipeline.analyses.components.stage
+      params: ["components.${key}", models, finetune, words.models]
+      deps:
+        - data/derived/embeddings/${key}
+        - data/derived/labels/${key}
+        - data/derived/labels/${key}.words
+        - data/derived/results/probes/${key}
+        - pipeline/stats/baselines
+        - pipeline/stats/conventions.py
+        - pipeline/stats/splitting
+        - pipeline/stats/thresholds.py
+        - pipeline/analyses/components/compute
+        - pipeline/analyses/probing/compute
+        - pipeline/analyses/probing/registry.py
+        - pipeline/vectors
+        - pipeline/analyses/components/stage.py
+      outs:
+        - data/derived/results/components/${key}: *data
+
+  patch:
+    foreach: ${patch}
+    do:
+      cmd: python -m pipeline.analyses.patching.stage
+      params: ["patch.${key}", tokenize]
+      deps:
+        - ${item.source}
+        - data/derived/models/${item.model}
+        - data/derived/pins/options/${item.model}.precision.json
+        - data/derived/pins/options/${item.model}.prompt.json
+        - data/derived/pins/patch.${key}.json
+        - pipeline/corpora
+        - pipeline/stats/baselines
+        - pipeline/stats/conventions.py
+        - pipeline/stats/splitting
+        - pipeline/stats/thresholds.py
+        - pipeline/analyses/generation/compute
+        - pipeline/analyses/patching/compute
+        - pipeline/analyses/probing/compute
+        - pipeline/analyses/probing/registry.py
+        - pipeline/models
+        - pipeline/vectors
+        - pipeline/analyses/patching/stage.py
+      outs:
+        - data/derived/results/patching/${key}: *data
 
   geometry:
     foreach: ${geometry}

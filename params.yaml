@@ -80,6 +80,10 @@ grade: {}
 
 steer: {}
 
+components: {}
+
+patch: {}
+
 geometry: {}
 
 report:

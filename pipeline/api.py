@@ -14,6 +14,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from pipeline.analyses.generation.notebook.calls import generate
+from pipeline.analyses.patching.notebook.calls import patch
 from pipeline.analyses.probing.notebook.calls import fit_probe, load_probe, probe
 from pipeline.analyses.similarity.notebook.calls import cka, pwcca, rsa, similarity, svcca
 from pipeline.analyses.steering.notebook.calls import fit_direction, load_direction
@@ -33,8 +34,8 @@ if TYPE_CHECKING:
 __all__ = [
     "InputError", "cka", "embed", "embed_tokens", "embed_words", "fit_direction", "fit_eraser",
     "fit_probe", "generate", "load_direction", "load_probe", "logit_lens", "minimal_pairs",
-    "open_study", "probe", "pwcca", "read_corpus", "rsa", "run_suite", "similarity", "surprisal",
-    "svcca",
+    "open_study", "patch", "probe", "pwcca", "read_corpus", "rsa", "run_suite", "similarity",
+    "surprisal", "svcca",
 ]  # fmt: skip
 
 # These are public too, but their modules load torch. So each is imported on its first use, and

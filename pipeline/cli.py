@@ -79,6 +79,17 @@ def init(
     prompts: Annotated[
         Path | None, typer.Option(help="In place of --data, a file that --model is to answer.")
     ] = None,
+    patch: Annotated[
+        Path | None, typer.Option(help="In place of --data, clean and corrupt prompts to patch.")
+    ] = None,
+    patch_columns: Annotated[
+        str | None,
+        typer.Option(help="Those of --patch, if they are not called clean,corrupt,right,wrong."),
+    ] = None,
+    minimal_pairs: Annotated[
+        str | None,
+        typer.Option(help="If --patch has minimal pairs, what differs: context or answer."),
+    ] = None,
     accepted_column: Annotated[
         str | None, typer.Option(help="The column of --prompts that has the right answers.")
     ] = None,
@@ -94,17 +105,23 @@ def init(
     """Make a self-contained study: a git and DVC repository with its own copy of the code."""
     if accepted_column and not prompts:
         raise InputError("--accepted-column goes with --prompts.")
-    if data and prompts:
-        raise InputError("Give --data or --prompts, and not both.")
-    file = data or prompts
+    if (patch_columns or minimal_pairs) and not patch:
+        raise InputError("--patch-columns and --minimal-pairs go with --patch.")
+    if len(list(filter(None, (data, prompts, patch)))) > 1:
+        raise InputError("Give only one of --data, --prompts and --patch.")
+    file = data or prompts or patch
     if file and model and study == "sample":
         from pipeline.studies.answering import answering_study
         from pipeline.studies.own import own_study
+        from pipeline.studies.patching import pair_keys, patching_study
 
         is_private = private or lies_in_private(file)
         home = PRIVATE if is_private else SHARED
         if prompts:
             planned = answering_study(prompts, model, options, accepted_column, home)
+        elif patch:
+            options |= pair_keys(patch_columns, minimal_pairs)
+            planned = patching_study(patch, model, options, home)
         else:
             planned = own_study(file, model, options, home)
         _create_study_of_file(directory, file, *planned, is_private)

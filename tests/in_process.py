@@ -54,7 +54,8 @@ def run_study(changes):
     for corpus in params.get("transfer", {}):
         run_stage("transfer", corpus)
     stages = {"surprisal": "surprisal", "concepts": "erase", "interventions": "intervene"}
-    for group, stage in (stages | {"steer": "steer", "geometry": "geometry"}).items():
+    stages |= {name: name for name in ("steer", "components", "patch", "geometry")}
+    for group, stage in stages.items():
         for name in params.get(group, {}):
             run_stage(stage, name)
     run_stage("report")

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 # The report shows them in this order, after those whose presenter sets `leads`.
 FOLDERS = (
     "probing",
+    "components",
     "transfer",
     "monitors",
     "similarity",
@@ -20,6 +21,7 @@ FOLDERS = (
     "usage",
     "generation",
     "steering",
+    "patching",
     "geometry",
 )
 

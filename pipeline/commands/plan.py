@@ -22,8 +22,8 @@ from pipeline.models.auto_pooling import Declaration, auto_pooling
 from pipeline.models.card import resolve_layers
 from pipeline.models.given import open_array
 from pipeline.models.loading import Checkpoint, copy_backend_tokenizer, text_config
-from pipeline.models.site_kinds import NEURONS
 from pipeline.models.settings import ModelSettings
+from pipeline.models.site_kinds import NEURONS
 from pipeline.models.tokenizing import encode
 from pipeline.models.turns import chosen_turns
 from pipeline.runtime.device import choose_device, product_rate

@@ -21,6 +21,8 @@ class Prompt(NamedTuple):
     labels: dict[str, str]
     document: str | None
     split: str | None
+    is_of_pair: bool = False
+    """Whether it is a sentence of a minimal pair. The good one comes first."""
 
 
 def read_prompts(path: Path, options: PromptOptions) -> tuple[list[Prompt], CorpusInfo]:
@@ -32,9 +34,8 @@ def read_prompts(path: Path, options: PromptOptions) -> tuple[list[Prompt], Corp
         for name, cell in (sentence.cells or {}).items():
             if name != PROMPT_COLUMN:
                 cells[name] = "" if isinstance(cell, ErrorCell) else cell
-        prompts.append(
-            Prompt(sentence.text, cells, sentence.labels, sentence.document, sentence.split)
-        )
+        fields = (sentence.labels, sentence.document, sentence.split, sentence.pair is not None)
+        prompts.append(Prompt(sentence.text, cells, *fields))
     # A grader may read any column.
     info.notes[:] = [note for note in info.notes if not is_unused_note(note)]
     return prompts, info

@@ -17,6 +17,7 @@ from pipeline.doctor.random_models import SMALL_DECODER, VOCABULARY, random_mode
 from pipeline.studies.project import create_study, study_params
 
 _ROWS = 300
+_PAIRS = 12
 _SPECIAL_TOKENS = {"unk_token": "[UNK]", "bos_token": "[BOS]"}
 
 
@@ -80,10 +81,20 @@ def _write_inputs(folder: Path, device: str) -> Any:
     direction = {"corpus": "main", "task": "label", "layers": [2], "strengths": [1], "ablate": True}
     behaviour = {"behaviour": {"pattern": "the"}, "ask": None, "controls": 3}
     params["steer"] = {"article": asking | direction | behaviour}
+    params["patch"] = {"pairs": {"model": "decoder", "source": _write_pairs(folder, texts)}}
     params["geometry"] = {"main": {}}
     params["report"].update(draws=100, figures=[], paper={"curves": {"figure": "scores"}})
     params["runtime"]["device"] = device
     return params
+
+
+def _write_pairs(folder: Path, texts: list[str]) -> str:
+    """Writes prompts for patching, each of which gets another first word, and returns the path."""
+    clean = [f"[[first: the]] {text}" for text in texts[:_PAIRS]]
+    corrupt = [f"[[first: a]] {text}" for text in texts[:_PAIRS]]
+    table = pd.DataFrame({"clean": clean, "corrupt": corrupt, "right": "the", "wrong": "a"})
+    table.to_csv(folder / "pairs.csv", index=False)
+    return str(folder / "pairs.csv")
 
 
 def _train_tokenizer(texts: list[str]) -> Any:

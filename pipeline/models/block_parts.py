@@ -13,7 +13,14 @@ import torch
 from torch import Tensor
 
 from pipeline.models.sites import Hook, Place, hooked
-from pipeline.models.tracing import SAMPLE_SEQUENCES, Call, Operation, Trace, find_producer, same_states
+from pipeline.models.tracing import (
+    SAMPLE_SEQUENCES,
+    Call,
+    Operation,
+    Trace,
+    find_producer,
+    same_states,
+)
 
 # A relative change below this is rounding. Even in float32, an expert rounds differently when
 # other tokens are routed differently.

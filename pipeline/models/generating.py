@@ -33,12 +33,12 @@ _LEAST_ROW_COST = 8
 _CHECK_TOLERANCE = 1e-4
 
 
-def require_generative(card: ModelCard, name: str) -> None:
+def require_generative(card: ModelCard, name: str, purpose: str = "generate") -> None:
     """Refuse a model that cannot continue a text. `name` is what the user calls it."""
     if not card.causal:
         raise InputError(
-            f"'{name}' cannot generate: this {card.architecture} does not read from left to right. "
-            "Use a causal language model."
+            f"'{name}' cannot {purpose}: this {card.architecture} does not read from left to "
+            "right. Use a causal language model."
         )
 
 

@@ -7,12 +7,13 @@ tree, which is written out depth first. Nothing here imports torch.
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Batch = Sequence[Sequence[int]]
+Token = TypeVar("Token")
 
 
 class PackLayout(NamedTuple):
@@ -69,7 +70,7 @@ def as_prefix_tree(batch: Batch) -> PackLayout:
     return PackLayout(np.array(ids), np.array(positions), lengths, ends[: len(ids)], all_slots)
 
 
-def common_prefix(sequences: Batch) -> list[int]:
+def common_prefix(sequences: Sequence[Sequence[Token]]) -> list[Token]:
     """Returns the tokens with which all the sequences begin."""
     prefix = []
     for column in zip(*sequences, strict=False):

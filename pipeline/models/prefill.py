@@ -96,7 +96,7 @@ class Prefill:
             return DynamicCache(config=self._model.network.config)
         cache = self._altered_cache(hooks) if _prompt_sites(hooks) else self._plain_passes[-1].cache
         is_one_row = self._parts[-1][0].stop == 1
-        return _with_rows(cache, torch.zeros_like(self._rows) if is_one_row else self._rows)
+        return with_rows(cache, torch.zeros_like(self._rows) if is_one_row else self._rows)
 
     def _count_unchanged_blocks(self, hooks: Hooks) -> int:
         """Count the blocks that a variant takes from the plain passes."""
@@ -142,7 +142,7 @@ class Prefill:
         if opening is None:
             cache = DynamicCache(config=model.network.config)
         else:
-            cache = _with_rows(opening, self._rows.new_zeros(rows.stop))
+            cache = with_rows(opening, self._rows.new_zeros(rows.stop))
         mask = self._distinct_mask[rows, : columns.stop]
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, columns]
         # Models with ALiBi take no positions, and some cannot be spared the logits of every token.
@@ -159,7 +159,7 @@ def _prompt_sites(hooks: Hooks) -> list[Site]:
     return [site for site, hook in hooks.items() if not isinstance(hook, AnswerHook)]
 
 
-def _with_rows(cache: DynamicCache, rows: Tensor) -> DynamicCache:
+def with_rows(cache: DynamicCache, rows: Tensor) -> DynamicCache:
     """Return a new cache of these rows, which may repeat."""
     selected = copy(cache)
     selected.layers = [copy(layer) for layer in cache.layers]

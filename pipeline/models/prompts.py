@@ -27,6 +27,7 @@ from pipeline.models.tokenizing import (
     Frame,
     Span,
     Tokens,
+    align,
     encode_without_template,
     fit_to_frame,
 )
@@ -146,11 +147,20 @@ class Prompter:
 
         The list is empty for a text without any token.
         """
-        prompts = []
-        for encoded in self._encode(texts):
-            frame = self.frame.for_text(encoded.around)
-            prompts.append([*frame.prefix, *encoded.ids, *frame.suffix] if encoded.ids else [])
-        return prompts
+        return [self._whole_prompt(encoded) for encoded in self._encode(texts)]
+
+    def whole_prompt_with_ranges(
+        self, text: str, spans: Sequence[Span]
+    ) -> tuple[list[int], list[Span]]:
+        """Returns what `whole_prompts` does, and the range of it that has each span of the text."""
+        (encoded,) = self._encode([text])
+        before = len(self.frame.for_text(encoded.around).prefix)
+        ranges = [(before + start, before + end) for start, end in align(encoded.offsets, spans)]
+        return self._whole_prompt(encoded), ranges
+
+    def _whole_prompt(self, encoded: Encoded) -> list[int]:
+        frame = self.frame.for_text(encoded.around)
+        return [*frame.prefix, *encoded.ids, *frame.suffix] if encoded.ids else []
 
     def token_places(self, texts: Sequence[str]) -> Iterator[TokenPlaces]:
         """Says for each text where its pooled tokens lie. A text may be of any length."""

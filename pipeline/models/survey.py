@@ -58,7 +58,9 @@ class Survey:
             self.is_regular = False
 
         self.blocks = self._find_blocks(layers)
-        self.stream = {layer: block.input_place for layer, block in enumerate(self.blocks)}
+        self.stream: dict[int, Place] = {
+            layer: block.input_place for layer, block in enumerate(self.blocks)
+        }
         if len(self.blocks) == len(layers) - 1:
             last_place = projection.input_place if projection else self._find_end(layers[-1])
             if last_place:

@@ -56,12 +56,13 @@ def embed(
     By default they are layers 0 to L of the residual stream. `site` may be attention, mlp, heads
     or neurons, which have layers 1 to L. The heads lie one after another in a vector.
 
-    `template` is chat, raw, or a string that holds {text}, and a
-    sentence may be a list of chat messages. `chat_template_kwargs` go to the chat template, as
-    {"enable_thinking": False} does. `turns` may be assistant or user, to pool all the messages
-    of that role and not the last one alone. The pooling `auto` is then `mean`. Otherwise it is the
-    one that the model declares; else `end` in a chat template; else `cls` where the model has it;
-    else `mean`. The result's `origin.pooling` says which.
+    `template` is chat, raw, or a string that holds {text}, and a sentence may be a list of chat
+    messages. `chat_template_kwargs` go to the chat template, as {"enable_thinking": False} does.
+    `turns` may be assistant or user, to pool all the messages of that role and not the last one
+    alone. The pooling `auto` is then `mean`. Otherwise it is the one that the model declares; else
+    `end` in a chat template; else `cls` where the model has it; else `mean`. The result's
+    `origin.pooling` says which.
+
     `too_long` is refuse or window. `second` gives each sentence a partner, which is joined to it
     as the tokenizer joins a pair. On CUDA, `tf32=False` asks for exact float32.
     """

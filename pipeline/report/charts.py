@@ -114,7 +114,7 @@ def panels(specs: Sequence[Spec], columns: int = 4) -> Spec:
 
 def with_separate_legends(spec: Spec) -> Spec:
     """Gives each panel of a figure a colour scale and a legend of its own."""
-    return spec | {"resolve": {"scale": {"color": "independent"}}}
+    return spec | {"resolve": {"scale": {"color": "independent", "fill": "independent"}}}
 
 
 def ticks(layers: Iterable[int], most: int = _MOST_TICKS) -> list[int]:
@@ -133,6 +133,13 @@ def layer_axis(layers: Iterable[int], field: str = "layer") -> Spec:
     scale = {"domain": [numbers[0] - 0.5, numbers[-1] + 0.5], "nice": False, "zero": False}
     axis = {"values": ticks(numbers), "format": "d", "labelOverlap": True, "labelFlush": False}
     return quantitative(field, "layer", axis=axis, scale=scale)
+
+
+def count_axis(counts: pd.Series, title: str) -> Spec:
+    """Makes a logarithmic axis for a column of counts, with a tick at each."""
+    axis = {"values": sorted(set(counts.tolist())), "format": "d", "labelOverlap": True}
+    scale = {"type": "log", "base": 2, "padding": 8, "nice": False}
+    return quantitative(str(counts.name), title, axis=axis, scale=scale)
 
 
 def score_axis(metric: str, changed: str = "", field: str = "value", title: str = "") -> Spec:

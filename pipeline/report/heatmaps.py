@@ -10,6 +10,8 @@ from pipeline.report.charts import Spec
 # The lightness of each ramp runs one way, so it can be read in greyscale too.
 BLUES = ["#f7fbff", "#c6dbef", "#6baed6", "#2171b5", "#08306b"]
 VIRIDIS = ["#440154", "#3b528b", "#21918c", "#5ec962", "#fde725"]
+# This one is darkest at both ends, so its sign takes colour to read.
+_RED_TO_BLUE = ["#b2182b", "#ef8a62", "#ffffff", "#67a9cf", "#2166ac"]
 UPRIGHT_LABELS = {"labelAngle": 0, "labelOverlap": True, "labelSeparation": 3, "ticks": False}
 
 
@@ -35,6 +37,12 @@ def ramp(
     return charts.quantitative(
         field, None, scale=scale, legend=legend, usermeta={"ends": list(ends)}
     )
+
+
+def diverging_ramp(field: str, values: pd.Series) -> Spec:
+    """Makes a ramp that is white at zero, and reaches the largest of the values on either side."""
+    limit = max(0.05, round(float(values.abs().max()), 2))
+    return ramp(field, -limit, limit, _RED_TO_BLUE)
 
 
 def contrasting_colour(test: str) -> Spec:

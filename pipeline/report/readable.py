@@ -45,6 +45,10 @@ _HEADERS = {
     "by_token_count": "Token count alone",
     "readable": "Decodable",
     "rank": "Rank",
+    "k": "k",
+    "folds_agree": "Folds that chose it",
+    "overlap": "Chosen again",
+    "over_layer": "Against the whole layer",
     "p": "p",
     "q": "Corrected p",
     "chance_q": "Corrected p, against chance",
@@ -69,9 +73,9 @@ _HEADERS = {
 }
 _SCORE_COLUMNS = (
     "value value_at_layer baseline baseline_value chance alone unaltered behaviour human "
-    "length_alone mean_or_majority by_token_count"
+    "length_alone mean_or_majority by_token_count whole_layer controls"
 ).split()
-_DIFFERENCE_COLUMNS = "difference margin over_length gap change random excess".split()
+_DIFFERENCE_COLUMNS = "difference margin over_length over_layer gap change random excess".split()
 _PROBABILITY_COLUMNS = ("p", "q", "chance_q", "margin_q", "gold_probability")
 _FLOAT_FORMATS = {"perplexity": "z,.1f", "strength": "zg"}
 # These columns hold our own identifiers, which a reader is shown in words.

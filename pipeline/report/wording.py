@@ -29,6 +29,9 @@ _METRICS = {
     "information": "information (bits)",
     LOSS: "bits a token",
     "share": "share of answers",
+    "share_of_gap": "share of the gap",
+    "log_odds": "change in log-odds",
+    "log_probability": "log-probability of what follows",
     "kl_divergence": "KL divergence (bits a token)",
 }
 CHANCE = "chance"

@@ -34,7 +34,11 @@ _MARKS_PER_LINE = 7
 
 
 def line_figure(
-    selection: Selection, rows: pd.DataFrame, levels: pd.DataFrame = NO_LEVELS, ring: str = CHOSEN
+    selection: Selection,
+    rows: pd.DataFrame,
+    levels: pd.DataFrame = NO_LEVELS,
+    ring: str = CHOSEN,
+    counted: str = "",
 ) -> str:
     """Draws a panel for each title and metric, with a line and a band for each series.
 
@@ -45,6 +49,7 @@ def line_figure(
             `y_title` may replace that title, and `chosen` may mark the rows that get a ring.
         levels: Horizontal lines, each with its `panel`, its name in `line`, and its `value`.
         ring: What the legend says that a ring means.
+        counted: If `layer` holds counts and not layers, the title of their logarithmic axis.
 
     Returns:
         The SVG.
@@ -59,6 +64,8 @@ def line_figure(
     for (title, _), panel_rows in groups:
         panel_levels = levels[levels["panel"] == title]
         panel = _panel(panel_rows, panel_levels, lines, height, panel_width)
+        if counted:
+            panel["encoding"]["x"] = charts.count_axis(panel_rows["layer"], counted)
         panels.append(panel | {"title": title})
         y_titles.append(_y_title(selection, panel_rows.iloc[0]))
 
@@ -67,7 +74,8 @@ def line_figure(
         title_lines = wrap_text(y_title, FONT_SIZE, height + 2 * FONT_SIZE)
         panel["encoding"]["y"]["title"] = None if shares_y_title else title_lines
         has_panel_below = index + columns < len(panels)
-        panel["encoding"]["x"]["title"] = None if has_panel_below else selection.label("layer")
+        x_title = selection.label(counted or "layer")
+        panel["encoding"]["x"]["title"] = None if has_panel_below else x_title
 
     keys = list(lines)
     for name in levels["line"].unique():

@@ -83,11 +83,11 @@ class ModelJobs:
         prompting: How its entry in the params has it read prompts.
     """
 
-    def __init__(self, stage: Stage, name: str) -> None:
+    def __init__(self, stage: Stage, name: str, purpose: str = "generate") -> None:
         self._stage = stage
         self._folder = MODELS / name
         self.card = MODEL.read(self._folder)
-        require_generative(self.card, name)
+        require_generative(self.card, name, purpose)
         self.precision = read_model_options(name, "precision").get("precision", "float32")
         self._digest = model_digest(self._folder)
         self.prompting = Prompting(
@@ -106,7 +106,8 @@ class ModelJobs:
         title: str = "answers",
     ) -> list[list[Answer]]:
         """Returns the answers by condition, and then in the order of the requests."""
-        shards = [(requests[part], decoding.decoding()) for part in self._cut(requests, decoding)]
+        tokens = [len(request.prompt) + decoding.max_new_tokens for request in requests]
+        shards = [(requests[part], decoding.decoding()) for part in self.cut(requests, tokens)]
         answers = []
         for shard_results in self.run(_answer_shard, shards, conditions, title):
             answers.append([Answer(*fields) for result in shard_results for fields in result])
@@ -162,11 +163,10 @@ class ModelJobs:
     def _hold(self) -> Cache:
         return self._stage.hold(self._digest)
 
-    def _cut(self, requests: Sequence[Request], decoding: Decoding) -> list[slice]:
-        """Cuts the requests into shards by their content, so that an edit moves few cuts."""
-        digests = [xxh3_64_intdigest(repr(request).encode()) for request in requests]
-        tokens = [len(request.prompt) + decoding.max_new_tokens for request in requests]
-        rows = np.ones(len(requests), int)
+    def cut(self, items: Sequence[Any], tokens: Sequence[int]) -> list[slice]:
+        """Cuts items of these lengths into shards by content, so that an edit moves few cuts."""
+        digests = [xxh3_64_intdigest(repr(item).encode()) for item in items]
+        rows = np.ones(len(items), int)
         gpu_tokens = GPU_BATCH_TOKENS if expects_gpu(self._stage.runtime) else None
         return list(cut_shards(np.array(digests, np.uint64), rows, np.array(tokens), 1, gpu_tokens))
 

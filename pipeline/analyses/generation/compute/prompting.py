@@ -46,21 +46,7 @@ class Prompting(NamedTuple):
         Raises:
             InputError: If a prompt is answered already, has no tokens, or leaves too little room.
         """
-        for index, text in enumerate(texts):
-            if messages_of(text)[-1].role == "assistant":
-                raise InputError(
-                    f"{describe_prompt(index, text)} is the assistant's message, so there is "
-                    "nothing to answer. End the conversation with the user's."
-                )
-        prompter = Prompter(
-            self.tokenizer,
-            # A token that closes a text would tell the model that nothing follows.
-            replace(self.card, suffix=[]),
-            self.chat,
-            TokenizeSettings(bos=self.bos),
-            self.settings.model_copy(update={"turns": None}),
-            conversations=any(map(is_conversation, texts)),
-        )
+        prompter = self.prompter(texts)
         requests = []
         repeats: Counter[tuple[int, ...]] = Counter()
         for index, prompt in enumerate(prompter.whole_prompts(texts)):
@@ -69,11 +55,32 @@ class Prompting(NamedTuple):
                 sample = repeats[tuple(prompt)] if decoding.temperature else 0
                 requests.append(Request(prompt, sample))
                 repeats[tuple(prompt)] += 1
+        return Requests(requests, prompter.effective_settings, self.remarks(prompter))
 
+    def prompter(self, texts: Sequence[str]) -> Prompter:
+        """Returns what tokenizes these prompts, and refuses one that is answered already."""
+        for index, text in enumerate(texts):
+            if messages_of(text)[-1].role == "assistant":
+                raise InputError(
+                    f"{describe_prompt(index, text)} is the assistant's message, so there is "
+                    "nothing to answer. End the conversation with the user's."
+                )
+        return Prompter(
+            self.tokenizer,
+            # A token that closes a text would tell the model that nothing follows.
+            replace(self.card, suffix=[]),
+            self.chat,
+            TokenizeSettings(bos=self.bos),
+            self.settings.model_copy(update={"turns": None}),
+            conversations=any(map(is_conversation, texts)),
+        )
+
+    def remarks(self, prompter: Prompter) -> list[str]:
+        """Returns what a reader must know of the prompts that `prompter` has tokenized."""
         warnings = prompter.remarks(pools=False)
         if self.chat and not prompter.template and not self.settings.template:
             warnings.append(_UNUSED_CHAT_TEMPLATE)
-        return Requests(requests, prompter.effective_settings, warnings)
+        return warnings
 
     def _require_room(self, name: str, length: int, decoding: Decoding) -> None:
         if not length:

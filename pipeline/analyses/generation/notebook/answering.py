@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
 
@@ -24,7 +25,10 @@ _COLUMNS = ["sentence", "text", "tokens", "logprob", "cut_off", "ids"]
 
 
 class Speaker:
-    """A model that answers. The arguments are those of `layerscope.generate`."""
+    """A model that answers. The arguments are those of `layerscope.generate`.
+
+    `purpose` is what a model that is not causal is told that it cannot do.
+    """
 
     def __init__(
         self,
@@ -33,21 +37,39 @@ class Speaker:
         trust_remote_code: bool = False,
         device: str = "auto",
         precision: str = "float32",
+        purpose: str = "generate",
     ) -> None:
         self._runtime = RuntimeSettings.parse({"device": device})
         self._precision = EmbedSettings.parse({"precision": precision}).precision
         self._checkpoint = Checkpoint.find(as_source(model), revision, trust_remote_code)
         self._card = inspect_checkpoint(self._checkpoint, hashed=False)
-        require_generative(self._card, as_source(model))
+        require_generative(self._card, as_source(model), purpose)
         self._tokenizer = copy_backend_tokenizer(self._checkpoint.tokenizer)
 
     @cached_property
-    def generator(self) -> Generator:
+    def model(self) -> LanguageModel:
         """It is loaded only once the prompts have been checked."""
-        model = LanguageModel.load(
+        return LanguageModel.load(
             self._checkpoint, self._runtime, self._card, head=True, precision=self._precision
         )
-        return Generator(model, self._checkpoint.tokenizer)
+
+    @cached_property
+    def generator(self) -> Generator:
+        return Generator(self.model, self._checkpoint.tokenizer)
+
+    def prompting(self, settings: PromptSettings, bos: bool = True) -> Prompting:
+        """Return all that decides the tokens of its prompts."""
+        chat = extract_chat_template(self._checkpoint.tokenizer)
+        return Prompting(self._card, self._tokenizer, chat, settings, bos)
+
+    def intervening(
+        self, interventions: Any, generates: bool = False
+    ) -> AbstractContextManager[None]:
+        """Return a context inside which the model runs under a user's interventions."""
+        if interventions is not None:
+            # A direction refuses any model but its own, so the card must identify the model.
+            self.model.card = identify_weights(self.model.card, self._checkpoint)
+        return intervening(self.model, self._tokenizer, interventions, generates)
 
     def answer(
         self,
@@ -59,17 +81,11 @@ class Speaker:
     ) -> pd.DataFrame:
         """Make the table that `layerscope.generate` returns."""
         texts = [prompt_text(text, index) for index, text in enumerate(as_list(prompts, "prompts"))]
-        chat = extract_chat_template(self._checkpoint.tokenizer)
-        prompting = Prompting(self._card, self._tokenizer, chat, settings, bos)
-        asked = prompting.requests(texts, decoding)
+        asked = self.prompting(settings, bos).requests(texts, decoding)
         for message in asked.warnings:
             warnings.warn(message, stacklevel=3)
 
-        model = self.generator.model
-        if interventions is not None:
-            # A direction refuses any model but its own, so the card must identify the model.
-            model.card = identify_weights(model.card, self._checkpoint)
-        with intervening(model, self._tokenizer, interventions, generates=True):
+        with self.intervening(interventions, generates=True):
             (answers,) = self.generator.answer(asked.requests, decoding)
         rows = []
         for index, answer in enumerate(answers):

@@ -125,6 +125,8 @@ class TaskRunner:
     """Each example's group. An inner fold holds whole groups."""
     positive: str | None = None
     """Of two classes, the one that is to be caught."""
+    is_narrow: bool = False
+    """Whether the layers are so small that even a CPU is faster with many at once."""
 
     def __post_init__(self) -> None:
         kinds = self.kinds or chosen_kinds(self.settings)
@@ -284,7 +286,7 @@ class TaskRunner:
         floats_per_layer = row_count * (self.vectors.width + 4 * outputs)
         is_cpu = not is_gpu(self.device)
 
-        if is_cpu and self.settings.exact:
+        if is_cpu and self.settings.exact and not self.is_narrow:
             # The layers go one by one, so that each can be reused alone.
             probe_layer = partial(self._probe_layer, division)
             yield from across_cores(

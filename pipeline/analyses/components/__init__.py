@@ -1,0 +1,1 @@
+"""Probes of single attention heads, and sparse probes of a few neurons."""

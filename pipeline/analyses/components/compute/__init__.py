@@ -1,0 +1,1 @@
+"""From a dump of heads or neurons to the test answers of their probes."""

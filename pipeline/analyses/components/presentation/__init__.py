@@ -1,0 +1,1 @@
+"""Tables of scores to findings, sections, methods and paper figures."""

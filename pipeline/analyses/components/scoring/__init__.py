@@ -1,0 +1,1 @@
+"""Stored results to tables of scores, intervals and tests."""

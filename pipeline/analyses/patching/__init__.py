@@ -1,0 +1,1 @@
+"""Activation patching between clean and corrupt prompts, and interchange along a direction."""

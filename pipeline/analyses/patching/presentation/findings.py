@@ -1,0 +1,178 @@
+"""Says in sentences where patching moves the answer, and which directions the model uses."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from pipeline.analyses.patching.presentation.wording import (
+    METHODS,
+    VERBS,
+    cell_name,
+    map_title,
+    place_name,
+    position_name,
+)
+from pipeline.analyses.patching.stored import (
+    DAS,
+    DAS_CONTROL,
+    MEANS,
+    PATCHING_RESULTS,
+    PROBE,
+    PROBE_ACCURACY,
+    RANDOM,
+    WHOLE,
+)
+from pipeline.errors import describe_layers
+from pipeline.models.site_kinds import HEADS
+from pipeline.report.blocks import Finding
+from pipeline.report.estimate import Estimate
+from pipeline.report.wording import capitalise_first, join_with_and, metric_name
+from pipeline.store.scores import Tables
+from pipeline.store.study_results import StudyResults
+
+# A component that works against the answer is named only if its whole interval is below this.
+_NOTABLY_NEGATIVE = -0.05
+
+
+def patching_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
+    """Gives the findings of each entry."""
+    for name, results in study[PATCHING_RESULTS].items():
+        manifest = results.manifest
+        model = manifest.settings.model
+        own = {key: table[table["run"] == name] for key, table in tables.items() if "run" in table}
+        for text in _entry_texts(own, manifest.has_regions):
+            yield Finding(f"Patching {model} ({name})", text, (model,))
+
+
+def _entry_texts(tables: Tables, has_regions: bool) -> Iterator[str]:
+    (gap,) = tables["patching_gaps"].itertuples()
+    yield _describe_gap(gap)
+    if not gap.has_ratio:
+        return
+    for (site, direction), cells in tables["patching"].groupby(["site", "direction"], sort=False):
+        sets = tables["patching_sets"].query("site == @site and direction == @direction")
+        top = tables["patching_top"].query("site == @site and direction == @direction")
+        sentences = list(_describe_map(cells, has_regions))
+        if cells["significant"].any():
+            sentences.append(_describe_set(sets, top, has_regions))
+        yield f"{map_title(site, direction)}: {' '.join(sentences)}"
+    for at, scores in tables["interchange"].groupby("at", sort=False):
+        tests = tables["interchange_tests"].query("at == @at").set_index(["method", "against"])
+        means = scores[scores["layer"].isna()].set_index("method")
+        layers = describe_layers(scores["layer"].dropna().unique())
+        opening = f"Interchange at {place_name(at)}, on average over {layers}:"
+        yield " ".join([opening, *_describe_interchange(means, tests)])
+
+
+def _describe_gap(gap: Any) -> str:
+    clean, corrupt = (Estimate(value, gap.metric) for value in (gap.clean, gap.corrupt))
+    text = (
+        f"Over {gap.pairs:,} pairs, the {metric_name(gap.metric)} is {clean} after the clean "
+        f"prompt and {corrupt} after the corrupt one. The gap is {Estimate.from_row(gap)}."
+    )
+    if not gap.has_ratio:
+        return (
+            f"{text} The two hardly differ, so no share of it is given and no component is named."
+        )
+    if gap.value < 0:
+        text += (
+            " So the corrupt prompt favours the right answer more than the clean one does. Check "
+            "that the columns are not swapped."
+        )
+    return text
+
+
+def _describe_map(cells: pd.DataFrame, has_regions: bool) -> Iterator[str]:
+    """Counts the cells with an effect, and says where it is large or runs the other way."""
+    first = cells.iloc[0]
+    noun = "heads" if first["site"] == HEADS else "cells"
+    verb = VERBS[first["direction"]]
+    shown = cells[cells["significant"]]
+    if shown.empty:
+        yield f"none of the {len(cells):,} {noun} has an effect that the corrected test confirms."
+        return
+    yield f"{len(shown):,} of {len(cells):,} {noun} have an effect after correction, however small."
+
+    large = shown[shown["ci_low"] > 0.5]
+    places = []
+    if noun == "heads":
+        places = [f"at {cell_name(cell, has_regions)}" for cell in large.itertuples()]
+    for _, part in large.groupby("position"):
+        where = position_name(next(part.itertuples()), has_regions)
+        places.append(f"at {where} in {describe_layers(part['layer'])}")
+    if places:
+        yield f"A single patch {verb}s over half of the gap {', and '.join(places)}."
+    else:
+        yield f"No single patch is shown to {verb} over half of the gap."
+    for cell in shown[shown["ci_high"] < _NOTABLY_NEGATIVE].nsmallest(1, "value").itertuples():
+        name = capitalise_first(cell_name(cell, has_regions))
+        yield f"{name} works most in the other direction, with {Estimate.from_row(cell)}."
+
+
+def _describe_set(sets: pd.DataFrame, top: pd.DataFrame, has_regions: bool) -> str:
+    """Names the chosen components only if, on held-out pairs, they beat random ones."""
+    if sets.empty:
+        return "No choice among them could be tested on held-out pairs."
+    (row,) = sets.itertuples()
+    verb = VERBS[row.direction]
+    value = Estimate.from_row(row)
+    random = (
+        f"As many random ones {verb} {Estimate.from_row(row, 'controls')}, and the difference is "
+        f"{Estimate.from_row(row, 'excess', is_difference=True)}"
+    )
+    held_out = f"On the {row.pairs:,} held-out pairs"
+    if not row.significant:
+        return (
+            f"{held_out}, the best of the other half ({row.components}, patched together) {verb} "
+            f"{value}. {random}, which the corrected test does not confirm."
+        )
+    names = [cell_name(cell, has_regions) for cell in top.itertuples()]
+    first = Estimate.from_row(top.iloc[0])
+    if len(names) == 1:
+        return f"One half of the pairs chose {names[0]}. {held_out} it {verb}s {value}. {random}."
+    return (
+        f"One half of the pairs chose {join_with_and(names)}. {held_out}, the first {verb}s "
+        f"{first} of the gap, and all together {value}. {random}."
+    )
+
+
+def _describe_interchange(means: pd.DataFrame, tests: pd.DataFrame) -> Iterator[str]:
+    """Gives each method's effect, and the verdicts on the probe's direction and on DAS."""
+
+    def effect(method: str) -> Estimate:
+        return Estimate.from_row(means.loc[method])
+
+    def difference(method: str, against: str) -> Estimate:
+        return Estimate.from_row(tests.loc[method, against], "difference", is_difference=True)
+
+    def sign(method: str, against: str) -> int:
+        test = tests.loc[method, against]
+        return 0 if not test["significant"] else 1 if test["difference"] > 0 else -1
+
+    yield (
+        f"swapping the whole state moves the log-odds by {effect(WHOLE)}. Swapping along the "
+        f"probe's direction moves them by {effect(PROBE)}, along the difference of means by "
+        f"{effect(MEANS)}, and along random directions by {effect(RANDOM)}."
+    )
+    accuracy = effect(PROBE_ACCURACY)
+    if sign(PROBE_ACCURACY, "chance") <= 0:
+        yield f"The probe is not shown to read the class there, with an accuracy of {accuracy}."
+    elif sign(PROBE, RANDOM) > 0:
+        yield (
+            f"The probe reads the class with an accuracy of {accuracy}, and its direction moves "
+            "the answer more than random ones do."
+        )
+    else:
+        yield (
+            f"The probe reads the class with an accuracy of {accuracy}, but its direction is not "
+            "shown to move the answer more than random ones do."
+        )
+    relations = {1: "more than", -1: "less than", 0: "an amount not shown to differ from"}
+    yield (
+        f"DAS reaches {effect(DAS)}, which is {relations[sign(DAS, PROBE)]} {METHODS[PROBE]}: "
+        f"{difference(DAS, PROBE)}. Its control reaches {effect(DAS_CONTROL)} with two unrelated "
+        "words."
+    )
+    if sign(DAS, DAS_CONTROL) <= 0:
+        yield "DAS is not shown to do better than that, so its effect may be its own making."

@@ -1,0 +1,63 @@
+"""Draws the figures `patching` and `interchange` of `report.paper`."""
+
+import pandas as pd
+
+from pipeline.analyses.patching.presentation.sections import MARKS_NOTE
+from pipeline.analyses.patching.presentation.wording import (
+    METHODS,
+    map_rows,
+    map_title,
+    place_name,
+)
+from pipeline.analyses.patching.stored import PATCHING_RESULTS, PROBE_ACCURACY
+from pipeline.models.site_kinds import HEADS
+from pipeline.report.component_map import paper_maps
+from pipeline.report.heatmaps import diverging_ramp
+from pipeline.report.paper.captions import describe_scope
+from pipeline.report.paper.line_figure import BANDS_NOTE, CaptionedFigure, line_figure
+from pipeline.report.paper.selection import Selection
+
+
+def patching_figure(selection: Selection) -> CaptionedFigure:
+    """Draws a map for each entry, site and direction, all on one scale."""
+    selection.refuse_metric()
+    cells = selection.tables["patching"].dropna(subset="value")
+    needs = "an entry under `patch` whose clean and corrupt prompts differ"
+    cells = selection.select_rows(cells, needs).astype({"layer": int})
+    parts = []
+    for (run, site, direction), part in cells.groupby(["run", "site", "direction"], sort=False):
+        title = selection.label(map_title(site, direction))
+        if cells["run"].nunique() > 1:
+            title += f" ({selection.label(run)})"
+        rows = map_rows(part, selection.study[PATCHING_RESULTS][run].manifest.has_regions)
+        if site != HEADS:
+            rows = [selection.label(row) for row in rows]
+        row_column = pd.Series(rows, part.index, object)
+        parts.append(part.assign(panel=title, row=row_column, row_title="head" * (site == HEADS)))
+    svg = paper_maps(selection, pd.concat(parts), diverging_ramp("value", cells["value"]))
+    caption = (
+        f"Activation patching{describe_scope(selection, cells)}: the share of the gap between the "
+        "clean and the corrupt prompts that one patch restores (denoising) or removes (noising)."
+    )
+    return svg, caption, MARKS_NOTE
+
+
+def interchange_figure(selection: Selection) -> CaptionedFigure:
+    """Draws a panel for each entry and place, with a line for each method."""
+    selection.refuse_metric()
+    scores = selection.tables["interchange"].dropna(subset="layer")
+    scores = scores[scores["method"] != PROBE_ACCURACY]
+    rows = selection.select_rows(scores, "an entry under `patch` with `interchange`")
+    rows = rows.astype({"layer": int}).assign(
+        place=rows["at"].map(lambda at: f"At {place_name(at)}")
+    )
+    rows = rows.assign(
+        panel=selection.name_rows(rows, "place", "run"),
+        series=[selection.label(METHODS[method]) for method in rows["method"]],
+        changed="",
+    )
+    caption = (
+        f"Interchange along one direction of the residual stream{describe_scope(selection, rows)}: "
+        "the change in the log-odds of the source's answer, on held-out pairs."
+    )
+    return line_figure(selection, rows), caption, BANDS_NOTE
