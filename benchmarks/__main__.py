@@ -7,8 +7,8 @@ import importlib
 import sys
 
 GROUPS = (
-    "embedding chat monitors generation probes similarity wide surprisal pairs study own_file "
-    "reruns"
+    "embedding chat monitors generation patching probes similarity wide surprisal pairs study "
+    "own_file reruns"
 ).split()
 GPU_PATH = "gpu_path"
 

@@ -86,6 +86,16 @@ def line_panel(
     }
 
 
+def with_level(panel: Spec, value: float) -> Spec:
+    """Adds to a `line_panel` a grey line across it, such as that of chance."""
+    level = {
+        "data": {"values": [{"value": float(value)}]},
+        "mark": {"type": "rule", "color": "grey"},
+        "encoding": {"x": None, "color": None, **panel["layer"][0]["encoding"]},
+    }
+    return panel | {"layer": [level, *panel["layer"]]}
+
+
 def difference_panel(title: str, tests: pd.DataFrame, changed: str) -> Spec:
     """Draws a bar for each layer's difference, coloured by the verdict of its corrected test.
 

@@ -23,6 +23,10 @@ from pipeline.store.results import RESULTS
 # The `draw` of the set that was chosen, and is no random control.
 CHOSEN = -1
 
+# The column of a last token that is in no region, and what is said of a region that has it.
+LAST_TOKEN = "last token"
+ENDS_PROMPT = " (with the last token)"
+
 # The metrics of patching and of interchange.
 SHARE_OF_GAP = "share_of_gap"
 LOG_ODDS = "log_odds"

@@ -21,7 +21,7 @@ from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.cache import Cache, content_key
 from pipeline.store.fingerprint import folder_digest
 from pipeline.store.manifest import Format
-from pipeline.tasks.stored import STRUCTURAL, labels_folder
+from pipeline.tasks.stored import LABELS, STRUCTURAL, labels_folder
 from pipeline.vectors.dump import Dump
 from pipeline.vectors.stored import dump_folder
 
@@ -54,7 +54,8 @@ class ComponentJob:
         """Write the task's tables and its description into the folder."""
         probed = self.task
         dump = Dump(self.dump)
-        table, vectors = task_examples(dump, self.labels, probed, probed.view)
+        (summary,) = (task for task in LABELS.read(self.labels).tasks if task.name == probed.name)
+        table, vectors = task_examples(dump, self.labels, summary, probed.view)
         # These are the rounds of the task's other probes and baselines, so that all are paired.
         task = LabelledTask(table, probed.kind, task_rounds(table, probed.kind, probed.folds))
         device = choose_device(self.runtime)

@@ -12,6 +12,9 @@ from pipeline.report.wording import condition_name
 from pipeline.stats.conventions import ALPHA
 from pipeline.store.scores import Tables
 
+# A second neuron is named only if this share of the resamples choose it too.
+_STABLE = 0.8
+
 
 def component_findings(tables: Tables) -> Iterator[Finding]:
     """Gives a finding for each task's heads, and one for its neurons."""
@@ -28,7 +31,7 @@ def _finding(title: str, rows: pd.DataFrame, sentences: Iterator[str]) -> Findin
     return Finding(heading, f"{first['task']}: {' '.join(sentences)}", (first["model"],))
 
 
-def count_neurons(k: int) -> str:
+def _count_neurons(k: int) -> str:
     return "1 neuron" if k == 1 else f"{k:,} neurons"
 
 
@@ -58,26 +61,31 @@ def _describe_neurons(sizes: pd.DataFrame, neurons: pd.DataFrame) -> Iterator[st
         return
     doubt = "" if smallest["above_chance"] else ", which is not shown to be above chance"
     score = Estimate.from_row(smallest).with_metric()
-    yield f"a probe of {count_neurons(smallest['k'])} out of {total} has {score}{doubt}."
+    yield f"a probe of {_count_neurons(smallest['k'])} out of {total} has {score}{doubt}."
     if len(sizes) > 1:
-        yield f"With {count_neurons(largest['k'])} it has {Estimate.from_row(largest)}."
+        yield f"With {_count_neurons(largest['k'])} it has {Estimate.from_row(largest)}."
     yield from _describe_baseline(largest)
     yield _describe_whole_layer(largest, "neurons")
 
-    first = neurons.iloc[0]
     if smallest["above_chance"]:
-        higher = (
-            f", which is higher for {first['marks']!r}"
-            if first["marks"] and first["difference"] > 0
-            else ""
-        )
-        place = "first" if first["among"] == 1 else f"among the first {first['among']}"
-        yield (
-            f"The first is layer {first['layer']} neuron {first['neuron']}{higher}. It comes "
-            f"{place} in {first['stability']:.0%} of resamples."
-        )
+        for ordinal, neuron in zip(("first", "second"), neurons.itertuples(), strict=False):
+            if ordinal == "first" or neuron.stability >= _STABLE:
+                yield _describe_neuron(ordinal, neuron)
     if largest["k"] > 1:
         yield f"A resample chooses {largest['overlap']:.0%} of the same {largest['k']:,} neurons."
+
+
+def _describe_neuron(ordinal: str, neuron: Any) -> str:
+    name = f"layer {neuron.layer} neuron {neuron.neuron}"
+    if neuron.marks and neuron.difference > 0:
+        name += f", which is higher for {neuron.marks!r}"
+    return f"The {ordinal} is {name}. It comes {describe_stability(neuron)} of resamples."
+
+
+def describe_stability(neuron: Any) -> str:
+    """Says how often a neuron is chosen again, as in "among the first 4 in 54%"."""
+    place = "first" if neuron.among == 1 else f"among the first {neuron.among}"
+    return f"{place} in {neuron.stability:.0%}"
 
 
 def _describe_baseline(row: Any) -> Iterator[str]:

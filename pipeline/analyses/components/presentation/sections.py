@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from pipeline.analyses.components.presentation.findings import describe_stability
 from pipeline.analyses.components.stored import TASK_KEYS
 from pipeline.analyses.generation.presentation.wording import shown_prompt
 from pipeline.analyses.probing.presentation.beside import linear_curves, sites_panel
@@ -15,7 +16,7 @@ from pipeline.report.charts import Spec
 from pipeline.report.component_map import map_panel
 from pipeline.report.estimate import Estimate
 from pipeline.report.heatmaps import BLUES, ramp
-from pipeline.report.lines import line_panel, tooltip_texts
+from pipeline.report.lines import line_panel, tooltip_texts, with_level
 from pipeline.report.table import Table
 from pipeline.report.wording import site_name
 from pipeline.store.scores import Tables
@@ -26,6 +27,7 @@ _INTRODUCTION = (
     "uses them. Blocks count from 1, and heads and neurons from 0."
 )
 _SHOWN_CHARACTERS = 200
+_NEURONS_WITHOUT_TEXTS = 10
 _SHOWN_TABLES = {
     "best_heads": (
         "The best heads, ranked without the test rows. With folds, each ranks them for itself.",
@@ -75,7 +77,8 @@ def _figure(name: str, task: dict[str, Any], tables: Tables, curves: pd.DataFram
     sites = list(curves["site"].unique())
     panels = [sites_panel(curves, sites)]
     caption = (
-        f"{task['task']} in {task['model']} ({task['pooling']}): test scores with 95% intervals."
+        f"{task['task']} in {task['model']} ({task['pooling']}): test scores with 95% intervals. "
+        "Grey lines are at chance."
     )
     heads = rows_where(tables["heads"], **task)
     if len(heads):
@@ -87,7 +90,9 @@ def _figure(name: str, task: dict[str, Any], tables: Tables, curves: pd.DataFram
         rows = sparse.assign(series=site_name("neurons"))
         series = [site_name(site) for site in sites]
         x = charts.count_axis(rows["k"], "neurons (k)")
-        panels.append(line_panel("A probe of k neurons", rows, series, rows["metric"].iloc[0], x=x))
+        metric, chance = rows[["metric", "chance"]].iloc[0]
+        panel = line_panel("A probe of k neurons", rows, series, metric, x=x)
+        panels.append(with_level(panel, chance))
     spec = charts.with_separate_legends(charts.panels(panels, columns=3))
     return Figure(f"{name}_components", caption, spec, (task["model"],))
 
@@ -97,11 +102,12 @@ def _neuron_table(
 ) -> Table:
     """Lists the first neurons, each with the examples on which it is most active."""
     rows = []
-    for neuron in neurons.itertuples():
+    count = texts["rank"].max() if len(texts) else _NEURONS_WITHOUT_TEXTS
+    for neuron in neurons[:count].itertuples():
         row: dict[str, Any] = {
             "Neuron": f"layer {neuron.layer} neuron {neuron.neuron}",
             "Higher for": _higher_for(neuron),
-            "In resamples": f"{neuron.stability:.0%} among the first {neuron.among}",
+            "In resamples": describe_stability(neuron),
         }
         examples = texts[texts["rank"] == neuron.rank]
         for example in examples.itertuples():

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pipeline.analyses.generation.compute.prompting import Prompting
 from pipeline.analyses.patching.compute.answers import answer_ids
 from pipeline.analyses.patching.compute.pairs import EXAMPLE, MarkedText, PromptPair, region_names
+from pipeline.analyses.patching.stored import ENDS_PROMPT, LAST_TOKEN
 from pipeline.errors import InputError
 from pipeline.models.card import ModelCard
 from pipeline.models.pack_layout import common_prefix
@@ -19,7 +20,6 @@ from pipeline.models.prompts import Prompter
 from pipeline.models.tokenizing import unknown_id
 
 UNPAIRED = -1
-LAST_TOKEN = "last token"
 
 
 class Side(NamedTuple):
@@ -93,6 +93,9 @@ def align_pairs(
     first = aligned[0].clean
     if names:
         aligned, columns = _without_empty_columns(aligned, _column_names(names))
+        # The answer is read at the last token, so its effects say nothing of the region's words.
+        for column in {side.columns[-1] for pair in aligned for side in pair[:2]}:
+            columns[column] += ENDS_PROMPT * (columns[column] in names)
     else:
         prompt_ids = first.ids[: first.columns[-1] + 1]
         columns = [prompter.tokenizer.decode([id], skip_special_tokens=False) for id in prompt_ids]

@@ -12,6 +12,9 @@ from pipeline.analyses.patching.compute.effects import Cell, Effects, map_cells,
 from pipeline.analyses.patching.compute.runs import PairRunner
 from pipeline.models.generating import Generator
 
+# A guess, since the heads are counted only when the model is loaded.
+_CELLS_A_LAYER = 12
+
 
 class Request(NamedTuple):
     """What is to be patched."""
@@ -29,7 +32,9 @@ def run_patches(
     model: ModelJobs, pairs: Sequence[AlignedPair], request: Request, title: str
 ) -> tuple[list[list[Cell]], Effects]:
     """Return the patches that were made, and their effects on these pairs."""
-    parts = model.cut(pairs, [pair.length for pair in pairs])
+    # A shard's work grows with its passes. So a long map has many shards, which a killed run keeps.
+    passes = len(request.directions) * (len(request.patches) or model.card.layers * _CELLS_A_LAYER)
+    parts = model.cut(pairs, [pair.length * passes for pair in pairs])
     shards = [(pairs[part], request) for part in parts]
     (results,) = model.run(_patch_shard, shards, [Unchanged()], title)
     patches = [[Cell(*cell) for cell in cells] for cells in results[0]["patches"]]

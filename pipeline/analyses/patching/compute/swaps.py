@@ -9,6 +9,7 @@ from pipeline.analyses.patching.compute.alignment import AlignedPair, Alignment,
 from pipeline.analyses.patching.compute.answers import answer_ids
 from pipeline.analyses.patching.compute.pairs import PromptPair
 from pipeline.analyses.patching.settings import LAST, InterchangeSettings
+from pipeline.analyses.patching.stored import ENDS_PROMPT
 from pipeline.errors import InputError, suggest
 from pipeline.models.tokenizing import unknown_id
 
@@ -68,7 +69,7 @@ def make_swaps(
 def _find_column(place: str, pair: PromptPair, alignment: Alignment) -> int | None:
     """Return the column that an item of `at` names, or None for the last token."""
     if place in pair.clean.names:
-        return alignment.columns.index(place)
+        return [name.removesuffix(ENDS_PROMPT) for name in alignment.columns].index(place)
     if place.isdecimal() and not alignment.has_regions:
         return int(place)
     if place != LAST:

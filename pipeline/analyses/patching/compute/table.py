@@ -47,6 +47,9 @@ def read_pairs(path: Path, options: PatchOptions) -> tuple[list[PromptPair], Cor
         raise InputError(f"{path} is not a table. {_LAYOUT}")
     else:
         pairs = [_read_row(row, number, options) for number, row in enumerate(rows, start=1)]
+        # That note knows of one column of texts, and would say that the others are not read.
+        info.notes[:] = [note for note in info.notes if not note.startswith("Columns")]
+        info.sentences = 0
     if len(pairs) > MAX_PAIRS:
         raise InputError(f"{path} has {len(pairs):,} pairs, and the limit is {MAX_PAIRS:,}.")
     for name in rows[0].cells:

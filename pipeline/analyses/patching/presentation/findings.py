@@ -8,10 +8,10 @@ import pandas as pd
 from pipeline.analyses.patching.presentation.wording import (
     METHODS,
     VERBS,
+    at_position,
     cell_name,
     map_title,
     place_name,
-    position_name,
 )
 from pipeline.analyses.patching.stored import (
     DAS,
@@ -24,7 +24,7 @@ from pipeline.analyses.patching.stored import (
     WHOLE,
 )
 from pipeline.errors import describe_layers
-from pipeline.models.site_kinds import HEADS
+from pipeline.models.site_kinds import HEADS, RESIDUAL
 from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
 from pipeline.report.wording import capitalise_first, join_with_and, metric_name
@@ -33,6 +33,7 @@ from pipeline.store.study_results import StudyResults
 
 # A component that works against the answer is named only if its whole interval is below this.
 _NOTABLY_NEGATIVE = -0.05
+_REDUNDANT = "That is usual in the residual stream, whose layers hand on the same information."
 
 
 def patching_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
@@ -99,8 +100,8 @@ def _describe_map(cells: pd.DataFrame, has_regions: bool) -> Iterator[str]:
     if noun == "heads":
         places = [f"at {cell_name(cell, has_regions)}" for cell in large.itertuples()]
     for _, part in large.groupby("position"):
-        where = position_name(next(part.itertuples()), has_regions)
-        places.append(f"at {where} in {describe_layers(part['layer'])}")
+        where = at_position(next(part.itertuples()), has_regions)
+        places.append(f"{where} in {describe_layers(part['layer'])}")
     if places:
         yield f"A single patch {verb}s over half of the gap {', and '.join(places)}."
     else:
@@ -123,10 +124,11 @@ def _describe_set(sets: pd.DataFrame, top: pd.DataFrame, has_regions: bool) -> s
     )
     held_out = f"On the {row.pairs:,} held-out pairs"
     if not row.significant:
-        return (
+        text = (
             f"{held_out}, the best of the other half ({row.components}, patched together) {verb} "
             f"{value}. {random}, which the corrected test does not confirm."
         )
+        return f"{text} {_REDUNDANT}" if row.site == RESIDUAL and row.controls > 0.5 else text
     names = [cell_name(cell, has_regions) for cell in top.itertuples()]
     first = Estimate.from_row(top.iloc[0])
     if len(names) == 1:

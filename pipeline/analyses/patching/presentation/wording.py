@@ -8,6 +8,7 @@ from pipeline.analyses.patching.settings import DENOISING, LAST, NOISING
 from pipeline.analyses.patching.stored import (
     DAS,
     DAS_CONTROL,
+    LAST_TOKEN,
     MEANS,
     PROBE,
     PROBE_ACCURACY,
@@ -43,11 +44,19 @@ def position_name(cell: Any, has_regions: bool) -> str:
     return f"position {cell.position}{token}"
 
 
+def at_position(cell: Any, has_regions: bool) -> str:
+    """Says where a cell is, as in "at subject", "after subject" or "at the last token"."""
+    name = position_name(cell, has_regions)
+    if name.startswith(("before ", "after ")):
+        return name
+    return f"at the {name}" if name == LAST_TOKEN else f"at {name}"
+
+
 def cell_name(cell: Any, has_regions: bool) -> str:
     """Names a row of patching.csv, as in "layer 9 head 6" or "layer 3 at subject"."""
     if cell.site == HEADS:
         return f"layer {cell.layer} head {cell.head}"
-    return f"layer {cell.layer} at {position_name(cell, has_regions)}"
+    return f"layer {cell.layer} {at_position(cell, has_regions)}"
 
 
 def place_name(at: str) -> str:

@@ -55,13 +55,13 @@ _TERMS = (
     ),
     Term(
         "MLP probe",
-        "MLP",
+        "MLP(?! neurons| output|'s last)",
         "The linear probe with a small neural network before it. What it gains over the exact "
         "linear probe is held by the layer, but not linearly.",
     ),
     Term(
         "Chosen layer",
-        "chosen|chose",
+        "chosen|(?<!pairs )chose",
         "The layer whose probe did best on rows that were held out from its training, and are "
         "not test rows. Every score is on test, so it need not be the top of its curve: taking "
         "the top would flatter the score.",
