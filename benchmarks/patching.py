@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from nnsight import LanguageModel
+from nnsight import TransformersModel
 from numpy.typing import NDArray
 
 from benchmarks.measure import Row, race, require_same
@@ -24,16 +24,14 @@ _MANY_PAIRS = 1024
 _NAMES = "John Mary Tom James Dan Sid Martin Amy Paul Anna Mark Laura Peter Kate".split()
 _PLACES = ("shops", "park", "school", "station", "beach", "office")
 _FRAMES = {
-    "indirect objects, differing from token 10 of 15": (
-        "When {0} and {1} went to the {2}, {3} gave the bag to"
-    ),
-    "prompts that differ from their first word": "{3} met {0} and {1} at the {2}, and gave the bag to",
+    "indirect objects": "When {0} and {1} went to the {2}, {3} gave the bag to",
+    "differing from word 2": "So {3}, when {0} and {1} went to the {2}, gave the bag to",
 }
 
 
 def rows() -> Iterator[Row]:
     """Compares the time of the grid, and then the memory for few and for many prompts."""
-    peer = LanguageModel(MODEL, device_map="cpu", dispatch=True, dtype=torch.float32)
+    peer = TransformersModel(MODEL, task="text-generation", device="cpu", dispatch=True)
     for work, frame in _FRAMES.items():
         pairs = name_pairs(frame, _PAIRS)
         ours, *theirs = race(

@@ -162,8 +162,12 @@ class HookedModel:
             columns = positions.columns.to(states.device)
             return states[rows, columns][None]
 
-        last_place = self._require_place(Site(RESIDUAL, self.card.layers))
-        return self._using([*self._hooks, _PlacedHook(last_place, select)])
+        place = self._require_place(Site(RESIDUAL, self.card.layers))
+        unembedding = self.network.get_output_embeddings()
+        if self.card.causal and unembedding is not None:
+            # GPT-2 and others give the last layer the batch's shape again, after its norm.
+            place = Place(unembedding, 0, is_input=True)
+        return self._using([*self._hooks, _PlacedHook(place, select)])
 
     @contextmanager
     def with_tf32(self, uses_tf32: bool) -> Iterator[None]:

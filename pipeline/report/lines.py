@@ -90,7 +90,7 @@ def with_level(panel: Spec, value: float) -> Spec:
     """Adds to a `line_panel` a grey line across it, such as that of chance."""
     level = {
         "data": {"values": [{"value": float(value)}]},
-        "mark": {"type": "rule", "color": "grey"},
+        "mark": {"type": "rule", "color": charts.GREY},
         "encoding": {"x": None, "color": None, **panel["layer"][0]["encoding"]},
     }
     return panel | {"layer": [level, *panel["layer"]]}

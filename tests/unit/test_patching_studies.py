@@ -1,0 +1,219 @@
+"""Each thing that the report can say of patching, on a circuit set by hand and on null cases."""
+
+import contextlib
+import html
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline import api
+from pipeline.analyses.patching.compute.table import read_pairs
+from pipeline.analyses.patching.scoring.maps import PairSample
+from pipeline.analyses.patching.settings import PatchOptions
+from pipeline.errors import InputError
+from tests import circuit_model
+from tests.circuit_model import HEAD, NEGATIVE_HEAD, NOUNS, UNRELATED, VERBS
+from tests.in_process import page, run_study, table_file
+from tests.study import PROBES_ALONE
+from tests.unit.test_patching import ByHand
+
+INTERCHANGE = {"at": 2, "layers": 0, "control_words": UNRELATED}
+HEADS_ALONE = {"sites": "heads", "directions": "denoising"}
+
+
+def findings(title):
+    """Return the text of the findings under a heading."""
+    section = html.unescape(page()).split(title, 1)[1]
+    return section[: section.index("</ul>")]
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("patching")
+    with contextlib.chdir(folder):
+        kinds = {"tiny": {}, "decoy": {"decoy": True}, "headless": {"with_heads": False}}
+        models = {name: {"source": circuit_model.save(name, **how)} for name, how in kinds.items()}
+        pairs = circuit_model.pairs(120)
+        pairs.to_csv("pairs.csv", index=False)
+        circuit_model.pairs(40, differ="nothing").to_csv("same.csv", index=False)
+        circuit_model.pairs(40, after=0).to_csv("short.csv", index=False)
+        corpus = table_file("corpus.csv", text=pairs["clean"], number=pairs["number"])
+        swapped = {"right_column": "wrong", "wrong_column": "right"}
+        entries = {
+            "main": {"top": 1, "interchange": INTERCHANGE},
+            "decoyed": HEADS_ALONE | {"model": "decoy", "interchange": INTERCHANGE},
+            "early": HEADS_ALONE | {"layers": 1, "interchange": INTERCHANGE | {"at": 1}},
+            "same": {"source": "same.csv"},
+            "direct": HEADS_ALONE | {"model": "headless", "source": "short.csv"},
+            "swapped": HEADS_ALONE | swapped,
+        }
+        base = {"model": "tiny", "source": "pairs.csv"}
+        params = {
+            "models": models,
+            "corpora": {"main": {"source": corpus}},
+            "patch": {name: base | entry for name, entry in entries.items()},
+            "report.paper": {name: {"figure": name} for name in ("patching", "interchange")},
+        }
+        run_study(PROBES_ALONE | params)
+    return folder
+
+
+@pytest.fixture
+def study(planted, monkeypatch):
+    monkeypatch.chdir(planted)
+    return api.open_study()
+
+
+def test_the_planted_head_is_chosen_and_confirmed_on_other_pairs(study):
+    top = study.table("patching_top").query("run == 'main' and site == 'heads'")
+    assert set(zip(top["layer"], top["head"], strict=True)) == {HEAD}
+    sets = study.table("patching_sets").query("run == 'main' and site == 'heads'")
+    assert sets["significant"].all() and (sets["pairs"] == 60).all()
+    assert (sets["value"] > 1).all() and (sets["controls"].abs() < 0.1).all()
+    text = findings("Patching tiny (main)")
+    assert text.count("One half of the pairs chose layer 2 head 1.") == 2
+    assert "restores over half of the gap at layer 2 head 1." in text
+    assert "Layer {} head {} works most in the other direction".format(*NEGATIVE_HEAD) in text
+    assert f"at position 2 {circuit_model.pairs(1)['clean'][0].split()[1]!r} in layers 0" in text
+    assert "not swapped" not in text
+
+
+def test_the_stage_and_the_call_agree(study):
+    pairs = pd.read_csv("pairs.csv", keep_default_na=False)
+    table = api.patch("tiny", pairs["clean"], pairs["corrupt"], pairs[["right", "wrong"]])
+    stored = study.table("patching").query("run == 'main' and site == 'residual'")
+    columns = ["layer", "position", "value", "ci_low", "ci_high"]
+    stored = stored.query("direction == 'denoising'")[columns].astype(float)
+    np.testing.assert_allclose(stored, table[columns], atol=1e-4)
+
+
+def test_heads_that_do_nothing_are_not_named(study):
+    text = findings("Patching headless (direct)")
+    assert "none of the 12 heads has an effect" in text and " head " not in text
+    text = findings("Patching tiny (early)")
+    assert "One half of the pairs chose" not in text and "other direction" not in text
+    assert "restores over half" not in text
+
+
+def test_pairs_without_a_real_difference_get_no_ratio_and_no_component(study):
+    assert "hardly differ, so no share of it is given" in findings("Patching tiny (same)")
+    assert "hardly differ" not in findings("Patching tiny (main)")
+    cells = study.table("patching").query("run == 'same'")
+    assert cells["value"].isna().all() and not cells[["significant", "chosen"]].any(axis=None)
+
+
+def test_swapped_answers_are_pointed_out(study):
+    assert "Check that the columns are not swapped" in findings("Patching tiny (swapped)")
+
+
+def test_a_probes_direction_is_used_unless_it_is_a_decoy(study):
+    used = findings("Patching tiny (main)")
+    assert "and its direction moves the answer more than random ones do" in used
+    assert "its own making" not in used
+    decoyed = findings("Patching decoy (decoyed)")
+    assert "accuracy of 100.0%" in decoyed and "but its direction is not shown to move" in decoyed
+    assert "which is more than the probe's direction" in decoyed
+    before_the_noun = findings("Patching tiny (early)")
+    assert "The probe is not shown to read the class there" in before_the_noun
+    assert "its own making" in before_the_noun
+
+
+def test_interchange_along_the_difference_of_means_equals_hooks(study):
+    hand = ByHand("tiny", "gpt2")
+    pairs = pd.read_parquet("data/derived/results/patching/main/pairs.parquet")
+    embeddings = hand.network.transformer.wte.weight.detach()
+    direction = 0
+    for pair in pairs[~pairs["held_out"]].itertuples():
+        clean, corrupt = (hand.ids(text)[2] for text in (pair.clean_text, pair.corrupt_text))
+        direction += (embeddings[clean] - embeddings[corrupt]) * (-1) ** VERBS.index(pair.right)
+    unit = direction / direction.norm()
+
+    def take(states, source):
+        states[2] += (source[2] - states[2]) @ unit * unit
+
+    effects = []
+    for pair in pairs[pairs["held_out"]].itertuples():
+        sides = [hand.ids(pair.clean_text), hand.ids(pair.corrupt_text)]
+        answers = [hand.ids(word)[-1] for word in (pair.right, pair.wrong)]
+        effects += [hand.effect("residual", 0, *sides[::n], answers[::n], take) for n in (1, -1)]
+    scores = study.table("interchange").query("run == 'main' and layer == 0").set_index("method")
+    assert scores.loc["means", "value"] == pytest.approx(np.mean(effects), rel=1e-4)
+    assert scores.loc["das", "value"] > 0.8 * scores.loc["whole", "value"]
+    assert abs(scores.loc["random", "value"]) < 0.15 * scores.loc["whole", "value"]
+
+
+def test_maps_stand_beside_the_probes_curve_and_go_into_a_paper(study):
+    figure = page().split("Patching the residual stream of tiny (main)")[1].split("</figure>")[0]
+    assert "number: a probe of each layer" in figure
+    for name in ("patching", "interchange"):
+        (pdf,) = Path().rglob(f"{name}.pdf")
+        assert pdf.read_bytes().startswith(b"%PDF")
+
+
+def test_a_private_study_shows_no_word_of_its_prompts(planted, here):
+    Path("data/private").mkdir(parents=True)
+    source = shutil.copy(planted / "pairs.csv", "data/private")
+    entry = {"model": "tiny", "source": source, "directions": "denoising"}
+    models = {"tiny": {"source": str(planted / "tiny")}}
+    run_study({"models": models, "corpora": {}, "patch": {"main": entry}})
+    first = circuit_model.pairs(1)["clean"][0]
+    assert "at position 2 in layers" in page()
+    for file in [Path("reports/index.html"), *Path("reports").rglob("*.csv")]:
+        text = html.unescape(file.read_text())
+        assert first not in text and f"position 2 {first.split()[1]!r}" not in text
+    assert api.open_study().table("patching")["region"].fillna("").eq("").all()
+
+
+def test_minimal_pairs_give_prompts_by_their_context_or_by_their_answer(here):
+    good = ["The keys are here.", "The key is here.", "Some cats sleep now."]
+    bad = ["The keys is here.", "The key are here.", "Some cat sleep now."]
+    path = Path(table_file("pairs.csv", sentence_good=good, sentence_bad=bad))
+
+    def read(reading):
+        pairs, info = read_pairs(path, PatchOptions(model="", minimal_pairs=reading))
+        return [(p.clean.text, p.corrupt.text, p.right, p.wrong) for p in pairs], info.notes
+
+    pairs, notes = read("answer")
+    assert pairs == [("The keys", "The key", " are", " is"), ("The key", "The keys", " is", " are")]
+    assert any("Only 2 of 3 pairs" in note for note in notes)
+    assert read("context")[0][2] == ("Some cats", "Some cat", " sleep now.", None)
+    with pytest.raises(InputError, match="set `minimal_pairs`"):
+        read(None)
+
+
+def test_the_measure_of_minimal_pairs_is_the_log_probability_of_what_follows(planted, here):
+    good, bad = ([f"{noun} {VERBS[0]} {UNRELATED[0]}" for noun in NOUNS[n:20:2]] for n in (0, 1))
+    source = table_file("pairs.csv", sentence_good=good, sentence_bad=bad)
+    entry = HEADS_ALONE | {"model": "tiny", "source": source, "minimal_pairs": "context"}
+    models = {"tiny": {"source": str(planted / "tiny")}}
+    study = run_study({"models": models, "corpora": {}, "patch": {"main": entry}})
+    for side, sentences in (("clean", good), ("corrupt", bad)):
+        bits = api.surprisal(planted / "tiny", sentences)["surprisal"].to_numpy().reshape(-1, 3)
+        expected = -bits[:, 1:].sum(1).mean() * np.log(2)
+        assert study.table("patching_gaps")[side].item() == pytest.approx(expected, rel=1e-4)
+
+
+def test_intervals_cover_the_true_ratio_even_with_few_pairs():
+    random = np.random.default_rng(0)
+    covered = []
+    for _ in range(300):
+        gaps = random.normal(4, 1, 8)
+        pairs = pd.DataFrame({"item": range(8), "group": range(8), "clean": gaps, "corrupt": 0})
+        scores = PairSample(pairs).score(0.3 * gaps + random.normal(0, 0.5, (10, 8)))
+        covered += list((scores["ci_low"] < 0.3) & (scores["ci_high"] > 0.3))
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.012)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The clean and corrupt prompts hardly differ", "ignore:In ")
+def test_under_5_percent_of_null_runs_report_any_component(models):
+    """In a random model every word matters, and clean and corrupt are drawn alike."""
+    reports = []
+    for seed in range(100):
+        pairs = circuit_model.pairs(20, seed, differ="nothing")
+        prompts = (pairs["clean"], pairs["corrupt"], pairs[["right", "wrong"]])
+        reports.append(api.patch(models / "llama", *prompts, "heads")["significant"].any())
+    assert np.mean(reports) < 0.05
