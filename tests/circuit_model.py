@@ -53,7 +53,9 @@ def save(folder, decoy=False, with_heads=True):
         attention.c_proj.weight[head * _HEAD_WIDTH, 1] = gain
     if not with_heads:
         for block in blocks:
-            block.attn.c_proj.weight.zero_()
+            # At zero, no part of the block would pass for an attention.
+            block.attn.c_proj.weight[:, :2] = 0
+            block.attn.c_proj.weight.mul_(0.01)
     blocks[NEURON[0] - 1].mlp.c_fc.weight[1, NEURON[1]] = 3
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)

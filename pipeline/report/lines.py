@@ -88,10 +88,11 @@ def line_panel(
 
 def with_level(panel: Spec, value: float) -> Spec:
     """Adds to a `line_panel` a grey line across it, such as that of chance."""
+    across = {"x": {"value": 0}, "x2": {"value": "width"}, "color": {"value": charts.GREY}}
     level = {
         "data": {"values": [{"value": float(value)}]},
-        "mark": {"type": "rule", "color": charts.GREY},
-        "encoding": {"x": None, "color": None, **panel["layer"][0]["encoding"]},
+        "mark": "rule",
+        "encoding": across | panel["layer"][0]["encoding"],
     }
     return panel | {"layer": [level, *panel["layer"]]}
 

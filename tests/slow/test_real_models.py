@@ -1,6 +1,7 @@
 """Published models, downloaded from the hub."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -90,3 +91,16 @@ def test_bert_gives_a_published_blimp_score(mirror):
     source = ROOT / "data/sources/blimp.yaml"
     pairs = api.minimal_pairs("google-bert/bert-base-cased", source, **options)
     assert pairs["correct"].mean() == pytest.approx(0.952, abs=0.003)
+
+
+def test_patching_gives_the_reference_values_for_indirect_objects():
+    file = ROOT.parent / "shared/reference/ioi.csv"
+    if not file.exists():
+        pytest.skip("needs ../shared/reference/ioi.csv")
+    pairs = pd.read_csv(file)
+    prompts = (pairs["clean"], pairs["corrupt"], pairs[["right", "wrong"]])
+    table = api.patch(GPT2, *prompts, site="heads", layers=[6, 10, 11])
+    values = table.set_index(["layer", "head"])["value"]
+    expected = {(6, 5): 0.344, (10, 9): 0.264, (11, 7): -0.480, (10, 6): -0.048}
+    assert values[list(expected)].to_dict() == pytest.approx(expected, abs=0.005)
+    assert table.attrs["clean"] == pytest.approx(3.552, abs=0.005)

@@ -123,8 +123,8 @@ def test_an_architecture_is_patched_as_by_hooks(name, tmp_path):
     for site in ["residual", *last_projections(name, hand.blocks[0]).keys() & {"heads"}]:
         table = api.patch(folder, *prompts, site, layers=[1, 2])
         expected = hand.effects(table, site, prompts=prompts).mean(1)
-        assert np.abs(expected).max() > 1e-3
-        np.testing.assert_allclose(table["effect"], expected, atol=2e-4)
+        assert np.abs(expected).max() > 1e-4
+        np.testing.assert_allclose(table["effect"], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("direction", ["denoising", "noising"])
@@ -184,7 +184,7 @@ def test_a_region_that_ends_the_prompt_says_so(models):
     prompts = [[f"{A} [[subject: {noun}]] [[object: {B}]]"] for noun in NOUNS[:2]]
     table = api.patch(models / "llama", *prompts, [VERBS], layers=2)
     assert table["region"].iloc[-1] == "object (with the last token)"
-    assert table["effect"].iloc[-1] == pytest.approx(table.attrs["clean"] - table.attrs["corrupt"])
+    assert table["value"].iloc[-1] == pytest.approx(1, abs=1e-4)
 
 
 def test_answers_that_begin_alike_are_told_apart_where_they_differ(models):

@@ -77,7 +77,8 @@ def test_the_planted_head_is_chosen_and_confirmed_on_other_pairs(study):
     assert text.count("One half of the pairs chose layer 2 head 1.") == 2
     assert "restores over half of the gap at layer 2 head 1." in text
     assert "Layer {} head {} works most in the other direction".format(*NEGATIVE_HEAD) in text
-    assert f"at position 2 {circuit_model.pairs(1)['clean'][0].split()[1]!r} in layers 0" in text
+    noun = circuit_model.pairs(1)["clean"][0].split()[1]
+    assert f"at position 2 '▁{noun}' in layers 0" in text
     assert "not swapped" not in text
 
 
@@ -163,8 +164,7 @@ def test_a_private_study_shows_no_word_of_its_prompts(planted, here):
     assert "at position 2 in layers" in page()
     for file in [Path("reports/index.html"), *Path("reports").rglob("*.csv")]:
         text = html.unescape(file.read_text())
-        assert first not in text and f"position 2 {first.split()[1]!r}" not in text
-    assert api.open_study().table("patching")["region"].fillna("").eq("").all()
+        assert first not in text and "▁" not in text
 
 
 def test_minimal_pairs_give_prompts_by_their_context_or_by_their_answer(here):

@@ -1,4 +1,4 @@
-"""One entry in the table of sites is enough for a site of another width."""
+"""A site may have another width than the stream, as the neurons have."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,6 @@ import torch
 import transformers
 
 from pipeline import api
-from pipeline.models.site_kinds import SITE_KINDS, SiteKind
 from pipeline.models.sites import Site, SiteShape
 from pipeline.models.tokenizing import Frame, Tokens
 from pipeline.notebook.intervening import intervening
@@ -23,20 +22,8 @@ SENTENCES = [Tokens(ids) for ids in BATCH]
 NO_FRAME = Frame([], [], 100)
 
 
-def find_inner_activations(survey):
-    """Find the input of each block's last projection from another width to the stream's."""
-    places = {}
-    for layer, block in enumerate(survey.blocks, start=1):
-        for call in survey.trace.calls_inside(block):
-            if call.is_leaf and call.input is None and call.output is not None:
-                places[layer] = call.input_place
-    return places
-
-
 @pytest.fixture
-def model(models, monkeypatch):
-    kind = SiteKind("inner", "MLP's inside", find_inner_activations, count_units=lambda _: 4)
-    monkeypatch.setitem(SITE_KINDS, kind.name, kind)
+def model(models):
     return load(models / "gpt2")
 
 
@@ -56,47 +43,46 @@ def test_a_wider_site_is_extracted_beside_the_stream(model, models):
     expected = inner_means_by_hand(models / "gpt2")
     width = expected.shape[2]
     assert width > model.card.width
-    assert model.site_shape(Site("inner", 2)) == SiteShape(width, units=4)
+    assert model.site_shape(Site("neurons", 2)) == SiteShape(width, units=1)
+    assert model.site_shape(Site("heads", 2)) == SiteShape(model.card.width, units=2)
     assert model.site_shape(Site("mlp", 2)) == SiteShape(model.card.width, units=1)
 
-    stacks = Extractor(model)(SENTENCES, NO_FRAME, ["mean"], {"inner": [1, 2], "residual": [2]})
-    np.testing.assert_allclose(stacks["inner", "mean"], expected, atol=1e-5)
+    stacks = Extractor(model)(SENTENCES, NO_FRAME, ["mean"], {"neurons": [1, 2], "residual": [2]})
+    np.testing.assert_allclose(stacks["neurons", "mean"], expected, atol=1e-5)
     assert stacks["residual", "mean"].shape == (1, len(BATCH), model.card.width)
 
 
 def test_a_direction_must_have_the_sites_own_width(model, models):
     plain = inner_means_by_hand(models / "gpt2")[0]
     direction = np.linspace(0, 1, plain.shape[1])
-    with intervening(model, None, {("inner", 1): direction}):
-        stacks = Extractor(model)(SENTENCES, NO_FRAME, ["mean"], {"inner": [1]})
-    np.testing.assert_allclose(stacks["inner", "mean"][0], plain + direction, atol=1e-5)
+    with intervening(model, None, {("neurons", 1): direction}):
+        stacks = Extractor(model)(SENTENCES, NO_FRAME, ["mean"], {"neurons": [1]})
+    np.testing.assert_allclose(stacks["neurons", "mean"][0], plain + direction, atol=1e-5)
     with pytest.raises(ValueError, match=f"width 16, and this site has width {len(direction)}"):
-        intervening(model, None, {("inner", 1): np.ones(16)})
+        intervening(model, None, {("neurons", 1): np.ones(16)})
 
 
-def test_a_study_stores_and_probes_sites_of_two_widths(models, here, monkeypatch):
-    # Params take the names that the table had on import, so the wider site borrows one.
-    monkeypatch.setitem(SITE_KINDS, "mlp", SiteKind("mlp", "MLP's inside", find_inner_activations))
+def test_a_study_stores_and_probes_sites_of_two_widths(models, here):
     changes = {
         "models": {"gpt2": {"source": str(models / "gpt2")}},
         "corpora": {"a": corpus()},
-        "embed.sites": ["residual", "mlp"],
+        "embed.sites": ["residual", "neurons"],
         "embed.dtype": "float32",
     }
     study = run_study(PROBES_ALONE | changes)
-    expected = api.embed(models / "gpt2", study.examples()["text"], site="mlp")
+    expected = api.embed(models / "gpt2", study.examples()["text"], site="neurons")
     assert expected.shape[2] > study.vectors(site="residual").shape[2]
-    np.testing.assert_allclose(study.vectors(site="mlp"), expected, atol=1e-5)
-    assert set(study.table("probes")["site"]) == {"residual", "mlp"}
+    np.testing.assert_allclose(study.vectors(site="neurons"), expected, atol=1e-5)
+    assert set(study.table("probes")["site"]) == {"residual", "neurons"}
 
 
 def test_layers_of_different_widths_are_refused(model):
-    model.layout.shapes[Site("inner", 2)] = SiteShape(8)
+    model.layout.shapes[Site("neurons", 2)] = SiteShape(8)
     with pytest.raises(ValueError, match="Choose layers of one width"):
-        Extractor(model)(SENTENCES, NO_FRAME, ["mean"], {"inner": [1, 2]})
+        Extractor(model)(SENTENCES, NO_FRAME, ["mean"], {"neurons": [1, 2]})
 
 
-@pytest.mark.parametrize("widths", [{}, {"inner": 64}])
+@pytest.mark.parametrize("widths", [{}, {"neurons": 64}])
 def test_a_manifest_stores_only_the_widths_that_differ(model, tmp_path, widths):
     manifest = DumpManifest(
         unit="sentence",
@@ -114,5 +100,5 @@ def test_a_manifest_stores_only_the_widths_that_differ(model, tmp_path, widths):
     )
     DUMP.write(tmp_path, manifest)
     assert ('"widths"' in (tmp_path / DUMP.file).read_text()) == bool(widths)
-    assert DUMP.read(tmp_path).width_at("inner") == widths.get("inner", 16)
+    assert DUMP.read(tmp_path).width_at("neurons") == widths.get("neurons", 16)
     assert DUMP.read(tmp_path).width_at("residual") == 16
