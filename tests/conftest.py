@@ -26,6 +26,7 @@ LONGEST = {
     "test_the_how_to_gives_a_calibrated_monitor",
     "test_a_model_is_probed_for_its_wrong_answers",
     "test_a_model_is_steered_into_french",
+    "test_agreement_in_gpt2_goes_from_a_table_to_maps",
 }
 
 

@@ -82,6 +82,8 @@ def _write_inputs(folder: Path, device: str) -> Any:
     behaviour = {"behaviour": {"pattern": "the"}, "ask": None, "controls": 3}
     params["steer"] = {"article": asking | direction | behaviour}
     params["patch"] = {"pairs": {"model": "decoder", "source": _write_pairs(folder, texts)}}
+    params["embed"]["sites"] = ["residual", "heads"]
+    params["components"] = {"main": {}}
     params["geometry"] = {"main": {}}
     params["report"].update(draws=100, figures=[], paper={"curves": {"figure": "scores"}})
     params["runtime"]["device"] = device

@@ -77,7 +77,7 @@ def test_the_planted_head_is_chosen_and_confirmed_on_other_pairs(study):
     assert text.count("One half of the pairs chose layer 2 head 1.") == 2
     assert "restores over half of the gap at layer 2 head 1." in text
     assert "Layer {} head {} works most in the other direction".format(*NEGATIVE_HEAD) in text
-    noun = circuit_model.pairs(1)["clean"][0].split()[1]
+    noun = pd.read_csv("pairs.csv")["clean"][0].split()[1]
     assert f"at position 2 '▁{noun}' in layers 0" in text
     assert "not swapped" not in text
 
@@ -160,7 +160,7 @@ def test_a_private_study_shows_no_word_of_its_prompts(planted, here):
     entry = {"model": "tiny", "source": source, "directions": "denoising"}
     models = {"tiny": {"source": str(planted / "tiny")}}
     run_study({"models": models, "corpora": {}, "patch": {"main": entry}})
-    first = circuit_model.pairs(1)["clean"][0]
+    first = pd.read_csv(source)["clean"][0]
     assert "at position 2 in layers" in page()
     for file in [Path("reports/index.html"), *Path("reports").rglob("*.csv")]:
         text = html.unescape(file.read_text())

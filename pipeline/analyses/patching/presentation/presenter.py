@@ -110,6 +110,8 @@ def _describe_patching(name: str, manifest: PatchingManifest) -> Iterator[str]:
         yield "A head was patched at all positions. Blocks count from 1, and heads from 0."
     if manifest.has_regions:
         yield "The tokens of a region were paired from its end, and any left over were not patched."
+    elif set(settings.sites) != {HEADS}:
+        yield "Positions count from 0, and any token that names one is that of the first prompt."
     yield (
         "Intervals are those of Fieller 1954. Tests are paired t-tests, corrected over all maps by "
         "Benjamini-Hochberg. Rows that share their two prompts, or a document, count as one."
