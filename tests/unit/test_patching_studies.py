@@ -37,13 +37,14 @@ def planted(tmp_path_factory):
         kinds = {"tiny": {}, "decoy": {"decoy": True}, "headless": {"with_heads": False}}
         models = {name: {"source": circuit_model.save(name, **how)} for name, how in kinds.items()}
         pairs = circuit_model.pairs(120)
-        pairs.to_csv("pairs.csv", index=False)
+        typed = [name.title() + "." if row % 3 else name for row, name in pairs["number"].items()]
+        pairs.assign(number=typed).to_csv("pairs.csv", index=False)
         circuit_model.pairs(40, differ="nothing").to_csv("same.csv", index=False)
         circuit_model.pairs(40, after=0).to_csv("short.csv", index=False)
         corpus = table_file("corpus.csv", text=pairs["clean"], number=pairs["number"])
         swapped = {"right_column": "wrong", "wrong_column": "right"}
         entries = {
-            "main": {"top": 1, "interchange": INTERCHANGE},
+            "main": {"top": 1, "class_column": "number", "interchange": INTERCHANGE},
             "decoyed": HEADS_ALONE | {"model": "decoy", "interchange": INTERCHANGE},
             "early": HEADS_ALONE | {"layers": 1, "interchange": INTERCHANGE | {"at": 1}},
             "same": {"source": "same.csv"},
@@ -120,6 +121,8 @@ def test_a_probes_direction_is_used_unless_it_is_a_decoy(study):
     before_the_noun = findings("Patching tiny (early)")
     assert "The probe is not shown to read the class there" in before_the_noun
     assert "its own making" in before_the_noun
+    perfect = study.table("interchange_tests").query("run == 'decoyed' and against == 'chance'")
+    assert 0.4 < perfect["ci_low"].item() < perfect["difference"].item() == 0.5
 
 
 def test_interchange_along_the_difference_of_means_equals_hooks(study):

@@ -40,6 +40,7 @@ DAS_CONTROL = "das_control"
 RANDOM = "random"
 PROBE_ACCURACY = "probe_accuracy"
 """Its `effects` are the share of each pair's two prompts that the probe classes rightly."""
+PROBE_CHANCE = 0.5
 
 # A ratio needs a gap of this many logits, or nats. With enough pairs, its p must be below this too.
 LEAST_GAP = 0.1

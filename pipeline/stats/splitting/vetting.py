@@ -176,8 +176,8 @@ def _untrained_classes(classes: set[str], train_counts: Counter[str]) -> list[Ca
 
 def _lookalike_classes(train_counts: Counter[str]) -> list[Caution]:
     """Warn of classes that are probably one class in several spellings."""
-    spelling_counts = Counter(_normalise_label(label) for label in train_counts)
-    lookalikes = [label for label in train_counts if spelling_counts[_normalise_label(label)] > 1]
+    spelling_counts = Counter(normalise_label(label) for label in train_counts)
+    lookalikes = [label for label in train_counts if spelling_counts[normalise_label(label)] > 1]
     if not lookalikes:
         return []
     examples = ", ".join(sorted(lookalikes)[:6])
@@ -194,7 +194,7 @@ def _single_test_class(test_counts: Counter[str]) -> list[Caution]:
     return [Caution("labels", message, of_splits=True)]
 
 
-def _normalise_label(label: str) -> str:
+def normalise_label(label: str) -> str:
     """Remove the differences of case and width, and a full stop or `.0` at the end."""
     folded = unicodedata.normalize("NFKC", label).casefold()
     # pandas writes 1 as 1.0 in a column that has a gap, so joined files can hold both.

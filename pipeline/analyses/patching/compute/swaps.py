@@ -12,6 +12,7 @@ from pipeline.analyses.patching.settings import LAST, InterchangeSettings
 from pipeline.analyses.patching.stored import ENDS_PROMPT
 from pipeline.errors import InputError, suggest
 from pipeline.models.tokenizing import unknown_id
+from pipeline.stats.splitting.vetting import normalise_label
 
 
 class Swap(NamedTuple):
@@ -87,10 +88,13 @@ def _last_tokens(side: Side, columns: Sequence[int | None]) -> tuple[int, ...]:
 def _classes(pairs: Sequence[PromptPair]) -> list[int]:
     """Number the class of each clean prompt: its label, or else its answer."""
     if pairs[0].label is not None:
-        names = [str(pair.label) for pair in pairs]
+        names = [normalise_label(str(pair.label)) for pair in pairs]
         classes = sorted(set(names))
         if len(classes) > 2:
-            raise InputError(f"class_column: a direction has two classes, not {len(classes):,}.")
+            raise InputError(
+                f"class_column: a direction has two classes, and there are {len(classes):,}, "
+                f"such as {classes[:3]}."
+            )
     else:
         names = [pair.right.strip() for pair in pairs]
         classes = sorted({*names, *(str(pair.wrong).strip() for pair in pairs)})

@@ -16,6 +16,7 @@ from pipeline.analyses.patching.stored import (
     LOG_ODDS,
     PATCHING_RESULTS,
     PROBE_ACCURACY,
+    PROBE_CHANCE,
     PatchingManifest,
 )
 from pipeline.analyses.probing.presentation.beside import linear_curves, sites_panel
@@ -27,7 +28,7 @@ from pipeline.report.charts import Spec
 from pipeline.report.component_map import map_panel
 from pipeline.report.estimate import Estimate
 from pipeline.report.heatmaps import diverging_ramp
-from pipeline.report.lines import line_panel, tooltip_texts
+from pipeline.report.lines import line_panel, tooltip_texts, with_level
 from pipeline.report.table import Table
 from pipeline.report.wording import capitalise_first, metric_name, site_name
 from pipeline.store.scores import Tables
@@ -147,10 +148,12 @@ def _interchange_figure(run: str, model: str, scores: pd.DataFrame) -> Figure:
         is_accuracy = rows["method"] == PROBE_ACCURACY
         where = place_name(at)
         panels.append(line_panel(f"Interchange at {where}", rows[~is_accuracy], series, LOG_ODDS))
-        panels.append(line_panel(f"The probe at {where}", rows[is_accuracy], series, "accuracy"))
+        accuracy = line_panel(f"The probe at {where}", rows[is_accuracy], series, "accuracy")
+        panels.append(with_level(accuracy, PROBE_CHANCE))
     caption = (
         f"Interchange in the residual stream of {model} ({run}), on {scores['pairs'].iloc[0]:,} "
-        "held-out pairs, with 95% intervals. All directions were found on the other pairs."
+        "held-out pairs, with 95% intervals. All directions were found on the other pairs. "
+        "Grey lines are at chance."
     )
     return Figure(f"{run}_interchange", caption, charts.panels(panels), (model,))
 

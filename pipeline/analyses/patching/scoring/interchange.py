@@ -18,6 +18,7 @@ from pipeline.analyses.patching.stored import (
     MEANS,
     PROBE,
     PROBE_ACCURACY,
+    PROBE_CHANCE,
     RANDOM,
 )
 from pipeline.stats.inference.excess import excess_over_controls
@@ -87,8 +88,10 @@ def contrasts(swaps: pd.DataFrame, held_out: PairSample) -> Iterator[Contrast]:
         tests[method, against] = held_out.test_mean(effects[method] - effects[against])
     for (method, against), test in tests.items():
         yield Contrast(method, against, LOG_ODDS, *test, len(held_out.items))
-    above_chance = held_out.test_mean(effects[PROBE_ACCURACY] - 0.5)
-    yield Contrast(PROBE_ACCURACY, "chance", "accuracy", *above_chance, len(held_out.items))
+    # A t-test's interval would have no width where the probe is always right.
+    margin, low, high = np.subtract(_share(effects[PROBE_ACCURACY], held_out), PROBE_CHANCE)
+    p = held_out.test_mean(effects[PROBE_ACCURACY] - PROBE_CHANCE).p if low > 0 else 1.0
+    yield Contrast(PROBE_ACCURACY, "chance", "accuracy", margin, low, high, p, len(held_out.items))
 
 
 def _mean_effects(rows: pd.DataFrame) -> NDArray:
