@@ -7,8 +7,8 @@ vars:
       data: &data {push: true}  # false in a private study
       copies: &copies {persist: true, cache: true}  # false in a private study
   # The params that decide which results a study has. An analysis with named entries stands here.
-  - naming: &naming [models, corpora, words.models, transfer, finetune, surprisal, concepts,
-                     interventions, generate, grade, steer, components, patch, geometry]
+  - naming: &naming [models, corpora, words.models, components, transfer, finetune, surprisal,
+                     concepts, interventions, generate, grade, steer, patch, geometry]
 stages:
   # Every other stage is downstream of this one, which checks the params first.
   locate:

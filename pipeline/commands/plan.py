@@ -20,8 +20,9 @@ from pipeline.commands.similarity_cost import CCA, OTHER_MEASURES, similarity_op
 from pipeline.commands.workloads import Workload, corpus_workloads
 from pipeline.models.auto_pooling import Declaration, auto_pooling
 from pipeline.models.card import resolve_layers
+from pipeline.models.config_facts import text_config
 from pipeline.models.given import open_array
-from pipeline.models.loading import Checkpoint, copy_backend_tokenizer, text_config
+from pipeline.models.loading import Checkpoint, copy_backend_tokenizer
 from pipeline.models.settings import ModelSettings
 from pipeline.models.site_kinds import NEURONS
 from pipeline.models.tokenizing import encode

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pipeline.models.loading import text_config
+from pipeline.models.config_facts import text_config
 
 # Each of these limits counts tokens by their place in the row, and not in their own text.
 _ROW_LIMITS = (

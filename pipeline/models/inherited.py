@@ -8,6 +8,7 @@ import json
 from collections.abc import Collection
 from pathlib import Path
 
+from pipeline.models.config_facts import text_config
 from pipeline.models.sources import CONFIG
 from pipeline.models.stored import MODEL, WEIGHT_SUFFIXES, file_digests
 from pipeline.store.migrations import had_wrong_states
@@ -41,7 +42,7 @@ def was_corrected(model: Path, sites: Collection[str], longest: int, first_relea
         return True
     # Imported here, so that a study with nothing inherited plans a dump without transformers.
     from pipeline.models.batch_effects import length_threshold, shares_experts
-    from pipeline.models.loading import Checkpoint, text_config
+    from pipeline.models.loading import Checkpoint
 
     config = Checkpoint.from_card(card, model).config()
     parts = (config, text_config(config))

@@ -25,6 +25,7 @@ from pipeline.errors import InputError, is_out_of_memory
 from pipeline.models.adapter import Adapter
 from pipeline.models.auto_pooling import Declaration
 from pipeline.models.card import AdapterCard, ModelCard
+from pipeline.models.config_facts import text_config
 from pipeline.models.declarations import folder_declaration, hub_declaration
 from pipeline.models.in_place import checkpoint_folders
 from pipeline.models.placing import Placement
@@ -377,11 +378,6 @@ def _text_stack(model: Any) -> Any:
     if hasattr(model, "decoder") and hasattr(model, "encoder"):
         return model.get_encoder()
     return getattr(model, "language_model", model)
-
-
-def text_config(config: Any) -> Any:
-    """Returns the settings of the text layers, which a multimodal model keeps apart."""
-    return getattr(config, "text_config", None) or config
 
 
 def drop_pooler(model: Any) -> None:

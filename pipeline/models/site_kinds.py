@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from pipeline.models.config_facts import count_heads
+
 if TYPE_CHECKING:
     from pipeline.models.sites import Place
     from pipeline.models.survey import Survey
@@ -37,12 +39,6 @@ class SiteKind:
     def layers(self, blocks: int) -> range:
         """Return the layers at which a model with this many blocks may have the site."""
         return range(self.first_layer, blocks + 1)
-
-
-def count_heads(config: Any) -> int:
-    """Return the number of heads in a block, or 0. Grouped keys do not change it."""
-    text_config = getattr(config, "text_config", None) or config
-    return int(getattr(text_config, "num_attention_heads", None) or 0)
 
 
 SITE_KINDS = {

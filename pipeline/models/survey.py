@@ -12,8 +12,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from pipeline.models.block_parts import BlockParts, find_parts
+from pipeline.models.config_facts import count_heads
 from pipeline.models.projections import find_heads, find_neurons
-from pipeline.models.site_kinds import count_heads
 from pipeline.models.sites import Place
 from pipeline.models.tracing import Call, Trace, find_producer, same_states
 

@@ -89,6 +89,8 @@ def test_the_planted_neuron_comes_first_and_noise_has_none(study):
     assert "layer 3 neuron 5, which is higher for 'plural'. It comes first in 100%" in text
     assert finding("Few neurons", "coin").startswith("no probe of up to 4 of 48 neurons is shown")
     assert "layer" not in finding("Few neurons", "coin")
+    assert text.count("the best baseline") == 2
+    assert "neurons of tiny for number" in page() and "neurons of tiny for coin" not in page()
 
 
 def test_the_texts_are_those_on_which_a_neuron_fires_most(study):

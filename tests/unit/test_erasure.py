@@ -202,7 +202,7 @@ def test_a_direction_is_added(models):
         ({3: twisted}, r"interventions\[3\].*no site 'residual' at layer 3, only 0 to 2"),
         ({-4: twisted}, "at layer -4"),
         ({("mlp", 0): twisted}, "no site 'mlp' at layer 0"),
-        ({("heads", 1): twisted}, "no site 'heads'"),
+        ({("keys", 1): twisted}, "no site 'keys'"),
         ({"1": twisted}, "layer's number"),
         ({2: twisted, -1: twisted}, "named twice"),
         ({1: np.ones(5)}, "direction has width 5, and this model has width 16"),

@@ -12,7 +12,7 @@ from tests import architectures, circuit_model
 from tests.architectures import FAMILIES, last_projections
 from tests.circuit_model import FILLERS, NOUNS, VERBS
 
-pytestmark = pytest.mark.filterwarnings("ignore:The clean and corrupt prompts hardly differ")
+pytestmark = pytest.mark.filterwarnings("ignore:.*so there is no ratio")
 A, B, C, D, E, F = FILLERS[:6]
 CLEAN = [f"{A} {B} {NOUNS[0]} {C} {D}", f"{A} {E} {NOUNS[2]} {F} {C}"]
 CORRUPT = [f"{A} {B} {NOUNS[1]} {C} {D}", f"{A} {E} {NOUNS[3]} {F} {D}"]

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from pipeline import api
 from pipeline.analyses.patching.compute.table import read_pairs
@@ -114,15 +115,17 @@ def test_swapped_answers_are_pointed_out(study):
 def test_a_probes_direction_is_used_unless_it_is_a_decoy(study):
     used = findings("Patching tiny (main)")
     assert "and its direction moves the answer more than random ones do" in used
-    assert "its own making" not in used
+    assert "DAS exceeds that by" in used and "its own making" not in used
     decoyed = findings("Patching decoy (decoyed)")
     assert "accuracy of 100.0%" in decoyed and "but its direction is not shown to move" in decoyed
     assert "which is more than the probe's direction" in decoyed
     before_the_noun = findings("Patching tiny (early)")
     assert "The probe is not shown to read the class there" in before_the_noun
-    assert "its own making" in before_the_noun
+    assert "its own making" in before_the_noun and "DAS exceeds" not in before_the_noun
     perfect = study.table("interchange_tests").query("run == 'decoyed' and against == 'chance'")
     assert 0.4 < perfect["ci_low"].item() < perfect["difference"].item() == 0.5
+    all_right = stats.chisquare([perfect["pairs"].item(), 0])
+    assert perfect["p"].item() == pytest.approx(all_right.pvalue, rel=1e-3, abs=0)
 
 
 def test_interchange_along_the_difference_of_means_equals_hooks(study):
@@ -155,6 +158,8 @@ def test_maps_stand_beside_the_probes_curve_and_go_into_a_paper(study):
     for name in ("patching", "interchange"):
         (pdf,) = Path().rglob(f"{name}.pdf")
         assert pdf.read_bytes().startswith(b"%PDF")
+    (svg,) = Path().rglob("paper/**/patching.svg")
+    assert "Residual stream" in svg.read_text() and "Attention heads" in svg.read_text()
 
 
 def test_a_private_study_shows_no_word_of_its_prompts(planted, here):
@@ -211,7 +216,7 @@ def test_intervals_cover_the_true_ratio_even_with_few_pairs():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:The clean and corrupt prompts hardly differ", "ignore:In ")
+@pytest.mark.filterwarnings("ignore:.*so there is no ratio", "ignore:In ")
 def test_under_5_percent_of_null_runs_report_any_component(models):
     """In a random model every word matters, and clean and corrupt are drawn alike."""
     reports = []

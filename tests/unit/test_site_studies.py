@@ -68,7 +68,7 @@ def test_the_apis_tables_give_chosen_layers_their_own_numbers(deep):
         ({"layers": []}, "layers: .*at least 1"),
         ({"layers": ["3..1", 0]}, "a range goes upward"),
         ({"layers": [1.5]}, "layers: .*integer"),
-        ({"site": "head"}, "'residual', 'attention' or 'mlp'"),
+        ({"site": "head"}, "'mlp', 'heads' or 'neurons'"),
         ({"precision": "int8"}, "'float32' or 'bfloat16'"),
     ],
 )
@@ -115,7 +115,7 @@ def test_a_signal_planted_at_one_site_and_layer_is_reported_there(deep, here, mo
     )
     assert best.loc["mlp", ["pooling", "layer", "value"]].tolist() == ["mean", 4, 1]
     assert best["above_chance"].to_dict() == {"residual": False, "mlp": True}
-    assert "deep (mean of the mlp output) on a: sentences" in page()
+    assert "deep (mean of the MLP output) on a: sentences" in page()
     assert page().count("label is read at layer 4") == 2
     added = study.table("conditional").query("significant and scope == 'layer' and difference > 0")
     assert set(zip(added["site"], added["layer"], strict=True)) == {("mlp", 4)}

@@ -66,19 +66,19 @@ def test_the_page_and_both_files_hold_the_same_numbers():
     page = publish(table)
     assert page_rows(page) == [
         ["Tense", "mean", "84.6% (80.1 to 88.0)", "+1.0 points", "< 0.001"],
-        ["Length", "last of the mlp output", "−0.012 (−0.050 to 0.020)", "", ""],
+        ["Length", "last of the MLP output", "−0.012 (−0.050 to 0.020)", "", ""],
     ]
     assert download(page, "CSV") == [
         "Task,Pooling,Score,Score: low,Score: high,Score: unit,"
         "Margin over it (points),Margin over it: verdict,Corrected p,Metric,Sample size",
         "Tense,mean,84.61,80.1,88,%,1.04,gain,0.0002,accuracy,1200",
-        "Length,last of the mlp output,-0.0123,-0.05,0.02,,,,,R²,35",
+        "Length,last of the MLP output,-0.0123,-0.05,0.02,,,,,R²,35",
     ]
     assert download(page, "LaTeX")[2:6] == [
         r"Task & Pooling & Score (95\% interval) & Margin over it & Corrected p \\",
         r"\midrule",
         r"Tense & mean & 84.6\% (80.1 to 88.0) & \textbf{+1.0 points} & \textless{} 0.001 \\",
-        r"Length & last of the mlp output & $-$0.012 ($-$0.050 to 0.020) &  &  \\",
+        r"Length & last of the MLP output & $-$0.012 ($-$0.050 to 0.020) &  &  \\",
     ]
 
 

@@ -82,3 +82,10 @@ PATCHING_RESULTS = Format("results/patching", 1, PatchingManifest)
 def patching_folder(name: str) -> Path:
     """Gives the folder of the results of this entry under `patch`."""
     return RESULTS / "patching" / name
+
+
+def why_no_ratio(gap: float) -> str:
+    """Says why a mean gap between clean and corrupt cannot be divided by."""
+    if abs(gap) < LEAST_GAP:
+        return "The clean and corrupt prompts hardly differ"
+    return "The gap between the clean and corrupt prompts is too uncertain"

@@ -60,6 +60,17 @@ def share_interval(draws: NDArray, sample: EffectiveSize) -> Intervals:
     return Intervals(share, low, high)
 
 
+def score_test(share: float, low: float, chance: float) -> float:
+    """Give the two-sided p of the test that Wilson's interval inverts, or 1 if not above chance.
+
+    `low` is that interval's lower end, from which the effective sample size follows.
+    """
+    if share <= chance:
+        return 1.0
+    size = Z**2 * low * (1 - low) / (share - low) ** 2
+    return float(2 * stats.norm.sf((share - chance) / np.sqrt(chance * (1 - chance) / size)))
+
+
 def percentile_interval(draws: NDArray, units: float, bounds: Bounds = UNBOUNDED) -> Intervals:
     """Compute percentile intervals, and widen those that have no width.
 

@@ -38,7 +38,8 @@ def _count_neurons(k: int) -> str:
 def _describe_heads(best: Any) -> Iterator[str]:
     score = Estimate.from_row(best).with_metric()
     if not best.above_chance:
-        yield f"no single head is shown to be above chance. The one that was chosen has {score}."
+        chosen = "Each fold's best head" if best.folds > 1 else "The one that was chosen"
+        yield f"no single head is shown to be above chance. {chosen} has {score}."
         return
     head = f"layer {best.layer} head {best.head}"
     if best.folds_agree == best.folds:
@@ -63,6 +64,7 @@ def _describe_neurons(sizes: pd.DataFrame, neurons: pd.DataFrame) -> Iterator[st
     score = Estimate.from_row(smallest).with_metric()
     yield f"a probe of {_count_neurons(smallest['k'])} out of {total} has {score}{doubt}."
     if len(sizes) > 1:
+        yield from _describe_baseline(smallest)
         yield f"With {_count_neurons(largest['k'])} it has {Estimate.from_row(largest)}."
     yield from _describe_baseline(largest)
     yield _describe_whole_layer(largest, "neurons")

@@ -30,7 +30,8 @@ _SHOWN_CHARACTERS = 200
 _NEURONS_WITHOUT_TEXTS = 10
 _SHOWN_TABLES = {
     "best_heads": (
-        "The best heads, ranked without the test rows. With folds, each ranks them for itself.",
+        "The best heads, ranked without the test rows. With folds, each ranks them for itself, so "
+        "a score is that of the rank. The head beside it is the one that most folds gave that rank.",
         "task model rank layer head folds_agree metric value ci_low ci_high baseline margin "
         "margin_low margin_high above_chance",
     ),
@@ -55,7 +56,8 @@ def component_sections(tables: Tables) -> Iterator[Section]:
         section.blocks.append(_figure(name, task, tables, rows_where(curves, **task)))
         texts = rows_where(tables["neuron_texts"], **task)
         neurons = rows_where(tables["neurons"], **task)
-        if len(neurons):
+        # Noise has first neurons too, and their texts would invite a story.
+        if rows_where(tables["sparse_probes"], **task)["above_chance"].any():
             section.blocks.append(_neuron_table(name, task, neurons, texts))
     for name, (caption, columns) in _SHOWN_TABLES.items():
         if len(tables[name]):

@@ -36,7 +36,7 @@ def patch(
     Each corrupt prompt runs with one state from its clean one. `answers` holds each clean prompt's
     right and wrong continuation. `value` is (patched − corrupt) ÷ (clean − corrupt), on the mean
     logit differences. With `direction="noising"` the clean prompt is patched, and the numerator is
-    clean − patched. Where clean and corrupt hardly differ, `value` is NaN, with a warning.
+    clean − patched. Where that gap is tiny or uncertain, `value` is NaN, with a warning.
 
     `site="heads"` patches each head at all positions. Positions count from 0, with any BOS token.
     Prompts of different lengths need regions, marked as in "The [[subject: keys]] to the cabinet".

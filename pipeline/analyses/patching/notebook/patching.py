@@ -14,6 +14,7 @@ from pipeline.analyses.patching.compute.pairs import MarkedText, PromptPair
 from pipeline.analyses.patching.compute.runs import PairRunner
 from pipeline.analyses.patching.scoring.maps import PairSample
 from pipeline.analyses.patching.settings import DENOISING, NOISING, PatchOptions
+from pipeline.analyses.patching.stored import why_no_ratio
 from pipeline.errors import InputError
 from pipeline.models.site_kinds import HEADS
 from pipeline.notebook.arguments import as_list, as_text, prompt_text
@@ -82,7 +83,7 @@ def patch_prompts(
     sample = PairSample(pd.DataFrame({"item": items, "group": items, **measures}))
     if not sample.has_ratio:
         warnings.warn(
-            "The clean and corrupt prompts hardly differ, so there is no ratio. Their logit "
+            f"{why_no_ratio(sample.gap.difference)}, so there is no ratio. Their logit "
             f"differences are {measured.clean.mean():.3f} and {measured.corrupt.mean():.3f} on "
             "average. `effect` has the change that each patch makes.",
             stacklevel=3,

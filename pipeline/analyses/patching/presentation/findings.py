@@ -22,6 +22,7 @@ from pipeline.analyses.patching.stored import (
     PROBE_ACCURACY,
     RANDOM,
     WHOLE,
+    why_no_ratio,
 )
 from pipeline.errors import describe_layers
 from pipeline.models.site_kinds import HEADS, RESIDUAL
@@ -73,9 +74,7 @@ def _describe_gap(gap: Any) -> str:
         f"prompt and {corrupt} after the corrupt one. The gap is {Estimate.from_row(gap)}."
     )
     if not gap.has_ratio:
-        return (
-            f"{text} The two hardly differ, so no share of it is given and no component is named."
-        )
+        return f"{text} {why_no_ratio(gap.value)}, so no share of it is given and no component is named."
     if gap.value < 0:
         text += (
             " So the corrupt prompt favours the right answer more than the clean one does. Check "
@@ -125,8 +124,8 @@ def _describe_set(sets: pd.DataFrame, top: pd.DataFrame, has_regions: bool) -> s
     held_out = f"On the {row.pairs:,} held-out pairs"
     if not row.significant:
         text = (
-            f"{held_out}, the best of the other half ({row.components}, patched together) {verb} "
-            f"{value}. {random}, which the corrected test does not confirm."
+            f"One half of the pairs picked its best {row.components}. {held_out}, that choice "
+            f"{verb}s {value}. {random}, which the corrected test does not confirm."
         )
         return f"{text} {_REDUNDANT}" if row.site == RESIDUAL and row.controls > 0.5 else text
     names = [cell_name(cell, has_regions) for cell in top.itertuples()]
@@ -176,5 +175,7 @@ def _describe_interchange(means: pd.DataFrame, tests: pd.DataFrame) -> Iterator[
         f"{difference(DAS, PROBE)}. Its control reaches {effect(DAS_CONTROL)} with two unrelated "
         "words."
     )
-    if sign(DAS, DAS_CONTROL) <= 0:
+    if sign(DAS, DAS_CONTROL) > 0:
+        yield f"DAS exceeds that by {difference(DAS, DAS_CONTROL)}."
+    else:
         yield "DAS is not shown to do better than that, so its effect may be its own making."

@@ -23,7 +23,9 @@ def patching_figure(selection: Selection) -> CaptionedFigure:
     selection.refuse_metric()
     cells = selection.tables["patching"].dropna(subset="value")
     needs = "an entry under `patch` whose clean and corrupt prompts differ"
-    cells = selection.select_rows(cells, needs).astype({"layer": int})
+    # Other figures show only the first site by default, but the maps of all sites belong together.
+    columns = {} if selection.settings.sites else {"sites": ""}
+    cells = selection.select_rows(cells, needs, columns).astype({"layer": int})
     parts = []
     for (run, site, direction), part in cells.groupby(["run", "site", "direction"], sort=False):
         title = selection.label(map_title(site, direction))

@@ -22,7 +22,7 @@ from pipeline.analyses.patching.stored import (
     RANDOM,
 )
 from pipeline.stats.inference.excess import excess_over_controls
-from pipeline.stats.inference.intervals import SHARE, EffectiveSize
+from pipeline.stats.inference.intervals import SHARE, EffectiveSize, score_test
 from pipeline.stats.inference.means import mean_scores
 
 _TESTED = (PROBE, MEANS, DAS)
@@ -88,9 +88,10 @@ def contrasts(swaps: pd.DataFrame, held_out: PairSample) -> Iterator[Contrast]:
         tests[method, against] = held_out.test_mean(effects[method] - effects[against])
     for (method, against), test in tests.items():
         yield Contrast(method, against, LOG_ODDS, *test, len(held_out.items))
-    # A t-test's interval would have no width where the probe is always right.
-    margin, low, high = np.subtract(_share(effects[PROBE_ACCURACY], held_out), PROBE_CHANCE)
-    p = held_out.test_mean(effects[PROBE_ACCURACY] - PROBE_CHANCE).p if low > 0 else 1.0
+    # A t-test has no answer where the probe is always right.
+    accuracy = _share(effects[PROBE_ACCURACY], held_out)
+    margin, low, high = np.subtract(accuracy, PROBE_CHANCE)
+    p = score_test(*accuracy[:2], PROBE_CHANCE)
     yield Contrast(PROBE_ACCURACY, "chance", "accuracy", margin, low, high, p, len(held_out.items))
 
 

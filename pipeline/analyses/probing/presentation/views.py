@@ -76,7 +76,7 @@ def is_first_view(rows: pd.DataFrame) -> pd.Series:
 
 
 def series_name(model: str, site: str, pooling: str) -> str:
-    """Names a model with its view, as in "bert (mean)" or "bert (mean of the mlp output)"."""
+    """Names a model with its view, as in "bert (mean)" or "bert (mean of the MLP output)"."""
     return f"{model} ({view_name(site, pooling)})"
 
 
