@@ -14,6 +14,7 @@ from pipeline import api
 from pipeline.analyses.patching.compute.table import read_pairs
 from pipeline.analyses.patching.scoring.maps import PairSample
 from pipeline.analyses.patching.settings import PatchOptions
+from pipeline.analyses.patching.stored import why_no_ratio
 from pipeline.errors import InputError
 from tests import circuit_model
 from tests.circuit_model import HEAD, NEGATIVE_HEAD, NOUNS, UNRELATED, VERBS
@@ -57,7 +58,9 @@ def planted(tmp_path_factory):
             "models": models,
             "corpora": {"main": {"source": corpus}},
             "patch": {name: base | entry for name, entry in entries.items()},
-            "report.paper": {name: {"figure": name} for name in ("patching", "interchange")},
+            "report.paper": {
+                name: {"figure": name, "runs": "main"} for name in ("patching", "interchange")
+            },
         }
         run_study(PROBES_ALONE | params)
     return folder
@@ -106,6 +109,13 @@ def test_pairs_without_a_real_difference_get_no_ratio_and_no_component(study):
     assert "hardly differ" not in findings("Patching tiny (main)")
     cells = study.table("patching").query("run == 'same'")
     assert cells["value"].isna().all() and not cells[["significant", "chosen"]].any(axis=None)
+
+
+def test_a_large_gap_that_is_uncertain_is_not_called_small():
+    gaps = pd.DataFrame({"item": range(6), "clean": [9, 8, 7, 6, -1, 1], "corrupt": 0})
+    sample = PairSample(gaps.assign(group=gaps["item"]))
+    assert not sample.has_ratio
+    assert why_no_ratio(sample.gap.difference).endswith("too uncertain")
 
 
 def test_swapped_answers_are_pointed_out(study):

@@ -6,7 +6,12 @@ from pipeline.analyses.components.presentation.sections import RING_NOTE, head_r
 from pipeline.errors import InputError
 from pipeline.report.component_map import paper_maps
 from pipeline.report.paper.captions import describe_scope, name_metrics
-from pipeline.report.paper.line_figure import BANDS_NOTE, CaptionedFigure, line_figure
+from pipeline.report.paper.line_figure import (
+    BANDS_NOTE,
+    BEST_BASELINE,
+    CaptionedFigure,
+    line_figure,
+)
 from pipeline.report.paper.selection import Selection
 from pipeline.report.wording import CHANCE
 
@@ -37,8 +42,11 @@ def neurons_figure(selection: Selection) -> CaptionedFigure:
         panel=selection.name_tasks(rows), series=selection.name_series(rows), changed=""
     )
     rows["layer"] = rows["k"]
-    levels = pd.DataFrame({"panel": rows["panel"], "line": CHANCE, "value": rows["chance"]})
-    svg = line_figure(selection, rows, levels.drop_duplicates("panel"), counted="neurons (k)")
+    panels = rows.drop_duplicates("panel")
+    baselines = panels.assign(line=BEST_BASELINE, value=panels["baseline_value"])
+    chance = panels.assign(line=CHANCE, value=panels["chance"])
+    levels = pd.concat([baselines, chance]).dropna(subset="value")
+    svg = line_figure(selection, rows, levels, counted="neurons (k)")
     caption = (
         f"Test {name_metrics(rows)} of a probe of the k neurons whose class means differ most"
         f"{describe_scope(selection, rows)}."

@@ -31,7 +31,7 @@ _NEURONS_WITHOUT_TEXTS = 10
 _SHOWN_TABLES = {
     "best_heads": (
         "The best heads, ranked without the test rows. With folds, each ranks them for itself, so "
-        "a score is that of the rank. The head beside it is the one that most folds gave that rank.",
+        "a score is that of the rank. The head beside it is the one that most folds put there.",
         "task model rank layer head folds_agree metric value ci_low ci_high baseline margin "
         "margin_low margin_high above_chance",
     ),

@@ -74,7 +74,8 @@ def _describe_gap(gap: Any) -> str:
         f"prompt and {corrupt} after the corrupt one. The gap is {Estimate.from_row(gap)}."
     )
     if not gap.has_ratio:
-        return f"{text} {why_no_ratio(gap.value)}, so no share of it is given and no component is named."
+        reason = why_no_ratio(gap.value)
+        return f"{text} {reason}, so no share of it is given and no component is named."
     if gap.value < 0:
         text += (
             " So the corrupt prompt favours the right answer more than the clean one does. Check "
@@ -92,7 +93,10 @@ def _describe_map(cells: pd.DataFrame, has_regions: bool) -> Iterator[str]:
     if shown.empty:
         yield f"none of the {len(cells):,} {noun} has an effect that the corrected test confirms."
         return
-    yield f"{len(shown):,} of {len(cells):,} {noun} have an effect after correction, however small."
+    yield (
+        f"the corrected test confirms an effect, however small, for {len(shown):,} of "
+        f"{len(cells):,} {noun}."
+    )
 
     large = shown[shown["ci_low"] > 0.5]
     places = []
@@ -132,10 +136,15 @@ def _describe_set(sets: pd.DataFrame, top: pd.DataFrame, has_regions: bool) -> s
     first = Estimate.from_row(top.iloc[0])
     if len(names) == 1:
         return f"One half of the pairs chose {names[0]}. {held_out} it {verb}s {value}. {random}."
-    return (
+    text = (
         f"One half of the pairs chose {join_with_and(names)}. {held_out}, the first {verb}s "
         f"{first} of the gap, and all together {value}. {random}."
     )
+    # One strong component can carry a set whose other members do nothing.
+    idle = [name for name, low in zip(names, top["ci_low"], strict=True) if not low > 0]
+    if idle:
+        text += f" Those pairs show no such effect for {join_with_and(idle)} alone."
+    return text
 
 
 def _describe_interchange(means: pd.DataFrame, tests: pd.DataFrame) -> Iterator[str]:

@@ -84,7 +84,7 @@ def _entry_blocks(
         cells = _contrast_cells(tables["interchange_tests"])
         yield Table(f"{run}_interchange", caption, cells, models=(model,), folded=True)
     if len(tables["patching_examples"]):
-        caption = f"The first pairs of {run}, with the {metric_name(manifest.metric)} of {model}."
+        caption = f"The first pairs of {run}, with {model}'s {metric_name(manifest.metric)}."
         cells = _example_cells(tables["patching_examples"], manifest.metric)
         yield Table(f"{run}_pairs", caption, cells, models=(model,), folded=has_ratio)
 
@@ -182,4 +182,6 @@ def _example_cells(examples: pd.DataFrame, metric: str) -> pd.DataFrame:
         "After clean": Estimate.from_column(examples, "clean", metric=metric),
         "After corrupt": Estimate.from_column(examples, "corrupt", metric=metric),
     }
+    if not examples["wrong"].fillna("").any():
+        del cells["Wrong"]
     return pd.DataFrame(cells)
