@@ -205,7 +205,7 @@ def test_spaces_around_an_answer_change_nothing(models):
 
 def test_prompts_that_hardly_differ_get_no_ratio(circuit):
     pairs = circuit_model.pairs(20, differ="nothing")
-    with pytest.warns(UserWarning, match="hardly differ, so there is no ratio"):
+    with pytest.warns(UserWarning, match="do not differ reliably enough, so there is no ratio"):
         table = api.patch(circuit, pairs["clean"], pairs["corrupt"], pairs[["right", "wrong"]])
     assert table[["value", "ci_low", "ci_high"]].isna().all(axis=None)
     assert not table["significant"].any()
@@ -217,6 +217,7 @@ def test_prompts_that_hardly_differ_get_no_ratio(circuit):
         ({"corrupt": [CORRUPT[0], f"{A} {B}"]}, "Row 1 .* has 6 tokens, and the corrupt one 3"),
         ({"clean": [CLEAN[0], A], "corrupt": [CORRUPT[0], B]}, "Row 1 .* positions mean different"),
         ({"clean": [f"[[x: {CLEAN[0]}]]", CLEAN[1]]}, "Row 0 .* corrupt prompt marks the regions"),
+        ({"clean": [f"[[x: {CLEAN[0]}]", CLEAN[1]]}, "Row 0 .* clean prompt lacks its `]]`"),
         ({"answers": [VERBS, [A, A]]}, "Row 1 .* no token tells the answers"),
         ({"answers": [VERBS, [A]]}, r"answers\[1\] must be a right and a wrong"),
         ({"answers": [VERBS]}, "There are 2, 2 and 1"),

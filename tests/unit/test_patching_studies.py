@@ -49,6 +49,7 @@ def planted(tmp_path_factory):
             "main": {"top": 1, "class_column": "number", "interchange": INTERCHANGE},
             "decoyed": HEADS_ALONE | {"model": "decoy", "interchange": INTERCHANGE},
             "early": HEADS_ALONE | {"layers": 1, "interchange": INTERCHANGE | {"at": 1}},
+            "wide": HEADS_ALONE | {"top": 4, "interchange": INTERCHANGE | {"layers": [0, 3]}},
             "same": {"source": "same.csv"},
             "direct": HEADS_ALONE | {"model": "headless", "source": "short.csv"},
             "swapped": HEADS_ALONE | swapped,
@@ -87,6 +88,12 @@ def test_the_planted_head_is_chosen_and_confirmed_on_other_pairs(study):
     assert "not swapped" not in text
 
 
+def test_a_chosen_head_that_does_nothing_alone_is_pointed_out(study):
+    idle = findings("Patching tiny (wide)").split("no such effect for ")[1].split(" alone")[0]
+    assert idle.count("head") == 3 and "layer {} head {}".format(*HEAD) not in idle
+    assert "no such effect" not in findings("Patching tiny (main)")
+
+
 def test_the_stage_and_the_call_agree(study):
     pairs = pd.read_csv("pairs.csv", keep_default_na=False)
     table = api.patch("tiny", pairs["clean"], pairs["corrupt"], pairs[["right", "wrong"]])
@@ -105,8 +112,8 @@ def test_heads_that_do_nothing_are_not_named(study):
 
 
 def test_pairs_without_a_real_difference_get_no_ratio_and_no_component(study):
-    assert "hardly differ, so no share of it is given" in findings("Patching tiny (same)")
-    assert "hardly differ" not in findings("Patching tiny (main)")
+    assert "reliably enough, so no share of it is given" in findings("Patching tiny (same)")
+    assert "no share of it" not in findings("Patching tiny (main)")
     cells = study.table("patching").query("run == 'same'")
     assert cells["value"].isna().all() and not cells[["significant", "chosen"]].any(axis=None)
 
@@ -115,7 +122,8 @@ def test_a_large_gap_that_is_uncertain_is_not_called_small():
     gaps = pd.DataFrame({"item": range(6), "clean": [9, 8, 7, 6, -1, 1], "corrupt": 0})
     sample = PairSample(gaps.assign(group=gaps["item"]))
     assert not sample.has_ratio
-    assert why_no_ratio(sample.gap.difference).endswith("too uncertain")
+    assert why_no_ratio(sample.gap.difference).endswith("do not differ reliably enough")
+    assert why_no_ratio(-0.05).endswith("hardly differ")
 
 
 def test_swapped_answers_are_pointed_out(study):
@@ -136,6 +144,12 @@ def test_a_probes_direction_is_used_unless_it_is_a_decoy(study):
     assert 0.4 < perfect["ci_low"].item() < perfect["difference"].item() == 0.5
     all_right = stats.chisquare([perfect["pairs"].item(), 0])
     assert perfect["p"].item() == pytest.approx(all_right.pvalue, rel=1e-3, abs=0)
+
+
+def test_an_average_over_layers_comes_with_their_range(study):
+    """After the last block, nothing reads the noun's state."""
+    assert "runs from 0.000 at layer 3 to " in findings("Patching tiny (wide)")
+    assert "runs from" not in findings("Patching tiny (main)")
 
 
 def test_interchange_along_the_difference_of_means_equals_hooks(study):

@@ -89,7 +89,7 @@ class EmptyPrivateStudy:
 def test_a_private_report_withholds_the_stray(kind):
     message = stray_warning(LABELS, TEXTS)
     assert TEXTS[17] in message
-    tables = defaultdict(lambda: pd.DataFrame(columns=["text", "marks"]))
+    tables = defaultdict(lambda: pd.DataFrame(columns=["text", "marks", "run", "region"]))
     tables["warnings"] = pd.DataFrame({"kind": [kind], "task": "y", "message": message})
     published = publishable_tables(EmptyPrivateStudy(), tables, presenters())
     (shown,) = published["warnings"]["message"]

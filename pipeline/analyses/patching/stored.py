@@ -88,4 +88,4 @@ def why_no_ratio(gap: float) -> str:
     """Says why a mean gap between clean and corrupt cannot be divided by."""
     if abs(gap) < LEAST_GAP:
         return "The clean and corrupt prompts hardly differ"
-    return "The gap between the clean and corrupt prompts is too uncertain"
+    return "The clean and corrupt prompts do not differ reliably enough"

@@ -11,7 +11,8 @@ from pipeline.errors import InputError
 from pipeline.store.conversation import messages_of
 
 EXAMPLE = "'The [[subject: keys]] to the cabinet'"
-_MARK = re.compile(r"\[\[(\w+(?:[ -]\w+)*) ?: ?(.*?)\]\]", re.DOTALL)
+_OPENING = re.compile(r"\[\[(\w+(?:[ -]\w+)*) ?: ?")
+_MARK = re.compile(_OPENING.pattern + r"(.*?)\]\]", re.DOTALL)
 _SHOWN_CHARACTERS = 60
 
 
@@ -78,6 +79,11 @@ def region_names(pairs: Sequence[PromptPair]) -> list[str]:
         raise pairs[0].error("two regions have the same name.")
     for pair in pairs:
         for side, prompt in (("clean", pair.clean), ("corrupt", pair.corrupt)):
+            if unclosed := _OPENING.search(prompt.text):
+                raise pair.error(
+                    f"a region of the {side} prompt lacks its `]]`, at or before "
+                    f"{unclosed[0].strip()!r}."
+                )
             if prompt.names != names:
                 raise pair.error(
                     f"the {side} prompt marks the regions {prompt.names}, and the first prompt "

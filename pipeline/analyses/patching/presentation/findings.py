@@ -64,7 +64,7 @@ def _entry_texts(tables: Tables, has_regions: bool) -> Iterator[str]:
         means = scores[scores["layer"].isna()].set_index("method")
         layers = describe_layers(scores["layer"].dropna().unique())
         opening = f"Interchange at {place_name(at)}, on average over {layers}:"
-        yield " ".join([opening, *_describe_interchange(means, tests)])
+        yield " ".join([opening, *_describe_interchange(means, tests), *_describe_spread(scores)])
 
 
 def _describe_gap(gap: Any) -> str:
@@ -188,3 +188,14 @@ def _describe_interchange(means: pd.DataFrame, tests: pd.DataFrame) -> Iterator[
         yield f"DAS exceeds that by {difference(DAS, DAS_CONTROL)}."
     else:
         yield "DAS is not shown to do better than that, so its effect may be its own making."
+
+
+def _describe_spread(scores: pd.DataFrame) -> Iterator[str]:
+    """Gives the range over the layers, since their average may describe none of them."""
+    by_layer = scores[scores["method"] == WHOLE].dropna(subset="layer").sort_values("value")
+    if len(by_layer) > 1:
+        least, most = (
+            f"{Estimate(row.value, row.metric)} at layer {int(row.layer)}"
+            for row in by_layer.iloc[[0, -1]].itertuples()
+        )
+        yield f"By layer, the effect of the whole state runs from {least} to {most}."
