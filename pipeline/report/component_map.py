@@ -75,7 +75,8 @@ def _map(cells: pd.DataFrame, colour: Spec, row_title: str | None, side: float) 
     ]
     layers = [
         {
-            "mark": {"type": "rect", "stroke": "white", "strokeWidth": 0.3},
+            # A grey edge shows the cells that are white because nothing happens there.
+            "mark": {"type": "rect", "stroke": "#d8d8d8", "strokeWidth": 0.3},
             "encoding": {"fill": colour},
         }
     ]
