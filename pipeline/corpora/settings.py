@@ -1,6 +1,7 @@
 """Defines the params under `corpora.<name>`. `docs/params.md` explains each of them."""
 
 import re
+from itertools import chain
 from numbers import Integral
 from typing import Annotated, Any, Literal, Self
 
@@ -59,6 +60,7 @@ class ReadOptions(Settings):
     target_column: ColumnList = Field(default=(), max_length=2)
     target_as: Literal["auto", "text", "word", "word_from_1", "characters"] = "auto"
     label_columns: ColumnList | None = None
+    joint_labels: dict[str, ColumnList] = {}
     covariate_columns: ColumnList = ()
     split_column: Column | None = None
     document_column: Annotated[Column | None, BeforeValidator(_false_as_no_documents)] = None
@@ -85,9 +87,13 @@ class ReadOptions(Settings):
         """Whether the corpus only serves the probes of others."""
         return self.test_only or self.ordinary
 
+    def joint_columns(self) -> list[str]:
+        """Lists the columns of all joint labels."""
+        return list(chain.from_iterable(self.joint_labels.values()))
+
     def named_columns(self) -> list[str]:
         """Lists every column that an option names."""
-        names: list[str] = []
+        names = self.joint_columns()
         for key in ReadOptions.model_fields:
             if "_column" in key:
                 names += filter(None, as_list(getattr(self, key)))
@@ -113,6 +119,22 @@ class ReadOptions(Settings):
             raise ValueError("`good_column` and `bad_column` must name two different columns")
         return self
 
+    @model_validator(mode="after")
+    def _require_sound_joint_labels(self) -> Self:
+        other_labels = (*(self.label_columns or ()), *self.covariate_columns, *self.mean_of)
+        for name, columns in self.joint_labels.items():
+            key = f"`joint_labels.{name}`"
+            if not name.strip():
+                raise ValueError("each entry of `joint_labels` needs a name")
+            if len(columns) < 2 or len(set(columns)) < len(columns):
+                raise ValueError(f"{key} must list two or more different columns, as in [x, y]")
+            if name in other_labels:
+                raise ValueError(f"{key} has the name of another label or covariate")
+            for listed in (name, *columns):
+                if listed in self.classification:
+                    raise ValueError(f"{key} takes numbers, but `classification` lists '{listed}'")
+        return self
+
     def with_column_names(self) -> Self:
         """Returns options in which, without a header, column `3` is called `column_3`."""
         if self.header:
@@ -120,6 +142,9 @@ class ReadOptions(Settings):
         keys = [key for key in ReadOptions.model_fields if "_column" in key]
         keys += ["regression", "classification"]
         changes = {key: _add_prefix(getattr(self, key)) for key in keys}
+        changes["joint_labels"] = {
+            name: _add_prefix(columns) for name, columns in self.joint_labels.items()
+        }
         return self.model_copy(update=changes)
 
 

@@ -55,6 +55,7 @@ class CorpusInfo:
     grouping: str = ""
     positive: list[str] = field(default_factory=list)
     ordinary: bool = False
+    joint_labels: dict[str, list[str]] = field(default_factory=dict)
 
 
 class WordSplitting(Record):

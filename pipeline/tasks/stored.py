@@ -66,6 +66,8 @@ class TaskSummary(Record):
     """False where Layerscope made the test split."""
     split_notes: list[str] = []
     """How the splits were made. They do not apply to a task that is tested by folds."""
+    columns: list[str] = []
+    """The names of a joint label's columns. Any other task has none."""
 
 
 class LabelsManifest(Record):
