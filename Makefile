@@ -7,6 +7,8 @@ export PATH := $(BIN):$(PATH)
 
 run: .venv/.base
 	"$(BIN)/dvc" repro
+	@echo
+	@"$(BIN)/layerscope" findings
 
 test: .venv/.test
 	"$(BIN)/pytest" -n 2 --dist worksteal

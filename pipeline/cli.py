@@ -185,6 +185,18 @@ def plan() -> None:
 
 
 @app.command()
+def findings(
+    whole: Annotated[
+        bool, typer.Option("--all", help="Print every finding and warning, not the first few.")
+    ] = False,
+) -> None:
+    """Print the findings of the last run, and the report's path."""
+    from pipeline.commands.findings import print_findings
+
+    print_findings(whole)
+
+
+@app.command()
 def clear() -> None:
     """Remove the work that this study keeps for reuse. That costs later runs only time."""
     from pipeline.runtime.progress import byte_size

@@ -24,6 +24,7 @@ from pipeline.models.settings import Decoding
 from pipeline.models.site_kinds import RESIDUAL
 from pipeline.models.sites import Site
 from pipeline.models.writing import Answer, NotFinite, Request, Writing
+from pipeline.runtime.progress import share_of_work
 from pipeline.schema import as_list
 
 # A step reads one token a row, so a batch may hold this many times the tokens of a forward pass.
@@ -72,7 +73,8 @@ class Generator:
             answer_batch = partial(self._answer_batch, members, decoding, variants, pads)
             costs = [self._cost(request, decoding) for request in members]
             answers: list[Sequence[Answer]] = []
-            for batch_answers in self.model.budget.map(answer_batch, costs):
+            share = len(members) / len(requests)
+            for batch_answers in self.model.budget.map(answer_batch, costs, share=share):
                 answers += zip(*batch_answers, strict=True)
             by_request |= dict(zip(group, answers, strict=True))
         return [
@@ -132,7 +134,7 @@ class Generator:
         for hooks in variants:
             writing = Writing(requests, decoding, self._tokenizer, self._end_ids, pauses=pads)
             cache = prefill.cache(hooks) if pads else None
-            with self.model.altered(hooks):
+            with self.model.altered(hooks), share_of_work(1, len(variants)):
                 try:
                     self._write(writing, prefill.ids, prefill.mask, cache, decoding.max_new_tokens)
                 except NotFinite:
@@ -187,6 +189,7 @@ class Generator:
         first, second = sample_ids[:, :4].tolist()
         prompts = [first + second, second]
         requests = [Request(prompt) for prompt in prompts]
-        (writing,) = self._write_each(requests, Decoding(max_new_tokens=1), [hooks], True, True)
+        with share_of_work(0):
+            (writing,) = self._write_each(requests, Decoding(max_new_tokens=1), [hooks], True, True)
         plain = [self.model.logits(sample_ids.new_tensor([prompt]))[0, -1] for prompt in prompts]
         return agree(list(writing.logits), plain, _CHECK_TOLERANCE)

@@ -7,8 +7,9 @@ model's card, and from there the report.
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import transformers
 
@@ -24,6 +25,8 @@ _ENVIRONMENT = {"USE_HUB_KERNELS": "NO", "DISABLE_SAFETENSORS_CONVERSION": "1"}
 _REGEX_ADVICE = (
     'To set it, download the model and add "fix_mistral_regex": true to its tokenizer_config.json.'
 )
+# Most models load at once, and a bar for that would only break up the stage's own.
+_SECONDS_BEFORE_BAR = 10
 
 
 class _WarningCollector(logging.Handler):
@@ -38,6 +41,11 @@ class _WarningCollector(logging.Handler):
         message = " ".join(record.getMessage().split())
         if not _IRRELEVANT_WARNING.search(message) and message not in self.messages:
             self.messages.append(message)
+
+
+def _bar_only_if_slow(make_bar: Callable[..., Any], arguments: Any, options: dict[str, Any]) -> Any:
+    """Makes one of transformers' own bars, such as "Loading weights". Downloads have the hub's."""
+    return make_bar(*arguments, **options | {"delay": _SECONDS_BEFORE_BAR})
 
 
 @contextmanager
@@ -59,6 +67,7 @@ def quiet_transformers(messages: list[str], progress: bool = False) -> Iterator[
     logger.setLevel(logging.WARNING)
     logger.propagate = False
     os.environ.update(_ENVIRONMENT)
+    former_hook = transformers.logging.set_tqdm_hook(_bar_only_if_slow)
     if not progress:
         transformers.logging.disable_progress_bar()
     try:
@@ -67,6 +76,7 @@ def quiet_transformers(messages: list[str], progress: bool = False) -> Iterator[
         logger.handlers = former_handlers
         logger.setLevel(former_level)
         logger.propagate = former_propagate
+        transformers.logging.set_tqdm_hook(former_hook)
         if had_progress_bars:
             transformers.logging.enable_progress_bar()
         for name, value in former_environment.items():

@@ -15,6 +15,7 @@ from torch import Tensor
 from transformers import TopPLogitsWarper
 
 from pipeline.models.settings import Decoding
+from pipeline.runtime.progress import advance_work
 
 # A step's noise is a stretch of one table, from one of this many places. That is faster than
 # drawing it, and is the same on every device.
@@ -104,6 +105,7 @@ class Writing:
         tokens = input_ids[:, -1]
         logprobs = self.logits.log_softmax(1).gather(1, tokens[:, None])[:, 0]
         self.steps += 1
+        advance_work(1, self._decoding.max_new_tokens)
         for index, token, logprob in zip(
             self.rows, tokens.tolist(), logprobs.tolist(), strict=True
         ):

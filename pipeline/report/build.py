@@ -18,6 +18,7 @@ from pipeline.report.page import render_page
 from pipeline.report.presenter import Presenter, publishable_tables
 from pipeline.report.settings import ReportSettings
 from pipeline.report.stored import CURVES, FIGURES, METRICS, PAGE, REPORT_FILES, SHOWN_TABLES
+from pipeline.report.summary import Summary
 from pipeline.report.table import Table
 from pipeline.store.cache import NO_CACHE, Cache
 from pipeline.store.folder import remove_tree
@@ -38,8 +39,8 @@ def build_report(
     presenters: Sequence[Presenter],
     settings: ReportSettings,
     cache: Cache = NO_CACHE,
-) -> None:
-    """Writes the page, its tables and its figures in the current study.
+) -> Summary:
+    """Writes the page, its tables and its figures in the current study, and returns its summary.
 
     Args:
         study: The results of every analysis.
@@ -63,8 +64,7 @@ def build_report(
         warn(without_v8.NO_CHARTS)
         sections.append(Section("No charts", [without_v8.NO_CHARTS]))
         settings = settings.model_copy(update={"figures": ()})
-    page_order = sorted(presenters, key=lambda presenter: not presenter.leads)
-    sections += _analysis_sections(study, tables, page_order)
+    sections += _analysis_sections(study, tables, _in_page_order(presenters))
     sections.append(methods_section(study, tables, scores.manifest.draws, presenters))
 
     # An earlier report's files may be hard links into DVC's cache, and must not be overwritten.
@@ -77,16 +77,29 @@ def build_report(
     _write_dvc_curves(tables, presenters)
 
     sections.append(files_section(whole_tables, settings.paper))
-    findings: list[Finding] = []
-    for presenter in page_order:
-        findings += presenter.findings(study, tables)
+    summary = summarise(study, tables, presenters)
     terms: list[Term] = []
     for presenter in presenters:
         terms += presenter.terms
-    is_generated = any(source.generated for _, source in study.sources)
     models = list(study.cards)
-    page = render_page(settings, models, is_generated, findings, sections, terms, vega_script)
+    page = render_page(
+        settings, models, summary.is_generated, summary.findings, sections, terms, vega_script
+    )
     export.write_text(PAGE, page)
+    return summary
+
+
+def summarise(study: StudyResults, tables: Tables, presenters: Sequence[Presenter]) -> Summary:
+    """Gathers the findings and warnings, for the page and for the terminal alike."""
+    findings: list[Finding] = []
+    for presenter in _in_page_order(presenters):
+        findings += presenter.findings(study, tables)
+    is_generated = any(source.generated for _, source in study.sources)
+    return Summary(findings, tables["warnings"], is_generated)
+
+
+def _in_page_order(presenters: Sequence[Presenter]) -> list[Presenter]:
+    return sorted(presenters, key=lambda presenter: not presenter.leads)
 
 
 def _analysis_sections(

@@ -20,6 +20,7 @@ import torch
 
 from pipeline.errors import InputError, is_out_of_memory, warn
 from pipeline.runtime.cuda import is_cuda
+from pipeline.runtime.progress import print_above_bar, share_of_work
 from pipeline.runtime.settings import RuntimeSettings
 
 T = TypeVar("T")
@@ -81,7 +82,7 @@ def device_name(device: torch.device) -> str:
 @cache
 def _announce(device: torch.device, best_type: str) -> None:
     """Prints the device once a process, as a run on the CPU would otherwise just look slow."""
-    print(f"Device: {device_name(device)}.", file=sys.stderr)
+    print_above_bar(f"Device: {device_name(device)}.")
     if device.type != "cpu":
         return
     if best_type != "cpu":
@@ -176,7 +177,11 @@ class TokenBudget:
         self.tokens = runtime.batch_tokens or default
 
     def map(
-        self, compute: Callable[[slice], T], lengths: Sequence[int], most: int | None = None
+        self,
+        compute: Callable[[slice], T],
+        lengths: Sequence[int],
+        most: int | None = None,
+        share: float = 1,
     ) -> Iterator[T]:
         """Yields `compute(batch)` for consecutive batches of sequences with these lengths.
 
@@ -184,6 +189,7 @@ class TokenBudget:
             compute: Is given a slice of the sequences.
             lengths: Their tokens.
             most: A further limit on a batch's tokens, for this call alone.
+            share: Which share of the surrounding work these sequences are, for a progress bar.
 
         Raises:
             InputError: If one sequence alone does not fit in memory.
@@ -192,20 +198,19 @@ class TokenBudget:
         start = 0
         while start < len(lengths):
             stop = _batch_end(tokens_before, start, min(self.tokens, most or self.tokens))
+            tokens = tokens_before[stop] - tokens_before[start]
             try:
-                result = compute(slice(start, stop))
+                with share_of_work(share * tokens, tokens_before[-1]):
+                    result = compute(slice(start, stop))
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
-                tokens = tokens_before[stop] - tokens_before[start]
                 if stop == start + 1:
                     raise InputError(
                         f"One sequence of {tokens} tokens does not fit in the device's memory."
                     ) from None
                 self.tokens = tokens // 2
-                print(
-                    f"Out of memory: going on with {self.tokens} tokens a batch.", file=sys.stderr
-                )
+                print_above_bar(f"Out of memory: going on with {self.tokens} tokens a batch.")
                 continue
             start = stop
             yield result

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from pipeline.errors import InputError
 from pipeline.runtime.clusters import connect
-from pipeline.runtime.progress import progress
+from pipeline.runtime.progress import counted, progress
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.cache import Cache
 from pipeline.store.fingerprint import code_digests, digest
@@ -34,6 +34,16 @@ class _PendingJob(NamedTuple):
     shard: Cache
 
 
+class WorkSizes(NamedTuple):
+    """What a progress bar counts, where jobs differ in size or are too few to show progress."""
+
+    unit: str
+    """In the singular, such as "token"."""
+    by_job: Mapping[str, int]
+    reused: int = 0
+    """How many more need no job, because a cache has them."""
+
+
 def run_jobs(
     jobs: Mapping[str, Job],
     hold: Cache,
@@ -41,6 +51,7 @@ def run_jobs(
     title: str,
     model_bytes: int = 0,
     collect: Callable[[str], None] = lambda name: None,
+    sizes: WorkSizes | None = None,
 ) -> dict[str, Cache]:
     """Runs the jobs that an earlier run did not finish.
 
@@ -51,6 +62,7 @@ def run_jobs(
         title: For the progress bar.
         model_bytes: The size of the model that a worker will load.
         collect: Is given the name of each job that a cluster finishes, while the others go on.
+        sizes: What the bar counts. By default it counts the jobs.
 
     Returns:
         Each job's entry, by name. Its `read_shard` gives the folder that the job wrote.
@@ -66,17 +78,20 @@ def run_jobs(
     if finished:
         print(f"{title}: resuming with {finished} of {len(jobs)} shards done.", file=sys.stderr)
 
-    with progress(title, len(jobs), "shard", finished) as bar:
+    sizes = sizes or WorkSizes("job", dict.fromkeys(jobs, 1))
+    total = sizes.reused + sum(sizes.by_job.values())
+    left = sum(sizes.by_job[entry.name] for entry in pending)
+    with progress(title, total, sizes.unit, done=total - left) as bar:
         if runtime.cluster == "none" or not pending:
-            for _, job, shard in pending:
-                shard.write_shard(job)
-                bar.update()
+            for name, job, shard in pending:
+                with counted(bar, sizes.by_job[name]):
+                    shard.write_shard(job)
         else:
             with connect(runtime, hold.path.parent, model_bytes) as cluster:
                 task = partial(_run_on_worker, code=_job_code_digest(), threads=cluster.threads)
                 for index in cluster.run(task, pending):
                     collect(pending[index].name)
-                    bar.update()
+                    bar.update(sizes.by_job[pending[index].name])
     return shards
 
 

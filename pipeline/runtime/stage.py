@@ -50,6 +50,7 @@ class Stage:
         private: Whether the study's data stays on this machine.
         cleanup: Closes once the stage has written all its outputs, or has failed.
         holds_shards: Whether a failure leaves work from which the next run resumes.
+        closing_text: What is printed last, and only if the stage has succeeded.
     """
 
     def __init__(self, name: str) -> None:
@@ -62,6 +63,7 @@ class Stage:
         known_hashes.forget_watched()
         self.cleanup = ExitStack()
         self.holds_shards = False
+        self.closing_text = ""
         # The checks know every analysis, so they lie above this package and are found by name.
         importlib.import_module("pipeline.stages.preflight").check_stage(name, self._params)
         self.runtime = RuntimeSettings.parse(self._params.get("runtime") or {}, "runtime")
@@ -164,12 +166,12 @@ class Stage:
         trim(folder, self.runtime.max_kept)
 
     def report_reuse(self) -> None:
-        """Prints how much work came from the cache, if the stage used it."""
+        """Prints how much work came from the cache, if any did."""
         if "_cache_of_runtime" not in vars(self):
             return
-        summary = self._cache_of_runtime.summary()
-        if summary:
-            print(f"{self.name}: reused {summary}.")
+        cache = self._cache_of_runtime
+        if any(count > 0 for (_, was_reused), count in cache.tally.items() if was_reused):
+            print(f"{self.name}: reused {cache.summary()}.")
 
     def edited_params(self) -> list[str]:
         """Returns the keys whose new value DVC would record as if it had been used."""
@@ -265,6 +267,8 @@ def _run_and_check(stage: Stage, main: Callable[..., None], arguments: list[str]
     if edited_files:
         stage.refuse_edits(edited_files)
     stage.report_reuse()
+    if stage.closing_text:
+        print(f"\n{stage.closing_text}\n")
 
 
 def _fanned_out_names() -> list[str]:

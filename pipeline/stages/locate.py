@@ -32,6 +32,7 @@ from pipeline.store.folder import fresh, prune
 from pipeline.store.manifest import Format
 from pipeline.store.params import model_option_file
 from pipeline.store.shared_sources import (
+    COPIES,
     bring_from_original,
     copy_shared,
     restore_shared,
@@ -71,6 +72,9 @@ def _gather_sources(stage: Stage) -> None:
         copy_shared([])
     else:
         copy_shared([stage.watch(path) for path in shared])
+    if not any(COPIES.iterdir()):
+        # DVC would open every run with a warning that the folder is empty.
+        (COPIES / ".keep").touch()
 
 
 def _pin_model(stage: Stage, name: str) -> Pin:

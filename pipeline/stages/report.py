@@ -10,7 +10,6 @@ from pipeline.analyses.registry import presenters
 from pipeline.analyses.study import naming_keys, read_study, result_paths
 from pipeline.report.build import build_report
 from pipeline.report.settings import ReportSettings
-from pipeline.report.stored import PAGE
 from pipeline.runtime.stage import Stage, run
 from pipeline.store.fingerprint import folder_digest
 from pipeline.store.scores import SCORES_FOLDER
@@ -26,8 +25,8 @@ def main(stage: Stage) -> None:
     cache.folders(
         {"scores": SCORES_FOLDER}, partial(_score, study, settings.draws), "sets of scores"
     )
-    build_report(study, SCORES_FOLDER, presenters(), settings, stage.cache)
-    print(f"The report is {PAGE}")
+    summary = build_report(study, SCORES_FOLDER, presenters(), settings, stage.cache)
+    stage.closing_text = summary.text()
 
 
 def _score(study: StudyResults, draws: int) -> None:

@@ -243,7 +243,7 @@ class DumpPlan:
         model_bytes = self.card.weight_bytes(self.settings.precision)
         receipts = filler.compute(self._jobs(), self.runtime, title, model_bytes)
         digests = {key: receipt.digest for key, receipt in receipts.items()}
-        digests |= filler.copy(self.reused)
+        digests |= filler.copy(self.reused, title)
         tf32 = {key: source.tf32 for key, source in (receipts | self.reused).items()}
         self._finish(folder, draft, digests, any(tf32.values()))
 

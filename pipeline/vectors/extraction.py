@@ -24,6 +24,7 @@ from pipeline.models.packing import PrefixCache
 from pipeline.models.sites import Site
 from pipeline.models.tokenizing import Frame, Tokens
 from pipeline.runtime.cuda import is_ampere_or_later
+from pipeline.runtime.progress import share_of_work
 from pipeline.vectors import tf32
 from pipeline.vectors.delivery import Block, Delivery, NotFinite, Write
 from pipeline.vectors.pooler import Pooler
@@ -61,6 +62,8 @@ class _Piece(NamedTuple):
 
     plan: WindowPlan
     first_row: int
+    share: float = 1
+    """Its share of the call's tokens, for a progress bar."""
 
 
 class _PooledBatch(NamedTuple):
@@ -130,10 +133,12 @@ class Extractor:
         if keeps_neighbours and not any(sentence.around for sentence in sentences):
             parts = self._cut_into_batches(sentences, frame)
         first_rows = [0, *accumulate(len(sentence.units) for sentence in sentences)]
+        token_counts = [max(1, len(sentence.ids)) for sentence in sentences]
+        token_total = max(1, sum(token_counts))
 
         def plan(part: slice) -> _Piece:
             windows = plan_windows(sentences[part], frame, poolings, self._looks_only_back)
-            return _Piece(windows, first_rows[part.start])
+            return _Piece(windows, first_rows[part.start], sum(token_counts[part]) / token_total)
 
         uses_tf32 = self._may_use_tf32(sentences, frame, poolings, layers)
         with self.model.with_tf32(uses_tf32):
@@ -162,7 +167,7 @@ class Extractor:
         """Cut texts into runs that each fill a batch. The one with the longest text comes first."""
         frame_length = len(frame.prefix) + len(frame.suffix)
         lengths = [max(1, len(sentence.ids) + frame_length) for sentence in sentences]
-        parts: list[slice] = list(self.model.budget.map(lambda part: part, lengths))
+        parts: list[slice] = list(self.model.budget.map(lambda part: part, lengths, share=0))
         parts.sort(key=lambda part: -max(lengths[part]))
         return parts
 
@@ -178,7 +183,7 @@ class Extractor:
         if not sample:
             return False
         plan = plan_windows(sample, frame, poolings, self._looks_only_back)
-        with self.model.unaltered():
+        with self.model.unaltered(), share_of_work(0):
             exact = self._collect(plan, poolings, layers)
             is_precise = False
             # What has just run exactly and fails now, fails for TF32's sake.
@@ -234,9 +239,10 @@ class Extractor:
         self.model.batcher.resume_packing()
         try:
             with torch.inference_mode(), Delivery(device, dtype, write) as delivery:
-                for plan, first_row in pieces:
+                for piece in pieces:
+                    plan, first_row, _ = piece
                     poolers = [Pooler(name, plan, device) for name in dict.fromkeys(poolings)]
-                    for batch in self._pooled_batches(plan, poolers, layers, keeps_neighbours):
+                    for batch in self._pooled_batches(piece, poolers, layers, keeps_neighbours):
                         blocks: list[Block] = []
                         for pooler, tokens, totals in batch:
                             blocks += pooler.finished_blocks(tokens, totals)
@@ -247,9 +253,10 @@ class Extractor:
             raise self.model.not_finite() from None
 
     def _pooled_batches(
-        self, plan: WindowPlan, poolers: list[Pooler], layers: LayersBySite, keeps_neighbours: bool
+        self, piece: _Piece, poolers: list[Pooler], layers: LayersBySite, keeps_neighbours: bool
     ) -> Iterator[list[_PooledBatch]]:
         """Run the windows in batches that fit the device, sharing prefixes where that is right."""
+        plan = piece.plan
         shapes = self._stack_shapes(layers).values()
         row_floats = len(poolers) * sum(layer_count * width for layer_count, width in shapes)
         shares_prefixes = self._looks_only_back and self.model.batcher.is_packing
@@ -264,7 +271,8 @@ class Extractor:
             lengths = [len(window.ids) - len(group.prefix_ids) for window in group.windows]
             rows = plan.rows * len(group.windows) // max(1, len(windows))
             most_tokens = _MAX_BATCH_FLOATS * sum(lengths) // max(1, rows * row_floats)
-            yield from self.model.budget.map(run_batch, lengths, most_tokens)
+            share = piece.share * len(group.windows) / max(1, len(windows))
+            yield from self.model.budget.map(run_batch, lengths, most_tokens, share)
 
     def _run_batch(
         self,

@@ -15,13 +15,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.runtime.jobs import Job, run_jobs
+from pipeline.runtime.jobs import Job, WorkSizes, run_jobs
+from pipeline.runtime.progress import progress
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.store.cache import Cache
 from pipeline.vectors.draft import Draft, read_rows
 from pipeline.vectors.job import EmbedJob
 from pipeline.vectors.receipts import Receipt, ShardWriter, in_blocks, narrow
 from pipeline.vectors.sharding import Shard
+
+_SECONDS_BEFORE_BAR_OF_COPYING = 2
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class Filler:
         self._hold = hold
         self._rows: dict[str, NDArray] = {}
         self._repeats: dict[str, list[NDArray]] = defaultdict(list)
+        self._token_counts = [(shard.key, shard.token_count) for shard in shards]
         for shard in shards:
             if shard.key in self._rows:
                 self._repeats[shard.key].append(shard.rows)
@@ -72,7 +76,8 @@ class Filler:
         to_run: Mapping[str, Job] = jobs
         if runtime.cluster == "none":
             to_run = {key: partial(self._run_here, key, job) for key, job in jobs.items()}
-        entries = run_jobs(to_run, self._hold, runtime, title, model_bytes, self._collect)
+        sizes = self._work_sizes(jobs)
+        entries = run_jobs(to_run, self._hold, runtime, title, model_bytes, self._collect, sizes)
         receipts = {key: Receipt.load(entry.read_shard()) for key, entry in entries.items()}
         for key, receipt in receipts.items():
             files = {name: self._draft.path(name) for name in receipt.checksums}
@@ -80,13 +85,23 @@ class Filler:
                 self._copy_rows(DumpedShard(files, self._rows[key], receipt.digest), rows)
         return receipts
 
-    def copy(self, reused: Mapping[str, DumpedShard]) -> dict[str, str]:
+    def copy(self, reused: Mapping[str, DumpedShard], title: str) -> dict[str, str]:
         """Copies shards from earlier dumps, and returns the hash of each by its key."""
         digests = {}
-        for key, source in reused.items():
-            for rows in (self._rows[key], *self._repeats[key]):
-                digests[key] = self._copy_rows(source, rows)
+        total = sum(len(source.rows) for source in reused.values())
+        delay = _SECONDS_BEFORE_BAR_OF_COPYING
+        with progress(f"{title} (copying)", total, "row", delay=delay) as bar:
+            for key, source in reused.items():
+                for rows in (self._rows[key], *self._repeats[key]):
+                    digests[key] = self._copy_rows(source, rows)
+                bar.update(len(source.rows))
         return digests
+
+    def _work_sizes(self, jobs: Mapping[str, EmbedJob]) -> WorkSizes:
+        """Counts each job's tokens. Those of reused and repeated shards are done from the start."""
+        by_job = {key: count for key, count in self._token_counts if key in jobs}
+        total = sum(count for _, count in self._token_counts)
+        return WorkSizes("token", by_job, reused=total - sum(by_job.values()))
 
     def _run_here(self, key: str, job: EmbedJob, folder: Path) -> None:
         job.write_into(self._draft, self._rows[key]).save(folder)

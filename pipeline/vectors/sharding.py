@@ -48,6 +48,11 @@ class Shard(NamedTuple):
     rows: NDArray
     has_tokens: NDArray
 
+    @property
+    def token_count(self) -> int:
+        """How many tokens the sentences have of their own."""
+        return int(self.tokens["ids"].combine_chunks().value_lengths().to_numpy().sum())
+
 
 def shards_of(
     table: pa.Table, order: NDArray, row_floats: int, gpu_batch_tokens: int | None = None

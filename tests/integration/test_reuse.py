@@ -12,10 +12,10 @@ DUMP = "data/derived/embeddings/main/bert"
 
 
 def embed(study):
-    """Embeds through DVC, and returns how many sentences were reused and how many there are."""
+    """Embeds through DVC, and returns how many sentences were reused and of how many, if any."""
     output = study.run("dvc", "repro", "embed@bert-main")
-    counts = re.search(r"reused (\S+) of (\S+) sentences", output).groups()
-    return [int(count.replace(",", "")) for count in counts]
+    counts = re.search(r"reused (\S+) of (\S+) sentences", output)
+    return [int(count.replace(",", "")) for count in counts.groups()] if counts else None
 
 
 @pytest.mark.slow
@@ -24,7 +24,7 @@ def test_new_rows_embed_their_own_shards_and_give_a_fresh_runs_bytes(study):
     rows = pd.DataFrame({"text": texts, "label": ["ab"[len(text) % 2] for text in texts]})
     study.set({"corpora.main.source": "rows.csv", "tasks.max_examples": "auto"})
     study.write({"rows.csv": rows[:5000].to_csv(index=False)})
-    assert embed(study) == [0, 5000]
+    assert embed(study) is None
     study.write({"rows.csv": rows.to_csv(index=False)})
     reused, total = embed(study)
     assert total == 5100
@@ -33,7 +33,7 @@ def test_new_rows_embed_their_own_shards_and_give_a_fresh_runs_bytes(study):
 
     assert "of kept work" in study.run("layerscope", "clear")
     assert not study.contents("data/derived/scratch/kept")
-    assert "reused 0 of 5,100" in study.stage("embed", "bert", "main")
+    assert "reused" not in study.stage("embed", "bert", "main")
     assert study.contents(DUMP) == grown
     scratch = study.contents("data/derived/scratch")
     assert sum(map(len, scratch.values())) < 0.1 * sum(map(len, grown.values()))
@@ -48,7 +48,7 @@ def test_a_dump_that_dvc_has_lost_or_that_is_damaged_costs_only_time(study):
     file.chmod(0o644)
     file.write_bytes(file.read_bytes()[:-2] + b"\x00\x3c")
     for _ in range(2):
-        assert "reused 0 of" in study.stage("embed", "bert", "main")
+        assert "reused" not in study.stage("embed", "bert", "main")
         assert study.contents(DUMP) == before
         shutil.rmtree(study.folder / ".dvc/cache", ignore_errors=True)
 

@@ -144,7 +144,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(study, tmp_path):
             shutil.rmtree(study.folder / folder)
         forget_kept_work(study)
         study.stage("embed", "bert", "main")
-        assert "reused 0 of" in study.stage("similarity", "main")
+        assert "reused" not in study.stage("similarity", "main")
         probing = start("python", "-m", "pipeline.analyses.probing.stage", "bert", "main")
         wait_for(lambda: shards(study))
         workers[0].kill()

@@ -148,10 +148,12 @@ def test_the_next_run_embeds_and_trains_nothing_and_old_commits_open(old, releas
     is_latest = released.folder.parent.name.endswith(max(RELEASES))
     output = old.forking().run("dvc", "exp", "run")
     counts = re.findall(r"embed@\S+: reused (\S+) of (\S+) ", output)
-    assert len(counts) == len(list(released.folder.glob("data/embeddings/*/*")))
+    dumps = list(released.folder.glob("data/embeddings/*/*"))
     # 0.1.0 split words in another way, so its word tasks now draw other sentences.
-    alike = re.findall(r"embed@\S+-sentence: reused (\S+) of (\S+) ", output)
-    assert alike and all(reused == total for reused, total in (counts if is_latest else alike))
+    if not is_latest:
+        counts = re.findall(r"embed@\S+-sentence: reused (\S+) of (\S+) ", output)
+        dumps = [dump for dump in dumps if dump.suffix != ".words"]
+    assert len(counts) == len(dumps) and all(reused == total for reused, total in counts)
     assert "finetune@tuned: reused the training" in output
     assert old.stages_run() == ALWAYS_RUN
     assert old.read(mine) == mine
@@ -228,7 +230,7 @@ def test_what_has_changed_since_the_release_is_computed_afresh(old):
     stages = ("embed@gpt2-main", "embed@bert-main", "finetune@tuned")
     output = old.forking().run("dvc", "repro", *stages)
     assert "reused the training" not in output
-    assert "embed@gpt2-main-sentence: reused 0 of" in output
+    assert "embed@gpt2-main-sentence: reused" not in output
     reused, total = re.search(r"embed@bert-main-sentence: reused (\d+) of (\d+)", output).groups()
     assert 0 < int(reused) < int(total)
     dump = old.folder / "data/derived/embeddings/main/bert"

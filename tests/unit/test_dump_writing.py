@@ -160,7 +160,7 @@ def test_a_workers_shard_is_copied_in_and_removed_while_the_others_run(dumper, m
     unbroken = dumper.dump()
     left_beside_draft = []
 
-    def run_jobs(jobs, hold, runtime, title, model_bytes, collect):
+    def run_jobs(jobs, hold, runtime, title, model_bytes, collect, sizes):
         for key, job in jobs.items():
             assert isinstance(job, EmbedJob)
             hold.under(key).write_shard(job)

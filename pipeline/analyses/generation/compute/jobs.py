@@ -24,7 +24,7 @@ from pipeline.models.settings import Decoding, PromptSettings, TokenizeSettings
 from pipeline.models.stored import MODEL, MODELS, model_digest, read_chat, read_tokenizer
 from pipeline.models.writing import Answer, Request
 from pipeline.runtime.device import GPU_BATCH_TOKENS, expects_gpu
-from pipeline.runtime.jobs import run_jobs
+from pipeline.runtime.jobs import WorkSizes, run_jobs
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.runtime.stage import Stage
 from pipeline.store.cache import Cache, content_key, pack, unpack
@@ -109,12 +109,19 @@ class ModelJobs:
         tokens = [len(request.prompt) + decoding.max_new_tokens for request in requests]
         shards = [(requests[part], decoding.decoding()) for part in self.cut(requests, tokens)]
         answers = []
-        for shard_results in self.run(_answer_shard, shards, conditions, title):
+        sizes = [len(shard_requests) for shard_requests, _ in shards]
+        for shard_results in self.run(_answer_shard, shards, conditions, title, "answer", sizes):
             answers.append([Answer(*fields) for result in shard_results for fields in result])
         return answers
 
     def run(
-        self, work: Work, shards: Sequence[Any], conditions: Sequence[Condition], title: str
+        self,
+        work: Work,
+        shards: Sequence[Any],
+        conditions: Sequence[Condition],
+        title: str,
+        unit: str,
+        sizes: Sequence[int],
     ) -> list[list[Any]]:
         """Returns what `work` gives, by condition and then by shard.
 
@@ -123,12 +130,15 @@ class ModelJobs:
             shards: Each one's `repr` says all about it.
             conditions: Those to compute each shard under.
             title: What the results are, in the plural.
+            unit: What the progress bar counts, in the singular. Without one it shows a percentage.
+            sizes: How many of those each shard has under one condition.
         """
         stage = self._stage
         runtime_json = stage.runtime.model_dump_json()
         load = partial(_load, self._folder.resolve(), self._digest, self.precision, runtime_json)
         results: dict[tuple[int, int], Any] = {}
         jobs = {}
+        job_sizes = {}
         missing_by_job: dict[str, list[tuple[int, list[int], list[Cache]]]] = {}
         for number, shard in enumerate(shards):
             shard_key = content_key(self._digest, self.precision, work.__name__, shard)
@@ -144,10 +154,19 @@ class ModelJobs:
             if missing:
                 name = content_key(shard_key, [conditions[index].key for index in missing])
                 jobs[name] = _Job(load, work, shard, [conditions[index] for index in missing])
+                job_sizes[name] = sizes[number] * len(missing)
                 missing_by_job.setdefault(name, []).append((number, missing, entries))
 
         model_bytes = self.card.weight_bytes(self.precision)
-        finished = run_jobs(jobs, self._hold, stage.runtime, f"{stage.name} ({title})", model_bytes)
+        reused = sum(sizes) * len(conditions) - sum(job_sizes.values())
+        finished = run_jobs(
+            jobs,
+            self._hold,
+            stage.runtime,
+            f"{stage.name} ({title})",
+            model_bytes,
+            sizes=WorkSizes(unit, job_sizes, reused),
+        )
         for name, places in missing_by_job.items():
             computed = json.loads((finished[name].read_shard() / _RESULTS_FILE).read_bytes())
             for number, missing, entries in places:

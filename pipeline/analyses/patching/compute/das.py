@@ -14,6 +14,7 @@ from pipeline.analyses.patching.compute.interchange import SwapBatch, along
 from pipeline.analyses.patching.compute.runs import PairRunner
 from pipeline.analyses.patching.compute.swaps import Swap
 from pipeline.analyses.patching.stored import DAS_BATCH, DAS_RATE, DAS_STEPS
+from pipeline.runtime.progress import advance_work
 
 _WARM_UP_STEPS = DAS_STEPS // 10
 
@@ -49,6 +50,7 @@ def learn_directions(
             loss.backward(inputs=[directions])
         optimiser.step()
         schedule.step()
+        advance_work(1, DAS_STEPS)
     return directions.detach().cpu()
 
 

@@ -27,8 +27,13 @@ from pipeline.analyses.patching.stored import (
 from pipeline.analyses.probing.compute.labelled import LabelledTask
 from pipeline.analyses.probing.compute.narrow import probe_narrow
 from pipeline.analyses.probing.settings import ProbeSettings
+from pipeline.runtime.progress import share_of_work
 from pipeline.stats.splitting.splits import Splits
 from pipeline.vectors.source import Vectors
+
+# Rough shares of the time, for the progress bar. Trying the directions takes the rest.
+_SHARE_OF_READING = 0.02
+_SHARE_OF_LEARNING = 0.6
 
 
 class Comparison(NamedTuple):
@@ -60,25 +65,29 @@ def compare_directions(runner: PairRunner, job: Comparison) -> Iterator[MethodRo
     fitted = _both_ways([job.fitted[index] for index in sample])
     held_out = _both_ways(job.held_out)
     layers = job.layers
-    states = source_states(runner, fitted, layers)
+    with share_of_work(_SHARE_OF_READING):
+        states = source_states(runner, fitted, layers)
     labels = torch.tensor([swap.label for swap in fitted])
     groups = [job.groups[index] for index in sample.repeat(2).tolist()]
 
     probes, biases = _fit_probes(states, labels, groups, runner.model.device)
-    is_right = _test_probes(runner, held_out, layers, probes, biases)
+    with share_of_work(_SHARE_OF_READING):
+        is_right = _test_probes(runner, held_out, layers, probes, biases)
     means = states[:, :, labels == 1].mean(2) - states[:, :, labels == 0].mean(2)
-    learned, control = learn_directions(runner, fitted, layers, job.seed).unbind(2)
+    with share_of_work(_SHARE_OF_LEARNING):
+        learned, control = learn_directions(runner, fitted, layers, job.seed).unbind(2)
     generator = torch.Generator().manual_seed(job.seed + 1)
     random = torch.randn(RANDOM_DIRECTIONS, *means.shape, generator=generator)
 
     directions = torch.stack([probes, means, learned, *random], 2)
     control_swaps = [swap.control() for swap in held_out]
-    effects = [
-        is_right[:, :, None],
-        interchange_effects(runner, held_out, layers, None),
-        interchange_effects(runner, control_swaps, layers, control[:, :, None]),
-        interchange_effects(runner, held_out, layers, directions),
-    ]
+    trials = [(held_out, None), (control_swaps, control[:, :, None]), (held_out, directions)]
+    counts = [1, 1, directions.shape[2]]
+    share_of_trying = 1 - 2 * _SHARE_OF_READING - _SHARE_OF_LEARNING
+    effects = [is_right[:, :, None]]
+    for (swaps, tried), count in zip(trials, counts, strict=True):
+        with share_of_work(share_of_trying * count, sum(counts)):
+            effects.append(interchange_effects(runner, swaps, layers, tried))
     methods = [PROBE_ACCURACY, WHOLE, DAS_CONTROL, PROBE, MEANS, DAS, *[RANDOM] * len(random)]
     by_pair = torch.cat(effects, 2).unflatten(-1, (-1, 2)).mean(-1)
     cosines = torch.cosine_similarity(directions, probes[:, :, None], -1).abs()

@@ -17,6 +17,7 @@ from pipeline.models.card import resolve_layers
 from pipeline.models.language_model import LanguageModel
 from pipeline.models.site_kinds import HEADS
 from pipeline.models.sites import Site
+from pipeline.runtime.progress import share_of_work
 
 
 class Cell(NamedTuple):
@@ -71,10 +72,11 @@ def patch_effects(
         clean, corrupt = runner.run([pairs[index] for index in indices], sites)
         effects = []
         for direction in directions:
-            if direction == DENOISING:
-                effects.append(_changes(runner.model, corrupt, clean, kind, patches))
-            else:
-                effects.append(-_changes(runner.model, clean, corrupt, kind, patches))
+            with share_of_work(1, len(directions)):
+                if direction == DENOISING:
+                    effects.append(_changes(runner.model, corrupt, clean, kind, patches))
+                else:
+                    effects.append(-_changes(runner.model, clean, corrupt, kind, patches))
         return [part.cpu().numpy() for part in (clean.plain, corrupt.plain, torch.stack(effects))]
 
     count = len(pairs)
@@ -119,7 +121,8 @@ def _changes(
     for _, same_start in groupby(sorted(live, key=lowest_layer), lowest_layer):
         indices = list(same_start)
         costs = [target.cost] * len(indices)
-        for done, measures in model.budget.map(partial(measure, indices), costs):
+        share = len(indices) / len(live)
+        for done, measures in model.budget.map(partial(measure, indices), costs, share=share):
             changes[done] = measures - target.plain
     return changes
 

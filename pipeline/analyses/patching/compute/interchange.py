@@ -93,7 +93,8 @@ def interchange_effects(
             if directions is not None:
                 steps = along(directions[index, :, :, None], steps)
             run_copies = partial(measure, batch, layer, steps.flatten(0, 1))
-            parts = runner.model.budget.map(run_copies, [batch.base.cost] * len(places))
+            costs = [batch.base.cost] * len(places)
+            parts = runner.model.budget.map(run_copies, costs, share=1 / len(layers))
             by_layer.append(torch.cat(list(parts)))
         return torch.stack(by_layer).cpu()
 

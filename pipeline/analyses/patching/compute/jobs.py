@@ -36,7 +36,8 @@ def run_patches(
     passes = len(request.directions) * (len(request.patches) or model.card.layers * _CELLS_A_LAYER)
     parts = model.cut(pairs, [pair.length * passes for pair in pairs])
     shards = [(pairs[part], request) for part in parts]
-    (results,) = model.run(_patch_shard, shards, [Unchanged()], title)
+    sizes = [len(shard_pairs) for shard_pairs, _ in shards]
+    (results,) = model.run(_patch_shard, shards, [Unchanged()], title, "pair", sizes)
     patches = [[Cell(*cell) for cell in cells] for cells in results[0]["patches"]]
     arrays = []
     for name in Effects._fields:
@@ -46,7 +47,9 @@ def run_patches(
 
 def run_interchange(model: ModelJobs, job: Comparison) -> list[MethodRow]:
     """Compare the directions in one job, since DAS learns from all its pairs."""
-    ((rows,),) = model.run(_interchange_job, [job], [Unchanged()], "directions")
+    ((rows,),) = model.run(
+        _interchange_job, [job], [Unchanged()], "directions", unit="", sizes=[100]
+    )
     return [MethodRow(*row) for row in rows]
 
 

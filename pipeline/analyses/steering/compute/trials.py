@@ -116,7 +116,9 @@ class TrialRunner:
                 neutral = with_instruction(neutral, instruction, self._model.prompting)
             changes = [self._change(trial, directions) for trial in group]
             answers = self._model.answers(requests, self._settings, changes, f"{split} answers")
-            damage = self._model.run(measure_damage, [neutral], changes, f"{split} damage")
+            damage = self._model.run(
+                measure_damage, [neutral], changes, f"{split} damage", "text", [len(neutral.texts)]
+            )
             for trial, trial_answers, (rows,) in zip(group, answers, damage, strict=True):
                 table = pd.DataFrame(rows, columns=Damage._fields)
                 measurements[trial] = Measurement(self._grade(trial_answers), table)

@@ -26,6 +26,7 @@ from pipeline.models.language_model import LanguageModel
 from pipeline.models.pack_layout import PackLayout, as_prefix_tree, common_prefix, end_to_end
 from pipeline.models.variants import PLAIN, Variant, VariantRunner
 from pipeline.runtime.cuda import indices_on
+from pipeline.runtime.progress import share_of_work
 
 _PACK_TOKENS = 256
 _TOLERANCE_NATS = 5e-4
@@ -84,23 +85,28 @@ class CausalScorer:
         """Score distinct sequences, which are sorted so that those with one prefix are adjacent."""
         packs = [pack for pack in self._make_packs(sequences) if self._is_worth_packing(pack)]
         scores: dict[Ids, NDArray] = {}
-        if packs and self._check_packing(max(packs, key=_longest_length)):
+        with share_of_work(0):
+            can_pack = bool(packs) and self._check_packing(max(packs, key=_longest_length))
+        if can_pack:
             batches = self.model.budget.map(
                 lambda part: self._score_packs(packs[part], variants),
                 [self.pack_tokens] * len(packs),
+                share=sum(map(len, packs)) / len(sequences),
             )
             scores.update(zip(chain(*packs), chain.from_iterable(batches), strict=True))
         unpacked = [ids for ids in sequences if ids not in scores]
-        return scores | self._score_plainly(unpacked, variants)
+        with share_of_work(len(unpacked), len(sequences)):
+            return scores | self._score_plainly(unpacked, variants)
 
     def _score_in_order(self, sequences: list[Ids], variants: Sequence[Variant]) -> list[NDArray]:
         """Score one pack a pass and share no prefix, for hooks that must see whole sentences."""
         scores = []
         for pack in self._make_packs(sequences):
-            if self._is_worth_packing(pack) and self._check_packing(pack):
-                scores += self._score_packs([pack], variants)
-            else:
-                scores += [self._score_plainly([ids], variants)[ids] for ids in pack]
+            with share_of_work(len(pack), len(sequences)):
+                if self._is_worth_packing(pack) and self._check_packing(pack):
+                    scores += self._score_packs([pack], variants)
+                else:
+                    scores += [self._score_plainly([ids], variants)[ids] for ids in pack]
         return scores
 
     def _inputs(self, ids: Ids) -> Ids:
@@ -196,7 +202,8 @@ class CausalScorer:
         scores: dict[Ids, NDArray] = {}
         for length, group in by_length.items():
             score_batch = partial(self._score_plain_batch, group, variants)
-            batches = self.model.budget.map(score_batch, [length] * len(group))
+            share = len(group) / len(sequences)
+            batches = self.model.budget.map(score_batch, [length] * len(group), share=share)
             scores.update(zip(group, chain.from_iterable(batches), strict=True))
         return scores
 

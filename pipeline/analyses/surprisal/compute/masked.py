@@ -74,10 +74,13 @@ class MaskedScorer:
         text_by_key = dict(zip(keys, texts, strict=True))
         distinct = list(text_by_key.values())
         scores = [np.full((len(variants), len(text.ids)), np.nan) for text in distinct]
+        token_count = sum(len(text.ids) for text in distinct)
         with torch.inference_mode():
             for group in self._group_rows_by_length(distinct):
                 score_batch = partial(self._score_batch, distinct, variants, list(group.items()))
-                for batch in self.model.budget.map(score_batch, [len(row) for row in group]):
+                lengths = [len(row) for row in group]
+                share = sum(map(len, group.values())) / token_count
+                for batch in self.model.budget.map(score_batch, lengths, share=share):
                     for token, values in batch:
                         scores[token.text][:, token.position_in_text] = values
         scores_by_key = dict(zip(text_by_key, scores, strict=True))

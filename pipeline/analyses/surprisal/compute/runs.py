@@ -44,7 +44,7 @@ from pipeline.models.stored import MODEL, read_tokenizer
 from pipeline.models.tokenizing import Frame
 from pipeline.models.variants import PLAIN, Variant, lenses
 from pipeline.runtime.batches import batches
-from pipeline.runtime.progress import progress
+from pipeline.runtime.progress import counted, progress
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stats.splitting.strays import stray_warning
 
@@ -93,9 +93,11 @@ class SurprisalRun:
         regions = []
         lens_items = []
         formulas = {}
-        with progress(self.title, len(suites), "suite") as bar:
-            for suite in suites:
-                values_by_layer = zip(*measure(suite_sentences(suite)), strict=True)
+        sentences_by_suite = [suite_sentences(suite) for suite in suites]
+        with progress(self.title, sum(map(len, sentences_by_suite)), "sentence") as bar:
+            for suite, sentences in zip(suites, sentences_by_suite, strict=True):
+                with counted(bar, len(sentences)):
+                    values_by_layer = zip(*measure(sentences), strict=True)
                 for layer, values in enumerate(values_by_layer):
                     judgement = judge(suite, values)
                     verdicts = _verdict_table(judgement).assign(suite=suite.name)
@@ -107,7 +109,6 @@ class SurprisalRun:
                 items.append(verdicts)
                 regions.append(judgement.regions.assign(suite=suite.name))
                 formulas[suite.name] = [formula.text for formula in suite.predictions]
-                bar.update()
         tables = {"items": pd.concat(items), "regions": pd.concat(regions)}
         if self.settings.lens:
             tables["lens_items"] = pd.concat(lens_items)
@@ -123,9 +124,8 @@ class SurprisalRun:
 
             def bits_by_token(sentences: Sequence[Sentence]) -> list[NDArray]:
                 """Score the sentences, and advance the progress bar."""
-                bits = reader.by_token(sentences, self._variants)
-                bar.update(len(sentences))
-                return bits
+                with counted(bar, len(sentences)):
+                    return reader.by_token(sentences, self._variants)
 
             good, bad = score_pairs(pairs, bits_by_token)
 
@@ -241,8 +241,8 @@ def measure_words(sentences: list[Sentence], measure: _Measure, title: str) -> l
     values = []
     with progress(title, len(sentences), "sentence") as bar:
         for batch in batches(sentences, lambda sentence: len(sentence.text), _SENTENCES_AT_ONCE):
-            values += measure(batch)
-            bar.update(len(batch))
+            with counted(bar, len(batch)):
+                values += measure(batch)
     return values
 
 

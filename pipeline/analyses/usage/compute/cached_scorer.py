@@ -16,6 +16,7 @@ from pipeline.corpora.sentence import Sentence
 from pipeline.errors import InputError
 from pipeline.models.variants import Variant
 from pipeline.runtime.batches import batches
+from pipeline.runtime.progress import counted
 from pipeline.store.cache import Cache
 
 # This is even, so that both sentences of a minimal pair fall in one batch.
@@ -45,8 +46,8 @@ class CachedScorer:
         """Apply a method of the reader, a batch at a time."""
         scores = []
         for batch in batches(sentences, lambda _: 0, _SENTENCES_PER_BATCH):
-            scores += self._score_batch(score, batch)
-            self.bar.update(len(batch))
+            with counted(self.bar, len(batch)):
+                scores += self._score_batch(score, batch)
         return scores
 
     def _score_batch(self, score: _Score, batch: Sequence[Sentence]) -> list[NDArray]:
