@@ -3,7 +3,7 @@
 Users' names go into a spec as data and titles, and never into an expression.
 
 A figure is a concatenation of panels, which the page draws one by one. Vega ignores a panel's
-`usermeta`, so that is where a panel gives its instructions to page.js:
+`usermeta`, so that is where a panel gives its instructions to the page's scripts:
 
 | Key | Holds |
 |---|---|

@@ -41,7 +41,8 @@ _COMMON_TERMS = (
     Term(
         "Shown, significant",
         "shown|significant",
-        "The difference passes a test at 5%. What is not shown may still be there, if the test "
+        "The difference passes a test at 5%. Tests are corrected for multiple comparisons, as the "
+        "methods say, and intervals are not. What is not shown may still be there, if the test "
         "examples are few.",
     ),
     Term("cls", r"\bcls\b", "The vector of the special token that opens the input, [CLS] in BERT."),

@@ -16,7 +16,12 @@ UPRIGHT_LABELS = {"labelAngle": 0, "labelOverlap": True, "labelSeparation": 3, "
 
 
 def ramp(
-    field: str, low: float, high: float, colours: Sequence[str], ends: Sequence[str] = ()
+    field: str,
+    low: float,
+    high: float,
+    colours: Sequence[str],
+    ends: Sequence[str] = (),
+    title: str = "",
 ) -> Spec:
     """Makes an encoding that spreads colours evenly from `low` to `high`.
 
@@ -27,6 +32,7 @@ def ramp(
         colours: The stops of the ramp.
         ends: The legend's labels for `low` and `high`, in place of the numbers. They go into an
             expression, so they must not be users' text.
+        title: What the legend says that the colours stand for.
     """
     high = high if high > low else low + 1
     stops = [low + (high - low) * index / (len(colours) - 1) for index in range(len(colours))]
@@ -34,15 +40,14 @@ def ramp(
     ends = ends or [f"{end:zg}".replace("-", "−") for end in (low, high)]
     labels = f"datum.index ? '{ends[1]}' : '{ends[0]}'"
     legend = {"values": [low, high], "labelExpr": labels, "direction": "horizontal"}
-    return charts.quantitative(
-        field, None, scale=scale, legend=legend, usermeta={"ends": list(ends)}
-    )
+    usermeta = {"ends": list(ends), "title": title}
+    return charts.quantitative(field, title or None, scale=scale, legend=legend, usermeta=usermeta)
 
 
-def diverging_ramp(field: str, values: pd.Series) -> Spec:
+def diverging_ramp(field: str, values: pd.Series, title: str = "") -> Spec:
     """Makes a ramp that is white at zero, and reaches the largest of the values on either side."""
     limit = max(0.05, round(float(values.abs().max()), 2))
-    return ramp(field, -limit, limit, _RED_TO_BLUE)
+    return ramp(field, -limit, limit, _RED_TO_BLUE, title=title)
 
 
 def contrasting_colour(test: str) -> Spec:

@@ -1,7 +1,7 @@
 """Panels of the page that show scores along an axis, which is usually that of the layers.
 
 Their tooltips list every line's score at the x that the reader points at. Vega cannot do that, so
-each panel passes the rows of its tooltip to page.js in `usermeta`.
+each panel passes the rows of its tooltip to the page's scripts in `usermeta`.
 """
 
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ import pandas as pd
 from pipeline.report import charts
 from pipeline.report.charts import Spec
 from pipeline.report.estimate import Estimate
+from pipeline.report.wording import CHANCE
 from pipeline.stats.conventions import ALPHA
 
 # Each gives the lengths of its dashes and gaps in turn. The first is a solid line.
@@ -25,7 +26,11 @@ DASHES: list[list[float]] = [
     [6, 2, 1, 2, 1, 2],
     [1, 5],
 ]
-_VERDICT_NAMES = {1: "significant gain", -1: "significant loss", 0: "not significant"}
+_VERDICT_NAMES = {
+    1: "significant gain",
+    -1: "significant loss",
+    0: "not significant after correction",
+}
 _VERDICT_COLOURS = [charts.GAIN_COLOUR, charts.LOSS_COLOUR, "#c4c4c4"]
 
 
@@ -97,8 +102,32 @@ def with_level(panel: Spec, value: float) -> Spec:
     return panel | {"layer": [level, *panel["layer"]]}
 
 
+def with_chance_lines(panel: Spec, rows: pd.DataFrame, metric: str) -> Spec:
+    """Adds to a `line_panel` a dashed line at the `chance` of each `series` of its rows.
+
+    Series that all have the same chance share one grey line.
+    """
+    levels = rows.dropna(subset="chance").drop_duplicates("series")
+    levels = levels.assign(value=levels["chance"], name=f"{CHANCE} " + levels["series"])
+    encoding = {"x": {"value": 0}, "x2": {"value": "width"}} | panel["layer"][0]["encoding"]
+    if levels["value"].nunique() == 1:
+        levels = levels[:1].assign(name=CHANCE)
+        encoding["color"] = {"value": charts.GREY}
+    lines = {
+        "data": charts.data(levels, ["series", "value"]),
+        "mark": {"type": "rule", "strokeDash": [4, 3]},
+        "encoding": encoding,
+    }
+    levels = levels.assign(x=None, said=tooltip_texts(levels[["value"]], metric))
+    tooltip_rows = panel["usermeta"]["lines"] + charts.data(levels, ["x", "name", "said"])["values"]
+    usermeta = panel["usermeta"] | {"lines": tooltip_rows}
+    return panel | {"layer": [lines, *panel["layer"]], "usermeta": usermeta}
+
+
 def difference_panel(title: str, tests: pd.DataFrame, changed: str) -> Spec:
     """Draws a bar for each layer's difference, coloured by the verdict of its corrected test.
+
+    The whiskers are not corrected, so the figure's caption needs `CORRECTION_NOTE`.
 
     Args:
         title: The panel's title.
@@ -115,6 +144,7 @@ def difference_panel(title: str, tests: pd.DataFrame, changed: str) -> Spec:
     )
     x = charts.layer_axis(rows["layer"])
     y = charts.score_axis(metric, changed)
+    texts = [f"{text}, interval not corrected" for text in tooltip_texts(rows, metric, changed)]
     bars = {
         "x": x | {"field": "left"},
         "x2": {"field": "right"},
@@ -132,7 +162,7 @@ def difference_panel(title: str, tests: pd.DataFrame, changed: str) -> Spec:
             # A difference of zero has no bar, so a dot shows that it was measured.
             {"mark": {"type": "circle", "size": 8, "color": "black"}, "encoding": {"x": x, "y": y}},
         ],
-        "usermeta": tooltip_lines(rows.assign(said=tooltip_texts(rows, metric, changed)), x),
+        "usermeta": tooltip_lines(rows.assign(said=texts), x),
     }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pipeline.corpora.stored import CorpusInfo
+from pipeline.report.advice import without_advice
 from pipeline.report.blocks import Section
 from pipeline.report.presenter import Presenter
 from pipeline.report.table import Table
@@ -56,7 +57,8 @@ def _reading(source: CorpusInfo, private: bool) -> str:
         title += f" ({credit})"
     if source.sentences:
         title += f", {source.sentences:,} sentences"
-    return " ".join([f"{title}.", *_notes(source, private)])
+    notes = [without_advice(note) for note in _notes(source, private)]
+    return " ".join([f"{title}.", *notes])
 
 
 def _notes(source: CorpusInfo, private: bool) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Self
 
 import pandas as pd
 
+from pipeline.report.advice import without_advice
 from pipeline.report.estimate import Estimate, interval_columns
 from pipeline.report.wording import (
     capitalise_first,
@@ -171,6 +172,8 @@ def _estimates(scores: pd.DataFrame, name: str, interval: list[str], metric: str
 def _cell_text(column: str, cell: object) -> str:
     """Writes a cell that is not a score."""
     if isinstance(cell, str):
+        if column == "message":
+            return without_advice(cell)
         return _NAMERS[column](cell) if column in _NAMERS else cell
     if pd.isna(cell):
         return ""

@@ -79,7 +79,12 @@ def metric_name(metric: str) -> str:
 
 
 def condition_name(condition: str) -> str:
-    """Names a baseline or another condition for a reader, such as "chance" for `majority`."""
+    """Names a baseline or another condition for a reader, such as "chance" for `majority`.
+
+    A condition that is already in words is left as it is, since it may hold the user's names.
+    """
+    if " " in condition:
+        return condition
     if condition.startswith(OF_PROMPT):
         return f"the prompt's {condition_name(condition.removeprefix(OF_PROMPT))}"
     return _CONDITIONS.get(condition, condition.replace("_", " "))

@@ -1,6 +1,7 @@
 """Draws a paper's figure of lines by layer. Each has its own dash and mark, for greyscale print."""
 
 import math
+from collections.abc import Callable
 
 import pandas as pd
 
@@ -39,6 +40,7 @@ def line_figure(
     levels: pd.DataFrame = NO_LEVELS,
     ring: str = CHOSEN,
     counted: str = "",
+    x_axis: Callable[[pd.Series], charts.Spec] | None = None,
 ) -> str:
     """Draws a panel for each title and metric, with a line and a band for each series.
 
@@ -50,6 +52,7 @@ def line_figure(
         levels: Horizontal lines, each with its `panel`, its name in `line`, and its `value`.
         ring: What the legend says that a ring means.
         counted: If `layer` holds counts and not layers, the title of their logarithmic axis.
+        x_axis: If `layer` holds something else, what makes a panel's axis from that column.
 
     Returns:
         The SVG.
@@ -66,6 +69,8 @@ def line_figure(
         panel = _panel(panel_rows, panel_levels, lines, height, panel_width)
         if counted:
             panel["encoding"]["x"] = charts.count_axis(panel_rows["layer"], counted)
+        if x_axis:
+            panel["encoding"]["x"] = x_axis(panel_rows["layer"]) | {"field": "layer"}
         panels.append(panel | {"title": title})
         y_titles.append(_y_title(selection, panel_rows.iloc[0]))
 
@@ -74,7 +79,7 @@ def line_figure(
         title_lines = wrap_text(y_title, FONT_SIZE, height + 2 * FONT_SIZE)
         panel["encoding"]["y"]["title"] = None if shares_y_title else title_lines
         has_panel_below = index + columns < len(panels)
-        x_title = selection.label(counted or "layer")
+        x_title = selection.label(panel["encoding"]["x"]["title"])
         panel["encoding"]["x"]["title"] = None if has_panel_below else x_title
 
     keys = list(lines)

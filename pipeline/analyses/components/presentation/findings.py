@@ -7,6 +7,7 @@ import pandas as pd
 
 from pipeline.analyses.components.stored import TASK_KEYS
 from pipeline.report.blocks import Finding
+from pipeline.report.correction import above_chance_note, stricter_test_note
 from pipeline.report.estimate import Estimate
 from pipeline.report.wording import condition_name
 from pipeline.stats.conventions import ALPHA
@@ -39,7 +40,8 @@ def _describe_heads(best: Any) -> Iterator[str]:
     score = Estimate.from_row(best).with_metric()
     if not best.above_chance:
         chosen = "Each fold's best head" if best.folds > 1 else "The one that was chosen"
-        yield f"no single head is shown to be above chance. {chosen} has {score}."
+        correction = above_chance_note(Estimate.from_row(best), best.chance)
+        yield f"no single head is shown to be above chance. {chosen} has {score}.{correction}"
         return
     head = f"layer {best.layer} head {best.head}"
     if best.folds_agree == best.folds:
@@ -60,9 +62,13 @@ def _describe_neurons(sizes: pd.DataFrame, neurons: pd.DataFrame) -> Iterator[st
     if not sizes["above_chance"].any():
         yield f"no probe of up to {largest['k']:,} of {total} neurons is shown to be above chance."
         return
-    doubt = "" if smallest["above_chance"] else ", which is not shown to be above chance"
-    score = Estimate.from_row(smallest).with_metric()
-    yield f"a probe of {_count_neurons(smallest['k'])} out of {total} has {score}{doubt}."
+    score = Estimate.from_row(smallest)
+    text = f"a probe of {_count_neurons(smallest['k'])} out of {total} has {score.with_metric()}"
+    if smallest["above_chance"]:
+        yield f"{text}."
+    else:
+        correction = above_chance_note(score, smallest["chance"])
+        yield f"{text}, which is not shown to be above chance.{correction}"
     if len(sizes) > 1:
         yield from _describe_baseline(smallest)
         yield f"With {_count_neurons(largest['k'])} it has {Estimate.from_row(largest)}."
@@ -97,7 +103,8 @@ def _describe_baseline(row: Any) -> Iterator[str]:
     if row.margin_q < ALPHA:
         relation = "above" if row.margin > 0 else "below"
     margin = Estimate.from_row(row, "margin", is_difference=True)
-    yield f"That is {relation} the best baseline, {condition_name(row.baseline)}: {margin}."
+    text = f"That is {relation} the best baseline, {condition_name(row.baseline)}: {margin}."
+    yield text + stricter_test_note(margin, row.margin_q < ALPHA)
 
 
 def _describe_whole_layer(row: Any, parts: str) -> str:

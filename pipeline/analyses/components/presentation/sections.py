@@ -14,6 +14,7 @@ from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
 from pipeline.report.charts import Spec
 from pipeline.report.component_map import map_panel
+from pipeline.report.correction import CORRECTION_NOTE
 from pipeline.report.estimate import Estimate
 from pipeline.report.heatmaps import BLUES, ramp
 from pipeline.report.lines import line_panel, tooltip_texts, with_level
@@ -62,6 +63,7 @@ def component_sections(tables: Tables) -> Iterator[Section]:
     for name, (caption, columns) in _SHOWN_TABLES.items():
         if len(tables[name]):
             shown = ["corpus"] * (tasks["corpus"].nunique() > 1) + columns.split()
+            caption += f" {CORRECTION_NOTE}"
             section.blocks.append(Table.of_scores(name, caption, tables[name], shown, folded=True))
     yield section
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pipeline.report.blocks import Finding
+from pipeline.report.correction import stricter_test_note
 from pipeline.report.estimate import Estimate
 from pipeline.report.wording import condition_name, metric_name
 from pipeline.stats.conventions import ALPHA
@@ -38,6 +39,7 @@ def _describe_score(row: pd.Series) -> str:
     return (
         f"{row['target']}: {score.with_metric()} on held-out sentences. That is {verdict} the best "
         f"baseline, {condition_name(row['baseline'])}: {margin}."
+        f"{stricter_test_note(margin, row['margin_q'] < ALPHA)}"
     )
 
 
@@ -52,6 +54,7 @@ def _describe_comparison(row: pd.Series) -> str:
         f"{metric_name(row['metric'])}: {difference}; p = {row['p']:.2g}, and {row['q']:.2g} after "
         "correction."
     )
+    text += stricter_test_note(difference, row["significant"])
     if row["significant"] and row["seeds"] == 1:
         text += " With one seed, this may be the luck of a run."
     return text

@@ -14,6 +14,7 @@ from pipeline.analyses.similarity.presentation.sections import floor_range, floo
 from pipeline.analyses.similarity.stored import SIMILARITY_RESULTS, STANDARDISED
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Note, Section
+from pipeline.report.correction import CORRECTION_NOTE
 from pipeline.report.lines import difference_panel, line_panel
 from pipeline.report.table import Table
 from pipeline.report.wording import view_name
@@ -37,7 +38,7 @@ def tuning_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     section.blocks.append(_summary_table(tables["finetune"]))
     comparisons = tables["finetune_comparisons"]
     if len(comparisons):
-        caption = "Paired tests on the examples that both were tested on: A less B"
+        caption = f"A less B, on the examples that both were tested on. {CORRECTION_NOTE}"
         section.blocks.append(Table.of_scores("finetune_comparisons", caption, comparisons))
     section.blocks += _probe_change_figures(tables["comparisons"], base_models)
     section.blocks += _drift_figures(study, tables["similarity"], base_models)
@@ -98,7 +99,10 @@ def _probe_change_figures(
         for task, task_rows in rows.groupby("task", sort=False):
             panels.append(difference_panel(task, task_rows, "change in"))
         name = f"{corpus}_{unit}_{tuned}_{view_name(site, pooling)}_change"
-        caption = f"What tuning changed on {corpus}: probe scores of {tuned} less those of {base}."
+        caption = (
+            f"What tuning changed on {corpus}: probe scores of {tuned} less those of {base}, with "
+            f"paired 95% intervals. {CORRECTION_NOTE}"
+        )
         yield Figure(name, caption, charts.panels(panels), (tuned, base))
 
 

@@ -20,6 +20,7 @@ from pipeline.analyses.patching.stored import (
     PATCHING_RESULTS,
     PROBE,
     PROBE_ACCURACY,
+    PROBE_CHANCE,
     RANDOM,
     WHOLE,
     why_no_ratio,
@@ -27,6 +28,7 @@ from pipeline.analyses.patching.stored import (
 from pipeline.errors import describe_layers
 from pipeline.models.site_kinds import HEADS, RESIDUAL
 from pipeline.report.blocks import Finding
+from pipeline.report.correction import above_chance_note, stricter_test_note
 from pipeline.report.estimate import Estimate
 from pipeline.report.wording import capitalise_first, join_with_and, metric_name
 from pipeline.store.scores import Tables
@@ -121,15 +123,17 @@ def _describe_set(sets: pd.DataFrame, top: pd.DataFrame, has_regions: bool) -> s
     (row,) = sets.itertuples()
     verb = VERBS[row.direction]
     value = Estimate.from_row(row)
+    excess = Estimate.from_row(row, "excess", is_difference=True)
     random = (
         f"As many random ones {verb} {Estimate.from_row(row, 'controls')}, and the difference is "
-        f"{Estimate.from_row(row, 'excess', is_difference=True)}"
+        f"{excess}"
     )
     held_out = f"On the {row.pairs:,} held-out pairs"
     if not row.significant:
         text = (
             f"One half of the pairs picked its best {row.components}. {held_out}, that choice "
             f"{verb}s {value}. {random}, which the corrected test does not confirm."
+            f"{stricter_test_note(excess)}"
         )
         return f"{text} {_REDUNDANT}" if row.site == RESIDUAL and row.controls > 0.5 else text
     names = [cell_name(cell, has_regions) for cell in top.itertuples()]
@@ -167,7 +171,10 @@ def _describe_interchange(means: pd.DataFrame, tests: pd.DataFrame) -> Iterator[
     )
     accuracy = effect(PROBE_ACCURACY)
     if sign(PROBE_ACCURACY, "chance") <= 0:
-        yield f"The probe is not shown to read the class there, with an accuracy of {accuracy}."
+        yield (
+            f"The probe is not shown to read the class there, with an accuracy of {accuracy}."
+            f"{above_chance_note(accuracy, PROBE_CHANCE)}"
+        )
     elif sign(PROBE, RANDOM) > 0:
         yield (
             f"The probe reads the class with an accuracy of {accuracy}, and its direction moves "
@@ -179,10 +186,11 @@ def _describe_interchange(means: pd.DataFrame, tests: pd.DataFrame) -> Iterator[
             "shown to move the answer more than random ones do."
         )
     relations = {1: "more than", -1: "less than", 0: "an amount not shown to differ from"}
+    correction = stricter_test_note(difference(DAS, PROBE), sign(DAS, PROBE) != 0)
     yield (
         f"DAS reaches {effect(DAS)}, which is {relations[sign(DAS, PROBE)]} {METHODS[PROBE]}: "
-        f"{difference(DAS, PROBE)}. Its control reaches {effect(DAS_CONTROL)} with two unrelated "
-        "words."
+        f"{difference(DAS, PROBE)}.{correction} Its control reaches {effect(DAS_CONTROL)} with "
+        "two unrelated words."
     )
     if sign(DAS, DAS_CONTROL) > 0:
         yield f"DAS exceeds that by {difference(DAS, DAS_CONTROL)}."

@@ -17,6 +17,7 @@ from pipeline.analyses.patching.stored import (
     PATCHING_RESULTS,
     PROBE_ACCURACY,
     PROBE_CHANCE,
+    SHARE_OF_GAP,
     PatchingManifest,
 )
 from pipeline.analyses.probing.presentation.beside import linear_curves, sites_panel
@@ -26,6 +27,7 @@ from pipeline.report import charts
 from pipeline.report.blocks import Block, Figure, Section
 from pipeline.report.charts import Spec
 from pipeline.report.component_map import map_panel
+from pipeline.report.correction import CORRECTION_NOTE
 from pipeline.report.estimate import Estimate
 from pipeline.report.heatmaps import diverging_ramp
 from pipeline.report.lines import line_panel, tooltip_texts, with_level
@@ -68,7 +70,7 @@ def _entry_blocks(
     for site, cells in tables["patching"].groupby("site", sort=False) if has_ratio else ():
         caption = (
             f"Patching the {site_name(site)} of {whose}: the share of the gap, over all "
-            f"{cells['pairs'].iloc[0]:,} pairs. {MARKS_NOTE}"
+            f"{cells['pairs'].iloc[0]:,} pairs. {MARKS_NOTE} {CORRECTION_NOTE}"
         )
         spec = charts.panels([*_maps(cells, manifest.has_regions), *curves], columns=3)
         yield Figure(
@@ -76,11 +78,17 @@ def _entry_blocks(
         )
         curves = []
     if len(tables["patching_sets"]):
-        caption = f"The components of {whose} that one half of the pairs chose, on the other half."
+        caption = (
+            f"The components of {whose} that one half of the pairs chose, on the other half. "
+            f"{CORRECTION_NOTE}"
+        )
         yield Table(f"{run}_components", caption, _chosen_cells(tables, manifest), models=(model,))
     if len(tables["interchange"]):
         yield _interchange_figure(run, model, tables["interchange"])
-        caption = f"Interchange in {whose}: paired differences, on average over the layers."
+        caption = (
+            f"Interchange in {whose}: paired differences, on average over the layers. "
+            f"{CORRECTION_NOTE}"
+        )
         cells = _contrast_cells(tables["interchange_tests"])
         yield Table(f"{run}_interchange", caption, cells, models=(model,), folded=True)
     if len(tables["patching_examples"]):
@@ -105,7 +113,7 @@ def _curves(manifest: PatchingManifest, tables: Tables) -> list[Spec]:
 
 def _maps(cells: pd.DataFrame, has_regions: bool) -> Iterator[Spec]:
     """Draws one site's map in each direction, on one scale."""
-    colour = diverging_ramp("value", cells["value"])
+    colour = diverging_ramp("value", cells["value"], metric_name(SHARE_OF_GAP))
     for (site, direction), part in cells.groupby(["site", "direction"], sort=False):
         said = tooltip_texts(part, part["metric"].iloc[0])
         part = part.assign(row=map_rows(part, has_regions), said=said).astype({"layer": int})

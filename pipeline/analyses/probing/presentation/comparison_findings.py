@@ -19,6 +19,7 @@ from pipeline.analyses.probing.stored import ProbeInfo, overall_comparisons
 from pipeline.analyses.probing.study import example_noun
 from pipeline.errors import describe_layers
 from pipeline.report.blocks import Finding
+from pipeline.report.correction import stricter_test_note
 from pipeline.report.estimate import Estimate
 from pipeline.report.lines import difference_verdicts
 from pipeline.report.wording import join_with_and, metric_name
@@ -116,6 +117,8 @@ def describe_comparison(tests: pd.DataFrame, wording: Wording) -> str:
     if len(undecided):
         tasks = _name_undecided_tasks(undecided, follows_others=bool(sentences))
         sentences.append(f"{wording.subject} is not shown to {wording.neutral_verb} {tasks}.")
+        if len(undecided) == 1:
+            sentences[-1] += stricter_test_note(_difference(undecided.iloc[0]))
     return " ".join(sentences)
 
 
@@ -176,7 +179,7 @@ def model_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
         if comparable.empty:
             text = (
                 f"{_name_side(pair_tests, 'a')} and {_name_side(pair_tests, 'b')} are not "
-                "compared, as their poolings differ. Add mean to `embed.pooling`."
+                "compared, as their poolings differ."
             )
             yield Finding(heading, text, (model_a, model_b))
 

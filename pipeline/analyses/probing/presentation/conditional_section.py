@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pipeline.analyses.probing.presentation.covariates import with_named_covariates
 from pipeline.analyses.probing.presentation.series import layer_phrase, with_chosen_layers
 from pipeline.analyses.probing.presentation.views import VIEW_COLUMNS, ModelView
 from pipeline.analyses.probing.study import example_noun
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section
+from pipeline.report.correction import CORRECTION_NOTE, stricter_test_note
 from pipeline.report.estimate import Estimate
 from pipeline.report.lines import difference_panel
 from pipeline.report.table import Table
@@ -26,6 +28,7 @@ _INTRODUCTION = (
 
 def conditional_findings(study: StudyResults, tests: pd.DataFrame) -> Iterator[Finding]:
     """States what each task's chosen layer adds. `tests` is conditional.csv."""
+    tests = with_named_covariates(study, tests, "given")
     for row in tests.query("scope == 'best' and metric != 'information'").itertuples():
         view = ModelView(row.corpus, row.unit, row.model, row.site, row.pooling)
         noun = example_noun(study, row.corpus, row.unit)
@@ -36,22 +39,30 @@ def conditional_findings(study: StudyResults, tests: pd.DataFrame) -> Iterator[F
         else:
             verdict = "is not shown to add anything"
         text = f"{row.task}: at {layer_phrase(row)}, the model {verdict}: {gain}."
+        text += stricter_test_note(gain, row.significant)
         if row.given == CONFIDENCE:
             text += f" The confidence alone has {Estimate.from_row(row, 'alone').with_metric()}."
         yield Finding(heading, text, (row.model,))
 
 
-def conditional_sections(tests: pd.DataFrame) -> Iterator[Section]:
+def conditional_sections(
+    tests: pd.DataFrame, study: StudyResults | None = None
+) -> Iterator[Section]:
     """Draws what each layer adds, and lists the chosen layers. `tests` is conditional.csv."""
     if tests.empty:
         return
+    study = study or StudyResults()
     section = Section("What the layers add", [_INTRODUCTION])
     layer_tests = tests.query("scope == 'layer' and metric != 'information'")
     for (*key, given), rows in layer_tests.groupby([*VIEW_COLUMNS, "given"], sort=False):
-        section.blocks.append(_gain_figure(ModelView(*key), given, rows))
+        named_rows = with_named_covariates(study, rows, "given")
+        section.blocks.append(_gain_figure(ModelView(*key), given, named_rows))
 
-    best = with_chosen_layers(tests.query("scope == 'best'"))
-    caption = "At the chosen layer. Where several are named, each fold was scored at its own."
+    best = with_chosen_layers(with_named_covariates(study, tests.query("scope == 'best'"), "given"))
+    caption = (
+        "At the chosen layer. Where several are named, each fold was scored at its own. "
+        f"{CORRECTION_NOTE}"
+    )
     section.blocks.append(Table.of_scores("conditional", caption, best, _COLUMNS, folded=True))
     yield section
 
@@ -63,5 +74,6 @@ def _gain_figure(view: ModelView, given: str, tests: pd.DataFrame) -> Figure:
     for (task, _), task_tests in tests.groupby(["task", "metric"], sort=False):
         panels.append(difference_panel(task, task_tests, "added"))
     name = f"{view.file_prefix}_{given}_paired"
-    caption = f"{view.title}, beyond {condition_name(given)}, with 95% intervals."
+    given_name = condition_name(tests["given"].iloc[0])
+    caption = f"{view.title}, beyond {given_name}, with 95% intervals. {CORRECTION_NOTE}"
     return Figure(name, caption, charts.panels(panels), (view.model,))

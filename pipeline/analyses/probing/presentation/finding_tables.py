@@ -11,10 +11,17 @@ from pipeline.analyses.probing.presentation.comparison_findings import (
     change_tests,
     model_tests,
 )
+from pipeline.analyses.probing.presentation.covariates import with_named_covariates
+from pipeline.analyses.probing.presentation.families import (
+    family_tables,
+    grouped_by_family,
+    task_families,
+)
 from pipeline.analyses.probing.presentation.series import chosen_layers, first_probes, quoted_layers
 from pipeline.analyses.probing.presentation.views import VIEW_COLUMNS, has_same_view, series_names
 from pipeline.analyses.probing.stored import overall_comparisons
 from pipeline.analyses.probing.study import example_noun
+from pipeline.report.correction import CORRECTION_NOTE
 from pipeline.report.estimate import Estimate
 from pipeline.report.lines import difference_verdicts, margin_verdicts
 from pipeline.report.table import Cell, Table, models_by_row
@@ -30,27 +37,31 @@ _MOST_OPEN_ROWS = 40
 
 
 def task_tables(study: StudyResults, tables: Tables) -> Iterator[Table]:
-    """Gives a table for each corpus and unit, with each task at its chosen layer."""
+    """Gives the families' peaks, and for each corpus and unit each task at its chosen layer."""
     if tables["best_layers"].empty:
         return
-    best = first_probes(quoted_layers(tables))
+    yield from family_tables(study, tables)
+    best = with_named_covariates(study, first_probes(quoted_layers(tables)), "baseline")
     changes = overall_comparisons(change_tests(study, tables))
     for (corpus, unit), tasks in best.groupby(["corpus", "unit"], sort=False):
         examples = f"the {example_noun(study, corpus, unit)}s of {corpus}"
-        yield _task_table(tasks, changes, examples)
+        grouped = grouped_by_family(tasks, task_families(study, corpus, unit))
+        yield _task_table(grouped, changes, examples)
 
 
 def _task_table(tasks: pd.DataFrame, changes: pd.DataFrame, examples: str) -> Table:
     """Sets each task's score beside its best baseline, and what the MLP and tuning changed.
 
     Args:
-        tasks: The quoted rows of one corpus and unit.
+        tasks: The quoted rows of one corpus and unit, with their `family` if they are grouped.
         changes: For each comparison, the overall test of each task and view.
         examples: What the caption calls the data, such as "the sentences of main".
     """
     rows = list(tasks.itertuples())
-    columns: dict[str, list[Any]] = {
-        "Task": list(tasks["task"]),
+    columns: dict[str, list[Any]] = {"Task": list(tasks["task"])}
+    if "family" in tasks:
+        columns["Family"] = list(tasks["family"])
+    columns |= {
         "Model": series_names(tasks),
         "Layer": [chosen_layers(row) for row in rows],
         "Score": [_score_cell(row) for row in rows],
@@ -72,8 +83,8 @@ def _task_table(tasks: pd.DataFrame, changes: pd.DataFrame, examples: str) -> Ta
 
     caption = (
         f"Each task on {examples}, at its chosen layer, with 95% intervals. A score is accuracy "
-        "unless it is named. Blue is a gain that is shown, and orange a loss. Tests are corrected "
-        "for the number of tasks, so an interval may exclude zero and not be marked."
+        "unless it is named. Blue is a gain that is shown, and orange a loss. "
+        f"{CORRECTION_NOTE}"
     )
     if tasks["fold_layers"].any():
         caption += " Where several layers are named, each fold chose its own."
@@ -116,7 +127,10 @@ def model_tables(tables: Tables) -> Iterator[Table]:
     if tests.empty:
         return
     tests = tests.rename(columns={"site_a": "site", "pooling_a": "pooling"})
-    caption = "Model A less model B, each at its chosen layer. The interval allows for that choice."
+    caption = (
+        "Model A less model B, each at its chosen layer. The interval allows for that choice. "
+        f"{CORRECTION_NOTE}"
+    )
     table = Table.of_scores("comparisons", caption, tests, _MODEL_COLUMNS, folded=True)
     table.mark("Difference (95% interval)", difference_verdicts(tests))
     yield table

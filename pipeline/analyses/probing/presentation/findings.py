@@ -1,7 +1,8 @@
 """What the probes found, in sentences that researchers publish.
 
 Each view of a model gets a heading. Under it stand the verdicts on its tasks, and then those on
-what an added probe or tuning changed. The verdicts between models come last.
+what an added probe or tuning changed. Next comes where each family of tasks peaks. The verdicts
+between models come last.
 """
 
 from collections.abc import Iterator
@@ -16,12 +17,15 @@ from pipeline.analyses.probing.presentation.comparison_findings import (
     describe_comparison,
     model_findings,
 )
+from pipeline.analyses.probing.presentation.covariates import with_named_covariates
+from pipeline.analyses.probing.presentation.families import family_findings
 from pipeline.analyses.probing.presentation.series import first_probes, layer_phrase, quoted_layers
 from pipeline.analyses.probing.presentation.views import group_by_view, is_first_view
 from pipeline.analyses.probing.settings import TOKEN_KINDS
 from pipeline.analyses.probing.stored import LEAK
 from pipeline.analyses.probing.study import added_probes
 from pipeline.report.blocks import Finding
+from pipeline.report.correction import above_chance_note, stricter_test_note
 from pipeline.report.estimate import Estimate
 from pipeline.report.lines import margin_verdicts
 from pipeline.report.wording import (
@@ -40,13 +44,13 @@ def probe_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
     """States the findings of each view of each model, and then those between models."""
     if tables["best_layers"].empty:
         return
-    quoted = quoted_layers(tables)
+    quoted = with_named_covariates(study, quoted_layers(tables), "baseline")
     token_probes = quoted[quoted["probe"].isin(TOKEN_KINDS)]
     best = first_probes(quoted)
     best = best.assign(is_first_view=is_first_view(best))
     added = added_probes(study)
     spans = tables["span_scores"].dropna(subset="value")
-    spans = spans[~spans["probe"].isin(list(added))]
+    spans = with_named_covariates(study, spans[~spans["probe"].isin(list(added))], "baseline")
     changes = change_tests(study, tables)
 
     for view, tasks in group_by_view(best):
@@ -65,6 +69,7 @@ def probe_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
         for (_, other_model), tests in comparisons:
             text = describe_comparison(tests, comparison_wording(tests, added))
             yield Finding(heading, text, (view.model, other_model), folded)
+    yield from family_findings(study, tables)
     yield from model_findings(study, tables)
 
 
@@ -85,12 +90,11 @@ def _describe_task(row: Any) -> str:
         return f"{row.task} has no {metric_name(row.metric)}, as its test rows have one label."
     score = Estimate.from_row(row).with_metric()
     if not row.above_chance:
-        # An interval can exclude chance although the corrected test does not.
-        correction = " after correction" if row.ci_low > row.chance else ""
+        correction = above_chance_note(Estimate.from_row(row), row.chance)
         leak = f" {LEAK}" if row.below_chance else ""
         return (
-            f"{row.task} is not shown to be above chance{correction}: {score} at "
-            f"{layer_phrase(row)}.{leak}"
+            f"{row.task} is not shown to be above chance: {score} at "
+            f"{layer_phrase(row)}.{correction}{leak}"
         )
     text = f"{row.task} is read at {layer_phrase(row)} with {score}.{_describe_margin(row)}"
     if row.tied_layers:
@@ -113,10 +117,7 @@ def _describe_margin(row: Any) -> str:
     if row.margin_q < ALPHA:
         relation = "above" if margin.value > 0 else "below"
     text = f" That is {relation} the best baseline, {condition_name(row.baseline)}: {margin}."
-    excludes_zero = margin.low > 0 or margin.high < 0
-    if row.margin_q >= ALPHA and excludes_zero:
-        text += " That interval excludes zero, but the corrected test is stricter."
-    return text
+    return text + stricter_test_note(margin, row.margin_q < ALPHA)
 
 
 def _summarise_tasks(tasks: pd.DataFrame) -> Iterator[str]:

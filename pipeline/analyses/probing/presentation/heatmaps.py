@@ -19,19 +19,19 @@ def overview_panel(title: str, cells: pd.DataFrame) -> Spec:
         title: The panel's title.
         cells: A row for each `task` and `layer`, with whether it is `chosen`. Its `reach` is the
             share of the way from chance to a perfect score, and sets the colour. The tooltip
-            shows the texts `said` for the score and `floor` for chance.
+            shows the texts `said` for the score and `floor` for chance. If the rows have a
+            `family`, the tasks of each stand under its name.
     """
-    task_axis = {"domain": False, "ticks": False, "labelPadding": 4, "labelLimit": 130}
-    task_order = list(cells["task"].unique())
+    task_axis = _task_axis(cells)
     ring = {"type": "point", "size": 60, "opacity": 1, "strokeWidth": 1.5, "fill": None}
     return {
         "title": title,
         "width": 300,
-        "height": 19 * cells["task"].nunique(),
+        "height": 19 * len(task_axis["scale"]["domain"]),
         "data": charts.data(cells, ["task", "layer", "reach", "chosen", "said", "floor"]),
         "encoding": {
             "x": layer_cell_axis(cells["layer"]),
-            "y": {"field": "task", "title": None, "sort": task_order, "axis": task_axis},
+            "y": task_axis,
             "tooltip": charts.tooltips(task="Task", layer="Layer", said="Score", floor="Chance"),
         },
         "layer": [
@@ -46,6 +46,22 @@ def overview_panel(title: str, cells: pd.DataFrame) -> Spec:
             },
         ],
     }
+
+
+def _task_axis(cells: pd.DataFrame) -> Spec:
+    """Makes an axis with a row for each task, and an empty one for the name of each family."""
+    axis: Spec = {"domain": False, "ticks": False, "labelPadding": 4, "labelLimit": 130}
+    labels = list(cells["task"].unique())
+    if "family" in cells:
+        labels = []
+        headings = []
+        for family, tasks in cells.groupby("family", sort=False)["task"]:
+            headings.append(f"{family.capitalize()} tasks")
+            labels += [headings[-1], *tasks.unique()]
+        is_heading = {"field": "value", "oneOf": headings}
+        bold = {"test": is_heading, "value": "bold"}
+        axis["labelFontWeight"] = {"condition": bold, "value": "normal"}
+    return {"field": "task", "title": None, "scale": {"domain": labels}, "axis": axis}
 
 
 def training_steps_panel(title: str, scores: pd.DataFrame) -> Spec:

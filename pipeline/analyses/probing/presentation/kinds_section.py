@@ -14,6 +14,7 @@ from pipeline.analyses.probing.stored import ProbeInfo
 from pipeline.analyses.probing.study import added_probes
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
+from pipeline.report.correction import CORRECTION_NOTE
 from pipeline.report.lines import difference_panel
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
@@ -40,6 +41,6 @@ def _difference_figure(probe: ProbeInfo, view: ModelView, tests: pd.DataFrame) -
     name = f"{view.file_prefix}_{probe.kind}_paired"
     caption = (
         f"{view.title}: the {probe.title}'s score less the {probe.compared_with} probe's, with "
-        "paired 95% intervals."
+        f"paired 95% intervals. {CORRECTION_NOTE}"
     )
     return Figure(name, caption, charts.panels(panels), (view.model,))

@@ -1,7 +1,7 @@
 """The section on probes with and without the MLP.
 
-It follows Zhou et al. 2024: their Figure 2 for the gain at each layer, their Table 2 for the two
-probes' scores side by side, and their Table 3 for clustering.
+It opens with the verdicts. The rest follows Zhou et al. 2024: their Figure 2 for the gain at each
+layer, their Table 2 for the two probes' scores side by side, and their Table 3 for clustering.
 """
 
 from collections.abc import Iterator
@@ -10,6 +10,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from pipeline.analyses.probing.presentation.families import (
+    grouped_by_family,
+    panel_title,
+    task_families,
+)
+from pipeline.analyses.probing.presentation.mlp_verdicts import gains_table, verdict_note
 from pipeline.analyses.probing.presentation.views import (
     SIDE_A_COLUMNS,
     ModelView,
@@ -18,7 +24,8 @@ from pipeline.analyses.probing.presentation.views import (
 )
 from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Section
+from pipeline.report.blocks import Figure, Fold, Note, Section
+from pipeline.report.correction import CORRECTION_NOTE
 from pipeline.report.estimate import Estimate
 from pipeline.report.lines import difference_panel, difference_verdicts
 from pipeline.report.table import Cell, Table
@@ -34,6 +41,8 @@ _INTRODUCTION = (
     "the standard deviation over seeds where seeds matter, and mark one that is significantly "
     "better."
 )
+# A study with more panels of gains than this starts with them folded.
+_MOST_OPEN_PANELS = 4
 _PAPER_PROTOCOL_NOTE = (
     "Adam trains both probes alike, for a few epochs, so the MLP can gain by merely "
     "learning faster. The exact linear probe shows how far a linear one can get."
@@ -61,18 +70,31 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     tests = rows_where(tables["comparisons"], comparison="mlp", scope="layer")
     if tests.empty:
         return
-    section = Section("With and without the MLP", [_INTRODUCTION])
+    section = Section("With and without the MLP")
+    tests_by_view = {}
+    mlp_tests = rows_where(tables["comparisons"], comparison="mlp")
+    for view, view_tests in group_by_view(mlp_tests, SIDE_A_COLUMNS):
+        view_families = task_families(study, view.corpus, view.unit)
+        tests_by_view[view] = grouped_by_family(view_tests, view_families)
+        section.blocks.append(verdict_note(view, tests_by_view[view]))
     manifests = [results.manifest for results in study[PROBE_RESULTS].values()]
     if any(manifest.settings.protocol == "paper" for manifest in manifests):
-        section.text.append(_PAPER_PROTOCOL_NOTE)
+        section.blocks.append(Note(_PAPER_PROTOCOL_NOTE))
+    section.blocks.append(gains_table(tests_by_view))
+
     families = {}
     for manifest in manifests:
         for task in manifest.tasks:
             families[task.name] = task.family or "other"
 
-    for view, view_tests in group_by_view(tests, SIDE_A_COLUMNS):
-        section.blocks.append(_gain_figure(view, view_tests, tables))
-        section.blocks += _score_tables(view, view_tests, tables, families)
+    by_layer: list[Note | Figure | Table] = [Note(_INTRODUCTION)]
+    for view, view_tests in tests_by_view.items():
+        layer_tests = rows_where(view_tests, scope="layer")
+        by_layer.append(_gain_figure(view, layer_tests, tables))
+        by_layer += _score_tables(view, layer_tests, tables, families)
+    panel_count = len(tests.drop_duplicates([*SIDE_A_COLUMNS, "task"]))
+    folded = panel_count > _MOST_OPEN_PANELS
+    section.blocks.append(Fold("The MLP's gain at each layer", by_layer, folded))
     clustering = tables["clustering"]
     if len(clustering):
         columns = [column for column in clustering if column != "examples"]
@@ -88,11 +110,13 @@ def _gain_figure(view: ModelView, tests: pd.DataFrame, tables: Tables) -> Figure
     for task, task_tests in tests.groupby("task", sort=False):
         metric = task_tests["metric"].iloc[0]
         sensitivity = Estimate(sensitivities.get(task, nan), metric, is_difference=True)
-        title = task
+        title = panel_title(task_tests)
         if pd.notna(sensitivity.value):
-            title += f" (sensitivity {sensitivity.magnitude()})"
+            title += f", sensitivity {sensitivity.magnitude()}"
         panels.append(difference_panel(title, task_tests, "gain in"))
-    caption = f"{view.title}: the MLP's gain at each layer, with paired 95% intervals."
+    caption = (
+        f"{view.title}: the MLP's gain at each layer, with paired 95% intervals. {CORRECTION_NOTE}"
+    )
     return Figure(f"{view.file_prefix}_mlp_gain", caption, charts.panels(panels), (view.model,))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pipeline.analyses.probing.presentation.families import grouped_by_family, task_families
 from pipeline.analyses.probing.presentation.heatmaps import overview_panel
 from pipeline.analyses.probing.presentation.series import (
     first_probes,
@@ -50,7 +51,8 @@ def overview_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     cells = overview_cells(curves[is_first_view(curves)])
     panels = []
     for view, view_cells in group_by_view(cells):
-        panel = overview_panel(view.heading(study), view_cells)
+        families = task_families(study, view.corpus, view.unit)
+        panel = overview_panel(view.heading(study), grouped_by_family(view_cells, families))
         panels.append(panel | {"usermeta": {"models": [view.model]}})
     if not panels:
         return

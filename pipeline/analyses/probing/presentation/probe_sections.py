@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from pipeline.analyses.probing.presentation.covariates import with_named_covariates
 from pipeline.analyses.probing.presentation.curve_panel import curve_panel
+from pipeline.analyses.probing.presentation.families import (
+    grouped_by_family,
+    panel_title,
+    task_families,
+)
 from pipeline.analyses.probing.presentation.heatmaps import training_steps_panel
 from pipeline.analyses.probing.presentation.series import (
     several_layers_note,
@@ -118,6 +124,9 @@ def _section(
     """Builds one section. `scores` are its rows of probes.csv, with `chosen` and `series`."""
     section = Section(f"{example_noun(study, corpus, unit).capitalize()} probes: {corpus}")
     tasks = rows_where(tables["tasks"], corpus=corpus, unit=unit).set_index("task")
+    scores = grouped_by_family(scores, task_families(study, corpus, unit))
+    scores = scores.assign(is_baseline=scores["condition"].map(is_baseline))
+    scores = with_named_covariates(study, scores, "condition")
     checks: dict[str, Note | Figure | Table] = {}
     for curves in _CURVES:
         rows = scores[scores["metric"].isin(curves.metrics)]
@@ -143,7 +152,7 @@ def _section(
         section.blocks += _tree_figures(tables["trees"], corpus)
     if checks:
         section.blocks.append(Fold(f"Further curves: {', '.join(checks)}", list(checks.values())))
-    section.blocks += _chosen_layer_tables(tables, corpus, unit)
+    section.blocks += _chosen_layer_tables(study, tables, corpus, unit)
     return section
 
 
@@ -168,7 +177,7 @@ def _curves_chart(
     """Draws a panel for each task and metric, with a curve a probe and a level a baseline.
 
     Args:
-        scores: The rows of probes.csv to draw, with `chosen` and `series`.
+        scores: The rows of probes.csv to draw, with `chosen`, `series` and `is_baseline`.
         all_series: Every series of the study, in the order of their colours.
         tasks: The section's rows of tasks.csv, indexed by the task's name.
         added: The names of the probes that stand beside the linear one.
@@ -187,8 +196,9 @@ def _curves_chart(
         shown_metric = metric
         if metric == "selectivity" and tasks["kind"][task] == "regression":
             shown_metric = "selectivity in R²"
+        title = panel_title(task_curves)
         panels.append(
-            curve_panel(task, shown_metric, rows, all_series, probe_lines, baseline_lines)
+            curve_panel(title, shown_metric, rows, all_series, probe_lines, baseline_lines)
         )
     return charts.panels(panels)
 
@@ -202,7 +212,7 @@ def _baseline_levels(scores: pd.DataFrame, tasks: pd.DataFrame) -> pd.DataFrame:
     chance = chance.assign(
         condition="majority", value=chance["task"].map(tasks["chance"]), ci_low=None, ci_high=None
     )
-    levels = pd.concat([scores[scores["condition"].map(is_baseline)], chance])
+    levels = pd.concat([scores[scores["is_baseline"]], chance])
     return levels.assign(line=levels["condition"].map(condition_name))
 
 
@@ -229,8 +239,8 @@ def _training_figures(
         if rows.empty:
             continue
         panels = []
-        for task, task_rows in rows.groupby("task", sort=False):
-            panels.append(training_steps_panel(task, task_rows))
+        for _, task_rows in rows.groupby("task", sort=False):
+            panels.append(training_steps_panel(panel_title(task_rows), task_rows))
         caption = f"{series}: the linear probe's score over training."
         chart = charts.with_separate_legends(charts.panels(panels))
         yield Figure(f"{file_prefix}_series_{number}", caption, chart)
@@ -245,10 +255,12 @@ def _tree_figures(trees: pd.DataFrame, corpus: str) -> Iterator[Figure]:
         yield Figure(f"{corpus}_{model}_trees", caption, tree_chart(arcs), (model,))
 
 
-def _chosen_layer_tables(tables: Tables, corpus: str, unit: str) -> Iterator[Table]:
+def _chosen_layer_tables(
+    study: StudyResults, tables: Tables, corpus: str, unit: str
+) -> Iterator[Table]:
     """Lists every probe of one section at its chosen layer."""
     for name, caption in _CHOSEN_LAYER_TABLES.items():
         rows = rows_where(tables[name], corpus=corpus, unit=unit)
         if len(rows):
-            rows = with_chosen_layers(rows)
+            rows = with_chosen_layers(with_named_covariates(study, rows, "baseline"))
             yield Table.of_scores(name, caption, rows, _CHOSEN_LAYER_COLUMNS, folded=True)

@@ -52,6 +52,15 @@ def scored_layers(row: Any) -> list[int]:
     return sorted({int(layer) for layer in layers.split(",")})
 
 
+def layers_not_shown_worse(row: Any) -> list[int]:
+    """Lists the layers that a row's `tied_layers` names in ranges, such as "3, 7 to 9"."""
+    layers: list[int] = []
+    for part in filter(None, row.tied_layers.split(", ")):
+        first, _, last = part.partition(" to ")
+        layers += range(int(first), int(last or first) + 1)
+    return layers
+
+
 def chosen_layers(row: Any) -> str:
     """Writes a row's `scored_layers` for a table, as in "3, 7 to 9"."""
     return layer_ranges(scored_layers(row))

@@ -17,6 +17,7 @@ from pipeline.analyses.steering.stored import (
     SteeringManifest,
 )
 from pipeline.report.blocks import Finding
+from pipeline.report.correction import stricter_test_note
 from pipeline.report.estimate import Estimate
 from pipeline.stats.conventions import ALPHA
 from pipeline.store.scores import Tables
@@ -83,8 +84,9 @@ def _describe_effect(manifest: SteeringManifest, row: pd.Series, plain: pd.Serie
             f"{subject} is not shown to change the behaviour more than a random direction does. In "
             f"{sample} it goes {scores}, by {_difference(row, 'change')}. {random}"
         )
-        if row["excess_low"] > 0 or row["excess_high"] < 0:
-            text += " It is stricter than the intervals. More prompts or controls may settle it."
+        correction = stricter_test_note(_difference(row, "excess"))
+        if correction:
+            text += f"{correction} More prompts or controls may settle it."
         return text
     verb = "raises" if row["change"] > 0 else "lowers"
     text = f"{subject} {verb} the behaviour {scores}, by {_difference(row, 'change')}, in {sample}."

@@ -8,6 +8,7 @@ from pipeline.analyses.generation.presentation.wording import (
     describe_prompting,
 )
 from pipeline.analyses.steering.presentation.findings import steering_findings
+from pipeline.analyses.steering.presentation.paper import steering_figure
 from pipeline.analyses.steering.presentation.sections import steering_sections
 from pipeline.analyses.steering.stored import STEERING_RESULTS, SteeringManifest
 from pipeline.report.blocks import Finding, Section
@@ -46,6 +47,7 @@ class SteeringPresenter(Presenter):
         "steering_search": "The trials on dev prompts, which chose the layer and the strength.",
     }
     terms = _TERMS
+    paper_figures = {"steering": steering_figure}
 
     def for_private_study(self, study: StudyResults, tables: Tables) -> Tables:
         warnings = withhold_quotations(tables["warnings"], ["steering"])
@@ -58,7 +60,7 @@ class SteeringPresenter(Presenter):
         return steering_findings(study, tables)
 
     def sections(self, study: StudyResults, tables: Tables) -> Iterable[Section]:
-        return steering_sections(tables)
+        return steering_sections(study, tables)
 
     def methods(self, study: StudyResults, tables: Tables, draws: int) -> Iterator[str]:
         for name, results in study[STEERING_RESULTS].items():

@@ -8,6 +8,7 @@ import pandas as pd
 from pipeline.errors import describe_layers
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section
+from pipeline.report.correction import CORRECTION_NOTE, stricter_test_note
 from pipeline.report.estimate import Estimate
 from pipeline.report.heatmaps import BLUES, contrasting_colour, ramp
 from pipeline.report.lines import line_panel
@@ -58,6 +59,7 @@ def _describe_curve(curve: pd.DataFrame) -> str | None:
         return (
             f"{first['subject']}, {first['criterion'].replace('_', ' ')}: the effect is shown "
             f"{where}. At the last it is {last_score} bits."
+            f"{stricter_test_note(last_score, curve['significant'].iloc[-1])}"
         )
     is_all_pairs = first["subject"] == "all" and first["criterion"] == ""
     if metric == "accuracy" and is_all_pairs:
@@ -84,7 +86,8 @@ def lens_sections(tables: Tables) -> Iterator[Section]:
         section.blocks.append(_top_tokens_figure(model, run, rows))
     if len(lens):
         columns = list(lens.columns.drop("items"))
-        section.blocks.append(Table.of_scores("lens", "By layer", lens, columns, folded=True))
+        caption = f"By layer. {CORRECTION_NOTE}"
+        section.blocks.append(Table.of_scores("lens", caption, lens, columns, folded=True))
     if len(top_tokens):
         caption = "The likeliest tokens"
         section.blocks.append(Table.of_scores("lens_top", caption, top_tokens, folded=True))

@@ -11,6 +11,7 @@ import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Finding, Section
+from pipeline.report.correction import CORRECTION_NOTE, stricter_test_note
 from pipeline.report.estimate import Estimate
 from pipeline.report.lines import line_panel, tooltip_texts
 from pipeline.report.table import Table
@@ -74,6 +75,8 @@ def _describe_accuracy(row: pd.Series) -> str:
         f"The token count alone is right on {_accuracy(row, 'by_token_count')}, and the model "
         f"{verdict} both that and chance."
     )
+    if accuracy.low > max(0.5, row["by_token_count"]):
+        sentences[-1] += stricter_test_note(accuracy, row["significant"], null=0.5)
     return " ".join(sentences)
 
 
@@ -109,13 +112,16 @@ def pair_sections(tables: Tables) -> Iterator[Section]:
         if len(layer_probes):
             section.blocks.append(_probes_figure(run, layer_probes))
 
-    caption = "Accuracy, with 95% intervals, and its test against both chance and token count"
+    caption = (
+        "Accuracy, with 95% intervals, and its test against both chance and token count. "
+        f"{CORRECTION_NOTE}"
+    )
     section.blocks.append(
         Table.of_scores("pairs", caption, pairs, _PAIR_COLUMNS.split(), "accuracy", folded=True)
     )
     chosen = probes.query("scope == 'chosen'")
     if len(chosen):
-        caption = "Probes at the chosen layer, beside the model's behaviour"
+        caption = f"Probes at the chosen layer, beside the model's behaviour. {CORRECTION_NOTE}"
         columns = _PROBE_COLUMNS.split()
         section.blocks.append(
             Table.of_scores("pair_probes", caption, chosen, columns, "accuracy", folded=True)

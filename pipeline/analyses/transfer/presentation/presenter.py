@@ -22,13 +22,17 @@ class TransferPresenter(Presenter):
     paper_tables = {"transfer": transfer_paper_table}
 
     def for_private_study(self, study: StudyResults, tables: Tables) -> Tables:
-        return {"warnings": withhold_class_names(study, tables["warnings"], ["transfer"])}
+        warnings = withhold_class_names(study, tables["warnings"], ["transfer"])
+        return self.without_examples(tables) | {"warnings": warnings}
+
+    def without_examples(self, tables: Tables) -> Tables:
+        return {"transfer_examples": tables["transfer_examples"][:0]}
 
     def findings(self, study: StudyResults, tables: Tables) -> Iterable[Finding]:
         return transfer_findings(tables["transfer"], set(added_probes(study)))
 
     def sections(self, study: StudyResults, tables: Tables) -> Iterable[Section]:
-        return transfer_sections(tables["transfer"], set(added_probes(study)))
+        return transfer_sections(tables, set(added_probes(study)))
 
     def methods(self, study: StudyResults, tables: Tables, draws: int) -> Iterable[str]:
         yield paragraph(transfer_methods(study, tables))

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pipeline.analyses.transfer.presentation.examples import example_folds
 from pipeline.analyses.transfer.presentation.selection import quoted_scores
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
+from pipeline.report.correction import CORRECTION_NOTE
 from pipeline.report.heatmaps import BLUES, contrasting_colour, ramp
-from pipeline.report.lines import line_panel, tooltip_texts
+from pipeline.report.lines import line_panel, tooltip_texts, with_chance_lines
 from pipeline.report.table import Table
 from pipeline.report.wording import metric_name, view_name
+from pipeline.store.scores import Tables
 
 _INTRODUCTION = (
     "Each probe is tested as it was fitted, at the layer that was chosen on its own corpus, and "
@@ -29,13 +32,14 @@ _CELL_WIDTH = 64
 _RED_TO_BLUE = ["#b2182b", "#f7f7f7", "#2166ac"]
 
 
-def transfer_sections(transfer: pd.DataFrame, added_probes: set[str]) -> Iterator[Section]:
+def transfer_sections(tables: Tables, added_probes: set[str]) -> Iterator[Section]:
     """Gives the section, if the study has any transfer.
 
     Args:
-        transfer: The rows of transfer.csv.
+        tables: All the tables of scores.
         added_probes: The kinds of probe beside the linear one. Only the table shows them.
     """
+    transfer = tables["transfer"]
     if transfer.empty:
         return
     section = Section("Transfer", list(_INTRODUCTION))
@@ -43,7 +47,8 @@ def transfer_sections(transfer: pd.DataFrame, added_probes: set[str]) -> Iterato
     linear_rows = rows[~rows["probe"].isin(added_probes)]
     for _, scores in linear_rows.groupby(["unit", "model", "site", "pooling"], sort=False):
         section.blocks += _figures(scores)
-    caption = "The scores, with 95% intervals"
+    section.blocks += example_folds(tables["transfer_examples"])
+    caption = f"The scores, with 95% intervals. {CORRECTION_NOTE}"
     chosen = rows.query("chosen")
     section.blocks.append(Table.of_scores("transfer", caption, chosen, _SHOWN_COLUMNS, folded=True))
     yield section
@@ -64,7 +69,10 @@ def _figures(scores: pd.DataFrame) -> Iterator[Figure]:
     yield Figure(name, caption, chart, (model,))
 
     if not scores["chosen"].all():
-        caption = f"{model} ({view}): the same at each layer that was kept, with 95% intervals."
+        caption = (
+            f"{model} ({view}): the same at each layer that was kept, with 95% intervals. Dashed "
+            "lines are at chance. Where that differs between corpora, each has its corpus's colour."
+        )
         yield Figure(f"{name}_layers", caption, _layers_chart(scores), (model,))
 
 
@@ -119,5 +127,6 @@ def _layers_chart(scores: pd.DataFrame) -> charts.Spec:
     for (task, corpus, metric), rows in scores.groupby(
         ["task", "trained_on", "metric"], sort=False
     ):
-        panels.append(line_panel(f"{task}, from {corpus}", rows, legend, metric))
+        panel = line_panel(f"{task}, from {corpus}", rows, legend, metric)
+        panels.append(with_chance_lines(panel, rows, metric))
     return charts.panels(panels)

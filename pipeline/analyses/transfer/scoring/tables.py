@@ -14,6 +14,11 @@ import pandas as pd
 
 from pipeline.analyses.probing.scoring.cautions import seen_in_tuning
 from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask
+from pipeline.analyses.transfer.scoring.examples import (
+    AnsweredExample,
+    answered_examples,
+    draw_examples,
+)
 from pipeline.analyses.transfer.scoring.verdicts import (
     VERDICT_BY_SIDE,
     require_beating_random_directions,
@@ -102,23 +107,29 @@ class _Answers(NamedTuple):
 
 
 class _ScoredColumn(NamedTuple):
-    """The rows of transfer.csv, and of warnings.csv, for one tested task."""
+    """The rows of transfer.csv, of `transfer_examples` and of warnings.csv for one tested task."""
 
     rows: list[tuple[object, ...]]
+    examples: list[tuple[object, ...]]
     doubts: list[Doubt]
 
 
 def transfer_tables(study: StudyResults, draws: int) -> Tables:
-    """Computes the tables `transfer` and `warnings`."""
+    """Computes the tables `transfer`, `transfer_examples` and `warnings`."""
     rows = []
+    examples = []
     doubts = []
     for tested, transfers in _transfers_by_tested_task(study).items():
         column = _score_column(study, tested, transfers, draws)
         rows += column.rows
+        examples += column.examples
         doubts += column.doubts
     scores = pd.DataFrame(rows, columns=MatrixCell._fields + TransferScore._fields)
     return {
         "transfer": require_beating_random_directions(scores),
+        "transfer_examples": pd.DataFrame(
+            examples, columns=MatrixCell._fields + AnsweredExample._fields
+        ),
         "warnings": warnings_table(doubts),
     }
 
@@ -153,6 +164,8 @@ def _score_column(
     bootstrap = Bootstrap.of([answers.tables.examples for answers in all_answers], draws)
 
     rows: list[tuple[object, ...]] = []
+    answered: list[tuple[object, ...]] = []
+    drawn = draw_examples(transferred[0].tables) if transferred else []
     doubts: list[Doubt] = []
     native_curves = {}
     if native:
@@ -169,9 +182,10 @@ def _score_column(
         cell = _matrix_cell(_training_task(transfer), tested)
         for score in _scores(answers, curves, rival_curves, bootstrap):
             rows.append(cell + _with_transfer_fields(score, transfer))
+        answered += [cell + example for example in answered_examples(answers.tables, drawn)]
         doubts += _doubts(transfer, tested.place.corpus, len(examples), bootstrap)
         doubts += seen_in_tuning(tested.place, tested.name, examples, study)
-    return _ScoredColumn(rows, doubts)
+    return _ScoredColumn(rows, answered, doubts)
 
 
 def _find_probed_task(study: StudyResults, address: _TaskAddress) -> ProbedTask | None:
@@ -234,7 +248,7 @@ def _scores(
         bootstrap: The one that gave the draws of both.
     """
     task, tables = answers
-    gold = tables.predictions["gold"][: len(tables.examples)]
+    gold = tables.gold
     for key, curve in curves.items():
         if key.condition != "task" or key.metric in _UNREPORTED_METRICS:
             continue

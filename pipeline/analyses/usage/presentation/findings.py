@@ -11,6 +11,7 @@ import pandas as pd
 from pipeline.analyses.usage.stored import BEFORE, ERASE, ERASED, FRESH, RANDOM, STEER
 from pipeline.errors import describe_layers
 from pipeline.report.blocks import Finding
+from pipeline.report.correction import above_chance_note, stricter_test_note
 from pipeline.report.estimate import Estimate
 from pipeline.report.wording import join_with_and, metric_name
 from pipeline.stats.conventions import LOSS
@@ -92,10 +93,10 @@ def _describe_fresh_probe(fresh: pd.DataFrame) -> str:
     )
     readable = fresh[fresh["readable"]]
     if readable.empty:
-        return f"{probe} is not shown to read it at {_tested_layers(fresh)}: {_best_score(fresh)}."
+        return f"{probe} is not shown to read it at {_tested_layers(fresh)}: {_best_score(fresh)}"
     return (
         f"Erasure is incomplete at {_layers(readable)}. {probe} still reads it there: "
-        f"{_best_score(readable)}."
+        f"{_best_score(readable)}"
     )
 
 
@@ -106,20 +107,21 @@ def _describe_mlp_probe(mlp: pd.DataFrame) -> str:
         return f"After erasure the MLP probe is not shown to read it at {_tested_layers(mlp)}."
     return (
         f"After erasure the MLP probe still reads it at {_layers(readable)}: "
-        f"{_best_score(readable)}."
+        f"{_best_score(readable)}"
     )
 
 
 def _best_score(probe: pd.DataFrame) -> str:
-    """Gives a probe's highest score over its layers, beside chance."""
+    """Ends a sentence with a probe's highest score over its layers, beside chance."""
     metric = metric_name(probe["metric"].iloc[0])
     scored = probe.dropna(subset="value")
     if scored.empty:
-        return f"its test rows give no {metric}"
+        return f"its test rows give no {metric}."
     best = scored.loc[scored["value"].idxmax()]
     score = Estimate.from_row(best)
     chance = Estimate.from_row(best, "chance")
-    return f"its {metric} reaches {score} at layer {best['layer']}, and chance is {chance}"
+    text = f"its {metric} reaches {score} at layer {best['layer']}, and chance is {chance}."
+    return text if best["readable"] else text + above_chance_note(score, chance.value)
 
 
 def _describe_other_tasks(probes: pd.DataFrame) -> str:
@@ -179,9 +181,11 @@ def _describe_use(erasures: pd.DataFrame, usage: pd.DataFrame) -> Iterator[str]:
         )
     else:
         worst = erasures.loc[harm.idxmax()]
+        excess = Estimate.from_row(worst, "excess", is_difference=True)
         yield (
             f"For {behaviour}, {task} is not shown to be used at {_tested_layers(erasures)}. The "
             f"worst change from erasing it is at layer {worst['layer']}: {_describe_effect(worst)}."
+            f"{stricter_test_note(excess, worst['significant'])}"
         )
 
     only_decodable = usage[usage["decodable"] & ~usage["used"]]

@@ -8,7 +8,9 @@ from pipeline.analyses.usage.presentation.findings import behaviour_name
 from pipeline.analyses.usage.stored import BEFORE, ERASE, ERASED, FRESH, RANDOM, STEER
 from pipeline.report import charts
 from pipeline.report.blocks import Figure, Section
+from pipeline.report.correction import CORRECTION_NOTE
 from pipeline.report.lines import line_panel
+from pipeline.report.strength_panels import share_y_scale, strength_axis, with_labelled_ends
 from pipeline.report.table import Table
 from pipeline.store.scores import Tables
 
@@ -68,11 +70,11 @@ def usage_sections(tables: Tables) -> Iterator[Section]:
             Table.of_scores("usage", caption, usage, _VERDICT_COLUMNS, folded=True)
         )
     if len(effects):
-        caption = "Each effect, beside its random controls"
+        caption = f"Each effect, beside its random controls. {CORRECTION_NOTE}"
         section.blocks.append(
             Table.of_scores("interventions", caption, effects, _EFFECT_COLUMNS, folded=True)
         )
-    caption = "The probes before and after erasure"
+    caption = f"The probes before and after erasure. {CORRECTION_NOTE}"
     section.blocks.append(Table.of_scores("erasure", caption, probes, folded=True))
     yield section
 
@@ -110,7 +112,7 @@ def _erasure_figures(
     is_erased_task = probes["task"] == task
     caption = (
         f"{model}, with {task} erased from one layer at a time. After erasure, the linear probe is "
-        "the fresh one. Whiskers are 95% intervals."
+        f"the fresh one. Whiskers are 95% intervals. {CORRECTION_NOTE}"
     )
     chart = _usage_chart(probes[is_erased_task], effects[effects["action"] == ERASE], usage)
     yield Figure(f"{concept}_usage", caption, chart, (model,))
@@ -209,7 +211,8 @@ def _steering_figures(effects: pd.DataFrame) -> Iterator[Figure]:
         caption = (
             f"{first['model']}, steered by its probe of {first['task']}: {behaviour_name(first)}. "
             f"A positive strength steers toward {aim}, and a negative one away. It is in "
-            "standard deviations of the training vectors along the probe's direction."
+            "standard deviations of the training vectors along the probe's direction. All "
+            "layers are on one scale, and whiskers are 95% intervals."
         )
         yield Figure(f"{intervention}_steering", caption, _steering_chart(rows), (first["model"],))
 
@@ -217,7 +220,7 @@ def _steering_figures(effects: pd.DataFrame) -> Iterator[Figure]:
 def _steering_chart(effects: pd.DataFrame) -> charts.Spec:
     """Draws the change in behaviour against the strength, with a panel for each layer."""
     legend = ["the probe's direction", "random directions"]
-    axis = charts.quantitative("strength", "strength")
+    axis = strength_axis(effects["strength"])
     metric = effects["metric"].iloc[0]
     # A strength of zero changes nothing, so both lines pass through the origin.
     origin = pd.DataFrame({"series": legend, "strength": 0, "value": 0})
@@ -225,4 +228,9 @@ def _steering_chart(effects: pd.DataFrame) -> charts.Spec:
     for layer, rows in effects.groupby("layer"):
         lines = pd.concat([beside_controls(rows, *legend), origin])
         panels.append(line_panel(f"layer {layer}", lines, legend, metric, "change in", axis))
-    return charts.panels(panels)
+    share_y_scale(panels)
+    toward = effects["toward"].iloc[0]
+    ends = (f"away from {toward}", f"toward {toward}")
+    if pd.isna(toward):
+        ends = ("toward lower values", "toward higher values")
+    return charts.panels([with_labelled_ends(panel, *ends) for panel in panels])
