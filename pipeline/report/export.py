@@ -19,8 +19,8 @@ import vl_convert
 from pipeline.report import without_v8
 from pipeline.report.blocks import Figure
 from pipeline.report.charts import CONFIG, Spec
-from pipeline.report.latex import tabular
-from pipeline.report.table import Table
+from pipeline.report.latex_table import latex_passages
+from pipeline.report.table import Passage, Table
 from pipeline.store.cache import Arrays, Cache
 from pipeline.store.layout import user_cache
 
@@ -48,6 +48,18 @@ def write_text(path: Path, text: str) -> None:
 
 def csv_text(table: pd.DataFrame) -> str:
     """Writes a table as CSV, with eight significant digits and a header of one line."""
+    return "".join(_csv_rows(table))
+
+
+def csv_passages(table: Table) -> list[Passage]:
+    """Writes the CSV of a table as the page shows it, with a passage for each row."""
+    row_models = table.row_models or [()] * len(table.cells)
+    rows = _csv_rows(table.numbers())
+    return [Passage(*passage) for passage in zip([(), *row_models], rows, strict=True)]
+
+
+def _csv_rows(table: pd.DataFrame) -> list[str]:
+    """Writes the header and then each row. A row with a quoted text may take several lines."""
     safe_table = table.copy()
     for name in table.select_dtypes(exclude=["number", "bool"]).columns:
         safe_table[name] = table[name].astype(object).map(_without_formula)
@@ -57,7 +69,7 @@ def csv_text(table: pd.DataFrame) -> str:
         titles.append(_without_formula(title))
     safe_table.columns = titles
     text = safe_table.to_csv(index=False, float_format="%.8g", lineterminator=_ROW_END)
-    return str(text).replace(_ROW_END, "\n")
+    return [f"{row}\n" for row in text.split(_ROW_END)[:-1]]
 
 
 def _without_formula(cell: object) -> object:
@@ -70,7 +82,8 @@ def _without_formula(cell: object) -> object:
 def write_table(stem: Path, numbers: pd.DataFrame, table: Table) -> None:
     """Writes `numbers` as a CSV file and `table` as a LaTeX file, both named after `stem`."""
     write_text(stem.with_name(f"{stem.name}.csv"), csv_text(numbers))
-    write_text(stem.with_name(f"{stem.name}.tex"), tabular(table))
+    latex = "".join(passage.text for passage in latex_passages(table))
+    write_text(stem.with_name(f"{stem.name}.tex"), latex)
 
 
 def svg_text(text: str) -> str:

@@ -6,9 +6,10 @@ from pipeline.report.blocks import Note, Section
 from pipeline.report.table import Table
 
 _INTRODUCTION = (
-    "The CSV files hold each score to eight significant digits, and as a fraction where this "
-    "page has a percentage. The LaTeX files round as the page does. For a figure or table "
-    "that is ready for a paper, name it under `report.paper`."
+    "These are the whole tables, whichever models are hidden. The CSV files hold each score to "
+    "eight significant digits, and as a fraction where this page has a percentage. The LaTeX files "
+    "round as the page does. These links and those of the figures need the folder `generated` "
+    "beside this page. The links beside a table work without it."
 )
 
 

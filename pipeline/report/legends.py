@@ -25,6 +25,8 @@ class LegendEntry(NamedTuple):
     """The page's filter hides the entry with any of these."""
     end: str = ""
     """The label of a ramp's high end. `label` is that of its low end."""
+    title: str = ""
+    """What a ramp's colours stand for."""
 
 
 class _Encoding(NamedTuple):
@@ -65,9 +67,11 @@ def _encodings(spec: Spec, rows: list[Spec]) -> Iterator[_Encoding]:
 def _add_keys(encoding: _Encoding, rows_by_key: dict[LegendEntry, list[Spec]]) -> None:
     """Adds an encoding's entries to `rows_by_key`, each with the rows that are drawn with it."""
     scale = encoding.spec["scale"]
-    ramp_ends = encoding.spec.get("usermeta", {}).get("ends")
-    if ramp_ends:
-        ramp = LegendEntry("ramp", ramp_ends[0], ", ".join(scale["range"]), end=ramp_ends[1])
+    usermeta = encoding.spec.get("usermeta", {})
+    if usermeta.get("ends"):
+        low, high = usermeta["ends"]
+        colours = ", ".join(scale["range"])
+        ramp = LegendEntry("ramp", low, colours, end=high, title=usermeta.get("title", ""))
         rows_by_key.setdefault(ramp, [])
         return
 

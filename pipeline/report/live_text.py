@@ -25,10 +25,10 @@ class Count:
         total = sum(self.shares.values())
         return f"{total}{self.singular if total == 1 else self.plural}"
 
-    def as_json(self) -> str:
-        """Writes what web/filter.js needs in order to count again."""
+    def for_page(self) -> dict[str, object]:
+        """Gives what web/filter.js needs in order to count again."""
         shares = [[models, int(count)] for models, count in self.shares.items() if count]
-        return json.dumps({"counts": shares, "singular": self.singular, "plural": self.plural})
+        return {"counts": shares, "singular": self.singular, "plural": self.plural}
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ class Range:
         highest = self.shares[-1][1]
         return lowest if lowest == highest else f"{lowest} to {highest}"
 
-    def as_json(self) -> str:
-        """Writes what web/filter.js needs in order to find the ends again."""
-        return json.dumps({"values": self.shares})
+    def for_page(self) -> dict[str, object]:
+        """Gives what web/filter.js needs in order to find the ends again."""
+        return {"values": self.shares}
 
 
 class LiveText(str):
@@ -58,3 +58,8 @@ class LiveText(str):
         text = cls("".join(str(part) for part in parts))
         text.parts = parts
         return text
+
+    def parts_as_json(self) -> str:
+        return json.dumps(
+            [part if isinstance(part, str) else part.for_page() for part in self.parts]
+        )

@@ -15,6 +15,8 @@ from pipeline.report.readable import NumberText, readable_cells
 from pipeline.report.wording import metric_name, round_score
 
 Models = tuple[str, ...]
+Titles = tuple[str, ...]
+"""A column's title at each level of the header, from the top."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,13 @@ class Row(NamedTuple):
     models: Models
     """The page's filter hides the row with any of these."""
     cells: list[ShownCell]
+
+
+class Passage(NamedTuple):
+    """Some lines of a table's file. A download leaves them out if any of their models is hidden."""
+
+    models: Models
+    text: str
 
 
 @dataclass
@@ -110,12 +119,33 @@ class Table:
 
     def header(self) -> list[list[Heading]]:
         """Gives the headings of each level of the header, from the top."""
-        columns = [_levels(column) for column in self.cells.columns]
-        header = []
-        for depth in range(1, len(columns[0]) + 1):
-            runs = groupby(column[:depth] for column in columns)
-            header.append([Heading(titles[-1], len(list(run))) for titles, run in runs])
-        return header
+        return header_of(self.titles())
+
+    def titles(self) -> list[Titles]:
+        """Gives each column's title at each level of the header."""
+        return [_levels(column) for column in self.cells.columns]
+
+    def name_columns(self) -> list[int]:
+        """Finds the columns that name the rows, which must stay in sight beside any other column.
+
+        From the left, each column without scores is taken if it tells more rows apart than those
+        taken before it. The first column is taken too, unless the names are many already.
+        """
+        positions = []
+        names: list[tuple[str, ...]] = [()] * len(self.cells)
+        for position, (_, cells) in enumerate(self.cells.items()):
+            name_count = len(set(names))
+            if name_count == len(self.cells):
+                break
+            if any(isinstance(cell, Estimate | Cell) for cell in cells):
+                continue
+            longer_names = [(*name, str(cell)) for name, cell in zip(names, cells, strict=True)]
+            if len(set(longer_names)) > name_count:
+                positions.append(position)
+                names = longer_names
+        if 0 not in positions and len(positions) <= 2:
+            positions.insert(0, 0)
+        return positions
 
     def rows(self) -> Iterator[Row]:
         """Renders the cells as text, for the page and for LaTeX."""
@@ -136,6 +166,15 @@ class Table:
         return csv_table(columns)
 
 
+def header_of(columns: Sequence[Titles]) -> list[list[Heading]]:
+    """Joins the titles that neighbouring columns share, at each level from the top."""
+    header = []
+    for depth in range(1, len(columns[0]) + 1):
+        runs = groupby(column[:depth] for column in columns)
+        header.append([Heading(titles[-1], len(list(run))) for titles, run in runs])
+    return header
+
+
 def models_by_row(scores: pd.DataFrame) -> list[Models]:
     """Reads which models each row of a table of scores is about."""
     columns = [name for name in scores if name in MODEL_FIELDS]
@@ -145,7 +184,7 @@ def models_by_row(scores: pd.DataFrame) -> list[Models]:
     return row_models
 
 
-def _levels(column: Any) -> tuple[str, ...]:
+def _levels(column: Any) -> Titles:
     """Gives a column's title at each level of the header."""
     titles = column if isinstance(column, tuple) else (column,)
     return tuple(str(title) for title in titles)

@@ -4,6 +4,7 @@ A *cell* is a row of the table `similarity` whose condition is `observed`, and a
 whose condition is `permuted`. A *stack* is the layers of one model at one site.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 import pandas as pd
@@ -20,9 +21,10 @@ from pipeline.analyses.similarity.stored import (
 from pipeline.errors import describe_layers
 from pipeline.models.site_kinds import RESIDUAL
 from pipeline.report import charts
-from pipeline.report.blocks import Figure, Section
+from pipeline.report.blocks import Figure, Note, Section
 from pipeline.report.estimate import Estimate
-from pipeline.report.wording import join_with_and
+from pipeline.report.live_text import Count, LiveText, Range
+from pipeline.report.table import Models, models_by_row
 from pipeline.store.study_results import StudyResults
 
 # A cell and its own noise floor agree in these columns.
@@ -31,6 +33,10 @@ _HEATMAP_POSITION = ["stack_a", "layer_a", "stack_b", "layer_b"]
 # Every measure is shown on the same scale, whatever a user has named it.
 _METRIC = "similarity"
 _CAPTION = "Layer against layer. Where order matters, the row's layer is the first argument."
+_STANDARDISING = (
+    "A standardised measure gives each neuron the same variance. A few neurons with far more than "
+    "the rest can decide a raw one."
+)
 _PIXELS_PER_STACK = 200
 _MAX_HEATMAP_PIXELS = 880
 
@@ -59,12 +65,18 @@ def floors_of(table: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
     return floors.merge(cells[_CELL_KEYS])
 
 
-def floor_range(floors: pd.DataFrame) -> str:
-    """Writes the range of some floors as in "0.391 to 0.402", or as one number if they agree."""
-    estimates = Estimate.from_column(floors, metric=_METRIC)
-    lowest = str(min(estimates, key=lambda estimate: estimate.value))
-    highest = str(max(estimates, key=lambda estimate: estimate.value))
-    return lowest if lowest == highest else f"{lowest} to {highest}"
+def floor_range(floors: pd.DataFrame) -> Range:
+    """Gives the range of some floors, as in "0.391 to 0.402", or one number if they agree."""
+    floors = floors.sort_values("value")
+    pairs = floors.groupby(["model_a", "model_b"], sort=False, observed=True)
+    # Whichever models are shown, the range's ends are among each pair's lowest and highest.
+    ends = floors[(pairs.cumcount() == 0) | (pairs.cumcount(ascending=False) == 0)]
+    texts = [str(estimate) for estimate in Estimate.from_column(ends, metric=_METRIC)]
+    return Range(list(zip(models_by_row(ends), texts, strict=True)))
+
+
+def _count_by_models(cells: pd.DataFrame) -> Counter[Models]:
+    return Counter(models_by_row(cells))
 
 
 def near_floor_sentences(title: str, cells: pd.DataFrame, floors: pd.DataFrame) -> list[str]:
@@ -76,13 +88,18 @@ def near_floor_sentences(title: str, cells: pd.DataFrame, floors: pd.DataFrame) 
     is_same_stack = stack_names(pairs, "a") == stack_names(pairs, "b")
     is_same_layer = is_same_stack & (pairs["layer_a"] == pairs["layer_b"])
     pairs = pairs[~is_same_layer]
-    near_count = is_near_floor(pairs["value"], pairs["value_floor"]).sum()
-    if not near_count:
+    near_pairs = pairs[is_near_floor(pairs["value"], pairs["value_floor"])]
+    if near_pairs.empty:
         return []
-    return [
-        f"{title} is near its noise floor in {near_count} of the {len(pairs)} cells that compare "
-        f"two layers of like depth: it comes under {NEAR_FLOOR:.0%} of the way from the floor to 1."
-    ]
+    sentence = LiveText.of(
+        f"{title} is near its noise floor in ",
+        Count(_count_by_models(near_pairs)),
+        " of the ",
+        Count(_count_by_models(pairs)),
+        f" cells that compare two layers of like depth: it comes under {NEAR_FLOOR:.0%} of the way "
+        "from the floor to 1.",
+    )
+    return [sentence]
 
 
 def _section(study: StudyResults, corpus: str, unit: str, rows: pd.DataFrame) -> Section:
@@ -96,8 +113,16 @@ def _section(study: StudyResults, corpus: str, unit: str, rows: pd.DataFrame) ->
     all_floors = rows[rows["condition"] == "permuted"].dropna(subset="value")
 
     section = Section(f"Similarity of {unit} vectors: {corpus}")
-    section.text.extend(_introduction(rows, unit))
-    section.text.extend(_standardising_sentences(manifest, unit))
+    poolings = _poolings(rows)
+    section.text.extend(_introduction(rows, unit, poolings))
+    if len(set(poolings.values())) > 1:
+        for model, pooling in poolings.items():
+            section.blocks.append(
+                Note(f"The vectors of {model} are pooled by {pooling}.", (model,))
+            )
+    if manifest.settings.standardise:
+        section.text.append(_STANDARDISING)
+        section.blocks.extend(_dominance_notes(manifest, unit))
     section.text.extend(_empty_cell_sentences(observed, titles))
     heatmaps = {}
     for measure in standardised_first(all_cells["measure"].unique()):
@@ -126,10 +151,12 @@ def _stacks_in_order(study: StudyResults, rows: pd.DataFrame) -> list[str]:
     return stacks
 
 
-def _introduction(rows: pd.DataFrame, unit: str) -> Iterator[str]:
+def _introduction(rows: pd.DataFrame, unit: str, poolings: Mapping[str, str]) -> Iterator[str]:
     """Says what was compared, and how to read a value and its floor."""
+    distinct_poolings = set(poolings.values())
+    pooled = f", pooled by {distinct_poolings.pop()}" if len(distinct_poolings) == 1 else ""
     yield (
-        f"Over {rows['rows'].iloc[0]:,} {unit}s{_pooling_clause(rows)}. 1 means that the measure "
+        f"Over {rows['rows'].iloc[0]:,} {unit}s{pooled}. 1 means that the measure "
         "cannot tell two layers apart, though one may be a rotated or rescaled copy of the other."
     )
     if (rows["condition"] == "permuted").any():
@@ -140,38 +167,26 @@ def _introduction(rows: pd.DataFrame, unit: str) -> Iterator[str]:
         )
 
 
-def _pooling_clause(rows: pd.DataFrame) -> str:
-    """Writes ", pooled by mean", or names each model's pooling if they differ."""
+def _poolings(rows: pd.DataFrame) -> dict[str, str]:
+    """Gives the pooling of each model whose vectors were pooled here, and not given by the user."""
     # A row between two models may name two poolings, so only rows within a model are read.
-    poolings = rows.loc[rows["model_a"] == rows["model_b"], ["model_a", "pooling"]]
-    # Vectors that the user gave were not pooled here.
-    poolings = poolings[poolings["pooling"] != "given"].drop_duplicates()
-    if poolings.empty:
-        return ""
-    if poolings["pooling"].nunique() == 1:
-        return f", pooled by {poolings['pooling'].iloc[0]}"
-    phrases = [f"{pooling} for {model}" for model, pooling in poolings.to_numpy()]
-    return f", pooled by {join_with_and(phrases)}"
+    is_within_model = rows["model_a"] == rows["model_b"]
+    pooled = rows[is_within_model & (rows["pooling"] != "given")]
+    return dict(zip(pooled["model_a"], pooled["pooling"], strict=True))
 
 
-def _standardising_sentences(manifest: SimilarityManifest, unit: str) -> Iterator[str]:
-    """Explains the standardised measures, and names the layers at which they matter most."""
-    if not manifest.settings.standardise:
-        return
-    yield (
-        "A standardised measure gives each neuron the same variance. A few neurons with far more "
-        "than the rest can decide a raw one."
-    )
+def _dominance_notes(manifest: SimilarityManifest, unit: str) -> Iterator[Note]:
+    """Names the layers at which standardising matters most."""
     for dominated in manifest.dominated:
         if dominated.unit != unit:
             continue
         site = "" if dominated.site == RESIDUAL else f" ({dominated.site})"
-        yield (
+        text = (
             f"In {dominated.model}{site}, {FEW_NEURONS} neurons hold up to {dominated.share:.0%} "
-            f"of the variance at {describe_layers(dominated.layers)}, so read the "
-            "standardised form "
-            "there."
+            f"of the variance at {describe_layers(dominated.layers)}, so read the standardised "
+            "form there."
         )
+        yield Note(text, (dominated.model,))
 
 
 def _empty_cell_sentences(observed: pd.DataFrame, titles: Mapping[str, str]) -> Iterator[str]:
@@ -180,9 +195,9 @@ def _empty_cell_sentences(observed: pd.DataFrame, titles: Mapping[str, str]) -> 
     # After a colon, a reason goes on to details that vary between pairs, such as their widths.
     causes = [reason.partition(": ")[0] for reason in empty_cells["reason"]]
     for (measure, cause), cells in empty_cells.assign(cause=causes).groupby(["measure", "cause"]):
-        count = "1 cell is" if len(cells) == 1 else f"{len(cells)} cells are"
+        count = Count(_count_by_models(cells), " cell is", " cells are")
         reason = cells["reason"].iloc[0] if cells["reason"].nunique() == 1 else cause
-        yield f"For {titles[measure]}, {count} empty: {reason}."
+        yield LiveText.of(f"For {titles[measure]}, ", count, f" empty: {reason}.")
 
 
 def _heatmap(
@@ -191,7 +206,7 @@ def _heatmap(
     """Draws one measure between all layers, with any floors in its title and its tooltips."""
     title = measure_title
     if len(floors):
-        title += f" (noise floor {floor_range(floors)})"
+        title = LiveText.of(f"{measure_title} (noise floor ", floor_range(floors), ")")
         cells = cells.assign(floor=_floor_tooltips(cells, floors))
     side = min(_MAX_HEATMAP_PIXELS, _PIXELS_PER_STACK * max(2, len(stacks)))
     return similarity_heatmap(title, measure_title, cells, stacks, side)
