@@ -1,4 +1,4 @@
-"""Writes the three files of chats that docs/monitors.md and docs/results.md are run on.
+"""Writes the three files of chats for the how-to on monitors and its results.
 
     python -m benchmarks.chat_files FOLDER
 

@@ -1,4 +1,4 @@
-"""Writes the files that docs/answers.md, docs/steering.md and docs/results.md are run on.
+"""Writes the files for the how-tos on answers and steering, and for their results.
 
     python -m benchmarks.prompt_files FOLDER
 

@@ -1,4 +1,4 @@
-"""What an analysis has to provide. `docs/extending.md` walks through an example.
+"""What an analysis has to provide. `docs/developing.md` says how to add one.
 
 An analysis is one folder with three entry points:
 

@@ -1,4 +1,4 @@
-"""docs/patching.md and docs/components.md, followed to the letter on fewer rows."""
+"""The how-tos on patching and on heads and neurons, followed to the letter on fewer rows."""
 
 import html
 
@@ -7,20 +7,19 @@ import pytest
 from ruamel.yaml import YAML
 
 from benchmarks import prompt_files
-from tests.slow.test_generation_how_tos import QUICK, add_keys, blocks
-from tests.study import ROOT, Study
+from tests.manual import DOCS, QUICK, add_keys, blocks
+from tests.study import Study
 
 pytestmark = pytest.mark.slow
 
 
 def test_agreement_in_gpt2_goes_from_a_table_to_maps(tmp_path):
-    (tmp_path / "docs").mkdir()
-    pairs = pd.read_csv(ROOT / "docs/agreement.csv")
-    pairs[:24].to_csv(tmp_path / "docs/agreement.csv", index=False)
+    pairs = pd.read_csv(DOCS / "how-to/agreement.csv")
+    pairs[:24].to_csv(tmp_path / "agreement.csv", index=False)
     home = Study.at(tmp_path).forking()
     study = Study(tmp_path / "agreement", home.environment)
-    (make,) = blocks("patching.md", "sh")
-    interchange, paper = blocks("patching.md", "yaml")
+    (make,) = blocks("how-to/patching.md", "sh")
+    interchange, paper = blocks("how-to/patching.md", "yaml")
 
     home.run("sh", "-ec", make.removesuffix("dvc repro\n"))
     add_keys(study, paper)
@@ -37,7 +36,7 @@ def test_agreement_in_gpt2_goes_from_a_table_to_maps(tmp_path):
     assert "One half of the pairs chose layer 8 head 4" in text
     assert "Interchange at the last token" in text
 
-    (notebook,) = blocks("patching.md", "python")
+    (notebook,) = blocks("how-to/patching.md", "python")
     home.run("python", "-c", notebook + "assert heads['value'].idxmax() == 4")
 
 
@@ -45,10 +44,10 @@ def test_the_language_neurons_of_pythia_are_found(mirror, tmp_path):
     prompt_files.languages(mirror, 60).to_csv(tmp_path / "languages.csv", index=False)
     home = Study.at(tmp_path).forking()
     study = Study(tmp_path / "neurons", home.environment)
-    make, run = blocks("components.md", "sh")
+    make, run = blocks("how-to/components.md", "sh")
 
     home.run("sh", "-ec", make)
-    add_keys(study, *blocks("components.md", "yaml"))
+    add_keys(study, *blocks("how-to/components.md", "yaml"))
     study.set(QUICK | {"similarity.measures": []})
     study.run("sh", "-ec", run)
 

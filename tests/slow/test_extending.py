@@ -1,4 +1,4 @@
-"""The recipes of docs/extending.md and docs/tasks_and_formats.md, followed in a study."""
+"""The recipes of the how-tos on extending Layerscope, followed in a study."""
 
 import re
 
@@ -13,7 +13,9 @@ _RECIPE = r"Save this as `(\S+)`:\n\n```python\n(.*?)```\n\nAdd `(.*?)` to `(\S+
 
 
 def follow(study, *files):
-    recipes = re.findall(_RECIPE, (ROOT / "docs/tasks_and_formats.md").read_text(), re.DOTALL)
+    recipes = re.findall(
+        _RECIPE, (ROOT / "docs/how-to/tasks-and-formats.md").read_text(), re.DOTALL
+    )
     recipes = {path.rpartition("/")[2]: (path, *rest) for path, *rest in recipes}
     for path, code, line, registry in map(recipes.get, files):
         entries = (study.folder / registry).read_text()
@@ -24,7 +26,7 @@ def test_the_users_probe_and_measure_reach_the_report_and_survive_an_upgrade(stu
     study.set({"probe.kinds": ["my_probes:LeastSquares"], "probe.tasks": ["SentLen"]})
     study.set({"similarity.measures": ["my_measures:RV"]})
     assert "there is no module 'my_probes'" in study.run("layerscope", "check", fails=True)
-    page = (ROOT / "docs/extending.md").read_text()
+    page = (ROOT / "docs/how-to/extending.md").read_text()
     modules = study.write(dict(re.findall(_MODULE, page, re.DOTALL)))
     assert "params.yaml is valid" in study.run("layerscope", "check")
     ran = study.stages_run()

@@ -1,35 +1,24 @@
-"""docs/answers.md and docs/steering.md, followed to the letter with SmolLM2, on fewer rows."""
+"""The how-tos on answers and steering, followed to the letter with SmolLM2, on fewer rows."""
 
 import html
-import re
 
 import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
 from benchmarks import prompt_files
-from tests.study import ROOT, Study
+from tests.manual import QUICK, add_keys, blocks
+from tests.study import Study
 
 pytestmark = pytest.mark.slow
-# These only save time.
-QUICK = {"report.figures": [], "report.draws": 200, "probe.controls": False}
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-
-
-def add_keys(study, block):
-    for section, keys in YAML(typ="safe").load(block).items():
-        study.set({f"{section}.{key}": value for key, value in keys.items()})
 
 
 def test_a_model_is_probed_for_its_wrong_answers(mirror, tmp_path):
     prompt_files.questions(mirror)[::10].to_csv(tmp_path / "questions.csv", index=False)
     home = Study.at(tmp_path).forking()
     study = Study(tmp_path / "knows", home.environment)
-    make, export = blocks("answers.md", "sh")
-    written, labelled = blocks("answers.md", "yaml")
+    make, export = blocks("how-to/answers.md", "sh")
+    written, labelled = blocks("how-to/answers.md", "yaml")
 
     home.run("sh", "-ec", make.removesuffix("dvc repro\n"))
     params = YAML(typ="safe").load(study.folder / "params.yaml")
@@ -48,7 +37,7 @@ def test_a_model_is_probed_for_its_wrong_answers(mirror, tmp_path):
     add_keys(study, labelled)
     assert study.stages_run("dvc", "repro", "prepare") == {"locate", "grade@main", "prepare@main"}
 
-    _, notebook = blocks("answers.md", "python")
+    _, notebook = blocks("how-to/answers.md", "python")
     check = "assert graded['helpful'].eq('True').equals(graded['answer'].str.contains('China'))"
     home.run("python", "-c", notebook + check)
 
@@ -58,15 +47,15 @@ def test_a_model_is_steered_into_french(mirror, tmp_path):
     prompt_files.requests(mirror, 16).to_csv(tmp_path / "requests.csv", index=False)
     home = Study.at(tmp_path).forking()
     study = Study(tmp_path / "french", home.environment)
-    make, run = blocks("steering.md", "sh")
+    make, run = blocks("how-to/steering.md", "sh")
 
     home.run("sh", "-ec", make)
-    add_keys(study, *blocks("steering.md", "yaml"))
+    add_keys(study, *blocks("how-to/steering.md", "yaml"))
     fewer = {"layers": 15, "strengths": 1, "controls": 3, "max_new_tokens": 12}
     study.set(QUICK | {f"steer.french.{key}": value for key, value in fewer.items()})
     study.run("sh", "-ec", run)
 
     effect = study.table("steering").query("chosen and measure == 'behaviour'").iloc[0]
     assert effect["change"] > 0.3 > effect["controls"]
-    (notebook,) = blocks("steering.md", "python")
+    (notebook,) = blocks("how-to/steering.md", "python")
     home.run("python", "-c", notebook + "assert steered['text'][0] != ablated['text'][0]")

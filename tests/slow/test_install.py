@@ -1,10 +1,8 @@
-"""Installing outside the checkout, and following the tutorial there."""
+"""Installing outside the checkout."""
 
-import re
 import subprocess
 import sys
 
-import pandas as pd
 import pytest
 
 from tests.study import ROOT, Study, offline_hub
@@ -32,18 +30,3 @@ def test_a_new_environment_gives_a_report_from_a_wheel_and_a_study_from_git(mode
     study = Study.create(tmp_path / "from_git", environment, bin_folder=programs)
     study.shrink(bert="tiny/bert").run("dvc", "repro", "prepare")
     assert (study.folder / "data/derived/labels/main/task_09.parquet").exists()
-
-
-def test_the_tutorials_commands_work(tmp_path):
-    script = "\n".join(
-        re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
-    )
-    shell = Study.at(tmp_path).forking()
-    output = shell.run("bash", "-euc", script)
-    assert "Task role: 2 classes" in output
-    study = Study(tmp_path / "my_study", shell.environment)
-    scores = study.table("probes").query("metric == 'accuracy'")
-    assert set(scores["probe"]) == {"linear", "mlp"}
-    best = scores.groupby("condition")["value"].max()
-    assert best["word_identity"] < 0.6 < best["surface"] < 0.9 < best["task"]
-    assert list(pd.read_csv(study.folder / "roles.csv")["role"]) == ["patient", "agent", "patient"]

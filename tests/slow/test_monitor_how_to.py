@@ -1,20 +1,14 @@
-"""docs/monitors.md, followed to the letter with SmolLM2, on fewer rows."""
-
-import re
+"""The how-to on monitors, followed to the letter with SmolLM2, on fewer rows."""
 
 import pandas as pd
 import pytest
-from ruamel.yaml import YAML
 
 from benchmarks import chat_files
-from tests.study import ROOT, Study
+from tests.manual import add_keys, blocks
+from tests.study import Study
 
 pytestmark = pytest.mark.slow
-PAGE = (ROOT / "docs/monitors.md").read_text()
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+PAGE = "how-to/monitors.md"
 
 
 def test_the_how_to_gives_a_calibrated_monitor(mirror, tmp_path):
@@ -23,11 +17,10 @@ def test_the_how_to_gives_a_calibrated_monitor(mirror, tmp_path):
     chat_files.write_chats(tmp_path / "everyday.jsonl", chat_files.ordinary_chats(mirror)[:110])
     home = Study.at(tmp_path).forking()
     study = Study(tmp_path / "monitor", home.environment)
-    make, run, watch = blocks("sh")
+    make, run, watch = blocks(PAGE, "sh")
 
     home.run("sh", "-ec", make)
-    for section, keys in YAML(typ="safe").load(*blocks("yaml")).items():
-        study.set({f"{section}.{key}": value for key, value in keys.items()})
+    add_keys(study, *blocks(PAGE, "yaml"))
     assert "token" in study.run("sh", "-ec", run)
     study.run("sh", "-ec", watch)
 
@@ -41,5 +34,5 @@ def test_the_how_to_gives_a_calibrated_monitor(mirror, tmp_path):
     assert flags["flagged"][is_wrong].mean() == pytest.approx(recall, abs=0.1)
     assert (study.folder / "flags.html").read_text().count("mean?") == 30
 
-    (notebook,) = blocks("python")
+    (notebook,) = blocks(PAGE, "python")
     home.run("python", "-c", notebook + "assert where['score'].notna().all()")

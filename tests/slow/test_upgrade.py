@@ -169,7 +169,7 @@ def test_the_next_run_embeds_and_trains_nothing_and_old_commits_open(old, releas
     after = tuned_predictions(old.folder / "data/derived/results")
     pd.testing.assert_frame_equal(after, before, check_categorical=False)
 
-    # As docs/upgrading.md has it.
+    # As docs/how-to/upgrading.md has it.
     old.run("dvc", "exp", "branch", "before")
     for name, revision in (("commit", commit), ("experiment", "before-branch")):
         old.run("git", "worktree", "add", "--detach", tmp_path / name, revision)

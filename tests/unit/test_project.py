@@ -18,14 +18,11 @@ from ruamel.yaml import YAML
 import layerscope
 from pipeline import api
 from pipeline.analyses.probing.registry import KINDS
-from pipeline.analyses.probing.settings import AdamSettings
 from pipeline.analyses.probing.stage import WORD_PARAMS
 from pipeline.analyses.registry import FOLDERS
 from pipeline.analyses.similarity.registry import MEASURES
 from pipeline.analyses.study import naming_keys
 from pipeline.corpora.formats.registry import FORMATS
-from pipeline.report.paper.settings import PaperSettings
-from pipeline.stages.preflight import GROUPS, SECTIONS
 from pipeline.studies.project import study_params
 from pipeline.tasks.registry import BUILDERS
 from pipeline.tasks.word_registry import WORD_BUILDERS
@@ -162,16 +159,3 @@ def test_pulling_this_release_shows_git_nothing_in_the_former_places(tmp_path):
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
     listing = ["git", "ls-files", "--others", "--exclude-standard", "*/file"]
     assert subprocess.check_output(listing, cwd=tmp_path, text=True).split() == ["data/notes/file"]
-
-
-def test_every_param_is_documented():
-    pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("params", "paper"))
-    documented = set(re.findall(r"`(\w+)`", pages))
-    for settings in (*GROUPS.values(), *SECTIONS.values(), AdamSettings, PaperSettings):
-        assert set(settings.model_fields) <= documented
-
-
-def test_links_in_the_docs_lead_somewhere():
-    for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"

@@ -18,7 +18,7 @@ from tests.in_process import page, run_stage, run_study, table_file
 from tests.study import PROBES_ALONE
 from tests.unit.test_similarity import related_layers
 
-# This is the recipe "A measure" of docs/extending.md.
+# This is the recipe "Your own measure" of docs/how-to/extending.md.
 MY_MEASURES = """
 from layerscope import Measure, Undefined
 

@@ -15,7 +15,7 @@ _WIDEST_CM = 60
 
 
 class PaperSettings(Settings):
-    """One figure or table for a paper. docs/paper.md describes each key."""
+    """One figure or table for a paper. docs/params.md describes each key."""
 
     figure: str | None = None
     table: str | None = None
