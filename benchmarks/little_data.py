@@ -51,7 +51,7 @@ def judge(layers: NDArray, labels: NDArray, **params: object) -> Verdicts:
     """Probes (layers, examples, width) as a study would, with splits or folds of its own making."""
     settings = ProbeSettings.parse({"baselines": [], "controls": False} | params)
     vectors = layers.astype(np.float32)
-    table, kind, _ = task_table(
+    table, kind, *_ = task_table(
         ExampleArguments(labels, None, np.arange(len(labels)), False), vectors
     )
     rounds = task_rounds(table, kind, task_folds(table, kind, False, settings))

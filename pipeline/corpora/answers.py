@@ -29,6 +29,9 @@ def read_answers(folder: Path, options: ReadOptions, info: CorpusInfo) -> Iterat
     info.notes += stored.notes
     if not options.ordinary:
         info.covariates += stored.covariates
+        info.joint_labels = {
+            name: columns for name, columns in stored.joint_labels.items() if name in kept
+        }
         info.regression += [name for name in stored.regression if name in kept]
         info.classification += [name for name in stored.classification if name in kept]
     for sentence in read_corpus(folder):

@@ -79,14 +79,18 @@ def guess_text(lookup: ColumnLookup, candidates: list[int]) -> int:
 
 
 def guess_labels(
-    lookup: ColumnLookup, candidates: list[int], has_means: bool, has_words: bool, doubts: list[str]
+    lookup: ColumnLookup,
+    candidates: list[int],
+    has_composed_label: bool,
+    has_words: bool,
+    doubts: list[str],
 ) -> dict[str, list[int]]:
     """Chooses the columns that are named like labels, or else those that are left over.
 
     Args:
         lookup: The table's columns.
         candidates: The positions to choose from.
-        has_means: Whether a mean of columns is a label already, so that no other is needed.
+        has_composed_label: Whether there is a mean or a joint label, so that no other is needed.
         has_words: Whether the table has a column of words. All left-over columns are then labels.
         doubts: It gets a warning for each choice that may be wrong.
 
@@ -95,7 +99,7 @@ def guess_labels(
     """
     candidates = [position for position in candidates if _may_be_label(lookup, position, doubts)]
     positions = [position for position in candidates if _has_label_name(lookup, position)]
-    if not positions and not has_means:
+    if not positions and not has_composed_label:
         if len(candidates) < 2 or has_words:
             positions = candidates
         else:

@@ -17,7 +17,8 @@ class ColumnLookup:
         keys: Each column's `column_key`.
         sample: For each column, the cells of the top rows that are not empty.
         options: The user's options for reading.
-        label_keys: The keys under `label_columns`. No other role is guessed for these columns.
+        label_keys: The keys under `label_columns` and `joint_labels`. No other role is guessed for
+            these columns.
         listing: A sentence that lists the columns, for messages.
     """
 
@@ -28,7 +29,8 @@ class ColumnLookup:
         self.keys = [column_key(name) for name in header]
         self.sample = sample
         self.options = options
-        self.label_keys = {column_key(name) for name in options.label_columns or ()}
+        label_names = [*(options.label_columns or ()), *options.joint_columns()]
+        self.label_keys = {column_key(name) for name in label_names}
         self.listing = f"The columns are: {', '.join(self._descriptions())}."
 
     def position(self, name: str, param: str) -> int:

@@ -47,6 +47,8 @@ def note_columns(
         description = list_positions(positions)
         if name in columns.means:
             description = f"the mean of {description} (as {name})"
+        if name in source.options.joint_labels:
+            description = f"{description} (together, as {name})"
         if name in source.options.covariate_columns:
             covariates.append(description)
         else:

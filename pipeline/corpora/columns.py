@@ -33,7 +33,8 @@ class Columns:
         order: With one word a row, the word's place in its sentence.
         split: Whether the row is for train, dev or test.
         document: What groups the rows that must stay in one split.
-        labels: By name, the positions of each label and covariate. Only a mean has several.
+        labels: By name, the positions of each label and covariate. Only a mean or a joint label
+            has several.
         means: The names of the labels that are means of several columns.
         targets: For each target its column, or those of its start and its end.
         unused: The names of the columns that could have been labels, and are not read.
@@ -110,9 +111,10 @@ def choose_columns(
         document = _find_role(lookup, "document", reserved)
     covariates = _find_covariates(lookup)
     means = _find_means(lookup)
+    joint_labels = _find_joint_labels(lookup)
 
     with_role = {*content, split, document, *reserved}
-    with_role.update(*covariates.values(), *means.values())
+    with_role.update(*covariates.values(), *means.values(), *joint_labels.values())
     candidates = []
     for position in range(len(header)):
         if position not in with_role and not is_never_guessed(lookup, position):
@@ -126,7 +128,7 @@ def choose_columns(
 
     doubts: list[str] = []
     if options.label_columns is None:
-        labels = guess_labels(lookup, candidates, bool(means), has_words, doubts)
+        labels = guess_labels(lookup, candidates, bool(means or joint_labels), has_words, doubts)
     else:
         labels = {name: [lookup.position(name, "label_columns")] for name in options.label_columns}
 
@@ -138,7 +140,7 @@ def choose_columns(
         order=content.order,
         split=split,
         document=document,
-        labels=labels | means | covariates,
+        labels=labels | means | joint_labels | covariates,
         means=frozenset(means),
         targets=targets,
         unused=[header[position] for position in candidates if [position] not in labels.values()],
@@ -244,8 +246,23 @@ def _find_covariates(lookup: ColumnLookup) -> dict[str, list[int]]:
     covariates = {name: [lookup.position(name, "covariate_columns")] for name in names}
     for name in covariates:
         if column_key(name) in lookup.label_keys:
-            raise InputError(f"'{name}' is under both `label_columns` and `covariate_columns`.")
+            is_joint = column_key(name) in map(column_key, lookup.options.joint_columns())
+            option = "joint_labels" if is_joint else "label_columns"
+            raise InputError(f"'{name}' is under both `{option}` and `covariate_columns`.")
     return covariates
+
+
+def _find_joint_labels(lookup: ColumnLookup) -> dict[str, list[int]]:
+    """Returns the columns of each joint label."""
+    joint_labels = {}
+    # They are sorted because DVC ignores the order of keys, so no result may depend on it.
+    for name, columns in sorted(lookup.options.joint_labels.items()):
+        option = f"joint_labels.{name}"
+        positions = [lookup.position(column, option) for column in columns]
+        if len(set(positions)) < len(positions):
+            raise InputError(f"`{option}` names one column twice.")
+        joint_labels[name] = positions
+    return joint_labels
 
 
 def _find_means(lookup: ColumnLookup) -> dict[str, list[int]]:

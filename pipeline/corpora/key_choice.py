@@ -258,7 +258,7 @@ def _keeps_classes(
 
 def _is_classified(name: str, class_sizes: Counter[str], info: CorpusInfo) -> bool:
     """Tells whether a label's values are classes to predict, not a quantity or a covariate."""
-    if name in info.covariates or name in info.regression:
+    if name in info.covariates or name in info.regression or name in info.joint_labels:
         return False
     if name in info.classification:
         return True

@@ -161,7 +161,7 @@ class _Finder:
         """Returns the column that has a usual name and holds answers and not labels, or none."""
         if self._options.text_column or self._ends_in_an_answer(prompts[-1]):
             return []
-        has_other_label = bool(self._options.label_columns)
+        has_other_label = bool(self._options.label_columns or self._options.joint_labels)
         has_other_label |= any(map(LABEL.fullmatch, self.lookup.keys))
         for position in self._by_name(RESPONSE_NAMES):
             cells = self.lookup.sample[position]

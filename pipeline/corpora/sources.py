@@ -53,6 +53,8 @@ def read_source(path: Path, options: ReadOptions) -> tuple[Iterator[Sentence], C
             f"format: '{options.format}' is unknown. {suggest(options.format, FORMATS)}"
         )
     options = options.with_column_names()
+    if options.ordinary:
+        options = options.model_copy(update={"joint_labels": {}})
     if options.ordinary or (isinstance(options, PromptOptions) and not options.label_columns):
         options = options.model_copy(update={"label_columns": ()})
     info = _initial_info(path, manifest, options)
@@ -98,6 +100,7 @@ def _initial_info(path: Path, manifest: Manifest | None, options: ReadOptions) -
         positive=list(options.positive),
         test_only=options.trains_no_probe,
         ordinary=options.ordinary,
+        joint_labels={name: list(names) for name, names in sorted(options.joint_labels.items())},
     )
     if manifest:
         info.title = manifest.title or path.stem
@@ -150,6 +153,11 @@ def _finish_sentences(
         raise InputError(f"positive: {path} has no class '{name}'. {suggest(name, some_classes)}")
     info.notes.extend(class_ids.doubts())
     info.labels = [name for name in sentence_labels if name not in info.covariates]
+    for name in info.joint_labels:
+        if name not in sentence_labels:
+            raise InputError(
+                f"joint_labels: {path} is not a table, or no row has all the columns of '{name}'."
+            )
     known_names = [*sentence_labels, *word_labels]
     for name in info.covariates:
         if name not in known_names:

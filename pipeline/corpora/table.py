@@ -111,6 +111,12 @@ def _check_word_row(
     """Refuses a row of one word that cannot become part of a sentence."""
     if columns.targets or columns.second is not None:
         raise source.error(line, "a target or a second text needs a row for each sentence.")
+    if source.options.joint_labels:
+        raise source.error(
+            line,
+            "each row is one word, and `joint_labels` needs a row for each text. List the columns "
+            "under `label_columns`, which makes a task of each.",
+        )
     if columns.sentence is None:
         raise source.error(line, "each row is one word, so set `sentence_column` to group them.")
     checker.require_cell(line, cells, columns.sentence)

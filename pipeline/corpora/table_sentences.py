@@ -8,6 +8,7 @@ from pipeline.corpora.cells import Row, is_sentence
 from pipeline.corpora.column_names import column_key
 from pipeline.corpora.columns import Columns
 from pipeline.corpora.decoding import SourceFile
+from pipeline.corpora.joint_columns import JointColumns
 from pipeline.corpora.label_column import LabelColumn
 from pipeline.corpora.messages import as_conversation, holds_messages
 from pipeline.corpora.sentence import PAIR_SEPARATOR, Sentence, Span
@@ -49,10 +50,15 @@ class SentenceBuilder:
         self._content = columns.content()
         self._holds_conversations = bool(sample) and holds_messages(sample[0][self._content])
         self._target_columns = [TargetColumn(source, name) for name in source.options.target_column]
-        self._label_columns = {
-            name: LabelColumn(source, name, checker.sample_values(positions), delimiter)
-            for name, positions in columns.labels.items()
-        }
+        self._label_columns = {}
+        self._joint_columns = {}
+        for name, positions in columns.labels.items():
+            if name in source.options.joint_labels:
+                samples = [checker.sample_values([position]) for position in positions]
+                self._joint_columns[name] = JointColumns(source, name, samples, delimiter)
+            else:
+                values = checker.sample_values(positions)
+                self._label_columns[name] = LabelColumn(source, name, values, delimiter)
 
     def from_row(self, line: int, cells: list[Any]) -> Sentence:
         """Builds the sentence of a row that holds a text, a list of words or a conversation."""
@@ -148,7 +154,7 @@ class SentenceBuilder:
         """Gives a list of labels to the words, and a single label to the sentence."""
         for name, positions in self._columns.labels.items():
             cell = cells[positions[0]]
-            if isinstance(cell, list):
+            if isinstance(cell, list) and name not in self._joint_columns:
                 if len(cell) != len(sentence.words):
                     raise self._source.error(
                         line, f"{len(sentence.words)} words but {len(cell)} values of '{name}'."
@@ -161,11 +167,13 @@ class SentenceBuilder:
                     sentence.labels[name] = label
 
     def _read_label(self, line: int, cells: list[Any], name: str) -> str | None:
-        """Returns one label, which may be a mean of columns, or None if it is skipped."""
-        column = self._label_columns[name]
+        """Returns one label, which may be made of several columns, or None if it is skipped."""
         values = [cells[position] for position in self._columns.labels[name]]
         if list in map(type, values):
             raise self._source.error(line, f"'{name}' holds a list where one value is needed.")
+        if name in self._joint_columns:
+            return self._joint_columns[name].value(line, values)
+        column = self._label_columns[name]
         if name in self._columns.means:
             numbers = [column.number(line, cell) for cell in values if not column.is_missing(cell)]
             if numbers:

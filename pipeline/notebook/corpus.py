@@ -23,6 +23,7 @@ from pipeline.errors import InputError
 from pipeline.notebook.arguments import MessageWords, as_path
 from pipeline.stats.splitting.vetting import conflicts
 from pipeline.store.conversation import is_conversation
+from pipeline.store.joint_label import split_numbers
 
 # These fields of a sentence become columns if any sentence has a value.
 _OPTIONAL_FIELDS = ("split", "document", "heads", "tree")
@@ -86,6 +87,7 @@ def _label_columns(sentences: list[Sentence], info: CorpusInfo) -> _Columns:
     """Make a column of each label, with floats for regression. An only label is called `label`.
 
     In SentEval's files each sentence belongs to one task, so they get `task` and `label` instead.
+    A joint label is a list of floats, or None if the row was skipped.
     """
     if "senteval" in info.formats:
         return {
@@ -95,7 +97,10 @@ def _label_columns(sentences: list[Sentence], info: CorpusInfo) -> _Columns:
     columns: _Columns = {}
     for name in _distinct_keys(sentence.labels for sentence in sentences):
         values = pd.Series([sentence.labels.get(name) for sentence in sentences])
-        if is_regression(name, values.dropna(), info.regression, info.classification):
+        if name in info.joint_labels:
+            labels = [sentence.labels.get(name) for sentence in sentences]
+            values = pd.Series([split_numbers(label) if label else None for label in labels])
+        elif is_regression(name, values.dropna(), info.regression, info.classification):
             values = values.astype(float)
         column = "label" if info.labels == [name] else name
         columns[column] = values
@@ -154,6 +159,8 @@ def _label_conflicts(sentences: list[Sentence], info: CorpusInfo) -> Iterator[st
     """Yield the warnings that the tasks stage would give about one text with several classes."""
     is_senteval = "senteval" in info.formats
     for name in info.labels:
+        if name in info.joint_labels:
+            continue
         labelled_inputs = []
         for sentence in sentences:
             if name in sentence.labels:

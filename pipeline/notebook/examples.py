@@ -5,6 +5,7 @@ the code that follows. There are no texts here, so an example's number stands in
 """
 
 import warnings
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from pipeline.notebook.arguments import as_list
 from pipeline.stats.splitting.partition import shared_documents
 from pipeline.stats.splitting.splits import complete_splits
 from pipeline.stats.splitting.vetting import Caution, Unsupported, vet
+from pipeline.store.joint_label import join_numbers
 from pipeline.vectors.arrays import finite_array
 from pipeline.vectors.embedded import origin_and_layers
 from pipeline.vectors.stored import Origin
@@ -27,7 +29,7 @@ class ExampleArguments(NamedTuple):
     """The caller's arguments that describe the examples, before they are checked."""
 
     labels: Any
-    """One value for each example, or one-hot rows."""
+    """One value for each example, or one-hot rows, or the rows of numbers of a joint label."""
     split: Any
     """The name of each example's split, or None to have the splits made."""
     groups: Any
@@ -45,6 +47,8 @@ class TaskTable(NamedTuple):
     """Either "classification" or "regression"."""
     cautions: list[Caution]
     """What the caller should be warned of."""
+    columns: list[str]
+    """The names of a joint label's columns."""
 
 
 def task_table(given: ExampleArguments, stack: NDArray, tests: bool = True) -> TaskTable:
@@ -59,17 +63,23 @@ def task_table(given: ExampleArguments, stack: NDArray, tests: bool = True) -> T
         InputError: If the arguments do not fit the features, or the task cannot be learned.
     """
     example_count = stack.shape[1]
-    values = as_series(given.labels, "labels", given.regression)
+    values = as_labels(given.labels, given.regression)
     split_names = (
         ["train"] * example_count if given.split is None else as_list(given.split, "split")
     )
     if not len(values) == len(split_names) == example_count:
         of_splits = "" if given.split is None else f" and {len(split_names)} splits"
         raise InputError(f"There are {example_count} examples, {len(values)} labels{of_splits}.")
-    regression = decide_regression(values, given.regression)
+    columns = []
+    if isinstance(values, pd.DataFrame):
+        columns = list(values.columns)
+        regression = True
+        labels = [join_numbers(row) for row in values.to_numpy()]
+    else:
+        regression = decide_regression(values, given.regression)
+        labels = [str(float(value) if regression else value) for value in values]
     given_splits = _standard_splits(split_names, needs_test=tests and given.split is not None)
 
-    labels = [str(float(value) if regression else value) for value in values]
     ids = [str(number) for number in range(example_count)]
     if given.groups is not None:
         groups = _group_names(given.groups, example_count)
@@ -81,7 +91,7 @@ def task_table(given: ExampleArguments, stack: NDArray, tests: bool = True) -> T
     strata = [""] * example_count if regression else labels
     without_test = not tests and "test" not in given_splits
     splits = _make_missing_splits(given_splits, groups, strata, without_test)
-    cautions = _vet_examples(ids, labels, splits, regression, without_test)
+    cautions = _vet_examples(ids, labels, splits, regression, without_test, columns)
     cautions += shared_documents(groups, splits)
 
     numbers = np.arange(example_count)
@@ -95,7 +105,7 @@ def task_table(given: ExampleArguments, stack: NDArray, tests: bool = True) -> T
             "text": ids,
         }
     )
-    return TaskTable(table, "regression" if regression else "classification", cautions)
+    return TaskTable(table, "regression" if regression else "classification", cautions, columns)
 
 
 def _standard_splits(names: list[Any], needs_test: bool) -> list[str]:
@@ -126,7 +136,12 @@ def _make_missing_splits(
 
 
 def _vet_examples(
-    ids: list[str], labels: list[str], splits: list[str], regression: bool, without_test: bool
+    ids: list[str],
+    labels: list[str],
+    splits: list[str],
+    regression: bool,
+    without_test: bool,
+    columns: list[str],
 ) -> list[Caution]:
     """Refuse a task that cannot be learned, and return what would skew its scores."""
     rows = list(zip(ids, labels, splits, strict=True))
@@ -134,7 +149,7 @@ def _vet_examples(
         # `vet` insists on a test split, so copies of the dev examples stand in for one.
         rows += [(f"dev {id_}", label, "test") for id_, label, split in rows if split == "dev"]
     try:
-        return vet(rows, classification=not regression)
+        return vet(rows, classification=not regression, columns=columns)
     except Unsupported as reason:
         raise InputError(f"The task cannot be probed: {reason}.") from None
 
@@ -166,6 +181,39 @@ def one_layer_with_labels(
     return LabelledLayer(array, values, origin, layers[0] if layers else None)
 
 
+def as_labels(labels: Any, regression: bool | None) -> pd.Series | pd.DataFrame:
+    """Bring a probe's labels into one value for each example, or the columns of a joint label.
+
+    Rows of several numbers are a joint label. Rows of only zeros and ones are taken to mark
+    classes, unless `regression` is true.
+
+    Raises:
+        InputError: If the labels have neither form, or a joint label lacks a number.
+    """
+    rows, names = _as_rows(labels, "labels")
+    # A pair such as (48.85, 2.35) is numbers, though any other tuple may name a class.
+    if regression or (regression is None and any(map(_is_tuple_of_floats, rows))):
+        rows = [list(row) if isinstance(row, tuple) else row for row in rows]
+    widths = {len(row) if isinstance(row, list) else 0 for row in rows}
+    if len(widths) != 1 or min(widths) < 2 or regression is False:
+        return _one_value_each(rows, names, "labels", regression)
+    marks_classes = all(row.count(0) + row.count(1) == len(row) for row in rows)
+    if marks_classes and not regression:
+        return _one_value_each(rows, names, "labels", regression)
+
+    columns = [str(name) for name in names or range(min(widths))]
+    if len(set(columns)) < len(columns):
+        raise InputError("The columns of the labels need different names.")
+    for example, row in enumerate(rows):
+        for column, value in zip(columns, row, strict=True):
+            if not (isinstance(value, Real) and abs(float(value)) <= MAX_MAGNITUDE):
+                raise InputError(
+                    "labels must have one value for each example, or be one-hot, or be rows of "
+                    f"finite numbers. Label {example} has {value!r} in column {column}."
+                )
+    return pd.DataFrame(rows, columns=columns, dtype=float)
+
+
 def as_series(values: Any, name: str, regression: bool | None = None) -> pd.Series:
     """Bring labels or groups into the form of one value for each example.
 
@@ -176,6 +224,11 @@ def as_series(values: Any, name: str, regression: bool | None = None) -> pd.Seri
         name: What a message calls the argument.
         regression: If true, rows of several numbers are refused, even if they are one-hot.
     """
+    return _one_value_each(*_as_rows(values, name), name, regression)
+
+
+def _as_rows(values: Any, name: str) -> tuple[list[Any], list[Any] | None]:
+    """Return each example's value or list of values, and the names of a DataFrame's columns."""
     column_names = None
     if isinstance(values, pd.DataFrame):
         column_names = list(values.columns)
@@ -186,6 +239,13 @@ def as_series(values: Any, name: str, regression: bool | None = None) -> pd.Seri
     if hasattr(values, "tolist"):
         values = values.tolist()
     rows = [row.tolist() if hasattr(row, "tolist") else row for row in as_list(values, name)]
+    return rows, column_names
+
+
+def _one_value_each(
+    rows: list[Any], column_names: list[Any] | None, name: str, regression: bool | None
+) -> pd.Series:
+    """Do the work of `as_series` on what `_as_rows` gave."""
     if not any(isinstance(row, list | dict | set) for row in rows):
         return pd.Series(rows)
 
@@ -202,6 +262,10 @@ def as_series(values: Any, name: str, regression: bool | None = None) -> pd.Seri
     if column_names:
         return pd.Series([column_names[column] for column in hot_columns])
     return pd.Series(hot_columns)
+
+
+def _is_tuple_of_floats(row: Any) -> bool:
+    return isinstance(row, tuple) and any(isinstance(value, float) for value in row)
 
 
 def _is_one_hot(row: Any) -> bool:

@@ -7,12 +7,13 @@ pair any two runs. `Predictions` holds the three tables that this takes.
 import hashlib
 from collections.abc import Mapping, Sequence
 from math import nan
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from pipeline.store.joint_label import join_numbers
 from pipeline.store.results import Results
 
 # This, followed by a class's name, is the column that ranks the examples for that class's AUROC.
@@ -73,7 +74,7 @@ class Answers(NamedTuple):
 
     run: Run
     predicted: NDArray
-    """Class numbers or values, as (examples,)."""
+    """Class numbers or values, as (examples,). A joint label's are (examples, columns)."""
     bits: NDArray
     """−log₂ of the probability that was given to the right class, as (examples,), or NaN."""
     evidence: NDArray
@@ -93,6 +94,12 @@ class Answers(NamedTuple):
         evidence = outputs if ranked else np.empty((len(outputs), 0))
         return cls(run, predicted, bits, evidence.astype(np.float32))
 
+    @classmethod
+    def from_values(cls, run: Run, values: NDArray) -> Self:
+        """Make the answers of a regression, from values as (examples,) or (examples, columns)."""
+        bits = np.full(len(values), nan, np.float32)
+        return cls(run, values, bits, np.empty((len(values), 0), np.float32))
+
 
 class Predictions(NamedTuple):
     """All the answers to one task."""
@@ -102,7 +109,11 @@ class Predictions(NamedTuple):
     runs: pd.DataFrame
     """A row for each `Run`. Those of one probe and condition go by layer, and then by seed."""
     predictions: pd.DataFrame
-    """A row for each run and example: all the examples for the first run, then for the next."""
+    """A row for each run and example: all the examples for the first run, then for the next.
+
+    Labels and answers stand under `gold` and `predicted`. A joint label has a pair for each of its
+    columns instead, such as `gold_latitude` and `predicted_latitude`.
+    """
 
     @classmethod
     def from_columns(
@@ -122,6 +133,7 @@ class Predictions(NamedTuple):
         gold: Sequence[NDArray],
         examples: pd.DataFrame,
         classes: Sequence[str] | None,
+        label_columns: Sequence[str] = (),
     ) -> Self:
         """Assemble the tables of a classification or a regression.
 
@@ -130,13 +142,17 @@ class Predictions(NamedTuple):
             gold: The labels of each run, as class numbers or values. A control task has its own.
             examples: The test examples.
             classes: The name of each class number, or None for a regression.
+            label_columns: The names of a joint label's columns.
         """
         predicted = [answer.predicted for answer in answers]
-        columns = {
-            "gold": _label_column(gold, classes),
-            "predicted": _label_column(predicted, classes),
-            "bits": np.concatenate([answer.bits for answer in answers]),
-        }
+        columns: dict[str, ArrayLike] = {}
+        for role, by_run in (("gold", gold), ("predicted", predicted)):
+            if label_columns:
+                names = [f"{role}_{column}" for column in label_columns]
+                columns.update(zip(names, np.concatenate(by_run).T, strict=True))
+            else:
+                columns[role] = _label_column(by_run, classes)
+        columns["bits"] = np.concatenate([answer.bits for answer in answers])
         evidence = np.concatenate([answer.evidence for answer in answers])
         evidence_by_class = list(zip(classes or (), evidence.T, strict=False))
         if len(evidence_by_class) == 2:
@@ -150,6 +166,19 @@ class Predictions(NamedTuple):
     def read(cls, results: Results, prefix: str) -> Self:
         """Read the tables that were stored under the names that `tables_by_name` gave them."""
         return cls._make(results.table(f"{prefix}_{name}") for name in cls._fields)
+
+    def values(self, role: Literal["gold", "predicted"]) -> NDArray:
+        """Read a regression's numbers as (runs × examples,), or (runs × examples, columns)."""
+        if role in self.predictions:
+            return np.asarray(self.predictions[role], float)
+        return np.asarray(self.predictions.filter(regex=f"^{role}_"), float)
+
+    @property
+    def gold(self) -> pd.Series:
+        """The real label of each test example. A joint label is given as its text."""
+        if "gold" in self.predictions:
+            return self.predictions["gold"][: len(self.examples)]
+        return pd.Series([join_numbers(row) for row in self.values("gold")[: len(self.examples)]])
 
     def tables_by_name(self, prefix: str) -> dict[str, pd.DataFrame]:
         """Give the tables the names to store them under, which begin with `prefix`."""

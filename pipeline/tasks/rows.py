@@ -270,6 +270,7 @@ def _summarise(task: Task, table: pa.Table, file: str) -> TaskSummary:
         random_groups=task.random_groups,
         given_test="test" not in task.made_splits,
         split_notes=task.split_notes,
+        columns=task.columns,
         family=FAMILY_OF.get(task.name),
         ranges=len(first_example.ranges),
     )

@@ -69,8 +69,10 @@ def _tasks_from_labels(
     target_words = TargetWords()
     arrivals = Arrivals()
     examples_by_label = _read_examples(sentences, corpus, target_words, arrivals)
+    # `regression` may name a column of a joint label, to have its dates read as numbers.
+    joint_columns = set(chain.from_iterable(corpus.joint_labels.values()))
     for name in chain(corpus.regression, corpus.classification):
-        if name not in examples_by_label:
+        if name not in examples_by_label and name not in joint_columns:
             raise InputError(
                 f"The corpus has no label '{name}'. {suggest(name, examples_by_label)}"
             )
@@ -87,7 +89,8 @@ def _tasks_from_labels(
         # Popping frees the examples of each label as soon as its task is made.
         examples = map(target_words.with_word_ranges, examples_by_label.pop(name))
         task = labelled_task(name, examples, kind, settings, corpus)
-        task_set.add(replace(task, covariates=corpus.covariates))
+        columns = corpus.joint_labels.get(name, [])
+        task_set.add(replace(task, covariates=corpus.covariates, columns=columns))
 
     if not task_set.tasks:
         reasons = " ".join(f"'{name}': {reason}." for name, reason in task_set.skipped.items())
@@ -127,6 +130,8 @@ def _kind_of_label(name: str, examples: Iterable[Example], corpus: CorpusInfo) -
     """Decide between classification and regression. SentEval's numbers always name classes."""
     if "senteval" in corpus.formats:
         return "classification"
+    if name in corpus.joint_labels:
+        return "regression"
     labels = (example.label for example in examples)
     if is_regression(name, labels, corpus.regression, corpus.classification):
         return "regression"

@@ -60,6 +60,8 @@ class Task:
     """Those of dev and test that the corpus did not give."""
     split_notes: list[str] = field(default_factory=list)
     """How the splits were made. They do not apply if the task is tested by folds."""
+    columns: list[str] = field(default_factory=list)
+    """The names of a joint label's columns. Any other task has none."""
 
 
 @dataclass
@@ -99,7 +101,7 @@ class TaskSet:
         task = _fill_made_splits(task)
         rows = ((example.text, example.label, example.split) for example in task.examples)
         try:
-            task.warnings += vet(rows, is_classification)
+            task.warnings += vet(rows, is_classification, task.columns)
         except Unsupported as reason:
             self.skipped[task.name] = str(reason)
         else:

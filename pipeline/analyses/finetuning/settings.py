@@ -1,8 +1,15 @@
 """Params under `finetune.<name>`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
 from pipeline.models.settings import Pooling
@@ -60,6 +67,15 @@ class FinetuneOptions(ReadOptions):
     split_seed: int = 0
     folds: Annotated[NonNegativeInt, at_most(MAX_FOLDS)] = 0
     mixed_precision: bool = True
+
+    @model_validator(mode="after")
+    def _refuse_joint_labels(self) -> Self:
+        if self.joint_labels:
+            raise ValueError(
+                "fine-tuning takes no `joint_labels`. List the columns under `label_columns`: one "
+                "model then learns them all, with a head for each"
+            )
+        return self
 
 
 class FinetuneSettings(FinetuneOptions, CorpusSettings):

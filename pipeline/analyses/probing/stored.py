@@ -28,6 +28,9 @@ POINTS = "points"
 POINT_COLUMNS = "task layer example label first second first_share second_share".split()
 # The most examples of a task that it holds.
 MAX_POINTS = 300
+# The most test examples of a regression that predictions.csv holds for one model and view.
+MAX_PREDICTIONS = 1000
+MEAN_ABSOLUTE_ERROR = "mean_absolute_error"
 # The kinds of task that the structural probe answers.
 TREE_KINDS = ("distance", "depth")
 # It stands between the words of a sentence in trees.csv.
@@ -94,6 +97,8 @@ class Checks(Record):
     """Whether the control task gives each word type a label. Otherwise it permutes the labels."""
     chance: float | None = None
     """The test accuracy of always giving the commonest class of the training rows."""
+    training_means: list[list[float]] | None = None
+    """For a regression, the mean label of the training rows, by fold and then by column."""
     metric: str | None = None
     """What the task is judged by, where its kind leaves a choice."""
     positive: str | None = None

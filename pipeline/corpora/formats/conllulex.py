@@ -38,7 +38,7 @@ def read(source: SourceFile) -> Iterator[Sentence]:
         sentence.columns["supersense"] = _supersense_tags(expression_places, senses)
         yield sentence
     source.notes.append(
-        "`supersense` tags single words and strong multiword expressions; one with a gap is "
+        "The task supersense tags single words and strong multiword expressions; one with a gap is "
         "tagged on its first run of words."
     )
     if has_other_labels:

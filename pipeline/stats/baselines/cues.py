@@ -55,15 +55,25 @@ def baseline_answers(
             pair are joined by a tab in `text`, and the latter is also in `second`.
         kinds: The kinds of baseline, as in `probe.baselines`.
         language: The language of the word frequencies, or None to go without.
-        labels: Each example's class number or value.
+        labels: Each example's class number or value. A joint label is (examples, columns), and
+            each of its columns gets a fit of its own.
         rounds: The rows of each round.
         classes: The names of the classes, or None if the labels are values.
         metric: The task's metric, for which the baselines are tuned.
 
     Yields:
         A name, and the outputs on the test rows of one round after another. Their shape is
-        (rows, classes), or (rows,) for values.
+        (rows, classes), or for values that of the labels.
     """
+    if labels.ndim == 2:
+        by_column = [
+            dict(baseline_answers(table, kinds, language, column, rounds, None, metric))
+            for column in labels.T
+        ]
+        for name in by_column[0]:
+            yield name, np.column_stack([outputs[name] for outputs in by_column])
+        return
+
     class_count = len(classes) if classes else None
     groups = table["group"].to_numpy() if "group" in table else np.arange(len(table))
     tasks = [Round.from_splits(rows, groups, labels, class_count, metric) for rows in rounds]

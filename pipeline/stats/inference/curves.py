@@ -94,8 +94,8 @@ def score_task(
     Returns:
         The curves, in the order of the runs. Those of selectivity come last.
     """
-    columns = _answer_columns(tables.predictions, kind)
-    classes = list(columns["gold"].cat.categories) if kind == "classification" else []
+    columns = _answer_columns(tables, kind)
+    classes = list(pd.Categorical(columns["gold"]).categories) if kind == "classification" else []
     scorer = TaskScorer(kind, tables.examples, bootstrap, classes)
     by_run = {name: _by_run(column, len(tables.runs)) for name, column in columns.items()}
 
@@ -134,15 +134,16 @@ def dev_scores(runs: pd.DataFrame, layers: int) -> NDArray:
     return np.asarray(scores.reshape(layers, -1, folds).mean(1))
 
 
-def _answer_columns(predictions: pd.DataFrame, kind: str) -> dict[str, pd.Series]:
+def _answer_columns(tables: Predictions, kind: str) -> dict[str, pd.Series | NDArray]:
     """Pick the columns of the predictions that this kind of task is scored from."""
+    predictions = tables.predictions
     if kind in ("distance", "depth"):
         return {name: predictions[name] for name in ("found", "total", "spearman", "length")}
+    if kind == "regression":
+        return {"gold": tables.values("gold"), "predicted": tables.values("predicted")}
+
     gold = predictions["gold"]
     predicted = predictions["predicted"]
-    if kind == "regression":
-        return {"gold": gold, "predicted": predicted}
-
     # Classes are compared by their codes, and Parquet need not give two columns the same codes.
     classes = gold.cat.categories.union(predicted.cat.categories)
     evidence = {name: predictions[name] for name in predictions if name.startswith(EVIDENCE)}
@@ -154,11 +155,11 @@ def _answer_columns(predictions: pd.DataFrame, kind: str) -> dict[str, pd.Series
     }
 
 
-def _by_run(column: pd.Series, runs: int) -> NDArray:
-    """Reshape a column of the predictions to (runs, examples). Classes become their codes."""
-    if column.dtype == "category":
+def _by_run(column: pd.Series | NDArray, runs: int) -> NDArray:
+    """Reshape a column of the predictions to (runs, examples, ...). Classes become their codes."""
+    if isinstance(column, pd.Series) and column.dtype == "category":
         column = column.cat.codes
-    return np.asarray(column.to_numpy().reshape(runs, -1))
+    return np.asarray(column).reshape(runs, -1, *column.shape[1:])
 
 
 def _score_runs(
@@ -169,13 +170,14 @@ def _score_runs(
     Args:
         scorer: That of the task.
         runs: Those of the probe and condition. Their index gives their rows in `by_run`.
-        by_run: The answers of all the task's runs, each column as (runs, examples).
+        by_run: The answers of all the task's runs, each column as (runs, examples, ...).
         further: As in `score_task`.
     """
     numbers = [int(layer) for layer in runs["layer"].fillna(0).unique()]
     layer_count = len(numbers)
-    shape = (layer_count, -1, len(scorer.examples))
-    answers = {name: column[runs.index].reshape(shape) for name, column in by_run.items()}
+    answers = {}
+    for name, column in by_run.items():
+        answers[name] = column[runs.index].reshape(layer_count, -1, *column.shape[1:])
 
     held_out_scores = dev_scores(runs, layer_count)
     fold_choices = held_out_scores.argmax(0)
@@ -205,7 +207,8 @@ def _with_mixed_layer(answers: AnswerColumns, layer_indices: NDArray) -> AnswerC
     """Append one more layer, which answers each example from its entry of `layer_indices`."""
     extended = {}
     for name, column in answers.items():
-        mixed_layer = np.take_along_axis(column, layer_indices[None, None], 0)
+        indices = layer_indices.reshape(1, 1, -1, *[1] * (column.ndim - 3))
+        mixed_layer = np.take_along_axis(column, indices, 0)
         extended[name] = np.concatenate([column, mixed_layer])
     return extended
 

@@ -76,6 +76,23 @@ def regression_scores(
         }
 
 
+def joint_regression_scores(
+    bootstrap: Bootstrap, gold: NDArray, predicted: NDArray, sentences: NDArray, folds: NDArray
+) -> dict[str, NDArray]:
+    """Average R² and Spearman's ρ over the columns of a joint label.
+
+    Each column counts equally whatever its scale, as under scikit-learn's `uniform_average`. There
+    is no joint RMSE, because the columns may have different units.
+
+    The arguments are those of `regression_scores`, but `gold` and `predicted` are
+    (..., examples, columns).
+    """
+    by_column = regression_scores(
+        bootstrap, gold.swapaxes(-1, -2), predicted.swapaxes(-1, -2), sentences, folds
+    )
+    return {metric: by_column[metric].mean(-1) for metric in ("r2", "spearman")}
+
+
 def _covariance(bootstrap: Bootstrap, x: NDArray, y: NDArray, sentences: NDArray) -> NDArray:
     """Compute E[xy] − E[x] E[y] in each draw, from two arrays of shape (..., examples)."""
     # Centring first keeps the subtraction from losing digits when the means are large.

@@ -23,6 +23,7 @@ from pipeline.stats.stored import EVIDENCE
 
 # Columns of the stored predictions by name, each as (layers, seeds, examples). What belongs to the
 # example, such as `gold`, is the same for every layer and seed, and is read at [0, 0].
+# A joint label's `gold` and `predicted` have a last axis for its columns.
 AnswerColumns = dict[str, NDArray]
 # The draws of each metric by name, as (draws + 1, layers, seeds).
 _MetricDraws = dict[str, NDArray]
@@ -89,9 +90,9 @@ class TaskScorer:
         if self.kind == "classification":
             return self._class_draws(answers, further)
         if self.kind == "regression":
-            return metrics.regression_scores(
-                self.bootstrap, answers["gold"], answers["predicted"], self.sentences, self.folds
-            )
+            gold = answers["gold"]
+            score = metrics.joint_regression_scores if gold.ndim == 4 else metrics.regression_scores
+            return score(self.bootstrap, gold, answers["predicted"], self.sentences, self.folds)
         return self._tree_draws(answers)
 
     def _class_draws(self, answers: AnswerColumns, further: Collection[str]) -> _MetricDraws:

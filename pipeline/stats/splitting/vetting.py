@@ -7,15 +7,17 @@ is in both train and test, gives a `Caution` that is shown beside the task's sco
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from sys import intern
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pipeline.stats.splitting.near_duplicates import representatives
 from pipeline.stats.splitting.splits import SHARES
 from pipeline.stats.splitting.strays import stray_warning
+from pipeline.store.joint_label import label_values, split_numbers
 
 # If one class has more than this share, always answering it is hard to beat in accuracy, and a
 # real signal goes unseen.
@@ -45,12 +47,15 @@ def is_skewed(labels: Iterable[Hashable]) -> bool:
     return max(counts.values()) > max_share * counts.total()
 
 
-def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[Caution]:
+def vet(
+    examples: Iterable[tuple[str, str, str]], classification: bool, columns: Sequence[str] = ()
+) -> list[Caution]:
     """List what would distort a task's scores.
 
     Args:
         examples: Each example's text, label and split. They are read once, and may be a stream.
         classification: Whether the labels are classes. Otherwise they are numbers.
+        columns: The names of a joint label's columns.
 
     Raises:
         Unsupported: If nothing can be learned from the examples.
@@ -63,7 +68,7 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
     for text, label, split in examples:
         label_counts[split][label] += 1
         if not classification:
-            values.append(float(label))
+            values += split_numbers(label)
             # Interning lets the words of a sentence share one copy of its text.
             texts_of_values.append(intern(text))
         if first_split_of_text.setdefault(text, split) != split:
@@ -73,11 +78,10 @@ def vet(examples: Iterable[tuple[str, str, str]], classification: bool) -> list[
     labels: set[str] = set().union(*label_counts.values())
     too_many_classes = _too_many_classes(len(labels), example_count) if classification else None
     _require_learnable(label_counts, example_count, too_many_classes)
+    if columns:
+        _require_varying_columns(label_values(label_counts["train"]), columns)
 
-    cautions = []
-    strays = None if classification else stray_warning(np.array(values), texts_of_values)
-    if strays:
-        cautions.append(Caution("stray labels", strays))
+    cautions = [] if classification else _stray_labels(values, texts_of_values, columns)
     if too_many_classes:
         message = f"Most classes are too rare to learn: {too_many_classes}."
         cautions.append(Caution("labels", message))
@@ -145,6 +149,24 @@ def _require_learnable(
     if len(train_counts) == 1:
         (label,) = train_counts
         raise Unsupported(f"its training rows all have one label, '{label}'")
+
+
+def _require_varying_columns(train_values: NDArray, columns: Sequence[str]) -> None:
+    """Refuse a joint label with a constant column, which has no R², from (rows, columns)."""
+    for column, extent in zip(columns, np.ptp(train_values, axis=0), strict=True):
+        if not extent:
+            raise Unsupported(f"its training rows all have the same {column}")
+
+
+def _stray_labels(values: list[float], texts: list[str], columns: Sequence[str]) -> list[Caution]:
+    """Warn of stray numbers. `values` holds the numbers of one example after another."""
+    prefixes = [f"{column}: " for column in columns] or [""]
+    cautions = []
+    for prefix, column_values in zip(prefixes, np.reshape(values, (len(texts), -1)).T, strict=True):
+        message = stray_warning(column_values, texts)
+        if message:
+            cautions.append(Caution("stray labels", prefix + message))
+    return cautions
 
 
 def _shared_near_duplicates(split_of_text: dict[str, str]) -> list[Caution]:

@@ -57,7 +57,8 @@ class ComponentJob:
         (summary,) = (task for task in LABELS.read(self.labels).tasks if task.name == probed.name)
         table, vectors = task_examples(dump, self.labels, summary, probed.view)
         # These are the rounds of the task's other probes and baselines, so that all are paired.
-        task = LabelledTask(table, probed.kind, task_rounds(table, probed.kind, probed.folds))
+        rounds = task_rounds(table, probed.kind, probed.folds)
+        task = LabelledTask(table, probed.kind, rounds, columns=probed.columns)
         device = choose_device(self.runtime)
         fit = partial(probe_narrow, task=task, settings=self.probe, device=device, cache=self.cache)
         if probed.site == HEADS:
@@ -117,6 +118,12 @@ def plan_jobs(
                 if task.kind in STRUCTURAL or task.ranges > 1:
                     warnings.append(
                         f"{task.name} is of trees or pairs, and is not probed by parts."
+                    )
+                    continue
+                if task.columns and task.site == NEURONS:
+                    warnings.append(
+                        f"{task.name} has several columns, and neurons are ranked by one. To rank "
+                        "them, list a column under `label_columns` too."
                     )
                     continue
                 folders = (dump_folder(model, corpus, unit), labels_folder(corpus, unit))

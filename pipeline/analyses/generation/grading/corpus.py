@@ -64,6 +64,7 @@ def write_answer_corpus(
         covariates=[*prompts.covariates, *confidence_names],
         regression=[*prompts.regression, *confidence_names],
         classification=prompts.classification,
+        joint_labels=prompts.joint_labels,
     )
     write_corpus(folder, sentences, info)
     write_generated(folder, Generated(manifest.generated, ids))

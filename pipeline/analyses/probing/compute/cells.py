@@ -93,8 +93,9 @@ class Cells:
     def targets(self, condition: str) -> Targets:
         """Return what a probe may know of a condition's labels."""
         labels = self.labels[condition]
+        is_joint = labels.train.dim() == 2
         return Targets(
-            labels.train, labels.dev, self.classes, self.metric, self.folds, self.positive
+            labels.train, labels.dev, self.classes, self.metric, self.folds, self.positive, is_joint
         )
 
     def fits(self, kind: Kind, condition: str, plain: Fit | None) -> Iterator[tuple[slice, Fit]]:

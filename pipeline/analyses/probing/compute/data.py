@@ -78,7 +78,8 @@ class Targets:
 
     Labels are class numbers from 0, or for regression values that are standardised on train. The
     methods take `outputs` of shape (..., rows, outputs) and `values` of shape (rows,), and give
-    one result for each row, as (..., rows).
+    one result for each row, as (..., rows). A joint label is (rows, columns), and each of its
+    columns is standardised alone.
     """
 
     train: Tensor
@@ -91,11 +92,17 @@ class Targets:
     """Where dev is too small to choose alone, the inner fold of each row of train and then dev."""
     positive: int | None = None
     """Of two classes, the one that is to be caught."""
+    is_joint: bool = False
+    """Whether a row's label is several numbers."""
 
     @property
     def outputs(self) -> int:
         """How many numbers a probe gives for each row."""
-        return self.classes or 1
+        return self.train.shape[1] if self.is_joint else self.classes or 1
+
+    def as_columns(self, values: Tensor) -> Tensor:
+        """Return a regression's values as (..., rows, outputs), even if there is one output."""
+        return values if self.is_joint else values[..., None]
 
     @property
     def fitted(self) -> Tensor:
@@ -125,9 +132,9 @@ class Targets:
         return (counts + 0.01).log()
 
     def loss(self, outputs: Tensor, values: Tensor) -> Tensor:
-        """Return the cross-entropy in nats, or the squared error."""
+        """Return the cross-entropy in nats, or the squared error summed over any columns."""
         if self.classes is None:
-            return (outputs[..., 0] - values).square()
+            return (outputs - self.as_columns(values)).square().sum(-1)
         gold_index = values.expand(outputs.shape[:-1]).unsqueeze(-1)
         return -outputs.log_softmax(-1).gather(-1, gold_index)[..., 0]
 
@@ -155,7 +162,8 @@ class Targets:
     def answers(self, outputs: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Return the predictions, and the bits that each gold label costs (NaN for regression)."""
         if self.classes is None:
-            return outputs[..., 0], torch.full_like(outputs[..., 0], math.nan)
+            predicted = outputs if self.is_joint else outputs[..., 0]
+            return predicted, torch.full_like(outputs[..., 0], math.nan)
         train_rows = len(self.train)
         probability = (-self.loss(outputs, values)).exp()
         # One example's worth of uniform mass keeps the cost of an unseen class finite.
@@ -183,7 +191,7 @@ def affine(weights: Tensor | NDArray, bias: Tensor | NDArray) -> Weights:
 
     Args:
         weights: As (layers, outputs, width). There is an output for each class, even of two
-            classes, and one for regression.
+            classes, and for regression one for each column of the label.
         bias: As (layers, outputs).
     """
     head = torch.as_tensor(weights)

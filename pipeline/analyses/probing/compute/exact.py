@@ -11,6 +11,7 @@ class ExactLinear(Kind):
 
     title = "exact linear probe"
     basis = Basis.PRINCIPAL
+    takes_joint_labels = True
 
     def describe(self) -> str:
         """Say how it was solved."""

@@ -99,6 +99,11 @@ class Probe:
         return [parse(name) for name in self.header.classes]
 
     @property
+    def columns(self) -> list[str] | None:
+        """A joint label's columns, in the order of `predict`'s last axis. Else None."""
+        return self.header.columns
+
+    @property
     def layers(self) -> list[int]:
         """The numbers of its layers, in the order of every result's first axis."""
         return self.header.layers
@@ -239,7 +244,11 @@ class Probe:
         outputs = torch.cat([apply(block) for block in x.split(_ROWS_AT_ONCE, 1)], 2)
         if self.header.classes:
             return outputs
-        return outputs.double() * self.header.target_spread + self.header.target_mean
+        return torch.from_numpy(self._in_label_units(outputs.double().numpy()))
+
+    def _in_label_units(self, outputs: NDArray) -> NDArray:
+        """Convert outputs (..., outputs) back from z-scores. Logits stay as they are."""
+        return np.asarray(outputs * np.array(self.header.target_spread) + self.header.target_mean)
 
     def _structural_outputs(self, x: Tensor) -> Tensor:
         """Measure squared norms or distances after the projection."""
@@ -267,11 +276,14 @@ class Probe:
         return self.outputs(features)[:, self.seeds.index(seed)]
 
     def predict(self, features: Any, seed: int | None = None) -> NDArray:
-        """Return classes or values as (layers, examples). A tree's distances have one more axis."""
+        """Return classes or values as (layers, examples).
+
+        A joint label has one more axis for its `columns`, and a tree's distances one for the words.
+        """
         outputs = self._outputs_of_seed(features, seed).numpy()
         if self.classes:
             return np.asarray(np.array(self.classes)[outputs.argmax(-1)])
-        return outputs if self.header.kind == "distance" else outputs[..., 0]
+        return outputs if self.columns or self.header.kind == "distance" else outputs[..., 0]
 
     def predict_proba(self, features: Any, seed: int | None = None) -> NDArray:
         """Return the probabilities of `classes`, as (layers, examples, classes)."""
@@ -369,20 +381,22 @@ class Probe:
 
     @property
     def weights(self) -> NDArray:
-        """A linear probe's weights in the model's own units, as (layers, classes or 1, width)."""
+        """A linear probe's weights in the model's own units, as (layers, outputs, width).
+
+        There is an output for each class or for each column of a joint label, and otherwise one.
+        """
         if not self.is_linear:
             raise InputError(f"This {self.header.kind} probe is not linear.")
         head = self.tensors["head"].double().mean(1)
         per_model_unit = standardise_in_place(head, torch.zeros(()), self.spread)
-        return per_model_unit.numpy() * self.header.target_spread
+        return per_model_unit.numpy() * np.reshape(self.header.target_spread, (-1, 1))
 
     @property
     def bias(self) -> NDArray:
-        """The bias that goes with `weights`, as (layers, classes or 1)."""
+        """The bias that goes with `weights`, as (layers, outputs)."""
         weighted_mean = (self.weights * self.mean.numpy()).sum(-1)
         head_bias = self.tensors["head_bias"].double().mean(1)[..., 0].numpy()
-        output_at_mean = head_bias * self.header.target_spread + self.header.target_mean
-        return np.asarray(output_at_mean - weighted_mean)
+        return np.asarray(self._in_label_units(head_bias) - weighted_mean)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file. It replaces no file but an empty one or another probe."""

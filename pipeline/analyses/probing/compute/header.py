@@ -54,9 +54,11 @@ class ProbeHeader(Record):
     positive: str | None = None
     """Of two classes, the one that is to be caught."""
     threshold: Threshold | None = None
-    target_mean: float = 0
-    target_spread: float = 1
-    """A regression probe works in z-scores of train, by this mean and spread."""
+    columns: list[str] | None = None
+    """The names of a joint label's columns."""
+    target_mean: float | list[float] = 0
+    target_spread: float | list[float] = 1
+    """A regression probe works in z-scores of train. A joint label has these for each column."""
     origin: Origin | None = None
     """Which model, site and pooling made the vectors, if that is known."""
     stack_layers: int | None = None

@@ -140,6 +140,7 @@ class ProbeJob:
             self.language,
             positives=self.positives,
             precedes_answer=self.view.pooling == "before",
+            columns=self.task.columns,
         )
 
     def _folds(self, table: pd.DataFrame) -> int:

@@ -63,6 +63,8 @@ class Kind(ABC):
         title: What the report calls it, after "the". By default `ClassMeans` is the "class means
             probe".
         regresses: Whether it takes numeric labels. If not, such tasks go without it.
+        takes_joint_labels: Whether it also takes labels of several numbers, as (rows, columns),
+            and gives an output for each column. If not, such tasks go without it.
         compared_with: The kind that the paired tests compare it with, as params would name it.
         basis: The coordinates of the features that `fit` and `outputs` are given.
         uses_seeds: Whether `fit` draws random numbers. It must then fit one probe for each of
@@ -72,6 +74,7 @@ class Kind(ABC):
 
     title: str = ""
     regresses: bool = True
+    takes_joint_labels: bool = False
     compared_with: str = PLAIN
     basis: Basis = Basis.PROTOCOL
     uses_seeds: bool = False
@@ -88,6 +91,10 @@ class Kind(ABC):
         self.title = self.title or f"{self.name.replace('_', ' ')} probe"
         self.seeds: Sequence[int | None] = settings.seeds if self.uses_seeds else [None]
         """One for each fit of a layer. It is None where no seed could change the result."""
+
+    def takes_values(self, columns: Sequence[str]) -> bool:
+        """Tell whether it can regress a label. Only a joint label has `columns`."""
+        return self.regresses and (self.takes_joint_labels or not columns)
 
     @abstractmethod
     def describe(self) -> str:
@@ -110,7 +117,7 @@ class Kind(ABC):
             x: Features, as (layers, rows, width).
 
         Returns:
-            Logits, or standardised values, as (layers, seeds, rows, classes or 1).
+            Logits, or standardised values, as (layers, seeds, rows, `targets.outputs`).
         """
         return affine_outputs(weights, x)
 

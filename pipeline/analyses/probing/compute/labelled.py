@@ -32,6 +32,7 @@ from pipeline.stats.stored import Answers, Predictions, Run, tested_examples
 from pipeline.stats.thresholds import positive_class
 from pipeline.store.cache import NO_CACHE, Cache
 from pipeline.store.conversation import last_message_start
+from pipeline.store.joint_label import label_values
 from pipeline.vectors.source import Vectors
 
 # A layer counts as constant if this many evenly spaced examples have the same vector.
@@ -72,6 +73,8 @@ class LabelledTask:
     """The classes that the user has called positive, in this task or another."""
     precedes_answer: bool = False
     """Whether the vectors are from before the answer. The text's baselines then see none of it."""
+    columns: Sequence[str] = ()
+    """The names of a joint label's columns."""
 
 
 def probe_labels(
@@ -103,7 +106,11 @@ def probe_labels(
         for baseline, outputs in task_baselines(task, runner).outputs(cache, baselines):
             if task.precedes_answer and baseline not in ("majority", "mean"):
                 baseline = OF_PROMPT + baseline
-            answers.append(Answers.from_outputs(Run(plain_name, baseline), outputs, runner.ranked))
+            run = Run(plain_name, baseline)
+            if runner.classes:
+                answers.append(Answers.from_outputs(run, outputs, runner.ranked))
+            else:
+                answers.append(Answers.from_values(run, outputs))
 
     gold = []
     for run_answers in answers:
@@ -112,7 +119,7 @@ def probe_labels(
         gold.append(labels[result.rows])
     examples = tested_examples(task.table, [rows.test for rows in task.rounds])
     views = _views_to_cluster(runner, result, task.rounds[0].test)
-    predictions = Predictions.from_answers(answers, gold, examples, runner.classes)
+    predictions = Predictions.from_answers(answers, gold, examples, runner.classes, task.columns)
     checks = _checks(runner, task, result, views)
     negatives = negatives_as_table(result.negatives) if result.negatives else None
     return Outcome(predictions, checks, result.probes, views, negatives)
@@ -125,7 +132,7 @@ def task_runner(
     table = task.table
     classes = None
     if task.kind == "regression":
-        values = table["label"].to_numpy().astype(float)
+        values = label_values(table["label"])
     else:
         values, names = pd.factorize(table["label"], sort=True)
         classes = [str(name) for name in names]
@@ -160,6 +167,7 @@ def task_runner(
         ranked=ranked,
         groups=table["group"].to_numpy() if "group" in table else None,
         positive=positive_class(classes, task.positives),
+        columns=task.columns,
     )
 
 
@@ -233,7 +241,8 @@ def _checks(
         choice="cross-validated loss" if is_cross_validated else "dev loss",
     )
     if not runner.classes:
-        return checks
+        means = [np.atleast_1d(values[fitted_rows(rows)].mean(0)).tolist() for rows in rounds]
+        return checks.model_copy(update={"training_means": means})
 
     fields: dict[str, object] = {
         "chance": _majority_accuracy(values, rounds),

@@ -73,5 +73,5 @@ def probe_narrow(
     test_rows = [rows.test for rows in task.rounds]
     gold = [runner.labels["task"][np.concatenate(test_rows)]] * len(answers)
     examples = tested_examples(task.table, test_rows)
-    predictions = Predictions.from_answers(answers, gold, examples, runner.classes)
+    predictions = Predictions.from_answers(answers, gold, examples, runner.classes, task.columns)
     return NarrowProbes(predictions, results[0].probes[PLAIN])

@@ -65,6 +65,7 @@ class ProbePlan:
         self._warn_of_unknown_tasks()
         self._check_layers()
         self._warn_of_token_probes_without_classes()
+        self._warn_of_kinds_without_joint_labels()
         if settings.clustering and all(probe.kind != "mlp" for probe in self.probes):
             warn("`probe.clustering` compares vectors with and without the MLP: set `probe.mlp`.")
 
@@ -81,6 +82,15 @@ class ProbePlan:
         for task in self.labels_manifest.tasks:
             if task.kind == "regression" and self._is_wanted(task.name):
                 warn(f"{task.name} gets no token probe, since those need classes.")
+
+    def _warn_of_kinds_without_joint_labels(self) -> None:
+        for task, kind in product(self.labels_manifest.tasks, chosen_kinds(self.settings)):
+            is_left_out = kind.regresses and not kind.takes_values(task.columns)
+            if is_left_out and self._is_wanted(task.name):
+                warn(
+                    f"{task.name} has several columns, and gets no {kind.title}, since that kind "
+                    "does not set `takes_joint_labels`."
+                )
 
     def _check_layers(self) -> None:
         """Checks each layer that the settings name."""

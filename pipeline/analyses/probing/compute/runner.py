@@ -73,8 +73,9 @@ class _Round(NamedTuple):
     rows: Splits[NDArray]
     labels: dict[str, Splits[Tensor]]
     """By condition. Values are z-scores by `target_mean` and `target_spread`."""
-    target_mean: float
-    target_spread: float
+    target_mean: NDArray
+    target_spread: NDArray
+    """Each is one number, or one for each column of a joint label."""
     groups: NDArray
     inner_folds: NDArray | None
 
@@ -127,10 +128,12 @@ class TaskRunner:
     """Of two classes, the one that is to be caught."""
     is_narrow: bool = False
     """Whether the layers are so small that even a CPU is faster with many at once."""
+    columns: Sequence[str] = ()
+    """The names of a joint label's columns. Its `labels` are then (examples, columns)."""
 
     def __post_init__(self) -> None:
         kinds = self.kinds or chosen_kinds(self.settings)
-        self.kinds = [kind for kind in kinds if self.classes or kind.regresses]
+        self.kinds = [kind for kind in kinds if self.classes or kind.takes_values(self.columns)]
 
     def layers_of(self, kind: Kind) -> Sequence[int]:
         """Return the layers that a kind is fitted to. Fewer layers may have tokens."""
@@ -238,11 +241,12 @@ class TaskRunner:
         task_values = self.labels["task"]
         groups = np.arange(len(task_values)) if self.groups is None else self.groups
         folds = inner_folds(rows, groups, task_values if self.classes else None)
-        mean = 0
-        spread = 1
+        mean = np.array(0)
+        spread = np.array(1)
         if not self.classes:
-            mean = task_values[rows.train].mean()
-            spread = task_values[rows.train].std() or 1
+            mean = task_values[rows.train].mean(0)
+            spread = task_values[rows.train].std(0)
+            spread = np.where(spread > 0, spread, 1)
         dtype = torch.long if self.classes else torch.float32
         labels = {}
         for condition, values in self.labels.items():
@@ -267,8 +271,9 @@ class TaskRunner:
             layers=[],
             classes=self.classes,
             positive=self.positive,
-            target_mean=division.target_mean,
-            target_spread=division.target_spread,
+            columns=list(self.columns) or None,
+            target_mean=division.target_mean.tolist(),
+            target_spread=division.target_spread.tolist(),
             user_kind=UserKind.of(part.kind),
         )
         for index, layer in enumerate(part.layers):
@@ -281,7 +286,7 @@ class TaskRunner:
     def _probe_stacks(self, division: _Round) -> Iterator[_StackResult]:
         """Divide the layers into stacks, and probe each."""
         layers = self.vectors.layers
-        outputs = len(self.classes) if self.classes else 1
+        outputs = len(self.classes or self.columns) or 1
         row_count = sum(len(split) for split in division.rows)
         floats_per_layer = row_count * (self.vectors.width + 4 * outputs)
         is_cpu = not is_gpu(self.device)

@@ -21,7 +21,7 @@ class Tested(NamedTuple):
     """The test answers of some probes, and the facts of their fits."""
 
     predicted: NDArray
-    """Class numbers or values, as (layers, seeds, examples)."""
+    """Class numbers or values, as (layers, seeds, examples). A joint label adds its columns."""
     bits: NDArray
     """What each gold label costs, as (layers, seeds, examples)."""
     odds: NDArray

@@ -21,6 +21,7 @@ class TrainedByAdam(Kind):
     """A probe that is trained on train, and stopped early by dev."""
 
     uses_seeds = True
+    takes_joint_labels = True
     has_mlp: ClassVar[bool] = False
     """Whether a residual MLP comes before the head."""
 

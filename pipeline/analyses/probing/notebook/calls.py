@@ -40,6 +40,7 @@ def probe(
     `features` is (layers, examples, width), or (examples, width) for one layer. `split` names
     each example's split. Without it, few examples are tested in 5 folds, and many are split
     70/10/20. Labels with fractions are regressed, unless `regression` says otherwise.
+    Numeric labels of shape (examples, columns) are one task, whose R² is the mean over columns.
     Unbalanced classes get columns for AUROC. `metrics` adds rows for it or macro_f1.
     Examples that share a value of `groups` stay together in splits, folds and the bootstrap.
 

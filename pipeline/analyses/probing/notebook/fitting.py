@@ -11,10 +11,13 @@ from pipeline.analyses.probing.compute.fitted import Probe
 from pipeline.analyses.probing.compute.kind import make_kind
 from pipeline.analyses.probing.compute.labelled import LabelledTask, task_runner
 from pipeline.analyses.probing.compute.runner import TaskRunner
-from pipeline.analyses.probing.notebook.probing import named_positive, probe_settings
+from pipeline.analyses.probing.notebook.probing import (
+    named_positive,
+    probe_settings,
+    require_regressor,
+)
 from pipeline.analyses.probing.registry import PLAIN
-from pipeline.errors import InputError
-from pipeline.notebook.examples import ExampleArguments, as_series, task_table
+from pipeline.notebook.examples import ExampleArguments, as_labels, task_table
 from pipeline.runtime.device import choose_device
 from pipeline.runtime.settings import RuntimeSettings
 from pipeline.stats.splitting.splits import Splits
@@ -47,26 +50,28 @@ def fit_probe_to_arrays(
     settings = probe_settings(options | {"kinds": [kind], "controls": False, "keep": "all"})
     stack, tokens = pooled_features(features)
     origin, layers = origin_and_layers(stack)
-    labels = as_series(given.labels, "labels", given.regression)
-    table, task_kind, cautions = task_table(given._replace(labels=labels), stack, tests=False)
+    labels = as_labels(given.labels, given.regression)
+    given = given._replace(labels=labels)
+    table, task_kind, cautions, columns = task_table(given, stack, tests=False)
     for caution in cautions:
         warnings.warn(caution.message, stacklevel=3)
     probe_kind = make_kind(kind, settings)
-    if task_kind == "regression" and not probe_kind.regresses:
-        raise InputError(f"The {kind} probe needs classes, and these labels are regressed.")
+    if task_kind == "regression":
+        require_regressor(kind, settings, columns)
 
     train = np.flatnonzero(table["split"] == "train")
     dev = np.flatnonzero(table["split"] == "dev")
     # The runner needs some rows to test on. Dev serves, so that the test rows are never read.
     rounds = [Splits(train, dev, dev)]
-    task = LabelledTask(table, task_kind, rounds, positives=named_positive(positive, table))
+    positives = named_positive(positive, table)
+    task = LabelledTask(table, task_kind, rounds, positives=positives, columns=columns)
     chosen_device = choose_device(RuntimeSettings.parse({"device": device}))
     vectors = Vectors.from_array(stack, tokens=tokens)
     runner = task_runner(vectors, task, settings, chosen_device)
     runner.kinds = [probe_kind]
     if probe_kind.extends_plain or probe_kind.reads_tokens:
         runner.kinds = [make_kind(PLAIN, settings), probe_kind]
-    class_type = _CLASS_TYPES.get(labels.dtype.kind, "str")
+    class_type = "float" if columns else _CLASS_TYPES.get(labels.dtype.kind, "str")
     if runner.classes and class_type in ("int", "float"):
         runner = _sort_classes(runner, int if class_type == "int" else float)
 

@@ -99,12 +99,12 @@ def probe_frame(
     settings = probe_settings(options)
     requested = _Metrics.parse({"metrics": () if metrics is None else metrics}).metrics
     stack, tokens = pooled_features(features)
-    table, kind, cautions = task_table(given, stack)
+    table, kind, cautions, columns = task_table(given, stack)
     if requested and kind == "regression":
         raise InputError(f"{requested[0]} needs classes, and these labels are regressed.")
     for name in settings.kinds:
-        if kind == "regression" and not make_kind(name, settings).regresses:
-            raise InputError(f"The {name} probe needs classes, and these labels are regressed.")
+        if kind == "regression":
+            require_regressor(name, settings, columns)
     class_count = table["label"].nunique()
     if RECALL in requested and class_count != 2:
         raise InputError(f"{RECALL} needs two classes, and these labels have {class_count}.")
@@ -112,7 +112,9 @@ def probe_frame(
     folds = task_folds(table, kind, given.split is not None, settings)
     rounds = task_rounds(table, kind, folds)
     positives = named_positive(positive, table)
-    task = LabelledTask(table, kind, rounds, wants_auroc="auroc" in requested, positives=positives)
+    task = LabelledTask(
+        table, kind, rounds, wants_auroc="auroc" in requested, positives=positives, columns=columns
+    )
     for caution in cautions:
         # Folds replace the splits, and so end any doubt about those.
         if not (folds and caution.of_splits):
@@ -147,6 +149,17 @@ def probe_settings(options: dict[str, object]) -> ProbeSettings:
     if isinstance(seeds, np.ndarray):
         options = options | {"seeds": seeds.tolist()}
     return ProbeSettings.parse(options | {"baselines": []})
+
+
+def require_regressor(name: str, settings: ProbeSettings, columns: list[str]) -> None:
+    """Refuse a kind of probe that cannot regress the labels. Only joint labels have `columns`."""
+    kind = make_kind(name, settings)
+    if not kind.regresses:
+        raise InputError(f"The {name} probe needs classes, and these labels are regressed.")
+    if not kind.takes_values(columns):
+        raise InputError(
+            f"These labels have several columns, and {name} does not set `takes_joint_labels`."
+        )
 
 
 def named_positive(positive: object, table: pd.DataFrame) -> list[str]:
@@ -263,8 +276,7 @@ def _warning_messages(
         curves: Their scores.
         bootstrap: The one that gave the curves.
     """
-    gold = predictions.predictions["gold"][: len(predictions.examples)]
-    majority_share = gold.value_counts(normalize=True).max()
+    majority_share = predictions.gold.value_counts(normalize=True).max()
     metric_is_column = metric in ("auroc", "macro_f1") and metric not in requested
     if metric_is_column and majority_share >= _MOSTLY_ONE_CLASS:
         yield (

@@ -21,6 +21,7 @@ from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask, probe_fi
 from pipeline.errors import InputError, layer_ranges, suggest
 from pipeline.notebook.study import StudyFolder
 from pipeline.stats.stored import Predictions
+from pipeline.store.joint_label import label_values
 from pipeline.store.results import read_results
 from pipeline.tasks.stored import LABELS, TaskSummary, labels_folder
 from pipeline.vectors.dump import Dump
@@ -73,7 +74,8 @@ class ProbingStudy(StudyFolder):
             for split, rows in first_fold._asdict().items():
                 table.loc[rows, "split"] = split
         if summary.kind == "regression":
-            table["label"] = table["label"].astype(float)
+            # A joint label becomes a list of numbers, which `probe` and `fit_probe` take.
+            table["label"] = label_values(table["label"]).tolist()
         columns = [name for name in _EXAMPLE_COLUMNS if name in table]
         return table[columns].rename_axis("example")
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pipeline.analyses.probing.scoring.probed import Probed
 from pipeline.analyses.probing.stored import TREE_KINDS
+from pipeline.store.joint_label import join_numbers
 from pipeline.store.scores import Tables
 
 _MAX_ERRORS = 1000
@@ -61,18 +62,17 @@ def join_answer_tables(by_task: Sequence[Tables]) -> Tables:
 def _answers(probed: Probed) -> pd.DataFrame:
     """Make a row for each test example. Its `loss` says how bad the answer is."""
     examples = probed.tables.examples
-    layer_of_fold = np.asarray(probed.main_curve(probed.plain_probe).chosen)
-    layers = layer_of_fold[examples["fold"].to_numpy()]
-    predictions = _predictions_at(probed, layers)
-
     if probed.task.kind == "regression":
-        gold = predictions["gold"].to_numpy(float)
-        predicted = predictions["predicted"].to_numpy(float)
-        loss = abs(gold - predicted)
+        gold_values = probed.gold_values
+        predicted_values = probed.chosen_values(probed.plain_probe)[0]
+        # Errors are measured in each column's spread, so that no column's units decide the order.
+        spreads = gold_values.std(0)
+        loss = np.square((gold_values - predicted_values) / np.where(spreads, spreads, 1)).sum(1)
+        gold = label_texts(gold_values)
+        predicted = label_texts(rounded_answers(predicted_values))
         gold_probability = np.nan
-        # An answer has only float32's digits, so it is rounded. A label keeps all of its own.
-        predicted = np.array([float(f"{value:.6g}") for value in predicted])
     else:
+        predictions = probed.tables.predictions.iloc[probed.chosen_rows(probed.plain_probe)[0]]
         gold = predictions["gold"].to_numpy(str)
         predicted = predictions["predicted"].to_numpy(str)
         loss = predictions["bits"].to_numpy(float)
@@ -81,7 +81,7 @@ def _answers(probed: Probed) -> pd.DataFrame:
     # An example that points at words is shown in the passage around them.
     texts = examples["passage" if "passage" in examples else "text"]
     columns = {
-        "layer": layers,
+        "layer": probed.example_layers(probed.plain_probe),
         "example": examples["example"].to_numpy(),
         "text": texts.reset_index(drop=True),
         "gold": gold,
@@ -92,14 +92,20 @@ def _answers(probed: Probed) -> pd.DataFrame:
     return pd.DataFrame(probed.keys._asdict() | columns)
 
 
-def _predictions_at(probed: Probed, layers: NDArray) -> pd.DataFrame:
-    """Select the plain probe's first prediction for each example, at its entry of `layers`."""
-    examples, runs, predictions = probed.tables
-    is_plain = (runs["probe"] == probed.plain_probe) & (runs["condition"] == "task")
-    first_seed = runs[is_plain].drop_duplicates("layer")
-    run_of_layer = pd.Series(first_seed.index, index=first_seed["layer"].astype(int))
-    run_of_example = run_of_layer.loc[layers].to_numpy()
-    return predictions.iloc[run_of_example * len(examples) + np.arange(len(examples))]
+def rounded_answers(values: NDArray) -> NDArray:
+    """Round a regression's answers to the digits that float32 gives. A label keeps all its own."""
+    rounded = [float(f"{value:.6g}") for value in values.ravel()]
+    return np.reshape(rounded, values.shape)
+
+
+def label_texts(values: NDArray) -> NDArray:
+    """Prepare values (examples,) or (examples, columns) for one column of a table.
+
+    A joint label's become text. Single numbers stay numbers, so that they sort as such.
+    """
+    if values.ndim == 2 and values.shape[1] > 1:
+        return np.array([join_numbers(row) for row in values])
+    return values.ravel()
 
 
 def _worst_errors(answers: pd.DataFrame) -> pd.DataFrame:

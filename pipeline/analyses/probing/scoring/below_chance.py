@@ -63,9 +63,13 @@ def _agreement(kind: str, tables: Predictions, probe: str) -> NDArray:
     """
     examples, runs, predictions = tables
     is_of_probe = ((runs["probe"] == probe) & (runs["condition"] == "task")).to_numpy()
-    answers = predictions[np.repeat(is_of_probe, len(examples))]
-    gold = answers["gold"].to_numpy()[: len(examples)]
-    predicted = answers["predicted"].to_numpy().reshape(-1, len(examples))
+    rows = np.repeat(is_of_probe, len(examples))
+    if kind == "classification":
+        gold = tables.gold.to_numpy()
+        predicted = predictions.loc[rows, "predicted"].to_numpy().reshape(-1, len(examples))
+    else:
+        gold = tables.values("gold")[: len(examples)].reshape(len(examples), -1)
+        predicted = tables.values("predicted")[rows].reshape(-1, *gold.shape)
 
     measure = _hits_beyond_guessing if kind == "classification" else _rank_products
     folds = examples["fold"].to_numpy()
@@ -94,9 +98,12 @@ def _rank_products(gold: NDArray, predicted: NDArray) -> NDArray:
     """Compute each example's term of the covariance of ranks, on which Spearman's ρ rests.
 
     Args:
-        gold: Values, as (examples,).
-        predicted: Values, as (runs, examples). The result has this shape too.
+        gold: Values, as (examples, columns).
+        predicted: Values, as (runs, examples, columns).
+
+    Returns:
+        The mean over the columns, as (runs, examples).
     """
     mean_rank = (len(gold) + 1) / 2
-    products = (rankdata(gold) - mean_rank) * (rankdata(predicted, axis=1) - mean_rank)
-    return np.asarray(products / len(gold) ** 2)
+    products = (rankdata(gold, axis=0) - mean_rank) * (rankdata(predicted, axis=1) - mean_rank)
+    return np.asarray(products.mean(-1) / len(gold) ** 2)

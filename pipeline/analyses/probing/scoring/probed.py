@@ -111,8 +111,7 @@ class Probed:
         """Return the score that can be had without looking at the example."""
         chain = self.curves.get(CurveKey("structural", "chain", metric))
         if chain is None:
-            gold = self.tables.predictions["gold"][: self.test_size]
-            return chance_level(metric, gold, self.task.chance or 0)
+            return chance_level(metric, self.tables.gold, self.task.chance or 0)
 
         # The chain takes the first word for the root. Where that is seldom right, a random word is
         # the better guess.
@@ -128,6 +127,34 @@ class Probed:
     def main_curve(self, probe: str) -> Curve:
         """Return a probe's curve on the real labels, in the metric that the task is judged by."""
         return self.curves[CurveKey(probe, "task", self.metric)]
+
+    def example_layers(self, probe: str) -> NDArray:
+        """Return the layer that each test example's fold chose for a probe, as (examples,)."""
+        layer_of_fold = np.asarray(self.main_curve(probe).chosen)
+        return np.asarray(layer_of_fold[self.tables.examples["fold"].to_numpy()])
+
+    def chosen_rows(self, probe: str) -> NDArray:
+        """Find a probe's predictions at the `example_layers`, as positions (seeds, examples)."""
+        runs = self.tables.runs
+        layers = runs.loc[(runs["probe"] == probe) & (runs["condition"] == "task"), "layer"]
+        layer_numbers = pd.Index(layers.unique().astype(int))
+        runs_by_layer = layers.index.to_numpy().reshape(len(layer_numbers), -1)
+        run_of_example = runs_by_layer[layer_numbers.get_indexer(self.example_layers(probe))]
+        return np.asarray(run_of_example.T * self.test_size + np.arange(self.test_size))
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns of a regression's label. One that is not joint has its task's name."""
+        return self.task.columns or [self.task.name]
+
+    @property
+    def gold_values(self) -> NDArray:
+        """A regression's true values, as (examples, columns)."""
+        return self.tables.values("gold")[: self.test_size].reshape(self.test_size, -1)
+
+    def chosen_values(self, probe: str) -> NDArray:
+        """Return a regression's predictions at the `example_layers`: (seeds, examples, columns)."""
+        return np.atleast_3d(self.tables.values("predicted")[self.chosen_rows(probe)])
 
     def shared_rows(self, other: "Probed") -> NDArray:
         """Find the positions of its test examples that `other` has too.

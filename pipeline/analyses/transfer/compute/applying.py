@@ -23,12 +23,13 @@ from pipeline.analyses.probing.stored import (
     probes_folder,
     seen_table,
 )
-from pipeline.analyses.transfer.compute.matching import check_classes, were_seen
+from pipeline.analyses.transfer.compute.matching import check_classes, column_order, were_seen
 from pipeline.analyses.transfer.compute.random_directions import alignment
 from pipeline.analyses.transfer.stored import DirectionTest
 from pipeline.errors import InputError
 from pipeline.stats.splitting.vetting import Caution
 from pipeline.stats.stored import Answers, Predictions, Run, tested_examples
+from pipeline.store.joint_label import label_values
 from pipeline.store.results import Results, read_results
 from pipeline.tasks.stored import TaskSummary, labels_folder
 from pipeline.vectors.dump import Dump
@@ -98,6 +99,10 @@ class TaskTransfer:
         classes = next(iter(probes.values())).header.classes
         cautions = check_classes(classes, labels, allow_other_classes) if classes else []
         gold = _encode_labels(labels, classes, self.task.metric)
+        columns = self.task.columns
+        if columns:
+            order = column_order(columns, self.tested_task.columns)
+            gold = gold._replace(values=gold.values[:, order])
 
         answers: list[Answers] = []
         direction_tests: list[DirectionTest] = []
@@ -106,7 +111,9 @@ class TaskTransfer:
             direction_tests += _test_directions(name, probe, vectors, rows, gold.values)
         examples = tested_examples(table, [rows])
         gold_by_run = [gold.values] * len(answers)
-        predictions = Predictions.from_answers(answers, gold_by_run, examples, gold.classes)
+        predictions = Predictions.from_answers(
+            answers, gold_by_run, examples, gold.classes, columns
+        )
         transcripts = telling_transcripts(probes, dump, table, vectors, rows)
         left_out = len(test_rows) - len(rows)
         return TransferOutcome(predictions, left_out, direction_tests, cautions, transcripts)
@@ -130,6 +137,8 @@ class TaskTransfer:
     def _check_task(self) -> None:
         """Refuse tasks of different kinds, and a task whose probes were not saved."""
         kind = self.task.kind
+        if bool(self.task.columns) != bool(self.tested_task.columns):
+            raise InputError("only one of the two corpora has it under `joint_labels`.")
         if kind != self.tested_task.kind:
             raise InputError(
                 f"it is {kind} there and {self.tested_task.kind} here. Say which under "
@@ -185,7 +194,7 @@ def _encode_labels(
 ) -> _Gold:
     """Number the classes as the probe does. A class that it lacks gets a number beyond its own."""
     if not probe_classes:
-        return _Gold(labels.to_numpy().astype(float), classes=None, ranked=False)
+        return _Gold(label_values(labels), classes=None, ranked=False)
     others = sorted(set(labels) - set(probe_classes))
     ranked = not others and (len(probe_classes) == 2 or metric == "auroc")
     classes = [*probe_classes, *others]
@@ -214,12 +223,13 @@ def _predict(
         # The training corpus chose the layer. This score only passes that choice on.
         dev_score = 1.0 if layer == probe.chosen_layer else 0.0
         for index, seed in enumerate(probe.seeds):
-            if probe.classes:
-                parts = [log_odds(outputs[index]) for outputs in block_outputs]
-            else:
-                parts = [outputs[index, :, 0] for outputs in block_outputs]
             run = Run(name, "task", layer, seed, dev_score=dev_score)
-            yield Answers.from_outputs(run, np.concatenate(parts), ranked)
+            if probe.classes:
+                odds = np.concatenate([log_odds(outputs[index]) for outputs in block_outputs])
+                yield Answers.from_outputs(run, odds, ranked)
+            else:
+                values = np.concatenate([outputs[index] for outputs in block_outputs])
+                yield Answers.from_values(run, values if probe.columns else values[:, 0])
 
 
 def _test_directions(

@@ -70,6 +70,22 @@ def check_classes(known: Sequence[str], labels: pd.Series, allow_others: bool) -
     return [Caution("transfer", message) for message in messages]
 
 
+def column_order(known: Sequence[str], tested: Sequence[str]) -> list[int]:
+    """Find each column of a probe's joint label among those of the tested corpus.
+
+    Raises:
+        InputError: If the names differ. Matching by position could swap latitude and longitude.
+    """
+    known_keys = [name.casefold() for name in known]
+    tested_keys = [name.casefold() for name in tested]
+    if sorted(known_keys) != sorted(tested_keys):
+        raise InputError(
+            f"a joint label's columns are matched by name. The probe has {', '.join(known)}, and "
+            f"this corpus has {', '.join(tested)}. Rename them."
+        )
+    return [tested_keys.index(key) for key in known_keys]
+
+
 def were_seen(seen: pd.DataFrame, tested: pd.DataFrame) -> NDArray[np.bool_]:
     """Tell which tested rows share a text or a group with the rows that a probe was fitted on.
 

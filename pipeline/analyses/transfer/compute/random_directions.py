@@ -31,28 +31,29 @@ def alignment(features: NDArray, outputs: NDArray, gold: NDArray) -> Alignment |
 
     Correlation needs no threshold. Unlike AUROC, it also tells a good direction from a fair one
     where both separate the classes. With several classes it is the mean over them, and each class
-    has a direction of its own.
+    has a direction of its own. The same goes for the columns of a joint label.
 
     Args:
         features: The tested rows as the probe standardises them, as (rows, width).
-        outputs: The probe's logits as (rows, classes), or its values as (rows, 1).
-        gold: The class numbers or values. Rows of a class that the probe lacks are left out.
+        outputs: The probe's logits as (rows, classes), or its values as (rows, columns).
+        gold: The class numbers or values, with a second axis for a joint label. Rows of a class
+            that the probe lacks are left out.
 
     Returns:
         The comparison, or None if the labels are all alike.
     """
-    is_regression = outputs.shape[1] == 1
+    is_regression = outputs.shape[1] == 1 or gold.ndim == 2
     if not is_regression:
         is_known = gold < outputs.shape[1]
         features = features[is_known]
         outputs = outputs[is_known]
         gold = gold[is_known]
-    present = np.unique(gold)
+    present = np.unique(gold, axis=0)
     if len(present) < 2:
         return None
 
     if is_regression:
-        targets = gold[:, None]
+        targets = gold.reshape(len(gold), -1)
     else:
         # Only the differences between logits mean anything.
         outputs = outputs[:, present] - outputs[:, present].mean(1, keepdims=True)
@@ -65,7 +66,7 @@ def alignment(features: NDArray, outputs: NDArray, gold: NDArray) -> Alignment |
     outputs = _normalise_columns(outputs.astype(float))
     correlation = float((outputs * targets).sum(0).mean())
 
-    random_magnitudes = np.abs(_random_correlations(features, targets))
+    random_magnitudes = np.abs(_random_correlations(features, targets, is_regression))
     random_bound = float(np.quantile(random_magnitudes, _LEVEL))
     return Alignment(correlation, random_bound, _p_value(abs(correlation), random_magnitudes))
 
@@ -79,7 +80,7 @@ def _normalise_columns(values: NDArray) -> NDArray:
     return np.asarray(centred / np.where(lengths > 0, lengths, 1))
 
 
-def _random_correlations(features: NDArray, targets: NDArray) -> NDArray:
+def _random_correlations(features: NDArray, targets: NDArray, is_regression: bool) -> NDArray:
     """Return each random probe's mean correlation with the normalised `targets` (rows, columns)."""
     random = np.random.default_rng(0)
     directions = random.standard_normal((features.shape[1], RANDOM_DIRECTIONS), np.float32)
@@ -89,6 +90,8 @@ def _random_correlations(features: NDArray, targets: NDArray) -> NDArray:
         return np.asarray(correlations[0])
     # The columns share one pool of directions, and each takes them in an order of its own.
     means = random.permuted(correlations, axis=1).mean(0)
+    if is_regression:
+        return np.asarray(means)
     # The real probe's logits are centred across classes. That would shrink the spread of
     # independent random logits by this factor, and keep their covariance with the labels.
     return np.asarray(means * np.sqrt(columns / (columns - 1)))

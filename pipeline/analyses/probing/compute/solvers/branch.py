@@ -184,7 +184,7 @@ class Branches:
         Args:
             x: Features, as (layers, seeds or 1, rows, width).
             plain: P's outputs, as (layers, seeds or 1, rows, outputs).
-            gold: Labels, as (seeds or 1, rows).
+            gold: Labels, as (seeds or 1, rows). A joint label has a last axis for its columns.
         """
         up, _, out_bias, out = self.weights
         rows = x.shape[2]
@@ -206,7 +206,8 @@ class Branches:
             minus_one = outputs.new_full((), -1).expand(gold_index.shape)
             output_gradient.scatter_add_(3, gold_index, minus_one).div_(rows)
         else:
-            output_gradient = outputs.sub_(gold[:, None, None]).mul_(2 / rows)
+            values = self._targets.as_columns(gold).mT
+            output_gradient = outputs.sub_(values[:, None]).mul_(2 / rows)
         backward = _ACTIVATION_BACKWARD[self._adam.activation]
         hidden_gradient = backward(out.mT @ output_gradient, preactivations, activations)
         if self._adam.dropout:

@@ -46,6 +46,7 @@ class RidgePath(_Path):
 
     def __init__(self, features: Features, targets: Targets) -> None:
         super().__init__(features, targets)
+        self.gold = targets.as_columns(self.labels)
         # The rows of all folds of one size, as (folds, size), which are solved together.
         self.folds_by_size = []
         if self.folds is not None:
@@ -55,11 +56,11 @@ class RidgePath(_Path):
                 self.folds_by_size.append(order[sizes == size].view(-1, size))
 
     def held_out_outputs(self, penalty: float, searching: Tensor) -> Tensor:
-        """Predict as (layers, held-out rows, 1). All layers are computed, as that is cheap."""
+        """Predict as (layers, held-out rows, outputs). All layers are computed, which is cheap."""
         weights, _ = self.final(penalty)
         if self.folds is None:
             return self.dev @ weights.mT
-        gold = self.labels[:, None]
+        gold = self.gold
         residuals = gold - self.x @ weights.mT
         shrinkage = 1 / (len(gold) * (self.variances + self.feature_penalties(penalty)))
         for rows in self.folds_by_size:
@@ -70,10 +71,10 @@ class RidgePath(_Path):
         """Do nothing, as `final` needs no starting point."""
 
     def final(self, penalty: float | Tensor) -> tuple[Tensor, Tensor]:
-        """Return the weights (layers, 1, width), and that each layer converged."""
-        moments = self.labels @ self.x / len(self.labels)
-        weights = moments / (self.variances + self.feature_penalties(penalty))
-        return weights[:, None], torch.ones(len(weights), dtype=torch.bool, device=weights.device)
+        """Return the weights (layers, outputs, width), and that each layer converged."""
+        moments = self.gold.T @ self.x / len(self.gold)
+        weights = moments / (self.variances + self.feature_penalties(penalty))[:, None]
+        return weights, torch.ones(len(weights), dtype=torch.bool, device=weights.device)
 
     def solve_full(self, penalty: Tensor) -> Tensor:
         """Return the weights without assuming that the features are uncorrelated.
@@ -82,8 +83,8 @@ class RidgePath(_Path):
         """
         rows = len(self.labels)
         system = self.x.mT @ self.x / rows + torch.diag_embed(self.feature_penalties(penalty))
-        weights: Tensor = torch.linalg.solve(system, self.labels @ self.x / rows)
-        return weights[:, None]
+        weights: Tensor = torch.linalg.solve(system, self.x.mT @ self.gold / rows)
+        return weights.mT
 
 
 def _left_out_residuals(x: Tensor, shrinkage: Tensor, residuals: Tensor) -> Tensor:
@@ -94,7 +95,7 @@ def _left_out_residuals(x: Tensor, shrinkage: Tensor, residuals: Tensor) -> Tens
     Args:
         x: The rows, as (layers, folds, rows, width).
         shrinkage: The diagonal of (XᵀX + nλI)⁻¹ over all rows, as (layers, width).
-        residuals: Theirs in the fit to all rows, as (layers, folds, rows, 1).
+        residuals: Theirs in the fit to all rows, as (layers, folds, rows, outputs).
     """
     hat = (x * shrinkage[:, None, None]) @ x.mT
     identity = torch.eye(x.shape[2], device=x.device)
