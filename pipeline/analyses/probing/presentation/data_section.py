@@ -9,7 +9,12 @@ import pandas as pd
 
 from pipeline.analyses.probing.presentation.heatmaps import confusion_panel
 from pipeline.analyses.probing.presentation.privacy import with_nameable_classes
-from pipeline.analyses.probing.presentation.scatter import label_colours, scatter_panel
+from pipeline.analyses.probing.presentation.scatter import (
+    colour_note,
+    label_colours,
+    scatter_panel,
+    tag_with_model,
+)
 from pipeline.analyses.probing.presentation.series import PLACE, chosen_layers, first_probes
 from pipeline.analyses.probing.presentation.task_notes import what_it_tests
 from pipeline.analyses.probing.presentation.views import is_first_view, rows_where, series_name
@@ -22,18 +27,17 @@ from pipeline.analyses.probing.stored import (
 )
 from pipeline.analyses.probing.study import example_noun
 from pipeline.report import charts
+from pipeline.report.advice import without_advice
 from pipeline.report.blocks import Figure, Fold, Note, Section
+from pipeline.report.excerpts import shorten_text
 from pipeline.report.table import Table
-from pipeline.store.conversation import Message, is_conversation, join_messages, messages_of
+from pipeline.report.wording import join_with_and, site_name
 from pipeline.store.params import Place
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
 _ERRORS_PER_MODEL = 5
-_ERROR_COLUMNS = ["model", "text", "gold", "predicted", "gold_probability"]
-# In characters.
-_LONGEST_TEXT = 400
-_MOST_EARLIER_MESSAGES = 4
+_ERROR_COLUMNS = ["model", "pooling", "error", "text", "gold", "predicted", "gold_probability"]
 
 
 def projected_points(study: StudyResults) -> pd.DataFrame:
@@ -113,7 +117,7 @@ def _task_blocks(
     if "errors" in data:
         errors = _in_views_of(best, data["errors"])
         if len(errors):
-            yield _errors_table(task, errors)
+            yield _errors_table(task, errors, best, _error_counts(best, data))
     if POINTS in data:
         yield _points_figure(task, data[POINTS], best)
 
@@ -136,7 +140,7 @@ def _size_note(task: ProbedTask) -> Note:
         )
     if task.classes:
         text = f"{task.classes} classes; {text}"
-    return Note(" ".join([text, *task.applicable_notes]))
+    return Note(without_advice(" ".join([text, *task.applicable_notes])))
 
 
 def _confusion_figure(confusion: pd.DataFrame, best: pd.DataFrame) -> Figure:
@@ -147,19 +151,46 @@ def _confusion_figure(confusion: pd.DataFrame, best: pd.DataFrame) -> Figure:
         titles[row.model] = f"{name}, layer {chosen_layers(row)}"
     panels = []
     for model, counts in confusion.groupby("model", sort=False):
-        panels.append(_tag_with_model(confusion_panel(titles[model], counts), model))
+        panels.append(tag_with_model(confusion_panel(titles[model], counts), model))
     return Figure("", "How many test examples of each label got each answer.", {"concat": panels})
 
 
-def _errors_table(task: ProbedTask, errors: pd.DataFrame) -> Table:
-    """Shows each model's worst errors on one task. `errors` has the worst first."""
+def _error_counts(best: pd.DataFrame, data: Tables) -> pd.Series:
+    """Counts each model's wrong answers on one task. In a regression, every answer has an error."""
+    if "confusion" not in data:
+        return best.set_index("model")["examples"]
+    # errors.csv is capped, and confusion.csv counts every answer.
+    confusion = _in_views_of(best, data["confusion"])
+    wrong = confusion[confusion["gold"] != confusion["predicted"]]
+    return wrong.groupby("model")["examples"].sum()
+
+
+def _errors_table(
+    task: ProbedTask, errors: pd.DataFrame, best: pd.DataFrame, counts: pd.Series
+) -> Table:
+    """Shows each model's worst errors on one task, and says of how many they are.
+
+    Args:
+        task: Its summary, from a manifest.
+        errors: Its rows of errors.csv, with each model's worst first.
+        best: Its row of best_layers.csv for each model.
+        counts: Its `_error_counts`.
+    """
     worst = errors.groupby("model", sort=False).head(_ERRORS_PER_MODEL)
+    ranks = zip(worst.groupby("model").cumcount() + 1, worst["model"].map(counts), strict=True)
+    worst = worst.assign(error=[f"{rank} of {count:,}" for rank, count in ranks])
     # A regression has no probabilities, and the texts may have been withheld.
     columns = [name for name in _ERROR_COLUMNS if name in worst and worst[name].notna().any()]
+    sites = join_with_and(site_name(site) for site in worst["site"].unique())
+    sizes = " or ".join(f"{size:,}" for size in best["examples"].unique())
+    caption = (
+        f"The worst errors of each model's linear probe on the {sites}, among {sizes} test "
+        "examples."
+    )
     if task.classes:
-        caption = "Each model's errors that gave the label the least probability"
-    else:
-        caption = "Each model's largest errors"
+        caption += " The worst gave the label the least probability."
+    if task.columns:
+        caption += f" Labels and answers give {join_with_and(task.columns)}."
     return Table.of_scores("errors", caption, _shorten_texts(worst), columns)
 
 
@@ -172,39 +203,17 @@ def _points_figure(task: ProbedTask, points: pd.DataFrame, best: pd.DataFrame) -
         if len(model_points):
             title = series_name(row.model, row.site, row.pooling)
             panel = scatter_panel(title, model_points, colour, row.layer)
-            panels.append(_tag_with_model(panel, row.model))
+            panels.append(tag_with_model(panel, row.model))
     caption = (
         f"Up to {MAX_POINTS} examples on their first two principal components, with each "
         "neuron standardised. A probe reads every direction, so labels that mix here may still "
-        "be read."
+        f"be read.{colour_note(task.columns)}"
     )
     return Figure("", caption, charts.panels(panels))
-
-
-def _tag_with_model(panel: charts.Spec, model: str) -> charts.Spec:
-    """Lets the page's filter hide a panel together with its model."""
-    return panel | {"usermeta": panel["usermeta"] | {"models": [model]}}
 
 
 def _shorten_texts(rows: pd.DataFrame) -> pd.DataFrame:
     """Cuts each long text, and ends it with an ellipsis."""
     if "text" not in rows:
         return rows
-    return rows.assign(text=rows["text"].map(_shorten_text))
-
-
-def _shorten_text(text: str) -> str:
-    """Cuts a text, or each of a conversation's last messages, so that its end is shown too."""
-    if not is_conversation(text):
-        return _cut(text, _LONGEST_TEXT)
-    *earlier, last = messages_of(text)
-    messages = [Message("earlier", "…")] if len(earlier) > _MOST_EARLIER_MESSAGES else []
-    for message in (*earlier[-_MOST_EARLIER_MESSAGES:], last):
-        length = _LONGEST_TEXT if message is last else _LONGEST_TEXT // 2
-        fields = tuple((name, _cut(field, length)) for name, field in message.fields)
-        messages.append(Message(message.role, _cut(message.content, length), fields))
-    return join_messages(messages)
-
-
-def _cut(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[:length]}…"
+    return rows.assign(text=rows["text"].map(shorten_text))

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 
 import pandas as pd
 
+from pipeline.analyses.probing.presentation.covariates import covariate_methods
+from pipeline.analyses.probing.presentation.families import family_methods
 from pipeline.analyses.probing.presentation.vector_methods import vector_sentences
 from pipeline.analyses.probing.stored import PROBE_RESULTS, ProbedTask
 from pipeline.analyses.probing.study import controls_by_type
@@ -55,6 +57,7 @@ def _task_sentences(study: StudyResults) -> Iterator[str]:
     """Credits the tasks that follow a paper."""
     if any(task.family for task in _probed_tasks(study)):
         yield "The SentEval tasks follow Conneau et al. 2018."
+    yield from family_methods(study)
 
 
 def _probe_sentences(study: StudyResults, scores: pd.DataFrame) -> Iterator[str]:
@@ -78,6 +81,18 @@ def _choice_sentences(study: StudyResults) -> Iterator[str]:
         yield "Each fold chose its own layer, and a quoted score pools the folds at those layers."
         yield "AUROC and Spearman's ρ rank rows only within a fold."
     yield from _sentences_by_task(study, _metric_clause)
+    yield from _joint_label_sentences(study)
+
+
+def _joint_label_sentences(study: StudyResults) -> Iterator[str]:
+    """Says how a label of several columns was fitted and scored, if there is one."""
+    names = dict.fromkeys(task.name for task in _probed_tasks(study) if task.columns)
+    if names:
+        yield (
+            f"For {join_with_and(names)}, one probe predicted all the label's columns, each "
+            "standardised on train, with one penalty and one layer. R² and Spearman's ρ are the "
+            "unweighted means over the columns. A baseline was fitted to each column separately."
+        )
 
 
 def _testing_clause(task: ProbedTask) -> str:
@@ -129,6 +144,7 @@ def _baseline_sentences(study: StudyResults, scores: pd.DataFrame) -> Iterator[s
             f"{subject} are linear models, averages or counts that use no language model. They "
             "were fitted to train, with dev if that had under 500 rows, and tuned on held-out rows."
         )
+    yield from covariate_methods(study)
 
 
 def _any_layer_chosen_by_loss(study: StudyResults) -> bool:

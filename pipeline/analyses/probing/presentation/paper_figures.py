@@ -12,10 +12,16 @@ from pipeline.analyses.probing.presentation.data_section import projected_points
 from pipeline.analyses.probing.presentation.heatmaps import confusion_panel, overview_panel
 from pipeline.analyses.probing.presentation.overview import overview_cells
 from pipeline.analyses.probing.presentation.paper_rows import NEEDS_A_TASK, gain_rows, score_rows
-from pipeline.analyses.probing.presentation.scatter import is_ramp, label_colours, scatter_panel
+from pipeline.analyses.probing.presentation.scatter import (
+    colour_note,
+    component_title,
+    is_ramp,
+    label_colours,
+    scatter_panel,
+)
 from pipeline.analyses.probing.presentation.series import PLACE, first_probes, several_layers_note
 from pipeline.analyses.probing.presentation.views import is_first_view
-from pipeline.analyses.probing.stored import MAX_POINTS
+from pipeline.analyses.probing.stored import MAX_POINTS, PROBE_RESULTS
 from pipeline.errors import InputError
 from pipeline.report import charts
 from pipeline.report.legends import legend
@@ -28,9 +34,10 @@ from pipeline.report.paper.line_figure import (
 )
 from pipeline.report.paper.selection import Selection
 from pipeline.report.paper.sheet import COLOURS, FONT_SIZE, LineStyle, draw_sheet, fit_columns
-from pipeline.report.text_width import text_width
+from pipeline.report.text_width import text_width, wrap_text
 from pipeline.report.wording import CHANCE, condition_name
 from pipeline.stats.conventions import is_baseline
+from pipeline.store.params import Place
 
 _HEATMAP_ROW_HEIGHT = 11
 _MIN_MATRIX_WIDTH = 90
@@ -195,15 +202,21 @@ def components_figure(selection: Selection) -> CaptionedFigure:
         f"Vectors of {selection.label(tasks['task'].item())} on their first two principal "
         f"components{describe_scope(selection, points)}."
     )
-    note = (
-        f"Up to {MAX_POINTS} are drawn, and each neuron is standardised. An axis gives its "
-        "component's share of the variance."
-    )
+    note = f"Up to {MAX_POINTS} are drawn, and each neuron is standardised."
+    note += colour_note([selection.label(name) for name in _joint_columns(selection, points)[:1]])
     return (
         draw_sheet(panels, keys, selection.settings.width_in_points, _MIN_SCATTER_WIDTH),
         caption,
         note,
     )
+
+
+def _joint_columns(selection: Selection, points: pd.DataFrame) -> list[str]:
+    """Gives the columns of the points' task, if its label is joint."""
+    first_point = points.iloc[0]
+    place = Place(**first_point[list(Place._fields)])
+    tasks = selection.study[PROBE_RESULTS][place].manifest.tasks
+    return next(task.columns for task in tasks if task.name == first_point["task"])
 
 
 def _point_rows(selection: Selection) -> pd.DataFrame:
@@ -230,8 +243,11 @@ def _scatter_for_print(
     panel = scatter_panel(f"{series}, {selection.label('layer')} {layer}", points, colour, layer)
     panel["height"] = min(width - 14, _MAX_SCATTER_HEIGHT)
     panel["mark"]["size"] = 8
-    panel["encoding"]["x"]["title"] = f"{first_point['first_share']:.0%}"
-    panel["encoding"]["y"]["title"] = f"{first_point['second_share']:.0%}"
+    shares = {"x": first_point["first_share"], "y": first_point["second_share"]}
+    for number, (channel, share) in enumerate(shares.items(), start=1):
+        # In a small panel, the title takes two lines.
+        lines = wrap_text(component_title(number, share), FONT_SIZE, panel["height"])
+        panel["encoding"][channel]["axis"]["title"] = lines
     if not is_ramp(colour):
         panel["encoding"]["shape"] = charts.category_encoding(
             "label", colour["scale"]["domain"], charts.SHAPES

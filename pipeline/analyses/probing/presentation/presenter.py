@@ -15,6 +15,7 @@ from pipeline.analyses.probing.presentation.data_section import data_sections
 from pipeline.analyses.probing.presentation.finding_tables import model_tables, task_tables
 from pipeline.analyses.probing.presentation.findings import probe_findings
 from pipeline.analyses.probing.presentation.kinds_section import kinds_sections
+from pipeline.analyses.probing.presentation.label_errors import label_error_findings
 from pipeline.analyses.probing.presentation.methods import probing_methods
 from pipeline.analyses.probing.presentation.mlp_section import mlp_sections
 from pipeline.analyses.probing.presentation.overview import overview_sections
@@ -31,6 +32,11 @@ from pipeline.analyses.probing.presentation.paper_tables import (
     models_paper_table,
     scores_paper_table,
 )
+from pipeline.analyses.probing.presentation.prediction_paper import (
+    prediction_map_figure,
+    predictions_figure,
+)
+from pipeline.analyses.probing.presentation.prediction_section import prediction_sections
 from pipeline.analyses.probing.presentation.privacy import (
     with_nameable_classes,
     withhold_class_names,
@@ -99,6 +105,8 @@ class ProbingPresenter(Presenter):
         "examples": "A few test examples of each task.",
         "confusion": "How many test examples of each label got each answer.",
         "errors": "Each linear probe's worst errors, up to 1,000.",
+        "label_errors": "Each regression's errors in the label's own units, at the chosen layer.",
+        "predictions": "Each regression's true and predicted values, for up to 1,000 examples.",
         "trees": "A few predicted trees, beside the gold ones.",
         "tasks": "The tasks and their sizes.",
     }
@@ -110,6 +118,8 @@ class ProbingPresenter(Presenter):
         "overview": overview_figure,
         "confusion": confusion_figure,
         "components": components_figure,
+        "predictions": predictions_figure,
+        "prediction_map": prediction_map_figure,
     }
     paper_tables = {
         "best_layers": best_layers_paper_table,
@@ -123,6 +133,7 @@ class ProbingPresenter(Presenter):
         return {
             "examples": tables["examples"][:0],
             "trees": tables["trees"][:0],
+            "predictions": tables["predictions"][:0],
             "errors": with_nameable_classes(study, tables["errors"]).drop(columns="text"),
             "confusion": with_nameable_classes(study, tables["confusion"]),
             "warnings": withhold_quotations(warnings, ["skipped", "stray labels"]),
@@ -137,6 +148,7 @@ class ProbingPresenter(Presenter):
 
     def findings(self, study: StudyResults, tables: Tables) -> Iterable[Finding]:
         yield from probe_findings(study, tables)
+        yield from label_error_findings(study, tables)
         yield from conditional_findings(study, tables["conditional"])
 
     def finding_tables(self, study: StudyResults, tables: Tables) -> Iterable[Table]:
@@ -145,10 +157,11 @@ class ProbingPresenter(Presenter):
 
     def sections(self, study: StudyResults, tables: Tables) -> Iterable[Section]:
         yield from probe_sections(study, tables)
+        yield from prediction_sections(study, tables)
         yield from data_sections(study, tables)
         yield from mlp_sections(study, tables)
         yield from kinds_sections(study, tables)
-        yield from conditional_sections(tables["conditional"])
+        yield from conditional_sections(tables["conditional"], study)
 
     def methods(self, study: StudyResults, tables: Tables, draws: int) -> Iterable[str]:
         return probing_methods(study, tables, draws)

@@ -1,7 +1,8 @@
 """What the probes' tables leave out in a private study.
 
 The names of classes are shown as a rule. But a task's classes can be words of the text, as with a
-lemma, and naming those would quote the corpus.
+lemma, and naming those would quote the corpus. So would the numeric label of a single example, such
+as someone's age or home.
 """
 
 from collections.abc import Sequence
@@ -22,11 +23,11 @@ _WORD_CONTENT_TASK = "WC"
 
 
 def with_nameable_classes(study: StudyResults, table: pd.DataFrame) -> pd.DataFrame:
-    """Keeps the rows of those tasks whose classes may be shown. `table` has the columns `PLACE`."""
+    """Keeps the rows of those tasks whose labels may be shown. `table` has the columns `PLACE`."""
     if not study.private or table.empty:
         return table
     tasks = pd.MultiIndex.from_frame(table[PLACE])
-    return table[~tasks.isin(_tasks_with_text_classes(study))]
+    return table[~tasks.isin(_tasks_with_text_classes(study) | _regressions(study))]
 
 
 def withhold_class_names(
@@ -35,6 +36,16 @@ def withhold_class_names(
     """Withholds the warnings of these kinds about tasks whose classes may be pieces of the text."""
     names = {name for _, _, name in _tasks_with_text_classes(study)}
     return withhold(warnings, warnings["kind"].isin(kinds) & warnings["task"].isin(names))
+
+
+def _regressions(study: StudyResults) -> set[tuple[str, str, str]]:
+    """Gives the corpus, unit and name of each task whose labels are numbers."""
+    tasks = set()
+    for place, results in study[PROBE_RESULTS].items():
+        for task in results.manifest.tasks:
+            if task.kind == "regression":
+                tasks.add((place.corpus, place.unit, task.name))
+    return tasks
 
 
 def _tasks_with_text_classes(study: StudyResults) -> set[tuple[str, str, str]]:

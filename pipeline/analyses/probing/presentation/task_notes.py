@@ -1,6 +1,7 @@
 """The question that each task asks, for a reader who has not met the task."""
 
 from pipeline.corpora.stored import CorpusInfo
+from pipeline.report.wording import join_with_and
 from pipeline.tasks.stored import SPANS, TaskSummary
 
 _SENTENCE_QUESTIONS = {
@@ -43,6 +44,9 @@ def what_it_tests(task: TaskSummary, unit: str, corpus: CorpusInfo | None) -> st
         question = _SENTENCE_QUESTIONS.get(task.name)
     if question:
         return question
+    if task.columns:
+        columns = join_with_and(task.columns)
+        return f"What {columns} does the corpus give the {_SUBJECTS[task.ranges]}?"
     answer = "value" if task.kind == "regression" else "label"
     return f"What {answer} does the corpus give the {_SUBJECTS[task.ranges]}, under '{task.name}'?"
 

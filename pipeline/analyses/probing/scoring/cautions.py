@@ -156,7 +156,7 @@ def seen_in_tuning(
             message = (
                 f"{seen_count:,} of {len(examples):,} test rows are from sentences that "
                 f"{tuned_model} was tuned on, which flatters it. To hold out the same rows, give "
-                "both one seed and no folds."
+                "both one `seed` and no `folds`."
             )
             yield Doubt("tuned on test rows", place.corpus, place.model, task, message)
         tuned_model = results.manifest.settings.base

@@ -18,6 +18,8 @@ from pipeline.analyses.probing.scoring.comparisons import (
     sensitivity_table,
 )
 from pipeline.analyses.probing.scoring.conditional import conditional_rows, conditional_table
+from pipeline.analyses.probing.scoring.label_errors import label_error_rows, label_error_table
+from pipeline.analyses.probing.scoring.predicted_values import predicted_values, prediction_table
 from pipeline.analyses.probing.scoring.probe_rows import score_rows, score_table
 from pipeline.analyses.probing.scoring.probed import KeyedRow, by_task
 from pipeline.analyses.probing.scoring.task_rows import TaskRow, task_row, task_table
@@ -34,6 +36,8 @@ def probe_tables(study: StudyResults, draws: int) -> Tables:
     scores: list[KeyedRow] = []
     best_scores: list[KeyedRow] = []
     additions: list[KeyedRow] = []
+    label_errors: list[KeyedRow] = []
+    predictions: list[pd.DataFrame] = []
     edges: list[Arc] = []
     doubts = list(study_doubts(study))
     for group in by_task(study, draws):
@@ -45,6 +49,9 @@ def probe_tables(study: StudyResults, draws: int) -> Tables:
             scores += score_rows(probed, twin)
             best_scores += best_rows(probed, twin)
             additions += conditional_rows(probed)
+            if probed.task.kind == "regression":
+                label_errors += label_error_rows(probed)
+                predictions.append(predicted_values(probed))
             edges += arcs(probed)
             doubts += task_doubts(probed, study)
 
@@ -56,6 +63,8 @@ def probe_tables(study: StudyResults, draws: int) -> Tables:
         **chosen_layer_tables,
         "comparisons": corrected_tests,
         "conditional": conditional_table(additions),
+        "label_errors": label_error_table(label_errors),
+        "predictions": prediction_table(predictions),
         "layer_sensitivity": sensitivity_table(corrected_tests),
         "clustering": clustering_table(study),
         "tasks": task_table(tasks),
