@@ -5,7 +5,6 @@ the light ones start quickly.
 """
 
 import os
-import shlex
 import subprocess
 import sys
 from contextlib import chdir
@@ -14,23 +13,33 @@ from typing import Annotated, Any
 
 import typer
 
+from pipeline.commands import model_flags
 from pipeline.commands.corpus_flags import with_corpus_flags
+from pipeline.commands.help_layout import SectionedCommand
 from pipeline.errors import InputError, print_any_text, warn
-from pipeline.store.layout import PRIVATE, SHARED
-from pipeline.store.sources import lies_in_private
-from pipeline.studies.project import create_study, study_names
+from pipeline.studies.project import study_names
 from pipeline.studies.record import has_own_code, version_warning
 from pipeline.version import __version__
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-_SHARED_NOTICE = (
-    "The data is shared: `dvc push` sends it to the remote, and the report quotes some rows. "
-    "If you may not pass it on, make the study with --private."
+# Typer's tables would cut long flags short in a narrow terminal, so the help is plain text.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
-_PRIVATE_NOTICE = (
-    "The data is private: `dvc push` sends only the report, with its scores and figures, and "
-    "the report quotes no row."
-)
+command = app.command(cls=SectionedCommand)
+_Output = Annotated[
+    Path | None,
+    typer.Option(
+        "--output", "-o", metavar="FILE", help="A CSV file to write, in place of printing."
+    ),
+]
+
+
+def _choice(description: str, metavar: str = "NAME") -> Any:
+    """Makes a flag of `predict` that chooses among a study's probes."""
+    return typer.Option(metavar=metavar, help=description, rich_help_panel="Choosing the probe")
 
 
 def _show_version(is_asked: bool) -> None:
@@ -44,7 +53,10 @@ def _show_version(is_asked: bool) -> None:
 def _before_any_command(
     context: typer.Context,
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True)
+        bool,
+        typer.Option(
+            "--version", callback=_show_version, is_eager=True, help="Print the version and exit."
+        ),
     ] = False,
 ) -> None:
     """What does each layer of a language model know? Make a study, then run `dvc repro` in it."""
@@ -66,99 +78,99 @@ def _rerun_with_study_code() -> int:
     python_path = str(Path.cwd())
     if os.environ.get("PYTHONPATH"):
         python_path += os.pathsep + os.environ["PYTHONPATH"]
-    command = [sys.executable, "-m", "pipeline.cli", *sys.argv[1:]]
-    return subprocess.call(command, env=os.environ | {"PYTHONPATH": python_path})
+    arguments = [sys.executable, "-m", "pipeline.cli", *sys.argv[1:]]
+    return subprocess.call(arguments, env=os.environ | {"PYTHONPATH": python_path})
 
 
-@app.command()
+@command
 @with_corpus_flags
 def init(
-    directory: Path,
-    study: Annotated[str, typer.Option(help=f"One of: {', '.join(study_names())}.")] = "sample",
-    data: Annotated[Path | None, typer.Option(help="Your labelled file, for --model.")] = None,
+    directory: Annotated[Path, typer.Argument(help="A new or empty folder for the study.")],
+    study: Annotated[
+        str,
+        typer.Option(metavar="NAME", help=f"A ready study: {', '.join(study_names())}."),
+    ] = "sample",
+    data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your labelled file or folder, to probe.")
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ID", help="A hub id, a folder or a .npy file. Repeat it for several models."
+        ),
+    ] = None,
+    private: Annotated[
+        bool, typer.Option("--private", help="Keep your texts out of the remote and the report.")
+    ] = False,
     prompts: Annotated[
-        Path | None, typer.Option(help="In place of --data, a file that --model is to answer.")
+        Path | None,
+        typer.Option(metavar="FILE", help="In place of --data, prompts for the models to answer."),
+    ] = None,
+    accepted_column: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The column of --prompts that has the right answers."),
     ] = None,
     patch: Annotated[
-        Path | None, typer.Option(help="In place of --data, clean and corrupt prompts to patch.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="In place of --data, clean and corrupt prompts to patch."
+        ),
     ] = None,
     patch_columns: Annotated[
         str | None,
-        typer.Option(help="Those of --patch, if they are not called clean,corrupt,right,wrong."),
+        typer.Option(
+            metavar="A,B,C,D",
+            help="The columns of --patch, if they are not called clean,corrupt,right,wrong.",
+        ),
     ] = None,
     minimal_pairs: Annotated[
         str | None,
-        typer.Option(help="If --patch has minimal pairs, what differs: context or answer."),
+        typer.Option(
+            metavar="KIND", help="If --patch has minimal pairs, what differs: context or answer."
+        ),
     ] = None,
-    accepted_column: Annotated[
-        str | None, typer.Option(help="The column of --prompts that has the right answers.")
-    ] = None,
-    model: Annotated[
-        list[str] | None, typer.Option(help="A hub id, a folder or a .npy file. May be repeated.")
-    ] = None,
-    private: Annotated[
-        bool, typer.Option("--private", help="Keep the texts of --data out of git and the remote.")
-    ] = False,
+    pooling: Annotated[list[str] | None, model_flags.POOLING] = None,
+    template: Annotated[str | None, model_flags.TEMPLATE] = None,
+    system: Annotated[str | None, model_flags.SYSTEM] = None,
+    layers: Annotated[list[str] | None, model_flags.LAYERS] = None,
+    sites: Annotated[list[str] | None, model_flags.SITES] = None,
+    precision: Annotated[str | None, model_flags.PRECISION] = None,
     *,
     options: dict[str, Any],
 ) -> None:
-    """Make a self-contained study: a git and DVC repository with its own copy of the code."""
-    if accepted_column and not prompts:
-        raise InputError("--accepted-column goes with --prompts.")
-    if (patch_columns or minimal_pairs) and not patch:
-        raise InputError("--patch-columns and --minimal-pairs go with --patch.")
-    if len(list(filter(None, (data, prompts, patch)))) > 1:
-        raise InputError("Give only one of --data, --prompts and --patch.")
-    file = data or prompts or patch
-    if file and model and study == "sample":
-        from pipeline.studies.answering import answering_study
-        from pipeline.studies.own import own_study
-        from pipeline.studies.patching import pair_keys, patching_study
+    """Make a study of your own file, or a ready one.
 
-        is_private = private or lies_in_private(file)
-        home = PRIVATE if is_private else SHARED
-        if prompts:
-            planned = answering_study(prompts, model, options, accepted_column, home)
-        elif patch:
-            options |= pair_keys(patch_columns, minimal_pairs)
-            planned = patching_study(patch, model, options, home)
-        else:
-            planned = own_study(file, model, options, home)
-        _create_study_of_file(directory, file, *planned, is_private)
-    elif file or model or options or private:
-        raise InputError("Give --data and --model together, and without --study.")
-    else:
-        create_study(directory, study)
-        print(f"Made the study '{study}'.", end=" ")
-    print(f"Next: cd {shlex.quote(str(directory))} && dvc repro")
+    A study is a git and DVC repository with its own copy of the code. Most flags set a key of its
+    params.yaml, which you can edit later. For example:
+
+    \b
+    layerscope init my_study --data reviews.csv --model gpt2 --pooling last
+    """
+    from pipeline.commands.init import FileFlags, init_study
+
+    embed = model_flags.ModelFlags(pooling, template, system, layers, sites, precision).to_params()
+    flags = FileFlags(data, prompts, patch, accepted_column, patch_columns, minimal_pairs, private)
+    init_study(directory, study, flags, model or [], options, embed)
 
 
-def _create_study_of_file(
-    directory: Path, data: Path, params: Any, copies: dict[Path, Path], private: bool
-) -> None:
-    """Makes a study of the user's file, and says where its copy is and who gets it."""
-    create_study(directory, data.stem, params, copies)
-    names = ", ".join(params["models"])
-    data_copy = next(iter(copies))
-    print(f"Made a study of {names} on {data_copy}, a copy that you can edit and git ignores.")
-    print(_PRIVATE_NOTICE if private else _SHARED_NOTICE)
-
-
-@app.command()
+@command
 def upgrade(
-    directory: Annotated[Path, typer.Argument()] = Path(),
+    directory: Annotated[Path, typer.Argument(help="The study's folder.")] = Path(),
     force: Annotated[
         bool, typer.Option("--force", help="Replace edited files, keeping each as NAME.orig.")
     ] = False,
 ) -> None:
-    """Bring a study's code, params and outputs up to this release. Your own files stay."""
+    """Bring a study up to this release.
+
+    Its code, params and outputs are upgraded. Your own files stay.
+    """
     from pipeline.studies.upgrade import upgrade_study
 
     with chdir(directory):
         print(*upgrade_study(force), sep="\n")
 
 
-@app.command()
+@command
 @with_corpus_flags
 def check(
     sources: Annotated[
@@ -167,24 +179,27 @@ def check(
     *,
     options: dict[str, Any],
 ) -> None:
-    """Check params.yaml and show how each corpus is read, without loading a model.
+    """Check params.yaml, and show how each corpus is read.
 
-    The options are the keys of a corpus, for the files that are named. Repeat one to give a list.
+    No weights are loaded. The options are the keys of a corpus, for the files that are named.
     """
     from pipeline.commands.check import check_sources
 
     check_sources(sources or [], options)
 
 
-@app.command()
+@command
 def plan() -> None:
-    """Estimate the sentences, tokens, disk and time of a run, without loading any weights."""
+    """Estimate the disk and the time that a run will take.
+
+    It reads the corpora, and counts their sentences and tokens. No weights are loaded.
+    """
     from pipeline.commands.plan import print_plan
 
     print_plan()
 
 
-@app.command()
+@command
 def findings(
     whole: Annotated[
         bool, typer.Option("--all", help="Print every finding and warning, not the first few.")
@@ -196,9 +211,12 @@ def findings(
     print_findings(whole)
 
 
-@app.command()
+@command
 def clear() -> None:
-    """Remove the work that this study keeps for reuse. That costs later runs only time."""
+    """Remove the work that this study keeps for reuse.
+
+    That costs later runs only time.
+    """
     from pipeline.runtime.progress import byte_size
     from pipeline.store.cache import cache_folder, trim
     from pipeline.store.holds import release_idle
@@ -215,20 +233,26 @@ def clear() -> None:
         print(f"Removed {inherited_count} dumps and tuned models that an upgrade kept for reuse.")
 
 
-@app.command()
+@command
 def doctor(
-    device: Annotated[str, typer.Option(help="auto checks every device that there is.")] = "auto",
+    device: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="cpu, cuda or mps. auto checks every device there is."),
+    ] = "auto",
     speed: Annotated[bool, typer.Option(help="Also time two models of real shapes.")] = True,
     study: Annotated[bool, typer.Option(help="Also run a small study's every stage.")] = True,
 ) -> None:
-    """Check this machine's devices against the CPU, and time them. Needs no network or study."""
+    """Check this machine's devices against the CPU, and time them.
+
+    It needs no network and no study.
+    """
     from pipeline.doctor.examination import examine
 
     if not examine(device, speed, study):
         raise typer.Exit(1)
 
 
-@app.command()
+@command
 @with_corpus_flags
 def predict(
     model: Annotated[
@@ -237,21 +261,26 @@ def predict(
     source: Annotated[
         Path, typer.Argument(help="Sentences, in any format that a corpus may have.")
     ],
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A CSV file to write.")
+    output: _Output = None,
+    device: Annotated[
+        str, typer.Option(metavar="NAME", help="Where the model runs: auto, cpu, cuda or mps.")
+    ] = "auto",
+    task: Annotated[str | None, _choice("The probe's task, if the study has several.")] = None,
+    corpus: Annotated[str | None, _choice("The corpus that trained the probe.")] = None,
+    unit: Annotated[
+        str | None, _choice("sentence or word, if both have a task of that name.")
     ] = None,
-    device: str = "auto",
-    task: Annotated[str | None, typer.Option(help="Whose probe, if there are several.")] = None,
-    corpus: Annotated[str | None, typer.Option(help="The one that trained the probe.")] = None,
-    unit: Annotated[str | None, typer.Option(help="sentence or word.")] = None,
-    pooling: str | None = None,
-    site: str | None = None,
+    pooling: Annotated[str | None, _choice("The probe's pooling, such as mean.")] = None,
+    site: Annotated[str | None, _choice("The site that the probe reads, such as mlp.")] = None,
     kind: Annotated[
-        str | None, typer.Option(help="Such as attention; else the linear probe.")
+        str | None, _choice("The kind of probe, such as attention. The default is the linear one.")
     ] = None,
-    layer: Annotated[int | None, typer.Option(help="A kept layer; else the chosen one.")] = None,
+    layer: Annotated[
+        int | None, _choice("A layer whose probe was kept. The default is the chosen one.", "N")
+    ] = None,
     transcripts: Annotated[
-        Path | None, typer.Option(help="An HTML page to write, with each token's score.")
+        Path | None,
+        typer.Option(metavar="FILE", help="An HTML page to write, with each token's score."),
     ] = None,
     *,
     options: dict[str, Any],
@@ -271,16 +300,17 @@ def predict(
     write_predictions(model, source, output, options, device, probe_flags, transcripts)
 
 
-@app.command()
+@command
 def answers(
     name: Annotated[
         str | None, typer.Argument(help="The entry under `generate` or `steer`.")
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A CSV file to write.")
-    ] = None,
+    output: _Output = None,
 ) -> None:
-    """Export a model's answers as CSV, to read them or to label them elsewhere."""
+    """Export a model's answers as CSV.
+
+    You can then read them, or label them elsewhere.
+    """
     from pipeline.commands.answers import export_answers
 
     export_answers(name, output)

@@ -1,6 +1,6 @@
 """`layerscope check`: shows how each corpus is read, and the tasks that it gives.
 
-It runs the readers and the task builders that a study runs, but loads no model and writes nothing.
+It runs a study's readers and task builders, but loads no weights and writes nothing.
 """
 
 import json
@@ -15,17 +15,20 @@ import numpy as np
 from pipeline.analyses.finetuning.settings import FinetuneSettings
 from pipeline.analyses.registry import analyses
 from pipeline.analyses.study import with_empty_groups
+from pipeline.commands.check_models import TextKind, require_fitting_models
 from pipeline.commands.check_monitors import (
     require_alike_corpora,
     require_turns,
     too_few_ordinary_texts,
 )
+from pipeline.commands.check_names import CorpusNames, require_known_names
 from pipeline.commands.check_prompts import prompt_lines
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
 from pipeline.corpora.sources import notes_to_warn_of, read_source
 from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError
+from pipeline.runtime.terminal import printable
 from pipeline.stages.preflight import check_study
 from pipeline.stats.splitting.folds import suited_folds
 from pipeline.stats.splitting.splits import SHARES
@@ -39,7 +42,7 @@ from pipeline.tasks.settings import TaskSettings, WordSettings
 from pipeline.tasks.spool import Spool
 from pipeline.tasks.task import Task, TaskSet
 from pipeline.tasks.word_sample import choose_sentences
-from pipeline.tasks.word_tasks import word_tasks
+from pipeline.tasks.word_tasks import word_labels, word_tasks
 
 _SENTENCES_SHOWN = 3
 _CHARACTERS_SHOWN = 80
@@ -72,7 +75,7 @@ def _check_files(paths: list[Path], options: Mapping[str, Any]) -> None:
     """Prints how each file is read, and then the options as params.yaml would hold them."""
     read_options = ReadOptions.parse(options)
     for path in paths:
-        _print_corpus(str(path), path, read_options, study_params("sample"))
+        _print_corpus(str(path), path, read_options, study_params("sample"), is_study=False)
     if options:
         entries = [
             f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in options.items()
@@ -87,15 +90,19 @@ def _check_current_study() -> None:
     require_sources(params)
     for analysis in analyses():
         analysis.import_user_code(params)
-    print("params.yaml is valid.")
+    params = with_empty_groups(params)
     has_conversations = {}
+    text_kinds = []
+    names_by_corpus = {}
     for name, entry in params["corpora"].items():
         if answers_name(entry):
             print(f"\ncorpora.{name}: the answers of generate.{answers_name(entry)}.")
             has_conversations[name] = True
             continue
         corpus = CorpusSettings.parse(entry)
-        sentences = _print_corpus(f"corpora.{name}", Path(corpus.source), corpus, params)
+        sentences, names = _print_corpus(f"corpora.{name}", Path(corpus.source), corpus, params)
+        names_by_corpus[name] = names
+        text_kinds.append(TextKind.of(next(iter(sentences))))
         has_conversations[name] = any(is_conversation(sentence.text) for sentence in sentences)
         require_turns(name, sentences, params)
         for warning in too_few_ordinary_texts(len(sentences), params) if corpus.ordinary else ():
@@ -104,14 +111,29 @@ def _check_current_study() -> None:
     for name, entry in params["finetune"].items():
         tuning = FinetuneSettings.parse(entry)
         _print_corpus(f"finetune.{name}", Path(tuning.source), tuning, params=None)
-    for line in prompt_lines(with_empty_groups(params)):
+    for line in prompt_lines(params):
         print(line)
+    require_known_names(params, names_by_corpus)
+    require_fitting_models(params, text_kinds)
+    print("\nparams.yaml is valid.")
 
 
 def _print_corpus(
-    title: str, path: Path, options: ReadOptions, params: Mapping[str, Any] | None
-) -> Spool[Sentence]:
-    """Prints how a corpus is read, and returns it. With `params`, it also prints their tasks."""
+    title: str,
+    path: Path,
+    options: ReadOptions,
+    params: Mapping[str, Any] | None,
+    is_study: bool = True,
+) -> tuple[Spool[Sentence], CorpusNames]:
+    """Prints how a corpus is read, and returns it with the names of its labels and tasks.
+
+    Args:
+        title: What the user calls it.
+        path: Its source.
+        options: How to read it.
+        params: If there are any, the tasks that they ask for are printed too.
+        is_study: False if the params only stand in for those that `init` would write.
+    """
     sentences, info = spool_corpus(path, options)
     lengths = [len(sentence.words) for sentence in sentences]
     are_chats = is_conversation(next(iter(sentences)).text)
@@ -121,15 +143,23 @@ def _print_corpus(
         f"read as {', '.join(info.formats)}"
     )
     # Each line is printed as it comes, so that the reading is shown even if the tasks then fail.
-    for line in _corpus_lines(sentences, info, params):
-        print(f"  {line}")
-    return sentences
+    names = CorpusNames(labels=list(info.labels))
+    for line in _corpus_lines(sentences, info, params, names, is_study):
+        print(f"  {printable(line)}")
+    return sentences, names
 
 
 def _corpus_lines(
-    sentences: Spool[Sentence], info: CorpusInfo, params: Mapping[str, Any] | None
+    sentences: Spool[Sentence],
+    info: CorpusInfo,
+    params: Mapping[str, Any] | None,
+    names: CorpusNames,
+    is_study: bool,
 ) -> Iterator[str]:
-    """Yields the reader's notes, the first sentences, the word columns, and then the tasks."""
+    """Yields the reader's notes, the first sentences, the word columns, and then the tasks.
+
+    It enters the tasks in `names` as it goes.
+    """
     guessed_notes = notes_to_warn_of(info)
     for note in info.notes:
         yield f"Warning: {note}" if note in guessed_notes else note
@@ -141,9 +171,21 @@ def _corpus_lines(
     if params is None:
         return
     task_settings = TaskSettings.parse(params["tasks"])
+    word_settings = WordSettings.parse(params["words"])
     if word_columns:
-        yield from _word_task_lines(sentences, info, WordSettings.parse(params["words"]))
-    task_set = sentence_tasks(sentences, info, task_settings)
+        yield from _word_task_lines(sentences, info, word_settings, names)
+    try:
+        task_set = sentence_tasks(sentences, info, task_settings)
+    except InputError as error:
+        if info.labels or not names.word_labels:
+            raise
+        if is_study:
+            advice = "To probe only the labels of its words, set `tasks.build: none`."
+            raise InputError(f"{error} {advice}") from None
+        # `init` builds no task from the bare text of such a file.
+        yield "Only its words have labels, so its study needs `tasks.build: none`. `init` sets it."
+        return
+    names.add("sentence", task_set)
     yield from _task_lines("Task", task_set)
     for task in task_set.tasks if info.labels and not info.test_only else ():
         classes = sorted({example.label for example in task.examples})
@@ -173,10 +215,11 @@ def _describe_sentence(sentence: Sentence) -> str:
 
 
 def _word_task_lines(
-    sentences: Spool[Sentence], info: CorpusInfo, settings: WordSettings
+    sentences: Spool[Sentence], info: CorpusInfo, settings: WordSettings, names: CorpusNames
 ) -> Iterator[str]:
     """Yields a line for each word task, or the reason why they cannot be built."""
     sample = choose_sentences(sentences, settings, info.test_only)
+    names.word_labels = word_labels(sample.sentences)
     if not any(sentence.heads for sentence in sample.sentences):
         settings = settings.model_copy(update={"structural": False})
     try:
@@ -187,6 +230,7 @@ def _word_task_lines(
         # Without `words.models` a study builds no word task, so this error would not stop it.
         yield f"Warning: {error}"
         return
+    names.add("word", task_set)
     yield from _task_lines("Word task", task_set)
     if task_set.tasks and not settings.models:
         yield "Word tasks are probed for the models under `words.models`."
@@ -203,6 +247,8 @@ def _task_lines(title: str, task_set: TaskSet) -> Iterator[str]:
 def _describe_task(task: Task) -> str:
     """Says what a task's labels are, how large its splits are, and how it will be tested."""
     labels = _describe_classes(task) if task.kind == "classification" else task.kind
+    if task.columns:
+        labels += f" of {', '.join(task.columns)} together"
     split_counts = Counter(example.split for example in task.examples)
     sizes = ", ".join(f"{split_counts[split]:,} {split}" for split in SHARES)
     statements = [f"{task.name}: {labels}; {sizes}.", *task.notes, *task.split_notes]

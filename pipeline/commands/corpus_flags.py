@@ -15,50 +15,124 @@ from pipeline.errors import InputError
 # Every flag is None when it is not given, so that `ReadOptions` alone holds the defaults.
 _TEXT = str | None
 _REPEATED = list[str] | None
+_FILE = "Reading the file (where a guess is wrong)"
+_TEXTS = "Finding the texts"
+_LABELS = "Finding the labels"
+_SPLITS = "Splitting the rows"
+_WORDS = "Tables with a row for each word"
+_PAIRS = "Minimal pairs"
 
 
-def _flag(value_type: Any, *names: str, **details: Any) -> Any:
-    """Makes the annotation of one flag. `names` and `details` are those of `typer.Option`."""
-    option = typer.Option(*names, rich_help_panel="Reading the file", **details)
+def _flag(heading: str, value_type: Any, metavar: str, description: str, *names: str) -> Any:
+    """Makes the annotation of one flag. Without `names`, the flag is named after its key."""
+    if value_type is _REPEATED:
+        description += " May be repeated."
+    option = typer.Option(*names, metavar=metavar, help=description, rich_help_panel=heading)
     return Annotated[value_type, option]
 
 
+def _switch(heading: str, description: str) -> Any:
+    """Makes the annotation of a flag that has an opposite, as --header has --no-header."""
+    return Annotated[bool | None, typer.Option(help=description, rich_help_panel=heading)]
+
+
+# The help lists them in this order.
 _FLAGS = {
-    "format": _flag(_TEXT),
-    "encoding": _flag(_TEXT),
-    "delimiter": _flag(_TEXT),
-    "quoting": _flag(_TEXT, help="auto, csv or none."),
-    "sheet": _flag(_TEXT),
-    "header": _flag(bool | None, help="Without one, columns go by number, from 0."),
-    "trim": _flag(bool | None, help="--no-trim keeps the space at the ends of a table's texts."),
-    "text_column": _flag(_TEXT),
-    "second_text_column": _flag(_TEXT),
-    "prompt_column": _flag(_REPEATED, help="Twice to join two columns; [] to join none."),
-    "response_column": _flag(_TEXT, help="The answers to the prompts."),
-    "system_column": _flag(_TEXT, help="The system prompts."),
-    "prompt_as": _flag(_TEXT, help="message, or text that the answer continues."),
-    "target_column": _flag(_REPEATED, help="Twice for two targets."),
-    "target_as": _flag(_TEXT, help="text, word, word_from_1 or characters."),
-    "label_columns": _flag(_REPEATED, "--label-columns", "--label-column", help="[] for none."),
-    "covariate_columns": _flag(_REPEATED, "--covariate-columns", "--covariate-column"),
-    "split_column": _flag(_TEXT),
-    "document_column": _flag(_TEXT, "--document-column", "--group-column"),
-    "word_column": _flag(_TEXT),
-    "sentence_column": _flag(_TEXT),
-    "order_column": _flag(_TEXT),
-    "good_column": _flag(_TEXT),
-    "bad_column": _flag(_TEXT),
-    "pair_lines": _flag(_TEXT, help="good_first or bad_first, if each two lines are a pair."),
-    "paradigms": _flag(_REPEATED, "--paradigms", "--paradigm"),
-    "max_pairs": _flag(int | None, help="Of each paradigm."),
-    "mean_of": _flag(_REPEATED, metavar="NAME=PATTERN"),
-    "empty_labels": _flag(_TEXT, help="refuse or skip."),
-    "regression": _flag(_REPEATED),
-    "classification": _flag(_REPEATED),
-    "language": _flag(_TEXT),
-    "positive": _flag(_REPEATED, help="Of two classes, the one that a monitor should catch."),
-    "test_only": _flag(bool | None),
-    "ordinary": _flag(bool | None, help="Its texts set thresholds, and have no label."),
+    "text_column": _flag(_TEXTS, _TEXT, "NAME", "The column of the texts."),
+    "second_text_column": _flag(_TEXTS, _TEXT, "NAME", "The second text of each pair."),
+    "prompt_column": _flag(
+        _TEXTS, _REPEATED, "NAME", "The prompts. Several columns are joined, and [] joins none."
+    ),
+    "response_column": _flag(_TEXTS, _TEXT, "NAME", "The answers to the prompts."),
+    "system_column": _flag(_TEXTS, _TEXT, "NAME", "The system prompts."),
+    "prompt_as": _flag(
+        _TEXTS,
+        _TEXT,
+        "KIND",
+        "message joins a prompt and its answer into a conversation, and text into a plain text.",
+    ),
+    "target_column": _flag(_TEXTS, _REPEATED, "NAME", "The word or phrase that a label is about."),
+    "target_as": _flag(
+        _TEXTS,
+        _TEXT,
+        "KIND",
+        "What the targets' cells hold: text, word (numbers from 0), word_from_1 or characters.",
+    ),
+    "language": _flag(
+        _TEXTS, _TEXT, "CODE", "The texts' language, for word frequencies. The default is en."
+    ),
+    "label_columns": _flag(
+        _LABELS,
+        _REPEATED,
+        "NAME",
+        "A column that becomes a task, or [] for none.",
+        "--label-columns",
+        "--label-column",
+    ),
+    "joint_labels": _flag(
+        _LABELS,
+        _REPEATED,
+        "NAME=A,B",
+        "Columns of numbers that one probe predicts together, as in location=latitude,longitude.",
+    ),
+    "mean_of": _flag(
+        _LABELS,
+        _REPEATED,
+        "NAME=PATTERN",
+        "A new label that is the mean of some columns, as in 'complexity=judgement*'.",
+    ),
+    "regression": _flag(_LABELS, _REPEATED, "NAME", "A label to treat as numbers."),
+    "classification": _flag(_LABELS, _REPEATED, "NAME", "A label to treat as classes."),
+    "positive": _flag(
+        _LABELS, _REPEATED, "CLASS", "Of two classes, the one that a monitor should catch."
+    ),
+    "empty_labels": _flag(
+        _LABELS, _TEXT, "ACTION", "What to do with an empty label: refuse (the default) or skip."
+    ),
+    "covariate_columns": _flag(
+        _LABELS,
+        _REPEATED,
+        "NAME",
+        "Ask what each layer adds beyond this column.",
+        "--covariate-columns",
+        "--covariate-column",
+    ),
+    "split_column": _flag(_SPLITS, _TEXT, "NAME", "The column that says train, dev or test."),
+    "document_column": _flag(
+        _SPLITS,
+        _TEXT,
+        "NAME",
+        "Rows that share this column's value stay in one split. Write none for no such column.",
+        "--document-column",
+        "--group-column",
+    ),
+    "test_only": _switch(_SPLITS, "Every row is a test row, for the probes of another corpus."),
+    "ordinary": _switch(_SPLITS, "The texts need no label, and only set monitors' thresholds."),
+    "word_column": _flag(_WORDS, _TEXT, "NAME", "The column of the words."),
+    "sentence_column": _flag(_WORDS, _TEXT, "NAME", "The id of each word's sentence."),
+    "order_column": _flag(_WORDS, _TEXT, "NAME", "Each word's position in its sentence."),
+    "good_column": _flag(_PAIRS, _TEXT, "NAME", "The acceptable sentence of each pair."),
+    "bad_column": _flag(_PAIRS, _TEXT, "NAME", "The unacceptable sentence of each pair."),
+    "pair_lines": _flag(
+        _PAIRS, _TEXT, "ORDER", "good_first or bad_first, if each two lines are a pair."
+    ),
+    "paradigms": _flag(
+        _PAIRS, _REPEATED, "NAME", "Read only this paradigm.", "--paradigms", "--paradigm"
+    ),
+    "max_pairs": _flag(_PAIRS, int | None, "N", "Read only the first N pairs of each paradigm."),
+    "format": _flag(
+        _FILE, _TEXT, "NAME", "The file's format, such as csv, xlsx, json, text or conllu."
+    ),
+    "encoding": _flag(_FILE, _TEXT, "NAME", "The file's encoding, such as cp1252."),
+    "delimiter": _flag(_FILE, _TEXT, "CHARACTER", "What stands between the cells of a row."),
+    "quoting": _flag(
+        _FILE, _TEXT, "KIND", "csv if quotes enclose cells, or none if they are part of the text."
+    ),
+    "sheet": _flag(_FILE, _TEXT, "NAME", "The sheet of an Excel file."),
+    "header": _switch(
+        _FILE, "Whether the first row names the columns. If not, they go by number, from 0."
+    ),
+    "trim": _switch(_FILE, "Whether a table's texts lose the space at their ends, as is usual."),
 }
 
 
@@ -98,4 +172,22 @@ def _flags_to_params(flags: dict[str, Any]) -> dict[str, Any]:
         if not all("=" in mean for mean in means):
             raise InputError("--mean-of takes NAME=PATTERN, such as 'complexity=judgement*'.")
         params["mean_of"] = dict(mean.split("=", 1) for mean in means)
+    if "joint_labels" in params:
+        params["joint_labels"] = _joint_labels(params["joint_labels"])
     return params
+
+
+def _joint_labels(flags: list[str]) -> dict[str, list[str]]:
+    """Reads values such as location=latitude,longitude."""
+    labels = {}
+    for flag in flags:
+        name, _, columns = flag.partition("=")
+        if "," not in columns:
+            raise InputError(
+                "--joint-labels takes a name and two or more columns, such as "
+                "location=latitude,longitude."
+            )
+        if name in labels:
+            raise InputError(f"--joint-labels gives the name '{name}' twice.")
+        labels[name] = [column.strip() for column in columns.split(",")]
+    return labels

@@ -30,6 +30,7 @@ from pipeline.models.turns import chosen_turns
 from pipeline.runtime.device import choose_device, product_rate
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
+from pipeline.runtime.terminal import count_of
 from pipeline.stages.model_options import model_options
 from pipeline.stages.preflight import check_study
 from pipeline.store.conversation import MARK, TOOL_CALLS, is_conversation, messages_of
@@ -198,10 +199,11 @@ def _print_totals(table: pd.DataFrame, operations_per_second: float) -> None:
     dump_size = byte_size(1e9 * table["GB"].sum())
     free_size = byte_size(shutil.disk_usage(".").free)
     minutes = table[list(_EFFICIENCY)].sum(axis=None)
+    duration = count_of(max(1, round(minutes)), "minute")
     gigaflops = operations_per_second / 1e9
     print(
         f"\nDumps: {dump_size}, of {free_size} free.\n"
-        f"Time from nothing: roughly {minutes:.0f} minutes (the last four columns), at this "
+        f"Time from nothing: roughly {duration} (the last four columns), at this "
         f"device's {gigaflops:.0f} GFLOP/s. Start-up, downloads, the tokens of templates, "
         "fine-tuning, surprisal and interventions are not counted."
     )
@@ -298,7 +300,9 @@ def _model_columns(workload: Workload, shape: ModelShape, embed: EmbedSettings) 
     turns = None if workload.targeted else embed.turns
     probed_tokens = shape.count_tokens(list(_probed_parts(workload.texts, turns)))
     size = dump_bytes(probed_tokens * token_floats, embed.dtype, parquet=False)
-    columns[_TOKEN_DUMP] = f"{byte_size(size)}: {probed_tokens:,} tokens at {layer_count} layers"
+    columns[_TOKEN_DUMP] = (
+        f"{byte_size(size)}: {count_of(probed_tokens, 'token')} at {count_of(layer_count, 'layer')}"
+    )
     columns["GB"] += size / 1e9
     # The tokens take a pass of their own.
     share_run = shape.share_of_blocks_run(token_embed)

@@ -247,7 +247,10 @@ def _with_answers(
 ) -> pd.DataFrame:
     """Adds the probe's answers, each class's probability, and what its threshold flags."""
     task = probe.header.study.task if probe.header.study else "label"
-    answers = {answer_column(task, table): probe.predict(vectors)[0]}
+    predicted = probe.predict(vectors)[0]
+    # A joint label has a column of answers for each of its own.
+    by_name = zip(probe.columns, predicted.T, strict=True) if probe.columns else [(task, predicted)]
+    answers = {answer_column(name, table): values for name, values in by_name}
     if probe.classes:
         probabilities = probe.predict_proba(vectors)[0]
         for label, column in zip(probe.classes, probabilities.T, strict=True):

@@ -28,7 +28,7 @@ def probe_operations(task: Task, width: int, settings: ProbeSettings) -> float:
     if task.kind in ("distance", "depth"):
         return 4 * train_values * _STRUCTURAL_RANK * adam_passes / 3
 
-    outputs = _MIN_OUTPUTS
+    outputs = max(_MIN_OUTPUTS, len(task.columns))
     if task.kind == "classification":
         outputs = max(outputs, len({example.label for example in task.examples}))
     fits = 1

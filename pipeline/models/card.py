@@ -13,6 +13,10 @@ from pipeline.models.auto_pooling import AutoPooling, Declaration, auto_pooling
 from pipeline.models.settings import GIVEN
 from pipeline.models.site_kinds import SITE_KINDS
 
+NO_ANSWER_TO_POOL_BEFORE = (
+    "Pooling 'before' is the last token before an answer, so it needs conversations or a model's "
+    "answers. For the last token of a prompt, use end."
+)
 POOLINGS = ("auto", "cls", "mean", "max", "last", "end", "before")
 
 
@@ -135,10 +139,7 @@ class ModelCard:
         if pooling == "auto":
             return self.auto_pooling(template, targeted, turns).pooling
         if pooling == "before" and not conversations:
-            raise InputError(
-                "Pooling 'before' is the last token before an answer, so it needs conversations or "
-                "a model's answers. For the last token of a prompt, use end."
-            )
+            raise InputError(NO_ANSWER_TO_POOL_BEFORE)
         if pooling in ("cls", "end", "before") and targeted:
             raise InputError(
                 f"Pooling '{pooling}' would ignore the target words. Use auto, mean or last."

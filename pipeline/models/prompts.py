@@ -96,7 +96,7 @@ class Prompter:
         if generated:
             conversations = generated.manifest.conversations
         template = prompt.template_for(conversations)
-        _check_template_fits(template, chat, paired, conversations)
+        check_template_fits(template, bool(chat), paired, conversations)
         if generated and template == "none":
             template = TEXT
         self.tokenizer = tokenizer
@@ -361,13 +361,13 @@ def _stand_in(token_id: int) -> str:
     return f"\ufdd2{token_id}\ufdd3"
 
 
-def _check_template_fits(
-    template: str, chat: Chat | None, paired: bool, conversations: bool
+def check_template_fits(
+    template: str, has_chat_template: bool, paired: bool, conversations: bool
 ) -> None:
     """Refuses a template that does not suit the texts or the model."""
     if conversations and template != "chat":
         raise InputError("The texts are conversations, which need `template: chat`.")
-    if template == "chat" and not chat:
+    if template == "chat" and not has_chat_template:
         raise InputError(
             "This model has no chat template, so it takes no conversations or `template: chat`. "
             f"For plain texts, set its own `template` to none, or to a string that holds {TEXT}. "

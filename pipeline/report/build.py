@@ -20,6 +20,7 @@ from pipeline.report.settings import ReportSettings
 from pipeline.report.stored import CURVES, FIGURES, METRICS, PAGE, REPORT_FILES, SHOWN_TABLES
 from pipeline.report.summary import Summary
 from pipeline.report.table import Table
+from pipeline.report.warnings_table import warnings_table
 from pipeline.store.cache import NO_CACHE, Cache
 from pipeline.store.folder import remove_tree
 from pipeline.store.layout import TABLES
@@ -28,8 +29,6 @@ from pipeline.store.scores import SCORES, Tables
 from pipeline.store.study_results import StudyResults
 
 _STUDY_FILES = {"models": "The models.", "warnings": "Reasons to doubt a number."}
-_WARNING_COLUMNS = ["message", "task", "model", "corpus", "kind"]
-_MOST_OPEN_WARNINGS = 12
 BlockType = TypeVar("BlockType", Figure, Table)
 
 
@@ -108,7 +107,7 @@ def _analysis_sections(
     """Gathers the opening sections, the tables of findings, and each analysis's own sections."""
     findings = Section("Findings")
     if len(tables["warnings"]):
-        findings.blocks.append(_warnings_table(tables["warnings"]))
+        findings.blocks.append(warnings_table(tables["warnings"]))
     opening: list[Section] = []
     details: list[Section] = []
     for presenter in presenters:
@@ -116,13 +115,6 @@ def _analysis_sections(
         findings.blocks += presenter.finding_tables(study, tables)
         details += presenter.sections(study, tables)
     return [*opening, findings, *details]
-
-
-def _warnings_table(warnings: pd.DataFrame) -> Table:
-    count = len(warnings)
-    caption = "1 warning" if count == 1 else f"{count} warnings"
-    folded = count > _MOST_OPEN_WARNINGS
-    return Table.of_scores("warnings", caption, warnings, _WARNING_COLUMNS, folded=folded)
 
 
 def _blocks(sections: Sequence[Section], block_type: type[BlockType]) -> Iterator[BlockType]:

@@ -18,7 +18,12 @@ from pipeline.studies.project import study_params
 
 
 def answering_study(
-    file: Path, models: Sequence[str], options: Mapping[str, Any], accepted: str | None, home: Path
+    file: Path,
+    models: Sequence[str],
+    options: Mapping[str, Any],
+    accepted: str | None,
+    home: Path,
+    embed: Mapping[str, Any],
 ) -> OwnStudy:
     """Plans a study of each model's answers. With accepted answers, it probes which are right.
 
@@ -28,6 +33,7 @@ def answering_study(
         options: How to read the file, as keys of a corpus.
         accepted: The column of the right answers, if there is one.
         home: The study's folder for the file's copy, which decides whether that is shared.
+        embed: The keys of `embed` that the user has chosen, which the caller sets.
     """
     prompts, info = read_prompts(file, PromptOptions.parse(options))
     for guess in notes_to_warn_of(info):
@@ -41,9 +47,9 @@ def answering_study(
     params.update(models={}, corpora={}, generate={})
     for model in models:
         name = free_name(model, params["models"])
-        params["models"][name] = model_entry(model)
+        params["models"][name] = model_entry(model, embed.get("precision"))
         entry = {"model": name, "source": copy.as_posix(), **options, "max_new_tokens": 64}
-        if _has_chat_template(model):
+        if embed.get("template", "chat") == "chat" and _has_chat_template(model):
             params["models"][name]["template"] = "chat"
         else:
             # A model that only continues text would go on to a question of its own.

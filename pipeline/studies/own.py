@@ -41,7 +41,11 @@ class OwnStudy(NamedTuple):
 
 
 def own_study(
-    data: Path, models: Sequence[str], options: Mapping[str, Any], home: Path
+    data: Path,
+    models: Sequence[str],
+    options: Mapping[str, Any],
+    home: Path,
+    precision: str | None = None,
 ) -> OwnStudy:
     """Plans a study that probes these models for the labels in the data.
 
@@ -50,6 +54,7 @@ def own_study(
         models: Hub ids, folders or .npy files.
         options: How to read the data, as keys of a corpus.
         home: The study's folder for the copies, which decides whether they are shared.
+        precision: That of the models, if the user has chosen it.
     """
     has_sentence_labels = _check_labels(data, options)
     corpus = home / data.resolve().name
@@ -65,7 +70,7 @@ def own_study(
             copies[vectors] = expand_home(model)
             params["models"][name] = {"source": vectors.as_posix(), "rows": corpus.as_posix()}
         else:
-            params["models"][name] = model_entry(model)
+            params["models"][name] = model_entry(model, precision)
     params["corpora"] = {"main": {"source": corpus.as_posix(), **options}}
     if len(models) == 1:
         # The default adds mean so that models share a pooling to be compared under.
@@ -99,8 +104,11 @@ def _check_labels(data: Path, options: Mapping[str, Any]) -> bool:
     return bool(info.labels)
 
 
-def model_entry(model: str) -> dict[str, str]:
-    """Checks that a model exists, and returns its params: a hub id, or a folder's absolute path."""
+def model_entry(model: str, precision: str | None) -> dict[str, str]:
+    """Checks that a model exists, and returns its params: a hub id, or a folder's absolute path.
+
+    Unless the user has chosen a `precision`, a large model that is stored in bfloat16 gets that.
+    """
     folder = expand_home(model)
     if folder.is_dir():
         model_files(folder)
@@ -111,7 +119,7 @@ def model_entry(model: str) -> dict[str, str]:
         config = None
         with suppress(HubOutOfReach):
             config = optional_hub_file(model, hub_commit(model, None), CONFIG)
-    if config and _is_large_in_bfloat16(config):
+    if not precision and config and _is_large_in_bfloat16(config):
         entry["precision"] = "bfloat16"
         print(f"{model} is large and stored in bfloat16, so it gets `precision: bfloat16`.")
     return entry

@@ -25,7 +25,7 @@ def pair_keys(columns: str | None, minimal_pairs: str | None) -> dict[str, str]:
 
 
 def patching_study(
-    file: Path, models: Sequence[str], options: Mapping[str, Any], home: Path
+    file: Path, models: Sequence[str], options: Mapping[str, Any], home: Path, precision: str | None
 ) -> OwnStudy:
     """Plans a study with an entry under `patch` for each model.
 
@@ -34,6 +34,7 @@ def patching_study(
         models: Hub ids or folders.
         options: How to read the file, as keys of the entry.
         home: The study's folder for the file's copy, which decides whether that is shared.
+        precision: That of the models, if the user has chosen it.
     """
     pairs, info = read_pairs(file, PatchOptions.parse({"model": "", **options}))
     region_names(pairs)
@@ -44,7 +45,7 @@ def patching_study(
     params.update(models={}, corpora={}, patch={})
     for model in models:
         name = free_name(model, params["models"])
-        params["models"][name] = model_entry(model)
+        params["models"][name] = model_entry(model, precision)
         entry = {"model": name, "source": copy.as_posix(), **options}
         params["patch"]["main" if len(models) == 1 else name] = entry
     return OwnStudy(params, {copy: file})

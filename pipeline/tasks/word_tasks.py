@@ -128,15 +128,23 @@ def _column_task(sentences: list[Sentence], name: str, corpus: CorpusInfo) -> Ta
     for sentence in sentences:
         examples += _column_examples(sentence, column, of_spans, covariates)
     if not examples:
-        suggestion = suggest(name, _available_tasks(sentences))
-        # A reason has no final mark, because the message that quotes it adds a full stop.
-        raise Unsupported(f"no word has it. {suggestion[:-1]}")
+        raise Unsupported(_why_no_word_has(name, sentences, corpus))
 
     holds_tags = of_spans or name.startswith("feats.") or name in TREEBANK_COLUMNS
     labels = (example.label for example in examples)
     if not holds_tags and is_regression(name, labels, corpus.regression, corpus.classification):
         return Task(name, examples, "regression", covariates=covariates)
     return Task(name, examples, "classification", covariates=covariates)
+
+
+def _why_no_word_has(name: str, sentences: list[Sentence], corpus: CorpusInfo) -> str:
+    """Give the reason without a final mark, because the message that quotes it adds one."""
+    if name in corpus.labels:
+        return "it has one value for a text or its target, so it is no task of each word"
+    known = word_labels(sentences)
+    if not known:
+        return "the corpus has no label for each word"
+    return f"no word has it. {suggest(name, known)[:-1]}"
 
 
 def _column_examples(
@@ -181,8 +189,8 @@ def _word_values(sentence: Sentence, name: str) -> list[str | None]:
     return sentence.column(name)
 
 
-def _available_tasks(sentences: list[Sentence]) -> list[str]:
-    """List the names that `_column_task` accepts, to suggest one for a misspelt name."""
+def word_labels(sentences: list[Sentence]) -> list[str]:
+    """List the names that `_column_task` accepts for these sentences."""
     names = set(_column_names(sentences))
     for column in _KEYED_COLUMNS:
         cells: set[str] = set()

@@ -18,6 +18,7 @@ from pipeline.corpora.table_rows import TrimmedCell
 from pipeline.errors import InputError, suggest
 
 MAX_PAIRS = 100_000
+_COLUMN_KEYS = ("corrupt_column", "right_column", "wrong_column", "class_column")
 _LAYOUT = (
     "A table for patching has the columns clean, corrupt, right and wrong, or names others with "
     "`clean_column` and the like. For a good and a bad sentence in each row, set `minimal_pairs` "
@@ -46,6 +47,9 @@ def read_pairs(path: Path, options: PatchOptions) -> tuple[list[PromptPair], Cor
     elif not rows[0].cells:
         raise InputError(f"{path} is not a table. {_LAYOUT}")
     else:
+        for key in _COLUMN_KEYS:
+            if getattr(options, key):
+                _column_name(rows[0].cells, key, options)
         pairs = [_read_row(row, number, options) for number, row in enumerate(rows, start=1)]
         # That note knows of one column of texts, and would say that the others are not read.
         info.notes[:] = [note for note in info.notes if not note.startswith("Columns")]
@@ -80,19 +84,25 @@ def _read_row(row: Prompt, number: int, options: PatchOptions) -> PromptPair:
         raise InputError(f"{name}: {error}") from None
 
 
-def _cell(
-    cells: Mapping[str, Any], key: str, options: PatchOptions, keeps_spaces: bool = False
-) -> str:
-    """Return the text in the column that the option `key` names."""
+def _column_name(cells: Mapping[str, Any], key: str, options: PatchOptions) -> str:
+    """Find the column that the option `key` names, and refuse a name that the table lacks."""
     column = getattr(options, key)
     if not options.header and column.isdecimal():
         column = NUMBERED_PREFIX + column
     names = [name for name in cells if column_key(name) == column_key(column)]
     if not names:
         raise InputError(f"`{key}` names no column '{column}'. {suggest(column, cells)}")
-    cell = cells[names[0]]
+    return names[0]
+
+
+def _cell(
+    cells: Mapping[str, Any], key: str, options: PatchOptions, keeps_spaces: bool = False
+) -> str:
+    """Return the text in the column that the option `key` names."""
+    column = _column_name(cells, key, options)
+    cell = cells[column]
     if not cell or not isinstance(cell, str):
-        raise InputError(f"the cell under '{names[0]}' holds no text.")
+        raise InputError(f"the cell under '{column}' holds no text.")
     if len(cell) > MAX_TEXT_CHARACTERS:
-        raise InputError(too_long(f"the cell under '{names[0]}'"))
+        raise InputError(too_long(f"the cell under '{column}'"))
     return cell.original if keeps_spaces and isinstance(cell, TrimmedCell) else str(cell)

@@ -59,14 +59,22 @@ def find_task(settings: ConceptSettings, units: list[str]) -> TaskMatch:
         raise InputError(
             f"task: '{settings.task}' is about whole trees, and has no label to erase."
         )
+    if chosen.task.columns:
+        raise InputError(
+            f"task: '{settings.task}' is a joint label, which cannot be erased. List its columns "
+            "under `label_columns` too, and name one of those."
+        )
     return chosen
 
 
 def find_other_tasks(erased: TaskMatch, names: tuple[str, ...]) -> list[ProbedTask]:
-    """Find the named tasks, or "all", that were probed on the same vectors as the erased one."""
+    """Find the named tasks, or "all", that were probed on the same vectors as the erased one.
+
+    Trees and joint labels are left out.
+    """
     tasks = {}
     for task in erased.results.manifest.tasks:
-        if task.view == erased.task.view and task.kind not in STRUCTURAL:
+        if task.view == erased.task.view and task.kind not in STRUCTURAL and not task.columns:
             tasks[task.name] = task
     for name in names:
         if name != "all" and name not in tasks:
