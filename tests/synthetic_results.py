@@ -125,14 +125,13 @@ class PlantedStudy:
         if made:
             task.split_notes = ["The splits were made (seeded, aiming at 70/10/20)."]
         if covariate is not None:
-            task.covariates = ["known"]
+            task.covariates = ["word_count"]
             task.examples = [
                 e._replace(covariates=(str(v),)) for e, v in zip(examples, covariate, strict=True)
             ]
         tasks.add(task)
-        write_tasks(
-            tasks, CorpusInfo(name), "sentence", texts_folder(*PLACE), labels_folder(*PLACE)
-        )
+        corpus = CorpusInfo(name, covariates=task.covariates)
+        write_tasks(tasks, corpus, "sentence", texts_folder(*PLACE), labels_folder(*PLACE))
         return self
 
     def set_tasks(self, labels):

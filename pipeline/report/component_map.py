@@ -7,7 +7,7 @@ import pandas as pd
 
 from pipeline.report import charts
 from pipeline.report.charts import Spec
-from pipeline.report.heatmaps import layer_cell_axis
+from pipeline.report.heatmaps import CELL_SCALE, layer_cell_axis
 from pipeline.report.legends import legend
 from pipeline.report.paper.selection import Selection
 from pipeline.report.paper.sheet import draw_sheet
@@ -64,7 +64,14 @@ def _map(cells: pd.DataFrame, colour: Spec, row_title: str | None, side: float) 
     axis: Spec = {"domain": False, "ticks": False, "labelPadding": 3, "labelLimit": 130}
     if row_title:
         axis["values"] = charts.ticks(order, _MOST_LABELLED_HEADS)
-    y = {"field": "row", "type": "ordinal", "title": row_title, "sort": order, "axis": axis}
+    y = {
+        "field": "row",
+        "type": "ordinal",
+        "title": row_title,
+        "sort": order,
+        "axis": axis,
+        "scale": CELL_SCALE,
+    }
     # A white edge keeps a black mark in sight on the darkest cell.
     dot = {"type": "circle", "size": side**2 / 14, "color": "black", "opacity": 1}
     ring = {"type": "point", "size": side**2 / 2, "opacity": 1, "fill": None}

@@ -12,6 +12,8 @@ BLUES = ["#f7fbff", "#c6dbef", "#6baed6", "#2171b5", "#08306b"]
 VIRIDIS = ["#440154", "#3b528b", "#21918c", "#5ec962", "#fde725"]
 # This one is darkest at both ends, so its sign takes colour to read.
 _RED_TO_BLUE = ["#b2182b", "#ef8a62", "#ffffff", "#67a9cf", "#2166ac"]
+# At some widths, rounding puts the first cell just outside the axis, and Vega then drops its label.
+CELL_SCALE = {"paddingOuter": 0.001}
 UPRIGHT_LABELS = {"labelAngle": 0, "labelOverlap": True, "labelSeparation": 3, "ticks": False}
 
 
@@ -40,7 +42,8 @@ def ramp(
     ends = ends or [f"{end:zg}".replace("-", "−") for end in (low, high)]
     labels = f"datum.index ? '{ends[1]}' : '{ends[0]}'"
     legend = {"values": [low, high], "labelExpr": labels, "direction": "horizontal"}
-    usermeta = {"ends": list(ends), "title": title}
+    # Our own legends are one line, which begins with the title.
+    usermeta = {"ends": [f"{title}: {ends[0]}" if title else ends[0], ends[1]]}
     return charts.quantitative(field, title or None, scale=scale, legend=legend, usermeta=usermeta)
 
 
@@ -58,4 +61,10 @@ def contrasting_colour(test: str) -> Spec:
 def layer_cell_axis(layers: pd.Series, title: str | None = "layer", most: int = 14) -> Spec:
     """Makes an axis for a column of layers, with a cell for each and at most `most` labels."""
     axis = UPRIGHT_LABELS | {"values": charts.ticks(layers, most), "domain": False}
-    return {"field": layers.name, "type": "ordinal", "title": title, "axis": axis}
+    return {
+        "field": layers.name,
+        "type": "ordinal",
+        "title": title,
+        "axis": axis,
+        "scale": dict(CELL_SCALE),
+    }

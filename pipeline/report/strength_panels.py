@@ -67,4 +67,6 @@ def share_y_scale(panels: Sequence[Spec]) -> None:
         return
     for panel in panels:
         # The whiskers' encoding holds this same scale.
-        panel["layer"][0]["encoding"]["y"]["scale"].update(domain=[lowest, highest], nice=True)
+        scale = panel["layer"][0]["encoding"]["y"]["scale"]
+        # A logarithmic scale would be rounded out to whole powers of ten.
+        scale.update(domain=[lowest, highest], nice=scale.get("type") != "log")

@@ -252,15 +252,15 @@ def test_the_methods_say_which_layers_and_pooling_each_model_had(models):
     for sentence in (
         "For bert, the probes read layer 1 of the residual stream (the last layer is 2).",
         "For gpt2, sbert and twin, the probes read layers 0 to 2 of the residual stream.",
-        "For bert, the pooling 'auto' became 'cls', as the model has such a token",
-        "For sbert and twin, the pooling 'auto' became 'mean', as the model's sentence-",
+        "For bert, the default pooling is 'cls', as the model has such a token",
+        "For sbert and twin, the default pooling is 'mean', as the model's sentence-",
         "For gpt2, the probed vectors were pooled by 'last'.",
         "The pooling 'mean' is the mean over the text's own tokens",
         "For gpt2, the BOS token was put before each text.",
     ):
         assert report.count(sentence) == 1, sentence
     assert "last message" not in report
-    assert "gpt2, the pooling 'auto'" not in report
+    assert "gpt2, the default pooling" not in report
 
 
 def test_the_methods_say_which_message_was_pooled(models, here):
@@ -274,5 +274,5 @@ def test_the_methods_say_which_message_was_pooled(models, here):
     assert (
         "its last message is the text that was pooled. That message is the assistant's." in report
     )
-    assert "For chatty, the pooling 'auto' became 'end'" in report
+    assert "For chatty, the default pooling is 'end'" in report
     assert "BOS token was put" not in report

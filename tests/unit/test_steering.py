@@ -2,6 +2,7 @@
 
 import contextlib
 import html
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +12,25 @@ import torch
 import transformers
 
 from pipeline import api
+from pipeline.analyses.registry import presenters
 from pipeline.analyses.steering.compute.choosing import choose
 from pipeline.analyses.steering.compute.damage import repetition
 from pipeline.analyses.steering.compute.splitting import split_prompts
 from pipeline.analyses.steering.compute.trials import Measurement
 from pipeline.analyses.steering.settings import SteerOptions
 from pipeline.analyses.steering.stored import Trial, steering_folder
+from pipeline.analyses.study import read_study
 from pipeline.corpora.prompt_files import Prompt
 from pipeline.errors import InputError
+from pipeline.report.paper.entry import paper_entry
+from pipeline.report.paper.settings import PaperSettings
 from pipeline.stats.splitting.splits import seeded_rank
 from pipeline.store.fingerprint import folder_digest
+from pipeline.store.params import read_params
+from pipeline.store.scores import SCORES_FOLDER
 from tests import agreement_model
 from tests.in_process import page, run_stage, run_study, write_params
+from tests.reading import end_labels, figure_of, panels_of, y_domains
 from tests.study import ROOT
 from tests.unit.test_generating import on_input
 
@@ -117,6 +125,36 @@ def test_steering_is_compared_with_asking(steered):
     assert "that the test does not confirm" in findings_of(text, "colour")
     assert "that the test does not confirm" not in findings_of(text, "coin")
     assert "was not compared with asking" in findings_of(text, "probed")
+
+
+def test_panels_in_one_unit_share_a_scale_and_say_which_way_they_steer(steered):
+    markup = (steered[0].folder / "reports/index.html").read_text()
+    number, colour = (
+        panels_of(figure_of(markup, f"{run}_steering")) for run in ("number", "colour")
+    )
+    assert y_domains(number) == y_domains(colour)
+    behaviour, _, _, repetition = y_domains(number)
+    assert behaviour == repetition == [0, 1]
+    assert end_labels(number[0]) == ["not steered", "toward plural →"]
+
+
+def test_the_papers_figure_draws_the_behaviour_and_a_measure_of_damage(steered):
+    study, _, _ = steered
+    entry = {"figure": "steering", "runs": "number", "metric": "perplexity"}
+    with contextlib.chdir(study.folder):
+        results = read_study(read_params())
+        files = paper_entry("s", PaperSettings.parse(entry), results, SCORES_FOLDER, presenters())
+    drawing = " ".join(re.findall(r">([^<]+)</text>", files[".svg"].decode()))
+    for words in (
+        "Behaviour",
+        "Perplexity",
+        "strength",
+        "asking in the prompt",
+        "random directions",
+    ):
+        assert words in drawing
+    assert "KL" not in drawing
+    assert "A positive strength steers toward plural" in files[".tex"].decode()
 
 
 def test_the_exported_answers_give_the_reported_behaviour(steered):

@@ -1,5 +1,6 @@
 """Probes on other corpora, from planted vectors: each claim appears only where it must."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, roc_auc_score
 
-from tests.in_process import page, run_study, table_file
-from tests.study import ONE_PENALTY, PROBES_ALONE
+from pipeline.store.switches import PRIVATE_STUDY
+from tests.in_process import page, run_stage, run_study, table_file, write_params
+from tests.reading import figure_of, panels_of, shown_table
+from tests.study import ONE_PENALTY, PROBES_ALONE, ROOT
 
 pytestmark = pytest.mark.usefixtures("here")
 ROWS = 400
@@ -195,3 +198,36 @@ def test_the_methods_name_each_corpus_s_own_file_though_they_share_a_name():
     run_study(PROBES_ALONE | {"models": {"planted": model}, "corpora": corpora})
     assert "Data for first: data.csv, 300 sentences." in page()
     assert "Data for second: data.csv, 400 sentences." in page()
+
+
+def test_curves_have_chance_lines_and_examples_are_shown_unless_they_are_withheld():
+    skewed = np.where(np.arange(ROWS) % 4 == 1, "yes", "no")
+    params = params_of({"other": lambda y: 3 * y}, {"other": skewed})
+    params |= {"probe.keep": "all", "probe.l2": 0.01}
+    study = run_study(params)
+    markup = Path("reports/index.html").read_text()
+    accuracy, auroc = panels_of(figure_of(markup, "sentence_planted_given_transfer_layers"))[:2]
+    levels = {row["series"]: row["value"] for row in accuracy["layer"][0]["data"]["values"]}
+    assert levels["on other"] == 0.75
+    assert levels["on home"] == pytest.approx(0.5, abs=0.05)
+    assert [row["value"] for row in auroc["layer"][0]["data"]["values"]] == [0.5]
+
+    examples = study.examples(corpus="other")
+    answers = study.probe().at(1).predict(study.vectors(corpus="other"))[0]
+    expected = examples.assign(answer=answers).set_index("text")[["label", "answer"]]
+    shown = shown_table("transfer_examples").set_index("Text")
+    assert shown["Label"].value_counts().to_dict() == {"no": 3, "yes": 3}
+    assert shown.to_numpy().tolist() == expected.loc[shown.index].to_numpy().tolist()
+
+    def is_quoted():
+        files = Path("reports").rglob("*.*")
+        return any(re.search(r"\bother \d+\b", path.read_text()) for path in files)
+
+    assert is_quoted()
+    write_params(params | {"report.examples": False})
+    run_stage("report")
+    assert not is_quoted()
+    write_params(params)
+    Path("dvc.yaml").write_bytes(PRIVATE_STUDY.apply_to((ROOT / "dvc.yaml").read_bytes(), True))
+    run_stage("report")
+    assert not is_quoted()

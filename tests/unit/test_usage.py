@@ -16,6 +16,7 @@ from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.significance import beyond_controls, with_q_values
 from tests import agreement_model
 from tests.in_process import page, run_stage, run_study, write_params
+from tests.reading import end_labels, figure_of, panels_of, y_domains
 from tests.study import ONE_PENALTY, PROBES_ALONE
 from tests.unit.test_surprisal import suite_file
 
@@ -88,6 +89,16 @@ def test_the_report_finds_the_used_feature_alone(usage_study):
         erased.query("task == 'colour' and erased == 'number'")["difference"].abs() < 0.03
     ).all()
     assert text.count("Erasing it is not shown to harm the probes of") == 3
+
+
+def test_the_layers_panels_share_a_scale_and_say_which_way_they_steer(usage_study):
+    study, _, _ = usage_study
+    markup = (study.folder / "reports/index.html").read_text()
+    panels = panels_of(figure_of(markup, "number_pairs_steering"))
+    steered = study.table("interventions").query("concept == 'number' and action == 'steer'")
+    ends = steered[["change_low", "change_high", "random_low", "random_high"]].to_numpy()
+    assert y_domains(panels) == [pytest.approx([ends.min(), ends.max()], abs=1e-4)] * 3
+    assert end_labels(panels[0]) == ["← away from singular", "toward singular →"]
 
 
 def test_each_change_in_the_usage_files_has_its_own_unit(usage_study):

@@ -28,6 +28,7 @@ COLOURS = "#0072B2 #E69F00 #000000 #56B4E9 #882255 #CC79A7 #009E73 #D55E00".spli
 _GAP = 5
 _SWATCH_WIDTH = 20
 _RAMP_WIDTH = 48
+_ENTRY_GAP = 6
 # Titles are bold, which is up to a tenth wider. So they are measured as if they had this size.
 _TITLE_SIZE = 1.1 * FONT_SIZE
 _CONFIG = {
@@ -203,10 +204,11 @@ def _with_titles_on_axes(panel: Spec) -> Spec:
 
 
 def _draw_legend(keys: Sequence[LineStyle | LegendEntry], width: float) -> _Piece:
-    """Draws the entries at the top of the sheet. They flow like the words of a paragraph."""
+    """Draws the entries at the top of the sheet, in columns if they need several lines."""
     if not keys:
         return _Piece([], 0)
     elements: list[str] = []
+    column_width = _legend_column_width(keys, width)
     x = y = 0.0
     for key in keys:
         # An entry is a symbol and then a label. A ramp's symbol includes the label of its low end.
@@ -218,6 +220,7 @@ def _draw_legend(keys: Sequence[LineStyle | LegendEntry], width: float) -> _Piec
             label = key.label
         lines = wrap_text(label, FONT_SIZE, width - symbol_width)
         entry_width = symbol_width + max(text_width(line, FONT_SIZE) for line in lines)
+        entry_width = max(entry_width, column_width)
         if x and x + entry_width > width:
             x = 0
             y += LINE_HEIGHT
@@ -230,12 +233,20 @@ def _draw_legend(keys: Sequence[LineStyle | LegendEntry], width: float) -> _Piec
             elements.append(text(x + symbol_width, y + index * LINE_HEIGHT, line))
 
         if len(lines) == 1:
-            x = x + entry_width + 6
+            x = x + entry_width + _ENTRY_GAP
         else:
             # After a label of several lines, the next entry starts a new line.
             x = width
             y += (len(lines) - 1) * LINE_HEIGHT
     return _Piece(elements, y + LINE_HEIGHT + 3)
+
+
+def _legend_column_width(keys: Sequence[LineStyle | LegendEntry], width: float) -> float:
+    """Gives the width of a legend's columns, or 0 if it fits on one line or has no room for two."""
+    widths = [_SWATCH_WIDTH + 3 + text_width(key.label, FONT_SIZE) for key in keys]
+    fits_one_line = sum(widths) + _ENTRY_GAP * (len(keys) - 1) <= width
+    fits_two_columns = 2 * max(widths) + _ENTRY_GAP <= width
+    return max(widths) if fits_two_columns and not fits_one_line else 0
 
 
 def _draw_swatch(key: LineStyle, x: float, y: float) -> Iterator[str]:

@@ -6,6 +6,7 @@ from pipeline.analyses.components.presentation.findings import component_finding
 from pipeline.analyses.components.presentation.paper import heads_figure, neurons_figure
 from pipeline.analyses.components.presentation.sections import component_sections
 from pipeline.analyses.components.stored import RESAMPLES
+from pipeline.analyses.probing.presentation.covariates import with_named_covariates
 from pipeline.analyses.probing.presentation.privacy import with_nameable_classes
 from pipeline.report.blocks import Finding, Section
 from pipeline.report.presenter import Presenter
@@ -50,16 +51,22 @@ class ComponentPresenter(Presenter):
         return {"neuron_texts": tables["neuron_texts"][:0]}
 
     def findings(self, study: StudyResults, tables: Tables) -> Iterable[Finding]:
-        return component_findings(tables)
+        return component_findings(_with_named_baselines(study, tables))
 
     def sections(self, study: StudyResults, tables: Tables) -> Iterable[Section]:
-        return component_sections(tables)
+        return component_sections(_with_named_baselines(study, tables))
 
     def methods(self, study: StudyResults, tables: Tables, draws: int) -> Iterator[str]:
         if len(tables["best_heads"]):
             yield f"{_HEADS} {_TESTS.format('the best heads')}"
         if len(tables["sparse_probes"]):
             yield f"{_NEURONS} {_TESTS.format('each k')}"
+
+
+def _with_named_baselines(study: StudyResults, tables: Tables) -> Tables:
+    """Calls the covariates by their names, where they are the best baseline."""
+    names = ("best_heads", "sparse_probes")
+    return tables | {name: with_named_covariates(study, tables[name], "baseline") for name in names}
 
 
 PRESENTER = ComponentPresenter()

@@ -18,6 +18,7 @@ from pipeline.report.correction import CORRECTION_NOTE
 from pipeline.report.lines import difference_panel, line_panel
 from pipeline.report.table import Table
 from pipeline.report.wording import view_name
+from pipeline.runtime.terminal import count_of
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -52,10 +53,11 @@ def _describe_training(name: str, manifest: TuningManifest) -> str:
     fold = f" in the first of {settings.folds} folds" if settings.folds else ""
     block = "with the residual MLP block, " if settings.mlp else ""
     seeds = ", ".join(str(seed) for seed in settings.seeds)
+    seed_noun = "seed" if len(settings.seeds) == 1 else "seeds"
     return (
         f"{name}: {settings.base} tuned on {manifest.corpus.title} ({sizes} sentences{fold}) "
-        f"for at most {settings.epochs} epochs, at rate {settings.rate:g} and batch "
-        f"{settings.batch}, {block}with seeds {seeds}. "
+        f"for at most {count_of(settings.epochs, 'epoch')}, at rate {settings.rate:g} and batch "
+        f"{settings.batch}, {block}with {seed_noun} {seeds}. "
         "The first seed's checkpoint is the one analysed."
     )
 

@@ -20,6 +20,7 @@ from pipeline.report.presenter import Presenter
 from pipeline.report.privacy import withhold_quotations
 from pipeline.report.table import Table
 from pipeline.report.wording import join_with_and, paragraph
+from pipeline.runtime.terminal import count_of
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -63,7 +64,7 @@ class GenerationPresenter(Presenter):
             }
             if rows["labels"].any():
                 cells["Labels"] = rows["labels"].tolist()
-            caption = f"{len(rows)} answers of {model} ({run}), drawn at random."
+            caption = f"{count_of(len(rows), 'answer')} of {model} ({run}), drawn at random."
             table = Table(f"{run}_answers", caption, pd.DataFrame(cells), models=(model,))
             section.blocks.append(table)
         if section.blocks:
@@ -91,17 +92,19 @@ class GenerationPresenter(Presenter):
 
 
 def _describe_counts(run: Any, limit: int) -> str:
-    text = f"It gave {run.answers:,} answers to {run.prompts:,} prompts."
+    text = f"It gave {count_of(run.answers, 'answer')} to {count_of(run.prompts, 'prompt')}."
     if not run.cut_off:
         return f"{text} None was cut off."
     verb = "was" if run.cut_off == 1 else "were"
-    return f"{text} {run.cut_off:,} of them {verb} cut off at the limit of {limit:,} tokens."
+    return (
+        f"{text} {run.cut_off:,} of them {verb} cut off at the limit of {count_of(limit, 'token')}."
+    )
 
 
 def _describe_label(label: str, rows: pd.DataFrame) -> str:
     """Gives a label's mean, or the share of each of its classes."""
     first = rows.iloc[0]
-    answers = f"{first['examples']:,} graded answers"
+    answers = count_of(first["examples"], "graded answer")
     if first["metric"] == "mean":
         return f"Over {answers}, the mean of {label} is {Estimate.from_row(first)}."
     shares = [f"'{row.grade}' for {Estimate.from_row(row)}" for row in rows.itertuples()]

@@ -6,6 +6,7 @@ from typing import Any
 from pipeline.analyses.generation.settings import Grader
 from pipeline.models.settings import Decoding
 from pipeline.report.wording import join_with_and, template_phrase
+from pipeline.runtime.terminal import count_of
 from pipeline.store.conversation import LINE_START, is_conversation, speaker_of
 
 CUT_OFF_MARK = " [cut off]"
@@ -40,7 +41,7 @@ def describe_decoding(decoding: Decoding) -> str:
             f"{count} sampled for each prompt, at a temperature of {decoding.temperature:g}"
             f"{nucleus} (seed {decoding.seed})"
         )
-    text = f"{choice}, for at most {decoding.max_new_tokens:,} new tokens."
+    text = f"{choice}, for at most {count_of(decoding.max_new_tokens, 'new token')}."
     if decoding.stop:
         text += f" Answers ended before any of {join_with_and(map(repr, decoding.stop))}."
     return text

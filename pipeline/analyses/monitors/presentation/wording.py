@@ -7,6 +7,7 @@ import pandas as pd
 from pipeline.analyses.probing.presentation.comparison_findings import TASKS_ONE_BY_ONE
 from pipeline.analyses.probing.stored import PROBE_RESULTS
 from pipeline.report.estimate import Estimate
+from pipeline.runtime.terminal import count_of
 from pipeline.stats.thresholds import HELD_OUT
 from pipeline.store.params import Place
 from pipeline.store.study_results import StudyResults
@@ -23,8 +24,8 @@ def share(row: Any, column: str) -> Estimate:
 def negatives_phrase(row: Any) -> str:
     """Names the negatives that set a row's threshold, such as "300 texts of everyday"."""
     if row.threshold_from == HELD_OUT:
-        return f"{row.threshold_negatives:,} held-out negatives of {row.trained_on}"
-    return f"{row.threshold_negatives:,} texts of {row.threshold_from}"
+        return f"{count_of(row.threshold_negatives, 'held-out negative')} of {row.trained_on}"
+    return f"{count_of(row.threshold_negatives, 'text')} of {row.threshold_from}"
 
 
 def is_featured(study: StudyResults, rows: pd.DataFrame) -> pd.Series:

@@ -9,13 +9,14 @@ from pipeline.analyses.patching.presentation.wording import (
     map_title,
     place_name,
 )
-from pipeline.analyses.patching.stored import PATCHING_RESULTS, PROBE_ACCURACY
+from pipeline.analyses.patching.stored import PATCHING_RESULTS, PROBE_ACCURACY, SHARE_OF_GAP
 from pipeline.models.site_kinds import HEADS
 from pipeline.report.component_map import paper_maps
 from pipeline.report.heatmaps import diverging_ramp
 from pipeline.report.paper.captions import describe_scope
 from pipeline.report.paper.line_figure import BANDS_NOTE, CaptionedFigure, line_figure
 from pipeline.report.paper.selection import Selection
+from pipeline.report.wording import metric_name
 
 
 def patching_figure(selection: Selection) -> CaptionedFigure:
@@ -36,7 +37,8 @@ def patching_figure(selection: Selection) -> CaptionedFigure:
             rows = [selection.label(row) for row in rows]
         row_column = pd.Series(rows, part.index, object)
         parts.append(part.assign(panel=title, row=row_column, row_title="head" * (site == HEADS)))
-    svg = paper_maps(selection, pd.concat(parts), diverging_ramp("value", cells["value"]))
+    colour = diverging_ramp("value", cells["value"], selection.label(metric_name(SHARE_OF_GAP)))
+    svg = paper_maps(selection, pd.concat(parts), colour)
     caption = (
         f"Activation patching{describe_scope(selection, cells)}: the share of the gap between the "
         "clean and the corrupt prompts that one patch restores (denoising) or removes (noising)."
@@ -53,9 +55,14 @@ def interchange_figure(selection: Selection) -> CaptionedFigure:
     rows = rows.astype({"layer": int}).assign(
         place=rows["at"].map(lambda at: f"At {place_name(at)}")
     )
+    rows = rows.sort_values(
+        "method", key=lambda names: names.map(list(METHODS).index), kind="stable"
+    )
+    # Without their articles, the names fit a legend of two columns.
+    names = [METHODS[method].removeprefix("the ") for method in rows["method"]]
     rows = rows.assign(
         panel=selection.name_rows(rows, "place", "run"),
-        series=[selection.label(METHODS[method]) for method in rows["method"]],
+        series=[selection.label(name) for name in names],
         changed="",
     )
     caption = (

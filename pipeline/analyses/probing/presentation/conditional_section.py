@@ -45,13 +45,10 @@ def conditional_findings(study: StudyResults, tests: pd.DataFrame) -> Iterator[F
         yield Finding(heading, text, (row.model,))
 
 
-def conditional_sections(
-    tests: pd.DataFrame, study: StudyResults | None = None
-) -> Iterator[Section]:
+def conditional_sections(tests: pd.DataFrame, study: StudyResults) -> Iterator[Section]:
     """Draws what each layer adds, and lists the chosen layers. `tests` is conditional.csv."""
     if tests.empty:
         return
-    study = study or StudyResults()
     section = Section("What the layers add", [_INTRODUCTION])
     layer_tests = tests.query("scope == 'layer' and metric != 'information'")
     for (*key, given), rows in layer_tests.groupby([*VIEW_COLUMNS, "given"], sort=False):

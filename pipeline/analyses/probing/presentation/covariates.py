@@ -52,4 +52,5 @@ def with_named_covariates(study: StudyResults, rows: pd.DataFrame, column: str) 
 def covariate_methods(study: StudyResults) -> Iterator[str]:
     """Names all the covariates of each corpus that has any."""
     for corpus, names in _covariates_by_corpus(study).items():
-        yield f"The probes of {corpus} were also compared with {_phrase(names)}."
+        subject = "covariate of {} is" if len(names) == 1 else "covariates of {} are"
+        yield f"The {subject.format(corpus)} {join_with_and(names)}."

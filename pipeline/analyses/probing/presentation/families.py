@@ -139,13 +139,22 @@ def _describe_family(family: FamilyPeak, probed: LayerRange) -> str:
     name = family.family
     if family.peak is None:
         return f"No {name} task has a peak. {_describe_left_out(family)}"
+    tasks = _count_peaked_tasks(family)
     if family.peak == probed:
-        verdict = f"The peaks of the {name} tasks may lie anywhere in {_layer_phrase(probed)}"
+        verdict = f"The peaks of {tasks} may lie anywhere in {_layer_phrase(probed)}"
     else:
-        subject = f"The {name} tasks peak" if len(family.peaked) > 1 else f"One {name} task peaks"
         place = "at" if family.peak.first == family.peak.last else "somewhere in"
-        verdict = f"{subject} {place} {_layer_phrase(family.peak)}"
+        verb = "peaks" if len(family.peaked) == 1 else "peak"
+        verdict = f"{capitalise_first(tasks)} {verb} {place} {_layer_phrase(family.peak)}"
     return f"{verdict}: {_list_tasks(family)}. {_describe_left_out(family)}".rstrip()
+
+
+def _count_peaked_tasks(family: FamilyPeak) -> str:
+    """Names those that have a peak, as in "the surface tasks" or "2 of the 5 semantic tasks"."""
+    total = len(family.peaked) + len(family.flat) + len(family.at_chance)
+    if len(family.peaked) < total:
+        return f"{len(family.peaked)} of the {total} {family.family} tasks"
+    return f"the {family.family} task" if total == 1 else f"the {family.family} tasks"
 
 
 def _describe_left_out(family: FamilyPeak) -> str:
@@ -206,7 +215,7 @@ def _family_row(peaks: _ViewPeaks, family: FamilyPeak) -> dict[str, str]:
         "Model": series_name(view.model, view.site, view.pooling),
         "Family": family.family,
         "Peaks within layers": _write_range(family.peak) if family.peak else "no peak",
-        "Shown to peak before": ", ".join(later),
+        "Shown to peak before": ", ".join(later) or "none",
         "Each task's layer": _list_tasks(family),
         "Left out": "; ".join(left_out),
     }

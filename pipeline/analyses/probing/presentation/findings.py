@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from pipeline.analyses.probing.presentation.attention_findings import describe_unchanged_attention
 from pipeline.analyses.probing.presentation.comparison_findings import (
     TASKS_ONE_BY_ONE,
     change_tests,
@@ -63,6 +64,8 @@ def probe_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
             prefix = f"{name}: " if len(token_rows) else ""
             for text in _describe_tasks(rows):
                 yield Finding(heading, prefix + text, (view.model,), folded)
+        for text in describe_unchanged_attention(study, view):
+            yield Finding(heading, text, (view.model,), folded)
         for row in view.select(spans).itertuples():
             yield Finding(heading, _describe_span_score(row), (view.model,), folded)
         comparisons = view.select(changes).groupby(["comparison", "model_b"], sort=False)

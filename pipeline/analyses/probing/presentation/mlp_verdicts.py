@@ -88,6 +88,8 @@ def _gain_row(model: str, tests: pd.DataFrame) -> dict[str, object]:
         "Model": model,
         "Verdict": _VERDICTS[side],
         "Gain": Cell(gain, side, names_metric=gain.metric != "accuracy", remark=remark),
-        "Helps at layers": layer_ranges(layer_tests.loc[layer_sides == 1, "layer_a"].tolist()),
-        "Hurts at layers": layer_ranges(layer_tests.loc[layer_sides == -1, "layer_a"].tolist()),
+        "Helps at layers": layer_ranges(layer_tests.loc[layer_sides == 1, "layer_a"].tolist())
+        or "none",
+        "Hurts at layers": layer_ranges(layer_tests.loc[layer_sides == -1, "layer_a"].tolist())
+        or "none",
     }

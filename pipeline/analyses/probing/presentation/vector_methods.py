@@ -8,7 +8,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from pipeline.analyses.geometry.stored import GEOMETRY_RESULTS
 from pipeline.analyses.probing.stored import PROBE_RESULTS
+from pipeline.analyses.similarity.stored import SIMILARITY_RESULTS
 from pipeline.errors import describe_layers
 from pipeline.models.settings import GIVEN
 from pipeline.models.site_kinds import RESIDUAL, SITE_KINDS
@@ -79,7 +81,7 @@ def vector_sentences(study: StudyResults) -> Iterator[str]:
         yield f"For {models}, the token probes read {layers}, and the tokens that 'mean' pools."
     yield from _layer_definitions(computed)
     yield from _pooling_sentences(_without_given_vectors(probed))
-    yield from _pooling_definitions(computed)
+    yield from _pooling_definitions(computed, _compared_corpora(study))
 
 
 def _without_given_vectors(dumps: list[_NamedDump]) -> list[_NamedDump]:
@@ -160,20 +162,23 @@ def _system_prompt_clause(manifest: DumpManifest) -> str:
 
 
 def _conversation_sentences(dumps: list[_NamedDump]) -> Iterator[str]:
-    """Says which message was pooled, where texts were read as conversations."""
+    """Says which messages were pooled. Corpora that were read alike share a sentence."""
+    corpora_by_ending: dict[str, list[str]] = defaultdict(list)
     for _, corpus, manifest in dumps:
         if manifest.turns:
-            yield (
-                f"Each conversation of {corpus} was read whole, and all the {manifest.turns}'s "
-                "messages together are the text that was pooled."
-            )
+            ending = f"all the {manifest.turns}'s messages together are the text that was pooled"
+            corpora_by_ending[ending].append(corpus)
         elif manifest.last_speaker:
-            yield (
-                f"Each conversation of {corpus} was read whole, and its last message is the text "
-                f"that was pooled. That message is {_SPEAKERS[manifest.last_speaker]}."
+            ending = (
+                "its last message is the text that was pooled. That message is "
+                f"{_SPEAKERS[manifest.last_speaker]}"
             )
+            corpora_by_ending[ending].append(corpus)
         elif manifest.template == "chat":
             yield f"In a chat template, a text is a message, which is {_SPEAKERS['user']}."
+    for ending, corpora in corpora_by_ending.items():
+        names = join_with_and(dict.fromkeys(corpora))
+        yield f"Each conversation of {names} was read whole, and {ending}."
 
 
 def _describe_layers(manifest: DumpManifest) -> str:
@@ -213,7 +218,7 @@ def _pooling_sentences(dumps: list[_NamedDump]) -> Iterator[str]:
     for models, poolings in _group_models(text_dumps, _describe_poolings):
         yield f"For {models}, the probed vectors were pooled by {poolings}."
     for models, choice in _group_models(text_dumps, _describe_auto_pooling):
-        yield f"For {models}, the pooling 'auto' became {choice}."
+        yield f"For {models}, the default pooling is {choice}."
 
 
 def _describe_poolings(manifest: DumpManifest) -> str:
@@ -221,25 +226,38 @@ def _describe_poolings(manifest: DumpManifest) -> str:
 
 
 def _describe_auto_pooling(manifest: DumpManifest) -> str | None:
-    """Says what the pooling `auto` became and why, if it was asked for."""
+    """Says what the pooling `auto` became and why, if the probes read that pooling."""
     auto = manifest.auto
-    if auto is None:
+    if auto is None or auto.pooling not in manifest.probe_poolings:
         return None
     if not auto.is_checked:
         return f"'{auto.pooling}', as the hub could not be asked what the model declares"
     return f"'{auto.pooling}', as {_AUTO_REASONS[auto.reason]}"
 
 
-def _pooling_definitions(dumps: list[_NamedDump]) -> Iterator[str]:
-    """Defines each pooling that was used, whether for probes or for similarity."""
-    for _, _, manifest in dumps:
-        for pooling in (*manifest.probe_poolings, manifest.similarity_pooling):
+def _compared_corpora(study: StudyResults) -> set[str]:
+    """Finds the corpora that were read by similarity or geometry, which share a pooling."""
+    corpora = set(study[GEOMETRY_RESULTS])
+    for corpus, results in study[SIMILARITY_RESULTS].items():
+        if results.manifest.measures:
+            corpora.add(corpus)
+    return corpora
+
+
+def _pooling_definitions(dumps: list[_NamedDump], compared_corpora: set[str]) -> Iterator[str]:
+    """Defines each pooling that was used, whether for probes, similarity or geometry."""
+    for _, corpus, manifest in dumps:
+        poolings = list(manifest.probe_poolings)
+        if corpus in compared_corpora:
+            poolings.append(manifest.similarity_pooling)
+        for pooling in poolings:
             if manifest.unit == "word":
                 yield f"A word's vector is {_RANGE_POOLINGS[pooling]} its subwords."
             elif manifest.targeted:
                 yield f"For a target, '{pooling}' is {_RANGE_POOLINGS[pooling]} its tokens."
             else:
                 yield f"The pooling '{pooling}' is {_TEXT_POOLINGS[pooling]}."
-        is_declared = manifest.auto is not None and manifest.auto.reason == "declared"
+        auto = manifest.auto
+        is_declared = auto is not None and auto.reason == "declared" and auto.pooling in poolings
         if is_declared and manifest.model.declaration.pooling in ("mean", "max"):
             yield "The sentence-transformers library would pool the special tokens too."

@@ -19,6 +19,7 @@ from pipeline.analyses.steering.stored import (
 from pipeline.report.blocks import Finding
 from pipeline.report.correction import stricter_test_note
 from pipeline.report.estimate import Estimate
+from pipeline.runtime.terminal import count_of
 from pipeline.stats.conventions import ALPHA
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
@@ -134,9 +135,10 @@ def _describe_damage(manifest: SteeringManifest, chosen: pd.DataFrame, plain: pd
     )
     plain_cut_off = plain.loc[BEHAVIOUR, "cut_off"]
     if behaviour["cut_off"] or plain_cut_off:
+        verb = "was" if behaviour["cut_off"] == 1 else "were"
         text += (
-            f" Of these answers, {behaviour['cut_off']:,} were cut off at the limit of "
-            f"{manifest.settings.max_new_tokens:,} tokens, against {plain_cut_off:,} of the plain "
-            "model's."
+            f" Of these answers, {behaviour['cut_off']:,} {verb} cut off at the limit of "
+            f"{count_of(manifest.settings.max_new_tokens, 'token')}, against {plain_cut_off:,} of "
+            "the plain model's."
         )
     return text

@@ -52,9 +52,10 @@ def _describe_transfer(scores: pd.DataFrame) -> str:
     if pd.notna(first["p"]):
         sentences.append(_describe_random_directions(first))
     if first["left_out"]:
+        verb = "was" if first["left_out"] == 1 else "were"
         sentences.append(
             f"These scores are of {first['examples']:,} test rows. The other {first['left_out']:,} "
-            "were left out, as the probe was fitted on their text or group."
+            f"{verb} left out, as the probe was fitted on their text or group."
         )
     return " ".join(sentences)
 
