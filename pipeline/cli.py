@@ -212,6 +212,32 @@ def findings(
 
 
 @command
+def compare(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="Experiments, git revisions or `workspace`. Each is compared with the first."
+        ),
+    ] = None,
+    all_experiments: Annotated[
+        bool, typer.Option("--all", help="Compare every experiment that started from HEAD.")
+    ] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="A CSV file to write as well."),
+    ] = None,
+) -> None:
+    """Compare experiments task by task, with paired intervals.
+
+    Without names, the workspace is compared with HEAD. With one name, it is compared with that.
+    Results are read from DVC's cache, so nothing is checked out or computed again.
+    """
+    from pipeline.commands.compare import compare_study_versions
+
+    compare_study_versions(names or [], all_experiments, output)
+
+
+@command
 def clear() -> None:
     """Remove the work that this study keeps for reuse.
 

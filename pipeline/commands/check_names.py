@@ -72,7 +72,7 @@ def require_known_names(params: Params, corpora: Corpora) -> None:
         corpora: Those that were read. Answers that a model has yet to give are not among them, and
             a name that might be theirs is let through.
     """
-    problems = []
+    problems: list[str] = []
     if corpora and len(corpora) == len(params["corpora"]):
         problems += _unknown_sentence_tasks(params, corpora)
         problems += _unknown_word_tasks(params, corpora)

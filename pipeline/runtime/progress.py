@@ -7,6 +7,7 @@ as in a notebook or on a cluster's worker, those two do nothing. All is counted 
 bar ever waits for a device.
 """
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,7 +40,8 @@ def progress(title: str, total: int, unit: str, done: int = 0, delay: float = 0)
     """
     count = f"{{n_fmt}}/{{total_fmt}} {unit}s " if unit else ""
     return tqdm(
-        desc=title,
+        # DVC has just printed the stage's whole name, which would push the time off the line.
+        desc=re.sub(r"@\S+", "", title),
         total=total,
         initial=done,
         bar_format="{l_bar}{bar}| " + count + "[{elapsed}, {remaining} left]",

@@ -238,7 +238,8 @@ def run(name: str, main: Callable[..., None]) -> None:
     except Exception as error:
         note = " Finished shards are kept." if stage and stage.holds_shards else ""
         if is_out_of_memory(error):
-            sys.exit(f"Error in {name}: out of memory. docs/scale.md says what needs less.{note}")
+            advice = "docs/how-to/scale.md says what needs less."
+            sys.exit(f"Error in {name}: out of memory. {advice}{note}")
         if not is_disk_full(error):
             raise
         sys.exit(f"Error in {name}: the disk is full. Free some space and run again.{note}")

@@ -15,6 +15,7 @@ from pipeline.corpora.sources import notes_to_warn_of, read_source
 from pipeline.corpora.stored import CORPUS, copy_generated, corpus_folder, read_corpus, write_corpus
 from pipeline.errors import warn
 from pipeline.runtime.stage import Stage, run
+from pipeline.runtime.terminal import count_of
 from pipeline.store.cache import Cache
 from pipeline.store.fingerprint import folder_digest, source_digest
 from pipeline.tasks.rows import write_tasks
@@ -94,7 +95,8 @@ def _prepare_tasks(cache: Cache, corpus: str, unit: str, build: Callable[[], Tas
     def write() -> None:
         tasks = build()
         text_count = _write_tasks(tasks, corpus, unit)
-        print(f"{len(tasks.tasks)} {unit} tasks over {text_count:,} distinct sentences.")
+        task_count = count_of(len(tasks.tasks), f"{unit} task")
+        print(f"{task_count} over {count_of(text_count, 'distinct sentence')}.")
         notes = []
         for task in tasks.tasks:
             notes += task.notes

@@ -5,7 +5,7 @@ corpora:
   main:
     source: data/sources/ud_en_ewt.yaml
 finetune:
-  # docs/finetuning.md has entries for complexity ratings and gaze data, to add beside this one.
+  # docs/how-to/finetuning.md has entries for complexity ratings and gaze data, to add here.
   albert_readability:
     base: albert
     source: data/sources/onestop_english.yaml

@@ -83,7 +83,7 @@ def upgrade_study(force: bool) -> list[str]:
     if takes_roots and is_private:
         news.append(
             "It has a source in data/private/, so `dvc push` now sends only the report. What you "
-            "pushed before holds the texts: see docs/upgrading.md."
+            "pushed before holds the texts: see docs/how-to/upgrading.md."
         )
     news.append("Next: git add -A && git commit -m Upgrade && dvc repro")
     return news

@@ -1,4 +1,4 @@
-# Does the model use what the probe finds? docs/usage.md explains each part.
+# Does the model use what the probe finds? docs/how-to/usage.md explains each part.
 models:
   bert:
     source: google-bert/bert-base-uncased
