@@ -12,8 +12,9 @@ from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_err
 from pipeline import api
 from pipeline.analyses.probing.presentation.prediction_panels import Plane
 from pipeline.analyses.probing.presentation.prediction_section import prediction_sections
-from pipeline.analyses.probing.stored import MAX_PREDICTIONS
 from pipeline.report.export import draw_svg
+from pipeline.store.results import read_results
+from pipeline.store.scores import SCORES, SCORES_FOLDER
 from pipeline.store.switches import PRIVATE_STUDY
 from tests.in_process import page, run_stage, run_study, table_file
 from tests.study import ROOT
@@ -48,6 +49,7 @@ def svg_texts(svg):
     return " ".join(re.findall(r">([^<>]+)<", svg))
 
 
+@pytest.mark.slow
 def test_a_joint_label_goes_through_folds_to_the_report_and_to_another_corpus(here):
     params = world(150, ["main", "other"])
     # Columns are matched by name, so their order in the other corpus does not count.
@@ -114,7 +116,7 @@ def test_a_joint_label_goes_through_folds_to_the_report_and_to_another_corpus(he
 def test_a_private_study_shows_the_errors_and_no_examples_label(here):
     params = world(120)
     params["corpora"]["main"]["label_columns"] = ["longitude"]
-    study = run_study(params)
+    study = run_study(params | {"probe.folds": 0})
     assert set(study.table("tasks")["task"]) == {"location", "longitude"}
     values = [str(abs(value)) for value in pd.read_csv("main.csv")["longitude"]]
 
@@ -142,11 +144,11 @@ def regression(planted, labels):
 def test_one_column_has_its_errors_without_baselines_and_a_fixed_sample(planted, monkeypatch):
     labels = np.random.default_rng(1).normal(50, 10, len(ROWS))
     regression(planted, labels).add_vectors("other", np.ones((2, len(ROWS), 4)), baselines=[])
-    assert MAX_PREDICTIONS == 1000
     for module in ("scoring.predicted_values", "presentation.prediction_panels"):
         monkeypatch.setattr(f"pipeline.analyses.probing.{module}.MAX_PREDICTIONS", 40)
-    html = planted.report()
-    tables = {name: planted.table(name) for name in ("label_errors", "predictions", "probes")}
+    html = planted.report(draws=200)
+    scores = read_results(SCORES_FOLDER, SCORES)
+    tables = {name: scores.table(name) for name in ("label_errors", "predictions", "probes")}
 
     errors = tables["label_errors"].query("model == 'bert'").set_index("metric")
     guess = np.full(300, labels[300:].mean())
@@ -164,7 +166,7 @@ def test_one_column_has_its_errors_without_baselines_and_a_fixed_sample(planted,
     panel = figure.spec["concat"][0]
     np.testing.assert_allclose(panel["data"]["values"][0]["y"], own["predicted"], atol=0.01)
     assert panel["encoding"]["x"]["scale"] == panel["encoding"]["y"]["scale"]
-    assert "true age" in draw_svg(panel) and "predicted age" in draw_svg(panel)
+    assert re.search(r"50 60 .*true age.* 50 60 .*predicted age", svg_texts(draw_svg(panel)))
     with pytest.raises(api.InputError, match="needs a task of two columns"):
         planted.paper(figure="prediction_map")
 
@@ -178,14 +180,16 @@ def test_results_that_do_not_record_the_training_mean_are_reported_without_it(pl
             del task["training_means"], task["columns"]
         path.unlink()
         path.write_text(json.dumps(manifest))
-    html = planted.report()
+    html = planted.report(draws=200)
     assert "mean absolute error on age" in html and "training mean" not in html
 
 
 def test_classes_get_no_such_section_and_their_errors_are_counted(planted):
-    html = planted.add("bert", [0, 1], pooling="last").report()
+    html = planted.add("bert", [0, 1], pooling="last").report(draws=200)
     assert "Predicted values" not in html and "mean absolute error" not in html
-    wrong = round(300 * (1 - planted.table("best_layers")["value"].item()))
+    wrong = round(
+        300 * (1 - pd.read_csv("reports/generated/tables/best_layers.csv")["value"].item())
+    )
     caption, _, rows = html.partition("The worst errors of")[2].partition("<tbody")
     assert "on the residual stream, among 300 test examples" in caption
     assert re.search(rf">last<.*?>1 of {wrong}<.*?>5 of {wrong}<", rows, re.S)

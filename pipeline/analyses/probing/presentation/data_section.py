@@ -37,7 +37,7 @@ from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
 _ERRORS_PER_MODEL = 5
-_ERROR_COLUMNS = ["model", "pooling", "error", "text", "gold", "predicted", "gold_probability"]
+_ERROR_COLUMNS = ["model", "pooling", "rank", "text", "gold", "predicted", "gold_probability"]
 
 
 def projected_points(study: StudyResults) -> pd.DataFrame:
@@ -178,7 +178,7 @@ def _errors_table(
     """
     worst = errors.groupby("model", sort=False).head(_ERRORS_PER_MODEL)
     ranks = zip(worst.groupby("model").cumcount() + 1, worst["model"].map(counts), strict=True)
-    worst = worst.assign(error=[f"{rank} of {count:,}" for rank, count in ranks])
+    worst = worst.assign(rank=[f"{rank} of {count:,}" for rank, count in ranks])
     # A regression has no probabilities, and the texts may have been withheld.
     columns = [name for name in _ERROR_COLUMNS if name in worst and worst[name].notna().any()]
     sites = join_with_and(site_name(site) for site in worst["site"].unique())
@@ -188,7 +188,7 @@ def _errors_table(
         "examples."
     )
     if task.classes:
-        caption += " The worst gave the label the least probability."
+        caption += " Errors are ranked by how little probability the label was given."
     if task.columns:
         caption += f" Labels and answers give {join_with_and(task.columns)}."
     return Table.of_scores("errors", caption, _shorten_texts(worst), columns)

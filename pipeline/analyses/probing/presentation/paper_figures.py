@@ -33,7 +33,14 @@ from pipeline.report.paper.line_figure import (
     line_figure,
 )
 from pipeline.report.paper.selection import Selection
-from pipeline.report.paper.sheet import COLOURS, FONT_SIZE, LineStyle, draw_sheet, fit_columns
+from pipeline.report.paper.sheet import (
+    COLOURS,
+    FONT_SIZE,
+    LINE_HEIGHT,
+    LineStyle,
+    draw_sheet,
+    fit_columns,
+)
 from pipeline.report.text_width import text_width, wrap_text
 from pipeline.report.wording import CHANCE, condition_name
 from pipeline.stats.conventions import is_baseline
@@ -241,11 +248,11 @@ def _scatter_for_print(
     first_point = points.iloc[0]
     layer = first_point["layer"]
     panel = scatter_panel(f"{series}, {selection.label('layer')} {layer}", points, colour, layer)
-    panel["height"] = min(width - 14, _MAX_SCATTER_HEIGHT)
+    # The titles of the axes may take two lines each.
+    panel["height"] = min(width - 4 - 2 * LINE_HEIGHT, _MAX_SCATTER_HEIGHT)
     panel["mark"]["size"] = 8
     shares = {"x": first_point["first_share"], "y": first_point["second_share"]}
     for number, (channel, share) in enumerate(shares.items(), start=1):
-        # In a small panel, the title takes two lines.
         lines = wrap_text(component_title(number, share), FONT_SIZE, panel["height"])
         panel["encoding"][channel]["axis"]["title"] = lines
     if not is_ramp(colour):

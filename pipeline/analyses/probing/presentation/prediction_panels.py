@@ -48,8 +48,7 @@ def value_axis(points: pd.DataFrame, column: str) -> Spec:
     values = points.loc[points["column"] == column, ["gold", "predicted"]].to_numpy(float)
     margin = _MARGIN * (values.max() - values.min()) or 1
     domain = [float(values.min() - margin), float(values.max() + margin)]
-    # Years would be written as 1,990, so only longer numbers get separators.
-    style = ",~g" if abs(values).max() >= 10_000 else "~g"
+    style = _tick_format(abs(values).max())
     return {
         "type": "quantitative",
         "scale": {"domain": domain, "nice": False, "zero": False},
@@ -142,6 +141,13 @@ def sample_sentence(test_sizes: pd.Series) -> str:
     if size <= MAX_PREDICTIONS:
         return f"All {size:,} test examples are drawn."
     return f"A fixed random sample of {MAX_PREDICTIONS:,} of the {size:,} test examples is drawn."
+
+
+def _tick_format(largest: float) -> str:
+    """Gives d3's format for ticks up to this size. A year must not get a separator, as in 1,990."""
+    if largest >= 1e12 or largest < 1e-4:
+        return "~e"
+    return ",~f" if largest >= 10_000 else "~f"
 
 
 def _encoding(field: str, axis: Spec, title: str) -> Spec:
