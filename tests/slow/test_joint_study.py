@@ -70,6 +70,7 @@ def test_the_joint_label_of_a_prompt_stays_with_its_answers(models):
     prompts.to_csv("prompts.csv", index=False)
     params["generate"]["main"] |= {"joint_labels": JOINT}
     study = run_study(params)
+    assert "on main: answers" in page() and "on main: sentences" not in page()
     assert study.probe("place").columns == ["x", "y"]
     labels = {tuple(label) for label in study.examples("place")["label"]}
     assert labels == set(zip(prompts["x"], prompts["y"], strict=True))

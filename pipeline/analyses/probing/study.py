@@ -1,14 +1,28 @@
 """What scoring and the report ask about all the probes of a study."""
 
 from pipeline.analyses.probing.stored import PROBE_RESULTS, TREE_KINDS, ProbeInfo, ProbeManifest
+from pipeline.corpora.stored import CONFIDENCE_PREFIX
 from pipeline.store.study_results import StudyResults
 
 
 def example_noun(study: StudyResults, corpus: str, unit: str) -> str:
-    """Say what an example is, for a reader: a sentence, a word or a target."""
-    if any(manifest.dump.targeted for manifest in _manifests(study, corpus, unit)):
+    """Say what an example is, for a reader: a sentence, word, target, answer or conversation."""
+    manifests = _manifests(study, corpus, unit)
+    if any(manifest.dump.targeted for manifest in manifests):
         return "target"
+    if unit == "word":
+        return unit
+    if any(map(_is_of_answers, manifests)):
+        return "answer"
+    if any(manifest.dump.last_speaker for manifest in manifests):
+        return "conversation"
     return unit
+
+
+def _is_of_answers(manifest: ProbeManifest) -> bool:
+    """Tell whether a model of the study wrote the texts. Only those come with its confidence."""
+    covariates = manifest.corpus.covariates if manifest.corpus else []
+    return any(name.startswith(CONFIDENCE_PREFIX) for name in covariates)
 
 
 def controls_by_type(study: StudyResults, corpus: str, unit: str) -> dict[str, bool]:
