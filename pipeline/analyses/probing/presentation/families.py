@@ -56,7 +56,7 @@ class _ViewPeaks(NamedTuple):
 
 def task_families(study: StudyResults, corpus: str, unit: str) -> dict[str, str]:
     """Gives the family of each task that has one. It is empty unless there are several families."""
-    families = {}
+    families: dict[str, str] = {}
     for place, results in study[PROBE_RESULTS].items():
         if place.corpus == corpus and place.unit == unit:
             families |= {task.name: task.family for task in results.manifest.tasks if task.family}
