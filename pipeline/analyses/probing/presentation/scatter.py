@@ -123,7 +123,7 @@ def _layer_records(points: pd.DataFrame, colour: Spec) -> list[Spec]:
         layer_coordinates = coordinates[rows]
         if np.ptp(layer_coordinates, axis=0).any():
             first_share, second_share = shares[rows[0]]
-            remark = f"both hold {first_share + second_share:.0%} of the variance"
+            remark = f"together {first_share + second_share:.0%} of the variance"
         else:
             remark = "all alike"
         steps = _round_to_grid(layer_coordinates)
