@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pipeline.analyses.probing.presentation.heatmaps import confusion_panel
-from pipeline.analyses.probing.presentation.privacy import with_nameable_classes
+from pipeline.analyses.probing.presentation.privacy import with_showable_labels
 from pipeline.analyses.probing.presentation.scatter import (
     colour_note,
     label_colours,
@@ -47,7 +47,7 @@ def projected_points(study: StudyResults) -> pd.DataFrame:
         if results.manifest.tasks:
             parts.append(results.table(POINTS).assign(**place._asdict()))
     points = pd.concat(parts) if parts else pd.DataFrame(columns=[*POINT_COLUMNS, *Place._fields])
-    return with_nameable_classes(study, points)
+    return with_showable_labels(study, points)
 
 
 def data_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:

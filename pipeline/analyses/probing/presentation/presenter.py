@@ -39,6 +39,7 @@ from pipeline.analyses.probing.presentation.prediction_paper import (
 from pipeline.analyses.probing.presentation.prediction_section import prediction_sections
 from pipeline.analyses.probing.presentation.privacy import (
     with_nameable_classes,
+    with_showable_labels,
     withhold_class_names,
 )
 from pipeline.analyses.probing.presentation.probe_sections import probe_sections
@@ -134,7 +135,7 @@ class ProbingPresenter(Presenter):
             "examples": tables["examples"][:0],
             "trees": tables["trees"][:0],
             "predictions": tables["predictions"][:0],
-            "errors": with_nameable_classes(study, tables["errors"]).drop(columns="text"),
+            "errors": with_showable_labels(study, tables["errors"]).drop(columns="text"),
             "confusion": with_nameable_classes(study, tables["confusion"]),
             "warnings": withhold_quotations(warnings, ["skipped", "stray labels"]),
         }

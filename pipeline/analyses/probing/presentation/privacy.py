@@ -23,11 +23,20 @@ _WORD_CONTENT_TASK = "WC"
 
 
 def with_nameable_classes(study: StudyResults, table: pd.DataFrame) -> pd.DataFrame:
-    """Keeps the rows of those tasks whose labels may be shown. `table` has the columns `PLACE`."""
+    """Keeps the rows of those tasks whose classes may be shown. `table` has the columns `PLACE`."""
     if not study.private or table.empty:
         return table
     tasks = pd.MultiIndex.from_frame(table[PLACE])
-    return table[~tasks.isin(_tasks_with_text_classes(study) | _regressions(study))]
+    return table[~tasks.isin(_tasks_with_text_classes(study))]
+
+
+def with_showable_labels(study: StudyResults, examples: pd.DataFrame) -> pd.DataFrame:
+    """Keeps those single examples whose labels may be shown, which no regression's may."""
+    examples = with_nameable_classes(study, examples)
+    if not study.private or examples.empty:
+        return examples
+    tasks = pd.MultiIndex.from_frame(examples[PLACE])
+    return examples[~tasks.isin(_regressions(study))]
 
 
 def withhold_class_names(
