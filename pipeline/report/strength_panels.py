@@ -35,7 +35,7 @@ def with_labelled_ends(panel: Spec, backward: str, forward: str) -> Spec:
 
 
 def _end_label(text: str, align: str, x: int | str) -> Spec:
-    limit = {"expr": "width / 2 - 2"}
+    limit = charts.PANEL["width"] // 2 - 2
     return {
         "data": {"values": [{"label": text}]},
         "mark": {

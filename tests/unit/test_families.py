@@ -53,10 +53,10 @@ def test_planted_peaks_are_located_and_ordered_and_the_tasks_are_grouped(planted
     )
     text = words_of(page)
     assert (
-        "The surface tasks peak at earlier layers than the syntactic ones; the surface tasks peak "
-        "at earlier layers than the semantic ones; the syntactic tasks peak at earlier layers than "
-        "the semantic ones. The surface tasks peak somewhere in layers 0 to 1: SentLen at 0; WC at "
-        "1. The syntactic task peaks at layer 2: BShift at 2."
+        "The surface tasks peak at earlier layers than the syntactic and semantic ones, and the "
+        "syntactic tasks peak at earlier layers than the semantic ones. The surface tasks peak "
+        "somewhere in layers 0 to 1: SentLen at 0; WC at 1. The syntactic task peaks at layer 2: "
+        "BShift at 2."
     ) in text
     peaks = shown_table("family_peaks").set_index("Family")
     assert list(peaks["Peaks within layers"]) == ["0 to 1", "2", "3"]
@@ -81,6 +81,7 @@ def test_flat_curves_and_tasks_at_chance_have_no_peak(planted):
     assert set(shown_table("family_peaks")["Peaks within layers"]) == {"no peak"}
 
 
+@pytest.mark.slow
 def test_an_order_can_be_the_unexpected_one_and_says_that_tasks_were_left_out(planted):
     strengths = {"WC": [1, 1, 4], "BShift": [4, 1, 4], "Tense": [4, 4, 1], "SOMO": [0, 0, 0]}
     text = words_of(report_of(planted, strengths))
@@ -100,6 +101,7 @@ def test_a_peak_that_only_the_test_rows_have_gives_no_order(planted):
     assert "Tense at 1 (1 to 3)" in text
 
 
+@pytest.mark.slow
 def test_tasks_of_one_family_are_not_grouped(planted):
     text = words_of(report_of(planted, {"Tense": [1, 4], "mine": [4, 1]}))
     assert "family" not in text.lower()

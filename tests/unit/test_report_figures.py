@@ -9,10 +9,11 @@ from pipeline.report.export import draw_svg
 from pipeline.report.paper.sheet import LineStyle, draw_sheet
 
 
-def test_the_overview_labels_layer_0_at_every_width():
+def test_the_overview_labels_layer_0_whatever_its_width():
     cells = pd.DataFrame({"task": "Tense", "layer": range(25), "reach": 0.5, "chosen": False})
     panel = overview_panel("a", cells.assign(said="", floor=""))
-    for width in range(150, 180):
+    # At the even ones of these widths, rounding puts the first cell just left of the axis.
+    for width in range(218, 225):
         svg = draw_svg(panel | {"width": width})
         assert 'opacity="1">0</text>' in svg, width
 

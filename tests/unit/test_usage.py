@@ -16,6 +16,7 @@ from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.significance import beyond_controls, with_q_values
 from tests import agreement_model
 from tests.in_process import page, run_stage, run_study, write_params
+from tests.latex_columns import latex_columns
 from tests.reading import end_labels, figure_of, panels_of, y_domains
 from tests.study import ONE_PENALTY, PROBES_ALONE
 from tests.unit.test_surprisal import suite_file
@@ -107,12 +108,12 @@ def test_each_change_in_the_usage_files_has_its_own_unit(usage_study):
     units = table.groupby("behaviour")[["metric", "probe_metric"]].agg(set)
     assert units["metric"].to_dict() == {"pairs": {"accuracy"}, "words": {"bits_per_token"}}
     assert units["probe_metric"].tolist() == [{"accuracy"}] * 2
-    lines = (study.folder / "reports/generated/tables/usage.tex").read_text().splitlines()
-    rows = [line.replace("$-$", "-").split(" & ") for line in lines if " & " in line][1:]
+    latex = (study.folder / "reports/generated/tables/usage.tex").read_text()
+    _, *rows = zip(*latex_columns(latex.replace("$-$", "-")), strict=True)
     for cells, row in zip(rows, table.itertuples(), strict=True):
         in_bits = row.behaviour == "words"
         assert (f"{row.change:+z.3f}" if in_bits else f"{100 * row.change:+z.1f} points") in cells
-        assert f"{100 * row.value:.1f}\\%" in cells
+        assert f"{100 * row.value:.1f}%" in cells
 
 
 def test_the_stages_agree_with_the_api_and_hold_texts_out(usage_study):

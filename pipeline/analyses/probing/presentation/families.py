@@ -4,7 +4,7 @@ That is the question of Zhou et al. 2024. `scoring/family_peaks.py` says what co
 """
 
 from collections.abc import Iterator
-from itertools import permutations
+from math import comb
 from typing import NamedTuple
 
 import pandas as pd
@@ -119,19 +119,23 @@ def family_findings(study: StudyResults, tables: Tables) -> Iterator[Finding]:
 def _describe_order(families: list[FamilyPeak]) -> str:
     """States each order of two families that is shown, and says that no other is."""
     clauses = []
+    ordered_pairs = 0
     has_left_out = False
-    for earlier, later in permutations(families, 2):
-        if earlier.peaks_before(later):
+    for earlier in families:
+        later = [family for family in families if earlier.peaks_before(family)]
+        if later:
+            names = join_with_and(family.family for family in later)
             clauses.append(
-                f"the {earlier.family} tasks peak at earlier layers than the {later.family} ones"
+                f"the {earlier.family} tasks peak at earlier layers than the {names} ones"
             )
-            has_left_out |= any(side.flat or side.at_chance for side in (earlier, later))
+            ordered_pairs += len(later)
+            has_left_out |= any(family.flat or family.at_chance for family in (earlier, *later))
     if not clauses:
         return "No family of tasks is shown to peak at earlier layers than another."
     scope = "counting only tasks that have a peak, " if has_left_out else ""
-    text = capitalise_first(f"{scope}{'; '.join(clauses)}.")
-    pair_count = len(families) * (len(families) - 1) // 2
-    return text if len(clauses) == pair_count else f"{text} No other order is shown."
+    text = capitalise_first(f"{scope}{', and '.join(clauses)}.")
+    is_complete = ordered_pairs == comb(len(families), 2)
+    return text if is_complete else f"{text} No other order is shown."
 
 
 def _describe_family(family: FamilyPeak, probed: LayerRange) -> str:
