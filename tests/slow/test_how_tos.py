@@ -75,3 +75,20 @@ def test_a_target_word_is_probed(home):
     scores = study.table("probes").query("metric == 'accuracy'")
     best = scores.groupby("condition")["value"].max()
     assert best["word_identity"] < 0.6 < 0.9 < best["task"]
+
+
+def test_places_are_put_on_a_map(home, mirror):
+    places = pd.read_csv(mirror / "world_models/world_place.csv").sample(500, random_state=0)
+    places[["name", "latitude", "longitude"]].to_csv(home.folder / "places.csv", index=False)
+    study = Study(home.folder / "places", home.environment)
+    make, run = blocks("how-to/numbers.md", "sh")
+
+    home.run("sh", "-ec", make)
+    add_keys(study, *blocks("how-to/numbers.md", "yaml"))
+    study.set(QUICK)
+    study.run("sh", "-ec", run)
+
+    assert paper_files(study) == {"fit", "map"}
+    assert list(study.table("best_layers")["task"]) == ["location"]
+    errors = study.table("label_errors").query("metric == 'rmse'").set_index("column")
+    assert errors["value"]["longitude"] < errors["mean_guess"]["longitude"]
