@@ -92,6 +92,7 @@ def test_an_order_can_be_the_unexpected_one_and_says_that_tasks_were_left_out(pl
     assert "1 of the 2 semantic tasks peaks somewhere in layers 0 to 1" in text
 
 
+@pytest.mark.slow
 def test_a_peak_that_only_the_test_rows_have_gives_no_order(planted):
     strengths = {"WC": [1, 3, 1, 1], "Tense": [1, 3, 1, 1]}
     test_strengths = {"WC": [6, 2, 0, 0], "Tense": [0, 2, 0, 6]}

@@ -110,6 +110,7 @@ def test_a_page_with_every_analysis_names_no_key_and_explains_each_corrected_tes
     assert [caption for caption in tested if CORRECTION_NOTE not in caption] == []
 
 
+@pytest.mark.slow
 def test_covariates_are_called_by_their_names(planted):
     known = ROWS % 2 + np.random.default_rng(0).normal(0, 0.5, len(ROWS))
     planted.set_task("Planted", covariate=known).add("a", [0, 3], l2=0.01, controls=False)
@@ -140,6 +141,7 @@ def test_the_methods_explain_no_pooling_that_only_an_unused_similarity_asks_for(
     assert "'cls'" not in methods
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("signal", "spread"), [(7, False), (1, True)])
 def test_an_attention_probe_that_stayed_linear_is_said_to_have(tmp_path, signal, spread):
     """Attention finds a single token, and has nothing to add where all tokens hold the signal."""
