@@ -105,7 +105,7 @@ def _one_below_another(bodies: Sequence[_Body], row_models: Sequence[Models]) ->
 def _environment(
     name: str, body: _Body, row_models: Sequence[Models], alignment: str = ""
 ) -> list[Passage]:
-    """Writes a `tabular` or a `longtable`. By default, each column has its width from the layout."""
+    """Writes a `tabular` or a `longtable`. By default, its columns have the layout's widths."""
     alignment = alignment or "".join(_paragraph_column(width) for width in body.widths)
     opening = [rf"\begin{{{name}}}{{{alignment}}}", r"\toprule"]
     opening += [line.latex for line in body.header]

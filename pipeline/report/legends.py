@@ -25,8 +25,6 @@ class LegendEntry(NamedTuple):
     """The page's filter hides the entry with any of these."""
     end: str = ""
     """The label of a ramp's high end. `label` is that of its low end."""
-    title: str = ""
-    """What a ramp's colours stand for."""
 
 
 class _Encoding(NamedTuple):
@@ -67,11 +65,9 @@ def _encodings(spec: Spec, rows: list[Spec]) -> Iterator[_Encoding]:
 def _add_keys(encoding: _Encoding, rows_by_key: dict[LegendEntry, list[Spec]]) -> None:
     """Adds an encoding's entries to `rows_by_key`, each with the rows that are drawn with it."""
     scale = encoding.spec["scale"]
-    usermeta = encoding.spec.get("usermeta", {})
-    if usermeta.get("ends"):
-        low, high = usermeta["ends"]
-        colours = ", ".join(scale["range"])
-        ramp = LegendEntry("ramp", low, colours, end=high, title=usermeta.get("title", ""))
+    ramp_ends = encoding.spec.get("usermeta", {}).get("ends")
+    if ramp_ends:
+        ramp = LegendEntry("ramp", ramp_ends[0], ", ".join(scale["range"]), end=ramp_ends[1])
         rows_by_key.setdefault(ramp, [])
         return
 

@@ -54,6 +54,8 @@ class FigureLayout(NamedTuple):
     """The pixels that the widest panel needs."""
     is_stacked: bool
     """Whether the panels stand one below another, and not in a grid."""
+    is_square: bool
+    """Whether the panels are square heatmaps, which may shrink to share a row on paper."""
 
 
 def render_page(
@@ -147,6 +149,7 @@ def _lay_out(figure: Figure) -> FigureLayout:
         panels=panels,
         panel_width=max((_needed_width(spec) for spec in specs), default=0),
         is_stacked="concat" not in figure.spec,
+        is_square=all("facet" in spec for spec in specs),
     )
 
 
@@ -169,7 +172,7 @@ def _pack_files(table: Table) -> str:
 
 
 def _pack(content: object) -> str:
-    """Compresses data for the scripts. As JSON, six large models' heatmaps take tens of megabytes."""
+    """Compresses data for the scripts. As JSON, large models' heatmaps take tens of megabytes."""
     compressed = zlib.compress(json.dumps(content, separators=(",", ":")).encode())
     return base64.b64encode(compressed).decode()
 

@@ -17,6 +17,8 @@ from pipeline.report.wording import metric_name, round_score
 Models = tuple[str, ...]
 Titles = tuple[str, ...]
 """A column's title at each level of the header, from the top."""
+# A text of more characters than this is a sentence.
+_LONGEST_NAME = 70
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,8 @@ class Table:
         """Finds the columns that name the rows, which must stay in sight beside any other column.
 
         From the left, each column without scores is taken if it tells more rows apart than those
-        taken before it. The first column is taken too, unless the names are many already.
+        taken before it. A column of sentences leaves no room for another. The first column is taken
+        too, unless the names are many already.
         """
         positions = []
         names: list[tuple[str, ...]] = [()] * len(self.cells)
@@ -143,6 +146,8 @@ class Table:
             if len(set(longer_names)) > name_count:
                 positions.append(position)
                 names = longer_names
+                if max(len(name[-1]) for name in names) > _LONGEST_NAME:
+                    break
         if 0 not in positions and len(positions) <= 2:
             positions.insert(0, 0)
         return positions

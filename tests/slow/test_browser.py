@@ -1,36 +1,26 @@
 """The page in Chromium, with six models of 25 layers."""
 
 import re
-import shutil
 from contextlib import chdir
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from tests.browsing import (
+    PHONE,
+    is_colour,
+    print_to_pdf,
+    printed_pixels,
+    run,
+    wait_until_drawn,
+    without_charts,
+)
 from tests.synthetic_results import ROWS, PlantedStudy
 
 pytestmark = pytest.mark.slow
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
 HOSTILE = "<img src=x onerror=alert(1)>"
-PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
 CURVE = "#main_sentence_scores .panel >> nth=0"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 @pytest.fixture(scope="module")
@@ -45,25 +35,6 @@ def report(browser, tmp_path_factory):
         study.measures = ["cka"]
         study.report({f"step_{n}": ("training", 1000 * n) for n in range(6)}, draws=100)
     return folder / "reports"
-
-
-@pytest.fixture
-def visit(browser, report):
-    complaints, requests, pages = [], [], []
-
-    def visit(**options):
-        pages.append(page := browser.new_page(offline=True, **options))
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda message: complaints.append(str(message)))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((report / "index.html").as_uri())
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert complaints == []
-    assert all(url.startswith(report.as_uri()) for url in requests)
 
 
 def settled(page, part):
@@ -96,7 +67,7 @@ def test_the_filter_leaves_no_trace_of_a_model(visit):
     # The methods text tells of the whole study, whatever is hidden.
     methods = page.locator("section", has=page.get_by_role("heading", name="What was run"))
     shown = " ".join(page.locator("section").all_inner_texts())
-    for paragraph in methods.locator("p").all_inner_texts():
+    for paragraph in methods.locator("p:visible").all_inner_texts():
         shown = shown.replace(paragraph, "")
     assert "step_0" not in shown
     heatmap = settled(page, "#main_sentence_cka")
@@ -123,13 +94,13 @@ def test_back_and_reload_keep_the_boxes_and_the_page_in_step(visit, report):
     page.uncheck("#filter input[value=step_1]")
     assert hidden() == ["step_0", "step_1"]
     page.go_back()
-    assert hidden() == ["step_0"]
+    assert hidden() == ["step_0", "step_1"]
     page.goto((report / "metrics.json").as_uri())
     page.go_back()
-    assert hidden() == ["step_0"]
+    assert hidden() == ["step_0", "step_1"]
     page.reload()
     page.check("#filter input[value=step_0]")
-    assert hidden() == []
+    assert hidden() == ["step_1"]
 
 
 @pytest.mark.parametrize("touch", [False, True])
@@ -199,3 +170,49 @@ def test_the_slider_moves_the_vectors_through_the_layers(visit):
         places.append(re.findall(r"translate\(.*?\)", panel.locator(".role-mark").inner_html()))
     assert len(places[0]) == len(places[1]) == 300
     assert places[0] != places[1]
+
+
+def test_the_noise_floor_is_that_of_the_models_shown(visit, report):
+    page = without_charts(visit())
+    floors = pd.read_csv(report / "generated/tables/similarity.csv").query(
+        "condition == 'permuted'"
+    )
+    titles = set()
+    for number in range(5):
+        low, high = (f"{end:z.3f}".replace("-", "−") for end in floors["value"].agg(["min", "max"]))
+        title = page.inner_text("#main_sentence_cka h3")
+        assert title == f"CKA (noise floor {low} to {high})"
+        titles.add(title)
+        page.uncheck(f"#filter input[value=step_{number}]")
+        floors = floors[(floors[["model_a", "model_b"]] != f"step_{number}").all(axis=1)]
+    assert len(titles) > 1
+
+
+def test_the_cells_near_their_floor_are_counted_for_the_models_shown(visit, report):
+    page = without_charts(visit())
+    keys = ["model_a", "layer_a", "model_b", "layer_b"]
+    cells = pd.read_csv(report / "generated/tables/similarity.csv")
+    cells = cells.pivot_table("value", keys, "condition").dropna().reset_index()
+    cells = cells.query("model_a != model_b or layer_a != layer_b")
+    sentence = page.locator("p", has_text="CKA is near its noise floor")
+    for number in range(5):
+        page.uncheck(f"#filter input[value=step_{number}]")
+        cells = cells[(cells[["model_a", "model_b"]] != f"step_{number}").all(axis=1)]
+        near = cells.eval("observed - permuted < 0.2 * (1 - permuted)").sum()
+        if number < 4:
+            assert f"in {near} of the {len(cells)} cells" in sentence.inner_text()
+    # In a single model, each layer's floor is taken against itself.
+    assert cells.empty
+    assert sentence.is_hidden()
+
+
+def test_a_large_heatmap_is_printed_without_scrolling_to_it(visit, tmp_path):
+    page = wait_until_drawn(visit())
+    assert not page.locator("#main_sentence_cka canvas").count()
+    pdf = print_to_pdf(page, tmp_path)
+    pages = run("pdftotext", pdf, "-").split("\f")
+    (number,) = [number for number, text in enumerate(pages, 1) if "CKA (noise floor" in text]
+    # Yellow stands for 1, which each layer has against itself. So it runs from corner to corner.
+    rows, columns = is_colour(printed_pixels(pdf, number), "fde725").nonzero()
+    assert np.ptp(rows) > 900
+    assert 900 < np.ptp(columns) < columns.max() < 2 * (595 - 34)

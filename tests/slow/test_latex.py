@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 from contextlib import chdir
 from pathlib import Path
 from typing import get_args
@@ -12,6 +11,7 @@ import pytest
 
 from pipeline.report.paper.settings import PaperSettings
 from tests import agreement_model
+from tests.browsing import run, type_sizes
 from tests.in_process import run_study
 from tests.synthetic_results import ROWS, PlantedStudy
 from tests.unit.test_baselines import reviews
@@ -81,12 +81,6 @@ def transfer_entries():
     run_study(kept | {"report.paper": at_both_widths([{"table": "transfer"}])})
 
 
-def run(*command):
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    assert not done.returncode, done.stdout[-2000:]
-    return done.stdout
-
-
 def test_every_kind_fits_its_column_with_legible_embedded_text(here):
     if not (shutil.which("pdflatex") and shutil.which("pdffonts")):
         pytest.skip("needs pdflatex and poppler's tools on PATH")
@@ -116,8 +110,4 @@ def test_every_kind_fits_its_column_with_legible_embedded_text(here):
         Path(f"{job}.ltx").write_text(PAGE % (font, body))
         log = run("pdflatex", "-interaction=nonstopmode", "-halt-on-error", f"{job}.ltx")
         assert not re.findall(r"Overfull.*|Float too large.*", log)
-        sizes = run("pdftohtml", "-xml", "-stdout", "-i", "-zoom", "1", f"{job}.pdf")
-        # A bitmap font, as LaTeX may take for a symbol, states no size.
-        of_words = set(re.findall(r'font="(\d+)">(?:<b>)?\w', sizes))
-        found = re.findall(r'<fontspec id="(\d+)" size="(\d+)"', sizes)
-        assert min(int(size) for font, size in found if font in of_words) >= 7
+        assert min(type_sizes(f"{job}.pdf")) >= 7

@@ -8,6 +8,7 @@ from scipy.stats import zscore
 
 from pipeline import api
 from pipeline.report import export
+from tests.unit.test_page import visible_text
 
 MEASURES = ("rsa", "svcca", "pwcca", "cka")
 
@@ -75,7 +76,7 @@ def test_empty_cells_are_explained_once_whatever_their_widths(planted, monkeypat
         x, _, _ = layers(rows=1000, width=width)
         planted.add_vectors(model, x[None], controls=False)
     page = planted.report()
-    assert page.count("empty: CCA needs more examples") == 1
+    assert visible_text(page).count("empty: CCA needs more examples") == 1
     assert "For PWCCA, 4 cells are empty" in page
 
 

@@ -208,7 +208,7 @@ def test_a_matrix_orders_its_classes_and_says_when_it_leaves_some_out():
 
 
 def test_a_users_label_does_not_take_a_built_tasks_description():
-    task = SimpleNamespace(name="WC", kind="regression", ranges=0)
+    task = SimpleNamespace(name="WC", kind="regression", ranges=0, columns=[])
     assert "Word content" in what_it_tests(task, "sentence", CorpusInfo("a treebank"))
     assert "under 'WC'" in what_it_tests(task, "sentence", CorpusInfo("a table", labels=["WC"]))
 

@@ -12,10 +12,12 @@ import pytest
 from pipeline.report.blocks import Section
 from pipeline.report.build import _write_shown_tables
 from pipeline.report.estimate import Estimate
+from pipeline.report.files_section import files_section
 from pipeline.report.page import render_page
 from pipeline.report.paper.table_content import plain_cells, score_cells
 from pipeline.report.settings import ReportSettings
 from pipeline.report.table import Cell, Table
+from tests.latex_columns import latex_columns
 
 SCORES = pd.DataFrame(
     {
@@ -74,12 +76,58 @@ def test_the_page_and_both_files_hold_the_same_numbers():
         "Tense,mean,84.61,80.1,88,%,1.04,gain,0.0002,accuracy,1200",
         "Length,last of the MLP output,-0.0123,-0.05,0.02,,,,,R²,35",
     ]
-    assert download(page, "LaTeX")[2:6] == [
-        r"Task & Pooling & Score (95\% interval) & Margin over it & Corrected p \\",
+    latex = "\n".join(download(page, "LaTeX"))
+    assert latex_columns(latex) == {
+        ("Task", "Tense", "Length"),
+        ("Pooling", "mean", "last of the MLP output"),
+        ("Score (95% interval)", "84.6% (80.1 to 88.0)", "−0.012 (−0.050 to 0.020)"),
+        ("Margin over it", "+1.0 points", ""),
+        ("Corrected p", "< 0.001", ""),
+    }
+    assert re.findall(r"\\textbf\{(.*?)\}", latex) == ["+1.0 points"]
+
+
+def test_a_small_table_is_a_plain_tabular():
+    page = publish(Table.of_scores("scores", "Scores", SCORES, ["task", "value"]))
+    assert download(page, "LaTeX") == [
+        r"\begin{tabular}{ll}",
+        r"\toprule",
+        r"Task & Score \\",
         r"\midrule",
-        r"Tense & mean & 84.6\% (80.1 to 88.0) & \textbf{+1.0 points} & \textless{} 0.001 \\",
-        r"Length & last of the MLP output & $-$0.012 ($-$0.050 to 0.020) &  &  \\",
+        r"Tense & 84.6\% \\",
+        r"Length & $-$0.012 \\",
+        r"\bottomrule",
+        r"\end{tabular}",
     ]
+
+
+def test_each_part_of_a_wide_table_names_its_rows_and_keeps_its_headings_whole():
+    cells = {("", "Layer"): ["0", "1"]}
+    for task in range(12):
+        for probe in ("linear", "MLP"):
+            cells[f"Task {task}", probe] = [Estimate(task / 20, "accuracy")] * 2
+    latex = "\n".join(download(publish(Table("wide", "Wide", pd.DataFrame(cells))), "LaTeX"))
+    part_count = latex.count(r"\begin{tabular}")
+    assert part_count > 1
+    assert latex.count("\nLayer & linear & MLP") == part_count
+    assert re.findall(r"multicolumn\{2\}\{c\}\{Task (\d+)", latex) == [str(n) for n in range(12)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "names"),
+    [
+        ({"Task": "aabb", "Family": "xxyy", "Model": "cdcd", "Verdict": "pqrs"}, [0, 2]),
+        (
+            {"Corpus": "aa", "Score": [Estimate(0.1, "r2"), Estimate(0.2, "r2")], "Layer": "01"},
+            [0, 2],
+        ),
+        ({"Message": ["long " * 20, "long " * 20, "short"], "Task": "abc"}, [0]),
+        ({"Model": "a", "Layer": "0"}, [0]),
+    ],
+)
+def test_rows_are_named_by_the_columns_that_tell_them_apart(cells, names):
+    columns = {title: list(column) for title, column in cells.items()}
+    assert Table("table", "", pd.DataFrame(columns)).name_columns() == names
 
 
 def test_a_papers_cells_round_the_same_numbers_alike():
@@ -164,9 +212,17 @@ def test_users_text_is_never_a_formula_a_command_or_a_tag():
     assert r"\textbackslash{}input\{x\} \\" in download(page, "LaTeX")
 
 
-def test_a_table_without_rows_still_has_its_titles():
-    page = publish(Table.of_scores("scores", "Scores", SCORES[:0], ["task", "value"]))
-    assert download(page, "CSV") == ["Task,Score"]
+def test_a_table_without_rows_is_neither_shown_nor_linked():
+    table = Table.of_scores("scores", "Scores", SCORES[:0], ["task", "value"])
+    assert "scores.csv" not in publish(table)
+    assert not files_section([table], []).blocks
+
+
+def test_a_link_reaches_a_file_whose_name_has_signs_of_an_address():
+    table = Table("a#1?", "Table", pd.DataFrame({"Text": ["a"]}))
+    sections = [files_section([table], [])]
+    page = render_page(ReportSettings(), [], False, [], sections, [], "")
+    assert 'href="generated/tables/a%231%3F.csv"' in page
 
 
 def test_each_link_leads_to_its_own_table_when_names_collide():

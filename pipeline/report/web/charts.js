@@ -6,8 +6,8 @@
 const MODEL_FIELDS = ["model", "model_a", "model_b"];
 // A panel whose spec has this many characters when compressed takes long to draw.
 const HEAVY_SPEC_LENGTH = 100_000;
-// For each panel: its spec as `json`, whether it `isHeavy`, its Vega `view`, the `width` and the
-// hidden models (`filter`) that it was drawn for, and its slider's `position`.
+// For each panel: its spec as `json`, the `models` named in that, whether it `isHeavy`, its Vega `view`,
+// the `width` and the `filter` that it was drawn for, and its slider's `position`.
 const panelStates = new Map();
 let isDrawing = false;
 
@@ -18,7 +18,9 @@ async function unpackPanels() {
   async function unpackPanel(panel) {
     const script = panel.querySelector("script");
     const isHeavy = script.textContent.length >= HEAVY_SPEC_LENGTH;
-    panelStates.set(panel, { json: await unpack(script.textContent), isHeavy });
+    const json = await unpack(script.textContent);
+    const models = checkboxes.map((box) => box.value).filter((model) => json.includes(`"${model}"`));
+    panelStates.set(panel, { json, models, isHeavy });
   }
   await Promise.all(all(".panel").map(unpackPanel));
 }
@@ -87,7 +89,7 @@ function addLayerSlider(panel, state, spec) {
 async function drawPanel(panel) {
   const state = panelStates.get(panel);
   state.width = panel.clientWidth;
-  state.filter = hiddenModels;
+  state.filter = filterOf(state);
   const spec = JSON.parse(state.json);
   dropHiddenRows(spec);
   fitToWidth(spec, state.width);
@@ -103,11 +105,17 @@ async function drawPanel(panel) {
   addTooltips(panel, view, spec);
 }
 
+// Names the hidden models among a panel's own. Hiding any other does not change the panel.
+function filterOf(state) {
+  return state.models.filter((model) => hiddenModels.includes(model)).join(" ");
+}
+
 // `tolerance` is the share by which the panel's width may differ from what it was drawn for.
 function isOutOfDate(panel, tolerance = 0) {
   if (!isDisplayed(panel)) return false;
-  const { filter, width } = panelStates.get(panel);
-  return filter !== hiddenModels || Math.abs(panel.clientWidth - width) > tolerance * width;
+  const state = panelStates.get(panel);
+  const hasOtherWidth = Math.abs(panel.clientWidth - state.width) > tolerance * state.width;
+  return hasOtherWidth || state.filter !== filterOf(state);
 }
 
 function distanceFromReader(panel) {

@@ -4,7 +4,6 @@
 // that a reload and a shared link agree with it.
 
 const checkboxes = all("#filter input");
-// This list is replaced at each change, and never edited.
 let hiddenModels = [];
 
 function areShown(models) {

@@ -5,20 +5,24 @@ const bar = document.querySelector("#bar");
 
 // Makes a change to the page, and scrolls by as much as that has moved what the reader looks at.
 function keepingPlace(change) {
-  // Near the top, the bar is not yet stuck, and scrolling would move it from under the pointer.
-  if (isPrinting() || bar.getBoundingClientRect().top > 0) {
-    change();
-    return;
-  }
-  const landmarks = landmarksInView();
+  const returnToPlace = rememberPlace();
   change();
-  const survivor = landmarks.find(({ element }) => isDisplayed(element));
-  if (survivor) {
-    scrollToShow(survivor.element, survivor.top);
-  } else if (landmarks.length) {
-    const next = nextLandmark(landmarks[0].element);
-    if (next) scrollToShow(next, bar.offsetHeight + 16);
-  }
+  returnToPlace();
+}
+
+// Gives a function that scrolls back to what the reader is looking at now.
+function rememberPlace() {
+  // Near the top, the bar is not yet stuck, and scrolling would move it from under the pointer.
+  const landmarks = isPrinting() || bar.getBoundingClientRect().top > 0 ? [] : landmarksInView();
+  return () => {
+    const survivor = landmarks.find(({ element }) => isDisplayed(element));
+    if (survivor) {
+      scrollToShow(survivor.element, survivor.top);
+    } else if (landmarks.length) {
+      const next = nextLandmark(landmarks[0].element);
+      if (next) scrollToShow(next, bar.offsetHeight + 16);
+    }
+  };
 }
 
 // Lists the elements in view with their places, from the likeliest one to be read.

@@ -6,7 +6,7 @@
 // A chart that was drawn for a width this near to the paper's is only scaled, which saves time.
 const PRINT_TOLERANCE = 0.25;
 let foldsOpenedForPrint = [];
-let placeBeforePrint = 0;
+let returnToPlaceBeforePrint;
 
 function isPrinting() {
   return document.documentElement.classList.contains("printing");
@@ -14,22 +14,20 @@ function isPrinting() {
 
 async function prepareToPrint() {
   if (isPrinting()) return;
-  placeBeforePrint = scrollY;
+  returnToPlaceBeforePrint = rememberPlace();
   document.documentElement.classList.add("printing");
   // The findings and warnings are always printed. Other parts are as the reader has left them.
   foldsOpenedForPrint = all("section:has(.findings) details:not([open])");
   for (const fold of foldsOpenedForPrint) fold.open = true;
   fitTables();
-  divideWideTables();
   await drawAllPanels(PRINT_TOLERANCE);
 }
 
 function returnToScreen() {
   if (!isPrinting()) return;
-  rejoinTables();
   for (const fold of foldsOpenedForPrint) fold.open = false;
   document.documentElement.classList.remove("printing");
   fitTables();
-  scrollTo(scrollX, placeBeforePrint);
+  returnToPlaceBeforePrint();
   redraw();
 }

@@ -58,8 +58,8 @@ addEventListener("pointerdown", (event) => {
 });
 
 await unpackPanels();
-const resizeObserver = new ResizeObserver(() => requestAnimationFrame(refit));
-for (const element of [bar, ...all(".panel")]) resizeObserver.observe(element);
+// The bar is as wide as the page, and its height does not change with each chart that is drawn.
+new ResizeObserver(() => requestAnimationFrame(refit)).observe(bar);
 addEventListener("toggle", refit, true);
 addEventListener("scroll", () => {
   hideTooltip();

@@ -1,9 +1,11 @@
 // Fits tables to the width that they have. tables.css has the styles of each step.
 //
-// A table that is too wide first wraps its cells, and then takes smaller type. If it must still
-// scroll, the columns that name its rows stay in sight. On paper it goes on in further parts.
+// A table that is too wide first wraps its cells, and then takes smaller type. If that is not enough,
+// it goes on in further parts below. On a phone it scrolls instead, with its rows' names in sight.
 
-const TIGHTENING_STEPS = ["wrapped", "small"];
+const TIGHTENING_STEPS = ["wrapped", "small", "smallest"];
+// With less room than this, in pixels, a table's parts would be too many.
+const LEAST_WIDTH_TO_DIVIDE = 700;
 // Rows' names may take this share of a table's width.
 const NAMES_SHARE = 0.58;
 // For each table's box: the width and the hidden models that it was fitted for.
@@ -20,16 +22,22 @@ function fitTables() {
 function fitTable(box) {
   const table = box.querySelector("table");
   unpinNames(table);
+  for (const part of all(".part", box)) part.remove();
   box.className = "scroll";
   for (const step of TIGHTENING_STEPS) {
     if (!overflows(table, box)) break;
     markLineBreaks(table);
     box.classList.add(step);
   }
-  if (overflows(table, box)) {
-    if (!isPrinting()) pinNames(table, box);
-  } else {
+  if (!overflows(table, box)) {
     box.classList.add("fits");
+  } else if (box.clientWidth >= LEAST_WIDTH_TO_DIVIDE) {
+    divideTable(table, box);
+  } else {
+    // The smallest type has not spared the scrolling, so it stays only to leave room for many names.
+    box.classList.toggle("smallest", nameColumns(table).length > 2);
+    box.classList.add("scrolls");
+    pinNames(table, box);
   }
 }
 
@@ -37,19 +45,19 @@ function overflows(table, box) {
   return table.offsetWidth > box.clientWidth;
 }
 
-// Lets a line break after an underscore, and keeps each interval on one line.
+// Lets a line break after an underscore, and keeps each interval or "< 0.001" on one line.
 function markLineBreaks(table) {
   if (table.dataset.hasBreaks) return;
   table.dataset.hasBreaks = "true";
   for (const cell of all("th, td", table)) {
     for (const node of [...cell.childNodes].filter((node) => node instanceof Text)) {
-      const pieces = node.data.split(/(\(\S+ to \S+\)|(?<=[^\s_]{3}_)(?=\S{3}))/);
+      const pieces = node.data.split(/(\(\S+ to \S+\)|^< [\d.]+$|(?<=[^\s_]{3}_)(?=\S{3}))/);
       if (pieces.length > 1) node.replaceWith(...pieces.map(pieceOfCell));
     }
   }
 }
 
-// Every second piece is a separator, which is an interval or else the empty place of a break.
+// Every second piece is a separator, which is such a number or else the empty place of a break.
 function pieceOfCell(text, index) {
   if (index % 2 === 0) return text;
   return text ? createElement("span", { className: "interval", textContent: text }) : createElement("wbr");
@@ -68,7 +76,7 @@ function columnWidths(table) {
   return [...table.tHead.lastElementChild.cells].map((cell) => cell.getBoundingClientRect().width);
 }
 
-// On a screen: keeping the rows' names in sight
+// Keeping the rows' names in sight
 
 function pinNames(table, box) {
   const columns = nameColumns(table);
@@ -102,20 +110,17 @@ function shareRoom(widths, room) {
   return narrowed();
 }
 
-// On paper: dividing the columns into parts
+// Dividing the columns into parts
 
-function divideWideTables() {
-  for (const box of all(".scroll:not(.fits)").filter(isDisplayed)) {
-    const table = box.querySelector("table");
-    const parts = columnsOfParts(table, box.clientWidth).map((columns) => copyColumns(table, columns));
-    const partsBox = createElement("div", { className: `${box.className} parts` });
-    partsBox.append(...parts);
-    box.before(partsBox);
+function divideTable(table, box) {
+  const room = box.clientWidth;
+  const parts = columnsOfParts(table, room).map((columns) => copyColumns(table, columns));
+  box.append(...parts);
+  box.classList.add("fits", "divided");
+  for (const part of parts) {
+    // Very long names may leave too little room even for one more column.
+    if (overflows(part, box)) part.style.zoom = room / part.offsetWidth;
   }
-}
-
-function rejoinTables() {
-  for (const partsBox of all(".parts")) partsBox.remove();
 }
 
 // Lists the columns of each part. Every part has the rows' names.
@@ -139,6 +144,7 @@ function columnsOfParts(table, room) {
 
 function copyColumns(table, columns) {
   const copy = table.cloneNode(true);
+  copy.className = "part";
   for (const row of copy.rows) {
     const cells = cellsByColumn(row);
     const keptCells = columns.map((column) => cells[column]);
