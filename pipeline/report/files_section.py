@@ -8,8 +8,8 @@ from pipeline.report.table import Table
 _INTRODUCTION = (
     "These are the whole tables, whichever models are hidden. The CSV files hold each score to "
     "eight significant digits, and as a fraction where this page has a percentage. The LaTeX files "
-    "round as the page does. These links and those of the figures need the folder `generated` "
-    "beside this page. The links beside a table work without it."
+    "round as the page does. These links and those of the figures need the folder of files "
+    "that was written with this page. The links beside a table work without it."
 )
 
 

@@ -29,7 +29,7 @@ def _character_width(character: str) -> float:
 def wrap_text(text: str, size: float, room: float) -> list[str]:
     """Breaks a text into lines that are at most `room` wide in a font of this `size`."""
     offsets = [0, *accumulate(size * _character_width(character) for character in text)]
-    lines = []
+    lines: list[str] = []
     start = 0
     while True:
         # The margin is for rounding, so that a text fits the width that was measured from it.

@@ -13,7 +13,6 @@ from tests.browsing import (
     print_to_pdf,
     printed_pixels,
     run,
-    wait_until_drawn,
     without_charts,
 )
 from tests.synthetic_results import ROWS, PlantedStudy
@@ -207,7 +206,8 @@ def test_the_cells_near_their_floor_are_counted_for_the_models_shown(visit, repo
 
 
 def test_a_large_heatmap_is_printed_without_scrolling_to_it(visit, tmp_path):
-    page = wait_until_drawn(visit())
+    # This prints as soon as the page has loaded, as a browser's command line does.
+    page = visit()
     assert not page.locator("#main_sentence_cka canvas").count()
     pdf = print_to_pdf(page, tmp_path)
     pages = run("pdftotext", pdf, "-").split("\f")

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from tests.browsing import LAPTOP, hide, unfold, wait_until_drawn, without_charts
+from tests.browsing import LAPTOP, PHONE, hide, unfold, wait_until_drawn, without_charts
 from tests.full_report import FIRST, SECOND
 
 pytestmark = pytest.mark.slow
@@ -65,3 +65,13 @@ def test_nothing_names_or_counts_a_hidden_model(visit, report):
             assert f"the whole study, with the hidden models: {SECOND}." in text
         else:
             assert SECOND not in text
+
+
+def test_the_bar_leads_to_a_section_from_anywhere_and_does_not_cover_its_title(visit):
+    page = hide(without_charts(visit(**PHONE)), SECOND)
+    assert page.locator("#sections option:text-is('Steering')").get_attribute("hidden") == ""
+    for title in ("Geometry", "Transfer"):
+        page.select_option("#sections", label=title)
+        bar = page.locator("#bar").bounding_box()
+        assert bar["y"] == 0
+        assert 0 < page.locator(f"h2:text-is('{title}')").evaluate(TOP) - bar["height"] < 20

@@ -70,7 +70,7 @@ function hideEmptiedParts() {
       part.hidden = isEmptied || !areShown(part.dataset.models?.split(" ") ?? []);
     }
   }
-  for (const link of all("nav a")) {
-    link.hidden = document.querySelector(link.hash).closest("section").hidden;
+  for (const link of all("nav a, #sections option[value^='#']")) {
+    link.hidden = document.querySelector(link.hash ?? link.value).closest("section").hidden;
   }
 }

@@ -31,3 +31,17 @@ function returnToScreen() {
   returnToPlaceBeforePrint();
   redraw();
 }
+
+// A browser that prints from the command line does so as soon as the page has loaded. A page has not
+// loaded while a frame in it is still being written, so one is kept open until `work` is done.
+async function delayingLoad(work) {
+  const frame = document.body.appendChild(createElement("iframe", { hidden: true }));
+  // In a viewer's sandbox, the frame's document is out of reach.
+  frame.contentDocument?.open();
+  try {
+    await work();
+  } finally {
+    frame.contentDocument?.close();
+    frame.remove();
+  }
+}

@@ -37,6 +37,11 @@ fitTables();
 document.querySelector("#filter")?.addEventListener("change", changeFilter);
 // Back and Forward move between sections. Each step has the filter of its time, which is replaced.
 addEventListener("popstate", writeFilterToAddress);
+document.querySelector("#sections").addEventListener("change", ({ target: menu }) => {
+  const hash = menu.value;
+  menu.value = "";
+  createElement("a", { href: hash }).click();
+});
 document.querySelector("#unfold").addEventListener("click", toggleFolds);
 for (const link of all(".table a[data-format]")) {
   link.addEventListener("click", (event) => {
@@ -57,7 +62,7 @@ addEventListener("pointerdown", (event) => {
   if (event.pointerType === "touch") hideTooltip();
 });
 
-await unpackPanels();
+await delayingLoad(unpackPanels);
 // The bar is as wide as the page, and its height does not change with each chart that is drawn.
 new ResizeObserver(() => requestAnimationFrame(refit)).observe(bar);
 addEventListener("toggle", refit, true);
