@@ -102,7 +102,7 @@ def _check_current_study() -> None:
         corpus = CorpusSettings.parse(entry)
         sentences, names = _print_corpus(f"corpora.{name}", Path(corpus.source), corpus, params)
         names_by_corpus[name] = names
-        text_kinds.append(TextKind.of(next(iter(sentences))))
+        text_kinds.append(TextKind.of(sentences))
         has_conversations[name] = any(is_conversation(sentence.text) for sentence in sentences)
         require_turns(name, sentences, params)
         for warning in too_few_ordinary_texts(len(sentences), params) if corpus.ordinary else ():

@@ -3,9 +3,10 @@
 No weights are read. A model that is out of reach is passed over, since its own stages explain that.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.analyses.patching.settings import PatchSettings
@@ -24,6 +25,8 @@ from pipeline.vectors.settings import EmbedSettings
 if TYPE_CHECKING:
     from pipeline.models.loading import Checkpoint
 
+_TEXTS_LOOKED_AT = 1000
+
 
 class TextKind(NamedTuple):
     """What a template and a pooling must suit."""
@@ -32,9 +35,11 @@ class TextKind(NamedTuple):
     paired: bool
 
     @classmethod
-    def of(cls, sentence: Sentence) -> "TextKind":
-        """Describes a corpus by one of its texts, which are all of one kind."""
-        return cls(is_conversation(sentence.text), sentence.second is not None)
+    def of(cls, sentences: Iterable[Sentence]) -> "TextKind":
+        """Describes a corpus by its first texts."""
+        sample = list(islice(sentences, _TEXTS_LOOKED_AT))
+        conversations = any(is_conversation(sentence.text) for sentence in sample)
+        return cls(conversations, paired=any(sentence.second is not None for sentence in sample))
 
 
 class _Model:

@@ -72,7 +72,8 @@ def init_study(
         is_private = flags.private or lies_in_private(file)
         home = PRIVATE if is_private else SHARED
         params, copies = _plan_study(flags, file, models, options, embed, home)
-        _apply_and_check(params, embed, _kinds_of_text(flags.data, options))
+        _apply_flags(params, embed)
+        require_fitting_models(params, _kinds_of_text(flags.data, options))
         create_study(directory, file.stem, params, copies)
         names = ", ".join(params["models"])
         copy = next(iter(copies))
@@ -82,7 +83,10 @@ def init_study(
         raise InputError("Give --data and --model together, and without --study.")
     else:
         params = study_params(study)
-        _apply_and_check(params, embed, [])
+        _apply_flags(params, embed)
+        if embed:
+            # As it comes, a ready study suits its models, and is made without the hub.
+            require_fitting_models(params, [])
         create_study(directory, study, params)
         print(f"Made the study '{study}'.", end=" ")
     print(f"Next: cd {shlex.quote(str(directory))} && dvc repro")
@@ -114,11 +118,11 @@ def _kinds_of_text(data: Path | None, options: Mapping[str, Any]) -> list[TextKi
     if data is None:
         return []
     sentences, _ = read_source(data, ReadOptions.parse(options))
-    return [TextKind.of(next(iter(sentences)))]
+    return [TextKind.of(sentences)]
 
 
-def _apply_and_check(params: Any, embed: Params, corpora: Sequence[TextKind]) -> None:
-    """Puts the flags into the params, and refuses any that the models or the texts do not suit."""
+def _apply_flags(params: Any, embed: Params) -> None:
+    """Puts the flags into the params, and refuses any that the other params do not suit."""
     if not embed:
         return
     apply_model_flags(params, embed)
@@ -126,4 +130,3 @@ def _apply_and_check(params: Any, embed: Params, corpora: Sequence[TextKind]) ->
         check_study(params)
     except InputError as error:
         raise InputError(str(error).removeprefix("In params.yaml:\n")) from None
-    require_fitting_models(params, corpora)

@@ -122,6 +122,11 @@ def apply_model_flags(params: Any, values: Params) -> None:
                 entry[key] = [] if value == "all" else _expanded(key, value)
         elif key in _LISTS and not params["corpora"]:
             raise InputError(f"{flag_name(key)} is for probes, and this study has none.")
+        elif key == "pooling" and params["tasks"]["build"] == "none":
+            raise InputError(
+                "--pooling is for whole texts, and only the words have labels. `words.subword` in "
+                "params.yaml says how a word's tokens are pooled."
+            )
         else:
             params["embed"][key] = value
     if "pooling" in values and not params["similarity"]["measures"]:

@@ -7,34 +7,27 @@ rate of matrix products.
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any
 
-import numpy as np
 import pandas as pd
-from tokenizers import Tokenizer
 
+from pipeline.commands.model_shape import ModelShape, Stack
 from pipeline.commands.probe_cost import probe_operations, token_probe_operations
+from pipeline.commands.run_cost import run_costs
 from pipeline.commands.similarity_cost import CCA, OTHER_MEASURES, similarity_operations
 from pipeline.commands.workloads import Workload, corpus_workloads
-from pipeline.models.auto_pooling import Declaration, auto_pooling
-from pipeline.models.card import resolve_layers
-from pipeline.models.config_facts import text_config
-from pipeline.models.given import open_array
-from pipeline.models.loading import Checkpoint, copy_backend_tokenizer
+from pipeline.models.auto_pooling import Declaration
 from pipeline.models.settings import ModelSettings
-from pipeline.models.site_kinds import NEURONS
-from pipeline.models.tokenizing import encode
 from pipeline.models.turns import chosen_turns
 from pipeline.runtime.device import choose_device, product_rate
 from pipeline.runtime.progress import byte_size
 from pipeline.runtime.settings import RuntimeSettings
-from pipeline.runtime.terminal import count_of
+from pipeline.runtime.terminal import count_of, wrapped
 from pipeline.stages.model_options import model_options
 from pipeline.stages.preflight import check_study
-from pipeline.store.conversation import MARK, TOOL_CALLS, is_conversation, messages_of
-from pipeline.store.layout import expand_home
+from pipeline.store.conversation import TOOL_CALLS, is_conversation, messages_of
 from pipeline.store.params import Params, lineage, read_params
 from pipeline.store.sources import answers_name, require_sources
 from pipeline.vectors.settings import EmbedSettings
@@ -42,125 +35,23 @@ from pipeline.vectors.writing import dump_bytes
 
 # The rough share of the device's rate of matrix products that each kind of work reaches.
 _EFFICIENCY = {"embed": 0.85, "probe": 0.1, "similarity": 1, "CCA": 1}
+# Generating and patching run smaller batches than embedding does.
+_EFFICIENCY_OF_RUNS = 0.6
+_UNCOUNTED_GROUPS = {
+    "finetune": "fine-tuning",
+    "surprisal": "surprisal",
+    "concepts": "erasure",
+    "interventions": "interventions",
+    "components": "the probes of single heads and neurons",
+    "transfer": "transfer",
+    "geometry": "geometry",
+}
 _COLUMNS = ["model", "corpus", "unit", "sentences", "tokens", "GB", *_EFFICIENCY]
 # A row has this only if it has a token dump, which it describes. It is printed below the table.
 _TOKEN_DUMP = "token dump"
 _SPECIAL_TOKENS_PER_TEXT = 2
 # If CCA takes longer than this, the plan says how to shorten it.
 _LONG_MINUTES = 10
-
-
-class _Stack(NamedTuple):
-    """The size of what a dump holds of one site."""
-
-    layers: int
-    width: int
-
-
-@dataclass
-class ModelShape:
-    """What can be known of a model without its weights.
-
-    Attributes:
-        tokenizer: None for vectors that were computed elsewhere.
-        has_cls: Whether the tokenizer has a cls token.
-        layers: Their number, with the embeddings as one.
-        width: That of the residual stream.
-        mlp_width: The number of neurons in a block.
-        operations_per_token: In a pass through all the blocks.
-        declaration: What the model's files say about its pooling.
-    """
-
-    tokenizer: Tokenizer | None
-    has_cls: bool
-    layers: int
-    width: int
-    mlp_width: int
-    operations_per_token: int
-    declaration: Declaration
-
-    @classmethod
-    def from_settings(cls, settings: ModelSettings) -> Self:
-        """Reads the shape of an entry under `models`, from its config or its array."""
-        if settings.rows:
-            return cls._from_array(open_array(expand_home(settings.source)).shape)
-        checkpoint = Checkpoint.find(settings.source, settings.revision, settings.trust_remote_code)
-        config = text_config(checkpoint.config())
-        tokenizer = checkpoint.tokenizer
-        blocks = config.num_hidden_layers
-        width = config.hidden_size
-        # A config may give each block's MLP a width of its own.
-        mlp_width = int(np.mean(getattr(config, "intermediate_size", None) or 4 * width))
-        # The attention has four square matrices, and the MLP two that go out and back.
-        weights_per_block = width * (4 * width + 2 * mlp_width)
-        return cls(
-            has_cls=tokenizer.cls_token is not None,
-            declaration=checkpoint.declaration(),
-            tokenizer=copy_backend_tokenizer(tokenizer),
-            layers=blocks + 1,
-            width=width,
-            mlp_width=mlp_width,
-            operations_per_token=2 * blocks * weights_per_block,
-        )
-
-    @classmethod
-    def _from_array(cls, array_shape: tuple[int, ...]) -> Self:
-        """Describes vectors that were computed elsewhere."""
-        # Layers and rows may come in either order, and the layers are taken to be the fewer.
-        layers = min(array_shape[:2]) if len(array_shape) == 3 else 1
-        return cls(
-            tokenizer=None,
-            has_cls=False,
-            layers=layers,
-            width=array_shape[-1],
-            mlp_width=0,
-            operations_per_token=0,
-            declaration=Declaration(),
-        )
-
-    def resolve_poolings(
-        self, poolings: Sequence[str], template: str, targeted: bool, turns: str | None = None
-    ) -> set[str]:
-        """Returns the distinct poolings, with `auto` replaced by what it stands for."""
-        if "auto" not in poolings:
-            return set(poolings)
-        # Only running a model shows whether it is causal, and most without a cls token are.
-        auto = auto_pooling(
-            self.declaration,
-            has_cls=self.has_cls,
-            causal=not self.has_cls,
-            template=template,
-            targeted=targeted,
-            turns=turns,
-        )
-        return {auto.pooling if name == "auto" else name for name in poolings}
-
-    def stacks(self, embed: EmbedSettings) -> list[_Stack]:
-        """Returns the size of each site in a dump with these settings."""
-        if not self.tokenizer:
-            return [_Stack(self.layers, self.width)]
-        layers_by_site = resolve_layers(self.layers - 1, embed.sites, embed.layers)
-        stacks = []
-        for site, layers in layers_by_site.items():
-            width = self.mlp_width if site == NEURONS else self.width
-            stacks.append(_Stack(len(set(layers)), width))
-        return stacks
-
-    def share_of_blocks_run(self, embed: EmbedSettings) -> float:
-        """Returns how much of the model a pass runs. It stops after the deepest layer asked for."""
-        if not self.tokenizer:
-            return 0
-        blocks = self.layers - 1
-        layers_by_site = resolve_layers(blocks, embed.sites, embed.layers)
-        deepest_layer = max(max(layers) for layers in layers_by_site.values())
-        return deepest_layer / blocks
-
-    def count_tokens(self, texts: list[str]) -> int:
-        """Counts tokens without any template, so a conversation counts as its messages."""
-        if not self.tokenizer:
-            return 0
-        contents = (text.replace(MARK, "") for text in texts)
-        return sum(len(ids) for ids, _ in encode(self.tokenizer, contents))
 
 
 def print_plan() -> None:
@@ -183,11 +74,11 @@ def print_plan() -> None:
     if rows:
         formatters = {"sentences": "{:,}".format, "tokens": "{:,}".format}
         print(table.to_string(index=False, formatters=formatters, float_format="{:.2f}".format))
-    _print_totals(table, operations_per_second)
-    if params.get("generate") or params.get("steer"):
-        print("Generating is not counted, nor are answers that a model has yet to give.")
-    if params.get("patch") or params.get("components"):
-        print("Patching is not counted, nor are the probes of single heads and neurons.")
+        _print_totals(table, operations_per_second)
+    for cost in run_costs(params, shapes):
+        minutes = cost.operations / (operations_per_second * _EFFICIENCY_OF_RUNS * 60)
+        print(f"{cost.key}: {cost.description}, in roughly {_describe_minutes(minutes)}.")
+    print(wrapped(_describe_uncounted(params)))
     for row in rows:
         if _TOKEN_DUMP in row:
             whose = f"{row['model']} on {row['corpus']}"
@@ -199,13 +90,12 @@ def _print_totals(table: pd.DataFrame, operations_per_second: float) -> None:
     dump_size = byte_size(1e9 * table["GB"].sum())
     free_size = byte_size(shutil.disk_usage(".").free)
     minutes = table[list(_EFFICIENCY)].sum(axis=None)
-    duration = count_of(max(1, round(minutes)), "minute")
+    duration = _describe_minutes(minutes)
     gigaflops = operations_per_second / 1e9
     print(
         f"\nDumps: {dump_size}, of {free_size} free.\n"
         f"Time from nothing: roughly {duration} (the last four columns), at this "
-        f"device's {gigaflops:.0f} GFLOP/s. Start-up, downloads, the tokens of templates, "
-        "fine-tuning, surprisal and interventions are not counted."
+        f"device's {gigaflops:.0f} GFLOP/s."
     )
     cca_minutes = table["CCA"].sum()
     if cca_minutes > _LONG_MINUTES:
@@ -214,6 +104,22 @@ def _print_totals(table: pd.DataFrame, operations_per_second: float) -> None:
             "compares only layers of like depth and their neighbours, and RSA and CKA keep every "
             "pair."
         )
+
+
+def _describe_minutes(minutes: float) -> str:
+    return count_of(max(1, round(minutes)), "minute")
+
+
+def _describe_uncounted(params: Params) -> str:
+    """Names what this study will do beyond the estimates."""
+    uncounted = ["start-up", "downloads", "the tokens of templates"]
+    uncounted += [work for group, work in _UNCOUNTED_GROUPS.items() if params.get(group)]
+    if any(entry.get("interchange") for entry in params.get("patch", {}).values()):
+        uncounted.append("interchange")
+    for entry in params["corpora"].values():
+        if answers_name(entry) and not Path(entry["source"]).exists():
+            uncounted.append("probing the answers that a model has yet to give")
+    return f"Not counted: {', '.join(dict.fromkeys(uncounted))}."
 
 
 def _read_shapes(params: Params) -> dict[str, ModelShape]:
@@ -325,7 +231,7 @@ def _probed_parts(texts: Sequence[str], turns: str | None) -> Iterator[str]:
 
 
 def _similarity_columns(
-    workload: Workload, stacks_by_model: Mapping[str, list[_Stack]]
+    workload: Workload, stacks_by_model: Mapping[str, list[Stack]]
 ) -> dict[str, dict[str, float]]:
     """Estimates the operations of comparing all the models' layers, and gives each its share."""
     all_stacks = []

@@ -176,6 +176,9 @@ def _write_figures(sections: Sequence[Section], formats: tuple[str, ...], cache:
     for figure in _blocks(sections, Figure):
         if figure.name:
             export.write_figure(FIGURES, figure, formats, cache)
+    if not any(FIGURES.iterdir()):
+        # DVC would follow the findings with a warning that the folder is empty.
+        (FIGURES / ".keep").touch()
 
 
 def _write_dvc_curves(tables: Tables, presenters: Sequence[Presenter]) -> None:

@@ -48,6 +48,8 @@ def progress(title: str, total: int, unit: str, done: int = 0, delay: float = 0)
         unit_scale=total >= _ABBREVIATED_TOTAL,
         # tqdm would otherwise wait for as large a step as the last one before it draws again.
         miniters=1,
+        # Batches differ in speed, so the time left rests on many of them.
+        smoothing=0.05,
         mininterval=0.1 if sys.stderr.isatty() else 30,
         maxinterval=60,
         delay=delay,

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from pipeline import api
-from pipeline.commands.plan import ModelShape
+from pipeline.commands.model_shape import ModelShape
 from pipeline.models import inspecting
 from pipeline.models.inspecting import inspect_checkpoint, random_twin, weights_digest
 from pipeline.models.loading import Checkpoint

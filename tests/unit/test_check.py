@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 
 import pytest
 from ruamel.yaml import YAML
@@ -189,3 +190,24 @@ def test_right_names_pass_even_if_only_one_corpus_has_them(check_study):
         "interventions": {"i": INTERVENTION},
     }
     assert check_study(uses).endswith("params.yaml is valid.\n")
+
+
+def test_plan_counts_the_answers_and_the_patches(check_study):
+    table_file("pairs.csv", clean=["the cat sat"] * 3, corrupt="the dog sat", right="a", wrong="on")
+    steer = STEER | {"layers": [1], "strengths": [1], "controls": 3, "max_new_tokens": 8}
+    check_study(
+        {
+            "generate": {"g": {"model": "gpt2", "source": "shops.csv", "max_new_tokens": 1}},
+            "steer": {"s": steer},
+            "patch": {"p": {"model": "gpt2", "source": "pairs.csv", "sites": "heads", "layers": 1}},
+            "concepts": {"c": CONCEPT},
+        }
+    )
+    checked = CliRunner().invoke(cli.app, ["check"]).output
+    dev, test = map(int, re.search(r"Dev has (\d+) of them, and test (\d+)", checked).groups())
+    shown = " ".join(CliRunner().invoke(cli.app, ["plan"], catch_exceptions=False).output.split())
+    assert "generate.g: 80 answers of up to 1 token, in roughly 1 minute." in shown
+    # Dev has the plain model and one trial. Test has those two, and three controls.
+    assert f"steer.s: {2 * dev + 5 * test} answers of up to 8 tokens" in shown
+    assert "patch.p: about 2 cells of maps, each on 3 pairs" in shown
+    assert "Not counted: start-up, downloads, the tokens of templates, erasure." in shown

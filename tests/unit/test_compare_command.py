@@ -1,6 +1,7 @@
 """`layerscope compare` finds a planted change, claims none on noise, and pairs only what it can."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from pipeline.commands.compare import version_lines
 from pipeline.commands.revisions import Version
 from pipeline.store.params import Place
 from pipeline.store.results import read_results
+from tests.in_process import run_stage, write_params
 from tests.synthetic_results import PLACE, ROWS
 
 DRAWS = 200
@@ -122,3 +124,35 @@ def test_other_labels_or_other_rows_are_not_paired(planted, version):
     text = printed(before, version([0, 1]))
     assert "Probed only before, and not compared: Planted of main." in text
     assert "Probed only after, and not compared: Renamed of main." in text
+
+
+@pytest.mark.slow
+def test_words_and_trees_are_paired_when_the_metric_and_the_subwords_change(here, models):
+    Path("sample.yaml").write_text("generator: {sentences: 300}\n")
+    study = {
+        "models": {"bert": {"source": str(models / "bert")}},
+        "corpora": {"main": {"source": "sample.yaml"}},
+        "tasks.build": "none",
+        "embed.layers": [1],
+        "words.models": ["bert"],
+        "words.tasks": ["upos"],
+        "words.structural_rank": 4,
+        "words.max_words": 1200,
+        "probe.folds": 0,
+        "probe.seeds": 1,
+    } | {f"probe.{key}": value for key, value in QUICK.items()}
+    versions = []
+    for subword, metric in (("first", "macro_f1"), ("last", "accuracy")):
+        write_params(study | {"words.subword": subword, "probe.metric": metric})
+        run_stage("locate")
+        run_stage("model", "bert")
+        run_stage("prepare", "main")
+        for stage in ("tokenize", "embed", "probe"):
+            run_stage(stage, "bert", "main", "word")
+        folder = shutil.copytree(probes_folder("bert", "main", "word"), here / subword)
+        versions.append({Place("bert", "main", "word"): read_results(folder, PROBE_RESULTS)})
+    table = changes(*versions)
+    metrics = {"upos": "macro_f1", "tree_distance": "uuas", "word_depth": "root_accuracy"}
+    assert dict(zip(table["task"], table["metric"], strict=True)) == metrics
+    assert table["p"].notna().all()
+    assert "bert (first) -> bert (last) on the words of main" in printed(*versions)

@@ -75,6 +75,12 @@ def test_columns_are_joined_into_one_label(init):
     assert params["corpora"]["main"]["joint_labels"] == {"place": ["x", "y"]}
 
 
+def test_words_take_no_pooling_of_texts(init):
+    Path("data.csv").write_text("sentence_id,word,tag\n1,the,D\n1,cat,N\n2,a,D\n2,dog,N\n")
+    with pytest.raises(InputError, match="only the words have labels"):
+        init("--pooling", "last")
+
+
 @pytest.mark.parametrize(
     ("flags", "file", "message"),
     [

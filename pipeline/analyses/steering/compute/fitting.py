@@ -24,7 +24,7 @@ from pipeline.vectors.dump import Dump
 from pipeline.vectors.stored import View, dump_folder
 
 # Without `layers`, the candidates lie nearest to these shares of the model's depth.
-_DEFAULT_DEPTHS = (1 / 4, 1 / 2, 3 / 4)
+DEFAULT_DEPTHS = (1 / 4, 1 / 2, 3 / 4)
 
 
 class FittedDirections(NamedTuple):
@@ -155,7 +155,7 @@ def _candidates(
     if not settings.layers:
         nearest = [
             min(available, key=lambda layer: abs(layer - share * depth) + (layer == 0))
-            for share in _DEFAULT_DEPTHS
+            for share in DEFAULT_DEPTHS
         ]
         return [(layer,) for layer in dict.fromkeys(nearest)]
     candidates = []
