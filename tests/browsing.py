@@ -67,8 +67,8 @@ def is_colour(pixels, colour):
 def type_sizes(pdf):
     """Lists the sizes, in points, at which a PDF sets words."""
     xml = run("pdftohtml", "-xml", "-stdout", "-i", "-zoom", "1", pdf)
-    # A bitmap font, as LaTeX may take for a symbol, states no size.
-    fonts_of_words = set(re.findall(r'font="(\d+)">(?:<b>)?\w', xml))
+    # A bitmap font, as LaTeX may take for a symbol, states no size. A lone digit may be a power.
+    fonts_of_words = set(re.findall(r'font="(\d+)">(?:<b>)?(?:[^\W\d]|\d[\d.])', xml))
     sizes = re.findall(r'<fontspec id="(\d+)" size="(\d+)"', xml)
     return [int(size) for font, size in sizes if font in fonts_of_words]
 

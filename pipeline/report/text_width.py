@@ -9,9 +9,10 @@ _WIDTHS = {
     **dict.fromkeys("0123456789", 0.56),
     **dict.fromkeys(" .,:;'!ijl", 0.34),
     **dict.fromkeys("()[]-ftrI", 0.43),
-    **dict.fromkeys("+−±<>=w_×≤≥", 0.83),
-    **dict.fromkeys("mM%&#æœÆŒ", 0.98),
-    **dict.fromkeys("W@…—←→", 1.1),
+    **dict.fromkeys("+−±<>=w_×≤≥£€", 0.83),
+    **dict.fromkeys("mM%&#æœÆ", 0.98),
+    **dict.fromkeys("W@—←→Œ", 1.1),
+    "…": 1.45,
 }
 
 

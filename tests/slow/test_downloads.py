@@ -3,6 +3,7 @@
 import csv
 import re
 import shutil
+import time
 from collections import Counter
 from urllib.parse import unquote
 
@@ -25,10 +26,13 @@ NUMBER = re.compile(r"[+−]?\d[\d,]*(?:\.\d+)?")
 
 
 def download(page, table, title, folder):
+    started = time.monotonic()
     with page.expect_download() as saving:
         table.get_by_role("link", name=title).click()
     path = folder / saving.value.suggested_filename
     saving.value.save_as(path)
+    # Chromium drops any download after the tenth in a second.
+    time.sleep(max(0, started + 0.125 - time.monotonic()))
     return path
 
 
@@ -109,7 +113,7 @@ def awkward_tables():
     accents = "".join(map(chr, range(0xA1, 0x180)))
     yield {"Prompt": ["short", words], "Answer": [words[:900], "short"]}
     yield {
-        "Name": ["W" * 300, "m_" * 200, "#" * 90, "%&" * 70],
+        "Name": ["W" * 300 + "…" * 40, "m_" * 200, "#" * 90, "%&" * 70],
         "Text": [accents, "中文 😀 да", "", "a"],
     }
     yield {
