@@ -56,8 +56,8 @@ class ProbeHeader(Record):
     threshold: Threshold | None = None
     columns: list[str] | None = None
     """The names of a joint label's columns."""
-    target_mean: float | list[float] = 0
-    target_spread: float | list[float] = 1
+    target_mean: float | list[float] = 0.0
+    target_spread: float | list[float] = 1.0
     """A regression probe works in z-scores of train. A joint label has these for each column."""
     origin: Origin | None = None
     """Which model, site and pooling made the vectors, if that is known."""
