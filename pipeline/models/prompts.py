@@ -213,8 +213,8 @@ class Prompter:
                 )
         if self._lacks_bos and pools:
             remarks.append(
-                "The model has no BOS token, so `bos` adds nothing. A text's first position may "
-                "then swamp its mean; consider the pooling `last`."
+                "The model has no BOS token, so none was added, and a text's first position may "
+                "swamp its mean. Consider `pooling: last`."
             )
         return remarks
 
