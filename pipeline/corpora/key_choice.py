@@ -2,9 +2,10 @@
 
 A key fits if it passes all of these tests:
 
-1. It links enough rows that have different texts. For a prompt, two rows are enough.
+1. It links enough rows that have different texts, or lie in different documents if the table has
+   such. For a prompt, two rows are enough.
 2. It makes enough groups, and no huge one, so that they can be dealt into splits.
-3. It keeps together the rows that have the same text.
+3. It keeps together the rows that have the same text, and those of one document.
 4. A probe could tell a row's group from its text. A trusted key is spared this test.
 5. Each class still lies in enough groups to be learned and tested.
 """
@@ -79,13 +80,18 @@ def choose_key(keys: list[Key], rows: Sequence[Sentence], info: CorpusInfo) -> K
     rows_per_word = Counter(chain.from_iterable(map(set, words)))
     # Pairs of texts are otherwise grouped by their first text, and all of them must stay so.
     min_nested_share = 1 if info.second_text_column else _MIN_NESTED_SHARE
+    # A minimal pair is a document too, but a prompt that only its two texts share still counts.
+    documents = ["" if row.pair else row.document or "" for row in rows]
+    units = [document or text for document, text in zip(documents, texts, strict=True)]
 
     fits = []
     shares_prompts = False
     for key in keys:
         values = [key.value_of(row) for row in rows]
+        if _nested_share(documents, values) < 1:
+            continue
         groups = _group_rows(values)
-        linked_share = _linked_share(groups, rows, texts)
+        linked_share = _linked_share(groups, rows, units)
         if not linked_share or (linked_share < _MIN_LINKED_SHARE and not key.is_prompt):
             continue
         shares_prompts |= key.is_prompt and len(groups) > 1
@@ -166,16 +172,16 @@ def _group_rows(values: Sequence[str]) -> _Groups:
     return groups
 
 
-def _linked_share(groups: _Groups, rows: Sequence[Sentence], texts: Sequence[str]) -> float:
-    """Returns the share of rows whose group holds different texts.
+def _linked_share(groups: _Groups, rows: Sequence[Sentence], units: Sequence[str]) -> float:
+    """Returns the share of rows whose group holds different units, which are documents or texts.
 
-    Those texts must be in the same given split, since a row's id may restart in each split.
+    Those units must be in the same given split, since a row's id may restart in each split.
     """
     linked_rows = 0
     for members in groups.values():
-        texts_in_splits = {(rows[index].split, texts[index]) for index in members}
-        splits = {split for split, _ in texts_in_splits}
-        if len(texts_in_splits) > len(splits):
+        units_in_splits = {(rows[index].split, units[index]) for index in members}
+        splits = {split for split, _ in units_in_splits}
+        if len(units_in_splits) > len(splits):
             linked_rows += len(members)
     return linked_rows / len(rows)
 

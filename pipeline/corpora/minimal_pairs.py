@@ -55,6 +55,7 @@ class PairedRows:
         pairs: A queue with the pair of each row that has been read. It is empty for other tables.
         names_in_file: For pairs, what the file calls each column of `header`, or None for those
             that were added.
+        holds_pairs: Whether the table is one of minimal pairs.
         groups_by_pair: Whether an added column makes each pair a document.
     """
 
@@ -69,6 +70,7 @@ class PairedRows:
         self._only_pairs = isinstance(source.options, PairOptions)
 
         columns = self._find_pair_columns()
+        self.holds_pairs = columns is not None
         if columns is None:
             if self._only_pairs:
                 raise source.error(None, NO_PAIRS)

@@ -50,7 +50,7 @@ class Sentence:
         pair: Its minimal pair. It is not stored.
         is_running_text: Whether the file gave no words, so that the text was split at spaces. It
             is not stored.
-        unused_cells: While a table without documents is read, the cells that may group its rows.
+        unused_cells: While a table is read, the cells that may yet group its rows.
         cells: In a table of prompts, all of its row by the names of the columns. It is not stored.
     """
 

@@ -1,7 +1,8 @@
-"""Groups the rows that belong together, in a table that names no document.
+"""Groups the rows that belong together, in a table whose user has named no column for that.
 
 A true and a false statement about one city mislead a probe that is trained on one and tested on
 the other. So do the texts of one author. Such rows share a key, which becomes their document.
+If a column such as doc_id was found, a key can join its documents, but never divides one.
 
 `key_candidates.py` proposes keys from the first rows, and `key_choice.py` tests them on many more.
 A key is chosen by its name and by the texts. The labels can only rule one out.
@@ -48,9 +49,14 @@ def with_shared_key(
 
     # Hashes are enough to count the groups, and a value may be as long as a conversation.
     document_hashes = set()
+    group_of_document: dict[str, str] = {}
     for sentence in chain(head, stream):
         if key and sentence.unused_cells is not None:
-            sentence.document = key.value_of(sentence) or sentence.document
+            group = key.value_of(sentence) or sentence.document
+            if group and sentence.document and not sentence.pair:
+                # The key was tested on the first rows alone, and must not divide a later document.
+                group = group_of_document.setdefault(sentence.document, group)
+            sentence.document = group
             document_hashes.add(hash(sentence.document))
         sentence.unused_cells = None
         yield sentence

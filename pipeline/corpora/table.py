@@ -63,9 +63,11 @@ def read_table(
 
     checker = CellChecker(source, names, columns, sample, delimiter)
     builder = SentenceBuilder(source, names, columns, checker, sample, delimiter)
-    is_grouped = columns.document is not None or bool(source.options.document_column)
-    # Pairs that share a prompt make a larger group than each pair does.
-    is_grouped &= not (may_group_by_prompt and paired.groups_by_pair)
+    # A column that was only guessed, such as doc_id, may yet lie within a key, such as the author.
+    is_grouped = bool(source.options.document_column)
+    if paired.holds_pairs:
+        # Pairs that share a prompt make a larger group than each pair does.
+        is_grouped = not (may_group_by_prompt and paired.groups_by_pair)
     key_columns = KeyColumns(names, columns, is_grouped)
     conflicts = ConflictFinder(source, names, columns)
     note_columns(source, names, columns, paired.names_in_file)

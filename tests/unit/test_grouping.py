@@ -237,6 +237,12 @@ LABELS = np.random.default_rng(2).integers(2, size=300)
             {"text": [f"q{n // 3} v{n}" for n in ROW], "fuente": [f"f{n // 3}" for n in ROW]},
             "fuente",
         ),
+        ({"doc_id": ROW, "author": ROW % 30}, "'author'"),
+        ({"doc_id": ROW // 3, "author": ROW // 15}, "'author'"),
+        ({"doc_id": ROW, "text": [f"The town of T{n // 2} has {n % 7}" for n in ROW]}, "opening"),
+        ({"doc_id": ROW // 10, "speaker": ROW % 30}, None),
+        ({"doc_id": ROW // 10, "author": ROW // 10}, None),
+        ({"doc_id": ROW // 10, "item_id": ROW // 2}, None),
         ({"author": ROW % 4}, None),
         ({"author": np.minimum(ROW, 100)}, None),
         ({"item_id": ROW}, None),
@@ -255,6 +261,31 @@ def test_which_columns_are_keys(columns, key):
         assert key in info.grouping
     else:
         assert not info.grouping
+
+
+def test_a_column_of_documents_does_not_let_authors_cross_the_splits():
+    authors = ROW // 10
+    texts = [
+        f"{text} sign{author}" for text, author in zip(random_texts(300), authors, strict=True)
+    ]
+    table = {"text": texts, "label": LABELS[authors], "doc_id": ROW // 2, "author": authors}
+    task, _ = task_of(table)
+    assert count_divided(task.examples, lambda text: text.split()[-1]) == 0
+    assert accuracy_by_folds(task) < 0.7
+
+    by_document, _ = task_of(table, document_column="doc_id")
+    assert accuracy_by_folds(by_document) > 0.9
+
+
+def test_a_key_never_divides_a_document_beyond_the_rows_that_chose_it(monkeypatch):
+    monkeypatch.setattr(shared_keys, "_HEAD_SIZE", 40_000)
+    monkeypatch.setattr(shared_keys, "_SURVEY_SIZE", 40_000)
+    authors = np.where(ROW < 290, ROW // 10, ROW)
+    table = {"text": random_texts(300), "label": LABELS, "doc_id": ROW // 5, "author": authors}
+    pd.DataFrame(table).to_csv("a.csv", index=False)
+    groups = api.read_corpus("a.csv")["document"]
+    assert groups[:290].nunique() == 29
+    assert groups.groupby(ROW // 5).nunique().eq(1).all()
 
 
 def test_a_key_that_would_hide_a_class_is_warned_of_instead():
