@@ -51,20 +51,34 @@ def embed(
     tf32: bool = True,
     interventions: Interventions = None,
 ) -> NDArray[np.float32]:
-    """Vectors of shape (layers, sentences, width), in input order.
+    """Gives one vector for each sentence at each layer of a model.
 
-    By default they are layers 0 to L of the residual stream. `site` may be attention, mlp, heads
-    or neurons, which have layers 1 to L. The heads lie one after another in a vector.
+    Args:
+        model: A hub id, or the folder of a checkpoint or an adapter.
+        sentences: Texts, or conversations as lists of chat messages.
+        pooling: mean, max, last, end, before or cls. auto is the pooling that the model declares;
+            else end in a chat template; else cls where the model has it; else mean.
+        bos: Whether a causal model gets its BOS token, if the tokenizer adds none.
+        too_long: What to do with a text beyond the model's context: refuse or window.
+        revision: A branch, tag or commit on the hub.
+        trust_remote_code: Whether to run code that comes with the model.
+        device: A device such as cpu or cuda:1. auto takes CUDA, then MPS, then the CPU.
+        second: A partner for each sentence, which is joined to it as the tokenizer joins a pair.
+        layers: The layers to give. By default they are all that the site has.
+        site: residual has layers 0 to L. attention, mlp, heads and neurons have layers 1 to L.
+            The heads lie one after another in a vector.
+        template: chat, raw, or a string that holds {text}.
+        system: A system prompt. It implies the chat template.
+        chat_template_kwargs: The chat template's own arguments, as {"enable_thinking": False}.
+        turns: last pools a conversation's last message. assistant and user pool all the messages
+            of that role, and the pooling auto is then mean.
+        precision: float32 or bfloat16, in which the model runs.
+        tf32: On CUDA, False asks for exact float32.
+        interventions: A direction's `add` or `ablate`, or a list of those. Or a dict from a layer,
+            or a (site, layer), to an eraser, a vector to add, or a function of the states.
 
-    `template` is chat, raw, or a string that holds {text}, and a sentence may be a list of chat
-    messages. `chat_template_kwargs` go to the chat template, as {"enable_thinking": False} does.
-    `turns` may be assistant or user, to pool all the messages of that role and not the last one
-    alone. The pooling `auto` is then `mean`. Otherwise it is the one that the model declares; else
-    `end` in a chat template; else `cls` where the model has it; else `mean`. The result's
-    `origin.pooling` says which.
-
-    `too_long` is refuse or window. `second` gives each sentence a partner, which is joined to it
-    as the tokenizer joins a pair. On CUDA, `tf32=False` asks for exact float32.
+    Returns:
+        An array (layers, sentences, width), in input order. Its `origin.pooling` names the pooling.
     """
     from pipeline.notebook.intervening import intervening
     from pipeline.notebook.vectors import Embedder, embed_settings
@@ -95,10 +109,11 @@ def embed_words(
     tf32: bool = True,
     interventions: Interventions = None,
 ) -> NDArray[np.float32]:
-    """Vectors of shape (layers, words, width).
+    """Gives one vector for each word, as an array (layers, words, width).
 
     Each sentence is a list of words, or a conversation. The words of that are those of its last
-    message, whose content is split at spaces unless it is a list of words.
+    message, whose content is split at spaces unless it is a list of words. `subword` says how a
+    word's subwords are pooled: mean, first or last. The other arguments are those of `embed`.
     """
     from pipeline.notebook.intervening import intervening
     from pipeline.notebook.vectors import Embedder, embed_settings

@@ -39,6 +39,8 @@ def generate(
 
     A `temperature` of 0 is greedy. Above that, each prompt gets `samples` answers, which depend on
     it and on `seed`, and not on the other prompts. A prompt may be a list of chat messages.
+    `top_p` samples among the likeliest tokens that together have that probability. An answer ends
+    before any string in `stop`. The other arguments are those of `embed`.
     """
     from pipeline.analyses.generation.notebook.answering import Speaker
     from pipeline.models.settings import Decoding, PromptSettings

@@ -43,6 +43,9 @@ def patch(
 
     `effect` is the numerator alone. `q` is its p, corrected over all cells, and `significant` says
     whether that is below 0.05. `attrs` has the mean logit differences `clean` and `corrupt`.
+
+    With `add_space=False`, an answer is taken as written, and gets no space before it. The other
+    arguments are those of `embed`.
     """
     from pipeline.analyses.generation.notebook.answering import Speaker
     from pipeline.analyses.patching.notebook.patching import patch_prompts, read_arguments

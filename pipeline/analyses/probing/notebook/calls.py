@@ -35,19 +35,36 @@ def probe(
     positive: object = None,
     window: int = 1,
 ) -> pd.DataFrame:
-    """Test scores by layer, with 95% intervals. The column `chosen` marks the chosen layer.
+    """Trains a probe on each layer, and gives its test scores with 95% intervals.
 
-    `features` is (layers, examples, width), or (examples, width) for one layer. `split` names
-    each example's split. Without it, few examples are tested in 5 folds, and many are split
-    70/10/20. Labels with fractions are regressed, unless `regression` says otherwise.
-    Numeric labels of shape (examples, columns) are one task, whose R² is the mean over columns.
-    Unbalanced classes get columns for AUROC. `metrics` adds rows for it or macro_f1.
-    Examples that share a value of `groups` stay together in splits, folds and the bootstrap.
+    Args:
+        features: (layers, examples, width), (examples, width) for one layer, or what
+            `embed_tokens` gives. Probes that do not read tokens then read their mean.
+        labels: A class or a number for each example. Numbers of shape (examples, columns) are one
+            task, whose R² is the mean over the columns.
+        split: train, dev or test for each example. Without it, few examples are tested in five
+            folds, and many are split 70/10/20.
+        mlp: Whether to train the MLP probe beside the linear one.
+        kinds: Further kinds of probe, as under `probe.kinds`. token_mean, token_max and attention
+            need tokens.
+        seeds: The seeds of the probes that Adam trains, or their number.
+        protocol: default, or paper for that of Zhou et al. 2024.
+        controls: Whether to add a control task with permuted labels.
+        regression: Whether the labels are numbers. By default, floats are numbers if they have
+            fractions or over 20 values.
+        training: Any of the keys under `probe.training`.
+        device: Where the probes are trained.
+        metrics: Further metrics to give as rows: auroc, macro_f1 or recall_at_fpr.
+        groups: Examples that share a value stay together in splits, folds and the bootstrap.
+        fpr: The rate of false positives for recall_at_fpr.
+        positive: Of two classes, the one to catch.
+        window: The number of tokens over which token_max averages.
 
-    `kinds` adds kinds of probe, as `probe.kinds` does. token_mean, token_max and attention need
-    what `embed_tokens` gives, of which the other kinds read the mean. token_max averages `window`
-    tokens first. The metric recall_at_fpr is the share of the `positive` class that is caught at
-    the rate of false positives `fpr`.
+    Returns:
+        Rows of `probe, condition, layer, metric, value, ci_low, ci_high, chosen`. Unbalanced
+        classes also get columns for AUROC or macro-F1. `attrs["best"]` is the score to quote: a
+        dict of the linear probe's `value`, `ci_low`, `ci_high` and chosen `layers`.
+        `attrs["metric"]` names its metric, and `attrs["folds"]` is the number of folds, or 0.
     """
     from pipeline.analyses.probing.notebook.probing import probe_frame
     from pipeline.notebook.examples import ExampleArguments

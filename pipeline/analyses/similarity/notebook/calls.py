@@ -1,7 +1,6 @@
 """The public calls that compare representations.
 
-Each imports its work when it is called, so that `import layerscope` loads no torch. In all of
-them, `standardise` z-scores each neuron first.
+Each imports its work when it is called, so that `import layerscope` loads no torch.
 """
 
 from collections.abc import Sequence
@@ -11,22 +10,34 @@ from numpy.typing import ArrayLike
 
 
 def rsa(x: ArrayLike, y: ArrayLike, *, standardise: bool = False) -> float:
-    """Sarti's (2020) RSA: the mean Pearson correlation between matching rows of X Xᵀ and Y Yᵀ."""
+    """Sarti's (2020) RSA: the mean Pearson correlation between matching rows of X Xᵀ and Y Yᵀ.
+
+    `x` and `y` are (examples, width). `standardise` z-scores each neuron first.
+    """
     return _compare_arrays("rsa", x, y, standardise)
 
 
 def svcca(x: ArrayLike, y: ArrayLike, *, standardise: bool = False) -> float:
-    """The mean canonical correlation of the directions that hold 99% of the variance."""
+    """The mean canonical correlation of the directions that hold 99% of the variance.
+
+    `x` and `y` are (examples, width). `standardise` z-scores each neuron first.
+    """
     return _compare_arrays("svcca", x, y, standardise)
 
 
 def pwcca(x: ArrayLike, y: ArrayLike, *, standardise: bool = False) -> float:
-    """Canonical correlations, weighted by how much of `x` each accounts for. Not symmetric."""
+    """Canonical correlations, weighted by how much of `x` each accounts for. Not symmetric.
+
+    `x` and `y` are (examples, width). `standardise` z-scores each neuron first.
+    """
     return _compare_arrays("pwcca", x, y, standardise)
 
 
 def cka(x: ArrayLike, y: ArrayLike, *, standardise: bool = False) -> float:
-    """Linear CKA with the unbiased estimator."""
+    """Linear CKA with the unbiased estimator.
+
+    `x` and `y` are (examples, width). `standardise` z-scores each neuron first.
+    """
     return _compare_arrays("cka", x, y, standardise)
 
 

@@ -27,7 +27,11 @@ def surprisal(
     """A row a word: `sentence` (its index), `position`, `word`, and `surprisal` in bits.
 
     A sentence is a string, split at spaces, or a list of words. Without `bos`, a causal model
-    has no surprisal for the first word: it is NaN.
+    has no surprisal for the first word: it is NaN. `boundary` charges a space to the word before
+    it (Pimentel and Meister 2024). For a masked model, `masking` is token, or word_l2r to mask the
+    later tokens of the word too. The other arguments are those of `embed`.
+
+    `attrs["perplexity"]` has the perplexity of all the sentences.
     """
     from pipeline.analyses.surprisal.notebook.surprisals import ModelArguments, surprisal_frame
 
@@ -49,7 +53,10 @@ def run_suite(
     precision: str = "float32",
     interventions: Interventions = None,
 ) -> pd.DataFrame:
-    """A row an item of a SyntaxGym suite: `item`, `correct`, and each `prediction_<n>` alone."""
+    """A row an item of a SyntaxGym suite: `item`, `correct`, and each `prediction_<n>` alone.
+
+    `path` is the suite's JSON file. The other arguments are those of `surprisal`.
+    """
     from pipeline.analyses.surprisal.notebook.surprisals import (
         ModelArguments,
         load_suite,
@@ -112,7 +119,7 @@ def minimal_pairs(
     than `bad_tokens`, and a half where they are equal.
 
     `masking` may be word_l2r. `options` are the keys of a corpus, such as `paradigms` and
-    `max_pairs`. A DataFrame may stand for the file.
+    `max_pairs`. A DataFrame may stand for the file. The other arguments are those of `surprisal`.
     """
     from pipeline.analyses.surprisal.notebook.surprisals import (
         ModelArguments,

@@ -21,7 +21,8 @@ def fit_eraser(
     """LEACE, from (examples, width): a callable on arrays or tensors (..., width).
 
     After it, no linear probe of `labels` beats a constant on these rows, so give it train alone.
-    `labels` has a class or a number for each example, or is one-hot.
+    `labels` has a class or a number for each example, or is one-hot. `regression` says whether
+    it holds numbers, where the default of `probe` would guess wrongly.
     `shrinkage` steadies the covariance where examples are few beside the width.
     """
     from pipeline.analyses.usage.notebook.erasing import fit_eraser_to_features
