@@ -31,8 +31,9 @@ from pipeline.store.params import Params, read_params
 
 _HEADER = ("task", "metric", "before", "after", "difference (95%)", "verdict")
 _LEGEND = (
-    "Each score is at its chosen layer (L), on the same test rows. A verdict allows for the choice "
-    "of layer, and is corrected for the number of tasks in its table. Unclear does not mean equal."
+    "Each score is at its chosen layer, or at those that the folds chose, on the same test rows. A "
+    "verdict allows for the choice of layer, and is corrected for the number of tasks in its "
+    "table. Unclear does not mean equal."
 )
 _STRICTER_TEST = "An interval marked * excludes zero, but the corrected test is stricter."
 
@@ -176,8 +177,8 @@ def _cells(row: Any) -> tuple[str, ...]:
     return (
         printable(row.task),
         metric_name(row.metric),
-        f"{before} L{row.layer_before}",
-        f"{after} L{row.layer_after}",
+        f"{before} at {row.layer_before}",
+        f"{after} at {row.layer_after}",
         difference.replace(" points", "") + ("*" if _excludes_zero_in_vain(row) else ""),
         row.verdict,
     )

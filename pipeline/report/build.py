@@ -91,10 +91,14 @@ def build_report(
 def summarise(study: StudyResults, tables: Tables, presenters: Sequence[Presenter]) -> Summary:
     """Gathers the findings and warnings, for the page and for the terminal alike."""
     findings: list[Finding] = []
+    leading_headings = []
     for presenter in _in_page_order(presenters):
-        findings += presenter.findings(study, tables)
+        presented = list(presenter.findings(study, tables))
+        open_headings = [finding.heading for finding in presented if not finding.folded]
+        leading_headings += open_headings[:1]
+        findings += presented
     is_generated = any(source.generated for _, source in study.sources)
-    return Summary(findings, tables["warnings"], is_generated)
+    return Summary(findings, tables["warnings"], is_generated, leading_headings)
 
 
 def _in_page_order(presenters: Sequence[Presenter]) -> list[Presenter]:

@@ -11,8 +11,8 @@ CORRECTION_NOTE = (
     "its interval shows a difference."
 )
 _STRICTER_TEST = (
-    "The test is stricter than the interval: it is corrected for multiple comparisons, and the "
-    "interval is not."
+    "The verdict follows a test that is stricter than the interval, and that is corrected for "
+    "multiple comparisons."
 )
 
 

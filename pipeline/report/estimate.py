@@ -15,6 +15,8 @@ from pipeline.report.wording import is_share, metric_name, round_score
 
 # The columns in which a table of scores may give the number of items behind a row.
 SIZE_COLUMNS = ("examples", "pairs", "items", "rows")
+# A bound that is nearer to zero than this is zero.
+_ROUNDING_ERROR = 1e-12
 _UNITS = {"information": "bits", "bits_per_token": "bits a token", "code_length": "bits"}
 
 
@@ -152,10 +154,13 @@ class Estimate:
         if is_share(self.metric):
             text += " points" if is_signed else "%"
         if self.has_interval:
-            low = round_score(self.low, self.metric, is_signed)
-            high = round_score(self.high, self.metric, is_signed)
-            text += f" ({low} to {high})"
+            text += f" ({self._bound(self.low)} to {self._bound(self.high)})"
         return text
+
+    def _bound(self, end: float) -> str:
+        """Writes an end of the interval. One that rounds to zero still shows its side of zero."""
+        text = round_score(end, self.metric, self.is_signed)
+        return text.replace("+", "−") if end < -_ROUNDING_ERROR else text
 
 
 def interval_columns(column: str, columns: list[str]) -> list[str]:

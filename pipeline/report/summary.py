@@ -4,7 +4,7 @@ Its sentences are the page's own `Finding`s, each shown whole or not at all. Und
 are taken from the first one on, because a later finding may refer to an earlier one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -31,6 +31,8 @@ class Summary(NamedTuple):
     """The rows of warnings.csv."""
     is_generated: bool
     """Whether the study uses the generated sample corpus."""
+    leading_headings: Collection[str] = ()
+    """The first heading of each analysis. Its first finding is shown even if there is no room."""
 
     def text(self, whole: bool = False) -> str:
         """Writes it for a terminal, with the report's path last.
@@ -41,7 +43,7 @@ class Summary(NamedTuple):
         by_heading: FindingsByHeading = {}
         for finding in self.findings:
             by_heading.setdefault(finding.heading, []).append(finding)
-        shown = by_heading if whole else _first_findings(by_heading)
+        shown = by_heading if whole else _first_findings(by_heading, self.leading_headings)
 
         lines = []
         for heading, findings in shown.items():
@@ -86,11 +88,11 @@ def _name_subjects(warnings: pd.DataFrame, column: str) -> str:
     return count_of(len(names), column) if len(names) > 3 else ", ".join(names)
 
 
-def _first_findings(by_heading: FindingsByHeading) -> FindingsByHeading:
+def _first_findings(by_heading: FindingsByHeading, leading: Collection[str]) -> FindingsByHeading:
     """Takes a finding from each heading in turn, for as long as there is room.
 
     Headings that start folded on the page are passed over. The very first finding is taken however
-    long it is.
+    long it is, and so is the first under each `leading` heading, so that no analysis goes unseen.
     """
     candidates = {heading: found for heading, found in by_heading.items() if not found[0].folded}
     shown: FindingsByHeading = {}
@@ -99,10 +101,9 @@ def _first_findings(by_heading: FindingsByHeading) -> FindingsByHeading:
         for heading, findings in candidates.items():
             if rank >= len(findings):
                 continue
-            size = len(findings[rank].text) + (len(heading) if rank == 0 else 0)
-            # Skipping on to a shorter finding would tell more of one model than of the one before.
-            if shown and size > room:
-                return shown
-            shown.setdefault(heading, []).append(findings[rank])
-            room -= size
+            # Once a finding does not fit, the room stays below zero. Skipping on to a shorter
+            # finding would tell more of one model than of the one before.
+            room -= len(findings[rank].text) + (len(heading) if rank == 0 else 0)
+            if room >= 0 or not shown or (rank == 0 and heading in leading):
+                shown.setdefault(heading, []).append(findings[rank])
     return shown

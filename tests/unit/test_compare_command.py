@@ -10,6 +10,7 @@ from pipeline.analyses.probing.scoring.versions import compare_versions
 from pipeline.analyses.probing.stored import PROBE_RESULTS, probes_folder
 from pipeline.commands.compare import version_lines
 from pipeline.commands.revisions import Version
+from pipeline.errors import layer_ranges
 from pipeline.store.params import Place
 from pipeline.store.results import read_results
 from tests.in_process import run_stage, write_params
@@ -46,13 +47,22 @@ def printed(before, after, old_params=None, new_params=None):
     )
 
 
+def test_a_score_of_folds_is_given_all_the_layers_that_they_chose(planted, version):
+    before = version([0.8] * 4, "first", folds=4)
+    after = version([0.8] * 4, "second", folds=4, seed=1)
+    best = planted.table("best_layers", DRAWS).query("model == 'first'").iloc[0]
+    layers = sorted({int(layer) for layer in best["fold_layers"].split(", ")})
+    assert len(layers) > 1
+    assert f"{best['value']:.1%} at {layer_ranges(layers)} " in printed(before, after)
+
+
 def test_the_test_is_that_of_the_report_for_two_models(planted, version):
     before = version([0, 0.5, 0.55], "first")
     after = version([0, 1, 1.05], "second", seed=1)
     report = planted.table("comparisons", DRAWS).query("scope == 'best'").iloc[0]
     row = changes(before, after).iloc[0]
     assert (row.model_before, row.model_after, row.verdict) == ("first", "second", "better")
-    assert (row.layer_before, row.layer_after) == (report.layer_b, report.layer_a)
+    assert (row.layer_before, row.layer_after) == (f"{report.layer_b:.0f}", f"{report.layer_a:.0f}")
     columns = ["difference", "ci_low", "ci_high", "p", "q", "examples"]
     assert row[columns].tolist() == pytest.approx(report[columns].tolist())
     assert changes(after, before).iloc[0].verdict == "worse"

@@ -22,7 +22,7 @@ from tests.reading import section_of, shown_table, words_of
 from tests.synthetic_results import ROWS
 
 VIEW = ModelView("main", "sentence", "a", "residual", "mean")
-STRICTER = "it is corrected for multiple comparisons, and the interval is not"
+STRICTER = "a test that is stricter than the interval, and that is corrected"
 
 
 def paired_test(low=0.009, significant=False, **columns):

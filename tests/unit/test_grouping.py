@@ -288,6 +288,14 @@ def test_a_key_never_divides_a_document_beyond_the_rows_that_chose_it(monkeypatc
     assert groups.groupby(ROW // 5).nunique().eq(1).all()
 
 
+def test_a_shared_prompt_does_not_divide_the_documents_of_pairs():
+    texts = random_texts(600)
+    prompts = [f"What is number {number % 50}?" for number in ROW]
+    table = {"prompt": prompts, "chosen": texts[:300], "rejected": texts[300:], "doc_id": ROW // 10}
+    pd.DataFrame(table).to_csv("a.csv", index=False)
+    assert api.read_corpus("a.csv")["document"].nunique() == 30
+
+
 def test_a_key_that_would_hide_a_class_is_warned_of_instead():
     labels = np.where(ROW % 20 == 0, 2, LABELS)
     pd.DataFrame({"text": random_texts(300), "label": labels, "author": ROW % 20}).to_csv("a.csv")

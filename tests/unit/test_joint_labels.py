@@ -117,7 +117,7 @@ def test_each_column_is_vetted_alone():
     (stray,) = cautions()
     assert stray.message.startswith("y: Stray labels") and "'text 7'" in stray.message
     values[:, 0] = 1
-    with pytest.raises(Unsupported, match="all have the same x"):
+    with pytest.raises(Unsupported, match="one value in the column 'x'"):
         cautions()
 
 

@@ -118,7 +118,7 @@ def test_tensors_and_a_column_of_labels_are_taken_and_likely_slips_are_named():
     assert probe.classes == [2, 7, 10]
     np.testing.assert_array_equal(probe.at(1).predict(stack)[0], probe.predict(FEATURES)[1])
     assert api.fit_probe(FEATURES, np.eye(11)[LABELS]).classes == [2, 7, 10]
-    with pytest.raises(ValueError, match="one number for each example"):
+    with pytest.raises(ValueError, match="one value in the column '0'"):
         api.fit_probe(FEATURES, np.eye(11)[LABELS], regression=True)
     with pytest.warns(UserWarning, match="30 whole numbers are taken as classes"):
         api.fit_probe(FEATURES[0], np.arange(600) % 30)

@@ -176,7 +176,7 @@ def test_with_folds_the_report_speaks_of_folds_and_of_every_row(planted):
     ).itertuples()
     assert (best.value, best.ci_low, best.chance) == (ring.value, ring.ci_low, task.chance)
     assert f"Small is read at layer 2 with accuracy {100 * ring.value:.1f}%" in page
-    assert "Where several are marked" not in page
+    assert "Where several layers are marked" not in page
 
 
 def test_a_given_test_split_is_kept_however_small(planted):
@@ -197,7 +197,7 @@ def test_where_folds_choose_different_layers_no_one_layer_is_given_their_score(p
     assert "Flat is read at the layers that the folds chose (" in page
     assert "Flat: at the layers that the folds chose (" in page
     assert not re.search(r"Flat(:| is read) at layer", page)
-    assert "Where several are marked" in page
+    assert "Where several layers are marked" in page
     scores = planted.table("probes").query("condition == 'task' and metric == 'accuracy'")
     (ring,) = scores[scores["layer"] == best.layer].itertuples()
     assert ring.value == best.value_at_layer

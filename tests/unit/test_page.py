@@ -21,6 +21,7 @@ from pipeline.analyses.probing.presentation.heatmaps import confusion_panel
 from pipeline.analyses.probing.presentation.task_notes import what_it_tests
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.stored import CorpusInfo
+from pipeline.report.estimate import Estimate
 from pipeline.report.page import _render_prose, _render_users_text
 from pipeline.report.readable import readable_cells
 from pipeline.report.stored import SHOWN_TABLES
@@ -226,6 +227,12 @@ def test_a_passage_marks_its_words_and_is_cut_far_from_them():
     assert long.startswith("…")
     assert long.endswith("…")
     assert len(long) == 208
+
+
+def test_a_bound_that_rounds_to_zero_keeps_its_side_of_zero():
+    loss = Estimate(-0.017, "r2", -0.034, -6.6e-05, is_difference=True)
+    assert str(loss) == "−0.017 (−0.034 to −0.000)"
+    assert str(loss.reversed()) == "+0.017 (+0.000 to +0.034)"
 
 
 def test_one_score_is_written_one_way():

@@ -146,6 +146,16 @@ def test_similarity_is_drawn_for_models_whose_poolings_differ(planted):
     assert [text[0] for text in texts if text.endswith(", layer")] == list("bacacb")
 
 
+@pytest.mark.parametrize("entry", [{"table": "best_layers"}, {"figure": "scores"}])
+def test_a_caption_names_the_best_baseline_and_not_the_corpus_main(planted, entry):
+    study = planted.add("a", [0, 3], controls=False, baselines=["lexical"], seeds=1)
+    study.table("probes")
+    tex = study.paper(**entry)[".tex"].decode()
+    assert "The best baseline is bag of words." in tex
+    assert "on main" not in tex
+    assert "on EWT" in study.paper(**entry, labels={"main": "EWT"})[".tex"].decode()
+
+
 def test_a_caption_tells_of_folds_and_of_another_probe_and_of_no_absent_baseline(planted):
     options = {"folds": 4, "kinds": "mass_mean", "baselines": [], "controls": False}
     best = planted.add("a", [0.8] * 4, **options).table("best_layers").iloc[1]

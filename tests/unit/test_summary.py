@@ -56,6 +56,14 @@ def test_many_findings_are_cut_between_findings_and_counted(monkeypatch):
     assert summary.text(whole=True).count("\n  - ") == 21
 
 
+def test_each_analysis_is_seen_however_much_the_first_has_found():
+    findings = [Finding(f"model {number}", "It is read. " * 30, ()) for number in range(6)]
+    findings += [Finding("transfer", text, ()) for text in ("It reverses.", "It also shifts.")]
+    text = Summary(findings, NO_WARNINGS, False, ["model 0", "transfer"]).text()
+    assert "transfer (1 of 2 findings)\n  - It reverses." in text
+    assert "model 5" not in text
+
+
 def test_one_long_finding_is_shown_whole():
     finding = Finding("bert", "It is long. " * 200 + "It is not significant.", ())
     assert finding.text in unwrapped(Summary([finding], NO_WARNINGS, False).text())

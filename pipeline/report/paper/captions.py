@@ -8,7 +8,7 @@ from pipeline.report.wording import join_with_and, metric_name, probe_name, site
 
 
 def describe_scope(selection: Selection, rows: pd.DataFrame) -> str:
-    """Says what all the rows share, as in ", for bert, on main". No legend or heading says that."""
+    """Says what all the rows share, as in ", for bert, on ewt". No legend or heading says that."""
     model = _shared_value(rows, "model")
     site = _shared_value(rows, "site")
     pooling = _shared_value(rows, "pooling")
@@ -18,7 +18,9 @@ def describe_scope(selection: Selection, rows: pd.DataFrame) -> str:
         words += f", for {selection.label(model)}"
     if "corpus" in rows:
         corpora = [selection.label(corpus) for corpus in rows["corpus"].unique()]
-        words += f", on {join_with_and(corpora)}"
+        # "main" is what `init` calls a study's one corpus, and tells a paper's reader nothing.
+        if corpora != ["main"] or len({name for name, _ in selection.study.sources}) > 1:
+            words += f", on {join_with_and(corpora)}"
     if site not in ("", RESIDUAL):
         label = selection.label(site)
         words += f", at the {site_name(site) if label == site else label}"

@@ -155,7 +155,7 @@ def _require_varying_columns(train_values: NDArray, columns: Sequence[str]) -> N
     """Refuse a joint label with a constant column, which has no R², from (rows, columns)."""
     for column, extent in zip(columns, np.ptp(train_values, axis=0), strict=True):
         if not extent:
-            raise Unsupported(f"its training rows all have the same {column}")
+            raise Unsupported(f"its training rows all have one value in the column '{column}'")
 
 
 def _stray_labels(values: list[float], texts: list[str], columns: Sequence[str]) -> list[Caution]:

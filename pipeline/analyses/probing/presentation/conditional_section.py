@@ -40,6 +40,7 @@ def conditional_findings(study: StudyResults, tests: pd.DataFrame) -> Iterator[F
             verdict = "is not shown to add anything"
         text = f"{row.task}: at {layer_phrase(row)}, the model {verdict}: {gain}."
         text += stricter_test_note(gain, row.significant)
+        text += " This probe chooses its layer anew."
         if row.given == CONFIDENCE:
             text += f" The confidence alone has {Estimate.from_row(row, 'alone').with_metric()}."
         yield Finding(heading, text, (row.model,))

@@ -74,6 +74,9 @@ def mlp_sections(study: StudyResults, tables: Tables) -> Iterator[Section]:
     tests_by_view = {}
     mlp_tests = rows_where(tables["comparisons"], comparison="mlp")
     for view, view_tests in group_by_view(mlp_tests, SIDE_A_COLUMNS):
+        # Gains are tested from layer 1 up, so a model that has only a layer 0 has none.
+        if not view_tests["scope"].eq("layer").any():
+            continue
         view_families = task_families(study, view.corpus, view.unit)
         tests_by_view[view] = grouped_by_family(view_tests, view_families)
         section.blocks.append(verdict_note(view, tests_by_view[view]))

@@ -11,7 +11,12 @@ import pandas as pd
 from pipeline.analyses.probing.presentation.data_section import projected_points
 from pipeline.analyses.probing.presentation.heatmaps import confusion_panel, overview_panel
 from pipeline.analyses.probing.presentation.overview import overview_cells
-from pipeline.analyses.probing.presentation.paper_rows import NEEDS_A_TASK, gain_rows, score_rows
+from pipeline.analyses.probing.presentation.paper_rows import (
+    NEEDS_A_TASK,
+    best_baselines_note,
+    gain_rows,
+    score_rows,
+)
 from pipeline.analyses.probing.presentation.scatter import (
     colour_note,
     component_title,
@@ -61,6 +66,7 @@ def scores_figure(selection: Selection) -> CaptionedFigure:
     levels = _baseline_levels(selection.tables["probes"], rows)
     caption = f"Test {name_metrics(rows)} of probes by layer{describe_scope(selection, rows)}."
     note = BANDS_NOTE + several_layers_note(selection.tables)
+    note += best_baselines_note(selection, levels[levels["line"] == BEST_BASELINE], "condition")
     return line_figure(selection, rows, levels), caption, note
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from pipeline.analyses.probing.presentation.paper_rows import (
     NEEDS_A_TASK,
+    best_baselines_note,
     gain_rows,
     paired_test_rows,
     score_rows,
@@ -51,7 +52,7 @@ def best_layers_paper_table(selection: Selection) -> TableContent:
     columns = {"Layer": layers, **baseline_columns(rows)}
     scope = describe_scope(selection, rows)
     caption = f"Test {metrics_with_units(rows)} of probes at the chosen layer{scope}."
-    note = margins_note(rows)
+    note = margins_note(rows) + best_baselines_note(selection, rows, "baseline")
     if rows["fold_layers"].any():
         note += " Each fold is scored at the layer that was chosen without its test rows."
     return TableContent(rows, "Task", columns, caption, note)

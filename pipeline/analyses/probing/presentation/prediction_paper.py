@@ -93,7 +93,9 @@ def _point_rows(selection: Selection) -> pd.DataFrame:
 
 def _panel_title(selection: Selection, series: str, points: pd.DataFrame) -> str:
     layers = layer_ranges(sorted(points["layer"].unique().tolist()))
-    return f"{series}, {selection.label('layer')} {layers}"
+    # Spaces that do not break keep the layers of several folds on one line.
+    where = f"{selection.label('layer')} {layers}".replace(" ", "\N{NO-BREAK SPACE}")
+    return f"{series}, {where}"
 
 
 def _sample_note(selection: Selection, points: pd.DataFrame) -> str:

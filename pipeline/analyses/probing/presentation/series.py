@@ -94,6 +94,6 @@ def several_layers_note(tables: Tables) -> str:
     if all(len(scored_layers(row)) == 1 for row in tables["best_layers"].itertuples()):
         return ""
     return (
-        " Where several are marked, the folds chose different layers. The quoted score then takes "
-        "each fold at its own layer, and is not that of any one mark."
+        " Where several layers are marked, the folds chose different ones. The task's overall "
+        "score then takes each fold at its own layer."
     )

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from pipeline.analyses.probing.scoring.comparisons import with_choice_variance
 from pipeline.analyses.probing.stored import TREE_KINDS, ProbedTask, ProbeManifest
+from pipeline.errors import layer_ranges
 from pipeline.stats.conventions import ALPHA, MAIN_METRIC
 from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.curves import Curve, CurveKey, score_task, select_examples
@@ -57,8 +58,9 @@ class Change(NamedTuple):
     pooling_after: str
     probe_after: str
     metric: str = ""
-    layer_before: int | None = None
-    layer_after: int | None = None
+    layer_before: str = ""
+    layer_after: str = ""
+    """Each names every layer that its score is from, as "4, 5" where the folds chose two."""
     value_before: float = nan
     value_after: float = nan
     """Both are scores on the examples that were paired."""
@@ -218,13 +220,18 @@ def _probe_names(tables: Predictions) -> list[str]:
     return list(dict.fromkeys(tables.runs["probe"]))
 
 
+def _scored_layers(curve: Curve) -> str:
+    """Write the chosen layer, or all those that the folds chose."""
+    return layer_ranges(sorted(set(curve.chosen)))
+
+
 def _test(
     change: Change, before: Curve, after: Curve, bootstrap: Bootstrap, is_constant: bool
 ) -> Change:
     """Fill in the scores and the test. `is_constant` says that both layers know nothing."""
     change = change._replace(
-        layer_before=before.layer,
-        layer_after=after.layer,
+        layer_before=_scored_layers(before),
+        layer_after=_scored_layers(after),
         value_before=before.best.estimate().value,
         value_after=after.best.estimate().value,
     )
@@ -319,7 +326,7 @@ def _describe_data(
 
 def _with_verdicts(table: pd.DataFrame) -> pd.DataFrame:
     """Correct the p-values over each pair's tasks, and give the tested rows their verdicts."""
-    table = table.astype({"layer_before": "Int64", "layer_after": "Int64", "examples": "Int64"})
+    table = table.astype({"examples": "Int64"})
     table["q"] = family_q_values(table.dropna(subset="p"), PAIR_COLUMNS)
     is_significant = table["q"] < ALPHA
     table.loc[is_significant & (table["difference"] > 0), "verdict"] = BETTER
