@@ -47,6 +47,9 @@ class ColumnLookup:
         if key not in self.keys:
             is_by_number = name.isdecimal() and self.options.header
             advice = NO_HEADER_ADVICE if is_by_number else suggest(name, self.header)
+            if advice.startswith("Known:"):
+                # No name is near, and the listing gives them all anyway.
+                raise InputError(f"`{param}` names no column '{name}'. {self.listing}")
             raise InputError(f"`{param}` names no column '{name}'. {advice} {self.listing}")
         if self.keys.count(key) > 1:
             raise InputError(f"two columns are called '{name}'. Rename one.")

@@ -24,7 +24,8 @@ def map_panel(title: str, cells: pd.DataFrame, colour: Spec, row_title: str | No
     Args:
         title: The panel's title.
         cells: Each has a `layer`, a `row` (a head's number, or a text), a `value`, and the text
-            `said` for its tooltip. A `chosen` cell gets a ring, and a `significant` one a dot.
+            `said` for its tooltip. A `chosen` cell gets a ring, a `significant` one a dot, and a
+            `trivial` one a cross.
         colour: A ramp of `value`.
         row_title: That of the axis of the rows.
     """
@@ -75,7 +76,10 @@ def _map(cells: pd.DataFrame, colour: Spec, row_title: str | None, side: float) 
     # A white edge keeps a black mark in sight on the darkest cell.
     dot = {"type": "circle", "size": side**2 / 14, "color": "black", "opacity": 1}
     ring = {"type": "point", "size": side**2 / 2, "opacity": 1, "fill": None}
+    cross = ring | {"shape": "M-1,-1L1,1M-1,1L1,-1", "size": side**2 / 5}
     marks = [
+        ("trivial", cross | {"stroke": "white", "strokeWidth": side / 7}),
+        ("trivial", cross | {"stroke": "#555555", "strokeWidth": side / 16}),
         ("significant", dot | {"stroke": "white", "strokeWidth": side / 40}),
         ("chosen", ring | {"stroke": "white", "strokeWidth": side / 6}),
         ("chosen", ring | {"stroke": "black", "strokeWidth": side / 14}),
@@ -90,7 +94,7 @@ def _map(cells: pd.DataFrame, colour: Spec, row_title: str | None, side: float) 
     for column, mark in marks:
         if column in cells:
             layers.append({"transform": [{"filter": f"datum.{column}"}], "mark": mark})
-    columns = cells.filter(["layer", "row", "value", "said", "chosen", "significant"]).columns
+    columns = cells.filter(["layer", "row", "value", "said", *dict(marks)]).columns
     return {
         "data": charts.data(cells, columns),
         "encoding": {"x": layer_cell_axis(cells["layer"]), "y": y},

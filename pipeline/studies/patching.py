@@ -13,13 +13,18 @@ from pipeline.studies.own import OwnStudy, free_name, model_entry
 from pipeline.studies.project import study_params
 
 _COLUMN_KEYS = ("clean_column", "corrupt_column", "right_column", "wrong_column")
+_NAME_BY_FLAGS = (
+    "Name the columns of the clean prompt, the corrupt prompt, the right answer and the wrong "
+    'answer, in that order, as in --patch-columns "clean,corrupt,right,wrong". For a good and a '
+    "bad sentence in each row, give --minimal-pairs context or answer."
+)
 
 
 def pair_keys(columns: str | None, minimal_pairs: str | None) -> dict[str, str]:
     """Turns the flags --patch-columns and --minimal-pairs into keys of an entry."""
     keys = {"minimal_pairs": minimal_pairs} if minimal_pairs else {}
-    names = columns.split(",") if columns else []
-    if names and len(names) != len(_COLUMN_KEYS):
+    names = [name.strip() for name in columns.split(",")] if columns else []
+    if names and (len(names) != len(_COLUMN_KEYS) or not all(names)):
         raise InputError("--patch-columns takes four names, as in clean,corrupt,right,wrong.")
     return keys | dict(zip(_COLUMN_KEYS, names, strict=False))
 
@@ -36,7 +41,7 @@ def patching_study(
         home: The study's folder for the file's copy, which decides whether that is shared.
         precision: That of the models, if the user has chosen it.
     """
-    pairs, info = read_pairs(file, PatchOptions.parse({"model": "", **options}))
+    pairs, info = read_pairs(file, PatchOptions.parse({"model": "", **options}), _NAME_BY_FLAGS)
     region_names(pairs)
     for guess in notes_to_warn_of(info):
         warn(guess)

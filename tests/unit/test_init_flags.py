@@ -70,6 +70,16 @@ def test_answers_and_patching_take_the_precision_and_the_layers(init):
     assert (settings.layers, settings.sites) == ((1, 2), ("mlp",))
 
 
+@pytest.mark.parametrize("first", ["Original", "clean"])
+def test_pairs_under_other_names_are_listed_once_with_the_flag_to_use(init, first):
+    table_file("patch.csv", **{first: ["the cat sat"]}, Altered="the dog sat", Yes="a", No="the")
+    with pytest.raises(InputError, match="--patch-columns") as refusal:
+        init(file="patch")
+    assert str(refusal.value).count("Altered") == 1 and "`" not in str(refusal.value)
+    params = init("--patch-columns", f"{first}, Altered, Yes, No", file="patch")
+    assert params["patch"]["main"]["corrupt_column"] == "Altered"
+
+
 def test_columns_are_joined_into_one_label(init):
     params = init("--joint-labels", "place=x,y")
     assert params["corpora"]["main"]["joint_labels"] == {"place": ["x", "y"]}
@@ -100,7 +110,7 @@ def test_words_take_no_pooling_of_texts(init):
         ("--system Hello", "data", "has no chat template"),
         ("--system Hello --template none", "data", "--system goes with --template chat"),
         ("--joint-labels x,y", "data", "takes a name and two or more columns"),
-        ("--patch-columns clean,corrupt,right,wrng", "patch", "^`wrong_column` names no column"),
+        ("--patch-columns clean,corrupt,right,wrng", "patch", "no column 'wrng'. Did you mean"),
     ],
 )
 def test_a_wrong_flag_is_refused_before_the_study_is_made(init, flags, file, message):

@@ -187,6 +187,18 @@ def test_a_region_that_ends_the_prompt_says_so(models):
     assert table["value"].iloc[-1] == pytest.approx(1, abs=1e-4)
 
 
+def test_cells_that_are_1_in_any_model_are_trivial_and_not_tested(circuit):
+    for after, real_layers in ((2, {1, 2}), (0, set())):
+        pairs = circuit_model.pairs(12, after=after)
+        # Without words after the noun, the model is one whose verb follows the last token.
+        model = circuit if after else circuit_model.save(circuit / "direct", with_heads=False)
+        table = api.patch(model, pairs["clean"], pairs["corrupt"], pairs[["right", "wrong"]])
+        is_exactly_1 = (table["value"] - 1).abs() < 1e-6
+        assert is_exactly_1.sum() >= 2 and table["trivial"][is_exactly_1].all()
+        assert table["q"].isna().equals(table["trivial"])
+        assert set(table["layer"][table["significant"]]) == real_layers
+
+
 def test_answers_that_begin_alike_are_told_apart_where_they_differ(models):
     longer = [[f"{E} {word}" for word in words] for words in ANSWERS]
     table = api.patch(models / "llama", CLEAN, CORRUPT, longer, "heads")

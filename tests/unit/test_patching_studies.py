@@ -2,6 +2,7 @@
 
 import contextlib
 import html
+import re
 import shutil
 from pathlib import Path
 
@@ -43,6 +44,8 @@ def planted(tmp_path_factory):
         pairs.assign(number=typed).to_csv("pairs.csv", index=False)
         circuit_model.pairs(40, differ="nothing").to_csv("same.csv", index=False)
         circuit_model.pairs(40, after=0).to_csv("short.csv", index=False)
+        for count in (4, 12, 24):
+            pairs[:48].assign(frame=np.arange(48) % count).to_csv(f"{count}.csv", index=False)
         corpus = table_file("corpus.csv", text=pairs["clean"], number=pairs["number"])
         swapped = {"right_column": "wrong", "wrong_column": "right"}
         entries = {
@@ -54,6 +57,9 @@ def planted(tmp_path_factory):
             "direct": HEADS_ALONE | {"model": "headless", "source": "short.csv"},
             "swapped": HEADS_ALONE | swapped,
         }
+        for count in (4, 12, 24):
+            by_frame = {"source": f"{count}.csv", "document_column": "frame", "sites": "residual"}
+            entries[f"frames{count}"] = by_frame | {"directions": "denoising"}
         base = {"model": "tiny", "source": "pairs.csv"}
         params = {
             "models": models,
@@ -84,8 +90,66 @@ def test_the_planted_head_is_chosen_and_confirmed_on_other_pairs(study):
     assert "restores over half of the gap at layer 2 head 1." in text
     assert "Layer {} head {} works most in the other direction".format(*NEGATIVE_HEAD) in text
     noun = pd.read_csv("pairs.csv")["clean"][0].split()[1]
-    assert f"at position 2 '▁{noun}' in layers 0" in text
+    assert f"at position 2 '▁{noun}' in layer 1" in text
     assert "not swapped" not in text
+
+
+def test_the_residual_stream_is_reported_by_its_strongest_real_cell(study):
+    cells = study.table("patching").query("run == 'main' and site == 'residual'")
+    assert (cells["trivial"] == cells["layer"].isin([0, 3])).all()
+    assert not cells[cells["trivial"]][["chosen", "significant"]].any(axis=None)
+    assert "residual" not in set(study.table("patching_sets")["site"])
+
+    folder = Path("data/derived/results/patching/main")
+    pairs = pd.read_parquet(folder / "pairs.parquet")
+    maps = pd.read_parquet(folder / "maps.parquet")
+    real = maps.query("site == 'residual' and direction == 'denoising' and 0 < layer < 3")
+    best = max(real.itertuples(), key=lambda cell: cell.effects[~pairs["held_out"]].mean())
+    gaps = pairs["clean"] - pairs["corrupt"]
+    share = best.effects[pairs["held_out"]].mean() / gaps[pairs["held_out"]].mean()
+    text = findings("Patching tiny (main)")
+    assert f"the strongest was layer {best.layer} at position {best.unit}" in text
+    assert f"On the 60 held-out pairs it restores {share:.3f} (" in text
+    assert "in layers 0" not in text and "layer 3 at" not in text
+    (caption,) = Path().rglob("paper/**/patching.tex")
+    for shown in (page(), " ".join(caption.read_text().split())):
+        assert "A cross marks a trivial cell, which is not tested: a patch of layer 0" in shown
+
+
+def test_a_choice_of_fewer_than_top_is_explained(study):
+    assert "The choice was of 4 and not 5, since" in findings("Patching tiny (swapped)")
+    assert "The choice was of" not in findings("Patching tiny (wide)")
+
+
+@pytest.mark.parametrize(
+    ("frames", "units", "said"),
+    [
+        (4, 48, ["all pairs treat the 48 pairs as independent", "The halves share groups"]),
+        (12, 12, ["each of their 12 groups", "held-out pairs treat the 24 pairs as independent"]),
+        (24, 24, ["lies in one half", "held-out pairs count each of their 12 groups"]),
+    ],
+)
+def test_the_methods_say_what_the_tests_counted(study, frames, units, said):
+    run = f"frames{frames}"
+    methods = page().split(f"For the patching {run},")[1].split("</p>")[0]
+    assert all(words in methods for words in said)
+    pairs = pd.read_parquet(f"data/derived/results/patching/{run}/pairs.parquet")
+    is_apart = pairs.groupby(np.arange(48) % frames)["held_out"].nunique().max() == 1
+    assert is_apart == ("lies in one half" in methods)
+    gaps = (pairs["clean"] - pairs["corrupt"]).groupby(np.arange(48) % units).mean()
+    low = study.table("patching_gaps").set_index("run").loc[run, "ci_low"]
+    assert low == pytest.approx(stats.ttest_1samp(gaps, 0).confidence_interval().low, rel=1e-5)
+    assert (run in set(study.table("warnings")["task"])) == (frames < 24)
+
+
+def test_an_effect_too_small_to_matter_gets_no_dot(study):
+    cells = study.table("patching").query("run == 'main'")
+    confirmed = cells[cells["significant"]]
+    large = (confirmed["value"].abs() >= 0.01).sum()
+    assert 0 < large < len(confirmed)
+    (svg,) = Path().rglob("paper/**/patching.svg")
+    assert len(re.findall(r'<path[^>]* fill="black" stroke="white"', svg.read_text())) == large
+    assert "its size is below 0.01 of the gap" in findings("Patching tiny (main)")
 
 
 def test_a_chosen_head_that_does_nothing_alone_is_pointed_out(study):
@@ -148,7 +212,9 @@ def test_a_probes_direction_is_used_unless_it_is_a_decoy(study):
 
 def test_an_average_over_layers_comes_with_their_range(study):
     """After the last block, nothing reads the noun's state."""
-    assert "runs from 0.000 at layer 3 to " in findings("Patching tiny (wide)")
+    assert "runs from 0.000 at layer 3 (where it is trivial) to " in findings(
+        "Patching tiny (wide)"
+    )
     assert "runs from" not in findings("Patching tiny (main)")
 
 
@@ -186,6 +252,13 @@ def test_maps_stand_beside_the_probes_curve_and_go_into_a_paper(study):
     assert "Residual stream" in svg.read_text() and "Attention heads" in svg.read_text()
 
 
+def test_the_whole_state_shows_behind_a_line_that_lies_on_it(study):
+    (svg,) = Path().rglob("paper/**/interchange.svg")
+    drawing = svg.read_text()
+    assert drawing.index('v4.5h-20Z" fill="#b8b8b8"') < drawing.index("mark-symbol")
+    assert "source's answer" not in svg.with_suffix(".tex").read_text() + html.unescape(page())
+
+
 def test_a_private_study_shows_no_word_of_its_prompts(planted, here):
     Path("data/private").mkdir(parents=True)
     source = shutil.copy(planted / "pairs.csv", "data/private")
@@ -193,7 +266,7 @@ def test_a_private_study_shows_no_word_of_its_prompts(planted, here):
     models = {"tiny": {"source": str(planted / "tiny")}}
     run_study({"models": models, "corpora": {}, "patch": {"main": entry}})
     first = pd.read_csv(source)["clean"][0]
-    assert "at position 2 in layers" in page()
+    assert "at position 2 in layer 1" in page()
     for file in [Path("reports/index.html"), *Path("reports").rglob("*.csv")]:
         text = html.unescape(file.read_text())
         assert first not in text and "▁" not in text

@@ -17,6 +17,7 @@ from pipeline.analyses.patching.compute.jobs import Request, run_interchange, ru
 from pipeline.analyses.patching.compute.pairs import PromptPair
 from pipeline.analyses.patching.compute.swaps import make_swaps
 from pipeline.analyses.patching.compute.table import read_pairs
+from pipeline.analyses.patching.compute.trivial import trivial_cells
 from pipeline.analyses.patching.settings import PatchSettings
 from pipeline.analyses.patching.stored import (
     CHOSEN,
@@ -32,7 +33,7 @@ from pipeline.runtime.stage import Stage, run
 from pipeline.stats.splitting.folds import MIN_GROUPS
 from pipeline.store.results import write_results
 
-_MAP_COLUMNS = ["site", "direction", "layer", "unit", "effects"]
+_MAP_COLUMNS = ["site", "direction", "layer", "unit", "trivial", "effects"]
 _SET_COLUMNS = ["site", "direction", "draw", "layers", "units", "effects"]
 _TOO_FEW = f"There are fewer than {MIN_GROUPS} different pairs, so none can be held out"
 
@@ -49,7 +50,7 @@ def main(stage: Stage, name: str) -> None:
     comparison = _plan_interchange(model, settings, texts, alignment, pairs)
     warnings = [*notes_to_warn_of(corpus), *alignment.warnings]
     if not pairs["held_out"].any():
-        warnings.append(f"{_TOO_FEW}, and no components are tested together.")
+        warnings.append(f"{_TOO_FEW}, and no component is chosen.")
     for message in warnings:
         warn(message)
 
@@ -60,11 +61,12 @@ def main(stage: Stage, name: str) -> None:
         request = Request(site, settings.directions, named_layers, len(alignment.columns))
         patches, measured = run_patches(model, alignment.pairs, request, f"{site} patches")
         cells = [cell for (cell,) in patches]
+        is_trivial = trivial_cells(site, cells, alignment.pairs, model.card.layers)
         for direction, effects in zip(settings.directions, measured.effects, strict=True):
-            map_rows += [
-                (site, direction, *cell, row) for cell, row in zip(cells, effects, strict=True)
-            ]
-        set_rows += _patch_together(model, settings, alignment, pairs, site, cells, measured)
+            for cell, trivial, row in zip(cells, is_trivial, effects, strict=True):
+                map_rows.append((site, direction, *cell, trivial, row))
+        if site != RESIDUAL:
+            set_rows += _patch_together(model, settings, alignment, pairs, site, cells, measured)
 
     pairs = pairs.assign(
         clean=measured.clean,

@@ -3,12 +3,14 @@
 | Table | A row for each | Columns |
 |---|---|---|
 | `pairs` | pair | `item`, `group`, `held_out`, `clean` and `corrupt` (the measure), and its texts |
-| `maps` | cell | `site`, `direction`, `layer`, `unit`, and the `effects` on all pairs |
+| `maps` | cell | `site`, `direction`, `layer`, `unit`, `trivial`, and the `effects` |
 | `sets` | set of cells | `site`, `direction`, `draw`, `layers`, `units`, and the `effects` |
 | `swaps` | direction | `place`, `layer`, `method`, `cosine` with the probe's, and the `effects` |
 
 A `unit` is a head, or a column of the map of positions. The effects of `sets` and `swaps` are on
 the held-out pairs alone. An effect is a change in the measure, and is not yet divided by anything.
+The residual stream has no `sets`: its layers hand on the same information, so that even random
+cells together can restore everything.
 """
 
 from pathlib import Path

@@ -30,6 +30,7 @@ _ZERO = "zero"
 # pattern where they coincide.
 _CHANCE_LINE = LineStyle(CHANCE, "#555555", [0.7, 1.5])
 _SOLID_LINE = LineStyle("", "#a0a0a0", [1, 0])
+_WIDE_LINE = LineStyle("", "#b8b8b8", [1, 0], width=4.5)
 _SMALLEST_PANEL_WIDTH = 82
 _MARKS_PER_LINE = 7
 
@@ -41,6 +42,7 @@ def line_figure(
     ring: str = CHOSEN,
     counted: str = "",
     x_axis: Callable[[pd.Series], charts.Spec] | None = None,
+    wide: str = "",
 ) -> str:
     """Draws a panel for each title and metric, with a line and a band for each series.
 
@@ -53,11 +55,13 @@ def line_figure(
         ring: What the legend says that a ring means.
         counted: If `layer` holds counts and not layers, the title of their logarithmic axis.
         x_axis: If `layer` holds something else, what makes a panel's axis from that column.
+        wide: A series that others are likely to lie on. It is drawn wide and grey, behind them.
 
     Returns:
         The SVG.
     """
     lines = _series_lines(list(rows["series"].unique()))
+    lines = [_WIDE_LINE._replace(label=wide) if line.label == wide else line for line in lines]
     width = selection.settings.width_in_points
     groups = rows.groupby(["panel", "metric"], sort=False)
     columns, panel_width = fit_columns(len(groups), width - LINE_HEIGHT, _SMALLEST_PANEL_WIDTH)
@@ -123,7 +127,9 @@ def _panel(
     names = [line.label for line in lines]
     colour = charts.category_encoding("series", names, [line.colour for line in lines])
     dash = charts.category_encoding("series", names, [line.dash for line in lines])
-    shape = charts.category_encoding("series", names, [line.shape for line in lines])
+    # A wide line has no mark, but the scale needs one for it.
+    shapes = [line.shape or "circle" for line in lines]
+    shape = charts.category_encoding("series", names, shapes)
     if first_row["changed"]:
         levels = pd.DataFrame({"line": [_ZERO], "value": [0.0]})
     rings = rows[rows["chosen"]] if "chosen" in rows else rows[:0]
@@ -132,6 +138,14 @@ def _panel(
     layers = [_bands(rows, colour)]
     for name, value in zip(levels["line"], levels["value"], strict=True):
         layers.append(_level(name, value))
+    is_wide = rows["series"].isin([line.label for line in lines if line.width > 1])
+    wide_mark = {"type": "line", "strokeWidth": _WIDE_LINE.width}
+    if rows["layer"].nunique() == 1:
+        wide_mark = {"type": "tick", "thickness": _WIDE_LINE.width, "size": 20, "opacity": 1}
+        wide_mark["orient"] = "horizontal"
+    wide_data = charts.data(rows[is_wide], fields)
+    layers.append({"data": wide_data, "mark": wide_mark, "encoding": {"color": colour}})
+    rows = rows[~is_wide]
     layers += [
         {
             "data": charts.data(rows, fields),

@@ -60,6 +60,7 @@ class LineStyle(NamedTuple):
     """If it is empty, only the mark is drawn."""
     shape: str = ""
     """The mark, as an SVG path."""
+    width: float = 1
 
 
 class _DrawnPanel(NamedTuple):
@@ -254,7 +255,7 @@ def _draw_swatch(key: LineStyle, x: float, y: float) -> Iterator[str]:
     middle = y + LINE_HEIGHT / 2 + 0.3
     if key.dash:
         dash = " ".join(str(length) for length in key.dash)
-        stroke = f'stroke="{key.colour}" stroke-dasharray="{dash}"'
+        stroke = f'stroke="{key.colour}" stroke-width="{key.width}" stroke-dasharray="{dash}"'
         yield f'<path d="M{x:.1f},{middle}h{_SWATCH_WIDTH}" {stroke}/>'
     if key.shape:
         centre = x + (_SWATCH_WIDTH / 2 if key.dash else _SWATCH_WIDTH - 3)

@@ -19,15 +19,22 @@ from pipeline.errors import InputError, suggest
 
 MAX_PAIRS = 100_000
 _COLUMN_KEYS = ("corrupt_column", "right_column", "wrong_column", "class_column")
-_LAYOUT = (
-    "A table for patching has the columns clean, corrupt, right and wrong, or names others with "
-    "`clean_column` and the like. For a good and a bad sentence in each row, set `minimal_pairs` "
-    "to context or answer."
+_NAME_BY_KEYS = (
+    "Name the columns with `clean_column`, `corrupt_column`, `right_column` and `wrong_column`. "
+    "For a good and a bad sentence in each row, set `minimal_pairs` to context or answer."
 )
 
 
-def read_pairs(path: Path, options: PatchOptions) -> tuple[list[PromptPair], CorpusInfo]:
-    """Return the pairs in the order of the file, and how it was read."""
+def read_pairs(
+    path: Path, options: PatchOptions, remedy: str = _NAME_BY_KEYS
+) -> tuple[list[PromptPair], CorpusInfo]:
+    """Return the pairs in the order of the file, and how it was read.
+
+    Args:
+        path: The table.
+        options: How to read it.
+        remedy: What an error advises where the four columns are not found.
+    """
     reading = options.model_dump(include=set(READING_KEYS), exclude_defaults=True)
     # No column is joined to the prompts.
     reading["prompt_column"] = ()
@@ -38,18 +45,15 @@ def read_pairs(path: Path, options: PatchOptions) -> tuple[list[PromptPair], Cor
     except InputError as error:
         if "`text_column`" not in str(error):
             raise
-        raise InputError(
-            f"{str(error).replace('`text_column`', '`clean_column`')} {_LAYOUT}"
-        ) from None
+        cause = str(error).replace("`text_column` names no", "there is no")
+        raise InputError(f"{cause.replace('`text_column`', '`clean_column`')} {remedy}") from None
 
     if options.minimal_pairs:
         pairs = from_minimal_pairs(rows, options, info)
     elif not rows[0].cells:
-        raise InputError(f"{path} is not a table. {_LAYOUT}")
+        raise InputError(f"{path} is not a table. {remedy}")
     else:
-        for key in _COLUMN_KEYS:
-            if getattr(options, key):
-                _column_name(rows[0].cells, key, options)
+        _require_columns(path, rows[0].cells, options, remedy)
         pairs = [_read_row(row, number, options) for number, row in enumerate(rows, start=1)]
         # That note knows of one column of texts, and would say that the others are not read.
         info.notes[:] = [note for note in info.notes if not note.startswith("Columns")]
@@ -62,6 +66,19 @@ def read_pairs(path: Path, options: PatchOptions) -> tuple[list[PromptPair], Cor
                 Guess(f"'{name}' is not used. To give one to all, set `embed.system`.")
             )
     return pairs, info
+
+
+def _require_columns(
+    path: Path, cells: Mapping[str, Any], options: PatchOptions, remedy: str
+) -> None:
+    """Refuse a table that lacks a column. The reader has already found that of the clean prompt."""
+    for key in _COLUMN_KEYS:
+        column = getattr(options, key)
+        if column and _column_name(cells, key, options) is None:
+            advice = "Correct `class_column`." if key == "class_column" else remedy
+            raise InputError(
+                f"{path}: there is no column '{column}'. {suggest(column, cells)} {advice}"
+            )
 
 
 def _read_row(row: Prompt, number: int, options: PatchOptions) -> PromptPair:
@@ -84,23 +101,20 @@ def _read_row(row: Prompt, number: int, options: PatchOptions) -> PromptPair:
         raise InputError(f"{name}: {error}") from None
 
 
-def _column_name(cells: Mapping[str, Any], key: str, options: PatchOptions) -> str:
-    """Find the column that the option `key` names, and refuse a name that the table lacks."""
+def _column_name(cells: Mapping[str, Any], key: str, options: PatchOptions) -> str | None:
+    """Find the column that the option `key` names."""
     column = getattr(options, key)
     if not options.header and column.isdecimal():
         column = NUMBERED_PREFIX + column
-    names = [name for name in cells if column_key(name) == column_key(column)]
-    if not names:
-        raise InputError(f"`{key}` names no column '{column}'. {suggest(column, cells)}")
-    return names[0]
+    return next((name for name in cells if column_key(name) == column_key(column)), None)
 
 
 def _cell(
     cells: Mapping[str, Any], key: str, options: PatchOptions, keeps_spaces: bool = False
 ) -> str:
     """Return the text in the column that the option `key` names."""
-    column = _column_name(cells, key, options)
-    cell = cells[column]
+    column = _column_name(cells, key, options) or getattr(options, key)
+    cell = cells.get(column)
     if not cell or not isinstance(cell, str):
         raise InputError(f"the cell under '{column}' holds no text.")
     if len(cell) > MAX_TEXT_CHARACTERS:

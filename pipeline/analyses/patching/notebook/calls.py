@@ -43,6 +43,8 @@ def patch(
 
     `effect` is the numerator alone. `q` is its p, corrected over all cells, and `significant` says
     whether that is below 0.05. `attrs` has the mean logit differences `clean` and `corrupt`.
+    In the residual stream, `trivial` marks the cells whose values follow from the method, such as
+    those of layer 0 and of the last layer. They have no `q`.
 
     With `add_space=False`, an answer is taken as written, and gets no space before it. The other
     arguments are those of `embed`.

@@ -12,11 +12,12 @@ from pipeline.analyses.patching.compute.alignment import align_pairs
 from pipeline.analyses.patching.compute.effects import map_cells, patch_effects
 from pipeline.analyses.patching.compute.pairs import MarkedText, PromptPair
 from pipeline.analyses.patching.compute.runs import PairRunner
+from pipeline.analyses.patching.compute.trivial import trivial_cells
 from pipeline.analyses.patching.scoring.maps import PairSample
 from pipeline.analyses.patching.settings import DENOISING, NOISING, PatchOptions
 from pipeline.analyses.patching.stored import why_no_ratio
 from pipeline.errors import InputError
-from pipeline.models.site_kinds import HEADS
+from pipeline.models.site_kinds import HEADS, RESIDUAL
 from pipeline.notebook.arguments import as_list, as_text, prompt_text
 from pipeline.notebook.vectors import embed_settings
 from pipeline.stats.conventions import ALPHA
@@ -89,9 +90,13 @@ def patch_prompts(
             stacklevel=3,
         )
     table = pd.DataFrame(cells, columns=["layer", "head" if kind == HEADS else "position"])
-    table = table.join(sample.score(measured.effects[0]))
-    table["q"] = benjamini_hochberg(table.pop("p"))
+    is_trivial = trivial_cells(kind, cells, alignment.pairs, model.card.layers)
+    table = table.join(sample.score(measured.effects[0], is_trivial))
+    p = table.pop("p").dropna()
+    table["q"] = pd.Series(benjamini_hochberg(p), p.index, float)
     table["significant"] = table["q"] < ALPHA
+    if kind == RESIDUAL:
+        table["trivial"] = is_trivial
     if kind != HEADS:
         names = [alignment.columns[position] for position in table["position"]]
         table["region" if alignment.has_regions else "token"] = names

@@ -2,14 +2,16 @@
 
 import pandas as pd
 
-from pipeline.analyses.patching.presentation.sections import MARKS_NOTE
 from pipeline.analyses.patching.presentation.wording import (
+    INTERCHANGE_SCORE,
     METHODS,
+    gets_dot,
     map_rows,
     map_title,
+    marks_note,
     place_name,
 )
-from pipeline.analyses.patching.stored import PATCHING_RESULTS, PROBE_ACCURACY, SHARE_OF_GAP
+from pipeline.analyses.patching.stored import PATCHING_RESULTS, PROBE_ACCURACY, SHARE_OF_GAP, WHOLE
 from pipeline.models.site_kinds import HEADS
 from pipeline.report.component_map import paper_maps
 from pipeline.report.heatmaps import diverging_ramp
@@ -27,12 +29,16 @@ def patching_figure(selection: Selection) -> CaptionedFigure:
     # Other figures show only the first site by default, but the maps of all sites belong together.
     columns = {} if selection.settings.sites else {"sites": ""}
     cells = selection.select_rows(cells, needs, columns).astype({"layer": int})
+    cells["significant"] = gets_dot(cells)
+    manifests = {
+        run: results.manifest for run, results in selection.study[PATCHING_RESULTS].items()
+    }
     parts = []
     for (run, site, direction), part in cells.groupby(["run", "site", "direction"], sort=False):
         title = selection.label(map_title(site, direction))
         if cells["run"].nunique() > 1:
             title += f" ({selection.label(run)})"
-        rows = map_rows(part, selection.study[PATCHING_RESULTS][run].manifest.has_regions)
+        rows = map_rows(part, manifests[run].has_regions)
         if site != HEADS:
             rows = [selection.label(row) for row in rows]
         row_column = pd.Series(rows, part.index, object)
@@ -43,7 +49,8 @@ def patching_figure(selection: Selection) -> CaptionedFigure:
         f"Activation patching{describe_scope(selection, cells)}: the share of the gap between the "
         "clean and the corrupt prompts that one patch restores (denoising) or removes (noising)."
     )
-    return svg, caption, MARKS_NOTE
+    last_layers = cells["run"].map(lambda run: manifests[run].model.layers)
+    return svg, caption, marks_note(cells, last_layers)
 
 
 def interchange_figure(selection: Selection) -> CaptionedFigure:
@@ -59,14 +66,16 @@ def interchange_figure(selection: Selection) -> CaptionedFigure:
         "method", key=lambda names: names.map(list(METHODS).index), kind="stable"
     )
     # Without their articles, the names fit a legend of two columns.
-    names = [METHODS[method].removeprefix("the ") for method in rows["method"]]
+    names = {method: selection.label(name.removeprefix("the ")) for method, name in METHODS.items()}
     rows = rows.assign(
         panel=selection.name_rows(rows, "place", "run"),
-        series=[selection.label(name) for name in names],
+        series=rows["method"].map(names),
         changed="",
     )
     caption = (
         f"Interchange along one direction of the residual stream{describe_scope(selection, rows)}: "
-        "the change in the log-odds of the source's answer, on held-out pairs."
+        f"{INTERCHANGE_SCORE}, on held-out pairs. The control of DAS (distributed alignment "
+        "search) learned two unrelated words as the answers."
     )
-    return line_figure(selection, rows), caption, BANDS_NOTE
+    # A good direction does just what the whole state does, and its line would hide a thin one.
+    return line_figure(selection, rows, wide=names[WHOLE]), caption, BANDS_NOTE

@@ -1,19 +1,25 @@
 """Patching's part of the report, and its paragraphs of the methods."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pandas as pd
 
 from pipeline.analyses.generation.presentation.wording import describe_prompting
 from pipeline.analyses.patching import stored
 from pipeline.analyses.patching.presentation.findings import patching_findings
 from pipeline.analyses.patching.presentation.paper import interchange_figure, patching_figure
 from pipeline.analyses.patching.presentation.sections import patching_sections
+from pipeline.analyses.patching.presentation.wording import INTERCHANGE_SCORE, why_trivial
 from pipeline.analyses.patching.stored import PATCHING_RESULTS, PatchingManifest
-from pipeline.models.site_kinds import HEADS
+from pipeline.models.site_kinds import HEADS, RESIDUAL
 from pipeline.report.blocks import Finding, Section
 from pipeline.report.glossary import Term
 from pipeline.report.presenter import Presenter
 from pipeline.report.privacy import withhold_quotations
 from pipeline.report.wording import SITE_DEFINITIONS, paragraph
+from pipeline.runtime.terminal import count_of
+from pipeline.stats.splitting.folds import MIN_GROUPS
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -22,6 +28,12 @@ _TERMS = (
         "Logit difference",
         "logit difference",
         "The model's log-odds of the right answer against the wrong one, in nats.",
+    ),
+    Term(
+        "Trivial",
+        r"\btrivial\b",
+        "A patch whose value follows from the method. That of the last layer at the last token, "
+        "for one, restores the whole gap in any model.",
     ),
     Term(
         "Interchange",
@@ -83,10 +95,15 @@ class PatchingPresenter(Presenter):
     def methods(self, study: StudyResults, tables: Tables, draws: int) -> Iterator[str]:
         for name, results in study[PATCHING_RESULTS].items():
             manifest = results.manifest
-            held_out = results.table("pairs")["held_out"]
-            sentences = list(_describe_patching(name, manifest))
-            if (tables["patching_sets"]["run"] == name).any():
-                sentences += _describe_sets(manifest, (~held_out).sum(), held_out.sum())
+            pairs = results.table("pairs")
+            cells = tables["patching"].query("run == @name")
+            top = tables["patching_top"].query("run == @name")
+            (gap,) = tables["patching_gaps"].query("run == @name").itertuples()
+            sentences = [*_describe_patching(name, manifest), *_describe_units(pairs, gap)]
+            if cells["trivial"].any():
+                reasons = why_trivial(cells, manifest.model.layers)
+                sentences.append(f"Trivial cells were neither tested nor chosen: {reasons}.")
+            sentences += _describe_choices(manifest, set(top["site"]))
             yield paragraph(sentences)
             if (tables["interchange"]["run"] == name).any():
                 yield paragraph(_describe_interchange(name, manifest))
@@ -114,7 +131,7 @@ def _describe_patching(name: str, manifest: PatchingManifest) -> Iterator[str]:
         yield "Positions count from 0, and any token that names one is that of the first prompt."
     yield (
         "Intervals are those of Fieller 1954. Tests are paired t-tests, corrected over all maps by "
-        "Benjamini-Hochberg. Rows that share their two prompts, or a document, count as one."
+        "Benjamini-Hochberg."
     )
     yield (
         f"No ratio is given if the gap is below {stored.LEAST_GAP:g}, or if its own test gives a p "
@@ -122,15 +139,62 @@ def _describe_patching(name: str, manifest: PatchingManifest) -> Iterator[str]:
     )
 
 
-def _describe_sets(manifest: PatchingManifest, choosing: int, held_out: int) -> Iterator[str]:
+def _describe_units(pairs: pd.DataFrame, gap: Any) -> Iterator[str]:
+    """Says what the tests took to be independent, and how the halves were made."""
+    if pairs["item"].duplicated().any():
+        yield "Rows that share their two prompts count as one pair."
+    has_groups = pairs["group"].nunique() < pairs["item"].nunique()
+    yield f"Tests on all pairs {_what_counts(pairs, gap.units, has_groups)}."
+    held_out = pairs[pairs["held_out"]]
+    if held_out.empty:
+        return
     yield (
-        f"In each map, up to {manifest.settings.top} components with the largest values on "
-        f"{choosing:,} pairs were patched together on the {held_out:,} others."
+        f"The rows were divided at random into a first half of {len(pairs) - len(held_out):,} and "
+        f"a held-out half of {len(held_out):,}."
     )
-    yield (
-        f"They were compared with {manifest.settings.controls} random sets of as many other "
-        "components that have any effect, by a t-test that adds the spread among those sets."
+    if not has_groups:
+        return
+    if (pairs.groupby("group")["held_out"].nunique() == 1).all():
+        yield "Each group lies in one half."
+        counting = _what_counts(held_out, gap.held_out_units, has_groups)
+        yield f"Tests on the held-out pairs {counting}."
+    else:
+        yield "The halves share groups, so the held-out pairs do not stand for new groups."
+
+
+def _what_counts(pairs: pd.DataFrame, units: int, has_groups: bool) -> str:
+    """Names the independent units of a test on these pairs, as a predicate."""
+    group_count = pairs["group"].nunique()
+    groups = f"{count_of(group_count, 'group')} (documents or templates)"
+    if has_groups and units == group_count:
+        return f"count each of their {groups} as one observation"
+    independent = f"treat the {count_of(units, 'pair')} as independent"
+    if not has_groups:
+        return independent
+    return (
+        f"{independent}, since they come from only {groups} and a test over groups takes "
+        f"{MIN_GROUPS}. So they hold for those groups alone"
     )
+
+
+def _describe_choices(manifest: PatchingManifest, sites: set[str]) -> Iterator[str]:
+    """Says how components were chosen at these sites, and tested."""
+    if RESIDUAL in sites:
+        yield (
+            "In the residual stream, the cell with the largest value on the first half was tested "
+            "alone on the held-out half. No cells were patched together there, since its layers "
+            "hand on the same information."
+        )
+    if sites - {RESIDUAL}:
+        yield (
+            f"In each {'other ' * (RESIDUAL in sites)}map, the {manifest.settings.top} components "
+            "with the largest values on the first half, but at most a third of those that change "
+            "anything, were patched together on the held-out half."
+        )
+        yield (
+            f"They were compared with {manifest.settings.controls} random sets of as many other "
+            "components that have any effect, by a t-test that adds the spread among those sets."
+        )
 
 
 def _describe_interchange(name: str, manifest: PatchingManifest) -> Iterator[str]:
@@ -141,7 +205,7 @@ def _describe_interchange(name: str, manifest: PatchingManifest) -> Iterator[str
         f"For {name}, interchange gave one prompt's state the other's value along a unit "
         "direction, at one layer and token, in both directions of each pair (Arora et al. 2024)."
     )
-    yield "Its score is the change in the log-odds of the source's answer against the base's."
+    yield f"Its score is {INTERCHANGE_SCORE}."
     yield (
         f"The directions were found on at most {stored.MAX_FITTED_PAIRS} pairs of one half, and "
         "tested on the other half."

@@ -6,11 +6,15 @@ import pandas as pd
 
 from pipeline.analyses.generation.presentation.wording import shown_prompt
 from pipeline.analyses.patching.presentation.wording import (
+    INTERCHANGE_SCORE,
     METHODS,
     cell_name,
+    gets_dot,
     map_rows,
     map_title,
+    marks_note,
     place_name,
+    shown_sign,
 )
 from pipeline.analyses.patching.stored import (
     LOG_ODDS,
@@ -36,10 +40,7 @@ from pipeline.report.wording import capitalise_first, metric_name, site_name
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
-MARKS_NOTE = (
-    "A dot marks an effect that holds after Benjamini-Hochberg correction, and a ring a component "
-    "that one half of the pairs chose."
-)
+_VERDICTS = {1: "more", -1: "less", 0: "no difference shown"}
 _INTRODUCTION = (
     "Denoising runs the corrupt prompt with one state from the clean one, and asks whether that "
     "state is enough. Noising does the reverse, and asks whether it is needed. A value of 1 is the "
@@ -70,14 +71,15 @@ def _entry_blocks(
     for site, cells in tables["patching"].groupby("site", sort=False) if has_ratio else ():
         caption = (
             f"Patching the {site_name(site)} of {whose}: the share of the gap, over all "
-            f"{cells['pairs'].iloc[0]:,} pairs. {MARKS_NOTE} {CORRECTION_NOTE}"
+            f"{cells['pairs'].iloc[0]:,} pairs. {marks_note(cells, manifest.model.layers)} "
+            f"{CORRECTION_NOTE}"
         )
         spec = charts.panels([*_maps(cells, manifest.has_regions), *curves], columns=3)
         yield Figure(
             f"{run}_patching_{site}", caption, charts.with_separate_legends(spec), (model,)
         )
         curves = []
-    if len(tables["patching_sets"]):
+    if len(tables["patching_top"]):
         caption = (
             f"The components of {whose} that one half of the pairs chose, on the other half. "
             f"{CORRECTION_NOTE}"
@@ -117,32 +119,32 @@ def _maps(cells: pd.DataFrame, has_regions: bool) -> Iterator[Spec]:
     for (site, direction), part in cells.groupby(["site", "direction"], sort=False):
         said = tooltip_texts(part, part["metric"].iloc[0])
         part = part.assign(row=map_rows(part, has_regions), said=said).astype({"layer": int})
+        part["significant"] = gets_dot(part)
         yield map_panel(map_title(site, direction), part, colour, "head" if site == HEADS else None)
 
 
 def _chosen_cells(tables: Tables, manifest: PatchingManifest) -> pd.DataFrame:
     """Lists each chosen component alone, and then its set beside the random ones."""
     rows = []
-    for together in tables["patching_sets"].itertuples():
-        title = map_title(together.site, together.direction)
-        top = tables["patching_top"].query(
-            "site == @together.site and direction == @together.direction"
-        )
+    for (site, direction), top in tables["patching_top"].groupby(["site", "direction"], sort=False):
+        title = map_title(site, direction)
         for cell in top.itertuples():
             name = cell_name(cell, manifest.has_regions)
             rows.append(
                 {"Map": title, "Patched": name, "Share of the gap": Estimate.from_row(cell)}
             )
-        rows.append(
-            {
-                "Map": title,
-                "Patched": "these together",
-                "Share of the gap": Estimate.from_row(together),
-                "Random sets": Estimate.from_row(together, "controls"),
-                "Beyond them": Estimate.from_row(together, "excess", is_difference=True),
-                "Confirmed": "yes" if together.significant else "no",
-            }
-        )
+        sets = tables["patching_sets"].query("site == @site and direction == @direction")
+        for together in sets.itertuples():
+            rows.append(
+                {
+                    "Map": title,
+                    "Patched": "these together",
+                    "Share of the gap": Estimate.from_row(together),
+                    "Random sets": Estimate.from_row(together, "controls"),
+                    "Beyond them": Estimate.from_row(together, "excess", is_difference=True),
+                    "Verdict": _VERDICTS[shown_sign(together, "excess")],
+                }
+            )
     return pd.DataFrame(rows).fillna("")
 
 
@@ -159,9 +161,9 @@ def _interchange_figure(run: str, model: str, scores: pd.DataFrame) -> Figure:
         accuracy = line_panel(f"The probe at {where}", rows[is_accuracy], series, "accuracy")
         panels.append(with_level(accuracy, PROBE_CHANCE))
     caption = (
-        f"Interchange in the residual stream of {model} ({run}), on {scores['pairs'].iloc[0]:,} "
-        "held-out pairs, with 95% intervals. All directions were found on the other pairs. "
-        "Grey lines are at chance."
+        f"Interchange in the residual stream of {model} ({run}): {INTERCHANGE_SCORE}, on "
+        f"{scores['pairs'].iloc[0]:,} held-out pairs, with 95% intervals. All directions were "
+        "found on the other pairs. Grey lines are at chance."
     )
     return Figure(f"{run}_interchange", caption, charts.panels(panels), (model,))
 
@@ -175,7 +177,7 @@ def _contrast_cells(tests: pd.DataFrame) -> pd.DataFrame:
                 "Method": capitalise_first(METHODS[test.method]),
                 "Against": METHODS.get(test.against, test.against),
                 "Difference": Estimate.from_row(test, "difference", is_difference=True),
-                "Confirmed": "yes" if test.significant else "no",
+                "Verdict": _VERDICTS[shown_sign(test, "difference")],
             }
         )
     return pd.DataFrame(rows)

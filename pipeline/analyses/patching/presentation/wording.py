@@ -29,6 +29,56 @@ METHODS = {
 }
 VERBS = {DENOISING: "restore", NOISING: "remove"}
 """What a patch does to the gap between clean and corrupt."""
+LEAST_MARKED = 0.01
+"""With many pairs a test confirms effects too small to matter. Those below this get no dot."""
+INTERCHANGE_SCORE = (
+    "how far the log-odds move towards the answer of the prompt that the state was taken from"
+)
+
+
+def shown_sign(test: Any, column: str = "value") -> int:
+    """Gives 1 or -1 for what a row's corrected test shows, and 0 if it does not decide."""
+    if not test.significant:
+        return 0
+    return 1 if getattr(test, column) > 0 else -1
+
+
+def gets_dot(cells: pd.DataFrame) -> pd.Series:
+    """Tells which cells have an effect that is both confirmed and large enough to mark."""
+    return cells["significant"] & (cells["value"].abs() >= LEAST_MARKED)
+
+
+def marks_note(cells: pd.DataFrame, last_layer: pd.Series | int) -> str:
+    """Says what the marks on these cells mean.
+
+    Args:
+        cells: Rows of patching.csv.
+        last_layer: That of the model, or of each cell's.
+    """
+    sentences = [
+        f"A dot marks an effect of at least {LEAST_MARKED:g} in size that holds after "
+        "Benjamini-Hochberg correction."
+    ]
+    if cells["chosen"].any():
+        sentences.append("A ring marks what one half of the pairs chose.")
+    if cells["trivial"].any():
+        reasons = why_trivial(cells, last_layer)
+        sentences.append(f"A cross marks a trivial cell, which is not tested: {reasons}.")
+    return " ".join(sentences)
+
+
+def why_trivial(cells: pd.DataFrame, last_layer: pd.Series | int) -> str:
+    """Gives the reasons that apply to the trivial ones among these cells, as a clause."""
+    is_first = cells["layer"] == 0
+    is_last = cells["layer"] == last_layer
+    is_between = ~(is_first | is_last)
+    reasons = {
+        "a patch of layer 0 swaps the words themselves": is_first,
+        "a patch of the last layer swaps what the answer is read from": is_last,
+        "a patch of all tokens from the first difference on swaps the whole run": is_between,
+    }
+    applying = [reason for reason, where in reasons.items() if (cells["trivial"] & where).any()]
+    return ", and ".join(applying)
 
 
 def map_title(site: str, direction: str) -> str:

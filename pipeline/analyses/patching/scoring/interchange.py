@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pipeline.analyses.patching.scoring.maps import PairSample
+from pipeline.analyses.patching.scoring.sets import p_against_random
 from pipeline.analyses.patching.stored import (
     DAS,
     DAS_CONTROL,
@@ -82,7 +83,7 @@ def contrasts(swaps: pd.DataFrame, held_out: PairSample) -> Iterator[Contrast]:
         draws = held_out.bootstrap.mean(effects[method], held_out.items)
         excess = excess_over_controls(draws, control_draws, held_out.bootstrap)
         change = held_out.test_mean(effects[method])
-        p = max(change.p, excess.p) if min(change.difference, excess.difference) > 0 else 1.0
+        p = p_against_random(change.difference, change.p, excess)
         tests[method, RANDOM] = excess._replace(p=p)
     for method, against in ((MEANS, PROBE), (DAS, PROBE), (DAS, DAS_CONTROL)):
         tests[method, against] = held_out.test_mean(effects[method] - effects[against])
@@ -91,7 +92,12 @@ def contrasts(swaps: pd.DataFrame, held_out: PairSample) -> Iterator[Contrast]:
     # A t-test has no answer where the probe is always right.
     accuracy = _share(effects[PROBE_ACCURACY], held_out)
     margin, low, high = np.subtract(accuracy, PROBE_CHANCE)
-    p = score_test(*accuracy[:2], PROBE_CHANCE)
+    right, least_right, most_right = accuracy
+    # Below chance, it is the share of wrong answers that exceeds it.
+    p = min(
+        score_test(right, least_right, PROBE_CHANCE),
+        score_test(1 - right, 1 - most_right, 1 - PROBE_CHANCE),
+    )
     yield Contrast(PROBE_ACCURACY, "chance", "accuracy", margin, low, high, p, len(held_out.items))
 
 

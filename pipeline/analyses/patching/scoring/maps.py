@@ -51,8 +51,11 @@ class PairSample:
             return bool(abs(self.gap.difference) > np.abs(self.gaps).mean() / 2)
         return self.gap.p < GAP_ALPHA
 
-    def score(self, effects: NDArray) -> pd.DataFrame:
-        """Give each row of `effects` (patches, pairs) its value, interval, mean effect and p."""
+    def score(self, effects: NDArray, is_trivial: NDArray | bool = False) -> pd.DataFrame:
+        """Give each row of `effects` (patches, pairs) its value, interval, mean effect and p.
+
+        A trivial patch is not tested, and its p is NaN.
+        """
         tests = mean_tests(effects, self.items, self.bootstrap)
         scores = pd.DataFrame(
             {"value": np.nan, "ci_low": np.nan, "ci_high": np.nan}, range(len(effects))
@@ -64,4 +67,4 @@ class PairSample:
             )
             is_testable = scores["ci_low"].notna() & (np.abs(tests.value) > _ROUNDING)
             p = np.where(is_testable, tests.p, 1)
-        return scores.assign(effect=tests.value, p=p)
+        return scores.assign(effect=tests.value, p=np.where(is_trivial, np.nan, p))

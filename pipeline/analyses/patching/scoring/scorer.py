@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pipeline.analyses.base import Scorer
 from pipeline.analyses.patching.scoring.interchange import (
@@ -22,7 +23,7 @@ from pipeline.analyses.patching.stored import (
     SHARE_OF_GAP,
     PatchingManifest,
 )
-from pipeline.models.site_kinds import HEADS
+from pipeline.models.site_kinds import HEADS, RESIDUAL
 from pipeline.stats.inference.cautions import Doubt, few_groups, warnings_table
 from pipeline.stats.inference.significance import with_q_values
 from pipeline.store.results import Results
@@ -33,12 +34,15 @@ _EXAMPLES = 5
 _MAP = ["site", "direction"]
 _CELL = ["layer", "head", "position", "region"]
 _INTERVAL = ["value", "ci_low", "ci_high"]
+_SCORE = [*_INTERVAL, "effect", "p"]
+# A unit is what a test counts as one observation: a group, or else a pair.
+_SIZES = ["pairs", "units", "held_out_units"]
 _EXAMPLE_COLUMNS = ["clean_text", "corrupt_text", "right", "wrong", "clean", "corrupt"]
 # The columns of each table, after `run` and `model`.
 _COLUMNS = {
-    "patching_gaps": ["metric", "clean", "corrupt", *_INTERVAL, "p", "has_ratio", "pairs"],
-    "patching": [*_MAP, *_CELL, *_INTERVAL, "effect", "p", "chosen", "metric", "pairs"],
-    "patching_top": [*_MAP, *_CELL, *_INTERVAL, "metric", "pairs"],
+    "patching_gaps": ["metric", "clean", "corrupt", *_INTERVAL, "p", "has_ratio", *_SIZES],
+    "patching": [*_MAP, *_CELL, *_SCORE, "trivial", "chosen", "metric", "pairs"],
+    "patching_top": [*_MAP, *_CELL, *_SCORE, "metric", "pairs"],
     "patching_sets": [*_MAP, *SetScore._fields, "metric"],
     "interchange": ["at", *MethodScore._fields],
     "interchange_tests": ["at", *Contrast._fields],
@@ -57,7 +61,7 @@ class PatchingScorer(Scorer):
             entry = _Entry(results, draws)
             for table, row in entry.rows():
                 rows[table].append((name, model, *row))
-            for message in (*results.manifest.warnings, few_groups(entry.sample.bootstrap)):
+            for message in (*results.manifest.warnings, entry.few_groups()):
                 if message:
                     doubts.append(Doubt("patching", None, model, name, message))
 
@@ -68,16 +72,25 @@ class PatchingScorer(Scorer):
             }
             scores = pd.DataFrame(rows[table], columns=["run", "model", *columns])
             tables[table] = scores.astype(whole_numbers)
-        for table in ("patching", "patching_sets", "interchange_tests"):
-            tables[table] = with_q_values(tables[table], ["run"])
+        for table in ("patching", "patching_top", "patching_sets", "interchange_tests"):
+            tables[table] = _with_verdicts(tables[table])
         return tables
 
     def headlines(self, study: StudyResults, tables: Tables) -> Headlines:
         headlines: Headlines = {}
-        for row in tables["patching_sets"].drop_duplicates(["run", "site"]).itertuples():
-            numbers = headlines.setdefault("patching", {}).setdefault(row.run, {})
-            numbers[row.site] = round(row.value, 4)
+        strongest = tables["patching_top"][tables["patching_top"]["site"] == RESIDUAL]
+        for table in (strongest, tables["patching_sets"]):
+            for row in table.drop_duplicates(["run", "site"]).itertuples():
+                numbers = headlines.setdefault("patching", {}).setdefault(row.run, {})
+                numbers[row.site] = round(row.value, 4)
         return headlines
+
+
+def _with_verdicts(tests: pd.DataFrame) -> pd.DataFrame:
+    """Corrects each entry's tests together. A row without a p is no test, and does not count."""
+    verdicts = with_q_values(tests.dropna(subset="p"), ["run"])
+    significant = verdicts["significant"].reindex(tests.index, fill_value=False)
+    return tests.assign(q=verdicts["q"], significant=significant)
 
 
 class _Entry:
@@ -95,12 +108,21 @@ class _Entry:
         if self.is_held_out.any():
             self.held_out = PairSample(self.pairs[self.is_held_out], draws)
 
+    def few_groups(self) -> str | None:
+        """Words a warning if all pairs, or else the held-out ones, come from too few groups."""
+        warning = few_groups(self.sample.bootstrap)
+        if self.held_out and not warning:
+            return few_groups(self.held_out.bootstrap)
+        return warning
+
     def rows(self) -> Iterator[_Row]:
         """Yields its rows of every table. Where the prompts hardly differ, nothing is tested."""
         pairs = self.pairs
         sample = self.sample
         measures = pairs[["clean", "corrupt"]].astype(float).mean()
-        gap = (self.manifest.metric, *measures, *sample.gap, sample.has_ratio, len(pairs))
+        held_out_units = self.held_out.bootstrap.units if self.held_out else 0
+        sizes = (len(pairs), sample.bootstrap.units, held_out_units)
+        gap = (self.manifest.metric, *measures, *sample.gap, sample.has_ratio, *sizes)
         yield "patching_gaps", gap
         for example in pairs[_EXAMPLE_COLUMNS][:_EXAMPLES].itertuples(index=False):
             yield "patching_examples", tuple(example)
@@ -121,22 +143,35 @@ class _Entry:
         """Scores each cell on all pairs, and the chosen cells again on the held-out ones."""
         effects = np.stack(cells["effects"])
         keys = list(zip(cells["layer"], cells["unit"], strict=True))
+        is_trivial = cells["trivial"].to_numpy()
         sets = self.sets[(self.sets["site"] == site) & (self.sets["direction"] == direction)]
         held_out = self.held_out
         chosen = []
-        if len(sets) and self.sample.has_ratio and held_out and held_out.has_ratio:
-            (members,) = sets[sets["draw"] == CHOSEN].itertuples()
-            chosen = list(zip(members.layers, members.units, strict=True))
-            yield "patching_sets", (site, direction, *score_set(sets, held_out), SHARE_OF_GAP)
-            top_effects = effects[[keys.index(key) for key in chosen]][:, self.is_held_out]
-            scores = held_out.score(top_effects)[_INTERVAL].to_numpy()
-            for key, score in zip(chosen, scores, strict=True):
-                cell = (site, direction, *self._cell(site, *key))
+        if self.sample.has_ratio and held_out and held_out.has_ratio:
+            if site == RESIDUAL:
+                chosen = self._strongest(effects, is_trivial)
+            elif len(sets):
+                (members,) = sets[sets["draw"] == CHOSEN].itertuples()
+                chosen = [
+                    keys.index(key) for key in zip(members.layers, members.units, strict=True)
+                ]
+                yield "patching_sets", (site, direction, *score_set(sets, held_out), SHARE_OF_GAP)
+            for index in chosen:
+                (score,) = held_out.score(effects[[index]][:, self.is_held_out]).to_numpy()
+                cell = (site, direction, *self._cell(site, *keys[index]))
                 yield "patching_top", (*cell, *score, SHARE_OF_GAP, len(held_out.items))
 
-        for key, score in zip(keys, self.sample.score(effects).to_numpy(), strict=True):
-            cell = (site, direction, *self._cell(site, *key))
-            yield "patching", (*cell, *score, key in chosen, SHARE_OF_GAP, len(self.pairs))
+        for index, score in enumerate(self.sample.score(effects, is_trivial).to_numpy()):
+            cell = (site, direction, *self._cell(site, *keys[index]))
+            marks = (is_trivial[index], index in chosen)
+            yield "patching", (*cell, *score, *marks, SHARE_OF_GAP, len(self.pairs))
+
+    def _strongest(self, effects: NDArray, is_trivial: NDArray) -> list[int]:
+        """Lists the cell that closes most of the first half's gap, if a real one closes any."""
+        is_first = ~self.is_held_out
+        closing = effects[:, is_first].mean(1) * np.sign(self.sample.gaps[is_first].mean())
+        closing[is_trivial] = 0
+        return [int(closing.argmax())] if closing.max() > 0 else []
 
     def _cell(self, site: str, layer: int, unit: int) -> tuple[Any, ...]:
         """Gives the columns `_CELL`. Without regions, a position's is the first prompt's token."""

@@ -11,6 +11,7 @@ import pandas as pd
 from pipeline.analyses.patching.scoring.maps import PairSample
 from pipeline.analyses.patching.stored import CHOSEN
 from pipeline.stats.inference.excess import excess_over_controls
+from pipeline.stats.inference.significance import Test
 
 
 class SetScore(NamedTuple):
@@ -30,6 +31,21 @@ class SetScore(NamedTuple):
     pairs: int
 
 
+def p_against_random(effect: float, p: float, excess: Test) -> float:
+    """Give the p of doing more than random controls, or of doing less.
+
+    To do more, an effect must also be above zero, since it is no merit to do less harm than they.
+
+    Args:
+        effect: The mean effect.
+        p: That of its test against zero.
+        excess: Its test against the controls.
+    """
+    if excess.difference < 0:
+        return excess.p
+    return max(p, excess.p) if effect > 0 else 1.0
+
+
 def score_set(sets: pd.DataFrame, held_out: PairSample) -> SetScore:
     """Score one map's rows of the table `sets`, on pairs that have a ratio."""
     effects = np.stack(sets["effects"])
@@ -38,7 +54,7 @@ def score_set(sets: pd.DataFrame, held_out: PairSample) -> SetScore:
     draws = held_out.bootstrap.ratio(effects, held_out.gaps, held_out.items)
     controls = np.delete(draws, chosen, 1)
     excess = excess_over_controls(draws[:, chosen], controls, held_out.bootstrap)
-    p = max(score["p"], excess.p) if min(score["value"], excess.difference) > 0 else 1.0
+    p = p_against_random(score["value"], score["p"], excess)
     return SetScore(
         len(sets["layers"].iloc[chosen]),
         score["value"],
