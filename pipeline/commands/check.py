@@ -10,8 +10,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pipeline.analyses.finetuning.settings import FinetuneSettings
 from pipeline.analyses.registry import analyses
 from pipeline.analyses.study import with_empty_groups
@@ -21,8 +19,9 @@ from pipeline.commands.check_monitors import (
     require_turns,
     too_few_ordinary_texts,
 )
-from pipeline.commands.check_names import CorpusNames, require_known_names
+from pipeline.commands.check_names import CorpusNames, KnownTask, require_known_names
 from pipeline.commands.check_prompts import prompt_lines
+from pipeline.commands.check_transfer import require_fitting_transfers
 from pipeline.corpora.sentence import Sentence
 from pipeline.corpora.settings import CorpusSettings, ReadOptions
 from pipeline.corpora.sources import notes_to_warn_of, read_source
@@ -30,7 +29,6 @@ from pipeline.corpora.stored import CorpusInfo
 from pipeline.errors import InputError
 from pipeline.runtime.terminal import printable
 from pipeline.stages.preflight import check_study
-from pipeline.stats.splitting.folds import suited_folds
 from pipeline.stats.splitting.splits import SHARES
 from pipeline.stats.thresholds import positive_class
 from pipeline.store.conversation import TOOL_CALLS, is_conversation, messages_of
@@ -114,6 +112,7 @@ def _check_current_study() -> None:
     for line in prompt_lines(params):
         print(line)
     require_known_names(params, names_by_corpus)
+    require_fitting_transfers(params, names_by_corpus)
     require_fitting_models(params, text_kinds)
     print("\nparams.yaml is valid.")
 
@@ -143,7 +142,8 @@ def _print_corpus(
         f"read as {', '.join(info.formats)}"
     )
     # Each line is printed as it comes, so that the reading is shown even if the tasks then fail.
-    names = CorpusNames(labels=list(info.labels))
+    is_paired = any(sentence.second for sentence in sentences)
+    names = CorpusNames(labels=list(info.labels), paired=is_paired)
     for line in _corpus_lines(sentences, info, params, names, is_study):
         print(f"  {printable(line)}")
     return sentences, names
@@ -186,7 +186,7 @@ def _corpus_lines(
         yield "Only its words have labels, so its study needs `tasks.build: none`. `init` sets it."
         return
     names.add("sentence", task_set)
-    yield from _task_lines("Task", task_set)
+    yield from _task_lines("Task", task_set, names.tasks["sentence"])
     for task in task_set.tasks if info.labels and not info.test_only else ():
         classes = sorted({example.label for example in task.examples})
         positive = positive_class(classes, info.positive)
@@ -231,20 +231,20 @@ def _word_task_lines(
         yield f"Warning: {error}"
         return
     names.add("word", task_set)
-    yield from _task_lines("Word task", task_set)
+    yield from _task_lines("Word task", task_set, names.tasks["word"])
     if task_set.tasks and not settings.models:
         yield "Word tasks are probed for the models under `words.models`."
 
 
-def _task_lines(title: str, task_set: TaskSet) -> Iterator[str]:
+def _task_lines(title: str, task_set: TaskSet, known: Mapping[str, KnownTask]) -> Iterator[str]:
     """Yields a line for each task, and then one for each problem."""
     for task in task_set.tasks:
-        yield f"{title} {_describe_task(task)}"
+        yield f"{title} {_describe_task(task, known[task.name].auto_folds)}"
     for problem in task_set.problems():
         yield f"Warning: {problem}"
 
 
-def _describe_task(task: Task) -> str:
+def _describe_task(task: Task, folds: int) -> str:
     """Says what a task's labels are, how large its splits are, and how it will be tested."""
     labels = _describe_classes(task) if task.kind == "classification" else task.kind
     if task.columns:
@@ -252,7 +252,6 @@ def _describe_task(task: Task) -> str:
     split_counts = Counter(example.split for example in task.examples)
     sizes = ", ".join(f"{split_counts[split]:,} {split}" for split in SHARES)
     statements = [f"{task.name}: {labels}; {sizes}.", *task.notes, *task.split_notes]
-    folds = _auto_folds(task)
     if folds:
         statements.append(f"That test split is small, so `probe.folds: auto` takes {folds} folds.")
     return " ".join(statements)
@@ -265,13 +264,3 @@ def _describe_classes(task: Task) -> str:
     if len(class_counts) > _CLASSES_SHOWN:
         shown.append("...")
     return f"{len(class_counts)} classes ({', '.join(shown)})"
-
-
-def _auto_folds(task: Task) -> int:
-    """Returns the number of folds that `probe.folds: auto` will take, or 0 for none."""
-    if "test" not in task.made_splits:
-        return 0
-    rows = [(example.split, example.group, example.label) for example in task.examples]
-    splits, groups, labels = np.array(rows, object).T
-    classes = labels if task.kind == "classification" else None
-    return suited_folds(splits, groups, classes, needs_groups=not task.random_groups)

@@ -6,7 +6,9 @@ read them all. It refuses a name that none has, and offers those that there are.
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from pipeline.analyses.components.settings import ComponentSettings
 from pipeline.analyses.patching.settings import PatchSettings
@@ -15,20 +17,61 @@ from pipeline.analyses.steering.settings import SteerSettings
 from pipeline.analyses.transfer.settings import TransferSettings
 from pipeline.analyses.usage.settings import ConceptSettings, InterventionSettings
 from pipeline.errors import InputError, suggest
+from pipeline.stats.splitting.folds import suited_folds
 from pipeline.store.params import Params
 from pipeline.tasks.names import PROFILE_TASKS
 from pipeline.tasks.registry import BUILDERS
 from pipeline.tasks.settings import TaskSettings, WordSettings
-from pipeline.tasks.task import TaskSet
+from pipeline.tasks.task import Task, TaskSet
 from pipeline.tasks.word_registry import WORD_BUILDERS
 
 
-class KnownTask(NamedTuple):
-    """What an erasure or a steering direction needs to know of a task."""
+def _auto_folds(task: Task) -> int:
+    """Returns the number of folds that `probe.folds: auto` will take, or 0 for none."""
+    if "test" not in task.made_splits:
+        return 0
+    rows = [(example.split, example.group, example.label) for example in task.examples]
+    splits, groups, labels = np.array(rows, object).T
+    classes = labels if task.kind == "classification" else None
+    return suited_folds(splits, groups, classes, needs_groups=not task.random_groups)
 
+
+class KnownTask(NamedTuple):
+    """What an erasure, a steering direction or a transfer needs to know of a task."""
+
+    name: str
+    kind: str
     classes: list[str]
     """Empty unless it is a classification."""
-    is_joint: bool
+    test_classes: list[str]
+    """Those of `classes` that the test split has."""
+    columns: list[str]
+    """Empty unless it is a joint label."""
+    ranges: int
+    """How many ranges of words each example points at."""
+    auto_folds: int
+    in_profile: bool
+
+    @classmethod
+    def of(cls, task: Task, in_profile: bool) -> Self:
+        """Sums up a task, so that its examples need not be kept."""
+        cells = set()
+        if task.kind == "classification":
+            cells = {(example.label, example.split) for example in task.examples}
+        return cls(
+            name=task.name,
+            kind=task.kind,
+            classes=sorted({label for label, _ in cells}),
+            test_classes=sorted(label for label, split in cells if split == "test"),
+            columns=task.columns,
+            ranges=next((len(example.ranges) for example in task.examples), 0),
+            auto_folds=_auto_folds(task),
+            in_profile=in_profile,
+        )
+
+    @property
+    def is_joint(self) -> bool:
+        return bool(self.columns)
 
 
 @dataclass
@@ -37,6 +80,8 @@ class CorpusNames:
 
     labels: list[str] = field(default_factory=list)
     """Its labels of whole sentences."""
+    paired: bool = False
+    """Whether it holds pairs of texts."""
     word_labels: list[str] = field(default_factory=list)
     """What `words.tasks` may name, beside the builders."""
     tasks: dict[str, dict[str, KnownTask]] = field(default_factory=dict)
@@ -49,9 +94,7 @@ class CorpusNames:
         self.skipped |= task_set.skipped
         self.tasks[unit] = {}
         for task in task_set.tasks:
-            labels = (example.label for example in task.examples)
-            classes = sorted(set(labels)) if task.kind == "classification" else []
-            self.tasks[unit][task.name] = KnownTask(classes, is_joint=bool(task.columns))
+            self.tasks[unit][task.name] = KnownTask.of(task, task.name in task_set.profile)
 
     def tasks_of(self, units: Iterable[str]) -> dict[str, KnownTask]:
         """Returns the tasks of these units by name."""

@@ -41,6 +41,8 @@ class Transfer(Analysis):
         for name, entry in transfers.items():
             if name not in corpora:
                 yield f"transfer.{name}: no corpus of that name. {suggest(name, corpora)}"
+            if name in ordinary and TransferSettings.parse(entry).probe_for:
+                yield f"transfer.{name}.probe_for: an ordinary corpus has no task. Remove the key."
             key = f"transfer.{name}.trained_on"
             for source in TransferSettings.parse(entry).trained_on:
                 if source != "all" and source not in corpora:

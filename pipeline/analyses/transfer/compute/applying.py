@@ -23,7 +23,13 @@ from pipeline.analyses.probing.stored import (
     probes_folder,
     seen_table,
 )
-from pipeline.analyses.transfer.compute.matching import check_classes, column_order, were_seen
+from pipeline.analyses.transfer.compute.matching import (
+    check_classes,
+    column_order,
+    require_alike_tasks,
+    respelled_classes,
+    were_seen,
+)
 from pipeline.analyses.transfer.compute.random_directions import alignment
 from pipeline.analyses.transfer.stored import DirectionTest
 from pipeline.errors import InputError
@@ -97,7 +103,10 @@ class TaskTransfer:
         rows = self.without_seen(table, test_rows)
         labels = table["label"].iloc[rows]
         classes = next(iter(probes.values())).header.classes
-        cautions = check_classes(classes, labels, allow_other_classes) if classes else []
+        cautions = []
+        if classes:
+            labels = labels.astype(object).map(respelled_classes(classes, set(table["label"])))
+            cautions = check_classes(classes, labels, allow_other_classes)
         gold = _encode_labels(labels, classes, self.task.metric)
         columns = self.task.columns
         if columns:
@@ -125,8 +134,11 @@ class TaskTransfer:
 
     def load(self) -> Loaded:
         """Open the probes and the other corpus, and check that they fit together."""
-        self._check_task()
         dump = Dump(dump_folder(self.model, self.tested_corpus, self.unit))
+        same_pairing = self.probe_results.manifest.dump.paired == dump.manifest.paired
+        require_alike_tasks(self.task, self.tested_task, same_pairing)
+        if not self.task.kept:
+            raise InputError("its probes were not kept. See `probe.keep`.")
         probes = {}
         for name in self.task.kept:
             probes[name] = Probe.load(self.probe_results.folder / probe_file(self.task.file, name))
@@ -134,28 +146,8 @@ class TaskTransfer:
         folder = labels_folder(self.tested_corpus, self.unit)
         return Loaded(probes, dump, *task_examples(dump, folder, self.tested_task, self.task.view))
 
-    def _check_task(self) -> None:
-        """Refuse tasks of different kinds, and a task whose probes were not saved."""
-        kind = self.task.kind
-        if bool(self.task.columns) != bool(self.tested_task.columns):
-            raise InputError("only one of the two corpora has it under `joint_labels`.")
-        if kind != self.tested_task.kind:
-            raise InputError(
-                f"it is {kind} there and {self.tested_task.kind} here. Say which under "
-                f"`corpora.<name>.{kind}`."
-            )
-        if not self.task.kept:
-            raise InputError("its probes were not kept. See `probe.keep`.")
-
     def _check_vectors(self, probe: Probe, dump: Dump) -> None:
         """Refuse a dump whose vectors differ in kind from those that the probe was fitted on."""
-        same_ranges = self.task.ranges == self.tested_task.ranges
-        same_pairing = self.probe_results.manifest.dump.paired == dump.manifest.paired
-        if not same_ranges or not same_pairing:
-            raise InputError(
-                "the two corpora's labels are not about the same thing. See `target_column` and "
-                "`second_text_column`."
-            )
         dumps = (self.probe_results.manifest.dump, dump.manifest)
         if dumps[0].template != dumps[1].template and any(each.last_speaker for each in dumps):
             raise InputError("one of the two corpora holds conversations, and the other does not.")

@@ -1,42 +1,72 @@
-"""Which task of one corpus stands for which of another, and whether their classes agree."""
+"""Whether the tasks of two corpora fit together: in their kind, their classes and their rows."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.analyses.probing.stored import ProbedTask
 from pipeline.errors import InputError
 from pipeline.stats.splitting.vetting import Caution
-from pipeline.tasks.stored import STRUCTURAL, TaskSummary
 
 _MAX_CLASSES_SHOWN = 20
 
 
-def matching_tasks(
-    probed: Sequence[ProbedTask], tested: Sequence[TaskSummary], wanted: Collection[str]
-) -> Iterator[tuple[ProbedTask, TaskSummary]]:
-    """Pair each probed task with the tested corpus's task of the same name.
+class TaskShape(Protocol):
+    """What can be known of a task both before a run and during it. See `TaskSummary`."""
 
-    If each corpus has only one task, those two are paired whatever their names.
+    @property
+    def name(self) -> str: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def columns(self) -> list[str]: ...
+    @property
+    def ranges(self) -> int: ...
+
+
+def require_alike_tasks(probed: TaskShape, tested: TaskShape, same_pairing: bool) -> None:
+    """Refuse two tasks whose labels differ in kind, or in what they are about.
 
     Args:
-        probed: The tasks of the corpus on which the probes were trained.
-        tested: The tasks of the tested corpus.
-        wanted: The tasks to pair, by their names in either corpus, or "all".
+        probed: The task on which the probes were trained.
+        tested: The task on which they are to be tested.
+        same_pairing: Whether both corpora hold pairs of texts, or neither does.
     """
-    probed = [task for task in probed if task.kind not in STRUCTURAL]
-    probed_names = {task.name for task in probed}
-    counterparts = {task.name: task for task in tested if task.kind not in STRUCTURAL}
-    if len(probed_names) == 1 and len(counterparts) == 1:
-        counterparts = dict(zip(probed_names, counterparts.values(), strict=True))
-    for task in probed:
-        counterpart = counterparts.get(task.name)
-        if counterpart is None:
-            continue
-        if "all" in wanted or task.name in wanted or counterpart.name in wanted:
-            yield task, counterpart
+    if bool(probed.columns) != bool(tested.columns):
+        raise InputError("only one of the two corpora has it under `joint_labels`. Put it in both.")
+    if probed.kind != tested.kind:
+        raise InputError(
+            f"it is {probed.kind} there and {tested.kind} here. Say which under "
+            f"`corpora.<name>.{probed.kind}`."
+        )
+    if probed.ranges != tested.ranges or not same_pairing:
+        raise InputError(
+            "the two corpora's labels are not about the same thing. Give `target_column` and "
+            "`second_text_column` to both or to neither."
+        )
+
+
+def respelled_classes(known: Sequence[str], tested: Collection[str]) -> dict[str, str]:
+    """Give each tested class the probe's spelling, where the two differ only in case.
+
+    A class keeps its own if case tells it from another class of either corpus, as with "a" and "A".
+
+    Args:
+        known: The probe's classes.
+        tested: All the distinct classes of the tested task.
+    """
+    known_counts = Counter(name.casefold() for name in known)
+    tested_counts = Counter(name.casefold() for name in tested)
+    known_by_key = {name.casefold(): name for name in known}
+    spellings = {}
+    for name in tested:
+        key = name.casefold()
+        is_unambiguous = known_counts[key] == 1 and tested_counts[key] == 1
+        spellings[name] = known_by_key[key] if is_unambiguous else name
+    return spellings
 
 
 def check_classes(known: Sequence[str], labels: pd.Series, allow_others: bool) -> list[Caution]:
@@ -54,10 +84,10 @@ def check_classes(known: Sequence[str], labels: pd.Series, allow_others: bool) -
     absent = sorted(set(known) - set(labels))
     shares_no_class = len(absent) == len(known)
     if others and (shares_no_class or not allow_others):
-        advice = "" if shares_no_class else ", or set `other_classes: wrong`"
+        advice = "" if shares_no_class else ", or set `other_classes: wrong` to count them as wrong"
         raise InputError(
             f"classes are matched by name, and the probe lacks {_format_classes(others)}. It has "
-            f"{_format_classes(known)}. Rename them{advice}."
+            f"{_format_classes(known)}. Rename them in one corpus's file{advice}."
         )
     messages = []
     if others:

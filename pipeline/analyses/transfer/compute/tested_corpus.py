@@ -7,10 +7,10 @@ import pandas as pd
 
 from pipeline.analyses.probing.stored import PROBE_RESULTS, probes_folder, transcripts_table
 from pipeline.analyses.transfer.compute.applying import TaskTransfer
-from pipeline.analyses.transfer.compute.matching import matching_tasks
+from pipeline.analyses.transfer.compute.pairing import TaskPairing
 from pipeline.analyses.transfer.settings import TransferSettings
 from pipeline.analyses.transfer.stored import TRANSFER_RESULTS, StoredTransfer, TransferManifest
-from pipeline.errors import InputError, suggest, warn
+from pipeline.errors import InputError, warn
 from pipeline.store.results import read_results, write_results
 from pipeline.tasks.stored import LABELS, labels_folder
 
@@ -21,35 +21,21 @@ class TestedCorpus:
     def __init__(self, name: str, settings: TransferSettings) -> None:
         self.name = name
         self.settings = settings
+        self.pairing = TaskPairing(name, settings)
         self.transfers: list[StoredTransfer] = []
         self.tables: dict[str, pd.DataFrame] = {}
 
     def test_probes_of(self, trained_on: str, models_by_unit: Mapping[str, Sequence[str]]) -> None:
         """Test every model's probes of the corpus `trained_on`, on each task that matches."""
-        count_before = len(self.transfers)
-        probed_names: set[str] = set()
-        tested_names: set[str] = set()
         for unit, models in models_by_unit.items():
             for model in models:
                 results = read_results(probes_folder(model, trained_on, unit), PROBE_RESULTS)
                 probed_tasks = results.manifest.tasks
                 tested_tasks = LABELS.read(labels_folder(self.name, unit)).tasks
-                probed_names.update(task.name for task in probed_tasks)
-                tested_names.update(task.name for task in tested_tasks)
-                for task, tested in matching_tasks(probed_tasks, tested_tasks, self.settings.tasks):
+                for task, tested in self.pairing.pair(trained_on, probed_tasks, tested_tasks):
                     transfer = TaskTransfer(model, unit, results, task, self.name, tested)
                     self._add(transfer, trained_on)
-        if len(self.transfers) > count_before:
-            return
-
-        message = (
-            f"{trained_on} has no probe for a task of {self.name} that `tasks` names. Their "
-            f"tasks are: {_format_names(probed_names)}; and: {_format_names(tested_names)}."
-        )
-        # A corpus that the user named must match. Under "all", some corpora may not.
-        if "all" not in self.settings.trained_on:
-            raise InputError(message)
-        warn(message)
+        self.pairing.require_pair_from(trained_on)
 
     def _add(self, transfer: TaskTransfer, trained_on: str) -> None:
         """Apply one task's probes, and record the outcome."""
@@ -77,25 +63,13 @@ class TestedCorpus:
         Raises:
             InputError: If nothing was tested, or a task that `tasks` names was not.
         """
-        if not self.transfers:
-            raise InputError(f"No other corpus has a probe for a task of {self.name}.")
-        names = set()
+        self.pairing.require_all_named()
         messages = []
         for transfer in self.transfers:
-            names.update([transfer.task, transfer.tested_task])
             for caution in transfer.warnings:
                 messages.append(f"{transfer.task}, from {transfer.trained_on}: {caution.message}")
-        for name in sorted(self.settings.tasks):
-            if name != "all" and name not in names:
-                raise InputError(
-                    f"tasks: no probe for '{name}' can be tested. {suggest(name, names)}"
-                )
         # Every model gives the same warnings, and each is printed once.
         for message in dict.fromkeys(messages):
             warn(message)
         manifest = TransferManifest(transfers=self.transfers)
         write_results(folder, TRANSFER_RESULTS, manifest, self.tables)
-
-
-def _format_names(names: set[str]) -> str:
-    return ", ".join(sorted(names)) or "none"
