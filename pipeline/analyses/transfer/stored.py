@@ -84,5 +84,10 @@ def transfer_folder(corpus: str) -> Path:
 
 ABOVE_CHANCE = "above chance"
 BELOW_CHANCE = "below chance"
-# The score differs from chance, but a random direction could have given it.
+NOT_DIFFERENT = "not shown to differ from chance"
+# The score differs from chance, but a random direction or a shift could have given it.
 NOT_TRANSFERRED = "not shown to transfer"
+# On the probe's own corpus, the score is under chance, but the labels are not read in reverse.
+NO_BETTER = "no better than chance"
+# These metrics go by the order of the outputs, so a shift between two corpora does not move them.
+RANK_METRICS = ("auroc", "spearman")

@@ -1,12 +1,13 @@
 """Lays out a paper's table to fit its width, and writes it as LaTeX and as an SVG picture.
 
 A table has the rows' names on the left, and then the same columns under each group, such as a
-model. Groups that do not fit side by side go on in further blocks below. All text is wrapped here,
-so the LaTeX and the picture break their lines alike. All lengths are in points.
+model. Groups that do not fit side by side go on in further blocks below. The rows may stand in
+sections, each under a title that lies across the table. All text is wrapped here, so the LaTeX and
+the picture break their lines alike. All lengths are in points.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, zip_longest
+from itertools import accumulate, chain, product, zip_longest
 from math import ceil
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ _COLUMN_GAP = 7
 _BOLD_WIDENING = 1.17
 # A row's name that is wider than this is wrapped, before a group is moved to the next block.
 _NAME_WIDTH = 75
+# In a table with sections, it is wrapped at this width before the intervals get their own lines.
+_SECTION_NAME_WIDTH = 50
 
 
 class Cell(NamedTuple):
@@ -57,41 +60,69 @@ def lay_out(cells: pd.DataFrame, corner: str, width: float) -> Layout:
 
     Args:
         cells: Each has the names of its `row`, `group` and `column`, its `text`, and whether it is
-            `bold`. Names are shown in the order in which they first occur.
+            `bold`. It may have the title of a `section`. Names are shown in the order in which they
+            first occur.
         corner: The title over the rows' names.
         width: That of the whole table.
 
     Raises:
         InputError: If not even one group fits.
     """
+    cells = _in_one_block(cells, corner, width) if "section" in cells else cells.assign(section="")
     groups = list(cells["group"].unique())
     columns = list(cells["column"].unique())
     widths = _share_width(cells, corner, width)
     cell_by_place = {}
     for cell in cells.itertuples():
-        cell_by_place[cell.row, cell.group, cell.column] = Cell(cell.text, bold=cell.bold)
+        place = cell.section, cell.row, cell.group, cell.column
+        cell_by_place[place] = Cell(cell.text, bold=cell.bold)
 
     lines: list[list[Cell] | None] = []
     for start in range(0, len(groups), widths.groups_per_block):
         block = groups[start : start + widths.groups_per_block]
         column_widths = [widths.names, *widths.columns * len(block)]
         lines.append(None)
-        if len(columns) > 1:
+        if len(columns) > 1 and any(block):
             group_titles = [Cell(group, span=len(columns)) for group in block]
             title_widths = [widths.group - _COLUMN_GAP] * len(block)
             lines += _wrap_row([Cell(""), *group_titles], [widths.names, *title_widths])
-            titles = columns * len(block)
-        else:
-            titles = block
+        titles = columns * len(block) if len(columns) > 1 else block
         lines += _wrap_row([Cell(title) for title in (corner, *titles)], column_widths)
-        lines.append(None)
-        for row in cells.loc[cells["group"].isin(block), "row"].unique():
-            row_cells = [Cell(row)]
-            for group in block:
-                row_cells += [cell_by_place.get((row, group, name), Cell("")) for name in columns]
-            lines += _wrap_row(row_cells, column_widths)
+        block_cells = cells[cells["group"].isin(block)]
+        for section, rows in block_cells.groupby("section", sort=False)["row"]:
+            lines.append(None)
+            if section:
+                title = Cell(section, span=1 + len(columns) * widths.groups_per_block)
+                lines += _wrap_row([title], [widths.names + widths.group * widths.groups_per_block])
+            for row in rows.unique():
+                row_cells = [Cell(row)]
+                for group, column in product(block, columns):
+                    row_cells.append(cell_by_place.get((section, row, group, column), Cell("")))
+                lines += _wrap_row(row_cells, column_widths)
     lines.append(None)
     return Layout(lines, [widths.names, *widths.columns * widths.groups_per_block])
+
+
+def _in_one_block(cells: pd.DataFrame, corner: str, width: float) -> pd.DataFrame:
+    """Makes groups of one column into the columns of one untitled group, if they then fit.
+
+    Each further block would repeat the titles of all the sections. Columns take less room than
+    groups, since each has its own width. If that is not enough, each interval goes under its score.
+    """
+    if cells["column"].nunique() > 1 or cells["group"].nunique() == 1:
+        return cells
+    side_by_side = cells.assign(column=cells["group"], group="")
+    stacked = side_by_side.assign(text=cells["text"].str.replace(" [", "\n[", regex=False))
+    name_width = min(_widest_name(cells, corner), _SECTION_NAME_WIDTH)
+    for candidate in (side_by_side, stacked):
+        column_widths = _column_widths(candidate)
+        if name_width + sum(column_widths) + _COLUMN_GAP * len(column_widths) <= width:
+            return candidate
+    return cells
+
+
+def _widest_name(cells: pd.DataFrame, corner: str) -> float:
+    return max(text_width(name, FONT_SIZE) for name in (corner, *cells["row"]))
 
 
 def _share_width(cells: pd.DataFrame, corner: str, width: float) -> _Widths:
@@ -99,7 +130,7 @@ def _share_width(cells: pd.DataFrame, corner: str, width: float) -> _Widths:
     groups = cells["group"].unique()
     column_widths = _column_widths(cells)
     group_width = sum(column_widths) + _COLUMN_GAP * len(column_widths)
-    widest_name = max(text_width(name, FONT_SIZE) for name in (corner, *cells["row"]))
+    widest_name = _widest_name(cells, corner)
     most_groups = max(1, int((width - min(widest_name, _NAME_WIDTH)) // group_width))
     block_count = ceil(len(groups) / most_groups)
     groups_per_block = ceil(len(groups) / block_count)
@@ -115,7 +146,12 @@ def _share_width(cells: pd.DataFrame, corner: str, width: float) -> _Widths:
     title_width = max(text_width(group, FONT_SIZE) for group in groups) + _COLUMN_GAP
     widening = max(0, min(spare_width, title_width - group_width))
     column_widths[-1] += widening
-    return _Widths(name_width, column_widths, group_width + widening, groups_per_block)
+    group_width += widening
+
+    # What is still left goes to the rows' names, until the sections' titles fit on one line.
+    section_width = max(text_width(title, FONT_SIZE) for title in cells["section"].unique())
+    name_width = max(name_width, min(section_width, width) - groups_per_block * group_width)
+    return _Widths(name_width, column_widths, group_width, groups_per_block)
 
 
 def _column_widths(cells: pd.DataFrame) -> list[float]:
@@ -125,7 +161,8 @@ def _column_widths(cells: pd.DataFrame) -> list[float]:
         widths[title] = max((text_width(word, FONT_SIZE) for word in title.split()), default=0)
     for cell in cells.itertuples():
         size = FONT_SIZE * _BOLD_WIDENING if cell.bold else FONT_SIZE
-        widths[cell.column] = max(widths[cell.column], text_width(cell.text, size))
+        for line in cell.text.split("\n"):
+            widths[cell.column] = max(widths[cell.column], text_width(line, size))
     return list(widths.values())
 
 
@@ -134,7 +171,8 @@ def _wrap_row(cells: Sequence[Cell], widths: Sequence[float]) -> Iterator[list[C
     texts_by_cell = []
     for cell, width in zip(cells, widths, strict=True):
         # A text that set its column's width must fit it, though the sums may have rounded down.
-        texts_by_cell.append(wrap_text(cell.text, FONT_SIZE, width + 0.01))
+        parts = [wrap_text(part, FONT_SIZE, width + 0.01) for part in cell.text.split("\n")]
+        texts_by_cell.append(list(chain.from_iterable(parts)))
     for texts in zip_longest(*texts_by_cell, fillvalue=""):
         yield [cell._replace(text=line) for cell, line in zip(cells, texts, strict=True)]
 
@@ -147,7 +185,8 @@ def as_latex(layout: Layout) -> list[str]:
         if line is None:
             body.append(r"\midrule")
         else:
-            body.append(" & ".join(_cell_latex(cell) for cell in line) + r" \\")
+            cells = [_cell_latex(cell, is_first=not index) for index, cell in enumerate(line)]
+            body.append(" & ".join(cells) + r" \\")
     alignment = "l" + "r" * (len(layout.widths) - 1)
     return [
         rf"\fontsize{{{FONT_SIZE}}}{{{LINE_HEIGHT}}}\selectfont",
@@ -160,9 +199,12 @@ def as_latex(layout: Layout) -> list[str]:
     ]
 
 
-def _cell_latex(cell: Cell) -> str:
+def _cell_latex(cell: Cell, is_first: bool) -> str:
     words = bold(cell.text) if cell.bold else escape_latex(cell.text)
-    return rf"\multicolumn{{{cell.span}}}{{c@{{}}}}{{{words}}}" if cell.span > 1 else words
+    if cell.span == 1:
+        return words
+    alignment = "@{}l@{}" if is_first else "c@{}"
+    return rf"\multicolumn{{{cell.span}}}{{{alignment}}}{{{words}}}"
 
 
 def as_svg(layout: Layout) -> str:
@@ -185,15 +227,15 @@ def as_svg(layout: Layout) -> str:
 
 
 def _line_svg(line: list[Cell], right_edges: list[float], y: float) -> Iterator[str]:
-    """Draws one line: the row's name flush left, groups' titles centred, the rest flush right."""
+    """Draws one line: its first cell flush left, groups' titles centred, the rest flush right."""
     column = 0
     for cell in line:
-        if cell.span > 1:
+        if column == 0:
+            yield text(0, y, cell.text, cell.bold, "start")
+        elif cell.span > 1:
             left = right_edges[column - 1] + _COLUMN_GAP
             right = right_edges[column + cell.span - 1]
             yield text((left + right) / 2, y, cell.text, cell.bold, "middle")
-        elif column == 0:
-            yield text(0, y, cell.text, cell.bold, "start")
         else:
             yield text(right_edges[column], y, cell.text, cell.bold, "end")
         column += cell.span

@@ -103,7 +103,9 @@ def _cells(selection: Selection, content: TableContent) -> pd.DataFrame:
     titles = [selection.label(title) for title in content.columns]
     if len(set(titles)) < len(titles):
         raise InputError("`labels` gives two columns the same name.")
-    places = content.rows[["row", "group"]].assign(bold=content.rows.get("bold", False))
+    places = content.rows.filter(["section", "row", "group"]).assign(
+        bold=content.rows.get("bold", False)
+    )
     columns = []
     for title, texts in zip(titles, content.columns.values(), strict=True):
         columns.append(places.assign(column=title, text=texts))

@@ -25,7 +25,8 @@ class TableContent(NamedTuple):
     """A table before it is laid out. Its columns are repeated under each group, such as a model."""
 
     rows: pd.DataFrame
-    """Each has the name of its `row` and of its `group`, and may say whether it is `bold`."""
+    """Each has the name of its `row` and of its `group`. It may say whether it is `bold`, and
+    give the title of the `section` that its row stands in."""
     corner: str
     """The title over the rows' names."""
     columns: dict[str, list[str]]

@@ -6,10 +6,17 @@ import pandas as pd
 
 from pipeline.analyses.probing.settings import TOKEN_KINDS
 from pipeline.analyses.transfer.presentation.selection import quoted_scores
-from pipeline.analyses.transfer.stored import BELOW_CHANCE, NOT_TRANSFERRED
+from pipeline.analyses.transfer.stored import (
+    ABOVE_CHANCE,
+    BELOW_CHANCE,
+    NOT_DIFFERENT,
+    NOT_TRANSFERRED,
+    RANK_METRICS,
+)
 from pipeline.report.blocks import Finding
 from pipeline.report.estimate import Estimate
 from pipeline.report.wording import capitalise_first, metric_name, probe_name, view_name
+from pipeline.stats.conventions import ALPHA
 
 _FINDING_KEYS = ["model", "unit", "site", "pooling", "task", "trained_on", "tested_on", "probe"]
 
@@ -44,13 +51,18 @@ def _describe_transfer(scores: pd.DataFrame) -> str:
     target = first["tested_on"]
     if first["tested_task"] != first["task"]:
         target += f" ({first['tested_task']})"
-    clauses = "; ".join(_describe_score(row) for _, row in scores.iterrows())
+    share_verdict = len(scores) > 1 and (scores["verdict"] == NOT_DIFFERENT).all()
+    clauses = "; ".join(_describe_score(row, not share_verdict) for _, row in scores.iterrows())
     sentences = [
         f"{first['task']}, from {first['trained_on']} to {target} at layer {first['layer']}: "
         f"{clauses}."
     ]
-    if pd.notna(first["p"]):
-        sentences.append(_describe_random_directions(first))
+    if share_verdict:
+        subject = "Neither score" if len(scores) == 2 else "None of these scores"
+        sentences.append(f"{subject} is shown to differ from chance.")
+    # That test takes the test rows as given. So its p says nothing of a score that is at chance.
+    if pd.notna(first["p"]) and any(_rests_on_directions(row) for _, row in scores.iterrows()):
+        sentences.append(_describe_random_directions(scores))
     if first["left_out"]:
         verb = "was" if first["left_out"] == 1 else "were"
         sentences.append(
@@ -60,12 +72,12 @@ def _describe_transfer(scores: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def _describe_score(row: pd.Series) -> str:
+def _describe_score(row: pd.Series, with_verdict: bool) -> str:
     """Gives one metric's score, its verdict, and its gap to the tested corpus's own probe."""
     if pd.isna(row["value"]):
         return f"no {metric_name(row['metric'])}, as the labels or the answers are all alike"
     parts = [Estimate.from_row(row).with_metric()]
-    if pd.notna(row["verdict"]):
+    if with_verdict and pd.notna(row["verdict"]):
         parts.append(_describe_verdict(row))
     gap = Estimate.from_row(row, "gap", is_difference=True)
     if gap.low > 0 or gap.high < 0:
@@ -84,15 +96,32 @@ def _describe_verdict(row: pd.Series) -> str:
         return verdict
     if row["value"] > row["chance"]:
         return "not shown to beat random directions"
+    if row["metric"] in RANK_METRICS:
+        return "low, but not shown to be lower than random directions give"
     return "no better than chance"
 
 
-def _describe_random_directions(row: pd.Series) -> str:
+def _rests_on_directions(row: pd.Series) -> bool:
+    """Tells whether the test against random directions upheld or withdrew a score's verdict."""
+    if row["verdict"] == NOT_TRANSFERRED:
+        return bool(row["value"] > row["chance"] or row["metric"] in RANK_METRICS)
+    return row["verdict"] in (ABOVE_CHANCE, BELOW_CHANCE)
+
+
+def _describe_random_directions(scores: pd.DataFrame) -> str:
+    """Gives the outcome of the test against random directions, and then its numbers."""
+    row = scores.iloc[0]
+    if scores["verdict"].isin([ABOVE_CHANCE, BELOW_CHANCE]).any():
+        outcome = "The probe stands out from random directions"
+    elif row["q"] < ALPHA:
+        outcome = "The test against random directions points the other way"
+    else:
+        outcome = "The probe is not shown to stand out from random directions"
     # A correlation is written with its sign, as a difference is.
     correlation = Estimate.from_row(row, "correlation", "correlation", is_difference=True)
     bound = Estimate.from_row(row, "random_bound", "correlation")
     q_value = "< 0.001" if row["q"] < 0.001 else f"= {row['q']:.3f}"
     return (
-        f"The probe's outputs have a correlation of {correlation} with the labels, and 95% of "
-        f"random directions stay within ±{bound} (corrected p {q_value})."
+        f"{outcome} (corrected p {q_value}). The probe's outputs have a correlation of "
+        f"{correlation} with the labels, and 95% of random directions stay within ±{bound}."
     )

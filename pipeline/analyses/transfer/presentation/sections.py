@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pipeline.analyses.probing.presentation.series import with_chosen_layers
 from pipeline.analyses.transfer.presentation.examples import example_folds
 from pipeline.analyses.transfer.presentation.selection import quoted_scores
 from pipeline.report import charts
@@ -18,8 +19,9 @@ from pipeline.store.scores import Tables
 _INTRODUCTION = (
     "Each probe is tested as it was fitted, at the layer that was chosen on its own corpus, and "
     "only on rows whose text and group it never saw. Where the two corpora are the same, the score "
-    "is that of its own test rows. If those were tested in folds, the score pools the folds, and "
-    "the first fold's probe is the one that goes to other corpora.",
+    "is the one that the findings quote for its own test rows. If those were tested in folds, each "
+    "fold is scored at the layer that was chosen without its test rows. The probe that goes to "
+    "other corpora is then the first fold's, at the layer that all folds chose together.",
     "On regular data a random direction can score far from chance. So a verdict on another corpus "
     "also needs the probe's outputs to correlate with the labels more strongly than those of "
     "random directions do, after correction for the number of tests.",
@@ -46,15 +48,15 @@ def transfer_sections(tables: Tables, added_probes: set[str]) -> Iterator[Sectio
     rows = quoted_scores(transfer)
     linear_rows = rows[~rows["probe"].isin(added_probes)]
     for _, scores in linear_rows.groupby(["unit", "model", "site", "pooling"], sort=False):
-        section.blocks += _figures(scores)
+        section.blocks += _figures(scores, tables["probes"])
     section.blocks += example_folds(tables["transfer_examples"])
     caption = f"The scores, with 95% intervals. {CORRECTION_NOTE}"
-    chosen = rows.query("chosen")
+    chosen = with_chosen_layers(rows.query("chosen"))
     section.blocks.append(Table.of_scores("transfer", caption, chosen, _SHOWN_COLUMNS, folded=True))
     yield section
 
 
-def _figures(scores: pd.DataFrame) -> Iterator[Figure]:
+def _figures(scores: pd.DataFrame, probes: pd.DataFrame) -> Iterator[Figure]:
     """Draws one view of one model at the chosen layers, and by layer if others were saved."""
     first = scores.iloc[0]
     model = first["model"]
@@ -62,7 +64,8 @@ def _figures(scores: pd.DataFrame) -> Iterator[Figure]:
     name = f"{first['unit']}_{model}_{view}_transfer"
 
     matrices = []
-    for (title, metric), cells in scores.query("chosen").groupby(["matrix", "metric"], sort=False):
+    chosen = with_chosen_layers(scores.query("chosen"))
+    for (title, metric), cells in chosen.groupby(["matrix", "metric"], sort=False):
         matrices.append(_matrix_panel(f"{title}: {metric_name(metric)}", cells))
     chart = charts.panels(matrices, 2) | {"resolve": {"scale": {"fill": "independent"}}}
     caption = f"{model} ({view}): the linear probe of each row's corpus, tested on each column's."
@@ -73,7 +76,23 @@ def _figures(scores: pd.DataFrame) -> Iterator[Figure]:
             f"{model} ({view}): the same at each layer that was kept, with 95% intervals. Dashed "
             "lines are at chance. Where that differs between corpora, each has its corpus's colour."
         )
-        yield Figure(f"{name}_layers", caption, _layers_chart(scores), (model,))
+        chart = _layers_chart(_at_single_layers(scores, probes))
+        yield Figure(f"{name}_layers", caption, chart, (model,))
+
+
+def _at_single_layers(scores: pd.DataFrame, probes: pd.DataFrame) -> pd.DataFrame:
+    """Gives a probe's own corpus the scores of its curve in probes.csv.
+
+    Its chosen row may mix the layers of several folds, and so is no point of a curve.
+    """
+    keys = ["model", "unit", "task", "site", "pooling", "tested_on", "probe", "layer", "metric"]
+    columns = ["value", "ci_low", "ci_high"]
+    curves = probes.query("condition == 'task'").rename(columns={"corpus": "tested_on"})
+    is_own = scores["trained_on"] == scores["tested_on"]
+    points = scores.loc[is_own, keys].merge(curves[keys + columns], how="left", on=keys)
+    scores = scores.copy()
+    scores.loc[is_own, columns] = points[columns].to_numpy()
+    return scores
 
 
 def _matrix_panel(title: str, cells: pd.DataFrame) -> charts.Spec:

@@ -23,11 +23,13 @@ def quoted_scores(transfer: pd.DataFrame) -> pd.DataFrame:
 def _matrix_titles(transfer: pd.DataFrame) -> pd.Series:
     """Names the matrix of each row, which as a rule is that of its task.
 
-    If every corpus has just one task, they share a matrix, whatever each calls its task.
+    Tasks that were tested on each other share a matrix, whatever each corpus calls its task.
     """
-    titles = transfer["task"].copy()
-    for _, rows in transfer.groupby("unit"):
-        tasks_per_corpus = rows.groupby("tested_on")["tested_task"].nunique()
-        if tasks_per_corpus.max() == 1:
-            titles[rows.index] = " / ".join(sorted(set(rows["tested_task"])))
-    return titles
+    trained = list(zip(transfer["unit"], transfer["trained_on"], transfer["task"], strict=True))
+    tested = zip(transfer["unit"], transfer["tested_on"], transfer["tested_task"], strict=True)
+    linked: dict[tuple[str, str, str], set[tuple[str, str, str]]] = {}
+    for first, second in set(zip(trained, tested, strict=True)):
+        members = linked.get(first, {first}) | linked.get(second, {second})
+        linked |= dict.fromkeys(members, members)
+    titles = [" / ".join(sorted({name for _, _, name in linked[task]})) for task in trained]
+    return pd.Series(titles, transfer.index, dtype=object)

@@ -6,7 +6,7 @@ test, with the native probe, which is the one that was trained on the tested cor
 """
 
 from collections.abc import Iterator
-from math import isnan, nan
+from math import nan
 from typing import NamedTuple
 
 import numpy as np
@@ -20,14 +20,15 @@ from pipeline.analyses.transfer.scoring.examples import (
     draw_examples,
 )
 from pipeline.analyses.transfer.scoring.verdicts import (
-    VERDICT_BY_SIDE,
+    estimate_at,
     require_beating_random_directions,
+    verdict_against_chance,
 )
 from pipeline.analyses.transfer.stored import TRANSFER_RESULTS, StoredTransfer
 from pipeline.stats.conventions import MAIN_METRIC
-from pipeline.stats.inference.bootstrap import Bootstrap, Estimate
+from pipeline.stats.inference.bootstrap import Bootstrap
 from pipeline.stats.inference.cautions import Doubt, few_groups, warnings_table
-from pipeline.stats.inference.chance import chance_level, side_of_chance
+from pipeline.stats.inference.chance import chance_level
 from pipeline.stats.inference.curves import (
     FURTHER_METRICS,
     Curve,
@@ -84,6 +85,8 @@ class TransferScore(NamedTuple):
     correlation: float = nan
     random_bound: float = nan
     p: float = nan
+    fold_layers: str = ""
+    """In the chosen row of a probe's own corpus, the layer at which each fold is scored."""
 
 
 class _TaskAddress(NamedTuple):
@@ -100,6 +103,15 @@ class _Answers(NamedTuple):
     task: ProbedTask
     """The task that the probes were trained on."""
     tables: Predictions
+    is_native: bool
+
+    def chance(self, metric: str) -> float:
+        """Gives the chance level, which on a probe's own corpus is the one in its findings."""
+        gold = self.tables.gold
+        if gold.nunique() < 2:
+            return nan
+        majority = (self.task.chance or 0) if self.is_native else None
+        return chance_level(metric, gold, majority)
 
     def score(self, bootstrap: Bootstrap) -> dict[CurveKey, Curve]:
         """Computes the curve of each probe in each metric."""
@@ -125,8 +137,11 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
         examples += column.examples
         doubts += column.doubts
     scores = pd.DataFrame(rows, columns=MatrixCell._fields + TransferScore._fields)
+    scores = require_beating_random_directions(scores)
+    # The newest column comes last, so that the others keep their positions.
+    scores["fold_layers"] = scores.pop("fold_layers")
     return {
-        "transfer": require_beating_random_directions(scores),
+        "transfer": scores,
         "transfer_examples": pd.DataFrame(
             examples, columns=MatrixCell._fields + AnsweredExample._fields
         ),
@@ -160,7 +175,8 @@ def _score_column(
     """Scores the native probes of one task, and then those of each transfer to it."""
     native = _read_native_answers(study, tested)
     transferred = [_read_transferred_answers(study, tested, transfer) for transfer in transfers]
-    all_answers = [native, *transferred] if native else transferred
+    # The native test rows include all the others, and alone they give the draws of the findings.
+    all_answers = [native] if native else transferred
     bootstrap = Bootstrap.of([answers.tables.examples for answers in all_answers], draws)
 
     rows: list[tuple[object, ...]] = []
@@ -200,7 +216,8 @@ def _read_native_answers(study: StudyResults, tested: _TaskAddress) -> _Answers 
     task = _find_probed_task(study, tested)
     if task is None:
         return None
-    return _Answers(task, Predictions.read(study[PROBE_RESULTS][tested.place], task.file))
+    tables = Predictions.read(study[PROBE_RESULTS][tested.place], task.file)
+    return _Answers(task, tables, is_native=True)
 
 
 def _read_transferred_answers(
@@ -210,7 +227,7 @@ def _read_transferred_answers(
     task = _find_probed_task(study, _training_task(transfer))
     assert task, "Only a task that was probed can lend its probes."
     results = study[TRANSFER_RESULTS][tested.place.corpus]
-    return _Answers(task, Predictions.read(results, transfer.file))
+    return _Answers(task, Predictions.read(results, transfer.file), is_native=False)
 
 
 def _restrict_to(answers: _Answers, examples: pd.DataFrame) -> _Answers:
@@ -247,17 +264,14 @@ def _scores(
             to compare with.
         bootstrap: The one that gave the draws of both.
     """
-    task, tables = answers
-    gold = tables.gold
+    task = answers.task
     for key, curve in curves.items():
         if key.condition != "task" or key.metric in _UNREPORTED_METRICS:
             continue
-        chance = chance_level(key.metric, gold) if gold.nunique() > 1 else nan
-        values, lows, highs = curve.intervals()
+        chance = answers.chance(key.metric)
         saved_layers = task.kept.get(key.probe, [])
         for layer in sorted({*saved_layers, curve.layer}):
-            index = curve.numbers.index(layer)
-            estimate = Estimate(values[index], lows[index], highs[index])
+            estimate = estimate_at(curve, layer)
             score = TransferScore(
                 probe=key.probe,
                 layer=layer,
@@ -267,24 +281,15 @@ def _scores(
                 value=estimate.value,
                 ci_low=estimate.ci_low,
                 ci_high=estimate.ci_high,
-                examples=len(gold),
+                examples=len(answers.tables.gold),
                 chance=chance,
-                verdict=_verdict_against_chance(estimate, chance, curve),
+                verdict=verdict_against_chance(answers.tables, curves, key, layer, chance),
+                fold_layers=curve.fold_layers if layer == curve.layer else "",
             )
             if score.chosen and key in rival_curves:
-                rival = rival_curves[key]
-                (gap,) = paired_tests(
-                    curve.at_layers([layer]), rival.at_layers([rival.layer]), bootstrap
-                )
+                (gap,) = paired_tests(curve.best, rival_curves[key].best, bootstrap)
                 score = score._replace(gap=gap.difference, gap_low=gap.ci_low, gap_high=gap.ci_high)
             yield score
-
-
-def _verdict_against_chance(estimate: Estimate, chance: float, curve: Curve) -> str | None:
-    """Says on which side of chance a score lies, or gives None if either is undefined."""
-    if isnan(chance) or isnan(estimate.value):
-        return None
-    return VERDICT_BY_SIDE[side_of_chance(estimate, chance, curve.best.class_units)]
 
 
 def _with_transfer_fields(score: TransferScore, transfer: StoredTransfer) -> TransferScore:
