@@ -54,7 +54,7 @@ def planted(tmp_path_factory):
             "early": HEADS_ALONE | {"layers": 1, "interchange": INTERCHANGE | {"at": 1}},
             "wide": HEADS_ALONE | {"top": 4, "interchange": INTERCHANGE | {"layers": [0, 3]}},
             "same": {"source": "same.csv"},
-            "direct": HEADS_ALONE | {"model": "headless", "source": "short.csv"},
+            "direct": {"model": "headless", "source": "short.csv", "directions": "denoising"},
             "swapped": HEADS_ALONE | swapped,
         }
         for count in (4, 12, 24):
@@ -96,7 +96,8 @@ def test_the_planted_head_is_chosen_and_confirmed_on_other_pairs(study):
 
 def test_the_residual_stream_is_reported_by_its_strongest_real_cell(study):
     cells = study.table("patching").query("run == 'main' and site == 'residual'")
-    assert (cells["trivial"] == cells["layer"].isin([0, 3])).all()
+    is_before_noun = cells["position"] < 2
+    assert (cells["trivial"] == (cells["layer"].isin([0, 3]) | is_before_noun)).all()
     assert not cells[cells["trivial"]][["chosen", "significant"]].any(axis=None)
     assert "residual" not in set(study.table("patching_sets")["site"])
 
@@ -114,6 +115,16 @@ def test_the_residual_stream_is_reported_by_its_strongest_real_cell(study):
     (caption,) = Path().rglob("paper/**/patching.tex")
     for shown in (page(), " ".join(caption.read_text().split())):
         assert "A cross marks a trivial cell, which is not tested: a patch of layer 0" in shown
+
+
+def test_prompts_that_differ_only_at_their_end_give_no_residual_cell(study):
+    text = findings("Patching headless (direct)")
+    assert (
+        "every cell is trivial" in text
+        and "swaps the whole run" in text
+        and "the strongest" not in text
+    )
+    assert "restores over half" not in text
 
 
 def test_a_choice_of_fewer_than_top_is_explained(study):

@@ -2,10 +2,9 @@
 
 All are in the residual stream. A patch of layer 0 swaps the words themselves, and one of the last
 layer swaps what the answer is read from. A patch of all tokens from the first difference on, at any
-layer, turns the rest of one run into the other.
+layer, turns the rest of one run into the other, and one before that difference changes nothing.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,15 +21,10 @@ def trivial_cells(
     """Tell for each cell of a map whether it is trivial, as (cells,)."""
     if kind != RESIDUAL:
         return np.zeros(len(cells), bool)
-    whole = _columns_with_all_that_differs(pairs)
-    return np.array([cell.layer in (0, last_layer) or cell.unit in whole for cell in cells])
-
-
-def _columns_with_all_that_differs(pairs: Sequence[AlignedPair]) -> list[int]:
-    """Find a column that, in most pairs, holds every token from the first difference on."""
-    counts: Counter[int] = Counter()
-    for pair in pairs:
-        columns = {*pair.clean.columns[pair.shared :], *pair.corrupt.columns[pair.shared :]}
-        if len(columns) == 1:
-            counts.update(columns)
-    return [column for column, count in counts.items() if count > len(pairs) / 2]
+    # For each pair, the columns of the tokens from its first difference on.
+    reached = [
+        {*pair.clean.columns[pair.shared :], *pair.corrupt.columns[pair.shared :]} for pair in pairs
+    ]
+    real = set[int]().union(*reached)
+    real -= {column for column in real if reached.count({column}) > len(pairs) / 2}
+    return np.array([cell.layer in (0, last_layer) or cell.unit not in real for cell in cells])

@@ -100,7 +100,7 @@ def _describe_map(cells: pd.DataFrame, manifest: PatchingManifest) -> Iterator[s
     noun = "heads" if first["site"] == HEADS else "cells"
     verb = VERBS[first["direction"]]
     if cells["trivial"].all():
-        yield f"every cell is trivial, since {why_trivial(cells, manifest.model.layers)}."
+        yield f"every cell is trivial ({why_trivial(cells, manifest.model.layers)})."
         return
     if cells["trivial"].any():
         noun = "non-trivial cells"

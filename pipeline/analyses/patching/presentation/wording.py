@@ -72,13 +72,16 @@ def why_trivial(cells: pd.DataFrame, last_layer: pd.Series | int) -> str:
     is_first = cells["layer"] == 0
     is_last = cells["layer"] == last_layer
     is_between = ~(is_first | is_last)
+    # Between those layers, a trivial cell is 0 or 1 up to rounding.
+    is_idle = ~(cells["value"] > 0.5)
     reasons = {
         "a patch of layer 0 swaps the words themselves": is_first,
         "a patch of the last layer swaps what the answer is read from": is_last,
-        "a patch of all tokens from the first difference on swaps the whole run": is_between,
+        "a patch before the prompts differ changes nothing": is_between & is_idle,
+        "a patch from the first difference to the end swaps the whole run": is_between & ~is_idle,
     }
     applying = [reason for reason, where in reasons.items() if (cells["trivial"] & where).any()]
-    return ", and ".join(applying)
+    return "; ".join(applying)
 
 
 def map_title(site: str, direction: str) -> str:
