@@ -19,7 +19,6 @@ from pipeline.report.presenter import Presenter
 from pipeline.report.privacy import withhold_quotations
 from pipeline.report.wording import SITE_DEFINITIONS, paragraph
 from pipeline.runtime.terminal import count_of
-from pipeline.stats.splitting.folds import MIN_GROUPS
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -172,8 +171,8 @@ def _what_counts(pairs: pd.DataFrame, units: int, has_groups: bool) -> str:
     if not has_groups:
         return independent
     return (
-        f"{independent}, since they come from only {groups} and a test over groups takes "
-        f"{MIN_GROUPS}. So they hold for those groups alone"
+        f"{independent}, since they come from only {groups}, which is too few for a test over "
+        "groups. So they hold for those groups alone"
     )
 
 
