@@ -21,7 +21,7 @@ def without_vega(monkeypatch):
     monkeypatch.setattr(export, "vega_bundle", lambda: "")
 
 
-def report_of(planted, strengths, test_strengths=None):
+def report_of(planted, strengths, test_strengths=None, constant_first=False):
     """Plants each task in a neuron of its own, with a strength for each layer.
 
     `test_strengths` replaces those on the test rows, which are the first 300.
@@ -36,6 +36,8 @@ def report_of(planted, strengths, test_strengths=None):
         if test_strengths:
             signal[:, :300] = np.outer(test_strengths[task], labels[task][:300])
         vectors[..., neuron] += signal
+    if constant_first:
+        vectors[0] = 1
     planted.set_tasks(labels).add_vectors("a", vectors, l2=0.01, controls=False)
     return planted.report(draws=200)
 
@@ -79,6 +81,11 @@ def test_flat_curves_and_tasks_at_chance_have_no_peak(planted):
     assert "No surface task has a peak. For SentLen, the first layer may be the best" in text
     assert "No semantic task has a peak. SOMO is not shown to be above chance." in text
     assert set(shown_table("family_peaks")["Peaks within layers"]) == {"no peak"}
+
+
+def test_a_constant_first_layer_gives_a_flat_curve_no_peak(planted):
+    page = report_of(planted, {"SentLen": [2, 2, 2], "BShift": [2, 2, 2]}, constant_first=True)
+    assert "No surface task has a peak." in words_of(page)
 
 
 @pytest.mark.slow

@@ -32,6 +32,7 @@ from pipeline.errors import layer_ranges
 from pipeline.report.blocks import Finding
 from pipeline.report.table import Table
 from pipeline.report.wording import capitalise_first, join_with_and
+from pipeline.store.params import Place
 from pipeline.store.scores import Tables
 from pipeline.store.study_results import StudyResults
 
@@ -82,6 +83,16 @@ def panel_title(rows: pd.DataFrame) -> str:
     return str(first["task"]) if family == OTHER else f"{first['task']} ({family})"
 
 
+def _constant_layers(study: StudyResults, view: ModelView) -> set[int]:
+    """Finds the layers that hold nothing, so that a curve can be flat though it is low there."""
+    results = study[PROBE_RESULTS][Place(view.model, view.corpus, view.unit)]
+    layers: set[int] = set()
+    for task in results.manifest.tasks:
+        if (task.site, task.pooling) == (view.site, view.pooling):
+            layers.update(task.constant_layers)
+    return layers
+
+
 def _view_peaks(study: StudyResults, tables: Tables) -> Iterator[_ViewPeaks]:
     """Locates the linear probe's peaks in each view that has several families and layers."""
     if tables["best_layers"].empty:
@@ -93,9 +104,10 @@ def _view_peaks(study: StudyResults, tables: Tables) -> Iterator[_ViewPeaks]:
         if not families:
             continue
         scores = view.select(tables["probes"]).query("condition == 'task'")
-        probed = LayerRange.around(scores["layer"].tolist())
-        if probed.first == probed.last:
+        layers = sorted(set(scores["layer"]) - _constant_layers(study, view))
+        if len(layers) < 2:
             continue
+        probed = LayerRange.around(layers)
         tasks: dict[str, list[TaskLayers]] = {family: [] for family in FAMILIES}
         for row in rows[rows["task"].isin(families)].itertuples():
             tied = layers_not_shown_worse(row)

@@ -75,7 +75,7 @@ def family_peak(family: str, tasks: Sequence[TaskLayers], probed: LayerRange) ->
     for task in tasks:
         if not task.above_chance:
             at_chance.append(task.task)
-        elif task.peak == probed:
+        elif task.peak.first <= probed.first and task.peak.last >= probed.last:
             flat.append(task.task)
         else:
             peaked.append(task)
