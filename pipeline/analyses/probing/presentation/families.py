@@ -247,5 +247,5 @@ def family_methods(study: StudyResults) -> Iterator[str]:
         "interval against the chosen layer is not wholly below zero. A task has no peak if that "
         "range spans all the probed layers, or if it is not shown to be above chance. One family "
         "is said to peak before another if the ranges of all its tasks end before those of the "
-        "other's begin. That is a test at 5% for each two families."
+        "other's begin. That is a test at about 5% for each two families."
     )

@@ -8,8 +8,8 @@ in at most 2.5% of studies.
 
 One family peaks before another if the ranges of all its tasks end before those of the other's
 begin. If any two of their tasks are not truly in that order, the claim needs one of those two
-ranges to miss. So for a fixed set of tasks it is wrong in at most 5% of studies. The tasks without a
-peak are left out by the same data, which makes that bound approximate.
+ranges to miss. So for a fixed set of tasks it is wrong in at most 5% of studies. The tasks
+without a peak are left out by the same data, which makes that bound approximate.
 """
 
 from collections.abc import Sequence
