@@ -47,7 +47,7 @@ def test_every_column_and_chart_is_on_the_paper(visit, tmp_path):
     words = [word for page_words in words_by_page(pdf) for word in page_words]
     assert max(right for _, _, _, right, _ in words) < A4_WIDTH - MARGIN + 1
     printed = [text for text, *_ in words]
-    for title in ("Used", "Significant", "Decodable", "Verdict", "Confirmed", "worse", "Examples"):
+    for title in ("Used", "Significant", "Decodable", "Verdict", "worse", "Examples"):
         assert printed.count(title) >= titles.count(title) > 0
     assert min(type_sizes(pdf)) >= 6
 

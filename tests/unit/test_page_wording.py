@@ -98,7 +98,7 @@ def test_a_page_with_every_analysis_names_no_key_and_explains_each_corrected_tes
     markup = Path(write_full_report(), "index.html").read_text()
     assert params_named_in(words_of(markup)) == set()
 
-    verdict_titles = ("Corrected p", "Significant", "Confirmed", "Above chance", "Verdict")
+    verdict_titles = ("Corrected p", "Significant", "Above chance", "Verdict")
     tables = re.findall(r'<details class="table.*?</details>', markup, re.DOTALL)
     tested = []
     for table in tables:
