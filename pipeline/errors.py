@@ -84,11 +84,14 @@ def describe_layers(layers: Iterable[int]) -> str:
     return f"{noun} {layer_ranges(numbers)}"
 
 
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """Returns a sentence that offers the known name nearest to `word`, or "" if none is near."""
+    by_folded_name = {name.casefold(): name for name in known}
+    matches = get_close_matches(word.casefold(), list(by_folded_name), n=1)
+    return f"Did you mean '{by_folded_name[matches[0]]}'?" if matches else ""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Returns a sentence that offers the known name nearest to `word`, or else all of them."""
     names = list(known)
-    by_folded_name = {name.casefold(): name for name in names}
-    matches = get_close_matches(word.casefold(), list(by_folded_name), n=1)
-    if matches:
-        return f"Did you mean '{by_folded_name[matches[0]]}'?"
-    return f"Known: {', '.join(names) or 'none'}."
+    return did_you_mean(word, names) or f"Known: {', '.join(names) or 'none'}."

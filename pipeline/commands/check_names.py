@@ -107,6 +107,11 @@ class CorpusNames:
 Corpora = Mapping[str, CorpusNames]
 
 
+def probed_units(params: Params) -> list[str]:
+    """Lists the units that get probes. Words do only if a model is named for them."""
+    return ["sentence", "word"] if params["words"]["models"] else ["sentence"]
+
+
 def require_known_names(params: Params, corpora: Corpora) -> None:
     """Refuses every name of a task or a class that the corpora lack.
 
@@ -230,7 +235,7 @@ def _unfit_concepts(params: Params, corpora: Corpora) -> Iterator[str]:
 
 def _unknown_tasks_of_entries(params: Params, corpora: Corpora) -> Iterator[str]:
     """Checks `tasks` in the entries that are named after a corpus."""
-    units = ["sentence", "word"] if params["words"]["models"] else ["sentence"]
+    units = probed_units(params)
     entries = []
     for name, entry in params["components"].items():
         entries.append((f"components.{name}", [name], ComponentSettings.parse(entry).tasks))

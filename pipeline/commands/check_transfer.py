@@ -15,7 +15,7 @@ from pipeline.analyses.transfer.compute.matching import (
 )
 from pipeline.analyses.transfer.compute.pairing import TaskPairing
 from pipeline.analyses.transfer.settings import TransferSettings
-from pipeline.commands.check_names import Corpora, CorpusNames, KnownTask
+from pipeline.commands.check_names import Corpora, CorpusNames, KnownTask, probed_units
 from pipeline.corpora.settings import CorpusSettings
 from pipeline.errors import InputError
 from pipeline.store.params import Params
@@ -66,7 +66,7 @@ def _check_entry(
 ) -> None:
     """Pairs the tasks of one tested corpus with those of each source, and checks each pair."""
     probe_settings = ProbeSettings.parse(params["probe"])
-    units = ["sentence", "word"] if params["words"]["models"] else ["sentence"]
+    units = probed_units(params)
     tested = corpora[pairing.corpus]
     for source in sources:
         same_pairing = corpora[source].paired == tested.paired

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pipeline.corpora.column_names import column_key
 from pipeline.corpora.settings import ReadOptions
-from pipeline.errors import InputError, suggest
+from pipeline.errors import InputError, did_you_mean
 
 NO_HEADER_ADVICE = "If the first row is no header, set `header: false`."
 
@@ -46,11 +46,9 @@ class ColumnLookup:
         key = column_key(name)
         if key not in self.keys:
             is_by_number = name.isdecimal() and self.options.header
-            advice = NO_HEADER_ADVICE if is_by_number else suggest(name, self.header)
-            if advice.startswith("Known:"):
-                # No name is near, and the listing gives them all anyway.
-                raise InputError(f"`{param}` names no column '{name}'. {self.listing}")
-            raise InputError(f"`{param}` names no column '{name}'. {advice} {self.listing}")
+            advice = NO_HEADER_ADVICE if is_by_number else did_you_mean(name, self.header)
+            sentences = [f"`{param}` names no column '{name}'.", advice, self.listing]
+            raise InputError(" ".join(filter(None, sentences)))
         if self.keys.count(key) > 1:
             raise InputError(f"two columns are called '{name}'. Rename one.")
         return self.keys.index(key)

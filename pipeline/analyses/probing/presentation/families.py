@@ -11,7 +11,7 @@ import pandas as pd
 
 from pipeline.analyses.probing.presentation.series import (
     first_probes,
-    layers_not_shown_worse,
+    layers_in,
     quoted_layers,
     scored_layers,
 )
@@ -88,7 +88,7 @@ def _constant_layers(study: StudyResults, view: ModelView) -> set[int]:
     results = study[PROBE_RESULTS][Place(view.model, view.corpus, view.unit)]
     layers: set[int] = set()
     for task in results.manifest.tasks:
-        if (task.site, task.pooling) == (view.site, view.pooling):
+        if task.view == (view.site, view.pooling):
             layers.update(task.constant_layers)
     return layers
 
@@ -110,7 +110,7 @@ def _view_peaks(study: StudyResults, tables: Tables) -> Iterator[_ViewPeaks]:
         probed = LayerRange.around(layers)
         tasks: dict[str, list[TaskLayers]] = {family: [] for family in FAMILIES}
         for row in rows[rows["task"].isin(families)].itertuples():
-            tied = layers_not_shown_worse(row)
+            tied = layers_in(row.tied_layers)
             task = TaskLayers(row.task, row.above_chance, scored_layers(row), tied)
             tasks[families[row.task]].append(task)
         peaks = [family_peak(family, tasks[family], probed) for family in FAMILIES if tasks[family]]

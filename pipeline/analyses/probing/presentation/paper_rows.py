@@ -56,6 +56,9 @@ def best_baselines_note(selection: Selection, rows: pd.DataFrame, column: str) -
     phrases = {}
     for name, its_tasks in tasks.groupby(rows[column].map(condition_name), sort=False):
         phrases[name] = f"{name} for {join_with_and(its_tasks.unique())}"
-    if len(phrases) <= 1:
-        return "".join(f" The best baseline is {name}." for name in phrases)
+    if not phrases:
+        return ""
+    if len(phrases) == 1:
+        (name,) = phrases
+        return f" The best baseline is {name}."
     return f" The best baseline is {'; '.join(phrases.values())}."

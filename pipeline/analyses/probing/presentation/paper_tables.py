@@ -5,8 +5,6 @@ Each `..._paper_table` function takes an entry's `Selection`, and returns the ta
 which heading.
 """
 
-import re
-
 import pandas as pd
 
 from pipeline.analyses.probing.presentation.paper_rows import (
@@ -18,6 +16,7 @@ from pipeline.analyses.probing.presentation.paper_rows import (
 )
 from pipeline.analyses.probing.presentation.series import (
     chosen_layers,
+    layers_in,
     probe_keys,
     quoted_layers,
     several_layers_note,
@@ -36,9 +35,6 @@ from pipeline.report.paper.table_content import (
     metrics_with_units,
     score_cells,
 )
-
-# One layer, or a run of layers such as "3 to 5".
-_LAYER_RANGE = re.compile(r"(\d+)(?: to (\d+))?")
 
 
 def best_layers_paper_table(selection: Selection) -> TableContent:
@@ -66,7 +62,7 @@ def scores_paper_table(selection: Selection) -> TableContent:
     tied_layers = rows[keys].merge(quoted, "left", on=keys)["tied_layers"].fillna("")
     marks = []
     for layer, ranges in zip(rows["layer"], tied_layers, strict=True):
-        marks.append("†" if _is_in_ranges(layer, ranges) else "")
+        marks.append("†" if layer in layers_in(ranges) else "")
     rows = rows.assign(
         row=rows["layer"].astype(str), group=_column_titles(selection, rows), bold=rows["chosen"]
     )
@@ -144,11 +140,3 @@ def _column_titles(selection: Selection, rows: pd.DataFrame) -> pd.Series:
     if series.nunique() > 1:
         return tasks + ": " + series
     return tasks
-
-
-def _is_in_ranges(layer: int, ranges: str) -> bool:
-    """Whether a layer is among those of a text such as "1, 3 to 5"."""
-    for first, last in _LAYER_RANGE.findall(ranges):
-        if int(first) <= layer <= int(last or first):
-            return True
-    return False

@@ -52,10 +52,10 @@ def scored_layers(row: Any) -> list[int]:
     return sorted({int(layer) for layer in layers.split(",")})
 
 
-def layers_not_shown_worse(row: Any) -> list[int]:
-    """Lists the layers that a row's `tied_layers` names in ranges, such as "3, 7 to 9"."""
+def layers_in(ranges: str) -> list[int]:
+    """Lists the layers of a text that `layer_ranges` wrote, such as "3, 7 to 9"."""
     layers: list[int] = []
-    for part in filter(None, row.tied_layers.split(", ")):
+    for part in filter(None, ranges.split(", ")):
         first, _, last = part.partition(" to ")
         layers += range(int(first), int(last or first) + 1)
     return layers

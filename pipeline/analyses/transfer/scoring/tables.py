@@ -138,7 +138,7 @@ def transfer_tables(study: StudyResults, draws: int) -> Tables:
         doubts += column.doubts
     scores = pd.DataFrame(rows, columns=MatrixCell._fields + TransferScore._fields)
     scores = require_beating_random_directions(scores)
-    # The newest column comes last, so that the others keep their positions.
+    # This column comes last, so that scripts find the others where earlier releases had them.
     scores["fold_layers"] = scores.pop("fold_layers")
     return {
         "transfer": scores,
